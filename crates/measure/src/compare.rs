@@ -1,0 +1,1 @@
+//! Comparing two configs by interleaving them.

@@ -1,0 +1,1 @@
+//! Predicting a profile for a model that cannot be fetched.

@@ -1,0 +1,95 @@
+//! What a build is asked to make. The builder is given nothing else, and the cache key is a hash of it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantArray,
+)]
+#[strum(ascii_case_insensitive)]
+pub enum Optimize {
+    #[serde(rename = "none")]
+    #[strum(serialize = "none")]
+    None,
+    #[default]
+    O1,
+    O2,
+    O3,
+    O4,
+}
+
+/// The `dtype` setting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Precision {
+    #[default]
+    Source,
+    Fp32,
+    Fp16,
+    Bf16,
+    Int8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum EngineKind {
+    Rten,
+    Wonnx,
+    Onnxruntime,
+}
+
+/// The settings that make the standard file which the user can download.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Export {
+    pub optimize: Optimize,
+    pub dtype: Precision,
+    /// `None` keeps the source's.
+    pub opset: Option<i64>,
+    /// Whether the built file's free axes are fixed at the bound sizes.
+    pub fix_axes: bool,
+}
+
+/// What a build may know of the inputs: never their values, but for those that choose a branch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub shapes: BTreeMap<String, Vec<usize>>,
+    /// Inputs such as `use_cache_branch`, whose value is built in.
+    pub fixed: BTreeMap<String, bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BuildSpec {
+    /// The hash of the model's content and of its external data.
+    pub source: String,
+    /// The module that was cut out of the source; `None` for the whole model.
+    pub module: Option<String>,
+    pub export: Export,
+    pub engine: EngineKind,
+    /// Present only where the build depends on it, so that other builds serve every shape.
+    pub binding: Option<Binding>,
+}
+
+impl BuildSpec {
+    /// The cache key. `builder` identifies the code that builds.
+    pub fn key(&self, builder: &str) -> String {
+        let json = serde_json::to_vec(&(builder, self)).expect("a spec is plain data");
+        blake3::hash(&json).to_hex().to_string()
+    }
+}

@@ -1,0 +1,1 @@
+//! Sweeps over configs, and the search for the best build.

@@ -1,0 +1,116 @@
+//! Parameters and floating-point operations. A multiply-add counts as two.
+
+use std::collections::{HashMap, HashSet};
+
+use tensor::{DType, element_count};
+
+use crate::graph::{Graph, Node};
+use crate::rewrite::Index;
+use crate::trace::Trace;
+
+/// Counts each weight once, for the first node that asks.
+pub struct Parameters<'a> {
+    index: Index<'a>,
+    counted: HashSet<&'a str>,
+}
+
+impl<'a> Parameters<'a> {
+    pub fn of(graph: &'a Graph) -> Self {
+        Self { index: Index::of(graph), counted: HashSet::new() }
+    }
+
+    /// The learned values that `node` reads: no shapes, indices, scalars, scales or zero points.
+    pub fn claim(&mut self, node: &'a Node) -> u64 {
+        let learned = match node.op.as_str() {
+            "com.microsoft.MatMulNBits" | "com.microsoft.MatMulBnb4" => {
+                let size = |name: &str| node.int(name).unwrap_or(0).unsigned_abs();
+                return if self.counted.insert(node.input(1)) { size("K").saturating_mul(size("N")) } else { 0 };
+            }
+            "DequantizeLinear" | "QuantizeLinear" | "Resize" | "Upsample" | "com.microsoft.GatherBlockQuantized" => 1,
+            "MatMulInteger" | "ConvInteger" => 2,
+            "Mul" if node.inputs.iter().any(|i| self.index.made_by(i, "DynamicQuantizeLinear").is_some()) => 0,
+            _ => node.inputs.len(),
+        };
+        let weights = node.inputs.iter().take(learned).filter_map(|name| Some((name, self.index.weight(name)?)));
+        weights
+            .filter(|(_, w)| !w.shape.is_empty() && !matches!(w.dtype, DType::I64 | DType::I32 | DType::Bool))
+            .filter(|(name, _)| self.counted.insert(name))
+            .map(|(_, weight)| element_count(&weight.shape))
+            .sum()
+    }
+}
+
+/// The work of one inference at the traced shapes. `None` when a loop hides some of it.
+pub fn total_flops(trace: &Trace) -> Option<u64> {
+    let nodes = trace.executed(&trace.model.graph);
+    let has_loop = nodes.iter().any(|node| node.subgraphs().next().is_some());
+    (!has_loop).then(|| nodes.iter().map(|node| flops(node, trace)).sum())
+}
+
+/// FLOPs by operator.
+pub fn flops_by_operator(trace: &Trace) -> HashMap<String, u64> {
+    let mut totals = HashMap::new();
+    for node in trace.executed(&trace.model.graph) {
+        *totals.entry(node.op.clone()).or_default() += flops(node, trace);
+    }
+    totals
+}
+
+/// Moving data, and arithmetic that no input's values reach, count as nothing.
+pub fn flops(node: &Node, trace: &Trace) -> u64 {
+    let Some(output) = node.outputs.iter().find_map(|name| trace.facts.get(name)) else { return 0 };
+    if output.constant.is_some() {
+        return 0;
+    }
+    let shape = |index: usize| trace.facts.get(node.input(index)).map_or(&[][..], |fact| &fact.shape);
+    let from_end = |index: usize, back: usize| shape(index).iter().nth_back(back).map_or(1, |&size| size as u64);
+    let per_filter = || element_count(shape(1).get(1..).unwrap_or_default());
+    let (inputs, outputs) = (element_count(shape(0)), element_count(&output.shape));
+    let bias = if node.input(2).is_empty() { 0 } else { outputs };
+    match node.op.as_str() {
+        "MatMul" | "MatMulInteger" | "com.microsoft.MatMulNBits" => 2 * outputs * from_end(0, 0),
+        "Gemm" => 2 * outputs * from_end(0, usize::from(node.int("transA") == Some(1))) + bias,
+        "Conv" => 2 * outputs * per_filter() + bias,
+        "ConvInteger" => 2 * outputs * per_filter(),
+        "ConvTranspose" => 2 * inputs * per_filter() + bias,
+        "RNN" | "GRU" | "LSTM" | "com.microsoft.DynamicQuantizeLSTM" => {
+            2 * inputs / from_end(0, 0).max(1) * (element_count(shape(1)) + element_count(shape(2)))
+        }
+        "Einsum" => 2 * einsum_terms(node, &shape),
+        "Attention" | "com.microsoft.MultiHeadAttention" | "com.microsoft.GroupQueryAttention" => {
+            let keys = trace.facts.get(node.output(1)).map_or(shape(1), |present| &present.shape);
+            4 * outputs * keys.iter().nth_back(1).map_or(1, |&length| length as u64)
+        }
+        "MaxPool" | "AveragePool" => {
+            outputs * node.ints("kernel_shape").unwrap_or_default().iter().product::<i64>() as u64
+        }
+        "Softmax" | "LogSoftmax" => 5 * inputs,
+        "BatchNormalization" => 2 * inputs,
+        "GlobalAveragePool" | "GlobalMaxPool" | "ArgMax" | "ArgMin" => inputs,
+        op if op.starts_with("Reduce") => inputs,
+        op if op.ends_with("Normalization") => 7 * inputs,
+        op if moves_data(op) => 0,
+        _ => outputs,
+    }
+}
+
+/// The product of the sizes of an equation's distinct indices.
+fn einsum_terms<'a>(node: &Node, shape: &dyn Fn(usize) -> &'a [usize]) -> u64 {
+    let equation = node.text("equation").unwrap_or_default().replace(' ', "");
+    let mut sizes: HashMap<char, u64> = HashMap::new();
+    for (index, term) in equation.split("->").next().unwrap_or_default().split(',').enumerate() {
+        let (front, back) = term.split_once("...").unwrap_or((term, ""));
+        let mut axes = shape(index).iter().map(|&size| size as u64);
+        sizes.extend(front.chars().zip(axes.by_ref()));
+        sizes.extend(back.chars().rev().zip(axes.by_ref().rev()));
+        let stacked = sizes.entry('.').or_insert(1);
+        *stacked = axes.product::<u64>().max(*stacked);
+    }
+    sizes.values().product()
+}
+
+fn moves_data(op: &str) -> bool {
+    const OPS: &str = "Cast CastLike Concat ConstantOfShape DepthToSpace Dropout Expand Flatten Identity Pad Reshape \
+                       Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze";
+    op.starts_with("Gather") || op.starts_with("Scatter") || op.contains("Sequence") || OPS.split(' ').any(|o| o == op)
+}

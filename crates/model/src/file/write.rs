@@ -1,0 +1,123 @@
+//! From a [`Model`] to a standard ONNX file.
+
+use bytes::Bytes;
+use measure::summary::Dim;
+use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint};
+use tensor::{DType, Tensor};
+
+use super::proto::{self, attribute_kind};
+use crate::graph::{Attr, Graph, Model, Node, ValueInfo};
+
+/// A weight of this size is a chunk of its own, and not copied.
+const SHARED_BYTES: usize = 4096;
+/// From this IR version on, a weight need not be an input as well.
+const OLDEST_IR: i64 = 4;
+
+pub fn encode(model: &Model) -> Vec<u8> {
+    encode_chunks(model, &[]).concat()
+}
+
+/// The file as pieces to be joined in order. The large ones are the model's own weights.
+/// `inner_values` declares the types of inner values, for an engine that needs them.
+pub fn encode_chunks(model: &Model, inner_values: &[ValueInfo]) -> Vec<Bytes> {
+    let is_shared = |weight: &Tensor| weight.data.len() >= SHARED_BYTES && weight.dtype != DType::String;
+    let mut graph = graph_proto(&model.graph, &|weight| !is_shared(weight));
+    graph.value_info = inner_values.iter().map(value_proto).collect();
+    let mut chunks = vec![Bytes::from(graph.encode_to_vec())];
+    for (name, weight) in model.graph.weights.iter().filter(|(_, weight)| is_shared(weight)) {
+        let mut fields = proto::Tensor { raw_data: None, ..tensor_proto(name, weight) }.encode_to_vec();
+        fields.extend(field_start(9, weight.data.len()));
+        chunks.push([field_start(5, fields.len() + weight.data.len()), fields].concat().into());
+        chunks.push(weight.data.clone());
+    }
+    let header = proto::Model {
+        ir_version: model.ir_version.max(OLDEST_IR),
+        producer_name: model.producer.clone(),
+        producer_version: model.producer_version.clone(),
+        opset_import: model.opsets.iter().map(|(d, &version)| proto::Opset { domain: d.clone(), version }).collect(),
+        metadata_props: entries(&model.metadata),
+        ..Default::default()
+    };
+    let graph_start = field_start(7, chunks.iter().map(Bytes::len).sum());
+    chunks.insert(0, [header.encode_to_vec(), graph_start].concat().into());
+    chunks
+}
+
+fn field_start(field: u32, length: usize) -> Vec<u8> {
+    let mut start = Vec::new();
+    encode_key(field, WireType::LengthDelimited, &mut start);
+    encode_varint(length as u64, &mut start);
+    start
+}
+
+fn entries(pairs: &[(String, String)]) -> Vec<proto::Entry> {
+    pairs.iter().cloned().map(|(key, value)| proto::Entry { key, value }).collect()
+}
+
+fn graph_proto(graph: &Graph, include: &dyn Fn(&Tensor) -> bool) -> proto::Graph {
+    let weights = graph.weights.iter().filter(|(_, weight)| include(weight));
+    proto::Graph {
+        node: graph.nodes.iter().map(node_proto).collect(),
+        name: if graph.name.is_empty() { "graph".into() } else { graph.name.clone() },
+        initializer: weights.map(|(name, weight)| tensor_proto(name, weight)).collect(),
+        input: graph.inputs.iter().map(value_proto).collect(),
+        output: graph.outputs.iter().map(value_proto).collect(),
+        ..Default::default()
+    }
+}
+
+fn tensor_proto(name: &str, tensor: &Tensor) -> proto::Tensor {
+    let elements = match tensor.dtype {
+        DType::String => proto::Tensor::decode(tensor.data.clone()).unwrap_or_default(),
+        _ => proto::Tensor { raw_data: Some(tensor.data.clone()), ..Default::default() },
+    };
+    let dims = tensor.shape.iter().map(|&size| size as i64).collect();
+    proto::Tensor { name: name.into(), dims, data_type: tensor.dtype as i32, ..elements }
+}
+
+fn value_proto(value: &ValueInfo) -> proto::ValueInfo {
+    let dim = |dim: &Dim| match dim {
+        Dim::Fixed(size) => proto::Dimension { value: Some(*size as i64), param: None },
+        Dim::Named(name) => proto::Dimension { value: None, param: Some(name.clone()) },
+        Dim::Unknown => proto::Dimension::default(),
+    };
+    let encoded_type = if value.dtype == DType::Unknown {
+        value.other_type.clone()
+    } else {
+        let shape = value.shape.as_ref().map(|dims| proto::Shape { dim: dims.iter().map(dim).collect() });
+        let tensor = Some(proto::TensorType { elem_type: value.dtype as i32, shape });
+        Some(proto::Type { tensor }.encode_to_vec().into())
+    };
+    proto::ValueInfo { name: value.name.clone(), encoded_type }
+}
+
+fn node_proto(node: &Node) -> proto::Node {
+    let (domain, op_type) = node.op.rsplit_once('.').unwrap_or(("", &node.op));
+    proto::Node {
+        input: node.inputs.clone(),
+        output: node.outputs.clone(),
+        name: node.name.clone(),
+        op_type: op_type.into(),
+        domain: domain.into(),
+        attribute: node.attrs.iter().map(|(name, value)| attribute_proto(name, value)).collect(),
+        metadata_props: entries(&node.metadata),
+        ..Default::default()
+    }
+}
+
+fn attribute_proto(name: &str, value: &Attr) -> proto::Attribute {
+    use attribute_kind::*;
+    use proto::Attribute;
+    let of = |kind: i32| Attribute { name: name.into(), kind, ..Default::default() };
+    match value {
+        Attr::Float(value) => Attribute { f: Some(*value), ..of(FLOAT) },
+        Attr::Int(value) => Attribute { i: Some(*value), ..of(INT) },
+        Attr::Text(value) => Attribute { s: Some(value.clone().into()), ..of(STRING) },
+        Attr::Tensor(value) => Attribute { t: Some(tensor_proto("", value).into()), ..of(TENSOR) },
+        Attr::Graph(value) => Attribute { g: Some(graph_proto(value, &|_| true).into()), ..of(GRAPH) },
+        Attr::Floats(values) => Attribute { floats: values.clone(), ..of(FLOATS) },
+        Attr::Ints(values) => Attribute { ints: values.clone(), ..of(INTS) },
+        Attr::Texts(values) => Attribute { strings: values.iter().cloned().map(Bytes::from).collect(), ..of(STRINGS) },
+    }
+}

@@ -1,0 +1,14 @@
+//! ONNX as data: reading, tracing, rewriting and writing. Nothing here knows a browser.
+
+pub mod cost;
+pub mod export;
+pub mod file;
+pub mod graph;
+pub mod lower;
+pub mod modules;
+pub mod npz;
+pub mod repair;
+pub mod rewrite;
+pub mod stand_in;
+pub mod trace;
+pub mod types;

@@ -1,0 +1,1 @@
+//! The module tree of a model, and cutting a module out.

@@ -1,0 +1,207 @@
+//! Runs a model on rten one node at a time, with the optimizer off, and notes what every value is.
+//!
+//! One run gives each tensor's shape, the values that depend on no input's values, real activations for modules, and
+//! the reference outputs. A value is dropped after its last reader, so memory stays near that of an inference.
+
+mod dependence;
+mod kernel;
+mod size_guard;
+
+use std::collections::{HashMap, HashSet};
+
+use measure::summary::Obstacle;
+use tensor::{DType, Tensor, Tensors};
+
+use crate::graph::{Graph, Model, Node};
+use crate::{lower, types};
+pub use dependence::Sources;
+pub use kernel::{Kernel, Value};
+
+/// What the trace saw of one value.
+#[derive(Clone, Debug, Default)]
+pub struct Fact {
+    /// As the graph declares it, not as rten holds it.
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    /// The value, when it follows from the weights, the bound shapes and the fixed inputs alone.
+    /// A computed one is in the type that rten holds it in, so a half float is not yet rounded.
+    pub constant: Option<Tensor>,
+    /// The largest finite magnitude of a computed value or an input.
+    pub max_abs: f64,
+    pub value_from: Sources,
+    /// Where this is not empty, `shape` holds only for the traced inputs' values.
+    pub shape_from: Sources,
+}
+
+#[derive(Default)]
+pub struct TraceOptions<'a> {
+    /// Inputs whose values count as constants.
+    pub fixed: &'a [String],
+    /// Inner values to return in [`Trace::kept`].
+    pub keep: &'a [String],
+}
+
+#[derive(Debug)]
+pub struct Trace {
+    /// What ran: the given model at opset 13 or later. The given model's values keep their names.
+    pub model: Model,
+    /// Nodes in a loop, or in a branch that was not taken, have none.
+    pub facts: HashMap<String, Fact>,
+    /// Under the model's names and types.
+    pub outputs: Tensors,
+    pub kept: Tensors,
+    /// The condition of each `If` that ran, by the name of its input.
+    conditions: HashMap<String, bool>,
+}
+
+/// `feeds` holds every input, in its declared type.
+pub fn trace(model: &Model, feeds: &Tensors, options: &TraceOptions) -> Result<Trace, Obstacle> {
+    let model = lower::modernise(model)?;
+    let mut tracer = Tracer {
+        kernel: Kernel::new(&model),
+        keep: options.keep.iter().map(String::as_str).collect(),
+        values: HashMap::new(),
+        facts: HashMap::new(),
+        kept: Tensors::new(),
+        conditions: HashMap::new(),
+    };
+    for (index, input) in model.graph.inputs.iter().enumerate() {
+        let feed =
+            feeds.get(&input.name).ok_or_else(|| port_obstacle("Input", &input.name, "it was given no value"))?;
+        let value_from = if options.fixed.contains(&input.name) { Sources::NONE } else { Sources::input(index) };
+        tracer.record(
+            &input.name,
+            Value::Tensor(feed.clone()),
+            Fact { dtype: input.dtype, value_from, ..Fact::default() },
+        );
+    }
+    tracer.run_graph(&model.graph)?;
+    let Tracer { values, facts, kept, conditions, .. } = tracer;
+    let output = |name: &String, declared: DType| match values.get(name) {
+        Some(Value::Tensor(tensor)) => {
+            let dtype = if declared == DType::Unknown { facts[name].dtype } else { declared };
+            Ok((name.clone(), tensor.cast(dtype)))
+        }
+        _ => Err(port_obstacle("Output", name, "it is not a tensor")),
+    };
+    let outputs = model.graph.outputs.iter().map(|o| output(&o.name, o.dtype)).collect::<Result<_, _>>()?;
+    Ok(Trace { model, facts, outputs, kept, conditions })
+}
+
+fn port_obstacle(op: &str, name: &str, reason: &str) -> Obstacle {
+    Obstacle { op: op.into(), node: name.into(), reason: reason.into() }
+}
+
+fn branch(node: &Node, condition: bool) -> Option<&Graph> {
+    node.graph(if condition { "then_branch" } else { "else_branch" })
+}
+
+impl Trace {
+    /// The branch that an `If` took.
+    pub fn taken<'a>(&self, node: &'a Node) -> Option<&'a Graph> {
+        branch(node, *self.conditions.get(node.input(0)).filter(|_| node.op == "If")?)
+    }
+
+    /// The nodes of `graph` that ran, in order, with each `If` replaced by the nodes of the branch it took.
+    pub fn executed<'a>(&self, graph: &'a Graph) -> Vec<&'a Node> {
+        let expand = |node: &'a Node| self.taken(node).map_or_else(|| vec![node], |inner| self.executed(inner));
+        graph.nodes.iter().flat_map(expand).collect()
+    }
+
+    /// The inputs whose values, and not only shapes, decide the size of some tensor or the branch of some `If`.
+    pub fn inputs_that_decide_work(&self) -> Vec<String> {
+        let deciding = self.facts.values().fold(Sources::NONE, |all, fact| all | fact.shape_from);
+        let inputs = self.model.graph.inputs.iter().enumerate();
+        inputs.filter(|&(index, _)| deciding.has_input(index)).map(|(_, input)| input.name.clone()).collect()
+    }
+
+    /// The first random node that ran.
+    pub fn random_node(&self) -> Option<&Node> {
+        let ran = self.executed(&self.model.graph).into_iter();
+        ran.flat_map(|node| std::iter::once(node).chain(node.subgraphs().flat_map(Graph::all_nodes)))
+            .find(|node| dependence::is_random(node, &self.facts))
+    }
+}
+
+struct Tracer<'a> {
+    kernel: Kernel,
+    keep: HashSet<&'a str>,
+    values: HashMap<String, Value>,
+    facts: HashMap<String, Fact>,
+    kept: Tensors,
+    conditions: HashMap<String, bool>,
+}
+
+impl Tracer<'_> {
+    fn run_graph(&mut self, graph: &Graph) -> Result<(), Obstacle> {
+        for (name, weight) in &graph.weights {
+            let (dtype, shape, constant) = (weight.dtype, weight.shape.clone(), Some(weight.clone()));
+            self.facts.insert(name.clone(), Fact { dtype, shape, constant, ..Fact::default() });
+            self.values.insert(name.clone(), Value::Tensor(weight.clone()));
+        }
+        let mut last_use: HashMap<&str, usize> = HashMap::new();
+        for (at, node) in graph.nodes.iter().enumerate() {
+            last_use.extend(node.outputs.iter().map(|name| (name.as_str(), at)));
+            node.reads().into_iter().for_each(|name| _ = last_use.entry(name).and_modify(|last| *last = at));
+        }
+        graph.outputs.iter().for_each(|output| _ = last_use.remove(output.name.as_str()));
+        for (at, node) in graph.nodes.iter().enumerate() {
+            if node.op == "If" { self.run_branch(node) } else { self.run_node(node) }?;
+            for name in node.reads().into_iter().chain(node.outputs.iter().map(String::as_str)) {
+                if last_use.get(name) == Some(&at) {
+                    self.values.remove(name);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn run_branch(&mut self, node: &Node) -> Result<(), Obstacle> {
+        let malformed = || node.obstacle("its condition or a branch is malformed");
+        let condition = self.values.get(node.input(0)).and_then(Value::tensor).and_then(Tensor::item);
+        let condition = condition.ok_or_else(malformed)? != 0.0;
+        let taken = branch(node, condition).filter(|g| g.outputs.len() == node.outputs.len()).ok_or_else(malformed)?;
+        self.conditions.insert(node.input(0).into(), condition);
+        self.run_graph(taken)?;
+        let decided_by = self.facts[node.input(0)].value_from;
+        for (outer, inner) in node.outputs.iter().zip(&taken.outputs) {
+            let value = self.values.get(&inner.name).cloned().ok_or_else(malformed)?;
+            let Fact { dtype, value_from, shape_from, .. } = self.facts[&inner.name];
+            let (value_from, shape_from) = (value_from | decided_by, shape_from | decided_by);
+            self.record(outer, value, Fact { dtype, value_from, shape_from, ..Fact::default() });
+        }
+        Ok(())
+    }
+
+    fn run_node(&mut self, node: &Node) -> Result<(), Obstacle> {
+        let values = self.kernel.run(node, &|name| self.values.get(name), &self.facts)?;
+        let (value_from, shape_from) = dependence::of_outputs(node, &self.facts);
+        let named = node.outputs.iter().enumerate().filter(|(_, name)| !name.is_empty());
+        for ((index, name), value) in named.zip(values) {
+            let dtype =
+                types::output_type(node, index, &|name| self.facts.get(name).map_or(DType::Unknown, |f| f.dtype));
+            self.record(name, value, Fact { dtype, value_from, shape_from, ..Fact::default() });
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, name: &str, value: Value, mut fact: Fact) {
+        if let Value::Tensor(tensor) = &value {
+            if fact.dtype.on_cpu() != tensor.dtype.on_cpu() {
+                fact.dtype = tensor.dtype;
+            }
+            // A tensor that is always empty has no values to depend on anything.
+            if tensor.is_empty() && fact.shape_from == Sources::NONE {
+                fact.value_from = Sources::NONE;
+            }
+            fact.shape.clone_from(&tensor.shape);
+            fact.max_abs = tensor.max_abs();
+            fact.constant = (fact.value_from == Sources::NONE).then(|| tensor.clone());
+            if self.keep.contains(name) {
+                self.kept.insert(name.into(), tensor.cast(fact.dtype));
+            }
+        }
+        self.facts.insert(name.into(), fact);
+        self.values.insert(name.into(), value);
+    }
+}

@@ -1,0 +1,75 @@
+//! Which inputs' values a tensor's values and shape depend on. Only what depends on none may be folded: a mask baked
+//! into a graph would pass the output check and time less work.
+
+use std::collections::HashMap;
+use std::ops::{BitOr, Range};
+
+use super::Fact;
+use crate::graph::{Graph, Node};
+
+/// A set of the model's inputs, and chance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sources(u128);
+
+impl Sources {
+    pub const NONE: Self = Self(0);
+    const CHANCE: Self = Self(1 << 127);
+
+    /// Inputs past the 126th share a bit, which errs towards dependence.
+    pub(super) fn input(index: usize) -> Self {
+        Self(1 << index.min(126))
+    }
+
+    pub fn has_input(self, index: usize) -> bool {
+        self.0 & Self::input(index).0 != 0
+    }
+}
+
+impl BitOr for Sources {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// The sources of the values, and of the shapes, of `node`'s outputs.
+pub fn of_outputs(node: &Node, facts: &HashMap<String, Fact>) -> (Sources, Sources) {
+    let (mut values, mut shapes) = (Sources::NONE, Sources::NONE);
+    let sizing = sizing_inputs(&node.op);
+    for fact in node.reads().into_iter().filter_map(|name| facts.get(name)) {
+        values = values | fact.value_from;
+        shapes = shapes | fact.shape_from;
+    }
+    for fact in node.inputs.iter().take(sizing.end).skip(sizing.start).filter_map(|name| facts.get(name)) {
+        shapes = shapes | fact.value_from;
+    }
+    if is_random(node, facts) || node.subgraphs().flat_map(Graph::all_nodes).any(Node::is_random) {
+        values = values | Sources::CHANCE;
+    }
+    match node.op.as_str() {
+        "Shape" | "Size" => (shapes, shapes),
+        // Anything that a loop reads may end it.
+        "Loop" => (values, values),
+        _ => (values | shapes, shapes),
+    }
+}
+
+/// Like [`Node::is_random`], but knowing whether a `Dropout` is really in training mode.
+pub fn is_random(node: &Node, facts: &HashMap<String, Fact>) -> bool {
+    let training = || facts.get(node.input(2)).and_then(|fact| fact.constant.as_ref()?.item());
+    node.is_random() && (node.op != "Dropout" || training() != Some(0.0))
+}
+
+/// The inputs whose values set the shape of an output.
+fn sizing_inputs(op: &str) -> Range<usize> {
+    match op {
+        "ConstantOfShape" | "NonZero" | "Unique" => 0..1,
+        "Range" | "NonMaxSuppression" => 0..5,
+        "Reshape" | "Expand" | "Tile" | "Pad" | "TopK" | "OneHot" | "Split" | "Squeeze" | "Unsqueeze" | "Compress"
+        | "SplitToSequence" | "SequenceAt" | "SequenceErase" => 1..2,
+        "Slice" | "Resize" | "Upsample" | "DFT" | "STFT" => 1..5,
+        _ if op.starts_with("Reduce") => 1..2,
+        _ => 0..0,
+    }
+}
