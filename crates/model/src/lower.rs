@@ -1,6 +1,7 @@
 //! Rewrites a standard model into the forms that one engine gets right. The meaning stays as it is.
 
 pub mod cpu;
+pub mod gpu;
 
 use measure::summary::Obstacle;
 

@@ -1,0 +1,59 @@
+//! How a model's own inputs and outputs map to those of its lowered form, which are all flat `f32`.
+
+use serde::{Deserialize, Serialize};
+use tensor::{DType, Tensor, Tensors};
+
+/// Whole numbers up to this size are exact as `f32`.
+pub(super) const LARGEST_EXACT: f64 = (1 << 24) as f64;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wiring {
+    /// Only those that the lowered model reads.
+    pub(super) inputs: Vec<Port>,
+    pub(super) outputs: Vec<Output>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Port {
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub lowered_name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Output {
+    Computed(Port),
+    Constant(String, Tensor),
+}
+
+impl Wiring {
+    /// The lowered model's feeds, from the model's own.
+    pub fn feeds(&self, feeds: &Tensors) -> Result<Tensors, String> {
+        let lower = |Port { name, shape, lowered_name, .. }: &Port| {
+            let feed = feeds.get(name).ok_or_else(|| format!("input \"{name}\" was given no value"))?;
+            if feed.shape != *shape {
+                return Err(format!("input \"{name}\" has shape {:?}, and the build is for {shape:?}", feed.shape));
+            }
+            if feed.dtype.is_integer() && feed.max_abs() > LARGEST_EXACT {
+                return Err(format!("input \"{name}\" has whole numbers over 2^24, which wonnx cannot hold exactly"));
+            }
+            Ok((lowered_name.clone(), feed.cast(DType::F32).reshaped(&[feed.len()])))
+        };
+        self.inputs.iter().map(lower).collect()
+    }
+
+    /// The model's own outputs, from the engine's.
+    pub fn outputs(&self, engine_outputs: &Tensors) -> Result<Tensors, String> {
+        let restore = |output: &Output| match output {
+            Output::Constant(name, tensor) => Ok((name.clone(), tensor.clone())),
+            Output::Computed(Port { name, dtype, shape, lowered_name }) => {
+                let flat =
+                    engine_outputs.get(lowered_name).filter(|flat| flat.len() == shape.iter().product::<usize>());
+                let flat = flat.ok_or_else(|| format!("the engine gave no output \"{name}\" of shape {shape:?}"))?;
+                Ok((name.clone(), flat.reshaped(shape).cast(*dtype)))
+            }
+        };
+        self.outputs.iter().map(restore).collect()
+    }
+}
