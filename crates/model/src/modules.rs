@@ -1,39 +1,53 @@
 //! The module tree of a model, and cutting a module out.
 
+mod assign;
+mod blocks;
+mod cut;
+mod flat;
+mod scopes;
+
 use measure::modules::ModuleTree;
-use tensor::Tensors;
 
-use crate::graph::Model;
+use crate::cost::{self, Parameters};
+use crate::graph::{Model, Node};
 use crate::trace::Trace;
+use assign::Assignment;
+pub use cut::{Cut, Cutter};
+use flat::Flat;
 
-/// A module as a model of its own, and the activations that reached it.
-pub struct Cut {
-    pub model: Model,
-    pub feeds: Tensors,
-}
-
-/// `model` is the repaired source. Without a trace, FLOPs are unknown.
-pub fn tree(_model: &Model, _trace: Option<&Trace>) -> ModuleTree {
-    ModuleTree::default()
-}
-
-/// Knows which nodes each module holds. Make one, and cut many modules with it.
-pub struct Cutter<'a> {
-    _model: &'a Model,
-}
-
-impl<'a> Cutter<'a> {
-    pub fn new(model: &'a Model, _trace: &'a Trace) -> Self {
-        Self { _model: model }
+/// `model` is the repaired source. With a trace, only the branches taken count and FLOPs are known; the paths are the
+/// same either way. A shared weight counts for the first module that reads it.
+pub fn tree(model: &Model, trace: Option<&Trace>) -> ModuleTree {
+    let flat = Flat::of(&model.graph, trace);
+    let Assignment { mut tree, owners } = Assignment::of(&flat);
+    let working = trace.map(|trace| flat.working(trace));
+    for module in &mut tree.modules {
+        (module.flops, module.idle) = (trace.map(|_| 0), trace.is_some());
     }
-
-    /// The values that a trace must keep for `paths` to be cut.
-    pub fn boundary(&self, _paths: &[String]) -> Vec<String> {
-        Vec::new()
+    let mut parameters = Parameters::of(&model.graph);
+    for (at, (step, &owner)) in flat.steps.iter().zip(&owners).enumerate().filter(|(_, (step, _))| step.runs) {
+        let node = step.node;
+        let inner = node.subgraphs().flat_map(|graph| graph.all_nodes());
+        let learned: u64 = std::iter::once(node).chain(inner).map(|node| parameters.claim(node)).sum();
+        let flops = trace.and_then(|trace| flops(node, trace));
+        for holder in tree.lineage(owner).collect::<Vec<_>>() {
+            let module = &mut tree.modules[holder];
+            module.nodes += 1;
+            module.parameters += learned;
+            module.flops = module.flops.zip(flops).map(|(sum, more)| sum + more);
+            module.idle &= working.as_ref().is_some_and(|working| !working[at]);
+            let operator = module.operators.entry(node.op.clone()).or_default();
+            operator.nodes += 1;
+            operator.flops += flops.unwrap_or(0);
+        }
     }
+    tree
+}
 
-    /// `kept` is from a trace that kept the module's boundary.
-    pub fn cut(&self, path: &str, _kept: &Tensors) -> Result<Cut, String> {
-        Err(format!("{path} cannot be cut out yet"))
+/// `None` where a loop hides the work.
+fn flops(node: &Node, trace: &Trace) -> Option<u64> {
+    match trace.taken(node) {
+        Some(branch) => branch.nodes.iter().map(|inner| flops(inner, trace)).sum(),
+        None => node.subgraphs().next().is_none().then(|| cost::flops(node, trace)),
     }
 }

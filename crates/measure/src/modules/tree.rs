@@ -81,6 +81,25 @@ impl ModuleTree {
         self.modules.get(1..).unwrap_or_default()
     }
 
+    pub fn index_of(&self, path: &str) -> Option<usize> {
+        self.modules.iter().position(|module| module.path == path)
+    }
+
+    /// A module and those around it, innermost first.
+    pub fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
+        // A saved report may hold anything, so only a parent that comes earlier is believed.
+        std::iter::successors(Some(index), |&at| self.modules.get(at)?.parent.filter(|&parent| parent < at))
+    }
+
+    /// The children of each module.
+    pub fn children(&self) -> Vec<Vec<usize>> {
+        let mut children = vec![Vec::new(); self.modules.len()];
+        for index in 0..self.modules.len() {
+            self.lineage(index).nth(1).into_iter().for_each(|parent| children[parent].push(index));
+        }
+        children
+    }
+
     /// The paths that `pattern` names: as a path, else as a glob over paths, else as a class.
     pub fn select(&self, pattern: &str) -> Result<Vec<String>, NoMatch> {
         let glob: Vec<_> = pattern.split('.').map(WildMatch::new).collect();

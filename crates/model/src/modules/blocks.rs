@@ -1,0 +1,76 @@
+//! Splits a model that names no modules into blocks, where the fewest activations pass from one node to the next.
+
+use std::collections::{HashMap, HashSet};
+
+use super::flat::Flat;
+use super::scopes::{Level, Scope};
+use crate::graph::Node;
+
+/// A gap that more activations cross is never called narrow.
+const WIDEST: usize = 4;
+
+/// A scope for each step that makes activations. Masks, shapes and constants get none, and so join their users.
+pub fn split(flat: &Flat) -> Vec<Option<Scope>> {
+    let weights = flat.graph.all_weights();
+    let reads_weight = |node: &Node, rank: usize| {
+        let mut read = node.inputs.iter().filter_map(|name| weights.get(name.as_str()));
+        read.any(|weight| weight.len() > 1 && weight.shape.len() >= rank && weight.dtype.bits() <= 32)
+    };
+    let mut trunk = trunk(flat, &|node| reads_weight(node, 1));
+    if trunk.is_empty() {
+        trunk = self::trunk(flat, &|_| true);
+    }
+    let nodes: Vec<&Node> = trunk.iter().map(|&at| flat.steps[at].node).collect();
+    let widths = widths(&nodes);
+    let segments = |limit: usize| widths.split_inclusive(move |&width| width <= limit).map(<[_]>::len);
+    let limit = (1..=WIDEST).find(|&limit| segments(limit).all(|length| length * 2 <= nodes.len())).unwrap_or(1);
+
+    // A segment with no matrix or kernel, such as an activation function, ends the block before it.
+    let is_heavy = |node: &&Node| reads_weight(node, 2) || node.op.starts_with("MatMul") || node.op.starts_with("Conv");
+    let any_heavy = nodes.iter().any(is_heavy);
+    let mut scopes = vec![None; flat.steps.len()];
+    let (mut start, mut begun) = (0, 0_usize);
+    for length in segments(limit) {
+        let segment = start..start + length;
+        begun += usize::from(!any_heavy || nodes[segment.clone()].iter().any(is_heavy));
+        let level = Level { path: format!("block.{}", begun.saturating_sub(1)), class: None };
+        trunk[segment].iter().for_each(|&at| scopes[at] = Some(vec![level.clone()]));
+        start += length;
+    }
+    scopes
+}
+
+/// The steps from where the inputs' values first meet a node that `starts` accepts.
+fn trunk(flat: &Flat, starts: &dyn Fn(&Node) -> bool) -> Vec<usize> {
+    let mut fed: HashSet<&str> = flat.graph.inputs.iter().map(|input| input.name.as_str()).collect();
+    let (mut activations, mut trunk) = (HashSet::new(), Vec::new());
+    for (at, step) in flat.steps.iter().enumerate() {
+        let (node, reads) = (step.node, step.node.reads());
+        let outputs = node.outputs.iter().map(String::as_str);
+        if matches!(node.op.as_str(), "Shape" | "Size") || !reads.iter().any(|name| fed.contains(name)) {
+            continue;
+        }
+        fed.extend(outputs.clone());
+        if starts(node) || reads.iter().any(|name| activations.contains(name)) {
+            activations.extend(outputs);
+            trunk.push(at);
+        }
+    }
+    trunk
+}
+
+/// How many values of `nodes` are still to be read after each of them.
+fn widths(nodes: &[&Node]) -> Vec<usize> {
+    let reads = nodes.iter().enumerate().flat_map(|(at, node)| node.reads().into_iter().map(move |name| (name, at)));
+    let last_read: HashMap<&str, usize> = reads.collect();
+    let (mut ending, mut width) = (vec![0; nodes.len()], 0);
+    let after = |(at, node): (usize, &&Node)| {
+        for &last in node.outputs.iter().filter_map(|name| last_read.get(name.as_str())).filter(|&&last| last > at) {
+            ending[last] += 1;
+            width += 1;
+        }
+        width -= ending[at];
+        width
+    };
+    nodes.iter().enumerate().map(after).collect()
+}
