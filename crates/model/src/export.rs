@@ -1,6 +1,9 @@
 //! The export config: what turns the source into the standard file that the user can download.
 
+mod formulas;
 pub mod opset;
+mod statics;
+pub mod tidy;
 
 use measure::spec::{Export, Precision};
 use measure::summary::Obstacle;

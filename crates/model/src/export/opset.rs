@@ -1,12 +1,78 @@
-//! Converts a model between versions of the standard opset.
+//! Converts a model between versions of the standard opset, one version at a time.
+
+mod down;
+mod history;
+mod up;
+
+use std::ops::RangeInclusive;
 
 use measure::summary::Obstacle;
+use tensor::DType;
 
-use crate::graph::Model;
+use super::statics::Statics;
+use crate::graph::{Model, Node};
+use crate::rewrite::{Emit, rewrite};
 
-/// Returns how many nodes were rewritten. Values keep their names.
+/// The opsets that a build can be asked for.
+pub const TARGETS: RangeInclusive<i64> = 11..=23;
+
+/// A node's rewrite across one version, or why there is none.
+type Step = Result<(), String>;
+
+/// Returns how many nodes were rewritten. Values keep their names. Going up, unknown operators pass through.
 pub fn convert(model: &mut Model, target: i64) -> Result<usize, Obstacle> {
-    let moved = crate::rewrite::rewrite(&mut model.graph, |_, _| Ok(()))?;
+    let source = model.opset();
+    if source == target {
+        return Ok(0);
+    }
+    if source.max(target) > history::NEWEST {
+        let reason = format!("opsets after {} are not known here", history::NEWEST);
+        return Err(Obstacle { op: format!("Opset {}", source.max(target)), node: model.graph.name.clone(), reason });
+    }
+    let mut rewrites = 0;
+    let mut cross = |version: i64, step: fn(i64, &Node, &Statics, &mut Emit) -> Step| {
+        let statics = Statics::of(&model.graph);
+        rewrites += rewrite(&mut model.graph, |node, emit| {
+            step(version, node, &statics, emit).map_err(|reason| node.obstacle(reason))
+        })?;
+        Ok(())
+    };
+    up::VERSIONS.into_iter().filter(|&v| source < v && v <= target).try_for_each(|v| cross(v, up::to))?;
+    (target + 1..=source).rev().try_for_each(|version| cross(version, down::from))?;
+    if target < source {
+        super::tidy::drop_unread(&mut model.graph, |_| false);
+    }
     model.opsets.insert(String::new(), target);
-    Ok(moved)
+    // A runtime refuses a newer IR than it knows, so a lower opset is of use only with the IR of its day.
+    model.ir_version = history::ir_version(target);
+    Ok(rewrites)
+}
+
+fn without(node: &Node, attributes: &[&str]) -> Node {
+    let mut node = node.clone();
+    node.attrs.retain(|name, _| !attributes.contains(&name.as_str()));
+    node
+}
+
+/// `node` with `value` as its input at `index`. Inputs that are left out at the end are dropped.
+fn with_input(mut node: Node, index: usize, value: &str) -> Node {
+    node.inputs.resize(node.inputs.len().max(index + 1), String::new());
+    node.inputs[index] = value.into();
+    while node.inputs.pop_if(|name| name.is_empty()).is_some() {}
+    node
+}
+
+/// The type of a node's first input, for a constant that must match it.
+fn data_type(node: &Node, statics: &Statics) -> Result<DType, String> {
+    Some(statics.dtype(node.input(0))).filter(|dtype| dtype.is_numeric()).ok_or("its input's type is not known".into())
+}
+
+/// The list that became an input in `version`, for the operators that have one.
+fn moved_list(op: &str, version: i64) -> Option<&'static str> {
+    match (version, op) {
+        (13, "Split") => Some("split"),
+        (13, "Squeeze" | "Unsqueeze" | "ReduceSum") => Some("axes"),
+        (18, _) if op.starts_with("Reduce") && op != "ReduceSum" => Some("axes"),
+        _ => None,
+    }
 }

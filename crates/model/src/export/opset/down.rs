@@ -1,0 +1,224 @@
+//! From one version of the opset into the version before it.
+
+use tensor::{DType, Tensor};
+
+use super::{Step, data_type, history, moved_list, with_input, without};
+use crate::export::formulas;
+use crate::export::statics::Statics;
+use crate::graph::{Node, resolve_axis};
+use crate::rewrite::Emit;
+
+pub fn from(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Step {
+    if node.op.contains('.') {
+        return Ok(());
+    }
+    let needs = |what: String| format!("{what} needs opset {version} or later");
+    let is_new = |dtype: &DType| history::added_type(version, &node.op, *dtype);
+    if let Some(dtype) = node.inputs.iter().chain(&node.outputs).map(|name| statics.dtype(name)).find(is_new) {
+        let converted =
+            on_integers(version, node, statics, emit).ok_or_else(|| needs(format!("running on {dtype}")))?;
+        emit.finish(converted);
+        return Ok(());
+    }
+    if let Some(mode) = history::added_mode(version, node) {
+        return Err(needs(format!("its mode \"{mode}\"")));
+    }
+    let added = history::added_attributes(version, &node.op);
+    let mut given = node.attrs.iter().filter(|(name, _)| added.contains(&name.as_str())).peekable();
+    let converted = if given.peek().is_some() {
+        match given.find(|(name, value)| !history::changes_nothing(name, value)) {
+            Some((name, _)) => return Err(needs(format!("its attribute \"{name}\""))),
+            None => Some(without(node, added)),
+        }
+    } else if history::added_operator(version, &node.op) {
+        Some(decompose(node, statics, emit).ok_or_else(|| needs("it".into()))?)
+    } else {
+        respell(version, node, statics, emit).map_err(|what| needs(what.into()))?
+    };
+    converted.into_iter().for_each(|converted| emit.finish(converted));
+    Ok(())
+}
+
+/// The node as the version before writes it, where that differs. The error is what that version cannot say.
+fn respell(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Result<Option<Node>, &'static str> {
+    let (x, has) = (node.input(0), |name: &str| node.attrs.contains_key(name));
+    Ok(Some(match (version, node.op.as_str()) {
+        (21, "GroupNormalization") => return Err("scaling by channel"),
+        (20, "DFT") => {
+            let axis = statics.list(node, "axis", 2).ok_or("a computed axis")?;
+            with_input(node.clone(), 2, "").with("axis", axis.first().copied().unwrap_or(-2))
+        }
+        (20, "GridSample") if statics.rank(x).is_some_and(|rank| rank != 4) => return Err("an input that is not 4-D"),
+        (20, "GridSample") => match node.text("mode") {
+            Some(mode @ ("linear" | "cubic")) => node.clone().with("mode", format!("bi{mode}").as_str()),
+            _ => return Ok(None),
+        },
+        (18, "Pad") if !node.input(3).is_empty() => return Err("its input \"axes\""),
+        (18, "Split") if has("num_outputs") => {
+            split_evenly(node, emit);
+            return Ok(None);
+        }
+        (16, "RoiAlign") if node.text("coordinate_transformation_mode") == Some("output_half_pixel") => {
+            without(node, &["coordinate_transformation_mode"])
+        }
+        (16, "RoiAlign") => return Err("its half-pixel mode"),
+        (15, "BatchNormalization") if node.inputs.iter().any(|name| statics.dtype(name) != statics.dtype(x)) => {
+            return Err("mixing types");
+        }
+        (15, "Shape") if has("start") || has("end") => {
+            let [start, end] = [("start", 0), ("end", i64::MAX)].map(|(n, or)| emit.ints(&[node.int(n).unwrap_or(or)]));
+            Node::new("Slice", &[&emit.op("Shape", &[x]), &start, &end], &[])
+        }
+        (14, "Reshape") if has("allowzero") => {
+            let asks_for_zero = statics.weight(node.input(1)).is_some_and(|shape| shape.to_i64s().contains(&0));
+            if asks_for_zero && node.int("allowzero") != Some(0) {
+                return Err("reshaping to an empty tensor");
+            }
+            without(node, &["allowzero"])
+        }
+        (13, "Softmax" | "LogSoftmax" | "Hardmax") => softmax(node, statics, emit).ok_or("its axis")?,
+        (13, "Resize") => [1, 2]
+            .into_iter()
+            .filter(|&at| node.input(at).is_empty())
+            .fold(node.clone(), |node, at| with_input(node, at, &emit.constant(Tensor::f32s(&[0], Vec::new())))),
+        (13, "QuantizeLinear" | "DequantizeLinear") => match statics.rank(node.input(1)) {
+            Some(0) => without(node, &["axis"]),
+            _ if statics.size(node.input(1), 0) == Some(1) => without(node, &["axis"]),
+            _ => dequantize_by_axis(node, statics, emit).ok_or("a scale for each channel")?,
+        },
+        (12, "Dropout") => match statics.list(node, "training_mode", 2).as_deref() {
+            Some([] | [0]) => Node::new("Dropout", &[x], &[]),
+            _ => return Err("training mode"),
+        },
+        (12, "Pow") if statics.dtype(node.input(1)) != statics.dtype(x) => {
+            on_integers(version, node, statics, emit).ok_or("mixing types")?
+        }
+        (_, op) => {
+            let Some(name) = moved_list(op, version) else { return Ok(None) };
+            let list =
+                statics.list(node, name, 1).ok_or("a computed second input (optimize O1 may make it constant)")?;
+            let plain = with_input(without(node, &["noop_with_empty_axes"]), 1, "");
+            match (list.is_empty(), node.int("noop_with_empty_axes").unwrap_or(0)) {
+                (false, _) => plain.with(name, list),
+                (true, 0) => plain,
+                (true, _) => return Err("reducing over no axes"),
+            }
+        }
+    }))
+}
+
+/// An operator in terms of those that came before it.
+fn decompose(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
+    let (x, y, dtype) = (node.input(0), node.input(1), data_type(node, statics).ok());
+    let times = |gate: String| Node::new("Mul", &[x, &gate], &[]);
+    Some(match node.op.as_str() {
+        "Gelu" if node.text("approximate") == Some("tanh") => formulas::tanh_gelu(x, dtype?, emit),
+        "Gelu" => formulas::erf_gelu(x, dtype?, emit),
+        "LayerNormalization" | "RMSNormalization" => formulas::normalisation(node, statics, emit)?,
+        "HardSwish" => times(emit.node(Node::new("HardSigmoid", &[x], &[]).with("alpha", 1.0 / 6.0).with("beta", 0.5))),
+        "Mish" => {
+            let softplus = emit.op("Softplus", &[x]);
+            times(emit.op("Tanh", &[&softplus]))
+        }
+        "Swish" => {
+            let alpha = emit.scalar(dtype?, node.float("alpha").unwrap_or(1.0).into());
+            let scaled = emit.op("Mul", &[x, &alpha]);
+            times(emit.op("Sigmoid", &[&scaled]))
+        }
+        "Celu" => {
+            let alpha = emit.scalar(dtype?, node.float("alpha").unwrap_or(1.0).into());
+            let scaled = emit.op("Div", &[x, &alpha]);
+            Node::new("Mul", &[&emit.op("Elu", &[&scaled]), &alpha], &[])
+        }
+        "CastLike" => Node::new("Cast", &[x], &[]).with("to", Some(statics.dtype(y)).filter(|to| to.is_numeric())?),
+        "LessOrEqual" | "GreaterOrEqual" => {
+            // Not the negation of the opposite, which would be true for NaN.
+            let strictly = emit.op(node.op.trim_end_matches("OrEqual"), &[x, y]);
+            Node::new("Or", &[&strictly, &emit.op("Equal", &[x, y])], &[])
+        }
+        "Trilu" => triangle(node, dtype?, emit),
+        _ => return None,
+    })
+}
+
+/// The operators that took only floats until `version`.
+fn on_integers(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
+    let (x, dtype) = (node.input(0), data_type(node, statics).ok()?);
+    let bounds: Vec<(&str, &str)> = match (version, node.op.as_str()) {
+        (12, "Pow") if dtype.is_float() => return Some(Node::new("Pow", &[x, &emit.cast(node.input(1), dtype)], &[])),
+        (12, "Min") => node.inputs.iter().skip(1).map(|bound| ("Greater", bound.as_str())).collect(),
+        (12, "Max") => node.inputs.iter().skip(1).map(|bound| ("Less", bound.as_str())).collect(),
+        (12, "Clip") => vec![("Less", node.input(1)), ("Greater", node.input(2))],
+        _ => return None,
+    };
+    let mut value = x.to_string();
+    for (comparison, bound) in bounds.into_iter().filter(|(_, bound)| !bound.is_empty()) {
+        let beyond = emit.op(comparison, &[&value, bound]);
+        value = emit.op("Where", &[&beyond, bound, &value]);
+    }
+    Some(emit.nodes.pop().unwrap_or_else(|| Node::new("Identity", &[x], &[])))
+}
+
+/// Before opset 13, only the last axis can be taken on its own.
+fn softmax(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
+    let (x, axis) = (node.input(0), node.int("axis").unwrap_or(-1));
+    if statics.axis_from_back(x, axis)? == -1 {
+        return Some(node.clone().with("axis", -1));
+    }
+    let rank = statics.rank(x)?;
+    let mut swap: Vec<i64> = (0..rank as i64).collect();
+    swap.swap(resolve_axis(axis, rank)?, rank - 1);
+    let last = emit.node(Node::new("Transpose", &[x], &[]).with("perm", swap.clone()));
+    let normalised = emit.node(Node::new(&node.op, &[&last], &[]).with("axis", -1));
+    Some(Node::new("Transpose", &[&normalised], &[]).with("perm", swap))
+}
+
+fn size_of_axis(x: &str, axis: i64, emit: &mut Emit) -> String {
+    let (shape, axis) = (emit.op("Shape", &[x]), emit.constant(Tensor::i64s(&[], vec![axis])));
+    emit.op("Gather", &[&shape, &axis])
+}
+
+/// As slices, since the last part may be shorter, which the older `Split` allows only at known sizes.
+fn split_evenly(node: &Node, emit: &mut Emit) {
+    let (x, axis, parts) = (node.input(0), node.int("axis").unwrap_or(0), node.outputs.len() as i64);
+    let (size, spare, count) = (size_of_axis(x, axis, emit), emit.ints(&[parts - 1]), emit.ints(&[parts]));
+    let rounded_up = emit.op("Add", &[&size, &spare]);
+    let (part, axes) = (emit.op("Div", &[&rounded_up, &count]), emit.ints(&[axis]));
+    let mut start = emit.ints(&[0]);
+    for output in &node.outputs {
+        let end = emit.op("Add", &[&start, &part]);
+        emit.node(Node::new("Slice", &[x, &start, &end, &axes], &[output]));
+        start = end;
+    }
+}
+
+fn triangle(node: &Node, dtype: DType, emit: &mut Emit) -> Node {
+    let (x, [zero, one]) = (node.input(0), [0.0, 1.0].map(|value| emit.scalar(DType::I64, value)));
+    let [rows, columns] = [-2, -1].map(|axis| {
+        let size = size_of_axis(x, axis, emit);
+        emit.op("Range", &[&zero, &size, &one])
+    });
+    let second_axis = emit.ints(&[1]);
+    let mut diagonal = emit.op("Unsqueeze", &[&rows, &second_axis]);
+    if !node.input(1).is_empty() {
+        diagonal = emit.op("Add", &[&diagonal, node.input(1)]);
+    }
+    let outside = emit.op(if node.int("upper") == Some(0) { "Greater" } else { "Less" }, &[&columns, &diagonal]);
+    match dtype {
+        DType::Bool => Node::new("And", &[&emit.op("Not", &[&outside]), x], &[]),
+        _ => Node::new("Where", &[&outside, &emit.scalar(dtype, 0.0), x], &[]),
+    }
+}
+
+fn dequantize_by_axis(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
+    let rank = statics.rank(node.input(0)).filter(|_| node.op == "DequantizeLinear")?;
+    let mut along_axis = vec![1; rank];
+    along_axis[resolve_axis(node.int("axis").unwrap_or(1), rank)?] = -1;
+    let (along_axis, mut value) = (emit.ints(&along_axis), emit.cast(node.input(0), DType::F32));
+    if !node.input(2).is_empty() {
+        let zero = emit.cast(node.input(2), DType::F32);
+        let zero = emit.op("Reshape", &[&zero, &along_axis]);
+        value = emit.op("Sub", &[&value, &zero]);
+    }
+    Some(Node::new("Mul", &[&value, &emit.op("Reshape", &[node.input(1), &along_axis])], &[]))
+}

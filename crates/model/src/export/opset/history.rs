@@ -1,0 +1,115 @@
+//! What each version of the standard opset after 11 added.
+
+use tensor::DType::{self, *};
+
+use crate::export::statics::among;
+use crate::graph::{Attr, Node};
+
+pub const NEWEST: i64 = 27;
+
+pub fn ir_version(opset: i64) -> i64 {
+    match opset {
+        ..=11 => 6,
+        12..=14 => 7,
+        15..=18 => 8,
+        19 | 20 => 9,
+        21 | 22 => 10,
+        23 => 11,
+        24 => 12,
+        _ => 13,
+    }
+}
+
+pub fn added_operator(version: i64, op: &str) -> bool {
+    let added = match version {
+        12 => "Celu Einsum GreaterOrEqual LessOrEqual NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
+        14 => "HardSwish Trilu",
+        15 => "Bernoulli CastLike Optional OptionalGetElement OptionalHasElement",
+        16 => "GridSample",
+        17 => "BlackmanWindow DFT HammingWindow HannWindow LayerNormalization MelWeightMatrix STFT SequenceMap",
+        18 => "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Col2Im GroupNormalization Mish",
+        19 => "DeformConv",
+        20 => "AffineGrid Gelu ImageDecoder RegexFullMatch StringConcat StringSplit",
+        23 => "Attention RMSNormalization RotaryEmbedding",
+        24 => "Swish TensorScatter",
+        26 => "BitCast CumProd",
+        27 => "CausalConvWithState LinearAttention",
+        _ => "",
+    };
+    among(op, added)
+}
+
+/// The attributes that `version` gave `op`.
+pub fn added_attributes(version: i64, op: &str) -> &'static [&'static str] {
+    match (version, op) {
+        (12, "ArgMax" | "ArgMin") => &["select_last_index"],
+        (12, "GatherND") => &["batch_dims"],
+        (14, "BatchNormalization") => &["training_mode"],
+        (14, "GRU" | "LSTM" | "RNN") => &["layout"],
+        (16, "ScatterElements" | "ScatterND") => &["reduction"],
+        (18, "LpPool") => &["ceil_mode", "dilations"],
+        (18, "Resize") => &["antialias", "axes", "keep_aspect_ratio_policy"],
+        (19, "AveragePool") => &["dilations"],
+        (19, "Cast" | "CastLike" | "QuantizeLinear") => &["saturate"],
+        (21, "DequantizeLinear" | "QuantizeLinear") => &["block_size", "output_dtype"],
+        (23, "DequantizeLinear") => &["output_dtype"],
+        (23, "QuantizeLinear") => &["precision"],
+        (24, "Cast" | "CastLike") => &["round_mode"],
+        (25, "Attention") => &["left_window_size", "right_window_size"],
+        (27, "Range") => &["stash_type"],
+        _ => &[],
+    }
+}
+
+/// Whether an added attribute asks for what the operator did before it had one.
+pub fn changes_nothing(name: &str, value: &Attr) -> bool {
+    match (name, value) {
+        // These apply only to types that are refused on their own account.
+        ("saturate" | "round_mode" | "stash_type", _) => true,
+        ("dilations", Attr::Ints(steps)) => steps.iter().all(|&step| step == 1),
+        (_, Attr::Text(text)) => matches!(text.as_str(), "none" | "stretch"),
+        (_, value) => *value == Attr::Int(0),
+    }
+}
+
+/// A mode of `node` that came with `version`.
+pub fn added_mode(version: i64, node: &Node) -> Option<&str> {
+    let (attribute, modes) = match (version, node.op.as_str()) {
+        (18, "ScatterElements" | "ScatterND") => ("reduction", "max min"),
+        (19, "Pad") => ("mode", "wrap"),
+        (19, "Resize") => ("coordinate_transformation_mode", "half_pixel_symmetric"),
+        _ => return None,
+    };
+    node.text(attribute).filter(|mode| among(mode, modes))
+}
+
+/// The operators that have taken bf16 since opset 13. Most others have since 22.
+const EARLY_BF16: &str = "Abs Add ArgMax ArgMin Cast CastLike Ceil Clip Concat Div Dropout Equal Erf Exp Expand \
+    Flatten Floor Gather GatherElements GatherND Gelu Gemm Greater Identity LayerNormalization Less Log LogSoftmax \
+    MatMul Max Mean Min Mul Neg Pad Pow Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize \
+    ScatterElements ScatterND Shape Sigmoid Sign Size Slice Softmax Split Sqrt Squeeze Sub Sum Tanh Tile Transpose \
+    Unsqueeze";
+
+/// Whether `op` first read or made values of `dtype` in `version`.
+pub fn added_type(version: i64, op: &str, dtype: DType) -> bool {
+    let ops = match (version, dtype) {
+        (13, BF16) | (19, F8E4M3FN | F8E4M3FNUZ | F8E5M2 | F8E5M2FNUZ) | (21, U4 | I4) => return true,
+        (23, F4E2M1) | (24, F8E8M0) | (25, U2 | I2) => return true,
+        (22, BF16) => return !among(op, EARLY_BF16),
+        (12, I8 | U8) => "Clip Max MaxPool Min Pow ReduceMax ReduceMin",
+        (12, _) if dtype.is_integer() => "Clip Max Min Pow",
+        (13, Bool) => "Pad",
+        (14, I8 | U8 | I16 | U16) => "Add Div Mul Relu Sub",
+        (14, I32 | I64) => "Relu",
+        (14, F16) => "CumSum",
+        (19, F16) => "DequantizeLinear QuantizeLinear",
+        (19, String) => "Equal",
+        (20, Bool) => "ReduceMax ReduceMin",
+        (20, F16) => "IsInf",
+        (21, I16 | U16) => "DequantizeLinear QuantizeLinear",
+        (21, F16) => "QLinearMatMul",
+        (27, F16 | BF16) => "Range",
+        _ => "",
+    };
+    among(op, ops)
+}
