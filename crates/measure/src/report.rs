@@ -1,0 +1,266 @@
+//! The record of one run. Its JSON is a stored format: add fields with defaults, and never rename or remove one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cache::CacheUse;
+use crate::check::Check;
+use crate::config::{Config, Device};
+use crate::format;
+use crate::inputs::InputPlan;
+use crate::modules::ModuleResult;
+use crate::spec::{EngineKind, Precision};
+use crate::stats::Latency;
+use crate::summary::{ModelSummary, PassRecord};
+use crate::table::Cell;
+use crate::warnings::Warning;
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub schema: u32,
+    pub simulated: bool,
+    /// What the user called this run.
+    pub name: Option<String>,
+    /// ISO 8601, in UTC.
+    pub created: String,
+    pub engine: EngineKind,
+    /// Where it really ran: never `auto`.
+    pub device: Device,
+    /// Why WebGPU was not used.
+    pub fallback: Option<String>,
+    pub threads: usize,
+    pub samples_ms: Vec<f64>,
+    /// Above 1 when one inference is too short for the clock, and each sample is the mean of that many.
+    pub runs_per_sample: usize,
+    pub latency_ms: Latency,
+    /// Of a simulated profile.
+    pub latency_range_ms: Option<(f64, f64)>,
+    pub throughput: Throughput,
+    /// Of the source, with its external data.
+    pub file_bytes: u64,
+    pub memory: Memory,
+    pub check: Check,
+    pub cache: CacheUse,
+    pub modules: Vec<ModuleResult>,
+    pub model: ModelIdentity,
+    pub config: Config,
+    pub inputs: InputPlan,
+    pub work: Work,
+    pub build: BuildRecord,
+    pub phases_ms: Phases,
+    pub environment: Environment,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Throughput {
+    pub value: f64,
+    pub unit: String,
+    pub items_per_run: u64,
+    pub runs_per_second: f64,
+}
+
+impl Throughput {
+    pub fn new(inputs: &InputPlan, mean_ms: f64) -> Self {
+        let runs_per_second = if mean_ms > 0.0 { 1000.0 / mean_ms } else { 0.0 };
+        let (items_per_run, unit) = (inputs.items_per_run, inputs.unit.clone());
+        Self { value: items_per_run as f64 * runs_per_second, unit, items_per_run, runs_per_second }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// 1.5 × the source's size.
+    pub estimated_bytes: u64,
+    /// `wasm_bytes + gpu_bytes`; `None` when nothing was measured.
+    pub measured_bytes: Option<u64>,
+    pub wasm_bytes: u64,
+    pub gpu_bytes: u64,
+}
+
+impl Memory {
+    pub fn estimated(file_bytes: u64) -> Self {
+        Self { estimated_bytes: file_bytes + file_bytes / 2, ..Self::default() }
+    }
+
+    pub fn measured(file_bytes: u64, wasm_bytes: u64, gpu_bytes: u64) -> Self {
+        Self { measured_bytes: Some(wasm_bytes + gpu_bytes), wasm_bytes, gpu_bytes, ..Self::estimated(file_bytes) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModelIdentity {
+    pub name: String,
+    /// BLAKE3, over the model and its external data.
+    pub hash: String,
+    pub hub: Option<HubIdentity>,
+    pub summary: ModelSummary,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HubIdentity {
+    pub id: String,
+    pub commit: Option<String>,
+    pub file: Option<String>,
+    /// The repo's pipeline tag.
+    pub task: Option<String>,
+}
+
+/// The source's arithmetic at the bound shapes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    /// `None` without a trace, or when a loop hides some of them.
+    pub flops: Option<u64>,
+    pub flops_by_operator: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BuildRecord {
+    /// Of the built, standard file.
+    pub file_bytes: u64,
+    pub opset: i64,
+    pub stored: Precision,
+    pub computed: Precision,
+    /// `stored` and `computed` in words.
+    pub arithmetic: String,
+    pub passes: Vec<PassRecord>,
+    /// The builder's wasm memory when the build ended, the source and its trace included.
+    pub builder_bytes: u64,
+}
+
+/// `stored` and `computed` in words.
+pub fn arithmetic(stored: Precision, computed: Precision) -> String {
+    match (stored, computed) {
+        (_, Precision::Int8) => "int8 matrix products, the rest in fp32".into(),
+        (Precision::Int8, _) => format!("stored quantised, computed in {computed}"),
+        _ if stored == computed => stored.to_string(),
+        _ => format!("stored as {stored}, computed in {computed}"),
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Phases {
+    /// `None` for a local file.
+    pub download: Option<f64>,
+    /// Reading, hashing and parsing the source.
+    pub read: f64,
+    /// Binding the inputs and tracing the source.
+    pub trace: f64,
+    /// Building, or on a hit reading and verifying the artifact.
+    pub build: f64,
+    /// The engine's own loading of the built model.
+    pub load: f64,
+    pub first_run: f64,
+    pub check: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Adapter {
+    pub name: String,
+    pub software: bool,
+    pub shader_f16: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Environment {
+    pub browser: String,
+    pub adapter: Option<Adapter>,
+    pub cores: usize,
+    pub isolated: bool,
+    pub simd: bool,
+    pub clock_step_ms: f64,
+    pub versions: BTreeMap<String, String>,
+}
+
+impl Environment {
+    pub fn is_same_machine(&self, other: &Self) -> bool {
+        let same_adapter = self.adapter.as_ref().zip(other.adapter.as_ref()).is_none_or(|(a, b)| a == b);
+        self.browser == other.browser && self.cores == other.cores && same_adapter
+    }
+}
+
+impl Report {
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a report is plain data")
+    }
+
+    pub fn from_json(text: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Required {
+            schema: u32,
+            #[serde(rename = "latency_ms")]
+            _latency: Latency,
+        }
+        let refuse = |error: serde_json::Error| {
+            format!("This JSON is not a report from this page ({error}). Choose an .onnx file, or a saved report.")
+        };
+        match serde_json::from_str::<Required>(text).map_err(refuse)?.schema {
+            ..=SCHEMA => serde_json::from_str(text).map_err(refuse),
+            newer => {
+                Err(format!("This report has schema {newer}, and this page reads up to {SCHEMA}. Use a newer page."))
+            }
+        }
+    }
+
+    /// Such as "rten on the CPU, 2 threads".
+    pub fn where_it_ran(&self) -> String {
+        match (self.device, &self.environment.adapter) {
+            (Device::Webgpu, Some(adapter)) => {
+                let kind = if adapter.software { "software adapter " } else { "" };
+                format!("{} on WebGPU, {kind}{}", self.engine, adapter.name)
+            }
+            (Device::Webgpu, None) => format!("{} on WebGPU", self.engine),
+            _ => format!(
+                "{} on the CPU, {} thread{}",
+                self.engine,
+                self.threads,
+                if self.threads == 1 { "" } else { "s" }
+            ),
+        }
+    }
+
+    pub fn shapes(&self) -> String {
+        let axes = self.inputs.axes.iter().map(|axis| format!("{} {}", axis.name, axis.size));
+        Some(axes.collect::<Vec<_>>().join(", "))
+            .filter(|axes| !axes.is_empty())
+            .unwrap_or_else(|| self.inputs.inputs.first().map(|input| format::shape(&input.shape)).unwrap_or_default())
+    }
+}
+
+/// A header, and a row for each report.
+pub fn table(reports: &[&Report]) -> Vec<Vec<Cell>> {
+    type Column = (&'static str, fn(&Report) -> Cell);
+    let columns: [Column; 16] = [
+        ("model", |r| r.model.name.as_str().into()),
+        ("run", |r| r.name.as_ref().unwrap_or(&r.created).as_str().into()),
+        ("kind", |r| if r.simulated { "simulated" } else { "measured" }.into()),
+        ("ran on", |r| r.where_it_ran().into()),
+        ("optimize", |r| r.config.export.optimize.to_string().into()),
+        ("arithmetic", |r| r.build.arithmetic.as_str().into()),
+        ("shapes", |r| r.shapes().into()),
+        ("mean ms", |r| r.latency_ms.mean.into()),
+        ("p50 ms", |r| r.latency_ms.p50.into()),
+        ("p95 ms", |r| r.latency_ms.p95.into()),
+        ("throughput", |r| r.throughput.value.into()),
+        ("unit", |r| r.throughput.unit.as_str().into()),
+        ("built MB", |r| (!r.simulated).then_some(r.build.file_bytes as f64 / 1e6).into()),
+        ("check", |r| r.check.status.to_string().into()),
+        ("build error", |r| r.check.build_error.as_ref().map(|error| error.relative_error).into()),
+        ("browser", |r| r.environment.browser.as_str().into()),
+    ];
+    let rows = reports.iter().map(|report| columns.iter().map(|(_, cell)| cell(report)).collect());
+    std::iter::once(columns.iter().map(|&(title, _)| title.into()).collect()).chain(rows).collect()
+}
