@@ -1,16 +1,17 @@
 //! The module tree and the profile of its parts.
 
+mod export;
+mod icicle;
+mod profile;
+mod rows;
+mod select;
 mod tree;
 
-use serde::{Deserialize, Serialize};
+pub use icicle::{Bar, Icicle};
+pub use profile::{ModuleResult, OperatorGroup, Profile, Sum};
+pub use rows::{Column, Sort};
+pub use select::{EVERYTHING, NoMatch};
+pub use tree::{Module, ModuleTree, Naming, OWN, Operator};
 
-pub use tree::{Module, ModuleTree, Naming, NoMatch, OWN, Operator};
-
-/// One entry of a report's `modules`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ModuleResult {
-    pub path: String,
-    /// Why it has no time.
-    pub error: Option<String>,
-}
+#[cfg(test)]
+mod tests;

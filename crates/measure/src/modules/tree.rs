@@ -1,13 +1,13 @@
-//! A model's modules, and the ways to choose among them.
+//! A model's modules.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 /// The last segment of the part that holds a parent's own nodes, such as a residual sum. With it, the children of
 /// every module hold each of its nodes exactly once.
 pub const OWN: &str = "(own)";
+const WHOLE: &str = "whole model";
 
 /// Where the tree comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,28 +51,22 @@ pub struct ModuleTree {
     pub modules: Vec<Module>,
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("module: nothing in this model matches \"{pattern}\". {}", advice(.nearest))]
-pub struct NoMatch {
-    pub pattern: String,
-    pub nearest: Vec<String>,
-}
-
-fn advice(nearest: &[String]) -> String {
-    match nearest {
-        [] => "It is too small to have modules: leave the setting empty.".into(),
-        _ => format!("The nearest names are {}.", nearest.join(", ")),
-    }
-}
-
 impl Module {
+    pub fn label(&self) -> &str {
+        if self.path.is_empty() { WHOLE } else { &self.path }
+    }
+
+    /// Whether its path, its class or one of its operators is what a search asks for.
+    pub fn is_found_by(&self, search: &str) -> bool {
+        let search = search.trim().to_lowercase();
+        let mut names = std::iter::once(&self.path).chain(&self.class);
+        names.any(|name| name.to_lowercase().contains(&search))
+            || self.operators.keys().any(|op| op.eq_ignore_ascii_case(&search))
+    }
+
     pub fn is_own(&self) -> bool {
         self.path.ends_with(OWN)
     }
-}
-
-fn glob_matches(glob: &[WildMatch], path: &str) -> bool {
-    path.split('.').count() == glob.len() && glob.iter().zip(path.split('.')).all(|(glob, part)| glob.matches(part))
 }
 
 impl ModuleTree {
@@ -100,30 +94,14 @@ impl ModuleTree {
         children
     }
 
-    /// The paths that `pattern` names: as a path, else as a glob over paths, else as a class.
-    pub fn select(&self, pattern: &str) -> Result<Vec<String>, NoMatch> {
-        let glob: Vec<_> = pattern.split('.').map(WildMatch::new).collect();
-        let readings: [&dyn Fn(&Module) -> bool; 3] =
-            [&|module| module.path == pattern, &|module| glob_matches(&glob, &module.path), &|module| {
-                module.class.as_deref() == Some(pattern)
-            }];
-        let paths = |matches| self.parts().iter().filter(move |&m| (matches as &dyn Fn(&Module) -> bool)(m));
-        let mut found = readings.into_iter().map(|matches| paths(matches).map(|m| m.path.clone()).collect::<Vec<_>>());
-        found
-            .find(|paths| !paths.is_empty())
-            .ok_or_else(|| NoMatch { pattern: pattern.into(), nearest: self.nearest(pattern) })
+    pub fn depth(&self, index: usize) -> usize {
+        self.lineage(index).count() - 1
     }
 
-    fn nearest(&self, pattern: &str) -> Vec<String> {
-        let names = self.parts().iter().flat_map(|module| std::iter::once(&module.path).chain(&module.class));
-        let wanted = pattern.to_lowercase();
-        let likeness = |name: &str| {
-            let name = name.to_lowercase();
-            strsim::normalized_damerau_levenshtein(&wanted, &name) + f64::from(name.ends_with(&wanted))
-        };
-        let mut scored: Vec<_> = names.map(|name| (likeness(name), name)).collect();
-        scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let distinct: indexmap::IndexSet<_> = scored.into_iter().map(|(_, name)| name).collect();
-        distinct.into_iter().take(3).cloned().collect()
+    /// The path without its parent's.
+    pub fn name(&self, index: usize) -> &str {
+        let Some(parent) = self.lineage(index).nth(1) else { return WHOLE };
+        let path = &self.modules[index].path;
+        path.strip_prefix(&self.modules[parent].path).and_then(|rest| rest.strip_prefix('.')).unwrap_or(path)
     }
 }

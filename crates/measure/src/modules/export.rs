@@ -1,0 +1,65 @@
+//! A profile as files for other tools.
+
+use serde_json::json;
+use strum::VariantArray;
+
+use super::{Column, Icicle, Profile};
+use crate::table::{self, Cell};
+
+impl Profile {
+    /// A row for the whole model, and one for each module that the run chose.
+    pub fn to_csv(&self) -> String {
+        let title = |column: &Column| match column {
+            Column::P50 | Column::P95 => format!("{column} ms"),
+            Column::Flops | Column::Gflops => column.to_string(),
+            _ => column.to_string().to_lowercase(),
+        };
+        let mut header: Vec<Cell> = ["module", "class", "level"].map(Cell::from).into();
+        header.extend(Column::VARIANTS.iter().map(|column| title(column).into()));
+        header.extend(["check", "cache", "problem"].map(Cell::from));
+        let row = |at: usize| {
+            let (module, result) = (&self.tree.modules[at], self.result(at));
+            let mut row = vec![module.label().into(), module.class.clone().into(), (self.tree.depth(at) as f64).into()];
+            row.extend(Column::VARIANTS.iter().map(|column| Cell::from(column.value(self, at))));
+            let ran = result.filter(|result| result.error.is_none());
+            row.push(ran.map(|result| result.check.status.to_string()).into());
+            row.push(ran.map(|result| result.cache.state.to_string()).into());
+            row.push(result.and_then(|result| result.problem()).into());
+            row
+        };
+        let chosen = (0..self.tree.modules.len()).filter(|&at| at == 0 || self.result(at).is_some());
+        table::to_csv(&std::iter::once(header).chain(chosen.map(row)).collect::<Vec<_>>())
+    }
+
+    /// The icicle chart in speedscope's format, as one run of the whole model. `None` when nothing was timed.
+    pub fn to_speedscope(&self, name: &str) -> Option<String> {
+        let whole_ms = self.whole.p50.filter(|_| self.is_timed())?;
+        let bars = Icicle::of(self).bars;
+        let (mut events, mut open, mut now) = (Vec::new(), Vec::<usize>::new(), 0.0);
+        let mut event = |kind: &str, frame: usize, share: f64| {
+            // Rounding must not turn time back, or speedscope refuses the file.
+            now = (share * whole_ms).min(whole_ms).max(now);
+            events.push(json!({ "type": kind, "frame": frame, "at": now }));
+        };
+        for frame in 0..=bars.len() {
+            let next = bars.get(frame);
+            for ended in open.drain(next.map_or(0, |bar| bar.depth)..).rev() {
+                event("C", ended, bars[ended].start + bars[ended].width);
+            }
+            if let Some(bar) = next {
+                event("O", frame, bar.start);
+                open.push(frame);
+            }
+        }
+        let frames: Vec<_> = bars.iter().map(|bar| json!({ "name": self.tree.modules[bar.module].label() })).collect();
+        let profile = json!({
+            "type": "evented", "name": name, "unit": "milliseconds",
+            "startValue": 0, "endValue": whole_ms, "events": events,
+        });
+        let file = json!({
+            "$schema": "https://www.speedscope.app/file-format-schema.json",
+            "exporter": "ONNX Workbench", "name": name, "shared": { "frames": frames }, "profiles": [profile],
+        });
+        Some(file.to_string())
+    }
+}

@@ -1,0 +1,204 @@
+//! The timed modules of one run, set in their tree.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Module, ModuleTree};
+use crate::cache::CacheUse;
+use crate::check::{Check, CheckStatus};
+use crate::format;
+use crate::stats::Latency;
+
+/// One entry of a report's `modules`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModuleResult {
+    pub path: String,
+    pub latency_ms: Latency,
+    pub cache: CacheUse,
+    pub check: Check,
+    pub samples_ms: Vec<f64>,
+    /// Above 1 when one run is too short for the clock, and each sample is the mean of that many.
+    pub runs_per_sample: usize,
+    /// The whole model's median over the runs that alternated with this module's.
+    pub whole_p50_ms: Option<f64>,
+    /// Why it has no time.
+    pub error: Option<String>,
+}
+
+impl ModuleResult {
+    /// Why its time is missing, or is not to be believed.
+    pub fn problem(&self) -> Option<&str> {
+        let failed_check = || self.check.reason.as_deref().filter(|_| self.check.status == CheckStatus::Failed);
+        self.error.as_deref().or_else(failed_check)
+    }
+
+    /// Of the whole model at the same moments, so that a machine that slows down between rounds does not skew it.
+    pub fn share(&self) -> Option<f64> {
+        let whole = self.whole_p50_ms.filter(|&whole| whole > 0.0 && self.problem().is_none())?;
+        Some(self.latency_ms.p50? / whole)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    pub tree: ModuleTree,
+    /// The whole model's. It is empty before a run.
+    pub whole: Latency,
+    results: Vec<Option<ModuleResult>>,
+}
+
+/// Timed parts that do not overlap, added up.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sum {
+    pub parts: usize,
+    /// Of the whole model's time.
+    pub share: f64,
+    /// The nodes that work on the inputs and lie in none of the parts.
+    pub nodes_left_out: usize,
+    /// Their share of the model's FLOPs.
+    pub flops_left_out: Option<f64>,
+}
+
+/// The smallest modules that do the same kinds of arithmetic.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OperatorGroup {
+    /// Such as `MatMul + Add`, with the most FLOPs first.
+    pub operators: String,
+    pub modules: usize,
+    pub timed: usize,
+    pub parameters: u64,
+    pub flops: u64,
+    /// Of those that were timed: their share of the whole model's time, and their rate.
+    pub share: Option<f64>,
+    pub gflops: Option<f64>,
+}
+
+impl Profile {
+    pub fn new(tree: ModuleTree, results: &[ModuleResult], whole: Latency) -> Self {
+        let by_path: HashMap<_, _> = results.iter().map(|result| (&result.path, result)).collect();
+        let results = tree.modules.iter().map(|module| by_path.get(&module.path).copied().cloned()).collect();
+        Self { tree, whole, results }
+    }
+
+    pub fn result(&self, index: usize) -> Option<&ModuleResult> {
+        self.results.get(index)?.as_ref()
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.results.iter().flatten().any(|result| result.share().is_some())
+    }
+
+    pub fn latency(&self, index: usize) -> Option<&Latency> {
+        if index == 0 {
+            return Some(&self.whole);
+        }
+        self.result(index).filter(|result| result.problem().is_none()).map(|result| &result.latency_ms)
+    }
+
+    pub fn share(&self, index: usize) -> Option<f64> {
+        if index == 0 { self.whole.p50.map(|_| 1.0) } else { self.result(index)?.share() }
+    }
+
+    pub fn gflops(&self, index: usize) -> Option<f64> {
+        gflops(self.tree.modules.get(index)?.flops?, self.latency(index)?.p50?)
+    }
+
+    /// One sum for each level of the timed modules, outermost first. Each takes in the modules of earlier levels that
+    /// have nothing timed inside them.
+    pub fn sums(&self) -> Vec<Sum> {
+        let modules = &self.tree.modules;
+        let is_timed = |&at: &usize| at > 0 && self.share(at).is_some();
+        let timed: Vec<_> = (0..modules.len()).filter(is_timed).collect();
+        let (mut levels, mut is_split) = (vec![0; modules.len()], vec![false; modules.len()]);
+        for &at in &timed {
+            for around in self.tree.lineage(at).skip(1).filter(is_timed) {
+                levels[at] += 1;
+                is_split[around] = true;
+            }
+        }
+        let leaves = self.leaves();
+        let sum = |level: usize| {
+            let is_part =
+                |at: &usize| is_timed(at) && (levels[*at] == level || (levels[*at] < level && !is_split[*at]));
+            let left_out = leaves.iter().filter(|&&leaf| !self.tree.lineage(leaf).any(|at| is_part(&at)));
+            let flops: Option<f64> = left_out.clone().map(|&at| modules[at].flops.map(|flops| flops as f64)).sum();
+            let parts = timed.iter().copied().filter(is_part);
+            Sum {
+                parts: parts.clone().count(),
+                share: parts.filter_map(|at| self.share(at)).sum(),
+                nodes_left_out: left_out.map(|&at| modules[at].nodes).sum(),
+                flops_left_out: flops.zip(modules[0].flops).map(|(out, all)| out.abs() / all.max(1) as f64),
+            }
+        };
+        timed.iter().map(|&at| levels[at]).max().map_or(Vec::new(), |deepest| (0..=deepest).map(sum).collect())
+    }
+
+    /// Those with something to time.
+    fn leaves(&self) -> Vec<usize> {
+        let children = self.tree.children();
+        (1..children.len()).filter(|&at| children[at].is_empty() && !self.tree.modules[at].idle).collect()
+    }
+
+    /// Slowest first. A module's time is never split between its operators, since that would be a guess.
+    pub fn by_operator(&self) -> Vec<OperatorGroup> {
+        let mut members: IndexMap<Vec<&str>, Vec<usize>> = IndexMap::new();
+        self.leaves()
+            .into_iter()
+            .for_each(|at| members.entry(arithmetic(&self.tree.modules[at])).or_default().push(at));
+        let group = |(mut operators, members): (Vec<&str>, Vec<usize>)| {
+            let modules = members.iter().map(|&at| &self.tree.modules[at]);
+            let flops_of = |op: &str| modules.clone().map(|module| module.operators[op].flops).sum::<u64>();
+            operators.sort_by_key(|op| std::cmp::Reverse(flops_of(op)));
+            let timed = members.iter().copied().filter(|&at| self.share(at).is_some());
+            let ms = timed.clone().filter_map(|at| self.latency(at)?.p50).sum();
+            OperatorGroup {
+                operators: operators.join(" + "),
+                modules: members.len(),
+                timed: timed.clone().count(),
+                parameters: modules.clone().map(|module| module.parameters).sum(),
+                flops: modules.clone().filter_map(|module| module.flops).sum(),
+                share: timed.clone().filter_map(|at| self.share(at)).reduce(|a, b| a + b),
+                gflops: gflops(timed.filter_map(|at| self.tree.modules[at].flops).sum(), ms),
+            }
+        };
+        let mut groups: Vec<_> = members.into_iter().map(group).collect();
+        groups.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)).then(b.flops.cmp(&a.flops)));
+        groups
+    }
+}
+
+fn gflops(flops: u64, ms: f64) -> Option<f64> {
+    (flops > 0 && ms > 0.0).then(|| flops as f64 / ms / 1e6)
+}
+
+/// The operators that do a module's arithmetic, or all of them if it only moves data.
+fn arithmetic(module: &Module) -> Vec<&str> {
+    let has_any = module.operators.values().any(|operator| operator.flops > 0);
+    module.operators.iter().filter(|(_, operator)| operator.flops > 0 || !has_any).map(|(op, _)| op.as_str()).collect()
+}
+
+impl Sum {
+    /// Why the sum is not the whole. `floor_share` is an empty GPU run's share of the whole model's time.
+    pub fn explain(&self, floor_share: Option<f64>) -> String {
+        let mut reasons = Vec::new();
+        if self.nodes_left_out > 0 {
+            let nodes = format!("{} node{}", self.nodes_left_out, if self.nodes_left_out == 1 { "" } else { "s" });
+            let flops = self.flops_left_out.map(|share| format!(", with {} of the FLOPs", format::percent(share)));
+            reasons.push(format!("The parts leave out {nodes}{}.", flops.unwrap_or_default()));
+        }
+        if let Some(floor) = floor_share.filter(|_| self.parts > 1) {
+            let extra = format::percent(floor * (self.parts - 1) as f64);
+            reasons.push(format!("Each part waits for the GPU, which adds about {extra} of the whole."));
+        }
+        if self.share > 1.05 {
+            reasons
+                .push("Alone, a part pays to start and to hand over its outputs, and fuses with no neighbour.".into());
+        } else if self.share < 0.95 && self.flops_left_out.map_or(self.nodes_left_out == 0, |share| share < 0.01) {
+            reasons.push("Alone, a part skips shape arithmetic, and a short run is interrupted less often.".into());
+        }
+        if reasons.is_empty() { "The parts add up to the whole, within 5%.".into() } else { reasons.join(" ") }
+    }
+}
