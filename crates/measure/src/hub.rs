@@ -1,7 +1,18 @@
-//! The Hugging Face Hub: ids, listings and refusals.
+//! The Hugging Face Hub: ids, listings, downloads and refusals.
 
 mod address;
+mod client;
+mod download;
+mod host;
+mod listing;
 mod location;
+mod refusal;
+#[cfg(test)]
+mod tests;
 
 pub use address::{DEFAULT_HUB, Hub, RELAY, Token};
+pub use client::{Client, Opened};
+pub use host::{Host, Read, Reply};
+pub use listing::{Listing, Variant, modality_of};
 pub use location::{Location, LocationError, Repo};
+pub use refusal::Refusal;
