@@ -1,1 +1,35 @@
-//! Small models with random weights that stand in for one that cannot be fetched.
+//! Small models with random weights that stand in for one that cannot be fetched. They are written node for node as
+//! PyTorch's exporter writes the real ones, so that passes and engines treat both alike.
+
+mod net;
+mod resnet;
+mod transformer;
+
+use measure::format;
+use measure::simulate::StandIn;
+
+use crate::graph::Model;
+use net::Net;
+
+const LARGEST_BYTES: f64 = 512e6;
+
+/// The same request always gives the same model.
+pub fn generate(stand_in: &StandIn) -> Result<Model, String> {
+    if stand_in.bytes() > LARGEST_BYTES {
+        let size = format::bytes(stand_in.bytes() as u64);
+        return Err(format!("Even a slice of this model takes {size}. Choose a smaller size or shorter inputs."));
+    }
+    let mut net = Net::new();
+    let output = match *stand_in {
+        StandIn::Embedding { batch, tokens, width } => net.embedding(batch, tokens, width),
+        StandIn::Patches { image, patch, width } => net.patches(image, patch, width),
+        StandIn::Spectrogram { batch, mels, frames, width } => net.spectrogram(batch, mels, frames, width),
+        StandIn::Blocks { batch, tokens, past, block, copies } => net.blocks(batch, tokens, past, block, copies),
+        StandIn::Linear { rows, inputs, outputs } => {
+            let x = net.input("hidden_states", &[1, rows, inputs]);
+            net.linear(&x, inputs, outputs, false)
+        }
+        StandIn::ResNet { image, stem, ref blocks, classes } => net.resnet(image, stem, blocks, classes),
+    };
+    Ok(net.finish(output))
+}
