@@ -8,7 +8,7 @@ mod select;
 mod tree;
 
 pub use icicle::{Bar, Icicle};
-pub use profile::{ModuleResult, OperatorGroup, Profile, Sum};
+pub use profile::{ModuleProfile, ModuleResult, OperatorGroup, Profile, Sum};
 pub use rows::{Column, Sort};
 pub use select::{EVERYTHING, NoMatch};
 pub use tree::{Module, ModuleTree, Naming, OWN, Operator};

@@ -28,6 +28,15 @@ pub struct ModuleResult {
     pub error: Option<String>,
 }
 
+/// What a report needs beside its `modules` to show them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModuleProfile {
+    pub tree: ModuleTree,
+    /// On WebGPU, the median time to submit next to nothing and read it back. Every part's time includes it.
+    pub gpu_floor_ms: Option<f64>,
+}
+
 impl ModuleResult {
     /// Why its time is missing, or is not to be believed.
     pub fn problem(&self) -> Option<&str> {
