@@ -1,34 +1,195 @@
 //! The export config: what turns the source into the standard file that the user can download.
 
+mod fold;
 mod formulas;
+mod fuse;
+mod half;
+mod int8;
 pub mod opset;
 mod statics;
-pub mod tidy;
+mod tidy;
 
-use measure::spec::{Export, Precision};
-use measure::summary::Obstacle;
+use std::collections::HashSet;
+use std::convert::Infallible;
+
+use measure::spec::{Export, Optimize, Precision};
+use measure::summary::{Dim, Obstacle};
 use tensor::DType;
 
-use crate::graph::Model;
-use crate::rewrite::PassLog;
+use crate::graph::{Graph, Model};
+use crate::rewrite::{Outcome, PassLog};
 use crate::trace::Trace;
+use fold::Shapes;
 
 /// The largest finite fp16 value.
 const FP16_MAX: f64 = 65504.0;
+/// The first opset in which `Cast` reads bf16.
+const BF16_OPSET: i64 = 13;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ExportError {
     #[error("The model cannot be written in opset {target}. {obstacle}. Choose another opset, or keep the source's.")]
     Opset { target: i64, obstacle: Obstacle },
+    #[error(
+        "A model cannot be converted to opset {0}. Choose one from {first} to {last}, or keep the source's.",
+        first = opset::TARGETS.start(), last = opset::TARGETS.end()
+    )]
+    OpsetOutOfRange(i64),
+    #[error("O4 is O3 in fp16, so it cannot be built in {0}. Set dtype to source or fp16, or choose O3.")]
+    O4WithOtherPrecision(Precision),
+    #[error("{precision} would change nothing: the model has no {lacks}. Set dtype to source, and optimize below O4.")]
+    NothingToConvert { precision: Precision, lacks: &'static str },
 }
 
 /// `model` is repaired. `trace` is of the same model with no input fixed, and is given exactly when `export.fix_axes`.
-pub fn apply(model: &mut Model, export: &Export, _trace: Option<&Trace>, log: &mut PassLog) -> Result<(), ExportError> {
-    if let Some(target) = export.opset {
-        log.run("Convert the opset", model, |model| opset::convert(model, target))
-            .map_err(|obstacle| ExportError::Opset { target, obstacle })?;
+pub fn apply(model: &mut Model, export: &Export, trace: Option<&Trace>, log: &mut PassLog) -> Result<(), ExportError> {
+    let precision = match (export.optimize, export.dtype) {
+        (Optimize::O4, Precision::Source | Precision::Fp16) => Precision::Fp16,
+        (Optimize::O4, other) => return Err(ExportError::O4WithOtherPrecision(other)),
+        (_, asked) => asked,
+    };
+    let asked = export.opset.unwrap_or(model.opset());
+    if asked != model.opset() && !opset::TARGETS.contains(&asked) {
+        return Err(ExportError::OpsetOutOfRange(asked));
     }
-    Ok(())
+    let shapes = fold::fixed_shapes(&model.graph, trace);
+    let mut build = Build { stored: stored_precision(model), model, log, level: export.optimize, precision };
+    if trace.is_some() {
+        build.fix_axes(&shapes);
+    }
+    build.widen();
+    build.simplify(&shapes);
+    // Fusions come after, so that they are those which the built file's opset has.
+    build.convert_opset(asked, shapes)?;
+    build.fuse();
+    build.narrow()
+}
+
+struct Build<'a> {
+    model: &'a mut Model,
+    log: &'a mut PassLog,
+    level: Optimize,
+    precision: Precision,
+    /// The source's.
+    stored: Precision,
+}
+
+impl Build<'_> {
+    fn pass<T: Into<Outcome>>(&mut self, name: &str, pass: impl FnOnce(&mut Model) -> T) {
+        let Ok(()) = self.log.run(name, self.model, |model| Ok::<_, Infallible>(pass(model)));
+    }
+
+    fn fix_axes(&mut self, shapes: &Shapes) {
+        self.pass("Fix the axes", |model| {
+            let mut fixed = 0_usize;
+            for port in model.graph.inputs.iter_mut().chain(&mut model.graph.outputs) {
+                if let Some(sizes) = shapes.get(&port.name) {
+                    let shape = Some(sizes.iter().copied().map(Dim::Fixed).collect());
+                    fixed += usize::from(port.shape != shape);
+                    port.shape = shape;
+                }
+            }
+            fixed
+        });
+    }
+
+    /// Every conversion starts from fp32.
+    fn widen(&mut self) {
+        let (stored, precision) = (self.stored, self.precision);
+        let is_half = matches!(stored, Precision::Fp16 | Precision::Bf16);
+        if precision == Precision::Fp32 || (is_half && ![Precision::Source, stored].contains(&precision)) {
+            self.pass("Widen to fp32", |model| {
+                let rewrites = half::widen(&mut model.graph);
+                let note = match rewrites {
+                    _ if is_quantised(model) => Some(STAYS_QUANTISED),
+                    0 => Some("The source has nothing in half precision."),
+                    _ => None,
+                };
+                Outcome { rewrites, note: note.map(String::from) }
+            });
+        }
+    }
+
+    fn simplify(&mut self, shapes: &Shapes) {
+        if self.level == Optimize::None {
+            return;
+        }
+        self.pass("Remove identities", |model| tidy::remove_identities(&mut model.graph));
+        self.pass("Fold constants", |model| {
+            let outcome = fold::fold_constants(model, shapes);
+            // Folding shows more of them: a product with one, say, or what is left of an `If`.
+            Outcome { rewrites: outcome.rewrites + tidy::remove_identities(&mut model.graph), ..outcome }
+        });
+        self.pass("Remove dead nodes", |model| model.graph.remove_dead());
+        self.pass("Merge duplicates", |model| tidy::merge_duplicates(&mut model.graph));
+        self.pass("Fuse Conv and BatchNormalization", fuse::conv_batch_norm);
+    }
+
+    fn convert_opset(&mut self, asked: i64, mut shapes: Shapes) -> Result<(), ExportError> {
+        let (source, precision) = (self.model.opset(), self.precision);
+        let target = asked.max(match precision {
+            Precision::Bf16 => BF16_OPSET,
+            Precision::Int8 => int8::OPSET,
+            _ => 0,
+        });
+        if (asked, target) == (source, source) {
+            return Ok(());
+        }
+        // The conversion may hand out the names of values that have gone.
+        let defined: HashSet<&str> = self.model.graph.all_graphs().into_iter().flat_map(Graph::defines).collect();
+        shapes.retain(|name, _| defined.contains(name.as_str()));
+        let note = (target > asked).then(|| format!("Raised from {asked}: {precision} needs opset {target} or later."));
+        let convert = |model: &mut Model| opset::convert(model, target).map(|rewrites| Outcome { rewrites, note });
+        let converted = self.log.run(&format!("Convert to opset {target}"), self.model, convert);
+        converted.map_err(|obstacle| ExportError::Opset { target, obstacle })?;
+        if target < source && self.level > Optimize::None {
+            self.pass("Fold what the conversion added", |model| {
+                let outcome = fold::fold_constants(model, &shapes);
+                model.graph.remove_dead();
+                outcome
+            });
+        }
+        Ok(())
+    }
+
+    fn fuse(&mut self) {
+        if self.level >= Optimize::O2 {
+            self.pass("Fuse LayerNormalization", fuse::layer_norm);
+            self.pass("Fuse Gelu", fuse::gelu);
+            self.pass("Fuse Gemm", fuse::gemm);
+        }
+        if self.level >= Optimize::O3 {
+            self.pass("Approximate GELU with tanh", fuse::approximate_gelu);
+        }
+    }
+
+    fn narrow(&mut self) -> Result<(), ExportError> {
+        let (precision, stored, quantised) = (self.precision, self.stored, is_quantised(self.model));
+        let (name, lacks, convert): (_, _, fn(&mut _) -> Outcome) = match precision {
+            Precision::Source | Precision::Fp32 => return Ok(()),
+            Precision::Fp16 => ("Convert to fp16", "fp32 weight or matrix product that fits it", half::to_fp16),
+            Precision::Bf16 => ("Store weights as bf16", "fp32 weight that fits it", half::to_bf16),
+            Precision::Int8 => ("Quantise to int8", "MatMul or Gemm with a constant fp32 weight", int8::quantise),
+        };
+        self.log.run(name, self.model, |model| {
+            let mut outcome = if stored == precision && !quantised { 0.into() } else { convert(&mut model.graph) };
+            if quantised {
+                outcome.note = Some(outcome.note.map_or(STAYS_QUANTISED.into(), |n| format!("{n} {STAYS_QUANTISED}")));
+            } else if stored == precision {
+                outcome.note = Some(format!("The source is already stored as {precision}."));
+            } else if outcome.rewrites == 0 {
+                return Err(ExportError::NothingToConvert { precision, lacks });
+            }
+            Ok(outcome)
+        })
+    }
+}
+
+const STAYS_QUANTISED: &str = "What the source has quantised stays as it is.";
+
+fn is_quantised(model: &Model) -> bool {
+    let kinds = ["Dequantize", "Quantized", "Integer", "QLinear", "NBits", "Bnb4"];
+    model.graph.all_nodes().any(|node| kinds.iter().any(|kind| node.op.contains(kind)))
 }
 
 /// The fp16 values that were seen beyond fp16's range, with their magnitudes, largest first.

@@ -1,0 +1,63 @@
+//! Builds models as the workbench does and runs them on rten, for the checks in `tests/onnx`.
+//!
+//! Reads one [`Job`] a line as JSON, and answers each with a line of `{"passes": […]}` or `{"error": "…"}`.
+
+use std::error::Error;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use measure::spec::{Export, Optimize};
+use measure::timing::Engine;
+use serde_json::json;
+use workbench_model::file::{self, Parsed};
+use workbench_model::graph::Model;
+use workbench_model::rewrite::PassLog;
+use workbench_model::trace::{TraceOptions, trace};
+use workbench_model::{export, lower, npz, repair};
+
+#[derive(serde::Deserialize)]
+struct Job {
+    model: PathBuf,
+    export: Export,
+    /// `.npz` files. The first gives the sizes when the axes are fixed.
+    inputs: Vec<PathBuf>,
+    /// The folder for `model.onnx`, and for `outputs-N.npz` from each of the inputs.
+    into: PathBuf,
+}
+
+fn read(path: &Path) -> Result<Model, Box<dyn Error>> {
+    let parsed = Parsed::new(fs::read(path)?.into())?;
+    let data_file = |name: String| fs::read(path.with_file_name(&name)).map(|bytes| (name, bytes.into()));
+    let data = parsed.data_locations()?.into_iter().map(data_file).collect::<Result<_, _>>()?;
+    let mut model = parsed.into_model(&data)?;
+    repair::fill_default_attributes(&mut model);
+    Ok(model)
+}
+
+fn build(job: &Job) -> Result<PassLog, Box<dyn Error>> {
+    let (mut model, mut log, options) = (read(&job.model)?, PassLog::default(), TraceOptions::default());
+    let feeds = job.inputs.iter().map(|path| Ok(npz::read(&fs::read(path)?)?));
+    let feeds = feeds.collect::<Result<Vec<_>, Box<dyn Error>>>()?;
+    let traced =
+        feeds.first().filter(|_| job.export.fix_axes).map(|feeds| trace(&model, feeds, &options)).transpose()?;
+    export::apply(&mut model, &job.export, traced.as_ref(), &mut log)?;
+    fs::write(job.into.join("model.onnx"), file::encode(&model))?;
+    for (index, feeds) in feeds.iter().enumerate() {
+        let traced = lower::cpu::needs_shapes(&model).then(|| trace(&model, feeds, &options)).transpose()?;
+        let lowered = lower::cpu::lower(&model, traced.as_ref(), &mut PassLog::default())?;
+        let mut engine = cpu::Rten::load(file::encode(&lowered), feeds, job.export.optimize != Optimize::None)?;
+        engine.infer()?;
+        fs::write(job.into.join(format!("outputs-{index}.npz")), npz::write(&engine.outputs()?)?)?;
+    }
+    Ok(log)
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    for line in std::io::stdin().lines() {
+        match build(&serde_json::from_str(&line?)?) {
+            Ok(log) => println!("{}", json!({ "passes": log.0 })),
+            Err(error) => println!("{}", json!({ "error": error.to_string() })),
+        }
+    }
+    Ok(())
+}

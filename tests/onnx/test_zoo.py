@@ -1,0 +1,92 @@
+"""Every level, dtype and opset on every model of the zoo, at the fixture's sizes and at others."""
+
+from functools import cache
+
+import numpy as np
+import onnx
+import pytest
+from conftest import ROOT, assert_close, on_onnxruntime
+
+ZOO = ROOT / "tests/fixtures/zoo"
+MODELS = sorted(folder.name for folder in ZOO.iterdir() if folder.is_dir())
+LEVELS = ["none", "O1", "O2", "O3"]
+DTYPES = ["source", "fp32", "fp16", "bf16", "int8"]
+LENGTHS = {"sequence_length", "encoder_sequence_length", "decoder_sequence_length"}
+
+# Of an output's largest value. Engines differ where a value rounds to fp16, or falls on the edge of an int8 step.
+BETWEEN_ENGINES = {"fp16": 1e-2, "int8": 5e-2}
+FROM_SOURCE = {"O3": 2e-3, "fp16": 1e-2, "O4": 1e-2, "bf16": 3e-2, "int8": 1e-1}
+
+
+def tolerance(table, name, *settings):
+    traits = {name.rpartition("-")[2], *settings} | ({"fp16"} if "O4" in settings else set())
+    # ONNX Runtime runs 4-bit weights on int8 activations.
+    return max([1e-4, 2e-2 * ("q4" in traits)] + [table[trait] for trait in traits if trait in table])
+
+
+def resized(model, feed):
+    """`feed` with one more example and a longer sequence, wherever the model leaves those free."""
+    other = {}
+    for port in model.graph.input:
+        values = feed[port.name]
+        for axis, dim in enumerate(port.type.tensor_type.shape.dim):
+            more = dim.dim_param.startswith("batch") + 3 * bool(LENGTHS & set(dim.dim_param.split()))
+            values = np.take(values, np.arange(values.shape[axis] + more), axis, mode="wrap") if more else values
+        other[port.name] = values
+    return other
+
+
+@cache
+def source(name):
+    """The file, its feeds, and ONNX Runtime's outputs for them."""
+    path = ZOO / name / "model.onnx"
+    feed = dict(np.load(ZOO / name / "inputs.npz"))
+    feeds = [feed, resized(onnx.load(path), feed)]
+    if "use_cache_branch" in feed:
+        feeds.append(feed | {"use_cache_branch": ~feed["use_cache_branch"]} | with_past(feed))
+    return path, feeds, on_onnxruntime(path, feeds)
+
+
+def with_past(feed):
+    rng = np.random.default_rng(0)
+    length = {"decoder": 2, "encoder": feed["encoder_hidden_states"].shape[1]}
+    past = {name: values.shape for name, values in feed.items() if name.startswith("past")}
+    return {"input_ids": feed["input_ids"][:, :1]} | {
+        name: rng.standard_normal((*shape[:2], length[name.split(".")[2]], shape[3]), np.float32)
+        for name, shape in past.items()
+    }
+
+
+def ports(model):
+    return [(port.name, port.type) for port in [*model.graph.input, *model.graph.output]]
+
+
+def check(build, name, runs=None, **export):
+    path, feeds, expected = source(name)
+    built = build(path, feeds[:runs], **export)
+    outputs = on_onnxruntime(built.path, feeds[:runs])
+    assert_close(built.on_rten, outputs, tolerance(BETWEEN_ENGINES, name, *export.values()))
+    assert_close(outputs, expected[:runs], tolerance(FROM_SOURCE, name, *export.values()))
+    return built
+
+
+@pytest.mark.parametrize("optimize, dtype", [(level, dtype) for level in LEVELS for dtype in DTYPES] + [("O4", "source")])
+@pytest.mark.parametrize("name", MODELS)
+def test_level_and_dtype(build, name, optimize, dtype):
+    built = check(build, name, optimize=optimize, dtype=dtype)
+    assert ports(built.model) == ports(onnx.load(source(name)[0]))
+
+
+@pytest.mark.parametrize("opset", range(11, 24))
+@pytest.mark.parametrize("name", MODELS)
+def test_opset(build, name, opset):
+    assert check(build, name, optimize="O2" if opset % 2 else "none", opset=opset).opset == opset
+
+
+@pytest.mark.parametrize("optimize, opset", [("none", None), ("O1", 11), ("O4", 21)])
+@pytest.mark.parametrize("name", MODELS)
+def test_fixed_axes(build, name, optimize, opset):
+    graph = check(build, name, runs=1, optimize=optimize, opset=opset, fix_axes=True).model.graph
+    assert all(dim.HasField("dim_value") for port in graph.input for dim in port.type.tensor_type.shape.dim)
+    if optimize != "none" and opset != 11:
+        assert "Shape" not in {node.op_type for node in graph.node}
