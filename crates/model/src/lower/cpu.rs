@@ -1,32 +1,100 @@
-//! Lowering for rten.
+//! Lowering for rten. An ordinary model passes through as it is, with its axes free.
 
-use std::collections::HashMap;
+mod faults;
+mod widen;
+
+use std::collections::HashSet;
 
 use measure::summary::Obstacle;
+use tensor::DType;
 
-use crate::graph::{Graph, Model};
-use crate::rewrite::{PassLog, rewrite};
-use crate::trace::{Fact, Trace};
+use super::{Facts, composite, modernise, window};
+use crate::graph::{Graph, Model, Node};
+use crate::rewrite::{Index, PassLog, rewrite};
+use crate::trace::{Fact, Kernel, Sources, Trace};
+use crate::types;
 
 /// Whether [`lower`] needs a trace of `model`, which then ties the build to the bound shapes.
 pub fn needs_shapes(model: &Model) -> bool {
-    model.graph.all_nodes().any(|node| node.op == "Resize" && node.text("mode") == Some("cubic"))
+    modernise(model).is_ok_and(|model| model.graph.all_nodes().any(depends_on_shapes))
+}
+
+fn depends_on_shapes(node: &Node) -> bool {
+    (composite::rten_lacks(node) && composite::needs_shapes(node))
+        || (faults::pads_wrongly(node) && window::needs_input_size(node))
 }
 
 /// The model that rten is given.
 pub fn lower(model: &Model, trace: Option<&Trace>, log: &mut PassLog) -> Result<Model, Obstacle> {
-    let mut model = trace.map_or_else(|| super::modernise(model), |trace| Ok(trace.model.clone()))?;
-    let none = HashMap::new();
-    log.run("Lower for rten", &mut model, |model| rewrite_nodes(&mut model.graph, trace.map_or(&none, |t| &t.facts)))?;
+    let mut model = trace.map_or_else(|| modernise(model), |trace| Ok(trace.model.clone()))?;
+    let none = Facts::new();
+    let facts = trace.map_or(&none, |trace| &trace.facts);
+    let varies = |node: &Node| facts.get(node.input(0)).is_some_and(|fact| fact.shape_from != Sources::NONE);
+    if let Some(node) = model.graph.all_nodes().find(|node| depends_on_shapes(node) && varies(node)) {
+        return Err(node.obstacle("rten runs this form at one size only, and the values of the inputs set its size"));
+    }
+    log.run("Lower for rten", &mut model, |model| {
+        let rewritten = rewrite_nodes(&mut model.graph, facts)? + widen::drop_float_casts(&mut model.graph);
+        // rten's loader reads an unused weight too.
+        if rewritten > 0 {
+            model.graph.remove_dead();
+        }
+        Ok(rewritten)
+    })?;
     Ok(model)
 }
 
 /// Rewrites, or refuses, the nodes that rten gets wrong. The tracer applies it to each node before running it.
-pub fn rewrite_nodes(graph: &mut Graph, _facts: &HashMap<String, Fact>) -> Result<usize, Obstacle> {
-    rewrite(graph, |_, _| Ok(()))
+pub fn rewrite_nodes(graph: &mut Graph, facts: &Facts) -> Result<usize, Obstacle> {
+    let expanded = rewrite(graph, |node, emit| match composite::rten_lacks(node) {
+        false => Ok(()),
+        true => match composite::recurrent::without_full_lengths(node, facts) {
+            Some(plain) => {
+                emit.finish(plain);
+                Ok(())
+            }
+            None => composite::expand(node, emit, facts).map_err(|reason| node.obstacle(reason)),
+        },
+    })?;
+    let mut before = graph.clone();
+    for input in before.inputs.iter_mut().filter(|input| input.dtype == DType::Unknown) {
+        input.dtype = facts.get(&input.name).map_or(DType::Unknown, |fact| fact.dtype);
+    }
+    let around =
+        faults::Surroundings { index: Index::of(&before), inputs: &before.inputs, types: types::infer(&before), facts };
+    let mended =
+        rewrite(graph, |node, emit| faults::mend(node, emit, &around).map_err(|reason| node.obstacle(reason)))?;
+    widen::change_refused_types(graph);
+    Ok(expanded + mended)
 }
 
-/// The operators that rten cannot run, judged without running anything: one node for each operator and reason.
-pub fn obstacles(_model: &Model) -> Vec<Obstacle> {
-    Vec::new()
+/// The operators that rten cannot run, judged without running anything: one node for each operator.
+pub fn obstacles(model: &Model) -> Vec<Obstacle> {
+    let model = match modernise(model) {
+        Ok(model) => model,
+        Err(obstacle) => return vec![obstacle],
+    };
+    let (kernel, weights) = (Kernel::new(&model), model.graph.all_weights());
+    let fact = |(name, dtype): (String, DType)| {
+        let constant = weights.get(name.as_str()).map(|&weight| weight.clone());
+        let shape = constant.as_ref().map(|weight| weight.shape.clone()).unwrap_or_default();
+        (name, Fact { dtype, shape, constant, ..Fact::default() })
+    };
+    let facts: Facts = types::infer(&model.graph).into_iter().map(fact).collect();
+    let (mut found, mut listed) = (Vec::new(), HashSet::new());
+    // The nodes inside an `If` or a `Loop` answer for themselves.
+    let judged = |node: &&Node| !depends_on_shapes(node) && !matches!(node.op.as_str(), "If" | "Loop");
+    for node in model.graph.all_nodes().filter(judged) {
+        if listed.contains(&node.op) {
+            continue;
+        }
+        let is_held = |dtype: &DType| dtype.is_numeric() || *dtype == DType::Unknown;
+        let unheld = node.inputs.iter().filter_map(|input| Some(facts.get(input)?.dtype)).find(|dtype| !is_held(dtype));
+        let unheld = unheld.map(|dtype| node.obstacle(format!("rten does not compute on {dtype}")));
+        if let Some(obstacle) = kernel.accepts(node, &facts).err().or(unheld) {
+            listed.insert(&node.op);
+            found.push(obstacle);
+        }
+    }
+    found
 }

@@ -1,13 +1,31 @@
-//! Lowering for wonnx.
+//! Lowering for wonnx, to the few forms that its shaders get right: all `f32`, at the shapes of one trace.
 
+mod arithmetic;
+mod assemble;
+mod convolution;
+mod elementwise;
+mod matrix;
+mod movement;
+mod program;
+mod rearrange;
+mod reduce;
+mod site;
 mod wiring;
 
-use measure::summary::Obstacle;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 
-use crate::graph::{Model, ValueInfo};
-use crate::rewrite::PassLog;
-use crate::trace::Trace;
+use measure::summary::Obstacle;
+use tensor::{DType, Tensor, Tensors};
+
+use super::{Facts, composite, cpu, modernise};
+use crate::graph::{Graph, Model, Node, ValueInfo};
+use crate::rewrite::{Emit, Names, Outcome, PassLog};
+use crate::trace::{Sources, Trace, TraceOptions, trace};
+use program::{Program, Value};
+use site::{Rule, Site};
 pub use wiring::Wiring;
+use wiring::{LARGEST_EXACT, Output, Port};
 
 pub struct Lowered {
     pub model: Model,
@@ -16,12 +34,232 @@ pub struct Lowered {
     pub wiring: Wiring,
 }
 
+/// The one input whose value a build is fixed to.
+const BRANCH_INPUT: &str = "use_cache_branch";
+
+fn rule(op: &str) -> Option<Rule> {
+    [elementwise::rule, movement::rule, reduce::rule, matrix::rule, convolution::rule].iter().find_map(|rule| rule(op))
+}
+
+/// Why wonnx can run no node of this kind.
+fn refusal(node: &Node) -> Option<&'static str> {
+    let quantised = ["Quant", "quantize", "Integer", "QLinear", "NBits"].iter().any(|mark| node.op.contains(mark));
+    match node.op.as_str() {
+        op if rule(op).is_some() || composite::knows(op) => None,
+        _ if quantised => Some("wonnx has no quantised arithmetic"),
+        _ if node.is_random() => Some("wonnx has no random numbers"),
+        "If" => Some("its branch depends on the values of the inputs, and wonnx runs a fixed graph"),
+        _ => Some("wonnx has no form of this operator"),
+    }
+}
+
 /// The model that wonnx is given, for the shapes that `trace` ran at.
-pub fn lower(trace: &Trace, _log: &mut PassLog) -> Result<Lowered, Obstacle> {
-    Err(trace.model.graph.nodes.first().cloned().unwrap_or_default().obstacle("wonnx has no form of it"))
+pub fn lower(trace: &Trace, log: &mut PassLog) -> Result<Lowered, Obstacle> {
+    let mut lowered = Lowered { model: trace.model.clone(), inner_values: Vec::new(), wiring: Wiring::default() };
+    log.run("Lower for wonnx", &mut lowered.model, |model| {
+        let program = Program::new();
+        let (wiring, results) = translate(&program, trace)?;
+        (*model, lowered.inner_values) = assemble::assemble(&program.into_steps(), &results);
+        let is_read = |port: &Port| model.graph.inputs.iter().any(|input| input.name == port.lowered_name);
+        lowered.wiring = Wiring { inputs: wiring.inputs.into_iter().filter(is_read).collect(), ..wiring };
+        let shaders = model.graph.nodes.iter().filter(|node| node.op != "Reshape").count();
+        let note = Some(format!("{shaders} shaders, in f32 at fixed shapes"));
+        Ok::<_, Obstacle>(Outcome { rewrites: trace.executed(&trace.model.graph).len(), note })
+    })?;
+    Ok(lowered)
+}
+
+/// Adds the traced model to `program`, and returns its wiring and the steps that are read back.
+fn translate(program: &Program, trace: &Trace) -> Result<(Wiring, Vec<usize>), Obstacle> {
+    let graph = &trace.model.graph;
+    let walk = Walk { program, trace, values: RefCell::default() };
+    let port = |name: &str, dtype: DType, step: usize| Port {
+        name: name.into(),
+        dtype,
+        shape: trace.facts[name].shape.clone(),
+        lowered_name: assemble::step_name(step),
+    };
+    let mut wiring = Wiring::default();
+    for input in graph.inputs.iter().filter(|input| trace.facts[&input.name].constant.is_none()) {
+        let value = program.input(&trace.facts[&input.name].shape);
+        wiring.inputs.extend(value.step().map(|step| port(&input.name, input.dtype, step)));
+        walk.values.borrow_mut().insert(input.name.clone(), value);
+    }
+    let input_steps = wiring.inputs.len();
+    walk.lower_graph(graph)?;
+    let mut results = Vec::new();
+    for (name, traced) in &trace.outputs {
+        let mut value = walk.value_of(name);
+        // wonnx reads back only what a shader wrote.
+        if let Some(input) = value.as_ref().filter(|value| value.step().is_some_and(|step| step < input_steps)) {
+            value = Some(program.with_coefficient("Mul", input, 1.0));
+        }
+        let step = value.and_then(|value| value.step());
+        results.extend(step.filter(|step| !results.contains(step)));
+        let constant = || Output::Constant(name.clone(), traced.clone());
+        wiring.outputs.push(step.map_or_else(constant, |step| Output::Computed(port(name, traced.dtype, step))));
+    }
+    if results.is_empty() {
+        let (node, reason) =
+            (trace.outputs.keys().next().cloned().unwrap_or_default(), "no output depends on an input");
+        return Err(Obstacle { op: "Output".into(), node, reason: format!("{reason}, so wonnx has nothing to run") });
+    }
+    Ok((wiring, results))
+}
+
+/// Lowers the nodes of one trace in order.
+struct Walk<'a> {
+    program: &'a Program,
+    trace: &'a Trace,
+    values: RefCell<HashMap<String, Value>>,
+}
+
+impl Walk<'_> {
+    fn constant(&self, name: &str) -> Option<&Tensor> {
+        self.trace.facts.get(name)?.constant.as_ref()
+    }
+
+    fn value_of(&self, name: &str) -> Option<Value> {
+        if let Some(known) = self.values.borrow().get(name) {
+            return Some(known.clone());
+        }
+        let value = Value::from(self.constant(name)?.cast(DType::F32));
+        self.values.borrow_mut().insert(name.into(), value.clone());
+        Some(value)
+    }
+
+    fn lower_graph(&self, graph: &Graph) -> Result<(), Obstacle> {
+        let needed = needed_values(graph, &|name| self.constant(name).is_some());
+        for node in graph.nodes.iter().filter(|node| node.outputs.iter().any(|name| needed.contains(name.as_str()))) {
+            if let Some(branch) = self.trace.taken(node).filter(|_| self.constant(node.input(0)).is_some()) {
+                self.lower_graph(branch)?;
+                self.adopt(node.outputs.iter(), branch, self);
+                continue;
+            }
+            if let Some(reason) = refusal(node) {
+                return Err(node.obstacle(reason));
+            }
+            self.program.label(node.label());
+            self.lower_node(node, &needed).map_err(|reason| node.obstacle(reason))?;
+        }
+        Ok(())
+    }
+
+    /// Gives `names` the values of the outputs of `graph`, which `inner` lowered.
+    fn adopt<'n>(&self, names: impl Iterator<Item = &'n String>, graph: &Graph, inner: &Walk) {
+        for (name, output) in names.zip(&graph.outputs) {
+            let value = inner.value_of(&output.name);
+            self.values.borrow_mut().extend(value.map(|value| (name.clone(), value)));
+        }
+    }
+
+    fn lower_node(&self, node: &Node, needed: &HashSet<&str>) -> Result<(), String> {
+        let facts = &self.trace.facts;
+        let wanted = || node.outputs.iter().enumerate().filter(|(_, name)| needed.contains(name.as_str()));
+        for output in wanted().filter_map(|(_, name)| facts.get(name)) {
+            if output.shape_from != Sources::NONE {
+                return Err(
+                    "the size of its output depends on the values of the inputs, and wonnx needs it fixed".into()
+                );
+            }
+            if output.dtype.is_integer() && output.max_abs > LARGEST_EXACT {
+                return Err("it makes whole numbers over 2^24, which wonnx cannot hold exactly".into());
+            }
+        }
+        if node.op == "Dropout" && node.is_random() && self.constant(node.input(2)).and_then(Tensor::item) != Some(0.0)
+        {
+            return Err("it is in training mode, and wonnx has no random numbers".into());
+        }
+        let Some(rule) = rule(&node.op).or_else(|| movement::nearest_resize(node)) else {
+            return self.lower_composite(node);
+        };
+        for (output_index, name) in wanted() {
+            if output_index > 0 && node.op != "Split" {
+                return Err(format!("wonnx has no form of its output \"{name}\""));
+            }
+            let output = facts.get(name).ok_or("it did not run in the trace")?;
+            let site = Site { node, facts, value_of: &|name| self.value_of(name), output_index, output };
+            let value = rule(self.program, &site)?;
+            self.program.check()?;
+            if value.len() != output.shape.iter().product::<usize>() {
+                return Err("wonnx has no form of it at these shapes".into());
+            }
+            self.values.borrow_mut().insert(name.clone(), value.view(&output.shape));
+        }
+        Ok(())
+    }
+
+    /// Writes the node in simpler operators, and traces those on zeros to learn their shapes.
+    fn lower_composite(&self, node: &Node) -> Result<(), String> {
+        let facts: &Facts = &self.trace.facts;
+        let mut names = Names::avoiding(node.inputs.iter().chain(&node.outputs).map(String::as_str));
+        let mut emit = Emit::new(node, &mut names);
+        composite::expand(node, &mut emit, facts)?;
+        let mut graph = Graph { nodes: emit.nodes, weights: emit.weights, ..Graph::default() };
+        let (mut zeros, mut values) = (Tensors::new(), HashMap::new());
+        for (name, fact) in node.inputs.iter().filter_map(|name| Some((name, facts.get(name)?))) {
+            if let Some(constant) = &fact.constant {
+                graph.weights.insert(name.clone(), constant.clone());
+            } else if let Some(value) = self.value_of(name).filter(|_| !zeros.contains_key(name)) {
+                graph.inputs.push(ValueInfo::fixed(name, fact.dtype, &fact.shape));
+                zeros.insert(name.clone(), Tensor::from_f64s(fact.dtype, &fact.shape, vec![0.0; value.len()]));
+                values.insert(name.clone(), value);
+            }
+        }
+        let outputs = || node.outputs.iter().filter(|name| !name.is_empty());
+        graph.outputs = outputs().map(|name| ValueInfo { name: name.clone(), ..ValueInfo::default() }).collect();
+        let model = Model::new(graph, self.trace.model.opset().max(program::OPSET));
+        let traced = trace(&model, &zeros, &TraceOptions::default()).map_err(|obstacle| obstacle.reason)?;
+        let inner = Walk { program: self.program, trace: &traced, values: RefCell::new(values) };
+        inner.lower_graph(&traced.model.graph).map_err(|obstacle| obstacle.reason)?;
+        self.adopt(outputs(), &traced.model.graph, &inner);
+        Ok(())
+    }
+}
+
+/// The values that must be computed on the way to the outputs of `graph`.
+fn needed_values<'a>(graph: &'a Graph, is_constant: &dyn Fn(&str) -> bool) -> HashSet<&'a str> {
+    let outputs = graph.outputs.iter().map(|output| output.name.as_str());
+    let mut needed: HashSet<&str> = outputs.filter(|name| !is_constant(name)).collect();
+    for node in graph.nodes.iter().rev() {
+        if node.outputs.iter().any(|name| needed.contains(name.as_str())) {
+            needed.extend(node.reads().into_iter().filter(|name| !is_constant(name)));
+        }
+    }
+    needed
 }
 
 /// The operators that wonnx cannot run, judged without running anything: one node for each operator.
-pub fn obstacles(_model: &Model) -> Vec<Obstacle> {
-    Vec::new()
+pub fn obstacles(model: &Model) -> Vec<Obstacle> {
+    let mut found = Vec::new();
+    if let Ok(model) = modernise(model) {
+        let inputs = model.graph.inputs.iter().map(|input| input.name.as_str());
+        find_obstacles(&model.graph, &mut inputs.filter(|&name| name != BRANCH_INPUT).collect(), &mut found);
+    }
+    let untraceable = |obstacle: Obstacle| Obstacle {
+        reason: format!("lowering for wonnx starts with a run on rten, where {}", obstacle.reason),
+        ..obstacle
+    };
+    found.extend(cpu::obstacles(model).into_iter().map(untraceable));
+    let mut listed = HashSet::new();
+    found.retain(|obstacle| listed.insert(obstacle.op.clone()));
+    found
+}
+
+/// `varying` holds the values that depend on the values of inputs. The others fold away.
+fn find_obstacles<'a>(graph: &'a Graph, varying: &mut HashSet<&'a str>, found: &mut Vec<Obstacle>) {
+    for node in &graph.nodes {
+        let reads_varying = node.reads().iter().any(|name| varying.contains(name));
+        if matches!(node.op.as_str(), "Shape" | "Size") || !(reads_varying || node.is_random()) {
+            continue;
+        }
+        if node.op != "If" || varying.contains(node.input(0)) {
+            found.extend(refusal(node).map(|reason| node.obstacle(reason)));
+        }
+        for inner in node.subgraphs() {
+            varying.extend(inner.inputs.iter().map(|input| input.name.as_str()));
+            find_obstacles(inner, varying, found);
+        }
+        varying.extend(node.outputs.iter().map(String::as_str));
+    }
 }

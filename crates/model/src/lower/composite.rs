@@ -1,0 +1,212 @@
+//! Operators written in simpler standard ones, for an engine that lacks them or gets them wrong.
+
+pub mod recurrent;
+pub mod resize;
+
+use tensor::{DType, Tensor};
+
+use super::{Facts, NO_SHAPE, signed};
+use crate::graph::Node;
+use crate::rewrite::Emit;
+
+type Expansion = fn(&Node, &mut Emit, &Facts) -> Result<String, String>;
+
+/// An expansion returns the value of the first output, and names any others itself.
+fn expansion(op: &str) -> Option<Expansion> {
+    Some(match op {
+        "Resize" => resize::expand,
+        "RNN" | "GRU" | "LSTM" => recurrent::expand,
+        "Selu" => selu,
+        "Celu" => celu,
+        "Mish" => mish,
+        "ThresholdedRelu" => thresholded_relu,
+        "Shrink" => shrink,
+        "Hardmax" => hardmax,
+        "SpaceToDepth" => space_to_depth,
+        "GroupNormalization" => group_norm,
+        "LRN" => local_response_norm,
+        "MeanVarianceNormalization" => mean_variance_norm,
+        "com.microsoft.FusedMatMul" => fused_matmul,
+        "com.microsoft.SkipLayerNormalization" | "com.microsoft.SkipSimplifiedLayerNormalization" => skip_norm,
+        _ => return None,
+    })
+}
+
+pub fn knows(op: &str) -> bool {
+    expansion(op).is_some()
+}
+
+/// Whether rten must be given the expansion in place of `node`.
+pub fn rten_lacks(node: &Node) -> bool {
+    match node.op.as_str() {
+        "Resize" => resize::rten_lacks(node),
+        "RNN" | "GRU" | "LSTM" => recurrent::rten_lacks(node),
+        op => knows(op) && !op.starts_with("com.microsoft.Skip"),
+    }
+}
+
+/// Whether the expansion holds only at the traced shapes.
+pub fn needs_shapes(node: &Node) -> bool {
+    matches!(node.op.as_str(), "Resize" | "RNN" | "GRU" | "LSTM" | "SpaceToDepth")
+}
+
+pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<(), String> {
+    let first = expansion(&node.op).ok_or("it has no simpler form")?(node, emit, facts)?;
+    name_output(node, emit, 0, &first);
+    Ok(())
+}
+
+fn name_output(node: &Node, emit: &mut Emit, index: usize, value: &str) {
+    if !node.output(index).is_empty() {
+        emit.node(Node::new("Identity", &[value], &[node.output(index)]));
+    }
+}
+
+fn shape_of<'a>(name: &str, facts: &'a Facts) -> Result<&'a [usize], String> {
+    facts.get(name).map(|fact| fact.shape.as_slice()).ok_or_else(|| NO_SHAPE.into())
+}
+
+fn with_scalar(emit: &mut Emit, op: &str, x: &str, scalar: f32) -> String {
+    let scalar = emit.scalar(DType::F32, scalar.into());
+    emit.op(op, &[x, &scalar])
+}
+
+fn with_ints(emit: &mut Emit, op: &str, x: &str, ints: &[i64]) -> String {
+    let ints = emit.ints(ints);
+    emit.op(op, &[x, &ints])
+}
+
+fn reshape(emit: &mut Emit, x: &str, shape: &[usize]) -> String {
+    with_ints(emit, "Reshape", x, &signed(shape))
+}
+
+fn reshape_like(emit: &mut Emit, x: &str, like: &str) -> String {
+    let shape = emit.op("Shape", &[like]);
+    emit.op("Reshape", &[x, &shape])
+}
+
+fn selu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    let elu =
+        emit.node(Node::new("Elu", &[node.input(0)], &[]).with("alpha", node.float("alpha").unwrap_or(1.673_263_2)));
+    Ok(with_scalar(emit, "Mul", &elu, node.float("gamma").unwrap_or(1.050_701)))
+}
+
+fn celu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    let alpha = node.float("alpha").unwrap_or(1.0);
+    let scaled = with_scalar(emit, "Div", node.input(0), alpha);
+    let elu = emit.op("Elu", &[&scaled]);
+    Ok(with_scalar(emit, "Mul", &elu, alpha))
+}
+
+fn mish(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    let softplus = emit.op("Softplus", &[node.input(0)]);
+    let gate = emit.op("Tanh", &[&softplus]);
+    Ok(emit.op("Mul", &[node.input(0), &gate]))
+}
+
+/// `value` where `measure` is over `threshold`, and otherwise zero.
+fn where_over(emit: &mut Emit, measure: &str, threshold: f32, value: &str) -> String {
+    let (over, zero) = (with_scalar(emit, "Greater", measure, threshold), emit.scalar(DType::F32, 0.0));
+    emit.op("Where", &[&over, value, &zero])
+}
+
+fn thresholded_relu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    Ok(where_over(emit, node.input(0), node.float("alpha").unwrap_or(1.0), node.input(0)))
+}
+
+fn shrink(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    let (size, sign) = (emit.op("Abs", &[node.input(0)]), emit.op("Sign", &[node.input(0)]));
+    let bias = with_scalar(emit, "Mul", &sign, node.float("bias").unwrap_or(0.0));
+    let shrunk = emit.op("Sub", &[node.input(0), &bias]);
+    Ok(where_over(emit, &size, node.float("lambd").unwrap_or(0.5), &shrunk))
+}
+
+fn hardmax(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    let axis = node.int("axis").unwrap_or(-1);
+    let best = emit.node(Node::new("ArgMax", &[node.input(0)], &[]).with("axis", axis).with("keepdims", 0));
+    let (shape, index) = (emit.op("Shape", &[node.input(0)]), emit.scalar(DType::I64, axis as f64));
+    let (depth, values) = (emit.op("Gather", &[&shape, &index]), emit.constant(Tensor::f32s(&[2], vec![0.0, 1.0])));
+    Ok(emit.node(Node::new("OneHot", &[&best, &depth, &values], &[]).with("axis", axis)))
+}
+
+fn space_to_depth(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, String> {
+    let &[batch, channels, height, width] = shape_of(node.input(0), facts)? else {
+        return Err("its input does not have four axes".into());
+    };
+    let block = node.int("blocksize").and_then(|block| usize::try_from(block).ok());
+    let block = block.filter(|block| (1..=height.min(width)).contains(block)).ok_or("its blocksize does not fit")?;
+    let blocks = reshape(emit, node.input(0), &[batch, channels, height / block, block, width / block, block]);
+    let moved = emit.node(Node::new("Transpose", &[&blocks], &[]).with("perm", vec![0, 3, 5, 1, 2, 4]));
+    Ok(reshape(emit, &moved, &[batch, channels * block * block, height / block, width / block]))
+}
+
+fn group_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    let groups =
+        node.int("num_groups").and_then(|groups| u16::try_from(groups).ok()).ok_or("its num_groups is wrong")?;
+    let [ones, zeros] = [1.0, 0.0].map(|v| emit.constant(Tensor::f32s(&[groups.into()], vec![v; groups.into()])));
+    let grouped = with_ints(emit, "Reshape", node.input(0), &[0, groups.into(), -1]);
+    let epsilon = node.float("epsilon").unwrap_or(1e-5);
+    let unit = emit.node(Node::new("InstanceNormalization", &[&grouped, &ones, &zeros], &[]).with("epsilon", epsilon));
+    // The scale has an element for each group before opset 21, and for each channel from then on.
+    let (batch, rows, rest) = (emit.ints(&[0]), emit.op("Shape", &[node.input(1)]), emit.ints(&[-1]));
+    let shape = emit.node(Node::new("Concat", &[&batch, &rows, &rest], &[]).with("axis", 0));
+    let unit = emit.op("Reshape", &[&unit, &shape]);
+    let [scale, bias] = [1, 2].map(|index| with_ints(emit, "Reshape", node.input(index), &[-1, 1]));
+    let scaled = emit.op("Mul", &[&unit, &scale]);
+    let shifted = emit.op("Add", &[&scaled, &bias]);
+    Ok(reshape_like(emit, &shifted, node.input(0)))
+}
+
+fn local_response_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    let (x, size) = (node.input(0), node.int("size").filter(|&size| size > 0).ok_or("it has no size")?);
+    let squares = emit.op("Mul", &[x, x]);
+    let rows = with_ints(emit, "Reshape", &squares, &[0, 0, -1]);
+    let image = with_ints(emit, "Unsqueeze", &rows, &[1]);
+    let pool = Node::new("AveragePool", &[&image], &[]).with("kernel_shape", vec![size, 1]).with("strides", vec![1, 1]);
+    let mean = emit.node(pool.with("pads", vec![(size - 1) / 2, 0, size / 2, 0]).with("count_include_pad", 1));
+    let mean = reshape_like(emit, &mean, x);
+    let scaled = with_scalar(emit, "Mul", &mean, node.float("alpha").unwrap_or(1e-4));
+    let base = with_scalar(emit, "Add", &scaled, node.float("bias").unwrap_or(1.0));
+    let divisor = with_scalar(emit, "Pow", &base, node.float("beta").unwrap_or(0.75));
+    Ok(emit.op("Div", &[x, &divisor]))
+}
+
+fn mean_variance_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    let axes = node.ints("axes").unwrap_or(&[0, 2, 3]);
+    let mean_of = |emit: &mut Emit, x: &str| emit.node(Node::new("ReduceMean", &[x], &[]).with("axes", axes.to_vec()));
+    let mean = mean_of(emit, node.input(0));
+    let centred = emit.op("Sub", &[node.input(0), &mean]);
+    let squares = emit.op("Mul", &[&centred, &centred]);
+    let variance = mean_of(emit, &squares);
+    let deviation = emit.op("Sqrt", &[&variance]);
+    let divisor = with_scalar(emit, "Add", &deviation, 1e-9);
+    Ok(emit.op("Div", &[&centred, &divisor]))
+}
+
+fn fused_matmul(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    let is_set = |name: &str| node.int(name).is_some_and(|flag| flag != 0);
+    if is_set("transBatchA") || is_set("transBatchB") {
+        return Err("transposing its batch axes is not supported".into());
+    }
+    let [a, b] = [(0, "transA"), (1, "transB")].map(|(index, flag)| match node.input(index) {
+        x if is_set(flag) => emit.node(Node::new("Einsum", &[x], &[]).with("equation", "...ij->...ji")),
+        x => x.into(),
+    });
+    let product = emit.op("MatMul", &[&a, &b]);
+    Ok(with_scalar(emit, "Mul", &product, node.float("alpha").unwrap_or(1.0)))
+}
+
+fn skip_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+    let simplified = node.op.contains("Simplified");
+    let (op, beta, bias) = match simplified {
+        true => ("SimplifiedLayerNormalization", "", node.input(3)),
+        false => ("LayerNormalization", node.input(3), node.input(4)),
+    };
+    let mut sum = emit.op("Add", &[node.input(0), node.input(1)]);
+    if !bias.is_empty() {
+        sum = emit.op("Add", &[&sum, bias]);
+    }
+    name_output(node, emit, 3, &sum);
+    let inputs: Vec<&str> = [&sum, node.input(2), beta].into_iter().filter(|name| !name.is_empty()).collect();
+    Ok(emit.node(Node::new(op, &inputs, &[]).with("epsilon", node.float("epsilon").unwrap_or(1e-12))))
+}

@@ -1,0 +1,109 @@
+//! Writes a finished program as the graph that wonnx loads.
+
+use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
+
+use tensor::{DType, Tensor};
+
+use super::program::{OPSET, Source, Step, Value};
+use crate::graph::{Graph, Model, Node, ValueInfo};
+use crate::lower::signed;
+
+pub fn step_name(step: usize) -> String {
+    format!("v{step}")
+}
+
+/// The model that computes the steps in `outputs`, and the types of its inner values.
+pub fn assemble(steps: &[Step], outputs: &[usize]) -> (Model, Vec<ValueInfo>) {
+    let readers = count_readers(steps, outputs);
+    let mut writer = Writer::default();
+    for (index, step) in steps.iter().enumerate().filter(|&(index, _)| readers[index] > 0) {
+        let name = step_name(index);
+        if step.inputs.is_empty() {
+            writer.graph.inputs.push(ValueInfo::fixed(&name, step.dtype, &step.shape));
+            continue;
+        }
+        let inputs = step.inputs.iter().map(|input| writer.name_of(input, steps)).collect();
+        // wonnx copies a node with one computed input, and the chain behind it, for each reader. It shares a node
+        // with two, and a Reshape drops its third input and costs nothing.
+        let forks = readers[index] > 1 && step.inputs.iter().filter_map(Value::step).count() == 1;
+        let result = if forks { format!("{name}_fork") } else { name.clone() };
+        writer.add(Node { inputs, outputs: vec![result.clone()], ..step.node.clone() }, step.dtype, &step.shape);
+        if forks {
+            let shape = writer.shape(&step.shape);
+            writer.add(Node::new("Reshape", &[&result, &shape, &result], &[&name]), step.dtype, &step.shape);
+        }
+    }
+    let output_names: Vec<String> = outputs.iter().copied().map(step_name).collect();
+    let (outputs, inner_values) = writer.values.into_iter().partition(|value| output_names.contains(&value.name));
+    (Model::new(Graph { outputs, ..writer.graph }, OPSET), inner_values)
+}
+
+/// How often each step is read on the way to an output.
+fn count_readers(steps: &[Step], outputs: &[usize]) -> Vec<usize> {
+    let mut readers = vec![0; steps.len()];
+    outputs.iter().for_each(|&step| readers[step] += 1);
+    for (index, step) in steps.iter().enumerate().rev() {
+        if readers[index] > 0 {
+            step.inputs.iter().filter_map(Value::step).for_each(|input| readers[input] += 1);
+        }
+    }
+    readers
+}
+
+/// Hashes a tensor's ends only, so that finding equal constants does not read every weight.
+#[derive(PartialEq, Eq)]
+struct Sampled(Tensor);
+
+impl Hash for Sampled {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let data = &self.0.data;
+        let sample = data.len().min(256);
+        (&self.0.shape, &data[..sample], &data[data.len() - sample..]).hash(state);
+    }
+}
+
+#[derive(Default)]
+struct Writer {
+    graph: Graph,
+    values: Vec<ValueInfo>,
+    constants: HashMap<Sampled, String>,
+    views: HashMap<(usize, Vec<usize>), String>,
+}
+
+impl Writer {
+    fn add(&mut self, node: Node, dtype: DType, shape: &[usize]) {
+        self.values.push(ValueInfo::fixed(node.output(0), dtype, shape));
+        self.graph.nodes.push(node);
+    }
+
+    fn constant(&mut self, tensor: Tensor) -> String {
+        let weights = &mut self.graph.weights;
+        let name = self.constants.entry(Sampled(tensor)).or_insert_with_key(|Sampled(tensor)| {
+            let name = format!("w{}", weights.len());
+            weights.insert(name.clone(), tensor.clone());
+            name
+        });
+        name.clone()
+    }
+
+    fn shape(&mut self, shape: &[usize]) -> String {
+        self.constant(Tensor::i64s(&[shape.len()], signed(shape)))
+    }
+
+    fn name_of(&mut self, value: &Value, steps: &[Step]) -> String {
+        let step = match &value.source {
+            Source::Constant(tensor) => return self.constant(tensor.reshaped(&value.shape)),
+            Source::Step(step) if steps[*step].shape == value.shape => return step_name(*step),
+            Source::Step(step) => *step,
+        };
+        let key = (step, value.shape.clone());
+        if let Some(name) = self.views.get(&key) {
+            return name.clone();
+        }
+        let (name, shape) = (format!("view{}", self.views.len()), self.shape(&value.shape));
+        self.add(Node::new("Reshape", &[&step_name(step), &shape], &[&name]), steps[step].dtype, &value.shape);
+        self.views.insert(key, name.clone());
+        name
+    }
+}

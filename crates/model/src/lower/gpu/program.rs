@@ -1,0 +1,169 @@
+//! The lowered graph while it is built: a list of wonnx's shaders over flat `f32` buffers.
+//!
+//! A reshape costs nothing here, and an operation on constants is evaluated at once, since wonnx would open a second
+//! device to fold it.
+
+use std::cell::RefCell;
+
+use tensor::{DType, Tensor, element_count};
+
+use crate::graph::{Model, Node};
+use crate::trace::Kernel;
+
+pub const OPSET: i64 = 13;
+/// The workgroups of one dispatch, along one axis.
+pub const MAX_WORKGROUPS: usize = 65_535;
+const MAX_INVOCATIONS: u64 = MAX_WORKGROUPS as u64 * 256;
+/// wonnx recurses along the longest path of a graph, on the worker's stack.
+const MAX_DEPTH: usize = 4000;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Constant(Tensor),
+    Step(usize),
+}
+
+/// A buffer, seen at a shape.
+#[derive(Clone, Debug)]
+pub struct Value {
+    pub source: Source,
+    pub shape: Vec<usize>,
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Self {
+        Self { shape: tensor.shape.clone(), source: Source::Constant(tensor) }
+    }
+}
+
+impl Value {
+    pub fn scalar(value: f32) -> Self {
+        Tensor::f32s(&[], vec![value]).into()
+    }
+
+    /// A constant whose elements are a function of their flat index.
+    pub fn table(shape: &[usize], element: impl Fn(usize) -> f32) -> Self {
+        Tensor::f32s(shape, (0..shape.iter().product()).map(element).collect()).into()
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn view(&self, shape: &[usize]) -> Self {
+        Self { source: self.source.clone(), shape: shape.to_vec() }
+    }
+
+    pub fn flat(&self) -> Self {
+        self.view(&[self.len()])
+    }
+
+    pub fn constant(&self) -> Option<Tensor> {
+        if let Source::Constant(tensor) = &self.source { Some(tensor.reshaped(&self.shape)) } else { None }
+    }
+
+    /// The value of a constant with one element.
+    pub fn item(&self) -> Option<f32> {
+        self.constant()?.item().map(|item| item as f32)
+    }
+
+    pub fn step(&self) -> Option<usize> {
+        if let Source::Step(step) = self.source { Some(step) } else { None }
+    }
+
+    /// The element counts before, in and after a run of axes.
+    pub fn around(&self, axes: std::ops::Range<usize>) -> [usize; 3] {
+        [&self.shape[..axes.start], &self.shape[axes.clone()], &self.shape[axes.end..]].map(|s| s.iter().product())
+    }
+}
+
+/// One dispatch, or with no inputs, one input of the model.
+pub struct Step {
+    /// The operator and attributes, named after the node that it came from.
+    pub node: Node,
+    pub inputs: Vec<Value>,
+    pub shape: Vec<usize>,
+    pub dtype: DType,
+    depth: usize,
+}
+
+/// Methods take `&self` and cannot fail, so that formulas nest. A broken limit waits for [`Program::check`].
+pub struct Program {
+    pub kernel: Kernel,
+    steps: RefCell<Vec<Step>>,
+    label: RefCell<String>,
+    fault: RefCell<Option<String>>,
+}
+
+impl Program {
+    pub fn new() -> Self {
+        let kernel = Kernel::new(&Model::new(Default::default(), OPSET));
+        Self { kernel, steps: RefCell::default(), label: RefCell::default(), fault: RefCell::default() }
+    }
+
+    /// Names the steps that follow.
+    pub fn label(&self, label: &str) {
+        self.label.replace(label.into());
+    }
+
+    pub fn fail(&self, reason: impl ToString) {
+        self.fault.borrow_mut().get_or_insert_with(|| reason.to_string());
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        self.fault.take().map_or(Ok(()), Err)
+    }
+
+    pub fn into_steps(self) -> Vec<Step> {
+        self.steps.into_inner()
+    }
+
+    pub fn input(&self, shape: &[usize]) -> Value {
+        self.push(Node::default(), &[], &[shape.iter().product()]).view(shape)
+    }
+
+    /// Adds a shader that writes one element in each invocation.
+    pub fn dispatch(&self, node: Node, inputs: &[&Value], shape: &[usize]) -> Value {
+        self.dispatch_by(1, node, inputs, shape)
+    }
+
+    /// Adds a shader that writes `width` elements in each invocation.
+    pub fn dispatch_by(&self, width: usize, node: Node, inputs: &[&Value], shape: &[usize]) -> Value {
+        if let Some(constants) = inputs.iter().map(|input| input.constant()).collect::<Option<Vec<Tensor>>>() {
+            match self.evaluate(&node, &constants) {
+                Ok(folded) => return folded.reshaped(shape).into(),
+                Err(reason) => self.fail(reason),
+            }
+        }
+        let (elements, limit) = (element_count(shape), MAX_INVOCATIONS.saturating_mul(width as u64));
+        if elements > limit {
+            self.fail(format!("it needs a tensor of {elements} elements, and wonnx's {} writes {limit}", node.op));
+        }
+        self.push(node, inputs, shape)
+    }
+
+    /// The first output of `node`, whose own inputs and outputs are ignored.
+    pub fn evaluate(&self, node: &Node, inputs: &[Tensor]) -> Result<Tensor, String> {
+        let names = (0..inputs.len()).map(|index| index.to_string()).collect();
+        let node = Node { inputs: names, outputs: vec!["result".into()], ..node.clone() };
+        let outputs = self.kernel.evaluate(&node, &inputs.iter().map(Some).collect::<Vec<_>>());
+        outputs.map_err(|obstacle| obstacle.reason)?.pop().ok_or_else(|| "it has no output".into())
+    }
+
+    fn push(&self, mut node: Node, inputs: &[&Value], shape: &[usize]) -> Value {
+        let mut steps = self.steps.borrow_mut();
+        let depth = 1 + inputs.iter().filter_map(|input| Some(steps[input.step()?].depth)).max().unwrap_or(0);
+        if depth > MAX_DEPTH {
+            self.fail(format!("it is more than {MAX_DEPTH} steps into the graph, which is deeper than wonnx can load"));
+        }
+        node.name.clone_from(&self.label.borrow());
+        let dtype = node.int("to").map_or(DType::F32, DType::from_code);
+        let inputs = inputs.iter().map(|&input| input.clone()).collect();
+        steps.push(Step { node, inputs, shape: shape.to_vec(), dtype, depth });
+        Value { source: Source::Step(steps.len() - 1), shape: shape.to_vec() }
+    }
+}
+
+pub fn op(name: &str) -> Node {
+    Node::new(name, &[], &[])
+}
