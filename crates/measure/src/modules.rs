@@ -8,10 +8,13 @@ mod select;
 mod tree;
 
 pub use icicle::{Bar, Icicle};
-pub use profile::{ModuleProfile, ModuleResult, OperatorGroup, Profile, Sum};
+pub use profile::{ModuleResult, OperatorGroup, Profile, Sum};
 pub use rows::{Column, Sort};
 pub use select::{EVERYTHING, NoMatch};
 pub use tree::{Module, ModuleTree, Naming, OWN, Operator};
+
+/// Cut out like a module's path, this gives a model that does next to nothing. Its time is the cost of any run.
+pub const FLOOR: &str = "/floor";
 
 #[cfg(test)]
 mod tests;

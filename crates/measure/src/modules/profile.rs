@@ -9,6 +9,7 @@ use super::{Module, ModuleTree};
 use crate::cache::CacheUse;
 use crate::check::{Check, CheckStatus};
 use crate::format;
+use crate::report::Report;
 use crate::stats::Latency;
 
 /// One entry of a report's `modules`.
@@ -28,16 +29,22 @@ pub struct ModuleResult {
     pub error: Option<String>,
 }
 
-/// What a report needs beside its `modules` to show them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ModuleProfile {
-    pub tree: ModuleTree,
-    /// On WebGPU, the median time to submit next to nothing and read it back. Every part's time includes it.
-    pub gpu_floor_ms: Option<f64>,
-}
-
 impl ModuleResult {
+    /// `report` holds the module's own samples, and `whole_ms` those of the whole model that alternated with them.
+    pub fn timed(path: String, report: Report, whole_ms: &[f64]) -> Self {
+        let Report { latency_ms, cache, check, samples_ms, runs_per_sample, .. } = report;
+        let whole_p50_ms = Latency::of(whole_ms).p50;
+        let mut result = Self { path, cache, check, whole_p50_ms, ..Self::default() };
+        if result.problem().is_none() {
+            (result.latency_ms, result.samples_ms, result.runs_per_sample) = (latency_ms, samples_ms, runs_per_sample);
+        }
+        result
+    }
+
+    pub fn failed(path: String, reason: impl ToString) -> Self {
+        Self { path, error: Some(reason.to_string()), ..Self::default() }
+    }
+
     /// Why its time is missing, or is not to be believed.
     pub fn problem(&self) -> Option<&str> {
         let failed_check = || self.check.reason.as_deref().filter(|_| self.check.status == CheckStatus::Failed);
@@ -63,7 +70,8 @@ pub struct Profile {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sum {
     pub parts: usize,
-    /// Of the whole model's time.
+    pub ms: f64,
+    /// Of the whole model's time in the runs that alternated with theirs.
     pub share: f64,
     /// The nodes that work on the inputs and lie in none of the parts.
     pub nodes_left_out: usize,
@@ -137,6 +145,7 @@ impl Profile {
             let parts = timed.iter().copied().filter(is_part);
             Sum {
                 parts: parts.clone().count(),
+                ms: parts.clone().filter_map(|at| self.latency(at)?.p50).sum(),
                 share: parts.filter_map(|at| self.share(at)).sum(),
                 nodes_left_out: left_out.map(|&at| modules[at].nodes).sum(),
                 flops_left_out: flops.zip(modules[0].flops).map(|(out, all)| out.abs() / all.max(1) as f64),
@@ -190,17 +199,21 @@ fn arithmetic(module: &Module) -> Vec<&str> {
 }
 
 impl Sum {
-    /// Why the sum is not the whole. `floor_share` is an empty GPU run's share of the whole model's time.
-    pub fn explain(&self, floor_share: Option<f64>) -> String {
+    pub fn whole_ms(&self) -> f64 {
+        self.ms / self.share
+    }
+
+    /// Why the sum is not the whole. `floor_ms` is the time of an empty run on the GPU.
+    pub fn explain(&self, floor_ms: Option<f64>) -> String {
         let mut reasons = Vec::new();
         if self.nodes_left_out > 0 {
             let nodes = format!("{} node{}", self.nodes_left_out, if self.nodes_left_out == 1 { "" } else { "s" });
             let flops = self.flops_left_out.map(|share| format!(", with {} of the FLOPs", format::percent(share)));
             reasons.push(format!("The parts leave out {nodes}{}.", flops.unwrap_or_default()));
         }
-        if let Some(floor) = floor_share.filter(|_| self.parts > 1) {
-            let extra = format::percent(floor * (self.parts - 1) as f64);
-            reasons.push(format!("Each part waits for the GPU, which adds about {extra} of the whole."));
+        if let Some(floor) = floor_ms.filter(|_| self.parts > 1) {
+            let extra = format::duration(floor * (self.parts - 1) as f64);
+            reasons.push(format!("Each part waits for the GPU, which adds about {extra} to the sum."));
         }
         if self.share > 1.05 {
             reasons

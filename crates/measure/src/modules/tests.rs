@@ -80,7 +80,7 @@ fn each_level_is_summed_against_its_own_runs_of_the_whole() {
     let sums = profile().sums();
     let figures: Vec<_> = sums.iter().map(|sum| (sum.parts, sum.share, sum.nodes_left_out)).collect();
     assert_eq!(figures, [(4, 14.0 / 16.0, 0), (6, 15.0 / 16.0, 0)]);
-    assert!(sums[0].explain(Some(0.1)).contains("adds about 30.0%"));
+    assert!(sums[0].explain(Some(0.5)).contains("adds about 1.50 ms"));
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use indexmap::IndexSet;
+use measure::modules::FLOOR;
 use measure::summary::Dim;
-use tensor::Tensors;
+use tensor::{DType, Tensor, Tensors};
 
 use super::assign::Assignment;
 use super::flat::{Flat, Step, is_constant};
@@ -71,6 +72,9 @@ impl<'a> Cutter<'a> {
 
     /// `kept` is from a trace that kept the module's boundary.
     pub fn cut(&self, path: &str, kept: &Tensors) -> Result<Cut, String> {
+        if path == FLOOR {
+            return Ok(floor());
+        }
         let Outline { steps, needs, outputs } = self.outline(path)?;
         let nodes = steps.iter().map(|step| step.node.clone()).collect();
         let mut graph = Graph { name: path.into(), nodes, ..Graph::default() };
@@ -147,6 +151,15 @@ impl<'a> Cutter<'a> {
         let is_constant = |name: &str| name.is_empty() || is_constant(self.trace, name);
         node.outputs.iter().all(|name| is_constant(name)) && !self.flat.reads(node).all(is_constant)
     }
+}
+
+/// One operation on four numbers.
+fn floor() -> Cut {
+    let port = |name| vec![ValueInfo::fixed(name, DType::F32, &[4])];
+    let nodes = vec![Node::new("Relu", &["x"], &["y"])];
+    let graph = Graph { nodes, inputs: port("x"), outputs: port("y"), ..Graph::default() };
+    let feeds = [("x".into(), Tensor::f32s(&[4], vec![1.0, -2.0, 3.0, -4.0]))].into();
+    Cut { model: Model::new(graph, 17), feeds }
 }
 
 fn makes_sequence(node: &Node) -> bool {
