@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
+use crate::inputs;
+use crate::protocol::Opened;
 use crate::spec::{Export, Optimize, Precision};
 pub use query::ConfigError;
 
@@ -127,10 +129,18 @@ impl Config {
         Self { device, runtime, export, warmup, iterations, until_stable, threads, ..Self::default() }
     }
 
-    /// Drops the settings that name parts of the model being replaced.
-    pub fn forget_model(&mut self) {
-        self.inputs = InputSettings::default();
-        self.module = None;
+    /// Drops the settings that were made for another model, and do not fit `opened`.
+    pub fn carry_over_to(&mut self, opened: &Opened) {
+        if inputs::plan(&opened.summary.inputs, &self.inputs, &Default::default(), None).is_err() {
+            self.inputs = InputSettings::default();
+        }
+        self.module.take_if(|pattern| opened.tree.select(pattern).is_err());
+    }
+
+    /// The threads for a CPU engine on a page that may use them.
+    pub fn thread_count(&self, logical_cores: usize) -> usize {
+        // Past four, logical cores are usually hyperthreads or efficiency cores, which slow a matrix product down.
+        self.threads.unwrap_or(if logical_cores <= 4 { logical_cores.max(1) } else { (logical_cores / 2).clamp(4, 8) })
     }
 
     /// The `optimum-cli` command that exports Hub model `id` with these settings.

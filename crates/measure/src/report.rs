@@ -9,7 +9,8 @@ use crate::check::Check;
 use crate::config::{Config, Device};
 use crate::format;
 use crate::inputs::InputPlan;
-use crate::modules::ModuleResult;
+use crate::modules::{ModuleResult, ModuleTree};
+use crate::simulate::Simulation;
 use crate::spec::{EngineKind, Precision};
 use crate::stats::Latency;
 use crate::summary::{ModelSummary, PassRecord};
@@ -46,6 +47,11 @@ pub struct Report {
     pub check: Check,
     pub cache: CacheUse,
     pub modules: Vec<ModuleResult>,
+    /// Empty unless modules were profiled.
+    pub module_tree: ModuleTree,
+    /// An empty submit and read-back, where modules were profiled on WebGPU.
+    pub gpu_floor_ms: Option<f64>,
+    pub simulation: Option<Simulation>,
     pub model: ModelIdentity,
     pub config: Config,
     pub inputs: InputPlan,

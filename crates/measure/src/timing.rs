@@ -20,14 +20,14 @@ pub async fn time(
     clock: impl Fn() -> f64,
     samples: usize,
     runs_per_sample: usize,
-    mut on_sample: impl FnMut(f64),
+    mut on_sample: impl AsyncFnMut(f64),
 ) -> Result<(), String> {
     for _ in 0..samples {
         let start = clock();
         for _ in 0..runs_per_sample {
             engine.run().await?;
         }
-        on_sample((clock() - start) / runs_per_sample as f64);
+        on_sample((clock() - start) / runs_per_sample as f64).await;
     }
     Ok(())
 }
@@ -75,7 +75,7 @@ mod tests {
     fn sample(costs: &[f64], samples: usize, runs: usize) -> (Vec<f64>, Result<(), String>) {
         let (now, mut seen) = (Cell::new(0.0), Vec::new());
         let mut engine = Fake { now: &now, costs: Vec::from(costs).into_iter() };
-        let slow_report = |ms| {
+        let slow_report = async |ms| {
             now.set(now.get() + 1000.0);
             seen.push(ms);
         };

@@ -12,6 +12,7 @@ mod write;
 
 use measure::format;
 
+pub use kind::other_kind;
 pub use read::{Parsed, read};
 pub use write::{encode, encode_chunks};
 

@@ -4,6 +4,7 @@ pub mod cost;
 pub mod export;
 pub mod file;
 pub mod graph;
+pub mod inspect;
 pub mod lower;
 pub mod modules;
 pub mod npz;

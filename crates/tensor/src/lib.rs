@@ -1,6 +1,7 @@
 //! Typed, shaped, shared bytes: the one tensor type that models, inputs and engines have in common.
 
 mod dtype;
+pub mod wire;
 
 use std::borrow::Cow;
 

@@ -1,0 +1,79 @@
+//! Sizes to try for a model that declares free axes, but works only at some sizes.
+
+use indexmap::IndexSet;
+use measure::inputs::{InputPlan, Role, Trial};
+use measure::summary::Obstacle;
+use measure::warnings::Warning;
+use model::graph::Model;
+
+/// Each try may cost an inference.
+const TRIALS_PER_ROLE: usize = 24;
+const COMMON_SIDES: [usize; 12] = [256, 384, 32, 28, 64, 96, 128, 192, 299, 320, 448, 512];
+
+/// Likeliest first. The size that works is usually written in a weight: the rows of a table of positions.
+pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
+    let weights = model.graph.all_weights();
+    let mut rows: Vec<usize> = weights.values().filter_map(|weight| weight.shape.iter().nth_back(1).copied()).collect();
+    // BERT keeps its position ids as one row.
+    rows.extend(weights.values().filter(|weight| weight.dtype.is_integer()).map(|weight| weight.len()));
+    rows.sort_unstable_by(|a, b| b.cmp(a));
+    rows.dedup();
+    let first_conv = model.graph.all_nodes().find(|node| node.op == "Conv");
+    let patch = first_conv.and_then(|conv| usize::try_from(*conv.ints("strides")?.first()?).ok()).unwrap_or(1);
+
+    let sizes = |role: Role, default: usize| -> Vec<usize> {
+        let near = |factor: usize| {
+            rows.iter().map(move |&rows| rows.saturating_mul(factor)).filter(move |&size| size <= default * 8)
+        };
+        match role {
+            Role::Side => {
+                // A grid of patches, with a class token, and perhaps one for distillation or four registers.
+                let grids = rows.iter().flat_map(|&rows| [1, 0, 2, 5].map(|extra| rows.saturating_sub(extra)));
+                let sides = grids
+                    .filter(|&cells| cells > 1 && cells.isqrt().pow(2) == cells)
+                    .map(|cells| cells.isqrt().saturating_mul(patch));
+                sides
+                    .filter(|&side| side <= 1024)
+                    .take(TRIALS_PER_ROLE - COMMON_SIDES.len())
+                    .chain(COMMON_SIDES)
+                    .collect()
+            }
+            Role::Frames => near(2).chain(near(1)).collect(),
+            Role::Sequence | Role::Past | Role::Encoder | Role::Other => {
+                // RoBERTa's positions start at 2, and a decode step needs room for its new token.
+                let mut shorter: Vec<usize> = near(1)
+                    .filter(|&size| size <= default)
+                    .flat_map(|size| [0, 1, 2].map(|less| size.saturating_sub(less)))
+                    .take(12)
+                    .collect();
+                shorter.extend([64, 32, 16, 8, 4, 1]);
+                shorter.sort_unstable_by(|a, b| b.cmp(a));
+                shorter.into_iter().chain(near(1).filter(|&size| size > default).rev()).collect()
+            }
+            Role::Channels => vec![1, 4],
+            Role::Mel => vec![128, 64, 40],
+            Role::Samples => vec![512, 1024, 4096, 48_000],
+            Role::Batch | Role::Total => Vec::new(),
+        }
+    };
+    let free: IndexSet<(Role, usize)> =
+        plan.axes.iter().filter(|axis| !axis.pinned && axis.size > 0).map(|axis| (axis.role, axis.size)).collect();
+    let of_role = |(role, default): (Role, usize)| {
+        let distinct: IndexSet<usize> =
+            sizes(role, default).into_iter().filter(|&size| size > 0 && size != default).collect();
+        distinct.into_iter().take(TRIALS_PER_ROLE).map(move |size| Some((role, size)))
+    };
+    free.into_iter().flat_map(of_role).collect()
+}
+
+pub fn warning(default: &InputPlan, found: &InputPlan, obstacle: &Obstacle) -> Warning {
+    let changed = default.axes.iter().zip(&found.axes).filter(|(default, found)| default.size != found.size);
+    let changes: Vec<String> =
+        changed.map(|(default, found)| format!("{} {} in place of {}", found.name, found.size, default.size)).collect();
+    let Obstacle { op, node, .. } = obstacle;
+    let message = format!(
+        "The model fails at the default sizes, in {op} (node \"{node}\"), so it ran with {}. Set other sizes under Inputs.",
+        changes.join(", ")
+    );
+    Warning::new("size-found", message)
+}

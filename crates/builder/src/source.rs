@@ -1,0 +1,48 @@
+//! The model as the user gave it, read and repaired.
+
+use bytes::Bytes;
+use measure::protocol::Opened;
+use measure::simulate::StandIn;
+use measure::summary::{ModelSummary, PassRecord};
+use model::file::{Parsed, ReadError};
+use model::graph::Model;
+use model::{inspect, modules, repair};
+
+pub struct Source {
+    pub model: Model,
+    pub repairs: PassRecord,
+    pub hash: String,
+    pub summary: ModelSummary,
+    file_bytes: u64,
+}
+
+impl Source {
+    /// `data` holds a file for each of `parsed`'s locations, in their order.
+    pub fn of_files(model_bytes: &Bytes, parsed: Parsed, data: Vec<Bytes>) -> Result<Self, ReadError> {
+        let files = parsed.data_locations()?.into_iter().zip(data.iter().cloned()).collect();
+        let model = parsed.into_model(&files)?;
+        let (mut hasher, mut file_bytes) = (blake3::Hasher::new(), 0);
+        for file in std::iter::once(model_bytes).chain(&data) {
+            hasher.update(blake3::hash(file).as_bytes());
+            file_bytes += file.len() as u64;
+        }
+        Ok(Self::new(model, hasher.finalize(), file_bytes))
+    }
+
+    pub fn generated(model: Model, description: &StandIn) -> Self {
+        let bytes = model.graph.size().bytes;
+        Self::new(model, blake3::hash(&serde_json::to_vec(description).unwrap_or_default()), bytes)
+    }
+
+    fn new(mut model: Model, hash: blake3::Hash, file_bytes: u64) -> Self {
+        let (rewrites, size) = (repair::fill_default_attributes(&mut model), model.graph.size());
+        let repairs =
+            PassRecord { name: "Fill in default attributes".into(), rewrites, before: size, after: size, note: None };
+        Self { summary: inspect::summarise(&model), model, repairs, hash: hash.to_hex().to_string(), file_bytes }
+    }
+
+    pub fn opened(&self) -> Opened {
+        let tree = modules::tree(&self.model, None);
+        Opened { hash: self.hash.clone(), file_bytes: self.file_bytes, summary: self.summary.clone(), tree }
+    }
+}

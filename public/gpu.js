@@ -1,0 +1,91 @@
+// Finds the WebGPU adapter, and watches what an engine does with it. Engines open their own device and report none of
+// its errors, so the browser's methods are wrapped inside the engine's worker.
+
+/** @type {GPURequestAdapterOptions} */
+const PREFERENCE = { powerPreference: "high-performance" };
+
+/** @type {string | undefined} */
+let error;
+/** @type {GPUDevice | undefined} */
+let device;
+let liveBytes = 0;
+
+/** @param {string} message */
+function fail(message) {
+  // Later errors only follow from the first.
+  error ??= message.trim().split("\n").slice(0, 2).join(" ");
+}
+
+/** @returns {Promise<string>} JSON: `{Ok: adapter}`, or `{Err: reason}`. */
+export async function describeAdapter() {
+  if (!navigator.gpu) return JSON.stringify({ Err: "this browser has no WebGPU" });
+  const adapter = await navigator.gpu.requestAdapter(PREFERENCE).catch(() => null);
+  if (!adapter) return JSON.stringify({ Err: "this browser offers no WebGPU adapter" });
+  const { vendor, architecture, description, isFallbackAdapter } = adapter.info;
+  const name = [vendor, architecture, description].filter(Boolean).join(" ") || "unnamed";
+  const software = Boolean(isFallbackAdapter) || /swiftshader|llvmpipe|lavapipe|basic render|\bwarp\b/i.test(name);
+  return JSON.stringify({ Ok: { name, software, shader_f16: adapter.features.has("shader-f16") } });
+}
+
+/**
+ * Records the errors and the buffers of every device opened from here on, on the adapter that was described.
+ * @param {(size: number) => number} [slack] Extra bytes for each storage buffer.
+ */
+export function watch(slack = () => 0) {
+  const { requestAdapter } = GPU.prototype;
+  GPU.prototype.requestAdapter = function () {
+    return requestAdapter.call(this, PREFERENCE);
+  };
+
+  const { requestDevice } = GPUAdapter.prototype;
+  GPUAdapter.prototype.requestDevice = async function (descriptor) {
+    const opened = await requestDevice.call(this, descriptor);
+    opened.addEventListener("uncapturederror", (event) => fail(`the GPU reported an error: ${event.error.message}`));
+    opened.lost.then((loss) => fail(`the GPU device was lost: ${loss.message || loss.reason}`));
+    device = opened;
+    return opened;
+  };
+
+  const { createBuffer } = GPUDevice.prototype;
+  GPUDevice.prototype.createBuffer = function (descriptor) {
+    if (!(descriptor.usage & GPUBufferUsage.STORAGE)) return createBuffer.call(this, descriptor);
+    const limit = Math.min(this.limits.maxStorageBufferBindingSize, this.limits.maxBufferSize);
+    if (descriptor.size > limit) {
+      fail(`a tensor of ${descriptor.size} bytes is over this adapter's maxStorageBufferBindingSize limit of ${limit}`);
+    }
+    const buffer = createBuffer.call(this, { ...descriptor, size: descriptor.size + slack(descriptor.size) });
+    liveBytes += buffer.size;
+    return buffer;
+  };
+
+  const { destroy } = GPUBuffer.prototype;
+  GPUBuffer.prototype.destroy = function () {
+    if (this.usage & GPUBufferUsage.STORAGE) liveBytes -= this.size;
+    return destroy.call(this);
+  };
+}
+
+/** Opens one device with the adapter's real limits, which every wonnx session then gets. */
+export async function prepareForWonnx() {
+  // wonnx's shaders have no bounds guard, and round their thread count up. WebGPU would clamp the stray writes onto
+  // a tensor's last element, so each buffer ends in room for them.
+  watch((size) => 4096 + 16 * Math.ceil(size / 2 ** 18));
+  const adapter = await navigator.gpu?.requestAdapter();
+  if (!adapter) throw new Error("workers in this browser get no WebGPU adapter");
+  const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
+  const shared = await adapter.requestDevice({ requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } });
+  GPUAdapter.prototype.requestDevice = async () => shared;
+}
+
+/** Waits until the GPU has dealt with everything sent so far, so that its errors have arrived. */
+export async function settle() {
+  device?.pushErrorScope("validation");
+  await device?.popErrorScope();
+  await device?.queue.onSubmittedWorkDone();
+}
+
+/** @returns {string | undefined} */
+export const firstError = () => error;
+
+/** @returns {number} Bytes of storage buffers. */
+export const bufferBytes = () => liveBytes;

@@ -1,0 +1,56 @@
+// Serves a built site on loopback, with cross-origin isolation and a relay from /hub/ to Hugging Face.
+
+import { createServer } from "node:http";
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import sirv from "sirv";
+
+/** @typedef {import("node:http").IncomingMessage} Request */
+/** @typedef {import("node:http").ServerResponse} Response */
+
+const SENT_ON = ["authorization", "range"];
+const SENT_BACK = ["content-type", "content-range", "accept-ranges", "link", "x-error-code", "x-error-message"];
+
+/** @param {string} hub @param {Request} request @param {Response} response */
+async function relay(hub, request, response) {
+  const aborter = new AbortController();
+  response.on("close", () => aborter.abort());
+  const given = SENT_ON.filter((name) => request.headers[name]);
+  const headers = Object.fromEntries(given.map((name) => [name, String(request.headers[name])]));
+  // Redirects are followed here, since the Hub's relative ones would lose the /hub prefix in the browser.
+  const answer = await fetch(hub + request.url?.slice("/hub".length), { headers, signal: aborter.signal });
+  // fetch has unpacked a compressed body, whose stated length is then wrong.
+  const names = answer.headers.has("content-encoding") ? SENT_BACK : [...SENT_BACK, "content-length"];
+  response.writeHead(answer.status, {
+    ...Object.fromEntries([...answer.headers].filter(([name]) => names.includes(name))),
+    // The Hub's files are strangers' files, and must not run as pages of this origin.
+    "content-security-policy": "sandbox",
+    "x-content-type-options": "nosniff",
+  });
+  await pipeline(answer.body ? Readable.from(answer.body) : Readable.from([]), response);
+}
+
+/**
+ * @param {object} options
+ * @param {string} [options.site] The folder to serve.
+ * @param {number} [options.port] 0 for any free one.
+ * @param {boolean} [options.isolated]
+ * @param {string | null} [options.hub] Where /hub/ leads; null for no relay.
+ * @param {(request: Request, response: Response) => boolean} [options.intercept] Returns true if it has answered.
+ * @returns {Promise<{url: string, close: () => void}>}
+ */
+export async function serve({ site = "dist", port = 0, isolated = true, hub = null, intercept = () => false }) {
+  const files = sirv(site, { dev: true, etag: true });
+  const server = createServer((request, response) => {
+    if (isolated) {
+      response.setHeader("Cross-Origin-Opener-Policy", "same-origin");
+      response.setHeader("Cross-Origin-Embedder-Policy", "require-corp");
+    }
+    if (intercept(request, response)) return;
+    if (!hub || !request.url?.startsWith("/hub/")) return files(request, response);
+    relay(hub, request, response).catch(() => (response.headersSent ? response.destroy() : response.writeHead(502).end()));
+  });
+  await new Promise((resolve, reject) => server.once("error", reject).listen(port, "127.0.0.1", () => resolve(null)));
+  const address = /** @type {import("node:net").AddressInfo} */ (server.address());
+  return { url: `http://127.0.0.1:${address.port}/`, close: () => server.close().closeAllConnections() };
+}

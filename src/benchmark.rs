@@ -1,0 +1,97 @@
+//! The Run button: one benchmark of the whole model, and of the selected modules.
+
+use std::cell::RefCell;
+
+use leptos::prelude::*;
+use measure::check::CheckStatus;
+use measure::config::{Config, Device};
+use measure::protocol::Failure;
+use measure::report::Report;
+use measure::stats::Latency;
+use measure::warnings;
+
+use crate::browser::ObjectUrl;
+use crate::pipeline::{Runners, Session, Trial};
+use crate::workbench::{RunFiles, State, Workbench};
+use crate::{modules, simulate};
+
+/// "Until stable" judges no fewer samples than this.
+const STABLE_MIN_SAMPLES: usize = 20;
+
+pub fn start(workbench: Workbench) {
+    workbench.start(State::Running, run(workbench));
+}
+
+pub async fn run(workbench: Workbench) -> Result<State, Failure> {
+    let config = workbench.checked_config()?;
+    workbench.state.set(State::Running);
+    if simulate::is_active(workbench) {
+        return simulate::run(workbench, config).await;
+    }
+    let mut session = Session::open(workbench).await?;
+    workbench.step("Making inputs and tracing");
+    let bound = session.bind(&config).await?;
+    let selected =
+        config.module.as_ref().map(|pattern| bound.tree.select(pattern)).transpose().map_err(Failure::refused)?;
+
+    let mut runners = Runners::default();
+    let mut trial = session.prepare(&config, None, &runners).await?;
+    let mut measured = measure(workbench, &config, &mut trial).await;
+    // A GPU can be lost, or go wrong, after a good first run.
+    if let (Device::Webgpu, Some(reason)) = (trial.report.device, spoiled(&measured)) {
+        let reason = format!("{} failed while it was timed: {reason}", trial.report.engine);
+        runners = Runners::default();
+        trial = session.prepare_on_cpu(&config, None, &runners, Some(reason)).await?;
+        measured = measure(workbench, &config, &mut trial).await;
+    }
+    let mut report = measured?;
+    let files = trial.files().await?;
+    if let Some(paths) = selected {
+        modules::profile(&session, &runners, &trial, &bound.tree, &paths, &mut report).await?;
+    }
+    report.warnings.extend(workbench.was_hidden.get_value().then(warnings::hidden_tab));
+    let (inputs, outputs, model) =
+        (ObjectUrl::new(&files.inputs), ObjectUrl::new(&files.outputs), ObjectUrl::new(&files.model));
+    workbench.finish(report, Some(RunFiles { inputs, outputs, model }));
+    Ok(State::Done)
+}
+
+fn spoiled(measured: &Result<Report, Failure>) -> Option<String> {
+    match measured {
+        Ok(report) => report.check.reason.clone().filter(|_| report.check.status == CheckStatus::Failed),
+        Err(failure) => Some(failure.message.clone()),
+    }
+}
+
+async fn measure(workbench: Workbench, config: &Config, trial: &mut Trial) -> Result<Report, Failure> {
+    workbench.step("Warming up");
+    trial.warm_up(config.warmup).await?;
+    workbench.step("Timing");
+    let mut samples = Vec::new();
+    if config.warmup == 0 && trial.report.runs_per_sample == 1 {
+        samples.push(trial.report.phases_ms.first_run);
+    }
+    let deadline = port::now() + 1000.0 * config.until_stable.unwrap_or(0) as f64;
+    let mut wanted = config.iterations;
+    loop {
+        let so_far = RefCell::new(samples.clone());
+        let show = |new: &[f64]| {
+            so_far.borrow_mut().extend(new);
+            let done = so_far.borrow().len();
+            workbench.progress.set((format!("Timing: {done} of {wanted}"), Some(done as f64 / wanted as f64)));
+            workbench.live.set(Some(trial.report_with(so_far.borrow().clone()).into()));
+        };
+        show(&[]);
+        samples.extend(trial.time_with_progress(wanted - samples.len(), &show).await?);
+        let latency = Latency::of(&samples);
+        let affordable =
+            ((deadline - port::now()) / (latency.mean * trial.report.runs_per_sample as f64).max(1e-3)) as usize;
+        if affordable == 0 || (samples.len() >= STABLE_MIN_SAMPLES && latency.is_stable()) {
+            break;
+        }
+        // Few looks, far apart: stopping at the first lucky one would make the interval too narrow.
+        wanted += affordable.min(wanted);
+    }
+    trial.check().await?;
+    trial.finish(samples).await
+}

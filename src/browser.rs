@@ -1,0 +1,103 @@
+//! Small things that the page needs of the browser.
+
+use leptos::prelude::*;
+use measure::report::{Adapter, Environment};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use wasm_bindgen::prelude::*;
+use web_sys::{Blob, HtmlAnchorElement, Url};
+
+#[wasm_bindgen(raw_module = "./gpu.js")]
+extern "C" {
+    #[wasm_bindgen(js_name = describeAdapter)]
+    async fn describe_adapter() -> JsValue;
+}
+
+/// The adapter that the engines would get, or why there is none.
+pub async fn adapter() -> Result<Adapter, String> {
+    serde_json::from_str(&describe_adapter().await.as_string().unwrap_or_default())
+        .map_err(|error| error.to_string())?
+}
+
+pub fn environment(adapter: Option<Adapter>) -> Environment {
+    let navigator = window().navigator();
+    let versions =
+        [("workbench", env!("CARGO_PKG_VERSION")), ("rten", "0.28.0"), ("wonnx", "0.5.1"), ("onnxruntime", "1.31.1")];
+    Environment {
+        browser: navigator.user_agent().unwrap_or_default(),
+        cores: navigator.hardware_concurrency() as usize,
+        isolated: js_sys::Reflect::get(&window(), &"crossOriginIsolated".into()).is_ok_and(|value| value.is_truthy()),
+        simd: cfg!(target_feature = "simd128"),
+        clock_step_ms: 0.0,
+        versions: versions.into_iter().map(|(name, version)| (name.into(), version.into())).collect(),
+        adapter,
+    }
+}
+
+pub fn timestamp() -> String {
+    js_sys::Date::new_0().to_iso_string().into()
+}
+
+pub fn local_time(date: impl Into<JsValue>) -> String {
+    js_sys::Date::new(&date.into()).to_locale_string("default", &JsValue::UNDEFINED).into()
+}
+
+pub fn text_blob(text: &str) -> Blob {
+    Blob::new_with_str_sequence(&js_sys::Array::of1(&text.into())).expect("a string makes a blob")
+}
+
+pub async fn blob_text(blob: &Blob) -> Result<String, JsValue> {
+    Ok(wasm_bindgen_futures::JsFuture::from(blob.text()).await?.as_string().unwrap_or_default())
+}
+
+/// An address for a blob, which keeps the blob alive until it is dropped.
+#[derive(Debug, PartialEq)]
+pub struct ObjectUrl(pub String);
+
+impl ObjectUrl {
+    pub fn new(blob: &Blob) -> Self {
+        Self(Url::create_object_url_with_blob(blob).unwrap_or_default())
+    }
+}
+
+impl Drop for ObjectUrl {
+    fn drop(&mut self) {
+        _ = Url::revoke_object_url(&self.0);
+    }
+}
+
+/// Has the browser download `blob`.
+pub fn save(name: &str, blob: &Blob) {
+    let url = ObjectUrl::new(blob);
+    save_url(name, &url.0);
+    set_timeout(move || drop(url), std::time::Duration::from_secs(30));
+}
+
+pub fn save_url(name: &str, url: &str) {
+    if let Ok(anchor) = document().create_element("a").map(JsCast::unchecked_into::<HtmlAnchorElement>) {
+        anchor.set_href(url);
+        anchor.set_download(name);
+        anchor.click();
+    }
+}
+
+/// `None` where the browser forbids storage.
+pub fn local_storage() -> Option<web_sys::Storage> {
+    window().local_storage().ok().flatten()
+}
+
+/// Keys carry their format's version, as in `config.v1`.
+pub fn recall<T: DeserializeOwned>(key: &str) -> Option<T> {
+    serde_json::from_str(&local_storage()?.get_item(&stored_name(key)).ok()??).ok()
+}
+
+/// Returns whether it was stored.
+pub fn remember(key: &str, value: &impl Serialize) -> bool {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    local_storage().is_some_and(|storage| storage.set_item(&stored_name(key), &json).is_ok())
+}
+
+/// Projects on one static host share an origin, and so its storage.
+pub fn stored_name(key: &str) -> String {
+    format!("onnx-workbench.{key}")
+}

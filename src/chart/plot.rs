@@ -1,0 +1,114 @@
+//! A plot as plain data, and its drawing. One description for every chart keeps plotters' code in the page once.
+
+use std::ops::Range;
+
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use super::{Area, Tone};
+
+type Point = (f64, f64);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Axis {
+    /// With the unit. An axis with no label has no ticks either.
+    pub label: String,
+    pub range: Range<f64>,
+    /// Whether only whole numbers get a tick label.
+    pub whole: bool,
+}
+
+impl Axis {
+    /// From zero to a little past the largest of `values`.
+    pub fn from_zero(label: impl Into<String>, values: impl IntoIterator<Item = f64>) -> Self {
+        let largest = values.into_iter().fold(0.0, f64::max);
+        Self { label: label.into(), range: 0.0..if largest > 0.0 { largest * 1.12 } else { 1.0 }, whole: false }
+    }
+
+    pub fn whole(self) -> Self {
+        Self { whole: true, ..self }
+    }
+
+    fn tick(&self, value: f64) -> String {
+        match value {
+            _ if self.whole && value.fract().abs() > 1e-9 => String::new(),
+            _ if value >= 10_000.0 && self.range.start < value / 2.0 => measure::format::scaled(value, ""),
+            _ => format!("{}", (value * 1e7).round() / 1e7),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Mark {
+    Line(Vec<Point>, Tone),
+    /// With a radius in pixels.
+    Dots(Vec<Point>, i32, Tone),
+    /// Two opposite corners, and an opacity.
+    Bar(Point, Point, f64, Tone),
+    /// Text that starts just right of a point.
+    Label(Point, String, Tone),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plot {
+    pub x: Axis,
+    pub y: Axis,
+    pub marks: Vec<Mark>,
+    /// What to show when the pointer is nearest to each point.
+    pub tips: Vec<(Point, String)>,
+    /// Written in the corner, so that it is in an exported picture too.
+    pub stamp: String,
+}
+
+impl Plot {
+    /// Returns the tips at their places, in CSS pixels.
+    pub(super) fn draw(&self, area: &Area) -> Option<Vec<(i32, i32, String)>> {
+        let font = |tone: Tone| ("sans-serif", 12).into_font().color(&tone.color());
+        let (width, _) = area.dim_in_pixel();
+        let mut chart = ChartBuilder::on(area)
+            .margin(8)
+            .margin_right(16)
+            .x_label_area_size(36)
+            .y_label_area_size(if self.y.label.is_empty() { 0 } else { 58 })
+            .build_cartesian_2d(self.x.range.clone(), self.y.range.clone())
+            .ok()?;
+        chart
+            .configure_mesh()
+            .disable_x_mesh()
+            .max_light_lines(0)
+            .bold_line_style(Tone::Line.color())
+            .axis_style(Tone::Line.color())
+            .label_style(font(Tone::Muted))
+            .x_labels((width / 70).clamp(3, 8) as usize)
+            .y_labels(if self.y.label.is_empty() { 0 } else { 6 })
+            .x_desc(&self.x.label)
+            .y_desc(&self.y.label)
+            .x_label_formatter(&|&value| self.x.tick(value))
+            .y_label_formatter(&|&value| self.y.tick(value))
+            .draw()
+            .ok()?;
+        let at = |point: &Point| chart.backend_coord(point);
+        for mark in &self.marks {
+            match mark {
+                Mark::Line(points, tone) => {
+                    area.draw(&PathElement::new(points.iter().map(at).collect::<Vec<_>>(), tone.color()))
+                }
+                Mark::Dots(points, radius, tone) => {
+                    let style = tone.color().filled();
+                    points.iter().try_for_each(|point| area.draw(&Circle::new(at(point), *radius, style)))
+                }
+                Mark::Bar(from, to, opacity, tone) => {
+                    area.draw(&Rectangle::new([at(from), at(to)], tone.color().mix(*opacity).filled()))
+                }
+                Mark::Label(point, text, tone) => {
+                    let (x, y) = at(point);
+                    area.draw_text(text, &font(*tone).pos(Pos::new(HPos::Left, VPos::Center)), (x + 6, y))
+                }
+            }
+            .ok()?;
+        }
+        area.draw_text(&self.stamp, &font(Tone::Second).pos(Pos::new(HPos::Right, VPos::Top)), (width as i32 - 18, 2))
+            .ok()?;
+        Some(self.tips.iter().map(|(point, text)| (at(point).0, at(point).1, text.clone())).collect())
+    }
+}

@@ -1,0 +1,80 @@
+//! The export config and the settings of a run.
+
+use leptos::prelude::*;
+use measure::config::{Device, PRESETS, Runtime};
+use measure::spec::{Optimize, Precision};
+use strum::VariantArray;
+
+use super::inputs_panel::InputsPanel;
+use super::source_panel::SourcePanel;
+use super::widgets::{copy_button, hint, input, select, switch};
+use crate::workbench::{Workbench, link_to};
+use crate::{benchmark, simulate};
+
+#[component]
+pub fn ConfigPanel() -> impl IntoView {
+    let workbench = Workbench::get();
+    let text = |label: &'static str, parameter: &'static str, placeholder: &str| {
+        input(label, parameter, Signal::stored(placeholder.into()))
+    };
+    let preset = move |(label, optimize, dtype): (&'static str, Optimize, Precision)| {
+        let is_chosen = move || {
+            workbench
+                .config
+                .with(|config| (config.export.optimize, config.export.dtype) == (optimize, dtype))
+                .to_string()
+        };
+        let choose = move |_| {
+            workbench.set("optimize", &optimize.to_string());
+            workbench.set("dtype", &dtype.to_string());
+        };
+        view! { <button class="chip" aria-pressed=is_chosen on:click=choose>{label}</button> }
+    };
+    let level = move || {
+        hint(match workbench.config.read().export.optimize {
+            Optimize::None => "No passes, and the engine's optimizer off.",
+            Optimize::O1 => "Folds constants, and removes needless nodes.",
+            Optimize::O2 => "O1, and fuses LayerNormalization, Gelu and Gemm.",
+            Optimize::O3 => "O2, and approximates GELU with tanh.",
+            Optimize::O4 => "O3 in fp16.",
+        })
+    };
+    let can_run = move || !workbench.is_busy() && (workbench.model.read().is_some() || simulate::is_active(workbench));
+    view! {
+        <aside class="config" aria-label="Config">
+            <div class="row">
+                <button class="primary grow" data-testid="run" disabled=move || !can_run() on:click=move |_| benchmark::start(workbench)>"Run"</button>
+                {copy_button("Copy link", Signal::derive(move || link_to(&workbench.config.read())))}
+            </div>
+            <SourcePanel />
+            <fieldset>
+                <legend>"Export"</legend>
+                <div class="row">{PRESETS.map(preset)}</div>
+                {select("Optimize", "optimize", Optimize::VARIANTS)}
+                {level}
+                {select("Precision", "dtype", Precision::VARIANTS)}
+                {text("Opset", "opset", "source")}
+                {switch("Fix the axes in the file", "fix-axes", "Builds for the bound sizes only, which lets shape arithmetic fold away")}
+            </fieldset>
+            <fieldset>
+                <legend>"Engine"</legend>
+                {select("Device", "device", Device::VARIANTS)}
+                {select("Runtime", "runtime", Runtime::VARIANTS)}
+                {text("CPU threads", "threads", "auto")}
+            </fieldset>
+            <InputsPanel />
+            <fieldset>
+                <legend>"Timing"</legend>
+                {text("Warm-ups", "warmup", "3")}
+                {text("Timed runs", "iterations", "20")}
+                {text("Until stable, s", "until-stable", "off")}
+                {text("Module", "module", "whole model")}
+                <div class="row">
+                    {switch("Rebuild", "rebuild", "Builds again, and overwrites that entry of the cache")}
+                    {switch("Ignore cache", "ignore-cache", "Always builds, and neither reads nor writes the cache")}
+                </div>
+            </fieldset>
+        </aside>
+    }
+    .into_any()
+}

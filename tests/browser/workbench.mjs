@@ -1,0 +1,174 @@
+// The page object that the browser tests and the benchmarks share: real Chromium on the built site.
+
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { after, afterEach, before } from "node:test";
+import { chromium } from "playwright-core";
+import { serve } from "../../scripts/server.mjs";
+import { readNpz } from "./npz.mjs";
+
+export const HOME = process.env.WORKBENCH_HOME ?? join(homedir(), ".cache/onnx-workbench");
+
+export const fixture = (path) => join("tests/fixtures", path);
+
+/** A fixture's model and data files, and with `inputs` its inputs.npz too. */
+export function filesOf(folder, { inputs = false } = {}) {
+  const names = readdirSync(fixture(folder)).filter((name) => name.startsWith("model.") || (inputs && name === "inputs.npz"));
+  return names.map((name) => join(fixture(folder), name));
+}
+
+export const referenceOutputs = (folder) => readNpz(readFileSync(fixture(`${folder}/outputs.npz`)));
+
+/** The path of the real MiniLM, which is downloaded once. */
+export async function minilm() {
+  const path = join(HOME, "zoo/minilm/model.onnx");
+  if (!existsSync(path)) {
+    const hub = process.env.HF_ENDPOINT ?? "https://huggingface.co";
+    const response = await fetch(`${hub}/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx`);
+    assert.ok(response.ok, `MiniLM could not be downloaded: ${response.status}`);
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(`${path}.part`, Buffer.from(await response.arrayBuffer()));
+    renameSync(`${path}.part`, path);
+  }
+  return path;
+}
+
+export function launchOptions({ webgpu = true } = {}) {
+  const args = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"];
+  return { executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium", args: webgpu ? [...args, "--enable-unsafe-webgpu"] : args };
+}
+
+export class Workbench {
+  constructor(page, url) {
+    this.page = page;
+    this.url = url;
+    this.crashes = [];
+    page.on("pageerror", (error) => this.crashes.push(error.message));
+  }
+
+  id(name) {
+    return this.page.getByTestId(name);
+  }
+
+  /** `query` is a string or an object. */
+  async goto(query = "") {
+    const search = new URLSearchParams(query).toString();
+    await this.page.goto(search ? `${this.url}?${search}` : this.url);
+    await this.id("status").waitFor();
+    return this;
+  }
+
+  state() {
+    return this.id("status").getAttribute("data-state");
+  }
+
+  error() {
+    return this.id("error").textContent();
+  }
+
+  /** Waits for the job to end, and returns the state that it ends in. */
+  async settled() {
+    const idle = "[data-testid=status]:not([data-state=loading], [data-state=running])";
+    // Polling on animation frames would take a core from the engine.
+    await this.page.waitForFunction((selector) => document.querySelector(selector), idle, { polling: 50, timeout: 900_000 });
+    return this.state();
+  }
+
+  async expect(state) {
+    const reached = await this.settled();
+    assert.equal(reached, state, reached === "error" ? await this.error() : undefined);
+  }
+
+  /** Paths, or `{name, mimeType, buffer}`s. */
+  async pick(files) {
+    await this.id("files").setInputFiles(files);
+    return this.settled();
+  }
+
+  /** A drop as the browser itself makes one, of files or folders. */
+  async drop(paths) {
+    const session = await this.page.context().newCDPSession(this.page);
+    const data = { items: [], files: paths.map((path) => (path.startsWith("/") ? path : join(process.cwd(), path))), dragOperationsMask: 1 };
+    for (const type of ["dragEnter", "dragOver", "drop"]) await session.send("Input.dispatchDragEvent", { type, x: 40, y: 300, data });
+    await this.page.locator(".drop-veil").waitFor({ state: "hidden" });
+    return this.settled();
+  }
+
+  /** Sets a field of the config by its parameter's name. */
+  async set(name, value) {
+    const field = this.page.locator(`[name=${JSON.stringify(name)}]`);
+    if (typeof value === "boolean") return field.setChecked(value);
+    if ((await field.evaluate((element) => element.tagName)) === "SELECT") return field.selectOption(value);
+    await field.fill(String(value));
+    await field.blur();
+  }
+
+  /** Presses Run, and returns the report. */
+  async run() {
+    await this.id("run").click();
+    return this.report();
+  }
+
+  /** Picks the files, runs them, and returns the report. */
+  async measure(files) {
+    await this.pick(files);
+    await this.expect("ready");
+    return this.run();
+  }
+
+  async download(id) {
+    const [download] = await Promise.all([this.page.waitForEvent("download"), this.id(id).click()]);
+    return readFileSync(await download.path());
+  }
+
+  async report() {
+    await this.expect("done");
+    return JSON.parse(await this.page.evaluate(async (link) => (await fetch(link)).text(), await this.id("download-report").getAttribute("href")));
+  }
+
+  async outputs() {
+    return readNpz(await this.download("download-outputs"));
+  }
+
+  tab(name) {
+    return this.id(`tab-${name}`).click();
+  }
+}
+
+/** A browser and a server. `serverOptions` are those of scripts/server.mjs. */
+export async function start({ webgpu = true, ...serverOptions } = {}) {
+  const server = await serve(serverOptions);
+  const browser = await chromium.launch(launchOptions({ webgpu }));
+  const opened = [];
+  return {
+    url: server.url,
+    /** A tab with storage of its own, unless `context` is another tab's. `init` runs before the page's scripts. */
+    async open(query = "", { context, init, url = server.url, ...contextOptions } = {}) {
+      context ??= await browser.newContext({ viewport: { width: 1400, height: 900 }, ...contextOptions });
+      const workbench = new Workbench(await context.newPage(), url);
+      opened.push(workbench);
+      if (init) await workbench.page.addInitScript(init);
+      return workbench.goto(query);
+    },
+    /** Closes every tab, and fails if one of them threw. */
+    async closeTabs() {
+      await Promise.all(browser.contexts().map((context) => context.close()));
+      assert.deepEqual(opened.splice(0).flatMap((workbench) => workbench.crashes), []);
+    },
+    async close() {
+      await browser.close();
+      server.close();
+    },
+  };
+}
+
+/** `start` for the tests of one file. `options` may be an async function, for what is known only once they begin. */
+export function site(options = {}) {
+  const shared = {};
+  before(async () => Object.assign(shared, await start(typeof options === "function" ? await options() : options)));
+  afterEach(() => shared.closeTabs());
+  after(() => shared.close());
+  return shared;
+}
