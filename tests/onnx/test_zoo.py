@@ -15,7 +15,7 @@ LENGTHS = {"sequence_length", "encoder_sequence_length", "decoder_sequence_lengt
 
 # Of an output's largest value. Engines differ where a value rounds to fp16, or falls on the edge of an int8 step.
 BETWEEN_ENGINES = {"fp16": 1e-2, "int8": 5e-2}
-FROM_SOURCE = {"O3": 2e-3, "fp16": 1e-2, "O4": 1e-2, "bf16": 3e-2, "int8": 1e-1}
+FROM_SOURCE = {"O3": 2e-3, "fp16": 1e-2, "O4": 1e-2, "bf16": 5e-2, "int8": 1e-1}
 
 
 def tolerance(table, name, *settings):

@@ -1,0 +1,119 @@
+//! A sweep as tables, curves and words.
+
+use indexmap::IndexMap;
+
+use super::grid::is_size;
+use super::{Margin, State, Sweep, label};
+use crate::compare::Verdict;
+use crate::report::Report;
+use crate::table;
+
+/// The cells that differ only in the size along one axis, smallest first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Curve {
+    pub label: String,
+    /// The size, the latency in milliseconds, and the throughput.
+    pub points: Vec<(f64, f64, f64)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TradeOff {
+    pub cell: usize,
+    pub latency_ms: f64,
+    pub cost: f64,
+    /// Whether no other cell that does the same work is as good in both, and better in one.
+    pub is_best: bool,
+}
+
+fn throughput(report: &Report, latency_ms: f64) -> f64 {
+    report.inputs.items_per_run as f64 * 1000.0 / latency_ms
+}
+
+impl Sweep {
+    /// The settings that are sizes and were measured at more than one value.
+    pub fn size_axes(&self) -> Vec<String> {
+        let names = self.cells.iter().take(1).flat_map(|cell| &cell.settings).map(|(name, _)| name);
+        names.filter(|name| is_size(name) && self.curves(name).iter().any(|c| c.points.len() > 1)).cloned().collect()
+    }
+
+    pub fn curves(&self, axis: &str) -> Vec<Curve> {
+        let mut curves: IndexMap<String, Vec<(f64, f64, f64)>> = IndexMap::new();
+        for (_, cell, report, ms) in self.measured() {
+            let points = curves.entry(label(cell.settings.iter().filter(|(name, _)| name != axis), "")).or_default();
+            points.extend(cell.setting(axis).and_then(|size| Some((size.parse().ok()?, ms, throughput(report, ms)))));
+            points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        }
+        curves.into_iter().map(|(label, points)| Curve { label, points }).collect()
+    }
+
+    pub fn by_error(&self) -> Vec<TradeOff> {
+        self.trade_offs(|index, _| self.cells[index].error)
+    }
+
+    pub fn by_file_size(&self) -> Vec<TradeOff> {
+        self.trade_offs(|_, report| Some(report.build.file_bytes as f64))
+    }
+
+    /// Among the cells that do the same work as the first, since less work is no better trade.
+    fn trade_offs(&self, cost: impl Fn(usize, &Report) -> Option<f64>) -> Vec<TradeOff> {
+        let shapes = |report: &Report| report.inputs.inputs.iter().map(|input| input.shape.clone()).collect::<Vec<_>>();
+        let work = self.measured().next().map(|(_, _, report, _)| shapes(report));
+        let alike = self.measured().filter(|(_, _, report, _)| Some(shapes(report)) == work);
+        let points: Vec<_> = alike.filter_map(|(cell, _, report, ms)| Some((cell, ms, cost(cell, report)?))).collect();
+        let mark = |&(cell, latency_ms, cost): &(usize, f64, f64)| {
+            let beaten = points
+                .iter()
+                .any(|&(_, ms, other)| ms <= latency_ms && other <= cost && (ms, other) != (latency_ms, cost));
+            TradeOff { cell, latency_ms, cost, is_best: !beaten }
+        };
+        points.iter().map(mark).collect()
+    }
+
+    /// Such as "faster than O1: 0.80 × (0.77 to 0.83) its time".
+    pub fn describe(&self, margin: &Margin) -> String {
+        let Margin { cell, comparison } = margin;
+        let link = if comparison.verdict == Verdict::NoClearDifference { "from" } else { "than" };
+        format!("{} {link} {}: {} its time", comparison.verdict, self.cells[*cell].label(), comparison.figures())
+    }
+
+    /// The latency and the throughput of a measured cell.
+    pub fn speed(&self, index: usize) -> Option<(f64, f64)> {
+        let cell = Some(&self.cells[index]).filter(|cell| cell.state == State::Measured)?;
+        let ms = self.latency_ms(index)?;
+        Some((ms, throughput(cell.report.as_ref()?, ms)))
+    }
+
+    /// What became of a cell, in words.
+    pub fn outcome(&self, index: usize) -> String {
+        match (&self.cells[index].state, &self.cells[index].against) {
+            (State::Measured, Some(margin)) => self.describe(margin),
+            (State::Measured, None) => "baseline".into(),
+            (State::Waiting, _) => "waiting".into(),
+            (State::Running, _) => "running".into(),
+            (State::Cancelled, _) => "cancelled".into(),
+            (State::Dropped(reason), _) => format!("Dropped. {reason}"),
+            (State::Failed(reason), _) => format!("Failed. {reason}"),
+        }
+    }
+
+    /// A header, and a row for each cell.
+    pub fn table(&self) -> Vec<Vec<table::Cell>> {
+        let header =
+            ["cell", "ran on", "arithmetic", "median ms", "throughput", "unit", "error", "built MB", "outcome"];
+        let row = |(index, cell): (usize, &super::Cell)| {
+            let (report, (ms, throughput)) = (cell.report.as_ref(), self.speed(index).unzip());
+            vec![
+                cell.label().into(),
+                report.map(Report::where_it_ran).into(),
+                report.map(|report| report.build.arithmetic.as_str()).into(),
+                ms.into(),
+                throughput.into(),
+                report.map(|report| report.inputs.unit.as_str()).into(),
+                cell.error.into(),
+                report.map(|report| report.build.file_bytes as f64 / 1e6).into(),
+                self.outcome(index).into(),
+            ]
+        };
+        std::iter::once(header.map(Into::into).into()).chain(self.cells.iter().enumerate().map(row)).collect()
+    }
+}
