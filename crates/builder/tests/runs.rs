@@ -1,0 +1,162 @@
+mod support;
+
+use measure::check::CheckStatus;
+use measure::config::Modality;
+use measure::spec::EngineKind::{Rten, Wonnx};
+use measure::summary::Dim;
+use model::graph::Node;
+use support::*;
+use tensor::{Tensor, Tensors};
+
+#[test]
+fn every_zoo_model_runs_on_inputs_that_nobody_touched() {
+    let cases = [
+        ("bert", 128, "tokens/s"),
+        ("bert-fp16", 128, "tokens/s"),
+        ("bert-int8", 128, "tokens/s"),
+        ("convnext-dynamo", 1, "images/s"),
+        ("dinov2", 1, "images/s"),
+        ("gpt2", 128, "tokens/s"),
+        ("llama", 128, "tokens/s"),
+        ("llama-q4", 128, "tokens/s"),
+        ("mobilenetv2-opset13", 1, "images/s"),
+        ("resnet", 1, "images/s"),
+        ("t5-encoder", 128, "tokens/s"),
+        ("vit", 1, "images/s"),
+        ("wav2vec2", 1, "samples/s"),
+        ("whisper-decoder-merged", 128, "tokens/s"),
+        ("whisper-encoder", 100, "frames/s"),
+    ];
+    for (name, items, unit) in cases {
+        let (bound, checked) = Page::of(&format!("zoo/{name}")).run("").unwrap_or_else(|e| panic!("{name}: {e}"));
+        assert_eq!((bound.plan.items_per_run, bound.plan.unit.as_str()), (items, unit), "{name}");
+        assert_eq!(checked.check.status, CheckStatus::Passed, "{name}: {:?}", checked.check);
+        let warnings: Vec<_> = bound.warnings.iter().map(|warning| warning.kind.as_str()).collect();
+        assert_eq!(warnings, if name == "vit" { vec!["size-found"] } else { vec![] }, "{name}");
+    }
+}
+
+#[test]
+fn a_decode_step_counts_one_token_and_less_work() {
+    for name in ["zoo/gpt2", "zoo/llama", "zoo/whisper-decoder-merged"] {
+        let mut page = Page::of(name);
+        let (step, checked) = page.run("phase=decode&context=40&batch=2").unwrap();
+        assert_eq!((step.plan.items_per_run, checked.check.status), (2, CheckStatus::Passed), "{name}");
+        assert!(step.plan.inputs.iter().any(|input| input.shape.get(2) == Some(&40)), "{name}");
+        assert!(step.work.flops.unwrap() * 10 < page.bind("", None).unwrap().work.flops.unwrap(), "{name}");
+    }
+}
+
+#[test]
+fn a_size_that_works_is_found_but_the_users_own_is_never_replaced() {
+    let mut vit = Page::of("zoo/vit");
+    let bound = vit.bind("", None).unwrap();
+    assert_eq!(bound.plan.inputs[0].shape, [1, 3, 32, 32]);
+    assert!(bound.warnings[0].message.contains("height 32 in place of 224"), "{:?}", bound.warnings);
+    assert!(vit.run("dim.height=64&dim.width=64").unwrap_err().message.starts_with("rten cannot run Add"));
+
+    let mut gpt2 = model::file::read(fixture("zoo/gpt2/model.onnx")).unwrap();
+    let positions = gpt2.graph.weights.values_mut().find(|weight| weight.shape == [256, 32]).unwrap();
+    *positions = Tensor::f32s(&[77, 32], positions.to_f32s()[..77 * 32].to_vec());
+    let mut short = Page::open(model::file::encode(&gpt2).into(), vec![]).unwrap();
+    assert_eq!(short.run("").unwrap().0.plan.items_per_run, 77);
+}
+
+#[test]
+fn odd_inputs_get_values_that_fit() {
+    let plan = |name: &str| Page::of(&format!("odd-files/{name}")).run("").unwrap().0.plan;
+    assert_eq!(plan("weights-as-inputs").inputs.iter().map(|input| &input.name).collect::<Vec<_>>(), ["x"]);
+    assert_eq!(plan("scalar-input").inputs[1].shape, [0; 0]);
+    assert_eq!(plan("three-row-table").inputs[0].fill.to_string(), "0..2");
+    let image = plan("minus-one-axes");
+    assert_eq!((image.modality, &image.inputs[0].shape), (Modality::Vision, &vec![1, 3, 224, 224]));
+}
+
+#[test]
+fn the_check_fails_wrong_outputs_and_says_when_it_cannot_judge() {
+    let mut page = Page::of("zoo/resnet");
+    let own_reference = page.run("optimize=none&dim.height=32&dim.width=32").unwrap().1.check;
+    assert_eq!(own_reference.status, CheckStatus::Unchecked);
+    let (built, _) = page.build("", None).unwrap();
+    let zeros: Tensors = page.infer(&built, true).into_iter().map(|(name, t)| (name, Tensor::f32s(&t.shape, vec![0.0; t.len()]))).collect();
+    assert_eq!(page.check(&built, &zeros).check.status, CheckStatus::Failed);
+
+    let nodes = vec![Node::new("RandomNormalLike", &["x"], &["noise"]), Node::new("Add", &["x", "noise"], &["y"])];
+    let random = Page::open(model_file(&[Dim::Fixed(4)], nodes, Tensors::new()), vec![]).unwrap().run("").unwrap().1.check;
+    assert_eq!(random.status, CheckStatus::Unchecked);
+    assert!(random.reason.unwrap().starts_with("RandomNormalLike (node \"noise\") is random"));
+}
+
+#[test]
+fn build_error_is_a_figure_and_not_a_failure() {
+    let check = Page::of("zoo/bert").run("dtype=int8&dim.sequence_length=8").unwrap().1.check;
+    assert_eq!(check.status, CheckStatus::Passed);
+    assert!(check.build_error.unwrap().relative_error > 1e-3);
+}
+
+#[test]
+fn an_activation_past_fp16s_range_is_warned_of() {
+    let weights = Tensors::from([("w".into(), Tensor::f32s(&[64, 64], vec![1000.0; 4096]))]);
+    let file = model_file(&[Dim::Fixed(1), Dim::Fixed(64)], vec![Node::new("MatMul", &["x", "w"], &["y"])], weights);
+    let mut page = Page::open(file, vec![]).unwrap();
+    assert_eq!(page.run("dtype=fp16&value.x=2").unwrap().1.warnings[0].kind, "fp16-overflow");
+    assert_eq!(page.run("dtype=fp16&value.x=1").unwrap().1.warnings, []);
+}
+
+#[test]
+fn the_key_follows_what_shapes_the_artifact_and_nothing_else() {
+    let mut page = Page::of("zoo/whisper-decoder-merged");
+    let short = "dim.decoder_sequence_length=1&dim.encoder_sequence_length=2";
+    let mut key = |query: &str, engine| page.key(&format!("{short}&{query}"), engine);
+    assert_eq!(key("", Rten), key("batch=2&iterations=5&threads=1&value.input_ids=3", Rten));
+    assert_eq!(key("", Wonnx), key("value.input_ids=3", Wonnx));
+    let distinct = [
+        key("", Rten),
+        key("optimize=none", Rten),
+        key("dtype=fp16", Rten),
+        key("opset=19", Rten),
+        key("fix-axes=1", Rten),
+        key("fix-axes=1&batch=2", Rten),
+        key("", Wonnx),
+        key("batch=2", Wonnx),
+        key("value.use_cache_branch=1", Wonnx),
+    ];
+    assert_eq!(distinct.iter().collect::<std::collections::HashSet<_>>().len(), distinct.len());
+
+    let mut other_weights = fixture("zoo/convnext-dynamo/model.onnx.data").to_vec();
+    other_weights[100] ^= 1;
+    let other = Page::open(fixture("zoo/convnext-dynamo/model.onnx"), vec![other_weights.into()]).unwrap();
+    assert_ne!(other.opened.hash, Page::of("zoo/convnext-dynamo").opened.hash);
+}
+
+#[test]
+fn only_a_sound_artifact_of_the_same_key_is_reused() {
+    let mut page = Page::of("zoo/bert");
+    page.bind("dim.sequence_length=4", None).unwrap();
+    let (built, artifact) = page.build("", None).unwrap();
+    let artifact = artifact.unwrap();
+    assert!((artifact.len() as u64) < 2 * built.record.file_bytes);
+
+    page.bind("dim.sequence_length=9&batch=2", None).unwrap();
+    let (hit, stored_again) = page.build("", Some(artifact.clone())).unwrap();
+    assert_eq!((hit.reused, &hit.record, stored_again), (true, &built.record, None));
+    let outputs = page.infer(&hit, true);
+    assert_eq!(page.check(&hit, &outputs).check.status, CheckStatus::Passed);
+
+    let mut flipped = artifact.to_vec();
+    flipped[artifact.len() / 2] ^= 1;
+    let unsound = [("", flipped.into()), ("", artifact.slice(..artifact.len() - 1)), ("", artifact.slice(..0)), ("optimize=none", artifact)];
+    for (query, cached) in unsound {
+        assert!(!page.build(query, Some(cached)).unwrap().0.reused);
+    }
+}
+
+#[test]
+fn parameters_count_the_same_however_they_are_stored() {
+    let count = |name: &str| Page::of(name).opened.summary.parameters as f64;
+    for (source, stored) in [("zoo/bert", "zoo/bert-fp16"), ("zoo/bert", "zoo/bert-int8"), ("zoo/llama", "zoo/llama-q4")] {
+        assert!((count(stored) / count(source) - 1.0).abs() < 0.002, "{stored}: {} and {}", count(stored), count(source));
+    }
+    // Embeddings of 100, 512 and 2 rows with their norm, and three layers of width 32 and 64.
+    assert_eq!(count("zoo/bert"), f64::from(614 * 32 + 64 + 3 * (4 * (32 * 32 + 32) + 2 * 32 * 64 + 64 + 32 + 2 * 64)));
+}

@@ -1,0 +1,51 @@
+// ONNX Runtime Web as a runtime that the user chooses.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { serve } from "../../scripts/server.mjs";
+import { assertClose } from "./npz.mjs";
+import { filesOf, fixture, referenceOutputs, site } from "./workbench.mjs";
+
+const app = site();
+const BRIEF = "runtime=onnxruntime&warmup=1&iterations=2";
+
+test("it runs the same builds and check, on wasm and on WebGPU", async () => {
+  const cases = [["cpu", "zoo/whisper-decoder-merged"], ["cpu", "zoo/convnext-dynamo"], ["cpu", "odd-files/scalar-input"], ["webgpu", "zoo/bert"]];
+  for (const [device, name] of cases) {
+    const workbench = await app.open(`${BRIEF}&device=${device}&optimize=O2&threads=2`);
+    const report = await workbench.measure(filesOf(name, { inputs: true }));
+    assert.deepEqual([report.engine, report.device, report.fallback, report.check.status], ["onnxruntime", device, null, "passed"], name);
+    assert.ok(report.memory.wasm_bytes > 1e6 && report.memory.gpu_bytes > 0 === (device === "webgpu"));
+    assertClose(await workbench.outputs(), referenceOutputs(name));
+  }
+});
+
+test("fp16 is computed in fp16 only where the adapter has it", async () => {
+  const workbench = await app.open(`${BRIEF}&device=webgpu&dtype=fp16`);
+  const report = await workbench.measure(filesOf("zoo/bert", { inputs: true }));
+  const expected = report.environment.adapter.shader_f16 ? ["webgpu", "fp16"] : ["cpu", "fp32"];
+  assert.deepEqual([report.device, report.build.computed, report.check.status], [...expected, "passed"]);
+});
+
+test("it is fetched only when chosen, and is offered where our engines cannot run a model", async (t) => {
+  const requests = [];
+  const server = await serve({ intercept: (request) => !requests.push(request.url) });
+  t.after(server.close);
+  const workbench = await app.open("device=cpu&iterations=2", { url: server.url });
+  await workbench.measure(filesOf("zoo/bert"));
+  await workbench.pick(fixture("contrib/fused-matmul.onnx"));
+  await workbench.id("run").click();
+  await workbench.expect("error");
+  assert.match(await workbench.error(), /com\.microsoft\.FusedMatMul/);
+  assert.deepEqual(requests.filter((path) => path.startsWith("/ort/")), []);
+  await workbench.id("try-onnxruntime").click();
+  const report = await workbench.report();
+  assert.deepEqual([report.engine, report.check.status], ["onnxruntime", "unchecked"]);
+  assert.ok(requests.some((path) => path.startsWith("/ort/")));
+});
+
+test("its modules are profiled too", async () => {
+  const workbench = await app.open(`${BRIEF}&device=cpu&module=encoder.layer.*`);
+  const report = await workbench.measure(filesOf("zoo/bert", { inputs: true }));
+  assert.deepEqual(report.modules.map((module) => module.latency_ms.p50 > 0 && module.path), [0, 1, 2].map((layer) => `encoder.layer.${layer}`));
+});
