@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Module, ModuleTree};
+use super::{Module, ModuleTree, NOTHING_TO_TIME};
 use crate::cache::CacheUse;
 use crate::check::{Check, CheckStatus};
 use crate::format;
@@ -31,18 +31,22 @@ pub struct ModuleResult {
 
 impl ModuleResult {
     /// `report` holds the module's own samples, and `whole_ms` those of the whole model that alternated with them.
-    pub fn timed(path: String, report: Report, whole_ms: &[f64]) -> Self {
+    pub fn timed(path: &str, report: Report, whole_ms: &[f64]) -> Self {
         let Report { latency_ms, cache, check, samples_ms, runs_per_sample, .. } = report;
         let whole_p50_ms = Latency::of(whole_ms).p50;
-        let mut result = Self { path, cache, check, whole_p50_ms, ..Self::default() };
+        let mut result = Self { path: path.into(), cache, check, whole_p50_ms, ..Self::default() };
         if result.problem().is_none() {
             (result.latency_ms, result.samples_ms, result.runs_per_sample) = (latency_ms, samples_ms, runs_per_sample);
         }
         result
     }
 
-    pub fn failed(path: String, reason: impl ToString) -> Self {
-        Self { path, error: Some(reason.to_string()), ..Self::default() }
+    pub fn failed(path: &str, reason: impl ToString) -> Self {
+        Self { path: path.into(), error: Some(reason.to_string()), ..Self::default() }
+    }
+
+    pub fn idle(path: &str) -> Self {
+        Self::failed(path, NOTHING_TO_TIME)
     }
 
     /// Why its time is missing, or is not to be believed.
@@ -87,8 +91,9 @@ pub struct OperatorGroup {
     pub modules: usize,
     pub timed: usize,
     pub parameters: u64,
-    pub flops: u64,
-    /// Of those that were timed: their share of the whole model's time, and their rate.
+    pub flops: Option<u64>,
+    /// Of those that were timed: their time, its share of the whole model's, and their rate.
+    pub ms: Option<f64>,
     pub share: Option<f64>,
     pub gflops: Option<f64>,
 }
@@ -171,15 +176,16 @@ impl Profile {
             let flops_of = |op: &str| modules.clone().map(|module| module.operators[op].flops).sum::<u64>();
             operators.sort_by_key(|op| std::cmp::Reverse(flops_of(op)));
             let timed = members.iter().copied().filter(|&at| self.share(at).is_some());
-            let ms = timed.clone().filter_map(|at| self.latency(at)?.p50).sum();
+            let ms = timed.clone().filter_map(|at| self.latency(at)?.p50).reduce(|a, b| a + b);
             OperatorGroup {
                 operators: operators.join(" + "),
                 modules: members.len(),
                 timed: timed.clone().count(),
                 parameters: modules.clone().map(|module| module.parameters).sum(),
-                flops: modules.clone().filter_map(|module| module.flops).sum(),
+                flops: modules.clone().map(|module| module.flops).sum(),
+                ms,
                 share: timed.clone().filter_map(|at| self.share(at)).reduce(|a, b| a + b),
-                gflops: gflops(timed.filter_map(|at| self.tree.modules[at].flops).sum(), ms),
+                gflops: gflops(timed.filter_map(|at| self.tree.modules[at].flops).sum(), ms.unwrap_or(0.0)),
             }
         };
         let mut groups: Vec<_> = members.into_iter().map(group).collect();
@@ -219,7 +225,8 @@ impl Sum {
             reasons
                 .push("Alone, a part pays to start and to hand over its outputs, and fuses with no neighbour.".into());
         } else if self.share < 0.95 && self.flops_left_out.map_or(self.nodes_left_out == 0, |share| share < 0.01) {
-            reasons.push("Alone, a part skips shape arithmetic, and a short run is interrupted less often.".into());
+            reasons
+                .push("Alone, a part skips shape arithmetic, and a short one runs warmer and less disturbed.".into());
         }
         if reasons.is_empty() { "The parts add up to the whole, within 5%.".into() } else { reasons.join(" ") }
     }

@@ -70,6 +70,15 @@ impl Column {
 }
 
 impl Profile {
+    /// The columns that have something to show. The build error is one only where the build changed some result.
+    pub fn columns(&self) -> Vec<Column> {
+        let has_value = |column: &Column| {
+            let mut values = (0..self.tree.modules.len()).filter_map(|at| column.value(self, at));
+            values.any(|value| value > 0.0 || *column != Column::BuildError)
+        };
+        Column::VARIANTS.iter().copied().filter(has_value).collect()
+    }
+
     /// The modules that start unfolded: those around the outermost results and every failure, and as many whole
     /// levels as fit on a screen.
     pub fn unfolded(&self) -> HashSet<usize> {

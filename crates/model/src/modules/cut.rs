@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use indexmap::IndexSet;
-use measure::modules::FLOOR;
+use measure::modules::{FLOOR, NOTHING_TO_TIME};
 use measure::summary::Dim;
 use tensor::{DType, Tensor, Tensors};
 
@@ -120,7 +120,7 @@ impl<'a> Cutter<'a> {
             }
         }
         if outputs.is_empty() {
-            return Err("There is nothing to time: none of its nodes works on these inputs' values.".into());
+            return Err(NOTHING_TO_TIME.into());
         }
 
         // Its own arithmetic on weights stays, so that the build folds as much of it as in the whole model.
