@@ -100,6 +100,13 @@ need_chromium() {
     die "Chromium is needed. Install it, or set CHROMIUM to its path."
 }
 
+# Its one test is skipped where it is absent and cannot be installed.
+want_firefox() {
+  have firefox-esr || have firefox || apt_install firefox-esr || true
+  FIREFOX=${FIREFOX:-$(command -v firefox-esr || command -v firefox || true)}
+  export FIREFOX
+}
+
 # python_with FOLDER REQUIREMENTS: a virtual environment, which is updated when its requirements change.
 python_with() {
   local folder=$WORKBENCH_HOME/$1

@@ -13,6 +13,11 @@ extern "C" {
     async fn describe_adapter() -> JsValue;
 }
 
+#[wasm_bindgen(raw_module = "./isolate.js")]
+extern "C" {
+    pub async fn isolate();
+}
+
 /// The adapter that the engines would get, or why there is none.
 pub async fn adapter() -> Result<Adapter, String> {
     serde_json::from_str(&describe_adapter().await.as_string().unwrap_or_default())

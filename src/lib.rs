@@ -18,5 +18,8 @@ mod workbench;
 
 pub fn mount() {
     console_error_panic_hook::set_once();
-    leptos::mount::mount_to_body(ui::App);
+    wasm_bindgen_futures::spawn_local(async {
+        browser::isolate().await;
+        leptos::mount::mount_to_body(ui::App);
+    });
 }

@@ -140,6 +140,10 @@ impl Workbench {
         if errors.is_empty() { Ok(self.config.get_untracked()) } else { Err(Failure::refused(errors.join(" "))) }
     }
 
+    pub fn can_run(self) -> bool {
+        self.model.read().is_some() || crate::simulate::is_active(self)
+    }
+
     pub fn is_busy(self) -> bool {
         matches!(self.state.get(), State::Loading | State::Running)
     }
@@ -177,7 +181,7 @@ impl Workbench {
     /// Leaves a job or an error behind.
     pub fn settle(self) {
         self.error.set(None);
-        self.state.set(if self.model.read_untracked().is_some() { State::Ready } else { State::Idle });
+        self.state.set(if untrack(|| self.can_run()) { State::Ready } else { State::Idle });
     }
 
     fn fail(self, failure: Failure) {

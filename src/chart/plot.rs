@@ -32,7 +32,8 @@ impl Axis {
     fn tick(&self, value: f64) -> String {
         match value {
             _ if self.whole && value.fract().abs() > 1e-9 => String::new(),
-            _ if value >= 10_000.0 && self.range.start < value / 2.0 => measure::format::scaled(value, ""),
+            _ if self.range.end >= 1e7 && value > 0.0 => format!("{}M", value.round() / 1e6),
+            _ if self.range.end >= 1e4 && value > 0.0 => format!("{}k", value.round() / 1e3),
             _ => format!("{}", (value * 1e7).round() / 1e7),
         }
     }

@@ -140,6 +140,23 @@ impl Session {
         Ok(trial)
     }
 
+    /// Exactly where `whole` runs, with no fallback: a part's time on another engine would not add up to it.
+    pub async fn prepare_like(
+        &self,
+        whole: &Report,
+        config: &Config,
+        module: Option<&str>,
+        runners: &Runners,
+    ) -> Result<Trial, Failure> {
+        match whole.device {
+            Device::Webgpu => {
+                self.prepare_at(config, module, runners, Placement { engine: whole.engine, webgpu: true, threads: 1 })
+                    .await
+            }
+            _ => self.prepare_on_cpu(config, module, runners, None).await,
+        }
+    }
+
     async fn prepare_at(
         &self,
         config: &Config,

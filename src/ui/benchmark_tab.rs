@@ -136,8 +136,11 @@ fn tiles(report: &Report) -> AnyView {
         }
     };
     let tile = |(title, value, detail): (&'static str, String, String)| {
+        // A long unit, set as large as its figure, would wrap.
+        let figure = value.strip_suffix(&throughput.unit).unwrap_or(&value).to_string();
+        let unit = value[figure.len()..].to_string();
         let status = (title == "Output check").then(|| value.clone());
-        view! { <div class="card tile" class:simulated=report.simulated data-check=status><h2>{title}</h2><p class="value">{value}</p>{hint(detail)}</div> }
+        view! { <div class="card tile" class:simulated=report.simulated data-check=status><h2>{title}</h2><p class="value">{figure}<span class="unit">{unit}</span></p>{hint(detail)}</div> }
     };
     view! { <div class="tiles" data-testid="tiles">{tiles.into_iter().map(tile).collect_view()}</div> }.into_any()
 }

@@ -8,8 +8,8 @@ use strum::VariantArray;
 use super::inputs_panel::InputsPanel;
 use super::source_panel::SourcePanel;
 use super::widgets::{copy_button, hint, input, select, switch};
+use crate::benchmark;
 use crate::workbench::{Workbench, link_to};
-use crate::{benchmark, simulate};
 
 #[component]
 pub fn ConfigPanel() -> impl IntoView {
@@ -39,7 +39,7 @@ pub fn ConfigPanel() -> impl IntoView {
             Optimize::O4 => "O3 in fp16.",
         })
     };
-    let can_run = move || !workbench.is_busy() && (workbench.model.read().is_some() || simulate::is_active(workbench));
+    let can_run = move || !workbench.is_busy() && workbench.can_run();
     view! {
         <aside class="config" aria-label="Config">
             <div class="row">

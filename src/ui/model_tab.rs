@@ -59,7 +59,7 @@ fn describe(summary: &ModelSummary, report: Option<&Report>) -> AnyView {
     let table = operator_rows(&summary.operators, &work);
     let height = 60 + 24 * summary.operators.len().min(CHARTED_OPERATORS) as u32;
     view! {
-        <div class="cards wide" data-testid="model-summary">
+        <div class="cards" data-testid="model-summary">
             {card("Overview", overview)}
             {card("Engines", engines)}
             {ports("Inputs", &summary.inputs)}

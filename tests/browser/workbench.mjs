@@ -144,9 +144,13 @@ export async function start({ webgpu = true, ...serverOptions } = {}) {
   const opened = [];
   return {
     url: server.url,
-    /** A tab with storage of its own, unless `context` is another tab's. `init` runs before the page's scripts. */
-    async open(query = "", { context, init, url = server.url, ...contextOptions } = {}) {
-      context ??= await browser.newContext({ viewport: { width: 1400, height: 900 }, ...contextOptions });
+    /**
+     * A tab with storage of its own, unless `context` is another tab's. `init` runs before the page's scripts.
+     * Storage is in memory, as in a private window, unless `onDisk`; close such a context yourself.
+     */
+    async open(query = "", { context, init, onDisk, url = server.url, ...contextOptions } = {}) {
+      const options = { viewport: { width: 1400, height: 900 }, ...contextOptions };
+      context ??= await (onDisk ? chromium.launchPersistentContext("", { ...launchOptions({ webgpu }), ...options }) : browser.newContext(options));
       const workbench = new Workbench(await context.newPage(), url);
       opened.push(workbench);
       if (init) await workbench.page.addInitScript(init);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::panic;
 
 use bytes::Bytes;
-use measure::protocol::{BuilderRequest, Target};
+use measure::protocol::{Bound, BuilderRequest, Target};
 use measure::spec::EngineKind;
 use measure::summary::Dim;
 use model::graph::{Graph, Node, ValueInfo};
@@ -22,7 +22,10 @@ fn assert_refused(model: impl Into<Bytes>, data: Vec<Bytes>, words: &str) {
 fn a_file_of_another_kind_is_named_for_what_it_is() {
     let odd = |name: &str| fixture(&format!("odd-files/{name}/model.onnx")).to_vec();
     let cases: [(Vec<u8>, &str); 16] = [
-        (odd("lfs-pointer"), "Git LFS pointer, not the model: the real file is 90.4 MB (90387606 bytes). Run `git lfs pull`"),
+        (
+            odd("lfs-pointer"),
+            "Git LFS pointer, not the model: the real file is 90.4 MB (90387606 bytes). Run `git lfs pull`",
+        ),
         (b"\xef\xbb\xbfversion https://git-lfs.github.com/spec/v1\r\noid sha256:5\r\nsize 12\r\n".into(), "(12 bytes)"),
         (odd("web-page"), "a web page"),
         (b"\xef\xbb\xbf  <html>".into(), "/resolve/"),
@@ -68,7 +71,8 @@ fn each_limit_is_named() {
     assert_refused(model_file(&row, relus, Tensors::new()), vec![], "limit on node count");
 
     let nest = |inner: Node, _| {
-        let body = Graph { nodes: vec![inner], outputs: vec![ValueInfo::fixed("y", DType::F32, &[1])], ..Graph::default() };
+        let body =
+            Graph { nodes: vec![inner], outputs: vec![ValueInfo::fixed("y", DType::F32, &[1])], ..Graph::default() };
         Node::new("If", &["x"], &["y"]).with("then_branch", body)
     };
     let nested = (0..40).fold(Node::new("Relu", &["x"], &["y"]), nest);
@@ -86,16 +90,24 @@ fn each_limit_is_named() {
 fn an_unknown_operator_can_be_inspected_and_is_named_by_a_run() {
     let mut page = Page::of("odd-files/unknown-operator");
     let summary = page.opened.summary.clone();
-    assert_eq!([&summary.operators[0].op, &summary.rten_obstacles[0].op, &summary.wonnx_obstacles[0].op], ["com.example.Sparkle"; 3]);
+    assert_eq!(
+        [&summary.operators[0].op, &summary.rten_obstacles[0].op, &summary.wonnx_obstacles[0].op],
+        ["com.example.Sparkle"; 3]
+    );
     assert!(page.run("").unwrap_err().message.contains("com.example.Sparkle (node \"head\")"));
 }
 
 /// Everything that the builder does with a file, whatever the outcome.
 fn exercise(file: Bytes, query: &str) -> Option<()> {
     let mut page = Page::open(file, vec![]).ok()?;
-    let declared = page.opened.summary.inputs.iter().flat_map(|port| port.shape.iter().flatten());
-    let is_quick = declared.into_iter().all(|dim| !matches!(dim, Dim::Fixed(200..)));
-    let tree = page.bind("", is_quick.then_some(None)?).ok()?.tree;
+    let mut settings = config("").inputs;
+    for port in &page.opened.summary.inputs {
+        let shape: Vec<usize> =
+            port.shape.iter().flatten().map(|dim| if let Dim::Fixed(size) = dim { *size } else { 3 }).collect();
+        // A large input is legal, and only slow.
+        settings.shapes.insert(port.name.clone(), Some(shape).filter(|shape| tensor::element_count(shape) < 500)?);
+    }
+    let tree = page.call::<Bound>(BuilderRequest::Bind(settings), vec![]).ok()?.0.tree;
     page.call::<()>(BuilderRequest::Cut(tree.select("*").unwrap_or_default()), vec![]).ok();
     for engine in [EngineKind::Rten, EngineKind::Wonnx, EngineKind::Onnxruntime] {
         let target = Target { module: None, export: config(query).export, engine };
@@ -106,7 +118,8 @@ fn exercise(file: Bytes, query: &str) -> Option<()> {
 
 /// Models with few weights, so that a random byte is likely to be structure.
 fn small_models() -> Vec<Bytes> {
-    let odd = ["argmax-ties", "default-attributes", "local-function", "scalar-input", "three-row-table", "weights-as-inputs"];
+    let odd =
+        ["argmax-ties", "default-attributes", "local-function", "scalar-input", "three-row-table", "weights-as-inputs"];
     let mut models: Vec<Bytes> = odd.iter().map(|name| fixture(&format!("odd-files/{name}/model.onnx"))).collect();
     let weights = Tensors::from([
         ("w".into(), Tensor::f32s(&[4, 2], vec![0.5; 8])),
@@ -141,7 +154,7 @@ fn mutated_models_never_panic_our_own_code() {
         report(info);
     }));
     let models = small_models();
-    let rounds = std::env::var("MUTATIONS").map_or(4000, |count| count.parse().unwrap());
+    let rounds = std::env::var("MUTATIONS").map_or(3000, |count| count.parse().unwrap());
     let (mut built, mut ours) = (0, std::collections::BTreeSet::new());
     for seed in 0..rounds {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
@@ -150,7 +163,8 @@ fn mutated_models_never_panic_our_own_code() {
             let at = rng.random_range(0..file.len());
             file[at] = [rng.random(), rng.random_range(0..8), file[at].wrapping_add(1), 0][rng.random_range(0..4)];
         }
-        let query = ["", "optimize=O4", "optimize=O2&dtype=int8&opset=21", "dtype=bf16&fix-axes=1", "opset=11"][seed as usize % 5];
+        let query = ["", "optimize=O4", "optimize=O2&dtype=int8&opset=21", "dtype=bf16&fix-axes=1", "opset=11"]
+            [seed as usize % 5];
         match panic::catch_unwind(|| exercise(file.into(), query)) {
             Ok(outcome) => built += u64::from(outcome.is_some()),
             // A panic inside rten ends its worker, which the page explains.

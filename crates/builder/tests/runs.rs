@@ -78,11 +78,16 @@ fn the_check_fails_wrong_outputs_and_says_when_it_cannot_judge() {
     let own_reference = page.run("optimize=none&dim.height=32&dim.width=32").unwrap().1.check;
     assert_eq!(own_reference.status, CheckStatus::Unchecked);
     let (built, _) = page.build("", None).unwrap();
-    let zeros: Tensors = page.infer(&built, true).into_iter().map(|(name, t)| (name, Tensor::f32s(&t.shape, vec![0.0; t.len()]))).collect();
+    let zeros: Tensors = page
+        .infer(&built, true)
+        .into_iter()
+        .map(|(name, t)| (name, Tensor::f32s(&t.shape, vec![0.0; t.len()])))
+        .collect();
     assert_eq!(page.check(&built, &zeros).check.status, CheckStatus::Failed);
 
     let nodes = vec![Node::new("RandomNormalLike", &["x"], &["noise"]), Node::new("Add", &["x", "noise"], &["y"])];
-    let random = Page::open(model_file(&[Dim::Fixed(4)], nodes, Tensors::new()), vec![]).unwrap().run("").unwrap().1.check;
+    let random =
+        Page::open(model_file(&[Dim::Fixed(4)], nodes, Tensors::new()), vec![]).unwrap().run("").unwrap().1.check;
     assert_eq!(random.status, CheckStatus::Unchecked);
     assert!(random.reason.unwrap().starts_with("RandomNormalLike (node \"noise\") is random"));
 }
@@ -145,7 +150,12 @@ fn only_a_sound_artifact_of_the_same_key_is_reused() {
 
     let mut flipped = artifact.to_vec();
     flipped[artifact.len() / 2] ^= 1;
-    let unsound = [("", flipped.into()), ("", artifact.slice(..artifact.len() - 1)), ("", artifact.slice(..0)), ("optimize=none", artifact)];
+    let unsound = [
+        ("", flipped.into()),
+        ("", artifact.slice(..artifact.len() - 1)),
+        ("", artifact.slice(..0)),
+        ("optimize=none", artifact),
+    ];
     for (query, cached) in unsound {
         assert!(!page.build(query, Some(cached)).unwrap().0.reused);
     }
@@ -154,8 +164,15 @@ fn only_a_sound_artifact_of_the_same_key_is_reused() {
 #[test]
 fn parameters_count_the_same_however_they_are_stored() {
     let count = |name: &str| Page::of(name).opened.summary.parameters as f64;
-    for (source, stored) in [("zoo/bert", "zoo/bert-fp16"), ("zoo/bert", "zoo/bert-int8"), ("zoo/llama", "zoo/llama-q4")] {
-        assert!((count(stored) / count(source) - 1.0).abs() < 0.002, "{stored}: {} and {}", count(stored), count(source));
+    for (source, stored) in
+        [("zoo/bert", "zoo/bert-fp16"), ("zoo/bert", "zoo/bert-int8"), ("zoo/llama", "zoo/llama-q4")]
+    {
+        assert!(
+            (count(stored) / count(source) - 1.0).abs() < 0.002,
+            "{stored}: {} and {}",
+            count(stored),
+            count(source)
+        );
     }
     // Embeddings of 100, 512 and 2 rows with their norm, and three layers of width 32 and 64.
     assert_eq!(count("zoo/bert"), f64::from(614 * 32 + 64 + 3 * (4 * (32 * 32 + 32) + 2 * 32 * 64 + 64 + 32 + 2 * 64)));

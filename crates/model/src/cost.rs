@@ -33,7 +33,7 @@ impl<'a> Parameters<'a> {
         };
         let weights = node.inputs.iter().take(learned).filter_map(|name| Some((name, self.index.weight(name)?)));
         weights
-            .filter(|(_, w)| !w.shape.is_empty() && !matches!(w.dtype, DType::I64 | DType::I32 | DType::Bool))
+            .filter(|(_, w)| w.len() > 1 && !matches!(w.dtype, DType::I64 | DType::I32 | DType::Bool))
             .filter(|(name, _)| self.counted.insert(name))
             .map(|(_, weight)| element_count(&weight.shape))
             .sum()

@@ -41,7 +41,11 @@ impl Page {
         Self::open(fixture(&format!("{folder}/model.onnx")), data.into_iter().collect()).unwrap()
     }
 
-    pub fn call<R: DeserializeOwned>(&mut self, request: BuilderRequest, parts: Vec<Bytes>) -> Result<(R, Vec<Bytes>), Failure> {
+    pub fn call<R: DeserializeOwned>(
+        &mut self,
+        request: BuilderRequest,
+        parts: Vec<Bytes>,
+    ) -> Result<(R, Vec<Bytes>), Failure> {
         let reply = self.builder.handle(request, parts)?;
         let join = |(Part::File(chunks) | Part::Buffer(chunks))| chunks.concat().into();
         Ok((serde_json::from_str(&reply.json).unwrap(), reply.parts.into_iter().map(join).collect()))
@@ -59,7 +63,8 @@ impl Page {
     /// For rten. Returns the artifact too, if it is new.
     pub fn build(&mut self, query: &str, cached: Option<Bytes>) -> Result<(Built, Option<Bytes>), Failure> {
         let target = Target { module: None, export: config(query).export, engine: EngineKind::Rten };
-        let (built, mut parts) = self.call(BuilderRequest::Build { target, to_store: true }, cached.into_iter().collect())?;
+        let (built, mut parts) =
+            self.call(BuilderRequest::Build { target, to_store: true }, cached.into_iter().collect())?;
         Ok((built, parts.pop()))
     }
 

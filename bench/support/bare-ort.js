@@ -1,0 +1,28 @@
+// ONNX Runtime Web in a worker, with none of the workbench's code.
+
+import * as ort from "/ort/ort.wasm.min.mjs";
+
+let session;
+let feeds;
+
+function feed({ name, dtype, shape }) {
+  const length = shape.reduce((a, b) => a * b, 1);
+  const value = name.includes("type") ? 0n : 1n;
+  const data = dtype === "i64" ? new BigInt64Array(length).fill(value) : Float32Array.from({ length }, (_, at) => Math.sin(at));
+  return [name, new ort.Tensor(data, shape)];
+}
+
+self.onmessage = async ({ data: { file, inputs, threads, samples = 0 } }) => {
+  if (file) {
+    ort.env.wasm.numThreads = threads;
+    session = await ort.InferenceSession.create(await file.arrayBuffer());
+    feeds = Object.fromEntries(inputs.map(feed));
+  }
+  const times = [];
+  while (times.length < samples) {
+    const start = performance.now();
+    await session.run(feeds);
+    times.push(performance.now() - start);
+  }
+  self.postMessage(times);
+};

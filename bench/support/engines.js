@@ -1,0 +1,62 @@
+// Runs in the page: loads a model on one of our engines through the workers' own protocol, or on bare ONNX Runtime Web,
+// so that a benchmark can time them turn and turn about.
+
+function link(role) {
+  const worker = new Worker("/worker.js", { type: "module", name: `${role} bench` });
+  const call = (request, parts = []) =>
+    new Promise((resolve, reject) => {
+      worker.onmessage = ({ data: [head, ...parts] }) => {
+        const { Done, Failed } = JSON.parse(head);
+        if (Failed) reject(new Error(Failed.message));
+        if (Done) resolve([JSON.parse(Done), parts]);
+      };
+      worker.postMessage([JSON.stringify(request), ...parts]);
+    });
+  return { call, end: () => worker.terminate() };
+}
+
+/** `file` at the default config and inputs. Returns `{plan, time(samples), end()}`. */
+export async function ours(file, engine, threads) {
+  const builder = link("single");
+  const build = (Builder, parts) => builder.call({ Builder }, parts);
+  await build("Parse", [file]);
+  await build("Open");
+  const [{ plan }] = await build({ Bind: {} });
+  const [{ id }] = await build({ Build: { target: { module: null, export: {}, engine }, to_store: false } });
+  const [, files] = await build({ EngineFiles: id });
+  builder.end();
+  const runner = link(engine === "rten" ? (threads > 1 ? "threads" : "single") : engine);
+  await runner.call({ Runner: { Start: { threads } } });
+  const [{ slot }] = await runner.call({ Runner: { Load: { engine, webgpu: false, optimize: engine === "rten" ? "O1" : "O3" } } }, files);
+  const time = async (samples) => (await runner.call({ Runner: { Time: { slot, samples, runs_per_sample: 1 } } }))[0];
+  return { plan, time, end: runner.end };
+}
+
+/** ONNX Runtime Web with its own defaults, on inputs of `plan`'s shapes. */
+export async function bare(file, plan, threads) {
+  const worker = new Worker("/bench/bare-ort.js", { type: "module" });
+  const call = (message) =>
+    new Promise((resolve) => {
+      worker.onmessage = ({ data }) => resolve(data);
+      worker.postMessage(message);
+    });
+  await call({ file, inputs: plan.inputs, threads });
+  return { time: (samples) => call({ samples }), end: () => worker.terminate() };
+}
+
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+/** The median over `rounds` pairs of blocks of the first engine's time ÷ the second's, and each one's median time. */
+export async function interleave(engines, rounds, samples) {
+  const times = [[], []];
+  for (const engine of engines) await engine.time(4);
+  for (let round = 0; round < rounds; round++) {
+    for (const at of round % 2 ? [1, 0] : [0, 1]) {
+      // An idle pool spins for a moment, and would slow the other engine.
+      await new Promise((resolve) => setTimeout(resolve, 30));
+      times[at].push(median(await engines[at].time(samples)));
+    }
+  }
+  for (const engine of engines) engine.end();
+  return { ratio: median(times[0].map((ms, round) => ms / times[1][round])), ms: times.map(median) };
+}

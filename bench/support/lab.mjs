@@ -1,0 +1,37 @@
+// A tab in which a benchmark can use engines.js on a model's file.
+
+import { readFileSync } from "node:fs";
+import { serve } from "../../scripts/server.mjs";
+
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+/** `use(path, script, argument)` runs `script(engines, file, argument)` in the tab. */
+export async function openLab(site) {
+  const intercept = ({ url }, response) =>
+    url.startsWith("/bench/") && !!response.writeHead(200, { "content-type": "text/javascript" }).end(readFileSync(`bench/support/${url.slice(7)}`));
+  const server = await serve({ intercept });
+  const { page } = await site.open("", { url: server.url, bypassCSP: true });
+  await page.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<input id=lab type=file>"));
+  return {
+    async use(path, script, argument = null) {
+      await page.setInputFiles("#lab", path);
+      return page.evaluate(`import("/bench/engines.js").then((engines) => (${script})(engines, lab.files[0], ${JSON.stringify(argument)}))`);
+    },
+    close: server.close,
+  };
+}
+
+/** Picks `files` on a page that has `run=1`. Returns the report, the time to it, and the page's longest task. */
+export async function dropToReport(workbench, files) {
+  await workbench.page.evaluate(() => {
+    const status = document.querySelector("[data-testid=status]");
+    const seen = (window.seen = { longest: 0 });
+    addEventListener("change", () => (seen.start = performance.now()), { capture: true, once: true });
+    new MutationObserver(() => status.dataset.state === "done" && (seen.ms ??= performance.now() - seen.start)).observe(status, { attributes: true });
+    new PerformanceObserver((tasks) => (seen.longest = Math.max(seen.longest, ...tasks.getEntries().map((task) => task.duration)))).observe({ type: "longtask" });
+  });
+  await workbench.pick(files);
+  const report = await workbench.report();
+  await workbench.page.waitForTimeout(200);
+  return { report, ...(await workbench.page.evaluate(() => window.seen)) };
+}

@@ -1,0 +1,130 @@
+// The built site on a plain static host, in Firefox, and for everyone.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { cpSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { test } from "node:test";
+import { serve } from "../../scripts/server.mjs";
+import { filesOf, site } from "./workbench.mjs";
+
+const app = site();
+const BRIEF = "device=cpu&threads=2&warmup=1&iterations=8";
+
+function scratch(t) {
+  const folder = mkdtempSync(join(tmpdir(), "workbench-"));
+  t.after(() => rmSync(folder, { recursive: true, maxRetries: 10 }));
+  return folder;
+}
+
+test("copied under a sub-path of a host with no headers, it gets threads, asks no one else, and opens offline", async (t) => {
+  const root = scratch(t);
+  cpSync("dist", join(root, "some/where"), { recursive: true, dereference: true });
+  const server = await serve({ site: root, isolated: false });
+  t.after(server.close);
+  const url = `${server.url}some/where/`;
+  const workbench = await app.open(BRIEF, { url });
+  const requests = [];
+  workbench.page.context().on("request", (request) => requests.push(request.url()));
+  await workbench.id("sample-bert").click();
+  assert.equal((await workbench.report()).threads, 2);
+  await workbench.set("runtime", "onnxruntime");
+  assert.equal((await workbench.run()).check.status, "passed");
+  assert.deepEqual(requests.filter((address) => !address.startsWith(url) && !address.startsWith("blob:")), []);
+
+  while (!(await workbench.page.evaluate(() => caches.match("worker.js").then(Boolean)))) await workbench.page.waitForTimeout(100);
+  server.close();
+  await workbench.goto(BRIEF);
+  const report = await workbench.measure(filesOf("zoo/resnet"));
+  assert.deepEqual([report.threads, report.check.status], [2, "passed"]);
+});
+
+test("the policy stops a script that is put into the page, and the notices name the engines", async () => {
+  const workbench = await app.open();
+  const blocked = await workbench.page.evaluate(
+    () =>
+      new Promise((resolve) => {
+        window.ran = () => resolve("it ran");
+        addEventListener("securitypolicyviolation", (event) => resolve(event.effectiveDirective));
+        document.body.append(Object.assign(document.createElement("script"), { textContent: "ran()" }));
+      }),
+  );
+  assert.equal(blocked, "script-src-elem");
+  const { environment } = await workbench.measure(filesOf("zoo/resnet"));
+  const notices = readFileSync("dist/notices.txt", "utf8");
+  for (const [engine, shipped] of [["rten", "rten"], ["wonnx", "wonnx"], ["onnxruntime", "onnxruntime-web"]]) {
+    assert.ok(notices.includes(`${shipped} ${environment.versions[engine]}`), `reports name another version of ${engine} than is shipped`);
+  }
+});
+
+test("Firefox runs the main path on the CPU", { skip: !process.env.FIREFOX && "Firefox is not installed", timeout: 120_000 }, async (t) => {
+  // Playwright drives only its own build of Firefox, so a page of the same origin does the driving.
+  const driver = `<iframe src="/?${BRIEF}&run=1"></iframe><script type="module">
+    const find = async (selector) => {
+      for (;;) {
+        const found = frames[0].document.querySelector(selector);
+        if (found) return found;
+        await new Promise((resolve) => setTimeout(resolve, 100));
+      }
+    };
+    const files = new DataTransfer();
+    files.items.add(new File([await (await fetch("/samples/tiny-bert.onnx")).blob()], "bert.onnx"));
+    Object.assign(await find("[data-testid=files]"), { files: files.files }).dispatchEvent(new Event("change", { bubbles: true }));
+    const end = await find("[data-testid=download-report], [data-testid=error]");
+    fetch("/result", { method: "POST", body: end.href ? await (await fetch(end.href)).text() : JSON.stringify({ error: end.textContent }) });
+  </script>`;
+  let deliver;
+  const result = new Promise((resolve) => (deliver = resolve));
+  const intercept = (request, response) => {
+    if (request.url === "/result") deliver(text(request));
+    return ["/driver", "/result"].includes(request.url) && !!response.writeHead(200, { "content-type": "text/html" }).end(driver);
+  };
+  const server = await serve({ intercept });
+  t.after(server.close);
+  let firefox;
+  t.after(() => new Promise((resolve) => firefox.once("exit", resolve).kill()));
+  const profile = scratch(t);
+  cpSync("tests/browser/firefox-user.js", join(profile, "user.js"));
+  firefox = spawn(process.env.FIREFOX, ["--headless", "--no-remote", "--profile", profile, `${server.url}driver`], { stdio: "ignore" });
+  const report = JSON.parse(await result);
+  assert.deepEqual([report.error, report.engine, report.threads, report.check?.status, report.cache?.state], [undefined, "rten", 2, "passed", "miss"]);
+  assert.ok(report.environment.browser.includes("Firefox") && !report.warnings.some((warning) => warning.kind === "not-cached"));
+});
+
+for (const [colorScheme, width] of [["light", 1400], ["dark", 380]]) {
+  test(`axe finds nothing serious, and nothing overflows, in ${colorScheme} at ${width} px`, async () => {
+    const workbench = await app.open(`${BRIEF}&module=encoder.layer.*`, { colorScheme, viewport: { width, height: 800 } });
+    await workbench.page.evaluate(readFileSync("node_modules/axe-core/axe.min.js", "utf8"));
+    const inspect = async (screen) => {
+      const { violations } = await workbench.page.evaluate(() => window.axe.run());
+      const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
+      assert.deepEqual(serious.map(({ id, nodes }) => `${id}: ${nodes[0].html}`), [], screen);
+      assert.ok(await workbench.page.$$eval("html, main, .results", (boxes) => boxes.every((box) => box.scrollWidth <= box.clientWidth)), `${screen} overflows`);
+    };
+    await inspect("the empty page");
+    await workbench.pick(filesOf("odd-files/empty"));
+    await inspect("an error");
+    await workbench.measure(filesOf("zoo/bert"));
+    for (const tab of ["benchmark", "modules", "model", "compare", "cache"]) {
+      await workbench.tab(tab);
+      await inspect(tab);
+    }
+  });
+}
+
+test("the keyboard alone runs a sample and opens a chart's table", async () => {
+  const workbench = await app.open();
+  const press = async (name) => {
+    for (let presses = 0; presses < 100; presses++) {
+      await workbench.page.keyboard.press("Tab");
+      if (await workbench.page.evaluate((name) => document.activeElement.textContent === name, name)) return workbench.page.keyboard.press("Enter");
+    }
+    assert.fail(`Tab never reaches ${name}`);
+  };
+  await press("BERT");
+  await workbench.expect("done");
+  await press("Table");
+  assert.equal(await workbench.page.getByRole("group", { name: "Latency per run" }).locator("tbody tr").count(), 20);
+});
