@@ -6,15 +6,20 @@ use measure::inputs::{self, InputPlan, Role};
 use strum::VariantArray;
 
 use super::widgets::{hint, input, select};
+use crate::simulate;
 use crate::workbench::Workbench;
 
 #[component]
 pub fn InputsPanel() -> impl IntoView {
     let workbench = Workbench::get();
-    let planned = move |settings: &InputSettings| {
-        let model = workbench.model.get().ok_or_else(String::new)?;
-        inputs::plan(&model.opened.summary.inputs, settings, &Default::default(), None)
-    };
+    let ports = move || {
+let summary = workbench.model.get().map(|model| model.opened.summary.clone());
+summary.or_else(|| simulate::summary(workbench)).map(|summary| summary.inputs)
+};
+let planned = move |settings: &InputSettings| {
+let hub = workbench.model.get().and_then(|model| model.hub.clone()).unwrap_or_default();
+inputs::plan(&ports().ok_or_else(String::new)?, &hub.refine(settings), &Default::default(), None)
+};
     // A run may have found other sizes, or taken them from the .npz.
     let plan = Memo::new(move |_| {
         let settings = workbench.config.read().inputs.clone();
@@ -46,8 +51,7 @@ pub fn InputsPanel() -> impl IntoView {
         names
     });
     let input_names = Memo::new(move |_| {
-        let ports = workbench.model.get().map(|model| model.opened.summary.inputs.clone()).unwrap_or_default();
-        let mut names: Vec<String> = ports.into_iter().map(|port| port.name).collect();
+        let mut names: Vec<String> = ports().into_iter().flatten().map(|port| port.name).collect();
         let settings = workbench.config.read().inputs.clone();
         for name in settings.shapes.into_keys().chain(settings.values.into_keys()) {
             names.extend((!names.contains(&name)).then_some(name));

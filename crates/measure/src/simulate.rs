@@ -7,13 +7,15 @@ mod guess;
 mod plan;
 mod predict;
 mod stand_in;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod workload;
 
-pub use architecture::{Architecture, Family};
+pub use architecture::{Architecture, Family, parameter_count};
 pub use guess::{Basis, Clues, Guess, parse_count};
 pub use plan::{Budget, Piece, plan};
 pub use predict::{Part, Prediction, Simulation, predict};
 pub use stand_in::{Activation, Block, Residual, StandIn};
+pub use subject::Subject;
 pub use workload::Workload;

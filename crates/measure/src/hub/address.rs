@@ -24,6 +24,11 @@ impl Hub {
         Self(address.trim().trim_end_matches('/').into())
     }
 
+    /// The Hub of the `hub` parameter. A path is taken from `page`, the page's own URL.
+    pub fn named(parameter: Option<&str>, page: &str) -> Self {
+        parameter.map(|address| Self::new(&super::client::absolute(page, address))).unwrap_or_default()
+    }
+
     pub fn address(&self) -> &str {
         &self.0
     }
@@ -64,6 +69,10 @@ impl Token {
         let hub = Url::parse(&format!("{}/", hub.0)).ok()?;
         (!secret.is_empty() && secret.chars().all(|c| c.is_ascii_graphic()))
             .then(|| Self { hub, secret: secret.into() })
+    }
+
+    pub fn is_for(&self, hub: &Hub) -> bool {
+        self.header_for(&hub.info_url("", None)).is_some()
     }
 
     /// The `Authorization` header for a request, if its URL is under this token's Hub.

@@ -4,11 +4,12 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::address::{DEFAULT_HUB, Hub, RELAY, Token, encode_path};
-use super::download::Wanted;
+use super::download::{Wanted, admit};
 use super::host::{Host, Reply};
 use super::listing::{File, Listing, USUAL_PATHS, parse_tree};
 use super::location::{Location, Repo};
 use super::refusal::Refusal;
+use crate::report::HubIdentity;
 use crate::simulate::Clues;
 
 /// A hundred thousand files.
@@ -40,7 +41,7 @@ pub struct Opened<File> {
 impl<'a, H: Host> Client<'a, H> {
     /// `hub` is the `hub` parameter, and `origin` the page's.
     pub fn new(host: &'a H, location: Location, hub: Option<&str>, origin: &str, token: Option<Token>) -> Self {
-        let hub = hub.map(|address| Hub::new(&absolute(origin, address))).unwrap_or_default();
+        let hub = Hub::named(hub, origin);
         let token = token.filter(|_| matches!(location, Location::Repo(_)));
         Self { host, hub, origin: origin.into(), token, location, listing: None, offline: false, no_relay: false }
     }
@@ -52,7 +53,10 @@ impl<'a, H: Host> Client<'a, H> {
         };
         let refusal = match self.list(&repo).await {
             Ok(listing) => {
-                let path = self.listing.insert(listing).choose(&repo)?;
+                let listing = self.listing.insert(listing);
+                let path = listing.choose(&repo)?;
+                let chosen = listing.variants().into_iter().find(|variant| variant.path == path);
+                admit(chosen.and_then(|variant| variant.bytes).unwrap_or(0))?;
                 return Ok(Opened { file: self.repo_file(&repo, &path).await?, path });
             }
             Err(refusal) => refusal,
@@ -71,8 +75,16 @@ impl<'a, H: Host> Client<'a, H> {
         Err(refusal)
     }
 
-    /// A file of external data. `location` is relative to the model at `model_path`, and stays inside its folder.
-    pub async fn data(&mut self, model_path: &str, location: &str) -> Result<H::File, Refusal> {
+    /// The files of external data. `locations` are relative to the model at `model_path`, and stay inside its folder.
+    pub async fn data(&mut self, model_path: &str, locations: &[String]) -> Result<Vec<H::File>, Refusal> {
+        let mut files = Vec::new();
+        for location in locations {
+            files.push(self.data_file(model_path, location).await?);
+        }
+        Ok(files)
+    }
+
+    async fn data_file(&mut self, model_path: &str, location: &str) -> Result<H::File, Refusal> {
         match self.location.clone() {
             Location::Url(url) => self.url_file(&absolute(&url, &encode_path(location))).await,
             Location::Repo(repo) => {
@@ -80,6 +92,20 @@ impl<'a, H: Host> Client<'a, H> {
                 self.repo_file(&repo, &format!("{folder}{location}")).await
             }
         }
+    }
+
+    /// `path` is that of the file, if it was fetched.
+    pub fn identity(&self, path: Option<&str>) -> Option<HubIdentity> {
+        let Location::Repo(repo) = &self.location else { return None };
+        let listing = self.listing.as_ref();
+        Some(HubIdentity {
+            id: listing.map_or(&repo.id, |listing| &listing.id).clone(),
+            commit: self.commit().map(String::from),
+            file: path
+                .map(String::from)
+                .or_else(|| listing.map_or(repo.file.clone(), |listing| listing.choose(repo).ok())),
+            task: listing.and_then(|listing| listing.pipeline_tag.clone()),
+        })
     }
 
     /// What could be learnt of a model that was refused.
@@ -97,7 +123,7 @@ impl<'a, H: Host> Client<'a, H> {
             clues.name.clone_from(&repo.id);
         }
         let reachable = !self.offline && (self.listing.is_some() || !matches!(refusal, Refusal::Blocked(_)));
-        if reachable {
+        if reachable && (refusal.simulates() || refusal.is_outage()) {
             clues.config_json = self.page(&self.resolve_url(repo, "config.json")).await.ok().map(|(text, _)| text);
         }
         clues
@@ -105,14 +131,16 @@ impl<'a, H: Host> Client<'a, H> {
 
     async fn list(&mut self, repo: &Repo) -> Result<Listing, Refusal> {
         let key = format!("{} {}@{}", self.hub.address(), repo.id.to_ascii_lowercase(), repo.revision_or_main());
+        let key = blake3::hash(key.as_bytes()).to_hex();
         let mut info = self.info(&self.hub, repo).await;
         if matches!(info, Err(Refusal::Blocked(_))) {
             info = self.turn_to_relay(repo).await.unwrap_or(info);
         }
-        let earlier = || serde_json::from_str::<Listing>(&self.host.recall(&key)?).ok();
+
         let mut listing = match info {
             Err(refusal) if refusal.is_outage() => {
-                let earlier = earlier().ok_or(refusal)?;
+                let earlier =
+                    self.host.recall(&key).await.and_then(|json| serde_json::from_str(&json).ok()).ok_or(refusal)?;
                 self.offline = true;
                 return Ok(earlier);
             }
@@ -123,7 +151,7 @@ impl<'a, H: Host> Client<'a, H> {
             Err(_) if !listing.files.is_empty() => {}
             Err(refusal) => return Err(refusal),
         }
-        self.host.remember(&key, &serde_json::to_string(&listing).expect("a listing is plain data"));
+        self.host.remember(&key, &serde_json::to_string(&listing).expect("a listing is plain data")).await;
         Ok(listing)
     }
 
@@ -137,7 +165,7 @@ impl<'a, H: Host> Client<'a, H> {
         if self.hub.address() != DEFAULT_HUB || std::mem::replace(&mut self.no_relay, true) {
             return None;
         }
-        let relay = Hub::new(&absolute(&self.origin, RELAY));
+        let relay = Hub::named(Some(RELAY), &self.origin);
         let reply = self.get(&relay.info_url(&repo.id, repo.revision.as_deref()), 0).await.ok()?;
         // A server with no relay answers with its index page, or with an error of its own.
         let info = match reply.status {
@@ -214,11 +242,11 @@ impl<'a, H: Host> Client<'a, H> {
     }
 }
 
-fn absolute(base: &str, address: &str) -> String {
+pub(super) fn absolute(base: &str, address: &str) -> String {
     Url::parse(base).and_then(|base| base.join(address)).map_or_else(|_| address.into(), String::from)
 }
 
-fn file_name(url: &str) -> String {
+pub(super) fn file_name(url: &str) -> String {
     let path = url.split(['?', '#']).next().unwrap_or(url).trim_end_matches('/');
     percent_decode_str(path.rsplit('/').next().unwrap_or(path)).decode_utf8_lossy().into()
 }

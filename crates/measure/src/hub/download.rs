@@ -7,6 +7,13 @@ use super::refusal::Refusal;
 /// Before each further try. A try that gets further than any before starts the count again.
 const PAUSES_MS: [u32; 4] = [200, 1000, 2000, 4000];
 
+/// The most that a page can open, since wasm has 4 GiB and an engine makes a copy.
+pub const LARGEST_BYTES: u64 = 2_000_000_000;
+
+pub(super) fn admit(bytes: u64) -> Result<(), Refusal> {
+    if bytes > LARGEST_BYTES { Err(Refusal::TooLarge(bytes)) } else { Ok(()) }
+}
+
 pub(super) struct Wanted<'a> {
     pub url: &'a str,
     pub name: &'a str,
@@ -21,8 +28,10 @@ impl<H: Host> Client<'_, H> {
     pub(super) async fn download(&self, wanted: &Wanted<'_>) -> Result<H::File, Refusal> {
         // Hashed, since a signed URL is a secret.
         let key = blake3::hash(wanted.url.as_bytes()).to_hex();
-        let cached =
-            async || self.host.stored(&wanted.sha256.map(String::from).or_else(|| self.host.recall(&key))?).await;
+        let cached = async || match wanted.sha256 {
+            Some(sha256) => self.host.stored(sha256).await,
+            None => self.host.stored(&self.host.recall(&key).await?).await,
+        };
         let unchanging = wanted.pinned || wanted.sha256.is_some();
         if unchanging && let Some(file) = cached().await {
             return Ok(file);
@@ -37,7 +46,7 @@ impl<H: Host> Client<'_, H> {
         }
         self.host.store(&sha256, &file, wanted.name).await;
         if wanted.sha256.is_none() {
-            self.host.remember(&key, &sha256);
+            self.host.remember(&key, &sha256).await;
         }
         Ok(file)
     }
@@ -87,6 +96,7 @@ impl<H: Host> Client<'_, H> {
                         if wanted.size.is_some_and(|listed| held > listed) {
                             return Ok(held);
                         }
+                        admit(total.unwrap_or(0).max(held))?;
                         self.host.progress(wanted.name, held, total.filter(|&total| total >= held));
                         read = self.host.read(&mut reply.body).await;
                     }

@@ -45,7 +45,7 @@ pub trait Host {
 
     async fn stored(&self, sha256: &str) -> Option<Self::File>;
     async fn store(&self, sha256: &str, file: &Self::File, name: &str);
-    /// Small notes that outlast the page.
-    fn recall(&self, key: &str) -> Option<String>;
-    fn remember(&self, key: &str, note: &str);
+    /// Small notes that outlast the page. `key` is hex digits.
+    async fn recall(&self, key: &str) -> Option<String>;
+    async fn remember(&self, key: &str, note: &str);
 }

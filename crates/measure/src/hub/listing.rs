@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::location::{Repo, is_id, is_onnx};
 use super::refusal::Refusal;
-use crate::config::Modality;
+use crate::config::{InputSettings, Modality};
+use crate::report::HubIdentity;
 use crate::simulate::Clues;
 
 /// File name endings, best first: the name, the label and the bits for each weight.
@@ -164,6 +165,33 @@ impl Listing {
         let by_checkpoint = checkpoint.map(|bytes| bytes / 4);
         let by_onnx = || self.variants().first().and_then(|best| Some(best.bytes?.saturating_mul(8) / best.bits));
         self.counted_parameters.or(by_checkpoint).or_else(by_onnx).filter(|&count| count > 0)
+    }
+}
+
+impl HubIdentity {
+    pub fn variant(&self) -> Option<Variant> {
+        let files = vec![File { path: self.file.clone()?, ..File::default() }];
+        Listing { files, ..Listing::default() }.variants().pop()
+    }
+
+    /// What the task says that this file reads. A pipeline's later parts read something else.
+    pub(super) fn modality(&self) -> Option<Modality> {
+        let is_first = matches!(self.variant()?.part.rsplit('/').next(), Some("model" | "encoder_model"));
+        modality_of(self.task.as_deref().filter(|_| is_first)?)
+    }
+
+    /// `settings`, with the task's modality unless the user chose one.
+    pub fn refine(&self, settings: &InputSettings) -> InputSettings {
+        let by_task = self.modality().filter(|_| settings.modality == Modality::Auto);
+        InputSettings { modality: by_task.unwrap_or(settings.modality), ..settings.clone() }
+    }
+
+    /// The id, with the file unless that is the usual one.
+    pub fn name(&self) -> String {
+        match self.file.as_deref().filter(|file| !USUAL_PATHS.contains(file)) {
+            Some(file) => format!("{}/{file}", self.id),
+            None => self.id.clone(),
+        }
     }
 }
 

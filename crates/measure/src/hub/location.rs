@@ -3,6 +3,9 @@
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::client::{absolute, file_name};
+use crate::config::Config;
+
 const HUB_HOSTS: [&str; 4] = ["huggingface.co", "www.huggingface.co", "hf.co", "www.hf.co"];
 const NOT_MODELS: [&str; 8] = ["datasets", "spaces", "kernels", "buckets", "collections", "docs", "papers", "settings"];
 const WRAPPING: &str = "\"'`“”‘’<>,;\u{200b}\u{feff}";
@@ -42,9 +45,34 @@ pub enum LocationError {
     Scheme,
     #[error("Browsers do not fetch a URL that holds a user name or password. Download the file, and drop it here.")]
     Credentials,
+    #[error("The parameters file and revision apply to a Hub repo, and model is a URL. Remove them.")]
+    NotARepo,
 }
 
 impl Location {
+    /// What a config's `model`, `file` and `revision` name. A path is taken from `page`, the page's own URL.
+    pub fn of(config: &Config, page: &str) -> Result<Self, LocationError> {
+        let text = config.model.as_deref().unwrap_or_default().trim();
+        let is_path = ["/", "./", "../", "samples/"].iter().any(|start| text.starts_with(start));
+        let (file, revision) =
+            (config.file.as_deref().map(|file| file.trim_matches(['/', ' ']).into()), config.revision.clone());
+        match Self::parse(&if is_path { absolute(page, text) } else { text.into() })? {
+            Self::Repo(repo) => {
+                Ok(Self::Repo(Repo { file: file.or(repo.file), revision: revision.or(repo.revision), ..repo }))
+            }
+            Self::Url(_) if file.is_some() || revision.is_some() => Err(LocationError::NotARepo),
+            url => Ok(url),
+        }
+    }
+
+    /// The id, or the file's name.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Repo(repo) => repo.id.clone(),
+            Self::Url(url) => file_name(url),
+        }
+    }
+
     pub fn parse(text: &str) -> Result<Self, LocationError> {
         let text = text.trim_matches(|c: char| c.is_whitespace() || WRAPPING.contains(c));
         let not_an_id = || LocationError::NotAnId(text.chars().take(120).collect());
@@ -211,6 +239,15 @@ mod tests {
             ("https://huggingface.co.example.org/a/b", "https://huggingface.co.example.org/a/b"),
         ];
         assert_eq!(cases.map(|(text, _)| shown(text)), cases.map(|(_, expected)| expected));
+    }
+
+    #[test]
+    fn parameters_refine_the_text() {
+        let of = |query| Location::of(&Config::from_query(query).0, "https://page.test/app/?run=1");
+        let repo = Repo { revision: Some("v1".into()), file: Some("b.onnx".into()), ..Repo::new("a/b") };
+        assert_eq!(of("model=a/b@v1/a.onnx&file=b.onnx"), Ok(Location::Repo(repo)));
+        assert_eq!(of("model=./m.onnx"), Ok(Location::Url("https://page.test/app/m.onnx".into())));
+        assert_eq!(of("model=./m.onnx&revision=v1"), Err(LocationError::NotARepo));
     }
 
     #[test]

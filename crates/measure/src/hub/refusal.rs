@@ -1,6 +1,8 @@
 //! Why a model could not be fetched, and what to do about it.
 
+use super::download::LARGEST_BYTES;
 use super::host::Reply;
+use crate::format::bytes;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -21,6 +23,8 @@ pub enum Refusal {
     GatedForToken,
     #[error("This repo has no ONNX file. To measure the model, export it to ONNX and drop the file here.")]
     NoOnnx,
+    #[error("The model takes {}, and a page can open {}. To measure it, choose a smaller file.", bytes(*.0), bytes(LARGEST_BYTES))]
+    TooLarge(u64),
     #[error("The repo was not found, or is private. Check the id's spelling, or enter an access token.")]
     NotFound,
     #[error("The Hub did not accept the access token. Enter a valid read token, or clear it.")]
@@ -43,7 +47,7 @@ pub enum Refusal {
     Broken(String),
     #[error("\"{0}\" arrived damaged: its size or SHA-256 is not the one listed. It was not kept; load it again.")]
     Damaged(String),
-    #[error("The browser could not hold the download ({0}). Free some disk space, or choose a smaller file.")]
+    #[error("The download could not be read back. {0}")]
     NoRoom(String),
 }
 
@@ -76,7 +80,12 @@ impl Refusal {
 
     /// Whether the page goes on to a simulated profile by itself.
     pub fn simulates(&self) -> bool {
-        matches!(self, Self::Blocked(_) | Self::Gated | Self::GatedForToken | Self::NoOnnx)
+        matches!(self, Self::Blocked(_) | Self::Gated | Self::GatedForToken | Self::NoOnnx | Self::TooLarge(_))
+    }
+
+    /// Whether the error comes with a button that simulates. A mistyped id must not be simulated unasked.
+    pub fn offers_simulation(&self) -> bool {
+        self.is_outage() || matches!(self, Self::NotFound | Self::Disabled | Self::Forbidden(_) | Self::Broken(_))
     }
 
     /// Whether a token could be the cure.

@@ -79,18 +79,18 @@ impl<F: Fn(&str, u64) -> Answer> Host for Fake<F> {
     }
 
     async fn stored(&self, sha256: &str) -> Option<String> {
-        self.recall(sha256)
+        self.recall(sha256).await
     }
 
     async fn store(&self, sha256: &str, file: &String, _name: &str) {
-        self.remember(sha256, file);
+        self.remember(sha256, file).await;
     }
 
-    fn recall(&self, key: &str) -> Option<String> {
+    async fn recall(&self, key: &str) -> Option<String> {
         self.kept.borrow().get(key).cloned()
     }
 
-    fn remember(&self, key: &str, note: &str) {
+    async fn remember(&self, key: &str, note: &str) {
         self.kept.borrow_mut().insert(key.into(), note.into());
     }
 }
@@ -138,7 +138,7 @@ fn pins_the_commit_follows_pages_and_finds_data_beside_the_model() {
     let mut client = client(&host, "legacy", None);
     let opened = block_on(client.model()).unwrap();
     assert_eq!((&*opened.path, &*opened.file), ("onnx/model.onnx", CONTENT));
-    block_on(client.data(&opened.path, "w 1.data")).unwrap();
+    block_on(client.data(&opened.path, &["w 1.data".into()])).unwrap();
     let asked = host.asked.take();
     assert_eq!(asked[3].0, format!("{DEFAULT_HUB}/new/name/resolve/{COMMIT}/onnx/model.onnx"));
     assert_eq!(asked[4].0, format!("{DEFAULT_HUB}/new/name/resolve/{COMMIT}/onnx/w%201.data"));
@@ -295,4 +295,21 @@ fn a_repo_without_onnx_still_gives_its_size() {
 fn a_task_gives_the_modality_of_its_input() {
     let tasks = ["sentence-similarity", "image-classification", "automatic-speech-recognition", "image-text-to-text"];
     assert_eq!(tasks.map(modality_of), [Some(Modality::Text), Some(Modality::Vision), Some(Modality::Audio), None]);
+}
+
+#[test]
+fn a_file_that_no_page_could_open_is_not_downloaded() {
+    let host = fake(|_, _| Some(Reply { content_length: Some(3_000_000_000), ..reply(200, CONTENT)? }));
+    assert_eq!(fetch(&host, "https://x.test/m.onnx"), Err(Refusal::TooLarge(3_000_000_000)));
+    assert_eq!(host.partial.take().1, "");
+}
+
+#[test]
+fn a_task_speaks_only_for_the_part_that_reads_its_input() {
+    let modality = |file: &str| {
+        let (file, task) = (Some(file.into()), Some("automatic-speech-recognition".into()));
+        crate::report::HubIdentity { file, task, ..Default::default() }.modality()
+    };
+    let files = ["onnx/model_q4.onnx", "encoder_model.onnx", "onnx/decoder_model_merged.onnx"];
+    assert_eq!(files.map(modality), [Some(Modality::Audio), Some(Modality::Audio), None]);
 }

@@ -205,6 +205,6 @@ impl std::fmt::Display for Architecture {
 }
 
 /// As model names write it: `135 M`, `7.24 B`.
-pub(super) fn parameter_count(parameters: u64) -> String {
+pub fn parameter_count(parameters: u64) -> String {
     format::scaled(parameters as f64, "").replace('G', "B")
 }

@@ -134,3 +134,24 @@ fn the_cost_of_any_run_is_counted_once() {
     assert_eq!((prediction.latency_ms, prediction.range_ms), (33.0, [11.5, 86.0]));
     assert_eq!(predict(&[(piece(1.0), vec![])], 0.0, 1.0), None);
 }
+
+#[test]
+fn a_simulated_report_keeps_nothing_that_was_measured_of_a_stand_in() {
+    let hub = crate::report::HubIdentity { file: Some("onnx/model_quantized.onnx".into()), ..Default::default() };
+    let subject = Subject { hub: Some(hub), guess: from_config("all-MiniLM-L6-v2"), ..Subject::default() };
+    let (config, _) = Config::from_query("batch=2&module=encoder");
+    assert_eq!(subject.stand_in_config(&config).to_query(), "dtype=int8&ignore-cache=1");
+
+    let mut ran = crate::report::Report { samples_ms: vec![2.0], threads: 2, ..Default::default() };
+    (ran.check.status, ran.memory.measured_bytes) = (crate::check::CheckStatus::Passed, Some(1));
+    let timed = [(Piece { name: String::new(), stand_in: StandIn::EMPTY, times: 50.0 }, vec![2.0])];
+    let report = subject.report(&config, ran, &timed, 0.0).unwrap();
+    let json: serde_json::Value = serde_json::from_str(&report.to_json()).unwrap();
+    let fields =
+        ["/simulated", "/samples_ms", "/latency_ms/mean", "/latency_ms/p50", "/latency_range_ms", "/check/status"];
+    let shown = fields.map(|field| json.pointer(field).unwrap().to_string());
+    assert_eq!(shown, ["true", "[]", "100.0", "null", "[80.0,125.0]", "\"unchecked\""]);
+    assert_eq!((report.threads, report.throughput.value, report.memory.measured_bytes), (2, 2560.0, None));
+    assert!(report.warnings.iter().any(|warning| warning.message.contains("account of: module.")));
+    assert_eq!(crate::report::Report::from_json(&report.to_json()), Ok(report));
+}

@@ -1,0 +1,102 @@
+//! The field for a Hub id or a URL, with the choice of file and the token.
+
+use leptos::ev::SubmitEvent;
+use leptos::prelude::*;
+use measure::format;
+use measure::hub::{Hub, RELAY, Refusal, Token, Variant};
+
+use super::{Asked, Choice, Fetching, ask, fetching, loaded_choice, page_url};
+use crate::simulate;
+use crate::workbench::Workbench;
+
+#[component]
+pub fn HubField() -> impl IntoView {
+    let (workbench, fetching) = (Workbench::get(), fetching());
+    let text = RwSignal::new(String::new());
+    Effect::new(move || text.set(fetching.asked.get().model.unwrap_or_default()));
+    let load = move |event: SubmitEvent| {
+        event.prevent_default();
+        let (model, last) = (Some(text.get_untracked().trim().to_string()), fetching.asked.get_untracked());
+        let is_retry = model == last.model && untrack(|| wants_token(workbench));
+        ask(workbench, if is_retry { last } else { Asked { model, ..Asked::default() } });
+    };
+    let choice =
+        Memo::new(move |_| refused(workbench).and_then(|(_, choice)| choice).or_else(|| loaded_choice(workbench)));
+    view! {
+        <form class="hub" on:submit=load>
+            <div class="row">
+                <input type="text" class="grow" aria-label="Hugging Face id or URL" placeholder="Xenova/all-MiniLM-L6-v2"
+                    spellcheck="false" autocapitalize="off" data-testid="hub-id" bind:value=text />
+                <button type="submit" data-testid="hub-load">"Load"</button>
+            </div>
+            {move || choice.get().map(|choice| files(workbench, choice))}
+            <TokenField />
+        </form>
+    }
+}
+
+/// The last refusal, for as long as its error or its simulation is on show.
+fn refused(workbench: Workbench) -> Option<(Refusal, Option<Choice>)> {
+    fetching().refused.get().filter(|_| workbench.error.read().is_some() || simulate::is_active(workbench))
+}
+
+fn wants_token(workbench: Workbench) -> bool {
+    refused(workbench).is_some_and(|(refusal, _)| refusal.concerns_token())
+}
+
+fn files(workbench: Workbench, Choice { asked, repo, variants }: Choice) -> impl IntoView {
+    let option = |variant: &Variant| {
+        let size = variant.bytes.map(|bytes| format!(", {}", format::bytes(bytes))).unwrap_or_default();
+        let label = format!("{}{size} ({})", variant.precision, measure::files::file_name(&variant.path));
+        view! { <option value=variant.path.clone() selected={Some(&variant.path) == repo.file.as_ref()}>{label}</option> }
+    };
+    let part = |variants: &[Variant]| {
+        view! { <optgroup label=variants[0].part.clone()>{variants.iter().map(option).collect_view()}</optgroup> }
+    };
+    let choose = move |event| ask(workbench, Asked { file: Some(event_target_value(&event)), ..asked.clone() });
+    view! {
+        <select aria-label="File of the repo" data-testid="hub-file" on:change=choose>
+                {repo.file.is_none().then(|| view! { <option selected disabled>"Choose a file"</option> })}
+                {variants.chunk_by(|a, b| a.part == b.part).map(part).collect_view()}
+            </select>
+    }
+}
+
+#[component]
+fn TokenField() -> impl IntoView {
+    let (workbench, Fetching { hub, token, .. }) = (Workbench::get(), fetching());
+    let is_wanted = Memo::new(move |_| wants_token(workbench));
+    let secret = RwSignal::new(String::new());
+    let is_set = move || token.read().as_ref().is_some_and(|token| token.is_for(&hub.read()));
+    // What was typed for one Hub is not left in a field that now speaks for another.
+    Effect::new(move || {
+        hub.track();
+        secret.set(String::new());
+    });
+    let enter = move |event| {
+        secret.set(event_target_value(&event));
+        token.set(Token::new(&hub.get_untracked(), &secret.get_untracked()));
+    };
+    let destination = move || match hub.get() {
+        _ if !secret.read().is_empty() && !is_set() => "That is no token: one has no spaces or accents.".into(),
+        hub if hub == Hub::default() => "It goes only to huggingface.co, and is forgotten when this tab closes.".into(),
+        hub if hub == Hub::named(Some(RELAY), &page_url()) => {
+            "It goes through this page's own server to Hugging Face, and is forgotten when this tab closes.".into()
+        }
+        hub => format!(
+            "It goes to {}, which the link named and is not Hugging Face. Enter only a token made for it.",
+            hub.address()
+        ),
+    };
+    view! {
+        <details class="hub-token" open=is_wanted>
+            <summary>{move || if is_set() { "Access token (set)" } else { "Access token" }}</summary>
+            <div class="row">
+                <input type="password" class="grow" aria-label="Access token" placeholder="hf_…" autocomplete="off"
+                    data-testid="hub-token" prop:value=secret on:input=enter />
+                <button type="submit">"Use"</button>
+            </div>
+            <p class="hint" data-testid="hub-token-hint">{destination}</p>
+        </details>
+    }
+}
