@@ -101,7 +101,8 @@ pub async fn run(workbench: Workbench, config: Config) -> Result<State, Failure>
         workbench,
         builder: Builder::spawn()?.into(),
         runners: Runners::default(),
-        config: subject.stand_in_config(&config),
+        subject: &subject,
+        config: &config,
         fallback: None,
     };
 
@@ -130,7 +131,7 @@ pub async fn run(workbench: Workbench, config: Config) -> Result<State, Failure>
     }
 
     let floor_ms = samples.get(pieces.len()).map_or(0.0, |empty| stats::median(empty));
-    let ran = trials[usize::from(pieces.len() > 1)].report_with(Vec::new());
+    let ran = trials[pieces.iter().position(|piece| piece.stand_in.has_matrix()).unwrap_or(0)].report_with(Vec::new());
     let timed: Vec<_> = pieces.into_iter().zip(samples).collect();
     let mut report =
         subject.report(&config, ran, &timed, floor_ms).ok_or_else(|| Failure::engine("A stand-in gave no time."))?;
@@ -141,16 +142,17 @@ pub async fn run(workbench: Workbench, config: Config) -> Result<State, Failure>
 }
 
 /// The workers that one simulation's stand-ins share.
-struct Stage {
+struct Stage<'a> {
     workbench: Workbench,
     builder: Rc<Builder>,
     runners: Runners,
-    config: Config,
+    subject: &'a Subject,
+    config: &'a Config,
     /// Why a stand-in could not run on WebGPU.
     fallback: Option<String>,
 }
 
-impl Stage {
+impl Stage<'_> {
     /// A trial for each piece, and on a GPU one more that does nothing. `None` when a piece has just fallen back to
     /// the CPU, since a model runs on one device, and so all of them must.
     async fn prepare_all(&mut self, pieces: &[Piece]) -> Result<Option<Vec<Trial>>, Failure> {
@@ -173,10 +175,11 @@ impl Stage {
         self.workbench.step(&format!("Making a stand-in for {name}"));
         let opened = self.builder.ask(BuilderRequest::OpenStandIn(stand_in.clone()), &[]).await?;
         let mut session = Session::new(self.workbench, self.builder.clone(), name, opened).await;
-        session.bind(&self.config).await?;
+        let config = self.subject.stand_in_config(self.config, stand_in);
+        session.bind(&config).await?;
         let mut trial = match &self.fallback {
-            None => session.prepare(&self.config, None, &self.runners).await?,
-            reason => session.prepare_on_cpu(&self.config, None, &self.runners, reason.clone()).await?,
+            None => session.prepare(&config, None, &self.runners).await?,
+            reason => session.prepare_on_cpu(&config, None, &self.runners, reason.clone()).await?,
         };
         trial.warm_up(1).await?;
         Ok(trial)

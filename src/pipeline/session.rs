@@ -72,8 +72,8 @@ impl Session {
     /// Makes the inputs for the trials prepared from here on, and traces the source on them.
     pub async fn bind(&mut self, config: &Config) -> Result<Bound, Failure> {
         let npz: Vec<JsValue> = self.npz.iter().map(Into::into).collect();
-        let (bound, trace_ms): (Bound, _) =
-            timed(self.builder.ask(BuilderRequest::Bind(config.inputs.clone()), &npz)).await?;
+        let inputs = self.base.model.hub.clone().unwrap_or_default().refine(&config.inputs);
+        let (bound, trace_ms): (Bound, _) = timed(self.builder.ask(BuilderRequest::Bind(inputs), &npz)).await?;
         (self.base.inputs, self.base.work) = (bound.plan.clone(), bound.work.clone());
         (self.base.warnings, self.base.phases_ms.trace) = (bound.warnings.clone(), trace_ms);
         Ok(bound)

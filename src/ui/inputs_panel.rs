@@ -13,13 +13,13 @@ use crate::workbench::Workbench;
 pub fn InputsPanel() -> impl IntoView {
     let workbench = Workbench::get();
     let ports = move || {
-let summary = workbench.model.get().map(|model| model.opened.summary.clone());
-summary.or_else(|| simulate::summary(workbench)).map(|summary| summary.inputs)
-};
-let planned = move |settings: &InputSettings| {
-let hub = workbench.model.get().and_then(|model| model.hub.clone()).unwrap_or_default();
-inputs::plan(&ports().ok_or_else(String::new)?, &hub.refine(settings), &Default::default(), None)
-};
+        let summary = workbench.model.get().map(|model| model.opened.summary.clone());
+        summary.or_else(|| simulate::summary(workbench)).map(|summary| summary.inputs)
+    };
+    let planned = move |settings: &InputSettings| {
+        let hub = workbench.model.get().and_then(|model| model.hub.clone()).unwrap_or_default();
+        inputs::plan(&ports().ok_or_else(String::new)?, &hub.refine(settings), &Default::default(), None)
+    };
     // A run may have found other sizes, or taken them from the .npz.
     let plan = Memo::new(move |_| {
         let settings = workbench.config.read().inputs.clone();

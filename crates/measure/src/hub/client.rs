@@ -219,6 +219,10 @@ impl<'a, H: Host> Client<'a, H> {
         self.hub.resolve_url(id, self.commit().unwrap_or(repo.revision_or_main()), path)
     }
 
+    pub(super) fn unrelayed(&self, url: &str) -> String {
+        url.replacen(Hub::named(Some(RELAY), &self.origin).address(), DEFAULT_HUB, 1)
+    }
+
     fn commit(&self) -> Option<&str> {
         self.listing.as_ref()?.commit.as_deref()
     }

@@ -26,8 +26,8 @@ pub(super) struct Wanted<'a> {
 
 impl<H: Host> Client<'_, H> {
     pub(super) async fn download(&self, wanted: &Wanted<'_>) -> Result<H::File, Refusal> {
-        // Hashed, since a signed URL is a secret.
-        let key = blake3::hash(wanted.url.as_bytes()).to_hex();
+        // Hashed, since a signed URL is a secret. What came through the relay is found again without it.
+        let key = blake3::hash(self.unrelayed(wanted.url).as_bytes()).to_hex();
         let cached = async || match wanted.sha256 {
             Some(sha256) => self.host.stored(sha256).await,
             None => self.host.stored(&self.host.recall(&key).await?).await,

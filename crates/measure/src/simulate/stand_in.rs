@@ -91,6 +91,11 @@ impl StandIn {
         unweighted + self.layers().iter().map(|(weights, uses)| 2.0 * weights * uses).sum::<f64>()
     }
 
+    /// Whether it has a matrix of weights, which is all that int8 quantises.
+    pub fn has_matrix(&self) -> bool {
+        matches!(self, Self::Blocks { .. } | Self::Linear { .. } | Self::ResNet { classes: 1.., .. })
+    }
+
     /// What one run streams from memory: the weights, and past keys and values.
     pub fn bytes(&self) -> f64 {
         let past = match *self {

@@ -3,11 +3,12 @@
 use super::guess::Guess;
 use super::plan::Piece;
 use super::predict::{Simulation, predict};
+use super::stand_in::StandIn;
 use crate::check::Check;
 use crate::config::{Config, Modality};
 use crate::inputs::{self, InputPlan};
 use crate::report::{BuildRecord, HubIdentity, Memory, ModelIdentity, Report, Throughput, Work};
-use crate::spec::Precision;
+use crate::spec::{Optimize, Precision};
 use crate::stats::Latency;
 use crate::warnings::{self, Warning};
 
@@ -26,14 +27,17 @@ impl Subject {
     }
 
     /// A stand-in has fixed shapes, is never cached, and takes its precision from the name of the file it stands for.
-    pub fn stand_in_config(&self, config: &Config) -> Config {
+    pub fn stand_in_config(&self, config: &Config, stand_in: &StandIn) -> Config {
         let mut config = Config { inputs: Default::default(), module: None, ignore_cache: true, ..config.clone() };
-        if config.export.dtype == Precision::Source {
+        if config.export.dtype == Precision::Source && config.export.optimize != Optimize::O4 {
             config.export.dtype = match self.file_bits() {
                 16 => Precision::Fp16,
                 8 => Precision::Int8,
                 _ => Precision::Source,
             };
+        }
+        if config.export.dtype == Precision::Int8 && !stand_in.has_matrix() {
+            config.export.dtype = Precision::Source;
         }
         config
     }
@@ -42,7 +46,7 @@ impl Subject {
         self.hub.as_ref().and_then(HubIdentity::variant).map_or(32, |variant| variant.bits)
     }
 
-    /// `ran` is the report of the largest stand-in, for where and how they all ran. `None` if a piece has no run.
+    /// `ran` is a stand-in's report, for where and how they all ran. `None` if a piece has no run.
     pub fn report(&self, config: &Config, ran: Report, timed: &[(Piece, Vec<f64>)], floor_ms: f64) -> Option<Report> {
         let (model, inputs) = (&self.guess.architecture, self.inputs(config).ok()?);
         let prediction = predict(timed, floor_ms, self.guess.uncertainty)?;

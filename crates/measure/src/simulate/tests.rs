@@ -140,7 +140,9 @@ fn a_simulated_report_keeps_nothing_that_was_measured_of_a_stand_in() {
     let hub = crate::report::HubIdentity { file: Some("onnx/model_quantized.onnx".into()), ..Default::default() };
     let subject = Subject { hub: Some(hub), guess: from_config("all-MiniLM-L6-v2"), ..Subject::default() };
     let (config, _) = Config::from_query("batch=2&module=encoder");
-    assert_eq!(subject.stand_in_config(&config).to_query(), "dtype=int8&ignore-cache=1");
+    let stand_ins = [StandIn::EMPTY, StandIn::Embedding { batch: 1, tokens: 1, width: 1 }];
+    let queries = stand_ins.map(|stand_in| subject.stand_in_config(&config, &stand_in).to_query());
+    assert_eq!(queries, ["dtype=int8&ignore-cache=1", "ignore-cache=1"]);
 
     let mut ran = crate::report::Report { samples_ms: vec![2.0], threads: 2, ..Default::default() };
     (ran.check.status, ran.memory.measured_bytes) = (crate::check::CheckStatus::Passed, Some(1));

@@ -5,7 +5,7 @@ use measure::format;
 use super::ReadError;
 
 /// With external data. Rust cannot allocate 2 GiB at once in WebAssembly, nor does protobuf go further.
-pub const FILE_BYTES: u64 = 2_000_000_000;
+pub const FILE_BYTES: u64 = measure::hub::LARGEST_BYTES;
 pub const NODES: u64 = 250_000;
 /// Nodes, attributes, names, axes and the like, which each cost memory however short they are in the file.
 pub const ENTRIES: u64 = 5_000_000;
