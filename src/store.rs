@@ -25,9 +25,9 @@ extern "C" {
     /// `web-sys`'s own bindings for these would throw in a browser that lacks them.
     type Optional;
     #[wasm_bindgen(method, catch, js_name = getDirectory)]
-    async fn get_directory(this: &Optional) -> Result<JsValue, JsValue>;
+    fn get_directory(this: &Optional) -> Result<js_sys::Promise, JsValue>;
     #[wasm_bindgen(method, catch, js_name = createWritable)]
-    async fn create_writable(this: &Optional) -> Result<JsValue, JsValue>;
+    fn create_writable(this: &Optional) -> Result<js_sys::Promise, JsValue>;
 }
 
 async fn awaited<T: JsCast>(promise: js_sys::Promise) -> Result<T, JsValue> {
@@ -43,13 +43,11 @@ pub struct Store(FileSystemDirectoryHandle);
 impl Store {
     pub async fn open() -> Result<Self, String> {
         let open = async {
-            let root = window().navigator().storage().unchecked_into::<Optional>().get_directory().await?;
+            let root: FileSystemDirectoryHandle =
+                awaited(window().navigator().storage().unchecked_into::<Optional>().get_directory()?).await?;
             let options = FileSystemGetDirectoryOptions::new();
             options.set_create(true);
-            awaited(
-                root.unchecked_into::<FileSystemDirectoryHandle>().get_directory_handle_with_options(FOLDER, &options),
-            )
-            .await
+            awaited(root.get_directory_handle_with_options(FOLDER, &options)).await
         };
         open.await
             .map(Self)
@@ -160,7 +158,7 @@ impl Store {
         let options = FileSystemGetFileOptions::new();
         options.set_create(true);
         let handle: Optional = awaited(self.0.get_file_handle_with_options(name, &options)).await?;
-        let stream: FileSystemWritableFileStream = handle.create_writable().await?.unchecked_into();
+        let stream: FileSystemWritableFileStream = awaited(handle.create_writable()?).await?;
         JsFuture::from(stream.write_with_blob(data)?).await?;
         JsFuture::from(stream.close()).await.map(drop)
     }

@@ -107,7 +107,20 @@ impl Workbench {
         }
         Effect::new(move || workbench.publish_config());
         window_event_listener_untyped("visibilitychange", move |_| workbench.was_hidden.set_value(true));
+        window_event_listener(leptos::ev::error, move |event| workbench.crashed(&event.error()));
         workbench
+    }
+
+    /// An exception that escapes a job would otherwise leave it running for ever.
+    fn crashed(self, error: &wasm_bindgen::JsValue) {
+        if error.is_object() && untrack(|| self.is_busy()) {
+            self.end_job();
+            let message = format!(
+                "The page itself failed ({}). Reload it: past runs and the cache are kept.",
+                port::describe(error)
+            );
+            self.fail(Failure::new(FailureKind::Crashed, message));
+        }
     }
 
     pub fn get() -> Self {

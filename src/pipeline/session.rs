@@ -43,8 +43,11 @@ impl Session {
             None => {
                 workbench.step("Reading the model");
                 let builder = Builder::spawn()?;
-                let (opened, read_ms) =
-                    timed(async { builder.parse(&model.file).await.and(builder.open(&model.data).await) }).await?;
+                let (opened, read_ms) = timed(async {
+                    builder.parse(&model.file).await?;
+                    builder.open(&model.data).await
+                })
+                .await?;
                 (builder, opened, read_ms)
             }
         };
