@@ -34,6 +34,11 @@ async fn awaited<T: JsCast>(promise: js_sys::Promise) -> Result<T, JsValue> {
     Ok(JsFuture::from(promise).await?.unchecked_into())
 }
 
+async fn origin_usage() -> Option<u64> {
+    let estimate = JsFuture::from(window().navigator().storage().estimate().ok()?).await.ok()?;
+    Some(js_sys::Reflect::get(&estimate, &"usage".into()).ok()?.as_f64()? as u64)
+}
+
 pub fn cap_bytes() -> u64 {
     browser::recall(CAP).unwrap_or(DEFAULT_CAP_BYTES)
 }
@@ -94,6 +99,10 @@ impl Store {
     }
 
     async fn make_room(&self, for_key: &str, bytes: u64) {
+        // Listing reads every entry, and a profile of modules stores hundreds. The origin's usage is never less than ours.
+        if origin_usage().await.is_some_and(|used| used + bytes <= cap_bytes()) {
+            return;
+        }
         let others: Vec<Entry> = self.list().await.into_iter().filter(|entry| entry.key != for_key).collect();
         for entry in evictions(&others, bytes, cap_bytes()) {
             self.remove(&entry.key).await;

@@ -16,7 +16,7 @@ function link(role) {
 }
 
 /** `file` at the default config and inputs. Returns `{plan, time(samples), end()}`. */
-export async function ours(file, engine, threads) {
+export async function ours(file, engine, threads, { webgpu = false } = {}) {
   const builder = link("single");
   const build = (Builder, parts) => builder.call({ Builder }, parts);
   await build("Parse", [file]);
@@ -27,7 +27,7 @@ export async function ours(file, engine, threads) {
   builder.end();
   const runner = link(engine === "rten" ? (threads > 1 ? "threads" : "single") : engine);
   await runner.call({ Runner: { Start: { threads } } });
-  const [{ slot }] = await runner.call({ Runner: { Load: { engine, webgpu: false, optimize: engine === "rten" ? "O1" : "O3" } } }, files);
+  const [{ slot }] = await runner.call({ Runner: { Load: { engine, webgpu, optimize: engine === "rten" ? "O1" : "O3" } } }, files);
   const time = async (samples) => (await runner.call({ Runner: { Time: { slot, samples, runs_per_sample: 1 } } }))[0];
   return { plan, time, end: runner.end };
 }
@@ -47,9 +47,9 @@ export async function bare(file, plan, threads) {
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** The median over `rounds` pairs of blocks of the first engine's time ÷ the second's, and each one's median time. */
-export async function interleave(engines, rounds, samples) {
+export async function interleave(engines, rounds, samples, { warmups = 4 } = {}) {
   const times = [[], []];
-  for (const engine of engines) await engine.time(4);
+  for (const engine of engines) await engine.time(warmups);
   for (let round = 0; round < rounds; round++) {
     for (const at of round % 2 ? [1, 0] : [0, 1]) {
       // An idle pool spins for a moment, and would slow the other engine.

@@ -48,7 +48,11 @@ impl Build {
         let mut standard = subject.model.clone();
         let shapes = spec.binding.as_ref().filter(|_| spec.export.fix_axes).map(|_| subject.open_trace());
         let shapes = shapes.transpose().map_err(untraceable)?;
-        export::apply(&mut standard, &spec.export, shapes.as_deref(), &mut log).map_err(Failure::refused)?;
+        match export::apply(&mut standard, &spec.export, shapes.as_deref(), &mut log) {
+            // The precision applies to the model, which has modules that it leaves as they are.
+            Err(export::ExportError::NothingToConvert { .. }) if spec.module.is_some() => {}
+            outcome => outcome.map_err(Failure::refused)?,
+        }
 
         let standard_file = file::encode_chunks(&standard, &[]);
         let lowers_at_shapes = spec.engine == EngineKind::Wonnx
