@@ -14,7 +14,11 @@ const [path, entry] = ROLES[role];
 
 /** @param {unknown} cause */
 const crash = (cause) => new BroadcastChannel(channel).postMessage(String(cause));
-self.addEventListener("error", (event) => crash(event.message));
+self.addEventListener("error", (event) => {
+  // Left to reach the page by itself, the bare trap would overtake Rust's account of its cause.
+  event.preventDefault();
+  crash(event.message);
+});
 self.addEventListener("unhandledrejection", (event) => crash(event.reason));
 
 const ready = import(path).then(async (module) => {

@@ -33,10 +33,10 @@ test("it is fetched only when chosen, and is offered where our engines cannot ru
   t.after(server.close);
   const workbench = await app.open("device=cpu&iterations=2", { url: server.url });
   await workbench.measure(filesOf("zoo/bert"));
-  await workbench.pick(fixture("contrib/fused-matmul.onnx"));
+  await workbench.pick(fixture("contrib/inverse.onnx"));
   await workbench.id("run").click();
   await workbench.expect("error");
-  assert.match(await workbench.error(), /com\.microsoft\.FusedMatMul/);
+  assert.match(await workbench.error(), /com\.microsoft\.Inverse/);
   assert.deepEqual(requests.filter((path) => path.startsWith("/ort/")), []);
   await workbench.id("try-onnxruntime").click();
   const report = await workbench.report();
