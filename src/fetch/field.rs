@@ -79,9 +79,9 @@ fn TokenField() -> impl IntoView {
     };
     let destination = move || match hub.get() {
         _ if !secret.read().is_empty() && !is_set() => "That is no token: one has no spaces or accents.".into(),
-        hub if hub == Hub::default() => "It goes only to huggingface.co, and is forgotten when this tab closes.".into(),
+        hub if hub == Hub::default() => "It goes only to huggingface.co, and is never stored.".into(),
         hub if hub == Hub::named(Some(RELAY), &page_url()) => {
-            "It goes through this page's own server to Hugging Face, and is forgotten when this tab closes.".into()
+            "It goes through this page's own server to Hugging Face, and is never stored.".into()
         }
         hub => format!(
             "It goes to {}, which the link named and is not Hugging Face. Enter only a token made for it.",

@@ -42,12 +42,17 @@ pub fn SimulationPanel() -> impl IntoView {
             (None, None) => return None,
         };
         let command = model.as_ref().and_then(|model| model.hub.clone()).filter(|hub| hub.file.is_none());
+        // Without a listing, the repo may or may not have an ONNX file.
+        let lead_in = command
+            .as_ref()
+            .filter(|hub| hub.commit.is_none())
+            .map(|_| " If the repo has no ONNX file, this makes one:");
         let command = command
             .map(|hub| Signal::derive(move || workbench.config.read().optimum_command(&hub.id, hub.task.as_deref())));
         Some(view! {
             <section class="card simulation" data-testid="simulation">
                 <h2>"Simulated, not measured"</h2>
-                <p data-testid="simulation-reason">{reason}</p>
+                <p data-testid="simulation-reason">{reason}{lead_in}</p>
                 {command.map(|command| view! { <div class="row"><pre class="grow">{command}</pre>{copy_button("Copy", command)}</div> })}
                 <p data-testid="simulation-basis">{basis(guess.as_ref())}</p>
                 {model.map(|model| correction(workbench, model.guess))}
