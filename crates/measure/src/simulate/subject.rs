@@ -5,12 +5,15 @@ use super::plan::Piece;
 use super::predict::{Simulation, predict};
 use super::stand_in::StandIn;
 use crate::check::Check;
-use crate::config::{Config, Modality};
+use crate::config::{Config, Device, Modality};
 use crate::inputs::{self, InputPlan};
 use crate::report::{BuildRecord, HubIdentity, Memory, ModelIdentity, Report, Throughput, Work};
 use crate::spec::{Optimize, Precision};
 use crate::stats::Latency;
 use crate::warnings::{self, Warning};
+
+/// A GPU's time follows the amount of work less closely than a CPU's.
+const GPU_UNCERTAINTY: f64 = 1.5;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Subject {
@@ -49,10 +52,11 @@ impl Subject {
     /// `ran` is a stand-in's report, for where and how they all ran. `None` if a piece has no run.
     pub fn report(&self, config: &Config, ran: Report, timed: &[(Piece, Vec<f64>)], floor_ms: f64) -> Option<Report> {
         let (model, inputs) = (&self.guess.architecture, self.inputs(config).ok()?);
-        let prediction = predict(timed, floor_ms, self.guess.uncertainty)?;
+        let uncertainty = self.guess.uncertainty * if ran.device == Device::Webgpu { GPU_UNCERTAINTY } else { 1.0 };
+        let prediction = predict(timed, floor_ms, uncertainty)?;
         let flops: f64 = timed.iter().map(|(piece, _)| piece.times * piece.stand_in.flops()).sum();
         let file_bytes = model.parameters().saturating_mul(self.file_bits()) / 8;
-        let (reason, guess) = (self.reason.clone(), self.guess.clone());
+        let (reason, guess) = (self.reason.clone(), Guess { uncertainty, ..self.guess.clone() });
         let BuildRecord { opset, stored, computed, arithmetic, .. } = ran.build;
         let mut report = Report {
             schema: ran.schema,
