@@ -113,14 +113,7 @@ impl Profiler<'_> {
         if module == Some(FLOOR) {
             (config.export, config.ignore_cache) = (Export::default(), true);
         }
-        let mut trial = match self.like.device {
-            Device::Webgpu => self.session.prepare(&config, module, runners).await?,
-            _ => self.session.prepare_on_cpu(&config, module, runners, None).await?,
-        };
-        // A time on the CPU is no share of a time on the GPU.
-        if trial.report.device != self.like.device {
-            return Err(Failure::engine(trial.release().await.fallback.unwrap_or_default()));
-        }
+        let mut trial = self.session.prepare_like(self.like, &config, module, runners).await?;
         trial.warm_up(config.warmup).await?;
         Ok(trial)
     }

@@ -44,8 +44,8 @@ pub fn ModulesTab() -> impl IntoView {
         let report = workbench.report.get().filter(|report| !report.module_tree.modules.is_empty());
         let model = workbench.model.get();
         let profile = match (&report, &model) {
-            (Some(report), _) => Profile::new(report.module_tree.clone(), &report.modules, report.latency_ms.clone()),
-            (None, Some(model)) => Profile::new(model.opened.tree.clone(), &[], Default::default()),
+            (Some(report), _) => Profile::new(report.module_tree.clone(), &report.modules),
+            (None, Some(model)) => Profile::new(model.opened.tree.clone(), &[]),
             (None, None) => return view! { <p class="empty">"Load a model to see its modules."</p> }.into_any(),
         };
         if profile.tree.parts().is_empty() {
@@ -141,6 +141,8 @@ fn sums_card(modules: Modules, report: &Report) -> AnyView {
     });
     let failures = report.warnings.iter().find(|warning| warning.kind == "modules-failed");
     let failures = failures.map(|warning| view! { <p class="banner warn">{warning.message.clone()}</p> });
+    let drift =
+        profile.read_value().drift(&report.latency_ms).map(|drift| view! { <p class="banner warn">{drift}</p> });
 
     let name = StoredValue::new(file_name(&report.model.name).trim_end_matches(".onnx").to_string());
     let title = format!("{}, {}", report.model.name, report.where_it_ran());
@@ -152,6 +154,7 @@ fn sums_card(modules: Modules, report: &Report) -> AnyView {
         move || profile.read_value().to_speedscope(&title).iter().for_each(|text| save("speedscope.json", text));
     let content = view! {
         {failures}
+        {drift}
         {(!sums.is_empty()).then(|| view! { <div class="sums" data-testid="module-sums"><Table label="Sums of the parts" rows=table /></div> })}
         {floor}
         <div class="row">

@@ -52,7 +52,7 @@ fn module_table(modules: Modules) -> AnyView {
     let (sort, unfolded) = (RwSignal::new(None::<Sort>), RwSignal::new(profile.read_value().unfolded()));
     let shown = Memo::new(move |_| profile.read_value().rows(sort.get(), &search.read(), &unfolded.read()));
     let is_tree = Memo::new(move |_| sort.get().is_none() && search.read().trim().is_empty());
-    let (columns, has_run) = (profile.read_value().columns(), profile.read_value().whole.p50.is_some());
+    let (columns, has_run) = (profile.read_value().columns(), profile.read_value().has_results());
     let heading = move |&column: &Column| {
         let order = move || {
             let sort = sort.get().filter(|sort| sort.column == column)?;

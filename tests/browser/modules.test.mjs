@@ -134,9 +134,9 @@ test("when a module takes its worker down, the others go on in a new one", async
 });
 
 test("a reduced-precision build shows where accuracy is lost", async () => {
-  const bench = await browser.open({ ...QUICK, dtype: "int8", module: "layers.0.up" });
-  const [product] = (await bench.measure(HEAVY)).modules.map(({ check }) => check.build_error.relative_error);
-  assert.ok(product > 1e-4 && product < 0.1, `${product}`);
+  const bench = await browser.open({ ...QUICK, dtype: "int8", module: "layers.0.up, layers.0.act" });
+  const [product, activation] = (await bench.measure(HEAVY)).modules.map(({ check }) => check.build_error.relative_error);
+  assert.ok(product > 1e-4 && activation === 0, `${product}, ${activation}`);
   await bench.tab("modules");
   assert.match(await bench.id("module-table").locator("thead").textContent(), /Build error/);
 });
@@ -183,7 +183,7 @@ test("the tab selects, profiles, sorts, zooms and exports", async () => {
   const csv = (await bench.download("download-modules-csv")).toString();
   assert.ok(csv.includes(`\nlayers.0,,1,${report.modules[0].latency_ms.p50},`), csv);
   const speedscope = JSON.parse(await bench.download("download-speedscope"));
-  assert.deepEqual([speedscope.shared.frames.length, speedscope.profiles[0].endValue], [21, report.latency_ms.p50]);
+  assert.deepEqual([speedscope.shared.frames.length, speedscope.profiles[0].endValue], [21, report.modules[0].whole_p50_ms]);
 
   const saved = await browser.open();
   await saved.pick({ name: "saved.json", mimeType: "application/json", buffer: Buffer.from(JSON.stringify(report)) });

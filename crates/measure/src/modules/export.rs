@@ -33,7 +33,7 @@ impl Profile {
 
     /// The icicle chart in speedscope's format, as one run of the whole model. `None` when nothing was timed.
     pub fn to_speedscope(&self, name: &str) -> Option<String> {
-        let whole_ms = self.whole.p50.filter(|_| self.is_timed())?;
+        let whole_ms = self.whole.p50?;
         let bars = Icicle::of(self).bars;
         let (mut events, mut open, mut now) = (Vec::new(), Vec::<usize>::new(), 0.0);
         let mut event = |kind: &str, frame: usize, share: f64| {

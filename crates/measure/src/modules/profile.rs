@@ -23,8 +23,9 @@ pub struct ModuleResult {
     pub samples_ms: Vec<f64>,
     /// Above 1 when one run is too short for the clock, and each sample is the mean of that many.
     pub runs_per_sample: usize,
-    /// The whole model's median over the runs that alternated with this module's.
+    /// Of the whole model, over the runs that alternated with this module's.
     pub whole_p50_ms: Option<f64>,
+    pub whole_p95_ms: Option<f64>,
     /// Why it has no time.
     pub error: Option<String>,
 }
@@ -33,8 +34,8 @@ impl ModuleResult {
     /// `report` holds the module's own samples, and `whole_ms` those of the whole model that alternated with them.
     pub fn timed(path: &str, report: Report, whole_ms: &[f64]) -> Self {
         let Report { latency_ms, cache, check, samples_ms, runs_per_sample, .. } = report;
-        let whole_p50_ms = Latency::of(whole_ms).p50;
-        let mut result = Self { path: path.into(), cache, check, whole_p50_ms, ..Self::default() };
+        let Latency { p50: whole_p50_ms, p95: whole_p95_ms, .. } = Latency::of(whole_ms);
+        let mut result = Self { path: path.into(), cache, check, whole_p50_ms, whole_p95_ms, ..Self::default() };
         if result.problem().is_none() {
             (result.latency_ms, result.samples_ms, result.runs_per_sample) = (latency_ms, samples_ms, runs_per_sample);
         }
@@ -65,7 +66,7 @@ impl ModuleResult {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
     pub tree: ModuleTree,
-    /// The whole model's. It is empty before a run.
+    /// The whole model's p50 and p95 beside the outermost parts. Its own benchmark may have met another machine load.
     pub whole: Latency,
     results: Vec<Option<ModuleResult>>,
 }
@@ -77,6 +78,8 @@ pub struct Sum {
     pub ms: f64,
     /// Of the whole model's time in the runs that alternated with theirs.
     pub share: f64,
+    /// How far the p95 of those runs lay above their p50, as a share of it.
+    pub noise: f64,
     /// The nodes that work on the inputs and lie in none of the parts.
     pub nodes_left_out: usize,
     /// Their share of the model's FLOPs.
@@ -99,10 +102,12 @@ pub struct OperatorGroup {
 }
 
 impl Profile {
-    pub fn new(tree: ModuleTree, results: &[ModuleResult], whole: Latency) -> Self {
+    pub fn new(tree: ModuleTree, results: &[ModuleResult]) -> Self {
         let by_path: HashMap<_, _> = results.iter().map(|result| (&result.path, result)).collect();
-        let results = tree.modules.iter().map(|module| by_path.get(&module.path).copied().cloned()).collect();
-        Self { tree, whole, results }
+        let placed = tree.modules.iter().map(|module| by_path.get(&module.path).copied().cloned()).collect();
+        let first = results.iter().find(|result| result.share().is_some());
+        let whole = first.map(|r| Latency { p50: r.whole_p50_ms, p95: r.whole_p95_ms, ..Latency::default() });
+        Self { tree, whole: whole.unwrap_or_default(), results: placed }
     }
 
     pub fn result(&self, index: usize) -> Option<&ModuleResult> {
@@ -110,7 +115,21 @@ impl Profile {
     }
 
     pub fn is_timed(&self) -> bool {
-        self.results.iter().flatten().any(|result| result.share().is_some())
+        self.whole.p50.is_some()
+    }
+
+    pub fn has_results(&self) -> bool {
+        self.results.iter().any(Option::is_some)
+    }
+
+    /// A warning, if the whole model's p50 moved much between the levels and its own benchmark.
+    pub fn drift(&self, benchmark: &Latency) -> Option<String> {
+        let medians = self.results.iter().flatten().filter_map(|result| result.whole_p50_ms).chain(benchmark.p50);
+        let (low, high) = (medians.clone().reduce(f64::min)?, medians.reduce(f64::max)?);
+        let [from, to] = [low, high].map(format::duration);
+        let advice = "Compare shares rather than times, or profile again on an idle machine.";
+        (high > 1.2 * low)
+            .then(|| format!("The whole model's p50 ranged from {from} to {to} during this run. {advice}"))
     }
 
     pub fn latency(&self, index: usize) -> Option<&Latency> {
@@ -142,6 +161,7 @@ impl Profile {
             }
         }
         let leaves = self.leaves();
+        let noise = |at| self.result(at).and_then(|result| Some(result.whole_p95_ms? / result.whole_p50_ms? - 1.0));
         let sum = |level: usize| {
             let is_part =
                 |at: &usize| is_timed(at) && (levels[*at] == level || (levels[*at] < level && !is_split[*at]));
@@ -151,6 +171,7 @@ impl Profile {
             Sum {
                 parts: parts.clone().count(),
                 ms: parts.clone().filter_map(|at| self.latency(at)?.p50).sum(),
+                noise: parts.clone().filter_map(noise).fold(0.0, f64::max),
                 share: parts.filter_map(|at| self.share(at)).sum(),
                 nodes_left_out: left_out.map(|&at| modules[at].nodes).sum(),
                 flops_left_out: flops.zip(modules[0].flops).map(|(out, all)| out.abs() / all.max(1) as f64),
@@ -227,6 +248,12 @@ impl Sum {
         } else if self.share < 0.95 && self.flops_left_out.map_or(self.nodes_left_out == 0, |share| share < 0.01) {
             reasons
                 .push("Alone, a part skips shape arithmetic, and a short one runs warmer and less disturbed.".into());
+        }
+        if (0.05..self.noise).contains(&(self.share - 1.0).abs()) {
+            reasons.push(format!(
+                "Noise may explain it: the whole's p95 is {} above its p50.",
+                format::percent(self.noise)
+            ));
         }
         if reasons.is_empty() { "The parts add up to the whole, within 5%.".into() } else { reasons.join(" ") }
     }

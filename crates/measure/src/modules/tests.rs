@@ -38,7 +38,7 @@ fn profile() -> Profile {
     let outer = [("embed", 1.0), ("layer.0", 4.0), ("layer.1", 8.0), ("=head", 1.0)];
     let inner = [("layer.0.fc", 12.0), ("layer.0.(own)", 4.0), ("layer.1.fc", 8.0), ("layer.1.(own)", 2.0)];
     let results = [outer.map(|(path, ms)| timed(path, ms, 16.0)), inner.map(|(path, ms)| timed(path, ms, 32.0))];
-    Profile::new(tree(), &results.concat(), Latency::of(&[16.0]))
+    Profile::new(tree(), &results.concat())
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn each_level_is_summed_against_its_own_runs_of_the_whole() {
 fn a_part_that_fails_its_check_has_no_time_and_is_left_out() {
     let mut wrong = timed("layer.1", 0.001, 16.0);
     (wrong.check.status, wrong.check.reason) = (CheckStatus::Failed, Some("It is off.".into()));
-    let profile = Profile::new(tree(), &[timed("layer.0", 4.0, 16.0), wrong], Latency::of(&[16.0]));
+    let profile = Profile::new(tree(), &[timed("layer.0", 4.0, 16.0), wrong]);
     assert_eq!([Column::P50, Column::Share, Column::Gflops].map(|column| column.value(&profile, 5)), [None; 3]);
     assert_eq!(profile.sums()[0].explain(None), "The parts leave out 6 nodes, with 50.0% of the FLOPs.");
     assert!(profile.to_csv().contains("layer.1,Block,1,,,,0,500000000,,,failed,miss,It is off."));
@@ -113,9 +113,9 @@ fn the_icicle_is_as_wide_as_time_and_zooms() {
     assert_eq!([(0.1, 2), (0.7, 2), (0.7, 1)].map(|(x, depth)| icicle.hit(x, depth)), [Some(3), None, Some(5)]);
     assert_eq!(spans(&icicle.zoomed(5)), [(0, 0.0, 16.0), (5, 0.0, 16.0), (6, 0.0, 8.0), (7, 8.0, 2.0)]);
 
-    let only_inner = Profile::new(tree(), &[timed("layer.1.fc", 4.0, 16.0)], Latency::of(&[16.0]));
+    let only_inner = Profile::new(tree(), &[timed("layer.1.fc", 4.0, 16.0)]);
     assert_eq!(spans(&Icicle::of(&only_inner)), [(0, 0.0, 16.0), (5, 0.0, 4.0), (6, 0.0, 4.0)]);
-    let by_flops = Icicle::of(&Profile::new(tree(), &[], Latency::default()));
+    let by_flops = Icicle::of(&Profile::new(tree(), &[]));
     assert_eq!(by_flops.bar(5).map(|bar| (bar.start, bar.width)), Some((0.5, 0.5)));
 }
 
@@ -149,7 +149,17 @@ fn exports_hold_the_times_and_keep_names_as_text() {
 fn a_saved_tree_with_false_parents_is_still_shown() {
     let mut tree = tree();
     (tree.modules[0].parent, tree.modules[2].parent, tree.modules[5].parent) = (Some(0), Some(3), Some(99));
-    let profile = Profile::new(tree, &[timed("layer.0.fc", 1.0, 2.0)], Latency::of(&[2.0]));
+    let profile = Profile::new(tree, &[timed("layer.0.fc", 1.0, 2.0)]);
     assert_eq!(profile.rows(None, "", &profile.unfolded()).len(), 9);
     assert_eq!((profile.sums().len(), Icicle::of(&profile).rows()), (1, 1));
+}
+
+#[test]
+fn the_whole_is_the_one_timed_beside_the_parts_and_drift_is_told() {
+    assert_eq!(profile().whole.p50, Some(16.0));
+    assert!(profile().drift(&Latency::of(&[20.0])).unwrap().contains("from 16.0 ms to 32.0 ms"));
+    let part = ModuleResult { whole_p95_ms: Some(24.0), ..timed("layer.0", 14.0, 16.0) };
+    let steady = Profile::new(tree(), &[part]);
+    assert_eq!(steady.drift(&Latency::of(&[17.0])), None);
+    assert!(steady.sums()[0].explain(None).ends_with("the whole's p95 is 50.0% above its p50."));
 }
