@@ -5,12 +5,12 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 export default async function ({ site, zoo, target, figure }) {
   /** From pressing Run to the report, with an empty cache. */
   async function run(model, query) {
-    const bench = await site.open({ device: "cpu", ...query });
+    const bench = await site.open({ device: "cpu", ...query }, { onDisk: true });
     await bench.pick(zoo(model));
     const start = performance.now();
     const report = await bench.run();
     const seconds = (performance.now() - start) / 1000;
-    await site.closeTabs();
+    await bench.page.context().close();
     return { report, seconds };
   }
 
