@@ -86,6 +86,11 @@ impl Cell {
         label(&self.settings, "as configured")
     }
 
+    /// The other file of the model's repo that it is built from.
+    pub fn variant(&self) -> Option<&str> {
+        self.setting("file").filter(|file| !file.is_empty())
+    }
+
     fn setting(&self, name: &str) -> Option<&str> {
         self.settings.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
@@ -93,6 +98,7 @@ impl Cell {
 
 fn label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_none: &str) -> String {
     let word = |(name, value): &Setting| match name.as_str() {
+        "file" if value.is_empty() => "the loaded file".into(),
         "file" => value.rsplit('/').next().unwrap_or(value).into(),
         "optimize" if value != "none" => value.clone(),
         "device" | "runtime" => value.clone(),

@@ -12,6 +12,7 @@ const USUAL_BUILDS: [(&str, &str); 6] =
     [("O1", "source"), ("O2", "source"), ("O3", "source"), ("O2", "fp16"), ("O2", "int8"), ("O3", "int8")];
 
 /// The ticked values of each query parameter. A parameter with none keeps the value that it has in the config.
+/// An empty `file` is the loaded one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grid(pub IndexMap<String, Vec<String>>);
 
@@ -35,9 +36,9 @@ impl Grid {
         Sweep::new(Purpose::Sweep, base, self.combinations(|_| true)?)
     }
 
-    /// Sizes stay as configured, since builds can only race at the same work. `loaded` is the loaded file's path in
-    /// its repo; the other ticked files are tried as they come, not built further.
-    pub fn search(&self, base: &Config, loaded: Option<&str>, error_limit: f64) -> Result<Sweep, String> {
+    /// Sizes stay as configured, since builds can only race at the same work. The repo's other files are tried
+    /// as they come, not built further.
+    pub fn search(&self, base: &Config, error_limit: f64) -> Result<Sweep, String> {
         if !(error_limit >= 0.0 && error_limit.is_finite()) {
             return Err("The error limit must be a number from 0 up, such as 0.01.".into());
         }
@@ -47,7 +48,7 @@ impl Grid {
             builds =
                 USUAL_BUILDS.map(|(level, dtype)| vec![setting("optimize", level), setting("dtype", dtype)]).into();
         }
-        let files = self.0.get("file").into_iter().flatten().filter(|file| Some(file.as_str()) != loaded);
+        let files = self.0.get("file").into_iter().flatten().filter(|file| !file.is_empty());
         builds.extend(
             files.map(|file| vec![setting("file", file), setting("optimize", "O1"), setting("dtype", "source")]),
         );
@@ -86,7 +87,10 @@ impl Sweep {
             let names = builds_or_runs.join(", ");
             return Err(format!("\"{name}\" cannot be compared. Change {names}, batch or dim.NAME, as in dtype=int8."));
         }
-        let unchanged = changed.iter().map(|(name, _)| setting(name, &base.get(name))).collect();
+        let unchanged = changed
+            .iter()
+            .map(|(name, _)| setting(name, &if name == "file" { String::new() } else { base.get(name) }))
+            .collect();
         let mut sweep = Self::new(Purpose::Compare, base, vec![Vec::new(), changed])?;
         sweep.cells[0].settings = unchanged;
         Ok(sweep)

@@ -1,13 +1,10 @@
 //! Works through a sweep's cells with two engines alive at most: the next cell's, and the one it is interleaved with.
 
-use tensor::Tensors;
-
 use super::{Cell, Margin, Purpose, Recommendation, State, Sweep};
-use crate::check::{CheckStatus, Difference};
+use crate::check::CheckStatus;
 use crate::compare::{Comparison, Goal, Interleaving, Verdict};
-use crate::config::Config;
+use crate::config::Device;
 use crate::format;
-use crate::inputs::PlannedInput;
 use crate::protocol::{Failure, FailureKind};
 use crate::report::{Report, Throughput};
 use crate::spec::{Optimize, Precision};
@@ -19,18 +16,15 @@ const SEARCH_INFERENCES: f64 = 800.0;
 const SHORTEST_SEARCH_MS: f64 = 20_000.0;
 const COMPARISON_MS: f64 = 30_000.0;
 const CELL_MS: f64 = 8_000.0;
-/// Outputs this near the source's can stand for them, and a difference this small is rounding in fp32.
+/// A difference this small is rounding in fp32.
 const FAITHFUL: f64 = 1e-4;
 
 /// A build that is loaded, warm and checked.
 pub struct Prepared<E> {
     /// Dropping it ends the engine.
     pub engine: E,
-    /// With a few samples.
+    /// With a few samples. Its build error is against the loaded model, even where it was built from another file.
     pub report: Report,
-    pub outputs: Tensors,
-    /// Whether it was built from another file than the loaded one, so that its own check says nothing of the source.
-    pub is_variant: bool,
 }
 
 /// Where cells are built and timed.
@@ -39,7 +33,7 @@ pub struct Prepared<E> {
 pub trait Lab {
     type Engine;
 
-    async fn prepare(&self, config: &Config) -> Result<Prepared<Self::Engine>, Failure>;
+    async fn prepare(&self, cell: &Cell) -> Result<Prepared<Self::Engine>, Failure>;
     async fn time(&self, engine: &Self::Engine, samples: usize) -> Result<Vec<f64>, Failure>;
     fn now(&self) -> f64;
     /// Called between cells, and never between the blocks of a comparison.
@@ -53,7 +47,7 @@ struct Loaded<E> {
 
 /// Runs to the end unless a failure says that it was cancelled. Returns the recommended cell's engine.
 pub async fn run<L: Lab>(lab: &L, sweep: &mut Sweep) -> Option<L::Engine> {
-    let mut session = Session { started: lab.now(), lab, sweep, sources: Vec::new() };
+    let mut session = Session { started: lab.now(), lab, sweep };
     let best = session.run().await;
     session.sweep.cancel();
     session.show();
@@ -66,8 +60,6 @@ struct Session<'a, L> {
     lab: &'a L,
     sweep: &'a mut Sweep,
     started: f64,
-    /// The source's outputs for each set of inputs.
-    sources: Vec<(Vec<PlannedInput>, Tensors)>,
 }
 
 impl<L: Lab> Session<'_, L> {
@@ -117,43 +109,24 @@ impl<L: Lab> Session<'_, L> {
 
     /// Builds and loads a cell. `None` if it is not to be timed.
     async fn admit(&mut self, index: usize) -> Result<Option<Loaded<L::Engine>>, Cancelled> {
-        let prepared = self.lab.prepare(&self.sweep.cells[index].config).await;
-        let Some(Prepared { engine, report, outputs, is_variant }) = self.survive(index, prepared)? else {
-            return Ok(None);
-        };
-        let error = self.error_of(&report, outputs, is_variant);
-        let cell = &mut self.sweep.cells[index];
-        let wrong = report.check.reason.clone().filter(|_| report.check.status == CheckStatus::Failed);
-        (cell.error, cell.report) = (error.clone().ok().flatten(), Some(report));
-        let refusal = match (wrong.or(error.err()), self.sweep.purpose) {
+        let prepared = self.lab.prepare(&self.sweep.cells[index]).await;
+        let Some(Prepared { engine, report }) = self.survive(index, prepared)? else { return Ok(None) };
+        let (cell, check) = (&mut self.sweep.cells[index], &report.check);
+        // An engine that really computes in fp16 loses more than the build's weights do.
+        let engine_error = check.engine_error.as_ref().map_or(0.0, |error| error.relative_error);
+        cell.error = check.build_error.as_ref().map(|error| error.relative_error.max(engine_error));
+        let mismatch = check.build_error.as_ref().and_then(|error| error.mismatch.as_ref());
+        let wrong = check.reason.as_ref().filter(|_| check.status == CheckStatus::Failed).or(mismatch);
+        let refusal = match (wrong, self.sweep.purpose) {
             (Some(reason), _) => Some(State::Failed(format!("Its outputs are wrong. {reason}"))),
-            (None, Purpose::FindBest { error_limit }) => over_limit(cell, is_variant, error_limit).map(State::Dropped),
+            (None, Purpose::FindBest { error_limit }) => over_limit(cell, error_limit).map(State::Dropped),
             (None, _) => None,
         };
+        let refusal = not_as_labelled(cell, &report).map(State::Failed).or(refusal);
+        cell.report = Some(report);
         let Some(state) = refusal else { return Ok(Some(Loaded { cell: index, engine })) };
         cell.state = state;
         Ok(None)
-    }
-
-    /// The larger of the build's error and what this engine really gave. `Err` for a difference that has no figure.
-    fn error_of(&mut self, report: &Report, outputs: Tensors, is_variant: bool) -> Result<Option<f64>, String> {
-        // Without one, the model is random or has no reference.
-        let Some(own) = &report.check.build_error else { return Ok(None) };
-        let source = self.sources.iter().find(|(inputs, _)| *inputs == report.inputs.inputs);
-        let seen = source.map(|(_, source)| Difference::between(&outputs, source));
-        let known: Vec<&Difference> = seen.iter().chain((!is_variant).then_some(own)).collect();
-        if let Some(mismatch) = known.iter().find_map(|difference| difference.mismatch.clone()) {
-            return Err(mismatch);
-        }
-        let error = known.iter().map(|difference| difference.relative_error).reduce(f64::max);
-        let engine_error = report.check.engine_error.as_ref().map_or(0.0, |error| error.relative_error);
-        if seen.is_none()
-            && report.check.status != CheckStatus::Failed
-            && error.is_some_and(|e| e + engine_error < FAITHFUL)
-        {
-            self.sources.push((report.inputs.inputs.clone(), outputs));
-        }
-        Ok(error)
     }
 
     /// The time that one of the `left` comparisons may take.
@@ -203,7 +176,7 @@ impl<L: Lab> Session<'_, L> {
         let runner_up = others().min_by(|a, b| a.1.total_cmp(&b.1)).filter(|&runner_up| Some(runner_up) != first);
         let mut margins = Vec::new();
         for (cell, _) in first.into_iter().chain(runner_up) {
-            let prepared = self.lab.prepare(&self.sweep.cells[cell].config).await;
+            let prepared = self.lab.prepare(&self.sweep.cells[cell]).await;
             let Some(Prepared { engine, .. }) = self.survive(cell, prepared)? else { continue };
             let comparison = self.interleave([&Loaded { cell, engine }, best], Goal::Measure, 0).await?;
             margins.extend(comparison.map(|comparison| Margin { cell, comparison }));
@@ -214,10 +187,19 @@ impl<L: Lab> Session<'_, L> {
     }
 }
 
+/// A cell that fell back from what its label says would put one engine's time under another's name.
+fn not_as_labelled(cell: &Cell, report: &Report) -> Option<String> {
+    let other_threads = cell.setting("threads").and(cell.config.threads).filter(|&asked| asked != report.threads);
+    let fallback =
+        report.fallback.clone().filter(|_| cell.setting("device").is_some() && cell.config.device == Device::Webgpu);
+    fallback
+        .or(other_threads.map(|asked| format!("It cannot use {asked} threads: it ran as {}.", report.where_it_ran())))
+}
+
 /// Why a cell cannot be recommended. Where the error cannot be measured, only a build that loses nothing can be.
-fn over_limit(cell: &Cell, is_variant: bool, limit: f64) -> Option<String> {
+fn over_limit(cell: &Cell, limit: f64) -> Option<String> {
     let export = &cell.config.export;
-    let lossless = !is_variant && export.optimize <= Optimize::O2 && export.dtype == Precision::Source;
+    let lossless = cell.variant().is_none() && export.optimize <= Optimize::O2 && export.dtype == Precision::Source;
     match cell.error {
         Some(error) if error <= limit || (lossless && error < FAITHFUL) => None,
         Some(error) => Some(format!("Its error, {}, is over the limit of {limit}.", format::number(error))),

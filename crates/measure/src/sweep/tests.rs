@@ -1,11 +1,8 @@
 use std::cell::{Cell as Shared, RefCell};
 use std::rc::Rc;
 
-use tensor::{Tensor, Tensors};
-
 use super::*;
 use crate::check::{CheckStatus, Difference};
-use crate::compare::Verdict;
 use crate::compare::busy_machine::BusyMachine;
 use crate::inputs::PlannedInput;
 use crate::protocol::{Failure, FailureKind};
@@ -43,7 +40,8 @@ impl FakeLab {
 impl Lab for FakeLab {
     type Engine = FakeEngine;
 
-    async fn prepare(&self, config: &Config) -> Result<Prepared<FakeEngine>, Failure> {
+    async fn prepare(&self, cell: &Cell) -> Result<Prepared<FakeEngine>, Failure> {
+        let config = &cell.config;
         let (speed, error, bytes) = match config.export.dtype {
             Precision::Bf16 => return Err(Failure::refused("No bf16.")),
             Precision::Int8 => (0.6, 0.1, 25),
@@ -51,20 +49,21 @@ impl Lab for FakeLab {
             _ => (1.0, 0.0, 100),
         };
         let (gain, loss) = if config.export.optimize == Optimize::O3 { (0.8, 0.0005) } else { (1.0, 0.0) };
-        let (batch, is_variant) = (config.inputs.batch.unwrap_or(1), config.file.is_some());
+        let (batch, is_variant) = (config.inputs.batch.unwrap_or(1), cell.variant().is_some());
         let cost = INFERENCE_MS * speed * gain * batch as f64 * if is_variant { 0.3 } else { 1.0 };
         self.machine.borrow_mut().time(INFERENCE_MS, 25);
         let mut report = Report { samples_ms: self.machine.borrow_mut().time(cost, 3), ..Report::default() };
         report.inputs.inputs = vec![PlannedInput { shape: vec![batch], ..PlannedInput::default() }];
         (report.inputs.items_per_run, report.build.file_bytes) = (batch as u64, bytes);
-        report.check.build_error = Some(Difference { relative_error: error + loss, ..Difference::default() });
+        report.check.build_error =
+            (!is_variant).then(|| Difference { relative_error: error + loss, ..Difference::default() });
         if config.export.dtype == Precision::Fp32 {
             (report.check.status, report.check.reason) = (CheckStatus::Failed, Some("Zeros.".into()));
         }
-        let outputs = Tensors::from([("y".into(), Tensor::f32s(&[1], vec![if is_variant { 1.25 } else { 1.0 }]))]);
+        (report.threads, report.fallback) = (config.threads.unwrap_or(1).min(3), Some("No GPU.".into()));
         self.most_alive.set(self.most_alive.get().max(Rc::strong_count(&self.alive)));
         let engine = FakeEngine { cost: (config.threads != Some(1)).then_some(cost), _alive: self.alive.clone() };
-        Ok(Prepared { engine, report, outputs, is_variant })
+        Ok(Prepared { engine, report })
     }
 
     async fn time(&self, engine: &FakeEngine, samples: usize) -> Result<Vec<f64>, Failure> {
@@ -116,17 +115,16 @@ fn the_best_trade_offs_are_those_that_nothing_beats_at_the_same_work() {
 #[test]
 fn a_failed_cell_ends_only_itself_even_when_it_is_the_baseline() {
     let sweep = FakeLab::new(3).run(grid(&[("dtype", "bf16 fp32 source int8")]).sweep(&Config::default()));
-    let expected =
-        ["Failed. No bf16.", "Failed. Its outputs are wrong. Zeros.", "baseline", "faster than dtype source"];
+    let expected = ["Failed. No bf16.", "Failed. Its outputs are wrong. Zeros.", "baseline", "faster than #3"];
     assert_eq!((outcomes(&sweep), sweep.speed(1)), (expected.map(String::from).into(), None));
     let sweep = FakeLab::new(3).run(grid(&[("threads", "1 2 3")]).sweep(&Config::default()));
-    assert_eq!(outcomes(&sweep), ["Failed. Crashed.", "baseline", "no clear difference from threads 2"]);
+    assert_eq!(outcomes(&sweep), ["Failed. Crashed.", "baseline", "no clear difference from #2"]);
 }
 
 #[test]
 fn cancelling_keeps_what_was_measured_and_recommends_nothing() {
     let lab = FakeLab { cancel_at_ms: 0.0, ..FakeLab::new(4) };
-    let sweep = lab.run(grid(&[("optimize", "O1 O2 O3")]).search(&Config::default(), None, 1.0));
+    let sweep = lab.run(grid(&[("optimize", "O1 O2 O3")]).search(&Config::default(), 1.0));
     assert_eq!(outcomes(&sweep), ["baseline", "cancelled", "cancelled"]);
     assert_eq!((sweep.recommendation, Rc::strong_count(&lab.alive)), (None, 1));
 }
@@ -137,7 +135,7 @@ fn the_search_finds_the_fastest_build_within_the_limit_and_the_budget() {
         let mut right = 0;
         for seed in 0..20 {
             let lab = FakeLab::new(seed);
-            let sweep = lab.run(Grid::default().search(&Config::default(), None, limit));
+            let sweep = lab.run(Grid::default().search(&Config::default(), limit));
             let best = sweep.recommendation.as_ref().unwrap();
             right += usize::from(sweep.cells[best.cell].label() == expected);
             assert!(sweep.cells[best.cell].error.unwrap() <= limit && !best.margins.is_empty());
@@ -148,14 +146,18 @@ fn the_search_finds_the_fastest_build_within_the_limit_and_the_budget() {
 }
 
 #[test]
-fn a_variant_is_held_to_the_source_and_not_to_itself() {
-    let ticks = grid(&[("file", "model.onnx onnx/model_q4.onnx"), ("optimize", "O1"), ("batch", "1 2")]);
-    let search = |limit| FakeLab::new(5).run(ticks.search(&Config::default(), Some("model.onnx"), limit));
-    assert_eq!(outcomes(&search(0.1)), ["baseline", "Dropped. Its error, 0.250, is over the limit of 0.1."]);
-    let best = search(0.3).recommendation.unwrap();
-    assert_eq!((best.cell, best.margins[0].cell, best.margins[0].comparison.verdict), (1, 0, Verdict::Faster));
-    let alone = FakeLab::new(5).run(grid(&[("file", "a.onnx b.onnx")]).sweep(&Config::default()));
-    assert_eq!([alone.cells[0].error, alone.cells[1].error], [None, None]);
+fn a_lossy_build_whose_error_is_unknown_is_never_recommended() {
+    let ticks = grid(&[("file", " onnx/model_q4.onnx"), ("optimize", "O1"), ("batch", "1 2")]);
+    let sweep = FakeLab::new(5).run(ticks.search(&Config::default(), 1.0));
+    assert_eq!(outcomes(&sweep), ["baseline", "Dropped. Its error cannot be measured on this model."]);
+    assert_eq!(sweep.recommendation, Some(Recommendation { cell: 0, margins: Vec::new() }));
+}
+
+#[test]
+fn a_cell_that_did_not_run_as_its_label_says_gets_no_time() {
+    let run = |name, values| outcomes(&FakeLab::new(6).run(grid(&[(name, values)]).sweep(&Config::default())));
+    assert_eq!(run("device", "cpu webgpu"), ["baseline", "Failed. No GPU."]);
+    assert_eq!(run("threads", "2 4"), ["baseline", "Failed. It cannot use 4 threads"]);
 }
 
 #[test]
@@ -171,5 +173,5 @@ fn a_plan_that_cannot_run_says_why() {
     assert!(grid(&[("batch", "1")]).sweep(&base).unwrap_err().contains("at least two"));
     let sizes = "1 2 3 4 5 6";
     assert!(grid(&[("batch", sizes), ("dim.a", sizes), ("dim.b", sizes)]).sweep(&base).unwrap_err().contains("200"));
-    assert!(Grid::default().search(&base, None, f64::NAN).unwrap_err().contains("error limit"));
+    assert!(Grid::default().search(&base, f64::NAN).unwrap_err().contains("error limit"));
 }

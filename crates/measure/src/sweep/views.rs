@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::grid::is_size;
 use super::{Margin, State, Sweep, label};
-use crate::compare::Verdict;
+use crate::compare::{NOISE_BAND, Verdict};
 use crate::report::Report;
 use crate::table;
 
@@ -21,7 +21,7 @@ pub struct TradeOff {
     pub cell: usize,
     pub latency_ms: f64,
     pub cost: f64,
-    /// Whether no other cell that does the same work is as good in both, and better in one.
+    /// Whether no other cell that does the same work is as good in both, and better in one beyond the noise.
     pub is_best: bool,
 }
 
@@ -61,19 +61,19 @@ impl Sweep {
         let alike = self.measured().filter(|(_, _, report, _)| Some(shapes(report)) == work);
         let points: Vec<_> = alike.filter_map(|(cell, _, report, ms)| Some((cell, ms, cost(cell, report)?))).collect();
         let mark = |&(cell, latency_ms, cost): &(usize, f64, f64)| {
-            let beaten = points
-                .iter()
-                .any(|&(_, ms, other)| ms <= latency_ms && other <= cost && (ms, other) != (latency_ms, cost));
-            TradeOff { cell, latency_ms, cost, is_best: !beaten }
+            let beats = |&(_, ms, other): &(usize, f64, f64)| {
+                (other < cost && ms <= latency_ms) || (other <= cost && ms * NOISE_BAND < latency_ms)
+            };
+            TradeOff { cell, latency_ms, cost, is_best: !points.iter().any(beats) }
         };
         points.iter().map(mark).collect()
     }
 
-    /// Such as "faster than O1: 0.80 × (0.77 to 0.83) its time".
+    /// Such as "faster than #1: 0.80 × (0.77 to 0.83) its time".
     pub fn describe(&self, margin: &Margin) -> String {
         let Margin { cell, comparison } = margin;
         let link = if comparison.verdict == Verdict::NoClearDifference { "from" } else { "than" };
-        format!("{} {link} {}: {} its time", comparison.verdict, self.cells[*cell].label(), comparison.figures())
+        format!("{} {link} #{}: {} its time", comparison.verdict, cell + 1, comparison.figures())
     }
 
     /// The latency and the throughput of a measured cell.
@@ -99,10 +99,11 @@ impl Sweep {
     /// A header, and a row for each cell.
     pub fn table(&self) -> Vec<Vec<table::Cell>> {
         let header =
-            ["cell", "ran on", "arithmetic", "median ms", "throughput", "unit", "error", "built MB", "outcome"];
+            ["#", "cell", "ran on", "arithmetic", "median ms", "throughput", "unit", "error", "built MB", "outcome"];
         let row = |(index, cell): (usize, &super::Cell)| {
             let (report, (ms, throughput)) = (cell.report.as_ref(), self.speed(index).unzip());
             vec![
+                (index + 1).to_string().into(),
                 cell.label().into(),
                 report.map(Report::where_it_ran).into(),
                 report.map(|report| report.build.arithmetic.as_str()).into(),

@@ -1,0 +1,133 @@
+//! The queue of cells as it fills, the verdict or the recommendation, and the exports.
+
+use std::sync::Arc;
+
+use leptos::prelude::*;
+use measure::compare::NOISE_BAND;
+use measure::format::{bytes, duration, number, percent};
+use measure::sweep::{Cell, Purpose, Sweep};
+use measure::table::{to_csv, to_markdown};
+use measure::warnings;
+
+use super::{Sweeps, charts};
+use crate::browser::{save, text_blob};
+use crate::ui::widgets::{Table, hint, rows};
+use crate::workbench::Workbench;
+
+pub fn results(workbench: Workbench, sweeps: Sweeps) -> AnyView {
+    let shown = move || {
+        let sweep = sweeps.shown.get()?;
+        let warning = || view! { <div class="banner warn">{warnings::hidden_tab().message}</div> };
+        Some((
+            sweeps.was_hidden.get().then(warning),
+            headline(workbench, sweeps, &sweep),
+            cells(&sweep),
+            charts::charts(&sweep),
+        ))
+    };
+    shown.into_any()
+}
+
+fn headline(workbench: Workbench, sweeps: Sweeps, sweep: &Sweep) -> Option<AnyView> {
+    let (title, lines, actions) = match (sweep.purpose, &sweep.recommendation) {
+        (Purpose::Compare, _) => {
+            let margin = sweep.cells.get(1)?.against?;
+            let (pairs, band) = (margin.comparison.pairs, percent(NOISE_BAND - 1.0));
+            let lines = vec![
+                format!(
+                    "B ({}) takes {} the time of A ({}).",
+                    sweep.cells[1].label(),
+                    margin.comparison.figures(),
+                    sweep.cells[0].label()
+                ),
+                format!(
+                    "The interval is at 95%, from {pairs} pairs of blocks. A verdict needs all of it more than {band} from 1."
+                ),
+            ];
+            (format!("B against A: {}", margin.comparison.verdict), lines, None)
+        }
+        (Purpose::FindBest { .. }, Some(best)) => {
+            let (cell, (ms, _)) = (&sweep.cells[best.cell], sweep.speed(best.cell)?);
+            let report = cell.report.as_ref()?;
+            let error = cell.error.map_or("not measurable".into(), number);
+            let figures = format!(
+                "{} · error {error} · {} · {}",
+                duration(ms),
+                bytes(report.build.file_bytes),
+                report.where_it_ran()
+            );
+            let margins = best
+                .margins
+                .iter()
+                .map(|margin| format!("Margin over {}: {}.", sweep.cells[margin.cell].label(), sweep.describe(margin)));
+            let alone = best.margins.is_empty().then(|| "No other build was left to race against.".into());
+            let lines = std::iter::once(figures).chain(margins).chain(alone).collect();
+            (format!("Ship {}", cell.label()), lines, Some(actions(workbench, sweeps, cell)))
+        }
+        (Purpose::FindBest { .. }, None)
+            if sweep.finished() == sweep.cells.len() && sweep.measured().next().is_none() =>
+        {
+            (
+                "No build can be recommended".into(),
+                vec!["The table says why. Raise the limit, or tick other builds.".into()],
+                None,
+            )
+        }
+        _ => return None,
+    };
+    let lines = lines.into_iter().map(|line| view! { <p>{line}</p> }).collect_view();
+    Some(
+        view! { <section class="card verdict" data-testid="verdict"><h2>{title}</h2>{lines}{actions}</section> }
+            .into_any(),
+    )
+}
+
+fn actions(workbench: Workbench, sweeps: Sweeps, cell: &Cell) -> AnyView {
+    let (settings, export) = (cell.settings.clone(), &cell.config.export);
+    let adopt = move |_| settings.iter().for_each(|(name, value)| workbench.set(name, value));
+    let name = format!("best.{}-{}.onnx", export.optimize, export.dtype);
+    let url = move || sweeps.best_file.read().as_ref().map(|file| file.0.clone());
+    view! {
+        <div class="row">
+            <a class="button primary" data-testid="download-best" download=name href=url hidden=move || url().is_none()>"Download this build"</a>
+            <button hidden=cell.variant().is_some() on:click=adopt>"Use these settings"</button>
+        </div>
+    }
+    .into_any()
+}
+
+fn cells(sweep: &Arc<Sweep>) -> AnyView {
+    let row = |(index, cell): (usize, &Cell)| {
+        let (report, speed) = (cell.report.as_ref(), sweep.speed(index));
+        let or_dash = |text: Option<String>| text.unwrap_or("–".into());
+        [
+            (index + 1).to_string(),
+            cell.label(),
+            or_dash(speed.map(|(ms, _)| duration(ms))),
+            or_dash(speed.zip(report).map(|((_, rate), report)| format!("{} {}", number(rate), report.inputs.unit))),
+            or_dash(cell.error.map(number)),
+            or_dash(report.map(|report| bytes(report.build.file_bytes))),
+            sweep.outcome(index),
+            or_dash(report.map(|report| report.where_it_ran())),
+        ]
+    };
+    let header = ["#", "Cell", "Latency", "Throughput", "Error", "File", "Outcome", "Ran on"];
+    let export = |label: &'static str, name: &'static str, write: fn(&Sweep) -> String| {
+        let (sweep, id) = (sweep.clone(), format!("sweep-{}", label.to_lowercase()));
+        view! { <button class="quiet" data-testid=id on:click=move |_| save(name, &text_blob(&write(&sweep)))>{label}</button> }
+    };
+    let title = format!("{} of {} cells, {}", sweep.finished(), sweep.cells.len(), duration(sweep.elapsed_ms.round()));
+    view! {
+        <section class="card cells" data-testid="sweep-cells">
+            <div class="row">
+                <h2 class="grow">{title}</h2>
+                {export("JSON", "sweep.json", Sweep::to_json)}
+                {export("CSV", "sweep.csv", |sweep| to_csv(&sweep.table()))}
+                {export("Markdown", "sweep.md", |sweep| to_markdown(&sweep.table()))}
+            </div>
+            <Table label="Cells" rows=rows(header, sweep.cells.iter().enumerate().map(row)) />
+            {hint("Latency is the baseline's median times each cell's interleaved ratio, so that a slow spell counts against none. Error is from the source's outputs, as a share of their largest value.")}
+        </section>
+    }
+    .into_any()
+}

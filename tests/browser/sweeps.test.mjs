@@ -1,0 +1,96 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { startHub } from "./stand-in-hub.mjs";
+import { filesOf, fixture, site } from "./workbench.mjs";
+
+const shared = site();
+
+async function onCompareTab(query = "", folder = "zoo/bert") {
+  const workbench = await shared.open(`device=cpu&threads=1&${query}`);
+  await workbench.pick(filesOf(folder));
+  await workbench.tab("compare");
+  return workbench;
+}
+
+async function tick(workbench, ...ticks) {
+  for (const name of ticks) await workbench.id(`tick-${name}`).check();
+}
+
+async function press(workbench, button, state = "ready") {
+  await workbench.id(button).click();
+  await workbench.expect(state);
+  return JSON.parse(await workbench.download("sweep-json"));
+}
+
+test("an interleaved comparison finds more work, and says by how much", async () => {
+  const workbench = await onCompareTab("dim.sequence_length=32");
+  await workbench.id("compare-changes").fill("batch=16");
+  const { cells } = await press(workbench, "compare");
+  const { ratio, interval, verdict, pairs } = cells[1].against;
+  assert.ok(verdict === "slower" && interval[0] <= ratio && ratio <= interval[1] && pairs >= 6);
+  assert.deepEqual(cells.map((cell) => cell.report.throughput.items_per_run), [32, 512]);
+  assert.match(await workbench.id("verdict").textContent(), /B against A: slower.*B \(batch 16\) takes [\d.]+ × \(/);
+
+  await workbench.id("compare-changes").fill("dtyp=int8");
+  await workbench.id("compare").click();
+  await workbench.expect("error");
+  assert.match(await workbench.error(), /"dtyp" cannot be compared/);
+});
+
+test("a sweep survives failed cells, keeps few workers, and draws and exports its cells", async () => {
+  const workbench = await onCompareTab("dim.sequence_length=32");
+  let mostWorkers = 0;
+  workbench.page.on("worker", () => (mostWorkers = Math.max(mostWorkers, workbench.page.workers().length)));
+  await tick(workbench, "optimize-O4", "optimize-O1", "dtype-int8", "dtype-source");
+  await workbench.id("sizes-batch").fill("1, 8");
+  const { cells } = await press(workbench, "sweep");
+  assert.deepEqual(cells.slice(0, 6).map((cell) => cell.state), Array(6).fill("measured"));
+  for (const cell of cells.slice(6)) assert.match(cell.state.failed, /O4 is O3 in fp16/);
+  assert.ok(cells[0].error < 1e-4 && cells[2].error > 1e-4 && cells[4].report.build.stored === "fp16");
+  // The builder, two engines, and one whose end the browser has yet to report.
+  assert.ok(mostWorkers <= 4, `${mostWorkers} workers`);
+  const titles = await workbench.page.locator("canvas").evaluateAll((all) => all.map((canvas) => canvas.ariaLabel));
+  assert.deepEqual(titles, ["Latency against batch", "Throughput against batch", "Latency against error", "Latency against file size"]);
+  assert.equal((await workbench.download("sweep-csv")).toString().trim().split("\n").length, 9);
+  assert.match((await workbench.download("sweep-markdown")).toString(), /\| O1, int8, batch 8 \| rten on the CPU/);
+});
+
+test("cancelling a sweep keeps what was measured, and ends its workers", async () => {
+  const workbench = await onCompareTab("dim.sequence_length=32");
+  await workbench.id("sizes-batch").fill(Array.from({ length: 40 }, (_, at) => at + 1).join(" "));
+  await workbench.id("sweep").click();
+  await workbench.id("sweep-cells").getByText("baseline", { exact: true }).waitFor();
+  const { cells } = await press(workbench, "cancel");
+  assert.deepEqual([cells[0].state, cells.at(-1).state], ["measured", "cancelled"]);
+  await Promise.all(workbench.page.workers().map((worker) => worker.waitForEvent("close")));
+  assert.equal((await workbench.run()).check.status, "passed");
+});
+
+test("the search drops what is over the limit, and ends with a margin and the file", async () => {
+  const workbench = await onCompareTab();
+  await workbench.id("error-limit").fill("0.00001");
+  const { cells, recommendation } = await press(workbench, "find-best", "done");
+  const best = cells[recommendation.cell];
+  assert.ok(best.error <= 1e-5 && recommendation.margins.length > 0);
+  assert.match(cells.at(-1).state.dropped, /over the limit of 0.00001/);
+  assert.match(await workbench.id("verdict").textContent(), /^Ship O.*Margin over /);
+  const file = await workbench.download("download-best");
+  assert.equal(file.length, best.report.build.file_bytes);
+  await workbench.page.getByRole("button", { name: "Use these settings" }).click();
+  assert.equal((await workbench.run()).cache.key, best.report.cache.key);
+  assert.deepEqual(await workbench.download("download-model"), file);
+});
+
+test("a Hub repo's variant is timed, and is not called faithful for agreeing with itself", async (t) => {
+  const bytes = (name) => readFileSync(fixture(`zoo/${name}/model.onnx`));
+  const hub = await startHub({ "a/bert": { files: { "onnx/model.onnx": bytes("bert"), "onnx/model_quantized.onnx": bytes("bert-int8") } } });
+  t.after(() => hub.close());
+  const workbench = await shared.open({ model: "a/bert", hub: hub.url, device: "cpu", threads: 1 });
+  await workbench.expect("ready");
+  await workbench.tab("compare");
+  await tick(workbench, "file-loaded", "file-model_quantized.onnx");
+  const { cells } = await press(workbench, "sweep");
+  assert.deepEqual(cells.map((cell) => [cell.state, cell.report.build.computed]), [["measured", "fp32"], ["measured", "int8"]]);
+  assert.equal(cells[1].error, null);
+});
