@@ -109,9 +109,11 @@ fn check(build: impl Fn(&mut Case) -> Node) {
 #[test]
 fn arithmetic_broadcasts() {
     check(|case| {
-        let shape = case.any_shape();
-        for _ in 0..2 {
-            let operand = case.within(&shape);
+        // Large tensors take another form.
+        let shape = if case.rng.random() { case.any_shape() } else { vec![27, 25, 29] };
+        let whole = case.pick(&[0, 1, 2]);
+        for side in 0..2 {
+            let operand = if side == whole { shape.clone() } else { case.within(&shape) };
             case.floats(&operand);
         }
         let op = case.pick(&["Add", "Sub", "Mul", "Div", "Min", "Max", "Greater", "LessOrEqual"]);

@@ -40,6 +40,14 @@ fn wonnx_refuses_whole_numbers_that_a_float_would_round() {
 }
 
 #[test]
+fn wonnx_refuses_a_graph_that_would_overflow_its_stack() {
+    let feeds = named([("0", Tensor::f32s(&[1], vec![1.0]))]);
+    let chain = (0..1401).map(|at: usize| Node::new("Tanh", &[&at.to_string()], &[&(at + 1).to_string()]));
+    let refusal = for_gpu(&model_of(chain.collect(), &feeds, named([]), 17), &feeds).err().unwrap();
+    assert!(refusal.node == "1401" && refusal.reason.contains("1400 nodes deep"), "{refusal}");
+}
+
+#[test]
 fn what_folds_away_is_no_obstacle_to_wonnx() {
     let after = |first: &str| {
         let nodes = vec![

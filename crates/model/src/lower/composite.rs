@@ -1,5 +1,6 @@
 //! Operators written in simpler standard ones, for an engine that lacks them or gets them wrong.
 
+mod attention;
 pub mod recurrent;
 pub mod resize;
 
@@ -16,6 +17,8 @@ fn expansion(op: &str) -> Option<Expansion> {
     Some(match op {
         "Resize" => resize::expand,
         "RNN" | "GRU" | "LSTM" => recurrent::expand,
+        "Attention" => attention::attention,
+        "RotaryEmbedding" | "com.microsoft.RotaryEmbedding" => attention::rotary_embedding,
         "Selu" => selu,
         "Celu" => celu,
         "Mish" => mish,
@@ -41,6 +44,7 @@ pub fn rten_lacks(node: &Node) -> bool {
     match node.op.as_str() {
         "Resize" => resize::rten_lacks(node),
         "RNN" | "GRU" | "LSTM" => recurrent::rten_lacks(node),
+        "Attention" | "RotaryEmbedding" | "com.microsoft.RotaryEmbedding" => false,
         op => knows(op) && !op.starts_with("com.microsoft.Skip"),
     }
 }
@@ -78,6 +82,16 @@ fn with_ints(emit: &mut Emit, op: &str, x: &str, ints: &[i64]) -> String {
 
 fn reshape(emit: &mut Emit, x: &str, shape: &[usize]) -> String {
     with_ints(emit, "Reshape", x, &signed(shape))
+}
+
+fn split(emit: &mut Emit, x: &str, axis: i64, sizes: &[usize]) -> Vec<String> {
+    let (outputs, sizes): (Vec<String>, _) = (sizes.iter().map(|_| emit.fresh()).collect(), emit.ints(&signed(sizes)));
+    emit.node(Node { outputs: outputs.clone(), ..Node::new("Split", &[x, &sizes], &[]).with("axis", axis) });
+    outputs
+}
+
+fn concat(emit: &mut Emit, axis: i64, parts: Vec<&str>) -> String {
+    emit.node(Node::new("Concat", &parts, &[]).with("axis", axis))
 }
 
 fn reshape_like(emit: &mut Emit, x: &str, like: &str) -> String {
@@ -149,7 +163,7 @@ fn group_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String>
     let unit = emit.node(Node::new("InstanceNormalization", &[&grouped, &ones, &zeros], &[]).with("epsilon", epsilon));
     // The scale has an element for each group before opset 21, and for each channel from then on.
     let (batch, rows, rest) = (emit.ints(&[0]), emit.op("Shape", &[node.input(1)]), emit.ints(&[-1]));
-    let shape = emit.node(Node::new("Concat", &[&batch, &rows, &rest], &[]).with("axis", 0));
+    let shape = concat(emit, 0, vec![&batch, &rows, &rest]);
     let unit = emit.op("Reshape", &[&unit, &shape]);
     let [scale, bias] = [1, 2].map(|index| with_ints(emit, "Reshape", node.input(index), &[-1, 1]));
     let scaled = emit.op("Mul", &[&unit, &scale]);

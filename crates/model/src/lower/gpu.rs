@@ -59,7 +59,7 @@ pub fn lower(trace: &Trace, log: &mut PassLog) -> Result<Lowered, Obstacle> {
     log.run("Lower for wonnx", &mut lowered.model, |model| {
         let program = Program::new();
         let (wiring, results) = translate(&program, trace)?;
-        (*model, lowered.inner_values) = assemble::assemble(&program.into_steps(), &results);
+        (*model, lowered.inner_values) = assemble::assemble(&program.into_steps(), &results)?;
         let is_read = |port: &Port| model.graph.inputs.iter().any(|input| input.name == port.lowered_name);
         lowered.wiring = Wiring { inputs: wiring.inputs.into_iter().filter(is_read).collect(), ..wiring };
         let shaders = model.graph.nodes.iter().filter(|node| node.op != "Reshape").count();
@@ -92,7 +92,7 @@ fn translate(program: &Program, trace: &Trace) -> Result<(Wiring, Vec<usize>), O
         let mut value = walk.value_of(name);
         // wonnx reads back only what a shader wrote.
         if let Some(input) = value.as_ref().filter(|value| value.step().is_some_and(|step| step < input_steps)) {
-            value = Some(program.with_coefficient("Mul", input, 1.0));
+            value = Some(program.per_channel(&input.view(&[1, 1, 1, input.len()]), &Value::scalar(1.0), None));
         }
         let step = value.and_then(|value| value.step());
         results.extend(step.filter(|step| !results.contains(step)));

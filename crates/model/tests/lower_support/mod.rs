@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use measure::summary::Obstacle;
-use tensor::{DType, Tensor, Tensors};
+use tensor::{DType, Tensors};
 use workbench_model::graph::{Model, Node};
 use workbench_model::lower::cpu;
 use workbench_model::lower::gpu::{self, Lowered, Wiring};
@@ -45,19 +45,10 @@ fn assert_wonnx_can_load(Lowered { model, inner_values, .. }: &Lowered) {
     assert!(chained_readers.values().all(|&readers| readers == 1), "wonnx would compute a value twice");
 }
 
-/// Runs with wonnx's two departures from the standard undone, and with the wiring as the cache returns it.
+/// Runs without the third input that only wonnx lets a `Reshape` have, and with the wiring as the cache returns it.
 pub fn run_lowered(lowered: &Lowered, feeds: &Tensors) -> Tensors {
     let mut model = lowered.model.clone();
-    for node in &mut model.graph.nodes {
-        if node.op == "Reshape" {
-            node.inputs.truncate(2);
-        }
-        if let Some(coefficient) = node.float("coefficient") {
-            node.attrs.clear();
-            node.inputs.push(format!("{}_coefficient", node.output(0)));
-            model.graph.weights.insert(node.input(1).into(), Tensor::f32s(&[], vec![coefficient]));
-        }
-    }
+    model.graph.nodes.iter_mut().filter(|node| node.op == "Reshape").for_each(|node| node.inputs.truncate(2));
     let wiring: Wiring = serde_json::from_str(&serde_json::to_string(&lowered.wiring).unwrap()).unwrap();
     let feeds = wiring.feeds(feeds).unwrap();
     let outputs = run_on_rten(&for_cpu(&model, &feeds), &feeds, false);

@@ -1,8 +1,9 @@
 //! `RNN`, `GRU` and `LSTM`, unrolled over a fixed number of steps.
 
-use tensor::{DType, Tensor};
+use tensor::{DType, Tensor, element_count};
 
-use super::{name_output, reshape, shape_of, with_ints};
+use super::{concat, name_output, reshape, shape_of, split, with_ints};
+use crate::file::limits;
 use crate::graph::{Attr, Node};
 use crate::lower::Facts;
 use crate::rewrite::Emit;
@@ -56,7 +57,7 @@ pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, Str
     if let Some(name) = unsupported.or(["activation_alpha", "activation_beta"].into_iter().find(tuned)) {
         return Err(format!("its attribute {name} is not supported"));
     }
-    let (&[steps, batch, _], &[directions @ 1..=2, _, hidden]) =
+    let (&[steps, batch, (1..)], &[directions @ 1..=2, (1..), hidden]) =
         (shape_of(node.input(0), facts)?, shape_of(node.input(2), facts)?)
     else {
         return Err("its input or its weights have the wrong shape".into());
@@ -64,15 +65,15 @@ pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, Str
     if !(1..=MAX_STEPS).contains(&steps) {
         return Err(format!("it must be unrolled, and has {steps} steps where the limit is {MAX_STEPS}"));
     }
+    limits::check_tensor_bytes(element_count(&[steps, batch, hidden, 4])).map_err(|error| error.to_string())?;
     let runs: Vec<Run> = (0..directions).map(|direction| run(node, emit, direction, [steps, batch, hidden])).collect();
-    let concat = |emit: &mut Emit, parts: Vec<&str>| emit.node(Node::new("Concat", &parts, &[]).with("axis", 0));
     for index in 0..runs[0].state.len() {
-        let last = concat(emit, runs.iter().map(|run| run.state[index].as_str()).collect());
+        let last = concat(emit, 0, runs.iter().map(|run| run.state[index].as_str()).collect());
         let last = reshape(emit, &last, &[directions, batch, hidden]);
         name_output(node, emit, index + 1, &last);
     }
     let all =
-        concat(emit, (0..steps).flat_map(|step| runs.iter().map(move |run| run.outputs[step].as_str())).collect());
+        concat(emit, 0, (0..steps).flat_map(|step| runs.iter().map(move |run| run.outputs[step].as_str())).collect());
     Ok(reshape(emit, &all, &[steps, directions, batch, hidden]))
 }
 
@@ -80,13 +81,6 @@ pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, Str
 struct Run {
     outputs: Vec<String>,
     state: Vec<String>,
-}
-
-fn split(emit: &mut Emit, x: &str, axis: i64, sizes: &[usize]) -> Vec<String> {
-    let (outputs, sizes): (Vec<String>, _) =
-        (sizes.iter().map(|_| emit.fresh()).collect(), emit.ints(&crate::lower::signed(sizes)));
-    emit.node(Node { outputs: outputs.clone(), ..Node::new("Split", &[x, &sizes], &[]).with("axis", axis) });
-    outputs
 }
 
 fn run(node: &Node, emit: &mut Emit, direction: usize, [steps, batch, hidden]: [usize; 3]) -> Run {

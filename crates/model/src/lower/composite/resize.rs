@@ -10,6 +10,7 @@ use crate::rewrite::Emit;
 
 /// Up to this many weights an axis is one product with a matrix. Past it, the matrix's zeros would be most of the work.
 const LARGEST_MATRIX: usize = 1 << 14;
+const LONGEST_AXIS: usize = 1 << 22;
 
 /// Positions along an axis of the input, and their weights.
 type Taps = Vec<(usize, f32)>;
@@ -34,6 +35,11 @@ pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, Str
     limits::check_tensor_bytes((elements * 4.0) as u64).map_err(|error| error.to_string())?;
     let mut x = node.input(0).to_string();
     for stretch in stretches.iter().filter(|stretch| stretch.scale != 1.0 || stretch.to != stretch.from) {
+        if stretch.from.max(stretch.to) > LONGEST_AXIS {
+            return Err(format!(
+                "it resizes an axis of over {LONGEST_AXIS} elements, which is the limit for this form"
+            ));
+        }
         let taps = (0..stretch.to).map(|at| stretch.taps(node, at)).collect::<Result<Vec<_>, _>>()?;
         let [outer, inner] = [&shape[..stretch.axis], &shape[stretch.axis + 1..]].map(|sizes| sizes.iter().product());
         x = weigh(emit, &x, [outer, stretch.from, inner], &taps);

@@ -1,12 +1,18 @@
 //! Elementwise arithmetic and logic. Whole numbers are floats, and a truth value is 0 or 1.
 
-use super::program::{Program, Value, op};
+use std::f32::consts::FRAC_1_PI;
 
-/// The sizes of constant that survive being printed into a shader.
-const PRINTABLE: std::ops::Range<f32> = 1e-30..1e15;
+use super::program::{MAX_WORKGROUPS, Program, Value, op};
+use crate::graph::Node;
+
+/// Below this many elements, a convolution's shader takes longer to compile than it saves.
+const WORTH_A_CONVOLUTION: usize = 1 << 14;
 
 /// erf(x) is tanh(x·p(x²)) to within 1e-6 on −4..4, with these coefficients of p, highest first.
 const ERF: [f32; 6] = [-2.375_191_4e-6, 6.261_02e-5, -5.406_582e-4, -2.976_817_7e-4, 0.102_821_68, 1.128_372_9];
+
+/// Taylor's series of sin(x) ÷ x in x², good to 1e-7 on −π/2..π/2.
+const SINE: [f32; 6] = [-1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0];
 
 /// The shape that `shapes` broadcast to.
 pub fn broadcast(shapes: &[&[usize]]) -> Vec<usize> {
@@ -32,6 +38,23 @@ fn join_axes(a: &[usize], b: &[usize]) -> (Vec<usize>, Vec<usize>) {
     joined.into_iter().unzip()
 }
 
+/// `x` as an image whose channels are the elements of `other`, if `other` runs along one axis of `x` or none.
+fn by_channel(x: &[usize], other: &[usize]) -> Option<[usize; 4]> {
+    let view = match (x, other) {
+        (&[inner], [1]) => [1, 1, 1, inner],
+        (&[channels, inner], &[size, 1]) if size == channels => [1, channels, 1, inner],
+        (&[outer, channels], &[1, size]) if size == channels => [outer, channels, 1, 1],
+        (&[outer, channels, inner], &[1, size, 1]) if size == channels => [outer, channels, 1, inner],
+        _ => return None,
+    };
+    // The shader squares the number of channels, in 32 bits.
+    (view[1] <= MAX_WORKGROUPS).then_some(view)
+}
+
+fn depthwise(channels: usize) -> Node {
+    op("Conv").with("kernel_shape", vec![1, 1]).with("group", channels as i64)
+}
+
 impl Program {
     pub fn map(&self, name: &str, x: &Value) -> Value {
         self.dispatch_by(4, op(name), &[&x.flat()], &[x.len()]).view(&x.shape)
@@ -40,28 +63,42 @@ impl Program {
     /// `Add`, `Sub`, `Mul`, `Div`, `Pow` or `PRelu`.
     pub fn binary(&self, name: &str, a: &Value, b: &Value) -> Value {
         let shape = broadcast(&[&a.shape, &b.shape]);
-        let printable = |x: &Value| x.item().filter(|item| *item == 0.0 || PRINTABLE.contains(&item.abs()));
-        let (a_varies, b_varies) = (a.step().is_some(), b.step().is_some());
-        let result = match (name, printable(a), printable(b)) {
-            ("Add" | "Sub", _, Some(0.0)) | ("Mul" | "Div", _, Some(1.0)) => a.clone(),
-            ("Add" | "Sub" | "Mul" | "Div", _, Some(item)) if a_varies => self.with_coefficient(name, a, item),
-            ("Add" | "Mul", Some(_), _) if b_varies => self.binary(name, b, a),
-            ("Sub", Some(item), _) if b_varies => self.affine(b, -1.0, item),
-            ("Div", Some(item), _) if b_varies => self.scale(&self.map("Reciprocal", b), item),
-            _ if a.len() == b.len() && a.len() == shape.iter().product::<usize>() => {
-                self.dispatch_by(4, op(name), &[&a.flat(), &b.flat()], &[a.len()])
+        let length: usize = shape.iter().product();
+        let (left, right) = join_axes(&a.shape, &b.shape);
+        let is_worthwhile = a.step().is_some() && b.len() < length && length >= WORTH_A_CONVOLUTION;
+        let channels = by_channel(&left, &right).filter(|_| is_worthwhile);
+        let result = match (name, b.item(), channels) {
+            ("Add" | "Sub", Some(0.0), _) | ("Mul" | "Div", Some(1.0), _) => a.clone(),
+            ("Add" | "Mul", ..) if a.len() < b.len() => self.binary(name, b, a),
+            ("Mul", _, Some(view)) => self.per_channel(&a.view(&view), b, None),
+            ("Add", _, Some(view)) => {
+                let x = a.view(&view);
+                let (x, factor) = self.unscaled(&x).unwrap_or_else(|| (x, Value::table(&[b.len()], |_| 1.0)));
+                self.per_channel(&x, &factor, Some(b))
             }
-            _ => {
-                let (left, right) = join_axes(&a.shape, &b.shape);
-                self.dispatch(op(name), &[&a.view(&left), &b.view(&right)], &broadcast(&[&left, &right]))
+            ("Sub", _, Some(_)) => self.add(a, &self.scale(b, -1.0)),
+            ("Div", _, Some(_)) => self.mul(a, &self.map("Reciprocal", b)),
+            ("Sub", ..) if a.item().is_some() && length >= WORTH_A_CONVOLUTION => self.add(&self.scale(b, -1.0), a),
+            _ if a.len() == length && b.len() == length => {
+                self.dispatch_by(4, op(name), &[&a.flat(), &b.flat()], &[length])
             }
+            _ => self.dispatch(op(name), &[&a.view(&left), &b.view(&right)], &broadcast(&[&left, &right])),
         };
         result.view(&shape)
     }
 
-    /// wonnx's own form of arithmetic with a scalar, which unlike its broadcast works on four elements at a time.
-    pub fn with_coefficient(&self, name: &str, x: &Value, coefficient: f32) -> Value {
-        self.dispatch_by(4, op(name).with("coefficient", coefficient), &[&x.flat()], &[x.len()]).view(&x.shape)
+    /// A factor and an offset for each channel, as a depthwise convolution. wonnx's own arithmetic takes two
+    /// dispatches for that, with one invocation to a workgroup.
+    pub fn per_channel(&self, x: &Value, factor: &Value, offset: Option<&Value>) -> Value {
+        let (factor, offset) = (factor.view(&[x.shape[1], 1, 1, 1]), offset.map(Value::flat));
+        let inputs: Vec<&Value> = [x, &factor].into_iter().chain(&offset).collect();
+        self.dispatch(depthwise(x.shape[1]), &inputs, &x.shape)
+    }
+
+    /// The operand and the factor, if `x` is the result of a [`Program::per_channel`] with no offset.
+    fn unscaled(&self, x: &Value) -> Option<(Value, Value)> {
+        let [operand, factor] = self.inputs_of(x, &depthwise(x.shape[1]))?.try_into().ok()?;
+        (operand.shape == x.shape).then_some((operand, factor))
     }
 
     pub fn add(&self, a: &Value, b: &Value) -> Value {
@@ -168,8 +205,26 @@ impl Program {
     pub fn erf(&self, x: &Value) -> Value {
         let x = self.clip(x, -4.0, 4.0);
         let square = self.mul(&x, &x);
-        let horner = |sum: Value, &next: &f32| self.shift(&self.mul(&sum, &square), next);
-        self.map("Tanh", &self.mul(&x, &ERF[2..].iter().fold(self.affine(&square, ERF[0], ERF[1]), horner)))
+        self.map("Tanh", &self.mul(&x, &self.polynomial(&square, &ERF)))
+    }
+
+    /// `coefficients` are two or more, highest first.
+    fn polynomial(&self, x: &Value, coefficients: &[f32]) -> Value {
+        let horner = |sum: Value, &next: &f32| self.shift(&self.mul(&sum, x), next);
+        coefficients[2..].iter().fold(self.affine(x, coefficients[0], coefficients[1]), horner)
+    }
+
+    /// The sine of `x` plus a number of quarter turns. WGSL's own may be off by 5e-4, and by anything outside −π..π.
+    pub fn sine(&self, x: &Value, quarter_turns: f32) -> Value {
+        // π in two parts, the first so short that its multiples are exact.
+        const COARSE: f32 = 3.140_625;
+        const FINE: f32 = (std::f64::consts::PI - COARSE as f64) as f32;
+        let halves = self.map("Round", &self.affine(x, FRAC_1_PI, quarter_turns / 2.0));
+        let passed = self.shift(&halves, -quarter_turns / 2.0);
+        let angle = self.add(&self.add(x, &self.scale(&passed, -COARSE)), &self.scale(&passed, -FINE));
+        let is_odd = self.add(&halves, &self.scale(&self.map("Floor", &self.scale(&halves, 0.5)), -2.0));
+        let angle = self.mul(&angle, &self.affine(&is_odd, -2.0, 1.0));
+        self.mul(&angle, &self.polynomial(&self.mul(&angle, &angle), &SINE))
     }
 }
 

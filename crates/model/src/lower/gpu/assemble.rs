@@ -3,18 +3,22 @@
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 
+use measure::summary::Obstacle;
 use tensor::{DType, Tensor};
 
 use super::program::{OPSET, Source, Step, Value};
 use crate::graph::{Graph, Model, Node, ValueInfo};
 use crate::lower::signed;
 
+/// wonnx recurses along the longest path of a graph, and overflows the stack of a Chromium worker by 2,000 nodes.
+const MAX_DEPTH: usize = 1400;
+
 pub fn step_name(step: usize) -> String {
     format!("v{step}")
 }
 
 /// The model that computes the steps in `outputs`, and the types of its inner values.
-pub fn assemble(steps: &[Step], outputs: &[usize]) -> (Model, Vec<ValueInfo>) {
+pub fn assemble(steps: &[Step], outputs: &[usize]) -> Result<(Model, Vec<ValueInfo>), Obstacle> {
     let readers = count_readers(steps, outputs);
     let mut writer = Writer::default();
     for (index, step) in steps.iter().enumerate().filter(|&(index, _)| readers[index] > 0) {
@@ -33,10 +37,14 @@ pub fn assemble(steps: &[Step], outputs: &[usize]) -> (Model, Vec<ValueInfo>) {
             let shape = writer.shape(&step.shape);
             writer.add(Node::new("Reshape", &[&result, &shape, &result], &[&name]), step.dtype, &step.shape);
         }
+        if writer.depths[&name] > MAX_DEPTH {
+            let reason = format!("once lowered it is over {MAX_DEPTH} nodes deep, which is more than wonnx can load");
+            return Err(Obstacle { op: "Graph".into(), node: step.node.name.clone(), reason });
+        }
     }
     let output_names: Vec<String> = outputs.iter().copied().map(step_name).collect();
     let (outputs, inner_values) = writer.values.into_iter().partition(|value| output_names.contains(&value.name));
-    (Model::new(Graph { outputs, ..writer.graph }, OPSET), inner_values)
+    Ok((Model::new(Graph { outputs, ..writer.graph }, OPSET), inner_values))
 }
 
 /// How often each step is read on the way to an output.
@@ -67,12 +75,15 @@ impl Hash for Sampled {
 struct Writer {
     graph: Graph,
     values: Vec<ValueInfo>,
+    depths: HashMap<String, usize>,
     constants: HashMap<Sampled, String>,
     views: HashMap<(usize, Vec<usize>), String>,
 }
 
 impl Writer {
     fn add(&mut self, node: Node, dtype: DType, shape: &[usize]) {
+        let deepest = node.inputs.iter().filter_map(|input| self.depths.get(input)).max();
+        self.depths.insert(node.output(0).into(), deepest.map_or(1, |depth| depth + 1));
         self.values.push(ValueInfo::fixed(node.output(0), dtype, shape));
         self.graph.nodes.push(node);
     }

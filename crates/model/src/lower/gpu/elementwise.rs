@@ -1,6 +1,6 @@
 //! Rules for the operators that work element by element.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, TAU};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use tensor::DType;
 
@@ -13,7 +13,9 @@ pub fn rule(name: &str) -> Option<Rule> {
         | "Reciprocal" | "Relu" | "Round" | "Sigmoid" | "Sign" | "Sinh" | "Softsign" | "Sqrt" | "Tanh" => {
             |p, at| Ok(p.map(&at.node.op, &at.input(0)?))
         }
-        "Sin" | "Cos" | "Tan" => periodic,
+        "Sin" => |p, at| Ok(p.sine(&at.input(0)?, 0.0)),
+        "Cos" => |p, at| Ok(p.sine(&at.input(0)?, 1.0)),
+        "Tan" => |p, at| at.input(0).map(|x| p.div(&p.sine(&x, 0.0), &p.sine(&x, 1.0))),
         "Neg" => |p, at| Ok(p.scale(&at.input(0)?, -1.0)),
         "Erf" => |p, at| Ok(p.erf(&at.input(0)?)),
         "Add" | "Sub" | "Mul" | "PRelu" => |p, at| Ok(p.binary(&at.node.op, &at.input(0)?, &at.input(1)?)),
@@ -45,16 +47,6 @@ pub fn rule(name: &str) -> Option<Rule> {
         "Gelu" | "com.microsoft.Gelu" | "com.microsoft.BiasGelu" | "com.microsoft.FastGelu" => gelu,
         _ => return None,
     })
-}
-
-/// WGSL promises an accurate sine only from −π to π.
-fn periodic(p: &Program, at: &Site) -> Result<Value, String> {
-    // A turn in two parts, the first so short that its multiples are exact.
-    const COARSE: f32 = 6.281_25;
-    const FINE: f32 = (std::f64::consts::TAU - COARSE as f64) as f32;
-    let x = at.input(0)?;
-    let turns = p.map("Round", &p.scale(&x, 1.0 / TAU));
-    Ok(p.map(&at.node.op, &p.sub(&p.sub(&x, &p.scale(&turns, COARSE)), &p.scale(&turns, FINE))))
 }
 
 fn divide(p: &Program, at: &Site) -> Result<Value, String> {

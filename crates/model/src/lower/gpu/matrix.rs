@@ -1,10 +1,10 @@
-//! Matrix products, as 1 × 1 convolutions.
+//! Matrix products, mostly as 1 × 1 convolutions.
 //!
 //! wonnx's own `MatMul` is wrong at many sizes and runs one invocation to a workgroup. Its `Conv` takes any size and
 //! runs 256. With the right matrix as the image and the left one as the kernel, neither needs transposing.
 
 use super::arithmetic::{at_rank, broadcast};
-use super::program::{Program, Value};
+use super::program::{MAX_WORKGROUPS, Program, Value, op};
 use super::site::{Rule, Site};
 use crate::lower::window::Window;
 
@@ -33,11 +33,21 @@ impl Program {
         } else if a.len() == rows * depth {
             self.pointwise(&b.view(&[count, depth, columns]), &a.view(a_matrix), 1)
         } else {
-            let a = self.expand(a, &[&stack, a_matrix].concat()).view(&[count * rows, depth]);
-            let b = self.expand(b, &[&stack, b_matrix].concat()).view(&[1, count * depth, columns]);
-            self.pointwise(&b, &a, count)
+            let a = self.expand(a, &[&stack, a_matrix].concat()).view(&[count, rows, depth]);
+            self.stack_times_stack(&a, &self.expand(b, &[&stack, b_matrix].concat()).view(&[count, depth, columns]))
         };
         product.view(&[stack.as_slice(), &[rows, columns]].concat())
+    }
+
+    /// A grouped convolution has no vectorised shader, so here wonnx's `MatMul` is used at the sizes it gets right.
+    fn stack_times_stack(&self, a: &Value, b: &Value) -> Value {
+        let (count, rows, depth, columns) = (a.shape[0], a.shape[1], a.shape[2], b.shape[2]);
+        let is_exact = |invocations: usize| invocations.is_multiple_of(invocations.div_ceil(MAX_WORKGROUPS));
+        let in_fours = [rows, depth, columns].iter().all(|size| size.is_multiple_of(4));
+        if in_fours && count <= MAX_WORKGROUPS && is_exact(rows / 4 * (columns / 4)) {
+            return self.dispatch_by(16, op("MatMul"), &[a, b], &[count, rows, columns]);
+        }
+        self.pointwise(&b.view(&[1, count * depth, columns]), &a.view(&[count * rows, depth]), count)
     }
 
     fn rows_times_matrix(&self, a: &Value, b: &Value) -> Value {

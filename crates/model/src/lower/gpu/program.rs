@@ -14,8 +14,6 @@ pub const OPSET: i64 = 13;
 /// The workgroups of one dispatch, along one axis.
 pub const MAX_WORKGROUPS: usize = 65_535;
 const MAX_INVOCATIONS: u64 = MAX_WORKGROUPS as u64 * 256;
-/// wonnx recurses along the longest path of a graph, on the worker's stack.
-const MAX_DEPTH: usize = 4000;
 
 #[derive(Clone, Debug)]
 pub enum Source {
@@ -84,7 +82,6 @@ pub struct Step {
     pub inputs: Vec<Value>,
     pub shape: Vec<usize>,
     pub dtype: DType,
-    depth: usize,
 }
 
 /// Methods take `&self` and cannot fail, so that formulas nest. A broken limit waits for [`Program::check`].
@@ -150,16 +147,20 @@ impl Program {
         outputs.map_err(|obstacle| obstacle.reason)?.pop().ok_or_else(|| "it has no output".into())
     }
 
+    /// The inputs of the step that makes `value`, if that step is like `node` and has the same shape.
+    pub fn inputs_of(&self, value: &Value, node: &Node) -> Option<Vec<Value>> {
+        let steps = self.steps.borrow();
+        let step = &steps[value.step()?];
+        (step.node.op == node.op && step.node.attrs == node.attrs && step.shape == value.shape)
+            .then(|| step.inputs.clone())
+    }
+
     fn push(&self, mut node: Node, inputs: &[&Value], shape: &[usize]) -> Value {
         let mut steps = self.steps.borrow_mut();
-        let depth = 1 + inputs.iter().filter_map(|input| Some(steps[input.step()?].depth)).max().unwrap_or(0);
-        if depth > MAX_DEPTH {
-            self.fail(format!("it is more than {MAX_DEPTH} steps into the graph, which is deeper than wonnx can load"));
-        }
         node.name.clone_from(&self.label.borrow());
         let dtype = node.int("to").map_or(DType::F32, DType::from_code);
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
-        steps.push(Step { node, inputs, shape: shape.to_vec(), dtype, depth });
+        steps.push(Step { node, inputs, shape: shape.to_vec(), dtype });
         Value { source: Source::Step(steps.len() - 1), shape: shape.to_vec() }
     }
 }

@@ -1,0 +1,115 @@
+//! `Attention` and `RotaryEmbedding`, which newer exporters write as single nodes.
+
+use tensor::{DType, Tensor};
+
+use super::{concat, name_output, reshape, shape_of, split, with_ints, with_scalar};
+use crate::graph::Node;
+use crate::lower::Facts;
+use crate::rewrite::Emit;
+
+fn swap_middle_axes(emit: &mut Emit, x: &str) -> String {
+    emit.node(Node::new("Transpose", &[x], &[]).with("perm", vec![0, 2, 1, 3]))
+}
+
+/// `x` and its shape as batch, head, position and feature. With three axes, it holds `heads` side by side.
+fn by_head(emit: &mut Emit, x: &str, heads: Option<i64>, facts: &Facts) -> Result<(String, [usize; 4]), String> {
+    match (shape_of(x, facts)?, heads.and_then(|heads| usize::try_from(heads).ok())) {
+        (&[batch, heads, length, width], _) => Ok((x.into(), [batch, heads, length, width])),
+        (&[batch, length, width], Some(heads @ 1..)) => {
+            let apart = reshape(emit, x, &[batch, length, heads, width / heads]);
+            Ok((swap_middle_axes(emit, &apart), [batch, heads, length, width / heads]))
+        }
+        _ => Err("it does not say how many heads it has".into()),
+    }
+}
+
+/// Undoes [`by_head`] for a result of `shape`, to match the node's first input.
+fn like_input(node: &Node, emit: &mut Emit, x: &str, shape: [usize; 4], facts: &Facts) -> Result<String, String> {
+    let x = reshape(emit, x, &shape);
+    if shape_of(node.input(0), facts)?.len() == 4 {
+        return Ok(x);
+    }
+    let together = swap_middle_axes(emit, &x);
+    Ok(reshape(emit, &together, &[shape[0], shape[2], shape[1] * shape[3]]))
+}
+
+pub fn attention(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, String> {
+    if !node.input(6).is_empty() || !node.output(3).is_empty() {
+        return Err("its lengths without padding, and its scores as an output, are not supported".into());
+    }
+    let (query, [batch, heads, length, depth]) = by_head(emit, node.input(0), node.int("q_num_heads"), facts)?;
+    let (mut key, [_, groups, new, _]) = by_head(emit, node.input(1), node.int("kv_num_heads"), facts)?;
+    let (mut value, [.., width]) = by_head(emit, node.input(2), node.int("kv_num_heads"), facts)?;
+    let past = facts.get(node.input(4)).and_then(|fact| fact.shape.get(2).copied());
+    if past.is_some() {
+        (key, value) = (concat(emit, 2, vec![node.input(4), &key]), concat(emit, 2, vec![node.input(5), &value]));
+    }
+    name_output(node, emit, 1, &key);
+    name_output(node, emit, 2, &value);
+    let past = past.unwrap_or(0);
+    let (total, rows) = (past + new, heads / groups.max(1) * length);
+
+    // The heads that share a key are rows of one matrix.
+    let query = with_scalar(emit, "Mul", &query, node.float("scale").unwrap_or((depth as f32).sqrt().recip()));
+    let query = reshape(emit, &query, &[batch, groups, rows, depth]);
+    let key = emit.node(Node::new("Transpose", &[&key], &[]).with("perm", vec![0, 1, 3, 2]));
+    let scores = emit.op("MatMul", &[&query, &key]);
+    let mut scores = reshape(emit, &scores, &[batch, heads, length, total]);
+    if let Some(cap) = node.float("softcap").filter(|&cap| cap > 0.0) {
+        let scaled = with_scalar(emit, "Div", &scores, cap);
+        let bounded = emit.op("Tanh", &[&scaled]);
+        scores = with_scalar(emit, "Mul", &bounded, cap);
+    }
+    if let Some(mask) = facts.get(node.input(3)) {
+        let mut bias = node.input(3).to_string();
+        if mask.dtype == DType::Bool {
+            let [seen, hidden] = [0.0, f64::NEG_INFINITY].map(|bias| emit.scalar(DType::F32, bias));
+            bias = emit.op("Where", &[&bias, &seen, &hidden]);
+        }
+        scores = emit.op("Add", &[&scores, &bias]);
+    }
+    if node.int("is_causal") == Some(1) {
+        let bias = |index: usize| if index % total > index / total + past { f32::NEG_INFINITY } else { 0.0 };
+        let bias = emit.constant(Tensor::f32s(&[length, total], (0..length * total).map(bias).collect()));
+        scores = emit.op("Add", &[&scores, &bias]);
+    }
+    let mut weights = emit.op("Softmax", &[&scores]);
+    // A position that may see nothing gives zeros.
+    if !node.input(3).is_empty() {
+        let (blind, zero) = (emit.op("IsNaN", &[&weights]), emit.scalar(DType::F32, 0.0));
+        weights = emit.op("Where", &[&blind, &zero, &weights]);
+    }
+    let weights = reshape(emit, &weights, &[batch, groups, rows, total]);
+    let mixed = emit.op("MatMul", &[&weights, &value]);
+    like_input(node, emit, &mixed, [batch, heads, length, width], facts)
+}
+
+pub fn rotary_embedding(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, String> {
+    let [cos, sin, positions] =
+        if node.op == "RotaryEmbedding" { [1, 2, 3] } else { [2, 3, 1] }.map(|at| node.input(at));
+    let pairs = shape_of(cos, facts)?.last().copied().filter(|&pairs| pairs > 0).ok_or("its cache is empty")?;
+    let implied = shape_of(node.input(0), facts)?.last().map(|width| (width / (2 * pairs)) as i64);
+    let heads = node.int("num_heads").filter(|&heads| heads > 0).or(implied);
+    let (x, shape @ [batch, heads, length, width]) = by_head(emit, node.input(0), heads, facts)?;
+    if facts.get(positions).is_some_and(|fact| fact.shape.len() < 2 && length > 1) {
+        return Err("a position that is an offset is not supported".into());
+    }
+    let still = width.checked_sub(2 * pairs).ok_or("its cache is wider than a head")?;
+    let parts = if still > 0 { split(emit, &x, 3, &[2 * pairs, still]) } else { vec![x] };
+    let (axis, paired, angles) =
+        if node.int("interleaved") == Some(1) { (4, [pairs, 2], [pairs, 1]) } else { (3, [2, pairs], [1, pairs]) };
+    let [cos, sin] = [cos, sin].map(|cache| {
+        let rows = if positions.is_empty() { cache.into() } else { emit.op("Gather", &[cache, positions]) };
+        with_ints(emit, "Reshape", &rows, &[-1, 1, length as i64, angles[0] as i64, angles[1] as i64])
+    });
+    let paired = reshape(emit, &parts[0], &[batch, heads, length, paired[0], paired[1]]);
+    let halves = split(emit, &paired, axis, &[1, 1]);
+    let [real, imaginary] = [("Sub", [&cos, &sin]), ("Add", [&sin, &cos])].map(|(op, factors)| {
+        let terms = [0, 1].map(|half| emit.op("Mul", &[&halves[half], factors[half]]));
+        emit.op(op, &[&terms[0], &terms[1]])
+    });
+    let turned = concat(emit, axis, vec![&real, &imaginary]);
+    let turned = reshape(emit, &turned, &[batch, heads, length, 2 * pairs]);
+    let whole = concat(emit, 3, [&turned].into_iter().chain(&parts[1..]).map(String::as_str).collect());
+    like_input(node, emit, &whole, shape, facts)
+}
