@@ -72,6 +72,11 @@ impl Session {
         Self { workbench, builder, base, npz: None, adapter }
     }
 
+    /// Gives another file of the same model the user's own inputs too.
+    pub fn share_inputs(&mut self, other: &Self) {
+        self.npz.clone_from(&other.npz);
+    }
+
     /// Makes the inputs for the trials prepared from here on, and traces the source on them.
     pub async fn bind(&mut self, config: &Config) -> Result<Bound, Failure> {
         let npz: Vec<JsValue> = self.npz.iter().map(Into::into).collect();

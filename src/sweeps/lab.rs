@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use futures::lock::Mutex;
 use leptos::prelude::*;
+use measure::check::Difference;
 use measure::config::{Config, InputSettings};
 use measure::inputs::InputPlan;
-use measure::protocol::{Failure, FailureKind};
+use measure::protocol::{BuilderRequest, Failure, FailureKind};
 use measure::sweep::{Cell, Lab, Prepared, Sweep};
 
 use super::Sweeps;
@@ -76,13 +77,17 @@ impl PageLab {
             return session.prepare(&config, None, &Runners::default()).await;
         };
         let mut variant = fetch::open_variant(self.workbench, file).await?;
+        variant.share_inputs(session);
         let inputs = variant.bind(config).await?.plan.inputs;
         if !inputs.iter().map(|input| &input.shape).eq(plan.inputs.iter().map(|input| &input.shape)) {
             return Err(Failure::refused("Its inputs differ in shape from the loaded model's. Load it by itself."));
         }
         let mut trial = variant.prepare(config, None, &Runners::default()).await?;
         // Its own check holds it to itself, which says nothing of what the variant lost.
-        trial.report.check.build_error = None;
+        let outputs = trial.files().await?.outputs;
+        let from_source: Option<Difference> =
+            session.builder.ask(BuilderRequest::FromSource, &[outputs.into()]).await?;
+        trial.report.check.build_error = from_source.filter(|_| inputs == plan.inputs);
         Ok(trial)
     }
 

@@ -82,7 +82,7 @@ test("the search drops what is over the limit, and ends with a margin and the fi
   assert.deepEqual(await workbench.download("download-model"), file);
 });
 
-test("a Hub repo's variant is timed, and is not called faithful for agreeing with itself", async (t) => {
+test("a Hub repo's variant is measured against the loaded model's outputs", async (t) => {
   const bytes = (name) => readFileSync(fixture(`zoo/${name}/model.onnx`));
   const hub = await startHub({ "a/bert": { files: { "onnx/model.onnx": bytes("bert"), "onnx/model_quantized.onnx": bytes("bert-int8") } } });
   t.after(() => hub.close());
@@ -92,5 +92,5 @@ test("a Hub repo's variant is timed, and is not called faithful for agreeing wit
   await tick(workbench, "file-loaded", "file-model_quantized.onnx");
   const { cells } = await press(workbench, "sweep");
   assert.deepEqual(cells.map((cell) => [cell.state, cell.report.build.computed]), [["measured", "fp32"], ["measured", "int8"]]);
-  assert.equal(cells[1].error, null);
+  assert.ok(cells[1].error > 1e-3 && cells[1].report.check.build_error.relative_error > 1e-3, `${cells[1].error}`);
 });

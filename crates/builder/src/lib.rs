@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use measure::check::Difference;
 use measure::protocol::{BuilderRequest, Built, Failure, Target};
 use model::file::{self, Parsed, limits};
 use model::{npz, stand_in};
@@ -116,6 +117,12 @@ impl Builder {
             }
             BuilderRequest::EngineFiles(id) => reply((), self.build(id)?.engine_files()?),
             BuilderRequest::Check(id) => reply(self.build(id)?.check(&first.ok_or_else(out_of_order)?)?, vec![]),
+            BuilderRequest::FromSource => {
+                let outputs = npz::read(&first.ok_or_else(out_of_order)?).map_err(Failure::refused)?;
+                let source = self.whole.as_ref().ok_or_else(out_of_order)?.trace().ok();
+                let repeatable = source.filter(|source| source.random_node().is_none());
+                reply(repeatable.map(|source| Difference::between(&outputs, &source.outputs)), vec![])
+            }
             BuilderRequest::Downloads(id) => reply((), self.build(id)?.downloads()?),
             BuilderRequest::Release(id) => reply(self.builds.get_mut(id).and_then(Option::take).is_some(), vec![]),
         }

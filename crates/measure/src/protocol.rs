@@ -90,6 +90,8 @@ pub enum BuilderRequest {
     /// → \[inputs.npz, outputs.npz as last checked, the standard model\].
     Downloads(usize),
     Release(usize),
+    /// \[the outputs.npz of another model\] → how far they are from the bound source's, if that can be known.
+    FromSource,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
