@@ -27,6 +27,24 @@ export async function describeAdapter() {
   return JSON.stringify({ Ok: { name, software, shader_f16: adapter.features.has("shader-f16") } });
 }
 
+/** @returns {Promise<number | undefined>} The median time of an empty submit and read-back. Firefox polls every 100 ms. */
+export async function submitFloor() {
+  const probe = await (await navigator.gpu.requestAdapter(PREFERENCE))?.requestDevice();
+  if (!probe) return undefined;
+  const buffer = probe.createBuffer({ size: 4, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+  const times = [];
+  while (times.length < 5) {
+    const start = performance.now();
+    probe.queue.writeBuffer(buffer, 0, new Uint32Array(1));
+    probe.queue.submit([]);
+    await buffer.mapAsync(GPUMapMode.READ);
+    times.push(performance.now() - start);
+    buffer.unmap();
+  }
+  probe.destroy();
+  return times.sort((a, b) => a - b)[2];
+}
+
 /**
  * Records the errors and the buffers of every device opened from here on, on the adapter that was described.
  * @param {(size: number) => number} [slack] Extra bytes for each storage buffer.

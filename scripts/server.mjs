@@ -22,6 +22,8 @@ async function relay(hub, request, response) {
   // fetch has unpacked a compressed body, whose stated length is then wrong.
   const names = answer.headers.has("content-encoding") ? SENT_BACK : [...SENT_BACK, "content-length"];
   response.writeHead(answer.status, {
+    // The page takes a bare error for a server that has no relay.
+    ...(answer.ok ? {} : { "x-error-message": answer.statusText || "Refused" }),
     ...Object.fromEntries([...answer.headers].filter(([name]) => names.includes(name))),
     // The Hub's files are strangers' files, and must not run as pages of this origin.
     "content-security-policy": "sandbox",

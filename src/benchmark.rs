@@ -10,7 +10,7 @@ use measure::report::Report;
 use measure::stats::Latency;
 use measure::warnings;
 
-use crate::browser::ObjectUrl;
+use crate::browser::{self, ObjectUrl};
 use crate::pipeline::{Runners, Session, Trial};
 use crate::workbench::{RunFiles, State, Workbench};
 use crate::{modules, simulate};
@@ -93,5 +93,8 @@ async fn measure(workbench: Workbench, config: &Config, trial: &mut Trial) -> Re
         wanted += affordable.min(wanted);
     }
     trial.check().await?;
+    if trial.report.device == Device::Webgpu {
+        trial.report.gpu_floor_ms = browser::gpu_floor_ms().await;
+    }
     trial.finish(samples).await
 }

@@ -11,6 +11,8 @@ use web_sys::{Blob, HtmlAnchorElement, Url};
 extern "C" {
     #[wasm_bindgen(js_name = describeAdapter)]
     async fn describe_adapter() -> JsValue;
+    #[wasm_bindgen(js_name = submitFloor, catch)]
+    async fn submit_floor() -> Result<JsValue, JsValue>;
 }
 
 #[wasm_bindgen(raw_module = "./isolate.js")]
@@ -22,6 +24,11 @@ extern "C" {
 pub async fn adapter() -> Result<Adapter, String> {
     serde_json::from_str(&describe_adapter().await.as_string().unwrap_or_default())
         .map_err(|error| error.to_string())?
+}
+
+/// The milliseconds that this browser takes to hand back the result of no GPU work at all.
+pub async fn gpu_floor_ms() -> Option<f64> {
+    submit_floor().await.ok()?.as_f64()
 }
 
 pub fn environment(adapter: Option<Adapter>) -> Environment {

@@ -23,7 +23,7 @@ test("a saved report of schema 1 opens in full, also as Windows saves it", async
     assertHolds(await workbench.report(), JSON.parse(text));
     assert.equal(await workbench.page.locator("canvas").count(), 3);
     await workbench.tab("modules");
-    await workbench.page.getByText("encoder.layer.2").first().waitFor();
+    await workbench.page.getByText("layer.2").first().waitFor();
     await workbench.tab("model");
     assert.match(await workbench.id("passes").textContent(), /Lower for rten/);
   }

@@ -88,6 +88,7 @@ test("bert and resnet give the reference outputs on both engines", async () => {
       const report = await workbench.measure(filesOf(name, { inputs: true }));
       assert.deepEqual([report.device, report.fallback], [device, null]);
       assert.equal(report.warnings.some((warning) => warning.kind === "software-adapter"), device === "webgpu" && report.environment.adapter.software);
+      assert.equal(report.gpu_floor_ms > 0, device === "webgpu");
       assertClose(await workbench.outputs(), referenceOutputs(name));
     }
   }

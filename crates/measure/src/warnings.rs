@@ -49,6 +49,15 @@ pub fn of_run(report: &Report) -> Vec<Warning> {
             ),
         );
     }
+    if let Some(floor) = report.gpu_floor_ms.filter(|&floor| floor > report.latency_ms.mean / 4.0) {
+        let floor = duration(floor);
+        warn(
+            "gpu-floor",
+            format!(
+                "An empty submit and read-back takes {floor} in this browser, and every sample includes it. Raise the batch to see the GPU's own speed."
+            ),
+        );
+    }
     if report.device == Device::Cpu && !environment.isolated {
         warn("one-thread", "This page is not cross-origin isolated, so the CPU engine ran on one thread. Serve it with the COOP and COEP headers for more.".into());
     }
