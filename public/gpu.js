@@ -56,7 +56,7 @@ export function watch(slack = () => 0) {
   };
 
   const { requestDevice } = GPUAdapter.prototype;
-  GPUAdapter.prototype.requestDevice = async function (descriptor) {
+  GPUAdapter.prototype.requestDevice = async function (/** @type {GPUDeviceDescriptor=} */ descriptor) {
     const opened = await requestDevice.call(this, descriptor);
     opened.addEventListener("uncapturederror", (event) => fail(`the GPU reported an error: ${event.error.message}`));
     opened.lost.then((loss) => fail(`the GPU device was lost: ${loss.message || loss.reason}`));
@@ -65,7 +65,7 @@ export function watch(slack = () => 0) {
   };
 
   const { createBuffer } = GPUDevice.prototype;
-  GPUDevice.prototype.createBuffer = function (descriptor) {
+  GPUDevice.prototype.createBuffer = function (/** @type {GPUBufferDescriptor} */ descriptor) {
     if (!(descriptor.usage & GPUBufferUsage.STORAGE)) return createBuffer.call(this, descriptor);
     const limit = Math.min(this.limits.maxStorageBufferBindingSize, this.limits.maxBufferSize);
     if (descriptor.size > limit) {
