@@ -65,7 +65,7 @@ pub async fn profile(
     }
 
     let Profiler { mut results, warnings, .. } = profiler;
-    report.gpu_floor_ms = results.remove(FLOOR).and_then(|floor| floor.latency_ms.p50);
+    report.gpu_floor_ms = results.remove(FLOOR).and_then(|floor| floor.latency_ms.p50).or(report.gpu_floor_ms);
     report.modules =
         paths.iter().map(|path| results.remove(path).unwrap_or_else(|| ModuleResult::idle(path))).collect();
     let mut failed =

@@ -49,7 +49,7 @@ pub struct Report {
     pub modules: Vec<ModuleResult>,
     /// Empty unless modules were profiled.
     pub module_tree: ModuleTree,
-    /// An empty submit and read-back, where modules were profiled on WebGPU.
+    /// On WebGPU, an empty submit and read-back.
     pub gpu_floor_ms: Option<f64>,
     pub simulation: Option<Simulation>,
     pub model: ModelIdentity,
@@ -211,7 +211,9 @@ impl Report {
             _latency: Latency,
         }
         let refuse = |error: serde_json::Error| {
-            format!("This JSON is not a report from this page ({error}). Choose an .onnx file, or a saved report.")
+            format!(
+                "This JSON is not a report from this page ({error}). Choose an .onnx file, or a saved report in UTF-8."
+            )
         };
         match serde_json::from_str::<Required>(text).map_err(refuse)?.schema {
             ..=SCHEMA => serde_json::from_str(text).map_err(refuse),
