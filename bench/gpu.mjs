@@ -32,9 +32,12 @@ export default async function ({ site, zoo, target, figure }) {
   target("Models that ran on wonnx and passed the check", right, { atLeast: Object.keys(MUST_RUN).length });
 
   const lab = await openLab(site);
-  for (const [name, atMost] of Object.entries(AT_MOST)) {
-    const { ratio, ms } = await lab.use(zoo(name), race);
-    target(`${name}: wonnx ÷ ORT WebGPU (${ms.map(Math.round).join(" and ")} ms)`, ratio, { atMost });
+  try {
+    for (const [name, atMost] of Object.entries(AT_MOST)) {
+      const { ratio, ms } = await lab.use(zoo(name), race);
+      target(`${name}: wonnx ÷ ORT WebGPU (${ms.map(Math.round).join(" and ")} ms)`, ratio, { atMost });
+    }
+  } finally {
+    lab.close();
   }
-  lab.close();
 }
