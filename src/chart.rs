@@ -100,7 +100,7 @@ pub fn Chart(
     let tip = RwSignal::new(None::<(i32, i32, String)>);
     let hover = move |event: web_sys::PointerEvent| {
         let Some(bounds) = canvas.get().map(|canvas| canvas.get_bounding_client_rect()) else { return };
-        let (x, y) = (f64::from(event.client_x()) - bounds.left(), f64::from(event.client_y()) - bounds.top());
+        let (x, y) = (event.client_x() - bounds.left(), event.client_y() - bounds.top());
         let distance = |spot: &&(i32, i32, String)| (f64::from(spot.0) - x).hypot(f64::from(spot.1) - y) as i64;
         tip.set(spots.read_value().iter().min_by_key(distance).cloned());
     };

@@ -129,7 +129,7 @@ impl Store {
             }
             leftover
         };
-        futures::future::join_all(keys.into_iter().map(|key| describe(key))).await
+        futures::future::join_all(keys.into_iter().map(describe)).await
     }
 
     pub async fn remove(&self, key: &str) {

@@ -25,7 +25,7 @@ pub fn icicle_card(modules: Modules) -> AnyView {
 
     let under = move |event: &MouseEvent| {
         let bounds = canvas.get()?.get_bounding_client_rect();
-        let (x, y) = (f64::from(event.client_x()) - bounds.left(), f64::from(event.client_y()) - bounds.top());
+        let (x, y) = (event.client_x() - bounds.left(), event.client_y() - bounds.top());
         let module = icicle.read().hit(x / bounds.width(), y as usize / ROW_PX as usize)?;
         Some((module, x / bounds.width(), y))
     };

@@ -9,6 +9,8 @@ use super::widgets::{hint, input, select};
 use crate::simulate;
 use crate::workbench::Workbench;
 
+type ReadPlan = Box<dyn Fn(&InputPlan) -> Option<String> + Send + Sync>;
+
 #[component]
 pub fn InputsPanel() -> impl IntoView {
     let workbench = Workbench::get();
@@ -29,9 +31,8 @@ pub fn InputsPanel() -> impl IntoView {
             .filter(|report| report.config.inputs == settings && workbench.run_files.read().is_some());
         of_run.map_or_else(|| planned(&settings), |report| Ok(report.inputs.clone()))
     });
-    let shown = move |read: Box<dyn Fn(&InputPlan) -> Option<String> + Send + Sync>| {
-        Signal::derive(move || plan.read().as_ref().ok().and_then(&read).unwrap_or_default())
-    };
+    let shown =
+        move |read: ReadPlan| Signal::derive(move || plan.read().as_ref().ok().and_then(&read).unwrap_or_default());
     let untouched = Memo::new(move |_| planned(&InputSettings::default()).unwrap_or_default());
     // Whatever is set keeps its field, so that a wrong one can be cleared.
     let axis_names = Memo::new(move |_| {
