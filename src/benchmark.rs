@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use measure::check::CheckStatus;
 use measure::config::{Config, Device};
@@ -30,11 +31,11 @@ pub async fn run(workbench: Workbench) -> Result<State, Failure> {
     }
     let mut session = Session::open(workbench).await?;
     workbench.step("Making inputs and tracing");
-    let bound = session.bind(&config).await?;
+    let mut runners = Runners::default();
+    let bound = session.bind_while_starting(&config, &runners).await?;
     let selected =
         config.module.as_ref().map(|pattern| bound.tree.select(pattern)).transpose().map_err(Failure::refused)?;
 
-    let mut runners = Runners::default();
     let mut trial = session.prepare(&config, None, &runners).await?;
     let mut measured = measure(workbench, &config, &mut trial).await;
     // A GPU can be lost, or go wrong, after a good first run.
@@ -52,7 +53,11 @@ pub async fn run(workbench: Workbench) -> Result<State, Failure> {
     report.warnings.extend(workbench.was_hidden.get_value().then(warnings::hidden_tab));
     let (inputs, outputs, model) =
         (ObjectUrl::new(&files.inputs), ObjectUrl::new(&files.outputs), ObjectUrl::new(&files.model));
+    // Making the addresses, drawing the report and ending the workers each block the page, so each gets its own task.
+    TimeoutFuture::new(0).await;
+    workbench.live.set(None);
     workbench.finish(report, Some(RunFiles { inputs, outputs, model }));
+    TimeoutFuture::new(0).await;
     Ok(State::Done)
 }
 

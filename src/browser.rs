@@ -50,8 +50,14 @@ pub fn timestamp() -> String {
     js_sys::Date::new_0().to_iso_string().into()
 }
 
+/// Without `Intl`, whose first use blocks the page for tens of milliseconds.
 pub fn local_time(date: impl Into<JsValue>) -> String {
-    js_sys::Date::new(&date.into()).to_locale_string("default", &JsValue::UNDEFINED).into()
+    let date = js_sys::Date::new(&date.into());
+    format!("{}-{:02}-{:02} {}", date.get_full_year(), date.get_month() + 1, date.get_date(), clock_time(&date))
+}
+
+pub fn clock_time(date: &js_sys::Date) -> String {
+    format!("{:02}:{:02}:{:02}", date.get_hours(), date.get_minutes(), date.get_seconds())
 }
 
 pub fn text_blob(text: &str) -> Blob {

@@ -213,7 +213,7 @@ impl Workbench {
     }
 
     pub fn note(self, line: &str) {
-        let time = js_sys::Date::new_0().to_locale_time_string("en-GB");
+        let time = browser::clock_time(&js_sys::Date::new_0());
         self.log.update(|log| {
             log.drain(..log.len().saturating_sub(LOG_LINES - 1));
             log.push(format!("{time}  {line}"));

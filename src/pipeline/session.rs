@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use futures::future::OptionFuture;
 use leptos::prelude::*;
 use measure::cache::{CacheMode, CacheUse};
 use measure::check::CheckStatus;
@@ -87,6 +88,31 @@ impl Session {
         Ok(bound)
     }
 
+    /// [`Session::bind`], while another core starts the CPU's worker, if that is where the run will go.
+    pub async fn bind_while_starting(&mut self, config: &Config, runners: &Runners) -> Result<Bound, Failure> {
+        let on_cpu = config.device == Device::Cpu || self.unsuitable_adapter(config).is_some();
+        let start = OptionFuture::from(on_cpu.then(|| runners.get(self.cpu_placement(config))));
+        // A worker that fails to start fails again, with its reason, when it is needed.
+        futures::join!(self.bind(config), start).0
+    }
+
+    fn unsuitable_adapter(&self, config: &Config) -> Option<&str> {
+        match &self.adapter {
+            Ok(adapter) if adapter.software && config.device == Device::Auto => {
+                Some("this browser has only a software adapter")
+            }
+            Ok(_) => None,
+            Err(reason) => Some(reason),
+        }
+    }
+
+    fn cpu_placement(&self, config: &Config) -> Placement {
+        let environment = &self.base.environment;
+        let engine = if config.runtime == Runtime::Rust { EngineKind::Rten } else { EngineKind::Onnxruntime };
+        let threads = if environment.isolated { config.thread_count(environment.cores) } else { 1 };
+        Placement { engine, webgpu: false, threads }
+    }
+
     /// Builds, loads, runs once and checks the whole model, or a `module` that the builder has cut. It goes to WebGPU
     /// where `config` asks for that, and to the CPU where WebGPU fails, with the reason in the trial's report.
     pub async fn prepare(&self, config: &Config, module: Option<&str>, runners: &Runners) -> Result<Trial, Failure> {
@@ -94,14 +120,7 @@ impl Session {
             Runtime::Rust => (EngineKind::Wonnx, "wonnx"),
             Runtime::Onnxruntime => (EngineKind::Onnxruntime, "ONNX Runtime on WebGPU"),
         };
-        let unsuitable = match &self.adapter {
-            Ok(adapter) if adapter.software && config.device == Device::Auto => {
-                Some("this browser has only a software adapter")
-            }
-            Ok(_) => None,
-            Err(reason) => Some(reason.as_str()),
-        };
-        let fallback = match (config.device, unsuitable) {
+        let fallback = match (config.device, self.unsuitable_adapter(config)) {
             (Device::Cpu, _) => return self.prepare_on_cpu(config, module, runners, None).await,
             (Device::Auto, Some(reason)) => {
                 let mut trial = self.prepare_on_cpu(config, module, runners, None).await?;
@@ -140,10 +159,7 @@ impl Session {
         fallback: Option<String>,
     ) -> Result<Trial, Failure> {
         fallback.iter().for_each(|reason| self.workbench.note(&format!("Falling back to the CPU. {reason}")));
-        let environment = &self.base.environment;
-        let engine = if config.runtime == Runtime::Rust { EngineKind::Rten } else { EngineKind::Onnxruntime };
-        let threads = if environment.isolated { config.thread_count(environment.cores) } else { 1 };
-        let mut trial = self.prepare_at(config, module, runners, Placement { engine, webgpu: false, threads }).await?;
+        let mut trial = self.prepare_at(config, module, runners, self.cpu_placement(config)).await?;
         trial.report.fallback = fallback;
         Ok(trial)
     }

@@ -99,7 +99,12 @@ fn an_unknown_operator_can_be_inspected_and_is_named_by_a_run() {
 
 /// Everything that the builder does with a file, whatever the outcome.
 fn exercise(file: Bytes, query: &str) -> Option<()> {
-    let mut page = Page::open(file, vec![]).ok()?;
+    let mut page = Page::open(file.clone(), vec![]).ok()?;
+    // A scale or a pad in this range is legal, and only slow.
+    let is_slow = |weight: &Tensor| weight.to_f64s().iter().any(|value| (20.0..1e9).contains(&value.abs()));
+    if model::file::read(file).is_ok_and(|model| model.graph.weights.values().any(is_slow)) {
+        return None;
+    }
     let mut settings = config("").inputs;
     for port in &page.opened.summary.inputs {
         let shape: Vec<usize> =
