@@ -204,7 +204,7 @@ fn check(report: &Report) -> AnyView {
     };
     let mut pairs = vec![("Result", check.status.to_string())];
     pairs.extend(check.engine_error.as_ref().map(|error| ("Engine error", describe(error))));
-    pairs.extend(check.tolerance.map(|limit| ("Limit", format!("{limit} of the largest value"))));
+    pairs.extend(check.tolerance.map(|limit| ("Limit", format!("{} of the largest value", number(limit)))));
     pairs.extend(check.build_error.as_ref().map(|error| ("Build error", describe(error))));
     pairs.push(("NaN", format::count(check.nan_count as u64)));
     let only_rounding = matches!(report.build.stored, Precision::Fp16 | Precision::Bf16)

@@ -161,16 +161,18 @@ impl Build {
             let reason = format!("{} (node \"{}\") is random, so no two runs agree.", node.op, node.label());
             return Check::unchecked(outputs, reason);
         }
+        let source = self.subject.trace().ok();
+        let build_error = source.map(|source| Difference::between(&reference.outputs, &source.outputs));
+        let noise = build_error.as_ref().map_or(0.0, |error| error.relative_error);
         let check = if self.spec.engine == EngineKind::Rten && self.spec.export.optimize == Optimize::None {
             Check::unchecked(
                 outputs,
                 "rten with its optimizer off is the reference itself. Use O1 or higher for a check.",
             )
         } else {
-            Check::against(outputs, &reference.outputs, tolerance(self.coarsest_arithmetic(&reference.model)))
+            Check::against(outputs, &reference.outputs, tolerance(self.coarsest_arithmetic(&reference.model), noise))
         };
-        let source = self.subject.trace().ok();
-        Check { build_error: source.map(|source| Difference::between(&reference.outputs, &source.outputs)), ..check }
+        Check { build_error, ..check }
     }
 
     /// Rounding an activation turns a last-bit difference into a whole step, so such builds get a wider limit.
