@@ -2,13 +2,16 @@
 
 import { startHub } from "../tests/browser/stand-in-hub.mjs";
 import { fixture } from "../tests/browser/workbench.mjs";
+import { median } from "./support/lab.mjs";
 
+/** One slow spell can spoil a whole prediction, or the measurement beside it. */
+const TURNS = 3;
 const MODELS = [
   ["all-MiniLM-L6-v2", ["minilm"], 15],
   ["distilgpt2", ["distilgpt2"], 4],
   ["resnet-50", ["resnet50"], 8],
   ["dinov2-small", ["dinov2"], 5],
-  ["whisper-tiny", ["whisper", "encoder_model.onnx"], 3],
+  ["whisper-tiny", ["whisper", "encoder_model.onnx"], 2],
 ];
 
 export default async ({ site, zoo, target, figure }) => {
@@ -18,22 +21,28 @@ export default async ({ site, zoo, target, figure }) => {
   try {
     for (const [index, [name, path, iterations]] of MODELS.entries()) {
       const real = await site.open({ device: "cpu", warmup: 2, iterations, "ignore-cache": 1 });
-      const before = await real.measure([zoo(...path)]);
-      const byConfig = await predict({ model: `nameless/${index}`, hub: hub.url });
+      const measured = [(await real.measure([zoo(...path)])).latency_ms.mean];
+      const [ratios, seconds] = [[], []];
+      while (ratios.length < TURNS) {
+        const { latency_ms: predicted, simulation } = await predict({ model: `nameless/${index}`, hub: hub.url });
+        if (simulation.basis !== "config") throw new Error(`${name} had other clues than its config`);
+        measured.push((await real.run()).latency_ms.mean);
+        ratios.push((2 * predicted.mean) / (measured.at(-2) + measured.at(-1)));
+        seconds.push(simulation.elapsed_ms / 1000);
+      }
       // The benchmark's browser cannot reach the Hub, so this knows only the name.
       const byName = await predict({ model: name });
-      const after = await real.run();
       await site.closeTabs();
-      if (byConfig.simulation.basis !== "config" || byName.simulation.basis !== "name") throw new Error(`${name} had other clues`);
+      if (byName.simulation.basis !== "name") throw new Error(`${name} had other clues than its name`);
 
-      const measured = (before.latency_ms.mean + after.latency_ms.mean) / 2;
       const [low, high] = byName.latency_range_ms;
       const ms = (...values) => values.map((value) => value.toFixed(0)).join(", ");
-      figure(`${name}: measured before and after, ms`, ms(before.latency_ms.mean, after.latency_ms.mean));
+      figure(`${name}: measured between the predictions, ms`, ms(...measured));
+      figure(`${name}: each prediction from config.json ÷ measured`, ratios.map((ratio) => ratio.toFixed(2)).join(", "));
       figure(`${name}: from its name, ms (low, predicted, high)`, ms(low, byName.latency_ms.mean, high));
-      target(`${name}: predicted from config.json ÷ measured`, byConfig.latency_ms.mean / measured, { atLeast: 0.75, atMost: 1.25 });
-      target(`${name}: seconds to predict`, byConfig.simulation.elapsed_ms / 1000, { atMost: 5 });
-      target(`${name}: place of the measured time in the name's range`, (measured - low) / (high - low), { atLeast: 0, atMost: 1 });
+      target(`${name}: their median`, median(ratios), { atLeast: 0.75, atMost: 1.25 });
+      target(`${name}: seconds to predict`, Math.max(...seconds), { atMost: 5 });
+      target(`${name}: place of the measured time in the name's range`, (median(measured) - low) / (high - low), { atLeast: 0, atMost: 1 });
     }
   } finally {
     hub.close();
