@@ -1,7 +1,5 @@
 //! The Run button: one benchmark of the whole model, and of the selected modules.
 
-use std::cell::RefCell;
-
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use measure::check::CheckStatus;
@@ -18,6 +16,10 @@ use crate::{modules, simulate};
 
 /// "Until stable" judges no fewer samples than this.
 const STABLE_MIN_SAMPLES: usize = 20;
+/// The most that is timed between two drawings of the panels.
+const STRETCH_MS: f64 = 500.0;
+const STRETCH_SAMPLES: usize = 5000;
+const PAINT_MS: u32 = 50;
 
 pub fn start(workbench: Workbench) {
     workbench.start(State::Running, run(workbench));
@@ -70,36 +72,43 @@ fn spoiled(measured: &Result<Report, Failure>) -> Option<String> {
 
 async fn measure(workbench: Workbench, config: &Config, trial: &mut Trial) -> Result<Report, Failure> {
     workbench.step("Warming up");
-    trial.warm_up(config.warmup).await?;
-    workbench.step("Timing");
+    draw(workbench, trial, &[]).await;
+    let warm_ms = trial.warm_up(config.warmup).await?;
+    workbench.note("Timing");
     let mut samples = Vec::new();
     if config.warmup == 0 && trial.report.runs_per_sample == 1 {
         samples.push(trial.report.phases_ms.first_run);
     }
     let deadline = port::now() + 1000.0 * config.until_stable.unwrap_or(0) as f64;
+    let samples_in = |ms: f64, run_ms: f64| (ms / (run_ms * trial.report.runs_per_sample as f64).max(1e-3)) as usize;
     let mut wanted = config.iterations;
     loop {
-        let so_far = RefCell::new(samples.clone());
-        let show = |new: &[f64]| {
-            so_far.borrow_mut().extend(new);
-            let done = so_far.borrow().len();
-            workbench.progress.set((format!("Timing: {done} of {wanted}"), Some(done as f64 / wanted as f64)));
-            workbench.live.set(Some(trial.report_with(so_far.borrow().clone()).into()));
-        };
-        show(&[]);
-        samples.extend(trial.time_with_progress(wanted - samples.len(), &show).await?);
-        let latency = Latency::of(&samples);
-        let affordable =
-            ((deadline - port::now()) / (latency.mean * trial.report.runs_per_sample as f64).max(1e-3)) as usize;
-        if affordable == 0 || (samples.len() >= STABLE_MIN_SAMPLES && latency.is_stable()) {
-            break;
+        let stretch = samples_in(STRETCH_MS, samples.last().copied().unwrap_or(warm_ms)).clamp(1, STRETCH_SAMPLES);
+        samples.extend(trial.time(stretch.min(wanted - samples.len())).await?);
+        if samples.len() == wanted {
+            let latency = Latency::of(&samples);
+            let affordable = samples_in(deadline - port::now(), latency.mean);
+            if affordable == 0 || (samples.len() >= STABLE_MIN_SAMPLES && latency.is_stable()) {
+                break;
+            }
+            // Few looks, far apart: stopping at the first lucky one would make the interval too narrow.
+            wanted += affordable.min(wanted);
         }
-        // Few looks, far apart: stopping at the first lucky one would make the interval too narrow.
-        wanted += affordable.min(wanted);
+        let done = samples.len();
+        workbench.progress.set((format!("Timing: {done} of {wanted}"), Some(done as f64 / wanted as f64)));
+        draw(workbench, trial, &samples).await;
     }
     trial.check().await?;
     if trial.report.device == Device::Webgpu {
         trial.report.gpu_floor_ms = browser::gpu_floor_ms().await;
     }
     trial.finish(samples).await
+}
+
+/// The engine rests meanwhile: drawing takes a core, and would show in the samples.
+async fn draw(workbench: Workbench, trial: &Trial, samples: &[f64]) {
+    workbench.live.set(Some(trial.report_with(samples.to_vec()).into()));
+    // The first wait ends once the panels' code has run, and the second gives the browser time to paint.
+    TimeoutFuture::new(0).await;
+    TimeoutFuture::new(PAINT_MS).await;
 }

@@ -87,20 +87,11 @@ impl Link {
         request: Request,
         parts: &[JsValue],
     ) -> Result<(R, Vec<JsValue>), Failure> {
-        self.call_with_progress(request, parts, &|_| ()).await
-    }
-
-    pub async fn call_with_progress<R: DeserializeOwned>(
-        &self,
-        request: Request,
-        parts: &[JsValue],
-        on_samples: &dyn Fn(&[f64]),
-    ) -> Result<(R, Vec<JsValue>), Failure> {
-        let (json, parts) = self.exchange(&request, parts, on_samples).await?;
+        let (json, parts) = self.exchange(&request, parts).await?;
         Ok((serde_json::from_str(&json).map_err(|error| crashed(&error.to_string()))?, parts))
     }
 
-    async fn exchange(&self, request: &Request, parts: &[JsValue], on_samples: &dyn Fn(&[f64])) -> port::Reply {
+    async fn exchange(&self, request: &Request, parts: &[JsValue]) -> port::Reply {
         let mut inbox = self.inbox.lock().await;
         if self.crashed.get() {
             return Err(crashed("during an earlier step"));
@@ -110,19 +101,13 @@ impl Link {
             .post_message_with_transfer(&message, &transfer)
             .map_err(|error| crashed(&port::describe(&error)))?;
         self.busy.set(true);
-        let reply = loop {
-            match inbox.next().await.unwrap_or(Err(String::new())).map(|message| port::unpack(&message)) {
-                Ok(Ok((Answer::Samples(samples), _))) => on_samples(&samples),
-                Ok(Ok((Answer::Done(json), parts))) => break Ok((json, parts)),
-                Ok(Ok((Answer::Failed(failure), _)) | Err(failure)) => break Err(failure),
-                Err(cause) => {
-                    self.crashed.set(true);
-                    break Err(crashed(&cause));
-                }
-            }
-        };
+        let message = inbox.next().await.unwrap_or(Err(String::new()));
         self.busy.set(false);
-        reply
+        self.crashed.set(message.is_err());
+        match port::unpack(&message.map_err(|cause| crashed(&cause))?)? {
+            (Answer::Done(json), parts) => Ok((json, parts)),
+            (Answer::Failed(failure), _) => Err(failure),
+        }
     }
 }
 

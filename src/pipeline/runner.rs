@@ -19,7 +19,7 @@ pub struct Placement {
 }
 
 pub struct Runner {
-    pub link: Link,
+    link: Link,
     pub threads: usize,
     pub clock_step_ms: f64,
     /// Why it has fewer threads than were asked for.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use measure::protocol::{BuilderRequest, Checked, Failure, Request, RunnerRequest};
+use measure::protocol::{BuilderRequest, Checked, Failure, RunnerRequest};
 use measure::report::{Memory, Report, Throughput};
 use measure::stats::Latency;
 use measure::timing::{STEPS_PER_SAMPLE, runs_per_sample};
@@ -59,7 +59,8 @@ impl Trial {
     }
 
     /// Makes `runs` warm-ups in all, of which the first run was one, and settles how many runs make a sample.
-    pub async fn warm_up(&mut self, runs: usize) -> Result<(), Failure> {
+    /// Returns the time of the fastest.
+    pub async fn warm_up(&mut self, runs: usize) -> Result<f64, Failure> {
         let step = self.runner.clock_step_ms;
         let mut fastest =
             self.time(runs.saturating_sub(1)).await?.into_iter().fold(self.report.phases_ms.first_run, f64::min);
@@ -68,18 +69,13 @@ impl Trial {
             fastest = self.time(10).await?.into_iter().fold(fastest, f64::min);
         }
         self.report.runs_per_sample = runs_per_sample(fastest, step);
-        Ok(())
+        Ok(fastest)
     }
 
     /// Takes `samples` samples, in milliseconds per inference.
     pub async fn time(&self, samples: usize) -> Result<Vec<f64>, Failure> {
-        self.time_with_progress(samples, &|_| ()).await
-    }
-
-    /// `on_samples` gets the new samples a few times a second.
-    pub async fn time_with_progress(&self, samples: usize, on_samples: &dyn Fn(&[f64])) -> Result<Vec<f64>, Failure> {
         let request = RunnerRequest::Time { slot: self.slot, samples, runs_per_sample: self.report.runs_per_sample };
-        Ok(self.runner.link.call_with_progress(Request::Runner(request), &[], on_samples).await?.0)
+        Ok(self.runner.call(request, &[]).await?.0)
     }
 
     /// The report with these samples and their statistics.

@@ -140,7 +140,7 @@ pub enum RunnerRequest {
     },
     /// \[model, feeds\] → [`Loaded`].
     Load(LoadOptions),
-    /// → the samples, which also come as progress while they are taken.
+    /// → the samples.
     Time {
         slot: usize,
         samples: usize,

@@ -32,10 +32,9 @@ extern "C" {
     fn array_buffer(this: &Blob) -> Promise;
 }
 
-/// What a worker sends: any amount of progress, and then one answer, for each request.
+/// What a worker sends for each request.
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
-    Samples(Vec<f64>),
     /// The reply, as JSON.
     Done(String),
     Failed(Failure),

@@ -9,10 +9,8 @@ use serde::Serialize;
 use tensor::{Tensors, wire};
 use wasm_bindgen::JsValue;
 
-use crate::{Answer, Reply, buffer, now, pause, read, send};
+use crate::{Reply, buffer, now, pause, read};
 
-/// Each message wakes the page, which then competes with the engine for a core.
-const PROGRESS_EVERY_MS: f64 = 250.0;
 /// Chromium ends a worker at once only when it is idle; a busy one runs on for two seconds after Cancel.
 const PAUSE_EVERY_MS: f64 = 100.0;
 
@@ -82,13 +80,9 @@ impl<B: Backend> Runner<B> {
 }
 
 async fn time(engine: &mut impl Engine, samples: usize, runs_per_sample: usize) -> Result<Vec<f64>, String> {
-    let (mut taken, mut sent, mut sent_at, mut paused_at) = (Vec::with_capacity(samples), 0, now(), now());
+    let (mut taken, mut paused_at) = (Vec::with_capacity(samples), now());
     let between = async |ms: f64| {
         taken.push(ms);
-        if now() - sent_at >= PROGRESS_EVERY_MS {
-            send(&Answer::Samples(taken[sent..].to_vec()), &[]);
-            (sent, sent_at) = (taken.len(), now());
-        }
         if now() - paused_at >= PAUSE_EVERY_MS {
             pause().await;
             paused_at = now();
