@@ -97,7 +97,9 @@ fn of_samples(samples: &[f64], resolution_ms: f64) -> Vec<Warning> {
     let deviations: Vec<f64> = samples.iter().map(|sample| (sample - centre).abs()).collect();
     // Ties are common on a coarse clock, where a MAD of zero would make every other sample an outlier.
     let reach = (OUTLIER_MADS * median(&deviations).max(resolution_ms)).max(NOTICEABLE * centre);
-    let slow_start = samples.iter().take_while(|&&sample| sample > centre + reach).count();
+    // Being first is evidence in itself, so a slow start needs to stand out less than an outlier does.
+    let cold = (reach / 3.0).max(NOTICEABLE * centre);
+    let slow_start = samples.iter().take_while(|&&sample| sample > centre + cold).count();
     let outliers = samples[slow_start..].iter().filter(|&&sample| (sample - centre).abs() > reach).count();
     let (early, late) = samples.split_at(samples.len() / 2);
     let (early, late) = (median(early), median(late));
@@ -134,9 +136,10 @@ mod tests {
 
     #[test]
     fn each_fault_of_a_run_gets_its_own_warning() {
-        let cases: [(&[f64], &[&str]); 5] = [
+        let cases: [(&[f64], &[&str]); 6] = [
             (&[10.0, 10.2, 9.9, 10.1, 10.0, 10.3, 9.8, 10.0], &[]),
             (&[10.0, 10.0, 10.0, 10.1, 10.0, 10.0, 10.0, 10.0], &[]),
+            (&[107.0, 118.0, 67.0, 80.0, 71.0, 74.0, 70.0, 78.0, 77.0, 73.0, 68.0, 79.0], &["short-warmup"]),
             (&[30.0, 10.2, 9.9, 10.1, 10.0, 10.3, 9.8, 10.0], &["short-warmup"]),
             (&[10.0, 10.2, 9.9, 30.0, 10.0, 10.3, 9.8, 10.0], &["outliers"]),
             (&[10.0, 10.5, 11.0, 11.5, 12.0, 13.0, 13.5, 14.0], &["drift"]),
