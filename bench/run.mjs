@@ -32,6 +32,7 @@ for (const name of names) {
     await (await import(`./${name}.mjs`)).default({ site, zoo, target, figure });
   } catch (error) {
     console.error(error);
+    missed.push(`${name} did not finish`);
     process.exitCode = 1;
   } finally {
     await site.close();
