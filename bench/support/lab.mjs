@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { serve } from "../../scripts/server.mjs";
 
-export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+export { median } from "./engines.js";
 
 /** `use(path, script, argument)` runs `script(engines, file, argument)` in the tab. */
 export async function openLab(site) {
