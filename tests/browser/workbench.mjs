@@ -1,8 +1,8 @@
 // The page object that the browser tests and the benchmarks share: real Chromium on the built site.
 
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { after, afterEach, before } from "node:test";
 import { chromium } from "playwright-core";
@@ -20,6 +20,13 @@ export function filesOf(folder, { inputs = false } = {}) {
 }
 
 export const referenceOutputs = (folder) => readNpz(readFileSync(fixture(`${folder}/outputs.npz`)));
+
+/** A folder that goes when the test `t` ends. */
+export function scratch(t) {
+  const folder = mkdtempSync(join(tmpdir(), "workbench-"));
+  t.after(() => rmSync(folder, { recursive: true, maxRetries: 10 }));
+  return folder;
+}
 
 /** The path of the real MiniLM, which is downloaded once. */
 export async function minilm() {

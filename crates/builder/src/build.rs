@@ -1,5 +1,6 @@
 //! One build of a subject: the export config, then lowering for an engine, and the check of what that engine gives.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -124,6 +125,8 @@ impl Build {
             Some(wiring) => wiring.outputs(&outputs).map_err(Failure::engine)?,
             None => outputs,
         };
+        let names: HashSet<&str> = self.subject.model.graph.outputs.iter().map(|output| output.name.as_str()).collect();
+        outputs.retain(|name, _| names.contains(name.as_str()));
         let reference = self.reference()?;
         for declared in &self.subject.model.graph.outputs {
             let traced = reference.as_ref().ok().and_then(|trace| trace.outputs.get(&declared.name));

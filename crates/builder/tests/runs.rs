@@ -2,6 +2,7 @@ mod support;
 
 use measure::check::CheckStatus;
 use measure::config::Modality;
+use measure::protocol::BuilderRequest;
 use measure::spec::EngineKind::{Rten, Wonnx};
 use measure::summary::Dim;
 use model::graph::Node;
@@ -34,6 +35,25 @@ fn every_zoo_model_runs_on_inputs_that_nobody_touched() {
         let warnings: Vec<_> = bound.warnings.iter().map(|warning| warning.kind.as_str()).collect();
         assert_eq!(warnings, if name == "vit" { vec!["size-found"] } else { vec![] }, "{name}");
     }
+}
+
+#[test]
+fn a_deep_graph_is_planned_in_stages_that_the_user_never_sees() {
+    let step = |at: usize| Node::new("Add", &[&at.to_string(), "x"], &[&(at + 1).to_string()]);
+    let dead = (0..1500).map(|at: usize| Node::new("Neg", &[&format!("dead{at}")], &[&format!("dead{}", at + 1)]));
+    let starts = [Node::new("Relu", &["x"], &["0"]), Node::new("Relu", &["x"], &["dead0"])];
+    let nodes = starts.into_iter().chain(dead).chain((0..2500).map(step)).collect();
+    let mut page = Page::open(model_file(&[Dim::Fixed(2)], nodes, Tensors::new()), vec![]).unwrap();
+    page.bind("value.x=1", None).unwrap();
+    let (built, _) = page.build("optimize=none", None).unwrap();
+    let outputs = page.infer(&built, true);
+    assert_eq!(outputs.keys().collect::<Vec<_>>(), ["999", "1999", "2500"]);
+
+    page.check(&built, &outputs);
+    let ((), files) = page.call(BuilderRequest::Downloads(built.id), vec![]).unwrap();
+    let downloaded = model::npz::read(&files[1]).unwrap();
+    assert_eq!(downloaded, Tensors::from([("2500".into(), Tensor::f32s(&[2], vec![2501.0; 2]))]));
+    assert_eq!(model::file::read(files[2].clone()).unwrap().graph.outputs.len(), 1);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Lowering for rten. An ordinary model passes through as it is, with its axes free.
 
 mod faults;
+mod waypoints;
 mod widen;
 
 use std::collections::HashSet;
@@ -24,7 +25,7 @@ fn depends_on_shapes(node: &Node) -> bool {
         || (faults::pads_wrongly(node) && window::needs_input_size(node))
 }
 
-/// The model that rten is given.
+/// The model that rten is given. A very deep one has more outputs than `model`.
 pub fn lower(model: &Model, trace: Option<&Trace>, log: &mut PassLog) -> Result<Model, Obstacle> {
     let mut model = trace.map_or_else(|| modernise(model), |trace| Ok(trace.model.clone()))?;
     let none = Facts::new();
@@ -39,7 +40,7 @@ pub fn lower(model: &Model, trace: Option<&Trace>, log: &mut PassLog) -> Result<
         if rewritten > 0 {
             model.graph.remove_dead();
         }
-        Ok(rewritten)
+        Ok(rewritten + waypoints::add(&mut model.graph))
     })?;
     Ok(model)
 }
