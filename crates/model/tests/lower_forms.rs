@@ -241,6 +241,18 @@ fn windows_slide() {
 }
 
 #[test]
+fn a_wide_convolution_becomes_patches_and_a_product() {
+    check(|case| {
+        let (batch, inputs, height, width) = (case.up_to(2), case.pick(&[1, 16]), case.pick(&[1, 2, 4]), case.up_to(4));
+        case.floats(&[batch, inputs, 9, 8]);
+        case.weight(&[64, inputs, height, width]);
+        case.floats(&[64]);
+        let node = case.node("Conv").with("dilations", case.each(2, 1..3));
+        node.with("strides", case.each(2, 1..4)).with("pads", case.each(4, 0..2))
+    });
+}
+
+#[test]
 fn resizes_agree_with_rten_where_it_is_right() {
     check(|case| {
         let shape = case.shape(4);

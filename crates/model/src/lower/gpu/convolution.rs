@@ -1,10 +1,14 @@
 //! Convolutions and pools, all as wonnx's two-dimensional ones with explicit padding.
 
+use tensor::element_count;
+
 use super::program::{Program, Value, op};
 use super::rearrange::{strides, table_of};
 use super::site::{Rule, Site};
 use crate::graph::Node;
 use crate::lower::window::{self, Window};
+
+const MAX_PATCH_ELEMENTS: u64 = 1 << 22;
 
 pub fn rule(name: &str) -> Option<Rule> {
     Some(match name {
@@ -53,6 +57,10 @@ impl Program {
             return self.add(&self.conv(image, kernel, None, windows, groups, area), &bias);
         } else if in_fours && depth.is_multiple_of(16) && all(|w| *w == Window::POINT) {
             width = 4;
+        } else if groups == 1 && patches_pay(image, kernel, area) {
+            let patches = self.patches(image, windows, area);
+            let kernel = kernel.view(&[outputs, patches.shape[1], 1, 1]);
+            return self.conv(&patches, &kernel, bias, &[Window::POINT; 2], 1, area);
         }
         if outputs.checked_mul(groups).is_none_or(|product| product > u32::MAX as usize) {
             self.fail("it has more groups than wonnx can number");
@@ -62,6 +70,22 @@ impl Program {
         let inputs: Vec<&Value> = [image, kernel].into_iter().chain(&bias).collect();
         self.dispatch_by(width, node, &inputs, &[image.shape[0], outputs, area[0], area[1]])
     }
+
+    /// A channel for each tap of each channel of `image`. wonnx's `Gather` would run one invocation to a workgroup.
+    fn patches(&self, image: &Value, windows: &[Window; 2], area: &[usize; 2]) -> Value {
+        let (channels, taps) = (image.shape[1], windows[0].size * windows[1].size);
+        let shape = [channels * taps, 1, windows[0].size, windows[1].size];
+        let pickers = Value::table(&shape, |index| f32::from(index / taps % taps == index % taps));
+        self.conv(image, &pickers, None, windows, channels, area)
+    }
+}
+
+/// Whether copying out each window, to reach the vectorised 1 × 1 shader, is a small part of the work and the memory.
+fn patches_pay(image: &Value, kernel: &Value, area: &[usize; 2]) -> bool {
+    let (outputs, taps) = (kernel.shape[0], kernel.shape[2] * kernel.shape[3]);
+    let depth = kernel.shape[1] * taps;
+    let is_small = element_count(&[image.shape[0], depth, area[0], area[1]]) <= MAX_PATCH_ELEMENTS;
+    outputs.is_multiple_of(4) && depth.is_multiple_of(16) && outputs >= 4 * taps && is_small
 }
 
 /// A shape of one or two spatial axes, with two.
