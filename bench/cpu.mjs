@@ -1,8 +1,6 @@
 // rten beside bare ONNX Runtime Web, interleaved, on the full-size models.
 
-import { openLab } from "./support/lab.mjs";
-
-const MODELS = [["minilm"], ["resnet18"], ["resnet50"], ["mobilenetv2"], ["dinov2"], ["whisper", "encoder_model.onnx"], ["minilm-int8"]];
+import { CPU_MODELS, openLab } from "./support/lab.mjs";
 
 async function race(engines, file, { engine, threads, rounds, samples }) {
   const ours = await engines.ours(file, engine, threads);
@@ -13,7 +11,7 @@ export default async function ({ site, zoo, target, figure }) {
   const lab = await openLab(site);
   for (const [threads, atMost] of [[1, 0.8], [2, 1]]) {
     const logs = [];
-    for (const [name, file] of MODELS) {
+    for (const [name, file] of CPU_MODELS) {
       const { ratio, ms } = await lab.use(zoo(name, file), race, { engine: "rten", threads, rounds: 7, samples: name === "whisper" ? 1 : 3 });
       figure(`${name}, ${threads} thread(s): rten ÷ ORT`, `${ratio.toFixed(2)}  (${ms.map(Math.round).join(" and ")} ms)`);
       if (!name.endsWith("int8")) logs.push(Math.log(ratio));

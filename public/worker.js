@@ -1,10 +1,13 @@
 // Starts one of the wasm workers, and hands it the page's messages one at a time.
 // The page names this worker `<role> <channel>`; crashes are reported on that broadcast channel.
 
+/** A module whose one function is `(drop (i8x16.relaxed_swizzle (local.get 0) (local.get 0)))`. */
+const RELAXED_SIMD_PROBE = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 96, 1, 123, 0, 3, 2, 1, 0, 10, 12, 1, 10, 0, 32, 0, 32, 0, 253, 128, 2, 26, 11);
+
 /** @type {Record<string, [module: string, entry: string]>} */
 const ROLES = {
   single: ["./workbench-worker.js", "handle"],
-  threads: ["./threads/workbench-worker.js", "handle"],
+  threads: [`./${WebAssembly.validate(RELAXED_SIMD_PROBE) ? "relaxed" : "threads"}/workbench-worker.js`, "handle"],
   wonnx: ["./wonnx-worker.js", "handle"],
   onnxruntime: ["./workbench-worker.js", "handleOnnxRuntime"],
 };

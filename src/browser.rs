@@ -38,12 +38,16 @@ pub fn environment(adapter: Option<Adapter>) -> Environment {
     Environment {
         browser: navigator.user_agent().unwrap_or_default(),
         cores: navigator.hardware_concurrency() as usize,
-        isolated: js_sys::Reflect::get(&window(), &"crossOriginIsolated".into()).is_ok_and(|value| value.is_truthy()),
+        isolated: is_isolated(),
         simd: cfg!(target_feature = "simd128"),
-        clock_step_ms: 0.0,
         versions: versions.into_iter().map(|(name, version)| (name.into(), version.into())).collect(),
         adapter,
+        ..Environment::default()
     }
+}
+
+pub fn is_isolated() -> bool {
+    js_sys::Reflect::get(&window(), &"crossOriginIsolated".into()).is_ok_and(|value| value.is_truthy())
 }
 
 pub fn timestamp() -> String {

@@ -25,7 +25,7 @@ export async function ours(file, engine, threads, { webgpu = false } = {}) {
   const [{ id }] = await build({ Build: { target: { module: null, export: {}, engine }, to_store: false } });
   const [, files] = await build({ EngineFiles: id });
   builder.end();
-  const runner = link(engine === "rten" ? (threads > 1 ? "threads" : "single") : engine);
+  const runner = link(engine === "rten" ? "threads" : engine);
   await runner.call({ Runner: { Start: { threads } } });
   const [{ slot }] = await runner.call({ Runner: { Load: { engine, webgpu, optimize: engine === "rten" ? "O1" : "O3" } } }, files);
   const time = async (samples) => (await runner.call({ Runner: { Time: { slot, samples, runs_per_sample: 1 } } }))[0];

@@ -5,6 +5,8 @@ import { serve } from "../../scripts/server.mjs";
 
 export { median } from "./engines.js";
 
+export const CPU_MODELS = [["minilm"], ["resnet18"], ["resnet50"], ["mobilenetv2"], ["dinov2"], ["whisper", "encoder_model.onnx"], ["minilm-int8"]];
+
 /** `use(path, script, argument)` runs `script(engines, file, argument)` in the tab. */
 export async function openLab(site) {
   const intercept = ({ url }, response) =>
@@ -13,6 +15,7 @@ export async function openLab(site) {
   const { page } = await site.open("", { url: server.url, bypassCSP: true });
   await page.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<input id=lab type=file>"));
   return {
+    page,
     async use(path, script, argument = null) {
       await page.setInputFiles("#lab", path);
       return page.evaluate(`import("/bench/engines.js").then((engines) => (${script})(engines, lab.files[0], ${JSON.stringify(argument)}))`);

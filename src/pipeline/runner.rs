@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use measure::protocol::{Failure, Request, RunnerRequest};
+use measure::protocol::{Failure, Request, RunnerRequest, Started};
 use measure::spec::EngineKind;
 use serde::de::DeserializeOwned;
 use wasm_bindgen::JsValue;
 
+use crate::browser;
 use crate::link::Link;
 
 /// Where a model is to run.
@@ -21,7 +22,7 @@ pub struct Placement {
 pub struct Runner {
     link: Link,
     pub threads: usize,
-    pub clock_step_ms: f64,
+    pub started: Started,
     /// Why it has fewer threads than were asked for.
     pub threads_failure: Option<Failure>,
 }
@@ -30,15 +31,16 @@ impl Runner {
     async fn start(placement: Placement) -> Result<Self, Failure> {
         let start = async |role: &str, threads: usize, threads_failure: Option<Failure>| {
             let link = Link::spawn(role)?;
-            let (clock_step_ms, _) = link.call(Request::Runner(RunnerRequest::Start { threads }), &[]).await?;
-            Ok(Self { link, threads, clock_step_ms, threads_failure })
+            let (started, _) = link.call(Request::Runner(RunnerRequest::Start { threads }), &[]).await?;
+            Ok(Self { link, threads, started, threads_failure })
         };
         match (placement.engine, placement.threads) {
             (EngineKind::Wonnx, _) => start("wonnx", 1, None).await,
             (EngineKind::Onnxruntime, threads) => start("onnxruntime", threads, None).await,
-            (EngineKind::Rten, 1) => start("single", 1, None).await,
+            (EngineKind::Rten, _) if !browser::is_isolated() => start("single", 1, None).await,
+            // One thread too, so that a sweep of threads changes nothing else.
             (EngineKind::Rten, threads) => match start("threads", threads, None).await {
-                Err(failure) => start("single", 1, Some(failure)).await,
+                Err(failure) => start("single", 1, (threads > 1).then_some(failure)).await,
                 runner => runner,
             },
         }

@@ -223,12 +223,17 @@ impl Session {
             trial.first_run().await?;
             Ok(trial)
         };
-        let mut trial = load.await.map_err(|failure: Failure| {
-            if webgpu || failure.kind == FailureKind::Crashed {
-                runners.retire(placement);
+        let loaded: Result<Trial, Failure> = load.await;
+        let mut trial = match loaded {
+            Ok(trial) => trial,
+            Err(failure) => {
+                if webgpu || failure.kind == FailureKind::Crashed {
+                    runners.retire(placement);
+                }
+                _ = self.builder.ask::<bool>(BuilderRequest::Release(build), &[]).await;
+                return Err(Failure { message: format!("{engine} failed: {failure}"), ..failure });
             }
-            Failure { message: format!("{engine} failed: {failure}"), ..failure }
-        })?;
+        };
         step("Checking the outputs".into());
         trial.check().await?;
         Ok(trial)

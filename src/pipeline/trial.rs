@@ -32,8 +32,9 @@ pub struct TrialFiles {
 
 impl Trial {
     pub(super) fn new(builder: Rc<Builder>, build: usize, runner: Rc<Runner>, slot: usize, mut report: Report) -> Self {
-        (report.threads, report.environment.clock_step_ms, report.runs_per_sample) =
-            (runner.threads, runner.clock_step_ms, 1);
+        (report.threads, report.runs_per_sample) = (runner.threads, 1);
+        report.environment.clock_step_ms = runner.started.clock_step_ms;
+        report.environment.relaxed_simd = runner.started.relaxed_simd;
         if runner.threads_failure.is_some() {
             let message = "The threaded engine did not start, so this ran on one thread. A plain `trunk serve` leaves it out: use `./dev serve`.";
             report.warnings.push(Warning::new("one-thread", message));
@@ -61,7 +62,7 @@ impl Trial {
     /// Makes `runs` warm-ups in all, of which the first run was one, and settles how many runs make a sample.
     /// Returns the time of the fastest.
     pub async fn warm_up(&mut self, runs: usize) -> Result<f64, Failure> {
-        let step = self.runner.clock_step_ms;
+        let step = self.runner.started.clock_step_ms;
         let mut fastest =
             self.time(runs.saturating_sub(1)).await?.into_iter().fold(self.report.phases_ms.first_run, f64::min);
         // A cold run can be a hundred times slower than a warm one, and still too short to tell the warm one's length.

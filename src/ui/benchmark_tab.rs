@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use measure::check::{CheckStatus, Difference};
 use measure::format::{self, duration, number};
 use measure::report::Report;
-use measure::spec::Precision;
+use measure::spec::{EngineKind, Precision};
 
 use super::latency_charts::LatencyCharts;
 use super::widgets::{card, facts, hint};
@@ -225,6 +225,9 @@ fn environment(report: &Report) -> AnyView {
         ("WebGPU adapter", adapter.unwrap_or("none".into())),
         ("Clock step", duration(environment.clock_step_ms)),
     ];
+    if report.engine == EngineKind::Rten {
+        pairs.push(("Relaxed SIMD", if environment.relaxed_simd { "yes" } else { "no, which slows rten" }.into()));
+    }
     if report.memory.gpu_bytes > 0 {
         pairs.push((
             "Memory",

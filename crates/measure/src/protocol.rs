@@ -134,7 +134,7 @@ pub struct LoadOptions {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum RunnerRequest {
-    /// → the step of the worker's clock, in milliseconds.
+    /// → [`Started`].
     Start {
         threads: usize,
     },
@@ -151,6 +151,12 @@ pub enum RunnerRequest {
     /// → `(wasm bytes, GPU bytes)`.
     Memory,
     Unload(usize),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Started {
+    pub clock_step_ms: f64,
+    pub relaxed_simd: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

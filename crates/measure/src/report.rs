@@ -187,6 +187,8 @@ pub struct Environment {
     pub cores: usize,
     pub isolated: bool,
     pub simd: bool,
+    /// Whether the timed engine used fused multiply-add, which makes rten much faster.
+    pub relaxed_simd: bool,
     pub clock_step_ms: f64,
     pub versions: BTreeMap<String, String>,
 }

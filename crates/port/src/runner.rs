@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::thread::LocalKey;
 
-use measure::protocol::{Failure, LoadOptions, Loaded, RunnerRequest};
+use measure::protocol::{Failure, LoadOptions, Loaded, RunnerRequest, Started};
 use measure::timing::{self, Engine};
 use serde::Serialize;
 use tensor::{Tensors, wire};
@@ -52,7 +52,8 @@ impl<B: Backend> Runner<B> {
         match request {
             RunnerRequest::Start { threads } => {
                 B::start(threads).await.map_err(Failure::engine)?;
-                reply(timing::clock_step(now), vec![])
+                let relaxed_simd = cfg!(target_feature = "relaxed-simd");
+                reply(Started { clock_step_ms: timing::clock_step(now), relaxed_simd }, vec![])
             }
             RunnerRequest::Load(options) => {
                 let [model, feeds] = &parts[..] else { return Err(Failure::engine("no model was sent")) };

@@ -1,30 +1,45 @@
 use measure::protocol::LoadOptions;
 use measure::spec::Optimize;
+use measure::timing::Engine;
 use port::runner::Backend;
 use tensor::Tensors;
 
-pub struct RtenBackend;
+pub struct RtenBackend(cpu::Rten);
 
 impl Backend for RtenBackend {
-    type Engine = cpu::Rten;
+    type Engine = Self;
 
-    /// rten cannot start a pool of its own in a browser, and falls back on rayon's global one.
-    #[cfg(feature = "threads")]
+    /// rten cannot start a pool of its own in a browser, and falls back on rayon's global one. With none started, that
+    /// is this thread.
     async fn start(threads: usize) -> Result<(), String> {
-        let pool = wasm_bindgen_futures::JsFuture::from(wasm_bindgen_rayon::init_thread_pool(threads));
-        pool.await.map(drop).map_err(|error| port::describe(&error))
+        match threads {
+            1 => Ok(()),
+            #[cfg(feature = "threads")]
+            _ => {
+                let pool = wasm_bindgen_futures::JsFuture::from(wasm_bindgen_rayon::init_thread_pool(threads));
+                pool.await.map(drop).map_err(|error| port::describe(&error))
+            }
+            #[cfg(not(feature = "threads"))]
+            _ => Err("this worker was built without threads".into()),
+        }
     }
 
-    #[cfg(not(feature = "threads"))]
-    async fn start(threads: usize) -> Result<(), String> {
-        if threads == 1 { Ok(()) } else { Err("this worker was built without threads".into()) }
-    }
-
-    async fn load(model: Vec<u8>, feeds: Tensors, options: LoadOptions) -> Result<cpu::Rten, String> {
-        cpu::Rten::load(model, &feeds, options.optimize != Optimize::None)
+    async fn load(model: Vec<u8>, feeds: Tensors, options: LoadOptions) -> Result<Self, String> {
+        cpu::Rten::load(model, &feeds, options.optimize != Optimize::None).map(Self)
     }
 
     fn memory() -> (u64, u64) {
         (port::wasm_bytes(), 0)
+    }
+}
+
+impl Engine for RtenBackend {
+    /// On a thread of the pool, as rten does with its own. From outside, every operator would wait for the pool to wake.
+    async fn run(&mut self) -> Result<(), String> {
+        rayon::scope(|_| self.0.infer())
+    }
+
+    fn outputs(&self) -> Result<Tensors, String> {
+        self.0.outputs()
     }
 }

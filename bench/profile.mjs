@@ -1,0 +1,46 @@
+// Where rten's time goes on one thread, by Chromium's sampling profiler. It has no target: it explains those of `cpu`.
+
+import { CPU_MODELS, openLab } from "./support/lab.mjs";
+
+const SAMPLED_MS = 3000;
+/** By the name of the function that a sample falls in. The first match counts. */
+const KINDS = [
+  ["packing", /::pack/],
+  ["matrix kernel", /Wasm\w*Kernel|simd_\w*gemm/],
+  ["tiling and bias", /rten_gemm/],
+  ["depthwise convolution", /depthwise/i],
+  ["other", /./],
+];
+
+async function load(engines, file) {
+  window.engine = await engines.ours(file, "rten", 1);
+  return engines.median(await window.engine.time(5));
+}
+
+/** The number of samples in each wasm function. */
+function samplesByFunction(trace) {
+  const [names, counts] = [new Map(), new Map()];
+  for (const { pid, id, args } of trace.traceEvents.filter((event) => event.name === "ProfileChunk")) {
+    const { nodes = [], samples = [] } = args.data.cpuProfile ?? {};
+    for (const node of nodes.filter((node) => node.callFrame.url?.endsWith(".wasm"))) names.set(`${pid} ${id} ${node.id}`, node.callFrame.functionName);
+    for (const name of samples.map((node) => names.get(`${pid} ${id} ${node}`)).filter(Boolean)) counts.set(name, (counts.get(name) ?? 0) + 1);
+  }
+  return counts;
+}
+
+export default async function ({ site, zoo, figure }) {
+  const lab = await openLab(site);
+  const browser = lab.page.context().browser();
+  for (const [name, file] of CPU_MODELS) {
+    const ms = await lab.use(zoo(name, file), load);
+    await browser.startTracing(lab.page, { categories: ["disabled-by-default-v8.cpu_profiler"] });
+    await lab.page.evaluate((runs) => window.engine.time(runs), Math.ceil(SAMPLED_MS / ms));
+    const counts = [...samplesByFunction(JSON.parse(await browser.stopTracing()))];
+    await lab.page.evaluate(() => window.engine.end());
+    const sum = (entries) => entries.reduce((total, [, count]) => total + count, 0);
+    const kindOf = (name) => KINDS.find(([, pattern]) => pattern.test(name))[0];
+    const share = ([kind]) => `${kind} ${Math.round((100 * sum(counts.filter(([name]) => kindOf(name) === kind))) / sum(counts))}%`;
+    figure(`${name}, ${Math.round(ms)} ms`, KINDS.map(share).join(", "));
+  }
+  lab.close();
+}
