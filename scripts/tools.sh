@@ -6,6 +6,7 @@ WASM_TARGET=wasm32-unknown-unknown
 OLDEST_RUST_MINOR=94
 CONDA_RUST=1.96.0
 TRUNK_VERSION=0.21.14
+SPLITTER_VERSION=0.2.4
 BINDGEN_VERSION=$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' Cargo.toml)
 
 say() { printf '\033[1m==> %s\033[0m\n' "$*" >&2; }
@@ -59,6 +60,11 @@ need_rust() {
     from_cargo "trunk-$TRUNK_VERSION" trunk --version $TRUNK_VERSION --locked
   [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $BINDGEN_VERSION" ] || use "wasm-bindgen-$BINDGEN_VERSION" ||
     from_cargo "wasm-bindgen-$BINDGEN_VERSION" wasm-bindgen-cli --version "$BINDGEN_VERSION" --bin wasm-bindgen
+}
+
+need_splitter() {
+  use "wasm-split-$SPLITTER_VERSION" ||
+    from_cargo "wasm-split-$SPLITTER_VERSION" wasm_split_cli_support --version $SPLITTER_VERSION --features build-binary
 }
 
 need_node() {

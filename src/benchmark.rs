@@ -26,6 +26,11 @@ pub fn start(workbench: Workbench) {
 }
 
 pub async fn run(workbench: Workbench) -> Result<State, Failure> {
+    (workbench.deferred().await?.benchmark)(workbench).await
+}
+
+/// Only `deferred` may name this, or the empty page would have to download it.
+pub async fn run_now(workbench: Workbench) -> Result<State, Failure> {
     let config = workbench.checked_config()?;
     workbench.state.set(State::Running);
     if simulate::is_active(workbench) {

@@ -4,6 +4,7 @@
 mod benchmark;
 mod browser;
 mod chart;
+mod deferred;
 mod fetch;
 mod history;
 mod link;

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use measure::files::{self, file_name};
 use measure::protocol::{Failure, Opened};
@@ -127,6 +128,8 @@ pub async fn adopt(
     model: LoadedModel,
     inputs: Option<LocalFile>,
 ) -> Result<State, Failure> {
+    // Decoding the model's summary and drawing the workspace each block the page, so each gets its own task.
+    TimeoutFuture::new(0).await;
     let replaces_another = workbench.model.read_untracked().is_some();
     if replaces_another {
         workbench.config.update(|config| config.carry_over_to(&model.opened));
@@ -139,6 +142,7 @@ pub async fn adopt(
     workbench.model.set(Some(Rc::new(model)));
     workbench.report.set(None);
     workbench.run_files.set(None);
+    TimeoutFuture::new(0).await;
     run_if_asked(workbench).await
 }
 

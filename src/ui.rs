@@ -40,6 +40,21 @@ pub fn App() -> impl IntoView {
     let is_open = Memo::new(move |_| {
         subject.read().is_some() || simulate::is_active(workbench) || workbench.tab.get() != Tab::Benchmark
     });
+    // The download starts at once, but its failure matters only when there is something to show.
+    Effect::new(move || {
+        let needed = is_open.get();
+        wasm_bindgen_futures::spawn_local(async move {
+            if let (Err(failure), true) = (workbench.deferred().await, needed) {
+                workbench.tab.set(Tab::Benchmark);
+                workbench.fail(failure);
+            }
+        });
+    });
+    let is_shown = Memo::new(move |_| is_open.get() && workbench.deferred.read().is_some());
+    let content = move || match (is_shown.get(), workbench.deferred.get_untracked()) {
+        (true, Some(deferred)) => (deferred.workspace)(workbench),
+        _ => landing::Landing().into_any(),
+    };
     view! {
         <header class="top">
             <img src="icon.svg" alt="" width="22" height="22" />
@@ -49,14 +64,15 @@ pub fn App() -> impl IntoView {
         </header>
         <main>
             <status::ErrorBanner />
-            {move || if is_open.get() { workspace(workbench) } else { landing::Landing().into_any() }}
+            {content}
         </main>
         <status::StatusBar />
         <div class="drop-veil" hidden=move || !dragging.get()>"Drop to open"</div>
     }
 }
 
-fn workspace(workbench: Workbench) -> AnyView {
+/// Only `deferred` may name this, or the empty page would have to download it.
+pub fn workspace(workbench: Workbench) -> AnyView {
     let tab_button = move |&tab: &Tab| {
         let current = move || (workbench.tab.get() == tab).then_some("page");
         view! { <button aria-current=current data-testid=format!("tab-{tab}").to_lowercase() on:click=move |_| workbench.tab.set(tab)>{tab.to_string()}</button> }

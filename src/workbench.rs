@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use futures::future::{AbortHandle, abortable};
+use futures::future::{AbortHandle, LocalBoxFuture, abortable};
 use leptos::prelude::*;
 use measure::config::{Config, ConfigError};
 use measure::protocol::{Failure, FailureKind};
@@ -11,6 +11,7 @@ use measure::report::Report;
 use strum::{Display, VariantArray};
 
 use crate::browser::{self, ObjectUrl};
+use crate::deferred::{self, Deferred};
 use crate::history::History;
 use crate::loading::{LoadedModel, LocalFile};
 use crate::pipeline::Builder;
@@ -71,6 +72,8 @@ pub struct Workbench {
     pub log: RwSignal<Vec<String>>,
     /// Whether the tab has been hidden since the job began.
     pub was_hidden: StoredValue<bool>,
+    /// `None` until it has been downloaded.
+    pub deferred: RwSignal<Option<Deferred>>,
     job: StoredValue<Option<AbortHandle>>,
 }
 
@@ -99,6 +102,7 @@ impl Workbench {
             progress: RwSignal::default(),
             log: RwSignal::default(),
             was_hidden: StoredValue::new(false),
+            deferred: RwSignal::new(None),
             job: StoredValue::new(None),
         };
         provide_context(workbench);
@@ -121,6 +125,14 @@ impl Workbench {
             );
             self.fail(Failure::new(FailureKind::Crashed, message));
         }
+    }
+
+    pub async fn deferred(self) -> Result<Deferred, Failure> {
+        let loaded = deferred::load().await?;
+        if self.deferred.read_untracked().is_none() {
+            self.deferred.set(Some(loaded));
+        }
+        Ok(loaded)
     }
 
     pub fn get() -> Self {
@@ -163,7 +175,15 @@ impl Workbench {
 
     /// Runs `job` in place of any other. It ends in the state that it returns. Cancel drops it, and its workers with it.
     pub fn start(self, state: State, job: impl Future<Output = Result<State, Failure>> + 'static) {
-        let (job, handle) = abortable(Box::pin(job) as std::pin::Pin<Box<dyn Future<Output = _>>>);
+        self.start_boxed(state, Box::pin(job));
+    }
+
+    fn start_boxed(self, state: State, job: LocalBoxFuture<'static, Result<State, Failure>>) {
+        // Whatever a job ends in is shown by the deferred part.
+        let (job, handle) = abortable(async move {
+            self.deferred().await?;
+            job.await
+        });
         self.end_job();
         self.job.set_value(Some(handle));
         self.was_hidden.set_value(document().hidden());
@@ -197,7 +217,7 @@ impl Workbench {
         self.state.set(if untrack(|| self.can_run()) { State::Ready } else { State::Idle });
     }
 
-    fn fail(self, failure: Failure) {
+    pub fn fail(self, failure: Failure) {
         if failure.kind == FailureKind::Cancelled {
             return self.settle();
         }

@@ -2,22 +2,15 @@
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
-import { cpSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpSync, readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { serve } from "../../scripts/server.mjs";
-import { filesOf, site } from "./workbench.mjs";
+import { filesOf, scratch, site } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&threads=2&warmup=1&iterations=8";
-
-function scratch(t) {
-  const folder = mkdtempSync(join(tmpdir(), "workbench-"));
-  t.after(() => rmSync(folder, { recursive: true, maxRetries: 10 }));
-  return folder;
-}
 
 test("copied under a sub-path of a host with no headers, it gets threads, asks no one else, and opens offline", async (t) => {
   const root = scratch(t);
@@ -39,6 +32,53 @@ test("copied under a sub-path of a host with no headers, it gets threads, asks n
   await workbench.goto(BRIEF);
   const report = await workbench.measure(filesOf("zoo/resnet"));
   assert.deepEqual([report.threads, report.check.status], [2, "passed"]);
+});
+
+const isSplit = readdirSync("dist").some((name) => name.endsWith("-deferred.wasm"));
+
+test("the empty page works before the rest arrives, and a failed download is named and tried again", { skip: !isSplit && "a quick build is in one part" }, async (t) => {
+  let answer = "refuse";
+  const held = [];
+  const intercept = ({ url }, response) => {
+    if (!url.endsWith("-deferred.wasm") || answer === "serve") return false;
+    if (answer === "refuse") response.writeHead(503).end();
+    else held.push(() => response.writeHead(302, { location: url }).end());
+    return true;
+  };
+  const server = await serve({ intercept });
+  t.after(server.close);
+  const workbench = await app.open(`${BRIEF}&run=1`, { url: server.url });
+  await workbench.id("hub-id").fill("typed/early");
+  assert.equal(await workbench.state(), "idle");
+  for (const attempt of [() => workbench.tab("cache"), () => workbench.pick(filesOf("zoo/bert"))]) {
+    await attempt();
+    assert.match(await workbench.error(), /Part of this page could not be downloaded/);
+    await workbench.page.getByText("Dismiss").click();
+  }
+  assert.equal(await workbench.id("hub-id").inputValue(), "typed/early");
+
+  answer = "hold";
+  await workbench.id("files").setInputFiles(filesOf("zoo/bert"));
+  while (!held.length) await workbench.page.waitForTimeout(20);
+  assert.equal(await workbench.state(), "loading");
+  answer = "serve";
+  held.forEach((release) => release());
+  assert.equal((await workbench.report()).check.status, "passed");
+});
+
+test("rten uses relaxed SIMD where the browser has it, keeps its threads where not, and the report says which", async (t) => {
+  const withoutRelaxedSimd = ({ url }, response) => {
+    if (url !== "/worker.js") return false;
+    return !!response.writeHead(200, { "content-type": "text/javascript" }).end(`WebAssembly.validate = () => false;${readFileSync("dist/worker.js")}`);
+  };
+  const server = await serve({ intercept: withoutRelaxedSimd });
+  t.after(server.close);
+  for (const [url, relaxed] of [[app.url, true], [server.url, false]]) {
+    for (const threads of [1, 2]) {
+      const report = await (await app.open(`device=cpu&iterations=2&threads=${threads}`, { url })).measure(filesOf("zoo/bert"));
+      assert.deepEqual([report.environment.relaxed_simd, report.threads, report.check.status], [relaxed, threads, "passed"]);
+    }
+  }
 });
 
 test("the policy stops a script that is put into the page, and the notices name the engines", async () => {
