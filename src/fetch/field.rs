@@ -25,7 +25,7 @@ pub fn HubField() -> impl IntoView {
     view! {
         <form class="hub" on:submit=load>
             <div class="row">
-                <input type="text" class="grow" aria-label="Hugging Face id or URL" placeholder="Xenova/all-MiniLM-L6-v2"
+                <input type="text" class="grow" aria-label="Hugging Face id or URL" placeholder="e.g. Xenova/all-MiniLM-L6-v2"
                     spellcheck="false" autocapitalize="off" data-testid="hub-id" bind:value=text />
                 <button type="submit" data-testid="hub-load">"Load"</button>
             </div>

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use measure::compare::NOISE_BAND;
 use measure::format::{bytes, duration, number, percent};
-use measure::sweep::{Cell, Purpose, Sweep};
+use measure::sweep::{Cell, Margin, Purpose, Sweep};
 use measure::table::{to_csv, to_markdown};
 use measure::warnings;
 
@@ -56,10 +56,10 @@ fn headline(workbench: Workbench, sweeps: Sweeps, sweep: &Sweep) -> Option<AnyVi
                 bytes(report.build.file_bytes),
                 report.where_it_ran()
             );
-            let margins = best
-                .margins
-                .iter()
-                .map(|margin| format!("Margin over {}: {}.", sweep.cells[margin.cell].label(), sweep.describe(margin)));
+            let margins = best.margins.iter().map(|Margin { cell, comparison }| {
+                let (other, figures) = (sweep.cells[*cell].label(), comparison.figures());
+                format!("It takes {figures} the time of #{} ({other}): {}.", cell + 1, comparison.verdict)
+            });
             let alone = best.margins.is_empty().then(|| "No other build was left to race against.".into());
             let lines = std::iter::once(figures).chain(margins).chain(alone).collect();
             (format!("Ship {}", cell.label()), lines, Some(actions(workbench, sweeps, cell)))

@@ -56,7 +56,7 @@ pub fn CacheTab() -> impl IntoView {
                 |cap: u64| view! { <option value=cap selected=cap == cap_bytes()>{format::bytes(cap)}</option> };
             let overview = view! {
                 <div class="row">
-                    <span class="grow">{format!("{} in downloads and builds. Past the cap, the least recently used go first.", size(&entries))}</span>
+                    <p class="grow">{format!("{} in downloads and builds. Past the cap, the least recently used go first.", size(&entries))}</p>
                     <label>"Cap "<select on:change=move |event| apply(Vec::new(), event_target_value(&event).parse().ok())>{CAPS.map(option)}</select></label>
                     {delete("Delete everything", &entries)}
                 </div>

@@ -42,7 +42,7 @@ pub fn ConfigPanel() -> impl IntoView {
     let can_run = move || !workbench.is_busy() && workbench.can_run();
     view! {
         <aside class="config" aria-label="Config">
-            <div class="row">
+            <div class="row run-row">
                 <button class="primary grow" data-testid="run" disabled=move || !can_run() on:click=move |_| benchmark::start(workbench)>"Run"</button>
                 {copy_button("Copy link", Signal::derive(move || link_to(&workbench.config.read())))}
             </div>

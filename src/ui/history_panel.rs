@@ -48,7 +48,8 @@ pub fn HistoryPanel() -> impl IntoView {
 
 fn entry(workbench: Workbench, run: Arc<Report>, ticked: RwSignal<Vec<String>>) -> AnyView {
     let when = browser::local_time(&run.created);
-    let mean = format!("{}{}", if run.simulated { "simulated: about " } else { "" }, duration(run.latency_ms.mean));
+    let mean =
+        format!("{}{}", if run.simulated { "simulated: about " } else { "mean " }, duration(run.latency_ms.mean));
     let line = format!(
         "{} · {} · {} · {}",
         run.model.name,

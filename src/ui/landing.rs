@@ -38,7 +38,7 @@ pub fn Landing() -> impl IntoView {
             <div class="row centred">
                 <button class="quiet" data-testid="tab-compare" on:click=move |_| workbench.tab.set(Tab::Compare)>"Past runs"</button>
                 <button class="quiet" data-testid="tab-cache" on:click=move |_| workbench.tab.set(Tab::Cache)>"Cache"</button>
-                <a href="notices.txt">"Licences"</a>
+                <a class="button quiet" href="notices.txt">"Licences"</a>
             </div>
         </div>
     }

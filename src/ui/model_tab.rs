@@ -49,7 +49,7 @@ fn describe(summary: &ModelSummary, report: Option<&Report>) -> AnyView {
             summary.opsets.iter().map(|(domain, version)| format!("{domain} {version}")).collect::<Vec<_>>().join(", "),
         ),
         ("IR version", summary.ir_version.to_string()),
-        ("Nodes, but for constants", count(summary.operators.iter().map(|operator| operator.nodes as u64).sum())),
+        ("Nodes (constants left out)", count(summary.operators.iter().map(|operator| operator.nodes as u64).sum())),
         ("Parameters", count(summary.parameters)),
         ("Work", flops),
     ]);

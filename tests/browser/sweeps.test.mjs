@@ -74,7 +74,7 @@ test("the search drops what is over the limit, and ends with a margin and the fi
   const best = cells[recommendation.cell];
   assert.ok(best.error <= 1e-5 && recommendation.margins.length > 0);
   assert.match(cells.at(-1).state.dropped, /over the limit of 0.00001/);
-  assert.match(await workbench.id("verdict").textContent(), /^Ship O.*Margin over /);
+  assert.match(await workbench.id("verdict").textContent(), /^Ship O.*It takes [\d.]+ × .* the time of #\d/);
   const file = await workbench.download("download-best");
   assert.equal(file.length, best.report.build.file_bytes);
   await workbench.page.getByRole("button", { name: "Use these settings" }).click();
