@@ -13,8 +13,8 @@ const AT_MOST = { resnet18: 1, mobilenetv2: 1, minilm: 2 };
 
 /** A run on a software adapter takes seconds, so a round is one run of each. */
 async function race(engines, file) {
-  const pair = [await engines.ours(file, "wonnx", 1), await engines.ours(file, "onnxruntime", 1, { webgpu: true })];
-  return engines.interleave(pair, 3, 1, { warmups: 1 });
+  const ours = await engines.ours(file, "wonnx", 1);
+  return engines.interleave([ours, await engines.bare(file, ours.plan, 1, "webgpu")], 5, 1, { warmups: 1 });
 }
 
 export default async function ({ site, zoo, target, figure }) {

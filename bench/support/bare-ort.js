@@ -1,7 +1,6 @@
 // ONNX Runtime Web in a worker, with none of the workbench's code.
 
-import * as ort from "/ort/ort.wasm.min.mjs";
-
+let ort;
 let session;
 let feeds;
 
@@ -12,10 +11,11 @@ function feed({ name, dtype, shape }) {
   return [name, new ort.Tensor(data, shape)];
 }
 
-self.onmessage = async ({ data: { file, inputs, threads, samples = 0 } }) => {
+self.onmessage = async ({ data: { file, inputs, threads, provider, samples = 0 } }) => {
   if (file) {
+    ort = await import(`/ort/ort.${provider}.min.mjs`);
     ort.env.wasm.numThreads = threads;
-    session = await ort.InferenceSession.create(await file.arrayBuffer());
+    session = await ort.InferenceSession.create(await file.arrayBuffer(), { executionProviders: [provider] });
     feeds = Object.fromEntries(inputs.map(feed));
   }
   const times = [];

@@ -16,7 +16,7 @@ function link(role) {
 }
 
 /** `file` at the default config and inputs. Returns `{plan, time(samples), end()}`. */
-export async function ours(file, engine, threads, { webgpu = false } = {}) {
+export async function ours(file, engine, threads) {
   const builder = link("single");
   const build = (Builder, parts) => builder.call({ Builder }, parts);
   await build("Parse", [file]);
@@ -27,20 +27,20 @@ export async function ours(file, engine, threads, { webgpu = false } = {}) {
   builder.end();
   const runner = link(engine === "rten" ? "threads" : engine);
   await runner.call({ Runner: { Start: { threads } } });
-  const [{ slot }] = await runner.call({ Runner: { Load: { engine, webgpu, optimize: engine === "rten" ? "O1" : "O3" } } }, files);
+  const [{ slot }] = await runner.call({ Runner: { Load: { engine, webgpu: engine === "wonnx", optimize: engine === "rten" ? "O1" : "O3" } } }, files);
   const time = async (samples) => (await runner.call({ Runner: { Time: { slot, samples, runs_per_sample: 1 } } }))[0];
   return { plan, time, end: runner.end };
 }
 
 /** ONNX Runtime Web with its own defaults, on inputs of `plan`'s shapes. */
-export async function bare(file, plan, threads) {
+export async function bare(file, plan, threads, provider = "wasm") {
   const worker = new Worker("/bench/bare-ort.js", { type: "module" });
   const call = (message) =>
     new Promise((resolve) => {
       worker.onmessage = ({ data }) => resolve(data);
       worker.postMessage(message);
     });
-  await call({ file, inputs: plan.inputs, threads });
+  await call({ file, inputs: plan.inputs, threads, provider });
   return { time: (samples) => call({ samples }), end: () => worker.terminate() };
 }
 

@@ -8,6 +8,8 @@ use super::site::{Rule, Site};
 use crate::graph::Node;
 use crate::lower::window::{self, Window};
 
+/// From this many outputs, the 1 × 1 shader's fewer loads and branches outweigh the patches even for a 3 × 3 kernel.
+const WIDE_THREE_BY_THREE: usize = 128;
 const MAX_PATCH_ELEMENTS: u64 = 1 << 22;
 
 pub fn rule(name: &str) -> Option<Rule> {
@@ -42,6 +44,13 @@ impl Program {
         let all = |test: fn(&Window) -> bool| windows.iter().all(test);
         let in_fours = groups == 1 && outputs.is_multiple_of(4) && all(|w| w.stride == 1);
         let three_by_three = in_fours && all(|w| w.size == 3);
+        let is_pointwise = all(|w| *w == Window::POINT);
+        let has_shader = is_pointwise || (three_by_three && all(|w| w.dilation == 1) && outputs < WIDE_THREE_BY_THREE);
+        if groups == 1 && !has_shader && patches_pay(image, kernel, area) {
+            let patches = self.patches(image, windows, area);
+            let kernel = kernel.view(&[outputs, patches.shape[1], 1, 1]);
+            return self.conv(&patches, &kernel, bias, &[Window::POINT; 2], 1, area);
+        }
         let mut node = sliding("Conv", windows).with("group", groups as i64);
         let (mut bias, mut width) = (bias, 1);
         if three_by_three && all(|w| w.dilation == 1) {
@@ -55,12 +64,8 @@ impl Program {
             // The optimizer would pad the weights of this dilated one as well, unless it has no bias.
             let bias = bias.map(|bias| bias.view(&[outputs, 1, 1])).unwrap_or(Value::scalar(0.0));
             return self.add(&self.conv(image, kernel, None, windows, groups, area), &bias);
-        } else if in_fours && depth.is_multiple_of(16) && all(|w| *w == Window::POINT) {
+        } else if in_fours && depth.is_multiple_of(16) && is_pointwise {
             width = 4;
-        } else if groups == 1 && patches_pay(image, kernel, area) {
-            let patches = self.patches(image, windows, area);
-            let kernel = kernel.view(&[outputs, patches.shape[1], 1, 1]);
-            return self.conv(&patches, &kernel, bias, &[Window::POINT; 2], 1, area);
         }
         if outputs.checked_mul(groups).is_none_or(|product| product > u32::MAX as usize) {
             self.fail("it has more groups than wonnx can number");
