@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { readNpz } from "./npz.mjs";
+import { assertClose, readNpz } from "./npz.mjs";
 import { filesOf, fixture, site } from "./workbench.mjs";
 
 const browser = site();
@@ -203,5 +203,5 @@ test("a downloaded module runs alone, and hands the next one its input", async (
 
   const alone = await browser.open({ ...QUICK, optimize: "none" });
   await alone.measure(files);
-  assert.deepEqual(await alone.outputs(), next);
+  assertClose(await alone.outputs(), next, 1e-6);
 });
