@@ -169,6 +169,8 @@ export async function start({ webgpu = true, ...serverOptions } = {}) {
       assert.deepEqual(opened.splice(0).flatMap((workbench) => workbench.crashes), []);
     },
     async close() {
+      // A context on disk has a browser of its own, which a failure would leave running.
+      await Promise.all(opened.map((workbench) => workbench.page.context().close()));
       await browser.close();
       server.close();
     },

@@ -47,13 +47,43 @@ fn a_deep_graph_is_planned_in_stages_that_the_user_never_sees() {
     page.bind("value.x=1", None).unwrap();
     let (built, _) = page.build("optimize=none", None).unwrap();
     let outputs = page.infer(&built, true);
-    assert_eq!(outputs.keys().collect::<Vec<_>>(), ["999", "1999", "2500"]);
+    let firsts: Vec<f32> = outputs.values().map(|output| output.to_f32s()[0]).collect();
+    assert_eq!(firsts, [1000.0, 2000.0, 2501.0]);
 
     page.check(&built, &outputs);
     let ((), files) = page.call(BuilderRequest::Downloads(built.id), vec![]).unwrap();
     let downloaded = model::npz::read(&files[1]).unwrap();
     assert_eq!(downloaded, Tensors::from([("2500".into(), Tensor::f32s(&[2], vec![2501.0; 2]))]));
     assert_eq!(model::file::read(files[2].clone()).unwrap().graph.outputs.len(), 1);
+}
+
+#[test]
+fn a_deep_graph_runs_where_the_optimizer_merges_values() {
+    // Each turn has two products that do nothing, and two equal shapes. Padding moves the stage's end along it.
+    let turn = |at: usize| {
+        let [x, a, b, s, t, u, v] = ["", "a", "b", "s", "t", "u", "v"].map(|name| format!("{at}{name}"));
+        [
+            Node::new("Mul", &[&x, "one"], &[&a]),
+            Node::new("Mul", &[&x, "one"], &[&b]),
+            Node::new("Shape", &[&a], &[&s]),
+            Node::new("Shape", &[&b], &[&t]),
+            Node::new("Reshape", &[&a, &s], &[&u]),
+            Node::new("Reshape", &[&b, &t], &[&v]),
+            Node::new("Max", &[&u, &v], &[&(at + 1).to_string()]),
+        ]
+    };
+    for padding in 1..=4 {
+        let names = [&["x", "p", "q", "r"][..padding], &["0"]].concat();
+        let start = names.windows(2).map(|pair| Node::new("Neg", &pair[..1], &pair[1..]));
+        let weights = Tensors::from([("one".into(), Tensor::f32s(&[], vec![1.0]))]);
+        let file = model_file(&[Dim::Fixed(2)], start.chain((0..260).flat_map(turn)).collect(), weights);
+        let mut page = Page::open(file, vec![]).unwrap();
+        page.bind("value.x=3", None).unwrap();
+        let (built, _) = page.build("optimize=none", None).unwrap();
+        let outputs = page.infer(&built, true);
+        assert!(outputs.len() > 1);
+        assert_eq!(outputs["260"].to_f32s(), [[3.0, -3.0][padding % 2]; 2]);
+    }
 }
 
 #[test]

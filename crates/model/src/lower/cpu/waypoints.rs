@@ -1,9 +1,15 @@
 //! rten plans a run by recursion from each output in turn, and a deep graph would overflow a worker's call stack.
 //! It stops at what is already planned, so inner values listed before the real outputs bound its depth.
+//!
+//! rten refuses a graph in which its optimizer has made two outputs one. So each waypoint is an `Unsqueeze` of its own,
+//! which is never removed, of a value that the inputs' values decide, which is never made a shared constant.
 
 use std::collections::{HashMap, HashSet};
 
+use tensor::Tensor;
+
 use crate::graph::{Graph, Node, ValueInfo};
+use crate::rewrite::Names;
 
 const MAX_DEPTH: usize = 1000;
 
@@ -14,28 +20,36 @@ pub fn add(graph: &mut Graph) -> usize {
     }
     // An output would bring a dead node to life, and into the time.
     graph.remove_dead();
-    let waypoints = find(graph);
-    let count = waypoints.len();
-    graph.outputs.splice(0..0, waypoints);
-    count
+    let (values, mut names) = (find(graph), Names::of(graph));
+    for (at, value) in values.iter().enumerate() {
+        let [axes, name] = [(); 2].map(|()| names.fresh("waypoint"));
+        graph.nodes.push(Node::new("Unsqueeze", &[value, &axes], &[&name]));
+        graph.weights.insert(axes, Tensor::i64s(&[1], vec![0]));
+        graph.outputs.insert(at, ValueInfo { name, ..ValueInfo::default() });
+    }
+    values.len()
 }
 
-fn find(graph: &Graph) -> Vec<ValueInfo> {
-    let outputs: HashSet<&str> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
-    let (mut depths, mut waypoints) = (HashMap::new(), Vec::new());
+fn find(graph: &Graph) -> Vec<String> {
+    let mut varying: HashSet<&str> = graph.inputs.iter().map(|input| input.name.as_str()).collect();
+    let (mut depths, mut found) = (HashMap::new(), Vec::new());
     for node in &graph.nodes {
-        let mut depth = 1 + node.reads().iter().filter_map(|name| depths.get(name)).max().unwrap_or(&0);
-        let name = node.output(0);
-        if depth >= MAX_DEPTH && gives_a_tensor(node) && !name.is_empty() && !outputs.contains(name) {
-            waypoints.push(ValueInfo { name: name.into(), ..ValueInfo::default() });
+        let reads = node.reads();
+        let mut depth = 1 + reads.iter().filter_map(|name| depths.get(name)).max().unwrap_or(&0);
+        let varies = !matches!(node.op.as_str(), "Shape" | "Size") && reads.iter().any(|name| varying.contains(name));
+        if depth >= MAX_DEPTH && varies && gives_a_tensor(node) {
+            found.push(node.output(0).to_string());
             depth = 0;
         }
-        depths.extend(node.outputs.iter().filter(|name| !name.is_empty()).map(|name| (name.as_str(), depth)));
+        let outputs = node.outputs.iter().map(String::as_str).filter(|name| !name.is_empty());
+        varying.extend(outputs.clone().filter(|_| varies));
+        depths.extend(outputs.map(|name| (name, depth)));
     }
-    waypoints
+    found
 }
 
-/// The others may give a sequence, which an engine cannot hand back.
+/// The others may give a sequence.
 fn gives_a_tensor(node: &Node) -> bool {
-    !(node.op.contains("Sequence") || matches!(node.op.as_str(), "Identity" | "If" | "Loop"))
+    let may_not = node.op.contains("Sequence") || matches!(node.op.as_str(), "Identity" | "If" | "Loop");
+    !may_not && !node.output(0).is_empty()
 }
