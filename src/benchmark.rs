@@ -1,13 +1,13 @@
 //! The Run button: one benchmark of the whole model, and of the selected modules.
 
+use contract::check::CheckStatus;
+use contract::config::{Config, Device};
+use contract::protocol::Failure;
+use contract::report::Report;
+use contract::stats::Latency;
+use contract::warnings;
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
-use measure::check::CheckStatus;
-use measure::config::{Config, Device};
-use measure::protocol::Failure;
-use measure::report::Report;
-use measure::stats::Latency;
-use measure::warnings;
 
 use crate::browser::{self, ObjectUrl};
 use crate::pipeline::{Runners, Session, Trial};

@@ -1,7 +1,7 @@
 //! Small things that the page needs of the browser.
 
+use contract::report::{Adapter, Environment};
 use leptos::prelude::*;
-use measure::report::{Adapter, Environment};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;

@@ -1,9 +1,9 @@
 //! The part of the page that the empty screen does not need. A full build moves whatever is reached only from here into
 //! a second wasm file, which downloads while the user finds a model.
 
+use contract::protocol::Failure;
 use futures::future::LocalBoxFuture;
 use leptos::prelude::AnyView;
-use measure::protocol::Failure;
 
 use crate::workbench::{State, Workbench};
 use crate::{benchmark, ui};

@@ -1,16 +1,16 @@
-//! Models from the Hub and from URLs. `measure::hub` makes the decisions; this carries them out.
+//! Models from the Hub and from URLs. `contract::hub` makes the decisions; this carries them out.
 
 mod field;
 mod host;
 
 use std::rc::Rc;
 
+use contract::config::Config;
+use contract::hub::{Client, Hub, Listing, Location, Refusal, Token, Variant};
+use contract::protocol::Failure;
+use contract::report::HubIdentity;
+use contract::simulate::Guess;
 use leptos::prelude::*;
-use measure::config::Config;
-use measure::hub::{Client, Hub, Listing, Location, Refusal, Token, Variant};
-use measure::protocol::Failure;
-use measure::report::HubIdentity;
-use measure::simulate::Guess;
 
 use crate::loading::{self, LoadedModel};
 use crate::pipeline::{Builder, Session, timed};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use contract::report::Report;
 use leptos::prelude::*;
-use measure::report::Report;
 
 use crate::browser;
 

@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 
+use contract::protocol::{Failure, FailureKind, Request};
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use futures::lock::Mutex;
-use measure::protocol::{Failure, FailureKind, Request};
 use port::Answer;
 use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
+use contract::files::{self, file_name};
+use contract::protocol::{Failure, Opened};
+use contract::report::{HubIdentity, Report};
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
-use measure::files::{self, file_name};
-use measure::protocol::{Failure, Opened};
-use measure::report::{HubIdentity, Report};
 use web_sys::Blob;
 
 use crate::pipeline::{Builder, timed};

@@ -4,13 +4,13 @@ mod panel;
 
 use std::rc::Rc;
 
+use contract::config::{Config, Device};
+use contract::protocol::{BuilderRequest, Failure};
+use contract::report::HubIdentity;
+use contract::simulate::{Budget, Guess, Piece, StandIn, Subject, Workload, plan};
+use contract::summary::ModelSummary;
+use contract::{stats, warnings};
 use leptos::prelude::*;
-use measure::config::{Config, Device};
-use measure::protocol::{BuilderRequest, Failure};
-use measure::report::HubIdentity;
-use measure::simulate::{Budget, Guess, Piece, StandIn, Subject, Workload, plan};
-use measure::summary::ModelSummary;
-use measure::{stats, warnings};
 
 use crate::browser;
 use crate::fetch::Asked;
@@ -77,7 +77,7 @@ async fn restart(workbench: Workbench, carry_over: bool) -> Result<State, Failur
     if carry_over {
         workbench
             .config
-            .update(|config| config.carry_over_to(&measure::protocol::Opened { summary, ..Default::default() }));
+            .update(|config| config.carry_over_to(&contract::protocol::Opened { summary, ..Default::default() }));
     }
     crate::benchmark::run(workbench).await
 }

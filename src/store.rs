@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
+use contract::cache::{DEFAULT_CAP_BYTES, ENTRY_VERSION, Entry, evictions};
+use contract::format;
 use leptos::prelude::window;
-use measure::cache::{DEFAULT_CAP_BYTES, ENTRY_VERSION, Entry, evictions};
-use measure::format;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{

@@ -7,10 +7,10 @@ mod results;
 
 use std::sync::Arc;
 
+use contract::config::Config;
+use contract::protocol::Failure;
+use contract::sweep::{self, Grid, Sweep};
 use leptos::prelude::*;
-use measure::config::Config;
-use measure::protocol::Failure;
-use measure::sweep::{self, Grid, Sweep};
 
 use crate::browser::ObjectUrl;
 use crate::workbench::{RunFiles, State, Workbench};

@@ -3,11 +3,11 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use contract::config::{Config, ConfigError};
+use contract::protocol::{Failure, FailureKind};
+use contract::report::Report;
 use futures::future::{AbortHandle, LocalBoxFuture, abortable};
 use leptos::prelude::*;
-use measure::config::{Config, ConfigError};
-use measure::protocol::{Failure, FailureKind};
-use measure::report::Report;
 use strum::{Display, VariantArray};
 
 use crate::browser::{self, ObjectUrl};

@@ -1,9 +1,9 @@
 //! The field for a Hub id or a URL, with the choice of file and the token.
 
+use contract::format;
+use contract::hub::{Hub, RELAY, Refusal, Token, Variant};
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
-use measure::format;
-use measure::hub::{Hub, RELAY, Refusal, Token, Variant};
 
 use super::{Asked, Choice, Fetching, ask, fetching, loaded_choice, page_url};
 use crate::simulate;
@@ -47,7 +47,7 @@ fn wants_token(workbench: Workbench) -> bool {
 fn files(workbench: Workbench, Choice { asked, repo, variants }: Choice) -> impl IntoView {
     let option = |variant: &Variant| {
         let size = variant.bytes.map(|bytes| format!(", {}", format::bytes(bytes))).unwrap_or_default();
-        let label = format!("{}{size} ({})", variant.precision, measure::files::file_name(&variant.path));
+        let label = format!("{}{size} ({})", variant.precision, contract::files::file_name(&variant.path));
         view! { <option value=variant.path.clone() selected={Some(&variant.path) == repo.file.as_ref()}>{label}</option> }
     };
     let part = |variants: &[Variant]| {

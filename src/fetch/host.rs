@@ -1,18 +1,18 @@
-//! The browser as `measure::hub` needs it: requests, a download in progress, and the cache.
+//! The browser as `contract::hub` needs it: requests, a download in progress, and the cache.
 
 use std::cell::{Cell, RefCell};
 use std::pin::pin;
 use std::rc::Rc;
 
+use contract::config::Config;
+use contract::format;
+use contract::hub::{Host, Read, Reply};
+use contract::protocol::BuilderRequest;
 use futures::future::{Either, select};
 use gloo_net::http::{Request, Response};
 use gloo_timers::future::TimeoutFuture;
 use js_sys::{Array, Uint8Array};
 use leptos::prelude::*;
-use measure::config::Config;
-use measure::format;
-use measure::hub::{Host, Read, Reply};
-use measure::protocol::BuilderRequest;
 use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{AbortController, Blob, ReadableStreamDefaultReader, ReadableStreamReadResult, ReferrerPolicy};

@@ -1,8 +1,8 @@
 //! The icicle chart of a profile.
 
+use contract::modules::{Bar, Column, Icicle, Profile};
 use leptos::html;
 use leptos::prelude::*;
-use measure::modules::{Bar, Column, Icicle, Profile};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use web_sys::MouseEvent;

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
+use contract::cache::CacheUse;
+use contract::config::{Config, Device};
+use contract::files::file_name;
+use contract::modules::{FLOOR, ModuleResult, ModuleTree};
+use contract::protocol::{BuilderRequest, Built, Failure, Target};
+use contract::report::Report;
+use contract::spec::{EngineKind, Export};
+use contract::warnings::Warning;
 use leptos::prelude::*;
-use measure::cache::CacheUse;
-use measure::config::{Config, Device};
-use measure::files::file_name;
-use measure::modules::{FLOOR, ModuleResult, ModuleTree};
-use measure::protocol::{BuilderRequest, Built, Failure, Target};
-use measure::report::Report;
-use measure::spec::{EngineKind, Export};
-use measure::warnings::Warning;
 use wasm_bindgen::JsCast;
 
 use crate::browser;

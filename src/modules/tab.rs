@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use contract::files::file_name;
+use contract::format;
+use contract::modules::{EVERYTHING, Naming, Profile, Sum};
+use contract::report::Report;
 use leptos::prelude::*;
-use measure::files::file_name;
-use measure::format;
-use measure::modules::{EVERYTHING, Naming, Profile, Sum};
-use measure::report::Report;
 
 use super::icicle::icicle_card;
 use super::profiling::{ModuleFile, download};

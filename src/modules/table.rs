@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
+use contract::format;
+use contract::modules::{Column, OperatorGroup, Profile, Sort};
 use leptos::prelude::*;
-use measure::format;
-use measure::modules::{Column, OperatorGroup, Profile, Sort};
 
 use super::tab::Modules;
 use crate::ui::widgets::{Table, hint, rows};

@@ -1,6 +1,6 @@
 //! The builder worker, as the page sees it.
 
-use measure::protocol::{BuilderRequest, Failure, Opened, Request};
+use contract::protocol::{BuilderRequest, Failure, Opened, Request};
 use serde::de::DeserializeOwned;
 use wasm_bindgen::JsValue;
 use web_sys::Blob;

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use measure::protocol::{Failure, Request, RunnerRequest, Started};
-use measure::spec::EngineKind;
+use contract::protocol::{Failure, Request, RunnerRequest, Started};
+use contract::spec::EngineKind;
 use serde::de::DeserializeOwned;
 use wasm_bindgen::JsValue;
 

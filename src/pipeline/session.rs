@@ -2,17 +2,18 @@
 
 use std::rc::Rc;
 
-use futures::future::OptionFuture;
-use leptos::prelude::*;
-use measure::cache::{CacheMode, CacheUse};
-use measure::check::CheckStatus;
-use measure::config::{Config, Device, Runtime};
-use measure::protocol::{
+use contract::cache::{CacheMode, CacheUse};
+use contract::check::CheckStatus;
+use contract::config::{Config, Device, Runtime};
+use contract::precision::{self, Arithmetic, Storage};
+use contract::protocol::{
     Bound, BuilderRequest, Built, Failure, FailureKind, LoadOptions, Loaded, Opened, RunnerRequest, Target,
 };
-use measure::report::{Adapter, Memory, ModelIdentity, Report, SCHEMA, arithmetic};
-use measure::spec::{EngineKind, Precision};
-use measure::warnings::Warning;
+use contract::report::{Adapter, Memory, ModelIdentity, Report, SCHEMA};
+use contract::spec::EngineKind;
+use contract::warnings::Warning;
+use futures::future::OptionFuture;
+use leptos::prelude::*;
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::Blob;
 
@@ -199,14 +200,14 @@ impl Session {
         step(format!("Building for {engine}"));
         let target = Target { module: module.map(String::from), export: config.export.clone(), engine };
         let build = self.build(target, CacheMode::of(config), &mut report).await?;
-        if engine == EngineKind::Onnxruntime && webgpu && report.build.stored == Precision::Fp16 {
+        if engine == EngineKind::Onnxruntime && webgpu && report.build.stored == Storage::Fp16 {
             if !self.adapter.as_ref().is_ok_and(|adapter| adapter.shader_f16) {
                 return Err(Failure::engine(
                     "ONNX Runtime needs shader-f16 for an fp16 model, and this adapter lacks it.",
                 ));
             }
             (report.build.computed, report.build.arithmetic) =
-                (Precision::Fp16, arithmetic(Precision::Fp16, Precision::Fp16));
+                (Arithmetic::Fp16, precision::describe(Storage::Fp16, Arithmetic::Fp16));
         }
 
         step(format!("Loading on {engine}"));

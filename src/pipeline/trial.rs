@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use measure::protocol::{BuilderRequest, Checked, Failure, RunnerRequest};
-use measure::report::{Memory, Report, Throughput};
-use measure::stats::Latency;
-use measure::timing::{STEPS_PER_SAMPLE, runs_per_sample};
-use measure::warnings::{self, Warning};
+use contract::protocol::{BuilderRequest, Checked, Failure, RunnerRequest};
+use contract::report::{Memory, Report, Throughput};
+use contract::stats::Latency;
+use contract::timing::{STEPS_PER_SAMPLE, runs_per_sample};
+use contract::warnings::{self, Warning};
 use wasm_bindgen::JsCast;
 use web_sys::Blob;
 

@@ -1,10 +1,10 @@
 //! Why a profile is simulated, what it was made from, and the form that corrects it.
 
+use contract::format;
+use contract::protocol::Failure;
+use contract::simulate::{Architecture, Family, Guess, Part, Simulation, parameter_count, parse_count};
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
-use measure::format;
-use measure::protocol::Failure;
-use measure::simulate::{Architecture, Family, Guess, Part, Simulation, parameter_count, parse_count};
 use strum::VariantArray;
 
 use super::{is_active, restart, simulating, switch};

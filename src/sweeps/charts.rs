@@ -1,9 +1,9 @@
 //! Latency and throughput against a size, and latency against what it costs.
 
+use contract::config::Device;
+use contract::format::{duration, number};
+use contract::sweep::{Curve, Purpose, Sweep, TradeOff};
 use leptos::prelude::*;
-use measure::config::Device;
-use measure::format::{duration, number};
-use measure::sweep::{Curve, Purpose, Sweep, TradeOff};
 
 use crate::chart::{Axis, Chart, Mark, Plot, Tone};
 use crate::ui::widgets::rows;

@@ -1,10 +1,11 @@
 //! What to sweep, what to compare, and the error that the best build may have.
 
+use contract::files::file_name;
+use contract::inputs::{self, Role};
+use contract::precision::Precision;
+use contract::spec::Optimize;
+use contract::sweep::{Grid, Sweep};
 use leptos::prelude::*;
-use measure::files::file_name;
-use measure::inputs::{self, Role};
-use measure::spec::{Optimize, Precision};
-use measure::sweep::{Grid, Sweep};
 use strum::VariantArray;
 
 use super::Sweeps;

@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
+use contract::check::Difference;
+use contract::config::{Config, InputSettings};
+use contract::inputs::InputPlan;
+use contract::protocol::{BuilderRequest, Failure, FailureKind};
+use contract::sweep::{Cell, Lab, Prepared, Sweep};
 use futures::lock::Mutex;
 use leptos::prelude::*;
-use measure::check::Difference;
-use measure::config::{Config, InputSettings};
-use measure::inputs::InputPlan;
-use measure::protocol::{BuilderRequest, Failure, FailureKind};
-use measure::sweep::{Cell, Lab, Prepared, Sweep};
 
 use super::Sweeps;
 use crate::fetch;

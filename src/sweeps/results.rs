@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use contract::compare::NOISE_BAND;
+use contract::format::{bytes, duration, number, percent};
+use contract::sweep::{Cell, Margin, Purpose, Sweep};
+use contract::table::{to_csv, to_markdown};
+use contract::warnings;
 use leptos::prelude::*;
-use measure::compare::NOISE_BAND;
-use measure::format::{bytes, duration, number, percent};
-use measure::sweep::{Cell, Margin, Purpose, Sweep};
-use measure::table::{to_csv, to_markdown};
-use measure::warnings;
 
 use super::{Sweeps, charts};
 use crate::browser::{save, text_blob};

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use contract::check::{CheckStatus, Difference};
+use contract::format::{self, duration, number};
+use contract::report::Report;
+use contract::spec::EngineKind;
 use leptos::prelude::*;
-use measure::check::{CheckStatus, Difference};
-use measure::format::{self, duration, number};
-use measure::report::Report;
-use measure::spec::{EngineKind, Precision};
 
 use super::latency_charts::LatencyCharts;
 use super::widgets::{card, facts, hint};
@@ -66,7 +66,7 @@ fn heading(report: &Report) -> AnyView {
     ];
     let line = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ");
     let fallback = report.fallback.clone().map(|reason| view! { <div class="banner warn" data-testid="fallback"><p><b>"Ran on the CPU. "</b>{reason}</p></div> });
-    let is_software = |warning: &&measure::warnings::Warning| warning.kind == "software-adapter";
+    let is_software = |warning: &&contract::warnings::Warning| warning.kind == "software-adapter";
     let software = report
         .warnings
         .iter()
@@ -146,7 +146,7 @@ fn tiles(report: &Report) -> AnyView {
 }
 
 fn details(report: &Report) -> AnyView {
-    let warning = |warning: &measure::warnings::Warning| view! { <li>{warning.message.clone()}</li> };
+    let warning = |warning: &contract::warnings::Warning| view! { <li>{warning.message.clone()}</li> };
     let warnings = (!report.warnings.is_empty()).then(|| {
         card(
             "Notes on this run",
@@ -207,7 +207,10 @@ fn check(report: &Report) -> AnyView {
     pairs.extend(check.tolerance.map(|limit| ("Limit", format!("{} of the largest value", number(limit)))));
     pairs.extend(check.build_error.as_ref().map(|error| ("Build error", describe(error))));
     pairs.push(("NaN", format::count(check.nan_count as u64)));
-    let only_rounding = matches!(report.build.stored, Precision::Fp16 | Precision::Bf16)
+    let only_rounding = report
+        .build
+        .stored
+        .is_half()
         .then(|| hint("The reference computes half types in fp32, so the build error is weight rounding only."));
     let meaning = "Engine error is this engine against the reference, on the same build. Build error is the build against the source.";
     (facts(pairs), check.reason.clone().map(hint), hint(meaning), only_rounding).into_any()

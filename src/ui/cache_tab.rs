@@ -1,8 +1,8 @@
 //! What is stored, and deletion.
 
+use contract::cache::{Entry, by_model};
+use contract::format;
 use leptos::prelude::*;
-use measure::cache::{Entry, by_model};
-use measure::format;
 use wasm_bindgen_futures::spawn_local;
 
 use super::widgets::{card, hint};

@@ -1,8 +1,9 @@
 //! The export config and the settings of a run.
 
+use contract::config::{Device, PRESETS, Runtime};
+use contract::precision::Precision;
+use contract::spec::Optimize;
 use leptos::prelude::*;
-use measure::config::{Device, PRESETS, Runtime};
-use measure::spec::{Optimize, Precision};
 use strum::VariantArray;
 
 use super::inputs_panel::InputsPanel;

@@ -1,7 +1,7 @@
 //! The files of the run on show.
 
+use contract::files::file_name;
 use leptos::prelude::*;
-use measure::files::file_name;
 
 use crate::browser::{ObjectUrl, text_blob};
 use crate::workbench::Workbench;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use contract::format::{duration, number};
+use contract::report::{self, Report};
+use contract::table::{Cell, to_csv, to_markdown};
 use leptos::prelude::*;
-use measure::format::{duration, number};
-use measure::report::{self, Report};
-use measure::table::{Cell, to_csv, to_markdown};
 
 use super::widgets::{Table, card, hint};
 use crate::browser::{self, save, text_blob};
@@ -57,7 +57,7 @@ fn entry(workbench: Workbench, run: Arc<Report>, ticked: RwSignal<Vec<String>>) 
         run.config.export.optimize,
         run.build.arithmetic
     );
-    let (name, failed) = (run.name.clone(), run.check.status == measure::check::CheckStatus::Failed);
+    let (name, failed) = (run.name.clone(), run.check.status == contract::check::CheckStatus::Failed);
     let run = StoredValue::new(run);
     let created = move || run.read_value().created.clone();
     let tick = move |event| {

@@ -1,8 +1,8 @@
 //! The sizes and values of the model's inputs. An empty field shows what the run will use.
 
+use contract::config::{InputSettings, Modality, Phase};
+use contract::inputs::{self, InputPlan, Role};
 use leptos::prelude::*;
-use measure::config::{InputSettings, Modality, Phase};
-use measure::inputs::{self, InputPlan, Role};
 use strum::VariantArray;
 
 use super::widgets::{hint, input, select};
@@ -75,7 +75,7 @@ pub fn InputsPanel() -> impl IntoView {
         view! {
             <div role="group" aria-label=name.clone()>
                 <p class="name">{name.clone()}</p>
-                {input("Shape", format!("shape.{name}"), of_input(|input| measure::format::shape(&input.shape)))}
+                {input("Shape", format!("shape.{name}"), of_input(|input| contract::format::shape(&input.shape)))}
                 {input("Values", format!("value.{name}"), of_input(|input| input.fill.to_string()))}
             </div>
         }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use contract::format::{duration, number};
+use contract::report::Report;
+use contract::stats::histogram;
 use leptos::prelude::*;
-use measure::format::{duration, number};
-use measure::report::Report;
-use measure::stats::histogram;
 
 use super::widgets::rows;
 use crate::chart::{Axis, Chart, Mark, Plot, Tone};

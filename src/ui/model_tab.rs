@@ -1,9 +1,9 @@
 //! What the model is, what each engine can run of it, and what the build changed.
 
+use contract::format::{self, count, scaled};
+use contract::report::{Report, Work};
+use contract::summary::{ModelSummary, Obstacle, OperatorCount, PassRecord, Port};
 use leptos::prelude::*;
-use measure::format::{self, count, scaled};
-use measure::report::{Report, Work};
-use measure::summary::{ModelSummary, Obstacle, OperatorCount, PassRecord, Port};
 
 use super::widgets::{Table, card, copy_button, facts, hint, rows};
 use crate::chart::{Axis, Chart, Mark, Plot, Tone};

@@ -1,7 +1,7 @@
 //! The loaded model, and the ways to another.
 
+use contract::{files, format};
 use leptos::prelude::*;
-use measure::{files, format};
 
 use super::widgets::hint;
 use crate::fetch::HubField;

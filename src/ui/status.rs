@@ -1,8 +1,8 @@
 //! What the workbench is doing, and what went wrong.
 
+use contract::config::Runtime;
+use contract::protocol::FailureKind;
 use leptos::prelude::*;
-use measure::config::Runtime;
-use measure::protocol::FailureKind;
 
 use crate::workbench::{State, Workbench};
 use crate::{benchmark, fetch, simulate};

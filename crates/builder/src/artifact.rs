@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use measure::report::BuildRecord;
+use contract::report::BuildRecord;
 use model::lower::gpu::Wiring;
 use serde::{Deserialize, Serialize};
 

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use measure::check::{Check, Difference, tolerance};
-use measure::format;
-use measure::protocol::{Checked, Failure};
-use measure::report::{BuildRecord, arithmetic};
-use measure::spec::{BuildSpec, EngineKind, Optimize, Precision};
-use measure::summary::Obstacle;
-use measure::warnings::Warning;
+use contract::check::{Check, Difference, tolerance};
+use contract::format;
+use contract::precision::{self, Arithmetic, Storage};
+use contract::protocol::{Checked, Failure};
+use contract::report::BuildRecord;
+use contract::spec::{BuildSpec, EngineKind, Optimize};
+use contract::summary::Obstacle;
+use contract::warnings::Warning;
 use model::graph::Model;
 use model::rewrite::PassLog;
 use model::trace::Trace;
@@ -73,12 +74,15 @@ impl Build {
         };
         let stored = export::stored_precision(&standard);
         let is_integer = |op: &str| op.contains("Integer") || op.contains("QLinear") || op.contains("DynamicQuantize");
-        let computed =
-            if standard.graph.all_nodes().any(|node| is_integer(&node.op)) { Precision::Int8 } else { Precision::Fp32 };
+        let computed = if standard.graph.all_nodes().any(|node| is_integer(&node.op)) {
+            Arithmetic::Int8
+        } else {
+            Arithmetic::Fp32
+        };
         let record = BuildRecord {
             file_bytes: standard_file.iter().map(|chunk| chunk.len() as u64).sum(),
             opset: standard.opset(),
-            arithmetic: arithmetic(stored, computed),
+            arithmetic: precision::describe(stored, computed),
             passes: log.0,
             stored,
             computed,
@@ -179,18 +183,18 @@ impl Build {
     }
 
     /// Rounding an activation turns a last-bit difference into a whole step, so such builds get a wider limit.
-    fn coarsest_arithmetic(&self, standard: &Model) -> Precision {
+    fn coarsest_arithmetic(&self, standard: &Model) -> Arithmetic {
         let quantises =
             |node: &model::graph::Node| node.op == "QuantizeLinear" || node.int("accuracy_level") == Some(4);
         let BuildRecord { stored, computed, .. } = self.artifact.record;
         let has_half_outputs =
             standard.graph.outputs.iter().any(|output| output.dtype.is_float() && output.dtype.bits() == 16);
-        if computed == Precision::Int8 || standard.graph.all_nodes().any(quantises) {
-            Precision::Int8
-        } else if has_half_outputs || (stored == Precision::Fp16 && self.spec.engine == EngineKind::Onnxruntime) {
-            Precision::Fp16
+        if computed == Arithmetic::Int8 || standard.graph.all_nodes().any(quantises) {
+            Arithmetic::Int8
+        } else if has_half_outputs || (stored == Storage::Fp16 && self.spec.engine == EngineKind::Onnxruntime) {
+            Arithmetic::Fp16
         } else {
-            Precision::Fp32
+            Arithmetic::Fp32
         }
     }
 

@@ -10,8 +10,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use measure::check::Difference;
-use measure::protocol::{BuilderRequest, Built, Failure, Target};
+use contract::check::Difference;
+use contract::protocol::{BuilderRequest, Built, Failure, Target};
 use model::file::{self, Parsed, limits};
 use model::{npz, stand_in};
 use serde::Serialize;

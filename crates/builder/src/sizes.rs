@@ -1,9 +1,9 @@
 //! Sizes to try for a model that declares free axes, but works only at some sizes.
 
+use contract::inputs::{InputPlan, Role, Trial};
+use contract::summary::Obstacle;
+use contract::warnings::Warning;
 use indexmap::IndexSet;
-use measure::inputs::{InputPlan, Role, Trial};
-use measure::summary::Obstacle;
-use measure::warnings::Warning;
 use model::graph::Model;
 
 /// Each try may cost an inference.

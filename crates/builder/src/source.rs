@@ -1,9 +1,9 @@
 //! The model as the user gave it, read and repaired.
 
 use bytes::Bytes;
-use measure::protocol::Opened;
-use measure::simulate::StandIn;
-use measure::summary::{ModelSummary, PassRecord};
+use contract::protocol::Opened;
+use contract::simulate::StandIn;
+use contract::summary::{ModelSummary, PassRecord};
 use model::file::{Parsed, ReadError};
 use model::graph::Model;
 use model::{inspect, modules, repair};

@@ -3,13 +3,13 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use measure::config::InputSettings;
-use measure::inputs::{self, Trial};
-use measure::protocol::{Bound, Failure, Target};
-use measure::report::Work;
-use measure::spec::{Binding, BuildSpec, EngineKind};
-use measure::summary::Obstacle;
-use measure::warnings::Warning;
+use contract::config::InputSettings;
+use contract::inputs::{self, Trial};
+use contract::protocol::{Bound, Failure, Target};
+use contract::report::Work;
+use contract::spec::{Binding, BuildSpec, EngineKind};
+use contract::summary::Obstacle;
+use contract::warnings::Warning;
 use model::file::limits;
 use model::graph::Model;
 use model::modules::{self, Cut, Cutter};

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::panic;
 
 use bytes::Bytes;
-use measure::protocol::{Bound, BuilderRequest, Target};
-use measure::spec::EngineKind;
-use measure::summary::Dim;
+use contract::protocol::{Bound, BuilderRequest, Target};
+use contract::spec::EngineKind;
+use contract::summary::Dim;
 use model::graph::{Graph, Node, ValueInfo};
 use rand::{Rng, SeedableRng};
 use support::*;

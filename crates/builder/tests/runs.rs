@@ -1,10 +1,10 @@
 mod support;
 
-use measure::check::CheckStatus;
-use measure::config::Modality;
-use measure::protocol::BuilderRequest;
-use measure::spec::EngineKind::{Rten, Wonnx};
-use measure::summary::Dim;
+use contract::check::CheckStatus;
+use contract::config::Modality;
+use contract::protocol::BuilderRequest;
+use contract::spec::EngineKind::{Rten, Wonnx};
+use contract::summary::Dim;
 use model::graph::Node;
 use support::*;
 use tensor::{Tensor, Tensors};

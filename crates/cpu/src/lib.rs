@@ -1,6 +1,6 @@
 //! rten as an engine. It is apart from `model` so that the threaded worker is built without the builder.
 
-use measure::timing::Engine;
+use contract::timing::Engine;
 use rten::{ModelOptions, NodeId, Value};
 use rten_tensor::prelude::*;
 use tensor::{DType, Tensor, Tensors};
@@ -35,6 +35,13 @@ impl Rten {
         self.outputs = self.model.run(inputs, self.model.output_ids(), None).map_err(|error| error.to_string())?;
         Ok(())
     }
+}
+
+/// Loads `file`, and runs it once.
+pub fn run_once(file: Vec<u8>, feeds: &Tensors, optimizer: bool) -> Result<Tensors, String> {
+    let mut engine = Rten::load(file, feeds, optimizer)?;
+    engine.infer()?;
+    engine.outputs()
 }
 
 impl Engine for Rten {

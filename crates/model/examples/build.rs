@@ -6,8 +6,7 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use measure::spec::{Export, Optimize};
-use measure::timing::Engine;
+use contract::spec::{Export, Optimize};
 use serde_json::json;
 use workbench_model::file::{self, Parsed};
 use workbench_model::graph::Model;
@@ -45,9 +44,8 @@ fn build(job: &Job) -> Result<PassLog, Box<dyn Error>> {
     for (index, feeds) in feeds.iter().enumerate() {
         let traced = lower::cpu::needs_shapes(&model).then(|| trace(&model, feeds, &options)).transpose()?;
         let lowered = lower::cpu::lower(&model, traced.as_ref(), &mut PassLog::default())?;
-        let mut engine = cpu::Rten::load(file::encode(&lowered), feeds, job.export.optimize != Optimize::None)?;
-        engine.infer()?;
-        fs::write(job.into.join(format!("outputs-{index}.npz")), npz::write(&engine.outputs()?)?)?;
+        let outputs = cpu::run_once(file::encode(&lowered), feeds, job.export.optimize != Optimize::None)?;
+        fs::write(job.into.join(format!("outputs-{index}.npz")), npz::write(&outputs)?)?;
     }
     Ok(log)
 }

@@ -12,8 +12,9 @@ mod tidy;
 use std::collections::HashSet;
 use std::convert::Infallible;
 
-use measure::spec::{Export, Optimize, Precision};
-use measure::summary::{Dim, Obstacle};
+use contract::precision::{Precision, Storage};
+use contract::spec::{Export, Optimize};
+use contract::summary::{Dim, Obstacle};
 use tensor::DType;
 
 use crate::graph::{Graph, Model};
@@ -71,7 +72,7 @@ struct Build<'a> {
     level: Optimize,
     precision: Precision,
     /// The source's.
-    stored: Precision,
+    stored: Storage,
 }
 
 impl Build<'_> {
@@ -96,8 +97,9 @@ impl Build<'_> {
     /// Every conversion starts from fp32.
     fn widen(&mut self) {
         let (stored, precision) = (self.stored, self.precision);
-        let is_half = matches!(stored, Precision::Fp16 | Precision::Bf16);
-        if precision == Precision::Fp32 || (is_half && ![Precision::Source, stored].contains(&precision)) {
+        if precision == Precision::Fp32
+            || (stored.is_half() && precision.storage().is_some_and(|asked| asked != stored))
+        {
             self.pass("Widen to fp32", |model| {
                 let rewrites = half::widen(&mut model.graph);
                 let note = match rewrites {
@@ -172,10 +174,11 @@ impl Build<'_> {
             Precision::Int8 => ("Quantise to int8", "MatMul or Gemm with a constant fp32 weight", int8::quantise),
         };
         self.log.run(name, self.model, |model| {
-            let mut outcome = if stored == precision && !quantised { 0.into() } else { convert(&mut model.graph) };
+            let mut outcome =
+                if precision.storage() == Some(stored) && !quantised { 0.into() } else { convert(&mut model.graph) };
             if quantised {
                 outcome.note = Some(outcome.note.map_or(STAYS_QUANTISED.into(), |n| format!("{n} {STAYS_QUANTISED}")));
-            } else if stored == precision {
+            } else if precision.storage() == Some(stored) {
                 outcome.note = Some(format!("The source is already stored as {precision}."));
             } else if outcome.rewrites == 0 {
                 return Err(ExportError::NothingToConvert { precision, lacks });
@@ -201,20 +204,17 @@ pub fn fp16_overflows(built: &Trace) -> Vec<(String, f64)> {
 }
 
 /// What most bytes of the weights are stored as. `Int8` stands for any quantised type.
-pub fn stored_precision(model: &Model) -> Precision {
+pub fn stored_precision(model: &Model) -> Storage {
     let kind = |dtype: DType| match dtype {
-        DType::F32 | DType::F64 => Some(Precision::Fp32),
-        DType::F16 => Some(Precision::Fp16),
-        DType::BF16 => Some(Precision::Bf16),
-        _ => (dtype != DType::Bool && (1..=8).contains(&dtype.bits())).then_some(Precision::Int8),
+        DType::F32 | DType::F64 => Some(Storage::Fp32),
+        DType::F16 => Some(Storage::Fp16),
+        DType::BF16 => Some(Storage::Bf16),
+        _ => (dtype != DType::Bool && (1..=8).contains(&dtype.bits())).then_some(Storage::Int8),
     };
     let weights = model.graph.all_weights();
-    let bytes = |precision: &Precision| -> usize {
-        weights.values().filter(|weight| kind(weight.dtype) == Some(*precision)).map(|weight| weight.data.len()).sum()
+    let bytes = |storage: &Storage| -> usize {
+        weights.values().filter(|weight| kind(weight.dtype) == Some(*storage)).map(|weight| weight.data.len()).sum()
     };
     // The last of equals wins, so a model with no weights is fp32.
-    [Precision::Int8, Precision::Bf16, Precision::Fp16, Precision::Fp32]
-        .into_iter()
-        .max_by_key(bytes)
-        .unwrap_or_default()
+    [Storage::Int8, Storage::Bf16, Storage::Fp16, Storage::Fp32].into_iter().max_by_key(bytes).unwrap_or_default()
 }

@@ -10,7 +10,7 @@ mod structure;
 mod tensors;
 mod write;
 
-use measure::format;
+use contract::format;
 
 pub use kind::other_kind;
 pub use read::{Parsed, read};

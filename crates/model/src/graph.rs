@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bytes::Bytes;
-use measure::summary::{Dim, GraphSize, Obstacle};
+use contract::summary::{Dim, GraphSize, Obstacle};
 use tensor::{DType, Tensor, Tensors};
 
 #[derive(Clone, Debug, Default, PartialEq)]

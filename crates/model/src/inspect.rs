@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use contract::summary::{ModelSummary, OperatorCount, Port};
 use indexmap::IndexMap;
-use measure::summary::{ModelSummary, OperatorCount, Port};
 use tensor::{DType, Tensor};
 
 use crate::cost::Parameters;

@@ -7,7 +7,7 @@ mod window;
 
 use std::collections::HashMap;
 
-use measure::summary::Obstacle;
+use contract::summary::Obstacle;
 
 use crate::export::opset;
 use crate::graph::Model;

@@ -6,7 +6,7 @@ mod cut;
 mod flat;
 mod scopes;
 
-use measure::modules::ModuleTree;
+use contract::modules::ModuleTree;
 
 use crate::cost::{self, Parameters};
 use crate::graph::{Model, Node};

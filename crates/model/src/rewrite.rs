@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use measure::summary::PassRecord;
+use contract::summary::PassRecord;
 use tensor::{DType, Tensor, Tensors};
 
 use crate::graph::{Graph, Model, Node};

@@ -5,8 +5,8 @@ mod net;
 mod resnet;
 mod transformer;
 
-use measure::format;
-use measure::simulate::StandIn;
+use contract::format;
+use contract::simulate::StandIn;
 
 use crate::graph::Model;
 use net::Net;

@@ -9,7 +9,7 @@ mod size_guard;
 
 use std::collections::{HashMap, HashSet};
 
-use measure::summary::Obstacle;
+use contract::summary::Obstacle;
 use tensor::{DType, Tensor, Tensors};
 
 use crate::graph::{Graph, Model, Node};

@@ -2,8 +2,9 @@
 
 mod support;
 
-use measure::spec::{Export, Optimize, Precision};
-use measure::summary::Dim;
+use contract::precision::Precision;
+use contract::spec::{Export, Optimize};
+use contract::summary::Dim;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use support::*;

@@ -11,7 +11,7 @@ use workbench_model::lower::{cpu, gpu};
 use workbench_model::rewrite::PassLog;
 use workbench_model::trace::{TraceOptions, trace};
 
-fn ops(obstacles: Vec<measure::summary::Obstacle>) -> Vec<String> {
+fn ops(obstacles: Vec<contract::summary::Obstacle>) -> Vec<String> {
     obstacles.into_iter().map(|obstacle| obstacle.op).collect()
 }
 

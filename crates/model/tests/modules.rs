@@ -2,7 +2,7 @@
 
 mod support;
 
-use measure::modules::{ModuleTree, Naming};
+use contract::modules::{ModuleTree, Naming};
 use support::*;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};

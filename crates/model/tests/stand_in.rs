@@ -2,8 +2,8 @@
 
 mod support;
 
-use measure::simulate::{Activation, Architecture, Block, Budget, Family, StandIn, Workload, plan};
-use measure::summary::Dim;
+use contract::simulate::{Activation, Architecture, Block, Budget, Family, StandIn, Workload, plan};
+use contract::summary::Dim;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use tensor::Tensors;

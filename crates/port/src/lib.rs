@@ -3,8 +3,8 @@
 pub mod crash;
 pub mod runner;
 
+use contract::protocol::{Failure, Request};
 use js_sys::{Array, ArrayBuffer, Promise, Uint8Array};
-use measure::protocol::{Failure, Request};
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;

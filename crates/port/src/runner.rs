@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::thread::LocalKey;
 
-use measure::protocol::{Failure, LoadOptions, Loaded, RunnerRequest, Started};
-use measure::timing::{self, Engine};
+use contract::protocol::{Failure, LoadOptions, Loaded, RunnerRequest, Started};
+use contract::timing::{self, Engine};
 use serde::Serialize;
 use tensor::{Tensors, wire};
 use wasm_bindgen::JsValue;

@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use measure::protocol::{Failure, LoadOptions, Request};
-use measure::timing::Engine;
+use contract::protocol::{Failure, LoadOptions, Request};
+use contract::timing::Engine;
 use port::runner::{Backend, Runner};
 use tensor::{Tensor, Tensors};
 use wasm_bindgen::prelude::*;

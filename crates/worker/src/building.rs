@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use builder::{Builder, Part};
 use bytes::Bytes;
-use measure::protocol::BuilderRequest;
+use contract::protocol::BuilderRequest;
 use port::{Blob, Reply};
 use wasm_bindgen::{JsCast, JsValue};
 

@@ -8,7 +8,7 @@ mod rten;
 
 use std::cell::Cell;
 
-use measure::protocol::Request;
+use contract::protocol::Request;
 use port::runner::Runner;
 use wasm_bindgen::prelude::*;
 
@@ -26,7 +26,7 @@ pub async fn handle(message: JsValue) {
         #[cfg(feature = "full")]
         Request::Builder(request) => building::handle(request, parts).await,
         #[cfg(not(feature = "full"))]
-        Request::Builder(_) => Err(measure::protocol::Failure::refused("The threaded worker does not build.")),
+        Request::Builder(_) => Err(contract::protocol::Failure::refused("The threaded worker does not build.")),
     })
     .await;
 }

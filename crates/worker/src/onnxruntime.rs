@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 
+use contract::protocol::{Failure, LoadOptions, Request};
+use contract::spec::Optimize;
+use contract::timing::Engine;
 use js_sys::{Array, Uint8Array};
-use measure::protocol::{Failure, LoadOptions, Request};
-use measure::spec::Optimize;
-use measure::timing::Engine;
 use port::runner::{Backend, Runner};
 use tensor::{DType, Tensor, Tensors};
 use wasm_bindgen::prelude::*;

@@ -1,6 +1,6 @@
-use measure::protocol::LoadOptions;
-use measure::spec::Optimize;
-use measure::timing::Engine;
+use contract::protocol::LoadOptions;
+use contract::spec::Optimize;
+use contract::timing::Engine;
 use port::runner::Backend;
 use tensor::Tensors;
 

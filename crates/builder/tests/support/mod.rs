@@ -5,10 +5,10 @@
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use measure::config::Config;
-use measure::protocol::{Bound, BuilderRequest, Built, Checked, Failure, Opened, Target};
-use measure::spec::{EngineKind, Optimize};
-use measure::timing::Engine;
+use contract::config::Config;
+use contract::protocol::{Bound, BuilderRequest, Built, Checked, Failure, Opened, Target};
+use contract::spec::{EngineKind, Optimize};
+use contract::timing::Engine;
 use serde::de::DeserializeOwned;
 use tensor::{Tensors, wire};
 use workbench_builder::{Builder, Part};
@@ -88,7 +88,7 @@ impl Page {
 }
 
 /// A model of `nodes` whose one input is `x`, and whose output is the last node's.
-pub fn model_file(shape: &[measure::summary::Dim], nodes: Vec<model::graph::Node>, weights: Tensors) -> Bytes {
+pub fn model_file(shape: &[contract::summary::Dim], nodes: Vec<model::graph::Node>, weights: Tensors) -> Bytes {
     use model::graph::{Graph, Model, ValueInfo};
     let value = |name: &str, shape| ValueInfo { name: name.into(), dtype: tensor::DType::F32, shape, other_type: None };
     let outputs = vec![value(nodes.last().unwrap().output(0), None)];

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use measure::summary::Dim;
+use contract::summary::Dim;
 use tensor::{DType, Tensor};
 
 use super::statics::{among, shape_range};

@@ -6,7 +6,7 @@ mod up;
 
 use std::ops::RangeInclusive;
 
-use measure::summary::Obstacle;
+use contract::summary::Obstacle;
 use tensor::DType;
 
 use super::statics::Statics;

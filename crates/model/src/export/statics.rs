@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use measure::summary::Dim;
+use contract::summary::Dim;
 use tensor::{DType, Tensor};
 
 use crate::file::limits;

@@ -1,11 +1,11 @@
 //! The most that a model may hold. Each is checked before memory is spent on it.
 
-use measure::format;
+use contract::format;
 
 use super::ReadError;
 
 /// With external data. Rust cannot allocate 2 GiB at once in WebAssembly, nor does protobuf go further.
-pub const FILE_BYTES: u64 = measure::hub::LARGEST_BYTES;
+pub const FILE_BYTES: u64 = contract::LARGEST_MODEL_BYTES;
 pub const NODES: u64 = 250_000;
 /// Nodes, attributes, names, axes and the like, which each cost memory however short they are in the file.
 pub const ENTRIES: u64 = 5_000_000;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use measure::summary::Dim;
+use contract::summary::Dim;
 use prost::Message;
 use tensor::{DType, Tensor};
 

@@ -6,7 +6,7 @@ mod widen;
 
 use std::collections::HashSet;
 
-use measure::summary::Obstacle;
+use contract::summary::Obstacle;
 use tensor::DType;
 
 use super::{Facts, composite, modernise, window};

@@ -15,7 +15,7 @@ mod wiring;
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use measure::summary::Obstacle;
+use contract::summary::Obstacle;
 use tensor::{DType, Tensor, Tensors};
 
 use super::{Facts, composite, cpu, modernise};

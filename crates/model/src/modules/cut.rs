@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use contract::modules::{FLOOR, NOTHING_TO_TIME};
+use contract::summary::Dim;
 use indexmap::IndexSet;
-use measure::modules::{FLOOR, NOTHING_TO_TIME};
-use measure::summary::Dim;
 use tensor::{DType, Tensor, Tensors};
 
 use super::assign::Assignment;

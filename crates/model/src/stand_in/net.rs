@@ -1,6 +1,6 @@
 //! Building a graph a layer at a time.
 
-use measure::simulate::Activation;
+use contract::simulate::Activation;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 use tensor::{DType, Tensor};

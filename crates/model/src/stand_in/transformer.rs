@@ -1,6 +1,6 @@
 //! A transformer's stems and layers.
 
-use measure::simulate::{Activation, Block};
+use contract::simulate::{Activation, Block};
 use tensor::DType;
 
 use super::net::Net;

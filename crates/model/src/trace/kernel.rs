@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use contract::summary::Obstacle;
 use indexmap::IndexSet;
-use measure::summary::Obstacle;
 use rten::{ModelOptions, ValueView};
 use tensor::{DType, Tensor};
 

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use measure::summary::Obstacle;
+use contract::summary::Obstacle;
 use tensor::{DType, Tensors};
 use workbench_model::graph::{Model, Node};
 use workbench_model::lower::cpu;

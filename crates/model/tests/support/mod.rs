@@ -4,7 +4,6 @@
 
 use std::path::PathBuf;
 
-use measure::timing::Engine;
 use rand::Rng;
 use rand_pcg::Pcg64;
 use tensor::{Tensor, Tensors};
@@ -75,9 +74,7 @@ pub fn traced(model: &Model, feeds: &Tensors) -> Trace {
 
 /// Runs a whole, lowered model as the CPU worker does.
 pub fn run_on_rten(model: &Model, feeds: &Tensors, optimizer: bool) -> Tensors {
-    let mut engine = cpu::Rten::load(file::encode(model), feeds, optimizer).unwrap();
-    engine.infer().unwrap();
-    engine.outputs().unwrap()
+    cpu::run_once(file::encode(model), feeds, optimizer).unwrap()
 }
 
 /// Each output's largest error must be within `tolerance` of its largest value.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 
-use measure::summary::Obstacle;
+use contract::summary::Obstacle;
 use tensor::{DType, Tensor};
 
 use super::program::{OPSET, Source, Step, Value};

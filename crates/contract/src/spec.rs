@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
+use crate::precision::Precision;
+
 #[derive(
     Clone,
     Copy,
@@ -30,19 +32,6 @@ pub enum Optimize {
     O2,
     O3,
     O4,
-}
-
-/// The `dtype` setting.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Precision {
-    #[default]
-    Source,
-    Fp32,
-    Fp16,
-    Bf16,
-    Int8,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]

@@ -5,8 +5,9 @@ use super::*;
 use crate::check::{CheckStatus, Difference};
 use crate::compare::busy_machine::BusyMachine;
 use crate::inputs::PlannedInput;
+use crate::precision::Precision;
 use crate::protocol::{Failure, FailureKind};
-use crate::spec::{Optimize, Precision};
+use crate::spec::Optimize;
 
 const INFERENCE_MS: f64 = 60.0;
 

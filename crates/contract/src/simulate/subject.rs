@@ -7,8 +7,9 @@ use super::stand_in::StandIn;
 use crate::check::Check;
 use crate::config::{Config, Device, Modality};
 use crate::inputs::{self, InputPlan};
+use crate::precision::Precision;
 use crate::report::{BuildRecord, HubIdentity, Memory, ModelIdentity, Report, Throughput, Work};
-use crate::spec::{Optimize, Precision};
+use crate::spec::Optimize;
 use crate::stats::Latency;
 use crate::warnings::{self, Warning};
 

@@ -10,8 +10,9 @@ use crate::config::{Config, Device};
 use crate::format;
 use crate::inputs::InputPlan;
 use crate::modules::{ModuleResult, ModuleTree};
+use crate::precision::{Arithmetic, Storage};
 use crate::simulate::Simulation;
-use crate::spec::{EngineKind, Precision};
+use crate::spec::EngineKind;
 use crate::stats::Latency;
 use crate::summary::{ModelSummary, PassRecord};
 use crate::table::Cell;
@@ -135,23 +136,13 @@ pub struct BuildRecord {
     /// Of the built, standard file.
     pub file_bytes: u64,
     pub opset: i64,
-    pub stored: Precision,
-    pub computed: Precision,
+    pub stored: Storage,
+    pub computed: Arithmetic,
     /// `stored` and `computed` in words.
     pub arithmetic: String,
     pub passes: Vec<PassRecord>,
     /// The builder's wasm memory when the build ended, the source and its trace included.
     pub builder_bytes: u64,
-}
-
-/// `stored` and `computed` in words.
-pub fn arithmetic(stored: Precision, computed: Precision) -> String {
-    match (stored, computed) {
-        (_, Precision::Int8) => "int8 matrix products, the rest in fp32".into(),
-        (Precision::Int8, _) => format!("stored quantised, computed in {computed}"),
-        _ if stored == computed => stored.to_string(),
-        _ => format!("stored as {stored}, computed in {computed}"),
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

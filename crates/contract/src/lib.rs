@@ -9,6 +9,7 @@ pub mod format;
 pub mod hub;
 pub mod inputs;
 pub mod modules;
+pub mod precision;
 pub mod protocol;
 pub mod report;
 pub mod simulate;
@@ -19,3 +20,6 @@ pub mod sweep;
 pub mod table;
 pub mod timing;
 pub mod warnings;
+
+/// The most that a page can open, since wasm has 4 GiB and an engine makes a copy.
+pub const LARGEST_MODEL_BYTES: u64 = 2_000_000_000;

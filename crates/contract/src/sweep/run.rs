@@ -5,9 +5,10 @@ use crate::check::CheckStatus;
 use crate::compare::{Comparison, Goal, Interleaving, Verdict};
 use crate::config::Device;
 use crate::format;
+use crate::precision::Precision;
 use crate::protocol::{Failure, FailureKind};
 use crate::report::{Report, Throughput};
-use crate::spec::{Optimize, Precision};
+use crate::spec::Optimize;
 use crate::stats::{self, Latency};
 
 /// A search aims to end within this many inferences of its first build, builds and loads included.

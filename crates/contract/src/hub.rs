@@ -12,7 +12,6 @@ mod tests;
 
 pub use address::{DEFAULT_HUB, Hub, RELAY, Token};
 pub use client::{Client, Opened};
-pub use download::LARGEST_BYTES;
 pub use host::{Host, Read, Reply};
 pub use listing::{Listing, Variant, modality_of};
 pub use location::{Location, LocationError, Repo};

@@ -1,7 +1,7 @@
 //! Why a model could not be fetched, and what to do about it.
 
-use super::download::LARGEST_BYTES;
 use super::host::Reply;
+use crate::LARGEST_MODEL_BYTES;
 use crate::format::bytes;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,7 +23,7 @@ pub enum Refusal {
     GatedForToken,
     #[error("This repo has no ONNX file. To measure the model, export it to ONNX and drop the file here.")]
     NoOnnx,
-    #[error("The model takes {}, and a page can open {}. To measure it, choose a smaller file.", bytes(*.0), bytes(LARGEST_BYTES))]
+    #[error("The model takes {}, and a page can open {}. To measure it, choose a smaller file.", bytes(*.0), bytes(LARGEST_MODEL_BYTES))]
     TooLarge(u64),
     #[error("The repo was not found, or is private. Check the id's spelling, or enter an access token.")]
     NotFound,

@@ -3,15 +3,13 @@
 use super::client::Client;
 use super::host::{Host, Read};
 use super::refusal::Refusal;
+use crate::LARGEST_MODEL_BYTES;
 
 /// Before each further try. A try that gets further than any before starts the count again.
 const PAUSES_MS: [u32; 4] = [200, 1000, 2000, 4000];
 
-/// The most that a page can open, since wasm has 4 GiB and an engine makes a copy.
-pub const LARGEST_BYTES: u64 = 2_000_000_000;
-
 pub(super) fn admit(bytes: u64) -> Result<(), Refusal> {
-    if bytes > LARGEST_BYTES { Err(Refusal::TooLarge(bytes)) } else { Ok(()) }
+    if bytes > LARGEST_MODEL_BYTES { Err(Refusal::TooLarge(bytes)) } else { Ok(()) }
 }
 
 pub(super) struct Wanted<'a> {

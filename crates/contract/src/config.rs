@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
 use crate::inputs;
+use crate::precision::Precision;
 use crate::protocol::Opened;
-use crate::spec::{Export, Optimize, Precision};
+use crate::spec::{Export, Optimize};
 pub use query::ConfigError;
 
 macro_rules! choices {

@@ -5,7 +5,7 @@ use strum::Display;
 use tensor::{Tensor, Tensors};
 
 use crate::format;
-use crate::spec::Precision;
+use crate::precision::Arithmetic;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
@@ -46,15 +46,15 @@ pub struct Check {
     pub nan_count: usize,
 }
 
-/// The engine error allowed when the arithmetic is in `precision`, for a build that is `build_error` from its source.
-pub fn tolerance(precision: Precision, build_error: f64) -> f64 {
-    match precision {
-        Precision::Source | Precision::Fp32 => 1e-3,
-        Precision::Fp16 | Precision::Bf16 => 1e-2,
+/// The engine error allowed with this `arithmetic`, for a build that is `build_error` from its source.
+pub fn tolerance(arithmetic: Arithmetic, build_error: f64) -> f64 {
+    match arithmetic {
+        Arithmetic::Fp32 => 1e-3,
+        Arithmetic::Fp16 => 1e-2,
         // One activation rounded the other way changes every later rounding, so two right engines can be as far apart
         // as either is from the unquantised model. Where that is the source, the build error says how far.
-        Precision::Int8 if build_error > 1e-3 => (1.5 * build_error).clamp(5e-2, 0.5),
-        Precision::Int8 => 0.1,
+        Arithmetic::Int8 if build_error > 1e-3 => (1.5 * build_error).clamp(5e-2, 0.5),
+        Arithmetic::Int8 => 0.1,
     }
 }
 
@@ -144,8 +144,8 @@ mod tests {
 
     #[test]
     fn the_limit_for_int8_follows_the_builds_own_noise_but_never_passes_zeros() {
-        assert_eq!([0.0, 0.01, 0.25, 3.0].map(|noise| tolerance(Precision::Int8, noise)), [0.1, 0.05, 0.375, 0.5]);
-        assert_eq!(tolerance(Precision::Fp32, 0.25), 1e-3);
+        assert_eq!([0.0, 0.01, 0.25, 3.0].map(|noise| tolerance(Arithmetic::Int8, noise)), [0.1, 0.05, 0.375, 0.5]);
+        assert_eq!(tolerance(Arithmetic::Fp32, 0.25), 1e-3);
     }
 
     #[test]

@@ -1,0 +1,70 @@
+//! A precision as it was asked for, as a file stores it, and as an engine computes in it. The three often differ.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
+
+/// The `dtype` setting: what the user asks a build to be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Precision {
+    #[default]
+    Source,
+    Fp32,
+    Fp16,
+    Bf16,
+    Int8,
+}
+
+/// The type that holds most bytes of a file's weights.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Storage {
+    #[default]
+    Fp32,
+    Fp16,
+    Bf16,
+    /// 8 bits or fewer.
+    Int8,
+}
+
+/// The coarsest arithmetic that an engine does for a build.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Arithmetic {
+    #[default]
+    Fp32,
+    Fp16,
+    Int8,
+}
+
+impl Precision {
+    /// What a build at this precision stores; `None` for whatever the source does.
+    pub fn storage(self) -> Option<Storage> {
+        match self {
+            Self::Source => None,
+            Self::Fp32 => Some(Storage::Fp32),
+            Self::Fp16 => Some(Storage::Fp16),
+            Self::Bf16 => Some(Storage::Bf16),
+            Self::Int8 => Some(Storage::Int8),
+        }
+    }
+}
+
+impl Storage {
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::Fp16 | Self::Bf16)
+    }
+}
+
+/// Such as "stored as fp16, computed in fp32".
+pub fn describe(stored: Storage, computed: Arithmetic) -> String {
+    match (stored, computed) {
+        (_, Arithmetic::Int8) => "int8 matrix products, the rest in fp32".into(),
+        (Storage::Int8, _) => format!("stored quantised, computed in {computed}"),
+        (Storage::Fp32, Arithmetic::Fp32) | (Storage::Fp16, Arithmetic::Fp16) => stored.to_string(),
+        _ => format!("stored as {stored}, computed in {computed}"),
+    }
+}
