@@ -6,6 +6,8 @@ use bytes::Bytes;
 use contract::summary::{Dim, GraphSize, Obstacle};
 use tensor::{DType, Tensor, Tensors};
 
+use crate::provenance::{NodeId, Provenance};
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Model {
     pub ir_version: i64,
@@ -48,6 +50,8 @@ pub struct Node {
     pub outputs: Vec<String>,
     pub attrs: BTreeMap<String, Attr>,
     pub metadata: Vec<(String, String)>,
+    /// Takes no part in equality.
+    pub provenance: Provenance,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,6 +111,10 @@ impl Node {
     pub fn with(mut self, name: &str, value: impl Into<Attr>) -> Self {
         self.attrs.insert(name.into(), value.into());
         self
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.provenance.id()
     }
 
     /// The name of an input; empty when it was left out.

@@ -8,6 +8,7 @@ pub mod inspect;
 pub mod lower;
 pub mod modules;
 pub mod npz;
+pub mod provenance;
 pub mod repair;
 pub mod rewrite;
 pub mod stand_in;

@@ -6,6 +6,7 @@ use contract::summary::PassRecord;
 use tensor::{DType, Tensor, Tensors};
 
 use crate::graph::{Graph, Model, Node};
+use crate::provenance;
 
 /// Hands out value names that are unique in a whole model.
 pub struct Names {
@@ -33,17 +34,19 @@ impl Names {
     }
 }
 
-/// Collects what replaces one node. The new nodes keep its name as their stem, and its metadata.
+/// Collects what replaces one node. The new nodes keep its name as their stem, its metadata and its origins.
+/// The first that is a clone of it, however changed, keeps its id too.
 pub struct Emit<'a> {
     source: &'a Node,
     names: &'a mut Names,
+    id_is_kept: bool,
     pub nodes: Vec<Node>,
     pub weights: Tensors,
 }
 
 impl<'a> Emit<'a> {
     pub fn new(source: &'a Node, names: &'a mut Names) -> Self {
-        Self { source, names, nodes: Vec::new(), weights: Tensors::new() }
+        Self { source, names, id_is_kept: false, nodes: Vec::new(), weights: Tensors::new() }
     }
 
     pub fn fresh(&mut self) -> String {
@@ -61,6 +64,9 @@ impl<'a> Emit<'a> {
             self.names.fresh(&self.source.name)
         };
         node.metadata.clone_from(&self.source.metadata);
+        if node.id() != self.source.id() || std::mem::replace(&mut self.id_is_kept, true) {
+            node.provenance = self.source.provenance.derived();
+        }
         let output = node.output(0).into();
         self.nodes.push(node);
         output
@@ -77,6 +83,20 @@ impl<'a> Emit<'a> {
     /// Adds the node that produces the replaced node's outputs.
     pub fn finish(&mut self, node: Node) {
         self.node(Node { outputs: self.source.outputs.clone(), ..node });
+    }
+
+    /// Ends a fusion. What was emitted also comes from every node between the values it reads and the replaced node.
+    pub fn absorb_bypassed(&mut self, index: &Index) {
+        let mut reached: HashSet<&str> = self.nodes.iter().flat_map(|node| &node.inputs).map(String::as_str).collect();
+        let (mut fused, mut pending) = (Vec::new(), vec![self.source]);
+        while let Some(node) = pending.pop() {
+            let bypassed = node.inputs.iter().filter(|input| reached.insert(input));
+            for maker in bypassed.filter_map(|input| index.producer(input)) {
+                fused.push(&maker.provenance);
+                pending.push(maker);
+            }
+        }
+        self.nodes.iter_mut().for_each(|node| node.provenance.absorb(fused.iter().copied()));
     }
 
     pub fn constant(&mut self, tensor: Tensor) -> String {
@@ -100,7 +120,7 @@ pub fn rewrite<E>(graph: &mut Graph, mut rule: impl FnMut(&Node, &mut Emit) -> R
     rewrite_with(graph, &mut Names::of(graph), &mut rule)
 }
 
-pub fn rewrite_with<E>(
+fn rewrite_with<E>(
     graph: &mut Graph,
     names: &mut Names,
     rule: &mut impl FnMut(&Node, &mut Emit) -> Result<(), E>,
@@ -189,7 +209,8 @@ impl From<usize> for Outcome {
 pub struct PassLog(pub Vec<PassRecord>);
 
 impl PassLog {
-    /// Runs `pass`, and records the model's size on either side of it.
+    /// Runs `pass`, and records the model's size on either side of it. A node that it inserted with no origins gets
+    /// those of the nodes that it serves.
     pub fn run<T: Into<Outcome>, E>(
         &mut self,
         name: &str,
@@ -198,6 +219,7 @@ impl PassLog {
     ) -> Result<(), E> {
         let before = model.graph.size();
         let Outcome { rewrites, note } = pass(model)?.into();
+        provenance::attribute_inserted(&mut model.graph);
         self.0.push(PassRecord { name: name.into(), rewrites, before, after: model.graph.size(), note });
         Ok(())
     }

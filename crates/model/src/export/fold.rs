@@ -84,7 +84,7 @@ impl Folder<'_> {
         while let Some(mut node) = pending.pop() {
             if let Some(branch) = self.certain_branch(&node) {
                 for (inner, outer) in branch.outputs.iter().zip(&node.outputs) {
-                    pending.push(Node::new("Identity", &[&inner.name], &[outer]));
+                    pending.push(identity_for(&node, &inner.name, outer));
                 }
                 pending.extend(branch.nodes.iter().rev().cloned());
                 owned.extend(branch.weights.keys().cloned());
@@ -97,7 +97,7 @@ impl Folder<'_> {
                     // Not every engine takes a weight as an output.
                     if self.outputs.contains(output) {
                         name = self.names.fresh(output);
-                        graph.nodes.push(Node::new("Identity", &[&name], &[output]));
+                        graph.nodes.push(identity_for(&node, &name, output));
                     }
                     self.constants.insert(name.clone(), value);
                     owned.push(name);
@@ -211,6 +211,11 @@ impl Folder<'_> {
         let inputs: Vec<_> = node.inputs.iter().map(|name| alone.graph.weights.get(name)).collect();
         self.kernel.evaluate(node, &inputs).ok()
     }
+}
+
+/// What is left to make an output of a node that has gone.
+fn identity_for(gone: &Node, value: &str, output: &str) -> Node {
+    Node { provenance: gone.provenance.derived(), ..Node::new("Identity", &[value], &[output]) }
 }
 
 /// Whether the node widens a weight that was stored small on purpose.

@@ -23,7 +23,10 @@ fn replace(model: &mut Model, mut rule: impl FnMut(&View, &Node, &mut Emit) -> O
     let before = model.graph.clone();
     let view = View { index: Index::of(&before), statics: Statics::of(&before) };
     let Ok(fused) = rewrite(&mut model.graph, |node, emit| {
-        rule(&view, node, emit).into_iter().for_each(|last| emit.finish(last));
+        if let Some(last) = rule(&view, node, emit) {
+            emit.finish(last);
+            emit.absorb_bypassed(&view.index);
+        }
         Ok::<_, Infallible>(())
     });
     model.graph.remove_dead();

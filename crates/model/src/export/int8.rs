@@ -37,6 +37,7 @@ pub fn quantise(graph: &mut Graph) -> Outcome {
         });
         if let Some(names) = names {
             integer_product(node, names, emit);
+            emit.absorb_bypassed(&index);
             ours.extend(emit.nodes.iter().map(|node| node.output(0).to_string()).chain([node.input(1).into()]));
         }
         Ok(())

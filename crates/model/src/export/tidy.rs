@@ -7,6 +7,7 @@ use tensor::{DType, Tensor};
 
 use super::statics::Statics;
 use crate::graph::{Graph, Node};
+use crate::provenance::{NodeId, Provenance};
 
 /// The value that stands in for each one that was removed.
 #[derive(Default)]
@@ -106,7 +107,8 @@ pub fn merge_nodes(graph: &mut Graph, may_merge: impl Fn(&Node) -> bool) {
 }
 
 fn merge(graph: &mut Graph, may_merge: &impl Fn(&Node) -> bool, outputs: &HashSet<String>, aliases: &mut Aliases) {
-    let mut seen: HashMap<String, Vec<String>> = HashMap::new();
+    let mut seen: HashMap<String, (NodeId, Vec<String>)> = HashMap::new();
+    let mut twins: HashMap<NodeId, Vec<Provenance>> = HashMap::new();
     graph.nodes.retain_mut(|node| {
         aliases.redirect(node);
         node.subgraphs_mut().for_each(|inner| merge(inner, may_merge, outputs, aliases));
@@ -115,16 +117,23 @@ fn merge(graph: &mut Graph, may_merge: &impl Fn(&Node) -> bool, outputs: &HashSe
         }
         let named: Vec<bool> = node.outputs.iter().map(|name| !name.is_empty()).collect();
         match seen.entry(format!("{:?}", (&node.op, &node.inputs, &node.attrs, named))) {
-            Entry::Vacant(entry) => _ = entry.insert(node.outputs.clone()),
+            Entry::Vacant(entry) => _ = entry.insert((node.id(), node.outputs.clone())),
             Entry::Occupied(_) if node.outputs.iter().any(|name| outputs.contains(name)) => {}
-            Entry::Occupied(kept) => {
-                let pairs = node.outputs.iter().cloned().zip(kept.get().iter().cloned());
+            Entry::Occupied(entry) => {
+                let (kept, kept_outputs) = entry.get();
+                twins.entry(*kept).or_default().push(node.provenance.clone());
+                let pairs = node.outputs.iter().cloned().zip(kept_outputs.iter().cloned());
                 aliases.0.extend(pairs.filter(|(name, _)| !name.is_empty()));
                 return false;
             }
         }
         true
     });
+    for node in &mut graph.nodes {
+        if let Some(twins) = twins.get(&node.id()) {
+            node.provenance.absorb(twins);
+        }
+    }
 }
 
 /// Drops the weights that nothing reads, and the unread nodes that `may_go`. A pass clears up after itself with

@@ -11,6 +11,7 @@ use super::proto::{self, attribute_kind};
 use super::tensors::{self, DataFiles};
 use super::{ReadError, functions, invalid, kind, limits, scan, structure};
 use crate::graph::{Attr, Graph, Model, Node, ValueInfo};
+use crate::provenance;
 
 /// Reads a model that has no external data.
 pub fn read(bytes: Bytes) -> Result<Model, ReadError> {
@@ -58,6 +59,7 @@ impl Parsed {
         let Self { header, graph } = self;
         let mut graph = convert_graph(graph, files)?;
         structure::normalise(&mut graph)?;
+        provenance::mark_as_source(&mut graph);
         // The model's own imports come last, and so win over those of its functions.
         let imports = header.functions.iter().flat_map(|f| &f.opset_import).chain(&header.opset_import);
         Ok(Model {

@@ -20,7 +20,7 @@ use tensor::{DType, Tensor, Tensors};
 
 use super::{Facts, composite, cpu, modernise};
 use crate::graph::{Graph, Model, Node, ValueInfo};
-use crate::rewrite::{Emit, Names, Outcome, PassLog};
+use crate::rewrite::{Emit, Index, Names, Outcome, PassLog};
 use crate::trace::{Sources, Trace, TraceOptions, trace};
 use program::{Program, Value};
 use site::{Rule, Site};
@@ -87,11 +87,12 @@ fn translate(program: &Program, trace: &Trace) -> Result<(Wiring, Vec<usize>), O
     }
     let input_steps = wiring.inputs.len();
     walk.lower_graph(graph)?;
-    let mut results = Vec::new();
+    let (index, mut results) = (Index::of(graph), Vec::new());
     for (name, traced) in &trace.outputs {
         let mut value = walk.value_of(name);
         // wonnx reads back only what a shader wrote.
         if let Some(input) = value.as_ref().filter(|value| value.step().is_some_and(|step| step < input_steps)) {
+            program.attribute_to(index.producer(name));
             value = Some(program.per_channel(&input.view(&[1, 1, 1, input.len()]), &Value::scalar(1.0), None));
         }
         let step = value.and_then(|value| value.step());
@@ -139,7 +140,7 @@ impl Walk<'_> {
             if let Some(reason) = refusal(node) {
                 return Err(node.obstacle(reason));
             }
-            self.program.label(node.label());
+            self.program.begin(node);
             self.lower_node(node, &needed).map_err(|reason| node.obstacle(reason))?;
         }
         Ok(())

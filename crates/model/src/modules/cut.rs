@@ -11,6 +11,7 @@ use tensor::{DType, Tensor, Tensors};
 use super::assign::Assignment;
 use super::flat::{Flat, Step, is_constant};
 use crate::graph::{Graph, Model, Node, ValueInfo};
+use crate::provenance;
 use crate::trace::{Sources, Trace};
 
 /// A module as a model of its own, and the activations that reached it.
@@ -157,7 +158,8 @@ impl<'a> Cutter<'a> {
 fn floor() -> Cut {
     let port = |name| vec![ValueInfo::fixed(name, DType::F32, &[4])];
     let nodes = vec![Node::new("Relu", &["x"], &["y"])];
-    let graph = Graph { nodes, inputs: port("x"), outputs: port("y"), ..Graph::default() };
+    let mut graph = Graph { nodes, inputs: port("x"), outputs: port("y"), ..Graph::default() };
+    provenance::mark_as_source(&mut graph);
     let feeds = [("x".into(), Tensor::f32s(&[4], vec![1.0, -2.0, 3.0, -4.0]))].into();
     Cut { model: Model::new(graph, 17), feeds }
 }

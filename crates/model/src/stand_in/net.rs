@@ -6,6 +6,7 @@ use rand_pcg::Pcg32;
 use tensor::{DType, Tensor};
 
 use crate::graph::{Graph, Model, Node, ValueInfo};
+use crate::provenance;
 
 pub struct Net {
     pub graph: Graph,
@@ -20,6 +21,7 @@ impl Net {
     pub fn finish(mut self, output: String) -> Model {
         self.output(output);
         self.graph.outputs.rotate_right(1);
+        provenance::mark_as_source(&mut self.graph);
         Model { producer: "ONNX Workbench".into(), ..Model::new(self.graph, 18) }
     }
 

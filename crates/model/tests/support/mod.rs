@@ -10,7 +10,7 @@ use tensor::{Tensor, Tensors};
 use workbench_model::file::{self, Parsed};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
 use workbench_model::trace::{Trace, TraceOptions, trace};
-use workbench_model::{npz, repair, types};
+use workbench_model::{npz, provenance, repair, types};
 
 pub fn fixture_path(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(path)
@@ -62,6 +62,7 @@ pub fn model_of(nodes: Vec<Node>, feeds: &Tensors, weights: Tensors, opset: i64)
     let types = types::infer(&graph);
     let output = |name: &String| ValueInfo { name: name.clone(), dtype: types[name], ..ValueInfo::default() };
     graph.outputs = graph.nodes.last().unwrap().outputs.iter().filter(|name| !name.is_empty()).map(output).collect();
+    provenance::mark_as_source(&mut graph);
     let mut model = Model::new(graph, opset);
     repair::fill_default_attributes(&mut model);
     model

@@ -71,11 +71,7 @@ impl Program {
             ("Add" | "Sub", Some(0.0), _) | ("Mul" | "Div", Some(1.0), _) => a.clone(),
             ("Add" | "Mul", ..) if a.len() < b.len() => self.binary(name, b, a),
             ("Mul", _, Some(view)) => self.per_channel(&a.view(&view), b, None),
-            ("Add", _, Some(view)) => {
-                let x = a.view(&view);
-                let (x, factor) = self.unscaled(&x).unwrap_or_else(|| (x, Value::table(&[b.len()], |_| 1.0)));
-                self.per_channel(&x, &factor, Some(b))
-            }
+            ("Add", _, Some(view)) => self.offset_channels(&a.view(&view), b),
             ("Sub", _, Some(_)) => self.add(a, &self.scale(b, -1.0)),
             ("Div", _, Some(_)) => self.mul(a, &self.map("Reciprocal", b)),
             ("Sub", ..) if a.item().is_some() && length >= WORTH_A_CONVOLUTION => self.add(&self.scale(b, -1.0), a),
@@ -93,6 +89,16 @@ impl Program {
         let (factor, offset) = (factor.view(&[x.shape[1], 1, 1, 1]), offset.map(Value::flat));
         let inputs: Vec<&Value> = [x, &factor].into_iter().chain(&offset).collect();
         self.dispatch(depthwise(x.shape[1]), &inputs, &x.shape)
+    }
+
+    /// Joins the scaling that made `x`, if one did.
+    fn offset_channels(&self, x: &Value, offset: &Value) -> Value {
+        let Some((operand, factor)) = self.unscaled(x) else {
+            return self.per_channel(x, &Value::table(&[offset.len()], |_| 1.0), Some(offset));
+        };
+        let fused = self.per_channel(&operand, &factor, Some(offset));
+        self.absorb(&fused, x);
+        fused
     }
 
     /// The operand and the factor, if `x` is the result of a [`Program::per_channel`] with no offset.

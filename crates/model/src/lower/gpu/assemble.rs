@@ -35,7 +35,8 @@ pub fn assemble(steps: &[Step], outputs: &[usize]) -> Result<(Model, Vec<ValueIn
         writer.add(Node { inputs, outputs: vec![result.clone()], ..step.node.clone() }, step.dtype, &step.shape);
         if forks {
             let shape = writer.shape(&step.shape);
-            writer.add(Node::new("Reshape", &[&result, &shape, &result], &[&name]), step.dtype, &step.shape);
+            let fork = Node::new("Reshape", &[&result, &shape, &result], &[&name]);
+            writer.add(Node { provenance: step.node.provenance.derived(), ..fork }, step.dtype, &step.shape);
         }
         if writer.depths[&name] > MAX_DEPTH {
             let reason = format!("once lowered it is over {MAX_DEPTH} nodes deep, which is more than wonnx can load");

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use tensor::{DType, Tensor, element_count};
 
 use crate::graph::{Model, Node};
+use crate::provenance::Provenance;
 use crate::trace::Kernel;
 
 pub const OPSET: i64 = 13;
@@ -77,7 +78,7 @@ impl Value {
 
 /// One dispatch, or with no inputs, one input of the model.
 pub struct Step {
-    /// The operator and attributes, named after the node that it came from.
+    /// The operator and attributes, with the name and the origins of the node that it came from.
     pub node: Node,
     pub inputs: Vec<Value>,
     pub shape: Vec<usize>,
@@ -89,18 +90,40 @@ pub struct Program {
     pub kernel: Kernel,
     steps: RefCell<Vec<Step>>,
     label: RefCell<String>,
+    origin: RefCell<Provenance>,
     fault: RefCell<Option<String>>,
 }
 
 impl Program {
     pub fn new() -> Self {
         let kernel = Kernel::new(&Model::new(Default::default(), OPSET));
-        Self { kernel, steps: RefCell::default(), label: RefCell::default(), fault: RefCell::default() }
+        Self {
+            kernel,
+            steps: RefCell::default(),
+            label: RefCell::default(),
+            origin: RefCell::default(),
+            fault: RefCell::default(),
+        }
     }
 
-    /// Names the steps that follow.
-    pub fn label(&self, label: &str) {
-        self.label.replace(label.into());
+    /// The steps that follow are named after `node`, and come from it.
+    pub fn begin(&self, node: &Node) {
+        self.label.replace(node.label().into());
+        self.attribute_to(Some(node));
+    }
+
+    /// The steps that follow come from `node`, or from none.
+    pub fn attribute_to(&self, node: Option<&Node>) {
+        self.origin.replace(node.map(|node| node.provenance.clone()).unwrap_or_default());
+    }
+
+    /// Notes that the step which makes `fused` also does the work of the step which makes `part`.
+    pub fn absorb(&self, fused: &Value, part: &Value) {
+        if let Some((fused, part)) = fused.step().zip(part.step()) {
+            let mut steps = self.steps.borrow_mut();
+            let part = steps[part].node.provenance.clone();
+            steps[fused].node.provenance.absorb([&part]);
+        }
     }
 
     pub fn fail(&self, reason: impl ToString) {
@@ -158,6 +181,7 @@ impl Program {
     fn push(&self, mut node: Node, inputs: &[&Value], shape: &[usize]) -> Value {
         let mut steps = self.steps.borrow_mut();
         node.name.clone_from(&self.label.borrow());
+        node.provenance = self.origin.borrow().derived();
         let dtype = node.int("to").map_or(DType::F32, DType::from_code);
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
         steps.push(Step { node, inputs, shape: shape.to_vec(), dtype });
