@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use tensor::{DType, element_count};
 
 use crate::graph::{Graph, Node};
+use crate::operators::{Cost, Learned};
 use crate::rewrite::Index;
 use crate::trace::Trace;
 
@@ -21,15 +22,15 @@ impl<'a> Parameters<'a> {
 
     /// The learned values that `node` reads: no shapes, indices, scalars, scales or zero points.
     pub fn claim(&mut self, node: &'a Node) -> u64 {
-        let learned = match node.op.as_str() {
-            "com.microsoft.MatMulNBits" | "com.microsoft.MatMulBnb4" => {
+        let is_scale = |input: &String| self.index.made_by(input, "DynamicQuantizeLinear").is_some();
+        let learned = match node.operator().learned {
+            Learned::PackedMatrix => {
                 let size = |name: &str| node.int(name).unwrap_or(0).unsigned_abs();
                 return if self.counted.insert(node.input(1)) { size("K").saturating_mul(size("N")) } else { 0 };
             }
-            "DequantizeLinear" | "QuantizeLinear" | "Resize" | "Upsample" | "com.microsoft.GatherBlockQuantized" => 1,
-            "MatMulInteger" | "ConvInteger" => 2,
-            "Mul" if node.inputs.iter().any(|i| self.index.made_by(i, "DynamicQuantizeLinear").is_some()) => 0,
-            _ => node.inputs.len(),
+            Learned::First(count) => count,
+            Learned::All if node.op == "Mul" && node.inputs.iter().any(is_scale) => 0,
+            Learned::All => node.inputs.len(),
         };
         let weights = node.inputs.iter().take(learned).filter_map(|name| Some((name, self.index.weight(name)?)));
         weights
@@ -67,30 +68,21 @@ pub fn flops(node: &Node, trace: &Trace) -> u64 {
     let per_filter = || element_count(shape(1).get(1..).unwrap_or_default());
     let (inputs, outputs) = (element_count(shape(0)), element_count(&output.shape));
     let bias = if node.input(2).is_empty() { 0 } else { outputs };
-    match node.op.as_str() {
-        "MatMul" | "MatMulInteger" | "com.microsoft.MatMulNBits" => 2 * outputs * from_end(0, 0),
-        "Gemm" => 2 * outputs * from_end(0, usize::from(node.int("transA") == Some(1))) + bias,
-        "Conv" => 2 * outputs * per_filter() + bias,
-        "ConvInteger" => 2 * outputs * per_filter(),
-        "ConvTranspose" => 2 * inputs * per_filter() + bias,
-        "RNN" | "GRU" | "LSTM" | "com.microsoft.DynamicQuantizeLSTM" => {
-            2 * inputs / from_end(0, 0).max(1) * (element_count(shape(1)) + element_count(shape(2)))
-        }
-        "Einsum" => 2 * einsum_terms(node, &shape),
-        "Attention" | "com.microsoft.MultiHeadAttention" | "com.microsoft.GroupQueryAttention" => {
+    match node.operator().cost {
+        Cost::MovesData => 0,
+        Cost::Elementwise => outputs,
+        Cost::PerInput(operations) => operations * inputs,
+        Cost::MatMul => 2 * outputs * from_end(0, 0),
+        Cost::Gemm => 2 * outputs * from_end(0, usize::from(node.int("transA") == Some(1))) + bias,
+        Cost::Conv { has_bias } => 2 * outputs * per_filter() + if has_bias { bias } else { 0 },
+        Cost::ConvTranspose => 2 * inputs * per_filter() + bias,
+        Cost::Pool => outputs * node.ints("kernel_shape").unwrap_or_default().iter().product::<i64>() as u64,
+        Cost::Recurrent => 2 * inputs / from_end(0, 0).max(1) * (element_count(shape(1)) + element_count(shape(2))),
+        Cost::Einsum => 2 * einsum_terms(node, &shape),
+        Cost::Attention => {
             let keys = trace.facts.get(node.output(1)).map_or(shape(1), |present| &present.shape);
             4 * outputs * keys.iter().nth_back(1).map_or(1, |&length| length as u64)
         }
-        "MaxPool" | "AveragePool" => {
-            outputs * node.ints("kernel_shape").unwrap_or_default().iter().product::<i64>() as u64
-        }
-        "Softmax" | "LogSoftmax" => 5 * inputs,
-        "BatchNormalization" => 2 * inputs,
-        "GlobalAveragePool" | "GlobalMaxPool" | "ArgMax" | "ArgMin" => inputs,
-        op if op.starts_with("Reduce") => inputs,
-        op if op.ends_with("Normalization") => 7 * inputs,
-        op if moves_data(op) => 0,
-        _ => outputs,
     }
 }
 
@@ -107,10 +99,4 @@ fn einsum_terms<'a>(node: &Node, shape: &dyn Fn(usize) -> &'a [usize]) -> u64 {
         *stacked = axes.product::<u64>().max(*stacked);
     }
     sizes.values().product()
-}
-
-fn moves_data(op: &str) -> bool {
-    const OPS: &str = "Cast CastLike Concat ConstantOfShape DepthToSpace Dropout Expand Flatten Identity Pad Reshape \
-                       Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze";
-    op.starts_with("Gather") || op.starts_with("Scatter") || op.contains("Sequence") || OPS.split(' ').any(|o| o == op)
 }

@@ -1,12 +1,10 @@
 //! The export config: what turns the source into the standard file that the user can download.
 
 mod fold;
-mod formulas;
 mod fuse;
 mod half;
 mod int8;
 pub mod opset;
-mod statics;
 mod tidy;
 
 use std::collections::HashSet;
@@ -18,6 +16,7 @@ use contract::summary::{Dim, Obstacle};
 use tensor::DType;
 
 use crate::graph::{Graph, Model};
+use crate::precision::{self, is_quantised};
 use crate::rewrite::{Outcome, PassLog};
 use crate::trace::Trace;
 use fold::Shapes;
@@ -54,7 +53,7 @@ pub fn apply(model: &mut Model, export: &Export, trace: Option<&Trace>, log: &mu
         return Err(ExportError::OpsetOutOfRange(asked));
     }
     let shapes = fold::fixed_shapes(&model.graph, trace);
-    let mut build = Build { stored: stored_precision(model), model, log, level: export.optimize, precision };
+    let mut build = Build { stored: precision::stored(model), model, log, level: export.optimize, precision };
     if trace.is_some() {
         build.fix_axes(&shapes);
     }
@@ -190,31 +189,10 @@ impl Build<'_> {
 
 const STAYS_QUANTISED: &str = "What the source has quantised stays as it is.";
 
-fn is_quantised(model: &Model) -> bool {
-    let kinds = ["Dequantize", "Quantized", "Integer", "QLinear", "NBits", "Bnb4"];
-    model.graph.all_nodes().any(|node| kinds.iter().any(|kind| node.op.contains(kind)))
-}
-
 /// The fp16 values that were seen beyond fp16's range, with their magnitudes, largest first.
 pub fn fp16_overflows(built: &Trace) -> Vec<(String, f64)> {
     let beyond = built.facts.iter().filter(|(_, fact)| fact.dtype == DType::F16 && fact.max_abs > FP16_MAX);
     let mut found: Vec<_> = beyond.map(|(name, fact)| (name.clone(), fact.max_abs)).collect();
     found.sort_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
     found
-}
-
-/// What most bytes of the weights are stored as. `Int8` stands for any quantised type.
-pub fn stored_precision(model: &Model) -> Storage {
-    let kind = |dtype: DType| match dtype {
-        DType::F32 | DType::F64 => Some(Storage::Fp32),
-        DType::F16 => Some(Storage::Fp16),
-        DType::BF16 => Some(Storage::Bf16),
-        _ => (dtype != DType::Bool && (1..=8).contains(&dtype.bits())).then_some(Storage::Int8),
-    };
-    let weights = model.graph.all_weights();
-    let bytes = |storage: &Storage| -> usize {
-        weights.values().filter(|weight| kind(weight.dtype) == Some(*storage)).map(|weight| weight.data.len()).sum()
-    };
-    // The last of equals wins, so a model with no weights is fp32.
-    [Storage::Int8, Storage::Bf16, Storage::Fp16, Storage::Fp32].into_iter().max_by_key(bytes).unwrap_or_default()
 }

@@ -172,13 +172,6 @@ impl Node {
     pub fn obstacle(&self, reason: impl ToString) -> Obstacle {
         Obstacle { op: self.op.clone(), node: self.label().into(), reason: reason.to_string() }
     }
-
-    /// Whether two runs on the same inputs may differ.
-    pub fn is_random(&self) -> bool {
-        self.op.starts_with("Random")
-            || matches!(self.op.as_str(), "Bernoulli" | "Multinomial")
-            || (self.op == "Dropout" && !self.input(2).is_empty())
-    }
 }
 
 impl Graph {
@@ -263,4 +256,9 @@ impl Graph {
 /// `axis` counted from the front, if it is inside `rank`.
 pub fn resolve_axis(axis: i64, rank: usize) -> Option<usize> {
     usize::try_from(if axis < 0 { axis + rank as i64 } else { axis }).ok().filter(|&axis| axis < rank)
+}
+
+/// Sizes as ONNX writes them.
+pub(crate) fn signed(sizes: &[usize]) -> Vec<i64> {
+    sizes.iter().map(|&size| size as i64).collect()
 }

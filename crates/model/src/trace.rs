@@ -15,7 +15,15 @@ use tensor::{DType, Tensor, Tensors};
 use crate::graph::{Graph, Model, Node};
 use crate::{lower, types};
 pub use dependence::Sources;
+pub(crate) use dependence::is_random;
 pub use kernel::{Kernel, Value};
+
+/// By the names of the values.
+pub type Facts = HashMap<String, Fact>;
+
+/// Why a rewrite fails on a value that has no [`Fact`].
+pub(crate) const NO_SHAPE: &str =
+    "it needs the shape of its input, which is not known inside a loop or a branch that is not taken";
 
 /// What the trace saw of one value.
 #[derive(Clone, Debug, Default)]
@@ -46,7 +54,7 @@ pub struct Trace {
     /// What ran: the given model at opset 13 or later. The given model's values keep their names.
     pub model: Model,
     /// Nodes in a loop, or in a branch that was not taken, have none.
-    pub facts: HashMap<String, Fact>,
+    pub facts: Facts,
     /// Under the model's names and types.
     pub outputs: Tensors,
     pub kept: Tensors,
@@ -119,7 +127,7 @@ impl Trace {
     pub fn random_node(&self) -> Option<&Node> {
         let ran = self.executed(&self.model.graph).into_iter();
         ran.flat_map(|node| std::iter::once(node).chain(node.subgraphs().flat_map(Graph::all_nodes)))
-            .find(|node| dependence::is_random(node, &self.facts))
+            .find(|node| is_random(node, &self.facts))
     }
 }
 
@@ -127,7 +135,7 @@ struct Tracer<'a> {
     kernel: Kernel,
     keep: HashSet<&'a str>,
     values: HashMap<String, Value>,
-    facts: HashMap<String, Fact>,
+    facts: Facts,
     kept: Tensors,
     conditions: HashMap<String, bool>,
 }

@@ -11,6 +11,7 @@ use support::*;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::export::{self, ExportError};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
+use workbench_model::precision;
 use workbench_model::rewrite::PassLog;
 
 fn settings(optimize: Optimize, dtype: Precision, opset: Option<i64>) -> Export {
@@ -146,10 +147,10 @@ fn each_dtype_changes_what_is_stored() {
     for name in ["zoo/bert", "zoo/bert-fp16", "zoo/whisper-decoder-merged"] {
         let source = fixture(name).model;
         let wide = build(&source, Optimize::O1, Fp32, None).0;
-        assert_eq!(export::stored_precision(&wide), Storage::Fp32);
+        assert_eq!(precision::stored(&wide), Storage::Fp32);
         for (dtype, share) in [(Fp16, 0.55), (Bf16, 0.55), (Int8, 0.7)] {
             let (built, _) = build(&source, Optimize::O1, dtype, None);
-            assert!(dtype == Int8 || Some(export::stored_precision(&built)) == dtype.storage(), "{name} in {dtype}");
+            assert!(dtype == Int8 || Some(precision::stored(&built)) == dtype.storage(), "{name} in {dtype}");
             let ratio = built.graph.size().bytes as f64 / wide.graph.size().bytes as f64;
             assert!(ratio < share, "{name} in {dtype} is {ratio} of fp32");
         }

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use contract::summary::Dim;
 use tensor::{DType, Tensor};
 
-use super::statics::{among, shape_range};
 use super::tidy;
 use crate::graph::{Graph, Model, Node};
 use crate::rewrite::{Names, Outcome};
+use crate::statics::{among, shape_range};
 use crate::trace::{Kernel, Sources, Trace};
 use crate::types;
 

@@ -5,10 +5,10 @@ use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use tensor::{DType, Tensor};
 
-use super::formulas::{self, CUBE_SCALE, TANH_SCALE};
-use super::statics::Statics;
 use crate::graph::{Model, Node};
+use crate::operators::formulas::{self, CUBE_SCALE, TANH_SCALE};
 use crate::rewrite::{Emit, Index, Outcome, rewrite};
+use crate::statics::Statics;
 
 const LAYER_NORM_OPSET: i64 = 17;
 const GELU_OPSET: i64 = 20;

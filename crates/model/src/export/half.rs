@@ -5,10 +5,10 @@ use std::convert::Infallible;
 
 use tensor::{DType, Tensor};
 
-use super::statics::{Statics, among};
 use super::tidy;
 use crate::graph::{Attr, Graph, Node};
 use crate::rewrite::{Index, Names, Outcome, rewrite};
+use crate::statics::{Statics, among};
 
 /// The operators that are worth casting their inputs for.
 const HEAVY: &str = "Conv ConvTranspose Gemm MatMul";
@@ -57,7 +57,7 @@ fn store(graph: &mut Graph, dtype: DType) -> (HashMap<String, String>, usize) {
     let (signal, index) = (activations(graph, &Statics::of(graph)), Index::of(graph));
     let is_learnt = |name: &str, weight: &Tensor| {
         index.readers(name).iter().all(|reader| match is_matrix(weight) {
-            true => !["Quant", "QLinear", "NBits", "Rotary"].iter().any(|kind| reader.op.contains(kind)),
+            true => !reader.operator().needs_exact_matrices(),
             false => among(&reader.op, TAKE_LEARNT_VECTORS) && reader.inputs.iter().any(|i| signal.contains(i)),
         })
     };

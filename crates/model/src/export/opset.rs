@@ -9,9 +9,9 @@ use std::ops::RangeInclusive;
 use contract::summary::Obstacle;
 use tensor::DType;
 
-use super::statics::Statics;
 use crate::graph::{Model, Node};
 use crate::rewrite::{Emit, rewrite};
+use crate::statics::Statics;
 
 /// The opsets that a build can be asked for.
 pub const TARGETS: RangeInclusive<i64> = 11..=23;

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 
 use tensor::{DType, Tensor};
 
-use super::statics::Statics;
 use crate::graph::{Graph, Node};
 use crate::provenance::{NodeId, Provenance};
+use crate::statics::Statics;
 
 /// The value that stands in for each one that was removed.
 #[derive(Default)]

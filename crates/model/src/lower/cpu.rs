@@ -9,10 +9,11 @@ use std::collections::HashSet;
 use contract::summary::Obstacle;
 use tensor::DType;
 
-use super::{Facts, composite, modernise, window};
+use super::{modernise, window};
 use crate::graph::{Graph, Model, Node};
+use crate::operators::{Expansion, composite};
 use crate::rewrite::{Index, PassLog, rewrite};
-use crate::trace::{Fact, Kernel, Sources, Trace};
+use crate::trace::{Fact, Facts, Kernel, Sources, Trace};
 use crate::types;
 
 /// Whether [`lower`] needs a trace of `model`, which then ties the build to the bound shapes.
@@ -21,7 +22,7 @@ pub fn needs_shapes(model: &Model) -> bool {
 }
 
 fn depends_on_shapes(node: &Node) -> bool {
-    (composite::rten_lacks(node) && composite::needs_shapes(node))
+    (node.rten_lacks() && matches!(node.operator().expansion, Some(Expansion::AtShapes(_))))
         || (faults::pads_wrongly(node) && window::needs_input_size(node))
 }
 
@@ -47,7 +48,7 @@ pub fn lower(model: &Model, trace: Option<&Trace>, log: &mut PassLog) -> Result<
 
 /// Rewrites, or refuses, the nodes that rten gets wrong. The tracer applies it to each node before running it.
 pub fn rewrite_nodes(graph: &mut Graph, facts: &Facts) -> Result<usize, Obstacle> {
-    let expanded = rewrite(graph, |node, emit| match composite::rten_lacks(node) {
+    let expanded = rewrite(graph, |node, emit| match node.rten_lacks() {
         false => Ok(()),
         true => match composite::recurrent::without_full_lengths(node, facts) {
             Some(plain) => {

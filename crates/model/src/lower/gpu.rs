@@ -18,10 +18,11 @@ use std::collections::{HashMap, HashSet};
 use contract::summary::Obstacle;
 use tensor::{DType, Tensor, Tensors};
 
-use super::{Facts, composite, cpu, modernise};
+use super::{cpu, modernise};
 use crate::graph::{Graph, Model, Node, ValueInfo};
+use crate::operators::composite;
 use crate::rewrite::{Emit, Index, Names, Outcome, PassLog};
-use crate::trace::{Sources, Trace, TraceOptions, trace};
+use crate::trace::{Facts, Sources, Trace, TraceOptions, is_random, trace};
 use program::{Program, Value};
 use site::{Rule, Site};
 pub use wiring::Wiring;
@@ -43,10 +44,10 @@ fn rule(op: &str) -> Option<Rule> {
 
 /// Why wonnx can run no node of this kind.
 fn refusal(node: &Node) -> Option<&'static str> {
-    let quantised = ["Quant", "quantize", "Integer", "QLinear", "NBits"].iter().any(|mark| node.op.contains(mark));
+    let operator = node.operator();
     match node.op.as_str() {
-        op if rule(op).is_some() || composite::knows(op) => None,
-        _ if quantised => Some("wonnx has no quantised arithmetic"),
+        op if rule(op).is_some() || operator.expansion.is_some() => None,
+        _ if operator.quantisation.is_some() => Some("wonnx has no quantised arithmetic"),
         _ if node.is_random() => Some("wonnx has no random numbers"),
         "If" => Some("its branch depends on the values of the inputs, and wonnx runs a fixed graph"),
         _ => Some("wonnx has no form of this operator"),
@@ -167,8 +168,7 @@ impl Walk<'_> {
                 return Err("it makes whole numbers over 2^24, which wonnx cannot hold exactly".into());
             }
         }
-        if node.op == "Dropout" && node.is_random() && self.constant(node.input(2)).and_then(Tensor::item) != Some(0.0)
-        {
+        if is_random(node, facts) {
             return Err("it is in training mode, and wonnx has no random numbers".into());
         }
         let Some(rule) = rule(&node.op).or_else(|| movement::nearest_resize(node)) else {

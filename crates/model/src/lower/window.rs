@@ -1,6 +1,7 @@
 //! The geometry of convolutions and pools, with automatic padding worked out.
 
 use crate::graph::Node;
+use crate::trace::NO_SHAPE;
 
 /// How a kernel slides along one axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +59,7 @@ pub fn of(node: &Node, kernel: Option<&[usize]>, input: Option<&[usize]>) -> Res
             before: attribute("pads", axis, 0)?,
             after: attribute("pads", rank + axis, 0)?,
         };
-        let length = || input.and_then(|input| input.get(axis)).map(|&length| length as i64).ok_or(super::NO_SHAPE);
+        let length = || input.and_then(|input| input.get(axis)).map(|&length| length as i64).ok_or(NO_SHAPE);
         let (span, stride) = (window.span() as i64, window.stride as i64);
         let extra = attribute("output_padding", axis, 0)? as i64;
         let total = match node.ints("output_shape").and_then(|shape| shape.iter().rev().nth(rank - 1 - axis)) {

@@ -1,11 +1,11 @@
 //! Which inputs' values a tensor's values and shape depend on. Only what depends on none may be folded: a mask baked
 //! into a graph would pass the output check and time less work.
 
-use std::collections::HashMap;
 use std::ops::{BitOr, Range};
 
-use super::Fact;
+use super::Facts;
 use crate::graph::{Graph, Node};
+use crate::operators::Chance;
 
 /// A set of the model's inputs, and chance.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,7 +34,7 @@ impl BitOr for Sources {
 }
 
 /// The sources of the values, and of the shapes, of `node`'s outputs.
-pub fn of_outputs(node: &Node, facts: &HashMap<String, Fact>) -> (Sources, Sources) {
+pub fn of_outputs(node: &Node, facts: &Facts) -> (Sources, Sources) {
     let (mut values, mut shapes) = (Sources::NONE, Sources::NONE);
     let sizing = sizing_inputs(&node.op);
     for fact in node.reads().into_iter().filter_map(|name| facts.get(name)) {
@@ -56,9 +56,9 @@ pub fn of_outputs(node: &Node, facts: &HashMap<String, Fact>) -> (Sources, Sourc
 }
 
 /// Like [`Node::is_random`], but knowing whether a `Dropout` is really in training mode.
-pub fn is_random(node: &Node, facts: &HashMap<String, Fact>) -> bool {
-    let training = || facts.get(node.input(2)).and_then(|fact| fact.constant.as_ref()?.item());
-    node.is_random() && (node.op != "Dropout" || training() != Some(0.0))
+pub fn is_random(node: &Node, facts: &Facts) -> bool {
+    let is_off = |switch: usize| facts.get(node.input(switch)).and_then(|f| f.constant.as_ref()?.item()) == Some(0.0);
+    node.is_random() && !matches!(node.operator().chance, Chance::InTraining(switch) if is_off(switch))
 }
 
 /// The inputs whose values set the shape of an output.

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use rten::{ModelOptions, ValueView};
 use tensor::{DType, Tensor};
 
-use super::{Fact, size_guard};
+use super::{Fact, Facts, size_guard};
 use crate::graph::{Graph, Model, Node, ValueInfo};
 use crate::{file, lower};
 
@@ -57,7 +57,7 @@ impl Kernel {
         &self,
         node: &Node,
         value_of: &dyn Fn(&str) -> Option<&'a Value>,
-        facts: &HashMap<String, Fact>,
+        facts: &Facts,
     ) -> Result<Vec<Value>, Obstacle> {
         let tensors: Vec<_> = node.inputs.iter().map(|name| value_of(name).and_then(Value::tensor)).collect();
         size_guard::check(node, &tensors).map_err(|error| node.obstacle(error))?;
@@ -72,11 +72,11 @@ impl Kernel {
     }
 
     /// Whether rten knows the operator and its attributes.
-    pub fn accepts(&self, node: &Node, facts: &HashMap<String, Fact>) -> Result<(), Obstacle> {
+    pub fn accepts(&self, node: &Node, facts: &Facts) -> Result<(), Obstacle> {
         self.load(node, facts).map(drop)
     }
 
-    fn load(&self, node: &Node, facts: &HashMap<String, Fact>) -> Result<rten::Model, Obstacle> {
+    fn load(&self, node: &Node, facts: &Facts) -> Result<rten::Model, Obstacle> {
         let untyped = |name: &str| ValueInfo { name: name.into(), ..ValueInfo::default() };
         let mut graph = Graph {
             inputs: node.reads().into_iter().collect::<IndexSet<_>>().into_iter().map(untyped).collect(),

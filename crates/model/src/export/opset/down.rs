@@ -3,10 +3,11 @@
 use tensor::{DType, Tensor};
 
 use super::{Step, data_type, history, moved_list, with_input, without};
-use crate::export::formulas;
-use crate::export::statics::Statics;
 use crate::graph::{Node, resolve_axis};
+use crate::operators::Expansion;
+use crate::operators::formulas::size_of_axis;
 use crate::rewrite::Emit;
+use crate::statics::Statics;
 
 pub fn from(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Step {
     if node.op.contains('.') {
@@ -109,36 +110,11 @@ fn respell(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Res
 
 /// An operator in terms of those that came before it.
 fn decompose(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
-    let (x, y, dtype) = (node.input(0), node.input(1), data_type(node, statics).ok());
-    let times = |gate: String| Node::new("Mul", &[x, &gate], &[]);
-    Some(match node.op.as_str() {
-        "Gelu" if node.text("approximate") == Some("tanh") => formulas::tanh_gelu(x, dtype?, emit),
-        "Gelu" => formulas::erf_gelu(x, dtype?, emit),
-        "LayerNormalization" | "RMSNormalization" => formulas::normalisation(node, statics, emit)?,
-        "HardSwish" => times(emit.node(Node::new("HardSigmoid", &[x], &[]).with("alpha", 1.0 / 6.0).with("beta", 0.5))),
-        "Mish" => {
-            let softplus = emit.op("Softplus", &[x]);
-            times(emit.op("Tanh", &[&softplus]))
-        }
-        "Swish" => {
-            let alpha = emit.scalar(dtype?, node.float("alpha").unwrap_or(1.0).into());
-            let scaled = emit.op("Mul", &[x, &alpha]);
-            times(emit.op("Sigmoid", &[&scaled]))
-        }
-        "Celu" => {
-            let alpha = emit.scalar(dtype?, node.float("alpha").unwrap_or(1.0).into());
-            let scaled = emit.op("Div", &[x, &alpha]);
-            Node::new("Mul", &[&emit.op("Elu", &[&scaled]), &alpha], &[])
-        }
-        "CastLike" => Node::new("Cast", &[x], &[]).with("to", Some(statics.dtype(y)).filter(|to| to.is_numeric())?),
-        "LessOrEqual" | "GreaterOrEqual" => {
-            // Not the negation of the opposite, which would be true for NaN.
-            let strictly = emit.op(node.op.trim_end_matches("OrEqual"), &[x, y]);
-            Node::new("Or", &[&strictly, &emit.op("Equal", &[x, y])], &[])
-        }
-        "Trilu" => triangle(node, dtype?, emit),
-        _ => return None,
-    })
+    match node.operator().expansion? {
+        Expansion::Formula(formula) => formula(node, statics.dtype(node.input(0)), emit),
+        Expansion::Static(formula) => formula(node, statics, emit),
+        Expansion::OnEngine(_) | Expansion::AtShapes(_) => None,
+    }
 }
 
 /// The operators that took only floats until `version`.
@@ -173,11 +149,6 @@ fn softmax(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
     Some(Node::new("Transpose", &[&normalised], &[]).with("perm", swap))
 }
 
-fn size_of_axis(x: &str, axis: i64, emit: &mut Emit) -> String {
-    let (shape, axis) = (emit.op("Shape", &[x]), emit.constant(Tensor::i64s(&[], vec![axis])));
-    emit.op("Gather", &[&shape, &axis])
-}
-
 /// As slices, since the last part may be shorter, which the older `Split` allows only at known sizes.
 fn split_evenly(node: &Node, emit: &mut Emit) {
     let (x, axis, parts) = (node.input(0), node.int("axis").unwrap_or(0), node.outputs.len() as i64);
@@ -189,24 +160,6 @@ fn split_evenly(node: &Node, emit: &mut Emit) {
         let end = emit.op("Add", &[&start, &part]);
         emit.node(Node::new("Slice", &[x, &start, &end, &axes], &[output]));
         start = end;
-    }
-}
-
-fn triangle(node: &Node, dtype: DType, emit: &mut Emit) -> Node {
-    let (x, [zero, one]) = (node.input(0), [0.0, 1.0].map(|value| emit.scalar(DType::I64, value)));
-    let [rows, columns] = [-2, -1].map(|axis| {
-        let size = size_of_axis(x, axis, emit);
-        emit.op("Range", &[&zero, &size, &one])
-    });
-    let second_axis = emit.ints(&[1]);
-    let mut diagonal = emit.op("Unsqueeze", &[&rows, &second_axis]);
-    if !node.input(1).is_empty() {
-        diagonal = emit.op("Add", &[&diagonal, node.input(1)]);
-    }
-    let outside = emit.op(if node.int("upper") == Some(0) { "Greater" } else { "Less" }, &[&columns, &diagonal]);
-    match dtype {
-        DType::Bool => Node::new("And", &[&emit.op("Not", &[&outside]), x], &[]),
-        _ => Node::new("Where", &[&outside, &emit.scalar(dtype, 0.0), x], &[]),
     }
 }
 

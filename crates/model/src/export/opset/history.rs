@@ -2,8 +2,8 @@
 
 use tensor::DType::{self, *};
 
-use crate::export::statics::among;
 use crate::graph::{Attr, Node};
+use crate::statics::among;
 
 pub const NEWEST: i64 = 27;
 

@@ -3,9 +3,9 @@
 use tensor::Tensor;
 
 use super::{Step, data_type, moved_list, with_input, without};
-use crate::export::statics::Statics;
 use crate::graph::{Attr, Node};
 use crate::rewrite::Emit;
+use crate::statics::Statics;
 
 pub const VERSIONS: [i64; 11] = [7, 9, 10, 11, 12, 13, 14, 16, 18, 20, 21];
 

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use tensor::{DType, Tensor};
 
 use crate::graph::{Node, ValueInfo};
-use crate::lower::{Facts, window};
+use crate::lower::window;
 use crate::rewrite::{Emit, Index};
+use crate::trace::Facts;
 
 pub struct Surroundings<'a> {
     pub index: Index<'a>,

@@ -7,8 +7,7 @@ use contract::summary::Obstacle;
 use tensor::{DType, Tensor};
 
 use super::program::{OPSET, Source, Step, Value};
-use crate::graph::{Graph, Model, Node, ValueInfo};
-use crate::lower::signed;
+use crate::graph::{Graph, Model, Node, ValueInfo, signed};
 
 /// wonnx recurses along the longest path of a graph, and overflows the stack of a Chromium worker by 2,000 nodes.
 const MAX_DEPTH: usize = 1400;

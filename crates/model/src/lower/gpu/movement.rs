@@ -8,7 +8,6 @@ use super::rearrange::{FILL, strides, table_of};
 use super::site::{Rule, Site, axis_of};
 use super::wiring::LARGEST_EXACT;
 use crate::graph::{Node, resolve_axis};
-use crate::lower::composite;
 
 pub fn rule(name: &str) -> Option<Rule> {
     Some(match name {
@@ -32,7 +31,7 @@ pub fn rule(name: &str) -> Option<Rule> {
 /// The rule for a `Resize` that only repeats or drops elements. rten picks them, so that both engines round alike.
 pub fn nearest_resize(node: &Node) -> Option<Rule> {
     let is_nearest = node.op == "Resize" && matches!(node.text("mode"), None | Some("nearest"));
-    (is_nearest && !composite::rten_lacks(node)).then_some(|p, at| by_table(p, at, &[0]))
+    (is_nearest && !node.rten_lacks()).then_some(|p, at| by_table(p, at, &[0]))
 }
 
 /// Runs the node on tensors that number the elements of the inputs in `data`, to see where each one goes.

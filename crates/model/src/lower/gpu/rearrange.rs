@@ -5,7 +5,7 @@ use tensor::{DType, Tensor, element_count};
 use super::arithmetic::at_rank;
 use super::program::{MAX_WORKGROUPS, Program, Value, op};
 use super::wiring::LARGEST_EXACT;
-use crate::lower::signed;
+use crate::graph::signed;
 
 /// In a table, an element that comes from no source.
 pub const FILL: i32 = -1;

@@ -4,8 +4,7 @@ use tensor::Tensor;
 
 use super::program::{Program, Value};
 use crate::graph::{Node, resolve_axis};
-use crate::lower::Facts;
-use crate::trace::Fact;
+use crate::trace::{Fact, Facts};
 
 /// Returns the node's output, in any shape with the right number of elements, or why wonnx cannot compute it.
 pub type Rule = fn(&Program, &Site) -> Result<Value, String>;

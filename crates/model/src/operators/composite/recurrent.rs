@@ -5,8 +5,8 @@ use tensor::{DType, Tensor, element_count};
 use super::{concat, name_output, reshape, shape_of, split, with_ints};
 use crate::file::limits;
 use crate::graph::{Attr, Node};
-use crate::lower::Facts;
 use crate::rewrite::Emit;
+use crate::trace::Facts;
 
 const MAX_STEPS: usize = 2000;
 const LENGTHS: usize = 4;

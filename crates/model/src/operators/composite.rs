@@ -1,62 +1,23 @@
 //! Operators written in simpler standard ones, for an engine that lacks them or gets them wrong.
 
-mod attention;
+pub mod attention;
 pub mod recurrent;
 pub mod resize;
 
 use tensor::{DType, Tensor};
 
-use super::{Facts, NO_SHAPE, signed};
-use crate::graph::Node;
+use super::Expansion;
+use crate::graph::{Node, signed};
 use crate::rewrite::Emit;
-
-type Expansion = fn(&Node, &mut Emit, &Facts) -> Result<String, String>;
-
-/// An expansion returns the value of the first output, and names any others itself.
-fn expansion(op: &str) -> Option<Expansion> {
-    Some(match op {
-        "Resize" => resize::expand,
-        "RNN" | "GRU" | "LSTM" => recurrent::expand,
-        "Attention" => attention::attention,
-        "RotaryEmbedding" | "com.microsoft.RotaryEmbedding" => attention::rotary_embedding,
-        "Selu" => selu,
-        "Celu" => celu,
-        "Mish" => mish,
-        "ThresholdedRelu" => thresholded_relu,
-        "Shrink" => shrink,
-        "Hardmax" => hardmax,
-        "SpaceToDepth" => space_to_depth,
-        "GroupNormalization" => group_norm,
-        "LRN" => local_response_norm,
-        "MeanVarianceNormalization" => mean_variance_norm,
-        "com.microsoft.FusedMatMul" => fused_matmul,
-        "com.microsoft.SkipLayerNormalization" | "com.microsoft.SkipSimplifiedLayerNormalization" => skip_norm,
-        _ => return None,
-    })
-}
-
-pub fn knows(op: &str) -> bool {
-    expansion(op).is_some()
-}
-
-/// Whether rten must be given the expansion in place of `node`.
-pub fn rten_lacks(node: &Node) -> bool {
-    match node.op.as_str() {
-        "Resize" => resize::rten_lacks(node),
-        "RNN" | "GRU" | "LSTM" => recurrent::rten_lacks(node),
-        "Attention" | "RotaryEmbedding" | "com.microsoft.RotaryEmbedding" => false,
-        op => knows(op) && !op.starts_with("com.microsoft.Skip"),
-    }
-}
-
-/// Whether the expansion holds only at the traced shapes.
-pub fn needs_shapes(node: &Node) -> bool {
-    matches!(node.op.as_str(), "Resize" | "RNN" | "GRU" | "LSTM" | "SpaceToDepth")
-}
+use crate::trace::{Facts, NO_SHAPE};
 
 pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<(), String> {
-    let first = expansion(&node.op).ok_or("it has no simpler form")?(node, emit, facts)?;
-    name_output(node, emit, 0, &first);
+    let first = match node.operator().expansion {
+        Some(Expansion::OnEngine(composite) | Expansion::AtShapes(composite)) => Some(composite(node, emit, facts)?),
+        Some(Expansion::Formula(formula)) => formula(node, DType::F32, emit).map(|last| emit.node(last)),
+        Some(Expansion::Static(_)) | None => None,
+    };
+    name_output(node, emit, 0, &first.ok_or("it has no simpler form")?);
     Ok(())
 }
 
@@ -99,23 +60,10 @@ fn reshape_like(emit: &mut Emit, x: &str, like: &str) -> String {
     emit.op("Reshape", &[x, &shape])
 }
 
-fn selu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn selu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
     let elu =
         emit.node(Node::new("Elu", &[node.input(0)], &[]).with("alpha", node.float("alpha").unwrap_or(1.673_263_2)));
     Ok(with_scalar(emit, "Mul", &elu, node.float("gamma").unwrap_or(1.050_701)))
-}
-
-fn celu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
-    let alpha = node.float("alpha").unwrap_or(1.0);
-    let scaled = with_scalar(emit, "Div", node.input(0), alpha);
-    let elu = emit.op("Elu", &[&scaled]);
-    Ok(with_scalar(emit, "Mul", &elu, alpha))
-}
-
-fn mish(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
-    let softplus = emit.op("Softplus", &[node.input(0)]);
-    let gate = emit.op("Tanh", &[&softplus]);
-    Ok(emit.op("Mul", &[node.input(0), &gate]))
 }
 
 /// `value` where `measure` is over `threshold`, and otherwise zero.
@@ -124,18 +72,18 @@ fn where_over(emit: &mut Emit, measure: &str, threshold: f32, value: &str) -> St
     emit.op("Where", &[&over, value, &zero])
 }
 
-fn thresholded_relu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn thresholded_relu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
     Ok(where_over(emit, node.input(0), node.float("alpha").unwrap_or(1.0), node.input(0)))
 }
 
-fn shrink(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn shrink(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
     let (size, sign) = (emit.op("Abs", &[node.input(0)]), emit.op("Sign", &[node.input(0)]));
     let bias = with_scalar(emit, "Mul", &sign, node.float("bias").unwrap_or(0.0));
     let shrunk = emit.op("Sub", &[node.input(0), &bias]);
     Ok(where_over(emit, &size, node.float("lambd").unwrap_or(0.5), &shrunk))
 }
 
-fn hardmax(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn hardmax(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
     let axis = node.int("axis").unwrap_or(-1);
     let best = emit.node(Node::new("ArgMax", &[node.input(0)], &[]).with("axis", axis).with("keepdims", 0));
     let (shape, index) = (emit.op("Shape", &[node.input(0)]), emit.scalar(DType::I64, axis as f64));
@@ -143,7 +91,7 @@ fn hardmax(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
     Ok(emit.node(Node::new("OneHot", &[&best, &depth, &values], &[]).with("axis", axis)))
 }
 
-fn space_to_depth(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, String> {
+pub fn space_to_depth(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, String> {
     let &[batch, channels, height, width] = shape_of(node.input(0), facts)? else {
         return Err("its input does not have four axes".into());
     };
@@ -154,7 +102,7 @@ fn space_to_depth(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String,
     Ok(reshape(emit, &moved, &[batch, channels * block * block, height / block, width / block]))
 }
 
-fn group_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn group_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
     let groups =
         node.int("num_groups").and_then(|groups| u16::try_from(groups).ok()).ok_or("its num_groups is wrong")?;
     let [ones, zeros] = [1.0, 0.0].map(|v| emit.constant(Tensor::f32s(&[groups.into()], vec![v; groups.into()])));
@@ -171,7 +119,7 @@ fn group_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String>
     Ok(reshape_like(emit, &shifted, node.input(0)))
 }
 
-fn local_response_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn local_response_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
     let (x, size) = (node.input(0), node.int("size").filter(|&size| size > 0).ok_or("it has no size")?);
     let squares = emit.op("Mul", &[x, x]);
     let rows = with_ints(emit, "Reshape", &squares, &[0, 0, -1]);
@@ -185,7 +133,7 @@ fn local_response_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String
     Ok(emit.op("Div", &[x, &divisor]))
 }
 
-fn mean_variance_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn mean_variance_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
     let axes = node.ints("axes").unwrap_or(&[0, 2, 3]);
     let mean_of = |emit: &mut Emit, x: &str| emit.node(Node::new("ReduceMean", &[x], &[]).with("axes", axes.to_vec()));
     let mean = mean_of(emit, node.input(0));
@@ -197,7 +145,7 @@ fn mean_variance_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String,
     Ok(emit.op("Div", &[&centred, &divisor]))
 }
 
-fn fused_matmul(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn fused_matmul(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
     let is_set = |name: &str| node.int(name).is_some_and(|flag| flag != 0);
     if is_set("transBatchA") || is_set("transBatchB") {
         return Err("transposing its batch axes is not supported".into());
@@ -210,7 +158,7 @@ fn fused_matmul(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, Strin
     Ok(with_scalar(emit, "Mul", &product, node.float("alpha").unwrap_or(1.0)))
 }
 
-fn skip_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn skip_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
     let simplified = node.op.contains("Simplified");
     let (op, beta, bias) = match simplified {
         true => ("SimplifiedLayerNormalization", "", node.input(3)),

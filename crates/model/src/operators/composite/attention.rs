@@ -4,8 +4,8 @@ use tensor::{DType, Tensor};
 
 use super::{concat, name_output, reshape, shape_of, split, with_ints, with_scalar};
 use crate::graph::Node;
-use crate::lower::Facts;
 use crate::rewrite::Emit;
+use crate::trace::Facts;
 
 fn swap_middle_axes(emit: &mut Emit, x: &str) -> String {
     emit.node(Node::new("Transpose", &[x], &[]).with("perm", vec![0, 2, 1, 3]))

@@ -5,8 +5,8 @@ use tensor::Tensor;
 use super::{reshape, shape_of};
 use crate::file::limits;
 use crate::graph::{Node, resolve_axis};
-use crate::lower::Facts;
 use crate::rewrite::Emit;
+use crate::trace::Facts;
 
 /// Up to this many weights an axis is one product with a matrix. Past it, the matrix's zeros would be most of the work.
 const LARGEST_MATRIX: usize = 1 << 14;
