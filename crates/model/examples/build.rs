@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use contract::spec::{Export, Optimize};
 use serde_json::json;
+use workbench_model::export::Evaluation;
 use workbench_model::file::{self, Parsed};
 use workbench_model::graph::Model;
 use workbench_model::rewrite::PassLog;
@@ -39,7 +40,8 @@ fn build(job: &Job) -> Result<PassLog, Box<dyn Error>> {
     let feeds = feeds.collect::<Result<Vec<_>, Box<dyn Error>>>()?;
     let traced =
         feeds.first().filter(|_| job.export.fix_axes).map(|feeds| trace(&model, feeds, &options)).transpose()?;
-    export::apply(&mut model, &job.export, traced.as_ref(), &mut log)?;
+    let evaluation = traced.as_ref().map_or(Evaluation::Constants, Evaluation::AtShapes);
+    export::apply(&mut model, &job.export, evaluation, &mut log)?;
     fs::write(job.into.join("model.onnx"), file::encode(&model))?;
     for (index, feeds) in feeds.iter().enumerate() {
         let traced = lower::cpu::needs_shapes(&model).then(|| trace(&model, feeds, &options)).transpose()?;

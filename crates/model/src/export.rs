@@ -41,8 +41,19 @@ pub enum ExportError {
     NothingToConvert { precision: Precision, lacks: &'static str },
 }
 
-/// `model` is repaired. `trace` is of the same model with no input fixed, and is given exactly when `export.fix_axes`.
-pub fn apply(model: &mut Model, export: &Export, trace: Option<&Trace>, log: &mut PassLog) -> Result<(), ExportError> {
+/// How far a build may run parts of the model on rten.
+#[derive(Clone, Copy)]
+pub enum Evaluation<'a> {
+    /// Not at all. The passes that would are skipped, and say so.
+    Unavailable,
+    /// To fold what follows from the weights and the declared shapes.
+    Constants,
+    /// That too, and the axes are fixed at a trace's. It is of the same model, with no input fixed.
+    AtShapes(&'a Trace),
+}
+
+/// `model` is repaired. [`Evaluation::AtShapes`] is for `export.fix_axes`, and only for that.
+pub fn apply(model: &mut Model, export: &Export, evaluation: Evaluation, log: &mut PassLog) -> Result<(), ExportError> {
     let precision = match (export.optimize, export.dtype) {
         (Optimize::O4, Precision::Source | Precision::Fp16) => Precision::Fp16,
         (Optimize::O4, other) => return Err(ExportError::O4WithOtherPrecision(other)),
@@ -52,9 +63,11 @@ pub fn apply(model: &mut Model, export: &Export, trace: Option<&Trace>, log: &mu
     if asked != model.opset() && !opset::TARGETS.contains(&asked) {
         return Err(ExportError::OpsetOutOfRange(asked));
     }
+    let trace = if let Evaluation::AtShapes(trace) = evaluation { Some(trace) } else { None };
     let shapes = fold::fixed_shapes(&model.graph, trace);
-    let mut build = Build { stored: precision::stored(model), model, log, level: export.optimize, precision };
-    if trace.is_some() {
+    let (stored, has_rten) = (precision::stored(model), !matches!(evaluation, Evaluation::Unavailable));
+    let mut build = Build { model, log, level: export.optimize, precision, stored, has_rten };
+    if trace.is_some() || (export.fix_axes && !has_rten) {
         build.fix_axes(&shapes);
     }
     build.widen();
@@ -72,6 +85,7 @@ struct Build<'a> {
     precision: Precision,
     /// The source's.
     stored: Storage,
+    has_rten: bool,
 }
 
 impl Build<'_> {
@@ -79,8 +93,17 @@ impl Build<'_> {
         let Ok(()) = self.log.run(name, self.model, |model| Ok::<_, Infallible>(pass(model)));
     }
 
+    /// A pass that runs rten's kernels, or that needs what they gave.
+    fn pass_on_rten<T: Into<Outcome>>(&mut self, name: &str, pass: impl FnOnce(&mut Model) -> T) {
+        if self.has_rten {
+            self.pass(name, pass);
+        } else {
+            self.pass(name, |_| Outcome { rewrites: 0, note: Some(NEEDS_RTEN.into()) });
+        }
+    }
+
     fn fix_axes(&mut self, shapes: &Shapes) {
-        self.pass("Fix the axes", |model| {
+        self.pass_on_rten("Fix the axes", |model| {
             let mut fixed = 0_usize;
             for port in model.graph.inputs.iter_mut().chain(&mut model.graph.outputs) {
                 if let Some(sizes) = shapes.get(&port.name) {
@@ -116,7 +139,7 @@ impl Build<'_> {
             return;
         }
         self.pass("Remove identities", |model| tidy::remove_identities(&mut model.graph));
-        self.pass("Fold constants", |model| {
+        self.pass_on_rten("Fold constants", |model| {
             let outcome = fold::fold_constants(model, shapes);
             // Folding shows more of them: a product with one, say, or what is left of an `If`.
             Outcome { rewrites: outcome.rewrites + tidy::remove_identities(&mut model.graph), ..outcome }
@@ -144,7 +167,7 @@ impl Build<'_> {
         let converted = self.log.run(&format!("Convert to opset {target}"), self.model, convert);
         converted.map_err(|obstacle| ExportError::Opset { target, obstacle })?;
         if target < source && self.level > Optimize::None {
-            self.pass("Fold what the conversion added", |model| {
+            self.pass_on_rten("Fold what the conversion added", |model| {
                 let outcome = fold::fold_constants(model, &shapes);
                 model.graph.remove_dead();
                 outcome
@@ -187,6 +210,7 @@ impl Build<'_> {
     }
 }
 
+const NEEDS_RTEN: &str = "Skipped: this pass computes values on rten, which is not available for this model.";
 const STAYS_QUANTISED: &str = "What the source has quantised stays as it is.";
 
 /// The fp16 values that were seen beyond fp16's range, with their magnitudes, largest first.

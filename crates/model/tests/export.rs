@@ -9,7 +9,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use support::*;
 use tensor::{DType, Tensor, Tensors};
-use workbench_model::export::{self, ExportError};
+use workbench_model::export::{self, Evaluation, ExportError};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
 use workbench_model::precision;
 use workbench_model::rewrite::PassLog;
@@ -20,7 +20,7 @@ fn settings(optimize: Optimize, dtype: Precision, opset: Option<i64>) -> Export 
 
 fn try_build(source: &Model, export: &Export) -> Result<(Model, String), ExportError> {
     let (mut model, mut log) = (source.clone(), PassLog::default());
-    export::apply(&mut model, export, None, &mut log)?;
+    export::apply(&mut model, export, Evaluation::Constants, &mut log)?;
     Ok((model, log.0.into_iter().filter_map(|pass| pass.note).collect()))
 }
 
@@ -76,7 +76,8 @@ fn shape_arithmetic_is_folded_only_when_the_axes_are_fixed() {
     let Fixture { model, mut inputs, .. } = fixture("zoo/bert");
     assert!(count(&at_o1(&model), "Shape") > 0);
     let (mut fixed, export) = (model.clone(), Export { fix_axes: true, ..Export::default() });
-    export::apply(&mut fixed, &export, Some(&traced(&model, &inputs)), &mut PassLog::default()).unwrap();
+    export::apply(&mut fixed, &export, Evaluation::AtShapes(&traced(&model, &inputs)), &mut PassLog::default())
+        .unwrap();
     assert_eq!(count(&fixed, "Shape"), 0);
     let shape = inputs["attention_mask"].shape.clone();
     assert_eq!(fixed.graph.inputs[1].shape, Some(shape.iter().copied().map(Dim::Fixed).collect()));
@@ -201,6 +202,30 @@ fn a_setting_that_cannot_take_effect_is_refused_or_noted() {
     let (raised, notes) = build(&fixture("zoo/resnet").model, Optimize::O1, Precision::Bf16, Some(11));
     assert_eq!((raised.opset(), &*notes), (13, "Raised from 11: bf16 needs opset 13 or later."));
     assert!(build(&fixture("zoo/bert-int8").model, Optimize::O1, Precision::Fp32, None).1.contains("quantised stays"));
+}
+
+#[test]
+fn without_rten_a_build_is_right_and_names_the_passes_that_it_skipped() {
+    let Fixture { model, inputs, outputs, tolerance } = fixture("zoo/bert");
+    let export = Export { fix_axes: true, ..settings(Optimize::O2, Precision::Source, Some(13)) };
+    let (mut built, mut log) = (model.clone(), PassLog::default());
+    export::apply(&mut built, &export, Evaluation::Unavailable, &mut log).unwrap();
+    let skipped = log.0.iter().filter(|pass| pass.note.as_ref().is_some_and(|note| note.contains("rten")));
+    assert_eq!(
+        skipped.map(|pass| (pass.name.as_str(), pass.rewrites)).collect::<Vec<_>>(),
+        [("Fix the axes", 0), ("Fold constants", 0), ("Fold what the conversion added", 0)]
+    );
+    assert_eq!((built.opset(), &built.graph.inputs), (13, &model.graph.inputs));
+    assert_close(&traced(&built, &inputs).outputs, &outputs, tolerance, "bert");
+}
+
+#[test]
+fn without_rten_no_constant_is_computed() {
+    let nodes = vec![Node::new("Exp", &["w"], &["constant"]), Node::new("Add", &["x", "constant"], &["y"])];
+    let mut model = model_of(nodes, &pair(), named([("w", pair()[0].clone())]), 18);
+    assert_eq!(operators(&at_o1(&model)), ["Add"]);
+    export::apply(&mut model, &Export::default(), Evaluation::Unavailable, &mut PassLog::default()).unwrap();
+    assert_eq!(operators(&model), ["Exp", "Add"]);
 }
 
 /// A pass that was quadratic, or that recursed along the graph, would not come back.

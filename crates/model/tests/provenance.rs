@@ -11,7 +11,7 @@ use contract::spec::{Export, Optimize};
 use lower_support::*;
 use support::*;
 use tensor::{DType, Tensor, Tensors};
-use workbench_model::export::{self, ExportError};
+use workbench_model::export::{self, Evaluation, ExportError};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
 use workbench_model::modules::Cutter;
 use workbench_model::provenance::{NodeId, SourceNodes};
@@ -21,7 +21,8 @@ use workbench_model::{file, stand_in};
 
 fn try_build(source: &Model, feeds: &Tensors, export: &Export) -> Result<Model, ExportError> {
     let (mut model, shapes) = (source.clone(), export.fix_axes.then(|| traced(source, feeds)));
-    export::apply(&mut model, export, shapes.as_ref(), &mut PassLog::default()).map(|()| model)
+    let evaluation = shapes.as_ref().map_or(Evaluation::Constants, Evaluation::AtShapes);
+    export::apply(&mut model, export, evaluation, &mut PassLog::default()).map(|()| model)
 }
 
 fn build(source: &Model, optimize: Optimize, dtype: Precision, opset: Option<i64>) -> Model {
