@@ -198,6 +198,10 @@ impl Graph {
         visit(self);
     }
 
+    pub fn input_names(&self) -> impl Iterator<Item = &str> {
+        self.inputs.iter().map(|input| input.name.as_str())
+    }
+
     /// The values that this graph itself defines.
     pub fn defines(&self) -> impl Iterator<Item = &str> {
         let given = self.inputs.iter().map(|input| &input.name).chain(self.weights.keys());

@@ -17,3 +17,4 @@ pub mod stand_in;
 mod statics;
 pub mod trace;
 pub mod types;
+mod varying;

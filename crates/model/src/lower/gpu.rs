@@ -23,6 +23,7 @@ use crate::graph::{Graph, Model, Node, ValueInfo};
 use crate::operators::composite;
 use crate::rewrite::{Emit, Index, Names, Outcome, PassLog};
 use crate::trace::{Facts, Sources, Trace, TraceOptions, is_random, trace};
+use crate::varying::Varying;
 use program::{Program, Value};
 use site::{Rule, Site};
 pub use wiring::Wiring;
@@ -234,8 +235,10 @@ fn needed_values<'a>(graph: &'a Graph, is_constant: &dyn Fn(&str) -> bool) -> Ha
 pub fn obstacles(model: &Model) -> Vec<Obstacle> {
     let mut found = Vec::new();
     if let Ok(model) = modernise(model) {
-        let inputs = model.graph.inputs.iter().map(|input| input.name.as_str());
-        find_obstacles(&model.graph, &mut inputs.filter(|&name| name != BRANCH_INPUT).collect(), &mut found);
+        let inputs = model.graph.input_names().filter(|&name| name != BRANCH_INPUT);
+        let varying = Varying::of(&model.graph.nodes, inputs, Node::is_random);
+        let lowered = varying.nodes.iter().filter(|node| node.op != "If" || varying.contains(node.input(0)));
+        found.extend(lowered.filter_map(|node| Some(node.obstacle(refusal(node)?))));
     }
     let untraceable = |obstacle: Obstacle| Obstacle {
         reason: format!("lowering for wonnx starts with a run on rten, where {}", obstacle.reason),
@@ -245,22 +248,4 @@ pub fn obstacles(model: &Model) -> Vec<Obstacle> {
     let mut listed = HashSet::new();
     found.retain(|obstacle| listed.insert(obstacle.op.clone()));
     found
-}
-
-/// `varying` holds the values that depend on the values of inputs. The others fold away.
-fn find_obstacles<'a>(graph: &'a Graph, varying: &mut HashSet<&'a str>, found: &mut Vec<Obstacle>) {
-    for node in &graph.nodes {
-        let reads_varying = node.reads().iter().any(|name| varying.contains(name));
-        if matches!(node.op.as_str(), "Shape" | "Size") || !(reads_varying || node.is_random()) {
-            continue;
-        }
-        if node.op != "If" || varying.contains(node.input(0)) {
-            found.extend(refusal(node).map(|reason| node.obstacle(reason)));
-        }
-        for inner in node.subgraphs() {
-            varying.extend(inner.inputs.iter().map(|input| input.name.as_str()));
-            find_obstacles(inner, varying, found);
-        }
-        varying.extend(node.outputs.iter().map(String::as_str));
-    }
 }

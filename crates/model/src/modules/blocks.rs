@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::flat::Flat;
 use super::scopes::{Level, Scope};
 use crate::graph::Node;
+use crate::varying::Varying;
 
 /// A gap that more activations cross is never called narrow.
 const WIDEST: usize = 4;
@@ -42,17 +43,12 @@ pub fn split(flat: &Flat) -> Vec<Option<Scope>> {
 
 /// The steps from where the inputs' values first meet a node that `starts` accepts.
 fn trunk(flat: &Flat, starts: &dyn Fn(&Node) -> bool) -> Vec<usize> {
-    let mut fed: HashSet<&str> = flat.graph.inputs.iter().map(|input| input.name.as_str()).collect();
+    let varying = Varying::of(flat.steps.iter().map(|step| step.node), flat.graph.input_names(), |_| false);
     let (mut activations, mut trunk) = (HashSet::new(), Vec::new());
-    for (at, step) in flat.steps.iter().enumerate() {
-        let (node, reads) = (step.node, step.node.reads());
-        let outputs = node.outputs.iter().map(String::as_str);
-        if matches!(node.op.as_str(), "Shape" | "Size") || !reads.iter().any(|name| fed.contains(name)) {
-            continue;
-        }
-        fed.extend(outputs.clone());
-        if starts(node) || reads.iter().any(|name| activations.contains(name)) {
-            activations.extend(outputs);
+    for (at, node) in flat.steps.iter().map(|step| step.node).enumerate() {
+        let is_fed = node.outputs.iter().any(|name| varying.contains(name));
+        if is_fed && (starts(node) || node.reads().iter().any(|name| activations.contains(name))) {
+            activations.extend(node.outputs.iter().map(String::as_str));
             trunk.push(at);
         }
     }

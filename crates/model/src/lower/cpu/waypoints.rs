@@ -4,12 +4,13 @@
 //! rten refuses a graph in which its optimizer has made two outputs one. So each waypoint is an `Unsqueeze` of its own,
 //! which is never removed, of a value that the inputs' values decide, which is never made a shared constant.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use tensor::Tensor;
 
 use crate::graph::{Graph, Node, ValueInfo};
 use crate::rewrite::Names;
+use crate::varying::Varying;
 
 const MAX_DEPTH: usize = 1000;
 
@@ -31,25 +32,20 @@ pub fn add(graph: &mut Graph) -> usize {
 }
 
 fn find(graph: &Graph) -> Vec<String> {
-    let mut varying: HashSet<&str> = graph.inputs.iter().map(|input| input.name.as_str()).collect();
+    let varying = Varying::of(&graph.nodes, graph.input_names(), |_| false);
     let (mut depths, mut found) = (HashMap::new(), Vec::new());
     for node in &graph.nodes {
-        let reads = node.reads();
-        let mut depth = 1 + reads.iter().filter_map(|name| depths.get(name)).max().unwrap_or(&0);
-        let varies = !matches!(node.op.as_str(), "Shape" | "Size") && reads.iter().any(|name| varying.contains(name));
-        if depth >= MAX_DEPTH && varies && gives_a_tensor(node) {
+        let mut depth = 1 + node.reads().iter().filter_map(|name| depths.get(name)).max().unwrap_or(&0);
+        if depth >= MAX_DEPTH && varying.contains(node.output(0)) && gives_a_tensor(node) {
             found.push(node.output(0).to_string());
             depth = 0;
         }
-        let outputs = node.outputs.iter().map(String::as_str).filter(|name| !name.is_empty());
-        varying.extend(outputs.clone().filter(|_| varies));
-        depths.extend(outputs.map(|name| (name, depth)));
+        depths.extend(node.outputs.iter().map(|name| (name.as_str(), depth)));
     }
     found
 }
 
 /// The others may give a sequence.
 fn gives_a_tensor(node: &Node) -> bool {
-    let may_not = node.op.contains("Sequence") || matches!(node.op.as_str(), "Identity" | "If" | "Loop");
-    !may_not && !node.output(0).is_empty()
+    !node.op.contains("Sequence") && !matches!(node.op.as_str(), "Identity" | "If" | "Loop")
 }
