@@ -32,10 +32,8 @@ pub enum ReadError {
     Incomplete { has: u64, needs: u64 },
     #[error("This is not a valid ONNX model: {0}. Export it again, and try `onnx.checker.check_model` on the result.")]
     Invalid(String),
-    #[error(
-        "The model is over the limit on {what}: {found}, where the limit is {limit}. Use a smaller model, or one part of it."
-    )]
-    OverLimit { what: &'static str, found: String, limit: String },
+    #[error("The model is {0}. {advice}", advice = .0.limit.advice())]
+    OverLimit(#[from] limits::OverLimit),
     #[error(
         "The model keeps weights in \"{0}\", which is outside its folder. Export it again with the data beside the model."
     )]

@@ -2,7 +2,7 @@
 
 pub mod cpu;
 pub mod gpu;
-mod window;
+pub(crate) mod window;
 
 use contract::summary::Obstacle;
 

@@ -12,7 +12,7 @@ use crate::cost::{self, Parameters};
 use crate::graph::{Model, Node};
 use crate::trace::Trace;
 use assign::Assignment;
-pub use cut::{Cut, Cutter};
+pub use cut::{Cut, CutError, Cutter};
 use flat::Flat;
 
 /// `model` is the repaired source. With a trace, only the branches taken count and FLOPs are known; the paths are the

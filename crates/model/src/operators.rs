@@ -11,6 +11,7 @@ use crate::graph::Node;
 use crate::rewrite::Emit;
 use crate::statics::Statics;
 use crate::trace::Facts;
+use composite::ExpandError;
 
 #[derive(Clone, Copy)]
 pub struct Operator {
@@ -77,7 +78,7 @@ pub enum Learned {
 }
 
 /// Returns the value of the first output, and names any others itself.
-type Composite = fn(&Node, &mut Emit, &Facts) -> Result<String, String>;
+type Composite = fn(&Node, &mut Emit, &Facts) -> Result<String, ExpandError>;
 
 /// An operator in simpler standard ones, by what must be known to write it.
 #[derive(Clone, Copy)]

@@ -13,11 +13,16 @@ use net::Net;
 
 const LARGEST_BYTES: f64 = 512e6;
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum StandInError {
+    #[error("Even a slice of this model takes {}. Choose a smaller size or shorter inputs.", format::bytes(*.bytes))]
+    TooLarge { bytes: u64 },
+}
+
 /// The same request always gives the same model.
-pub fn generate(stand_in: &StandIn) -> Result<Model, String> {
+pub fn generate(stand_in: &StandIn) -> Result<Model, StandInError> {
     if stand_in.bytes() > LARGEST_BYTES {
-        let size = format::bytes(stand_in.bytes() as u64);
-        return Err(format!("Even a slice of this model takes {size}. Choose a smaller size or shorter inputs."));
+        return Err(StandInError::TooLarge { bytes: stand_in.bytes() as u64 });
     }
     let mut net = Net::new();
     let output = match *stand_in {

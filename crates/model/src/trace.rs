@@ -4,19 +4,21 @@
 //! the reference outputs. A value is dropped after its last reader, so memory stays near that of an inference.
 
 mod dependence;
+mod error;
 mod kernel;
 mod size_guard;
 
 use std::collections::{HashMap, HashSet};
 
-use contract::summary::Obstacle;
 use tensor::{DType, Tensor, Tensors};
 
 use crate::graph::{Graph, Model, Node};
 use crate::{lower, types};
 pub use dependence::Sources;
 pub(crate) use dependence::is_random;
-pub use kernel::{Kernel, Value};
+pub(crate) use error::Fault;
+pub use error::{Cause, TraceError};
+pub(crate) use kernel::{Kernel, Value};
 
 /// By the names of the values.
 pub type Facts = HashMap<String, Fact>;
@@ -63,8 +65,8 @@ pub struct Trace {
 }
 
 /// `feeds` holds every input, in its declared type.
-pub fn trace(model: &Model, feeds: &Tensors, options: &TraceOptions) -> Result<Trace, Obstacle> {
-    let model = lower::modernise(model)?;
+pub fn trace(model: &Model, feeds: &Tensors, options: &TraceOptions) -> Result<Trace, TraceError> {
+    let model = lower::modernise(model).map_err(|obstacle| TraceError { obstacle, cause: Cause::Unsupported })?;
     let mut tracer = Tracer {
         kernel: Kernel::new(&model),
         keep: options.keep.iter().map(String::as_str).collect(),
@@ -74,8 +76,7 @@ pub fn trace(model: &Model, feeds: &Tensors, options: &TraceOptions) -> Result<T
         conditions: HashMap::new(),
     };
     for (index, input) in model.graph.inputs.iter().enumerate() {
-        let feed =
-            feeds.get(&input.name).ok_or_else(|| port_obstacle("Input", &input.name, "it was given no value"))?;
+        let feed = feeds.get(&input.name).ok_or_else(|| Fault::NotFed.at_port("Input", &input.name))?;
         let value_from = if options.fixed.contains(&input.name) { Sources::NONE } else { Sources::input(index) };
         tracer.record(
             &input.name,
@@ -90,14 +91,10 @@ pub fn trace(model: &Model, feeds: &Tensors, options: &TraceOptions) -> Result<T
             let dtype = if declared == DType::Unknown { facts[name].dtype } else { declared };
             Ok((name.clone(), tensor.cast(dtype)))
         }
-        _ => Err(port_obstacle("Output", name, "it is not a tensor")),
+        _ => Err(Fault::NotATensor.at_port("Output", name)),
     };
     let outputs = model.graph.outputs.iter().map(|o| output(&o.name, o.dtype)).collect::<Result<_, _>>()?;
     Ok(Trace { model, facts, outputs, kept, conditions })
-}
-
-fn port_obstacle(op: &str, name: &str, reason: &str) -> Obstacle {
-    Obstacle { op: op.into(), node: name.into(), reason: reason.into() }
 }
 
 fn branch(node: &Node, condition: bool) -> Option<&Graph> {
@@ -141,7 +138,7 @@ struct Tracer<'a> {
 }
 
 impl Tracer<'_> {
-    fn run_graph(&mut self, graph: &Graph) -> Result<(), Obstacle> {
+    fn run_graph(&mut self, graph: &Graph) -> Result<(), TraceError> {
         for (name, weight) in &graph.weights {
             let (dtype, shape, constant) = (weight.dtype, weight.shape.clone(), Some(weight.clone()));
             self.facts.insert(name.clone(), Fact { dtype, shape, constant, ..Fact::default() });
@@ -164,10 +161,10 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    fn run_branch(&mut self, node: &Node) -> Result<(), Obstacle> {
-        let malformed = || node.obstacle("its condition or a branch is malformed");
+    fn run_branch(&mut self, node: &Node) -> Result<(), TraceError> {
+        let malformed = || Fault::BadBranch.at(node);
         let condition = self.values.get(node.input(0)).and_then(Value::tensor).and_then(Tensor::item);
-        let condition = condition.ok_or_else(malformed)? != 0.0;
+        let condition = condition.ok_or_else(|| Fault::BadCondition.at(node))? != 0.0;
         let taken = branch(node, condition).filter(|g| g.outputs.len() == node.outputs.len()).ok_or_else(malformed)?;
         self.conditions.insert(node.input(0).into(), condition);
         self.run_graph(taken)?;
@@ -181,7 +178,7 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    fn run_node(&mut self, node: &Node) -> Result<(), Obstacle> {
+    fn run_node(&mut self, node: &Node) -> Result<(), TraceError> {
         let values = self.kernel.run(node, &|name| self.values.get(name), &self.facts)?;
         let (value_from, shape_from) = dependence::of_outputs(node, &self.facts);
         let named = node.outputs.iter().enumerate().filter(|(_, name)| !name.is_empty());

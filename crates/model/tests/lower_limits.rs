@@ -36,7 +36,7 @@ fn wonnx_refuses_whole_numbers_that_a_float_would_round() {
     };
     assert!(product(3_000_001).err().unwrap().reason.contains("2^24"));
     let large = named([("x", Tensor::i64s(&[3], vec![1, 2, (1 << 24) + 1]))]);
-    assert!(product(1).unwrap().wiring.feeds(&large).unwrap_err().contains("2^24"));
+    assert_eq!(product(1).unwrap().wiring.feeds(&large), Err(gpu::WiringError::Inexact("x".into())));
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn obstacles_are_found_inside_subgraphs() {
 #[test]
 fn rten_is_refused_what_it_would_get_wrong() {
     let refused = |model: Model| {
-        let obstacle = trace(&model, &three_ids(), &TraceOptions::default()).unwrap_err();
+        let obstacle = trace(&model, &three_ids(), &TraceOptions::default()).unwrap_err().obstacle;
         assert_eq!(cpu::lower(&model, None, &mut PassLog::default()), Err(obstacle.clone()));
         assert_eq!(cpu::obstacles(&model), std::slice::from_ref(&obstacle));
         obstacle.op

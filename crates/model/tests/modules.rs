@@ -6,7 +6,7 @@ use contract::modules::{ModuleTree, Naming};
 use support::*;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
-use workbench_model::modules::{Cut, Cutter, tree};
+use workbench_model::modules::{Cut, CutError, Cutter, tree};
 use workbench_model::trace::{TraceOptions, trace};
 use workbench_model::{cost, file};
 
@@ -29,7 +29,7 @@ fn keeping(model: &Model, feeds: &Tensors, keep: &[String]) -> Tensors {
     trace(model, feeds, &TraceOptions { fixed: &["use_cache_branch".into()], keep }).unwrap().kept
 }
 
-fn cut(model: &Model, feeds: &Tensors, path: &str) -> Result<Cut, String> {
+fn cut(model: &Model, feeds: &Tensors, path: &str) -> Result<Cut, CutError> {
     let trace = traced(model, feeds);
     let cutter = Cutter::new(model, &trace);
     cutter.cut(path, &keeping(model, feeds, &cutter.boundary(&[path.into()])))
@@ -150,7 +150,7 @@ fn every_module_computes_alone_what_it_did_in_the_model() {
         for module in tree.parts() {
             let what = format!("{name}: {}", module.path);
             let cut = cutter.cut(&module.path, &kept);
-            assert_eq!(cut.is_err(), module.idle, "{what}");
+            assert_eq!(cut.as_ref().err(), module.idle.then_some(&CutError::NothingToTime), "{what}");
             let Ok(Cut { model, feeds }) = cut else { continue };
             let reread = file::read(file::encode(&model).into()).unwrap();
             let alone = traced(&reread, &feeds);
@@ -194,7 +194,8 @@ fn a_branch_that_values_choose_is_never_built_in() {
     assert_eq!(whole.model.graph.nodes.last().unwrap().op, "If");
 
     let opened = with_branches_in("/gate/expert");
-    assert!(cut(&opened, &x(), "gate").err().unwrap().contains("/gate/If"));
+    assert_eq!(cut(&opened, &x(), "gate").err(), Some(CutError::SpansAChoice("/gate/If".into())));
+    assert_eq!(cut(&opened, &x(), "tail").err(), Some(CutError::NoSuchModule("tail".into())));
     assert_eq!(cut(&opened, &x(), "gate.expert").unwrap().model.graph.nodes[0].op, "Neg");
     assert_eq!(cut(&opened, &x(), "head").unwrap().feeds["Neg"].to_f32s(), [-1.0, 2.0]);
 }
@@ -207,6 +208,9 @@ fn a_sequence_at_the_boundary_is_refused_by_name() {
     ];
     let model = model_of(nodes, &x(), Tensors::new(), 17);
     for path in ["split", "join"] {
-        assert!(cut(&model, &x(), path).err().unwrap().starts_with("pieces crosses its boundary"), "{path}");
+        assert!(
+            cut(&model, &x(), path).err().unwrap().to_string().starts_with("pieces crosses its boundary"),
+            "{path}"
+        );
     }
 }

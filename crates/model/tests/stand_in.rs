@@ -56,5 +56,5 @@ fn every_planned_piece_runs_and_costs_what_the_plan_says() {
 #[test]
 fn one_that_would_not_fit_is_refused() {
     let refusal = stand_in::generate(&StandIn::Linear { rows: 1, inputs: 1 << 20, outputs: 1 << 20 }).unwrap_err();
-    assert!(refusal.contains("4.40 TB"), "{refusal}");
+    assert!(refusal.to_string().contains("4.40 TB"), "{refusal}");
 }

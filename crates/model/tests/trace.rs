@@ -3,7 +3,7 @@ mod support;
 use support::*;
 use tensor::{DType, Tensor};
 use workbench_model::graph::Node;
-use workbench_model::trace::{TraceOptions, trace};
+use workbench_model::trace::{Cause, TraceOptions, trace};
 use workbench_model::{cost, file, npz};
 
 #[test]
@@ -36,12 +36,48 @@ fn only_what_follows_from_shapes_is_constant() {
 }
 
 #[test]
-fn a_huge_inner_value_is_refused_before_it_is_allocated() {
-    let feeds = named([("x", Tensor::f32s(&[1], vec![1.0]))]);
-    let weights = named([("shape", Tensor::i64s(&[2], vec![100_000, 100_000]))]);
-    let model = model_of(vec![Node::new("Expand", &["x", "shape"], &["y"])], &feeds, weights, 17);
-    let obstacle = trace(&model, &feeds, &TraceOptions::default()).unwrap_err();
-    assert!(obstacle.to_string().contains("limit on tensor size: 40.0 GB"), "{obstacle}");
+fn a_failure_says_whether_other_inputs_could_help() {
+    let zeros = |shape: &[usize]| Tensor::f32s(shape, vec![0.0; shape.iter().product()]);
+    let ints = |values: &[i64]| Tensor::i64s(&[values.len()], values.to_vec());
+    let on = |op: &str| Node::new(op, &["x", "w"], &["y"]);
+    let unary = |op: &str| Node::new(op, &["x"], &["y"]);
+    let cases = [
+        (unary("Det"), zeros(&[2, 2]), zeros(&[1]), Cause::Unsupported, "Det"),
+        (unary("Sqrt"), ints(&[4]), zeros(&[1]), Cause::Unsupported, "type"),
+        (on("Add"), ints(&[4]), ints(&[1 << 40]), Cause::Unsupported, "32 bits"),
+        (on("Conv"), zeros(&[1, 1, 2, 2, 2]), zeros(&[1; 5]), Cause::Unsupported, "dims"),
+        (on("Add"), zeros(&[2]), zeros(&[3]), Cause::FailsOnInputs, "shapes"),
+        (on("Reshape"), zeros(&[2]), ints(&[3]), Cause::FailsOnInputs, "shape"),
+        (Node::new("Gather", &["w", "x"], &["y"]), ints(&[7]), zeros(&[3]), Cause::FailsOnInputs, "7"),
+        (
+            unary("SpaceToDepth").with("blocksize", 4),
+            zeros(&[1, 1, 2, 2]),
+            zeros(&[1]),
+            Cause::FailsOnInputs,
+            "blocksize",
+        ),
+        (
+            on("Expand"),
+            zeros(&[1]),
+            ints(&[100_000; 2]),
+            Cause::TooLarge,
+            "its output is over the limit on tensor size: 40.0 GB",
+        ),
+        (
+            Node::new("RNN", &["x", "w", "w"], &["y"]),
+            zeros(&[2001, 1, 1]),
+            zeros(&[1; 3]),
+            Cause::TooLarge,
+            "2001 steps",
+        ),
+    ];
+    for (node, x, w, cause, words) in cases {
+        let (op, feeds) = (node.op.clone(), named([("x", x)]));
+        let error =
+            trace(&model_of(vec![node], &feeds, named([("w", w)]), 17), &feeds, &TraceOptions::default()).unwrap_err();
+        assert_eq!((error.cause, &error.obstacle.op), (cause, &op), "{error}");
+        assert!(error.obstacle.reason.contains(words), "{error}");
+    }
 }
 
 #[test]

@@ -16,8 +16,24 @@ use crate::statics::Statics;
 /// The opsets that a build can be asked for.
 pub const TARGETS: RangeInclusive<i64> = 11..=23;
 
-/// A node's rewrite across one version, or why there is none.
-type Step = Result<(), String>;
+/// Why a node cannot be written in another version.
+#[derive(Debug, thiserror::Error)]
+enum Unconvertible {
+    #[error("{what} needs opset {version} or later")]
+    TooNew { what: String, version: i64 },
+    #[error("{what} was dropped in opset {version}")]
+    Dropped { what: &'static str, version: i64 },
+    /// The next version means something else by it, or has no way to say it.
+    #[error("{0}")]
+    NoEquivalent(&'static str),
+    #[error("it has no {0}")]
+    MissingAttribute(&'static str),
+    #[error("its input's type is not known")]
+    UnknownType,
+}
+
+/// A node's rewrite across one version.
+type Step = Result<(), Unconvertible>;
 
 /// Returns how many nodes were rewritten. Values keep their names. Going up, unknown operators pass through.
 pub fn convert(model: &mut Model, target: i64) -> Result<usize, Obstacle> {
@@ -35,7 +51,7 @@ pub fn convert(model: &mut Model, target: i64) -> Result<usize, Obstacle> {
         rewrites += rewrite(&mut model.graph, |node, emit| {
             step(version, node, &statics, emit).map_err(|reason| node.obstacle(reason))
         })?;
-        Ok(())
+        Ok::<_, Obstacle>(())
     };
     up::VERSIONS.into_iter().filter(|&v| source < v && v <= target).try_for_each(|v| cross(v, up::to))?;
     (target + 1..=source).rev().try_for_each(|version| cross(version, down::from))?;
@@ -63,8 +79,8 @@ fn with_input(mut node: Node, index: usize, value: &str) -> Node {
 }
 
 /// The type of a node's first input, for a constant that must match it.
-fn data_type(node: &Node, statics: &Statics) -> Result<DType, String> {
-    Some(statics.dtype(node.input(0))).filter(|dtype| dtype.is_numeric()).ok_or("its input's type is not known".into())
+fn data_type(node: &Node, statics: &Statics) -> Result<DType, Unconvertible> {
+    Some(statics.dtype(node.input(0))).filter(|dtype| dtype.is_numeric()).ok_or(Unconvertible::UnknownType)
 }
 
 /// The list that became an input in `version`, for the operators that have one.

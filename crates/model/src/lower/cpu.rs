@@ -13,7 +13,7 @@ use super::{modernise, window};
 use crate::graph::{Graph, Model, Node};
 use crate::operators::{Expansion, composite};
 use crate::rewrite::{Index, PassLog, rewrite};
-use crate::trace::{Fact, Facts, Kernel, Sources, Trace};
+use crate::trace::{Fact, Facts, Fault, Kernel, Sources, Trace, TraceError};
 use crate::types;
 
 /// Whether [`lower`] needs a trace of `model`, which then ties the build to the bound shapes.
@@ -33,7 +33,7 @@ pub fn lower(model: &Model, trace: Option<&Trace>, log: &mut PassLog) -> Result<
     let facts = trace.map_or(&none, |trace| &trace.facts);
     let varies = |node: &Node| facts.get(node.input(0)).is_some_and(|fact| fact.shape_from != Sources::NONE);
     if let Some(node) = model.graph.all_nodes().find(|node| depends_on_shapes(node) && varies(node)) {
-        return Err(node.obstacle("rten runs this form at one size only, and the values of the inputs set its size"));
+        return Err(node.obstacle(Fault::SizeVaries));
     }
     log.run("Lower for rten", &mut model, |model| {
         let rewritten = rewrite_nodes(&mut model.graph, facts)? + widen::drop_float_casts(&mut model.graph);
@@ -41,13 +41,13 @@ pub fn lower(model: &Model, trace: Option<&Trace>, log: &mut PassLog) -> Result<
         if rewritten > 0 {
             model.graph.remove_dead();
         }
-        Ok(rewritten + waypoints::add(&mut model.graph))
+        Ok::<_, TraceError>(rewritten + waypoints::add(&mut model.graph))
     })?;
     Ok(model)
 }
 
 /// Rewrites, or refuses, the nodes that rten gets wrong. The tracer applies it to each node before running it.
-pub fn rewrite_nodes(graph: &mut Graph, facts: &Facts) -> Result<usize, Obstacle> {
+pub(crate) fn rewrite_nodes(graph: &mut Graph, facts: &Facts) -> Result<usize, TraceError> {
     let expanded = rewrite(graph, |node, emit| match node.rten_lacks() {
         false => Ok(()),
         true => match composite::recurrent::without_full_lengths(node, facts) {
@@ -55,7 +55,7 @@ pub fn rewrite_nodes(graph: &mut Graph, facts: &Facts) -> Result<usize, Obstacle
                 emit.finish(plain);
                 Ok(())
             }
-            None => composite::expand(node, emit, facts).map_err(|reason| node.obstacle(reason)),
+            None => composite::expand(node, emit, facts).map_err(|error| Fault::from(error).at(node)),
         },
     })?;
     let mut before = graph.clone();
@@ -64,8 +64,7 @@ pub fn rewrite_nodes(graph: &mut Graph, facts: &Facts) -> Result<usize, Obstacle
     }
     let around =
         faults::Surroundings { index: Index::of(&before), inputs: &before.inputs, types: types::infer(&before), facts };
-    let mended =
-        rewrite(graph, |node, emit| faults::mend(node, emit, &around).map_err(|reason| node.obstacle(reason)))?;
+    let mended = rewrite(graph, |node, emit| faults::mend(node, emit, &around).map_err(|fault| fault.at(node)))?;
     widen::change_refused_types(graph);
     Ok(expanded + mended)
 }
@@ -92,10 +91,10 @@ pub fn obstacles(model: &Model) -> Vec<Obstacle> {
         }
         let is_held = |dtype: &DType| dtype.is_numeric() || *dtype == DType::Unknown;
         let unheld = node.inputs.iter().filter_map(|input| Some(facts.get(input)?.dtype)).find(|dtype| !is_held(dtype));
-        let unheld = unheld.map(|dtype| node.obstacle(format!("rten does not compute on {dtype}")));
-        if let Some(obstacle) = kernel.accepts(node, &facts).err().or(unheld) {
+        let unheld = unheld.map(|dtype| Fault::UnheldType(dtype).at(node));
+        if let Some(error) = kernel.accepts(node, &facts).err().or(unheld) {
             listed.insert(&node.op);
-            found.push(obstacle);
+            found.push(error.obstacle);
         }
     }
     found

@@ -9,6 +9,7 @@ mod movement;
 mod program;
 mod rearrange;
 mod reduce;
+mod refusal;
 mod site;
 mod wiring;
 
@@ -25,9 +26,10 @@ use crate::rewrite::{Emit, Index, Names, Outcome, PassLog};
 use crate::trace::{Facts, Sources, Trace, TraceOptions, is_random, trace};
 use crate::varying::Varying;
 use program::{Program, Value};
+use refusal::Refusal;
 use site::{Rule, Site};
-pub use wiring::Wiring;
 use wiring::{LARGEST_EXACT, Output, Port};
+pub use wiring::{Wiring, WiringError};
 
 pub struct Lowered {
     pub model: Model,
@@ -44,14 +46,14 @@ fn rule(op: &str) -> Option<Rule> {
 }
 
 /// Why wonnx can run no node of this kind.
-fn refusal(node: &Node) -> Option<&'static str> {
+fn refusal(node: &Node) -> Option<Refusal> {
     let operator = node.operator();
     match node.op.as_str() {
         op if rule(op).is_some() || operator.expansion.is_some() => None,
-        _ if operator.quantisation.is_some() => Some("wonnx has no quantised arithmetic"),
-        _ if node.is_random() => Some("wonnx has no random numbers"),
-        "If" => Some("its branch depends on the values of the inputs, and wonnx runs a fixed graph"),
-        _ => Some("wonnx has no form of this operator"),
+        _ if operator.quantisation.is_some() => Some(Refusal::Quantised),
+        _ if node.is_random() => Some(Refusal::Random),
+        "If" => Some(Refusal::BranchVaries),
+        _ => Some(Refusal::NoOperator),
     }
 }
 
@@ -103,9 +105,8 @@ fn translate(program: &Program, trace: &Trace) -> Result<(Wiring, Vec<usize>), O
         wiring.outputs.push(step.map_or_else(constant, |step| Output::Computed(port(name, traced.dtype, step))));
     }
     if results.is_empty() {
-        let (node, reason) =
-            (trace.outputs.keys().next().cloned().unwrap_or_default(), "no output depends on an input");
-        return Err(Obstacle { op: "Output".into(), node, reason: format!("{reason}, so wonnx has nothing to run") });
+        let node = trace.outputs.keys().next().cloned().unwrap_or_default();
+        return Err(Obstacle { op: "Output".into(), node, reason: Refusal::NothingToRun.to_string() });
     }
     Ok((wiring, results))
 }
@@ -156,35 +157,33 @@ impl Walk<'_> {
         }
     }
 
-    fn lower_node(&self, node: &Node, needed: &HashSet<&str>) -> Result<(), String> {
+    fn lower_node(&self, node: &Node, needed: &HashSet<&str>) -> Result<(), Refusal> {
         let facts = &self.trace.facts;
         let wanted = || node.outputs.iter().enumerate().filter(|(_, name)| needed.contains(name.as_str()));
         for output in wanted().filter_map(|(_, name)| facts.get(name)) {
             if output.shape_from != Sources::NONE {
-                return Err(
-                    "the size of its output depends on the values of the inputs, and wonnx needs it fixed".into()
-                );
+                return Err(Refusal::SizeVaries);
             }
             if output.dtype.is_integer() && output.max_abs > LARGEST_EXACT {
-                return Err("it makes whole numbers over 2^24, which wonnx cannot hold exactly".into());
+                return Err(Refusal::Inexact);
             }
         }
         if is_random(node, facts) {
-            return Err("it is in training mode, and wonnx has no random numbers".into());
+            return Err(Refusal::Training);
         }
         let Some(rule) = rule(&node.op).or_else(|| movement::nearest_resize(node)) else {
             return self.lower_composite(node);
         };
         for (output_index, name) in wanted() {
             if output_index > 0 && node.op != "Split" {
-                return Err(format!("wonnx has no form of its output \"{name}\""));
+                return Err(Refusal::NoForm(format!("its output \"{name}\"")));
             }
-            let output = facts.get(name).ok_or("it did not run in the trace")?;
+            let output = facts.get(name).ok_or(Refusal::NotTraced)?;
             let site = Site { node, facts, value_of: &|name| self.value_of(name), output_index, output };
             let value = rule(self.program, &site)?;
             self.program.check()?;
             if value.len() != output.shape.iter().product::<usize>() {
-                return Err("wonnx has no form of it at these shapes".into());
+                return Err(Refusal::NoForm("it at these shapes".into()));
             }
             self.values.borrow_mut().insert(name.clone(), value.view(&output.shape));
         }
@@ -192,7 +191,7 @@ impl Walk<'_> {
     }
 
     /// Writes the node in simpler operators, and traces those on zeros to learn their shapes.
-    fn lower_composite(&self, node: &Node) -> Result<(), String> {
+    fn lower_composite(&self, node: &Node) -> Result<(), Refusal> {
         let facts: &Facts = &self.trace.facts;
         let mut names = Names::avoiding(node.inputs.iter().chain(&node.outputs).map(String::as_str));
         let mut emit = Emit::new(node, &mut names);
@@ -211,9 +210,9 @@ impl Walk<'_> {
         let outputs = || node.outputs.iter().filter(|name| !name.is_empty());
         graph.outputs = outputs().map(|name| ValueInfo { name: name.clone(), ..ValueInfo::default() }).collect();
         let model = Model::new(graph, self.trace.model.opset().max(program::OPSET));
-        let traced = trace(&model, &zeros, &TraceOptions::default()).map_err(|obstacle| obstacle.reason)?;
+        let traced = trace(&model, &zeros, &TraceOptions::default())?;
         let inner = Walk { program: self.program, trace: &traced, values: RefCell::new(values) };
-        inner.lower_graph(&traced.model.graph).map_err(|obstacle| obstacle.reason)?;
+        inner.lower_graph(&traced.model.graph).map_err(|obstacle| Refusal::Part(obstacle.reason))?;
         self.adopt(outputs(), &traced.model.graph, &inner);
         Ok(())
     }

@@ -3,6 +3,18 @@
 use crate::graph::Node;
 use crate::trace::NO_SHAPE;
 
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum WindowError {
+    #[error("it has no kernel_shape")]
+    NoKernel,
+    #[error("{NO_SHAPE}")]
+    NoShape,
+    #[error("{value} is outside the range that is supported for its {attribute}")]
+    OutOfRange { attribute: &'static str, value: i64 },
+    #[error("it asks for an output that is larger than its kernel reaches")]
+    OutOfReach,
+}
+
 /// How a kernel slides along one axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Window {
@@ -40,17 +52,18 @@ fn is_same(node: &Node) -> bool {
 }
 
 /// One window for each spatial axis. `kernel` and `input` are sizes along those axes, where they are known.
-pub fn of(node: &Node, kernel: Option<&[usize]>, input: Option<&[usize]>) -> Result<Vec<Window>, String> {
+pub fn of(node: &Node, kernel: Option<&[usize]>, input: Option<&[usize]>) -> Result<Vec<Window>, WindowError> {
     // Bounded, so that no product below overflows.
-    let attribute = |name: &str, index: usize, least: u16| match node.ints(name).and_then(|values| values.get(index)) {
-        None => Ok(usize::from(least)),
-        Some(&value) => u16::try_from(value)
-            .ok()
-            .filter(|&value| value >= least)
-            .map(usize::from)
-            .ok_or_else(|| format!("{value} is outside the range that is supported for its {name}")),
-    };
-    let rank = kernel.map(<[_]>::len).or(node.ints("kernel_shape").map(<[_]>::len)).ok_or("it has no kernel_shape")?;
+    let attribute =
+        |name: &'static str, index: usize, least: u16| match node.ints(name).and_then(|values| values.get(index)) {
+            None => Ok(usize::from(least)),
+            Some(&value) => u16::try_from(value)
+                .ok()
+                .filter(|&value| value >= least)
+                .map(usize::from)
+                .ok_or(WindowError::OutOfRange { attribute: name, value }),
+        };
+    let rank = kernel.map(<[_]>::len).or(node.ints("kernel_shape").map(<[_]>::len)).ok_or(WindowError::NoKernel)?;
     let window = |axis: usize| {
         let window = Window {
             size: kernel.map_or_else(|| attribute("kernel_shape", axis, 1), |kernel| Ok(kernel[axis].max(1)))?,
@@ -59,7 +72,8 @@ pub fn of(node: &Node, kernel: Option<&[usize]>, input: Option<&[usize]>) -> Res
             before: attribute("pads", axis, 0)?,
             after: attribute("pads", rank + axis, 0)?,
         };
-        let length = || input.and_then(|input| input.get(axis)).map(|&length| length as i64).ok_or(NO_SHAPE);
+        let length =
+            || input.and_then(|input| input.get(axis)).map(|&length| length as i64).ok_or(WindowError::NoShape);
         let (span, stride) = (window.span() as i64, window.stride as i64);
         let extra = attribute("output_padding", axis, 0)? as i64;
         let total = match node.ints("output_shape").and_then(|shape| shape.iter().rev().nth(rank - 1 - axis)) {
@@ -69,10 +83,9 @@ pub fn of(node: &Node, kernel: Option<&[usize]>, input: Option<&[usize]>) -> Res
             None if stride == 1 => span - 1,
             None => (span - 1 - (length()? - 1).rem_euclid(stride)).max(0),
         };
-        let total =
-            usize::try_from(total).map_err(|_| "it asks for an output that is larger than its kernel reaches")?;
+        let total = usize::try_from(total).map_err(|_| WindowError::OutOfReach)?;
         let before = if node.text("auto_pad") == Some("SAME_UPPER") { total / 2 } else { total.div_ceil(2) };
-        Ok::<_, String>(Window { before, after: total - before, ..window })
+        Ok(Window { before, after: total - before, ..window })
     };
     (0..rank).map(window).collect()
 }

@@ -20,6 +20,18 @@ pub struct Cut {
     pub feeds: Tensors,
 }
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum CutError {
+    #[error("The model has no module {0}. Choose one from the Modules tab.")]
+    NoSuchModule(String),
+    #[error("{NOTHING_TO_TIME}")]
+    NothingToTime,
+    #[error("{0} crosses its boundary and is not a tensor. Profile the module around it instead.")]
+    NotATensor(String),
+    #[error("The inputs' values choose the branch of its If node {0}. Profile the modules inside it instead.")]
+    SpansAChoice(String),
+}
+
 /// Knows which nodes each module holds. Make one, and cut many modules with it.
 pub struct Cutter<'a> {
     model: &'a Model,
@@ -72,7 +84,7 @@ impl<'a> Cutter<'a> {
     }
 
     /// `kept` is from a trace that kept the module's boundary.
-    pub fn cut(&self, path: &str, kept: &Tensors) -> Result<Cut, String> {
+    pub fn cut(&self, path: &str, kept: &Tensors) -> Result<Cut, CutError> {
         if path == FLOOR {
             return Ok(floor());
         }
@@ -85,7 +97,7 @@ impl<'a> Cutter<'a> {
             if let Some((fact, constant)) = self.trace.facts.get(name).and_then(|f| Some((f, f.constant.as_ref()?))) {
                 graph.weights.insert(name.into(), constant.cast(fact.dtype));
             } else {
-                let feed = kept.get(name).ok_or_else(|| not_a_tensor(name))?;
+                let feed = kept.get(name).ok_or_else(|| CutError::NotATensor(name.into()))?;
                 graph.inputs.push(ValueInfo::fixed(name, feed.dtype, &feed.shape));
                 feeds.insert(name.into(), feed.clone());
             }
@@ -96,8 +108,8 @@ impl<'a> Cutter<'a> {
         Ok(Cut { model, feeds })
     }
 
-    fn port(&self, name: &str) -> Result<ValueInfo, String> {
-        let fact = self.trace.facts.get(name).ok_or_else(|| not_a_tensor(name))?;
+    fn port(&self, name: &str) -> Result<ValueInfo, CutError> {
+        let fact = self.trace.facts.get(name).ok_or_else(|| CutError::NotATensor(name.into()))?;
         let mut port = ValueInfo::fixed(name, fact.dtype, &fact.shape);
         if fact.shape_from != Sources::NONE {
             port.shape = Some(vec![Dim::Unknown; fact.shape.len()]);
@@ -105,8 +117,8 @@ impl<'a> Cutter<'a> {
         Ok(port)
     }
 
-    fn outline(&self, path: &str) -> Result<Outline<'a, '_>, String> {
-        let span = self.spans.get(path).ok_or_else(|| format!("The model has no module {path}."))?;
+    fn outline(&self, path: &str) -> Result<Outline<'a, '_>, CutError> {
+        let span = self.spans.get(path).ok_or_else(|| CutError::NoSuchModule(path.into()))?;
         let mut inside = self.steps[span.clone()].concat();
         inside.sort_unstable();
         let inside: Vec<&Step> = inside.into_iter().map(|at| &self.flat.steps[at]).collect();
@@ -116,12 +128,12 @@ impl<'a> Cutter<'a> {
         for node in inside.iter().map(|step| step.node) {
             for name in node.outputs.iter().map(String::as_str) {
                 if is_used_outside(name) && !is_constant(self.trace, name) {
-                    outputs.push(if makes_sequence(node) { Err(not_a_tensor(name)) } else { Ok(name) }?);
+                    outputs.push(if makes_sequence(node) { Err(CutError::NotATensor(name.into())) } else { Ok(name) }?);
                 }
             }
         }
         if outputs.is_empty() {
-            return Err(NOTHING_TO_TIME.into());
+            return Err(CutError::NothingToTime);
         }
 
         // Its own arithmetic on weights stays, so that the build folds as much of it as in the whole model.
@@ -139,10 +151,7 @@ impl<'a> Cutter<'a> {
         let chooser = |step: &&Step| step.place.chosen_by.map(std::ptr::from_ref);
         let spans_a_choice = steps.windows(2).any(|pair| chooser(&pair[0]) != chooser(&pair[1]));
         match steps.iter().find_map(|step| step.place.chosen_by).filter(|_| spans_a_choice) {
-            Some(node) => Err(format!(
-                "The inputs' values choose the branch of its If node {}. Profile the modules inside it instead.",
-                node.label()
-            )),
+            Some(node) => Err(CutError::SpansAChoice(node.label().into())),
             None => Ok(Outline { steps, needs, outputs }),
         }
     }
@@ -167,8 +176,4 @@ fn floor() -> Cut {
 fn makes_sequence(node: &Node) -> bool {
     let makers = ["SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SplitToSequence"];
     makers.contains(&node.op.as_str())
-}
-
-fn not_a_tensor(name: &str) -> String {
-    format!("{name} crosses its boundary and is not a tensor. Profile the module around it instead.")
 }

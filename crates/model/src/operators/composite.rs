@@ -7,17 +7,41 @@ pub mod resize;
 use tensor::{DType, Tensor};
 
 use super::Expansion;
+use crate::file::limits::OverLimit;
 use crate::graph::{Node, signed};
 use crate::rewrite::Emit;
 use crate::trace::{Facts, NO_SHAPE};
 
-pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<(), String> {
+/// Why a node cannot be written in simpler operators.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ExpandError {
+    #[error("it has no simpler form")]
+    NoForm,
+    #[error("{NO_SHAPE}")]
+    NoShape,
+    #[error("{0} is not supported")]
+    Unsupported(String),
+    /// It is wrong at any size.
+    #[error("{0}")]
+    Malformed(&'static str),
+    /// It does not fit the sizes of its inputs.
+    #[error("{0}")]
+    Misfit(&'static str),
+    #[error("it makes a tensor that is {0}")]
+    TooLarge(#[from] OverLimit),
+    #[error("it must be unrolled, and has {steps} steps where the limit is {limit}")]
+    TooManySteps { steps: usize, limit: usize },
+    #[error("it resizes an axis of over {0} elements, which is the limit for this form")]
+    AxisTooLong(usize),
+}
+
+pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<(), ExpandError> {
     let first = match node.operator().expansion {
         Some(Expansion::OnEngine(composite) | Expansion::AtShapes(composite)) => Some(composite(node, emit, facts)?),
         Some(Expansion::Formula(formula)) => formula(node, DType::F32, emit).map(|last| emit.node(last)),
         Some(Expansion::Static(_)) | None => None,
     };
-    name_output(node, emit, 0, &first.ok_or("it has no simpler form")?);
+    name_output(node, emit, 0, &first.ok_or(ExpandError::NoForm)?);
     Ok(())
 }
 
@@ -27,8 +51,8 @@ fn name_output(node: &Node, emit: &mut Emit, index: usize, value: &str) {
     }
 }
 
-fn shape_of<'a>(name: &str, facts: &'a Facts) -> Result<&'a [usize], String> {
-    facts.get(name).map(|fact| fact.shape.as_slice()).ok_or_else(|| NO_SHAPE.into())
+fn shape_of<'a>(name: &str, facts: &'a Facts) -> Result<&'a [usize], ExpandError> {
+    facts.get(name).map(|fact| fact.shape.as_slice()).ok_or(ExpandError::NoShape)
 }
 
 fn with_scalar(emit: &mut Emit, op: &str, x: &str, scalar: f32) -> String {
@@ -60,7 +84,7 @@ fn reshape_like(emit: &mut Emit, x: &str, like: &str) -> String {
     emit.op("Reshape", &[x, &shape])
 }
 
-pub fn selu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn selu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
     let elu =
         emit.node(Node::new("Elu", &[node.input(0)], &[]).with("alpha", node.float("alpha").unwrap_or(1.673_263_2)));
     Ok(with_scalar(emit, "Mul", &elu, node.float("gamma").unwrap_or(1.050_701)))
@@ -72,18 +96,18 @@ fn where_over(emit: &mut Emit, measure: &str, threshold: f32, value: &str) -> St
     emit.op("Where", &[&over, value, &zero])
 }
 
-pub fn thresholded_relu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn thresholded_relu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
     Ok(where_over(emit, node.input(0), node.float("alpha").unwrap_or(1.0), node.input(0)))
 }
 
-pub fn shrink(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn shrink(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
     let (size, sign) = (emit.op("Abs", &[node.input(0)]), emit.op("Sign", &[node.input(0)]));
     let bias = with_scalar(emit, "Mul", &sign, node.float("bias").unwrap_or(0.0));
     let shrunk = emit.op("Sub", &[node.input(0), &bias]);
     Ok(where_over(emit, &size, node.float("lambd").unwrap_or(0.5), &shrunk))
 }
 
-pub fn hardmax(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn hardmax(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
     let axis = node.int("axis").unwrap_or(-1);
     let best = emit.node(Node::new("ArgMax", &[node.input(0)], &[]).with("axis", axis).with("keepdims", 0));
     let (shape, index) = (emit.op("Shape", &[node.input(0)]), emit.scalar(DType::I64, axis as f64));
@@ -91,20 +115,24 @@ pub fn hardmax(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String
     Ok(emit.node(Node::new("OneHot", &[&best, &depth, &values], &[]).with("axis", axis)))
 }
 
-pub fn space_to_depth(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, String> {
+pub fn space_to_depth(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, ExpandError> {
     let &[batch, channels, height, width] = shape_of(node.input(0), facts)? else {
-        return Err("its input does not have four axes".into());
+        return Err(ExpandError::Malformed("its input does not have four axes"));
     };
     let block = node.int("blocksize").and_then(|block| usize::try_from(block).ok());
-    let block = block.filter(|block| (1..=height.min(width)).contains(block)).ok_or("its blocksize does not fit")?;
+    let block = block
+        .filter(|block| (1..=height.min(width)).contains(block))
+        .ok_or(ExpandError::Misfit("its blocksize does not fit"))?;
     let blocks = reshape(emit, node.input(0), &[batch, channels, height / block, block, width / block, block]);
     let moved = emit.node(Node::new("Transpose", &[&blocks], &[]).with("perm", vec![0, 3, 5, 1, 2, 4]));
     Ok(reshape(emit, &moved, &[batch, channels * block * block, height / block, width / block]))
 }
 
-pub fn group_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
-    let groups =
-        node.int("num_groups").and_then(|groups| u16::try_from(groups).ok()).ok_or("its num_groups is wrong")?;
+pub fn group_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
+    let groups = node
+        .int("num_groups")
+        .and_then(|groups| u16::try_from(groups).ok())
+        .ok_or(ExpandError::Malformed("its num_groups is wrong"))?;
     let [ones, zeros] = [1.0, 0.0].map(|v| emit.constant(Tensor::f32s(&[groups.into()], vec![v; groups.into()])));
     let grouped = with_ints(emit, "Reshape", node.input(0), &[0, groups.into(), -1]);
     let epsilon = node.float("epsilon").unwrap_or(1e-5);
@@ -119,8 +147,9 @@ pub fn group_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, Str
     Ok(reshape_like(emit, &shifted, node.input(0)))
 }
 
-pub fn local_response_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
-    let (x, size) = (node.input(0), node.int("size").filter(|&size| size > 0).ok_or("it has no size")?);
+pub fn local_response_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
+    let (x, size) =
+        (node.input(0), node.int("size").filter(|&size| size > 0).ok_or(ExpandError::Malformed("it has no size"))?);
     let squares = emit.op("Mul", &[x, x]);
     let rows = with_ints(emit, "Reshape", &squares, &[0, 0, -1]);
     let image = with_ints(emit, "Unsqueeze", &rows, &[1]);
@@ -133,7 +162,7 @@ pub fn local_response_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<St
     Ok(emit.op("Div", &[x, &divisor]))
 }
 
-pub fn mean_variance_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn mean_variance_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
     let axes = node.ints("axes").unwrap_or(&[0, 2, 3]);
     let mean_of = |emit: &mut Emit, x: &str| emit.node(Node::new("ReduceMean", &[x], &[]).with("axes", axes.to_vec()));
     let mean = mean_of(emit, node.input(0));
@@ -145,10 +174,10 @@ pub fn mean_variance_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<Str
     Ok(emit.op("Div", &[&centred, &divisor]))
 }
 
-pub fn fused_matmul(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn fused_matmul(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
     let is_set = |name: &str| node.int(name).is_some_and(|flag| flag != 0);
     if is_set("transBatchA") || is_set("transBatchB") {
-        return Err("transposing its batch axes is not supported".into());
+        return Err(ExpandError::Unsupported("transposing its batch axes".into()));
     }
     let [a, b] = [(0, "transA"), (1, "transB")].map(|(index, flag)| match node.input(index) {
         x if is_set(flag) => emit.node(Node::new("Einsum", &[x], &[]).with("equation", "...ij->...ji")),
@@ -158,7 +187,7 @@ pub fn fused_matmul(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, S
     Ok(with_scalar(emit, "Mul", &product, node.float("alpha").unwrap_or(1.0)))
 }
 
-pub fn skip_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, String> {
+pub fn skip_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
     let simplified = node.op.contains("Simplified");
     let (op, beta, bias) = match simplified {
         true => ("SimplifiedLayerNormalization", "", node.input(3)),

@@ -4,12 +4,11 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use contract::summary::Obstacle;
 use indexmap::IndexSet;
 use rten::{ModelOptions, ValueView};
 use tensor::{DType, Tensor};
 
-use super::{Fact, Facts, size_guard};
+use super::{Fact, Facts, Fault, TraceError, size_guard};
 use crate::graph::{Graph, Model, Node, ValueInfo};
 use crate::{file, lower};
 
@@ -39,17 +38,14 @@ impl Kernel {
     }
 
     /// Evaluates a node on constants, one for each of its inputs. Outputs are in the types that rten holds them in.
-    pub fn evaluate(&self, node: &Node, inputs: &[Option<&Tensor>]) -> Result<Vec<Tensor>, Obstacle> {
+    pub fn evaluate(&self, node: &Node, inputs: &[Option<&Tensor>]) -> Result<Vec<Tensor>, TraceError> {
         let given = || node.inputs.iter().zip(inputs).filter_map(|(name, tensor)| Some((name.clone(), (*tensor)?)));
         let values: HashMap<String, Value> = given().map(|(name, t)| (name, Value::Tensor(t.clone()))).collect();
         let fact =
             |t: &Tensor| Fact { dtype: t.dtype, shape: t.shape.clone(), constant: Some(t.clone()), ..Fact::default() };
         let facts = given().map(|(name, tensor)| (name, fact(tensor))).collect();
         let outputs = self.run(node, &|name| values.get(name), &facts)?;
-        outputs
-            .iter()
-            .map(|value| value.tensor().cloned().ok_or_else(|| node.obstacle("it makes a sequence")))
-            .collect()
+        outputs.iter().map(|value| value.tensor().cloned().ok_or_else(|| Fault::MakesSequence.at(node))).collect()
     }
 
     /// Returns one value for each output that has a name.
@@ -58,25 +54,25 @@ impl Kernel {
         node: &Node,
         value_of: &dyn Fn(&str) -> Option<&'a Value>,
         facts: &Facts,
-    ) -> Result<Vec<Value>, Obstacle> {
+    ) -> Result<Vec<Value>, TraceError> {
         let tensors: Vec<_> = node.inputs.iter().map(|name| value_of(name).and_then(Value::tensor)).collect();
-        size_guard::check(node, &tensors).map_err(|error| node.obstacle(error))?;
+        size_guard::check(node, &tensors).map_err(|limit| Fault::from(limit).at(node))?;
         let reads: IndexSet<&str> = node.reads().into_iter().collect();
-        let held = reads.iter().map(|&name| Held::new(value_of(name).ok_or("an input has no value")?));
-        let held: Vec<Held> = held.collect::<Result<_, String>>().map_err(|reason| node.obstacle(reason))?;
+        let held = reads.iter().map(|&name| Held::new(value_of(name).ok_or(Fault::MissingInput)?));
+        let held: Vec<Held> = held.collect::<Result<_, _>>().map_err(|fault| fault.at(node))?;
         let model = self.load(node, facts)?;
-        let views = held.iter().map(Held::view).collect::<Result<Vec<_>, _>>().map_err(|e| node.obstacle(e))?;
+        let views = held.iter().map(Held::view).collect::<Result<Vec<_>, _>>().map_err(|fault| fault.at(node))?;
         let inputs = model.input_ids().iter().copied().zip(views.into_iter().map(Into::into)).collect();
-        let outputs = model.run(inputs, model.output_ids(), None).map_err(|e| node.obstacle(without_node(&e)))?;
+        let outputs = model.run(inputs, model.output_ids(), None).map_err(|error| Fault::of_run(error).at(node))?;
         Ok(outputs.into_iter().map(from_rten).collect())
     }
 
     /// Whether rten knows the operator and its attributes.
-    pub fn accepts(&self, node: &Node, facts: &Facts) -> Result<(), Obstacle> {
+    pub fn accepts(&self, node: &Node, facts: &Facts) -> Result<(), TraceError> {
         self.load(node, facts).map(drop)
     }
 
-    fn load(&self, node: &Node, facts: &Facts) -> Result<rten::Model, Obstacle> {
+    fn load(&self, node: &Node, facts: &Facts) -> Result<rten::Model, TraceError> {
         let untyped = |name: &str| ValueInfo { name: name.into(), ..ValueInfo::default() };
         let mut graph = Graph {
             inputs: node.reads().into_iter().collect::<IndexSet<_>>().into_iter().map(untyped).collect(),
@@ -86,15 +82,8 @@ impl Kernel {
         };
         lower::cpu::rewrite_nodes(&mut graph, facts)?;
         let bytes = file::encode(&Model { graph, ..self.header.clone() });
-        self.options.load(bytes).map_err(|error| node.obstacle(without_node(&error)))
+        self.options.load(bytes).map_err(|error| Fault::of_load(error).at(node))
     }
-}
-
-/// rten's message without its opening, which names the node as an [`Obstacle`] already does.
-fn without_node(error: &dyn std::fmt::Display) -> String {
-    let message = error.to_string();
-    let reason = ["\" failed: ", "operator error: "].iter().find_map(|opening| message.split_once(opening));
-    reason.map_or(message.clone(), |(_, reason)| reason.into())
 }
 
 /// A value in a form that rten can borrow.
@@ -107,7 +96,7 @@ enum Held<'a> {
 }
 
 impl<'a> Held<'a> {
-    fn new(value: &'a Value) -> Result<Self, String> {
+    fn new(value: &'a Value) -> Result<Self, Fault> {
         let tensor = match value {
             Value::Tensor(tensor) => tensor,
             Value::Sequence(sequence) => return Ok(Self::Sequence(sequence)),
@@ -119,11 +108,11 @@ impl<'a> Held<'a> {
             (DType::U8, _) => Self::Unsigned(&tensor.shape, &tensor.data),
             (_, DType::F32) => Self::Floats(&tensor.shape, tensor.to_f32s().into()),
             (_, DType::I32) => Self::Ints(&tensor.shape, tensor.cast(DType::I32).elements().into_owned().into()),
-            (other, _) => return Err(format!("rten does not compute on {other}")),
+            (other, _) => return Err(Fault::UnheldType(other)),
         })
     }
 
-    fn view(&self) -> Result<ValueView<'_>, String> {
+    fn view(&self) -> Result<ValueView<'_>, Fault> {
         match self {
             Self::Floats(shape, elements) => ValueView::from_shape(*shape, elements.as_ref()).ok(),
             Self::Ints(shape, elements) => ValueView::from_shape(*shape, elements.as_ref()).ok(),
@@ -131,7 +120,7 @@ impl<'a> Held<'a> {
             Self::Unsigned(shape, elements) => ValueView::from_shape(*shape, elements).ok(),
             Self::Sequence(sequence) => Some(sequence.as_view()),
         }
-        .ok_or_else(|| "a tensor's data does not fill its shape".into())
+        .ok_or(Fault::ShortData)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use tensor::Tensor;
 
-use crate::file::{ReadError, limits};
+use crate::file::limits::{self, OverLimit};
 use crate::graph::Node;
 
-pub fn check(node: &Node, inputs: &[Option<&Tensor>]) -> Result<(), ReadError> {
+pub fn check(node: &Node, inputs: &[Option<&Tensor>]) -> Result<(), OverLimit> {
     // rten holds all but quantised values in four bytes.
     limits::check_tensor_bytes((output_elements(node, inputs).unwrap_or(0.0) * 4.0) as u64)
 }

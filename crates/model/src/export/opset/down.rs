@@ -2,7 +2,7 @@
 
 use tensor::{DType, Tensor};
 
-use super::{Step, data_type, history, moved_list, with_input, without};
+use super::{Step, Unconvertible, data_type, history, moved_list, with_input, without};
 use crate::graph::{Node, resolve_axis};
 use crate::operators::Expansion;
 use crate::operators::formulas::size_of_axis;
@@ -13,7 +13,7 @@ pub fn from(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> St
     if node.op.contains('.') {
         return Ok(());
     }
-    let needs = |what: String| format!("{what} needs opset {version} or later");
+    let needs = |what: String| Unconvertible::TooNew { what, version };
     let is_new = |dtype: &DType| history::added_type(version, &node.op, *dtype);
     if let Some(dtype) = node.inputs.iter().chain(&node.outputs).map(|name| statics.dtype(name)).find(is_new) {
         let converted =

@@ -2,6 +2,7 @@
 
 use tensor::Tensor;
 
+use super::Unconvertible::{self, Dropped, MissingAttribute, NoEquivalent};
 use super::{Step, data_type, moved_list, with_input, without};
 use crate::graph::{Attr, Node};
 use crate::rewrite::Emit;
@@ -15,18 +16,20 @@ const RETIRED: [&str; 3] = ["broadcast", "consumed_inputs", "is_test"];
 pub fn to(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Step {
     let has = |name: &str| node.attrs.contains_key(name);
     let converted = match (version, node.op.as_str()) {
-        (7, _) if has("broadcast") && has("axis") => return Err("it broadcasts along an axis".into()),
+        (7, _) if has("broadcast") && has("axis") => return Err(NoEquivalent("it broadcasts along an axis")),
         (7, "Reshape") if has("shape") => lists_to_inputs(&without(node, &RETIRED), &["shape"], emit),
         (7, _) if RETIRED.into_iter().any(has) => without(node, &RETIRED),
-        (9, "BatchNormalization") if node.int("spatial") == Some(0) => return Err("it is not spatial".into()),
+        (9, "BatchNormalization") if node.int("spatial") == Some(0) => return Err(NoEquivalent("it is not spatial")),
         (9, "BatchNormalization") if has("spatial") => without(node, &["spatial"]),
-        (9, "Scan") => return Err("its batch axis was dropped in opset 9".into()),
+        (9, "Scan") => return Err(Dropped { what: "its batch axis", version }),
         (9, "Upsample") => {
-            let Some(Attr::Floats(scales)) = node.attrs.get("scales") else { return Err("it has no scales".into()) };
+            let Some(Attr::Floats(scales)) = node.attrs.get("scales") else { return Err(MissingAttribute("scales")) };
             with_input(without(node, &["scales"]), 1, &emit.constant(Tensor::f32s(&[scales.len()], scales.clone())))
         }
         (10, "Slice") => lists_to_inputs(node, &["starts", "ends", "axes"], emit),
-        (10, "TopK") => with_input(without(node, &["k"]), 1, &emit.ints(&[node.int("k").ok_or("it has no k")?])),
+        (10, "TopK") => {
+            with_input(without(node, &["k"]), 1, &emit.ints(&[node.int("k").ok_or(MissingAttribute("k"))?]))
+        }
         (10, "Upsample") => Node { op: "Resize".into(), ..node.clone() },
         (11, "Clip") => floats_to_inputs(node, &["min", "max"], 1, statics, emit)?,
         (11, "Pad") => floats_to_inputs(&lists_to_inputs(node, &["pads"], emit), &["value"], 2, statics, emit)?,
@@ -34,14 +37,14 @@ pub fn to(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Step
         (11, "Scatter") => Node { op: "ScatterElements".into(), ..node.clone() },
         (12, "Dropout") if has("ratio") => without(node, &["ratio"]),
         (13, "Resize") if node.text("coordinate_transformation_mode") == Some("tf_half_pixel_for_nn") => {
-            return Err("its coordinate mode was dropped in opset 13".into());
+            return Err(Dropped { what: "its coordinate mode", version });
         }
         (13, "Resize") => {
             let empty = [1, 2].into_iter().filter(|&at| statics.weight(node.input(at)).is_some_and(Tensor::is_empty));
             empty.fold(node.clone(), |node, at| with_input(node, at, ""))
         }
         (13, "Softmax" | "LogSoftmax" | "Hardmax") => softmax(node, statics, emit),
-        (14, "BatchNormalization") if node.outputs.len() > 1 => return Err("it is in training mode".into()),
+        (14, "BatchNormalization") if node.outputs.len() > 1 => return Err(NoEquivalent("it is in training mode")),
         (16, "RoiAlign") => node.clone().with("coordinate_transformation_mode", "output_half_pixel"),
         (18, "Split") if node.input(1).is_empty() => node.clone().with("num_outputs", node.outputs.len() as i64),
         (20, "DFT") => {
@@ -52,7 +55,7 @@ pub fn to(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Step
             Some(mode) => node.clone().with("mode", mode),
             None => return Ok(()),
         },
-        (21, "GroupNormalization") => return Err("opset 21 scales by channel, not by group".into()),
+        (21, "GroupNormalization") => return Err(NoEquivalent("opset 21 scales by channel, not by group")),
         (_, op) => match moved_list(op, version).filter(|list| has(list)) {
             Some(list) => lists_to_inputs(node, &[list], emit),
             None => return Ok(()),
@@ -74,7 +77,7 @@ fn floats_to_inputs(
     first: usize,
     statics: &Statics,
     emit: &mut Emit,
-) -> Result<Node, String> {
+) -> Result<Node, Unconvertible> {
     let mut given = names.iter().enumerate().filter_map(|(at, name)| Some((first + at, node.float(name)?)));
     given.try_fold(without(node, names), |converted, (at, value)| {
         Ok(with_input(converted, at, &emit.scalar(data_type(node, statics)?, value.into())))
@@ -82,12 +85,12 @@ fn floats_to_inputs(
 }
 
 /// Opset 10 has no modes: coordinates are asymmetric, and round down when enlarging and up when shrinking.
-fn resize(node: &Node, statics: &Statics, emit: &mut Emit) -> Result<Node, String> {
+fn resize(node: &Node, statics: &Statics, emit: &mut Emit) -> Result<Node, Unconvertible> {
     let scales = statics.weight(node.input(1)).map(Tensor::to_f32s).unwrap_or_default();
     let nearest = node.text("mode").is_none_or(|mode| mode == "nearest");
     let shrinks = scales.iter().any(|&scale| scale < 1.0);
     if nearest && shrinks && scales.iter().any(|&scale| scale > 1.0) {
-        return Err("it both shrinks and enlarges, which opset 10 rounds in two ways".into());
+        return Err(NoEquivalent("it both shrinks and enlarges, which opset 10 rounds in two ways"));
     }
     let no_region = emit.constant(Tensor::f32s(&[0], Vec::new()));
     Ok(Node::new("Resize", &[node.input(0), &no_region, node.input(1)], &[])

@@ -7,7 +7,7 @@ use tensor::{DType, Tensor};
 use crate::graph::{Node, ValueInfo};
 use crate::lower::window;
 use crate::rewrite::{Emit, Index};
-use crate::trace::Facts;
+use crate::trace::{Facts, Fault};
 
 pub struct Surroundings<'a> {
     pub index: Index<'a>,
@@ -48,11 +48,11 @@ pub fn pads_wrongly(node: &Node) -> bool {
     }
 }
 
-pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), String> {
+pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), Fault> {
     check_range(node, around)?;
     let (input, output) = (around.dtype(node.input(0)), around.dtype(node.output(0)));
     match node.op.as_str() {
-        "NonMaxSuppression" => return Err("rten keeps other boxes than the standard says".into()),
+        "NonMaxSuppression" => return Err(Fault::OtherBoxes),
         "ArgMax" | "ArgMin" => break_ties(node, emit),
         "Sign" if !input.is_integer() => sign(node, emit),
         // rten holds a truth value as an integer, and a cast leaves it at whatever it was.
@@ -98,7 +98,7 @@ pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), S
 }
 
 /// rten saturates 64-bit whole numbers to 32. That does no harm to a bound, as of a slice, but it does to arithmetic.
-fn check_range(node: &Node, around: &Surroundings) -> Result<(), String> {
+fn check_range(node: &Node, around: &Surroundings) -> Result<(), Fault> {
     let sizes = || node.inputs.iter().map(|input| around.largest_int(input));
     let (limit, widest) = (-f64::from(i32::MIN), sizes().fold(0.0, f64::max));
     let largest = match node.op.as_str() {
@@ -108,7 +108,7 @@ fn check_range(node: &Node, around: &Surroundings) -> Result<(), String> {
         _ => 0.0,
     };
     if largest > limit {
-        return Err(format!("it computes on whole numbers up to {largest:.0}, and rten holds them in 32 bits"));
+        return Err(Fault::WideIntegers(largest));
     }
     Ok(())
 }

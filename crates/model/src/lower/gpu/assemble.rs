@@ -7,6 +7,7 @@ use contract::summary::Obstacle;
 use tensor::{DType, Tensor};
 
 use super::program::{OPSET, Source, Step, Value};
+use super::refusal::Refusal;
 use crate::graph::{Graph, Model, Node, ValueInfo, signed};
 
 /// wonnx recurses along the longest path of a graph, and overflows the stack of a Chromium worker by 2,000 nodes.
@@ -38,7 +39,7 @@ pub fn assemble(steps: &[Step], outputs: &[usize]) -> Result<(Model, Vec<ValueIn
             writer.add(Node { provenance: step.node.provenance.derived(), ..fork }, step.dtype, &step.shape);
         }
         if writer.depths[&name] > MAX_DEPTH {
-            let reason = format!("once lowered it is over {MAX_DEPTH} nodes deep, which is more than wonnx can load");
+            let reason = Refusal::TooDeep(MAX_DEPTH).to_string();
             return Err(Obstacle { op: "Graph".into(), node: step.node.name.clone(), reason });
         }
     }

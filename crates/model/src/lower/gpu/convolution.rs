@@ -4,6 +4,7 @@ use tensor::element_count;
 
 use super::program::{Program, Value, op};
 use super::rearrange::{strides, table_of};
+use super::refusal::Refusal;
 use super::site::{Rule, Site};
 use crate::graph::Node;
 use crate::lower::window::{self, Window};
@@ -56,7 +57,7 @@ impl Program {
         if three_by_three && all(|w| w.dilation == 1) {
             // wonnx's 3 × 3 shader needs padded weights, which its optimizer makes only from constants with a bias.
             if kernel.step().is_some() {
-                self.fail("wonnx needs a 3 × 3 kernel to be constant");
+                self.fail(Refusal::BeyondShaders("wonnx needs a 3 × 3 kernel to be constant"));
             }
             bias = bias.or_else(|| Some(Value::table(&[outputs], |_| 0.0)));
             width = 4;
@@ -68,7 +69,7 @@ impl Program {
             width = 4;
         }
         if outputs.checked_mul(groups).is_none_or(|product| product > u32::MAX as usize) {
-            self.fail("it has more groups than wonnx can number");
+            self.fail(Refusal::BeyondShaders("it has more groups than wonnx can number"));
         }
         node = node.with("dilations", windows.map(|window| window.dilation as i64).to_vec());
         let bias = bias.map(|bias| bias.flat());
@@ -94,26 +95,26 @@ fn patches_pay(image: &Value, kernel: &Value, area: &[usize; 2]) -> bool {
 }
 
 /// A shape of one or two spatial axes, with two.
-fn planar(shape: &[usize]) -> Result<[usize; 4], String> {
+fn planar(shape: &[usize]) -> Result<[usize; 4], Refusal> {
     match *shape {
         [batch, channels, width] => Ok([batch, channels, 1, width]),
         [batch, channels, height, width] => Ok([batch, channels, height, width]),
-        _ => Err("wonnx slides a window along one or two axes only".into()),
+        _ => Err(Refusal::BeyondShaders("wonnx slides a window along one or two axes only")),
     }
 }
 
 /// The image, the windows, and the height and width of the result.
-fn geometry(at: &Site, kernel: Option<&Value>) -> Result<(Value, [Window; 2], [usize; 2]), String> {
+fn geometry(at: &Site, kernel: Option<&Value>) -> Result<(Value, [Window; 2], [usize; 2]), Refusal> {
     let (x, [_, _, height, width]) = (at.input(0)?, planar(&at.output.shape)?);
     let image = x.view(&planar(&x.shape)?);
     match window::of(at.node, kernel.and_then(|kernel| kernel.shape.get(2..)), x.shape.get(2..))?[..] {
         [across] => Ok((image, [Window::POINT, across], [height, width])),
         [down, across] => Ok((image, [down, across], [height, width])),
-        _ => Err("its kernel does not match its input".into()),
+        _ => Err(Refusal::Malformed("its kernel does not match its input")),
     }
 }
 
-fn conv(p: &Program, at: &Site) -> Result<Value, String> {
+fn conv(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let kernel = at.input(1)?;
     let (image, windows, area) = geometry(at, Some(&kernel))?;
     let groups = at.node.int("group").unwrap_or(1) as usize;
@@ -121,7 +122,7 @@ fn conv(p: &Program, at: &Site) -> Result<Value, String> {
 }
 
 /// Each phase of the stride is an ordinary convolution with its own taps of the kernel. The phases then interleave.
-fn conv_transpose(p: &Program, at: &Site) -> Result<Value, String> {
+fn conv_transpose(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let kernel = at.input(1)?;
     let (image, windows, area) = geometry(at, Some(&kernel))?;
     let [inputs, per_group, height, width] = planar(&kernel.shape)?;
@@ -159,7 +160,7 @@ fn conv_transpose(p: &Program, at: &Site) -> Result<Value, String> {
     Ok(p.rearrange(&[by_phase], &table, 0.0))
 }
 
-fn pool(p: &Program, at: &Site) -> Result<Value, String> {
+fn pool(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (image, windows, area) = geometry(at, None)?;
     let shape = [image.shape[0], image.shape[1], area[0], area[1]];
     let node = sliding(&at.node.op, &windows).with("ceil_mode", i64::from(at.flag("ceil_mode")));

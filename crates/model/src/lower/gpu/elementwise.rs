@@ -5,6 +5,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use tensor::DType;
 
 use super::program::{Program, Value, op};
+use super::refusal::Refusal;
 use super::site::{Rule, Site};
 
 pub fn rule(name: &str) -> Option<Rule> {
@@ -49,18 +50,18 @@ pub fn rule(name: &str) -> Option<Rule> {
     })
 }
 
-fn divide(p: &Program, at: &Site) -> Result<Value, String> {
+fn divide(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (a, b) = (at.input(0)?, at.input(1)?);
     Ok(if at.output.dtype.is_float() { p.div(&a, &b) } else { p.truncated_quotient(&a, &b) })
 }
 
-fn remainder(p: &Program, at: &Site) -> Result<Value, String> {
+fn remainder(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (a, b) = (at.input(0)?, at.input(1)?);
     let quotient = if at.flag("fmod") { p.truncated_quotient(&a, &b) } else { p.floor_quotient(&a, &b) };
     Ok(p.sub(&a, &p.mul(&quotient, &b)))
 }
 
-fn power(p: &Program, at: &Site) -> Result<Value, String> {
+fn power(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (base, exponent) = (at.input(0)?, at.input(1)?);
     let all = |x: &Value, test: fn(&f32) -> bool| x.constant().is_some_and(|x| x.to_f32s().iter().all(test));
     let is_float = at.output.dtype.is_float();
@@ -72,11 +73,11 @@ fn power(p: &Program, at: &Site) -> Result<Value, String> {
         _ if is_float && (all(&base, |base| *base > 0.0) || all(&exponent, |power| power.fract() != 0.0)) => {
             Ok(p.binary("Pow", &base, &exponent))
         }
-        _ => Err("its base may be negative, for which WebGPU's power is undefined".into()),
+        _ => Err(Refusal::BeyondShaders("its base may be negative, for which WebGPU's power is undefined")),
     }
 }
 
-fn variadic(p: &Program, at: &Site) -> Result<Value, String> {
+fn variadic(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let mut inputs = at.inputs()?;
     inputs.sort_by_key(|input| input.step().is_none());
     let count = inputs.len() as f32;
@@ -85,11 +86,11 @@ fn variadic(p: &Program, at: &Site) -> Result<Value, String> {
         "Max" => p.extreme("ReduceMax", &a, &b),
         _ => p.add(&a, &b),
     });
-    let combined = combined.ok_or("it has no inputs")?;
+    let combined = combined.ok_or(Refusal::Malformed("it has no inputs"))?;
     Ok(if at.node.op == "Mean" { p.scale(&combined, 1.0 / count) } else { combined })
 }
 
-fn clip(p: &Program, at: &Site) -> Result<Value, String> {
+fn clip(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let bound = |index: usize, default: f32| at.optional(index).unwrap_or(Value::scalar(default));
     let (x, min, max) = (at.input(0)?, bound(1, f32::MIN), bound(2, f32::MAX));
     Ok(match (min.item(), max.item()) {
@@ -98,7 +99,7 @@ fn clip(p: &Program, at: &Site) -> Result<Value, String> {
     })
 }
 
-fn cast(p: &Program, at: &Site) -> Result<Value, String> {
+fn cast(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (x, from, to) = (at.input(0)?, at.fact(0)?.dtype, at.output.dtype);
     Ok(match to {
         _ if from == to || from == DType::Bool || to.is_float() => x,
@@ -114,12 +115,12 @@ fn wrap_byte(p: &Program, x: &Value) -> Value {
     p.sub(x, &p.scale(&p.map("Floor", &p.scale(x, 1.0 / 256.0)), 256.0))
 }
 
-fn equal(p: &Program, at: &Site) -> Result<Value, String> {
+fn equal(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     Ok(if at.node.input(0) == at.node.input(1) { p.is_number(&x) } else { p.equal(&x, &at.input(1)?) })
 }
 
-fn elu(p: &Program, at: &Site) -> Result<Value, String> {
+fn elu(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     let unit = p.dispatch_by(4, op("Elu"), &[&x.flat()], &[x.len()]);
     let alpha = at.float("alpha", 1.0);
@@ -127,7 +128,7 @@ fn elu(p: &Program, at: &Site) -> Result<Value, String> {
 }
 
 /// wonnx's own overflows from 89 up.
-fn softplus(p: &Program, at: &Site) -> Result<Value, String> {
+fn softplus(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     Ok(p.add(&p.map("Relu", &x), &p.map("Softplus", &p.scale(&p.map("Abs", &x), -1.0))))
 }
@@ -140,7 +141,7 @@ fn swish(p: &Program, x: &Value, alpha: f32) -> Value {
     p.mul(x, &p.map("Sigmoid", &p.scale(x, alpha)))
 }
 
-fn gelu(p: &Program, at: &Site) -> Result<Value, String> {
+fn gelu(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     let x = at.optional(1).map_or(x.clone(), |bias| p.add(&x, &bias));
     let curve = if at.node.op.ends_with("FastGelu") || at.node.text("approximate") == Some("tanh") {

@@ -5,6 +5,7 @@
 
 use super::arithmetic::{at_rank, broadcast};
 use super::program::{MAX_WORKGROUPS, Program, Value, op};
+use super::refusal::Refusal;
 use super::site::{Rule, Site};
 use crate::lower::window::Window;
 
@@ -68,15 +69,15 @@ impl Program {
     }
 }
 
-fn matmul(p: &Program, at: &Site) -> Result<Value, String> {
+fn matmul(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (a, b) = (at.input(0)?, at.input(1)?);
     let b = if b.shape.len() < 2 { b.view(&[b.len(), 1]) } else { b };
     Ok(p.matmul(&a.view(&at_rank(&a.shape, 2)), &b))
 }
 
-fn gemm(p: &Program, at: &Site) -> Result<Value, String> {
+fn gemm(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let matrix = |index: usize, flag: &str| match at.input(index)? {
-        x if x.shape.len() != 2 => Err(format!("its input {index} is not a matrix")),
+        x if x.shape.len() != 2 => Err(Refusal::NotAMatrix(index)),
         x => Ok(if at.flag(flag) { p.transpose(&x, &[1, 0]) } else { x }),
     };
     let product = p.scale(&p.matmul(&matrix(0, "transA")?, &matrix(1, "transB")?), at.float("alpha", 1.0));
@@ -108,14 +109,14 @@ impl Labelled {
     }
 
     /// The product of two operands, summed over the labels that are not `needed` later.
-    fn times(&self, p: &Program, other: &Self, needed: &[char]) -> Result<Self, String> {
+    fn times(&self, p: &Program, other: &Self, needed: &[char]) -> Result<Self, Refusal> {
         let those = |of: &Self, test: &dyn Fn(&char) -> bool| of.1.iter().copied().filter(test).collect::<Vec<char>>();
         let stack = those(self, &|label| other.1.contains(label) && needed.contains(label));
         let depth = those(self, &|label| other.1.contains(label) && !needed.contains(label));
         let rows = those(self, &|label| !other.1.contains(label) && needed.contains(label));
         let columns = those(other, &|label| !self.1.contains(label) && needed.contains(label));
         if stack.iter().chain(&depth).any(|&label| self.size(label) != other.size(label)) {
-            return Err("it broadcasts one operand over another".into());
+            return Err(Refusal::BeyondShaders("it broadcasts one operand over another"));
         }
         let product =
             p.matmul(&self.grouped(p, &[&stack, &rows, &depth]), &other.grouped(p, &[&stack, &depth, &columns]));
@@ -126,15 +127,15 @@ impl Labelled {
 }
 
 /// The labels of a term, with digits for the axes under its ellipsis, counted from the last.
-fn labels_of(term: &str, rank: usize) -> Result<Vec<char>, String> {
+fn labels_of(term: &str, rank: usize) -> Result<Vec<char>, Refusal> {
     let hidden = (rank + 3).saturating_sub(term.len()).min(10);
     let digits: String = ('0'..='9').take(hidden).collect::<Vec<_>>().into_iter().rev().collect();
     let labels: Vec<char> = term.replace("...", &digits).chars().collect();
     let repeats = labels.iter().enumerate().any(|(at, label)| labels[..at].contains(label));
-    if repeats || labels.len() != rank { Err(format!("wonnx has no form of the term \"{term}\"")) } else { Ok(labels) }
+    if repeats || labels.len() != rank { Err(Refusal::NoForm(format!("the term \"{term}\""))) } else { Ok(labels) }
 }
 
-fn einsum(p: &Program, at: &Site) -> Result<Value, String> {
+fn einsum(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let equation = at.node.text("equation").unwrap_or_default().replace(' ', "");
     let (terms, result) = equation.split_once("->").map_or((&*equation, None), |(terms, result)| (terms, Some(result)));
     let label = |(term, x): (&str, Value)| labels_of(term, x.shape.len()).map(|labels| Labelled(x, labels));
@@ -145,7 +146,7 @@ fn einsum(p: &Program, at: &Site) -> Result<Value, String> {
     };
     let result = labels_of(&result.map_or_else(implicit, String::from), at.output.shape.len())?;
     operands.reverse();
-    let mut product = operands.pop().ok_or("it has no inputs")?;
+    let mut product = operands.pop().ok_or(Refusal::Malformed("it has no inputs"))?;
     while let Some(next) = operands.pop() {
         let needed: Vec<char> = operands.iter().flat_map(|later| &later.1).chain(&result).copied().collect();
         product = product.times(p, &next, &needed)?;

@@ -5,6 +5,7 @@ use tensor::{DType, Tensor};
 use super::arithmetic::at_rank;
 use super::program::{Program, Value};
 use super::rearrange::{FILL, strides, table_of};
+use super::refusal::Refusal;
 use super::site::{Rule, Site, axis_of};
 use super::wiring::LARGEST_EXACT;
 use crate::graph::{Node, resolve_axis};
@@ -35,7 +36,7 @@ pub fn nearest_resize(node: &Node) -> Option<Rule> {
 }
 
 /// Runs the node on tensors that number the elements of the inputs in `data`, to see where each one goes.
-fn by_table(p: &Program, at: &Site, data: &[usize]) -> Result<Value, String> {
+fn by_table(p: &Program, at: &Site, data: &[usize]) -> Result<Value, Refusal> {
     let sources = data.iter().map(|&index| at.input(index)).collect::<Result<Vec<_>, _>>()?;
     // Some of rten's operators take floats only.
     let exact = sources.iter().map(|source| source.len() as f64).sum::<f64>() < LARGEST_EXACT;
@@ -62,12 +63,12 @@ fn by_table(p: &Program, at: &Site, data: &[usize]) -> Result<Value, String> {
         inputs.iter().enumerate().map(|(index, input)| input.as_ref().map_or(String::new(), |_| index.to_string()));
     let node = Node { inputs: names.collect(), outputs: vec!["table".into()], ..at.node.clone() };
     let numbers = p.kernel.evaluate(&node, &inputs.iter().map(Option::as_ref).collect::<Vec<_>>());
-    let numbers = numbers.map_err(|obstacle| obstacle.reason)?.pop().ok_or("it has no output")?;
+    let numbers = numbers?.pop().ok_or(Refusal::Malformed("it has no output"))?;
     let table: Vec<i32> = numbers.cast(DType::I32).elements::<i32>().iter().map(|number| number + FILL).collect();
     Ok(p.rearrange(&sources, &table, fill))
 }
 
-fn transpose(p: &Program, at: &Site) -> Result<Value, String> {
+fn transpose(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     let order = match at.node.ints("perm") {
         Some(perm) => perm.iter().map(|&axis| axis_of(&x, axis)).collect::<Result<_, _>>()?,
@@ -76,19 +77,20 @@ fn transpose(p: &Program, at: &Site) -> Result<Value, String> {
     Ok(p.transpose(&x, &order))
 }
 
-fn split(p: &Program, at: &Site) -> Result<Value, String> {
+fn split(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     let axis = at.axis(&x, 0)?;
     let size = |name: &String| at.facts.get(name)?.shape.get(axis).copied();
-    let sizes: Vec<usize> = at.node.outputs.iter().map(size).collect::<Option<_>>().ok_or("an output has no name")?;
+    let sizes: Vec<usize> =
+        at.node.outputs.iter().map(size).collect::<Option<_>>().ok_or(Refusal::Malformed("an output has no name"))?;
     let start = sizes[..at.output_index].iter().sum();
     Ok(p.slice(&x, axis, start..start + sizes[at.output_index]))
 }
 
-fn scatter(p: &Program, at: &Site) -> Result<Value, String> {
+fn scatter(p: &Program, at: &Site) -> Result<Value, Refusal> {
     match at.node.text("reduction") {
         None | Some("none") => by_table(p, at, &[0, 2]),
-        Some(reduction) => Err(format!("wonnx cannot scatter with the reduction \"{reduction}\"")),
+        Some(reduction) => Err(Refusal::NoForm(format!("a scatter with the reduction \"{reduction}\""))),
     }
 }
 
@@ -102,7 +104,7 @@ fn offsets(shape: &[usize], offset: impl Fn(usize, usize) -> usize) -> Value {
     Value::table(shape, |index| table[index] as f32)
 }
 
-fn gather(p: &Program, at: &Site) -> Result<Value, String> {
+fn gather(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (x, indices) = (at.input(0)?, at.input(1)?.flat());
     let axis = at.axis(&x, 0)?;
     let [outer, size, row] = x.around(axis..axis + 1);
@@ -113,7 +115,7 @@ fn gather(p: &Program, at: &Site) -> Result<Value, String> {
     Ok(p.look_up(&x, row, &p.add(&starts, &from_front(p, &indices, &Value::scalar(size as f32)))))
 }
 
-fn gather_elements(p: &Program, at: &Site) -> Result<Value, String> {
+fn gather_elements(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (x, indices) = (at.input(0)?, at.input(1)?);
     let (axis, strides) = (at.axis(&x, 0)?, strides(&x.shape));
     let starts = offsets(&indices.shape, |along, at| if along == axis { 0 } else { at * strides[along] });
@@ -121,11 +123,11 @@ fn gather_elements(p: &Program, at: &Site) -> Result<Value, String> {
     Ok(p.look_up(&x, 1, &p.add(&p.scale(&indices, strides[axis] as f32), &starts)))
 }
 
-fn gather_nd(p: &Program, at: &Site) -> Result<Value, String> {
+fn gather_nd(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (x, indices) = (at.input(0)?, at.input(1)?);
     let first = at.node.int("batch_dims").unwrap_or(0) as usize;
-    let depth = *indices.shape.last().ok_or("its indices are a scalar")?;
-    let sizes = x.shape.get(first..first + depth).ok_or("its indices are too long")?;
+    let depth = *indices.shape.last().ok_or(Refusal::Malformed("its indices are a scalar"))?;
+    let sizes = x.shape.get(first..first + depth).ok_or(Refusal::Malformed("its indices are too long"))?;
     let [batches, places, row] = x.around(first..first + depth);
     let indices = indices.view(&[batches, indices.len() / batches / depth.max(1), depth]);
     let indices = from_front(p, &indices, &Value::table(&[depth], |axis| sizes[axis] as f32));
@@ -145,13 +147,14 @@ fn pick(p: &Program, condition: &Value, yes: &Value, no: &Value, shape: &[usize]
     p.look_up(&p.join(&[no.clone(), yes.clone()]), 1, &indices)
 }
 
-fn choose(p: &Program, at: &Site) -> Result<Value, String> {
+fn choose(p: &Program, at: &Site) -> Result<Value, Refusal> {
     Ok(pick(p, &at.input(0)?, &at.input(1)?, &at.input(2)?, &at.output.shape))
 }
 
-fn one_hot(p: &Program, at: &Site) -> Result<Value, String> {
+fn one_hot(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (indices, values, shape) = (at.input(0)?, at.input(2)?.flat(), &at.output.shape);
-    let axis = resolve_axis(at.node.int("axis").unwrap_or(-1), shape.len()).ok_or("its axis is outside its output")?;
+    let axis = resolve_axis(at.node.int("axis").unwrap_or(-1), shape.len())
+        .ok_or(Refusal::Malformed("its axis is outside its output"))?;
     let [outer, inner, _] = indices.around(axis..axis).map(|size| size.max(1));
     let indices = if at.fact(0)?.dtype.is_float() { p.truncate(&indices) } else { indices };
     let indices = indices.view(&[outer, inner, indices.len() / outer]);

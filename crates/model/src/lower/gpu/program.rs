@@ -7,6 +7,7 @@ use std::cell::RefCell;
 
 use tensor::{DType, Tensor, element_count};
 
+use super::refusal::Refusal;
 use crate::graph::{Model, Node};
 use crate::provenance::Provenance;
 use crate::trace::Kernel;
@@ -91,7 +92,7 @@ pub struct Program {
     steps: RefCell<Vec<Step>>,
     label: RefCell<String>,
     origin: RefCell<Provenance>,
-    fault: RefCell<Option<String>>,
+    fault: RefCell<Option<Refusal>>,
 }
 
 impl Program {
@@ -126,11 +127,11 @@ impl Program {
         }
     }
 
-    pub fn fail(&self, reason: impl ToString) {
-        self.fault.borrow_mut().get_or_insert_with(|| reason.to_string());
+    pub fn fail(&self, refusal: Refusal) {
+        self.fault.borrow_mut().get_or_insert(refusal);
     }
 
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), Refusal> {
         self.fault.take().map_or(Ok(()), Err)
     }
 
@@ -152,22 +153,22 @@ impl Program {
         if let Some(constants) = inputs.iter().map(|input| input.constant()).collect::<Option<Vec<Tensor>>>() {
             match self.evaluate(&node, &constants) {
                 Ok(folded) => return folded.reshaped(shape).into(),
-                Err(reason) => self.fail(reason),
+                Err(refusal) => self.fail(refusal),
             }
         }
         let (elements, limit) = (element_count(shape), MAX_INVOCATIONS.saturating_mul(width as u64));
         if elements > limit {
-            self.fail(format!("it needs a tensor of {elements} elements, and wonnx's {} writes {limit}", node.op));
+            self.fail(Refusal::TooManyElements { elements, shader: node.op.clone(), limit });
         }
         self.push(node, inputs, shape)
     }
 
     /// The first output of `node`, whose own inputs and outputs are ignored.
-    pub fn evaluate(&self, node: &Node, inputs: &[Tensor]) -> Result<Tensor, String> {
+    fn evaluate(&self, node: &Node, inputs: &[Tensor]) -> Result<Tensor, Refusal> {
         let names = (0..inputs.len()).map(|index| index.to_string()).collect();
         let node = Node { inputs: names, outputs: vec!["result".into()], ..node.clone() };
         let outputs = self.kernel.evaluate(&node, &inputs.iter().map(Some).collect::<Vec<_>>());
-        outputs.map_err(|obstacle| obstacle.reason)?.pop().ok_or_else(|| "it has no output".into())
+        outputs?.pop().ok_or(Refusal::Malformed("it has no output"))
     }
 
     /// The inputs of the step that makes `value`, if that step is like `node` and has the same shape.

@@ -4,6 +4,7 @@ use tensor::{DType, Tensor, element_count};
 
 use super::arithmetic::at_rank;
 use super::program::{MAX_WORKGROUPS, Program, Value, op};
+use super::refusal::Refusal;
 use super::wiring::LARGEST_EXACT;
 use crate::graph::signed;
 
@@ -89,7 +90,7 @@ impl Program {
     pub fn look_up(&self, x: &Value, row: usize, indices: &Value) -> Value {
         let piece = fitting_row(row);
         if (x.len() / piece) as f64 > LARGEST_EXACT {
-            self.fail("it picks from over 2^24 places, which wonnx cannot number exactly");
+            self.fail(Refusal::BeyondShaders("it picks from over 2^24 places, which wonnx cannot number exactly"));
         }
         let pieces = Value::table(&[row / piece], |index| index as f32);
         let indices = self.add(&self.scale(&indices.view(&[indices.len(), 1]), pieces.len() as f32), &pieces).flat();
@@ -104,7 +105,7 @@ impl Program {
     /// A tensor of `shape` that takes, along each axis, the position of `x` that `position` gives, or else zero.
     pub fn select(&self, x: &Value, shape: &[usize], position: impl Fn(usize, usize) -> Option<usize>) -> Value {
         if element_count(shape) > i32::MAX as u64 / 8 {
-            self.fail("it needs a tensor of over 1 GiB");
+            self.fail(Refusal::BeyondShaders("it needs a tensor of over 1 GiB"));
             return x.view(shape);
         }
         let strides = strides(&x.shape);

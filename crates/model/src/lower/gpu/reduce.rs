@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::program::{Program, Value, op};
+use super::refusal::Refusal;
 use super::site::{Rule, Site, axis_of};
 
 /// A running sum is a product with a triangular matrix of this side at most.
@@ -45,13 +46,13 @@ impl Program {
     }
 }
 
-fn spatial(at: &Site) -> Result<(Value, Range<usize>), String> {
+fn spatial(at: &Site) -> Result<(Value, Range<usize>), Refusal> {
     let x = at.input(0)?;
     let rank = x.shape.len();
-    if rank < 2 { Err("its input has no channels".into()) } else { Ok((x, 2..rank)) }
+    if rank < 2 { Err(Refusal::Malformed("its input has no channels")) } else { Ok((x, 2..rank)) }
 }
 
-fn reduce(p: &Program, at: &Site) -> Result<Value, String> {
+fn reduce(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     let given = match at.node.ints("axes") {
         Some(axes) => axes.to_vec(),
@@ -78,7 +79,7 @@ fn reduce(p: &Program, at: &Site) -> Result<Value, String> {
     })
 }
 
-fn position_of_extreme(p: &Program, at: &Site) -> Result<Value, String> {
+fn position_of_extreme(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     let axis = at.axis(&x, 0)?;
     let x = x.view(&x.around(axis..axis + 1));
@@ -89,12 +90,12 @@ fn position_of_extreme(p: &Program, at: &Site) -> Result<Value, String> {
     Ok(if from_end { p.affine(&best, -1.0, last as f32) } else { best })
 }
 
-fn running_sum(p: &Program, at: &Site) -> Result<Value, String> {
+fn running_sum(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
-    let axis = axis_of(&x, at.constant(1)?.item().ok_or("its axis is not one number")? as i64)?;
+    let axis = axis_of(&x, at.constant(1)?.item().ok_or(Refusal::Malformed("its axis is not one number"))? as i64)?;
     let [outer, size, inner] = x.around(axis..axis + 1);
     if size > LONGEST_CUMSUM {
-        return Err(format!("it sums along {size} elements, and the limit on wonnx is {LONGEST_CUMSUM}"));
+        return Err(Refusal::LongSum { size, limit: LONGEST_CUMSUM });
     }
     let (reverse, exclusive) = (at.flag("reverse"), at.flag("exclusive"));
     let counts = |to: usize, from: usize| if to == from { !exclusive } else { (from > to) == reverse };
@@ -102,7 +103,7 @@ fn running_sum(p: &Program, at: &Site) -> Result<Value, String> {
     Ok(p.matmul(&triangle, &x.view(&[outer, size, inner])))
 }
 
-fn softmax(p: &Program, at: &Site) -> Result<Value, String> {
+fn softmax(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     let axis = at.axis(&x, -1)?;
     let shifted = p.sub(&x, &p.reduce("ReduceMax", &x, axis..axis + 1));
@@ -113,7 +114,7 @@ fn softmax(p: &Program, at: &Site) -> Result<Value, String> {
     Ok(p.div(&powers, &p.reduce("ReduceSum", &powers, axis..axis + 1)))
 }
 
-fn layer_norm(p: &Program, at: &Site) -> Result<Value, String> {
+fn layer_norm(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     let axes = at.axis(&x, -1)?..x.shape.len();
     let unit = p.standardise(&x, axes, at.node.op == "LayerNormalization", at.float("epsilon", 1e-5));
@@ -122,25 +123,25 @@ fn layer_norm(p: &Program, at: &Site) -> Result<Value, String> {
 }
 
 /// The first input as batch, channel and the rest, and the others as columns that broadcast over it.
-fn by_channel<const N: usize>(at: &Site) -> Result<(Value, [Value; N]), String> {
+fn by_channel<const N: usize>(at: &Site) -> Result<(Value, [Value; N]), Refusal> {
     let x = at.input(0)?;
     let x = x.view(&if x.shape.len() < 2 { [x.len(), 1, 1] } else { x.around(1..2) });
     let columns: Vec<Value> = at.inputs()?.iter().skip(1).map(|column| column.view(&[column.len(), 1])).collect();
-    Ok((x, columns.try_into().map_err(|_| "it has the wrong number of inputs")?))
+    Ok((x, columns.try_into().map_err(|_| Refusal::Malformed("it has the wrong number of inputs"))?))
 }
 
-fn instance_norm(p: &Program, at: &Site) -> Result<Value, String> {
+fn instance_norm(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (x, [scale, bias]) = by_channel(at)?;
     Ok(p.add(&p.mul(&p.standardise(&x, 2..3, true, at.float("epsilon", 1e-5)), &scale), &bias))
 }
 
-fn batch_norm(p: &Program, at: &Site) -> Result<Value, String> {
+fn batch_norm(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (x, [scale, bias, mean, variance]) = by_channel(at)?;
     let factor = p.div(&scale, &p.map("Sqrt", &p.shift(&variance, at.float("epsilon", 1e-5))));
     Ok(p.add(&p.mul(&x, &factor), &p.sub(&bias, &p.mul(&mean, &factor))))
 }
 
-fn lp_norm(p: &Program, at: &Site) -> Result<Value, String> {
+fn lp_norm(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let x = at.input(0)?;
     let axis = at.axis(&x, -1)?;
     let norm = p.reduce(if at.node.int("p") == Some(1) { "ReduceL1" } else { "ReduceL2" }, &x, axis..axis + 1);

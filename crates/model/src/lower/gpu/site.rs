@@ -3,11 +3,12 @@
 use tensor::Tensor;
 
 use super::program::{Program, Value};
+use super::refusal::Refusal;
 use crate::graph::{Node, resolve_axis};
 use crate::trace::{Fact, Facts};
 
 /// Returns the node's output, in any shape with the right number of elements, or why wonnx cannot compute it.
-pub type Rule = fn(&Program, &Site) -> Result<Value, String>;
+pub type Rule = fn(&Program, &Site) -> Result<Value, Refusal>;
 
 pub struct Site<'a> {
     pub node: &'a Node,
@@ -23,21 +24,21 @@ impl Site<'_> {
         (self.value_of)(self.node.input(index))
     }
 
-    pub fn input(&self, index: usize) -> Result<Value, String> {
-        self.optional(index).ok_or_else(|| format!("its input {index} is missing"))
+    pub fn input(&self, index: usize) -> Result<Value, Refusal> {
+        self.optional(index).ok_or(Refusal::MissingInput(index))
     }
 
-    pub fn inputs(&self) -> Result<Vec<Value>, String> {
+    pub fn inputs(&self) -> Result<Vec<Value>, Refusal> {
         (0..self.node.inputs.len()).map(|index| self.input(index)).collect()
     }
 
-    pub fn fact(&self, index: usize) -> Result<&Fact, String> {
-        self.facts.get(self.node.input(index)).ok_or_else(|| format!("its input {index} is missing"))
+    pub fn fact(&self, index: usize) -> Result<&Fact, Refusal> {
+        self.facts.get(self.node.input(index)).ok_or(Refusal::MissingInput(index))
     }
 
     /// An input in its own type, which must not depend on the values of the model's inputs.
-    pub fn constant(&self, index: usize) -> Result<&Tensor, String> {
-        let varies = || format!("\"{}\" is computed from the inputs, and wonnx needs it fixed", self.node.input(index));
+    pub fn constant(&self, index: usize) -> Result<&Tensor, Refusal> {
+        let varies = || Refusal::InputVaries(self.node.input(index).into());
         self.fact(index)?.constant.as_ref().ok_or_else(varies)
     }
 
@@ -54,11 +55,11 @@ impl Site<'_> {
     }
 
     /// The `axis` attribute, counted from the front of `x`.
-    pub fn axis(&self, x: &Value, default: i64) -> Result<usize, String> {
+    pub fn axis(&self, x: &Value, default: i64) -> Result<usize, Refusal> {
         axis_of(x, self.node.int("axis").unwrap_or(default))
     }
 }
 
-pub fn axis_of(x: &Value, axis: i64) -> Result<usize, String> {
-    resolve_axis(axis, x.shape.len()).ok_or_else(|| format!("axis {axis} is outside its input"))
+pub fn axis_of(x: &Value, axis: i64) -> Result<usize, Refusal> {
+    resolve_axis(axis, x.shape.len()).ok_or(Refusal::NoSuchAxis(axis))
 }

@@ -27,16 +27,37 @@ pub(super) enum Output {
     Constant(String, Tensor),
 }
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum WiringError {
+    #[error("Input \"{0}\" was given no value. Give one for each of the model's inputs.")]
+    MissingInput(String),
+    #[error(
+        "Input \"{name}\" has shape {given:?}, and the build for wonnx is for {built:?}. Build it again at these sizes."
+    )]
+    OtherShape { name: String, given: Vec<usize>, built: Vec<usize> },
+    #[error(
+        "Input \"{0}\" has whole numbers over 2^24, which wonnx cannot hold exactly. \
+         Use smaller values, or another engine."
+    )]
+    Inexact(String),
+    #[error("wonnx gave no output \"{name}\" of shape {shape:?}. Use another engine.")]
+    MissingOutput { name: String, shape: Vec<usize> },
+}
+
 impl Wiring {
     /// The lowered model's feeds, from the model's own.
-    pub fn feeds(&self, feeds: &Tensors) -> Result<Tensors, String> {
+    pub fn feeds(&self, feeds: &Tensors) -> Result<Tensors, WiringError> {
         let lower = |Port { name, shape, lowered_name, .. }: &Port| {
-            let feed = feeds.get(name).ok_or_else(|| format!("input \"{name}\" was given no value"))?;
+            let feed = feeds.get(name).ok_or_else(|| WiringError::MissingInput(name.clone()))?;
             if feed.shape != *shape {
-                return Err(format!("input \"{name}\" has shape {:?}, and the build is for {shape:?}", feed.shape));
+                return Err(WiringError::OtherShape {
+                    name: name.clone(),
+                    given: feed.shape.clone(),
+                    built: shape.clone(),
+                });
             }
             if feed.dtype.is_integer() && feed.max_abs() > LARGEST_EXACT {
-                return Err(format!("input \"{name}\" has whole numbers over 2^24, which wonnx cannot hold exactly"));
+                return Err(WiringError::Inexact(name.clone()));
             }
             Ok((lowered_name.clone(), feed.cast(DType::F32).reshaped(&[feed.len()])))
         };
@@ -44,13 +65,14 @@ impl Wiring {
     }
 
     /// The model's own outputs, from the engine's.
-    pub fn outputs(&self, engine_outputs: &Tensors) -> Result<Tensors, String> {
+    pub fn outputs(&self, engine_outputs: &Tensors) -> Result<Tensors, WiringError> {
         let restore = |output: &Output| match output {
             Output::Constant(name, tensor) => Ok((name.clone(), tensor.clone())),
             Output::Computed(Port { name, dtype, shape, lowered_name }) => {
                 let flat =
                     engine_outputs.get(lowered_name).filter(|flat| flat.len() == shape.iter().product::<usize>());
-                let flat = flat.ok_or_else(|| format!("the engine gave no output \"{name}\" of shape {shape:?}"))?;
+                let flat =
+                    flat.ok_or_else(|| WiringError::MissingOutput { name: name.clone(), shape: shape.clone() })?;
                 Ok((name.clone(), flat.reshaped(shape).cast(*dtype)))
             }
         };

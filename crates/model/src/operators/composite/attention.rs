@@ -2,7 +2,7 @@
 
 use tensor::{DType, Tensor};
 
-use super::{concat, name_output, reshape, shape_of, split, with_ints, with_scalar};
+use super::{ExpandError, concat, name_output, reshape, shape_of, split, with_ints, with_scalar};
 use crate::graph::Node;
 use crate::rewrite::Emit;
 use crate::trace::Facts;
@@ -12,19 +12,19 @@ fn swap_middle_axes(emit: &mut Emit, x: &str) -> String {
 }
 
 /// `x` and its shape as batch, head, position and feature. With three axes, it holds `heads` side by side.
-fn by_head(emit: &mut Emit, x: &str, heads: Option<i64>, facts: &Facts) -> Result<(String, [usize; 4]), String> {
+fn by_head(emit: &mut Emit, x: &str, heads: Option<i64>, facts: &Facts) -> Result<(String, [usize; 4]), ExpandError> {
     match (shape_of(x, facts)?, heads.and_then(|heads| usize::try_from(heads).ok())) {
         (&[batch, heads, length, width], _) => Ok((x.into(), [batch, heads, length, width])),
         (&[batch, length, width], Some(heads @ 1..)) => {
             let apart = reshape(emit, x, &[batch, length, heads, width / heads]);
             Ok((swap_middle_axes(emit, &apart), [batch, heads, length, width / heads]))
         }
-        _ => Err("it does not say how many heads it has".into()),
+        _ => Err(ExpandError::Malformed("it does not say how many heads it has")),
     }
 }
 
 /// Undoes [`by_head`] for a result of `shape`, to match the node's first input.
-fn like_input(node: &Node, emit: &mut Emit, x: &str, shape: [usize; 4], facts: &Facts) -> Result<String, String> {
+fn like_input(node: &Node, emit: &mut Emit, x: &str, shape: [usize; 4], facts: &Facts) -> Result<String, ExpandError> {
     let x = reshape(emit, x, &shape);
     if shape_of(node.input(0), facts)?.len() == 4 {
         return Ok(x);
@@ -33,9 +33,9 @@ fn like_input(node: &Node, emit: &mut Emit, x: &str, shape: [usize; 4], facts: &
     Ok(reshape(emit, &together, &[shape[0], shape[2], shape[1] * shape[3]]))
 }
 
-pub fn attention(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, String> {
+pub fn attention(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, ExpandError> {
     if !node.input(6).is_empty() || !node.output(3).is_empty() {
-        return Err("its lengths without padding, and its scores as an output, are not supported".into());
+        return Err(ExpandError::Unsupported("taking lengths without padding, or giving its scores,".into()));
     }
     let (query, [batch, heads, length, depth]) = by_head(emit, node.input(0), node.int("q_num_heads"), facts)?;
     let (mut key, [_, groups, new, _]) = by_head(emit, node.input(1), node.int("kv_num_heads"), facts)?;
@@ -84,17 +84,21 @@ pub fn attention(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, 
     like_input(node, emit, &mixed, [batch, heads, length, width], facts)
 }
 
-pub fn rotary_embedding(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, String> {
+pub fn rotary_embedding(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, ExpandError> {
     let [cos, sin, positions] =
         if node.op == "RotaryEmbedding" { [1, 2, 3] } else { [2, 3, 1] }.map(|at| node.input(at));
-    let pairs = shape_of(cos, facts)?.last().copied().filter(|&pairs| pairs > 0).ok_or("its cache is empty")?;
+    let pairs = shape_of(cos, facts)?
+        .last()
+        .copied()
+        .filter(|&pairs| pairs > 0)
+        .ok_or(ExpandError::Misfit("its cache is empty"))?;
     let implied = shape_of(node.input(0), facts)?.last().map(|width| (width / (2 * pairs)) as i64);
     let heads = node.int("num_heads").filter(|&heads| heads > 0).or(implied);
     let (x, shape @ [batch, heads, length, width]) = by_head(emit, node.input(0), heads, facts)?;
     if facts.get(positions).is_some_and(|fact| fact.shape.len() < 2 && length > 1) {
-        return Err("a position that is an offset is not supported".into());
+        return Err(ExpandError::Unsupported("a position that is an offset".into()));
     }
-    let still = width.checked_sub(2 * pairs).ok_or("its cache is wider than a head")?;
+    let still = width.checked_sub(2 * pairs).ok_or(ExpandError::Misfit("its cache is wider than a head"))?;
     let parts = if still > 0 { split(emit, &x, 3, &[2 * pairs, still]) } else { vec![x] };
     let (axis, paired, angles) =
         if node.int("interleaved") == Some(1) { (4, [pairs, 2], [pairs, 1]) } else { (3, [2, pairs], [1, pairs]) };

@@ -2,7 +2,7 @@
 
 use tensor::{DType, Tensor, element_count};
 
-use super::{concat, name_output, reshape, shape_of, split, with_ints};
+use super::{ExpandError, concat, name_output, reshape, shape_of, split, with_ints};
 use crate::file::limits;
 use crate::graph::{Attr, Node};
 use crate::rewrite::Emit;
@@ -51,21 +51,21 @@ pub fn without_full_lengths(node: &Node, facts: &Facts) -> Option<Node> {
     (matches!(node.op.as_str(), "GRU" | "LSTM") && is_full && !needs_unrolling(node)).then_some(plain)
 }
 
-pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, String> {
+pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, ExpandError> {
     let unsupported = ["layout", "input_forget"].into_iter().find(|name| node.int(name).is_some_and(|flag| flag != 0));
     let tuned = |name: &&str| matches!(node.attrs.get(*name), Some(Attr::Floats(values)) if !values.is_empty());
     if let Some(name) = unsupported.or(["activation_alpha", "activation_beta"].into_iter().find(tuned)) {
-        return Err(format!("its attribute {name} is not supported"));
+        return Err(ExpandError::Unsupported(format!("its attribute {name}")));
     }
-    let (&[steps, batch, (1..)], &[directions @ 1..=2, (1..), hidden]) =
+    let (&[steps @ (1..), batch, (1..)], &[directions @ 1..=2, (1..), hidden]) =
         (shape_of(node.input(0), facts)?, shape_of(node.input(2), facts)?)
     else {
-        return Err("its input or its weights have the wrong shape".into());
+        return Err(ExpandError::Misfit("its input or its weights have the wrong shape"));
     };
-    if !(1..=MAX_STEPS).contains(&steps) {
-        return Err(format!("it must be unrolled, and has {steps} steps where the limit is {MAX_STEPS}"));
+    if steps > MAX_STEPS {
+        return Err(ExpandError::TooManySteps { steps, limit: MAX_STEPS });
     }
-    limits::check_tensor_bytes(element_count(&[steps, batch, hidden, 4])).map_err(|error| error.to_string())?;
+    limits::check_tensor_bytes(element_count(&[steps, batch, hidden, 4]))?;
     let runs: Vec<Run> = (0..directions).map(|direction| run(node, emit, direction, [steps, batch, hidden])).collect();
     for index in 0..runs[0].state.len() {
         let last = concat(emit, 0, runs.iter().map(|run| run.state[index].as_str()).collect());

@@ -2,7 +2,7 @@
 
 use tensor::Tensor;
 
-use super::{reshape, shape_of};
+use super::{ExpandError, reshape, shape_of};
 use crate::file::limits;
 use crate::graph::{Node, resolve_axis};
 use crate::rewrite::Emit;
@@ -27,18 +27,16 @@ pub fn rten_lacks(node: &Node) -> bool {
         || matches!(node.text("coordinate_transformation_mode"), Some("half_pixel_symmetric" | "tf_half_pixel_for_nn"))
 }
 
-pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, String> {
+pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, ExpandError> {
     let mut shape = shape_of(node.input(0), facts)?.to_vec();
     let stretches = stretches(node, &shape, facts)?;
     let elements =
         stretches.iter().fold(shape.iter().product::<usize>() as f64, |all, s| all * f64::from(s.scale.max(1.0)));
-    limits::check_tensor_bytes((elements * 4.0) as u64).map_err(|error| error.to_string())?;
+    limits::check_tensor_bytes((elements * 4.0) as u64)?;
     let mut x = node.input(0).to_string();
     for stretch in stretches.iter().filter(|stretch| stretch.scale != 1.0 || stretch.to != stretch.from) {
         if stretch.from.max(stretch.to) > LONGEST_AXIS {
-            return Err(format!(
-                "it resizes an axis of over {LONGEST_AXIS} elements, which is the limit for this form"
-            ));
+            return Err(ExpandError::AxisTooLong(LONGEST_AXIS));
         }
         let taps = (0..stretch.to).map(|at| stretch.taps(node, at)).collect::<Result<Vec<_>, _>>()?;
         let [outer, inner] = [&shape[..stretch.axis], &shape[stretch.axis + 1..]].map(|sizes| sizes.iter().product());
@@ -88,7 +86,7 @@ struct Stretch {
     scale: f32,
 }
 
-fn stretches(node: &Node, shape: &[usize], facts: &Facts) -> Result<Vec<Stretch>, String> {
+fn stretches(node: &Node, shape: &[usize], facts: &Facts) -> Result<Vec<Stretch>, ExpandError> {
     let axes: Vec<usize> = match node.ints("axes") {
         Some(axes) => axes.iter().filter_map(|&axis| resolve_axis(axis, shape.len())).collect(),
         None => (0..shape.len()).collect(),
@@ -111,21 +109,25 @@ fn stretches(node: &Node, shape: &[usize], facts: &Facts) -> Result<Vec<Stretch>
             }
         }
         (None, Some(scales)) => by_scales(scales, f32::floor),
-        (None, None) => return Err("its sizes must be fixed, with one for each axis".into()),
+        (None, None) => return Err(ExpandError::Malformed("its sizes must be fixed, with one for each axis")),
     };
     let stretch = |(&axis, (to, scale)): (&usize, (f32, f32))| match shape[axis] {
         from @ 1.. if to >= 1.0 && scale.is_finite() && !shape.contains(&0) => {
             Ok(Stretch { axis, from, to: to as usize, scale })
         }
-        _ => Err("it resizes to or from nothing".to_string()),
+        _ => Err(ExpandError::Misfit("it resizes to or from nothing")),
     };
     let repeats = axes.iter().enumerate().any(|(at, axis)| axes[..at].contains(axis));
-    if repeats { Err("it names an axis twice".into()) } else { axes.iter().zip(targets).map(stretch).collect() }
+    if repeats {
+        Err(ExpandError::Malformed("it names an axis twice"))
+    } else {
+        axes.iter().zip(targets).map(stretch).collect()
+    }
 }
 
 impl Stretch {
     /// Where output `at` lies in the input.
-    fn source(&self, node: &Node, at: usize) -> Result<f32, String> {
+    fn source(&self, node: &Node, at: usize) -> Result<f32, ExpandError> {
         let (at, from, to) = (at as f32, self.from as f32, self.to as f32);
         let centred = (at + 0.5) / self.scale - 0.5;
         Ok(match node.text("coordinate_transformation_mode").unwrap_or("half_pixel") {
@@ -135,11 +137,11 @@ impl Stretch {
             "align_corners" => at * (from - 1.0) / (to - 1.0),
             "asymmetric" => at / self.scale,
             "tf_half_pixel_for_nn" => centred + 0.5,
-            other => return Err(format!("the coordinate mode \"{other}\" is not supported")),
+            other => return Err(ExpandError::Unsupported(format!("the coordinate mode \"{other}\""))),
         })
     }
 
-    fn taps(&self, node: &Node, at: usize) -> Result<Taps, String> {
+    fn taps(&self, node: &Node, at: usize) -> Result<Taps, ExpandError> {
         let (source, last) = (self.source(node, at)?, self.from as i64 - 1);
         let a = node.float("cubic_coeff_a").unwrap_or(-0.75);
         let cubic = |d: f32| match d {
