@@ -30,11 +30,13 @@ pub struct Operator {
 pub enum Quantisation {
     /// Rounds floats to codes.
     Quantises,
+    /// Rounds floats to codes at a scale that it finds, for a node that computes on them.
+    QuantisesDynamically,
     /// Turns codes into floats.
     Dequantises,
     /// Computes in floats, on weights that it unpacks.
     PackedWeights,
-    /// Computes on codes, or makes them at run time for a node that does.
+    /// Computes on codes.
     Integer,
 }
 

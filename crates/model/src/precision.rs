@@ -4,7 +4,7 @@ use contract::precision::{Arithmetic, Storage};
 use tensor::DType;
 
 use crate::graph::Model;
-use crate::operators::Quantisation;
+use crate::operators::Quantisation::{self, *};
 
 /// The `accuracy_level` at which a product with packed weights may round its activations to int8.
 const INT8_ACCURACY: i64 = 4;
@@ -27,18 +27,19 @@ pub fn stored(model: &Model) -> Storage {
 
 /// The coarsest arithmetic that the operators ask for. What half types are computed in is up to the engine.
 pub fn computed(model: &Model) -> Arithmetic {
-    if quantisations(model).any(|kind| kind == Quantisation::Integer) { Arithmetic::Int8 } else { Arithmetic::Fp32 }
+    let on_codes = quantisations(model).any(|kind| matches!(kind, Integer | QuantisesDynamically));
+    if on_codes { Arithmetic::Int8 } else { Arithmetic::Fp32 }
 }
 
 /// Whether a last-bit difference in an activation can become a whole step.
 pub fn rounds_activations(model: &Model) -> bool {
-    quantisations(model).any(|kind| matches!(kind, Quantisation::Integer | Quantisation::Quantises))
+    quantisations(model).any(|kind| matches!(kind, Integer | Quantises | QuantisesDynamically))
         || model.graph.all_nodes().any(|node| node.int("accuracy_level") == Some(INT8_ACCURACY))
 }
 
 /// Whether any node reads codes. A model that only rounds its result has nothing quantised in it.
 pub(crate) fn is_quantised(model: &Model) -> bool {
-    quantisations(model).any(|kind| kind != Quantisation::Quantises)
+    quantisations(model).any(|kind| matches!(kind, Integer | Dequantises | PackedWeights))
 }
 
 fn quantisations(model: &Model) -> impl Iterator<Item = Quantisation> {

@@ -199,6 +199,8 @@ fn a_setting_that_cannot_take_effect_is_refused_or_noted() {
     assert!(refusal(Optimize::O4, Precision::Int8, None).starts_with("O4 is O3 in fp16"));
     assert!(refusal(Optimize::O1, Precision::Int8, None).starts_with("int8 would change nothing"));
     assert!(refusal(Optimize::O1, Precision::Source, Some(9)).contains("from 11 to 23"));
+    let rounds = model_of(vec![Node::new("DynamicQuantizeLinear", &["x"], &["y"])], &pair(), Tensors::new(), 18);
+    assert!(try_build(&rounds, &settings(Optimize::O1, Precision::Int8, None)).is_err(), "it holds nothing quantised");
     let (raised, notes) = build(&fixture("zoo/resnet").model, Optimize::O1, Precision::Bf16, Some(11));
     assert_eq!((raised.opset(), &*notes), (13, "Raised from 11: bf16 needs opset 13 or later."));
     assert!(build(&fixture("zoo/bert-int8").model, Optimize::O1, Precision::Fp32, None).1.contains("quantised stays"));

@@ -29,6 +29,7 @@ fn precision_follows_the_operators() {
         (on_x("QuantizeLinear"), Fp32, true),
         (on_x("com.microsoft.MatMulNBits"), Fp32, false),
         (on_x("com.microsoft.MatMulNBits").with("accuracy_level", 4), Fp32, true),
+        (on_x("DynamicQuantizeLinear"), Int8, true),
         (on_x("MatMulInteger"), Int8, true),
         (on_x("com.microsoft.QLinearAdd"), Int8, true),
         (on_x("com.microsoft.DynamicQuantizeMatMul"), Int8, true),

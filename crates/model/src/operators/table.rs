@@ -96,6 +96,7 @@ pub fn row(op: &str) -> Operator {
         "com.microsoft.QuantizeLinear" | "com.microsoft.QuantizeBFP" | "com.microsoft.QuantizeWithOrder" => {
             PLAIN.quantised(Quantises)
         }
+        "DynamicQuantizeLinear" => PLAIN.quantised(QuantisesDynamically),
         "DequantizeLinear" => PLAIN.quantised(Dequantises).learns(1),
         "DequantizePacked"
         | "com.microsoft.DequantizeLinear"
@@ -116,7 +117,7 @@ pub fn row(op: &str) -> Operator {
         "MatMulInteger" => INTEGER.costs(MatMul).learns(2),
         "ConvInteger" => INTEGER.costs(Conv { has_bias: false }).learns(2),
         "com.microsoft.DynamicQuantizeLSTM" => INTEGER.costs(Recurrent),
-        "DynamicQuantizeLinear" | "QLinearConv" | "QLinearMatMul" => INTEGER,
+        "QLinearConv" | "QLinearMatMul" => INTEGER,
         "com.microsoft.DynamicQuantizeMatMul"
         | "com.microsoft.MatMulInteger16"
         | "com.microsoft.MatMulIntegerToFloat"
