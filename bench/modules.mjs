@@ -28,6 +28,10 @@ export default async function ({ site, zoo, target, figure }) {
   const resnet = "resnet.embedder,resnet.encoder.stages.*.layers.*,resnet.pooler,classifier";
   await partition("ResNet-50's stem, 16 bottlenecks and head", "resnet50", resnet, 19);
 
+  const heavy = await (await site.open("device=cpu&threads=1&module=layers.*")).measure("tests/fixtures/modules/heavy-layer.onnx");
+  const times = heavy.modules.map((layer) => layer.latency_ms.p50);
+  target("A layer with four times the work ÷ the slowest other", times[2] / Math.max(...times.toSpliced(2, 1)), { atLeast: 2 });
+
   const [whole, layers] = [[], []];
   for (let turn = 0; turn < 2; turn++) {
     whole.push((await run("minilm", {})).seconds);

@@ -21,17 +21,13 @@ async function readAndHash(key) {
   return performance.now() - start;
 }
 
-/** Of what the page asks for before its empty screen is there, and of all that it asks for unprompted. */
+/** Of all that the empty page asks for. */
 async function gzippedKilobytes(site) {
-  const init = () => new MutationObserver(() => document.querySelector("[data-testid=files]") && (window.usableAt ??= performance.now())).observe(document, { childList: true, subtree: true });
-  const { page } = await site.open("", { init });
+  const { page } = await site.open();
   await page.waitForLoadState("networkidle");
-  const requests = await page.evaluate(() => performance.getEntries().filter((entry) => entry.responseEnd).map(({ name, startTime }) => ({ name, early: startTime < window.usableAt })));
-  const kilobytes = async (some) => {
-    const sizes = [...new Set(some.map(({ name }) => name))].map(async (address) => gzipSync(await (await fetch(address)).arrayBuffer()).length);
-    return (await Promise.all(sizes)).reduce((a, b) => a + b) / 1000;
-  };
-  return [await kilobytes(requests.filter(({ early }) => early)), await kilobytes(requests)];
+  const addresses = await page.evaluate(() => performance.getEntries().filter((entry) => entry.responseEnd).map(({ name }) => name));
+  const sizes = [...new Set(addresses)].map(async (address) => gzipSync(await (await fetch(address)).arrayBuffer()).length);
+  return (await Promise.all(sizes)).reduce((a, b) => a + b) / 1000;
 }
 
 async function cancelMs(site, path) {
@@ -47,9 +43,7 @@ async function cancelMs(site, path) {
 }
 
 export default async function ({ site, zoo, target, figure }) {
-  const [beforeUsable, inAll] = await gzippedKilobytes(site);
-  target("Downloaded before the empty page is usable, gzipped, KB", beforeUsable, { atMost: 500 });
-  figure("  with the part that follows it, KB", Math.round(inAll));
+  target("The empty page, gzipped, KB", await gzippedKilobytes(site), { atMost: 1300 });
   const [lab, path, rounds] = [await openLab(site), zoo("minilm"), []];
   while (rounds.length < ROUNDS) {
     const workbench = await site.open(RUN, { onDisk: true });

@@ -22,91 +22,119 @@ const TYPES = [
   [13, "uint64", BigUint64Array],
 ];
 
-let threads = 1;
-/** @type {Promise<Ort> | undefined} */
-let runtime;
+/** @type {Ort} */
+let ort;
 /** @type {WebAssembly.Memory | undefined} */
 let memory;
 
-/** A tensor as it crosses to and from Rust. */
-export class Named {
-  /** @param {string} name @param {number} code @param {readonly number[]} shape @param {Uint8Array} bytes */
-  constructor(name, code, shape, bytes) {
-    this.name = name;
-    this.code = code;
-    this.shape = shape;
-    this.bytes = bytes;
-  }
-}
-
-/** @param {number} count */
-export function setThreads(count) {
-  threads = count;
-}
-
-/** @param {boolean} webgpu @returns {Promise<Ort>} */
-async function load(webgpu) {
+/** Loads the runtime, once. @param {number} threads @param {boolean} webgpu */
+export async function start(threads, webgpu) {
+  if (ort) return;
   if (webgpu) watch();
   // ONNX Runtime does not expose its memory, but makes it with this constructor.
   WebAssembly.Memory = new Proxy(WebAssembly.Memory, {
     construct: (Memory, [descriptor]) => (memory = new Memory(descriptor)),
   });
-  const path = `./ort/ort.${webgpu ? "webgpu" : "wasm"}.min.mjs`;
-  /** @type {Ort} */
-  const ort = await import(path).catch(() => {
-    throw new Error("its files could not be loaded from ort/. Build the site with ./dev build, and check the network");
+  ort = await import(`./ort/ort.${webgpu ? "webgpu" : "wasm"}.min.mjs`).catch(() => {
+    throw new Error("its files could not be loaded from ort/, which ./dev build writes");
   });
   ort.env.wasm.numThreads = threads;
   ort.env.logLevel = "error";
-  return ort;
 }
 
+/** A tensor that was left on the GPU holds a buffer until it is disposed of. @param {Tensor | undefined} tensor */
+const free = (tensor) => tensor?.dispose();
+
 class Session {
-  /** @param {InferenceSession} session @param {Record<string, Tensor>} feeds */
-  constructor(session, feeds) {
+  /** @param {InferenceSession} session @param {boolean} leavesOutputsOnGpu */
+  constructor(session, leavesOutputsOnGpu) {
     this.session = session;
-    this.feeds = feeds;
-    /** @type {Readonly<Record<string, Tensor>>} */
+    this.leavesOutputsOnGpu = leavesOutputsOnGpu;
+    this.fetches = session.outputNames;
+    /** @type {Record<string, Tensor>} */
+    this.feeds = Object.create(null);
+    /** @type {Record<string, Tensor>} */
     this.results = {};
   }
 
+  inputNames() {
+    return this.session.inputNames;
+  }
+
+  outputNames() {
+    return this.session.outputNames;
+  }
+
+  /**
+   * @param {string} input @param {number} code @param {number[]} shape @param {Uint8Array<ArrayBuffer>} bytes
+   * @returns {boolean} Whether it takes that type.
+   */
+  feed(input, code, shape, bytes) {
+    const known = TYPES.find(([type]) => type === code);
+    if (known) this.setInput(input, new ort.Tensor(known[1], new known[2](bytes.buffer), shape));
+    return Boolean(known);
+  }
+
+  /** @param {string} input @param {Tensor} tensor */
+  setInput(input, tensor) {
+    free(this.feeds[input]);
+    this.feeds[input] = tensor;
+  }
+
+  /** @param {string[]} outputs */
+  fetch(outputs) {
+    this.fetches = outputs;
+  }
+
   async run() {
-    this.results = await this.session.run(this.feeds);
+    if (this.leavesOutputsOnGpu) Object.values(this.results).forEach(free);
+    this.results = await this.session.run(this.feeds, this.fetches);
+    // With nothing to read back, the run returns before the GPU has done its work.
+    if (this.leavesOutputsOnGpu) await settle();
     const error = firstError();
     if (error) throw new Error(error);
   }
 
+  /** @param {string} output @param {string} input @returns {boolean} Whether the last run gave that output. */
+  carry(output, input) {
+    if (!Object.hasOwn(this.results, output)) return false;
+    this.setInput(input, this.results[output]);
+    return delete this.results[output];
+  }
+
   outputs() {
-    return Object.entries(this.results).map(([name, { type, dims, data }]) => {
-      const code = TYPES.find(([, known]) => known === type)?.[0] ?? 0;
-      const bytes = ArrayBuffer.isView(data) ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength) : undefined;
-      return new Named(name, code, dims, bytes ?? new Uint8Array());
-    });
+    return Object.keys(this.results);
+  }
+
+  /** @param {string} output */
+  async read(output) {
+    if (!Object.hasOwn(this.results, output)) return undefined;
+    const tensor = this.results[output];
+    const data = await tensor.getData();
+    const bytes = ArrayBuffer.isView(data) ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength) : new Uint8Array();
+    return { code: TYPES.find(([, type]) => type === tensor.type)?.[0] ?? 0, shape: tensor.dims, bytes };
   }
 
   release() {
+    [...Object.values(this.feeds), ...Object.values(this.results)].forEach(free);
     this.session.release();
   }
 }
 
 /**
- * @param {Uint8Array} view The model, in wasm memory that may move once this function waits.
- * @param {Named[]} feeds
+ * @param {Uint8Array} model
  * @param {boolean} webgpu
  * @param {"disabled" | "basic" | "extended" | "all"} graphOptimizationLevel
+ * @param {string[]} resident Outputs to leave on the GPU.
  */
-export async function open(view, feeds, webgpu, graphOptimizationLevel) {
-  const model = view.slice();
-  const ort = await (runtime ??= load(webgpu));
-  const executionProviders = [webgpu ? "webgpu" : "wasm"];
-  const session = await ort.InferenceSession.create(model, { executionProviders, graphOptimizationLevel });
+export async function open(model, webgpu, graphOptimizationLevel, resident) {
+  /** @type {import("onnxruntime-web").InferenceSession.SessionOptions} */
+  const options = { executionProviders: [webgpu ? "webgpu" : "wasm"], graphOptimizationLevel };
+  const leavesOutputsOnGpu = webgpu && resident.length > 0;
+  if (leavesOutputsOnGpu) options.preferredOutputLocation = Object.fromEntries(resident.map((name) => [name, "gpu-buffer"]));
+  const session = await ort.InferenceSession.create(model, options);
   await settle();
-  const tensors = feeds.map(({ name, code, shape, bytes }) => {
-    const known = TYPES.find(([type]) => type === code);
-    if (!known) throw new Error(`input "${name}" has a type that it cannot be fed`);
-    return [name, new ort.Tensor(known[1], new known[2](bytes.slice().buffer), shape)];
-  });
-  return new Session(session, Object.fromEntries(tensors));
+  return new Session(session, leavesOutputsOnGpu);
 }
 
 /** @returns {Float64Array} Bytes of wasm memory, and of GPU buffers. */

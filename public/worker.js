@@ -6,32 +6,35 @@ const RELAXED_SIMD_PROBE = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 9
 
 /** @type {Record<string, [module: string, entry: string]>} */
 const ROLES = {
-  single: ["./workbench-worker.js", "handle"],
-  threads: [`./${WebAssembly.validate(RELAXED_SIMD_PROBE) ? "relaxed" : "threads"}/workbench-worker.js`, "handle"],
-  wonnx: ["./wonnx-worker.js", "handle"],
-  onnxruntime: ["./workbench-worker.js", "handleOnnxRuntime"],
+  "builder": ["./workbench-worker.js", "handleBuilder"],
+  "rten": ["./workbench-worker.js", "handleRten"],
+  "rten-threads": [`./${WebAssembly.validate(RELAXED_SIMD_PROBE) ? "relaxed" : "threads"}/workbench-worker.js`, "handleRten"],
+  "wonnx": ["./wonnx-worker.js", "handle"],
+  "onnxruntime": ["./workbench-worker.js", "handleOnnxRuntime"],
 };
 
 const [role, channel] = self.name.split(" ");
 const [path, entry] = ROLES[role];
 
-/** @param {unknown} cause */
-const crash = (cause) => new BroadcastChannel(channel).postMessage(String(cause));
+/** As the JSON of Rust's `Crash`. @param {"Trapped" | "NotLoaded"} kind @param {unknown} cause */
+const crash = (kind, cause) => new BroadcastChannel(channel).postMessage(JSON.stringify({ [kind]: String(cause) }));
 self.addEventListener("error", (event) => {
   // Left to reach the page by itself, the bare trap would overtake Rust's account of its cause.
   event.preventDefault();
-  crash(event.message);
+  crash("Trapped", event.message);
 });
-self.addEventListener("unhandledrejection", (event) => crash(event.reason));
+self.addEventListener("unhandledrejection", (event) => crash("Trapped", event.reason));
 
-const ready = import(path).then(async (module) => {
-  await module.default();
-  module.reportCrashesTo(channel);
-  return module;
-});
+const ready = import(path)
+  .then(async (module) => {
+    await module.default();
+    module.reportCrashesTo(channel);
+    return module;
+  })
+  .catch((error) => crash("NotLoaded", error.message));
 
 /** @type {Promise<unknown>} */
 let previous = ready;
 self.addEventListener("message", (event) => {
-  previous = previous.then(async () => (await ready)[entry](event.data));
+  previous = previous.then(async () => (await ready)?.[entry](event.data));
 });

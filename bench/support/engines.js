@@ -1,40 +1,29 @@
 // Runs in the page: loads a model on one of our engines through the workers' own protocol, or on bare ONNX Runtime Web,
 // so that a benchmark can time them turn and turn about.
 
-function link(role) {
-  const worker = new Worker("/worker.js", { type: "module", name: `${role} bench` });
-  const call = (request, parts = []) =>
-    new Promise((resolve, reject) => {
-      worker.onmessage = ({ data: [head, ...parts] }) => {
-        const { Done, Failed } = JSON.parse(head);
-        if (Failed) reject(new Error(Failed.message));
-        if (Done) resolve([JSON.parse(Done), parts]);
-      };
-      worker.postMessage([JSON.stringify(request), ...parts]);
-    });
-  return { call, end: () => worker.terminate() };
-}
+import { link } from "../../tests/browser/link.js";
 
 /** `file` at the default config and inputs. Returns `{plan, time(samples), end()}`. */
 export async function ours(file, engine, threads) {
-  const builder = link("single");
-  const build = (Builder, parts) => builder.call({ Builder }, parts);
-  await build("Parse", [file]);
-  await build("Open");
-  const [{ plan }] = await build({ Bind: {} });
-  const [{ id }] = await build({ Build: { target: { module: null, export: {}, engine }, to_store: false } });
-  const [, files] = await build({ EngineFiles: id });
+  const builder = link("builder");
+  await builder.call({ Parse: null }, [file]);
+  await builder.call({ Open: null });
+  const [{ plan }] = await builder.call({ Bind: { settings: {} } });
+  const [{ id }] = await builder.call({ Build: { target: { module: null, export: {}, engine }, to_store: false } });
+  const [, model] = await builder.call({ Take: [id, "EngineModel"] });
+  const [, feeds] = await builder.call({ Take: [id, "EngineFeeds"] });
   builder.end();
-  const runner = link(engine === "rten" ? "threads" : engine);
-  await runner.call({ Runner: { Start: { threads } } });
-  const [{ slot }] = await runner.call({ Runner: { Load: { engine, webgpu: engine === "wonnx", optimize: engine === "rten" ? "O1" : "O3" } } }, files);
-  const time = async (samples) => (await runner.call({ Runner: { Time: { slot, samples, runs_per_sample: 1 } } }))[0];
+  const runner = link(engine === "rten" ? "rten-threads" : engine);
+  await runner.call({ Start: { threads } });
+  const [{ slot }] = await runner.call({ Load: { webgpu: engine === "wonnx", optimizer: "All" } }, [model]);
+  await runner.call({ Feed: { slot } }, [feeds]);
+  const time = async (samples) => (await runner.call({ Run: { slot, samples } }))[0];
   return { plan, time, end: runner.end };
 }
 
 /** ONNX Runtime Web with its own defaults, on inputs of `plan`'s shapes. */
 export async function bare(file, plan, threads, provider = "wasm") {
-  const worker = new Worker("/bench/bare-ort.js", { type: "module" });
+  const worker = new Worker("/bench/support/bare-ort.js", { type: "module" });
   const call = (message) =>
     new Promise((resolve) => {
       worker.onmessage = ({ data }) => resolve(data);

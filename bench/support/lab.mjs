@@ -10,7 +10,7 @@ export const CPU_MODELS = [["minilm"], ["resnet18"], ["resnet50"], ["mobilenetv2
 /** `use(path, script, argument)` runs `script(engines, file, argument)` in the tab. */
 export async function openLab(site) {
   const intercept = ({ url }, response) =>
-    url.startsWith("/bench/") && !!response.writeHead(200, { "content-type": "text/javascript" }).end(readFileSync(`bench/support/${url.slice(7)}`));
+    /^\/(bench|tests)\//.test(url) && !!response.writeHead(200, { "content-type": "text/javascript" }).end(readFileSync(url.slice(1)));
   const server = await serve({ intercept });
   const { page } = await site.open("", { url: server.url, bypassCSP: true });
   await page.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<input id=lab type=file>"));
@@ -18,7 +18,7 @@ export async function openLab(site) {
     page,
     async use(path, script, argument = null) {
       await page.setInputFiles("#lab", path);
-      return page.evaluate(`import("/bench/engines.js").then((engines) => (${script})(engines, lab.files[0], ${JSON.stringify(argument)}))`);
+      return page.evaluate(`import("/bench/support/engines.js").then((engines) => (${script})(engines, lab.files[0], ${JSON.stringify(argument)}))`);
     },
     close: server.close,
   };

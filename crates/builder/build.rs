@@ -6,7 +6,7 @@ use std::{fs, io};
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    for path in ["src", "../model/src", "../tensor/src", "../../Cargo.lock"] {
+    for path in ["src", "../contract/src/precision.rs", "../model/src", "../tensor/src", "../../Cargo.lock"] {
         println!("cargo::rerun-if-changed={path}");
         hash_tree(Path::new(path), &mut hasher)?;
     }

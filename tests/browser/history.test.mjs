@@ -76,3 +76,37 @@ test("a failed check is above every tab", async () => {
   await workbench.tab("cache");
   assert.match(await workbench.id("check-failed").textContent(), /outputs are wrong.*Output y is off/);
 });
+
+test("all that release 0cb6851 stored opens whole, and its cached builds are never misread", async () => {
+  const { localStorage: items, cache, comparison } = JSON.parse(readFileSync(fixture("stored/0cb6851.json")));
+  const workbench = await app.open(BRIEF);
+  await workbench.page.evaluate(async ({ items, cache }) => {
+    Object.assign(localStorage, items);
+    const folder = await (await navigator.storage.getDirectory()).getDirectoryHandle("onnx-workbench-cache", { create: true });
+    for (const [name, base64] of Object.entries(cache)) {
+      const file = await (await folder.getFileHandle(name, { create: true })).createWritable();
+      await file.write(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)));
+      await file.close();
+    }
+  }, { items, cache });
+  await workbench.goto();
+  await workbench.page.waitForURL(`**/?${JSON.parse(items["onnx-workbench.config.v1"])}`);
+
+  const runs = Object.keys(items).filter((key) => key.includes(".run.v1.")).sort().reverse().map((key) => JSON.parse(items[key]));
+  assert.deepEqual(runs.map((run) => [run.name, run.simulated, run.modules.length]), [["before lunch", false, 0], [null, false, 4], [null, false, 0], [null, true, 0]]);
+  for (const [at, run] of runs.entries()) {
+    await workbench.tab("compare");
+    await workbench.id("history-entry").nth(at).getByText("Open").click();
+    assertHolds(await workbench.report(), run);
+  }
+  await workbench.pick({ name: "sweep.json", mimeType: "", buffer: Buffer.from(JSON.stringify(comparison)) });
+  const { cells, ratio } = await workbench.report();
+  assertHolds(cells.map((cell) => cell.report), comparison.cells.map((cell) => cell.report));
+  assert.equal(ratio, comparison.cells[1].against.ratio);
+
+  await workbench.tab("cache");
+  await workbench.id("cache-entry").first().waitFor();
+  assert.deepEqual([await workbench.id("cache-entry").count(), await workbench.page.getByLabel("Cap").inputValue()], [Object.keys(cache).length / 2, "500000000"]);
+  const report = await workbench.measure(fixture("modules/sequence-between.onnx"));
+  assert.deepEqual([report.model.hash, report.cache.state, report.check.status], [runs[0].model.hash, "miss", "passed"]);
+});

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
-import { cpSync, readFileSync, readdirSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
@@ -34,36 +34,22 @@ test("copied under a sub-path of a host with no headers, it gets threads, asks n
   assert.deepEqual([report.threads, report.check.status], [2, "passed"]);
 });
 
-const isSplit = readdirSync("dist").some((name) => name.endsWith("-deferred.wasm"));
-
-test("the empty page works before the rest arrives, and a failed download is named and tried again", { skip: !isSplit && "a quick build is in one part" }, async (t) => {
-  let answer = "refuse";
+test("the empty screen's text shows before the wasm arrives, and the page then takes its place", async (t) => {
   const held = [];
-  const intercept = ({ url }, response) => {
-    if (!url.endsWith("-deferred.wasm") || answer === "serve") return false;
-    if (answer === "refuse") response.writeHead(503).end();
-    else held.push(() => response.writeHead(302, { location: url }).end());
-    return true;
-  };
+  const intercept = ({ url }, response) => url.endsWith("_bg.wasm") && held.push(() => response.writeHead(302, { location: `${url}?now` }).end()) > 0;
   const server = await serve({ intercept });
   t.after(server.close);
-  const workbench = await app.open(`${BRIEF}&run=1`, { url: server.url });
-  await workbench.id("hub-id").fill("typed/early");
-  assert.equal(await workbench.state(), "idle");
-  for (const attempt of [() => workbench.tab("cache"), () => workbench.pick(filesOf("zoo/bert"))]) {
-    await attempt();
-    assert.match(await workbench.error(), /Part of this page could not be downloaded/);
-    await workbench.page.getByText("Dismiss").click();
-  }
-  assert.equal(await workbench.id("hub-id").inputValue(), "typed/early");
-
-  answer = "hold";
-  await workbench.id("files").setInputFiles(filesOf("zoo/bert"));
-  while (!held.length) await workbench.page.waitForTimeout(20);
-  assert.equal(await workbench.state(), "loading");
-  answer = "serve";
+  const workbench = await app.open();
+  const { page } = workbench;
+  const words = () => page.locator(".drop-zone > h2, .drop-zone > p:not(.hint), .landing > .hint").allInnerTexts();
+  const usual = await words();
+  await page.goto(server.url, { waitUntil: "commit" });
+  await page.getByText("Loading the page").waitFor();
+  assert.deepEqual([await words(), usual.length], [usual, 3]);
+  while (!held.length) await page.waitForTimeout(20);
   held.forEach((release) => release());
-  assert.equal((await workbench.report()).check.status, "passed");
+  await workbench.id("status").waitFor();
+  assert.deepEqual([await words(), await page.locator("h1").count()], [usual, 1]);
 });
 
 test("rten uses relaxed SIMD where the browser has it, keeps its threads where not, and the report says which", async (t) => {

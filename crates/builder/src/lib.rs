@@ -1,4 +1,4 @@
-//! The builder worker's side of the pipeline, in plain Rust: it answers [`BuilderRequest`]s.
+//! The builder worker's side of a job, in plain Rust: it answers [`BuilderCalls`].
 
 mod artifact;
 mod build;
@@ -10,36 +10,30 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use call::{Part, Reply};
+use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Opened, Target};
 use contract::check::Difference;
-use contract::protocol::{BuilderRequest, Built, Failure, Target};
+use contract::failure::Failure;
 use model::file::{self, Parsed, limits};
 use model::{npz, stand_in};
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use build::Build;
 use source::Source;
 use subject::Subject;
 
-/// Bytes that go with a reply, as chunks to be joined.
-pub enum Part {
-    /// To keep: a download, or an entry of the cache.
-    File(Vec<Bytes>),
-    /// To hand to an engine.
-    Buffer(Vec<Bytes>),
+type Answer<T> = Result<Reply<T>, Failure>;
+
+#[derive(Debug, thiserror::Error)]
+enum RequestError {
+    #[error("The builder was asked for a step before the one that it needs. Load the model again.")]
+    OutOfOrder,
+    #[error("The .npz cannot be used. {0}")]
+    Npz(npz::NpzError),
 }
 
-pub struct Reply {
-    pub json: String,
-    pub parts: Vec<Part>,
-}
-
-fn reply(value: impl Serialize, parts: Vec<Part>) -> Result<Reply, Failure> {
-    Ok(Reply { json: serde_json::to_string(&value).map_err(Failure::refused)?, parts })
-}
-
-fn out_of_order() -> Failure {
-    Failure::refused("The builder was asked for a step before the one that it needs. Load the model again.")
+fn needed<T>(earlier: Option<T>) -> Result<T, Failure> {
+    earlier.ok_or(RequestError::OutOfOrder).map_err(Failure::refused)
 }
 
 /// Refuses files of `bytes` in all that are too large to read, by their kind if `head`, the first one's start, tells it.
@@ -67,82 +61,100 @@ impl Builder {
         self.parsed.as_ref().map_or(0, |(bytes, _)| bytes.len() as u64)
     }
 
-    pub fn handle(&mut self, request: BuilderRequest, parts: Vec<Bytes>) -> Result<Reply, Failure> {
-        let first = parts.first().cloned();
-        match request {
-            BuilderRequest::Sha256 => reply(format!("{:x}", Sha256::digest(first.unwrap_or_default())), vec![]),
-            BuilderRequest::Parse => {
-                let bytes = first.ok_or_else(out_of_order)?;
-                let parsed = Parsed::new(bytes.clone()).map_err(Failure::refused)?;
-                let locations = parsed.data_locations().map_err(Failure::refused)?;
-                self.parsed = Some((bytes, parsed));
-                reply(locations, vec![])
-            }
-            BuilderRequest::Open => {
-                let (bytes, parsed) = self.parsed.take().ok_or_else(out_of_order)?;
-                self.open(Source::of_files(&bytes, parsed, parts).map_err(Failure::refused)?)
-            }
-            BuilderRequest::OpenStandIn(stand_in) => {
-                let model = stand_in::generate(&stand_in).map_err(Failure::refused)?;
-                self.open(Source::generated(model, &stand_in))
-            }
-            BuilderRequest::Bind(settings) => {
-                let arrays = first
-                    .map(|npz| npz::read(&npz))
-                    .transpose()
-                    .map_err(|e| Failure::refused(format!("The .npz cannot be used. {e}")))?;
-                (self.whole, self.modules) = Default::default();
-                let (subject, bound) =
-                    Subject::bind(self.source.as_ref().ok_or_else(out_of_order)?, &settings, arrays)?;
-                self.whole = Some(subject.into());
-                reply(bound, vec![])
-            }
-            BuilderRequest::Cut(paths) => {
-                let cuts = self.whole.as_ref().ok_or_else(out_of_order)?.cut(&paths)?;
-                self.modules = paths.into_iter().zip(cuts.into_iter().map(|cut| cut.map(Rc::new))).collect();
-                reply((), vec![])
-            }
-            BuilderRequest::Key(target) => reply(build::key(&self.subject(&target)?.spec(&target)), vec![]),
-            BuilderRequest::Build { target, to_store } => {
-                let subject = self.subject(&target)?;
-                let spec = subject.spec(&target);
-                let cached = first.and_then(|artifact| Build::from_artifact(&subject, &spec, artifact));
-                let reused = cached.is_some();
-                let build = cached.map_or_else(|| Build::make(&subject, &spec), Ok)?;
-                let artifact = (to_store && !reused).then(|| Part::File(build.to_artifact()));
-                let mut built = Built { id: self.builds.len(), reused, record: build.record().clone() };
-                built.record.builder_bytes = (self.memory_bytes)();
-                self.builds.push(Some(build));
-                reply(built, artifact.into_iter().collect())
-            }
-            BuilderRequest::EngineFiles(id) => reply((), self.build(id)?.engine_files()?),
-            BuilderRequest::Check(id) => reply(self.build(id)?.check(&first.ok_or_else(out_of_order)?)?, vec![]),
-            BuilderRequest::FromSource => {
-                let outputs = npz::read(&first.ok_or_else(out_of_order)?).map_err(Failure::refused)?;
-                let source = self.whole.as_ref().ok_or_else(out_of_order)?.trace().ok();
-                let repeatable = source.filter(|source| source.random_node().is_none());
-                reply(repeatable.map(|source| Difference::between(&outputs, &source.outputs)), vec![])
-            }
-            BuilderRequest::Downloads(id) => reply((), self.build(id)?.downloads()?),
-            BuilderRequest::Release(id) => reply(self.builds.get_mut(id).and_then(Option::take).is_some(), vec![]),
-        }
-    }
-
-    fn open(&mut self, source: Source) -> Result<Reply, Failure> {
+    fn adopt(&mut self, source: Source) -> Answer<Opened> {
         let opened = source.opened();
         (self.source, self.whole, self.modules) = (Some(source.into()), None, HashMap::new());
-        reply(opened, vec![])
+        Ok(opened.into())
     }
 
     fn subject(&self, target: &Target) -> Result<Rc<Subject>, Failure> {
-        let subject = match &target.module {
+        needed(match &target.module {
             Some(path) => self.modules.get(path).cloned(),
             None => self.whole.clone().map(Ok),
-        };
-        subject.ok_or_else(out_of_order)?
+        })?
     }
 
-    fn build(&mut self, id: usize) -> Result<&mut Build, Failure> {
-        self.builds.get_mut(id).and_then(Option::as_mut).ok_or_else(out_of_order)
+    fn held(&mut self, id: usize) -> Result<&mut Build, Failure> {
+        needed(self.builds.get_mut(id).and_then(Option::as_mut))
+    }
+}
+
+impl BuilderCalls for Builder {
+    async fn sha256(&mut self, _: calls::Sha256, mut parts: Vec<Bytes>) -> Answer<String> {
+        Ok(format!("{:x}", Sha256::digest(needed(parts.pop())?)).into())
+    }
+
+    async fn parse(&mut self, _: calls::Parse, mut parts: Vec<Bytes>) -> Answer<Vec<String>> {
+        let bytes = needed(parts.pop())?;
+        let parsed = Parsed::new(bytes.clone()).map_err(Failure::refused)?;
+        let locations = parsed.data_locations().map_err(Failure::refused)?;
+        self.parsed = Some((bytes, parsed));
+        Ok(Vec::from_iter(locations).into())
+    }
+
+    async fn open(&mut self, _: calls::Open, data: Vec<Bytes>) -> Answer<Opened> {
+        let (bytes, parsed) = needed(self.parsed.take())?;
+        self.adopt(Source::of_files(&bytes, parsed, data).map_err(Failure::refused)?)
+    }
+
+    async fn open_stand_in(
+        &mut self,
+        calls::OpenStandIn(stand_in): calls::OpenStandIn,
+        _: Vec<Bytes>,
+    ) -> Answer<Opened> {
+        self.adopt(Source::generated(stand_in::generate(&stand_in).map_err(Failure::refused)?, &stand_in))
+    }
+
+    async fn bind(&mut self, bind: calls::Bind, mut parts: Vec<Bytes>) -> Answer<Bound> {
+        let arrays = parts.pop().map(|npz| npz::read(&npz).map_err(RequestError::Npz));
+        let arrays = arrays.transpose().map_err(Failure::refused)?;
+        (self.whole, self.modules) = Default::default();
+        let (subject, bound) = Subject::bind(needed(self.source.as_ref())?, &bind, arrays)?;
+        self.whole = Some(subject.into());
+        Ok(bound.into())
+    }
+
+    async fn cut(&mut self, calls::Cut(paths): calls::Cut, _: Vec<Bytes>) -> Answer<()> {
+        let cuts = needed(self.whole.as_ref())?.cut(&paths)?;
+        self.modules = paths.into_iter().zip(cuts.into_iter().map(|cut| cut.map(Rc::new))).collect();
+        Ok(().into())
+    }
+
+    async fn key(&mut self, calls::Key(target): calls::Key, _: Vec<Bytes>) -> Answer<String> {
+        Ok(build::key(&self.subject(&target)?.spec(&target)).into())
+    }
+
+    async fn build(&mut self, calls::Build { target, to_store }: calls::Build, mut parts: Vec<Bytes>) -> Answer<Built> {
+        let subject = self.subject(&target)?;
+        let spec = subject.spec(&target);
+        let cached = parts.pop().and_then(|artifact| Build::from_artifact(&subject, &spec, artifact));
+        let reused = cached.is_some();
+        let build = cached.map_or_else(|| Build::make(&subject, &spec), Ok)?;
+        let part = (to_store && !reused).then(|| Part::File(build.to_artifact()));
+        let mut built = Built { id: self.builds.len(), reused, record: build.record().clone() };
+        built.record.builder_bytes = (self.memory_bytes)();
+        self.builds.push(Some(build));
+        Ok(Reply { value: built, part })
+    }
+
+    async fn take(&mut self, calls::Take(id, file): calls::Take, _: Vec<Bytes>) -> Answer<()> {
+        self.held(id)?.file(file).map(Reply::of)
+    }
+
+    async fn judge(&mut self, calls::Judge(id): calls::Judge, mut parts: Vec<Bytes>) -> Answer<Checked> {
+        let outputs = needed(parts.pop().and_then(|outputs| tensor::wire::decode(&outputs).ok()))?;
+        Ok(self.held(id)?.check(outputs)?.into())
+    }
+
+    async fn against_source(&mut self, _: calls::AgainstSource, mut parts: Vec<Bytes>) -> Answer<Option<Difference>> {
+        let outputs = npz::read(&needed(parts.pop())?).map_err(Failure::refused)?;
+        let source = needed(self.whole.as_ref())?.trace().ok();
+        let repeatable = source.filter(|source| source.random_node().is_none());
+        Ok(repeatable.map(|source| data::check::difference(&outputs, &source.outputs)).into())
+    }
+
+    async fn release(&mut self, calls::Release(id): calls::Release, _: Vec<Bytes>) -> Answer<()> {
+        self.builds.get_mut(id).and_then(Option::take);
+        Ok(().into())
     }
 }

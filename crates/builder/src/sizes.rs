@@ -1,8 +1,9 @@
 //! Sizes to try for a model that declares free axes, but works only at some sizes.
 
-use contract::inputs::{InputPlan, Role, Trial};
+use contract::inputs::{InputPlan, Role};
 use contract::summary::Obstacle;
 use contract::warnings::Warning;
+use data::inputs::Trial;
 use indexmap::IndexSet;
 use model::graph::Model;
 
@@ -66,14 +67,9 @@ pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
     free.into_iter().flat_map(of_role).collect()
 }
 
-pub fn warning(default: &InputPlan, found: &InputPlan, obstacle: &Obstacle) -> Warning {
+pub fn warning(default: &InputPlan, found: &InputPlan, obstacle: Obstacle) -> Warning {
     let changed = default.axes.iter().zip(&found.axes).filter(|(default, found)| default.size != found.size);
     let changes: Vec<String> =
         changed.map(|(default, found)| format!("{} {} in place of {}", found.name, found.size, default.size)).collect();
-    let Obstacle { op, node, .. } = obstacle;
-    let message = format!(
-        "The model fails at the default sizes, in {op} (node \"{node}\"), so it ran with {}. Set other sizes under Inputs.",
-        changes.join(", ")
-    );
-    Warning::new("size-found", message)
+    Warning::SizeFound { obstacle, changes: changes.join(", ") }
 }

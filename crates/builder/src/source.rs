@@ -1,7 +1,7 @@
 //! The model as the user gave it, read and repaired.
 
 use bytes::Bytes;
-use contract::protocol::Opened;
+use contract::building::Opened;
 use contract::simulate::StandIn;
 use contract::summary::{ModelSummary, PassRecord};
 use model::file::{Parsed, ReadError};

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::panic;
 
 use bytes::Bytes;
-use contract::protocol::{Bound, BuilderRequest, Target};
-use contract::spec::EngineKind;
+use contract::building::*;
+use contract::engines::EngineKind;
 use contract::summary::Dim;
 use model::graph::{Graph, Node, ValueInfo};
 use rand::{Rng, SeedableRng};
@@ -14,7 +14,7 @@ use tensor::{DType, Tensor, Tensors};
 
 #[track_caller]
 fn assert_refused(model: impl Into<Bytes>, data: Vec<Bytes>, words: &str) {
-    let message = Page::open(model.into(), data).err().expect(words).message;
+    let message = Page::open(model.into(), data).err().expect(words).to_string();
     assert!(message.contains(words), "{message}");
 }
 
@@ -45,7 +45,7 @@ fn a_file_of_another_kind_is_named_for_what_it_is() {
     for (file, words) in cases {
         assert_refused(file, vec![], words);
     }
-    let too_large = |head: &[u8]| workbench_builder::admit(5_000_000_000, head).unwrap_err().message;
+    let too_large = |head: &[u8]| workbench_builder::admit(5_000_000_000, head).unwrap_err().to_string();
     assert!(too_large(b"GGUF").contains("GGUF") && too_large(b"\x08\x07").contains("limit on file size: 5.00 GB"));
 }
 
@@ -83,7 +83,7 @@ fn each_limit_is_named() {
     assert_refused(model_file(&row, add(), weight(&[100_000, 100_000])), vec![], "limit on tensor size");
 
     let mut free = Page::open(model_file(&[Dim::Unknown, Dim::Unknown], add(), weight(&[1])), vec![]).unwrap();
-    assert!(free.bind("shape.x=100000x100000", None).unwrap_err().message.contains("limit on tensor size"));
+    assert!(free.bind("shape.x=100000x100000", None).unwrap_err().to_string().contains("limit on tensor size"));
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn an_unknown_operator_can_be_inspected_and_is_named_by_a_run() {
         [&summary.operators[0].op, &summary.rten_obstacles[0].op, &summary.wonnx_obstacles[0].op],
         ["com.example.Sparkle"; 3]
     );
-    assert!(page.run("").unwrap_err().message.contains("com.example.Sparkle (node \"head\")"));
+    assert!(page.run("").unwrap_err().to_string().contains("com.example.Sparkle (node \"head\")"));
 }
 
 /// Everything that the builder does with a file, whatever the outcome.
@@ -112,11 +112,11 @@ fn exercise(file: Bytes, query: &str) -> Option<()> {
         // A large input is legal, and only slow.
         settings.shapes.insert(port.name.clone(), Some(shape).filter(|shape| tensor::element_count(shape) < 500)?);
     }
-    let tree = page.call::<Bound>(BuilderRequest::Bind(settings), vec![]).ok()?.0.tree;
-    page.call::<()>(BuilderRequest::Cut(tree.select("*").unwrap_or_default()), vec![]).ok();
+    let tree = page.call(Bind { settings, trace_crash: None }, vec![]).ok()?.0.tree;
+    page.call(Cut(tree.select("*").unwrap_or_default()), vec![]).ok();
     for engine in [EngineKind::Rten, EngineKind::Wonnx, EngineKind::Onnxruntime] {
         let target = Target { module: None, export: config(query).export, engine };
-        page.call::<serde_json::Value>(BuilderRequest::Build { target, to_store: true }, vec![]).ok();
+        page.call(Build { target, to_store: true }, vec![]).ok();
     }
     Some(())
 }

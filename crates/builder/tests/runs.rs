@@ -1,9 +1,9 @@
 mod support;
 
+use contract::building::BuildFile;
 use contract::check::CheckStatus;
 use contract::config::Modality;
-use contract::protocol::BuilderRequest;
-use contract::spec::EngineKind::{Rten, Wonnx};
+use contract::engines::EngineKind::{Rten, Wonnx};
 use contract::summary::Dim;
 use model::graph::Node;
 use support::*;
@@ -32,7 +32,7 @@ fn every_zoo_model_runs_on_inputs_that_nobody_touched() {
         let (bound, checked) = Page::of(&format!("zoo/{name}")).run("").unwrap_or_else(|e| panic!("{name}: {e}"));
         assert_eq!((bound.plan.items_per_run, bound.plan.unit.as_str()), (items, unit), "{name}");
         assert_eq!(checked.check.status, CheckStatus::Passed, "{name}: {:?}", checked.check);
-        let warnings: Vec<_> = bound.warnings.iter().map(|warning| warning.kind.as_str()).collect();
+        let warnings: Vec<_> = bound.warnings.iter().map(|warning| warning.kind()).collect();
         assert_eq!(warnings, if name == "vit" { vec!["size-found"] } else { vec![] }, "{name}");
     }
 }
@@ -51,10 +51,9 @@ fn a_deep_graph_is_planned_in_stages_that_the_user_never_sees() {
     assert_eq!(firsts, [1000.0, 2000.0, 2501.0]);
 
     page.check(&built, &outputs);
-    let ((), files) = page.call(BuilderRequest::Downloads(built.id), vec![]).unwrap();
-    let downloaded = model::npz::read(&files[1]).unwrap();
+    let downloaded = model::npz::read(&page.file(&built, BuildFile::Outputs)).unwrap();
     assert_eq!(downloaded, Tensors::from([("2500".into(), Tensor::f32s(&[2], vec![2501.0; 2]))]));
-    assert_eq!(model::file::read(files[2].clone()).unwrap().graph.outputs.len(), 1);
+    assert_eq!(model::file::read(page.file(&built, BuildFile::Model)).unwrap().graph.outputs.len(), 1);
 }
 
 #[test]
@@ -102,8 +101,8 @@ fn a_size_that_works_is_found_but_the_users_own_is_never_replaced() {
     let mut vit = Page::of("zoo/vit");
     let bound = vit.bind("", None).unwrap();
     assert_eq!(bound.plan.inputs[0].shape, [1, 3, 32, 32]);
-    assert!(bound.warnings[0].message.contains("height 32 in place of 224"), "{:?}", bound.warnings);
-    assert!(vit.run("dim.height=64&dim.width=64").unwrap_err().message.starts_with("rten cannot run Add"));
+    assert!(bound.warnings[0].message().contains("height 32 in place of 224"), "{:?}", bound.warnings);
+    assert!(vit.run("dim.height=64&dim.width=64").unwrap_err().to_string().starts_with("rten cannot run Add"));
 
     let mut gpt2 = model::file::read(fixture("zoo/gpt2/model.onnx")).unwrap();
     let positions = gpt2.graph.weights.values_mut().find(|weight| weight.shape == [256, 32]).unwrap();
@@ -154,7 +153,7 @@ fn an_activation_past_fp16s_range_is_warned_of() {
     let weights = Tensors::from([("w".into(), Tensor::f32s(&[64, 64], vec![1000.0; 4096]))]);
     let file = model_file(&[Dim::Fixed(1), Dim::Fixed(64)], vec![Node::new("MatMul", &["x", "w"], &["y"])], weights);
     let mut page = Page::open(file, vec![]).unwrap();
-    assert_eq!(page.run("dtype=fp16&value.x=2").unwrap().1.warnings[0].kind, "fp16-overflow");
+    assert_eq!(page.run("dtype=fp16&value.x=2").unwrap().1.warnings[0].kind(), "fp16-overflow");
     assert_eq!(page.run("dtype=fp16&value.x=1").unwrap().1.warnings, []);
 }
 

@@ -1,4 +1,4 @@
-//! The cache's rules. Where its files are kept is the page's business.
+//! The cache's rules. Where its files are kept is the host's business.
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -51,6 +51,19 @@ impl CacheMode {
             Self::Reuse => CacheState::Miss,
         }
     }
+}
+
+/// Why something was not stored. It ends a sentence.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error("this browser gives the page no file storage, as in a private window")]
+    NoStorage,
+    #[error("it is over the cache's cap of {}", crate::format::bytes(*.0))]
+    OverCap(u64),
+    #[error("the browser's storage quota is full")]
+    QuotaFull,
+    #[error("the browser could not write it ({0})")]
+    Write(String),
 }
 
 /// What is stored beside an entry's data. It is written last, so data without it was never finished.

@@ -7,11 +7,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::inputs;
 use crate::precision::Precision;
-use crate::protocol::Opened;
 use crate::spec::{Export, Optimize};
 pub use query::ConfigError;
+pub(crate) use query::misspelling;
 
 macro_rules! choices {
     ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
@@ -128,14 +127,6 @@ impl Config {
         let &Self { device, runtime, warmup, iterations, until_stable, threads, .. } = self;
         let export = self.export.clone();
         Self { device, runtime, export, warmup, iterations, until_stable, threads, ..Self::default() }
-    }
-
-    /// Drops the settings that were made for another model, and do not fit `opened`.
-    pub fn carry_over_to(&mut self, opened: &Opened) {
-        if inputs::plan(&opened.summary.inputs, &self.inputs, &Default::default(), None).is_err() {
-            self.inputs = InputSettings::default();
-        }
-        self.module.take_if(|pattern| opened.tree.select(pattern).is_err());
     }
 
     /// The threads for a CPU engine on a page that may use them.

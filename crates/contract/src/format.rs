@@ -61,6 +61,10 @@ pub fn shape(sizes: &[impl ToString]) -> String {
     }
 }
 
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

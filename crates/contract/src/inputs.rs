@@ -1,21 +1,9 @@
-//! Inputs for a model that came with none: sizes for its free axes, and seeded values that it will accept.
-
-mod axes;
-mod brought;
-mod roles;
-#[cfg(test)]
-mod tests;
-mod values;
+//! The inputs of a run, as its report describes them.
 
 use serde::{Deserialize, Serialize};
-use tensor::{DType, Tensors};
+use tensor::DType;
 
-use crate::config::{InputSettings, Modality};
-use crate::summary::Port;
-pub use axes::Trial;
-pub use brought::fit;
-pub use roles::Role;
-pub use values::Fill;
+use crate::config::{Modality, Values};
 
 /// The inputs of a run, without their values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +18,13 @@ pub struct InputPlan {
     pub items_per_run: u64,
     /// Of throughput.
     pub unit: String,
+}
+
+impl InputPlan {
+    /// Whether any values are from the user's `.npz`.
+    pub fn has_brought(&self) -> bool {
+        self.inputs.iter().any(|input| input.fill == Fill::Brought)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,47 +47,48 @@ pub struct PlannedInput {
     pub fill: Fill,
 }
 
-/// `brought` holds the arrays of the user's `.npz`, after [`fit`]. `trial` replaces the default size of one role.
-pub fn plan(ports: &[Port], settings: &InputSettings, brought: &Tensors, trial: Trial) -> Result<InputPlan, String> {
-    if let Some(port) = ports.iter().find(|port| !port.dtype.is_numeric()) {
-        let kind = if port.dtype == DType::Unknown { "not a tensor".into() } else { format!("of type {}", port.dtype) };
-        return Err(format!(
-            "Input \"{}\" is {kind}, which cannot be fed here. Export the model with numeric inputs.",
-            port.name
-        ));
-    }
-    let layout = roles::Layout::of(ports, settings.modality);
-    let bound = axes::bind(ports, &layout, settings, brought, trial)?;
-    let plan_input = |(port, shape): (&Port, &Vec<usize>)| {
-        let fill = values::choose(port, shape, &bound, settings, brought.contains_key(&port.name))?;
-        Ok(PlannedInput { name: port.name.clone(), dtype: port.dtype, shape: shape.clone(), fill })
-    };
-    let inputs = ports.iter().zip(&bound.shapes).map(plan_input).collect::<Result<_, String>>()?;
-    let batch = bound.of_main(Role::Batch).unwrap_or(1);
-    let (per_example, unit) = match (layout.modality, bound.of_main(Role::Frames)) {
-        (Modality::Text, _) => (bound.of_main(Role::Sequence).unwrap_or(1), "tokens/s"),
-        (Modality::Vision, _) => (1, "images/s"),
-        (Modality::Audio, Some(frames)) => (frames, "frames/s"),
-        _ => (1, "samples/s"),
-    };
-    let items_per_run = (batch as u64).saturating_mul(per_example as u64);
-    Ok(InputPlan {
-        modality: layout.modality,
-        has_cache: layout.has_cache,
-        items_per_run,
-        unit: unit.into(),
-        inputs,
-        axes: bound.axes,
-    })
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Batch,
+    /// New tokens.
+    Sequence,
+    /// Tokens already in the key-value cache.
+    Past,
+    /// Past and new tokens together.
+    Total,
+    /// The length of an encoder's output, as a decoder's input.
+    Encoder,
+    Channels,
+    /// The height or width of an image.
+    Side,
+    Mel,
+    Frames,
+    Samples,
+    #[default]
+    Other,
 }
 
-impl InputPlan {
-    /// The same values every time.
-    pub fn feeds(&self, brought: &Tensors) -> Tensors {
-        let feed = |(seed, input): (usize, &PlannedInput)| {
-            let tensor = brought.get(&input.name).cloned().unwrap_or_else(|| values::generate(input, seed as u64));
-            (input.name.clone(), tensor)
-        };
-        self.inputs.iter().enumerate().map(feed).collect()
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fill {
+    #[default]
+    Normal,
+    /// Counting up along the last axis, from this position.
+    Positions(usize),
+    /// From the user's `.npz`.
+    Brought,
+    #[serde(untagged)]
+    Values(Values),
+}
+
+impl std::fmt::Display for Fill {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Normal => "normal noise".fmt(f),
+            Self::Positions(first) => write!(f, "positions from {first}"),
+            Self::Brought => "from the .npz".fmt(f),
+            Self::Values(values) => values.fmt(f),
+        }
     }
 }

@@ -1,24 +1,22 @@
-//! Everything about a measurement that needs neither a browser nor an ONNX graph.
+//! What the page, the lab and the workers agree on: jobs, outcomes, warnings, failures, and the table of engines.
 
+pub mod building;
 pub mod cache;
 pub mod check;
-pub mod compare;
 pub mod config;
-pub mod files;
+pub mod engines;
+pub mod failure;
 pub mod format;
-pub mod hub;
 pub mod inputs;
+pub mod job;
 pub mod modules;
+pub mod outcome;
 pub mod precision;
-pub mod protocol;
 pub mod report;
 pub mod simulate;
 pub mod spec;
-pub mod stats;
 pub mod summary;
 pub mod sweep;
-pub mod table;
-pub mod timing;
 pub mod warnings;
 
 /// The most that a page can open, since wasm has 4 GiB and an engine makes a copy.

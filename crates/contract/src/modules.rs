@@ -1,15 +1,10 @@
-//! The module tree and the profile of its parts.
+//! A model's modules: their tree, choosing among them, and their times.
 
-mod export;
-mod icicle;
-mod profile;
-mod rows;
+mod result;
 mod select;
 mod tree;
 
-pub use icicle::{Bar, Icicle};
-pub use profile::{ModuleResult, OperatorGroup, Profile, Sum};
-pub use rows::{Column, Sort};
+pub use result::ModuleResult;
 pub use select::{EVERYTHING, NoMatch};
 pub use tree::{Module, ModuleTree, Naming, OWN, Operator};
 
@@ -18,6 +13,3 @@ pub const FLOOR: &str = "/floor";
 
 /// Why an idle module has no time.
 pub const NOTHING_TO_TIME: &str = "Nothing to time: none of its nodes works on these inputs' values.";
-
-#[cfg(test)]
-mod tests;

@@ -3,20 +3,19 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use stats::Latency;
 
 use crate::cache::CacheUse;
 use crate::check::Check;
 use crate::config::{Config, Device};
+use crate::engines::EngineKind;
 use crate::format;
 use crate::inputs::InputPlan;
 use crate::modules::{ModuleResult, ModuleTree};
 use crate::precision::{Arithmetic, Storage};
 use crate::simulate::Simulation;
-use crate::spec::EngineKind;
-use crate::stats::Latency;
 use crate::summary::{ModelSummary, PassRecord};
-use crate::table::Cell;
-use crate::warnings::Warning;
+use crate::warnings::{Notice, WarningKind};
 
 pub const SCHEMA: u32 = 1;
 
@@ -60,7 +59,7 @@ pub struct Report {
     pub build: BuildRecord,
     pub phases_ms: Phases,
     pub environment: Environment,
-    pub warnings: Vec<Warning>,
+    pub warnings: Vec<Notice>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -119,6 +118,19 @@ pub struct HubIdentity {
     pub file: Option<String>,
     /// The repo's pipeline tag.
     pub task: Option<String>,
+}
+
+impl HubIdentity {
+    /// Where a repo's model usually is.
+    pub const USUAL_PATHS: [&str; 2] = ["onnx/model.onnx", "model.onnx"];
+
+    /// The id, with the file unless that is the usual one.
+    pub fn name(&self) -> String {
+        match self.file.as_deref().filter(|file| !Self::USUAL_PATHS.contains(file)) {
+            Some(file) => format!("{}/{file}", self.id),
+            None => self.id.clone(),
+        }
+    }
 }
 
 /// The source's arithmetic at the bound shapes.
@@ -192,28 +204,8 @@ impl Environment {
 }
 
 impl Report {
-    pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a report is plain data")
-    }
-
-    pub fn from_json(text: &str) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Required {
-            schema: u32,
-            #[serde(rename = "latency_ms")]
-            _latency: Latency,
-        }
-        let refuse = |error: serde_json::Error| {
-            format!(
-                "This JSON is not a report from this page ({error}). Choose an .onnx file, or a saved report in UTF-8."
-            )
-        };
-        match serde_json::from_str::<Required>(text).map_err(refuse)?.schema {
-            ..=SCHEMA => serde_json::from_str(text).map_err(refuse),
-            newer => {
-                Err(format!("This report has schema {newer}, and this page reads up to {SCHEMA}. Use a newer page."))
-            }
-        }
+    pub fn warning(&self, kind: WarningKind) -> Option<&Notice> {
+        self.warnings.iter().find(|warning| warning.is(kind))
     }
 
     /// Such as "rten on the CPU, 2 threads".
@@ -239,29 +231,4 @@ impl Report {
             .filter(|axes| !axes.is_empty())
             .unwrap_or_else(|| self.inputs.inputs.first().map(|input| format::shape(&input.shape)).unwrap_or_default())
     }
-}
-
-/// A header, and a row for each report.
-pub fn table(reports: &[&Report]) -> Vec<Vec<Cell>> {
-    type Column = (&'static str, fn(&Report) -> Cell);
-    let columns: [Column; 16] = [
-        ("model", |r| r.model.name.as_str().into()),
-        ("run", |r| r.name.as_ref().unwrap_or(&r.created).as_str().into()),
-        ("kind", |r| if r.simulated { "simulated" } else { "measured" }.into()),
-        ("ran on", |r| r.where_it_ran().into()),
-        ("optimize", |r| r.config.export.optimize.to_string().into()),
-        ("arithmetic", |r| r.build.arithmetic.as_str().into()),
-        ("shapes", |r| r.shapes().into()),
-        ("mean ms", |r| r.latency_ms.mean.into()),
-        ("p50 ms", |r| r.latency_ms.p50.into()),
-        ("p95 ms", |r| r.latency_ms.p95.into()),
-        ("throughput", |r| r.throughput.value.into()),
-        ("unit", |r| r.throughput.unit.as_str().into()),
-        ("built MB", |r| (!r.simulated).then_some(r.build.file_bytes as f64 / 1e6).into()),
-        ("check", |r| r.check.status.to_string().into()),
-        ("build error", |r| r.check.build_error.as_ref().map(|error| error.relative_error).into()),
-        ("browser", |r| r.environment.browser.as_str().into()),
-    ];
-    let rows = reports.iter().map(|report| columns.iter().map(|(_, cell)| cell(report)).collect());
-    std::iter::once(columns.iter().map(|&(title, _)| title.into()).collect()).chain(rows).collect()
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
+use crate::engines::EngineKind;
 use crate::precision::Precision;
 
 #[derive(
@@ -32,16 +33,6 @@ pub enum Optimize {
     O2,
     O3,
     O4,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum EngineKind {
-    #[default]
-    Rten,
-    Wonnx,
-    Onnxruntime,
 }
 
 /// The settings that make the standard file which the user can download.
@@ -74,6 +65,8 @@ pub struct BuildSpec {
     pub engine: EngineKind,
     /// Present only where the build depends on it, so that other builds serve every shape.
     pub binding: Option<Binding>,
+    /// Whether rten may run during the build. Without it, constants are not folded.
+    pub evaluates: bool,
 }
 
 impl BuildSpec {

@@ -1,30 +1,41 @@
-//! Several configs of one model, each interleaved with another so that their times can be compared.
+//! The outcome of several configs of one model, each interleaved with another so that their times can be compared.
 //!
 //! A comparison is a sweep of two cells. "Find the best build" is a sweep in which the fastest so far is the one to beat.
+//! Its JSON is a stored format: add fields with defaults, and never rename or remove one.
 
-mod grid;
-mod run;
-#[cfg(test)]
-mod tests;
-mod views;
+use serde::{Deserialize, Serialize, Serializer};
+use stats::Comparison;
 
-use serde::Serialize;
-
-use crate::compare::Comparison;
 use crate::config::Config;
-use crate::report::Report;
-use crate::stats;
-pub use grid::{Grid, MOST_CELLS};
-pub use run::{Lab, Prepared, run};
-pub use views::{Curve, TradeOff};
+use crate::job::{JobKind, Setting};
+use crate::report::{ModelIdentity, Report};
+use crate::warnings::Notice;
 
-/// A parameter of the page's query, and a value for it.
-pub type Setting = (String, String);
+pub const MOST_CELLS: usize = 200;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sweep {
+    pub schema: u32,
+    /// ISO 8601, in UTC.
+    pub created: String,
+    /// The job's URL form.
+    pub query: String,
+    pub purpose: Purpose,
+    pub recommendation: Option<Recommendation>,
+    pub elapsed_ms: f64,
+    /// Those about the whole job. Each cell's report has its own.
+    pub warnings: Vec<Notice>,
+    #[serde(serialize_with = "with_summaries")]
+    pub cells: Vec<Cell>,
+    pub model: ModelIdentity,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Purpose {
     Compare,
+    #[default]
     Sweep,
     /// The limit is a share of an output's largest value.
     FindBest {
@@ -32,9 +43,10 @@ pub enum Purpose {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
+    #[default]
     Waiting,
     Running,
     Measured,
@@ -44,40 +56,34 @@ pub enum State {
     Cancelled,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Cell {
+    /// What it is built from: the path in the repo, or the dropped file's name.
+    pub file: String,
     /// What sets it apart from the other cells.
     pub settings: Vec<Setting>,
-    #[serde(skip)]
     pub config: Config,
     pub state: State,
-    pub report: Option<Report>,
     /// How far its outputs are from the source's, as a share of an output's largest value.
     pub error: Option<f64>,
     pub against: Option<Margin>,
+    pub report: Option<Report>,
 }
 
 /// A cell's time over that of the cell which it was interleaved with.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Margin {
     pub cell: usize,
     #[serde(flatten)]
     pub comparison: Comparison,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recommendation {
     pub cell: usize,
     /// Against the first cell and the runner-up. They are measured afresh, since a winner has often had some luck.
     pub margins: Vec<Margin>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Sweep {
-    pub purpose: Purpose,
-    pub cells: Vec<Cell>,
-    pub recommendation: Option<Recommendation>,
-    pub elapsed_ms: f64,
 }
 
 impl Cell {
@@ -91,15 +97,16 @@ impl Cell {
         self.setting("file").filter(|file| !file.is_empty())
     }
 
-    fn setting(&self, name: &str) -> Option<&str> {
+    pub fn setting(&self, name: &str) -> Option<&str> {
         self.settings.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 }
 
-fn label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_none: &str) -> String {
+/// Settings in words.
+pub fn label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_none: &str) -> String {
     let word = |(name, value): &Setting| match name.as_str() {
         "file" if value.is_empty() => "the loaded file".into(),
-        "file" => value.rsplit('/').next().unwrap_or(value).into(),
+        "file" => crate::format::file_name(value).into(),
         "optimize" if value != "none" => value.clone(),
         "device" | "runtime" => value.clone(),
         "dtype" if value != "source" => value.clone(),
@@ -138,7 +145,48 @@ impl Sweep {
         unfinished.for_each(|cell| cell.state = State::Cancelled);
     }
 
-    pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a sweep is plain data")
+    pub fn kind(&self) -> JobKind {
+        match self.purpose {
+            Purpose::Compare => JobKind::Compare,
+            Purpose::Sweep => JobKind::Sweep,
+            Purpose::FindBest { .. } => JobKind::Best,
+        }
     }
+
+    /// Of B against A, in a comparison that ended.
+    pub fn comparison(&self) -> Option<Comparison> {
+        Some(self.cells.get(1).filter(|_| self.purpose == Purpose::Compare)?.against?.comparison)
+    }
+
+    /// The recommended cell, with its index.
+    pub fn winner(&self) -> Option<(usize, &Cell)> {
+        let index = self.recommendation.as_ref()?.cell;
+        Some((index, self.cells.get(index)?))
+    }
+
+    /// Whether its cells name only cells that exist, and none is measured against a later one. A file may hold anything.
+    pub(crate) fn is_sound(&self) -> bool {
+        let recommended = self.recommendation.iter();
+        let mut named = recommended.flat_map(|best| best.margins.iter().map(|margin| margin.cell).chain([best.cell]));
+        let mut cells = self.cells.iter().enumerate();
+        named.all(|cell| cell < self.cells.len())
+            && cells.all(|(index, cell)| cell.against.is_none_or(|margin| margin.cell < index))
+            && self.cells.len() <= MOST_CELLS
+    }
+}
+
+/// Adds what a script would otherwise have to work out.
+fn with_summaries<S: Serializer>(cells: &[Cell], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Summarised<'a> {
+        file_bytes: Option<u64>,
+        eligible: bool,
+        #[serde(flatten)]
+        cell: &'a Cell,
+    }
+    serializer.collect_seq(cells.iter().map(|cell| Summarised {
+        file_bytes: cell.report.as_ref().map(|report| report.build.file_bytes),
+        eligible: cell.state == State::Measured,
+        cell,
+    }))
 }

@@ -1,8 +1,8 @@
 //! rten as an engine. It is apart from `model` so that the threaded worker is built without the builder.
 
-use contract::timing::Engine;
 use rten::{ModelOptions, NodeId, Value};
 use rten_tensor::prelude::*;
+use runner::{Engine, EngineError};
 use tensor::{DType, Tensor, Tensors};
 
 /// Packing copies the weights, and past this size both copies would not fit in wasm's 4 GiB beside the file.
@@ -11,67 +11,100 @@ const PREPACK_LIMIT_BYTES: usize = 1_200_000_000;
 pub struct Rten {
     model: rten::Model,
     inputs: Vec<(NodeId, Value)>,
-    outputs: Vec<Value>,
+    fetches: Vec<NodeId>,
+    outputs: Vec<(NodeId, Value)>,
 }
 
 impl Rten {
     /// `file` is a model that was lowered for the CPU.
-    pub fn load(file: Vec<u8>, feeds: &Tensors, optimizer: bool) -> Result<Self, String> {
+    pub fn load(file: Vec<u8>, optimizer: bool) -> Result<Self, EngineError> {
         let mut options = ModelOptions::with_all_ops();
         options.enable_optimization(optimizer).prepack_weights(file.len() < PREPACK_LIMIT_BYTES);
-        let model = options.load(file).map_err(|error| error.to_string())?;
-        let feed = |&id: &NodeId| {
-            let name = name_of(&model, id);
-            let tensor = feeds.get(name).ok_or_else(|| format!("input \"{name}\" was given no value"))?;
-            Ok((id, to_value(tensor)?))
-        };
-        let inputs = model.input_ids().iter().map(feed).collect::<Result<_, String>>()?;
-        Ok(Self { model, inputs, outputs: Vec::new() })
+        let model = options.load(file).map_err(|error| EngineError::Load(error.to_string()))?;
+        Ok(Self { fetches: model.output_ids().to_vec(), model, inputs: Vec::new(), outputs: Vec::new() })
     }
 
-    pub fn infer(&mut self) -> Result<(), String> {
+    fn infer(&mut self) -> Result<(), EngineError> {
         self.outputs.clear();
         let inputs = self.inputs.iter().map(|(id, value)| (*id, value.into())).collect();
-        self.outputs = self.model.run(inputs, self.model.output_ids(), None).map_err(|error| error.to_string())?;
+        let values =
+            self.model.run(inputs, &self.fetches, None).map_err(|error| EngineError::Run(error.to_string()))?;
+        self.outputs.extend(self.fetches.iter().copied().zip(values));
         Ok(())
+    }
+
+    fn name(&self, id: NodeId) -> &str {
+        self.model.node_info(id).and_then(|info| info.name()).unwrap_or_default()
+    }
+
+    fn set_input(&mut self, input: &str, value: Value) -> Result<(), EngineError> {
+        let id = self.model.input_ids().iter().copied().find(|&id| self.name(id) == input);
+        let id = id.ok_or_else(|| EngineError::NoInput(input.into()))?;
+        self.inputs.retain(|(known, _)| *known != id);
+        self.inputs.push((id, value));
+        Ok(())
+    }
+
+    fn place_of(&self, output: &str) -> Result<usize, EngineError> {
+        let place = self.outputs.iter().position(|(id, _)| self.name(*id) == output);
+        place.ok_or_else(|| EngineError::NoOutput(output.into()))
+    }
+
+    fn output(&self, output: &str) -> Result<Tensor, EngineError> {
+        to_tensor(self.outputs[self.place_of(output)?].1.clone()).map_err(|_| EngineError::NotATensor(output.into()))
+    }
+}
+
+impl Engine for Rten {
+    fn feed(&mut self, input: &str, tensor: &Tensor) -> Result<(), EngineError> {
+        self.set_input(input, to_value(tensor).ok_or_else(|| EngineError::NotATensor(input.into()))?)
+    }
+
+    fn fetch(&mut self, outputs: Option<&[String]>) -> Result<(), EngineError> {
+        let all = self.model.output_ids();
+        let find = |output: &String| {
+            all.iter().copied().find(|&id| self.name(id) == output).ok_or_else(|| EngineError::NoOutput(output.clone()))
+        };
+        self.fetches = outputs.map_or_else(|| Ok(all.to_vec()), |outputs| outputs.iter().map(find).collect())?;
+        Ok(())
+    }
+
+    /// On a thread of the pool, as rten does with its own. From outside, every operator would wait for the pool to wake.
+    async fn run(&mut self) -> Result<(), EngineError> {
+        rayon::scope(|_| self.infer())
+    }
+
+    fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError> {
+        let (_, value) = self.outputs.remove(self.place_of(output)?);
+        self.set_input(input, value)
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        self.outputs.iter().map(|(id, _)| self.name(*id).into()).collect()
+    }
+
+    async fn read(&self, output: &str) -> Result<Tensor, EngineError> {
+        self.output(output)
     }
 }
 
 /// Loads `file`, and runs it once.
-pub fn run_once(file: Vec<u8>, feeds: &Tensors, optimizer: bool) -> Result<Tensors, String> {
-    let mut engine = Rten::load(file, feeds, optimizer)?;
+pub fn run_once(file: Vec<u8>, feeds: &Tensors, optimizer: bool) -> Result<Tensors, EngineError> {
+    let mut engine = Rten::load(file, optimizer)?;
+    feeds.iter().try_for_each(|(input, tensor)| engine.feed(input, tensor))?;
     engine.infer()?;
-    engine.outputs()
+    engine.outputs().into_iter().map(|output| Ok((output.clone(), engine.output(&output)?))).collect()
 }
 
-impl Engine for Rten {
-    async fn run(&mut self) -> Result<(), String> {
-        self.infer()
-    }
-
-    fn outputs(&self) -> Result<Tensors, String> {
-        let output = |(&id, value): (&NodeId, &Value)| {
-            let name = name_of(&self.model, id);
-            Ok((name.into(), to_tensor(value.clone()).map_err(|_| format!("output \"{name}\" is not a tensor"))?))
-        };
-        self.model.output_ids().iter().zip(&self.outputs).map(output).collect()
-    }
-}
-
-fn name_of(model: &rten::Model, id: NodeId) -> &str {
-    model.node_info(id).and_then(|info| info.name()).unwrap_or_default()
-}
-
-fn to_value(tensor: &Tensor) -> Result<Value, String> {
+fn to_value(tensor: &Tensor) -> Option<Value> {
     let (held, shape) = (tensor.cast(tensor.dtype.on_cpu()), tensor.shape.as_slice());
     match held.dtype {
         DType::F32 => Value::from_shape(shape, held.elements::<f32>().into_owned()).ok(),
         DType::I32 => Value::from_shape(shape, held.elements::<i32>().into_owned()).ok(),
         DType::I8 => Value::from_shape(shape, held.elements::<i8>().into_owned()).ok(),
         DType::U8 => Value::from_shape(shape, held.elements::<u8>().into_owned()).ok(),
-        other => return Err(format!("rten does not compute on {other}")),
+        _ => None,
     }
-    .ok_or_else(|| "a tensor's data does not fill its shape".into())
 }
 
 /// Gives a sequence back as it came.

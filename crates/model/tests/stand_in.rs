@@ -2,8 +2,9 @@
 
 mod support;
 
-use contract::simulate::{Activation, Architecture, Block, Budget, Family, StandIn, Workload, plan};
+use contract::simulate::{Activation, Architecture, Block, Family, StandIn};
 use contract::summary::Dim;
+use predict::{Budget, Workload, plan};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use tensor::Tensors;

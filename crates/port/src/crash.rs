@@ -4,10 +4,11 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::OnceLock;
 
+use call::Crash;
 use wasm_bindgen::prelude::*;
 
-/// What is sent when an allocation fails.
-pub const OUT_OF_MEMORY: &str = "out of memory";
+/// [`Crash::OutOfMemory`] as JSON, which could not be made when it is needed.
+const OUT_OF_MEMORY: &str = "\"OutOfMemory\"";
 
 static CHANNEL: OnceLock<String> = OnceLock::new();
 
@@ -21,16 +22,19 @@ extern "C" {
 }
 
 /// Called by `worker.js`, with the channel on which the page listens for this worker.
-#[cfg(feature = "worker")]
 #[wasm_bindgen(js_name = reportCrashesTo)]
 pub fn report_crashes_to(channel: String) {
     CHANNEL.get_or_init(|| channel);
-    std::panic::set_hook(Box::new(|panic| report(panic.payload_as_str().unwrap_or("panic"))));
+    std::panic::set_hook(Box::new(|panic| report(&Crash::Trapped(panic.payload_as_str().unwrap_or("panic").into()))));
 }
 
-fn report(cause: &str) {
+pub(crate) fn report(crash: &Crash) {
+    send(&serde_json::to_string(crash).unwrap_or_default());
+}
+
+fn send(json: &str) {
     if let Some(channel) = CHANNEL.get() {
-        BroadcastChannel::new(channel).post_message(cause);
+        BroadcastChannel::new(channel).post_message(json);
     }
 }
 
@@ -39,12 +43,12 @@ pub struct ReportingAllocator;
 
 fn reported(allocation: *mut u8) -> *mut u8 {
     if allocation.is_null() {
-        report(OUT_OF_MEMORY);
+        send(OUT_OF_MEMORY);
     }
     allocation
 }
 
-// SAFETY: every call goes to `System` unchanged, and `report` allocates nothing in wasm memory.
+// SAFETY: every call goes to `System` unchanged, and `send` allocates nothing in wasm memory.
 unsafe impl GlobalAlloc for ReportingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         reported(unsafe { System.alloc(layout) })

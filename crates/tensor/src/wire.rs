@@ -6,6 +6,6 @@ pub fn encode(tensors: &Tensors) -> Vec<u8> {
     postcard::to_allocvec(tensors).expect("tensors are plain data")
 }
 
-pub fn decode(bytes: &[u8]) -> Result<Tensors, String> {
-    postcard::from_bytes(bytes).map_err(|error| error.to_string())
+pub fn decode(bytes: &[u8]) -> Result<Tensors, postcard::Error> {
+    postcard::from_bytes(bytes)
 }

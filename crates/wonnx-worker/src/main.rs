@@ -1,12 +1,10 @@
 //! The web worker that times a lowered model on wonnx. `public/gpu.js` watches the device that wonnx opens.
 
-use std::cell::Cell;
 use std::collections::HashMap;
 
-use contract::protocol::{Failure, LoadOptions, Request};
-use contract::timing::Engine;
-use port::runner::{Backend, Runner};
-use tensor::{Tensor, Tensors};
+use port::worker::{Kept, answer_as_runner, wasm_bytes};
+use runner::{Backend, Engine, EngineError, LoadOptions, Memory};
+use tensor::Tensor;
 use wasm_bindgen::prelude::*;
 use wonnx::utils::{InputTensor, OutputTensor};
 
@@ -27,58 +25,86 @@ extern "C" {
 
 fn main() {}
 
-/// `worker.js` passes on one message at a time.
 #[wasm_bindgen]
 pub async fn handle(message: JsValue) {
-    thread_local!(static RUNNER: Cell<Runner<Wonnx>> = Cell::default());
-    port::answer(message, async |request, parts| match request {
-        Request::Runner(request) => Runner::handle_in(&RUNNER, request, parts).await,
-        Request::Builder(_) => Err(Failure::refused("This worker does not build.")),
-    })
-    .await;
-}
-
-struct Wonnx {
-    session: wonnx::Session,
-    inputs: HashMap<String, InputTensor<'static>>,
-    outputs: HashMap<String, OutputTensor>,
+    thread_local!(static RUNNER: Kept<WonnxBackend> = Kept::default());
+    answer_as_runner(&RUNNER, message).await;
 }
 
 /// wonnx sees no GPU error: after one it returns zeros, far too fast.
-fn unless_gpu_failed<T>(result: Result<T, wonnx::SessionError>) -> Result<T, String> {
-    first_error().map_or(result.map_err(|error| error.to_string()), Err)
+fn unless_gpu_failed<T>(
+    result: Result<T, wonnx::SessionError>,
+    kind: fn(String) -> EngineError,
+) -> Result<T, EngineError> {
+    first_error().map_or(result.map_err(|error| error.to_string()), Err).map_err(kind)
 }
 
-impl Backend for Wonnx {
-    type Engine = Self;
+#[derive(Default)]
+struct WonnxBackend;
 
-    async fn start(_threads: usize) -> Result<(), String> {
-        prepare_for_wonnx().await.map_err(|error| port::describe(&error))
+impl Backend for WonnxBackend {
+    type Engine = Wonnx;
+
+    async fn start(&mut self, _threads: usize) -> Result<(), EngineError> {
+        prepare_for_wonnx().await.map_err(|error| EngineError::Start(port::describe(&error)))
     }
 
-    async fn load(model: Vec<u8>, feeds: Tensors, _options: LoadOptions) -> Result<Self, String> {
+    async fn load(&mut self, model: Vec<u8>, _: &LoadOptions) -> Result<Wonnx, EngineError> {
         let session = wonnx::Session::from_bytes(&model).await;
         settle_gpu().await;
-        let inputs = feeds.into_iter().map(|(name, feed)| (name, InputTensor::F32(feed.to_f32s().into()))).collect();
-        Ok(Self { session: unless_gpu_failed(session)?, inputs, outputs: HashMap::new() })
+        let (inputs, fetches, outputs) = Default::default();
+        Ok(Wonnx { session: unless_gpu_failed(session, EngineError::Load)?, inputs, fetches, outputs })
     }
 
-    fn memory() -> (u64, u64) {
-        (port::wasm_bytes(), buffer_bytes() as u64)
+    fn memory(&self) -> Memory {
+        Memory { wasm_bytes: wasm_bytes(), gpu_bytes: buffer_bytes() as u64 }
     }
+}
+
+/// Its tensors are flat, and in fp32. Each run uploads every input and reads back every output, whatever is fetched,
+/// so a carried value stays in this worker but not on the GPU.
+struct Wonnx {
+    session: wonnx::Session,
+    inputs: HashMap<String, InputTensor<'static>>,
+    fetches: Option<Vec<String>>,
+    outputs: HashMap<String, OutputTensor>,
+}
+
+fn values(name: &str, output: Option<OutputTensor>) -> Result<Vec<f32>, EngineError> {
+    let output = output.ok_or_else(|| EngineError::NoOutput(name.into()))?;
+    output.try_into().map_err(|_| EngineError::NotATensor(name.into()))
 }
 
 impl Engine for Wonnx {
-    async fn run(&mut self) -> Result<(), String> {
-        self.outputs = unless_gpu_failed(self.session.run(&self.inputs).await)?;
+    fn feed(&mut self, input: &str, tensor: &Tensor) -> Result<(), EngineError> {
+        self.inputs.insert(input.into(), InputTensor::F32(tensor.to_f32s().into()));
         Ok(())
     }
 
-    fn outputs(&self) -> Result<Tensors, String> {
-        let flat = |(name, output): (&String, &OutputTensor)| {
-            let values = Vec::<f32>::try_from(output.clone()).map_err(|error| error.to_string())?;
-            Ok((name.clone(), Tensor::f32s(&[values.len()], values)))
-        };
-        self.outputs.iter().map(flat).collect()
+    fn fetch(&mut self, outputs: Option<&[String]>) -> Result<(), EngineError> {
+        self.fetches = outputs.map(<[String]>::to_vec);
+        Ok(())
+    }
+
+    async fn run(&mut self) -> Result<(), EngineError> {
+        self.outputs = unless_gpu_failed(self.session.run(&self.inputs).await, EngineError::Run)?;
+        let Some(fetches) = &self.fetches else { return Ok(()) };
+        self.outputs.retain(|output, _| fetches.contains(output));
+        let unknown = fetches.iter().find(|output| !self.outputs.contains_key(*output));
+        unknown.map_or(Ok(()), |output| Err(EngineError::NoOutput(output.clone())))
+    }
+
+    fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError> {
+        self.inputs.insert(input.into(), InputTensor::F32(values(output, self.outputs.remove(output))?.into()));
+        Ok(())
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        self.outputs.keys().cloned().collect()
+    }
+
+    async fn read(&self, output: &str) -> Result<Tensor, EngineError> {
+        let values = values(output, self.outputs.get(output).cloned())?;
+        Ok(Tensor::f32s(&[values.len()], values))
     }
 }

@@ -1,36 +1,51 @@
-//! Carries the builder's requests and replies across the worker's edge.
+//! Reads the parts of the builder's requests, unless they are too large.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 
-use builder::{Builder, Part};
-use bytes::Bytes;
-use contract::protocol::BuilderRequest;
-use port::{Blob, Reply};
-use wasm_bindgen::{JsCast, JsValue};
+use builder::Builder;
+use call::{Bytes, Reply};
+use contract::building::BuilderRequest;
+use contract::failure::Failure;
+use port::worker::{Blob, answer, read, wasm_bytes};
+use wasm_bindgen::prelude::*;
 
-thread_local!(static BUILDER: RefCell<Builder> = RefCell::new(Builder::new(port::wasm_bytes)));
+#[derive(Debug, thiserror::Error)]
+#[error("The file could not be read ({0}). If it was changed or moved, choose it again.")]
+struct Unreadable(String);
 
-pub async fn handle(request: BuilderRequest, parts: Vec<JsValue>) -> Reply {
+#[wasm_bindgen(js_name = handleBuilder)]
+pub async fn handle(message: JsValue) {
+    thread_local!(static BUILDER: Cell<Option<Builder>> = Cell::default());
+    answer(message, async |request: BuilderRequest, parts| {
+        let mut builder = BUILDER.take().unwrap_or_else(|| Builder::new(wasm_bytes));
+        let answer = match contents(&builder, &request, &parts).await {
+            Ok(contents) => request.answer(&mut builder, contents).await,
+            Err(failure) => call::encode(Err::<Reply<()>, _>(failure)),
+        };
+        BUILDER.set(Some(builder));
+        answer
+    })
+    .await;
+}
+
+async fn contents(builder: &Builder, request: &BuilderRequest, parts: &[JsValue]) -> Result<Vec<Bytes>, Failure> {
+    let read =
+        async |part: &JsValue| read(part).await.map_err(|error| Failure::refused(Unreadable(port::describe(&error))));
+    let is_artifact = matches!(request, BuilderRequest::Build(_));
     let files: Vec<&Blob> = parts.iter().filter_map(JsCast::dyn_ref).collect();
-    if let Some(first) = files.first().filter(|_| !matches!(request, BuilderRequest::Build { .. })) {
-        let waiting =
-            if matches!(request, BuilderRequest::Open) { BUILDER.with_borrow(Builder::parsed_bytes) } else { 0 };
+    if let Some(first) = files.first().filter(|_| !is_artifact) {
+        let waiting = if matches!(request, BuilderRequest::Open(_)) { builder.parsed_bytes() } else { 0 };
         let bytes = waiting + files.iter().map(|file| file.size() as u64).sum::<u64>();
-        builder::admit(bytes, &port::read(&first.slice(0.0, 1024.0)).await?)?;
+        builder::admit(bytes, &read(&first.slice(0.0, 1024.0)).await?)?;
     }
     let mut contents = Vec::new();
-    for part in &parts {
-        match port::read(part).await {
-            Ok(bytes) => contents.push(Bytes::from(bytes)),
+    for part in parts {
+        match read(part).await {
+            Ok(bytes) => contents.push(bytes),
             // Another tab may have replaced or deleted the cached artifact, which only makes this a miss.
-            Err(_) if matches!(request, BuilderRequest::Build { .. }) => {}
+            Err(_) if is_artifact => {}
             Err(failure) => return Err(failure),
         }
     }
-    let reply = BUILDER.with_borrow_mut(|builder| builder.handle(request, contents))?;
-    let part = |part: Part| match part {
-        Part::File(chunks) => port::blob(&chunks),
-        Part::Buffer(chunks) => port::buffer(&chunks),
-    };
-    Ok((reply.json, reply.parts.into_iter().map(part).collect()))
+    Ok(contents)
 }

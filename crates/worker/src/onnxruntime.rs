@@ -1,107 +1,144 @@
 //! ONNX Runtime Web as an engine, through `public/onnxruntime.js`, so that it is timed by the same loop as the others.
 
-use std::cell::Cell;
-
-use contract::protocol::{Failure, LoadOptions, Request};
-use contract::spec::Optimize;
-use contract::timing::Engine;
 use js_sys::{Array, Uint8Array};
-use port::runner::{Backend, Runner};
-use tensor::{DType, Tensor, Tensors};
+use port::describe;
+use port::worker::{Kept, answer_as_runner};
+use runner::{Backend, Engine, EngineError, LoadOptions, Memory, Optimizer};
+use tensor::{DType, Tensor};
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen(raw_module = "./onnxruntime.js")]
 extern "C" {
-    type Session;
-    #[wasm_bindgen(js_name = setThreads)]
-    fn set_threads(threads: usize);
     #[wasm_bindgen(catch)]
-    async fn open(model: &[u8], feeds: Vec<Named>, webgpu: bool, level: &str) -> Result<JsValue, JsValue>;
-    #[wasm_bindgen(method, catch)]
-    async fn run(this: &Session) -> Result<(), JsValue>;
-    #[wasm_bindgen(method)]
-    fn outputs(this: &Session) -> Vec<Named>;
-    #[wasm_bindgen(method)]
-    fn release(this: &Session);
+    async fn start(threads: usize, webgpu: bool) -> Result<(), JsValue>;
+    #[wasm_bindgen(catch)]
+    async fn open(model: Uint8Array, webgpu: bool, level: &str, resident: Vec<String>) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(js_name = memoryBytes)]
     fn memory_bytes() -> Vec<f64>;
 
-    type Named;
-    #[wasm_bindgen(constructor)]
-    fn new(name: &str, code: i32, shape: Array, bytes: Uint8Array) -> Named;
+    type Session;
+    #[wasm_bindgen(method, js_name = inputNames)]
+    fn input_names(this: &Session) -> Vec<String>;
+    #[wasm_bindgen(method, js_name = outputNames)]
+    fn output_names(this: &Session) -> Vec<String>;
+    #[wasm_bindgen(method)]
+    fn feed(this: &Session, input: &str, code: i32, shape: Array, bytes: Uint8Array) -> bool;
+    #[wasm_bindgen(method)]
+    fn fetch(this: &Session, outputs: Vec<String>);
+    #[wasm_bindgen(method, catch)]
+    async fn run(this: &Session) -> Result<(), JsValue>;
+    #[wasm_bindgen(method)]
+    fn carry(this: &Session, output: &str, input: &str) -> bool;
+    #[wasm_bindgen(method)]
+    fn outputs(this: &Session) -> Vec<String>;
+    #[wasm_bindgen(method, catch)]
+    async fn read(this: &Session, output: &str) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method)]
+    fn release(this: &Session);
+
+    type Output;
     #[wasm_bindgen(method, getter)]
-    fn name(this: &Named) -> String;
+    fn code(this: &Output) -> i32;
     #[wasm_bindgen(method, getter)]
-    fn code(this: &Named) -> i32;
+    fn shape(this: &Output) -> Vec<usize>;
     #[wasm_bindgen(method, getter)]
-    fn shape(this: &Named) -> Vec<usize>;
-    #[wasm_bindgen(method, getter)]
-    fn bytes(this: &Named) -> Vec<u8>;
+    fn bytes(this: &Output) -> Vec<u8>;
 }
 
 #[wasm_bindgen(js_name = handleOnnxRuntime)]
 pub async fn handle(message: JsValue) {
-    thread_local!(static RUNNER: Cell<Runner<OnnxRuntime>> = Cell::default());
-    port::answer(message, async |request, parts| match request {
-        Request::Runner(request) => Runner::handle_in(&RUNNER, request, parts).await,
-        Request::Builder(_) => Err(Failure::refused("This worker does not build.")),
-    })
-    .await;
+    thread_local!(static RUNNER: Kept<OnnxRuntime> = Kept::default());
+    answer_as_runner(&RUNNER, message).await;
 }
 
-struct OnnxRuntime(Session);
+#[derive(Default)]
+struct OnnxRuntime {
+    threads: usize,
+}
 
 impl Backend for OnnxRuntime {
-    type Engine = Self;
+    type Engine = Loaded;
 
-    async fn start(threads: usize) -> Result<(), String> {
-        set_threads(threads);
+    /// Which of its builds to download is known only with the first model.
+    async fn start(&mut self, threads: usize) -> Result<(), EngineError> {
+        self.threads = threads;
         Ok(())
     }
 
-    async fn load(model: Vec<u8>, feeds: Tensors, options: LoadOptions) -> Result<Self, String> {
-        let level = match options.optimize {
-            Optimize::None => "disabled",
-            Optimize::O1 => "basic",
-            Optimize::O2 => "extended",
-            Optimize::O3 | Optimize::O4 => "all",
+    async fn load(&mut self, model: Vec<u8>, options: &LoadOptions) -> Result<Loaded, EngineError> {
+        let level = match options.optimizer {
+            Optimizer::Off => "disabled",
+            Optimizer::Basic => "basic",
+            Optimizer::Extended => "extended",
+            Optimizer::All => "all",
         };
-        let named = |(name, tensor): (&String, &Tensor)| {
-            let shape = tensor.shape.iter().map(|&size| JsValue::from(size)).collect();
-            Named::new(name, tensor.dtype as i32, shape, Uint8Array::from(&tensor.data[..]))
-        };
-        let session = open(&model, feeds.iter().map(named).collect(), options.webgpu, level).await;
-        Ok(Self(session.map_err(|error| port::describe(&error))?.unchecked_into()))
+        start(self.threads, options.webgpu).await.map_err(|error| EngineError::Start(describe(&error)))?;
+        let session = open(Uint8Array::from(&model[..]), options.webgpu, level, options.resident.clone()).await;
+        let session: Session = session.map_err(|error| EngineError::Load(describe(&error)))?.unchecked_into();
+        Ok(Loaded { inputs: session.input_names(), all_outputs: session.output_names(), session })
     }
 
     /// ONNX Runtime's own memory: this module's holds only a passing copy of the file.
-    fn memory() -> (u64, u64) {
+    fn memory(&self) -> Memory {
         let bytes = memory_bytes();
-        (bytes[0] as u64, bytes[1] as u64)
+        Memory { wasm_bytes: bytes[0] as u64, gpu_bytes: bytes[1] as u64 }
     }
 }
 
-impl Engine for OnnxRuntime {
-    async fn run(&mut self) -> Result<(), String> {
-        self.0.run().await.map_err(|error| port::describe(&error))
-    }
+struct Loaded {
+    session: Session,
+    inputs: Vec<String>,
+    all_outputs: Vec<String>,
+}
 
-    fn outputs(&self) -> Result<Tensors, String> {
-        let tensor = |named: Named| {
-            let dtype = DType::from_code(named.code().into());
-            let tensor = Tensor { dtype, shape: named.shape(), data: named.bytes().into() };
-            if dtype.is_numeric() {
-                Ok((named.name(), tensor))
-            } else {
-                Err(format!("output \"{}\" is not numeric", named.name()))
-            }
-        };
-        self.0.outputs().into_iter().map(tensor).collect()
+impl Loaded {
+    fn check_input(&self, input: &str) -> Result<(), EngineError> {
+        self.inputs.iter().any(|known| known == input).then_some(()).ok_or_else(|| EngineError::NoInput(input.into()))
     }
 }
 
-impl Drop for OnnxRuntime {
+impl Engine for Loaded {
+    fn feed(&mut self, input: &str, tensor: &Tensor) -> Result<(), EngineError> {
+        self.check_input(input)?;
+        let shape = tensor.shape.iter().map(|&size| JsValue::from(size)).collect();
+        let is_fed = self.session.feed(input, tensor.dtype as i32, shape, Uint8Array::from(&tensor.data[..]));
+        is_fed.then_some(()).ok_or_else(|| EngineError::NotATensor(input.into()))
+    }
+
+    fn fetch(&mut self, outputs: Option<&[String]>) -> Result<(), EngineError> {
+        let outputs = outputs.unwrap_or(&self.all_outputs);
+        if let Some(unknown) = outputs.iter().find(|output| !self.all_outputs.contains(output)) {
+            return Err(EngineError::NoOutput(unknown.clone()));
+        }
+        self.session.fetch(outputs.to_vec());
+        Ok(())
+    }
+
+    async fn run(&mut self) -> Result<(), EngineError> {
+        self.session.run().await.map_err(|error| EngineError::Run(describe(&error)))
+    }
+
+    fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError> {
+        self.check_input(input)?;
+        self.session.carry(output, input).then_some(()).ok_or_else(|| EngineError::NoOutput(output.into()))
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        self.session.outputs()
+    }
+
+    async fn read(&self, output: &str) -> Result<Tensor, EngineError> {
+        let read = self.session.read(output).await.map_err(|error| EngineError::Run(describe(&error)))?;
+        let read: Output =
+            Some(read).filter(JsValue::is_object).ok_or(EngineError::NoOutput(output.into()))?.unchecked_into();
+        let tensor =
+            Tensor { dtype: DType::from_code(read.code().into()), shape: read.shape(), data: read.bytes().into() };
+        Some(tensor).filter(|tensor| tensor.dtype.is_numeric()).ok_or_else(|| EngineError::NotATensor(output.into()))
+    }
+}
+
+impl Drop for Loaded {
     fn drop(&mut self) {
-        self.0.release();
+        self.session.release();
     }
 }

@@ -1,17 +1,18 @@
-//! Drives a builder as the page does, with rten run natively.
+//! Drives a builder as the lab does, with rten run natively.
 // Each test binary uses its own part of this.
 #![allow(dead_code)]
 
 use std::path::PathBuf;
 
 use bytes::Bytes;
+use call::{Call, Part};
+use contract::building::*;
 use contract::config::Config;
-use contract::protocol::{Bound, BuilderRequest, Built, Checked, Failure, Opened, Target};
-use contract::spec::{EngineKind, Optimize};
-use contract::timing::Engine;
-use serde::de::DeserializeOwned;
+use contract::engines::EngineKind;
+use contract::failure::Failure;
+use contract::spec::Optimize;
 use tensor::{Tensors, wire};
-use workbench_builder::{Builder, Part};
+use workbench_builder::Builder;
 
 pub fn fixture(path: &str) -> Bytes {
     std::fs::read(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(path)).unwrap().into()
@@ -31,8 +32,8 @@ pub struct Page {
 impl Page {
     pub fn open(model: Bytes, data: Vec<Bytes>) -> Result<Self, Failure> {
         let mut page = Self { builder: Builder::new(|| 0), opened: Opened::default() };
-        page.call::<Vec<String>>(BuilderRequest::Parse, vec![model])?;
-        page.opened = page.call(BuilderRequest::Open, data)?.0;
+        page.call(Parse, vec![model])?;
+        page.opened = page.call(Open, data)?.0;
         Ok(page)
     }
 
@@ -41,42 +42,45 @@ impl Page {
         Self::open(fixture(&format!("{folder}/model.onnx")), data.into_iter().collect()).unwrap()
     }
 
-    pub fn call<R: DeserializeOwned>(
+    pub fn call<C: Call<Request = BuilderRequest, Error = Failure>>(
         &mut self,
-        request: BuilderRequest,
+        call: C,
         parts: Vec<Bytes>,
-    ) -> Result<(R, Vec<Bytes>), Failure> {
-        let reply = self.builder.handle(request, parts)?;
+    ) -> Result<(C::Reply, Option<Bytes>), Failure>
+    where
+        BuilderRequest: From<C>,
+    {
+        let answer = pollster::block_on(C::Request::from(call).answer(&mut self.builder, parts));
         let join = |(Part::File(chunks) | Part::Buffer(chunks))| chunks.concat().into();
-        Ok((serde_json::from_str(&reply.json).unwrap(), reply.parts.into_iter().map(join).collect()))
+        Ok((serde_json::from_str::<Result<_, Failure>>(&answer.value).unwrap()?, answer.part.map(join)))
+    }
+
+    pub fn file(&mut self, built: &Built, file: BuildFile) -> Bytes {
+        self.call(Take(built.id, file), vec![]).unwrap().1.unwrap()
     }
 
     pub fn bind(&mut self, query: &str, npz: Option<Bytes>) -> Result<Bound, Failure> {
-        Ok(self.call(BuilderRequest::Bind(config(query).inputs), npz.into_iter().collect())?.0)
+        Ok(self.call(Bind { settings: config(query).inputs, trace_crash: None }, npz.into_iter().collect())?.0)
     }
 
     pub fn key(&mut self, query: &str, engine: EngineKind) -> String {
         self.bind(query, None).unwrap();
-        self.call(BuilderRequest::Key(Target { module: None, export: config(query).export, engine }), vec![]).unwrap().0
+        self.call(Key(Target { module: None, export: config(query).export, engine }), vec![]).unwrap().0
     }
 
     /// For rten. Returns the artifact too, if it is new.
     pub fn build(&mut self, query: &str, cached: Option<Bytes>) -> Result<(Built, Option<Bytes>), Failure> {
         let target = Target { module: None, export: config(query).export, engine: EngineKind::Rten };
-        let (built, mut parts) =
-            self.call(BuilderRequest::Build { target, to_store: true }, cached.into_iter().collect())?;
-        Ok((built, parts.pop()))
+        self.call(Build { target, to_store: true }, cached.into_iter().collect())
     }
 
     pub fn infer(&mut self, built: &Built, optimizer: bool) -> Tensors {
-        let ((), files) = self.call(BuilderRequest::EngineFiles(built.id), vec![]).unwrap();
-        let mut engine = cpu::Rten::load(files[0].to_vec(), &wire::decode(&files[1]).unwrap(), optimizer).unwrap();
-        engine.infer().unwrap();
-        engine.outputs().unwrap()
+        let [model, feeds] = [BuildFile::EngineModel, BuildFile::EngineFeeds].map(|file| self.file(built, file));
+        cpu::run_once(model.into(), &wire::decode(&feeds).unwrap(), optimizer).unwrap()
     }
 
     pub fn check(&mut self, built: &Built, outputs: &Tensors) -> Checked {
-        self.call(BuilderRequest::Check(built.id), vec![wire::encode(outputs).into()]).unwrap().0
+        self.call(Judge(built.id), vec![wire::encode(outputs).into()]).unwrap().0
     }
 
     pub fn run(&mut self, query: &str) -> Result<(Bound, Checked), Failure> {

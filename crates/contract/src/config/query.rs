@@ -113,18 +113,19 @@ impl Config {
                 Some(("dim", axis)) => put(&mut self.inputs.dims, axis, text, |text| whole(text, AXIS_SIZES))?,
                 Some(("shape", input)) => put(&mut self.inputs.shapes, input, text, shape)?,
                 Some(("value", input)) => put(&mut self.inputs.values, input, text, Values::from_str)?,
-                _ => self.refuse_misspelling(name)?,
+                _ => {
+                    misspelling(name, self.parameters().iter().map(|(known, _)| known.as_str())).map_or(Ok(()), Err)?
+                }
             },
         }
         Ok(())
     }
+}
 
-    /// Links pick up parameters that are not ours, so only a near miss is an error.
-    fn refuse_misspelling(&self, name: &str) -> Result<(), String> {
-        let is_near = |known: &str| strsim::osa_distance(known, &name.to_lowercase()) <= usize::from(known.len() > 4);
-        let meant = self.parameters().into_iter().find(|(known, _)| is_near(known));
-        meant.map_or(Ok(()), |(known, _)| Err(format!("there is no such parameter; write {known}")))
-    }
+/// The advice, if `name` is nearly one of the `known`. Links pick up parameters that are not ours, so no other is an error.
+pub(crate) fn misspelling<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let is_near = |known: &&str| strsim::osa_distance(known, &name.to_lowercase()) <= usize::from(known.len() > 4);
+    known.into_iter().find(is_near).map(|known| format!("there is no such parameter; write {known}"))
 }
 
 fn join(items: &[impl ToString], separator: &str) -> String {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
 use super::stand_in::{Activation, Block, Residual, StandIn};
+use crate::config::Modality;
 use crate::format;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
@@ -23,6 +24,15 @@ pub enum Family {
 }
 
 impl Family {
+    pub fn modality(self) -> Option<Modality> {
+        match self {
+            Self::TextEncoder | Self::Decoder | Self::OtherText => Some(Modality::Text),
+            Self::VisionTransformer | Self::Resnet | Self::OtherVision => Some(Modality::Vision),
+            Self::AudioEncoder | Self::OtherAudio => Some(Modality::Audio),
+            Self::Other => None,
+        }
+    }
+
     pub fn label(self) -> &'static str {
         match self {
             Self::TextEncoder => "Text encoder (like BERT)",
@@ -67,7 +77,7 @@ pub struct Architecture {
 
 /// No model comes near this in any one size, and sums of such sizes cannot overflow.
 const LARGEST_SIZE: usize = 1 << 20;
-pub(super) const STEM_CHANNELS: usize = 64;
+pub const STEM_CHANNELS: usize = 64;
 
 impl Architecture {
     /// The family's usual design at this depth and width.

@@ -1,0 +1,149 @@
+//! What the builder's worker is asked. Parts are noted in brackets.
+
+use call::Crash;
+use serde::{Deserialize, Serialize};
+
+use crate::check::{Check, Difference};
+use crate::config::InputSettings;
+use crate::engines::EngineKind;
+use crate::failure::Failure;
+use crate::inputs::InputPlan;
+use crate::modules::ModuleTree;
+use crate::report::{BuildRecord, Work};
+use crate::simulate::StandIn;
+use crate::spec::Export;
+use crate::summary::ModelSummary;
+use crate::warnings::Notice;
+
+call::calls! {
+    enum BuilderRequest, trait BuilderCalls, error Failure;
+    sha256(Sha256) -> String;
+    parse(Parse) -> Vec<String>;
+    open(Open) -> Opened;
+    open_stand_in(OpenStandIn) -> Opened;
+    bind(Bind) -> Bound;
+    cut(Cut) -> ();
+    key(Key) -> String;
+    build(Build) -> Built;
+    take(Take) -> ();
+    judge(Judge) -> Checked;
+    against_source(AgainstSource) -> Option<Difference>;
+    release(Release) -> ();
+}
+
+/// \[a file\] → its SHA-256 in hex.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sha256;
+
+/// \[a model\] → the locations of its external data, relative to its folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parse;
+
+/// \[a file for each of those locations\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Open;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OpenStandIn(pub StandIn);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Opened {
+    pub hash: String,
+    pub file_bytes: u64,
+    pub summary: ModelSummary,
+    pub tree: ModuleTree,
+}
+
+/// \[an `.npz`, if any\]. Earlier builds keep the inputs that they were made with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bind {
+    pub settings: InputSettings,
+    /// How the last builder ended when it ran this model on rten. This one then runs nothing on rten.
+    pub trace_crash: Option<Crash>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bound {
+    pub plan: InputPlan,
+    pub work: Work,
+    /// With FLOPs, where the model could be traced.
+    pub tree: ModuleTree,
+    pub warnings: Vec<Notice>,
+}
+
+/// Traces the activations at these modules' edges.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cut(pub Vec<String>);
+
+/// What to build from the open, bound model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    /// A path that was given to [`Cut`]; `None` for the whole model.
+    pub module: Option<String>,
+    pub export: Export,
+    pub engine: EngineKind,
+}
+
+impl Target {
+    /// For the Cache tab.
+    pub fn label(&self) -> String {
+        let Export { optimize, dtype, opset, fix_axes } = self.export;
+        let what = self.module.as_ref().map_or("Build".into(), |path| format!("Module {path}"));
+        let opset = opset.map(|opset| format!(", opset {opset}")).unwrap_or_default();
+        format!("{what} for {}: {optimize}, {dtype}{opset}{}", self.engine, if fix_axes { ", fixed axes" } else { "" })
+    }
+}
+
+/// → the cache key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Key(pub Target);
+
+/// \[the cached artifact, if any\] → \[the artifact, if it is new and `to_store`\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Build {
+    pub target: Target,
+    pub to_store: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Built {
+    pub id: usize,
+    /// Whether the cached artifact was sound, so that nothing was built.
+    pub reused: bool,
+    pub record: BuildRecord,
+}
+
+/// → \[that file of that build\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Take(pub usize, pub BuildFile);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BuildFile {
+    /// As the engine loads it.
+    EngineModel,
+    /// As the engine is fed them.
+    EngineFeeds,
+    /// The standard file.
+    Model,
+    /// As an `.npz`.
+    Inputs,
+    /// As an `.npz`, as they were last judged.
+    Outputs,
+}
+
+/// \[what an engine gave for that build\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Judge(pub usize);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Checked {
+    pub check: Check,
+    pub warnings: Vec<Notice>,
+}
+
+/// \[the outputs.npz of another model\] → how far they are from the bound source's, if that can be known.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AgainstSource;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Release(pub usize);

@@ -1,0 +1,147 @@
+//! The table of engines. Code elsewhere asks a row, and names no engine.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
+
+use crate::config::{Device, Runtime};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum EngineKind {
+    #[default]
+    Rten,
+    Wonnx,
+    Onnxruntime,
+}
+
+pub struct EngineRow {
+    pub runtime: Runtime,
+    pub version: &'static str,
+    /// The workers that run it on each device, best first. With none, it lacks that device.
+    pub on_cpu: &'static [Program],
+    pub on_webgpu: &'static [Program],
+    pub lowering: Lowering,
+    /// Whether it computes an fp16 model in fp16 where the device can. The others widen it to fp32.
+    pub keeps_fp16: bool,
+    /// Whether the trace runs on its kernels, so that with its optimizer off it would be checked against itself.
+    pub is_reference: bool,
+    /// Whether it has a build for relaxed SIMD.
+    pub uses_relaxed_simd: bool,
+}
+
+/// What is done to the standard file before the engine gets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lowering {
+    None,
+    Cpu,
+    /// At fixed shapes, in fp32.
+    Gpu,
+}
+
+/// A role of `public/worker.js`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Program {
+    pub role: &'static str,
+    pub threads: Threads,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Threads {
+    One,
+    /// Several on a cross-origin isolated page, and one elsewhere.
+    WhereIsolated,
+    /// It does not start on a page that is not isolated.
+    NeedsIsolation,
+}
+
+/// The role of the worker that builds.
+pub const BUILDER_ROLE: &str = "builder";
+
+const RTEN: EngineRow = EngineRow {
+    runtime: Runtime::Rust,
+    version: "0.28.0",
+    // The first for one thread too, so that a sweep of threads changes nothing else.
+    on_cpu: &[
+        Program { role: "rten-threads", threads: Threads::NeedsIsolation },
+        Program { role: "rten", threads: Threads::One },
+    ],
+    on_webgpu: &[],
+    lowering: Lowering::Cpu,
+    keeps_fp16: false,
+    is_reference: true,
+    uses_relaxed_simd: true,
+};
+
+const WONNX: EngineRow = EngineRow {
+    runtime: Runtime::Rust,
+    version: "0.5.1",
+    on_cpu: &[],
+    on_webgpu: &[Program { role: "wonnx", threads: Threads::One }],
+    lowering: Lowering::Gpu,
+    keeps_fp16: false,
+    is_reference: false,
+    uses_relaxed_simd: false,
+};
+
+const ONNXRUNTIME: EngineRow = EngineRow {
+    runtime: Runtime::Onnxruntime,
+    version: "1.31.1",
+    on_cpu: &[Program { role: "onnxruntime", threads: Threads::WhereIsolated }],
+    on_webgpu: &[Program { role: "onnxruntime", threads: Threads::One }],
+    lowering: Lowering::None,
+    keeps_fp16: true,
+    is_reference: false,
+    uses_relaxed_simd: false,
+};
+
+impl EngineKind {
+    pub fn row(self) -> &'static EngineRow {
+        match self {
+            Self::Rten => &RTEN,
+            Self::Wonnx => &WONNX,
+            Self::Onnxruntime => &ONNXRUNTIME,
+        }
+    }
+
+    /// The engine through which `runtime` uses `device`.
+    pub fn of(runtime: Runtime, device: Device) -> Self {
+        let serves = |engine: &Self| engine.row().runtime == runtime && !engine.row().programs(device).is_empty();
+        Self::VARIANTS.iter().copied().find(serves).expect("each runtime has both devices")
+    }
+
+    /// An engine whose build is the standard file itself.
+    pub fn unlowered() -> Self {
+        let takes_it = |engine: &Self| engine.row().lowering == Lowering::None;
+        Self::VARIANTS.iter().copied().find(takes_it).expect("an engine takes the standard file")
+    }
+}
+
+impl EngineRow {
+    pub fn programs(&self, device: Device) -> &'static [Program] {
+        if device == Device::Webgpu { self.on_webgpu } else { self.on_cpu }
+    }
+
+    /// Whether it can run a model that has no trace.
+    pub fn does_without_trace(&self) -> bool {
+        self.lowering == Lowering::None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_runtime_has_an_engine_for_each_device_and_each_role_a_worker() {
+        let of = |runtime| [Device::Cpu, Device::Webgpu].map(|device| EngineKind::of(runtime, device).to_string());
+        assert_eq!(
+            Runtime::VARIANTS.iter().copied().map(of).collect::<Vec<_>>(),
+            [["rten", "wonnx"], ["onnxruntime"; 2]]
+        );
+        let programs = EngineKind::VARIANTS.iter().flat_map(|engine| [engine.row().on_cpu, engine.row().on_webgpu]);
+        for role in programs.flatten().map(|program| program.role).chain([BUILDER_ROLE]) {
+            assert!(include_str!("../../../public/worker.js").contains(&format!("\"{role}\":")), "{role}");
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! A job is data, with a URL form, so that a link, the page and a test all ask in the same words.
+
+#[cfg(test)]
+mod tests;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
+
+use crate::config::{Config, ConfigError, misspelling};
+
+/// A module profile is a benchmark with `module` set, and a simulation is one of a model that cannot be fetched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum JobKind {
+    #[default]
+    Benchmark,
+    Compare,
+    Sweep,
+    Best,
+}
+
+/// It keeps the settings of the other kinds too, as a form does. They are in neither its query nor its work.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub kind: JobKind,
+    pub config: Config,
+    /// B's changes to A, as a query.
+    pub against: String,
+    /// The values to try for each parameter, in the order of the cells. An empty `file` is the loaded one.
+    pub vary: IndexMap<String, Vec<String>>,
+    /// For the best build, as a share of an output's largest value.
+    pub error_limit: f64,
+}
+
+/// A parameter of the page's query, and a value for it.
+pub type Setting = (String, String);
+
+const OWN_PARAMETERS: [&str; 3] = ["job", "against", "error-limit"];
+const BUILDS_OR_RUNS: [&str; 9] =
+    ["device", "runtime", "dtype", "optimize", "opset", "fix-axes", "threads", "file", "phase"];
+
+impl Default for Job {
+    fn default() -> Self {
+        let (kind, config, against, vary) = Default::default();
+        Self { kind, config, against, vary, error_limit: 0.01 }
+    }
+}
+
+/// Whether the parameter sets the size of an axis.
+pub fn is_size(name: &str) -> bool {
+    name == "batch" || name == "context" || name.starts_with("dim.")
+}
+
+fn is_input(name: &str) -> bool {
+    is_size(name) || name.starts_with("shape.") || name.starts_with("value.")
+}
+
+/// Whether the parameter means something for one model only.
+pub fn belongs_to_a_model(name: &str) -> bool {
+    let name = name.strip_prefix("vary.").unwrap_or(name);
+    is_input(name) || ["model", "file", "revision", "module", "modality", "phase"].contains(&name)
+}
+
+fn pairs(query: &str) -> impl Iterator<Item = Setting> {
+    form_urlencoded::parse(query.trim().trim_start_matches('?').as_bytes()).into_owned()
+}
+
+/// The advice, unless one cell may differ from another by this setting.
+fn unfit_for_a_cell((name, value): &Setting) -> Option<String> {
+    if !BUILDS_OR_RUNS.contains(&name.as_str()) && !is_input(name) {
+        let names = BUILDS_OR_RUNS.join(", ");
+        return Some(format!("\"{name}\" cannot be compared; change {names}, batch or dim.NAME"));
+    }
+    Config::default().set(name, value).err().map(|error| format!("{name} cannot be \"{value}\"; {}", error.advice))
+}
+
+impl Job {
+    /// A bad parameter keeps its default, and is returned as an error. So is one that this kind of job does not use.
+    pub fn from_query(query: &str) -> (Self, Vec<ConfigError>) {
+        let (mut job, mut errors) = (Self::default(), Vec::new());
+        let (kinds, others): (Vec<_>, Vec<_>) = pairs(query).partition(|(name, _)| name == "job");
+        for (name, value) in kinds.into_iter().chain(others) {
+            let refusal = match job.unused(&name) {
+                Some(advice) => Some(ConfigError { name, value, advice: advice.into() }),
+                None => job.set(&name, &value).err(),
+            };
+            errors.extend(refusal);
+        }
+        (job, errors)
+    }
+
+    /// The parameters that it uses, and that differ from their defaults.
+    pub fn to_query(&self) -> String {
+        let changed = self.own_parameters().filter(|(name, value)| *value != Self::default().get(name));
+        let own = form_urlencoded::Serializer::new(String::new()).extend_pairs(changed).finish();
+        [own, self.config.to_query()].join("&").trim_matches('&').into()
+    }
+
+    /// Those that it uses, beside its config's.
+    fn own_parameters(&self) -> impl Iterator<Item = Setting> {
+        let varied = self.vary.keys().map(|name| format!("vary.{name}"));
+        let used =
+            OWN_PARAMETERS.map(String::from).into_iter().chain(varied).filter(|name| self.unused(name).is_none());
+        used.map(|name| (self.get(&name), name)).map(|(value, name)| (name, value))
+    }
+
+    /// Why a job of this kind has no use for the parameter.
+    fn unused(&self, name: &str) -> Option<&'static str> {
+        match (name, name.strip_prefix("vary."), self.kind) {
+            ("against", _, kind) if kind != JobKind::Compare => Some("it needs job=compare"),
+            ("error-limit", _, kind) if kind != JobKind::Best => Some("it needs job=best"),
+            (_, Some(_), JobKind::Benchmark | JobKind::Compare) => Some("it needs job=sweep or job=best"),
+            (_, Some(varied), JobKind::Best) if is_input(varied) || varied == "phase" => {
+                Some("builds race on the same inputs, so it needs job=sweep")
+            }
+            _ => None,
+        }
+    }
+
+    /// A parameter as [`Job::set`] reads it; empty when it is not set.
+    pub fn get(&self, name: &str) -> String {
+        match (name, name.strip_prefix("vary.")) {
+            ("job", _) => self.kind.to_string(),
+            ("against", _) => self.against.clone(),
+            ("error-limit", _) => self.error_limit.to_string(),
+            (_, Some(varied)) => self.vary.get(varied).map(|values| values.join(",")).unwrap_or_default(),
+            _ => self.config.get(name),
+        }
+    }
+
+    /// An empty value means the default.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), ConfigError> {
+        let refuse = |advice: String| ConfigError { name: name.into(), value: value.into(), advice };
+        let text = if value.trim().is_empty() { Self::default().get(name) } else { value.trim().into() };
+        match (name, name.strip_prefix("vary.")) {
+            ("job", _) => {
+                self.kind = text.parse().map_err(|_| refuse("use one of benchmark, compare, sweep, best".into()))?;
+            }
+            ("against", _) => {
+                pairs(&text)
+                    .find_map(|change| unfit_for_a_cell(&change))
+                    .map_or(Ok(()), |advice| Err(refuse(advice)))?;
+                self.against = text;
+            }
+            ("error-limit", _) => {
+                let limit = text.parse().ok().filter(|limit: &f64| *limit >= 0.0 && limit.is_finite());
+                self.error_limit = limit.ok_or_else(|| refuse("use a number from 0 up, such as 0.01".into()))?;
+            }
+            (_, Some(varied)) if text.is_empty() => _ = self.vary.shift_remove(varied),
+            (_, Some(varied)) => {
+                let values = text.split(',').map(str::trim).filter(|value| !value.is_empty() || varied == "file");
+                let values: Vec<String> = values.map(String::from).collect();
+                let unfit = values.iter().find_map(|value| unfit_for_a_cell(&(varied.into(), value.clone())));
+                unfit.map_or(Ok(()), |advice| Err(refuse(advice)))?;
+                self.vary.insert(varied.into(), values);
+            }
+            _ => {
+                let own = OWN_PARAMETERS.into_iter().chain(["vary"]);
+                match misspelling(name.split('.').next().unwrap_or(name), own) {
+                    Some(advice) => return Err(refuse(advice.replace("write vary", "write vary.PARAMETER"))),
+                    None => self.config.set(name, value)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds what a form wrote into the fields to the rules of a link.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        self.own_parameters().try_for_each(|(name, value)| Self::default().set(&name, &value))
+    }
+
+    pub fn changes(&self) -> Vec<Setting> {
+        pairs(&self.against).collect()
+    }
+
+    /// Each parameter that it varies, with its values.
+    pub fn varied(&self) -> impl Iterator<Item = (&str, &[String])> {
+        let is_used = |name: &str| self.unused(&format!("vary.{name}")).is_none();
+        let all = self.vary.iter().map(|(name, values)| (name.as_str(), values.as_slice()));
+        all.filter(move |(name, values)| !values.is_empty() && is_used(name))
+    }
+
+    /// The same job with nothing that [belongs to a model](belongs_to_a_model).
+    pub fn for_any_model(&self) -> Self {
+        let mut job = self.clone();
+        job.vary.retain(|name, _| !belongs_to_a_model(name));
+        let general = self.changes().into_iter().filter(|(name, _)| !belongs_to_a_model(name));
+        job.against = form_urlencoded::Serializer::new(String::new()).extend_pairs(general).finish();
+        let Config { hub, rebuild, ignore_cache, run, .. } = job.config.clone();
+        Self { config: Config { hub, rebuild, ignore_cache, run, ..job.config.remembered() }, ..job }
+    }
+}

@@ -1,0 +1,161 @@
+//! What a job gives, and its JSON.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use stats::Verdict;
+use strum::VariantArray;
+
+use crate::config::Runtime;
+use crate::job::JobKind;
+use crate::report::{ModelIdentity, Report, SCHEMA};
+use crate::sweep::Sweep;
+
+/// No outcome comes near this, and the page's own thread has to read it.
+const LARGEST_BYTES: u64 = 100_000_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// Of a benchmark, a module profile or a simulation.
+    Report(Box<Report>),
+    /// Of a comparison, a sweep or a search.
+    Sweep(Box<Sweep>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OutcomeError {
+    #[error("This JSON is not a report from this page ({0}). Choose an .onnx file, or a saved report in UTF-8.")]
+    NotAnOutcome(String),
+    #[error("This JSON is too large to be a report from this page. Choose an .onnx file.")]
+    TooLarge,
+    #[error("This report has schema {0}, and this page reads up to {SCHEMA}. Use a newer page.")]
+    Newer(u32),
+    #[error("It could not be read ({0}). If it was changed or moved, choose it again.")]
+    Unreadable(String),
+}
+
+impl From<Report> for Outcome {
+    fn from(report: Report) -> Self {
+        Self::Report(report.into())
+    }
+}
+
+impl From<Sweep> for Outcome {
+    fn from(sweep: Sweep) -> Self {
+        Self::Sweep(sweep.into())
+    }
+}
+
+/// The fields that follow from the rest, ahead of it.
+#[derive(Serialize)]
+struct Headed<'a, T> {
+    job: JobKind,
+    #[serde(flatten)]
+    verdict: Option<Compared>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    winners: Option<BTreeMap<String, Option<usize>>>,
+    #[serde(flatten)]
+    rest: &'a T,
+}
+
+#[derive(Serialize)]
+struct Compared {
+    verdict: Option<Verdict>,
+    ratio: Option<f64>,
+    interval: Option<(f64, f64)>,
+}
+
+impl Outcome {
+    pub fn kind(&self) -> JobKind {
+        self.sweep().map_or(JobKind::Benchmark, Sweep::kind)
+    }
+
+    /// A benchmark's report, or that of a search's winner.
+    pub fn report(&self) -> Option<&Report> {
+        match self {
+            Self::Report(report) => Some(report),
+            Self::Sweep(sweep) => sweep.winner()?.1.report.as_ref(),
+        }
+    }
+
+    pub fn sweep(&self) -> Option<&Sweep> {
+        if let Self::Sweep(sweep) = self { Some(sweep) } else { None }
+    }
+
+    pub fn model(&self) -> &ModelIdentity {
+        match self {
+            Self::Report(report) => &report.model,
+            Self::Sweep(sweep) => &sweep.model,
+        }
+    }
+
+    pub fn created(&self) -> &str {
+        match self {
+            Self::Report(report) => &report.created,
+            Self::Sweep(sweep) => &sweep.created,
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        let job = self.kind();
+        let json = match self {
+            Self::Report(rest) => serde_json::to_string_pretty(&Headed { job, verdict: None, winners: None, rest }),
+            Self::Sweep(rest) => {
+                let found = rest.comparison();
+                let verdict = (job == JobKind::Compare).then(|| Compared {
+                    verdict: found.map(|found| found.verdict),
+                    ratio: found.map(|found| found.ratio),
+                    interval: found.map(|found| found.interval),
+                });
+                let of_runtime = |&runtime: &Runtime| {
+                    let winner = rest.winner().filter(|(_, cell)| cell.config.runtime == runtime);
+                    (runtime.to_string(), winner.map(|(index, _)| index))
+                };
+                let winners = (job != JobKind::Compare).then(|| Runtime::VARIANTS.iter().map(of_runtime).collect());
+                serde_json::to_string_pretty(&Headed { job, verdict, winners, rest })
+            }
+        };
+        json.expect("an outcome is plain data")
+    }
+
+    /// Refuses a file before it is read.
+    pub fn admit(bytes: u64) -> Result<(), OutcomeError> {
+        if bytes > LARGEST_BYTES { Err(OutcomeError::TooLarge) } else { Ok(()) }
+    }
+
+    pub fn from_json(text: &str) -> Result<Self, OutcomeError> {
+        #[derive(Deserialize)]
+        struct Marks {
+            schema: Option<u32>,
+            latency_ms: Option<IgnoredAny>,
+            purpose: Option<IgnoredAny>,
+        }
+        let refuse = |error: serde_json::Error| OutcomeError::NotAnOutcome(error.to_string());
+        match serde_json::from_str(text).map_err(refuse)? {
+            Marks { schema: Some(newer), .. } if newer > SCHEMA => Err(OutcomeError::Newer(newer)),
+            Marks { purpose: Some(_), .. } => Self::of_saved_sweep(serde_json::from_str(text).map_err(refuse)?),
+            Marks { schema: Some(_), latency_ms: Some(_), .. } => {
+                Ok(serde_json::from_str::<Report>(text).map_err(refuse)?.into())
+            }
+            _ => Err(OutcomeError::NotAnOutcome("it has neither a latency nor cells".into())),
+        }
+    }
+
+    fn of_saved_sweep(mut sweep: Sweep) -> Result<Self, OutcomeError> {
+        if sweep.cells.is_empty() || !sweep.is_sound() {
+            return Err(OutcomeError::NotAnOutcome("its cells do not fit together".into()));
+        }
+        // A sweep with no schema has its model, its time and its configs in the cells' reports alone.
+        if sweep.schema == 0 {
+            for cell in &mut sweep.cells {
+                cell.config = cell.report.as_ref().map(|report| report.config.clone()).unwrap_or_default();
+            }
+            if let Some(first) = sweep.cells.iter().find_map(|cell| cell.report.as_ref()) {
+                (sweep.model, sweep.created) = (first.model.clone(), first.created.clone());
+            }
+            sweep.schema = SCHEMA;
+        }
+        Ok(sweep.into())
+    }
+}

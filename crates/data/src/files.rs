@@ -1,0 +1,102 @@
+//! Sorts out the files of one drop by their paths.
+
+use contract::format::file_name;
+
+/// The index of each file that has a part to play. The rest may be external data.
+#[derive(Debug, Default, PartialEq)]
+pub struct Selection {
+    /// Best first.
+    pub models: Vec<usize>,
+    pub inputs: Option<usize>,
+    pub report: Option<usize>,
+}
+
+/// Why a drop gives no model to run.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum DropError {
+    #[error("There is no file in that. Drop an .onnx file, or the folder that holds one.")]
+    Empty,
+    #[error("{0} is kept as the inputs, but there is no model yet. Add the .onnx file.")]
+    InputsAlone(String),
+    #[error(
+        "The model keeps its weights in {}, which did not come with it. Drop or choose the data now: the model is kept.",
+        first_few(.0)
+    )]
+    MissingData(Vec<String>),
+}
+
+fn first_few(names: &[String]) -> String {
+    let more = if names.len() > 3 { format!(" and {} more files", names.len() - 3) } else { String::new() };
+    names[..names.len().min(3)].join(", ") + &more
+}
+
+/// `expects_data` says that a model is waiting for its external data, whose names may be anything.
+pub fn sort(paths: &[&str], expects_data: bool) -> Selection {
+    let names: Vec<String> = paths.iter().map(|path| file_name(path).to_lowercase()).collect();
+    // Archivers and file managers leave `._model.onnx` and `.DS_Store` about.
+    let visible = || (0..names.len()).filter(|&at| !names[at].starts_with('.') || names.len() == 1);
+    let ending = |end: &'static str| visible().filter(move |&at| paths[at].to_lowercase().ends_with(end));
+    let mut models: Vec<usize> = ending(".onnx").collect();
+    models.sort_by_key(|&at| (names[at] != "model.onnx", paths[at].matches('/').count(), names[at].len(), paths[at]));
+    let is_outputs = |at: &usize| names[*at].contains("output") && ending(".npz").count() > 1;
+    let inputs = ending(".npz").filter(|at| !is_outputs(at)).min_by_key(|&at| !names[at].contains("input"));
+    if models.is_empty() && !expects_data {
+        let unclaimed = || visible().filter(|&at| !names[at].ends_with(".npz") && !names[at].ends_with(".json"));
+        let is_weights = |at: usize| {
+            [".safetensors", ".gguf", ".bin", ".pt", ".pth", ".tflite", ".ort"]
+                .iter()
+                .any(|end| names[at].ends_with(end))
+        };
+        models.extend(
+            unclaimed().min_by_key(|&at| (!is_weights(at), names[at].contains("data"), !names[at].contains("onnx"))),
+        );
+    }
+    let report = ending(".json").next().filter(|_| models.is_empty());
+    Selection { models, inputs, report }
+}
+
+/// The file that `location` means for the model at `model_path`: at that very path, else in another letter case, else
+/// the only file of that name. Files that were added later come later in `paths`, and win.
+pub fn find_data(location: &str, model_path: &str, paths: &[&str]) -> Option<usize> {
+    let folder = &model_path[..model_path.len() - file_name(model_path).len()];
+    let wanted = format!("{folder}{location}");
+    let same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
+    let named = |path: &&str| same(file_name(path), file_name(location));
+    // A file in another model's folder is that model's, however it is named.
+    let is_loose = |path: &&str| !path.contains('/') || path.starts_with(folder);
+    let last = |matches: &dyn Fn(&&str) -> bool| paths.iter().rposition(matches);
+    let exact = last(&|path| *path == wanted).or_else(|| last(&|path| same(path, &wanted)));
+    let added = last(&|path| named(path) && !path.contains('/'));
+    let candidates = paths.iter().filter(|path| named(path) && is_loose(path)).count();
+    match exact {
+        Some(at) => added.filter(|&later| later > at && !folder.is_empty()).or(exact),
+        None => added.or_else(|| last(&|path| named(path) && is_loose(path)).filter(|_| candidates == 1)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_file_gets_its_part() {
+        let folder =
+            ["m/._model.onnx", "m/config.json", "m/model_q4.onnx", "m/Model.ONNX", "m/outputs.npz", "m/inputs.npz"];
+        assert_eq!(sort(&folder, false), Selection { models: vec![3, 2], inputs: Some(5), report: None });
+        assert_eq!(sort(&["weights.data", "net"], false).models, [1]);
+        assert_eq!(sort(&["config.json", "README.md", "model.safetensors"], false).models, [2]);
+        assert_eq!(sort(&["run.JSON"], false).report, Some(0));
+        assert_eq!(sort(&["anything"], true), Selection::default());
+    }
+
+    #[test]
+    fn data_is_found_beside_its_own_model() {
+        let paths = ["a/model.onnx", "a/w.data", "b/model.onnx", "b/W.DATA", "c/model.onnx"];
+        assert_eq!(
+            ["a/model.onnx", "b/model.onnx", "c/model.onnx"].map(|m| find_data("w.data", m, &paths)),
+            [Some(1), Some(3), None]
+        );
+        assert_eq!(find_data("weights/w.data", "model.onnx", &["model.onnx", "w.data"]), Some(1));
+        assert_eq!(find_data("w.data", "a/model.onnx", &["a/w.data", "w.data"]), Some(1));
+    }
+}

@@ -1,0 +1,70 @@
+//! Inputs for a model that came with none: sizes for its free axes, and seeded values that it will accept.
+
+mod axes;
+mod brought;
+mod error;
+mod roles;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use contract::config::{InputSettings, Modality};
+use contract::inputs::{InputPlan, PlannedInput, Role};
+use contract::summary::Port;
+use tensor::{DType, Tensors};
+
+pub use axes::Trial;
+pub use brought::fit;
+pub use error::InputError;
+
+/// `brought` holds the arrays of the user's `.npz`, after [`fit`]. `trial` replaces the default size of one role.
+pub fn plan(
+    ports: &[Port],
+    settings: &InputSettings,
+    brought: &Tensors,
+    trial: Trial,
+) -> Result<InputPlan, InputError> {
+    if let Some(port) = ports.iter().find(|port| !port.dtype.is_numeric()) {
+        return Err(match port.dtype {
+            DType::Unknown => InputError::NotATensor(port.name.clone()),
+            dtype => InputError::NotNumeric(port.name.clone(), dtype),
+        });
+    }
+    let layout = roles::Layout::of(ports, settings.modality);
+    let bound = axes::bind(ports, &layout, settings, brought, trial)?;
+    let plan_input = |(port, shape): (&Port, &Vec<usize>)| {
+        let fill = values::choose(port, shape, &bound, settings, brought.contains_key(&port.name))?;
+        Ok(PlannedInput { name: port.name.clone(), dtype: port.dtype, shape: shape.clone(), fill })
+    };
+    let inputs = ports.iter().zip(&bound.shapes).map(plan_input).collect::<Result<_, InputError>>()?;
+    let batch = bound.of_main(Role::Batch).unwrap_or(1);
+    let (per_example, unit) = match (layout.modality, bound.of_main(Role::Frames)) {
+        (Modality::Text, _) => (bound.of_main(Role::Sequence).unwrap_or(1), "tokens/s"),
+        (Modality::Vision, _) => (1, "images/s"),
+        (Modality::Audio, Some(frames)) => (frames, "frames/s"),
+        _ => (1, "samples/s"),
+    };
+    let items_per_run = (batch as u64).saturating_mul(per_example as u64);
+    Ok(InputPlan {
+        modality: layout.modality,
+        has_cache: layout.has_cache,
+        items_per_run,
+        unit: unit.into(),
+        inputs,
+        axes: bound.axes,
+    })
+}
+
+/// [`plan`], with no `.npz` and at the default sizes.
+pub fn synthetic(ports: &[Port], settings: &InputSettings) -> Result<InputPlan, InputError> {
+    plan(ports, settings, &Tensors::new(), None)
+}
+
+/// The same values every time.
+pub fn feeds(plan: &InputPlan, brought: &Tensors) -> Tensors {
+    let feed = |(seed, input): (usize, &PlannedInput)| {
+        let tensor = brought.get(&input.name).cloned().unwrap_or_else(|| values::generate(input, seed as u64));
+        (input.name.clone(), tensor)
+    };
+    plan.inputs.iter().enumerate().map(feed).collect()
+}

@@ -1,0 +1,91 @@
+//! What to fill each input with, so that the model does its usual work.
+
+use contract::config::{InputSettings, Phase, Values};
+use contract::inputs::{Fill, PlannedInput, Role};
+use contract::summary::Port;
+use rand::{Rng, SeedableRng};
+use rand_distr::StandardNormal;
+use tensor::{DType, Tensor, element_count};
+
+use super::axes::Bound;
+use super::brought::holds;
+use super::error::InputError;
+use super::roles::mentions;
+
+pub fn choose(
+    port: &Port,
+    shape: &[usize],
+    bound: &Bound,
+    settings: &InputSettings,
+    brought: bool,
+) -> Result<Fill, InputError> {
+    let name = &port.name;
+    match settings.values.get(name) {
+        Some(_) if brought => Err(InputError::ValueAgainstArray(name.clone())),
+        Some(values) => checked(port, shape, values).map(|()| Fill::Values(values.clone())),
+        None if brought => Ok(Fill::Brought),
+        None => Ok(default_fill(port, shape, bound, settings.phase)),
+    }
+}
+
+fn checked(port: &Port, shape: &[usize], values: &Values) -> Result<(), InputError> {
+    let (name, elements) = (&port.name, element_count(shape));
+    let numbers = match values {
+        Values::List(list) if elements % list.len() as u64 != 0 => {
+            return Err(InputError::UnevenList { input: name.clone(), count: list.len(), elements });
+        }
+        Values::List(list) => list.clone(),
+        &Values::Range(low, high) => vec![low, high],
+    };
+    numbers
+        .into_iter()
+        .try_for_each(|number| holds(port, number))
+        .map_err(|misfit| InputError::BadValue(name.clone(), misfit))
+}
+
+fn default_fill(port: &Port, shape: &[usize], bound: &Bound, phase: Phase) -> Fill {
+    let constant = |value: usize| Fill::Values(Values::List(vec![value as f64]));
+    let below = |end: usize| Fill::Values(Values::Range(0.0, end.saturating_sub(1) as f64));
+    let named = |words: &[&str]| mentions(&port.name, words);
+    let length =
+        [Role::Sequence, Role::Frames, Role::Samples, Role::Other].into_iter().find_map(|role| bound.of_main(role));
+    let length = length.unwrap_or(1);
+    let is_setting = shape.len() < 2 && element_count(shape) <= 4;
+    match port.dtype {
+        _ if named(&["use_cache"]) => constant(usize::from(phase == Phase::Decode || bound.past > 0)),
+        _ if named(&["mask"]) => constant(1),
+        DType::Bool => constant(usize::from(!port.switch)),
+        dtype
+            if dtype.is_float() && (shape.is_empty() || (is_setting && named(&["scale", "speed", "temperature"]))) =>
+        {
+            constant(1)
+        }
+        dtype if dtype.is_float() => Fill::Normal,
+        _ if named(&["type_id", "token_type", "segment"]) => constant(0),
+        _ if named(&["position"]) => Fill::Positions(bound.past),
+        _ if named(&["seqlens_k"]) => constant(bound.past.saturating_add(length).saturating_sub(1)),
+        _ if named(&["total_seq"]) => constant(bound.past.saturating_add(length)),
+        _ if named(&["past_seq"]) => constant(bound.past),
+        _ if named(&["length", "_len", "seqlen"]) || port.name == "len" || port.name == "lens" => constant(length),
+        _ if port.name == "sr" || named(&["sample_rate", "sampling_rate"]) => constant(16_000),
+        _ if port.table_rows.is_some() => below(port.table_rows.unwrap_or(1)),
+        _ if named(&["size", "shape"]) => constant(bound.of_main(Role::Side).unwrap_or(1)),
+        DType::U8 => below(256),
+        _ if is_setting => constant(1),
+        // With no table in sight, only the first two ids are sure to exist.
+        _ => below(2),
+    }
+}
+
+pub fn generate(input: &PlannedInput, seed: u64) -> Tensor {
+    let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
+    let row = input.shape.last().copied().unwrap_or(1).max(1);
+    let value = |at: usize| match &input.fill {
+        Fill::Normal | Fill::Brought => rng.sample(StandardNormal),
+        Fill::Positions(first) => (first + at % row) as f64,
+        Fill::Values(Values::List(list)) => list[at % list.len()],
+        &Fill::Values(Values::Range(low, high)) if input.dtype.is_float() => rng.random_range(low..=high),
+        &Fill::Values(Values::Range(low, high)) => rng.random_range(low as i64..=high as i64) as f64,
+    };
+    Tensor::from_f64s(input.dtype, &input.shape, (0..element_count(&input.shape) as usize).map(value))
+}

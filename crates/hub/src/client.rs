@@ -1,0 +1,294 @@
+//! From a location to a model's bytes: the listing, the choice of file, and every way around an outage.
+
+use contract::report::HubIdentity;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::address::{DEFAULT_HUB, Hub, RELAY, Token, encode_path};
+use crate::download::{Wanted, admit};
+use crate::host::{Host, Reply};
+use crate::listing::{Clues, File, Listing, Variant, parse_tree};
+use crate::location::{Location, Repo};
+use crate::refusal::Refusal;
+
+/// A hundred thousand files.
+const MOST_PAGES: usize = 100;
+
+/// Fetches one model.
+pub struct Client<'a, H> {
+    pub(crate) host: &'a H,
+    /// The Hub that answers, which becomes the relay when the default Hub is blocked.
+    pub hub: Hub,
+    /// What the page's own paths are relative to.
+    origin: String,
+    token: Option<Token>,
+    location: Location,
+    /// Set once the Hub, or an earlier visit, has listed the repo.
+    pub(crate) listing: Option<Listing>,
+    /// Whether the listing is that of an earlier visit.
+    pub offline: bool,
+    /// Whether the relay is known to be absent.
+    no_relay: bool,
+}
+
+pub struct Opened<File> {
+    /// From the repo's root, or the name at the end of a URL.
+    pub path: String,
+    pub file: File,
+}
+
+/// All that came of asking for a model.
+pub struct Fetched<File> {
+    pub name: String,
+    /// `None` for a URL.
+    pub repo: Option<HubIdentity>,
+    /// The ONNX files of the repo.
+    pub variants: Vec<Variant>,
+    /// The model and its external data, or why not and what could be learnt instead.
+    pub files: Result<(File, Vec<File>), (Refusal, Clues)>,
+}
+
+impl<'a, H: Host> Client<'a, H> {
+    /// `hub` is the `hub` parameter, and `origin` the page's.
+    pub fn new(host: &'a H, location: Location, hub: Option<&str>, origin: &str, token: Option<Token>) -> Self {
+        let hub = Hub::named(hub, origin);
+        let token = token.filter(|_| matches!(location, Location::Repo(_)));
+        Self { host, hub, origin: origin.into(), token, location, listing: None, offline: false, no_relay: false }
+    }
+
+    /// `locate_data` reads the model, and says where its external data is.
+    pub async fn fetch<E>(
+        &mut self,
+        locate_data: impl AsyncFnOnce(&Opened<H::File>) -> Result<Vec<String>, E>,
+    ) -> Result<Fetched<H::File>, E> {
+        let files = match self.model().await {
+            Ok(model) => self.data(&model.path, &locate_data(&model).await?).await.map(|data| (model, data)),
+            Err(refusal) => Err(refusal),
+        };
+        let repo = self.identity(files.as_ref().ok().map(|(model, _)| model.path.as_str()));
+        let files = match files {
+            Ok((model, data)) => Ok((model.file, data)),
+            Err(refusal) => Err((refusal.clone(), self.clues(&refusal).await)),
+        };
+        let name = repo.as_ref().map_or_else(|| self.location.name(), HubIdentity::name);
+        Ok(Fetched { name, repo, variants: self.listing.as_ref().map(Listing::variants).unwrap_or_default(), files })
+    }
+
+    pub(crate) async fn model(&mut self) -> Result<Opened<H::File>, Refusal> {
+        let repo = match self.location.clone() {
+            Location::Repo(repo) => repo,
+            Location::Url(url) => return Ok(Opened { file: self.url_file(&url).await?, path: file_name(&url) }),
+        };
+        let refusal = match self.list(&repo).await {
+            Ok(listing) => {
+                let listing = self.listing.insert(listing);
+                let path = listing.choose(&repo)?;
+                let chosen = listing.variants().into_iter().find(|variant| variant.path == path);
+                admit(chosen.and_then(|variant| variant.bytes).unwrap_or(0))?;
+                return Ok(Opened { file: self.repo_file(&repo, &path).await?, path });
+            }
+            Err(refusal) => refusal,
+        };
+        // Some mirrors serve files and no API, and the Hub limits the two apart.
+        if refusal.is_outage() || refusal == Refusal::NotFound {
+            for path in repo.file.as_deref().map_or(HubIdentity::USUAL_PATHS.to_vec(), |file| vec![file]) {
+                match self.repo_file(&repo, path).await {
+                    Ok(file) => return Ok(Opened { path: path.into(), file }),
+                    Err(Refusal::NoFile(_) | Refusal::Blocked(_)) => {}
+                    Err(other) if other.is_outage() => break,
+                    Err(other) => return Err(other),
+                }
+            }
+        }
+        Err(refusal)
+    }
+
+    /// The files of external data. `locations` are relative to the model at `model_path`, and stay inside its folder.
+    pub(crate) async fn data(&mut self, model_path: &str, locations: &[String]) -> Result<Vec<H::File>, Refusal> {
+        let mut files = Vec::new();
+        for location in locations {
+            files.push(self.data_file(model_path, location).await?);
+        }
+        Ok(files)
+    }
+
+    async fn data_file(&mut self, model_path: &str, location: &str) -> Result<H::File, Refusal> {
+        match self.location.clone() {
+            Location::Url(url) => self.url_file(&absolute(&url, &encode_path(location))).await,
+            Location::Repo(repo) => {
+                let folder = model_path.rfind('/').map_or("", |slash| &model_path[..=slash]);
+                self.repo_file(&repo, &format!("{folder}{location}")).await
+            }
+        }
+    }
+
+    /// `path` is that of the file, if it was fetched.
+    pub(crate) fn identity(&self, path: Option<&str>) -> Option<HubIdentity> {
+        let Location::Repo(repo) = &self.location else { return None };
+        let listing = self.listing.as_ref();
+        Some(HubIdentity {
+            id: listing.map_or(&repo.id, |listing| &listing.id).clone(),
+            commit: self.commit().map(String::from),
+            file: path
+                .map(String::from)
+                .or_else(|| listing.map_or(repo.file.clone(), |listing| listing.choose(repo).ok())),
+            task: listing.and_then(|listing| listing.pipeline_tag.clone()),
+        })
+    }
+
+    /// What could be learnt of a model that was refused.
+    pub(crate) async fn clues(&self, refusal: &Refusal) -> Clues {
+        let repo = match &self.location {
+            Location::Repo(repo) => repo,
+            // A file called model.onnx is named by its folder.
+            Location::Url(url) => {
+                let path = Url::parse(url).map(|url| url.path().replace('/', " ")).unwrap_or_default();
+                return Clues { name: path, ..Clues::default() };
+            }
+        };
+        let mut clues = self.listing.as_ref().map(Listing::clues).unwrap_or_default();
+        if self.listing.is_none() {
+            clues.name.clone_from(&repo.id);
+        }
+        let reachable = !self.offline && (self.listing.is_some() || !matches!(refusal, Refusal::Blocked(_)));
+        if reachable && (refusal.simulates() || refusal.is_outage()) {
+            clues.config_json = self.page(&self.resolve_url(repo, "config.json")).await.ok().map(|(text, _)| text);
+        }
+        clues
+    }
+
+    async fn list(&mut self, repo: &Repo) -> Result<Listing, Refusal> {
+        let key = format!("{} {}@{}", self.hub.address(), repo.id.to_ascii_lowercase(), repo.revision_or_main());
+        let key = blake3::hash(key.as_bytes()).to_hex();
+        let mut info = self.info(&self.hub, repo).await;
+        if matches!(info, Err(Refusal::Blocked(_))) {
+            info = self.turn_to_relay(repo).await.unwrap_or(info);
+        }
+
+        let mut listing = match info {
+            Err(refusal) if refusal.is_outage() => {
+                let earlier =
+                    self.host.recall(&key).await.and_then(|json| serde_json::from_str(&json).ok()).ok_or(refusal)?;
+                self.offline = true;
+                return Ok(earlier);
+            }
+            info => info?,
+        };
+        match self.tree(&listing.id, listing.commit.as_deref().unwrap_or(repo.revision_or_main())).await {
+            Ok(files) => listing.files = files,
+            Err(_) if !listing.files.is_empty() => {}
+            Err(refusal) => return Err(refusal),
+        }
+        self.host.remember(&key, &serde_json::to_string(&listing).expect("a listing is plain data")).await;
+        Ok(listing)
+    }
+
+    async fn info(&self, hub: &Hub, repo: &Repo) -> Result<Listing, Refusal> {
+        let (json, _) = self.page(&hub.info_url(&repo.id, repo.revision.as_deref())).await?;
+        Listing::parse_info(&json).ok_or(Refusal::NotAHub)
+    }
+
+    /// Changes to the relay, if the default Hub was asked for and the page's server answers as a Hub does.
+    async fn turn_to_relay(&mut self, repo: &Repo) -> Option<Result<Listing, Refusal>> {
+        if self.hub.address() != DEFAULT_HUB || std::mem::replace(&mut self.no_relay, true) {
+            return None;
+        }
+        let relay = Hub::named(Some(RELAY), &self.origin);
+        let reply = self.get(&relay.info_url(&repo.id, repo.revision.as_deref()), 0).await.ok()?;
+        // A server with no relay answers with its index page, or with an error of its own.
+        let info = match reply.status {
+            200 => Ok(Listing::parse_info(&self.host.text(reply.body).await?)?),
+            status if status == 429 || reply.error_code.is_some() || reply.error_message.is_some() => {
+                Err(Refusal::of_hub(&reply, ""))
+            }
+            _ => return None,
+        };
+        self.hub = relay;
+        Some(info)
+    }
+
+    async fn tree(&self, id: &str, revision: &str) -> Result<Vec<File>, Refusal> {
+        let (mut url, mut files) = (self.hub.tree_url(id, revision), Vec::new());
+        for _ in 0..MOST_PAGES {
+            let (json, link) = self.page(&url).await?;
+            files.extend(parse_tree(&json).ok_or(Refusal::NotAHub)?);
+            let Some(next) = link.as_deref().and_then(next_link) else { return Ok(files) };
+            // A relay or mirror passes on links to the Hub behind it, so only their cursor is taken.
+            let cursor = || absolute(&url, next.find('?').map_or("", |at| &next[at..]));
+            url = if next.starts_with(&format!("{}/", self.hub.address())) { next.into() } else { cursor() };
+        }
+        Err(Refusal::NotAHub)
+    }
+
+    /// A text from the Hub, and its `Link` header.
+    async fn page(&self, url: &str) -> Result<(String, Option<String>), Refusal> {
+        let reply = self.get(url, 0).await?;
+        if reply.status != 200 {
+            return Err(Refusal::of_hub(&reply, ""));
+        }
+        Ok((self.host.text(reply.body).await.ok_or_else(|| blocked(url))?, reply.link))
+    }
+
+    /// Asks twice more after an error that may pass.
+    pub(crate) async fn get(&self, url: &str, from: u64) -> Result<Reply<H::Body>, Refusal> {
+        let mut pauses = [250, 750].into_iter();
+        loop {
+            let authorization = self.token.as_ref().and_then(|token| token.header_for(url));
+            let reply = self.host.get(url, authorization, from).await.ok_or_else(|| blocked(url))?;
+            match pauses.next().filter(|_| matches!(reply.status, 408 | 500 | 502 | 503 | 504)) {
+                Some(ms) => self.host.pause(ms).await,
+                None => return Ok(reply),
+            }
+        }
+    }
+
+    fn resolve_url(&self, repo: &Repo, path: &str) -> String {
+        let id = self.listing.as_ref().map_or(&repo.id, |listing| &listing.id);
+        self.hub.resolve_url(id, self.commit().unwrap_or(repo.revision_or_main()), path)
+    }
+
+    pub(crate) fn unrelayed(&self, url: &str) -> String {
+        url.replacen(Hub::named(Some(RELAY), &self.origin).address(), DEFAULT_HUB, 1)
+    }
+
+    fn commit(&self) -> Option<&str> {
+        self.listing.as_ref()?.commit.as_deref()
+    }
+
+    async fn repo_file(&mut self, repo: &Repo, path: &str) -> Result<H::File, Refusal> {
+        let File { size, sha256, .. } = self.listing.as_ref().map(|listing| listing.file(path)).unwrap_or_default();
+        loop {
+            let (url, pinned) = (self.resolve_url(repo, path), self.commit().is_some());
+            let wanted = Wanted { url: &url, name: path, size, sha256: sha256.as_deref(), pinned, on_hub: true };
+            match self.download(&wanted).await {
+                // A firewall may pass the Hub and block its CDN.
+                Err(Refusal::Blocked(_)) if self.turn_to_relay(repo).await.is_some() => {}
+                result => return result,
+            }
+        }
+    }
+
+    async fn url_file(&self, url: &str) -> Result<H::File, Refusal> {
+        self.download(&Wanted { url, name: &file_name(url), size: None, sha256: None, pinned: false, on_hub: false })
+            .await
+    }
+}
+
+pub(crate) fn absolute(base: &str, address: &str) -> String {
+    Url::parse(base).and_then(|base| base.join(address)).map_or_else(|_| address.into(), String::from)
+}
+
+pub(crate) fn file_name(url: &str) -> String {
+    let path = url.split(['?', '#']).next().unwrap_or(url).trim_end_matches('/');
+    percent_decode_str(path.rsplit('/').next().unwrap_or(path)).decode_utf8_lossy().into()
+}
+
+/// Names the host alone, since a signed URL is a secret.
+fn blocked(url: &str) -> Refusal {
+    Refusal::Blocked(url.split('/').nth(2).unwrap_or("the server").into())
+}
+
+fn next_link(header: &str) -> Option<&str> {
+    let mut links = header.split('<').filter_map(|link| link.split_once('>'));
+    links.find(|(_, parameters)| parameters.contains("rel=\"next\"")).map(|(url, _)| url)
+}

@@ -1,0 +1,113 @@
+//! One file: from the cache, or streamed, resumed after breaks, and checked before it is kept.
+
+use contract::LARGEST_MODEL_BYTES;
+
+use crate::client::Client;
+use crate::host::{Host, Read};
+use crate::refusal::Refusal;
+
+/// Before each further try. A try that gets further than any before starts the count again.
+const PAUSES_MS: [u32; 4] = [200, 1000, 2000, 4000];
+
+pub(crate) fn admit(bytes: u64) -> Result<(), Refusal> {
+    if bytes > LARGEST_MODEL_BYTES { Err(Refusal::TooLarge(bytes)) } else { Ok(()) }
+}
+
+pub(crate) struct Wanted<'a> {
+    pub url: &'a str,
+    pub name: &'a str,
+    pub size: Option<u64>,
+    pub sha256: Option<&'a str>,
+    /// Whether the URL names a commit, so that its content never changes.
+    pub pinned: bool,
+    pub on_hub: bool,
+}
+
+impl<H: Host> Client<'_, H> {
+    pub(crate) async fn download(&self, wanted: &Wanted<'_>) -> Result<H::File, Refusal> {
+        // Hashed, since a signed URL is a secret. What came through the relay is found again without it.
+        let key = blake3::hash(self.unrelayed(wanted.url).as_bytes()).to_hex();
+        let cached = async || match wanted.sha256 {
+            Some(sha256) => self.host.stored(sha256).await,
+            None => self.host.stored(&self.host.recall(&key).await?).await,
+        };
+        let unchanging = wanted.pinned || wanted.sha256.is_some();
+        if unchanging && let Some(file) = cached().await {
+            return Ok(file);
+        }
+        let size = match self.stream(wanted).await {
+            Err(refusal @ Refusal::Blocked(_)) if !unchanging => return cached().await.ok_or(refusal),
+            size => size?,
+        };
+        let (file, sha256) = self.host.finish().await?;
+        if wanted.size.is_some_and(|listed| listed != size) || wanted.sha256.is_some_and(|listed| listed != sha256) {
+            return Err(Refusal::Damaged(wanted.name.into()));
+        }
+        self.host.store(&sha256, &file, wanted.name).await;
+        if wanted.sha256.is_none() {
+            self.host.remember(&key, &sha256).await;
+        }
+        Ok(file)
+    }
+
+    /// Returns how many bytes came.
+    async fn stream(&self, wanted: &Wanted<'_>) -> Result<u64, Refusal> {
+        let mut held = self.host.begin(wanted.url);
+        let restart = || {
+            self.host.discard();
+            0
+        };
+        if !wanted.pinned {
+            held = restart();
+        }
+        let (mut version, mut furthest, mut pauses) = (None, held, PAUSES_MS.iter());
+        let mut answered = false;
+        loop {
+            match self.get(wanted.url, held).await {
+                Err(refusal) if !answered => return Err(refusal),
+                Err(_) => {}
+                Ok(reply) if reply.status == 416 && held > 0 => held = restart(),
+                Ok(reply) if !matches!(reply.status, 200 | 206) && wanted.on_hub => {
+                    return Err(Refusal::of_hub(&reply, wanted.name));
+                }
+                Ok(reply) if !matches!(reply.status, 200 | 206) => {
+                    return Err(Refusal::of_status(reply.status, wanted.name));
+                }
+                Ok(reply)
+                    if reply.status == 206
+                        && (reply
+                            .content_range
+                            .as_ref()
+                            .is_some_and(|r| !r.starts_with(&format!("bytes {held}-")))
+                            || (!wanted.pinned && reply.version != version)) =>
+                {
+                    held = restart();
+                }
+                Ok(mut reply) => {
+                    if reply.status == 200 {
+                        held = restart();
+                    }
+                    (answered, version) = (true, reply.version.take());
+                    let total = wanted.size.or(reply.content_length.map(|length| held.saturating_add(length)));
+                    let mut read = Read::Reached(held);
+                    while let Read::Reached(reached) = read {
+                        held = reached;
+                        if wanted.size.is_some_and(|listed| held > listed) {
+                            return Ok(held);
+                        }
+                        admit(total.unwrap_or(0).max(held))?;
+                        self.host.progress(wanted.name, held, total.filter(|&total| total >= held));
+                        read = self.host.read(&mut reply.body).await;
+                    }
+                    if wanted.size.map_or(read == Read::End, |listed| held == listed) {
+                        return Ok(held);
+                    }
+                }
+            }
+            if held > furthest {
+                (furthest, pauses) = (held, PAUSES_MS.iter());
+            }
+            self.host.pause(*pauses.next().ok_or_else(|| Refusal::Broken(wanted.name.into()))?).await;
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The Hugging Face Hub: ids, listings, downloads and refusals.
+
+mod address;
+mod client;
+mod download;
+mod host;
+mod listing;
+mod location;
+mod refusal;
+#[cfg(test)]
+mod tests;
+
+pub use address::{DEFAULT_HUB, Hub, RELAY, Token};
+pub use client::{Client, Fetched, Opened};
+pub use host::{Host, Read, Reply};
+pub use listing::{Clues, Variant, modality_of, refine, variant_of};
+pub use location::{Location, LocationError, Repo};
+pub use refusal::Refusal;

@@ -1,0 +1,102 @@
+//! Why a model could not be fetched, and what to do about it.
+
+use contract::LARGEST_MODEL_BYTES;
+use contract::format::bytes;
+
+use crate::host::Reply;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "The browser could not fetch from {0}: the network is down, or CORS or a firewall blocks it. To measure the \
+         model, download its ONNX file and drop it here."
+    )]
+    Blocked(String),
+    #[error(
+        "This repo is gated. To measure the model, accept its terms on its Hub page and enter an access token, or \
+         download its ONNX file and drop it here."
+    )]
+    Gated,
+    #[error(
+        "This repo is gated, and the token's account has no access. To measure the model, accept its terms on its \
+         Hub page, or use a token that may read gated repos."
+    )]
+    GatedForToken,
+    #[error("This repo has no ONNX file. To measure the model, export it to ONNX and drop the file here.")]
+    NoOnnx,
+    #[error("The model takes {}, and a page can open {}. To measure it, choose a smaller file.", bytes(*.0), bytes(LARGEST_MODEL_BYTES))]
+    TooLarge(u64),
+    #[error("The repo was not found, or is private. Check the id's spelling, or enter an access token.")]
+    NotFound,
+    #[error("The Hub did not accept the access token. Enter a valid read token, or clear it.")]
+    BadToken,
+    #[error("The repo has no such revision. Name one of its branches, tags or commits, or leave the revision out.")]
+    BadRevision,
+    #[error("There is no file \"{0}\" there. Check the path, or choose another file.")]
+    NoFile(String),
+    #[error("The repo is disabled on the Hub. Choose another.")]
+    Disabled,
+    #[error("Too many requests came from this address. Try again in up to 5 minutes; a token raises the Hub's limit.")]
+    RateLimited,
+    #[error("Access was refused (HTTP {0}). Check that the link or the token is still valid, or drop the file here.")]
+    Forbidden(u16),
+    #[error("The server answered with HTTP {0}. Try again later, or download the file and drop it here.")]
+    Server(u16),
+    #[error("The server's answer is not a Hub's. Check the hub parameter.")]
+    NotAHub,
+    #[error("The download of \"{0}\" kept breaking off. Check the connection, and load the model again.")]
+    Broken(String),
+    #[error("\"{0}\" arrived damaged: its size or SHA-256 is not the one listed. It was not kept; load it again.")]
+    Damaged(String),
+    #[error("The download could not be read back. {0}")]
+    NoRoom(String),
+}
+
+impl Refusal {
+    /// The error code decides before the status. `path` is the file asked for.
+    pub(crate) fn of_hub<Body>(reply: &Reply<Body>, path: &str) -> Self {
+        let says = |words| reply.error_message.as_deref().is_some_and(|message| message.contains(words));
+        match (reply.error_code.as_deref().unwrap_or_default(), reply.status) {
+            ("GatedRepo", 403) => Self::GatedForToken,
+            ("GatedRepo", _) => Self::Gated,
+            ("RepoNotFound", _) => Self::NotFound,
+            ("RevisionNotFound", _) => Self::BadRevision,
+            ("EntryNotFound", _) => Self::NoFile(path.into()),
+            (_, 401) if says("Invalid credentials") => Self::BadToken,
+            (_, 401) => Self::NotFound,
+            (_, 403) if says("disabled") => Self::Disabled,
+            (_, 404) if path.is_empty() => Self::NotFound,
+            (_, status) => Self::of_status(status, path),
+        }
+    }
+
+    pub(crate) fn of_status(status: u16, path: &str) -> Self {
+        match status {
+            401 | 403 => Self::Forbidden(status),
+            404 | 410 => Self::NoFile(path.into()),
+            429 => Self::RateLimited,
+            _ => Self::Server(status),
+        }
+    }
+
+    /// Whether the page goes on to a simulated profile by itself.
+    pub fn simulates(&self) -> bool {
+        matches!(self, Self::Blocked(_) | Self::Gated | Self::GatedForToken | Self::NoOnnx | Self::TooLarge(_))
+    }
+
+    /// Whether the error comes with a button that simulates. A mistyped id must not be simulated unasked.
+    pub fn offers_simulation(&self) -> bool {
+        self.is_outage() || matches!(self, Self::NotFound | Self::Disabled | Self::Forbidden(_) | Self::Broken(_))
+    }
+
+    /// Whether a token could be the cure.
+    pub fn concerns_token(&self) -> bool {
+        use Refusal::*;
+        matches!(self, Gated | GatedForToken | NotFound | BadToken | RateLimited | Forbidden(_))
+    }
+
+    /// Whether it says nothing about the repo, so that another way to it is worth trying.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::Blocked(_) | Self::RateLimited | Self::Server(_) | Self::NotAHub)
+    }
+}

@@ -1,0 +1,60 @@
+//! The worker that holds the source, and makes builds and reference outputs from it.
+
+use std::rc::Rc;
+
+use call::{Call, Crash};
+use contract::building::{BuildFile, Built, Release, Take};
+use contract::engines::BUILDER_ROLE;
+use contract::failure::Failure;
+
+use crate::host::{File, Host};
+use crate::link::Link;
+
+#[derive(Clone)]
+pub(crate) struct Builder(Rc<Link>);
+
+impl Builder {
+    pub fn spawn(host: &dyn Host) -> Result<Self, Failure> {
+        Ok(Self(Link::spawn(host, BUILDER_ROLE).map_err(Failure::BuilderCrashed)?.into()))
+    }
+
+    pub fn has_crashed(&self) -> bool {
+        self.0.has_crashed()
+    }
+
+    pub async fn call<C: Call<Error = Failure>>(
+        &self,
+        call: C,
+        parts: Vec<File>,
+    ) -> Result<(C::Reply, Option<File>), Failure> {
+        let (reply, file) = self.0.call(call, parts).await.map_err(Failure::BuilderCrashed)?;
+        Ok((reply?, file))
+    }
+
+    pub async fn ask<C: Call<Error = Failure>>(&self, call: C, parts: Vec<File>) -> Result<C::Reply, Failure> {
+        Ok(self.call(call, parts).await?.0)
+    }
+
+    pub fn hold(&self, built: &Built) -> HeldBuild {
+        HeldBuild { builder: self.clone(), id: built.id }
+    }
+}
+
+/// A build inside a builder, which frees it when this is dropped.
+pub(crate) struct HeldBuild {
+    pub builder: Builder,
+    pub id: usize,
+}
+
+impl HeldBuild {
+    pub async fn file(&self, file: BuildFile) -> Result<File, Failure> {
+        let ((), file) = self.builder.call(Take(self.id, file), Vec::new()).await?;
+        file.ok_or(Failure::BuilderCrashed(Crash::OtherVersion))
+    }
+}
+
+impl Drop for HeldBuild {
+    fn drop(&mut self) {
+        self.builder.0.tell(Release(self.id));
+    }
+}

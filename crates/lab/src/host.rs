@@ -1,0 +1,99 @@
+//! What the lab needs of the place where it runs: the browser, or a fake in native tests.
+
+use std::any::Any;
+use std::rc::Rc;
+
+pub use async_trait::async_trait;
+use call::{Crash, Message};
+use contract::cache::StoreError;
+use contract::config::Config;
+use contract::failure::Failure;
+use contract::report::{Adapter, Environment};
+use hub::Fetched;
+
+use crate::Reader;
+
+/// Bytes that the host holds. The lab passes them on, and never reads them.
+#[derive(Clone)]
+pub struct File(Rc<dyn Any>);
+
+impl File {
+    pub fn new(content: impl Any) -> Self {
+        Self(Rc::new(content))
+    }
+
+    /// `T` is the one type that this host gives to [`File::new`].
+    pub fn content<T: Any>(&self) -> &T {
+        self.0.downcast_ref().expect("a host keeps its files in one type")
+    }
+}
+
+/// Whether they are the very same file.
+impl PartialEq for File {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+#[async_trait(?Send)]
+pub trait Host {
+    /// `role` is one that the table of engines names.
+    fn spawn(&self, role: &str) -> Result<Box<dyn Worker>, Crash>;
+
+    /// Waits until no worker that was ended while busy can still be using a core.
+    async fn quiet(&self);
+
+    /// In milliseconds.
+    fn now(&self) -> f64;
+
+    /// ISO 8601, in UTC.
+    fn timestamp(&self) -> String;
+
+    /// Lets whoever listens draw what they were just sent.
+    async fn rest(&self);
+
+    /// Whether the tab has been hidden at any moment since then.
+    fn was_hidden_since(&self, ms: f64) -> bool;
+
+    /// Without the adapter, and without what only an engine's worker can tell.
+    fn environment(&self) -> Environment;
+
+    /// The adapter that the engines would get, or the words for why there is none.
+    async fn adapter(&self) -> Result<Adapter, String>;
+
+    /// The milliseconds that it takes to get back the result of no GPU work at all.
+    async fn gpu_floor_ms(&self) -> Option<f64>;
+
+    async fn store(&self) -> Result<Box<dyn Store>, StoreError>;
+
+    /// Fetches what `config` names. `reader` hashes the downloads, and says where the model keeps its data.
+    async fn fetch(&self, config: &Config, reader: &Reader) -> Result<Download, Failure>;
+}
+
+/// It answers each message once, in order.
+#[async_trait(?Send)]
+pub trait Worker {
+    fn post(&self, message: Message<File>) -> Result<(), Crash>;
+
+    /// Dropping the future loses no answer.
+    async fn receive(&self) -> Result<Message<File>, Crash>;
+
+    /// The only way to free wasm memory.
+    fn end(&self, is_busy: bool);
+}
+
+/// The cache's files.
+#[async_trait(?Send)]
+pub trait Store {
+    /// The data under `key`, which then counts as just used.
+    async fn get(&self, key: &str) -> Option<File>;
+
+    /// `key` is hex digits. `model` and `label` are what the Cache tab shows.
+    async fn put(&self, key: &str, model: &str, label: &str, data: &File) -> Result<(), StoreError>;
+}
+
+pub struct Download {
+    pub fetched: Fetched<File>,
+    /// `None` if everything came from the cache.
+    pub ms: Option<f64>,
+}

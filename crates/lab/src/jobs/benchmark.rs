@@ -1,0 +1,69 @@
+//! One config of the whole model, and the selected modules beside it.
+
+use std::rc::Rc;
+
+use contract::config::{Config, Device};
+use contract::failure::Failure;
+use contract::report::Report;
+use futures::future::OptionFuture;
+use stats::schedule::Stretches;
+
+use super::modules;
+use crate::host::File;
+use crate::runners::Runners;
+use crate::sampler::{gpu_spoiled, sample};
+use crate::session::Session;
+use crate::trial::{Trial, with_samples};
+use crate::{Event, Finished, Lab, Model, warnings};
+
+pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, config: &Config) -> Result<Finished, Failure> {
+    let (mut session, runners) = (Session::open(lab, model, npz).await?, Runners::default());
+    lab.step("Making inputs and tracing");
+    // Another core starts the worker meanwhile. One that fails to start fails again, with its reason, when it is needed.
+    let start = session.certain_placement(config).map(|placement| runners.get(&*lab.host, placement));
+    let bound = futures::join!(session.bind(&config.inputs), OptionFuture::from(start)).0?;
+    let selected = config.module.as_ref().map(|pattern| bound.tree.select(pattern));
+    let selected = selected.transpose().map_err(Failure::refused)?;
+
+    let mut trial = session.prepare(config, &runners).await?;
+    let mut measured = measure(lab, config, &mut trial).await;
+    if let Some(reason) = gpu_spoiled(&trial, measured.as_ref().err()) {
+        drop(trial);
+        trial = session.fall_back(config, &runners, reason).await?;
+        measured = measure(lab, config, &mut trial).await;
+    }
+    let (mut report, files) = (measured?, trial.files().await?);
+    if let Some(paths) = selected {
+        modules::profile(&mut session, runners, trial, &bound.tree, &paths, &mut report).await;
+        warnings::note_hidden_tab(lab, &mut report.warnings);
+    }
+    Ok(Finished { outcome: report.into(), files: Some(files) })
+}
+
+async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Report, Failure> {
+    lab.step("Warming up");
+    draw(lab, &trial.report, &[]).await;
+    let run_ms = trial.warm_up(config.warmup, 0.0).await?;
+    lab.note("Timing");
+    let (so_far, runs_per_sample) = (trial.report.clone(), trial.report.runs_per_sample);
+    let first_run = (config.warmup == 0 && runs_per_sample == 1).then_some(so_far.phases_ms.first_run);
+    let mut taken = vec![Vec::from_iter(first_run)];
+    let until_ms = lab.now() + 1000.0 * config.until_stable.unwrap_or(0) as f64;
+    let mut stretches = Stretches { wanted: config.iterations, until_ms, run_ms, runs_per_sample };
+    let show = async |&Stretches { wanted, .. }: &Stretches, taken: &[Vec<f64>]| {
+        let done = taken[0].len();
+        lab.progress(format!("Timing: {done} of {wanted}"), Some(done as f64 / wanted as f64));
+        draw(lab, &so_far, &taken[0]).await;
+    };
+    sample(lab, &mut [trial], &mut stretches, &mut taken, show).await.map_err(|lost| lost.failure)?;
+    if trial.report.device == Device::Webgpu {
+        trial.report.gpu_floor_ms = lab.host.gpu_floor_ms().await;
+    }
+    trial.report_of(taken.concat()).await
+}
+
+/// The engine rests meanwhile: drawing takes a core, and would show in the samples.
+async fn draw(lab: &Lab, so_far: &Report, samples: &[f64]) {
+    lab.send(Event::Samples(with_samples(lab, so_far, samples.to_vec()).into()));
+    lab.host.rest().await;
+}

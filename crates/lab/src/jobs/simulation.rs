@@ -1,0 +1,121 @@
+//! A profile for a model that cannot be fetched: stand-ins are timed as any model is, and scaled up.
+
+use std::ops::RangeInclusive;
+
+use contract::check::CheckStatus;
+use contract::config::{Config, Device};
+use contract::failure::Failure;
+use contract::simulate::StandIn;
+use predict::{Budget, Piece, PlanError, Subject, Workload};
+use stats::schedule::Rounds;
+
+use crate::builder::Builder;
+use crate::runners::Runners;
+use crate::sampler::{gpu_spoiled, sample};
+use crate::session::Session;
+use crate::trial::Trial;
+use crate::{Finished, Lab, Unfetched};
+
+/// No further round of runs starts that would end later than this after the start.
+const TIME_BUDGET_MS: f64 = 3500.0;
+const ROUNDS: RangeInclusive<usize> = 3..=25;
+
+pub async fn run(lab: &Lab, model: &Unfetched, config: &Config) -> Result<Finished, Failure> {
+    let subject = Subject {
+        name: model.name.clone(),
+        hub: model.repo.as_ref().map(|repo| repo.identity.clone()),
+        reason: model.refusal.to_string(),
+        guess: model.guess.clone().ok_or(PlanError::NoGuess).map_err(Failure::refused)?,
+    };
+    let work = Workload::of(&subject.inputs(config).map_err(Failure::refused)?);
+    let is_slow = config.device == Device::Webgpu && lab.host.adapter().await.is_ok_and(|adapter| adapter.software);
+    let (builder, runners) = (Builder::spawn(&*lab.host)?, Runners::default());
+    let mut stage = Stage { lab, builder, runners, subject: &subject, config, fallback: None };
+
+    // A model runs on one device, so when one stand-in falls back, all start again on the CPU.
+    let (pieces, trials, taken) = loop {
+        let budget = if is_slow && stage.fallback.is_none() { Budget::SLOW_DEVICE } else { Budget::USUAL };
+        let pieces = predict::plan(&subject.guess.architecture, work, budget).map_err(Failure::refused)?;
+        let Some(mut trials) = stage.prepare_all(&pieces).await? else { continue };
+        if let Some(taken) = stage.time(&mut trials).await? {
+            break (pieces, trials, taken);
+        }
+    };
+
+    let floor_ms = taken.get(pieces.len()).map_or(0.0, |empty| stats::median(empty));
+    let typical = pieces.iter().position(|piece| piece.stand_in.has_matrix()).unwrap_or(0);
+    let ran = trials[typical].report_of(Vec::new()).await?;
+    let timed: Vec<_> = pieces.into_iter().zip(taken).collect();
+    let mut report =
+        subject.report(config, ran, &timed, floor_ms).expect("the inputs were planned, and each piece was timed");
+    if let Some(wrong) = trials.iter().find(|trial| trial.report.check.status == CheckStatus::Failed) {
+        let reason = wrong.report.check.failure().unwrap_or_default();
+        report.check.reason =
+            Some(format!("The stand-in for the {} gave wrong outputs. {reason}", wrong.report.model.name));
+        report.check.status = CheckStatus::Failed;
+    }
+    report.simulation.iter_mut().for_each(|simulation| simulation.elapsed_ms = lab.now() - lab.began_ms);
+    Ok(Finished { outcome: report.into(), files: None })
+}
+
+/// The workers that one simulation's stand-ins share. Its steps give `None` when they have just fallen back.
+struct Stage<'a> {
+    lab: &'a Lab,
+    builder: Builder,
+    runners: Runners,
+    subject: &'a Subject,
+    config: &'a Config,
+    /// Why a stand-in could not run on WebGPU.
+    fallback: Option<String>,
+}
+
+impl Stage<'_> {
+    /// A trial for each piece, and on a GPU one more that does nothing.
+    async fn prepare_all(&mut self, pieces: &[Piece]) -> Result<Option<Vec<Trial>>, Failure> {
+        let mut trials: Vec<Trial> = Vec::new();
+        let wanted = pieces.iter().map(|piece| (piece.name.as_str(), &piece.stand_in));
+        for (name, stand_in) in wanted.chain([("an empty run", &StandIn::EMPTY)]) {
+            if trials.len() == pieces.len() && trials.iter().all(|trial| trial.report.device == Device::Cpu) {
+                break;
+            }
+            let trial = self.prepare(name, stand_in).await?;
+            if self.fallback.is_none() && trial.report.fallback.is_some() {
+                self.fallback.clone_from(&trial.report.fallback);
+                return Ok(None);
+            }
+            trials.push(trial);
+        }
+        Ok(Some(trials))
+    }
+
+    async fn prepare(&mut self, name: &str, stand_in: &StandIn) -> Result<Trial, Failure> {
+        self.lab.step(format!("Making a stand-in for {name}"));
+        let mut session = Session::of_stand_in(self.lab, &self.builder, name, stand_in).await?;
+        let config = self.subject.stand_in_config(self.config, stand_in);
+        session.bind(&config.inputs).await?;
+        let mut trial = match self.fallback.clone() {
+            None => session.prepare(&config, &self.runners).await?,
+            Some(reason) => session.fall_back(&config, &self.runners, reason).await?,
+        };
+        self.builder = session.builder;
+        trial.warm_up(1, 0.0).await?;
+        Ok(trial)
+    }
+
+    async fn time(&mut self, trials: &mut [Trial]) -> Result<Option<Vec<Vec<f64>>>, Failure> {
+        let (lab, mut taken) = (self.lab, Vec::new());
+        let mut rounds = Rounds::within(ROUNDS, lab.began_ms + TIME_BUDGET_MS);
+        let show = async |_: &Rounds, taken: &[Vec<f64>]| {
+            if taken.first().map(Vec::len) == taken.last().map(Vec::len) {
+                lab.progress("Timing the stand-ins", Some(((lab.now() - lab.began_ms) / TIME_BUDGET_MS).min(1.0)));
+            }
+        };
+        let lost = sample(lab, &mut trials.iter_mut().collect::<Vec<_>>(), &mut rounds, &mut taken, show).await.err();
+        let failure = lost.map(|lost| lost.failure);
+        if let Some(reason) = trials.iter().find_map(|trial| gpu_spoiled(trial, failure.as_ref())) {
+            self.fallback = Some(reason);
+            return Ok(None);
+        }
+        failure.map_or(Ok(Some(taken)), Err)
+    }
+}

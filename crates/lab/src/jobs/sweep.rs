@@ -1,0 +1,224 @@
+//! Compare, sweep and best. Two engines are alive at most: the next cell's, and the one that it is interleaved with.
+
+mod admission;
+mod cells;
+mod source;
+
+use std::rc::Rc;
+
+use contract::config::Config;
+use contract::failure::Failure;
+use contract::job::Job;
+use contract::report::{Report, SCHEMA};
+use contract::sweep::{Margin, Purpose, Recommendation, State, Sweep};
+use contract::warnings::Warning;
+use stats::schedule::{Goal, Interleaving, Rounds, Schedule};
+use stats::{Comparison, Verdict};
+
+use crate::host::File;
+use crate::sampler::{Lost, sample};
+use crate::trial::Trial;
+use crate::{Event, Finished, Lab, Model, RunFiles, warnings};
+pub use cells::cell_count;
+use source::Source;
+
+/// A search aims to end within this many inferences of its first build, builds and loads included.
+const SEARCH_INFERENCES: f64 = 800.0;
+/// For a model so small that starting an engine outlasts its inferences.
+const SHORTEST_SEARCH_MS: f64 = 20_000.0;
+const COMPARISON_MS: f64 = 30_000.0;
+const CELL_MS: f64 = 8_000.0;
+/// Enough to size the blocks. The rest come from interleaving.
+const FIRST_SAMPLES: usize = 3;
+
+pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, job: &Job) -> Result<Finished, Failure> {
+    let own_file = model.hub().and_then(|repo| repo.file.as_deref()).unwrap_or(&model.name);
+    let (purpose, cells) = cells::plan(job, own_file).map_err(Failure::refused)?;
+    let sweep = Sweep {
+        schema: SCHEMA,
+        created: lab.host.timestamp(),
+        query: job.to_query(),
+        model: model.identity(),
+        warnings: left_out(&job.config).map(Into::into).into_iter().collect(),
+        purpose,
+        cells,
+        ..Sweep::default()
+    };
+    let mut race = Race { lab, source: Source::open(lab, model, npz).await?, sweep, is_over: false };
+    let files = race.run().await;
+    race.is_over = true;
+    race.show();
+    Ok(Finished { outcome: std::mem::take(&mut race.sweep).into(), files })
+}
+
+fn left_out(config: &Config) -> Option<Warning> {
+    let settings = [("module", config.module.is_some()), ("until-stable", config.until_stable.is_some())];
+    let names: Vec<&str> = settings.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect();
+    (!names.is_empty()).then_some(Warning::NotInterleaved(names))
+}
+
+struct Race<'a> {
+    lab: &'a Lab,
+    source: Source<'a>,
+    sweep: Sweep,
+    is_over: bool,
+}
+
+struct Loaded {
+    cell: usize,
+    trial: Trial,
+}
+
+/// A cancelled job still sends what it had measured.
+impl Drop for Race<'_> {
+    fn drop(&mut self) {
+        if !self.is_over {
+            self.sweep.cancel();
+            self.show();
+        }
+    }
+}
+
+impl Race<'_> {
+    /// Returns the files of the recommended build.
+    async fn run(&mut self) -> Option<RunFiles> {
+        let searching = matches!(self.sweep.purpose, Purpose::FindBest { .. });
+        let goal = if searching { Goal::FindFaster } else { Goal::Measure };
+        let mut anchor: Option<Loaded> = None;
+        for cell in 0..self.sweep.cells.len() {
+            self.sweep.cells[cell].state = State::Running;
+            self.show();
+            let Some(mut next) = self.admit(cell).await else { continue };
+            let mut wins = false;
+            if let Some(mut held) = self.revived(anchor.take()).await {
+                let comparison = self.interleave([&mut held, &mut next], goal, self.sweep.cells.len() - cell).await;
+                self.sweep.cells[cell].against = comparison.map(|comparison| Margin { cell: held.cell, comparison });
+                wins = searching && comparison.is_some_and(|comparison| comparison.verdict == Verdict::Faster);
+                anchor = Some(held).filter(|held| self.stands(held.cell));
+            }
+            if self.sweep.cells[cell].state == State::Running {
+                self.sweep.cells[cell].state = State::Measured;
+                if wins || anchor.is_none() {
+                    anchor = Some(next);
+                }
+            }
+        }
+        self.show();
+        self.recommend(anchor.filter(|_| searching)?).await
+    }
+
+    fn stands(&self, cell: usize) -> bool {
+        matches!(self.sweep.cells[cell].state, State::Running | State::Measured)
+    }
+
+    fn show(&mut self) {
+        self.sweep.elapsed_ms = self.lab.now() - self.lab.began_ms;
+        warnings::note_hidden_tab(self.lab, &mut self.sweep.warnings);
+        self.lab.send(Event::Cells(self.sweep.clone().into()));
+    }
+
+    /// A failure ends its cell alone.
+    fn survive<T>(&mut self, cell: usize, result: Result<T, Failure>) -> Option<T> {
+        result.map_err(|failure| self.sweep.cells[cell].state = State::Failed(failure.to_string())).ok()
+    }
+
+    async fn load(&mut self, cell: usize) -> Option<Loaded> {
+        let trial = self.source.prepare(&self.sweep.cells[cell]).await;
+        let (done, all) = (self.sweep.finished(), self.sweep.cells.len());
+        let doing = match self.sweep.cells.get(done) {
+            Some(cell) => format!("Cell {} of {all}: {}", done + 1, cell.label()),
+            None => "Measuring the margins".into(),
+        };
+        self.lab.progress(doing, Some(done as f64 / all as f64));
+        Some(Loaded { cell, trial: self.survive(cell, trial)? })
+    }
+
+    /// A trial cannot be checked once its builder has crashed over another cell, and so is loaded again.
+    async fn revived(&mut self, held: Option<Loaded>) -> Option<Loaded> {
+        let cell = held.as_ref()?.cell;
+        match held.filter(|held| !held.trial.build.builder.has_crashed()) {
+            None => self.load(cell).await,
+            held => held,
+        }
+    }
+
+    /// `None` if the cell is not to be interleaved.
+    async fn admit(&mut self, cell: usize) -> Option<Loaded> {
+        let mut loaded = self.load(cell).await?;
+        self.sample([&mut loaded], &mut Rounds::exactly(FIRST_SAMPLES)).await?;
+        Some(loaded)
+    }
+
+    /// Adds the samples to each cell's report, and returns them if every cell still stands.
+    async fn sample<const N: usize>(
+        &mut self,
+        mut sides: [&mut Loaded; N],
+        schedule: &mut impl Schedule,
+    ) -> Option<Vec<Vec<f64>>> {
+        let (mut trials, mut taken) = (sides.each_mut().map(|side| &mut side.trial), Vec::new());
+        if let Err(Lost { side, failure }) = sample(self.lab, &mut trials, schedule, &mut taken, async |_, _| {}).await
+        {
+            return self.survive(sides[side].cell, Err(failure));
+        }
+        for (side, samples) in sides.iter().zip(&taken) {
+            let earlier = self.sweep.cells[side.cell].report.as_ref().map_or(&[][..], |report| &report.samples_ms);
+            let report = side.trial.report_of([earlier, samples].concat()).await;
+            let report = self.survive(side.cell, report)?;
+            let cell = &mut self.sweep.cells[side.cell];
+            let is_first = cell.report.is_none();
+            if is_first {
+                cell.error = admission::error(&report);
+            }
+            let refusal = admission::refusal(cell, &report, self.sweep.purpose);
+            // Earlier cells' latencies rest on this one's samples, which spoiled ones must not join.
+            if is_first || refusal.is_none() {
+                cell.report = Some(report);
+            }
+            cell.state = refusal.unwrap_or(cell.state.clone());
+        }
+        sides.iter().all(|side| self.stands(side.cell)).then_some(taken)
+    }
+
+    /// The time that one of the `left` comparisons may take.
+    fn allowance_ms(&self, left: usize) -> f64 {
+        match self.sweep.purpose {
+            Purpose::Compare => COMPARISON_MS,
+            Purpose::Sweep => CELL_MS,
+            Purpose::FindBest { .. } => {
+                let samples = self.sweep.measured().next().map_or(&[][..], |(_, _, report, _)| &report.samples_ms);
+                // By the quickest, so that a slow spell at the start does not stretch the budget.
+                let inference_ms = samples.iter().copied().reduce(f64::min).unwrap_or_default();
+                let budget = (SEARCH_INFERENCES * inference_ms).max(SHORTEST_SEARCH_MS);
+                // Two more shares are kept for the margins.
+                ((self.lab.began_ms + budget - self.lab.now()) / (left + 2) as f64).min(COMPARISON_MS)
+            }
+        }
+    }
+
+    /// The second against the first. `None` if either failed.
+    async fn interleave(&mut self, sides: [&mut Loaded; 2], goal: Goal, left: usize) -> Option<Comparison> {
+        let sample_ms = |report: &Report| stats::median(&report.samples_ms) * report.runs_per_sample.max(1) as f64;
+        let sample_ms = sides.each_ref().map(|side| self.sweep.cells[side.cell].report.as_ref().map_or(0.0, sample_ms));
+        let mut turns = Interleaving::new(sample_ms, goal, self.lab.now() + self.allowance_ms(left));
+        let taken = self.sample(sides, &mut turns).await?;
+        turns.comparison(&taken)
+    }
+
+    async fn recommend(&mut self, mut best: Loaded) -> Option<RunFiles> {
+        let others = || self.sweep.measured().filter(|&(cell, ..)| cell != best.cell).map(|(cell, .., ms)| (cell, ms));
+        let first = others().next().filter(|&(cell, _)| cell < best.cell);
+        let runner_up = others().min_by(|a, b| a.1.total_cmp(&b.1)).filter(|&runner_up| Some(runner_up) != first);
+        let mut margins = Vec::new();
+        for (cell, _) in first.into_iter().chain(runner_up) {
+            let Some(mut other) = self.load(cell).await else { continue };
+            best = self.revived(Some(best)).await?;
+            let comparison = self.interleave([&mut other, &mut best], Goal::Measure, 0).await;
+            margins.extend(comparison.map(|comparison| Margin { cell, comparison }));
+        }
+        let best = self.revived(Some(best)).await.filter(|best| self.stands(best.cell))?;
+        let files = best.trial.files().await;
+        let files = self.survive(best.cell, files)?;
+        self.sweep.recommendation = Some(Recommendation { cell: best.cell, margins });
+        Some(files)
+    }
+}

@@ -1,0 +1,85 @@
+//! From a job to the cells of its sweep.
+
+use contract::config::{Config, ConfigError};
+use contract::job::{Job, JobKind, Setting};
+use contract::sweep::{Cell, MOST_CELLS, Purpose};
+use indexmap::IndexSet;
+
+/// The builds that a search tries when the job varies none, most faithful first, since the earlier wins a tie.
+const USUAL_BUILDS: [(&str, &str); 6] =
+    [("O1", "source"), ("O2", "source"), ("O3", "source"), ("O2", "fp16"), ("O2", "int8"), ("O3", "int8")];
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum CellsError {
+    #[error("A sweep needs more than one cell. Give at least two values of a setting, as in vary.dtype=source,int8.")]
+    TooFew,
+    #[error("That makes more than {MOST_CELLS} cells. Vary fewer values.")]
+    TooMany,
+    #[error(transparent)]
+    Setting(#[from] ConfigError),
+}
+
+/// How many combinations the job's varied values make.
+pub fn cell_count(job: &Job) -> usize {
+    job.varied().fold(1, |count, (_, values)| count.saturating_mul(IndexSet::<_>::from_iter(values).len()))
+}
+
+/// `own_file` is what the cells are built from, unless they name another.
+pub(super) fn plan(job: &Job, own_file: &str) -> Result<(Purpose, Vec<Cell>), CellsError> {
+    let (purpose, cells) = match job.kind {
+        JobKind::Compare => (Purpose::Compare, comparison(job)),
+        JobKind::Best => (Purpose::FindBest { error_limit: job.error_limit }, search(job)?),
+        _ if cell_count(job) < 2 => return Err(CellsError::TooFew),
+        _ => (Purpose::Sweep, combinations(job, |_| true)?),
+    };
+    check_count(cells.len())?;
+    let cell = |settings: Vec<Setting>| {
+        let config = Config { module: None, until_stable: None, run: false, ..job.config.clone() };
+        let mut cell = Cell { config, settings, ..Cell::default() };
+        // An empty file is the loaded one, which the config names already.
+        for (name, value) in cell.settings.iter().filter(|(name, value)| name != "file" || !value.is_empty()) {
+            cell.config.set(name, value)?;
+        }
+        cell.file = cell.variant().unwrap_or(own_file).into();
+        Ok(cell)
+    };
+    Ok((purpose, cells.into_iter().map(cell).collect::<Result<_, CellsError>>()?))
+}
+
+fn setting(name: &str, value: &str) -> Setting {
+    (name.into(), value.into())
+}
+
+/// A is labelled with its own values of what B changes.
+fn comparison(job: &Job) -> Vec<Vec<Setting>> {
+    let own = |(name, _): &Setting| setting(name, &if name == "file" { String::new() } else { job.config.get(name) });
+    vec![job.changes().iter().map(own).collect(), job.changes()]
+}
+
+/// The repo's other files are tried as they come, not built further.
+fn search(job: &Job) -> Result<Vec<Vec<Setting>>, CellsError> {
+    let is_build = |name: &str| name == "optimize" || name == "dtype";
+    let mut builds = combinations(job, is_build)?;
+    if builds == [[]] {
+        builds = USUAL_BUILDS.map(|(level, dtype)| vec![setting("optimize", level), setting("dtype", dtype)]).into();
+    }
+    let files = job.vary.get("file").into_iter().flatten().filter(|file| !file.is_empty());
+    builds.extend(files.map(|file| vec![setting("file", file), setting("optimize", "O1"), setting("dtype", "source")]));
+    let places = combinations(job, |name| !is_build(name) && name != "file")?;
+    Ok(places.iter().flat_map(|place| builds.iter().map(move |build| [&place[..], build].concat())).collect())
+}
+
+fn combinations(job: &Job, include: impl Fn(&str) -> bool) -> Result<Vec<Vec<Setting>>, CellsError> {
+    let mut cells = vec![Vec::new()];
+    for (name, values) in job.varied().filter(|(name, _)| include(name)) {
+        let values: IndexSet<&String> = values.iter().collect();
+        check_count(cells.len() * values.len())?;
+        let with = |cell: &Vec<Setting>, value: &str| [&cell[..], &[setting(name, value)]].concat();
+        cells = cells.iter().flat_map(|cell| values.iter().map(move |value| with(cell, value))).collect();
+    }
+    Ok(cells)
+}
+
+fn check_count(cells: usize) -> Result<(), CellsError> {
+    (cells <= MOST_CELLS).then_some(()).ok_or(CellsError::TooMany)
+}

@@ -1,0 +1,113 @@
+//! The lab takes a [`Job`] and returns its [`Outcome`], with [`Event`]s on the way. It holds every job's policy, and
+//! reaches workers, storage and the clock through a [`Host`].
+//!
+//! To cancel a job, drop its future. Its workers end with it.
+
+mod builder;
+pub mod host;
+mod jobs;
+mod link;
+mod opening;
+mod prepare;
+mod runners;
+mod sampler;
+mod session;
+mod subject;
+mod trial;
+mod warnings;
+
+use std::rc::Rc;
+
+use contract::failure::Failure;
+use contract::job::{Job, JobKind};
+use contract::outcome::Outcome;
+use contract::report::Report;
+use contract::sweep::Sweep;
+
+use host::{File, Host};
+pub use jobs::cell_count;
+pub use opening::{LocalFile, NotOpened, Reader};
+pub use subject::{Address, Model, Repo, Subject, Unfetched};
+
+pub enum Event {
+    /// What is being done now. It is worth a line in a log.
+    Step(String),
+    /// The same, too often for a log, with the share that is done if that is known.
+    Progress(String, Option<f64>),
+    Note(String),
+    /// A benchmark's report, as far as it has come. The engine rests for a moment, so that it can be drawn.
+    Samples(Box<Report>),
+    /// A sweep, as far as it has come. It is never sent between the blocks of a comparison.
+    Cells(Box<Sweep>),
+}
+
+pub struct Finished {
+    pub outcome: Outcome,
+    /// Those of the outcome's report, where it is of a real run.
+    pub files: Option<RunFiles>,
+}
+
+#[derive(Clone)]
+pub struct RunFiles {
+    /// The built, standard model.
+    pub model: File,
+    pub inputs: File,
+    pub outputs: File,
+}
+
+#[derive(Clone)]
+pub struct Lab {
+    host: Rc<dyn Host>,
+    listener: Rc<dyn Fn(Event)>,
+    /// When the job that it runs began.
+    began_ms: f64,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "job={0} needs the model itself, and this one is only simulated. Drop its ONNX file here, or use job=benchmark."
+)]
+struct NeedsTheModel(JobKind);
+
+impl Lab {
+    pub fn new(host: Rc<dyn Host>, listener: impl Fn(Event) + 'static) -> Self {
+        Self { began_ms: host.now(), host, listener: Rc::new(listener) }
+    }
+
+    pub async fn run(&self, subject: &Subject, job: &Job) -> Result<Finished, Failure> {
+        job.validate().map_err(Failure::refused)?;
+        let lab = &Self { began_ms: self.now(), ..self.clone() };
+        match (subject, job.kind) {
+            (Subject::Model { model, npz }, JobKind::Benchmark) => jobs::benchmark(lab, model, npz, &job.config).await,
+            (Subject::Model { model, npz }, _) => jobs::sweep(lab, model, npz, job).await,
+            (Subject::Unfetched(model), JobKind::Benchmark) => jobs::simulation(lab, model, &job.config).await,
+            (Subject::Unfetched(_), kind) => Err(Failure::refused(NeedsTheModel(kind))),
+        }
+    }
+
+    pub fn step(&self, doing: impl Into<String>) {
+        self.send(Event::Step(doing.into()));
+    }
+
+    pub fn progress(&self, doing: impl Into<String>, share: Option<f64>) {
+        self.send(Event::Progress(doing.into(), share));
+    }
+
+    pub fn note(&self, line: impl Into<String>) {
+        self.send(Event::Note(line.into()));
+    }
+
+    fn send(&self, event: Event) {
+        (self.listener)(event);
+    }
+
+    fn now(&self) -> f64 {
+        self.host.now()
+    }
+
+    /// The result of `work`, and the milliseconds that it took.
+    async fn timed<T, E>(&self, work: impl Future<Output = Result<T, E>>) -> Result<(T, f64), E> {
+        let start = self.now();
+        Ok((work.await?, self.now() - start))
+    }
+}

@@ -1,0 +1,44 @@
+//! The one loop that takes samples, for every job. It ends by checking each trial's last outputs, since an engine can
+//! go wrong after a good first run.
+
+use contract::config::Device;
+use contract::failure::Failure;
+use stats::schedule::{Schedule, Turn};
+
+use crate::Lab;
+use crate::trial::Trial;
+
+/// A trial that could not be timed or checked, by its place among those sampled.
+pub(crate) struct Lost {
+    pub side: usize,
+    pub failure: Failure,
+}
+
+/// Adds each side's samples to `taken`. `between` is called between turns, while the engines are idle.
+pub(crate) async fn sample<S: Schedule>(
+    lab: &Lab,
+    trials: &mut [&mut Trial],
+    schedule: &mut S,
+    taken: &mut Vec<Vec<f64>>,
+    mut between: impl AsyncFnMut(&S, &[Vec<f64>]),
+) -> Result<(), Lost> {
+    taken.resize(trials.len(), Vec::new());
+    let mut is_first = true;
+    while let Some(Turn { side, samples }) = schedule.next(taken, lab.now()) {
+        if !std::mem::take(&mut is_first) {
+            between(schedule, taken).await;
+        }
+        taken[side].extend(trials[side].time(samples).await.map_err(|failure| Lost { side, failure })?);
+    }
+    for (side, trial) in trials.iter_mut().enumerate() {
+        trial.check().await.map_err(|failure| Lost { side, failure })?;
+    }
+    Ok(())
+}
+
+/// Why what was timed on WebGPU must be timed on the CPU instead. `failure` is what ended the timing, if anything did.
+pub(crate) fn gpu_spoiled(trial: &Trial, failure: Option<&Failure>) -> Option<String> {
+    let reason = failure.map(Failure::cause).or(trial.report.check.failure().map(String::from))?;
+    let engine = trial.report.engine;
+    (trial.report.device == Device::Webgpu).then(|| format!("{engine} went wrong while it was timed. {reason}"))
+}

@@ -1,0 +1,155 @@
+//! A model in a builder, with its inputs. When the builder crashes, the session starts another.
+
+use std::rc::Rc;
+
+use call::Crash;
+use contract::building::{Bind, Bound, Cut, OpenStandIn, Opened};
+use contract::config::InputSettings;
+use contract::failure::Failure;
+use contract::report::{Adapter, Environment, Memory, ModelIdentity, Report, SCHEMA};
+use contract::simulate::StandIn;
+
+use crate::builder::Builder;
+use crate::host::File;
+use crate::{Lab, Model, Reader};
+
+pub(crate) struct Session {
+    pub lab: Lab,
+    pub builder: Builder,
+    /// What the reports of this model at the bound inputs have in common.
+    pub base: Report,
+    pub adapter: Result<Adapter, String>,
+    origin: Origin,
+    npz: Option<File>,
+    binding: Option<Binding>,
+    /// Whether the builder does without the trace for the sake of one build, which others may not need.
+    is_borrowed: bool,
+}
+
+enum Origin {
+    Model(Rc<Model>),
+    StandIn(StandIn),
+}
+
+/// All that another builder needs to take this one's place.
+#[derive(Clone)]
+struct Binding {
+    settings: InputSettings,
+    trace_crash: Option<Crash>,
+    cut: Vec<String>,
+    bound: Bound,
+}
+
+impl Session {
+    pub async fn open(lab: &Lab, model: &Rc<Model>, npz: &Option<File>) -> Result<Self, Failure> {
+        let (builder, read_ms) = match model.reader.take() {
+            Some(builder) => (builder, model.read_ms),
+            None => read_again(lab, model).await?,
+        };
+        let (origin, file_bytes) = (Origin::Model(model.clone()), model.opened.file_bytes);
+        let mut session = Self::new(lab, builder, origin, model.identity(), file_bytes).await;
+        (session.base.phases_ms.download, session.base.phases_ms.read) = (model.download_ms, read_ms);
+        session.npz.clone_from(npz);
+        Ok(session)
+    }
+
+    /// `builder` keeps the builds that it has made of other stand-ins.
+    pub async fn of_stand_in(lab: &Lab, builder: &Builder, name: &str, stand_in: &StandIn) -> Result<Self, Failure> {
+        let Opened { hash, file_bytes, summary, .. } = builder.ask(OpenStandIn(stand_in.clone()), Vec::new()).await?;
+        let model = ModelIdentity { name: name.into(), hash, hub: None, summary };
+        Ok(Self::new(lab, builder.clone(), Origin::StandIn(stand_in.clone()), model, file_bytes).await)
+    }
+
+    async fn new(lab: &Lab, builder: Builder, origin: Origin, model: ModelIdentity, file_bytes: u64) -> Self {
+        let adapter = lab.host.adapter().await;
+        let environment = Environment { adapter: adapter.clone().ok(), ..lab.host.environment() };
+        let memory = Memory::estimated(file_bytes);
+        let base = Report { schema: SCHEMA, file_bytes, memory, model, environment, ..Report::default() };
+        Self { lab: lab.clone(), builder, base, adapter, origin, npz: None, binding: None, is_borrowed: false }
+    }
+
+    /// Makes the inputs for the trials prepared from here on, and traces the source on them. If that crashes the
+    /// builder, another goes on with no trace.
+    pub async fn bind(&mut self, settings: &InputSettings) -> Result<Bound, Failure> {
+        let settings = self.base.model.hub.as_ref().map_or(settings.clone(), |repo| hub::refine(repo, settings));
+        self.binding.take_if(|binding| binding.settings != settings);
+        self.revive().await?;
+        if let Some(binding) = &self.binding {
+            return Ok(binding.bound.clone());
+        }
+        let (bound, trace_crash) = match self.make_inputs(&settings, None).await {
+            Err(Failure::BuilderCrashed(crash)) => (self.start_untraced(&settings, &crash).await?, Some(crash)),
+            bound => (bound?, None),
+        };
+        self.binding = Some(Binding { settings, trace_crash, cut: Vec::new(), bound: bound.clone() });
+        Ok(bound)
+    }
+
+    /// Lets trials be prepared of these modules.
+    pub async fn cut(&mut self, paths: &[String]) -> Result<(), Failure> {
+        self.binding.iter_mut().for_each(|binding| binding.cut.clear());
+        self.revive().await?;
+        self.builder.ask(Cut(paths.to_vec()), Vec::new()).await?;
+        self.binding.iter_mut().for_each(|binding| binding.cut = paths.to_vec());
+        Ok(())
+    }
+
+    /// Replaces a builder that has crashed, or was borrowed, by one in the state that it should be in.
+    pub async fn revive(&mut self) -> Result<(), Failure> {
+        if !self.builder.has_crashed() && !self.is_borrowed {
+            return Ok(());
+        }
+        self.restart().await?;
+        let Some(Binding { settings, trace_crash, cut, .. }) = self.binding.take() else { return Ok(()) };
+        let bound = self.make_inputs(&settings, trace_crash.clone()).await?;
+        if !cut.is_empty() {
+            self.builder.ask(Cut(cut.clone()), Vec::new()).await?;
+        }
+        self.binding = Some(Binding { settings, trace_crash, cut, bound });
+        Ok(())
+    }
+
+    /// After a build or its reference has crashed the builder: goes on with no trace, until the next
+    /// [`Session::revive`]. Returns whether there was a trace to do without.
+    pub async fn borrow_untraced(&mut self, crash: &Crash) -> Result<bool, Failure> {
+        let Some(binding) = self.binding.clone().filter(|binding| binding.trace_crash.is_none()) else {
+            return Ok(false);
+        };
+        self.start_untraced(&binding.settings, crash).await?;
+        self.is_borrowed = true;
+        Ok(true)
+    }
+
+    async fn start_untraced(&mut self, settings: &InputSettings, crash: &Crash) -> Result<Bound, Failure> {
+        self.lab.note(format!("Going on without a trace, since its worker {crash}"));
+        self.restart().await?;
+        self.make_inputs(settings, Some(crash.clone())).await
+    }
+
+    async fn restart(&mut self) -> Result<(), Failure> {
+        self.builder = match &self.origin {
+            Origin::Model(model) => read_again(&self.lab, model).await?.0,
+            Origin::StandIn(stand_in) => {
+                let builder = Builder::spawn(&*self.lab.host)?;
+                builder.ask(OpenStandIn(stand_in.clone()), Vec::new()).await?;
+                builder
+            }
+        };
+        self.is_borrowed = false;
+        Ok(())
+    }
+
+    async fn make_inputs(&mut self, settings: &InputSettings, trace_crash: Option<Crash>) -> Result<Bound, Failure> {
+        let bind = Bind { settings: settings.clone(), trace_crash };
+        let (bound, trace_ms) = self.lab.timed(self.builder.ask(bind, Vec::from_iter(self.npz.clone()))).await?;
+        (self.base.inputs, self.base.work) = (bound.plan.clone(), bound.work.clone());
+        (self.base.warnings, self.base.phases_ms.trace) = (bound.warnings.clone(), trace_ms);
+        Ok(bound)
+    }
+}
+
+async fn read_again(lab: &Lab, model: &Model) -> Result<(Builder, f64), Failure> {
+    let reader = Reader::new(lab)?;
+    reader.parse(&model.name, &model.file).await?;
+    reader.open(&model.data).await.map(|(builder, _, read_ms)| (builder, read_ms))
+}

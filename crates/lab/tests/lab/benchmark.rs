@@ -1,0 +1,78 @@
+use contract::check::CheckStatus;
+use contract::outcome::Outcome;
+use workbench_lab::Event;
+
+use crate::fake::*;
+
+#[test]
+fn it_loads_and_feeds_once_and_checks_before_and_after_the_timing() {
+    let fake = Fake::usual();
+    let report = fake.report("device=cpu&iterations=5&batch=2");
+    assert_eq!((report.samples_ms, report.phases_ms.first_run), (vec![120.0; 5], 360.0));
+    assert_eq!(
+        (report.check.status, report.threads, report.memory.measured_bytes),
+        (CheckStatus::Passed, 2, Some(1000))
+    );
+    assert_eq!((report.warnings, fake.workers.get(), fake.ended_busy.get()), (vec![], 0, 0));
+    let mut steps = fake.requests.take();
+    steps.retain(|step| ["Load", "Feed", "Run", "Judge"].contains(&step.as_str()));
+    steps.dedup();
+    assert_eq!(steps, ["Load", "Feed", "Run", "Judge", "Run", "Judge"]);
+}
+
+#[test]
+fn with_no_warm_up_the_cold_run_is_the_first_sample() {
+    let samples = |query: &str| Fake::usual().report(&format!("device=cpu&{query}")).samples_ms;
+    assert_eq!(samples("warmup=0&iterations=3"), [180.0, 60.0, 60.0]);
+    assert_eq!(samples("warmup=0&iterations=1"), [180.0]);
+    assert_eq!(samples("warmup=1&iterations=2"), [60.0, 60.0]);
+}
+
+#[test]
+fn samples_are_sent_as_they_arrive() {
+    let fake = Fake::usual();
+    fake.report("device=cpu");
+    let count = |event| if let Event::Samples(report) = event { Some(report.samples_ms.len()) } else { None };
+    assert_eq!(fake.events.take().into_iter().filter_map(count).collect::<Vec<_>>(), [0, 8, 16]);
+}
+
+#[test]
+fn until_stable_stops_when_it_is_or_says_that_time_ran_out() {
+    let quiet = Fake::usual().report("device=cpu&iterations=4&until-stable=60");
+    assert_eq!((quiet.samples_ms.len(), kinds(&quiet.warnings)), (32, vec![]));
+
+    let busy =
+        Fake::new(Setup { busy_seed: Some(1), ..Setup::default() }).report("device=cpu&iterations=4&until-stable=10");
+    assert!(kinds(&busy.warnings).contains(&"not-stable"));
+    assert!((8000.0..11_000.0).contains(&busy.samples_ms.iter().sum::<f64>()), "{:?}", busy.latency_ms);
+}
+
+#[test]
+fn outputs_that_go_wrong_during_the_timing_fail_the_check() {
+    let engine_fault = |moment: &Moment| (moment.runs > 10).then_some(Fault::WrongOutputs);
+    assert_eq!(
+        Fake::new(Setup { engine_fault, ..Setup::default() }).report("device=cpu").check.status,
+        CheckStatus::Failed
+    );
+}
+
+#[test]
+fn every_job_warns_of_a_hidden_tab_and_reopens_from_its_json() {
+    let jobs = [
+        ("", "benchmark"),
+        ("module=*", "benchmark"),
+        ("model=blocked/bert-base", "benchmark"),
+        ("job=compare", "compare"),
+        ("job=sweep&vary.batch=1,2", "sweep"),
+        ("job=best", "best"),
+    ];
+    for (query, name) in jobs {
+        for (hidden_at_ms, count) in [(1000.0, 1), (-1.0, 0)] {
+            let outcome = Fake::new(Setup { hidden_at_ms, ..Setup::default() }).run(query).unwrap().outcome;
+            let json: serde_json::Value = serde_json::from_str(&outcome.to_json()).unwrap();
+            let hidden = json["warnings"].as_array().unwrap().iter().filter(|warning| warning["kind"] == "hidden-tab");
+            assert_eq!((json["job"].as_str(), hidden.count()), (Some(name), count), "{query}");
+            assert_eq!(Outcome::from_json(&outcome.to_json()).unwrap(), outcome, "{query}");
+        }
+    }
+}

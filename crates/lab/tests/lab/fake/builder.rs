@@ -1,0 +1,157 @@
+//! O3 saves a fifth of the time and int8 two fifths, at a price in error. bf16 cannot be built. A repo's other files
+//! take under a third of the time, with an error that cannot be measured.
+
+use bytes::Bytes;
+use call::{Crash, Part, Reply};
+use contract::building::*;
+use contract::check::{Check, Difference};
+use contract::failure::{Failure, NoTrace, Traced};
+use contract::inputs::InputPlan;
+use contract::modules::{Module, ModuleTree};
+use contract::precision::{Precision, Storage};
+use contract::report::BuildRecord;
+use contract::spec::Optimize;
+use contract::summary::{Dim, ModelSummary, Port};
+use contract::warnings::Warning;
+use tensor::{DType, Tensor, Tensors, wire};
+
+use super::{Fake, INFERENCE_MS};
+
+type Answer<T> = Result<Reply<T>, Failure>;
+
+pub struct FakeBuilder {
+    fake: Fake,
+    opened: Opened,
+    plan: InputPlan,
+    trace_crash: Option<Crash>,
+    cut: Vec<String>,
+    /// With its cost and its batch.
+    builds: Vec<Option<(Target, f64, f32)>>,
+}
+
+/// The factor on the time, the error, and the file's size.
+fn traits(target: &Target) -> (f64, f64, u64) {
+    let (gain, loss) = if target.export.optimize == Optimize::O3 { (0.8, 0.0005) } else { (1.0, 0.0) };
+    let (speed, error, bytes) = match target.export.dtype {
+        Precision::Int8 => (0.6, 0.1, 25),
+        Precision::Fp16 => (1.1, 0.002, 50),
+        _ => (1.0, 0.0, 100),
+    };
+    (speed * gain * if target.module.is_some() { 0.25 } else { 1.0 }, error + loss, bytes)
+}
+
+impl FakeBuilder {
+    pub fn new(fake: &Fake) -> Self {
+        let (opened, plan, trace_crash, cut, builds) = Default::default();
+        Self { fake: fake.clone(), opened, plan, trace_crash, cut, builds }
+    }
+
+    pub fn is_traced(&self) -> bool {
+        self.trace_crash.is_none()
+    }
+
+    fn key_of(&self, target: &Target) -> String {
+        format!("{} {target:?} {}", self.opened.hash, self.is_traced())
+    }
+}
+
+impl BuilderCalls for FakeBuilder {
+    async fn sha256(&mut self, _: Sha256, parts: Vec<Bytes>) -> Answer<String> {
+        Ok(String::from_utf8_lossy(&parts[0]).to_string().into())
+    }
+
+    async fn parse(&mut self, _: Parse, parts: Vec<Bytes>) -> Answer<Vec<String>> {
+        self.opened.hash = String::from_utf8_lossy(&parts[0]).into();
+        Ok(Vec::new().into())
+    }
+
+    async fn open(&mut self, _: Open, _: Vec<Bytes>) -> Answer<Opened> {
+        let shape = Some(["batch_size", "sequence_length"].map(|name| Dim::Named(name.into())).into());
+        let inputs = vec![Port { name: "input_ids".into(), dtype: DType::I64, shape, ..Port::default() }];
+        let module =
+            |path: &str| Module { path: path.into(), parent: (!path.is_empty()).then_some(0), ..Module::default() };
+        self.opened.tree = ModuleTree { modules: ["", "a", "b", "c"].map(module).into(), ..ModuleTree::default() };
+        self.opened.summary = ModelSummary { inputs, ..ModelSummary::default() };
+        Ok(self.opened.clone().into())
+    }
+
+    async fn open_stand_in(&mut self, _: OpenStandIn, _: Vec<Bytes>) -> Answer<Opened> {
+        self.opened.hash = "a stand-in's model.onnx".into();
+        self.open(Open, Vec::new()).await
+    }
+
+    async fn bind(&mut self, Bind { settings, trace_crash }: Bind, _: Vec<Bytes>) -> Answer<Bound> {
+        self.plan = data::inputs::synthetic(&self.opened.summary.inputs, &settings).map_err(Failure::refused)?;
+        let warnings = Vec::from_iter(trace_crash.clone().map(|crash| Warning::NoTrace(crash).into()));
+        self.trace_crash = trace_crash;
+        Ok(Bound { plan: self.plan.clone(), tree: self.opened.tree.clone(), warnings, ..Bound::default() }.into())
+    }
+
+    async fn cut(&mut self, Cut(paths): Cut, _: Vec<Bytes>) -> Answer<()> {
+        self.cut = paths;
+        let crash = self.trace_crash.clone();
+        crash.map_or(Ok(().into()), |crash| Err(Failure::NeedsTrace(Traced::Modules, NoTrace::Crashed(crash))))
+    }
+
+    async fn key(&mut self, Key(target): Key, _: Vec<Bytes>) -> Answer<String> {
+        Ok(self.key_of(&target).into())
+    }
+
+    async fn build(&mut self, Build { target, to_store }: Build, parts: Vec<Bytes>) -> Answer<Built> {
+        assert!(target.module.as_ref().is_none_or(|path| self.cut.contains(path)), "{target:?} was not cut");
+        if let Some(crash) = self.trace_crash.clone().filter(|_| !target.engine.row().does_without_trace()) {
+            return Err(NoTrace::Crashed(crash).stops(target.engine));
+        }
+        if target.export.dtype == Precision::Bf16 {
+            return Err(Failure::Refused("No bf16.".into()));
+        }
+        let (artifact, (factor, _, file_bytes)) = (Bytes::from(self.key_of(&target)), traits(&target));
+        let reused = parts.first() == Some(&artifact);
+        if !reused {
+            self.fake.builds_made.set(self.fake.builds_made.get() + 1);
+            self.fake.spend(3.0 * INFERENCE_MS);
+        }
+        let record = BuildRecord {
+            file_bytes,
+            stored: target.export.dtype.storage().unwrap_or(Storage::Fp32),
+            ..BuildRecord::default()
+        };
+        let cost_ms = INFERENCE_MS * factor * if self.opened.hash.ends_with("model.onnx") { 1.0 } else { 0.3 };
+        self.builds.push(Some((target, cost_ms, self.plan.inputs[0].shape[0] as f32)));
+        let part = (to_store && !reused).then(|| Part::File(vec![artifact]));
+        Ok(Reply { value: Built { id: self.builds.len() - 1, reused, record }, part })
+    }
+
+    async fn take(&mut self, Take(id, file): Take, _: Vec<Bytes>) -> Answer<()> {
+        let (target, cost_ms, batch) = self.builds[id].as_ref().unwrap();
+        let bytes = match file {
+            BuildFile::EngineFeeds => {
+                wire::encode(&Tensors::from([("batch".into(), Tensor::f32s(&[1], vec![*batch]))]))
+            }
+            _ => serde_json::to_vec(&(target, cost_ms)).unwrap(),
+        };
+        Ok(Reply::of(Part::Buffer(vec![bytes.into()])))
+    }
+
+    async fn judge(&mut self, Judge(id): Judge, parts: Vec<Bytes>) -> Answer<Checked> {
+        let (outputs, right) =
+            (wire::decode(&parts[0]).unwrap(), Tensors::from([("y".into(), Tensor::f32s(&[1], vec![1.0]))]));
+        let relative_error = traits(&self.builds[id].as_ref().unwrap().0).1;
+        let build_error = Some(Difference { relative_error, ..Difference::default() });
+        let check = if self.is_traced() {
+            Check { build_error, ..data::check::against(&outputs, &right, 1e-3) }
+        } else {
+            Check::default()
+        };
+        Ok(Checked { check, warnings: Vec::new() }.into())
+    }
+
+    async fn against_source(&mut self, _: AgainstSource, _: Vec<Bytes>) -> Answer<Option<Difference>> {
+        Ok(None.into())
+    }
+
+    async fn release(&mut self, Release(id): Release, _: Vec<Bytes>) -> Answer<()> {
+        self.builds[id] = None;
+        Ok(().into())
+    }
+}

@@ -1,0 +1,104 @@
+use std::cell::Cell;
+use std::rc::Rc;
+
+use contract::building::Target;
+use runner::timing::Clock;
+use runner::{Backend, Engine, EngineError, LoadOptions, Memory};
+use tensor::Tensor;
+
+use super::{Fake, Fault, Moment};
+
+impl Clock for Fake {
+    fn now(&self) -> f64 {
+        self.ms.get()
+    }
+
+    async fn pause(&self) {}
+
+    fn step(&self) -> f64 {
+        0.005
+    }
+}
+
+#[derive(Clone)]
+pub struct FakeBackend {
+    pub fake: Fake,
+    pub has_crashed: Rc<Cell<bool>>,
+}
+
+impl Backend for FakeBackend {
+    type Engine = FakeEngine;
+
+    async fn start(&mut self, _threads: usize) -> Result<(), EngineError> {
+        Ok(())
+    }
+
+    /// The model is its target and its cost, as JSON.
+    async fn load(&mut self, model: Vec<u8>, options: &LoadOptions) -> Result<FakeEngine, EngineError> {
+        let (target, cost_ms) = serde_json::from_slice(&model).unwrap();
+        Ok(FakeEngine {
+            worker: self.clone(),
+            webgpu: options.webgpu,
+            target,
+            cost_ms,
+            batch: 0.0,
+            runs: 0,
+            is_right: false,
+        })
+    }
+
+    fn memory(&self) -> Memory {
+        Memory { wasm_bytes: 1000, gpu_bytes: 0 }
+    }
+}
+
+/// Its one input is the batch's size, and its one output is 1 when it is right.
+pub struct FakeEngine {
+    worker: FakeBackend,
+    webgpu: bool,
+    target: Target,
+    cost_ms: f64,
+    batch: f64,
+    runs: usize,
+    is_right: bool,
+}
+
+impl Engine for FakeEngine {
+    fn feed(&mut self, _input: &str, tensor: &Tensor) -> Result<(), EngineError> {
+        self.batch = tensor.item().unwrap();
+        Ok(())
+    }
+
+    fn fetch(&mut self, _outputs: Option<&[String]>) -> Result<(), EngineError> {
+        Ok(())
+    }
+
+    async fn run(&mut self) -> Result<(), EngineError> {
+        let FakeBackend { fake, has_crashed } = &self.worker;
+        let fault = (fake.setup.engine_fault)(&Moment { webgpu: self.webgpu, target: &self.target, runs: self.runs });
+        // A cold run, and a wrong one, each have a time that would show in a report.
+        let factor = if self.runs == 0 {
+            3.0
+        } else if fault.is_some() {
+            0.1
+        } else {
+            1.0
+        };
+        fake.spend(self.cost_ms * self.batch * factor);
+        (self.runs, self.is_right) = (self.runs + 1, fault.is_none());
+        has_crashed.set(has_crashed.get() || fault == Some(Fault::Crash));
+        if fault == Some(Fault::Error) { Err(EngineError::Run("on cue".into())) } else { Ok(()) }
+    }
+
+    fn carry(&mut self, output: &str, _input: &str) -> Result<(), EngineError> {
+        Err(EngineError::NoOutput(output.into()))
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        vec!["y".into()]
+    }
+
+    async fn read(&self, _output: &str) -> Result<Tensor, EngineError> {
+        Ok(Tensor::f32s(&[1], vec![self.is_right.into()]))
+    }
+}

@@ -1,0 +1,12 @@
+//! Every job's policy, against a fake host whose engines take known times and fail on cue.
+
+mod benchmark;
+mod caching;
+mod cancelling;
+mod fake;
+mod fallback;
+mod modules;
+mod simulation;
+mod subjects;
+mod sweeps;
+mod tracing;

@@ -1,0 +1,163 @@
+use bytes::Bytes;
+use contract::building::Target;
+use contract::precision::Precision;
+use contract::sweep::{Cell, Recommendation, Sweep};
+use results::sweep::{TradeOff, by_error, by_file_size, curves, fate, size_axes, speed};
+use serde_json::{Value, json};
+
+use crate::fake::*;
+
+fn busy(seed: u64) -> Fake {
+    Fake::new(Setup { busy_seed: Some(seed), ..Setup::default() })
+}
+
+fn fates(sweep: &Sweep) -> Vec<String> {
+    (0..sweep.cells.len()).map(|index| fate(sweep, index).split([':', '"']).next().unwrap().into()).collect()
+}
+
+fn json_of(query: &str) -> Value {
+    serde_json::from_str(&Fake::usual().run(query).unwrap().outcome.to_json()).unwrap()
+}
+
+#[test]
+fn a_sweep_gives_curves_whose_ratios_hold_through_slow_spells() {
+    let fake = busy(1);
+    let sweep = fake.sweep("job=sweep&vary.dtype=source,int8&vary.batch=1,4,2");
+    // The builder, and two engines.
+    assert_eq!((size_axes(&sweep), fake.most_workers.get()), (vec!["batch".to_string()], 3));
+    let curves = curves(&sweep, "batch");
+    assert_eq!(curves.iter().map(|curve| &curve.label).collect::<Vec<_>>(), ["dtype source", "int8"]);
+    for (curve, speed) in curves.iter().zip([1.0, 0.6]) {
+        for (&(size, ms, throughput), batch) in curve.points.iter().zip([1.0, 2.0, 4.0]) {
+            assert!(size == batch && (ms / curves[0].points[0].1 / batch / speed - 1.0).abs() < 0.1, "{curves:?}");
+            assert_eq!(throughput, batch * 128_000.0 / ms);
+        }
+    }
+}
+
+#[test]
+fn the_best_trade_offs_are_those_that_nothing_beats_at_the_same_work() {
+    let sweep = busy(2).sweep("job=sweep&vary.batch=2,1&vary.dtype=source,fp16,int8");
+    let best = |points: Vec<TradeOff>| points.into_iter().map(|point| point.is_best).collect::<Vec<_>>();
+    assert_eq!(
+        (best(by_error(&sweep)), best(by_file_size(&sweep))),
+        (vec![true, false, true], vec![false, false, true])
+    );
+}
+
+#[test]
+fn a_failed_cell_ends_only_itself_whenever_it_fails_and_even_as_the_baseline() {
+    type FaultAt = fn(&Moment) -> Option<Fault>;
+    let faults: [(FaultAt, &str); 4] = [
+        (|at| is_fp32(at.target).then_some(Fault::WrongOutputs), "Failed. Its outputs are wrong. Output "),
+        (
+            |at| (is_fp32(at.target) && at.runs > 12).then_some(Fault::WrongOutputs),
+            "Failed. Its outputs are wrong. Output ",
+        ),
+        (|at| (is_fp32(at.target) && at.runs > 12).then_some(Fault::Error), "Failed. rten failed"),
+        (|at| (is_fp32(at.target) && at.runs > 12).then_some(Fault::Crash), "Failed. The worker of rten crashed"),
+    ];
+    for (engine_fault, failed) in faults {
+        let sweep = |dtypes: &str| {
+            Fake::new(Setup { engine_fault, ..Setup::default() }).sweep(&format!("job=sweep&vary.dtype={dtypes}"))
+        };
+        let (first, later) = (sweep("bf16,fp32,source,int8"), sweep("source,fp32,int8"));
+        assert!(fates(&first)[1].starts_with(failed) && fates(&later)[1].starts_with(failed), "{:?}", fates(&first));
+        assert_eq!(
+            [&fates(&first)[0], &fates(&first)[2], &fates(&first)[3]],
+            ["Failed. No bf16.", "baseline", "faster than #3"]
+        );
+        assert_eq!((speed(&first, 1), speed(&later, 1), speed(&later, 2).unwrap().0.round()), (None, None, 36.0));
+    }
+}
+
+fn is_fp32(target: &Target) -> bool {
+    target.export.dtype == Precision::Fp32
+}
+
+#[test]
+fn a_baseline_that_goes_wrong_late_leaves_the_earlier_cells_their_times() {
+    let engine_fault = |at: &Moment| (is_fp32(at.target) && at.runs > 30).then_some(Fault::WrongOutputs);
+    let sweep = Fake::new(Setup { engine_fault, ..Setup::default() }).sweep("job=sweep&vary.dtype=fp32,int8,fp16");
+    assert!(fates(&sweep)[0].starts_with("Failed. Its outputs are wrong"), "{:?}", fates(&sweep));
+    assert_eq!([1, 2].map(|cell| speed(&sweep, cell).unwrap().0.round()), [36.0, 66.0]);
+    assert_eq!(sweep.cells[0].report.as_ref().unwrap().latency_ms.min, Some(INFERENCE_MS));
+}
+
+#[test]
+fn the_search_finds_the_fastest_build_within_the_limit_and_the_budget() {
+    for (limit, expected) in [(0.0, "O1, dtype source"), (0.01, "O3, dtype source"), (0.2, "O3, int8")] {
+        let mut right = 0;
+        for seed in 0..20 {
+            let fake = busy(seed);
+            let finished = fake.run(&format!("device=cpu&job=best&error-limit={limit}")).unwrap();
+            let sweep = finished.outcome.sweep().unwrap();
+            let (_, winner) = sweep.winner().unwrap();
+            right += usize::from(winner.label() == expected);
+            assert!(winner.error.unwrap() <= limit && !sweep.recommendation.as_ref().unwrap().margins.is_empty());
+            assert!(sweep.elapsed_ms < 1000.0 * INFERENCE_MS && fake.most_workers.get() == 3, "{}", sweep.elapsed_ms);
+            let (file, _): (Target, f64) =
+                serde_json::from_slice(finished.files.unwrap().model.content::<Bytes>()).unwrap();
+            assert_eq!(file.export, winner.config.export);
+        }
+        assert!(right >= 19, "{right} of 20 at {limit}");
+    }
+}
+
+#[test]
+fn a_lossy_build_whose_error_is_unknown_is_never_recommended() {
+    let sweep = Fake::usual().sweep("job=best&error-limit=1&vary.file=,onnx/model_q4.onnx&vary.optimize=O1");
+    assert_eq!(fates(&sweep), ["baseline", "Dropped. Its error cannot be measured on this model."]);
+    assert_eq!(sweep.recommendation, Some(Recommendation { cell: 0, margins: Vec::new() }));
+}
+
+#[test]
+fn a_cell_that_did_not_run_as_its_label_says_gets_no_time() {
+    let fake = Fake::new(Setup { adapter: None, isolated: false, ..Setup::default() });
+    assert_eq!(fates(&fake.sweep("job=sweep&vary.device=cpu,webgpu")), ["baseline", "Failed. WebGPU is not available"]);
+    assert_eq!(fates(&fake.sweep("job=sweep&vary.threads=1,4")), ["baseline", "Failed. It cannot use 4 threads"]);
+    let sweep = fake.sweep("job=compare&against=threads%3D1&threads=4");
+    assert_eq!(sweep.comparison(), None);
+}
+
+#[test]
+fn a_comparison_is_labelled_by_what_changes_and_names_what_it_leaves_out() {
+    let sweep = Fake::usual().sweep("job=compare&against=dtype%3Dint8%26threads%3D2&module=a");
+    assert_eq!(
+        sweep.cells.iter().map(Cell::label).collect::<Vec<_>>(),
+        ["dtype source, threads auto", "int8, threads 2"]
+    );
+    assert!(sweep.warnings[0].message().contains("account of: module."));
+}
+
+#[test]
+fn a_plan_that_cannot_run_says_why() {
+    let sizes = "1,2,3,4,5,6";
+    let too_many = format!("job=sweep&vary.batch={sizes}&vary.dim.a={sizes}&vary.dim.b={sizes}");
+    for (query, words) in [("job=sweep&vary.batch=1,1", "at least two"), (&too_many, "200")] {
+        assert!(Fake::usual().failure(query).cause().contains(words), "{query}");
+    }
+}
+
+#[test]
+fn the_json_says_the_verdict_and_the_winner_outright() {
+    let compared = json_of("job=compare&against=batch%3D2");
+    assert_eq!(
+        [&compared["verdict"], &compared["ratio"], &compared["interval"]],
+        [&json!("slower"), &json!(2.0), &json!([2.0, 2.0])]
+    );
+    assert_eq!(json_of("job=compare")["verdict"], "unclear");
+    assert_eq!(json_of("job=compare&against=dtype%3Dbf16")["verdict"], Value::Null);
+
+    let best = json_of("job=best&runtime=onnxruntime&vary.dtype=source,int8&vary.optimize=O1,O3");
+    assert_eq!(best["winners"], json!({ "onnxruntime": 1, "rust": null }));
+    let cell = |at: usize| ["file", "file_bytes", "eligible"].map(|field| best["cells"][at][field].clone());
+    assert_eq!(
+        [cell(1), cell(3)],
+        [[json!("onnx/model.onnx"), json!(100), json!(true)], [json!("onnx/model.onnx"), json!(25), json!(false)]]
+    );
+    assert_eq!(
+        (&best["cells"][3]["config"]["dtype"], job(best["query"].as_str().unwrap()).vary.len()),
+        (&json!("int8"), 2)
+    );
+}

@@ -1,0 +1,65 @@
+use contract::building::BuilderRequest;
+use contract::check::CheckStatus;
+use contract::config::Device;
+use contract::engines::EngineKind;
+use contract::precision::Precision;
+use contract::sweep::State;
+
+use crate::fake::*;
+
+fn crashing(builder_crashes: fn(&BuilderRequest, bool) -> bool) -> Fake {
+    Fake::new(Setup { builder_crashes, ..Setup::default() })
+}
+
+#[test]
+fn a_crash_of_rten_in_the_builder_never_stops_onnx_runtime() {
+    let crashes: [fn(&BuilderRequest, bool) -> bool; 3] = [
+        |request, is_traced| is_traced && matches!(request, BuilderRequest::Bind(_)),
+        |request, is_traced| is_traced && matches!(request, BuilderRequest::Build(_)),
+        |request, is_traced| is_traced && matches!(request, BuilderRequest::Judge(_)),
+    ];
+    for (crash, device) in crashes.into_iter().flat_map(|crash| [(crash, Device::Cpu), (crash, Device::Webgpu)]) {
+        let report = crashing(crash).report(&format!("runtime=onnxruntime&device={device}"));
+        assert_eq!((report.device, report.check.status, report.samples_ms.len()), (device, CheckStatus::Unchecked, 20));
+        assert_eq!(kinds(&report.warnings), ["no-trace"]);
+    }
+}
+
+#[test]
+fn what_needs_the_trace_says_so_and_points_to_what_does_not() {
+    let fake = crashing(|request, is_traced| is_traced && matches!(request, BuilderRequest::Bind(_)));
+    let failure = fake.failure("");
+    assert!(
+        failure.is_the_engines()
+            && failure.to_string().ends_with("crashed (on cue). Try ONNX Runtime, which needs no trace.")
+    );
+    let profile = fake.report("runtime=onnxruntime&module=a");
+    assert!(
+        profile.latency_ms.p50.is_some() && profile.modules[0].problem().unwrap().starts_with("Modules need a trace")
+    );
+}
+
+#[test]
+fn a_builder_that_always_crashes_ends_the_job() {
+    let failure = crashing(|request, _| matches!(request, BuilderRequest::Build(_))).failure("runtime=onnxruntime");
+    assert!(failure.cause().starts_with("The worker that reads and builds models crashed"), "{failure}");
+}
+
+#[test]
+fn a_crash_over_one_build_costs_the_others_neither_their_trace_nor_their_baseline() {
+    let for_wonnx = crashing(
+        |request, _| matches!(request, BuilderRequest::Build(build) if build.target.engine == EngineKind::Wonnx),
+    );
+    let report = for_wonnx.report("");
+    assert_eq!((report.engine, report.check.status), (EngineKind::Rten, CheckStatus::Passed));
+
+    let fake = crashing(|request, is_traced| {
+        is_traced && matches!(request, BuilderRequest::Build(build) if build.target.export.dtype == Precision::Fp16)
+    });
+    let sweep = fake.sweep("job=sweep&vary.runtime=rust,onnxruntime&vary.dtype=source,fp16,int8");
+    let checks: Vec<_> = sweep.cells.iter().map(|cell| Some(cell.report.as_ref()?.check.status.to_string())).collect();
+    let expected = [Some("passed"), None, Some("passed"), Some("passed"), Some("unchecked"), Some("passed")];
+    assert_eq!(checks.iter().map(Option::as_deref).collect::<Vec<_>>(), expected);
+    assert!(matches!(sweep.cells[1].state, State::Failed(_)));
+    assert!(sweep.cells[2..].iter().all(|cell| cell.against.is_some_and(|margin| margin.cell == 0)));
+}

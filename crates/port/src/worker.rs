@@ -1,0 +1,101 @@
+//! A worker's end: reading a request's parts, and sending the answer.
+
+use std::cell::Cell;
+use std::thread::LocalKey;
+
+use call::{Answer, Bytes, Crash, Message, Part};
+use js_sys::{Array, Promise, Uint8Array};
+use runner::calls::RunnerRequest;
+use runner::timing::Clock;
+use runner::{Backend, Runner};
+use serde::de::DeserializeOwned;
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(js_name = postMessage)]
+    fn post_message(message: &JsValue, transfer: &Array);
+
+    #[wasm_bindgen(js_name = setTimeout)]
+    fn set_timeout(callback: &js_sys::Function, ms: u32);
+
+    pub type Blob;
+    #[wasm_bindgen(constructor)]
+    fn new(chunks: &Array) -> Blob;
+    #[wasm_bindgen(method, getter)]
+    pub fn size(this: &Blob) -> f64;
+    #[wasm_bindgen(method)]
+    pub fn slice(this: &Blob, start: f64, end: f64) -> Blob;
+    #[wasm_bindgen(method, js_name = arrayBuffer)]
+    fn array_buffer(this: &Blob) -> Promise;
+}
+
+/// Answers one message from the page, under its id.
+pub async fn answer<R: DeserializeOwned>(message: JsValue, handle: impl AsyncFnOnce(R, Vec<JsValue>) -> Answer) {
+    let decode = |message: Message<JsValue>| Some((serde_json::from_str(&message.json).ok()?, message));
+    let Some((request, Message { id, parts, .. })) = crate::unpack(&message).ok().and_then(decode) else {
+        return crate::crash::report(&Crash::OtherVersion);
+    };
+    let Answer { value: json, part } = handle(request, parts).await;
+    let part = part.map(|part| match part {
+        Part::File(chunks) => Blob::new(&Array::of1(&buffer(&chunks))).into(),
+        Part::Buffer(chunks) => buffer(&chunks),
+    });
+    let (message, transfer) = crate::pack(Message { id, json, parts: Vec::from_iter(part) });
+    post_message(&message, &transfer);
+}
+
+/// The runner that an engine's worker keeps between messages, which `worker.js` passes on one at a time.
+pub type Kept<B> = Cell<Option<Runner<B, WorkerClock>>>;
+
+pub async fn answer_as_runner<B: Backend + Default>(kept: &'static LocalKey<Kept<B>>, message: JsValue) {
+    answer(message, async |request: RunnerRequest, parts| {
+        let mut runner = kept.take().unwrap_or_else(|| Runner::new(B::default(), WorkerClock));
+        let answer = request.answer(&mut runner, parts.iter().map(bytes_of).collect()).await;
+        kept.set(Some(runner));
+        answer
+    })
+    .await;
+}
+
+pub struct WorkerClock;
+
+impl Clock for WorkerClock {
+    fn now(&self) -> f64 {
+        crate::now()
+    }
+
+    async fn pause(&self) {
+        _ = JsFuture::from(Promise::new(&mut |resolve, _| set_timeout(&resolve, 0))).await;
+    }
+}
+
+/// A blob can fail, where its file was changed or moved.
+pub async fn read(part: &JsValue) -> Result<Bytes, JsValue> {
+    match part.dyn_ref::<Blob>() {
+        Some(blob) => Ok(bytes_of(&JsFuture::from(blob.array_buffer()).await?)),
+        None => Ok(bytes_of(part)),
+    }
+}
+
+fn bytes_of(buffer: &JsValue) -> Bytes {
+    Uint8Array::new(buffer).to_vec().into()
+}
+
+fn buffer(chunks: &[Bytes]) -> JsValue {
+    let whole = Uint8Array::new_with_length(chunks.iter().map(|chunk| chunk.len() as u32).sum());
+    chunks.iter().fold(0, |start, chunk| {
+        let end = start + chunk.len() as u32;
+        whole.subarray(start, end).copy_from(chunk);
+        end
+    });
+    whole.buffer().into()
+}
+
+/// The size of this worker's wasm memory, which is also its peak, since it never shrinks.
+pub fn wasm_bytes() -> u64 {
+    let memory: js_sys::WebAssembly::Memory = wasm_bindgen::memory().unchecked_into();
+    let length = js_sys::Reflect::get(&memory.buffer(), &"byteLength".into());
+    length.ok().and_then(|length| length.as_f64()).unwrap_or_default() as u64
+}

@@ -1,0 +1,16 @@
+//! Predicting a profile for a model that cannot be fetched: learn its architecture, plan stand-ins, and scale their
+//! times up.
+
+mod config_json;
+mod guess;
+mod plan;
+mod scale;
+mod subject;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+pub use guess::{entered, learn, parse_count};
+pub use plan::{Budget, Piece, PlanError, plan};
+pub use subject::Subject;
+pub use workload::{Workload, summary};

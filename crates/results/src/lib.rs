@@ -1,0 +1,6 @@
+//! Outcomes as the page shows and exports them: tables, curves and words. Nothing here measures.
+
+pub mod modules;
+pub mod runs;
+pub mod sweep;
+pub mod table;

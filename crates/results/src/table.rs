@@ -1,0 +1,78 @@
+//! Tables for export, in which users' text stays text.
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cell {
+    Text(String),
+    Number(f64),
+    Empty,
+}
+
+impl From<&str> for Cell {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<f64> for Cell {
+    fn from(number: f64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl<T: Into<Cell>> From<Option<T>> for Cell {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Empty, Into::into)
+    }
+}
+
+/// The first row is the header.
+pub fn to_csv(rows: &[Vec<Cell>]) -> String {
+    let field = |cell: &Cell| match cell {
+        // A spreadsheet would run these as formulas.
+        Cell::Text(text) if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) => {
+            format!("'{text}")
+        }
+        Cell::Text(text) => text.clone(),
+        Cell::Number(number) => number.to_string(),
+        Cell::Empty => String::new(),
+    };
+    // Without the byte-order mark, Excel reads the file in a legacy encoding.
+    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::from("\u{feff}"));
+    rows.iter().for_each(|row| writer.write_record(row.iter().map(field)).expect("a Vec takes every write"));
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
+}
+
+/// The first row is the header.
+pub fn to_markdown(rows: &[Vec<Cell>]) -> String {
+    let escape = |c: char| match c {
+        '\n' | '\r' => " ".into(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    let field = |cell: &Cell| match cell {
+        Cell::Text(text) => text.chars().map(escape).collect(),
+        Cell::Number(number) => contract::format::number(*number),
+        Cell::Empty => String::new(),
+    };
+    let line = |row: &Vec<Cell>| format!("| {} |\n", row.iter().map(field).collect::<Vec<_>>().join(" | "));
+    let Some((header, body)) = rows.split_first() else { return String::new() };
+    format!("{}{}|\n{}", line(header), "|---".repeat(header.len()), body.iter().map(line).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markup_and_formulas_stay_text() {
+        let rows = [vec!["name".into(), "ms".into()], vec!["=1+1,\"q\" <b>層|".into(), (-1.5).into()]];
+        assert_eq!(to_csv(&rows), "\u{feff}name,ms\n\"'=1+1,\"\"q\"\" <b>層|\",-1.5\n");
+        assert_eq!(to_markdown(&rows), "| name | ms |\n|---|---|\n| =1+1,\"q\" \\<b\\>層\\| | -1.50 |\n");
+    }
+}

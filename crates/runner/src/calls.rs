@@ -1,0 +1,73 @@
+//! What a runner is asked. Parts are noted in brackets, and tensors travel in `tensor::wire`'s form.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{EngineError, LoadOptions, Memory};
+
+call::calls! {
+    enum RunnerRequest, trait RunnerCalls, error EngineError;
+    start(Start) -> Started;
+    load(Load) -> Loaded;
+    feed(Feed) -> ();
+    run(Run) -> Vec<f64>;
+    read(Read) -> ();
+    weigh(Weigh) -> Memory;
+    unload(Unload) -> ();
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub threads: usize,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Started {
+    pub clock_step_ms: f64,
+    pub relaxed_simd: bool,
+}
+
+/// \[the model\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Load(pub LoadOptions);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Loaded {
+    pub slot: usize,
+    pub load_ms: f64,
+}
+
+/// \[tensors\]. The other inputs keep their values.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feed {
+    pub slot: usize,
+}
+
+/// Replies with the samples, in milliseconds per inference.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub slot: usize,
+    pub samples: usize,
+    pub runs_per_sample: usize,
+    /// `None` for every output.
+    pub fetches: Option<Vec<String>>,
+    /// Before each inference, these outputs of the one before it become these inputs.
+    pub carry: Vec<(String, String)>,
+}
+
+/// → \[outputs of the last run\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub slot: usize,
+    /// `None` for all that were fetched.
+    pub outputs: Option<Vec<String>>,
+}
+
+/// Asks how much memory the worker has taken.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Weigh;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unload {
+    pub slot: usize,
+}

@@ -1,0 +1,81 @@
+//! What each engine implements.
+// Engines live on one thread, so their futures need not be `Send`.
+#![allow(async_fn_in_trait)]
+
+use serde::{Deserialize, Serialize};
+use tensor::Tensor;
+
+/// An engine's library in one worker.
+pub trait Backend {
+    type Engine: Engine;
+
+    async fn start(&mut self, threads: usize) -> Result<(), EngineError>;
+    async fn load(&mut self, model: Vec<u8>, options: &LoadOptions) -> Result<Self::Engine, EngineError>;
+    fn memory(&self) -> Memory;
+}
+
+/// A loaded model. It holds its inputs and its last outputs in its own form, so that a timed run converts nothing.
+pub trait Engine {
+    /// The input keeps this value until it is given another.
+    fn feed(&mut self, input: &str, tensor: &Tensor) -> Result<(), EngineError>;
+
+    /// Chooses the outputs of the runs that follow; `None` for all.
+    fn fetch(&mut self, outputs: Option<&[String]>) -> Result<(), EngineError>;
+
+    /// One inference. It succeeds only once the device has finished with no error, and the outputs that are not
+    /// [resident](LoadOptions::resident) are in this thread's memory.
+    async fn run(&mut self) -> Result<(), EngineError>;
+
+    /// Moves an output of the last run to an input, wherever the engine holds it.
+    fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError>;
+
+    /// The names of the last run's outputs.
+    fn outputs(&self) -> Vec<String>;
+
+    /// An output of the last run, in the type that the engine holds it in.
+    async fn read(&self, output: &str) -> Result<Tensor, EngineError>;
+}
+
+/// How much of its own optimizer an engine uses. One that has no levels takes any but `Off` for all of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Optimizer {
+    Off,
+    Basic,
+    Extended,
+    #[default]
+    All,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoadOptions {
+    pub webgpu: bool,
+    pub optimizer: Optimizer,
+    /// Outputs that are to be carried to inputs, and so stay on the GPU where the engine can leave them there.
+    pub resident: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Memory {
+    pub wasm_bytes: u64,
+    pub gpu_bytes: u64,
+}
+
+/// The texts of `Start`, `Load` and `Run` are the engine's own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum EngineError {
+    #[error("{0}")]
+    Start(String),
+    #[error("{0}")]
+    Load(String),
+    #[error("{0}")]
+    Run(String),
+    #[error("it cannot hand over \"{0}\", which is not a tensor of numbers")]
+    NotATensor(String),
+    #[error("the model has no input \"{0}\"")]
+    NoInput(String),
+    #[error("there is no output \"{0}\"")]
+    NoOutput(String),
+    #[error("a request came without its model or its tensors")]
+    BadRequest,
+}

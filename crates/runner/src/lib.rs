@@ -1,0 +1,9 @@
+//! What an engine is, and the worker that feeds and times one. Every engine's worker links this, and little else.
+
+pub mod calls;
+mod engine;
+mod slots;
+pub mod timing;
+
+pub use engine::{Backend, Engine, EngineError, LoadOptions, Memory, Optimizer};
+pub use slots::Runner;

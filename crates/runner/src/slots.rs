@@ -1,0 +1,73 @@
+//! A worker that holds loaded models, each in a slot, on whichever engine it was built with.
+
+use call::{Bytes, Part, Reply};
+use tensor::{Tensors, wire};
+
+use crate::calls::{Feed, Load, Loaded, Read, Run, RunnerCalls, Start, Started, Unload, Weigh};
+use crate::timing::{self, Clock};
+use crate::{Backend, Engine, EngineError, Memory};
+
+pub struct Runner<B: Backend, C> {
+    backend: B,
+    clock: C,
+    slots: Vec<Option<B::Engine>>,
+}
+
+impl<B: Backend, C> Runner<B, C> {
+    pub fn new(backend: B, clock: C) -> Self {
+        Self { backend, clock, slots: Vec::new() }
+    }
+}
+
+fn loaded<E>(slots: &mut [Option<E>], slot: usize) -> Result<&mut E, EngineError> {
+    slots.get_mut(slot).and_then(Option::as_mut).ok_or(EngineError::BadRequest)
+}
+
+impl<B: Backend, C: Clock> RunnerCalls for Runner<B, C> {
+    async fn start(&mut self, Start { threads }: Start, _: Vec<Bytes>) -> Result<Reply<Started>, EngineError> {
+        self.backend.start(threads).await?;
+        Ok(Started { clock_step_ms: self.clock.step(), relaxed_simd: cfg!(target_feature = "relaxed-simd") }.into())
+    }
+
+    async fn load(&mut self, Load(options): Load, mut parts: Vec<Bytes>) -> Result<Reply<Loaded>, EngineError> {
+        let model = parts.pop().ok_or(EngineError::BadRequest)?.into();
+        let start = self.clock.now();
+        self.slots.push(Some(self.backend.load(model, &options).await?));
+        Ok(Loaded { slot: self.slots.len() - 1, load_ms: self.clock.now() - start }.into())
+    }
+
+    async fn feed(&mut self, Feed { slot }: Feed, mut parts: Vec<Bytes>) -> Result<Reply<()>, EngineError> {
+        let feeds = parts.pop().and_then(|part| wire::decode(&part).ok()).ok_or(EngineError::BadRequest)?;
+        let engine = loaded(&mut self.slots, slot)?;
+        feeds.into_iter().try_for_each(|(input, tensor)| engine.feed(&input, &tensor))?;
+        Ok(().into())
+    }
+
+    async fn run(&mut self, run: Run, _: Vec<Bytes>) -> Result<Reply<Vec<f64>>, EngineError> {
+        let engine = loaded(&mut self.slots, run.slot)?;
+        engine.fetch(run.fetches.as_deref())?;
+        let infer = async || {
+            run.carry.iter().try_for_each(|(output, input)| engine.carry(output, input))?;
+            engine.run().await
+        };
+        Ok(timing::time(&self.clock, run.samples, run.runs_per_sample.max(1), infer).await?.into())
+    }
+
+    async fn read(&mut self, Read { slot, outputs }: Read, _: Vec<Bytes>) -> Result<Reply<()>, EngineError> {
+        let (engine, mut tensors) = (loaded(&mut self.slots, slot)?, Tensors::new());
+        for output in outputs.unwrap_or_else(|| engine.outputs()) {
+            let tensor = engine.read(&output).await?;
+            tensors.insert(output, tensor);
+        }
+        Ok(Reply::of(Part::Buffer(vec![wire::encode(&tensors).into()])))
+    }
+
+    async fn weigh(&mut self, _: Weigh, _: Vec<Bytes>) -> Result<Reply<Memory>, EngineError> {
+        Ok(self.backend.memory().into())
+    }
+
+    async fn unload(&mut self, Unload { slot }: Unload, _: Vec<Bytes>) -> Result<Reply<()>, EngineError> {
+        self.slots.get_mut(slot).and_then(Option::take);
+        Ok(().into())
+    }
+}

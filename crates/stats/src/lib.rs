@@ -1,0 +1,10 @@
+//! Estimates, intervals and verdicts, and the order in which samples are taken. Nothing here knows a model.
+
+mod busy_machine;
+mod comparison;
+mod latency;
+pub mod schedule;
+
+pub use busy_machine::BusyMachine;
+pub use comparison::{Comparison, NOISE_BAND, Verdict};
+pub use latency::{Latency, STABLE_WITHIN, histogram, mean, median, percentile, sorted};

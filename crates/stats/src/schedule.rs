@@ -1,0 +1,21 @@
+//! Which of several loaded models to time next, and when to stop.
+
+mod interleaving;
+mod rounds;
+mod stretches;
+
+pub use interleaving::{Goal, Interleaving};
+pub use rounds::Rounds;
+pub use stretches::Stretches;
+
+/// Samples to take of one side, with nothing between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Turn {
+    pub side: usize,
+    pub samples: usize,
+}
+
+pub trait Schedule {
+    /// `taken` has each side's samples so far, which include those of every turn given out. `None` ends the sampling.
+    fn next(&mut self, taken: &[Vec<f64>], now_ms: f64) -> Option<Turn>;
+}

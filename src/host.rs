@@ -1,0 +1,124 @@
+//! The browser, as the lab needs it.
+
+pub mod browser;
+pub mod store;
+mod web;
+mod worker;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use call::Crash;
+use contract::cache::StoreError;
+use contract::config::Config;
+use contract::engines::EngineKind;
+use contract::failure::Failure;
+use contract::report::{Adapter, Environment};
+use gloo_timers::future::TimeoutFuture;
+use hub::{Client, Hub, Location, Token};
+use lab::Reader;
+use lab::host::{Download, File, Host, Store, Worker, async_trait};
+use leptos::prelude::{document, window, window_event_listener_untyped};
+use strum::VariantArray;
+
+use web::{Partial, Web};
+use worker::WebWorker;
+
+const PAINT_MS: u32 = 50;
+
+pub struct Browser {
+    /// The Hub that last answered, and so the one that a token is entered for.
+    pub hub: RefCell<Hub>,
+    /// Held in memory only.
+    pub token: RefCell<Option<Token>>,
+    partial: Partial,
+    visibility_changed_ms: Rc<Cell<f64>>,
+    /// Until then, a worker that was ended may still be running.
+    quiet_at_ms: Rc<Cell<f64>>,
+}
+
+impl Browser {
+    /// `hub` is the parameter of that name.
+    pub fn new(hub: Option<&str>) -> Self {
+        let visibility_changed_ms = Rc::new(Cell::new(f64::MIN));
+        let changed = visibility_changed_ms.clone();
+        window_event_listener_untyped("visibilitychange", move |_| changed.set(port::now()));
+        let (token, partial, quiet_at_ms) = Default::default();
+        Self { hub: Hub::named(hub, &browser::page_url()).into(), token, partial, visibility_changed_ms, quiet_at_ms }
+    }
+}
+
+#[async_trait(?Send)]
+impl Host for Browser {
+    fn spawn(&self, role: &str) -> Result<Box<dyn Worker>, Crash> {
+        Ok(Box::new(WebWorker::spawn(role, self.quiet_at_ms.clone())?))
+    }
+
+    async fn quiet(&self) {
+        let wait = self.quiet_at_ms.get() - port::now();
+        if wait > 0.0 {
+            TimeoutFuture::new(wait as u32).await;
+        }
+    }
+
+    fn now(&self) -> f64 {
+        port::now()
+    }
+
+    fn timestamp(&self) -> String {
+        js_sys::Date::new_0().to_iso_string().into()
+    }
+
+    async fn rest(&self) {
+        // The first wait ends once the panels' code has run, and the second gives the browser time to paint.
+        TimeoutFuture::new(0).await;
+        TimeoutFuture::new(PAINT_MS).await;
+    }
+
+    fn was_hidden_since(&self, ms: f64) -> bool {
+        document().hidden() || self.visibility_changed_ms.get() >= ms
+    }
+
+    fn environment(&self) -> Environment {
+        let engines = EngineKind::VARIANTS.iter().map(|engine| (engine.to_string(), engine.row().version.into()));
+        Environment {
+            browser: window().navigator().user_agent().unwrap_or_default(),
+            cores: browser::cores(),
+            isolated: browser::is_isolated(),
+            simd: cfg!(target_feature = "simd128"),
+            versions: engines.chain([("workbench".into(), env!("CARGO_PKG_VERSION").into())]).collect(),
+            ..Environment::default()
+        }
+    }
+
+    async fn adapter(&self) -> Result<Adapter, String> {
+        browser::adapter().await
+    }
+
+    async fn gpu_floor_ms(&self) -> Option<f64> {
+        browser::gpu_floor_ms().await
+    }
+
+    async fn store(&self) -> Result<Box<dyn Store>, StoreError> {
+        Ok(Box::new(store::Folder::open().await?))
+    }
+
+    async fn fetch(&self, config: &Config, reader: &Reader) -> Result<Download, Failure> {
+        let (page, lab) = (browser::page_url(), &reader.lab);
+        let location = Location::of(config, &page).map_err(Failure::refused)?;
+        let name = location.name();
+        lab.step(format!("Looking up {name}"));
+        let web = Web::new(reader, &self.partial, &name, config).await;
+        let mut client = Client::new(&web, location, config.hub.as_deref(), &page, self.token.borrow().clone());
+        let fetched =
+            client.fetch(async |model: &hub::Opened<File>| reader.parse(&model.path, &model.file).await).await;
+        let fetched = fetched.map_err(|failure| failure.about(&name))?;
+        if fetched.repo.is_some() && self.hub.replace(client.hub.clone()) != client.hub {
+            lab.note(format!("Went to the Hub at {}", client.hub.address()));
+        }
+        if client.offline {
+            lab.note("The Hub did not answer, so the repo is taken as it was last seen");
+        }
+        Ok(Download { fetched, ms: web.download_ms() })
+    }
+}

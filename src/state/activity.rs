@@ -1,0 +1,122 @@
+//! The one task that may be running, how far it has come, and what went wrong with the last.
+
+use std::sync::Arc;
+
+use contract::failure::Failure;
+use contract::report::Report;
+use futures::future::{AbortHandle, LocalBoxFuture, abortable};
+use lab::{LocalFile, Unfetched};
+use leptos::prelude::*;
+use strum::Display;
+
+use crate::host::browser;
+
+const LOG_LINES: usize = 500;
+
+#[derive(Clone, Copy, Debug, PartialEq, Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum State {
+    Idle,
+    Loading,
+    Ready,
+    Running,
+    Done,
+    Error,
+}
+
+/// A failure on show. What its remedy holds goes when it does.
+#[derive(Clone)]
+pub struct Problem {
+    pub failure: Failure,
+    pub remedy: Option<Remedy>,
+}
+
+#[derive(Clone)]
+pub enum Remedy {
+    /// The first of these files is a model that is waiting for its external data.
+    AddData(Vec<LocalFile>),
+    /// A token, another file of its repo, or a simulation.
+    Refetch(Box<Unfetched>),
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        Self { failure, remedy: None }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Activity {
+    pub state: RwSignal<State>,
+    pub problem: RwSignal<Option<Problem>, LocalStorage>,
+    /// What is being done, and the share of it that is done, if that is known.
+    pub progress: RwSignal<(String, Option<f64>)>,
+    /// The report of the run in progress, as far as it has come.
+    pub live: RwSignal<Option<Arc<Report>>>,
+    pub log: RwSignal<Vec<String>>,
+    task: StoredValue<Option<AbortHandle>>,
+}
+
+impl Activity {
+    pub fn new() -> Self {
+        let (progress, live, log, task) = Default::default();
+        let activity =
+            Self { state: RwSignal::new(State::Idle), problem: RwSignal::new_local(None), progress, live, log, task };
+        // An exception that escapes a task would otherwise leave it running for ever.
+        window_event_listener(leptos::ev::error, move |event| {
+            if event.error().is_object() && untrack(|| activity.is_busy()) {
+                activity.fail(Failure::PageCrashed(port::describe(&event.error())).into());
+            }
+        });
+        activity
+    }
+
+    pub fn is_busy(self) -> bool {
+        matches!(self.state.get(), State::Loading | State::Running)
+    }
+
+    pub fn remedy(self) -> Option<Remedy> {
+        self.problem.read().as_ref()?.remedy.clone()
+    }
+
+    /// Runs `task` in place of any other. It ends in the state that it returns.
+    pub fn start(self, state: State, task: impl Future<Output = Result<State, Problem>> + 'static) {
+        self.start_boxed(state, Box::pin(task));
+    }
+
+    fn start_boxed(self, state: State, task: LocalBoxFuture<'static, Result<State, Problem>>) {
+        let (task, handle) = abortable(task);
+        self.settle(state);
+        self.task.set_value(Some(handle));
+        wasm_bindgen_futures::spawn_local(async move {
+            match task.await {
+                Ok(Ok(state)) => self.settle(state),
+                Ok(Err(problem)) => self.fail(problem),
+                Err(_aborted) => {}
+            }
+        });
+    }
+
+    /// Leaves a task or an error behind. A task is dropped, and its workers with it.
+    pub fn settle(self, state: State) {
+        self.task.write_value().take().inspect(AbortHandle::abort);
+        self.live.set(None);
+        self.progress.set(Default::default());
+        self.problem.set(None);
+        self.state.set(state);
+    }
+
+    pub fn fail(self, problem: Problem) {
+        self.settle(State::Error);
+        self.note(&problem.failure.to_string());
+        self.problem.set(Some(problem));
+    }
+
+    pub fn note(self, line: &str) {
+        let time = browser::clock_time(&js_sys::Date::new_0());
+        self.log.update(|log| {
+            log.drain(..log.len().saturating_sub(LOG_LINES - 1));
+            log.push(format!("{time}  {line}"));
+        });
+    }
+}

@@ -1,0 +1,92 @@
+//! Gives jobs to the lab, and keeps their outcomes.
+
+use std::rc::Rc;
+
+use contract::building::BuildFile;
+use contract::config::Config;
+use contract::failure::Failure;
+use contract::format::file_name;
+use contract::job::{Job, JobKind};
+use gloo_timers::future::TimeoutFuture;
+use lab::host::File;
+use lab::{Model, Subject};
+use leptos::prelude::*;
+
+use super::activity::{Problem, State};
+use super::finding::Finding;
+use super::workbench::{Tab, Workbench};
+use crate::host::browser;
+
+#[derive(Debug, thiserror::Error)]
+#[error("There is no model to run. Drop one, or paste a Hub id.")]
+struct NoModel;
+
+/// What a module's files are cut from.
+pub struct Cutting {
+    model: Rc<Model>,
+    npz: Option<File>,
+    config: Config,
+}
+
+impl Workbench {
+    /// The Run button.
+    pub fn run(self) {
+        self.run_changed(|_| {});
+    }
+
+    /// Runs the job with a change that holds for this once.
+    pub fn run_changed(self, change: impl FnOnce(&mut Job) + 'static) {
+        self.activity.start(State::Running, self.run_now(change));
+    }
+
+    pub(super) async fn run_now(self, change: impl FnOnce(&mut Job)) -> Result<State, Problem> {
+        let study = self.study.get_untracked();
+        let mut job = study.checked_job()?;
+        change(&mut job);
+        let subject = untrack(|| study.subject()).ok_or(NoModel).map_err(Failure::refused)?;
+        self.activity.state.set(State::Running);
+        if study.saved.read_untracked().is_some() {
+            study.saved.set(None);
+        }
+        if job.kind != JobKind::Benchmark {
+            self.tab.set(Tab::Compare);
+        }
+        let finished = self.lab().run(&subject, &job).await?;
+        // Ending the workers, making the addresses and drawing the outcome each block the page, so each gets its own task.
+        TimeoutFuture::new(0).await;
+        let finding = Finding::made(finished, subject);
+        TimeoutFuture::new(0).await;
+        finding.report.iter().for_each(|report| self.history.add(report));
+        study.record(finding);
+        Ok(State::Done)
+    }
+
+    /// The model, inputs and config of the profile on show, or with none those of the next run. `None` for a saved
+    /// profile whose model or inputs are not here.
+    pub fn cutting(self) -> Option<Cutting> {
+        let study = self.study();
+        let model = study.model()?.clone();
+        let profiled = study.shown_run().and_then(|run| Some((run.report.clone()?, run.subject.clone())));
+        match profiled.filter(|(report, _)| !report.modules.is_empty()) {
+            None => Some(Cutting { model, npz: study.npz_file(), config: self.config() }),
+            Some((report, Some(Subject::Model { model, npz }))) => {
+                Some(Cutting { model, npz, config: report.config.clone() })
+            }
+            Some((report, _)) => {
+                let is_repeatable = report.model.hash == model.opened.hash && !report.inputs.has_brought();
+                is_repeatable.then(|| Cutting { model, npz: None, config: report.config.clone() })
+            }
+        }
+    }
+
+    pub fn save_module(self, path: String, file: BuildFile) {
+        let Some(Cutting { model, npz, config }) = untrack(|| self.cutting()) else { return };
+        let after = if untrack(|| self.report()).is_some() { State::Done } else { State::Ready };
+        self.activity.start(State::Running, async move {
+            let made = self.lab().module_file(&model, &npz, &config, &path, file).await?;
+            let ending = if file == BuildFile::Model { "onnx" } else { "inputs.npz" };
+            browser::save(&format!("{}.{ending}", file_name(&path)), browser::blob_of(&made));
+            Ok(after)
+        });
+    }
+}

@@ -1,0 +1,139 @@
+//! The context that every view shares.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use contract::config::Config;
+use contract::outcome::Outcome;
+use contract::report::Report;
+use hub::{Hub, Token};
+use lab::{Address, Event, Lab};
+use leptos::prelude::*;
+use strum::{Display, VariantArray};
+
+use super::activity::{Activity, State};
+use super::address_bar;
+use super::finding::Finding;
+use super::history::History;
+use super::study::Study;
+use crate::host::Browser;
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, VariantArray)]
+pub enum Tab {
+    Benchmark,
+    Modules,
+    Model,
+    Compare,
+    Cache,
+}
+
+#[derive(Clone, Copy)]
+pub struct Workbench {
+    pub activity: Activity,
+    pub history: History,
+    pub tab: RwSignal<Tab>,
+    /// What was last asked of the Hub. It enters the config only once it is the study's model.
+    pub asked: RwSignal<Address>,
+    /// The Hub that last answered.
+    pub hub: RwSignal<Hub>,
+    pub(super) study: RwSignal<Rc<Study>, LocalStorage>,
+    pub(super) browser: StoredValue<Rc<Browser>, LocalStorage>,
+    token: RwSignal<Option<Token>>,
+}
+
+impl Workbench {
+    pub fn provide() -> Self {
+        let study = address_bar::read();
+        let browser = Browser::new(study.job.read_untracked().config.hub.as_deref());
+        let (hub, checked) = (browser.hub.borrow().clone(), study.checked_job());
+        let workbench = Self {
+            activity: Activity::new(),
+            history: History::load(),
+            tab: RwSignal::new(Tab::Benchmark),
+            asked: RwSignal::default(),
+            hub: RwSignal::new(hub),
+            study: RwSignal::new_local(study.into()),
+            browser: StoredValue::new_local(browser.into()),
+            token: RwSignal::new(None),
+        };
+        provide_context(workbench);
+        checked.err().into_iter().for_each(|failure| workbench.activity.fail(failure.into()));
+        Effect::new(move || address_bar::write(&workbench.study()));
+        workbench
+    }
+
+    pub fn get() -> Self {
+        expect_context()
+    }
+
+    /// This and the other readers are tracked.
+    pub fn study(self) -> Rc<Study> {
+        self.study.get()
+    }
+
+    pub fn config(self) -> Config {
+        self.study().job.read().config.clone()
+    }
+
+    /// The report on show.
+    pub fn report(self) -> Option<Arc<Report>> {
+        self.study().shown_run()?.report.clone()
+    }
+
+    pub fn is_busy(self) -> bool {
+        self.activity.is_busy()
+    }
+
+    pub fn has_token(self) -> bool {
+        self.token.read().as_ref().is_some_and(|token| token.is_for(&self.hub.read()))
+    }
+
+    /// Sets a parameter by its name in the URL.
+    pub fn set(self, name: &str, value: &str) {
+        self.study.get_untracked().set(name, value);
+    }
+
+    /// For the Hub that last answered.
+    pub fn enter_token(self, secret: &str) {
+        self.token.set(Token::new(&self.hub.get_untracked(), secret));
+        self.browser.read_value().token.replace(self.token.get_untracked());
+    }
+
+    pub fn cancel(self) {
+        self.activity.note("Cancelled");
+        self.dismiss();
+    }
+
+    /// Leaves a job or an error behind.
+    pub fn dismiss(self) {
+        self.activity.settle(if self.study.get_untracked().name().is_some() { State::Ready } else { State::Idle });
+    }
+
+    /// Puts a past run or a file on show. The study's own results wait behind it.
+    pub fn show_saved(self, outcome: Outcome) {
+        self.tab.set(if outcome.sweep().is_some() { Tab::Compare } else { Tab::Benchmark });
+        self.study.get_untracked().saved.set(Some(Finding::of(outcome).into()));
+        self.activity.settle(State::Done);
+    }
+
+    pub fn close_saved(self) {
+        let study = self.study.get_untracked();
+        study.saved.set(None);
+        if study.latest.read_untracked().is_some() { self.activity.settle(State::Done) } else { self.dismiss() }
+    }
+
+    /// Its events go to the study of this moment, whatever has replaced it by then.
+    pub(super) fn lab(self) -> Lab {
+        let (activity, sweep) = (self.activity, self.study.get_untracked().sweep.clone());
+        Lab::new(self.browser.get_value(), move |event| match event {
+            Event::Step(doing) => {
+                activity.note(&doing);
+                activity.progress.set((doing, None));
+            }
+            Event::Progress(doing, share) => activity.progress.set((doing, share)),
+            Event::Note(line) => activity.note(&line),
+            Event::Samples(report) => activity.live.set(Some(report.into())),
+            Event::Cells(cells) => sweep.set(Some(Finding::of(Outcome::Sweep(cells)).into())),
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Views of the state. This file is the frame: the empty screen or the workspace, between the header and the status bar.
+
+mod benchmark_tab;
+mod cache_tab;
+mod chart;
+mod config_panel;
+mod downloads;
+mod fields;
+mod history_panel;
+mod hub_field;
+mod inputs_panel;
+mod landing;
+mod latency_charts;
+mod model_tab;
+mod modules;
+mod picking;
+mod saved;
+mod simulation_panel;
+mod source_panel;
+mod status;
+mod sweeps;
+mod widgets;
+
+use leptos::prelude::*;
+use strum::VariantArray;
+
+use crate::state::{Tab, Workbench};
+
+#[component]
+pub fn App() -> impl IntoView {
+    let workbench = Workbench::provide();
+    workbench.open_linked();
+    let dragging = picking::accept_drops(workbench);
+    let subject = Memo::new(move |_| saved::heading(&workbench.study()));
+    Effect::new(move || {
+        document().set_title(&subject.get().map_or("ONNX Workbench".into(), |name| format!("{name} · ONNX Workbench")))
+    });
+    // History and the cache are worth a look without a model.
+    let is_open = Memo::new(move |_| subject.read().is_some() || workbench.tab.get() != Tab::Benchmark);
+    view! {
+        <header class="top">
+            <img src="icon.svg" alt="" width="22" height="22" />
+            <h1>"ONNX Workbench"</h1>
+            <span class="subject grow" data-testid="subject">{subject}</span>
+            <picking::FileInput />
+        </header>
+        <main>
+            <status::ErrorBanner />
+            {move || if is_open.get() { workspace(workbench) } else { landing::Landing().into_any() }}
+        </main>
+        <status::StatusBar />
+        <div class="drop-veil" hidden=move || !dragging.get()>"Drop to open"</div>
+    }
+}
+
+fn workspace(workbench: Workbench) -> AnyView {
+    let tab_button = move |&tab: &Tab| {
+        let current = move || (workbench.tab.get() == tab).then_some("page");
+        view! { <button aria-current=current data-testid=format!("tab-{tab}").to_lowercase() on:click=move |_| workbench.tab.set(tab)>{tab.to_string()}</button> }
+    };
+    let tab = Memo::new(move |_| workbench.tab.get());
+    let content = move || match tab.get() {
+        Tab::Benchmark => benchmark_tab::BenchmarkTab().into_any(),
+        Tab::Modules => modules::ModulesTab().into_any(),
+        Tab::Model => model_tab::ModelTab().into_any(),
+        Tab::Compare => (sweeps::SweepPanel(), history_panel::HistoryPanel()).into_any(),
+        Tab::Cache => cache_tab::CacheTab().into_any(),
+    };
+    view! {
+        <div class="workspace">
+            <config_panel::ConfigPanel />
+            <div class="results">
+                <div class="tab-bar">
+                    <nav aria-label="Results">{Tab::VARIANTS.iter().map(tab_button).collect_view()}</nav>
+                    <downloads::Downloads />
+                </div>
+                <saved::SavedBanner />
+                <benchmark_tab::FailedCheck />
+                {content}
+            </div>
+        </div>
+    }
+    .into_any()
+}

@@ -1,0 +1,239 @@
+//! The headline figures of a run, and what stands behind them.
+
+use std::sync::Arc;
+
+use contract::check::{CheckStatus, Difference};
+use contract::format::{self, duration, number};
+use contract::report::Report;
+use contract::warnings::{Notice, WarningKind};
+use leptos::prelude::*;
+
+use super::latency_charts::LatencyCharts;
+use super::simulation_panel::SimulationPanel;
+use super::widgets::{card, facts, hint};
+use crate::host::browser;
+use crate::state::Workbench;
+
+/// Above every tab: a time for a wrong answer is worth nothing.
+#[component]
+pub fn FailedCheck() -> impl IntoView {
+    let workbench = Workbench::get();
+    move || {
+        let report = workbench.report().filter(|report| report.check.status == CheckStatus::Failed)?;
+        Some(view! {
+            <div class="banner alarm" role="alert" data-testid="check-failed">
+                <h2>"The outputs are wrong, so do not trust these times"</h2>
+                <p>{report.check.reason.clone()}" Try optimize none, another precision, or another runtime."</p>
+            </div>
+        })
+    }
+}
+
+#[component]
+pub fn BenchmarkTab() -> impl IntoView {
+    let workbench = Workbench::get();
+    let shown = Signal::derive(move || workbench.activity.live.get().or_else(|| workbench.report()));
+    let has_report = Memo::new(move |_| shown.read().is_some());
+    let report: Signal<Arc<Report>> = Signal::derive(move || shown.get().unwrap_or_default());
+    let finished = Memo::new(move |_| workbench.report().filter(|_| workbench.activity.live.read().is_none()));
+    let results = move || {
+        view! {
+            {move || heading(&report.get())}
+            {move || tiles(&report.get())}
+            <LatencyCharts report />
+            {move || finished.get().map(|report| details(&report))}
+        }
+        .into_any()
+    };
+    let waiting = move || {
+        let text = move || {
+            if workbench.is_busy() {
+                "Samples appear here as they arrive."
+            } else {
+                "Press Run to measure this model in this browser."
+            }
+        };
+        view! { <p class="empty">{text}</p> }.into_any()
+    };
+    view! { <SimulationPanel />{move || if has_report.get() { results() } else { waiting() }} }
+}
+
+fn heading(report: &Report) -> AnyView {
+    let parts = [
+        report.where_it_ran(),
+        report.config.export.optimize.to_string(),
+        report.build.arithmetic.clone(),
+        report.shapes(),
+    ];
+    let line = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ");
+    let fallback = report.fallback.clone().map(|reason| view! { <div class="banner warn" data-testid="fallback"><p><b>"Ran on the CPU. "</b>{reason}</p></div> });
+    let software = report
+        .warning(WarningKind::SoftwareAdapter)
+        .map(|warning| view! { <div class="banner warn"><p>{warning.message().to_string()}</p></div> });
+    view! { <p class="run-line" data-testid="ran-on">{line}</p>{fallback}{software} }.into_any()
+}
+
+fn tiles(report: &Report) -> AnyView {
+    let Report { latency_ms: latency, throughput, memory, check, .. } = report;
+    let or_dash = |ms: Option<f64>| ms.map_or("–".into(), duration);
+    let estimate = format!("{} estimated, as 1.5 × the file", format::bytes(memory.estimated_bytes));
+    let file =
+        ("File size", format::bytes(report.file_bytes), format!("{} as built", format::bytes(report.build.file_bytes)));
+    let tiles = match report.latency_range_ms {
+        Some((low, high)) => {
+            let rate = |ms: f64| number(throughput.items_per_run as f64 * 1000.0 / ms);
+            vec![
+                (
+                    "Simulated latency",
+                    format!("{} to {}", duration(low), duration(high)),
+                    format!("most likely {}", duration(latency.mean)),
+                ),
+                ("Simulated throughput", format!("{} to {}", rate(high), rate(low)), throughput.unit.clone()),
+                (
+                    "Simulated memory",
+                    format::bytes(memory.estimated_bytes),
+                    format!("1.5 × a file of about {}", file.1),
+                ),
+            ]
+        }
+        None => {
+            let reach =
+                latency.interval.map(|(_, high)| format!(" ± {}", duration(high - latency.mean))).unwrap_or_default();
+            let has_samples = !report.samples_ms.is_empty();
+            let check_detail = check
+                .engine_error
+                .as_ref()
+                .map(|error| format!("error {} of the largest value", number(error.relative_error)));
+            vec![
+                (
+                    "Latency, p50",
+                    or_dash(latency.p50),
+                    format!(
+                        "mean {}{reach}, p95 {}",
+                        or_dash(has_samples.then_some(latency.mean)),
+                        or_dash(latency.p95)
+                    ),
+                ),
+                (
+                    "Throughput",
+                    if has_samples {
+                        format!("{} {}", number(throughput.value), throughput.unit)
+                    } else {
+                        "–".into()
+                    },
+                    format!(
+                        "{} runs/s, {} per run",
+                        number(throughput.runs_per_second),
+                        format::count(throughput.items_per_run)
+                    ),
+                ),
+                ("Memory, measured", memory.measured_bytes.map_or("–".into(), format::bytes), estimate),
+                file,
+                ("Output check", check.status.to_string(), check_detail.unwrap_or("see why below".into())),
+            ]
+        }
+    };
+    let tile = |(title, value, detail): (&'static str, String, String)| {
+        // A long unit, set as large as its figure, would wrap.
+        let figure = value.strip_suffix(&throughput.unit).unwrap_or(&value).to_string();
+        let unit = value[figure.len()..].to_string();
+        let status = (title == "Output check").then(|| value.clone());
+        view! { <div class="card tile" class:simulated=report.simulated data-check=status><h2>{title}</h2><p class="value">{figure}<span class="unit">{unit}</span></p>{hint(detail)}</div> }
+    };
+    view! { <div class="tiles" data-testid="tiles">{tiles.into_iter().map(tile).collect_view()}</div> }.into_any()
+}
+
+fn details(report: &Report) -> AnyView {
+    let warning = |warning: &Notice| view! { <li>{warning.message().to_string()}</li> };
+    let warnings = (!report.warnings.is_empty()).then(|| {
+        card(
+            "Notes on this run",
+            view! { <ul data-testid="warnings">{report.warnings.iter().map(warning).collect_view()}</ul> },
+        )
+    });
+    let measured = (!report.simulated).then(|| {
+        [card("Latency", spread(report)), card("Phases", phases(report)), card("Output check", check(report))]
+    });
+    view! { {warnings}<div class="cards">{measured}{card("Environment", environment(report))}</div> }.into_any()
+}
+
+fn spread(report: &Report) -> AnyView {
+    let latency = &report.latency_ms;
+    let figures = [
+        ("Mean", Some(latency.mean)),
+        ("p50", latency.p50),
+        ("p95", latency.p95),
+        ("Min", latency.min),
+        ("Max", latency.max),
+        ("Standard deviation", latency.std_dev),
+    ];
+    let mut pairs: Vec<_> = figures.into_iter().filter_map(|(name, ms)| Some((name, duration(ms?)))).collect();
+    pairs.extend(
+        latency.interval.map(|(low, high)| ("Mean, 95% interval", format!("{} to {}", duration(low), duration(high)))),
+    );
+    pairs.push(("Samples", format::count(report.samples_ms.len() as u64)));
+    facts(pairs)
+}
+
+fn phases(report: &Report) -> AnyView {
+    let phases = &report.phases_ms;
+    facts(vec![
+        ("Download", phases.download.map_or("none".into(), duration)),
+        ("Read and hash", duration(phases.read)),
+        ("Inputs and trace", duration(phases.trace)),
+        ("Build", format!("{} (cache: {})", duration(phases.build), report.cache.state)),
+        ("Engine load", duration(phases.load)),
+        ("First run", duration(phases.first_run)),
+        ("Output check", duration(phases.check)),
+    ])
+}
+
+fn check(report: &Report) -> AnyView {
+    let check = &report.check;
+    let describe = |error: &Difference| {
+        error.mismatch.clone().unwrap_or_else(|| {
+            format!(
+                "{} ({} of the largest value), cosine {:.6}",
+                number(error.max_error),
+                number(error.relative_error),
+                error.cosine
+            )
+        })
+    };
+    let mut pairs = vec![("Result", check.status.to_string())];
+    pairs.extend(check.engine_error.as_ref().map(|error| ("Engine error", describe(error))));
+    pairs.extend(check.tolerance.map(|limit| ("Limit", format!("{} of the largest value", number(limit)))));
+    pairs.extend(check.build_error.as_ref().map(|error| ("Build error", describe(error))));
+    pairs.push(("NaN", format::count(check.nan_count as u64)));
+    let only_rounding = report
+        .build
+        .stored
+        .is_half()
+        .then(|| hint("The reference computes half types in fp32, so the build error is weight rounding only."));
+    let meaning = "Engine error is this engine against the reference, on the same build. Build error is the build against the source.";
+    (facts(pairs), check.reason.clone().map(hint), hint(meaning), only_rounding).into_any()
+}
+
+fn environment(report: &Report) -> AnyView {
+    let environment = &report.environment;
+    let adapter = environment
+        .adapter
+        .as_ref()
+        .map(|adapter| format!("{}{}", adapter.name, if adapter.software { " (software)" } else { "" }));
+    let mut pairs = vec![
+        ("When", browser::local_time(&report.created)),
+        ("Cores", format!("{}, {}", environment.cores, if environment.isolated { "isolated" } else { "not isolated" })),
+        ("WebGPU adapter", adapter.unwrap_or("none".into())),
+        ("Clock step", duration(environment.clock_step_ms)),
+    ];
+    if report.engine.row().uses_relaxed_simd {
+        pairs.push(("Relaxed SIMD", if environment.relaxed_simd { "yes" } else { "no, which slows rten" }.into()));
+    }
+    if report.memory.gpu_bytes > 0 {
+        pairs.push((
+            "Memory",
+            format!("{} wasm, {} GPU", format::bytes(report.memory.wasm_bytes), format::bytes(report.memory.gpu_bytes)),
+        ));
+    }
+    (facts(pairs), hint(&environment.browser)).into_any()
+}

@@ -1,0 +1,88 @@
+//! The export config and the settings of a run.
+
+use contract::config::{Device, PRESETS, Runtime};
+use contract::job::JobKind;
+use contract::precision::Precision;
+use contract::spec::Optimize;
+use leptos::prelude::*;
+use strum::VariantArray;
+
+use super::fields::{input, select, switch};
+use super::inputs_panel::InputsPanel;
+use super::source_panel::SourcePanel;
+use super::widgets::{copy_button, hint};
+use crate::host::browser::link_to;
+use crate::state::Workbench;
+
+#[component]
+pub fn ConfigPanel() -> impl IntoView {
+    let workbench = Workbench::get();
+    let text = |label: &'static str, parameter: &'static str, placeholder: &str| {
+        input(label, parameter, Signal::stored(placeholder.into()))
+    };
+    let preset = move |(label, optimize, dtype): (&'static str, Optimize, Precision)| {
+        let is_chosen = move || {
+            let export = workbench.config().export;
+            ((export.optimize, export.dtype) == (optimize, dtype)).to_string()
+        };
+        let choose = move |_| {
+            workbench.set("optimize", &optimize.to_string());
+            workbench.set("dtype", &dtype.to_string());
+        };
+        view! { <button class="chip" aria-pressed=is_chosen on:click=choose>{label}</button> }
+    };
+    let level = move || {
+        hint(match workbench.config().export.optimize {
+            Optimize::None => "No passes, and the engine's optimizer off.",
+            Optimize::O1 => "Folds constants, and removes needless nodes.",
+            Optimize::O2 => "O1, and fuses LayerNormalization, Gelu and Gemm.",
+            Optimize::O3 => "O2, and approximates GELU with tanh.",
+            Optimize::O4 => "O3 in fp16.",
+        })
+    };
+    let can_run = move || !workbench.is_busy() && workbench.study().name().is_some();
+    let run = move || match workbench.study().job.read().kind {
+        JobKind::Benchmark => "Run",
+        JobKind::Compare => "Run the comparison",
+        JobKind::Sweep => "Run the sweep",
+        JobKind::Best => "Run the search",
+    };
+    view! {
+        <aside class="config" aria-label="Config">
+            <div class="row run-row">
+                <button class="primary grow" data-testid="run" disabled=move || !can_run() on:click=move |_| workbench.run()>{run}</button>
+                {copy_button("Copy link", Signal::derive(move || link_to(&workbench.study().job.read().to_query())))}
+            </div>
+            <SourcePanel />
+            <fieldset>
+                <legend>"Export"</legend>
+                <div class="row">{PRESETS.map(preset)}</div>
+                {select("Optimize", "optimize", Optimize::VARIANTS)}
+                {level}
+                {select("Precision", "dtype", Precision::VARIANTS)}
+                {text("Opset", "opset", "source")}
+                {switch("Fix the axes in the file", "fix-axes", "Builds for the bound sizes only, which lets shape arithmetic fold away")}
+            </fieldset>
+            <fieldset>
+                <legend>"Engine"</legend>
+                {select("Device", "device", Device::VARIANTS)}
+                {select("Runtime", "runtime", Runtime::VARIANTS)}
+                {text("CPU threads", "threads", "auto")}
+            </fieldset>
+            <InputsPanel />
+            <fieldset>
+                <legend>"Timing"</legend>
+                {select("Run starts", "job", JobKind::VARIANTS)}
+                {text("Warm-ups", "warmup", "3")}
+                {text("Timed runs", "iterations", "20")}
+                {text("Until stable, s", "until-stable", "off")}
+                {text("Module", "module", "whole model")}
+                <div class="row">
+                    {switch("Rebuild", "rebuild", "Builds again, and overwrites that entry of the cache")}
+                    {switch("Ignore cache", "ignore-cache", "Always builds, and neither reads nor writes the cache")}
+                </div>
+            </fieldset>
+        </aside>
+    }
+    .into_any()
+}

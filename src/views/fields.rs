@@ -1,0 +1,70 @@
+//! Fields that are bound to the job by their URL parameter's name.
+
+use std::fmt::Display;
+
+use leptos::prelude::*;
+
+use crate::state::Workbench;
+
+pub fn select<T: Display>(label: &'static str, parameter: &'static str, choices: &[T]) -> AnyView {
+    select_of(label, parameter, choices.iter().map(ToString::to_string).collect())
+}
+
+fn select_of(label: &'static str, parameter: &'static str, choices: Vec<String>) -> AnyView {
+    let workbench = Workbench::get();
+    let option = move |choice: String| {
+        let text = choice.clone();
+        view! { <option prop:selected=move || workbench.study().job.read().get(parameter) == choice>{text}</option> }
+    };
+    view! {
+        <label class="field">
+            <span>{label}</span>
+            <select name=parameter on:change=move |event| workbench.set(parameter, &event_target_value(&event))>
+                {choices.into_iter().map(option).collect_view()}
+            </select>
+        </label>
+    }
+    .into_any()
+}
+
+pub fn input(label: impl Into<String>, parameter: impl Into<String>, placeholder: Signal<String>) -> AnyView {
+    let (workbench, label, parameter) = (Workbench::get(), label.into(), StoredValue::new(parameter.into()));
+    let refused = Memo::new(move |_| {
+        workbench.study().refused.read().iter().find(|e| e.name == *parameter.read_value()).cloned()
+    });
+    let value = Memo::new(move |_| {
+        refused.get().map_or_else(|| workbench.study().job.read().get(&parameter.read_value()), |error| error.value)
+    });
+    view! {
+        <label class="field">
+            <span title=label.clone()>{label.clone()}</span>
+            <input
+                type="text"
+                spellcheck="false"
+                name=parameter.get_value()
+                placeholder=placeholder
+                prop:value=value
+                aria-invalid=move || refused.read().is_some().to_string()
+                on:change=move |event| workbench.set(&parameter.get_value(), &event_target_value(&event))
+            />
+            {move || refused.get().map(|error| view! { <small class="refused">{error.advice}</small> })}
+        </label>
+    }
+    .into_any()
+}
+
+pub fn switch(label: &'static str, parameter: &'static str, explanation: &'static str) -> AnyView {
+    let workbench = Workbench::get();
+    view! {
+        <label class="switch" title=explanation>
+            <input
+                type="checkbox"
+                name=parameter
+                prop:checked=move || workbench.study().job.read().get(parameter) == "1"
+                on:change=move |event| workbench.set(parameter, &event_target_checked(&event).to_string())
+            />
+            {label}
+        </label>
+    }
+    .into_any()
+}

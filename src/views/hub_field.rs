@@ -1,0 +1,109 @@
+//! The field for a Hub id or a URL, with the choice of file and the token.
+
+use contract::format;
+use hub::{Hub, RELAY, Variant};
+use lab::{Address, Repo, Unfetched};
+use leptos::ev::SubmitEvent;
+use leptos::prelude::*;
+
+use crate::host::browser::page_url;
+use crate::state::{Remedy, Workbench};
+
+#[component]
+pub fn HubField() -> impl IntoView {
+    let workbench = Workbench::get();
+    let text = RwSignal::new(String::new());
+    Effect::new(move || text.set(workbench.asked.get().model.unwrap_or_default()));
+    let load = move |event: SubmitEvent| {
+        event.prevent_default();
+        let (model, last) = (Some(text.get_untracked().trim().to_string()), workbench.asked.get_untracked());
+        let is_retry = model == last.model && untrack(|| wants_token(workbench));
+        workbench.fetch(if is_retry { last } else { Address { model, ..Address::default() } });
+    };
+    let choice = Memo::new(move |_| {
+        let of_refused = refused(workbench).and_then(|model| Some((model.address, model.repo?)));
+        let of_model = workbench.study().model().and_then(|model| Some((model.address.clone(), model.repo.clone()?)));
+        [of_refused, of_model].into_iter().flatten().find(|(_, repo)| !repo.variants.is_empty())
+    });
+    view! {
+        <form class="hub" on:submit=load>
+            <div class="row">
+                <input type="text" class="grow" aria-label="Hugging Face id or URL" placeholder="e.g. Xenova/all-MiniLM-L6-v2"
+                    spellcheck="false" autocapitalize="off" data-testid="hub-id" bind:value=text />
+                <button type="submit" data-testid="hub-load">"Load"</button>
+            </div>
+            {move || choice.get().map(|(address, repo)| files(workbench, address, repo))}
+            <TokenField />
+        </form>
+    }
+}
+
+/// The model that was refused, for as long as its error or its simulation is on show.
+fn refused(workbench: Workbench) -> Option<Unfetched> {
+    match workbench.activity.remedy() {
+        Some(Remedy::Refetch(model)) => Some(*model),
+        _ => workbench.study().unfetched().map(|model| Unfetched::clone(model)),
+    }
+}
+
+fn wants_token(workbench: Workbench) -> bool {
+    refused(workbench).is_some_and(|model| model.refusal.concerns_token())
+}
+
+fn files(workbench: Workbench, address: Address, Repo { identity: repo, variants }: Repo) -> impl IntoView {
+    let option = |variant: &Variant| {
+        let size = variant.bytes.map(|bytes| format!(", {}", format::bytes(bytes))).unwrap_or_default();
+        let label = format!("{}{size} ({})", variant.precision, format::file_name(&variant.path));
+        view! { <option value=variant.path.clone() selected={Some(&variant.path) == repo.file.as_ref()}>{label}</option> }
+    };
+    let part = |variants: &[Variant]| {
+        view! { <optgroup label=variants[0].part.clone()>{variants.iter().map(option).collect_view()}</optgroup> }
+    };
+    let choose = move |event| workbench.fetch(Address { file: Some(event_target_value(&event)), ..address.clone() });
+    view! {
+        <select aria-label="File of the repo" data-testid="hub-file" on:change=choose>
+                {repo.file.is_none().then(|| view! { <option selected disabled>"Choose a file"</option> })}
+                {variants.chunk_by(|a, b| a.part == b.part).map(part).collect_view()}
+            </select>
+    }
+}
+
+#[component]
+fn TokenField() -> impl IntoView {
+    let workbench = Workbench::get();
+    let hub = workbench.hub;
+    let is_wanted = Memo::new(move |_| wants_token(workbench));
+    let secret = RwSignal::new(String::new());
+    let is_set = move || workbench.has_token();
+    // What was typed for one Hub is not left in a field that now speaks for another.
+    Effect::new(move || {
+        hub.track();
+        secret.set(String::new());
+    });
+    let enter = move |event| {
+        secret.set(event_target_value(&event));
+        workbench.enter_token(&secret.get_untracked());
+    };
+    let destination = move || match hub.get() {
+        _ if !secret.read().is_empty() && !is_set() => "That is no token: one has no spaces or accents.".into(),
+        hub if hub == Hub::default() => "It goes only to huggingface.co, and is never stored.".into(),
+        hub if hub == Hub::named(Some(RELAY), &page_url()) => {
+            "It goes through this page's own server to Hugging Face, and is never stored.".into()
+        }
+        hub => format!(
+            "It goes to {}, which the link named and is not Hugging Face. Enter only a token made for it.",
+            hub.address()
+        ),
+    };
+    view! {
+        <details class="hub-token" open=is_wanted>
+            <summary>{move || if is_set() { "Access token (set)" } else { "Access token" }}</summary>
+            <div class="row">
+                <input type="password" class="grow" aria-label="Access token" placeholder="hf_…" autocomplete="off"
+                    data-testid="hub-token" prop:value=secret on:input=enter />
+                <button type="submit">"Use"</button>
+            </div>
+            <p class="hint" data-testid="hub-token-hint">{destination}</p>
+        </details>
+    }
+}

@@ -1,0 +1,125 @@
+//! The sizes and values of the model's inputs. An empty field shows what the run will use.
+
+use contract::config::{InputSettings, Modality, Phase};
+use contract::inputs::{InputPlan, PlannedInput, Role};
+use lab::Subject;
+use leptos::prelude::*;
+use strum::VariantArray;
+
+use super::fields::{input, select};
+use super::widgets::hint;
+use crate::state::Workbench;
+
+type ReadPlan = Box<dyn Fn(&InputPlan) -> Option<String> + Send + Sync>;
+
+#[component]
+pub fn InputsPanel() -> impl IntoView {
+    let workbench = Workbench::get();
+    let ports = Memo::new(move |_| workbench.study().subject().and_then(|subject| subject.inputs()));
+    let planned = move |settings: &InputSettings| {
+        let hub = workbench.study().model().and_then(|model| model.hub().cloned()).unwrap_or_default();
+        let plan = data::inputs::synthetic(&ports.get().ok_or_else(String::new)?, &hub::refine(&hub, settings));
+        plan.map_err(|error| error.to_string())
+    };
+    // A run may have found other sizes, or taken them from the .npz.
+    let plan = Memo::new(move |_| {
+        let (study, settings) = (workbench.study(), workbench.config().inputs);
+        let run = study
+            .run
+            .get()
+            .filter(|run| matches!(&run.subject, Some(Subject::Model { npz, .. }) if *npz == study.npz_file()));
+        let of_run = run.and_then(|run| run.report.clone()).filter(|report| report.config.inputs == settings);
+        of_run.map_or_else(|| planned(&settings), |report| Ok(report.inputs.clone()))
+    });
+    let shown =
+        move |read: ReadPlan| Signal::derive(move || plan.read().as_ref().ok().and_then(&read).unwrap_or_default());
+    let untouched = Memo::new(move |_| planned(&InputSettings::default()).unwrap_or_default());
+    // Whatever is set keeps its field, so that a wrong one can be cleared.
+    let axis_names = Memo::new(move |_| {
+        let mut names: Vec<String> =
+            untouched.get().axes.into_iter().filter(|axis| axis.role != Role::Batch).map(|axis| axis.name).collect();
+        names.extend(
+            workbench.config().inputs.dims.keys().filter(|name| !names.contains(name)).cloned().collect::<Vec<_>>(),
+        );
+        names
+    });
+    let input_names = Memo::new(move |_| {
+        let mut names: Vec<String> = ports.get().into_iter().flatten().map(|port| port.name).collect();
+        let settings = workbench.config().inputs;
+        for name in settings.shapes.into_keys().chain(settings.values.into_keys()) {
+            names.extend((!names.contains(&name)).then_some(name));
+        }
+        names
+    });
+    let axis_field = move |name: String| {
+        let (label, parameter) = (name.clone(), format!("dim.{name}"));
+        input(
+            label,
+            parameter,
+            shown(Box::new(move |plan| Some(plan.axes.iter().find(|axis| axis.name == name)?.size.to_string()))),
+        )
+    };
+    let input_fields = move |name: String| {
+        let of_input = |read: fn(&PlannedInput) -> String| {
+            let name = name.clone();
+            shown(Box::new(move |plan| plan.inputs.iter().find(|input| input.name == name).map(read)))
+        };
+        view! {
+            <div role="group" aria-label=name.clone()>
+                <p class="name">{name.clone()}</p>
+                {input("Shape", format!("shape.{name}"), of_input(|input| contract::format::shape(&input.shape)))}
+                {input("Values", format!("value.{name}"), of_input(|input| input.fill.to_string()))}
+            </div>
+        }
+    };
+    let has_phases = Memo::new(move |_| {
+        let settings = workbench.config().inputs;
+        untouched.read().has_cache || settings.phase == Phase::Decode || settings.context.is_some()
+    });
+    let phases = move || {
+        has_phases.get().then(|| {
+            (
+                select("Phase", "phase", Phase::VARIANTS),
+                input("Context", "context", Signal::stored("128 at decode".into())),
+            )
+        })
+    };
+    let batch = shown(Box::new(|plan| {
+        Some(
+            plan.axes.iter().find(|axis| axis.role == Role::Batch).map_or("fixed".into(), |axis| axis.size.to_string()),
+        )
+    }));
+    let verdict = move || match plan.get() {
+        Ok(plan) if plan.modality == Modality::Auto => hint("No modality detected: counted in samples/s."),
+        Ok(plan) => hint(format!("Treated as {}: counted in {}.", plan.modality, plan.unit)),
+        Err(reason) => {
+            view! { <p class="refused" hidden=workbench.study().npz.read().is_some()>{reason}</p> }.into_any()
+        }
+    };
+    let npz = move || {
+        match workbench.study().npz.get() {
+        Some(npz) => view! {
+            <div class="row"><span class="name grow">{npz.path}</span><button class="quiet" on:click=move |_| workbench.study().npz.set(None)>"Remove"</button></div>
+        }
+        .into_any(),
+        None => hint("Values are seeded noise. Drop an .npz to use your own."),
+    }
+    };
+    let each_open = RwSignal::new(false);
+    view! {
+        <fieldset>
+            <legend>"Inputs"</legend>
+            {select("Modality", "modality", Modality::VARIANTS)}
+            {verdict}
+            {input("Batch", "batch", batch)}
+            {phases}
+            {move || axis_names.get().into_iter().map(axis_field).collect_view()}
+            {npz}
+            <details on:toggle=move |_| each_open.set(true)>
+                <summary>"Shape and values of each input"</summary>
+                {move || each_open.get().then(|| input_names.get().into_iter().map(input_fields).collect_view())}
+            </details>
+        </fieldset>
+    }
+    .into_any()
+}

@@ -1,0 +1,105 @@
+//! Files from the picker, and files and folders dropped anywhere on the window.
+
+use js_sys::{Array, Function, Promise};
+use lab::LocalFile;
+use leptos::ev;
+use leptos::prelude::*;
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
+use web_sys::{
+    DataTransfer, DragEvent, FileList, FileSystemDirectoryEntry, FileSystemEntry, FileSystemFileEntry, HtmlInputElement,
+};
+
+use crate::host::browser::file_of;
+use crate::state::Workbench;
+
+/// A model with one data file for each tensor stays under this, and a whole home folder does not.
+const FOLDER_ENTRIES: usize = 20_000;
+
+/// Other buttons open it as `<label for="files">`.
+#[component]
+pub fn FileInput() -> impl IntoView {
+    let workbench = Workbench::get();
+    let chosen = move |event: ev::Event| {
+        let input: HtmlInputElement = event_target(&event);
+        let files = listed(input.files());
+        // Or choosing the same file again would be no change.
+        input.set_value("");
+        if !files.is_empty() {
+            workbench.open_files(async { files });
+        }
+    };
+    view! {
+        <input id="files" class="unseen" type="file" multiple data-testid="files" on:change=chosen />
+        <label for="files" class="button">"Open files…"</label>
+    }
+}
+
+fn listed(files: Option<FileList>) -> Vec<LocalFile> {
+    let files = files.iter().flat_map(|files| (0..files.length()).filter_map(|at| files.get(at)));
+    files.map(|file| LocalFile { path: file.name(), file: file_of(file) }).collect()
+}
+
+/// Returns whether files are being dragged over the window.
+pub fn accept_drops(workbench: Workbench) -> RwSignal<bool> {
+    let dragging = RwSignal::new(false);
+    let of_files = |event: &DragEvent| event.data_transfer().filter(|data| data.types().includes(&"Files".into(), 0));
+    window_event_listener(ev::dragover, move |event| {
+        if of_files(&event).is_some() {
+            event.prevent_default();
+            dragging.set(true);
+        }
+    });
+    window_event_listener(ev::dragleave, move |event| {
+        dragging.set(dragging.get_untracked() && event.related_target().is_some())
+    });
+    window_event_listener(ev::drop, move |event| {
+        dragging.set(false);
+        if let Some(data) = of_files(&event) {
+            event.prevent_default();
+            workbench.open_files(dropped(&data));
+        }
+    });
+    dragging
+}
+
+/// The browser empties `data` when the event ends, so its entries are taken at once.
+fn dropped(data: &DataTransfer) -> impl Future<Output = Vec<LocalFile>> + use<> {
+    let items = data.items();
+    let mut pending: Vec<FileSystemEntry> =
+        (0..items.length()).filter_map(|at| items.get(at)?.webkit_get_as_entry().ok()?).collect();
+    let plain = (!pending.iter().any(FileSystemEntry::is_directory)).then(|| listed(data.files()));
+    async move {
+        if let Some(files) = plain {
+            return files;
+        }
+        let mut files = Vec::new();
+        while let Some(entry) = pending.pop().filter(|_| files.len() < FOLDER_ENTRIES) {
+            if entry.is_file() {
+                let file = entry.unchecked_ref::<FileSystemFileEntry>();
+                let blob = called_back(|done, failed| file.file_with_callback_and_callback(done, failed)).await;
+                files.extend(blob.map(|blob| LocalFile {
+                    path: entry.full_path().trim_start_matches('/').into(),
+                    file: file_of(blob),
+                }));
+            } else if !entry.name().starts_with('.') {
+                pending.extend(children(entry.unchecked_ref()).await);
+            }
+        }
+        files
+    }
+}
+
+async fn children(folder: &FileSystemDirectoryEntry) -> Vec<FileSystemEntry> {
+    let (reader, mut children) = (folder.create_reader(), Vec::new());
+    // Each call gives the next hundred or so.
+    let next = || called_back(|done, failed| _ = reader.read_entries_with_callback_and_callback(done, failed));
+    while let Some(batch) = next().await.map(|batch| Array::from(&batch)).filter(|batch| batch.length() > 0) {
+        children.extend(batch.into_iter().map(JsCast::unchecked_into));
+    }
+    children
+}
+
+async fn called_back(call: impl Fn(&Function, &Function)) -> Option<JsValue> {
+    JsFuture::from(Promise::new(&mut |done, failed| call(&done, &failed))).await.ok()
+}

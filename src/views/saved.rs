@@ -1,0 +1,53 @@
+//! Says when what is on show is a saved outcome, and which model a job would run on.
+
+use contract::job::JobKind;
+use contract::outcome::Outcome;
+use leptos::prelude::*;
+
+use crate::host::browser;
+use crate::state::{Study, Workbench};
+
+pub fn noun(outcome: &Outcome) -> &'static str {
+    match outcome.kind() {
+        JobKind::Benchmark => "Report",
+        JobKind::Compare => "Comparison",
+        JobKind::Sweep => "Sweep",
+        JobKind::Best => "Search",
+    }
+}
+
+fn describe(outcome: &Outcome) -> String {
+    format!("saved {} of {}", noun(outcome).to_lowercase(), outcome.model().name)
+}
+
+/// The model that Run would use comes first.
+pub fn heading(study: &Study) -> Option<String> {
+    match (study.name(), study.saved.get().map(|saved| describe(&saved.outcome))) {
+        (Some(name), Some(saved)) => Some(format!("{name} (showing a {saved})")),
+        (None, Some(saved)) => Some(format!("A {saved}")),
+        (name, None) => name.map(String::from),
+    }
+}
+
+#[component]
+pub fn SavedBanner() -> impl IntoView {
+    let workbench = Workbench::get();
+    move || {
+        let study = workbench.study();
+        let outcome = &study.saved.get()?.outcome;
+        let is_its_model = study.model().is_some_and(|model| model.opened.hash == outcome.model().hash);
+        let running = match study.name() {
+            None => "Open a model to run anything.".into(),
+            Some(_) if is_its_model => "Run and Compare use the same model, with the settings as they are now.".into(),
+            Some(name) => format!("Run and Compare use another model: {name}."),
+        };
+        let text =
+            format!("This is a {}, from {}. {running}", describe(outcome), browser::local_time(outcome.created()));
+        Some(view! {
+            <div class="banner note" data-testid="saved">
+                <p class="grow">{text}</p>
+                <button data-testid="close-saved" disabled=move || workbench.is_busy() on:click=move |_| workbench.close_saved()>"Close it"</button>
+            </div>
+        })
+    }
+}

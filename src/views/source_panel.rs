@@ -1,0 +1,27 @@
+//! The loaded model, and the ways to another.
+
+use contract::format;
+use lab::LocalFile;
+use leptos::prelude::*;
+
+use super::hub_field::HubField;
+use super::widgets::hint;
+use crate::state::Workbench;
+
+#[component]
+pub fn SourcePanel() -> impl IntoView {
+    let workbench = Workbench::get();
+    let loaded = move || {
+        let study = workbench.study();
+        let (model, dropped) = (study.model()?, &study.dropped);
+        let (size, parameters) =
+            (format::bytes(model.opened.file_bytes), format::scaled(model.opened.summary.parameters as f64, ""));
+        let models = data::files::sort(&LocalFile::paths(dropped), true).models;
+        let choose =
+            move |event| event_target_value(&event).parse().into_iter().for_each(|at| workbench.open_dropped(at));
+        let option = |&at: &usize| view! { <option value=at selected=dropped[at].file == model.file>{dropped[at].path.clone()}</option> };
+        let choice = (models.len() > 1).then(|| view! { <select aria-label="Model of the drop" on:change=choose>{models.iter().map(option).collect_view()}</select> });
+        Some(view! { <p class="name">{model.name.clone()}</p>{hint(format!("{size}, {parameters} parameters"))}{choice} }.into_any())
+    };
+    view! { <fieldset><legend>"Model"</legend>{loaded}<HubField /></fieldset> }
+}

@@ -1,0 +1,76 @@
+//! What the workbench is doing, and what went wrong.
+
+use contract::config::Runtime;
+use leptos::prelude::*;
+
+use crate::state::{Remedy, State, Workbench};
+
+#[component]
+pub fn StatusBar() -> impl IntoView {
+    let workbench = Workbench::get();
+    let activity = workbench.activity;
+    let doing = move || match (activity.state.get(), activity.progress.get().0) {
+        (State::Idle, _) => "No model yet".into(),
+        (State::Ready, _) => "Ready to run".into(),
+        (State::Done, _) => "Done".into(),
+        (State::Error, _) => "Stopped by an error".into(),
+        (_, doing) => doing + "…",
+    };
+    let share = Memo::new(move |_| activity.progress.read().1);
+    let log_open = RwSignal::new(false);
+    view! {
+        <footer class="status-bar">
+            {move || log_open.get().then(|| view! { <pre class="log" tabindex="0">{move || activity.log.read().join("\n")}</pre> })}
+            <div class="row">
+                <span class="status" role="status" data-testid="status" data-state=move || activity.state.get().to_string()>{doing}</span>
+                // An indeterminate bar would animate, and take a core from the engine.
+                <progress aria-label="Progress" hidden=move || share.get().is_none() value=move || share.get().unwrap_or(0.0)></progress>
+                <span class="grow"></span>
+                <button data-testid="cancel" disabled=move || !workbench.is_busy() on:click=move |_| workbench.cancel()>"Cancel"</button>
+                <button class="quiet" aria-expanded=move || log_open.get().to_string() on:click=move |_| log_open.set(!log_open.get())>"Log"</button>
+            </div>
+        </footer>
+    }
+}
+
+#[component]
+pub fn ErrorBanner() -> impl IntoView {
+    let workbench = Workbench::get();
+    let use_onnxruntime = move |_| {
+        workbench.set("runtime", &Runtime::Onnxruntime.to_string());
+        workbench.run();
+    };
+    let use_defaults = move |_| {
+        workbench.study().refused.set(Vec::new());
+        workbench.dismiss();
+        workbench.open_linked();
+    };
+    move || {
+        let problem = workbench.activity.problem.get()?;
+        let may_run_elsewhere =
+            problem.failure.is_the_engines() && untrack(|| workbench.config()).runtime == Runtime::Rust;
+        let remedy = match problem.remedy {
+            Some(Remedy::AddData(_)) => {
+                view! { <label for="files" class="button">"Add data files…"</label> }.into_any()
+            }
+            Some(Remedy::Refetch(model)) if model.refusal.offers_simulation() => {
+                let simulate = move |_| workbench.simulate((*model).clone());
+                view! { <button type="button" data-testid="simulate" on:click=simulate>"Simulate it instead"</button> }
+                    .into_any()
+            }
+            _ if may_run_elsewhere => {
+                view! { <button data-testid="try-onnxruntime" on:click=use_onnxruntime>"Try ONNX Runtime"</button> }
+                    .into_any()
+            }
+            _ => ().into_any(),
+        };
+        Some(view! {
+            <div class="banner bad page-wide" role="alert">
+                <p class="grow" data-testid="error">{problem.failure.to_string()}</p>
+                {remedy}
+                {(!workbench.study().refused.read().is_empty()).then(|| view! { <button on:click=use_defaults>"Use the default"</button> })}
+                <button class="quiet" on:click=move |_| workbench.dismiss()>"Dismiss"</button>
+            </div>
+        }.into_any())
+    }
+}

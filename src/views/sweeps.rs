@@ -1,0 +1,17 @@
+//! Sweeps, interleaved comparisons, and the search for the best build.
+
+mod charts;
+mod form;
+mod outcome;
+
+use leptos::prelude::*;
+
+use crate::state::Workbench;
+
+/// At the top of the Compare tab.
+#[component]
+pub fn SweepPanel() -> impl IntoView {
+    let workbench = Workbench::get();
+    let form = move || workbench.study().model().map(|_| form::form(workbench));
+    (form, move || workbench.study().shown_sweep().and_then(|finding| outcome::outcome(workbench, &finding)))
+}

@@ -1,0 +1,135 @@
+//! The queue of cells as it fills, the verdict or the recommendation, and the exports.
+
+use std::rc::Rc;
+
+use contract::format::{bytes, duration, number, percent};
+use contract::outcome::Outcome;
+use contract::sweep::{Cell, Margin, Purpose, Sweep};
+use leptos::prelude::*;
+use results::sweep::{fate, figures, speed, table};
+use results::table::{to_csv, to_markdown};
+use stats::NOISE_BAND;
+
+use super::charts;
+use crate::host::browser::{link_to, save, text_blob};
+use crate::state::{Finding, Workbench};
+use crate::views::widgets::{Table, copy_button, hint, rows};
+
+pub fn outcome(workbench: Workbench, finding: &Rc<Finding>) -> Option<AnyView> {
+    let sweep = finding.outcome.sweep()?;
+    let warnings =
+        sweep.warnings.iter().map(|warning| view! { <div class="banner warn">{warning.message().to_string()}</div> });
+    Some(
+        (warnings.collect_view(), headline(workbench, finding, sweep), cells(finding, sweep), charts::charts(sweep))
+            .into_any(),
+    )
+}
+
+fn headline(workbench: Workbench, finding: &Finding, sweep: &Sweep) -> Option<AnyView> {
+    let (title, lines, actions) = match (sweep.purpose, &sweep.recommendation) {
+        (Purpose::Compare, _) => {
+            let margin = sweep.cells.get(1)?.against?;
+            let (pairs, band) = (margin.comparison.pairs, percent(NOISE_BAND - 1.0));
+            let lines = vec![
+                format!(
+                    "B ({}) takes {} the time of A ({}).",
+                    sweep.cells[1].label(),
+                    figures(&margin.comparison),
+                    sweep.cells[0].label()
+                ),
+                format!(
+                    "The interval is at 95%, from {pairs} pairs of blocks. A verdict needs all of it more than {band} from 1."
+                ),
+            ];
+            (format!("B against A: {}", margin.comparison.verdict), lines, None)
+        }
+        (Purpose::FindBest { .. }, Some(best)) => {
+            let (cell, (ms, _)) = (&sweep.cells[best.cell], speed(sweep, best.cell)?);
+            let report = cell.report.as_ref()?;
+            let error = cell.error.map_or("not measurable".into(), number);
+            let headline = format!(
+                "{} · error {error} · {} · {}",
+                duration(ms),
+                bytes(report.build.file_bytes),
+                report.where_it_ran()
+            );
+            let margins = best.margins.iter().map(|Margin { cell, comparison }| {
+                let (other, figures) = (sweep.cells[*cell].label(), figures(comparison));
+                format!("It takes {figures} the time of #{} ({other}): {}.", cell + 1, comparison.verdict)
+            });
+            let alone = best.margins.is_empty().then(|| "No other build was left to race against.".into());
+            let lines = std::iter::once(headline).chain(margins).chain(alone).collect();
+            (format!("Ship {}", cell.label()), lines, Some(actions(workbench, finding, cell)))
+        }
+        (Purpose::FindBest { .. }, None)
+            if sweep.finished() == sweep.cells.len() && sweep.measured().next().is_none() =>
+        {
+            (
+                "No build can be recommended".into(),
+                vec!["The table says why. Raise the limit, or tick other builds.".into()],
+                None,
+            )
+        }
+        _ => return None,
+    };
+    let lines = lines.into_iter().map(|line| view! { <p>{line}</p> }).collect_view();
+    Some(
+        view! { <section class="card verdict" data-testid="verdict"><h2>{title}</h2>{lines}{actions}</section> }
+            .into_any(),
+    )
+}
+
+fn actions(workbench: Workbench, finding: &Finding, cell: &Cell) -> AnyView {
+    let (settings, export) = (cell.settings.clone(), &cell.config.export);
+    let adopt = move |_| {
+        settings.iter().filter(|(name, _)| name != "file").for_each(|(name, value)| workbench.set(name, value))
+    };
+    let name = format!("best.{}-{}.onnx", export.optimize, export.dtype);
+    let download = finding.files.as_ref().map(|files| {
+        view! { <a class="button primary" data-testid="download-best" download=name href=files.model.0.clone()>"Download this build"</a> }
+    });
+    view! {
+        <div class="row">
+            {download}
+            <button hidden=cell.variant().is_some() on:click=adopt>"Use these settings"</button>
+        </div>
+    }
+    .into_any()
+}
+
+fn cells(finding: &Rc<Finding>, sweep: &Sweep) -> AnyView {
+    let row = |(index, cell): (usize, &Cell)| {
+        let (report, speed) = (cell.report.as_ref(), speed(sweep, index));
+        let or_dash = |text: Option<String>| text.unwrap_or("–".into());
+        [
+            (index + 1).to_string(),
+            cell.label(),
+            or_dash(speed.map(|(ms, _)| duration(ms))),
+            or_dash(speed.zip(report).map(|((_, rate), report)| format!("{} {}", number(rate), report.inputs.unit))),
+            or_dash(cell.error.map(number)),
+            or_dash(report.map(|report| bytes(report.build.file_bytes))),
+            fate(sweep, index),
+            or_dash(report.map(|report| report.where_it_ran())),
+        ]
+    };
+    let header = ["#", "Cell", "Latency", "Throughput", "Error", "File", "Outcome", "Ran on"];
+    let export = |label: &'static str, name: &'static str, write: fn(&Outcome) -> String| {
+        let (finding, id) = (finding.clone(), format!("sweep-{}", label.to_lowercase()));
+        view! { <button class="quiet" data-testid=id on:click=move |_| save(name, &text_blob(&write(&finding.outcome)))>{label}</button> }
+    };
+    let title = format!("{} of {} cells, {}", sweep.finished(), sweep.cells.len(), duration(sweep.elapsed_ms.round()));
+    view! {
+        <section class="card cells" data-testid="sweep-cells">
+            <div class="row">
+                <h2 class="grow">{title}</h2>
+                {copy_button("Link to this job", Signal::stored(link_to(&sweep.query)))}
+                {export("JSON", "sweep.json", Outcome::to_json)}
+                {export("CSV", "sweep.csv", |outcome| to_csv(&outcome.sweep().map(table).unwrap_or_default()))}
+                {export("Markdown", "sweep.md", |outcome| to_markdown(&outcome.sweep().map(table).unwrap_or_default()))}
+            </div>
+            <Table label="Cells" rows=rows(header, sweep.cells.iter().enumerate().map(row)) />
+            {hint("Latency is the baseline's median times each cell's interleaved ratio, so that a slow spell counts against none. Error is from the source's outputs, as a share of their largest value.")}
+        </section>
+    }
+    .into_any()
+}

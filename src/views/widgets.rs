@@ -1,0 +1,62 @@
+//! Small pieces that several panels use.
+
+use std::time::Duration;
+
+use leptos::prelude::*;
+
+/// A longer table is for export, and would block the page's thread.
+const TABLE_ROWS: usize = 500;
+
+/// The first row is the header.
+#[component]
+pub fn Table(#[prop(into)] label: String, rows: Vec<Vec<String>>) -> impl IntoView {
+    let left_out = rows.len().saturating_sub(TABLE_ROWS + 1);
+    let mut rows = rows.into_iter();
+    let header = rows.next().unwrap_or_default().into_iter().map(|title| view! { <th scope="col">{title}</th> });
+    let row = |cells: Vec<String>| view! { <tr>{cells.into_iter().map(|cell| view! { <td>{cell}</td> }).collect_view()}</tr> };
+    view! {
+        <div class="scroll" tabindex="0" role="group" aria-label=label>
+            <table>
+                <thead><tr>{header.collect_view()}</tr></thead>
+                <tbody>{rows.take(TABLE_ROWS).map(row).collect_view()}</tbody>
+            </table>
+            {(left_out > 0).then(|| view! { <p class="hint">{format!("{left_out} more rows are in the report.")}</p> })}
+        </div>
+    }
+    .into_any()
+}
+
+/// A header and rows, for [`Table`].
+pub fn rows<const N: usize>(header: [&str; N], body: impl IntoIterator<Item = [String; N]>) -> Vec<Vec<String>> {
+    std::iter::once(header.map(String::from)).chain(body).map(Vec::from).collect()
+}
+
+pub fn card(title: &str, content: impl IntoView + 'static) -> AnyView {
+    view! { <section class="card"><h2>{title.to_string()}</h2>{content.into_any()}</section> }.into_any()
+}
+
+/// Names and their values.
+pub fn facts(pairs: Vec<(&'static str, String)>) -> AnyView {
+    let pair = |(name, value): (&'static str, String)| view! { <dt>{name}</dt><dd>{value}</dd> };
+    view! { <dl class="facts">{pairs.into_iter().map(pair).collect_view()}</dl> }.into_any()
+}
+
+pub fn hint(text: impl Into<String>) -> AnyView {
+    view! { <p class="hint">{text.into()}</p> }.into_any()
+}
+
+pub fn copy_button(label: &'static str, text: Signal<String>) -> AnyView {
+    let outcome = RwSignal::new(None);
+    let copy = move |_| {
+        let clipboard = Some(window().navigator().clipboard()).filter(|clipboard| !clipboard.is_undefined());
+        let written = clipboard
+            .map(|clipboard| wasm_bindgen_futures::JsFuture::from(clipboard.write_text(&text.get_untracked())));
+        wasm_bindgen_futures::spawn_local(async move {
+            let copied = if let Some(written) = written { written.await.is_ok() } else { false };
+            outcome.try_set(Some(if copied { "Copied" } else { "The browser refused" }));
+            set_timeout(move || _ = outcome.try_set(None), Duration::from_secs(2));
+        });
+    };
+    view! { <button type="button" class="quiet" on:click=copy>{move || outcome.get().unwrap_or(label)}</button> }
+        .into_any()
+}
