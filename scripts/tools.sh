@@ -3,10 +3,8 @@
 
 export WORKBENCH_HOME=${WORKBENCH_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/onnx-workbench}
 WASM_TARGET=wasm32-unknown-unknown
-OLDEST_RUST_MINOR=94
-CONDA_RUST=1.96.0
+RUST_VERSION=$(sed -n 's/^channel = "\(.*\)"/\1/p' rust-toolchain.toml)
 TRUNK_VERSION=0.21.14
-SPLITTER_VERSION=0.2.4
 BINDGEN_VERSION=$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' Cargo.toml)
 
 say() { printf '\033[1m==> %s\033[0m\n' "$*" >&2; }
@@ -29,42 +27,40 @@ from_conda() {
     completed "$folder"
 }
 
-# from_cargo FOLDER ARGUMENT…
+# from_cargo FOLDER ARGUMENT…: unoptimised, since these tools run for seconds and take minutes to optimise.
 from_cargo() {
   local folder=$1
   shift
-  say "Compiling $1 into $WORKBENCH_HOME/$folder (a few minutes, once)"
-  CARGO_PROFILE_RELEASE_OPT_LEVEL=1 cargo install --force --root "$WORKBENCH_HOME/$folder" "$@" && completed "$folder"
+  say "Compiling $1 into $WORKBENCH_HOME/$folder (once)"
+  CARGO_PROFILE_RELEASE_OPT_LEVEL=0 cargo install --force --root "$WORKBENCH_HOME/$folder" "$@" && completed "$folder"
 }
-
-rust_is_recent() { have rustc && [ "$(rustc --version | cut -d. -f2)" -ge $OLDEST_RUST_MINOR ]; }
 
 rust_is_complete() {
   local libraries
-  rust_is_recent && libraries=$(rustc --print sysroot)/lib/rustlib &&
+  [ "$(rustc --version 2>/dev/null | cut -d' ' -f2)" = "$RUST_VERSION" ] && libraries=$(rustc --print sysroot)/lib/rustlib &&
     [ -d "$libraries/$WASM_TARGET" ] && [ -d "$libraries/src/rust/library" ] &&
     cargo clippy --version >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1
 }
 
-complete_with_rustup() {
-  have rustup && rust_is_recent || return 1
-  say "Adding the wasm target and the standard library's source with rustup"
-  rustup target add $WASM_TARGET && rustup component add rust-src clippy rustfmt && rust_is_complete
+from_rustup() {
+  have rustup || return 1
+  say "Installing Rust $RUST_VERSION, its wasm target and its library's source with rustup"
+  { rustup run "$RUST_VERSION" rustc --version >/dev/null 2>&1 || rustup toolchain install "$RUST_VERSION" --profile minimal; } &&
+    rustup target add $WASM_TARGET && rustup component add rust-src clippy rustfmt && rust_is_complete
 }
 
 need_rust() {
-  rust_is_complete || use "rust-$CONDA_RUST" || complete_with_rustup ||
-    from_conda "rust-$CONDA_RUST" "rust=$CONDA_RUST" "rust-std-$WASM_TARGET" rust-src ||
-    die "Rust 1.$OLDEST_RUST_MINOR or later is needed. Install rustup (or run 'rustup update'), or install micromamba."
-  have trunk || use "trunk-$TRUNK_VERSION" || from_conda "trunk-$TRUNK_VERSION" "trunk=$TRUNK_VERSION" ||
-    from_cargo "trunk-$TRUNK_VERSION" trunk --version $TRUNK_VERSION --locked
-  [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $BINDGEN_VERSION" ] || use "wasm-bindgen-$BINDGEN_VERSION" ||
-    from_cargo "wasm-bindgen-$BINDGEN_VERSION" wasm-bindgen-cli --version "$BINDGEN_VERSION" --bin wasm-bindgen
+  rust_is_complete || use "rust-$RUST_VERSION" || from_rustup ||
+    from_conda "rust-$RUST_VERSION" "rust=$RUST_VERSION" "rust-std-$WASM_TARGET" rust-src ||
+    die "Rust $RUST_VERSION is needed. Install rustup or micromamba."
 }
 
-need_splitter() {
-  use "wasm-split-$SPLITTER_VERSION" ||
-    from_cargo "wasm-split-$SPLITTER_VERSION" wasm_split_cli_support --version $SPLITTER_VERSION --features build-binary
+need_trunk() {
+  have trunk || use "trunk-$TRUNK_VERSION" || from_conda "trunk-$TRUNK_VERSION" "trunk=$TRUNK_VERSION" ||
+    from_cargo "trunk-$TRUNK_VERSION" trunk --version $TRUNK_VERSION --locked
+  # Its default feature is TLS, for a test runner that is not installed.
+  [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $BINDGEN_VERSION" ] || use "wasm-bindgen-$BINDGEN_VERSION" ||
+    from_cargo "wasm-bindgen-$BINDGEN_VERSION" wasm-bindgen-cli --version "$BINDGEN_VERSION" --bin wasm-bindgen --no-default-features
 }
 
 need_node() {

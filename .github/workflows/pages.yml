@@ -24,8 +24,8 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/onnx-workbench
-          key: tools-${{ hashFiles('scripts/tools.sh', 'Cargo.toml') }}
-      - run: rustup update stable
+          key: tools-${{ hashFiles('scripts/tools.sh', 'Cargo.toml', 'rust-toolchain.toml') }}
+      # It installs the Rust of rust-toolchain.toml.
       - run: ./dev build
       - uses: actions/upload-pages-artifact@v3
         with:
