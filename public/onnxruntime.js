@@ -36,7 +36,7 @@ export async function start(threads, webgpu) {
     construct: (Memory, [descriptor]) => (memory = new Memory(descriptor)),
   });
   ort = await import(`./ort/ort.${webgpu ? "webgpu" : "wasm"}.min.mjs`).catch(() => {
-    throw new Error("its files could not be loaded from ort/, which ./dev build writes");
+    throw new Error("its files could not be downloaded from this site");
   });
   ort.env.wasm.numThreads = threads;
   ort.env.logLevel = "error";
@@ -44,6 +44,15 @@ export async function start(threads, webgpu) {
 
 /** A tensor that was left on the GPU holds a buffer until it is disposed of. @param {Tensor | undefined} tensor */
 const free = (tensor) => tensor?.dispose();
+
+/** A place in ONNX Runtime's C++ source, with the signature of the function there. */
+const SOURCE_PLACE = /\S+\.(?:cc|cpp|h):\d+ (?:[^()]*?::[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[[^\]]*\])? )?/g;
+
+/** Throws it again, with only what a user can act on. @param {unknown} error @returns {never} */
+function plainly(error) {
+  const message = error instanceof Error ? error.message : String(error);
+  throw new Error(message.replace(/^.*ERROR_MESSAGE: /, "").replace(SOURCE_PLACE, ""));
+}
 
 class Session {
   /** @param {InferenceSession} session @param {boolean} leavesOutputsOnGpu */
@@ -88,7 +97,7 @@ class Session {
 
   async run() {
     if (this.leavesOutputsOnGpu) Object.values(this.results).forEach(free);
-    this.results = await this.session.run(this.feeds, this.fetches);
+    this.results = await this.session.run(this.feeds, this.fetches).catch(plainly);
     // With nothing to read back, the run returns before the GPU has done its work.
     if (this.leavesOutputsOnGpu) await settle();
     const error = firstError();
@@ -132,7 +141,7 @@ export async function open(model, webgpu, graphOptimizationLevel, resident) {
   const options = { executionProviders: [webgpu ? "webgpu" : "wasm"], graphOptimizationLevel };
   const leavesOutputsOnGpu = webgpu && resident.length > 0;
   if (leavesOutputsOnGpu) options.preferredOutputLocation = Object.fromEntries(resident.map((name) => [name, "gpu-buffer"]));
-  const session = await ort.InferenceSession.create(model, options);
+  const session = await ort.InferenceSession.create(model, options).catch(plainly);
   await settle();
   return new Session(session, leavesOutputsOnGpu);
 }

@@ -1,4 +1,4 @@
-// Adds the isolation headers to the site's own files, and serves them when the network is gone.
+// Adds the isolation headers to the site's own files, and serves them when the host is gone, errs or hangs.
 // Every other request, and so every model, goes past it.
 
 const scope = /** @type {ServiceWorkerGlobalScope & {SITE: {version: string, files: string[]}}} */ (/** @type {unknown} */ (self));
@@ -28,15 +28,33 @@ async function storeSite() {
   for (const name of await caches.keys()) if (name.startsWith(`${root} `) && name !== cacheName) await caches.delete(name);
 }
 
+const PATIENCE_MS = 3000;
+/** For so long after the host has failed, its other files are not waited for either. */
+const DOWN_MS = 30_000;
+let downUntil = 0;
+
+/** Nothing, if the host errs or hangs. @param {string} address */
+async function fetchUnlessDown(address) {
+  if (Date.now() < downUntil) return undefined;
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), PATIENCE_MS);
+  const fresh = await fetch(address, { cache: "no-cache", signal: late.signal }).catch(() => undefined);
+  clearTimeout(timer);
+  if (fresh && fresh.status < 500) return fresh;
+  downUntil = Date.now() + DOWN_MS;
+  return undefined;
+}
+
 /** @param {string} address */
 async function respond(address) {
   // The workers' files keep their names across versions, so the host's max-age must not hold them back.
-  const fresh = await fetch(address, { cache: "no-cache" }).catch(() => undefined);
+  const stored = await caches.match(address);
+  const fresh = await (stored ? fetchUnlessDown(address) : fetch(address, { cache: "no-cache" }).catch(() => undefined));
   if (fresh?.ok && address.startsWith(`${root}ort/`)) {
     const copy = fresh.clone();
     caches.open(cacheName).then((cache) => cache.put(address, copy));
   }
-  const response = fresh ?? (await caches.match(address));
+  const response = fresh ?? stored;
   if (!response) return Response.error();
   const headers = new Headers(response.headers);
   headers.set("Cross-Origin-Opener-Policy", "same-origin");

@@ -1,5 +1,6 @@
 //! The browser, as the lab needs it.
 
+pub mod archive;
 pub mod browser;
 pub mod store;
 mod web;
@@ -17,7 +18,7 @@ use contract::report::{Adapter, Environment};
 use gloo_timers::future::TimeoutFuture;
 use hub::{Client, Hub, Location, Token};
 use lab::Reader;
-use lab::host::{Download, File, Host, Store, Worker, async_trait};
+use lab::host::{Download, Host, Store, Worker, async_trait};
 use leptos::prelude::{document, window, window_event_listener_untyped};
 use strum::VariantArray;
 
@@ -108,16 +109,12 @@ impl Host for Browser {
         let location = Location::of(config, &page).map_err(Failure::refused)?;
         let name = location.name();
         lab.step(format!("Looking up {name}"));
-        let web = Web::new(reader, &self.partial, &name, config).await;
+        let listed_as = location.full_name();
+        let web = Web::new(reader, &self.partial, &listed_as, config).await;
         let mut client = Client::new(&web, location, config.hub.as_deref(), &page, self.token.borrow().clone());
-        let fetched =
-            client.fetch(async |model: &hub::Opened<File>| reader.parse(&model.path, &model.file).await).await;
-        let fetched = fetched.map_err(|failure| failure.about(&name))?;
+        let fetched = client.fetch(reader).await.map_err(|failure| failure.about(&name))?;
         if fetched.repo.is_some() && self.hub.replace(client.hub.clone()) != client.hub {
             lab.note(format!("Went to the Hub at {}", client.hub.address()));
-        }
-        if client.offline {
-            lab.note("The Hub did not answer, so the repo is taken as it was last seen");
         }
         Ok(Download { fetched, ms: web.download_ms() })
     }

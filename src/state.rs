@@ -2,14 +2,17 @@
 
 mod activity;
 mod address_bar;
+mod fetching;
 mod finding;
 mod history;
 mod opening;
 mod running;
 mod study;
+mod trail;
 mod workbench;
 
-pub use activity::{Remedy, State};
+pub use activity::{Activity, Remedy, State};
 pub use finding::Finding;
+pub use history::{Entry, History, Standing};
 pub use study::Study;
 pub use workbench::{Tab, Workbench};

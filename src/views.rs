@@ -6,6 +6,7 @@ mod chart;
 mod config_panel;
 mod downloads;
 mod fields;
+mod focus;
 mod history_panel;
 mod hub_field;
 mod inputs_panel;
@@ -24,12 +25,12 @@ mod widgets;
 use leptos::prelude::*;
 use strum::VariantArray;
 
-use crate::state::{Tab, Workbench};
+use crate::state::{History, Tab, Workbench};
 
-#[component]
-pub fn App() -> impl IntoView {
-    let workbench = Workbench::provide();
+pub fn app(history: History) -> impl IntoView {
+    let workbench = Workbench::provide(history);
     workbench.open_linked();
+    focus::keep(workbench);
     let dragging = picking::accept_drops(workbench);
     let subject = Memo::new(move |_| saved::heading(&workbench.study()));
     Effect::new(move || {
@@ -44,8 +45,8 @@ pub fn App() -> impl IntoView {
             <span class="subject grow" data-testid="subject">{subject}</span>
             <picking::FileInput />
         </header>
+        <div class="notices"><status::ErrorBanner /><status::Remarks /></div>
         <main>
-            <status::ErrorBanner />
             {move || if is_open.get() { workspace(workbench) } else { landing::Landing().into_any() }}
         </main>
         <status::StatusBar />
@@ -75,8 +76,10 @@ fn workspace(workbench: Workbench) -> AnyView {
                     <downloads::Downloads />
                 </div>
                 <saved::SavedBanner />
+                <saved::NotKeptBanner />
                 <benchmark_tab::FailedCheck />
-                {content}
+                // Keyed, or a field would keep what was typed into it for the last model.
+                <For each=move || [workbench.study().step.to_bits()] key=|&step| step children=move |_| content />
             </div>
         </div>
     }

@@ -1,5 +1,6 @@
 //! Small things that the page needs of the browser.
 
+use contract::cache::StoreError;
 use contract::report::Adapter;
 use lab::host::File;
 use leptos::prelude::*;
@@ -107,6 +108,12 @@ pub fn save_url(name: &str, url: &str) {
         anchor.set_download(name);
         anchor.click();
     }
+}
+
+/// Why a write failed.
+pub fn store_error(error: &JsValue) -> StoreError {
+    let is_quota = error.dyn_ref::<web_sys::DomException>().is_some_and(|error| error.name() == "QuotaExceededError");
+    if is_quota { StoreError::QuotaFull } else { StoreError::Write(port::describe(error)) }
 }
 
 /// `None` where the browser forbids storage.

@@ -167,8 +167,6 @@ impl Store for Folder {
         };
         let Err(error) = write.await else { return Ok(()) };
         self.remove(key).await;
-        let is_quota =
-            error.dyn_ref::<web_sys::DomException>().is_some_and(|error| error.name() == "QuotaExceededError");
-        Err(if is_quota { StoreError::QuotaFull } else { StoreError::Write(port::describe(&error)) })
+        Err(browser::store_error(&error))
     }
 }

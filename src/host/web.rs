@@ -130,6 +130,7 @@ impl Host for Web<'_> {
             error_code: header("X-Error-Code"),
             error_message: header("X-Error-Message"),
             link: header("Link"),
+            content_type: header("Content-Type"),
             content_length: header("Content-Length").and_then(|length| length.parse().ok()),
             content_range: header("Content-Range"),
             version: header("ETag").or_else(|| header("Last-Modified")),

@@ -49,19 +49,33 @@ impl From<Failure> for Problem {
 pub struct Activity {
     pub state: RwSignal<State>,
     pub problem: RwSignal<Option<Problem>, LocalStorage>,
+    /// What else the user should know of the last thing that they opened. It has not stopped anything.
+    pub remarks: RwSignal<Vec<String>>,
+    /// The same, of the link that they came by.
+    pub link_remarks: RwSignal<Vec<String>>,
     /// What is being done, and the share of it that is done, if that is known.
     pub progress: RwSignal<(String, Option<f64>)>,
     /// The report of the run in progress, as far as it has come.
     pub live: RwSignal<Option<Arc<Report>>>,
     pub log: RwSignal<Vec<String>>,
     task: StoredValue<Option<AbortHandle>>,
+    side_task: StoredValue<Option<AbortHandle>>,
 }
 
 impl Activity {
     pub fn new() -> Self {
-        let (progress, live, log, task) = Default::default();
-        let activity =
-            Self { state: RwSignal::new(State::Idle), problem: RwSignal::new_local(None), progress, live, log, task };
+        let (remarks, link_remarks, progress, live, log, task, side_task) = Default::default();
+        let activity = Self {
+            state: RwSignal::new(State::Idle),
+            problem: RwSignal::new_local(None),
+            remarks,
+            link_remarks,
+            progress,
+            live,
+            log,
+            task,
+            side_task,
+        };
         // An exception that escapes a task would otherwise leave it running for ever.
         window_event_listener(leptos::ev::error, move |event| {
             if event.error().is_object() && untrack(|| activity.is_busy()) {
@@ -88,6 +102,7 @@ impl Activity {
         let (task, handle) = abortable(task);
         self.settle(state);
         self.task.set_value(Some(handle));
+        self.side_task.write_value().take().inspect(AbortHandle::abort);
         wasm_bindgen_futures::spawn_local(async move {
             match task.await {
                 Ok(Ok(state)) => self.settle(state),
@@ -95,6 +110,13 @@ impl Activity {
                 Err(_aborted) => {}
             }
         });
+    }
+
+    /// Runs `task` without ending the one in progress. Any task that is started later ends it.
+    pub fn beside(self, task: impl Future<Output = ()> + 'static) {
+        let (task, handle) = abortable(task);
+        self.side_task.write_value().replace(handle).inspect(AbortHandle::abort);
+        wasm_bindgen_futures::spawn_local(async { _ = task.await });
     }
 
     /// Leaves a task or an error behind. A task is dropped, and its workers with it.
@@ -110,6 +132,10 @@ impl Activity {
         self.settle(State::Error);
         self.note(&problem.failure.to_string());
         self.problem.set(Some(problem));
+    }
+
+    pub fn remark(self, lines: impl IntoIterator<Item = String>) {
+        self.remarks.write().extend(lines);
     }
 
     pub fn note(self, line: &str) {

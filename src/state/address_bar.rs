@@ -2,6 +2,7 @@
 
 use contract::job::{Job, JobKind};
 use leptos::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::study::Study;
 use crate::host::browser;
@@ -19,9 +20,27 @@ pub fn read() -> Study {
     if job.kind != JobKind::Compare {
         job.against = USUAL_CHANGE.into();
     }
-    // The history's state outlasts a reload, and a link has none.
-    let set_for = window().history().and_then(|history| history.state()).ok().and_then(|state| state.as_string());
-    Study::without_model(job, refused, set_for)
+    let mut study = Study::without_model(job, refused, None);
+    if let Some(mark) = mark() {
+        (study.step, study.set_for) = (mark.step, mark.set_for);
+    }
+    study
+}
+
+/// What the page notes beside its address in the browser's history. It outlasts a reload, and a link has none.
+#[derive(Serialize, Deserialize)]
+pub struct Mark {
+    pub step: f64,
+    set_for: Option<String>,
+}
+
+pub fn mark() -> Option<Mark> {
+    serde_json::from_str(&window().history().and_then(|history| history.state()).ok()?.as_string()?).ok()
+}
+
+/// Starts a new step, which [`write`] then fills.
+pub fn push() {
+    _ = window().history().and_then(|history| history.push_state(&wasm_bindgen::JsValue::NULL, ""));
 }
 
 pub fn write(study: &Study) {
@@ -29,7 +48,9 @@ pub fn write(study: &Study) {
     if study.refused.read().is_empty() {
         let job = study.job.read();
         browser::remember(REMEMBERED_CONFIG, &job.config.remembered().to_query());
-        let (set_for, link) = (study.set_for.as_deref().into(), browser::link_to(&job.to_query()));
-        _ = window().history().and_then(|history| history.replace_state_with_url(&set_for, "", Some(&link)));
+        let mark =
+            serde_json::to_string(&Mark { step: study.step, set_for: study.set_for.clone() }).unwrap_or_default();
+        let link = browser::link_to(&job.to_query());
+        _ = window().history().and_then(|history| history.replace_state_with_url(&mark.into(), "", Some(&link)));
     }
 }

@@ -1,52 +1,179 @@
-//! Past runs, each a report under its own key in local storage, so that two tabs never overwrite each other's.
+//! The outcome of every past job. Only the newest are read, until more are asked for.
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use contract::cache::StoreError;
 use contract::outcome::Outcome;
-use contract::report::Report;
+use futures::lock::Mutex;
 use leptos::prelude::*;
+use wasm_bindgen_futures::spawn_local;
 
-use crate::host::browser;
+use crate::host::archive;
 
-const PREFIX: &str = "run.v1.";
+const PAGE_OF_RUNS: usize = 25;
+
+#[derive(Clone)]
+pub struct Entry {
+    pub outcome: Arc<Outcome>,
+    pub standing: Standing,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Standing {
+    Kept,
+    /// It lasts until the user leaves.
+    NotKept(StoreError),
+    /// It can be brought back until then.
+    Deleted,
+}
 
 #[derive(Clone, Copy)]
 pub struct History {
-    /// Newest first.
-    pub runs: RwSignal<Vec<Arc<Report>>>,
-    /// Whether the browser refused to store the last run.
-    pub unsaved: RwSignal<bool>,
+    /// By key, and so oldest first.
+    pub entries: RwSignal<BTreeMap<String, Entry>>,
+    pub has_more: RwSignal<bool>,
+    listed: StoredValue<usize>,
+    /// Each change reads and writes alone, in the order in which they were asked for.
+    turn: StoredValue<Rc<Mutex<()>>, LocalStorage>,
 }
 
-fn key(report: &Report) -> String {
-    format!("{PREFIX}{}", report.created)
+async fn read(key: &str) -> Option<Outcome> {
+    Outcome::from_json(&archive::read(key).await?).ok()
+}
+
+async fn read_entry(key: String) -> Option<(String, Entry)> {
+    let outcome = read(&key).await?.into();
+    Some((key, Entry { outcome, standing: Standing::Kept }))
 }
 
 impl History {
-    pub fn load() -> Self {
-        let storage = browser::local_storage();
-        let stored = storage.iter().flat_map(|storage| {
-            let keys = (0..storage.length().unwrap_or(0)).filter_map(|at| storage.key(at).ok()?);
-            keys.filter(|key| key.starts_with(&browser::stored_name(PREFIX)))
-                .filter_map(|key| storage.get_item(&key).ok()?)
-        });
-        let mut runs: Vec<Arc<Report>> =
-            stored.filter_map(|json| Outcome::from_json(&json).ok()?.report().cloned()).map(Arc::new).collect();
-        runs.sort_by(|a, b| b.created.cmp(&a.created));
-        Self { runs: RwSignal::new(runs), unsaved: RwSignal::new(false) }
+    pub fn new() -> Self {
+        let (entries, has_more) = Default::default();
+        Self { entries, has_more, listed: StoredValue::new(PAGE_OF_RUNS), turn: StoredValue::new_local(Rc::default()) }
     }
 
-    /// Replaces the run that was made at the same moment, if there is one.
-    pub fn add(self, report: &Report) {
-        self.unsaved.set(!browser::remember(&key(report), report));
-        self.runs.update(|runs| {
-            runs.retain(|run| run.created != report.created);
-            runs.insert(runs.partition_point(|run| run.created > report.created), report.clone().into());
+    pub async fn load(self) {
+        archive::on_change(move |key| spawn_local(self.refresh(Some(key))));
+        self.migrate().await;
+        self.refresh(None).await;
+    }
+
+    /// A run leaves local storage only once its very text is safe in the archive. One that cannot be moved is still
+    /// listed, and what cannot be read stays where it is.
+    async fn migrate(self) {
+        for (name, text) in archive::version_1() {
+            let Ok(outcome) = Outcome::from_json(&text) else { continue };
+            let key = outcome.key();
+            match archive::write(&key, Some(&text)).await {
+                Ok(()) => archive::forget_version_1(&name),
+                Err(error) => self.list(outcome, Standing::NotKept(error)),
+            }
+        }
+    }
+
+    /// Lists the newest that the archive has, and reads the one that has `changed` again.
+    async fn refresh(self, changed: Option<String>) {
+        let turn = self.turn.get_value();
+        let _turn = turn.lock().await;
+        let keys = archive::keys().await;
+        let older = keys.len().saturating_sub(self.listed.get_value());
+        let mut fresh = Vec::new();
+        for (at, key) in keys.iter().enumerate() {
+            let is_listed = self.entries.read_untracked().contains_key(key);
+            let is_stale = if is_listed { changed.as_ref() == Some(key) } else { at >= older };
+            if is_stale {
+                fresh.extend(read_entry(key.clone()).await);
+            }
+        }
+        self.entries.update(|entries| {
+            entries.retain(|key, entry| entry.standing != Standing::Kept || keys.binary_search(key).is_ok());
+            entries.extend(fresh);
+        });
+        self.has_more.set(keys[..older].iter().any(|key| !self.entries.read_untracked().contains_key(key)));
+    }
+
+    pub fn show_more(self) {
+        self.listed.set_value(self.entries.read_untracked().len() + PAGE_OF_RUNS);
+        spawn_local(self.refresh(None));
+    }
+
+    /// Newest first, listed or not.
+    pub async fn all(self) -> Vec<Arc<Outcome>> {
+        let mut entries = self.entries.get_untracked();
+        for key in archive::keys().await {
+            if !entries.contains_key(&key) {
+                entries.extend(read_entry(key).await);
+            }
+        }
+        entries
+            .into_values()
+            .rev()
+            .filter(|entry| entry.standing != Standing::Deleted)
+            .map(|entry| entry.outcome)
+            .collect()
+    }
+
+    /// The same job's outcome as it is now, name and all. It is tracked.
+    pub fn entry_of(self, outcome: &Outcome) -> Option<Entry> {
+        self.entries.read().get(&outcome.key()).cloned()
+    }
+
+    /// A copy of an outcome that is here already does not take away the name that it has been given since.
+    pub async fn add(self, outcome: &Outcome) {
+        let turn = self.turn.get_value();
+        let _turn = turn.lock().await;
+        let known = match untrack(|| self.entry_of(outcome)) {
+            Some(entry) => Some(Arc::unwrap_or_clone(entry.outcome)),
+            None => read(&outcome.key()).await,
+        };
+        let name = known.as_ref().and_then(Outcome::name).or(outcome.name());
+        self.keep(outcome.clone().named(name)).await;
+    }
+
+    pub fn rename(self, key: String, name: String) {
+        self.change(key, async move |outcome| self.keep(outcome.named(Some(&name))).await);
+    }
+
+    pub fn delete(self, key: String) {
+        self.change(key, async move |outcome| {
+            let key = outcome.key();
+            self.list(outcome, Standing::Deleted);
+            _ = archive::write(&key, None).await;
+            // Or it would come back with the next visit's migration.
+            let is_it = |text: &str| Outcome::from_json(text).is_ok_and(|old| old.key() == key);
+            archive::version_1()
+                .iter()
+                .filter(|(_, text)| is_it(text))
+                .for_each(|(name, _)| archive::forget_version_1(name));
         });
     }
 
-    pub fn remove(self, report: &Report) {
-        browser::local_storage().inspect(|storage| _ = storage.remove_item(&browser::stored_name(&key(report))));
-        self.runs.update(|runs| runs.retain(|run| run.created != report.created));
+    pub fn restore(self, key: String) {
+        self.change(key, async move |outcome| self.keep(outcome).await);
+    }
+
+    fn change(self, key: String, change: impl AsyncFnOnce(Outcome) + 'static) {
+        spawn_local(async move {
+            let turn = self.turn.get_value();
+            let _turn = turn.lock().await;
+            let entry = self.entries.read_untracked().get(&key).cloned();
+            if let Some(entry) = entry {
+                change(Arc::unwrap_or_clone(entry.outcome)).await;
+            }
+        });
+    }
+
+    async fn keep(self, outcome: Outcome) {
+        let (key, text) = (outcome.key(), outcome.to_compact_json());
+        self.list(outcome, Standing::Kept);
+        if let Err(error) = archive::write(&key, Some(&text)).await {
+            self.entries.write().entry(key).and_modify(|entry| entry.standing = Standing::NotKept(error));
+        }
+    }
+
+    fn list(self, outcome: Outcome, standing: Standing) {
+        self.entries.write().insert(outcome.key(), Entry { outcome: outcome.into(), standing });
     }
 }

@@ -1,146 +1,180 @@
-//! From a drop, a selection or an address to the next study.
-
-use std::rc::Rc;
+//! From a drop or a selection to a model, its inputs, or saved outcomes.
 
 use contract::failure::Failure;
-use contract::job::JobKind;
 use contract::outcome::{Outcome, OutcomeError};
-use contract::simulate::{Architecture, Guess};
+use contract::warnings::Warning;
 use data::files::{self, DropError};
 use gloo_timers::future::TimeoutFuture;
-use lab::{Address, LocalFile, Model, NotOpened, Subject, Unfetched};
+use lab::{Lab, LocalFile, Model, NotOpened, Subject};
 use leptos::prelude::*;
-use predict::PlanError;
 
 use super::activity::{Problem, Remedy, State};
-use super::workbench::{Tab, Workbench};
+use super::workbench::Workbench;
 use crate::host::browser;
 
+/// What a selection has turned out to be. Finding that out changes nothing.
+enum Picked {
+    /// With all that came with it.
+    Model(Box<Model>, Vec<LocalFile>),
+    Inputs(LocalFile),
+    Saved(Vec<Outcome>),
+}
+
+/// With remarks on the files that were left out.
+type Reading = Result<(Picked, Vec<String>), Problem>;
+
 impl Workbench {
-    /// Loads whatever `files` turn out to be: a model, its data, inputs for it, or a saved report.
+    /// Loads whatever `files` turn out to be: a model, its data, inputs for it, or saved outcomes.
     pub fn open_files(self, files: impl Future<Output = Vec<LocalFile>> + 'static) {
         let waiting = match untrack(|| self.activity.remedy()) {
             Some(Remedy::AddData(waiting)) => waiting,
             _ => Vec::new(),
         };
-        self.activity.start(State::Loading, async move { self.sort_out(waiting, files.await).await });
+        self.open(async move |lab: &Lab| read_selection(lab, waiting, files.await).await);
     }
 
     /// Loads another model of the same drop.
     pub fn open_dropped(self, model: usize) {
-        self.activity.start(State::Loading, self.open_model(self.study.get_untracked().dropped.clone(), model));
+        let dropped = self.study.get_untracked().dropped.clone();
+        self.open(async move |lab: &Lab| read_model(lab, dropped, model).await);
     }
 
-    /// Loads the model that the config names, if it names one and none is open.
-    pub fn open_linked(self) {
-        let study = self.study.get_untracked();
-        if let Ok(job) = study.checked_job()
-            && job.config.model.is_some()
-            && study.name().is_none()
-        {
-            self.fetch(Address::of(&job.config));
+    pub fn remove_npz(self) {
+        self.study.get_untracked().set_npz(None);
+        self.drop_stale_error();
+    }
+
+    fn open(self, read: impl AsyncFnOnce(&Lab) -> Reading + 'static) {
+        self.activity.remarks.set(Vec::new());
+        if self.activity.state.get_untracked() == State::Running {
+            return self.activity.beside(self.open_beside_a_job(read));
         }
-    }
-
-    pub fn fetch(self, address: Address) {
-        self.asked.set(address.clone());
         self.activity.start(State::Loading, async move {
-            let fetched = self.lab().fetch(&address.within(&untrack(|| self.config()))).await;
-            let answered = self.browser.read_value().hub.borrow().clone();
-            if answered != self.hub.get_untracked() {
-                self.hub.set(answered);
-            }
-            match fetched? {
-                Ok(model) => self.adopt(model, Vec::new(), None).await,
-                Err(model) if model.refusal.simulates() => self.adopt_unfetched(model).await,
-                Err(model) => {
-                    let failure = Failure::refused(&model.refusal).about(&model.name);
-                    Err(Problem { failure, remedy: Some(Remedy::Refetch(model.into())) })
-                }
-            }
+            let (picked, remarks) = read(&self.lab()).await?;
+            self.activity.remark(remarks);
+            self.take(picked).await
         });
     }
 
-    pub fn simulate(self, model: Unfetched) {
-        self.activity.start(State::Loading, self.adopt_unfetched(model));
-    }
-
-    /// Simulates the same model with the architecture that the user entered, if that is one.
-    pub fn correct_guess(self, architecture: Option<Architecture>) {
-        let Some(model) = self.study.get_untracked().unfetched().cloned() else { return };
-        let encoder_only = model.guess.as_ref().is_some_and(|guess| guess.encoder_only);
-        match architecture.filter(Architecture::is_sound).map(predict::entered) {
-            Some(guess) => {
-                self.simulate(Unfetched { guess: Some(Guess { encoder_only, ..guess }), ..Rc::unwrap_or_clone(model) })
+    /// A job in progress gives way only to a model or to inputs that can be used.
+    async fn open_beside_a_job(self, read: impl AsyncFnOnce(&Lab) -> Reading) {
+        let (lab, study) = (Lab::new(self.browser.get_value(), drop), self.study.get_untracked());
+        let usable = async {
+            let (picked, remarks) = read(&lab).await?;
+            if let (Picked::Inputs(npz), Some(model)) = (&picked, study.model()) {
+                lab.examine(model, npz).await?;
             }
-            None => self.activity.fail(Failure::refused(PlanError::NoSize).into()),
+            self.activity.remark(remarks);
+            Ok::<_, Problem>(picked)
+        };
+        match usable.await {
+            Ok(Picked::Saved(outcomes)) => {
+                self.import(&outcomes).await;
+                self.activity.remark(
+                    ["It is among the past runs, under Compare.".into()].into_iter().filter(|_| outcomes.len() == 1),
+                );
+            }
+            Ok(picked) => return self.activity.start(State::Loading, self.take(picked)),
+            Err(problem) => self.activity.remark([problem.failure.to_string()]),
         }
+        self.activity.remark(["The job went on, though reading the file may have slowed it for a moment.".into()]);
     }
 
-    async fn sort_out(self, waiting: Vec<LocalFile>, new: Vec<LocalFile>) -> Result<State, Problem> {
-        let selection = files::sort(&LocalFile::paths(&new), !waiting.is_empty());
-        if let Some(&model) = selection.models.first() {
-            return self.open_model(new, model).await;
+    async fn take(self, picked: Picked) -> Result<State, Problem> {
+        match picked {
+            Picked::Model(model, dropped) => self.adopt(*model, dropped).await?,
+            Picked::Inputs(npz) => {
+                let (study, path) = (self.study.get_untracked(), npz.path.clone());
+                study.set_npz(Some(npz));
+                study.model().ok_or(DropError::InputsAlone(path)).map_err(Failure::refused)?;
+                self.examine_npz().await?;
+            }
+            Picked::Saved(mut outcomes) => {
+                self.import(&outcomes).await;
+                outcomes.pop().into_iter().for_each(|last| self.show_saved(last));
+                return Ok(State::Done);
+            }
         }
-        if let Some(LocalFile { path, file }) = selection.report.map(|at| &new[at]) {
-            let outcome =
-                read_outcome(browser::blob_of(file)).await.map_err(|error| Failure::refused(error).about(path))?;
-            outcome.report().inspect(|report| self.history.add(report));
-            self.show_saved(outcome);
-            return Ok(State::Done);
-        }
-        if !waiting.is_empty() {
-            return self.open_model([waiting, new].concat(), 0).await;
-        }
-        let inputs = &new[selection.inputs.ok_or(DropError::Empty).map_err(Failure::refused)?];
-        let study = self.study.get_untracked();
-        study.npz.set(Some(inputs.clone()));
-        study.model().ok_or_else(|| Failure::refused(DropError::InputsAlone(inputs.path.clone())))?;
         self.run_if_asked().await
     }
 
-    async fn open_model(self, mut dropped: Vec<LocalFile>, at: usize) -> Result<State, Problem> {
-        match self.lab().open(&dropped, at).await {
-            Ok(model) => {
-                let inputs = files::sort(&LocalFile::paths(&dropped), true).inputs.map(|at| dropped[at].clone());
-                self.adopt(model, dropped, inputs).await
-            }
-            Err(NotOpened { failure, awaits_data }) => {
-                dropped.swap(0, at);
-                Err(Problem { failure, remedy: awaits_data.then_some(Remedy::AddData(dropped)) })
-            }
+    async fn import(self, outcomes: &[Outcome]) {
+        for outcome in outcomes {
+            self.history.add(outcome).await;
         }
+        self.activity.remark(
+            (outcomes.len() > 1).then(|| format!("{} files joined the past runs, under Compare.", outcomes.len())),
+        );
     }
 
     /// Until now, the last model and its results have stayed in place.
-    async fn adopt(self, model: Model, dropped: Vec<LocalFile>, npz: Option<LocalFile>) -> Result<State, Problem> {
+    pub(super) async fn adopt(self, model: Model, dropped: Vec<LocalFile>) -> Result<(), Failure> {
+        let npz = files::sort(&LocalFile::paths(&dropped), true).inputs.map(|at| dropped[at].clone());
+        self.activity.remark(model.warnings.iter().map(|warning| warning.message().into()));
         // Decoding the model's summary and drawing the workspace each block the page, so each gets its own task.
         TimeoutFuture::new(0).await;
-        self.replace_study(Subject::Model { model: model.into(), npz: None }, dropped, npz);
+        self.move_on(Subject::Model { model: model.into(), npz: None }, dropped, npz);
         TimeoutFuture::new(0).await;
-        self.run_if_asked().await
+        self.examine_npz().await
     }
 
-    /// It is simulated at once, if enough is known of it.
-    async fn adopt_unfetched(self, model: Unfetched) -> Result<State, Problem> {
-        self.activity.note(&format!("Simulating {}. {}", model.name, model.refusal));
-        let is_known = model.guess.is_some();
-        self.replace_study(Subject::Unfetched(model.into()), Vec::new(), None);
-        self.tab.set(Tab::Benchmark);
-        let job = self.study.get_untracked().checked_job()?;
-        // A link that asks for another job is told that it cannot be had.
-        if job.config.run && job.kind != JobKind::Benchmark {
-            return self.run_now(|_| {}).await.inspect_err(|_| self.tab.set(Tab::Benchmark));
+    async fn examine_npz(self) -> Result<(), Failure> {
+        let study = self.study.get_untracked();
+        let Some((model, npz)) = study.model().zip(study.npz.get_untracked()) else { return Ok(()) };
+        let examined = self.lab().examine(model, &npz).await?;
+        // It may have been removed meanwhile.
+        if study.npz.get_untracked() == Some(npz) {
+            study.brought.set(examined.shapes);
         }
-        if is_known { self.run_now(|job| job.kind = JobKind::Benchmark).await } else { Ok(State::Ready) }
+        self.activity.remark((!examined.unused.is_empty()).then(|| Warning::UnusedArrays(examined.unused).to_string()));
+        Ok(())
     }
+}
 
-    fn replace_study(self, subject: Subject, dropped: Vec<LocalFile>, npz: Option<LocalFile>) {
-        self.study.set(self.study.get_untracked().followed_by(subject, dropped, npz).into());
+/// `waiting` starts with a model that lacks its data, if there is one.
+async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>) -> Reading {
+    let paths = LocalFile::paths(&new);
+    let selection = files::sort(&paths, !waiting.is_empty());
+    if let Some(&model) = selection.models.first() {
+        return read_model(lab, new, model).await;
     }
+    if !selection.reports.is_empty() {
+        let (mut outcomes, mut remarks) = (Vec::new(), Vec::new());
+        for LocalFile { path, file } in selection.reports.iter().map(|&at| &new[at]) {
+            match read_outcome(browser::blob_of(file)).await {
+                Ok(outcome) => outcomes.push(outcome),
+                Err(error) => remarks.push(Failure::refused(error).about(path).to_string()),
+            }
+        }
+        if outcomes.is_empty() {
+            return Err(Failure::Refused(remarks.join(" ")).into());
+        }
+        remarks.extend(files::unused_note(&paths, |at| selection.reports.contains(&at)));
+        return Ok((Picked::Saved(outcomes), remarks));
+    }
+    if !waiting.is_empty() {
+        return read_model(lab, [waiting, new].concat(), 0).await;
+    }
+    let npz = selection.inputs.ok_or(DropError::Empty).map_err(Failure::refused)?;
+    Ok((Picked::Inputs(new[npz].clone()), Vec::from_iter(files::unused_note(&paths, |at| at == npz))))
+}
 
-    async fn run_if_asked(self) -> Result<State, Problem> {
-        if self.study.get_untracked().checked_job()?.config.run { self.run_now(|_| {}).await } else { Ok(State::Ready) }
+async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize) -> Reading {
+    match lab.open(&dropped, at).await {
+        Ok(model) => {
+            let paths = LocalFile::paths(&dropped);
+            let selection = files::sort(&paths, true);
+            // The other models are offered in a menu.
+            let is_used = |at: usize| {
+                model.uses(&dropped[at].file) || selection.models.contains(&at) || selection.inputs == Some(at)
+            };
+            let remarks = Vec::from_iter(files::unused_note(&paths, is_used));
+            Ok((Picked::Model(model.into(), dropped), remarks))
+        }
+        Err(NotOpened { failure, awaits_data }) => {
+            dropped.swap(0, at);
+            Err(Problem { failure, remedy: awaits_data.then_some(Remedy::AddData(dropped)) })
+        }
     }
 }
 

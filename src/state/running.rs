@@ -39,6 +39,10 @@ impl Workbench {
         self.activity.start(State::Running, self.run_now(change));
     }
 
+    pub(super) async fn run_if_asked(self) -> Result<State, Problem> {
+        if self.study.get_untracked().checked_job()?.config.run { self.run_now(|_| {}).await } else { Ok(State::Ready) }
+    }
+
     pub(super) async fn run_now(self, change: impl FnOnce(&mut Job)) -> Result<State, Problem> {
         let study = self.study.get_untracked();
         let mut job = study.checked_job()?;
@@ -56,7 +60,7 @@ impl Workbench {
         TimeoutFuture::new(0).await;
         let finding = Finding::made(finished, subject);
         TimeoutFuture::new(0).await;
-        finding.report.iter().for_each(|report| self.history.add(report));
+        self.history.add(&finding.outcome).await;
         study.record(finding);
         Ok(State::Done)
     }
@@ -85,7 +89,10 @@ impl Workbench {
         self.activity.start(State::Running, async move {
             let made = self.lab().module_file(&model, &npz, &config, &path, file).await?;
             let ending = if file == BuildFile::Model { "onnx" } else { "inputs.npz" };
-            browser::save(&format!("{}.{ending}", file_name(&path)), browser::blob_of(&made));
+            browser::save(
+                &format!("{}.{}.{ending}", results::names::stem(&model.identity()), file_name(&path)),
+                browser::blob_of(&made),
+            );
             Ok(after)
         });
     }

@@ -37,28 +37,36 @@ pub struct Workbench {
     /// The Hub that last answered.
     pub hub: RwSignal<Hub>,
     pub(super) study: RwSignal<Rc<Study>, LocalStorage>,
+    /// The studies that Back and Forward can return to.
+    pub(super) trail: StoredValue<Vec<Rc<Study>>, LocalStorage>,
     pub(super) browser: StoredValue<Rc<Browser>, LocalStorage>,
     token: RwSignal<Option<Token>>,
 }
 
 impl Workbench {
-    pub fn provide() -> Self {
+    pub fn provide(history: History) -> Self {
         let study = address_bar::read();
         let browser = Browser::new(study.job.read_untracked().config.hub.as_deref());
         let (hub, checked) = (browser.hub.borrow().clone(), study.checked_job());
         let workbench = Self {
             activity: Activity::new(),
-            history: History::load(),
+            history,
             tab: RwSignal::new(Tab::Benchmark),
             asked: RwSignal::default(),
             hub: RwSignal::new(hub),
             study: RwSignal::new_local(study.into()),
+            trail: StoredValue::new_local(Vec::new()),
             browser: StoredValue::new_local(browser.into()),
             token: RwSignal::new(None),
         };
         provide_context(workbench);
+        workbench
+            .activity
+            .link_remarks
+            .set(contract::job::Job::ignored(&window().location().search().unwrap_or_default()));
         checked.err().into_iter().for_each(|failure| workbench.activity.fail(failure.into()));
         Effect::new(move || address_bar::write(&workbench.study()));
+        workbench.follow_back_and_forward();
         workbench
     }
 
@@ -90,13 +98,43 @@ impl Workbench {
 
     /// Sets a parameter by its name in the URL.
     pub fn set(self, name: &str, value: &str) {
-        self.study.get_untracked().set(name, value);
+        let study = self.study.get_untracked();
+        let was_refused = study.checked_job().is_err();
+        study.set(name, value);
+        self.drop_stale_error();
+        if was_refused && self.activity.state.get_untracked() == State::Idle {
+            self.open_linked();
+        }
+    }
+
+    /// After a change of settings, the error on show may no longer hold. One that waits for files or a token still does.
+    pub fn drop_stale_error(self) {
+        if self.activity.state.get_untracked() == State::Error && untrack(|| self.activity.remedy()).is_none() {
+            match self.study.get_untracked().checked_job() {
+                Ok(_) => self.dismiss(),
+                Err(failure) => self.activity.problem.set(Some(failure.into())),
+            }
+        }
+    }
+
+    /// Says so if the link that was just copied leaves files out.
+    pub fn link_copied(self) {
+        let names = untrack(|| self.study().local_files()).join(" or ");
+        let remark =
+            format!("The link has the settings, but not {names}. Whoever opens it has to bring their own copy.");
+        self.activity.remarks.set(Vec::from_iter((!names.is_empty()).then_some(remark)));
     }
 
     /// For the Hub that last answered.
     pub fn enter_token(self, secret: &str) {
         self.token.set(Token::new(&self.hub.get_untracked(), secret));
         self.browser.read_value().token.replace(self.token.get_untracked());
+    }
+
+    pub fn use_default_hub(self) {
+        self.set("hub", "");
+        self.hub.set(Hub::default());
+        self.browser.read_value().hub.take();
     }
 
     pub fn cancel(self) {

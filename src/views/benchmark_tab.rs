@@ -67,10 +67,13 @@ fn heading(report: &Report) -> AnyView {
     ];
     let line = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ");
     let fallback = report.fallback.clone().map(|reason| view! { <div class="banner warn" data-testid="fallback"><p><b>"Ran on the CPU. "</b>{reason}</p></div> });
-    let software = report
-        .warning(WarningKind::SoftwareAdapter)
-        .map(|warning| view! { <div class="banner warn"><p>{warning.message().to_string()}</p></div> });
-    view! { <p class="run-line" data-testid="ran-on">{line}</p>{fallback}{software} }.into_any()
+    let urgent = [WarningKind::SoftwareAdapter, WarningKind::LargeBuildError]
+        .into_iter()
+        .filter_map(|kind| report.warning(kind));
+    let urgent = urgent
+        .map(|warning| view! { <div class="banner warn"><p>{warning.message().to_string()}</p></div> })
+        .collect_view();
+    view! { <p class="run-line" data-testid="ran-on">{line}</p>{fallback}{urgent} }.into_any()
 }
 
 fn tiles(report: &Report) -> AnyView {
@@ -100,10 +103,11 @@ fn tiles(report: &Report) -> AnyView {
             let reach =
                 latency.interval.map(|(_, high)| format!(" ± {}", duration(high - latency.mean))).unwrap_or_default();
             let has_samples = !report.samples_ms.is_empty();
-            let check_detail = check
-                .engine_error
-                .as_ref()
-                .map(|error| format!("error {} of the largest value", number(error.relative_error)));
+            let errors = [("engine", &check.engine_error), ("build", &check.build_error)];
+            let errors = errors
+                .into_iter()
+                .filter_map(|(kind, error)| Some(format!("{kind} error {}", number(error.as_ref()?.relative_error))));
+            let check_detail = errors.reduce(|engine, build| format!("{engine}, {build}"));
             vec![
                 (
                     "Latency, p50",
@@ -138,7 +142,8 @@ fn tiles(report: &Report) -> AnyView {
         let figure = value.strip_suffix(&throughput.unit).unwrap_or(&value).to_string();
         let unit = value[figure.len()..].to_string();
         let status = (title == "Output check").then(|| value.clone());
-        view! { <div class="card tile" class:simulated=report.simulated data-check=status><h2>{title}</h2><p class="value">{figure}<span class="unit">{unit}</span></p>{hint(detail)}</div> }
+        let is_lossy = status.is_some() && check.large_loss().is_some();
+        view! { <div class="card tile" class:simulated=report.simulated class:lossy=is_lossy data-check=status><h2>{title}</h2><p class="value">{figure}<span class="unit">{unit}</span></p>{hint(detail)}</div> }
     };
     view! { <div class="tiles" data-testid="tiles">{tiles.into_iter().map(tile).collect_view()}</div> }.into_any()
 }

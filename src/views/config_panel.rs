@@ -50,8 +50,9 @@ pub fn ConfigPanel() -> impl IntoView {
     view! {
         <aside class="config" aria-label="Config">
             <div class="row run-row">
-                <button class="primary grow" data-testid="run" disabled=move || !can_run() on:click=move |_| workbench.run()>{run}</button>
-                {copy_button("Copy link", Signal::derive(move || link_to(&workbench.study().job.read().to_query())))}
+                // Not `disabled`, which would take the focus from it.
+                <button class="primary grow" data-testid="run" aria-disabled=move || (!can_run()).to_string() on:click=move |_| _ = can_run().then(|| workbench.run())>{run}</button>
+                <span on:click=move |_| workbench.link_copied()>{copy_button("Copy link", Signal::derive(move || link_to(&workbench.study().query_to_share())))}</span>
             </div>
             <SourcePanel />
             <fieldset>

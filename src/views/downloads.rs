@@ -1,7 +1,8 @@
 //! The outcome of the last job, and its files.
 
-use contract::format::file_name;
+use contract::outcome::Outcome;
 use leptos::prelude::*;
+use results::names::{built_model, stem};
 
 use super::saved::noun;
 use crate::host::browser::{ObjectUrl, text_blob};
@@ -12,32 +13,36 @@ pub fn Downloads() -> impl IntoView {
     let workbench = Workbench::get();
     move || {
         let study = workbench.study();
-        let last = study.saved.get().or_else(|| study.latest.get())?;
+        let last = study.last()?;
         // A sweep leaves the last benchmark on show, and its files with it.
         let earlier = study.shown_run().filter(|run| !std::rc::Rc::ptr_eq(run, &last));
-        let earlier =
-            earlier.map(|run| view! { <span class="hint">"The earlier run"</span>{links(&run, "download-earlier")} });
+        let earlier = earlier.map(
+            |run| view! { <span class="hint">"The earlier run"</span>{links(workbench, &run, "download-earlier")} },
+        );
         Some(
-            view! { <div class="row downloads"><span class="hint">"Download"</span>{links(&last, "download")}{earlier}</div> },
+            view! { <div class="row downloads"><span class="hint">"Download"</span>{links(workbench, &last, "download")}{earlier}</div> },
         )
     }
 }
 
-fn links(finding: &Finding, id: &str) -> AnyView {
-    let name = file_name(&finding.outcome.model().name);
-    let stem = name.rsplit_once('.').filter(|(_, end)| end.eq_ignore_ascii_case("onnx")).map_or(name, |(stem, _)| stem);
-    let link = |what: &str, label: &'static str, ending: &str, url: &ObjectUrl| {
-        view! { <a data-testid=format!("{id}-{what}") download=format!("{stem}.{ending}") href=url.0.clone()>{label}</a> }
+pub fn json_name(outcome: &Outcome) -> String {
+    format!("{}.{}.json", stem(outcome.model()), noun(outcome).to_lowercase())
+}
+
+fn links(workbench: Workbench, finding: &Finding, id: &str) -> AnyView {
+    let link = |what: &str, label: &'static str, name: String, url: &ObjectUrl| {
+        view! { <a data-testid=format!("{id}-{what}") download=name href=url.0.clone()>{label}</a> }
     };
+    let (outcome, named) = (&finding.outcome, workbench.history.entry_of(&finding.outcome));
     // It lasts as long as this view does.
-    let json = StoredValue::new(ObjectUrl::new(&text_blob(&finding.outcome.to_json())));
-    let label = noun(&finding.outcome);
-    let mut links = vec![link("report", label, &format!("{}.json", label.to_lowercase()), &json.read_value())];
+    let json =
+        StoredValue::new(ObjectUrl::new(&text_blob(&named.as_ref().map_or(outcome, |entry| &entry.outcome).to_json())));
+    let mut links = vec![link("report", noun(outcome), json_name(outcome), &json.read_value())];
     if let Some((files, report)) = finding.files.as_ref().zip(finding.report.as_ref()) {
-        let ending = format!("{}-{}.onnx", report.config.export.optimize, report.build.stored);
-        links.push(link("model", "Built model", &ending, &files.model));
-        links.push(link("inputs", "Inputs", "inputs.npz", &files.inputs));
-        links.push(link("outputs", "Outputs", "outputs.npz", &files.outputs));
+        let stem = stem(&report.model);
+        links.push(link("model", "Built model", built_model(report), &files.model));
+        links.push(link("inputs", "Inputs", format!("{stem}.inputs.npz"), &files.inputs));
+        links.push(link("outputs", "Outputs", format!("{stem}.outputs.npz"), &files.outputs));
     }
     links.into_any()
 }

@@ -27,6 +27,17 @@ fn select_of(label: &'static str, parameter: &'static str, choices: Vec<String>)
     .into_any()
 }
 
+/// For a list whose choice loads a model. When that is cancelled or fails, it goes back to the one that is `loaded`.
+pub fn returning_to(workbench: Workbench, loaded: Option<String>) -> NodeRef<leptos::html::Select> {
+    let list = NodeRef::<leptos::html::Select>::new();
+    Effect::new(move || {
+        if let (Some(list), Some(loaded), false) = (list.get(), &loaded, workbench.is_busy()) {
+            list.set_value(loaded);
+        }
+    });
+    list
+}
+
 pub fn input(label: impl Into<String>, parameter: impl Into<String>, placeholder: Signal<String>) -> AnyView {
     let (workbench, label, parameter) = (Workbench::get(), label.into(), StoredValue::new(parameter.into()));
     let refused = Memo::new(move |_| {

@@ -2,37 +2,47 @@
 
 use std::sync::Arc;
 
-use contract::format::{duration, number};
+use contract::format::number;
 use contract::outcome::Outcome;
 use contract::report::Report;
 use leptos::prelude::*;
+use results::runs;
 use results::table::{Cell, to_csv, to_markdown};
 
+use super::downloads::json_name;
 use super::widgets::{Table, card, hint};
 use crate::host::browser::{self, save, text_blob};
-use crate::state::Workbench;
+use crate::state::{Entry, History, Standing, Workbench};
 
-const PAGE_OF_RUNS: usize = 25;
+fn reports_of(outcomes: &[Arc<Outcome>]) -> Vec<Report> {
+    outcomes.iter().flat_map(|outcome| runs::reports(outcome)).collect()
+}
 
 #[component]
 pub fn HistoryPanel() -> impl IntoView {
     let workbench = Workbench::get();
     let history = workbench.history;
     let ticked = RwSignal::new(Vec::<String>::new());
-    let listed = RwSignal::new(PAGE_OF_RUNS);
-    let chosen = move || -> Vec<Arc<Report>> {
-        let runs = history.runs.read();
-        ticked.read().iter().filter_map(|created| runs.iter().find(|run| run.created == *created).cloned()).collect()
+    let chosen = move || -> Vec<Arc<Outcome>> {
+        let entries = history.entries.read();
+        let standing = |key: &String| entries.get(key).filter(|entry| entry.standing != Standing::Deleted);
+        ticked.read().iter().filter_map(standing).map(|entry| entry.outcome.clone()).collect()
     };
     let export = move |label: &'static str, name: &'static str, write: fn(&[Vec<Cell>]) -> String| {
         let click = move |_| {
-            let runs = Some(chosen()).filter(|runs| !runs.is_empty()).unwrap_or_else(|| history.runs.get());
-            save(name, &text_blob(&write(&results::runs::table(&runs.iter().map(Arc::as_ref).collect::<Vec<_>>()))));
+            let chosen = chosen();
+            wasm_bindgen_futures::spawn_local(async move {
+                let outcomes = if chosen.is_empty() { history.all().await } else { chosen };
+                save(name, &text_blob(&write(&runs::table(&reports_of(&outcomes)))));
+            });
         };
-        view! { <button data-testid=format!("export-{}", label.to_lowercase()) disabled=move || history.runs.read().is_empty() on:click=click>{label}</button> }
+        view! { <button data-testid=format!("export-{}", label.to_lowercase()) disabled=move || history.entries.read().is_empty() on:click=click>{label}</button> }
     };
-    let list = move || {
-        history.runs.read().iter().take(listed.get()).map(|run| entry(workbench, run.clone(), ticked)).collect_view()
+    // Rows are keyed, so that what is typed in one never passes to another.
+    let rows = move || history.entries.get().into_iter().rev();
+    let row = move |(key, entry): (String, Entry)| match entry.standing {
+        Standing::Deleted => deleted_row(history, key, &entry.outcome),
+        _ => run_row(workbench, key, entry, ticked),
     };
     let content = view! {
         <div class="row">
@@ -40,55 +50,66 @@ pub fn HistoryPanel() -> impl IntoView {
             {export("CSV", "runs.csv", to_csv)}
             {export("Markdown", "runs.md", to_markdown)}
         </div>
-        {move || history.unsaved.get().then(|| view! { <p class="refused">"The browser would not store the last run, so it lasts until you leave. Download its report, or delete older runs."</p> })}
-        <ul class="entries">{list}</ul>
-        <button class="quiet" hidden=move || { history.runs.read().len() <= listed.get() } on:click=move |_| *listed.write() += PAGE_OF_RUNS>"Show more"</button>
+        <ul class="entries"><For each=rows key=|(key, entry)| (key.clone(), entry.standing == Standing::Deleted) children=row /></ul>
+        <button class="quiet" hidden=move || !history.has_more.get() on:click=move |_| history.show_more()>"Show more"</button>
     };
-    (move || side_by_side(&chosen()), card("Past runs", content))
+    (move || side_by_side(&reports_of(&chosen())), card("Past runs", content))
 }
 
-fn entry(workbench: Workbench, run: Arc<Report>, ticked: RwSignal<Vec<String>>) -> AnyView {
-    let when = browser::local_time(&run.created);
-    let mean =
-        format!("{}{}", if run.simulated { "simulated: about " } else { "mean " }, duration(run.latency_ms.mean));
-    let line = format!(
-        "{} · {} · {} · {}",
-        run.model.name,
-        run.where_it_ran(),
-        run.config.export.optimize,
-        run.build.arithmetic
-    );
-    let (name, failed) = (run.name.clone(), run.check.status == contract::check::CheckStatus::Failed);
-    let run = StoredValue::new(run);
-    let created = move || run.read_value().created.clone();
-    let tick = move |event| {
-        ticked.write().retain(|other| *other != created());
-        ticked.write().extend(event_target_checked(&event).then(created));
-    };
-    let rename = move |event| {
-        let name = Some(event_target_value(&event).trim().to_string()).filter(|name| !name.is_empty());
-        workbench.history.add(&Report { name, ..Report::clone(&run.get_value()) });
-    };
-    let outcome = move || Outcome::from(Report::clone(&run.get_value()));
-    let open = move |_| workbench.show_saved(outcome());
+/// The second click of a double click lands on whatever the first has put there.
+fn on_first_click(act: impl Fn()) -> impl Fn(web_sys::MouseEvent) {
+    move |event| {
+        if event.detail() <= 1 {
+            act();
+        }
+    }
+}
+
+fn deleted_row(history: History, key: String, outcome: &Outcome) -> AnyView {
+    let what = outcome.name().map_or_else(|| browser::local_time(outcome.created()), String::from);
+    let undo = on_first_click(move || history.restore(key.clone()));
     view! {
-        <li class="row" data-testid="history-entry">
-            <input type="checkbox" aria-label=format!("Compare the run of {when}") prop:checked=move || ticked.read().contains(&created()) on:change=tick />
-            <input type="text" aria-label=format!("Name of the run of {when}") placeholder=when.clone() value=name on:change=rename />
-            <span class="grow run">{line}</span>
-            <b>{mean}</b>
-            {failed.then(|| view! { <b class="refused">"wrong outputs"</b> })}
-            <button class="quiet" disabled=move || workbench.is_busy() on:click=open>"Open"</button>
-            <button class="quiet" on:click=move |_| save("report.json", &text_blob(&outcome().to_json()))>"JSON"</button>
-            <button class="quiet" on:click=move |_| workbench.history.remove(&run.get_value())>"Delete"</button>
+        <li class="row" data-testid="history-deleted">
+            <span class="grow hint">{format!("Deleted: {what} · {}", runs::subject_line(outcome))}</span>
+            <button class="quiet" on:click=undo>"Undo"</button>
         </li>
     }
     .into_any()
 }
 
-fn side_by_side(runs: &[Arc<Report>]) -> Option<AnyView> {
+fn run_row(workbench: Workbench, key: String, first: Entry, ticked: RwSignal<Vec<String>>) -> AnyView {
+    let (history, key, when) = (workbench.history, StoredValue::new(key), browser::local_time(first.outcome.created()));
+    let (line, headline) = (runs::subject_line(&first.outcome), runs::headline(&first.outcome));
+    let is_wrong = first.outcome.report().is_some_and(|report| report.check.failure().is_some());
+    let entry = Signal::derive(move || history.entries.read().get(&*key.read_value()).unwrap_or(&first).clone());
+    let name = Memo::new(move |_| entry.get().outcome.name().unwrap_or_default().to_string());
+    let tick = move |event| {
+        ticked.write().retain(|other| *other != *key.read_value());
+        ticked.write().extend(event_target_checked(&event).then(|| key.get_value()));
+    };
+    let download =
+        move |_| entry.with(|Entry { outcome, .. }| save(&json_name(outcome), &text_blob(&outcome.to_json())));
+    let delete = on_first_click(move || history.delete(key.get_value()));
+    view! {
+        <li class="row" data-testid="history-entry">
+            <input type="checkbox" aria-label=format!("Compare the run of {when}") prop:checked=move || ticked.read().contains(&key.read_value()) on:change=tick />
+            <input type="text" aria-label=format!("Name of the run of {when}") placeholder=when.clone() prop:value=name
+                on:change=move |event| history.rename(key.get_value(), event_target_value(&event)) />
+            <span class="grow run">{line}</span>
+            <b>{headline}</b>
+            {is_wrong.then(|| view! { <b class="refused">"wrong outputs"</b> })}
+            {move || matches!(entry.get().standing, Standing::NotKept(_)).then(|| view! { <b class="refused">"not kept"</b> })}
+            <button class="quiet" disabled=move || workbench.is_busy() on:click=move |_| workbench.show_saved(Outcome::clone(&entry.get().outcome))>"Open"</button>
+            <button class="quiet" on:click=download>"JSON"</button>
+            <button class="quiet" on:click=delete>"Delete"</button>
+        </li>
+    }
+    .into_any()
+}
+
+fn side_by_side(runs: &[Report]) -> Option<AnyView> {
     let first = runs.first().filter(|_| runs.len() > 1)?;
-    let table = results::runs::table(&runs.iter().map(Arc::as_ref).collect::<Vec<_>>());
+    let table = runs::table(runs);
     let text = |cell: &Cell| match cell {
         Cell::Text(text) => text.clone(),
         Cell::Number(value) => number(*value),

@@ -6,6 +6,7 @@ use lab::{Address, Repo, Unfetched};
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
 
+use super::fields::returning_to;
 use crate::host::browser::page_url;
 use crate::state::{Remedy, Workbench};
 
@@ -17,13 +18,19 @@ pub fn HubField() -> impl IntoView {
     let load = move |event: SubmitEvent| {
         event.prevent_default();
         let (model, last) = (Some(text.get_untracked().trim().to_string()), workbench.asked.get_untracked());
-        let is_retry = model == last.model && untrack(|| wants_token(workbench));
-        workbench.fetch(if is_retry { last } else { Address { model, ..Address::default() } });
+        // The same text again means the same file and revision.
+        workbench.fetch(if model == last.model { last } else { Address { model, ..Address::default() } });
     };
     let choice = Memo::new(move |_| {
         let of_refused = refused(workbench).and_then(|model| Some((model.address, model.repo?)));
         let of_model = workbench.study().model().and_then(|model| Some((model.address.clone(), model.repo.clone()?)));
-        [of_refused, of_model].into_iter().flatten().find(|(_, repo)| !repo.variants.is_empty())
+        // While a model of this repo is loaded, the list names the file that Run would measure.
+        let is_loaded =
+            |(_, repo): &(Address, Repo)| of_model.as_ref().is_some_and(|(_, own)| own.identity.id == repo.identity.id);
+        [of_refused.filter(|refused| !is_loaded(refused)), of_model]
+            .into_iter()
+            .flatten()
+            .find(|(_, repo)| !repo.variants.is_empty())
     });
     view! {
         <form class="hub" on:submit=load>
@@ -33,6 +40,7 @@ pub fn HubField() -> impl IntoView {
                 <button type="submit" data-testid="hub-load">"Load"</button>
             </div>
             {move || choice.get().map(|(address, repo)| files(workbench, address, repo))}
+            {move || workbench.config().hub.map(|hub| named_hub(workbench, hub))}
             <TokenField />
         </form>
     }
@@ -60,11 +68,21 @@ fn files(workbench: Workbench, address: Address, Repo { identity: repo, variants
         view! { <optgroup label=variants[0].part.clone()>{variants.iter().map(option).collect_view()}</optgroup> }
     };
     let choose = move |event| workbench.fetch(Address { file: Some(event_target_value(&event)), ..address.clone() });
+    let list = returning_to(workbench, repo.file.clone());
     view! {
-        <select aria-label="File of the repo" data-testid="hub-file" on:change=choose>
-                {repo.file.is_none().then(|| view! { <option selected disabled>"Choose a file"</option> })}
-                {variants.chunk_by(|a, b| a.part == b.part).map(part).collect_view()}
-            </select>
+        <select node_ref=list aria-label="File of the repo" data-testid="hub-file" on:change=choose>
+            {repo.file.is_none().then(|| view! { <option selected disabled>"Choose a file"</option> })}
+            {variants.chunk_by(|a, b| a.part == b.part).map(part).collect_view()}
+        </select>
+    }
+}
+
+fn named_hub(workbench: Workbench, hub: String) -> impl IntoView {
+    view! {
+        <div class="row" data-testid="hub-address">
+            <span class="hint name">{format!("Hub: {hub}")}</span>
+            <button type="button" class="quiet" on:click=move |_| workbench.use_default_hub()>"Use Hugging Face"</button>
+        </div>
     }
 }
 
@@ -84,6 +102,10 @@ fn TokenField() -> impl IntoView {
         secret.set(event_target_value(&event));
         workbench.enter_token(&secret.get_untracked());
     };
+    let clear = move |_| {
+        secret.set(String::new());
+        workbench.enter_token("");
+    };
     let destination = move || match hub.get() {
         _ if !secret.read().is_empty() && !is_set() => "That is no token: one has no spaces or accents.".into(),
         hub if hub == Hub::default() => "It goes only to huggingface.co, and is never stored.".into(),
@@ -99,9 +121,10 @@ fn TokenField() -> impl IntoView {
         <details class="hub-token" open=is_wanted>
             <summary>{move || if is_set() { "Access token (set)" } else { "Access token" }}</summary>
             <div class="row">
-                <input type="password" class="grow" aria-label="Access token" placeholder="hf_…" autocomplete="off"
+                <input type="password" class="grow" aria-label="Access token" placeholder=move || if is_set() { "•••••••• (set)" } else { "hf_…" } autocomplete="off"
                     data-testid="hub-token" prop:value=secret on:input=enter />
                 <button type="submit">"Use"</button>
+                <button type="button" class="quiet" data-testid="clear-token" hidden=move || !is_set() on:click=clear>"Clear"</button>
             </div>
             <p class="hint" data-testid="hub-token-hint">{destination}</p>
         </details>

@@ -15,13 +15,14 @@ type ReadPlan = Box<dyn Fn(&InputPlan) -> Option<String> + Send + Sync>;
 #[component]
 pub fn InputsPanel() -> impl IntoView {
     let workbench = Workbench::get();
-    let ports = Memo::new(move |_| workbench.study().subject().and_then(|subject| subject.inputs()));
+    let ports = Memo::new(move |_| workbench.study().subject().and_then(|subject| subject.inputs(&workbench.config())));
     let planned = move |settings: &InputSettings| {
         let hub = workbench.study().model().and_then(|model| model.hub().cloned()).unwrap_or_default();
-        let plan = data::inputs::synthetic(&ports.get().ok_or_else(String::new)?, &hub::refine(&hub, settings));
+        let (ports, brought) = (ports.get().ok_or_else(String::new)?, workbench.study().brought.get());
+        let plan = data::inputs::plan(&ports, &hub::refine(&hub, settings), &brought, None);
         plan.map_err(|error| error.to_string())
     };
-    // A run may have found other sizes, or taken them from the .npz.
+    // A run may have found other sizes.
     let plan = Memo::new(move |_| {
         let (study, settings) = (workbench.study(), workbench.config().inputs);
         let run = study
@@ -92,14 +93,12 @@ pub fn InputsPanel() -> impl IntoView {
     let verdict = move || match plan.get() {
         Ok(plan) if plan.modality == Modality::Auto => hint("No modality detected: counted in samples/s."),
         Ok(plan) => hint(format!("Treated as {}: counted in {}.", plan.modality, plan.unit)),
-        Err(reason) => {
-            view! { <p class="refused" hidden=workbench.study().npz.read().is_some()>{reason}</p> }.into_any()
-        }
+        Err(reason) => view! { <p class="refused">{reason}</p> }.into_any(),
     };
     let npz = move || {
         match workbench.study().npz.get() {
         Some(npz) => view! {
-            <div class="row"><span class="name grow">{npz.path}</span><button class="quiet" on:click=move |_| workbench.study().npz.set(None)>"Remove"</button></div>
+            <div class="row"><span class="name grow">{npz.path}</span><button class="quiet" on:click=move |_| workbench.remove_npz()>"Remove"</button></div>
         }
         .into_any(),
         None => hint("Values are seeded noise. Drop an .npz to use your own."),

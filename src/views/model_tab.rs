@@ -20,7 +20,7 @@ pub fn ModelTab() -> impl IntoView {
             Some(saved) => saved.outcome.model().hub.clone()?,
             None => study.subject()?.repo()?.identity.clone(),
         };
-        let command = workbench.config().optimum_command(&hub.id, hub.task.as_deref());
+        let command = workbench.config().optimum_command(&hub);
         let note =
             "Optimum exports from a repo's PyTorch or safetensors weights: for an ONNX-only repo, name the original.";
         let content = view! { <pre data-testid="optimum-command">{command.clone()}</pre>{copy_button("Copy", Signal::stored(command.clone()))}{hint(note)} };

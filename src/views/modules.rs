@@ -5,7 +5,7 @@ mod selection;
 mod table;
 
 use contract::building::BuildFile;
-use contract::format::{self, file_name};
+use contract::format;
 use contract::job::JobKind;
 use contract::modules::{EVERYTHING, Naming};
 use contract::report::Report;
@@ -131,7 +131,7 @@ fn sums_card(modules: Modules, report: &Report) -> AnyView {
     let drift =
         profile.read_value().drift(&report.latency_ms).map(|drift| view! { <p class="banner warn">{drift}</p> });
 
-    let name = StoredValue::new(file_name(&report.model.name).trim_end_matches(".onnx").to_string());
+    let name = StoredValue::new(results::names::stem(&report.model));
     let title = format!("{}, {}", report.model.name, report.where_it_ran());
     let save = move |ending: &str, text: &str| {
         browser::save(&format!("{}.{ending}", name.get_value()), &browser::text_blob(text))

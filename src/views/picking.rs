@@ -16,7 +16,11 @@ use crate::state::Workbench;
 /// A model with one data file for each tensor stays under this, and a whole home folder does not.
 const FOLDER_ENTRIES: usize = 20_000;
 
-/// Other buttons open it as `<label for="files">`.
+/// Opens the picker from another button. A label could too, but the keyboard cannot reach one.
+pub fn choose_files(_: ev::MouseEvent) {
+    document().get_element_by_id("files").inspect(|input| input.unchecked_ref::<HtmlInputElement>().click());
+}
+
 #[component]
 pub fn FileInput() -> impl IntoView {
     let workbench = Workbench::get();

@@ -1,11 +1,11 @@
-//! Says when what is on show is a saved outcome, and which model a job would run on.
+//! Says when what is on show is a saved outcome or one that was not kept, and which model a job would run on.
 
 use contract::job::JobKind;
 use contract::outcome::Outcome;
 use leptos::prelude::*;
 
 use crate::host::browser;
-use crate::state::{Study, Workbench};
+use crate::state::{Standing, Study, Workbench};
 
 pub fn noun(outcome: &Outcome) -> &'static str {
     match outcome.kind() {
@@ -49,5 +49,18 @@ pub fn SavedBanner() -> impl IntoView {
                 <button data-testid="close-saved" disabled=move || workbench.is_busy() on:click=move |_| workbench.close_saved()>"Close it"</button>
             </div>
         })
+    }
+}
+
+#[component]
+pub fn NotKeptBanner() -> impl IntoView {
+    let workbench = Workbench::get();
+    move || {
+        let last = workbench.study().last()?;
+        let Standing::NotKept(error) = workbench.history.entry_of(&last.outcome)?.standing else { return None };
+        let text = format!(
+            "This result was not kept in the history, since {error}. Download it before you leave, or make room under Cache."
+        );
+        Some(view! { <div class="banner warn" data-testid="not-kept"><p>{text}</p></div> })
     }
 }

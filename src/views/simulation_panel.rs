@@ -1,10 +1,10 @@
 //! Why a profile is simulated, what it was made from, and the form that corrects it.
 
 use contract::format;
-use contract::simulate::{Architecture, Family, Guess, Part, Simulation, parameter_count};
+use contract::simulate::{Family, Guess, Part, Simulation, parameter_count};
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
-use predict::parse_count;
+use predict::{Correction, parse_count};
 use strum::VariantArray;
 
 use super::widgets::{Table, copy_button, rows};
@@ -20,7 +20,7 @@ pub fn SimulationPanel() -> impl IntoView {
         let model = study.unfetched().filter(|_| study.saved.read().is_none());
         let (reason, guess) = match (&made, &model) {
             (Some(made), _) => (made.reason.clone(), Some(made.guess.clone())),
-            (None, Some(model)) => (model.refusal.to_string(), model.guess.clone()),
+            (None, Some(model)) => (model.refusal.to_string(), untrack(|| model.corrected(&workbench.config())).ok()),
             (None, None) => return None,
         };
         let command =
@@ -30,8 +30,7 @@ pub fn SimulationPanel() -> impl IntoView {
             .as_ref()
             .filter(|hub| hub.commit.is_none())
             .map(|_| " If the repo has no ONNX file, this makes one:");
-        let command =
-            command.map(|hub| Signal::derive(move || workbench.config().optimum_command(&hub.id, hub.task.as_deref())));
+        let command = command.map(|hub| Signal::derive(move || workbench.config().optimum_command(&hub)));
         Some(view! {
             <section class="card simulation" data-testid="simulation">
                 <h2>"Simulated, not measured"</h2>
@@ -68,33 +67,38 @@ fn parts(simulation: Simulation) -> impl IntoView {
 
 /// Each field follows the others: a size picks a typical depth and width, and those give the size.
 fn correction(workbench: Workbench, guess: Option<Guess>) -> impl IntoView {
-    let is_unknown = guess.is_none();
-    let family = RwSignal::new(guess.as_ref().map(|guess| guess.architecture.family).unwrap_or_default());
-    let draft = RwSignal::new(guess.map(|guess| guess.architecture));
+    let linked = untrack(|| workbench.config()).simulate.and_then(|text| text.parse().ok());
+    // `None` while the size that was typed is no size.
+    let correction = RwSignal::new(Some(linked.unwrap_or_else(Correction::default)));
+    let draft = Memo::new(move |_| correction.get()?.apply(guess.as_ref()));
+    let is_unknown = draft.read_untracked().is_none();
+    let family = RwSignal::new(draft.get_untracked().map(|model| model.family).unwrap_or_default());
     let resize = move |parameters: Option<u64>| {
-        draft.set(parameters.map(|count| Architecture::sized(family.get_untracked(), count)))
+        correction.set(parameters.map(|count| Correction { sized: Some((family.get_untracked(), count)), shape: None }))
     };
+    let has_shape = move || family.get().is_transformer() && draft.read().is_some();
     let choose = move |event| {
         family.set(event_target_value(&event).parse().unwrap_or_default());
         resize(draft.get_untracked().map(|model| model.parameters()));
     };
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
-        workbench.correct_guess(draft.get_untracked());
+        workbench.correct_guess(correction.get_untracked());
     };
     let shape = move |label: &'static str, index: usize| {
         let sizes = move || draft.get().map(|model| [model.layers, model.block.width]);
         let change = move |event| {
             let size = event_target_value(&event).parse().ok().filter(|&size| size > 0);
-            if let (Some(model), Some(mut sizes), Some(size)) = (draft.get_untracked(), untrack(sizes), size) {
+            if let (Some(earlier), Some(mut sizes), Some(size)) = (correction.get_untracked(), untrack(sizes), size) {
                 sizes[index] = size;
-                draft.set(Some(model.reshaped(sizes[0], sizes[1])));
+                correction.set(Some(Correction { shape: Some(sizes), ..earlier }));
             }
         };
         view! {
-            <label hidden=move || !family.get().is_transformer() || draft.read().is_none()>
+            <label hidden=move || !has_shape()>
                 <span>{label}</span>
-                <input type="number" min="1" prop:value=move || sizes().map(|sizes| sizes[index].to_string()) on:change=change />
+                // A hidden field would still be validated, and stop the form.
+                <input type="number" min="1" disabled=move || !has_shape() prop:value=move || sizes().map(|sizes| sizes[index].to_string()) on:change=change />
             </label>
         }
     };

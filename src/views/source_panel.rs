@@ -4,9 +4,20 @@ use contract::format;
 use lab::LocalFile;
 use leptos::prelude::*;
 
+use super::fields::returning_to;
 use super::hub_field::HubField;
 use super::widgets::hint;
 use crate::state::Workbench;
+
+/// Shrunk, real architectures with random weights, in `public/samples`.
+const SAMPLES: [(&str, &str); 4] =
+    [("bert", "BERT"), ("resnet", "ResNet"), ("llama", "Llama"), ("whisper-encoder", "Whisper")];
+
+pub fn samples(workbench: Workbench) -> impl IntoView {
+    SAMPLES.map(|(name, label)| {
+        view! { <button data-testid=format!("sample-{name}") on:click=move |_| workbench.try_sample(&format!("tiny-{name}.onnx"))>{label}</button> }
+    })
+}
 
 #[component]
 pub fn SourcePanel() -> impl IntoView {
@@ -19,9 +30,11 @@ pub fn SourcePanel() -> impl IntoView {
         let models = data::files::sort(&LocalFile::paths(dropped), true).models;
         let choose =
             move |event| event_target_value(&event).parse().into_iter().for_each(|at| workbench.open_dropped(at));
-        let option = |&at: &usize| view! { <option value=at selected=dropped[at].file == model.file>{dropped[at].path.clone()}</option> };
-        let choice = (models.len() > 1).then(|| view! { <select aria-label="Model of the drop" on:change=choose>{models.iter().map(option).collect_view()}</select> });
+        let option = |&at: &usize| view! { <option value=at>{dropped[at].path.clone()}</option> };
+        let own = dropped.iter().position(|other| other.file == model.file);
+        let list = returning_to(workbench, own.map(|at| at.to_string()));
+        let choice = (models.len() > 1).then(|| view! { <select node_ref=list aria-label="Model of the drop" on:change=choose>{models.iter().map(option).collect_view()}</select> });
         Some(view! { <p class="name">{model.name.clone()}</p>{hint(format!("{size}, {parameters} parameters"))}{choice} }.into_any())
     };
-    view! { <fieldset><legend>"Model"</legend>{loaded}<HubField /></fieldset> }
+    view! { <fieldset><legend>"Model"</legend>{loaded}<HubField /><details class="samples"><summary>"Tiny samples"</summary><div class="row">{samples(workbench)}</div></details></fieldset> }
 }

@@ -3,7 +3,8 @@
 use contract::config::Runtime;
 use leptos::prelude::*;
 
-use crate::state::{Remedy, State, Workbench};
+use super::picking::choose_files;
+use crate::state::{Activity, Remedy, State, Workbench};
 
 #[component]
 pub fn StatusBar() -> impl IntoView {
@@ -50,9 +51,7 @@ pub fn ErrorBanner() -> impl IntoView {
         let may_run_elsewhere =
             problem.failure.is_the_engines() && untrack(|| workbench.config()).runtime == Runtime::Rust;
         let remedy = match problem.remedy {
-            Some(Remedy::AddData(_)) => {
-                view! { <label for="files" class="button">"Add data files…"</label> }.into_any()
-            }
+            Some(Remedy::AddData(_)) => view! { <button on:click=choose_files>"Add data files…"</button> }.into_any(),
             Some(Remedy::Refetch(model)) if model.refusal.offers_simulation() => {
                 let simulate = move |_| workbench.simulate((*model).clone());
                 view! { <button type="button" data-testid="simulate" on:click=simulate>"Simulate it instead"</button> }
@@ -72,5 +71,20 @@ pub fn ErrorBanner() -> impl IntoView {
                 <button class="quiet" on:click=move |_| workbench.dismiss()>"Dismiss"</button>
             </div>
         }.into_any())
+    }
+}
+
+#[component]
+pub fn Remarks() -> impl IntoView {
+    let Activity { remarks, link_remarks, .. } = Workbench::get().activity;
+    let clear = move |_| [remarks, link_remarks].iter().for_each(|lines| lines.set(Vec::new()));
+    move || {
+        let lines = Some([link_remarks.get(), remarks.get()].concat()).filter(|lines| !lines.is_empty())?;
+        Some(view! {
+            <div class="banner note page-wide" role="status">
+                <div class="grow" data-testid="remarks">{lines.into_iter().map(|line| view! { <p>{line}</p> }).collect_view()}</div>
+                <button class="quiet" on:click=clear>"OK"</button>
+            </div>
+        })
     }
 }

@@ -152,3 +152,59 @@ test("a token opens private and gated repos, and goes nowhere else", async () =>
   assert.equal(await paste(workbench, `${hub.url}/acme/private/resolve/main/onnx/model.onnx`), "error");
   assert.ok(hub.requests.length > 0 && hub.requests.every(({ authorization }) => !authorization));
 });
+
+test("the list names the file that is measured after a variant is cancelled or fails, and Load tries that variant again", async () => {
+  const workbench = await open({ model: "acme/encoder", revision: "refs/pr/1" });
+  await workbench.expect("ready");
+  const list = workbench.id("hub-file");
+  hub.faults.bytesPerSecond = 20_000;
+  await list.selectOption("onnx/model_int8.onnx");
+  await workbench.page.getByText(/Downloading onnx\/model_int8/).waitFor();
+  await workbench.id("cancel").click();
+  assert.equal(await list.inputValue(), "onnx/model.onnx");
+  delete hub.faults.bytesPerSecond;
+
+  hub.faults.fileStatus = 503;
+  await list.selectOption("onnx/model_int8.onnx");
+  await workbench.expect("error");
+  assert.equal(await list.inputValue(), "onnx/model.onnx");
+  delete hub.faults.fileStatus;
+  await workbench.id("hub-load").click();
+  await workbench.expect("ready");
+  const { model, config } = await workbench.run();
+  assert.deepEqual([await list.inputValue(), model.hub.file, config.revision], ["onnx/model_int8.onnx", "onnx/model_int8.onnx", "refs/pr/1"]);
+});
+
+test("a signed URL stays out of the report, and its good copy is used and named while its server fails", async () => {
+  const workbench = await open({ model: `${hub.url}/acme/encoder/resolve/main/onnx/model.onnx?Signature=secret`, run: 1 });
+  assert.ok(!JSON.stringify(await workbench.report()).includes("secret"));
+  hub.faults.fileStatus = 503;
+  await workbench.page.reload();
+  await workbench.id("status").waitFor();
+  const { simulated, warnings } = await workbench.report();
+  assert.ok(!simulated && warnings.some(({ kind }) => kind === "offline"));
+  assert.match(await workbench.id("remarks").textContent(), /as it was last downloaded/);
+});
+
+test("a token and a link's Hub can be seen and cleared", async () => {
+  const workbench = await open({ model: "acme/private" });
+  await workbench.expect("error");
+  assert.equal(await enterToken(workbench, TOKEN), "ready");
+  await workbench.page.getByText("Access token (set)").click();
+  assert.match(await workbench.id("hub-token").getAttribute("placeholder"), /set/);
+  await workbench.id("clear-token").click();
+  assert.equal(await paste(workbench, "acme/private"), "error");
+  assert.ok((await workbench.id("hub-address").textContent()).includes(hub.url));
+  await workbench.page.getByText("Use Hugging Face").click();
+  assert.deepEqual([await workbench.id("hub-address").count(), new URL(workbench.page.url()).searchParams.get("hub")], [0, null]);
+});
+
+test("Copy link pins the commit, and says when the model is not in the link", async () => {
+  const workbench = await open({ model: "acme/encoder" }, { permissions: ["clipboard-read", "clipboard-write"] });
+  await workbench.expect("ready");
+  await workbench.page.getByText("Copy link").click();
+  assert.equal(new URL(await workbench.page.evaluate(() => navigator.clipboard.readText())).searchParams.get("revision"), COMMIT);
+  await workbench.pick(zoo("resnet"));
+  await workbench.page.getByText(/^Cop(y link|ied)$/).click();
+  assert.match(await workbench.id("remarks").textContent(), /link has the settings, but not model\.onnx/);
+});

@@ -12,10 +12,11 @@ import { filesOf, scratch, site } from "./workbench.mjs";
 const app = site();
 const BRIEF = "device=cpu&threads=2&warmup=1&iterations=8";
 
-test("copied under a sub-path of a host with no headers, it gets threads, asks no one else, and opens offline", async (t) => {
+test("copied under a sub-path of a host with no headers, it gets threads, asks no one else, and opens when the host errs, hangs or is gone", async (t) => {
   const root = scratch(t);
   cpSync("dist", join(root, "some/where"), { recursive: true, dereference: true });
-  const server = await serve({ site: root, isolated: false });
+  let outage;
+  const server = await serve({ site: root, isolated: false, intercept: (_, response) => Boolean(outage?.(response)) });
   t.after(server.close);
   const url = `${server.url}some/where/`;
   const workbench = await app.open(BRIEF, { url });
@@ -28,6 +29,15 @@ test("copied under a sub-path of a host with no headers, it gets threads, asks n
   assert.deepEqual(requests.filter((address) => !address.startsWith(url) && !address.startsWith("blob:")), []);
 
   while (!(await workbench.page.evaluate(() => caches.match("worker.js").then(Boolean)))) await workbench.page.waitForTimeout(100);
+  const stopServiceWorker = async () => {
+    const session = await workbench.page.context().newCDPSession(workbench.page);
+    await session.send("ServiceWorker.enable");
+    await session.send("ServiceWorker.stopAllWorkers");
+  };
+  for (outage of [(response) => response.writeHead(503).end(), () => "no answer"]) {
+    await stopServiceWorker();
+    assert.equal(await (await workbench.goto(BRIEF)).state(), "idle");
+  }
   server.close();
   await workbench.goto(BRIEF);
   const report = await workbench.measure(filesOf("zoo/resnet"));

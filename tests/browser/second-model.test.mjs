@@ -108,3 +108,19 @@ test("a profile's downloads keep its own inputs, and profiling everything is for
   const plain = await workbench.run();
   assert.deepEqual([plain.modules, plain.config.module, shapeOf(plain)], [[], null, [1, 9]]);
 });
+
+test("a field shows what the next job will use: sizes typed for the last model go, and a model that fails leaves the list", async () => {
+  const workbench = await app.open(BRIEF);
+  await workbench.pick([named("bert"), named("gpt2"), { name: "cut-short.onnx", mimeType: "", buffer: named("bert").buffer.subarray(0, 9000) }]);
+  const list = workbench.page.getByLabel("Model of the drop");
+  const listed = () => list.evaluate((list) => list.selectedOptions[0].textContent);
+  await workbench.tab("compare");
+  await workbench.id("sizes-sequence_length").fill("8 16");
+  await workbench.id("compare-changes").fill("dim.sequence_length=8");
+  await list.selectOption({ label: "gpt2.onnx" });
+  await workbench.expect("ready");
+  assert.deepEqual([await listed(), await workbench.id("sizes-sequence_length").inputValue(), await workbench.id("compare-changes").inputValue()], ["gpt2.onnx", "", ""]);
+  await list.selectOption({ label: "cut-short.onnx" });
+  await workbench.expect("error");
+  assert.deepEqual([await listed(), (await workbench.run()).model.name], ["gpt2.onnx", "gpt2.onnx"]);
+});

@@ -97,3 +97,22 @@ test("stand-ins run on WebGPU when that is asked for", async () => {
   assert.deepEqual([report.engine, report.fallback], ["wonnx", null]);
   assert.ok(report.warnings.some(({ kind }) => kind === "software-adapter"));
 });
+
+test("the form simulates every family, and a correction is in the link and outlasts a reload", async () => {
+  const workbench = await open({ model: "acme/weights-only" });
+  await simulated(workbench);
+  const form = workbench.id("simulation");
+  await form.getByText("Correct the architecture").click();
+  for (const family of ["resnet", "other-text", "other-vision", "other-audio", "other"]) {
+    await form.getByLabel("Family").selectOption(family);
+    await form.getByRole("button", { name: "Simulate" }).click();
+    assert.equal((await simulated(workbench)).simulation.architecture.family, family);
+  }
+  await form.getByLabel("Parameters").fill("1,5M");
+  await form.getByLabel("Parameters").press("Enter");
+  await simulated(workbench);
+  assert.equal(new URL(workbench.page.url()).searchParams.get("simulate"), "other,1500000");
+  await workbench.page.reload();
+  await workbench.id("status").waitFor();
+  assert.equal((await simulated(workbench)).model.summary.parameters, 1_500_000);
+});

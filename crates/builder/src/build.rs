@@ -88,6 +88,7 @@ impl Build {
             arithmetic: precision::describe(stored, computed),
             passes: log.0,
             stored,
+            floats: model::precision::floats(&standard),
             computed,
             builder_bytes: 0,
         };
@@ -154,10 +155,14 @@ impl Build {
             }
         }
         let checked = match &reference {
-            Ok(reference) => Checked {
-                check: self.compare(&outputs, reference),
-                warnings: overflow_warning(reference).map(Into::into).into_iter().collect(),
-            },
+            Ok(reference) => {
+                let check = self.compare(&outputs, reference);
+                let loss = check.large_loss().map(Warning::LargeBuildError);
+                Checked {
+                    check,
+                    warnings: overflow_warning(reference).into_iter().chain(loss).map(Into::into).collect(),
+                }
+            }
             Err(why) => {
                 let check = check::unchecked(&outputs, format!("There is no reference, since {why}"));
                 Checked { check, warnings: Vec::new() }
@@ -205,7 +210,7 @@ impl Build {
             standard.graph.outputs.iter().any(|output| output.dtype.is_float() && output.dtype.bits() == 16);
         if model::precision::rounds_activations(standard) {
             Arithmetic::Int8
-        } else if has_half_outputs || (self.record().stored == Storage::Fp16 && self.spec.engine.row().keeps_fp16) {
+        } else if has_half_outputs || (self.record().floats == Storage::Fp16 && self.spec.engine.row().keeps_fp16) {
             Arithmetic::Fp16
         } else {
             Arithmetic::Fp32

@@ -11,12 +11,13 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use call::{Part, Reply};
-use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Opened, Target};
+use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Examined, Opened, Target};
 use contract::check::Difference;
 use contract::failure::Failure;
 use model::file::{self, Parsed, limits};
 use model::{npz, stand_in};
 use sha2::{Digest, Sha256};
+use tensor::Tensors;
 
 use build::Build;
 use source::Source;
@@ -34,6 +35,10 @@ enum RequestError {
 
 fn needed<T>(earlier: Option<T>) -> Result<T, Failure> {
     earlier.ok_or(RequestError::OutOfOrder).map_err(Failure::refused)
+}
+
+fn read_npz(npz: &[u8]) -> Result<Tensors, Failure> {
+    npz::read(npz).map_err(RequestError::Npz).map_err(Failure::refused)
 }
 
 /// Refuses files of `bytes` in all that are too large to read, by their kind if `head`, the first one's start, tells it.
@@ -105,9 +110,13 @@ impl BuilderCalls for Builder {
         self.adopt(Source::generated(stand_in::generate(&stand_in).map_err(Failure::refused)?, &stand_in))
     }
 
+    async fn examine(&mut self, calls::Examine(ports): calls::Examine, mut parts: Vec<Bytes>) -> Answer<Examined> {
+        let brought = data::inputs::fit(read_npz(&needed(parts.pop())?)?, &ports).map_err(Failure::refused)?;
+        Ok(Examined { shapes: brought.shapes(), unused: brought.unused }.into())
+    }
+
     async fn bind(&mut self, bind: calls::Bind, mut parts: Vec<Bytes>) -> Answer<Bound> {
-        let arrays = parts.pop().map(|npz| npz::read(&npz).map_err(RequestError::Npz));
-        let arrays = arrays.transpose().map_err(Failure::refused)?;
+        let arrays = parts.pop().map(|npz| read_npz(&npz)).transpose()?;
         (self.whole, self.modules) = Default::default();
         let (subject, bound) = Subject::bind(needed(self.source.as_ref())?, &bind, arrays)?;
         self.whole = Some(subject.into());

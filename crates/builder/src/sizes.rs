@@ -11,14 +11,20 @@ use model::graph::Model;
 const TRIALS_PER_ROLE: usize = 24;
 const COMMON_SIDES: [usize; 12] = [256, 384, 32, 28, 64, 96, 128, 192, 299, 320, 448, 512];
 
-/// Likeliest first. The size that works is usually written in a weight: the rows of a table of positions.
-pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
+/// Largest first.
+fn table_rows(model: &Model) -> Vec<usize> {
     let weights = model.graph.all_weights();
     let mut rows: Vec<usize> = weights.values().filter_map(|weight| weight.shape.iter().nth_back(1).copied()).collect();
     // BERT keeps its position ids as one row.
     rows.extend(weights.values().filter(|weight| weight.dtype.is_integer()).map(|weight| weight.len()));
     rows.sort_unstable_by(|a, b| b.cmp(a));
     rows.dedup();
+    rows
+}
+
+/// Likeliest first. The size that works is usually written in a weight: the rows of a table of positions.
+pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
+    let rows = table_rows(model);
     let first_conv = model.graph.all_nodes().find(|node| node.op == "Conv");
     let patch = first_conv.and_then(|conv| usize::try_from(*conv.ints("strides")?.first()?).ok()).unwrap_or(1);
 
@@ -65,6 +71,24 @@ pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
         distinct.into_iter().take(TRIALS_PER_ROLE).map(move |size| Some((role, size)))
     };
     free.into_iter().flat_map(of_role).collect()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{axis} is {size}, but this model's table of positions has room for {most}. Use {most} tokens or fewer.")]
+pub struct TooLong {
+    axis: String,
+    size: usize,
+    most: usize,
+}
+
+/// Whether the model fails at `plan` for having more tokens than a table of positions. `works` tries a length.
+pub fn too_long(model: &Model, plan: &InputPlan, works: impl Fn(usize) -> bool) -> Option<TooLong> {
+    let axis = plan.axes.iter().find(|axis| axis.role == Role::Sequence && axis.pinned)?;
+    // RoBERTa's positions start at 2.
+    let lengths = table_rows(model).into_iter().flat_map(|rows| [rows, rows.saturating_sub(2)]);
+    let most =
+        lengths.filter(|length| (2..axis.size).contains(length)).take(TRIALS_PER_ROLE).find(|&length| works(length))?;
+    (!works(most + 1)).then(|| TooLong { axis: axis.name.clone(), size: axis.size, most })
 }
 
 pub fn warning(default: &InputPlan, found: &InputPlan, obstacle: Obstacle) -> Warning {

@@ -5,8 +5,10 @@ use std::rc::Rc;
 
 use call::Crash;
 use contract::building::{Bind, Bound, Target};
+use contract::config::InputSettings;
 use contract::engines::Lowering;
 use contract::failure::{Failure, NoTrace, Traced};
+use contract::inputs::{Role, Shapes};
 use contract::report::Work;
 use contract::spec::{Binding, BuildSpec};
 use contract::warnings::Warning;
@@ -46,16 +48,17 @@ impl Subject {
         let brought =
             arrays.map(|arrays| inputs::fit(arrays, ports)).transpose().map_err(Failure::refused)?.unwrap_or_default();
         let attempt = |trial: Trial| {
-            let plan = inputs::plan(ports, settings, &brought, trial).map_err(Failure::refused)?;
+            let plan = inputs::plan(ports, settings, &brought.shapes(), trial).map_err(Failure::refused)?;
             let bytes = plan
                 .inputs
                 .iter()
                 .fold(0u64, |sum, input| sum.saturating_add(input.dtype.bytes_for(element_count(&input.shape))));
             limits::check_tensor_bytes(bytes).map_err(LargeInputs).map_err(Failure::refused)?;
-            Ok::<_, Failure>((Self::whole(source, inputs::feeds(&plan, &brought), trace_crash.clone()), plan))
+            Ok::<_, Failure>((Self::whole(source, inputs::feeds(&plan, &brought.arrays), trace_crash.clone()), plan))
         };
         let (mut subject, mut plan) = attempt(None)?;
         let mut warnings = Vec::from_iter(trace_crash.clone().map(Warning::NoTrace));
+        warnings.extend((!brought.unused.is_empty()).then(|| Warning::UnusedArrays(brought.unused.clone())));
         if let Err(NoTrace::Unsupported(obstacle) | NoTrace::FailsOnInputs(obstacle) | NoTrace::TooLarge(obstacle)) =
             subject.trace()
             && source.summary.rten_obstacles.is_empty()
@@ -65,6 +68,14 @@ impl Subject {
                 warnings.push(sizes::warning(&plan, &found, obstacle));
                 (subject, plan) = (working, found);
             }
+        }
+        if let Err(NoTrace::FailsOnInputs(_)) = subject.trace() {
+            let usual = InputSettings { modality: settings.modality, ..InputSettings::default() };
+            let works = |tokens: usize| {
+                let plan = inputs::plan(ports, &usual, &Shapes::new(), Some((Role::Sequence, tokens)));
+                plan.is_ok_and(|plan| Self::whole(source, inputs::feeds(&plan, &Tensors::new()), None).trace().is_ok())
+            };
+            sizes::too_long(&source.model, &plan, works).map_or(Ok(()), |error| Err(Failure::refused(error)))?;
         }
         let trace = subject.trace().ok();
         let deciding = trace.as_ref().map(|trace| trace.inputs_that_decide_work()).unwrap_or_default();

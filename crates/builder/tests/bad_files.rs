@@ -21,7 +21,7 @@ fn assert_refused(model: impl Into<Bytes>, data: Vec<Bytes>, words: &str) {
 #[test]
 fn a_file_of_another_kind_is_named_for_what_it_is() {
     let odd = |name: &str| fixture(&format!("odd-files/{name}/model.onnx")).to_vec();
-    let cases: [(Vec<u8>, &str); 16] = [
+    let cases: [(Vec<u8>, &str); 17] = [
         (
             odd("lfs-pointer"),
             "Git LFS pointer, not the model: the real file is 90.4 MB (90387606 bytes). Run `git lfs pull`",
@@ -40,7 +40,8 @@ fn a_file_of_another_kind_is_named_for_what_it_is() {
         (b"\x1c\0\0\0TFL3\0\0".into(), "TFLite"),
         (b"\x14\0\0\0ORTM\0\0".into(), ".ort"),
         (b"{\"error\": \"Entry not found\"}".into(), "JSON"),
-        (b"Entry not found".into(), "not a valid ONNX model"),
+        (b"Entry not found".into(), "nor a kind of file that this page knows. Choose"),
+        (b"%PDF-1.7\n".into(), "a PDF, not an ONNX model. Choose"),
     ];
     for (file, words) in cases {
         assert_refused(file, vec![], words);
@@ -53,6 +54,7 @@ fn a_file_of_another_kind_is_named_for_what_it_is() {
 fn bad_external_data_is_named() {
     let (model, data) = (fixture("zoo/convnext-dynamo/model.onnx"), fixture("zoo/convnext-dynamo/model.onnx.data"));
     assert_refused(model.clone(), vec![data.slice(..50_000)], "\"model.onnx.data\" is incomplete");
+    assert_refused(model.clone(), vec![data.slice(..50_000)], &format!("the model needs {}", data.len()));
     assert_refused(model, vec![fixture("odd-files/lfs-pointer/model.onnx")], "Git LFS pointer");
 }
 

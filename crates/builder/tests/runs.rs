@@ -226,3 +226,12 @@ fn parameters_count_the_same_however_they_are_stored() {
     // Embeddings of 100, 512 and 2 rows with their norm, and three layers of width 32 and 64.
     assert_eq!(count("zoo/bert"), f64::from(614 * 32 + 64 + 3 * (4 * (32 * 32 + 32) + 2 * 32 * 64 + 64 + 32 + 2 * 64)));
 }
+
+#[test]
+fn too_many_tokens_are_told_the_size_of_the_table() {
+    let refusal = Page::of("zoo/bert").bind("dim.sequence_length=600", None).unwrap_err();
+    assert!(
+        refusal.cause().starts_with("sequence_length is 600, but this model's table of positions has room for 512."),
+        "{refusal}"
+    );
+}

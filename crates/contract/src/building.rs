@@ -7,12 +7,12 @@ use crate::check::{Check, Difference};
 use crate::config::InputSettings;
 use crate::engines::EngineKind;
 use crate::failure::Failure;
-use crate::inputs::InputPlan;
+use crate::inputs::{InputPlan, Shapes};
 use crate::modules::ModuleTree;
 use crate::report::{BuildRecord, Work};
 use crate::simulate::StandIn;
 use crate::spec::Export;
-use crate::summary::ModelSummary;
+use crate::summary::{ModelSummary, Port};
 use crate::warnings::Notice;
 
 call::calls! {
@@ -21,6 +21,7 @@ call::calls! {
     parse(Parse) -> Vec<String>;
     open(Open) -> Opened;
     open_stand_in(OpenStandIn) -> Opened;
+    examine(Examine) -> Examined;
     bind(Bind) -> Bound;
     cut(Cut) -> ();
     key(Key) -> String;
@@ -52,6 +53,17 @@ pub struct Opened {
     pub file_bytes: u64,
     pub summary: ModelSummary,
     pub tree: ModuleTree,
+}
+
+/// \[an `.npz` for these inputs\]. It needs no open model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Examine(pub Vec<Port>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Examined {
+    pub shapes: Shapes,
+    /// The arrays that are no input.
+    pub unused: Vec<String>,
 }
 
 /// \[an `.npz`, if any\]. Earlier builds keep the inputs that they were made with.

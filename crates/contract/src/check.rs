@@ -42,7 +42,15 @@ pub struct Check {
     pub nan_count: usize,
 }
 
+/// A build that is further than this from its source may well give other answers.
+const LARGE_LOSS: f64 = 0.1;
+
 impl Check {
+    /// The build error, if it is large.
+    pub fn large_loss(&self) -> Option<f64> {
+        Some(self.build_error.as_ref()?.relative_error).filter(|&error| error > LARGE_LOSS)
+    }
+
     /// Why it failed, if it did.
     pub fn failure(&self) -> Option<&str> {
         (self.status == CheckStatus::Failed).then(|| self.reason.as_deref().unwrap_or_default())

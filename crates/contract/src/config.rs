@@ -1,5 +1,6 @@
 //! Every setting of a run. It lives in the page's query, so that a link reproduces the run.
 
+mod optimum;
 mod query;
 
 use std::collections::BTreeMap;
@@ -84,6 +85,8 @@ pub struct Config {
     /// `None` is `auto`.
     pub threads: Option<usize>,
     pub module: Option<String>,
+    /// The user's correction of a simulated model's architecture.
+    pub simulate: Option<String>,
     pub rebuild: bool,
     pub ignore_cache: bool,
     pub run: bool,
@@ -105,6 +108,7 @@ impl Default for Config {
             until_stable: None,
             threads: None,
             module: None,
+            simulate: None,
             rebuild: false,
             ignore_cache: false,
             run: false,
@@ -134,51 +138,11 @@ impl Config {
         // Past four, logical cores are usually hyperthreads or efficiency cores, which slow a matrix product down.
         self.threads.unwrap_or(if logical_cores <= 4 { logical_cores.max(1) } else { (logical_cores / 2).clamp(4, 8) })
     }
-
-    /// The `optimum-cli` command that exports Hub model `id` with these settings.
-    pub fn optimum_command(&self, id: &str, task: Option<&str>) -> String {
-        let Export { optimize, dtype, opset, .. } = self.export;
-        // Optimum makes O4 on a GPU only, where it is fp16 by itself.
-        let cuda = optimize == Optimize::O4 || self.device == Device::Webgpu;
-        let options = [
-            ("--model", Some(id.to_string())),
-            ("--task", task.map(String::from)),
-            ("--opset", opset.map(|opset| opset.to_string())),
-            ("--device", Some(if cuda { "cuda" } else { "cpu" }.into())),
-            (
-                "--dtype",
-                matches!(dtype, Precision::Fp32 | Precision::Fp16 | Precision::Bf16).then(|| dtype.to_string()),
-            ),
-            ("--optimize", (optimize != Optimize::None).then(|| optimize.to_string())),
-        ];
-        let given = options.iter().filter_map(|(flag, value)| Some([*flag, value.as_deref()?])).flatten();
-        let words = ["optimum-cli", "export", "onnx"].into_iter().chain(given).chain(["onnx/"]);
-        let export = shlex::Quoter::new().allow_nul(true).join(words).unwrap_or_default();
-        match dtype {
-            Precision::Int8 => {
-                export + " && optimum-cli onnxruntime quantize --onnx_model onnx/ --avx2 --per_channel -o onnx-int8/"
-            }
-            _ => export,
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_optimum_command_matches_the_config_and_is_quoted() {
-        let command = |query: &str, id: &str| Config::from_query(query).0.optimum_command(id, Some("fill-mask"));
-        assert_eq!(
-            command("optimize=O4&opset=17", "a/b"),
-            "optimum-cli export onnx --model a/b --task fill-mask --opset 17 --device cuda --optimize O4 onnx/"
-        );
-        assert_eq!(
-            command("optimize=none&dtype=bf16", "a; rm $x"),
-            "optimum-cli export onnx --model 'a; rm $x' --task fill-mask --device cpu --dtype bf16 onnx/"
-        );
-    }
 
     #[test]
     fn cache_switches_and_the_model_are_never_remembered() {

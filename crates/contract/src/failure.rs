@@ -57,6 +57,12 @@ const MORE_OPERATORS: &str = "Try ONNX Runtime, which has more operators.";
 const RELOAD: &str = "Reload the page: past runs and the cache are kept.";
 const NETWORK: &str = "Check the connection, and reload the page.";
 
+/// Whether the operator is of a domain that ONNX Runtime does not have either.
+fn is_custom(obstacle: &Obstacle) -> bool {
+    obstacle.op.contains('.')
+        && !["ai.onnx.ml.", "com.microsoft.", "com.ms."].iter().any(|domain| obstacle.op.starts_with(domain))
+}
+
 impl NoTrace {
     /// The failure of an engine that cannot do without the trace.
     pub fn stops(self, engine: EngineKind) -> Failure {
@@ -122,6 +128,11 @@ impl Failure {
             Self::TooLarge(..) | Self::NeedsTrace(_, NoTrace::TooLarge(_) | NoTrace::Crashed(Crash::OutOfMemory)) => {
                 SMALLER
             }
+            Self::Unsupported(_, obstacle) | Self::NeedsTrace(_, NoTrace::Unsupported(obstacle))
+                if is_custom(obstacle) =>
+            {
+                "That is a custom operator, which no runtime here has. Export the model with standard ones in its place."
+            }
             Self::Unsupported(..) => MORE_OPERATORS,
             Self::NeedsTrace(Traced::Engine(_), _) => "Try ONNX Runtime, which needs no trace.",
             Self::NeedsTrace(Traced::FixedAxes, _) => "Leave the axes free.",
@@ -137,15 +148,9 @@ impl Failure {
         })
     }
 
-    /// Whether an engine of another runtime might do what this one did not.
+    /// Whether an engine of another runtime might do what this one did not. It is so when the advice names one.
     pub fn is_the_engines(&self) -> bool {
-        match self {
-            Self::About(_, failure) => failure.is_the_engines(),
-            _ if self.advice() == Some(SMALLER) => false,
-            Self::NeedsTrace(what, _) => matches!(what, Traced::Engine(_)),
-            Self::Refused(_) | Self::BuilderCrashed(_) | Self::PageCrashed(_) => false,
-            _ => true,
-        }
+        self.advice().is_some_and(|advice| advice.contains("ONNX Runtime") || advice.contains("other runtime"))
     }
 }
 
@@ -187,6 +192,8 @@ mod tests {
         for (failure, message) in cases {
             assert_eq!(failure.to_string(), message);
         }
+        let custom = Failure::Unsupported(rten, Obstacle { op: "com.example.Sparkle".into(), ..obstacle() });
+        assert!(!custom.is_the_engines() && !Failure::FailsOnInputs(rten, obstacle()).is_the_engines());
         let too_large = Failure::NeedsTrace(Traced::Engine(rten), NoTrace::Crashed(Crash::OutOfMemory));
         assert_eq!((too_large.advice(), too_large.is_the_engines()), (Some(SMALLER), false));
     }

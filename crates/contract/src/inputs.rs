@@ -5,6 +5,9 @@ use tensor::DType;
 
 use crate::config::{Modality, Values};
 
+/// The shapes of the arrays that the user brought, by their inputs' names.
+pub type Shapes = std::collections::BTreeMap<String, Vec<usize>>;
+
 /// The inputs of a run, without their values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

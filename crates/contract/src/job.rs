@@ -40,6 +40,12 @@ pub type Setting = (String, String);
 const OWN_PARAMETERS: [&str; 3] = ["job", "against", "error-limit"];
 const BUILDS_OR_RUNS: [&str; 9] =
     ["device", "runtime", "dtype", "optimize", "opset", "fix-axes", "threads", "file", "phase"];
+const OTHER_TOOLS_WORDS: [(&str, &str); 4] = [
+    ("precision quantize quantized", "dtype"),
+    ("backend provider ep", "device"),
+    ("iters repeat repeats", "iterations"),
+    ("seq sequence tokens", "dim.sequence_length"),
+];
 
 impl Default for Job {
     fn default() -> Self {
@@ -60,7 +66,7 @@ fn is_input(name: &str) -> bool {
 /// Whether the parameter means something for one model only.
 pub fn belongs_to_a_model(name: &str) -> bool {
     let name = name.strip_prefix("vary.").unwrap_or(name);
-    is_input(name) || ["model", "file", "revision", "module", "modality", "phase"].contains(&name)
+    is_input(name) || ["model", "file", "revision", "module", "simulate", "modality", "phase"].contains(&name)
 }
 
 fn pairs(query: &str) -> impl Iterator<Item = Setting> {
@@ -76,6 +82,19 @@ fn unfit_for_a_cell((name, value): &Setting) -> Option<String> {
     Config::default().set(name, value).err().map(|error| format!("{name} cannot be \"{value}\"; {}", error.advice))
 }
 
+fn probably_meant<'a>(name: &str, known: &'a [String]) -> Option<&'a str> {
+    let name = name.to_lowercase().replace('_', "-");
+    let by_other_tools =
+        OTHER_TOOLS_WORDS.iter().find(|(words, _)| words.split(' ').any(|word| name.split('-').any(|own| own == word)));
+    let within = || {
+        known.iter().filter(|known| format!("-{name}-").contains(&format!("-{known}-"))).max_by_key(|known| known.len())
+    };
+    let likeness = |known: &&String| strsim::jaro_winkler(known, &name);
+    let alike =
+        || known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|known| likeness(known) > 0.85);
+    by_other_tools.map(|&(_, ours)| ours).or_else(|| within().or_else(alike).map(String::as_str))
+}
+
 impl Job {
     /// A bad parameter keeps its default, and is returned as an error. So is one that this kind of job does not use.
     pub fn from_query(query: &str) -> (Self, Vec<ConfigError>) {
@@ -89,6 +108,27 @@ impl Job {
             errors.extend(refusal);
         }
         (job, errors)
+    }
+
+    /// A note for each parameter of `query` that is none of ours, and that is neither refused nor a tracker's.
+    pub fn ignored(query: &str) -> Vec<String> {
+        let known: Vec<String> = Config::default()
+            .parameters()
+            .into_iter()
+            .map(|(name, _)| name)
+            .chain(OWN_PARAMETERS.map(String::from))
+            .collect();
+        let is_ours =
+            |name: &str| known.iter().any(|known| known == name) || is_input(name) || name.starts_with("vary.");
+        let is_trackers = |name: &str| name.starts_with("utm_") || name.ends_with("clid") || name == "ref";
+        let ignored = pairs(query)
+            .filter(|(name, value)| !is_ours(name) && !is_trackers(name) && Self::default().set(name, value).is_ok());
+        let note = |(name, _): Setting| {
+            let meant =
+                probably_meant(&name, &known).map(|meant| format!(" Did you mean {meant}?")).unwrap_or_default();
+            format!("The link's parameter {name} is not one of this page's, and was ignored.{meant}")
+        };
+        ignored.map(note).collect()
     }
 
     /// The parameters that it uses, and that differ from their defaults.

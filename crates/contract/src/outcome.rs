@@ -15,7 +15,8 @@ use crate::sweep::Sweep;
 /// No outcome comes near this, and the page's own thread has to read it.
 const LARGEST_BYTES: u64 = 100_000_000;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
 pub enum Outcome {
     /// Of a benchmark, a module profile or a simulation.
     Report(Box<Report>),
@@ -49,14 +50,14 @@ impl From<Sweep> for Outcome {
 
 /// The fields that follow from the rest, ahead of it.
 #[derive(Serialize)]
-struct Headed<'a, T> {
+struct Headed<'a> {
     job: JobKind,
     #[serde(flatten)]
     verdict: Option<Compared>,
     #[serde(skip_serializing_if = "Option::is_none")]
     winners: Option<BTreeMap<String, Option<usize>>>,
     #[serde(flatten)]
-    rest: &'a T,
+    rest: &'a Outcome,
 }
 
 #[derive(Serialize)]
@@ -97,10 +98,40 @@ impl Outcome {
         }
     }
 
+    /// Tells it from every other, and sorts by time. Copies of one outcome share it, whatever their names.
+    pub fn key(&self) -> String {
+        format!("{} {} {}", self.created(), self.kind(), self.model().hash)
+    }
+
+    /// What the user called it.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Report(report) => report.name.as_deref(),
+            Self::Sweep(sweep) => sweep.name.as_deref(),
+        }
+    }
+
+    /// A blank name is none.
+    pub fn named(mut self, name: Option<&str>) -> Self {
+        *match &mut self {
+            Self::Report(report) => &mut report.name,
+            Self::Sweep(sweep) => &mut sweep.name,
+        } = name.map(str::trim).filter(|name| !name.is_empty()).map(String::from);
+        self
+    }
+
     pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(&self.headed()).expect("an outcome is plain data")
+    }
+
+    pub fn to_compact_json(&self) -> String {
+        serde_json::to_string(&self.headed()).expect("an outcome is plain data")
+    }
+
+    fn headed(&self) -> Headed<'_> {
         let job = self.kind();
-        let json = match self {
-            Self::Report(rest) => serde_json::to_string_pretty(&Headed { job, verdict: None, winners: None, rest }),
+        match self {
+            Self::Report(_) => Headed { job, verdict: None, winners: None, rest: self },
             Self::Sweep(rest) => {
                 let found = rest.comparison();
                 let verdict = (job == JobKind::Compare).then(|| Compared {
@@ -113,10 +144,9 @@ impl Outcome {
                     (runtime.to_string(), winner.map(|(index, _)| index))
                 };
                 let winners = (job != JobKind::Compare).then(|| Runtime::VARIANTS.iter().map(of_runtime).collect());
-                serde_json::to_string_pretty(&Headed { job, verdict, winners, rest })
+                Headed { job, verdict, winners, rest: self }
             }
-        };
-        json.expect("an outcome is plain data")
+        }
     }
 
     /// Refuses a file before it is read.

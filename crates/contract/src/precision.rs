@@ -16,7 +16,7 @@ pub enum Precision {
     Int8,
 }
 
-/// The type that holds most bytes of a file's weights.
+/// What a file holds its weights in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -25,8 +25,9 @@ pub enum Storage {
     Fp32,
     Fp16,
     Bf16,
-    /// 8 bits or fewer.
     Int8,
+    /// 4 bits or fewer.
+    Int4,
 }
 
 /// The coarsest arithmetic that an engine does for a build.

@@ -110,6 +110,21 @@ pub struct ModelIdentity {
     pub summary: ModelSummary,
 }
 
+impl ModelIdentity {
+    /// The start of its hash, which tells two files of one name apart. A simulated model has none.
+    pub fn short_hash(&self) -> &str {
+        self.hash.get(..8).unwrap_or_default()
+    }
+
+    /// Such as "model.onnx (1a2b3c4d)".
+    pub fn label(&self) -> String {
+        match self.short_hash() {
+            "" => self.name.clone(),
+            hash => format!("{} ({hash})", self.name),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HubIdentity {
@@ -118,6 +133,9 @@ pub struct HubIdentity {
     pub file: Option<String>,
     /// The repo's pipeline tag.
     pub task: Option<String>,
+    /// As in its config.json, where the Hub says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_type: Option<String>,
 }
 
 impl HubIdentity {
@@ -148,7 +166,10 @@ pub struct BuildRecord {
     /// Of the built, standard file.
     pub file_bytes: u64,
     pub opset: i64,
+    /// For a quantised model, that of its quantised weights, however many others it has.
     pub stored: Storage,
+    /// Of most of the weights that are not quantised.
+    pub floats: Storage,
     pub computed: Arithmetic,
     /// `stored` and `computed` in words.
     pub arithmetic: String,

@@ -35,6 +35,9 @@ pub enum Optimize {
     O4,
 }
 
+/// Those that a build can be converted to.
+pub const OPSETS: std::ops::RangeInclusive<i64> = 11..=23;
+
 /// The settings that make the standard file which the user can download.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

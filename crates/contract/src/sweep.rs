@@ -17,6 +17,8 @@ pub const MOST_CELLS: usize = 200;
 #[serde(default)]
 pub struct Sweep {
     pub schema: u32,
+    /// What the user called it.
+    pub name: Option<String>,
     /// ISO 8601, in UTC.
     pub created: String,
     /// The job's URL form.
@@ -136,7 +138,14 @@ impl Sweep {
     }
 
     pub fn finished(&self) -> usize {
-        self.cells.iter().filter(|cell| !matches!(cell.state, State::Waiting | State::Running)).count()
+        self.cells
+            .iter()
+            .filter(|cell| !matches!(cell.state, State::Waiting | State::Running | State::Cancelled))
+            .count()
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cells.iter().any(|cell| cell.state == State::Cancelled)
     }
 
     /// What was measured so far stays.

@@ -68,6 +68,20 @@ pub enum Warning {
         number(*.largest)
     )]
     Fp16Overflow { count: usize, value: String, largest: f64 },
+    #[error(
+        "This build's outputs are off from the source's by {} of their largest value. The check only says that the \
+         engine ran the build rightly: try it on your own inputs, or use a more precise build.",
+        number(*.0)
+    )]
+    LargeBuildError(f64),
+    #[error("The .npz has arrays that are no input of the model, and were not used: {}.", .0.join(", "))]
+    UnusedArrays(Vec<String>),
+    #[error("The server gave no usable answer, so this is {0}. Load it again later for the newest.")]
+    Offline(String),
+    #[error(
+        "The download of \"{0}\" could not be verified, since the Hub listed no size or hash for it. It did open as a model."
+    )]
+    Unverified(String),
     #[error("The build was not cached, since {0}. The figures are not affected; the Cache tab can make room.")]
     NotCached(crate::cache::StoreError),
     #[error(
@@ -97,8 +111,8 @@ pub enum OneThread {
     )]
     NotIsolated,
     #[error(
-        "The threaded engine did not start, so this ran on one thread. A plain `trunk serve` leaves it out: use \
-         `./dev serve`."
+        "The threaded engine did not start, so this ran on one thread. Reload the page; if it happens again, this \
+         copy of the site lacks that engine."
     )]
     NoThreadedEngine,
 }

@@ -8,7 +8,7 @@ pub struct Selection {
     /// Best first.
     pub models: Vec<usize>,
     pub inputs: Option<usize>,
-    pub report: Option<usize>,
+    pub reports: Vec<usize>,
 }
 
 /// Why a drop gives no model to run.
@@ -23,6 +23,24 @@ pub enum DropError {
         first_few(.0)
     )]
     MissingData(Vec<String>),
+    #[error(
+        "The model keeps its weights in {wanted}, and {given} has another name. If it is that file, rename it and drop \
+         it again: the model is kept."
+    )]
+    MisnamedData { wanted: String, given: String },
+}
+
+impl DropError {
+    /// `missing` is not empty. Browsers and file managers number a second copy, as in `model.onnx (1).data`.
+    pub fn of_missing_data(missing: Vec<String>, paths: &[&str]) -> Self {
+        let letters =
+            |path: &str| file_name(path).to_lowercase().replace("copy", "").replace(|c: char| !c.is_alphabetic(), "");
+        let is_near = |path: &&&str| letters(path) == letters(&missing[0]) && file_name(path).contains(['(', ' ']);
+        match paths.iter().rfind(is_near) {
+            Some(given) => Self::MisnamedData { wanted: missing[0].clone(), given: given.to_string() },
+            None => Self::MissingData(missing),
+        }
+    }
 }
 
 fn first_few(names: &[String]) -> String {
@@ -51,8 +69,20 @@ pub fn sort(paths: &[&str], expects_data: bool) -> Selection {
             unclaimed().min_by_key(|&at| (!is_weights(at), names[at].contains("data"), !names[at].contains("onnx"))),
         );
     }
-    let report = ending(".json").next().filter(|_| models.is_empty());
-    Selection { models, inputs, report }
+    let reports = ending(".json").filter(|_| models.is_empty()).collect();
+    Selection { models, inputs, reports }
+}
+
+/// The note on the files that got no part, if there are any. A folder's hidden files are no news.
+pub fn unused_note(paths: &[&str], is_used: impl Fn(usize) -> bool) -> Option<String> {
+    let unused = paths.iter().enumerate().filter(|&(at, path)| !is_used(at) && !file_name(path).starts_with('.'));
+    let names: Vec<String> = unused.map(|(_, path)| path.to_string()).collect();
+    let advice = if names.iter().any(|name| name.to_lowercase().ends_with(".npy")) {
+        " To use an array as an input, save it under the input's name with numpy.savez."
+    } else {
+        ""
+    };
+    (!names.is_empty()).then(|| format!("Not used: {}.{advice}", first_few(&names)))
 }
 
 /// The file that `location` means for the model at `model_path`: at that very path, else in another letter case, else
@@ -82,11 +112,23 @@ mod tests {
     fn each_file_gets_its_part() {
         let folder =
             ["m/._model.onnx", "m/config.json", "m/model_q4.onnx", "m/Model.ONNX", "m/outputs.npz", "m/inputs.npz"];
-        assert_eq!(sort(&folder, false), Selection { models: vec![3, 2], inputs: Some(5), report: None });
+        assert_eq!(sort(&folder, false), Selection { models: vec![3, 2], inputs: Some(5), reports: vec![] });
         assert_eq!(sort(&["weights.data", "net"], false).models, [1]);
         assert_eq!(sort(&["config.json", "README.md", "model.safetensors"], false).models, [2]);
-        assert_eq!(sort(&["run.JSON"], false).report, Some(0));
+        assert_eq!(sort(&["run.JSON", "other.json"], false).reports, [0, 1]);
         assert_eq!(sort(&["anything"], true), Selection::default());
+    }
+
+    #[test]
+    fn data_under_a_copys_name_is_pointed_out() {
+        let error =
+            |given| DropError::of_missing_data(vec!["model.onnx.data".into()], &["model.onnx", given]).to_string();
+        assert!(
+            ["model.onnx (1).data", "model.onnx copy.data"]
+                .iter()
+                .all(|given| error(given).contains("has another name"))
+        );
+        assert!(error("notes (1).txt").contains("did not come with it"));
     }
 
     #[test]

@@ -9,21 +9,16 @@ mod tests;
 mod values;
 
 use contract::config::{InputSettings, Modality};
-use contract::inputs::{InputPlan, PlannedInput, Role};
-use contract::summary::Port;
+use contract::inputs::{InputPlan, PlannedInput, Role, Shapes};
+use contract::summary::{Dim, Port};
 use tensor::{DType, Tensors};
 
 pub use axes::Trial;
-pub use brought::fit;
+pub use brought::{Brought, fit};
 pub use error::InputError;
 
-/// `brought` holds the arrays of the user's `.npz`, after [`fit`]. `trial` replaces the default size of one role.
-pub fn plan(
-    ports: &[Port],
-    settings: &InputSettings,
-    brought: &Tensors,
-    trial: Trial,
-) -> Result<InputPlan, InputError> {
+/// `brought` is of the user's `.npz`, after [`fit`]. `trial` replaces the default size of one role.
+pub fn plan(ports: &[Port], settings: &InputSettings, brought: &Shapes, trial: Trial) -> Result<InputPlan, InputError> {
     if let Some(port) = ports.iter().find(|port| !port.dtype.is_numeric()) {
         return Err(match port.dtype {
             DType::Unknown => InputError::NotATensor(port.name.clone()),
@@ -32,6 +27,12 @@ pub fn plan(
     }
     let layout = roles::Layout::of(ports, settings.modality);
     let bound = axes::bind(ports, &layout, settings, brought, trial)?;
+    if let Some((main, shape)) = ports.iter().zip(&bound.shapes).nth(layout.main)
+        && shape.contains(&0)
+        && !main.shape.iter().flatten().any(|dim| *dim == Dim::Fixed(0))
+    {
+        return Err(InputError::NoWork { input: main.name.clone(), shape: contract::format::shape(shape) });
+    }
     let plan_input = |(port, shape): (&Port, &Vec<usize>)| {
         let fill = values::choose(port, shape, &bound, settings, brought.contains_key(&port.name))?;
         Ok(PlannedInput { name: port.name.clone(), dtype: port.dtype, shape: shape.clone(), fill })
@@ -57,7 +58,7 @@ pub fn plan(
 
 /// [`plan`], with no `.npz` and at the default sizes.
 pub fn synthetic(ports: &[Port], settings: &InputSettings) -> Result<InputPlan, InputError> {
-    plan(ports, settings, &Tensors::new(), None)
+    plan(ports, settings, &Shapes::new(), None)
 }
 
 /// The same values every time.

@@ -1,21 +1,25 @@
 //! From a location to a model's bytes: the listing, the choice of file, and every way around an outage.
 
+use std::cell::RefCell;
+
 use contract::report::HubIdentity;
+use contract::warnings::Warning;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::address::{DEFAULT_HUB, Hub, RELAY, Token, encode_path};
-use crate::download::{Wanted, admit};
+use crate::download::{Downloaded, Wanted, admit};
 use crate::host::{Host, Reply};
 use crate::listing::{Clues, File, Listing, Variant, parse_tree};
-use crate::location::{Location, Repo};
+use crate::location::{Location, Repo, without_query};
 use crate::refusal::Refusal;
+use crate::seen::Seen;
 
 /// A hundred thousand files.
 const MOST_PAGES: usize = 100;
 
 /// Fetches one model.
-pub struct Client<'a, H> {
+pub struct Client<'a, H: Host> {
     pub(crate) host: &'a H,
     /// The Hub that answers, which becomes the relay when the default Hub is blocked.
     pub hub: Hub,
@@ -26,15 +30,29 @@ pub struct Client<'a, H> {
     /// Set once the Hub, or an earlier visit, has listed the repo.
     pub(crate) listing: Option<Listing>,
     /// Whether the listing is that of an earlier visit.
-    pub offline: bool,
+    offline: bool,
+    pub(crate) warnings: RefCell<Vec<Warning>>,
+    /// Downloads that nothing could verify. They are kept only if the model opens, so that they displace no good copy.
+    pub(crate) unproven: RefCell<Vec<Downloaded<H::File>>>,
     /// Whether the relay is known to be absent.
     no_relay: bool,
 }
 
-pub struct Opened<File> {
+pub(crate) struct Opened<File> {
     /// From the repo's root, or the name at the end of a URL.
     pub path: String,
     pub file: File,
+}
+
+/// Opens the model as its files come.
+// Pages have one thread, so these futures need not be `Send`.
+#[allow(async_fn_in_trait)]
+pub trait ModelReader<File> {
+    type Error;
+
+    /// Returns the locations of its external data.
+    async fn parse(&self, path: &str, model: &File) -> Result<Vec<String>, Self::Error>;
+    async fn open(&self, data: &[File]) -> Result<(), Self::Error>;
 }
 
 /// All that came of asking for a model.
@@ -44,6 +62,8 @@ pub struct Fetched<File> {
     pub repo: Option<HubIdentity>,
     /// The ONNX files of the repo.
     pub variants: Vec<Variant>,
+    /// Reasons to doubt that it is the file which was asked for.
+    pub warnings: Vec<Warning>,
     /// The model and its external data, or why not and what could be learnt instead.
     pub files: Result<(File, Vec<File>), (Refusal, Clues)>,
 }
@@ -53,25 +73,94 @@ impl<'a, H: Host> Client<'a, H> {
     pub fn new(host: &'a H, location: Location, hub: Option<&str>, origin: &str, token: Option<Token>) -> Self {
         let hub = Hub::named(hub, origin);
         let token = token.filter(|_| matches!(location, Location::Repo(_)));
-        Self { host, hub, origin: origin.into(), token, location, listing: None, offline: false, no_relay: false }
+        let (listing, offline, no_relay, warnings, unproven) = Default::default();
+        Self { host, hub, origin: origin.into(), token, location, listing, offline, no_relay, warnings, unproven }
     }
 
-    /// `locate_data` reads the model, and says where its external data is.
-    pub async fn fetch<E>(
-        &mut self,
-        locate_data: impl AsyncFnOnce(&Opened<H::File>) -> Result<Vec<String>, E>,
-    ) -> Result<Fetched<H::File>, E> {
-        let files = match self.model().await {
-            Ok(model) => self.data(&model.path, &locate_data(&model).await?).await.map(|data| (model, data)),
-            Err(refusal) => Err(refusal),
-        };
+    pub async fn fetch<R: ModelReader<H::File>>(&mut self, reader: &R) -> Result<Fetched<H::File>, R::Error> {
+        let mut files = self.files(reader).await?;
+        // The repo has changed, and its new files cannot be had.
+        if files.as_ref().is_err_and(Refusal::is_outage) && !self.offline && self.listing.is_some() {
+            let (listing, seen) = (self.listing.clone(), self.last_good().await);
+            if seen.is_some() && seen != listing {
+                self.offline = true;
+                match self.files(reader).await? {
+                    Ok(earlier) => files = Ok(earlier),
+                    Err(_) => (self.listing, self.offline) = (listing, false),
+                }
+            }
+        }
+        if let Ok((model, data)) = &files {
+            reader.open(data).await?;
+            self.remember(&model.path).await;
+        }
         let repo = self.identity(files.as_ref().ok().map(|(model, _)| model.path.as_str()));
         let files = match files {
             Ok((model, data)) => Ok((model.file, data)),
             Err(refusal) => Err((refusal.clone(), self.clues(&refusal).await)),
         };
         let name = repo.as_ref().map_or_else(|| self.location.name(), HubIdentity::name);
-        Ok(Fetched { name, repo, variants: self.listing.as_ref().map(Listing::variants).unwrap_or_default(), files })
+        let variants = self.listing.as_ref().map(Listing::variants).unwrap_or_default();
+        let commit = self.commit().and_then(|commit| commit.get(..7)).map(|commit| format!(", at commit {commit}"));
+        let offline = self
+            .offline
+            .then(|| Warning::Offline(format!("the repo as it was last fetched{}", commit.unwrap_or_default())));
+        Ok(Fetched { name, repo, variants, warnings: self.warnings.take().into_iter().chain(offline).collect(), files })
+    }
+
+    #[allow(clippy::type_complexity)]
+    async fn files<R: ModelReader<H::File>>(
+        &mut self,
+        reader: &R,
+    ) -> Result<Result<(Opened<H::File>, Vec<H::File>), Refusal>, R::Error> {
+        (self.warnings, self.unproven) = Default::default();
+        Ok(match self.model().await {
+            Ok(model) => {
+                self.data(&model.path, &reader.parse(&model.path, &model.file).await?).await.map(|data| (model, data))
+            }
+            Err(refusal) => Err(refusal),
+        })
+    }
+
+    /// Only now that the model has opened.
+    async fn remember(&self, path: &str) {
+        for download in self.unproven.take() {
+            self.keep(download).await;
+        }
+        if let (Location::Repo(repo), Some(listing), false) = (&self.location, &self.listing, self.offline) {
+            let mut seen = self.seen(repo).await;
+            seen.add(repo, path, listing);
+            self.host
+                .remember(&self.key(repo, ""), &serde_json::to_string(&seen).expect("a listing is plain data"))
+                .await;
+        }
+    }
+
+    /// The same for the Hub and its relay.
+    fn key(&self, repo: &Repo, ending: &str) -> String {
+        let name = format!("{} {}{ending}", self.unrelayed(self.hub.address()), repo.id.to_ascii_lowercase());
+        blake3::hash(name.as_bytes()).to_hex().to_string()
+    }
+
+    async fn seen(&self, repo: &Repo) -> Seen {
+        self.host
+            .recall(&self.key(repo, ""))
+            .await
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or_default()
+    }
+
+    async fn last_good(&self) -> Option<Listing> {
+        let Location::Repo(repo) = &self.location else { return None };
+        // Version 1 of the cache kept one listing for each revision.
+        let of_version_1 = async || {
+            serde_json::from_str(&self.host.recall(&self.key(repo, &format!("@{}", repo.revision_or_main()))).await?)
+                .ok()
+        };
+        match self.seen(repo).await.last_good(repo) {
+            None => of_version_1().await,
+            listing => listing.cloned(),
+        }
     }
 
     pub(crate) async fn model(&mut self) -> Result<Opened<H::File>, Refusal> {
@@ -95,6 +184,7 @@ impl<'a, H: Host> Client<'a, H> {
                 match self.repo_file(&repo, path).await {
                     Ok(file) => return Ok(Opened { path: path.into(), file }),
                     Err(Refusal::NoFile(_) | Refusal::Blocked(_)) => {}
+                    Err(other @ Refusal::Broken(_)) => return Err(other),
                     Err(other) if other.is_outage() => break,
                     Err(other) => return Err(other),
                 }
@@ -133,6 +223,7 @@ impl<'a, H: Host> Client<'a, H> {
                 .map(String::from)
                 .or_else(|| listing.map_or(repo.file.clone(), |listing| listing.choose(repo).ok())),
             task: listing.and_then(|listing| listing.pipeline_tag.clone()),
+            model_type: listing.and_then(|listing| listing.model_type.clone()),
         })
     }
 
@@ -158,8 +249,9 @@ impl<'a, H: Host> Client<'a, H> {
     }
 
     async fn list(&mut self, repo: &Repo) -> Result<Listing, Refusal> {
-        let key = format!("{} {}@{}", self.hub.address(), repo.id.to_ascii_lowercase(), repo.revision_or_main());
-        let key = blake3::hash(key.as_bytes()).to_hex();
+        if self.offline {
+            return self.last_good().await.ok_or(Refusal::NotFound);
+        }
         let mut info = self.info(&self.hub, repo).await;
         if matches!(info, Err(Refusal::Blocked(_))) {
             info = self.turn_to_relay(repo).await.unwrap_or(info);
@@ -167,8 +259,7 @@ impl<'a, H: Host> Client<'a, H> {
 
         let mut listing = match info {
             Err(refusal) if refusal.is_outage() => {
-                let earlier =
-                    self.host.recall(&key).await.and_then(|json| serde_json::from_str(&json).ok()).ok_or(refusal)?;
+                let earlier = self.last_good().await.ok_or(refusal)?;
                 self.offline = true;
                 return Ok(earlier);
             }
@@ -176,10 +267,14 @@ impl<'a, H: Host> Client<'a, H> {
         };
         match self.tree(&listing.id, listing.commit.as_deref().unwrap_or(repo.revision_or_main())).await {
             Ok(files) => listing.files = files,
-            Err(_) if !listing.files.is_empty() => {}
-            Err(refusal) => return Err(refusal),
+            Err(refusal) => {
+                match self.last_good().await.filter(|seen| seen.commit.is_some() && seen.commit == listing.commit) {
+                    Some(seen) => listing.files = seen.files,
+                    None if listing.files.is_empty() => return Err(refusal),
+                    None => {}
+                }
+            }
         }
-        self.host.remember(&key, &serde_json::to_string(&listing).expect("a listing is plain data")).await;
         Ok(listing)
     }
 
@@ -279,7 +374,7 @@ pub(crate) fn absolute(base: &str, address: &str) -> String {
 }
 
 pub(crate) fn file_name(url: &str) -> String {
-    let path = url.split(['?', '#']).next().unwrap_or(url).trim_end_matches('/');
+    let path = without_query(url).trim_end_matches('/');
     percent_decode_str(path.rsplit('/').next().unwrap_or(path)).decode_utf8_lossy().into()
 }
 

@@ -1,6 +1,7 @@
 //! One file: from the cache, or streamed, resumed after breaks, and checked before it is kept.
 
 use contract::LARGEST_MODEL_BYTES;
+use contract::warnings::Warning;
 
 use crate::client::Client;
 use crate::host::{Host, Read};
@@ -8,6 +9,8 @@ use crate::refusal::Refusal;
 
 /// Before each further try. A try that gets further than any before starts the count again.
 const PAUSES_MS: [u32; 4] = [200, 1000, 2000, 4000];
+
+const LARGEST_PAGE_BYTES: u64 = 2_000_000;
 
 pub(crate) fn admit(bytes: u64) -> Result<(), Refusal> {
     if bytes > LARGEST_MODEL_BYTES { Err(Refusal::TooLarge(bytes)) } else { Ok(()) }
@@ -23,6 +26,14 @@ pub(crate) struct Wanted<'a> {
     pub on_hub: bool,
 }
 
+pub(crate) struct Downloaded<File> {
+    file: File,
+    name: String,
+    sha256: String,
+    /// What finds it again, where no listing has its hash.
+    key: Option<String>,
+}
+
 impl<H: Host> Client<'_, H> {
     pub(crate) async fn download(&self, wanted: &Wanted<'_>) -> Result<H::File, Refusal> {
         // Hashed, since a signed URL is a secret. What came through the relay is found again without it.
@@ -35,19 +46,40 @@ impl<H: Host> Client<'_, H> {
         if unchanging && let Some(file) = cached().await {
             return Ok(file);
         }
-        let size = match self.stream(wanted).await {
-            Err(refusal @ Refusal::Blocked(_)) if !unchanging => return cached().await.ok_or(refusal),
-            size => size?,
+        let streamed = self.stream(wanted).await;
+        let copy = match &streamed {
+            Err(refusal) if refusal.is_outage() && !unchanging => cached().await,
+            _ => None,
         };
+        if let Some(copy) = copy {
+            self.warnings.borrow_mut().push(Warning::Offline(format!("\"{}\" as it was last downloaded", wanted.name)));
+            return Ok(copy);
+        }
+        let size = streamed?;
         let (file, sha256) = self.host.finish().await?;
         if wanted.size.is_some_and(|listed| listed != size) || wanted.sha256.is_some_and(|listed| listed != sha256) {
             return Err(Refusal::Damaged(wanted.name.into()));
         }
-        self.host.store(&sha256, &file, wanted.name).await;
-        if wanted.sha256.is_none() {
-            self.host.remember(&key, &sha256).await;
+        let new = Downloaded {
+            file: file.clone(),
+            name: wanted.name.into(),
+            key: wanted.sha256.is_none().then(|| key.to_string()),
+            sha256,
+        };
+        if wanted.size.is_some() {
+            self.keep(new).await;
+        } else {
+            self.warnings.borrow_mut().extend(wanted.on_hub.then(|| Warning::Unverified(wanted.name.into())));
+            self.unproven.borrow_mut().push(new);
         }
         Ok(file)
+    }
+
+    pub(crate) async fn keep(&self, Downloaded { file, name, sha256, key }: Downloaded<H::File>) {
+        self.host.store(&sha256, &file, &name).await;
+        if let Some(key) = key {
+            self.host.remember(&key, &sha256).await;
+        }
     }
 
     /// Returns how many bytes came.
@@ -84,6 +116,14 @@ impl<H: Host> Client<'_, H> {
                     held = restart();
                 }
                 Ok(mut reply) => {
+                    // Some servers call every file a page, so its size must also fit one.
+                    let is_listed_size = wanted.size.is_some() && wanted.size == reply.content_length;
+                    if reply.content_type.as_ref().is_some_and(|kind| kind.starts_with("text/html"))
+                        && !is_listed_size
+                        && reply.content_length.is_none_or(|length| length < LARGEST_PAGE_BYTES)
+                    {
+                        return Err(Refusal::WebPage(wanted.name.into()));
+                    }
                     if reply.status == 200 {
                         held = restart();
                     }

@@ -9,6 +9,7 @@ pub struct Reply<Body> {
     pub error_code: Option<String>,
     pub error_message: Option<String>,
     pub link: Option<String>,
+    pub content_type: Option<String>,
     pub content_length: Option<u64>,
     pub content_range: Option<String>,
     /// `ETag`, or else `Last-Modified`.
@@ -29,7 +30,7 @@ pub enum Read {
 #[allow(async_fn_in_trait)]
 pub trait Host {
     type Body;
-    type File;
+    type File: Clone;
 
     /// Asks for the bytes from `from` on. `None` when no answer can be read: a page cannot tell CORS from no network.
     async fn get(&self, url: &str, authorization: Option<String>, from: u64) -> Option<Reply<Self::Body>>;

@@ -7,12 +7,13 @@ mod host;
 mod listing;
 mod location;
 mod refusal;
+mod seen;
 #[cfg(test)]
 mod tests;
 
 pub use address::{DEFAULT_HUB, Hub, RELAY, Token};
-pub use client::{Client, Fetched, Opened};
+pub use client::{Client, Fetched, ModelReader};
 pub use host::{Host, Read, Reply};
 pub use listing::{Clues, Variant, modality_of, refine, variant_of};
-pub use location::{Location, LocationError, Repo};
+pub use location::{Location, LocationError, Repo, without_query};
 pub use refusal::Refusal;

@@ -55,6 +55,7 @@ pub struct Listing {
     pub id: String,
     pub commit: Option<String>,
     pub pipeline_tag: Option<String>,
+    pub model_type: Option<String>,
     pub tags: Vec<String>,
     pub files: Vec<File>,
     /// As the Hub counted them in the safetensors files.
@@ -104,6 +105,7 @@ impl Listing {
             id: text(&info["id"]).filter(|id| is_id(id))?,
             commit: hex(&info["sha"], 40),
             pipeline_tag: text(&info["pipeline_tag"]),
+            model_type: text(&info["config"]["model_type"]),
             tags: items(&info["tags"]).filter_map(text).collect(),
             files: items(&info["siblings"]).filter_map(file).collect(),
             // `total` can be whatever the uploader wrote.
@@ -114,6 +116,11 @@ impl Listing {
     pub(crate) fn file(&self, path: &str) -> File {
         let listed = self.files.iter().find(|file| file.path == path).cloned();
         listed.unwrap_or_else(|| File { path: path.into(), ..File::default() })
+    }
+
+    /// Whether it lists a size for the file, as it does a hash for a large one.
+    pub(crate) fn can_verify(&self, path: &str) -> bool {
+        self.file(path).size.is_some()
     }
 
     /// Best first, with the variants of a part together.

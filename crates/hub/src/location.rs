@@ -73,6 +73,14 @@ impl Location {
         }
     }
 
+    /// The id, or the URL without its query, which may be a secret.
+    pub fn full_name(&self) -> String {
+        match self {
+            Self::Repo(repo) => repo.id.clone(),
+            Self::Url(url) => without_query(url).into(),
+        }
+    }
+
     pub fn parse(text: &str) -> Result<Self, LocationError> {
         let text = text.trim_matches(|c: char| c.is_whitespace() || WRAPPING.contains(c));
         let not_an_id = || LocationError::NotAnId(text.chars().take(120).collect());
@@ -96,6 +104,8 @@ impl Location {
                 return Err(LocationError::Credentials);
             } else if !url.host_str().is_some_and(on_hub) {
                 return Ok(Self::Url(url.into()));
+            } else if let Some(file) = file_of_another_repo(&url) {
+                return Ok(Self::Url(file));
             }
             from_page(&url)?
         } else {
@@ -135,6 +145,10 @@ impl Repo {
     }
 }
 
+pub fn without_query(url: &str) -> &str {
+    url.split(['?', '#']).next().unwrap_or(url)
+}
+
 pub(crate) fn is_onnx(path: &str) -> bool {
     path.to_ascii_lowercase().ends_with(".onnx")
 }
@@ -166,6 +180,14 @@ fn from_id(text: &str) -> Result<Repo, LocationError> {
         }
         None => from_path(&segments(text)),
     }
+}
+
+/// A file of a Space or a dataset is fetched as any URL is.
+fn file_of_another_repo(url: &Url) -> Option<String> {
+    let mut path: Vec<&str> = url.path_segments()?.collect();
+    let ["spaces" | "datasets", _, _, view @ ("resolve" | "blob"), _, _, ..] = &mut path[..] else { return None };
+    *view = "resolve";
+    url.join(&format!("/{}", path.join("/"))).ok().map(String::from)
 }
 
 fn from_page(url: &Url) -> Result<Repo, LocationError> {
@@ -235,6 +257,11 @@ mod tests {
             ("https://huggingface.co/a/b?show_file_info=onnx%2Fm.onnx", "a/b - onnx/m.onnx -"),
             ("https://huggingface.co/a/b/discussions/4", "a/b - - -"),
             ("https://huggingface.co/a/b/commit/0a1b", "a/b 0a1b - -"),
+            ("hf.co/spaces/a/b/blob/main/m.onnx", "https://hf.co/spaces/a/b/resolve/main/m.onnx"),
+            (
+                "https://hf.co/datasets/a/b/resolve/v1/x/m.onnx?download=true",
+                "https://hf.co/datasets/a/b/resolve/v1/x/m.onnx",
+            ),
             ("<https://example.org/a b.onnx?v=2>", "https://example.org/a%20b.onnx?v=2"),
             ("https://huggingface.co.example.org/a/b", "https://huggingface.co.example.org/a/b"),
         ];

@@ -42,6 +42,13 @@ pub enum Refusal {
     Forbidden(u16),
     #[error("The server answered with HTTP {0}. Try again later, or download the file and drop it here.")]
     Server(u16),
+    #[error("The Hub refused, and said: \"{0}\". If that lasts, download the file from its page and drop it here.")]
+    Said(String),
+    #[error(
+        "The server answered with a web page in place of \"{0}\", as a login screen or a maintenance notice does. Open \
+         its address in a tab to see which, and try again."
+    )]
+    WebPage(String),
     #[error("The server's answer is not a Hub's. Check the hub parameter.")]
     NotAHub,
     #[error("The download of \"{0}\" kept breaking off. Check the connection, and load the model again.")]
@@ -66,7 +73,10 @@ impl Refusal {
             (_, 401) => Self::NotFound,
             (_, 403) if says("disabled") => Self::Disabled,
             (_, 404) if path.is_empty() => Self::NotFound,
-            (_, status) => Self::of_status(status, path),
+            (_, status) => match (Self::of_status(status, path), &reply.error_message) {
+                (Self::Server(..500), Some(message)) => Self::Said(message.chars().take(300).collect()),
+                (refusal, _) => refusal,
+            },
         }
     }
 
@@ -86,17 +96,18 @@ impl Refusal {
 
     /// Whether the error comes with a button that simulates. A mistyped id must not be simulated unasked.
     pub fn offers_simulation(&self) -> bool {
-        self.is_outage() || matches!(self, Self::NotFound | Self::Disabled | Self::Forbidden(_) | Self::Broken(_))
+        self.is_outage() || matches!(self, Self::NotFound | Self::Disabled | Self::Forbidden(_))
     }
 
     /// Whether a token could be the cure.
     pub fn concerns_token(&self) -> bool {
         use Refusal::*;
-        matches!(self, Gated | GatedForToken | NotFound | BadToken | RateLimited | Forbidden(_))
+        matches!(self, Gated | GatedForToken | NotFound | BadToken | RateLimited | Forbidden(_) | Said(_))
     }
 
     /// Whether it says nothing about the repo, so that another way to it is worth trying.
     pub(crate) fn is_outage(&self) -> bool {
-        matches!(self, Self::Blocked(_) | Self::RateLimited | Self::Server(_) | Self::NotAHub)
+        use Refusal::*;
+        matches!(self, Blocked(_) | RateLimited | Server(_) | Said(_) | WebPage(_) | NotAHub | Broken(_))
     }
 }

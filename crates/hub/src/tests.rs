@@ -128,8 +128,30 @@ fn client<'a, H: Host>(host: &'a H, text: &str, hub: Option<&str>) -> Client<'a,
     Client::new(host, Location::parse(text).unwrap(), hub, PAGE, Token::new(&Hub::default(), "secret"))
 }
 
+/// Only two contents are models.
+struct Reader;
+
+impl ModelReader<String> for Reader {
+    type Error = Refusal;
+
+    async fn parse(&self, _path: &str, model: &String) -> Result<Vec<String>, Refusal> {
+        let opens = [CONTENT, "new bytes"].contains(&model.as_str());
+        opens.then(Vec::new).ok_or_else(|| Refusal::NoRoom("it is no model".into()))
+    }
+
+    async fn open(&self, _data: &[String]) -> Result<(), Refusal> {
+        Ok(())
+    }
+}
+
+/// The content, and the warnings.
+fn fetch_warned(host: &impl Host<File = String>, text: &str) -> Result<(String, Vec<String>), Refusal> {
+    let Fetched { files, warnings, .. } = block_on(client(host, text, None).fetch(&Reader))?;
+    Ok((files.map_err(|(refusal, _)| refusal)?.0, warnings.iter().map(ToString::to_string).collect()))
+}
+
 fn fetch(host: &impl Host<File = String>, text: &str) -> Result<String, Refusal> {
-    block_on(client(host, text, None).model()).map(|opened| opened.file)
+    Ok(fetch_warned(host, text)?.0)
 }
 
 #[test]
@@ -181,6 +203,7 @@ fn each_refusal_is_told_apart() {
         (401, "", "Invalid credentials in Authorization header", Refusal::BadToken),
         (404, "RevisionNotFound", "", Refusal::BadRevision),
         (403, "", "Access to this resource is disabled.", Refusal::Disabled),
+        (402, "", "Allowance spent", Refusal::Said("Allowance spent".into())),
         (429, "", "", Refusal::RateLimited),
         (503, "", "", Refusal::Server(503)),
     ];
@@ -238,7 +261,7 @@ fn damaged_content_is_not_kept() {
     for content in [CONTENT.to_uppercase(), CONTENT.repeat(2)] {
         let host = hub_with(|_| reply(200, &content));
         assert_eq!(fetch(&host, "a/b"), Err(Refusal::Damaged("onnx/model.onnx".into())));
-        assert_eq!(host.kept.take().len(), 1, "only the listing");
+        assert_eq!(host.kept.take().len(), 0);
     }
 }
 
@@ -249,6 +272,62 @@ fn a_model_seen_before_needs_no_network() {
         fetch(&online, text).unwrap();
         assert_eq!(fetch(&Fake { kept: online.kept, ..fake(|_, _| None) }, text).unwrap(), CONTENT);
     }
+}
+
+fn page() -> Answer {
+    Some(Reply { content_type: Some("text/html; charset=utf-8".into()), ..reply(200, "<html>")? })
+}
+
+/// The model info answers at `commit`, and `rest` for everything else.
+fn only_info(commit: &'static str, rest: fn() -> Answer) -> impl Fn(&str, u64) -> Answer {
+    let info = json!({"id": "new/name", "sha": commit, "siblings": [{"rfilename": "onnx/model.onnx"}]});
+    move |url, _| if url.contains("/api/") && !url.contains("/tree/") { reply(200, &info) } else { rest() }
+}
+
+#[test]
+fn no_outage_and_no_change_of_the_repo_spoils_what_was_fetched() {
+    let online = fake(hub);
+    fetch(&online, "a/b").unwrap();
+    let mut kept = online.kept;
+    let changed = "abcdef0123456789abcdef0123456789abcdef01";
+    type Outage = (&'static str, fn() -> Answer);
+    let outages: [Outage; 3] = [(COMMIT, || reply(503, "")), (changed, || reply(503, "")), (changed, page)];
+    for (commit, rest) in outages {
+        let host = Fake { kept, ..fake(only_info(commit, rest)) };
+        let (content, warnings) = fetch_warned(&host, "a/b").unwrap();
+        assert_eq!(
+            (content.as_str(), warnings.iter().any(|warning| warning.contains("at commit 0123456"))),
+            (CONTENT, commit == changed)
+        );
+        kept = host.kept;
+    }
+    let offline = Fake { kept, ..fake(|_, _| None) };
+    for text in ["a/b".to_string(), format!("a/b@{COMMIT}"), format!("a/b@{}", &COMMIT[..7])] {
+        assert_eq!(fetch(&offline, &text).unwrap(), CONTENT, "{text}");
+    }
+}
+
+#[test]
+fn a_plain_urls_good_copy_outlasts_whatever_else_its_server_says() {
+    const URL: &str = "https://x.test/m.onnx";
+    let online = fake(hub);
+    fetch(&online, URL).unwrap();
+    let cut_off = Fake { kept: online.kept, ..fake(|_, _| reply(200, "the mo")) };
+    assert!(fetch(&cut_off, URL).is_err());
+    let outages: [fn() -> Answer; 3] = [page, || reply(503, ""), || reply(200, "the mo|")];
+    for outage in outages {
+        let (content, warnings) =
+            fetch_warned(&Fake { kept: cut_off.kept.clone(), ..fake(|_, _| outage()) }, URL).unwrap();
+        assert!(content == CONTENT && warnings[0].contains("as it was last downloaded"), "{warnings:?}");
+    }
+}
+
+#[test]
+fn a_download_that_nothing_verified_says_so_and_a_web_page_is_called_one() {
+    let (_, warnings) = fetch_warned(&fake(only_info(COMMIT, || reply(200, CONTENT))), "a/b").unwrap();
+    assert!(warnings[0].contains("could not be verified"), "{warnings:?}");
+    assert_eq!(fetch_warned(&fake(hub), "a/b").unwrap().1, [""; 0]);
+    assert_eq!(fetch(&hub_with(|_| page()), "a/b"), Err(Refusal::WebPage("onnx/model.onnx".into())));
 }
 
 fn listing(files: &[(&str, u64)]) -> Listing {

@@ -18,6 +18,7 @@ mod warnings;
 
 use std::rc::Rc;
 
+use contract::config::Config;
 use contract::failure::Failure;
 use contract::job::{Job, JobKind};
 use contract::outcome::Outcome;
@@ -76,6 +77,9 @@ impl Lab {
 
     pub async fn run(&self, subject: &Subject, job: &Job) -> Result<Finished, Failure> {
         job.validate().map_err(Failure::refused)?;
+        // An outcome is passed around, and a signed URL's query is a secret.
+        let model = job.config.model.as_deref().map(|model| hub::without_query(model).into());
+        let job = &Job { config: Config { model, ..job.config.clone() }, ..job.clone() };
         let lab = &Self { began_ms: self.now(), ..self.clone() };
         match (subject, job.kind) {
             (Subject::Model { model, npz }, JobKind::Benchmark) => jobs::benchmark(lab, model, npz, &job.config).await,

@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 
-use contract::building::{Open, Opened, Parse, Sha256};
+use contract::building::{Examine, Examined, Open, Opened, Parse, Sha256};
 use contract::config::Config;
 use contract::failure::Failure;
 use contract::format::file_name;
 use data::files::{self, DropError};
+use hub::ModelReader;
 
 use crate::builder::Builder;
 use crate::host::{Download, File};
@@ -36,35 +37,45 @@ pub struct Reader {
     pub lab: Lab,
     builder: Builder,
     read_ms: Cell<f64>,
+    opened: Cell<Option<Opened>>,
 }
 
 impl Reader {
     pub(crate) fn new(lab: &Lab) -> Result<Self, Failure> {
-        Ok(Self { lab: lab.clone(), builder: Builder::spawn(&*lab.host)?, read_ms: 0.0.into() })
+        Ok(Self { lab: lab.clone(), builder: Builder::spawn(&*lab.host)?, read_ms: 0.0.into(), opened: None.into() })
     }
 
     pub async fn sha256(&self, file: &File) -> Result<String, Failure> {
         self.builder.ask(Sha256, vec![file.clone()]).await
     }
 
-    /// Returns the locations of the model's external data, relative to its folder.
-    pub async fn parse(&self, path: &str, model: &File) -> Result<Vec<String>, Failure> {
+    /// Once it has opened the model: the builder, what it found, and the time that it took.
+    pub(crate) fn finish(self) -> (Builder, Opened, f64) {
+        (self.builder, self.opened.take().expect("the model was opened"), self.read_ms.get())
+    }
+
+    fn into_model(self, name: String, file: File, data: Vec<File>) -> Model {
+        let (builder, opened, read_ms) = self.finish();
+        let (address, repo, download_ms, warnings) = Default::default();
+        Model { name, file, opened, address, repo, warnings, data, read_ms, download_ms, reader: Some(builder).into() }
+    }
+}
+
+impl ModelReader<File> for Reader {
+    type Error = Failure;
+
+    async fn parse(&self, path: &str, model: &File) -> Result<Vec<String>, Failure> {
         self.lab.step(format!("Reading {path}"));
         let (locations, ms) = self.lab.timed(self.builder.ask(Parse, vec![model.clone()])).await?;
         self.read_ms.set(ms);
         Ok(locations)
     }
 
-    /// `data` holds a file for each of those locations. Returns the time of both steps too.
-    pub(crate) async fn open(self, data: &[File]) -> Result<(Builder, Opened, f64), Failure> {
+    async fn open(&self, data: &[File]) -> Result<(), Failure> {
         let (opened, ms) = self.lab.timed(self.builder.ask(Open, data.to_vec())).await?;
-        Ok((self.builder, opened, self.read_ms.get() + ms))
-    }
-
-    async fn into_model(self, name: String, file: File, data: Vec<File>) -> Result<Model, Failure> {
-        let (builder, opened, read_ms) = self.open(&data).await?;
-        let (address, reader) = (Address::default(), Some(builder).into());
-        Ok(Model { name, file, opened, address, repo: None, data, read_ms, download_ms: None, reader })
+        self.read_ms.set(self.read_ms.get() + ms);
+        self.opened.set(Some(opened));
+        Ok(())
     }
 }
 
@@ -83,11 +94,20 @@ impl Lab {
             }
         }
         if !missing.is_empty() {
-            return Err(refuse(true)(Failure::refused(DropError::MissingData(missing))));
+            return Err(refuse(true)(Failure::refused(DropError::of_missing_data(missing, &paths))));
         }
         let name = if file_name(path).eq_ignore_ascii_case("model.onnx") { path } else { file_name(path) };
-        let has_data = !data.is_empty();
-        reader.into_model(name.into(), file.clone(), data).await.map_err(refuse(has_data))
+        reader.open(&data).await.map_err(refuse(!data.is_empty()))?;
+        Ok(reader.into_model(name.into(), file.clone(), data))
+    }
+
+    /// What `npz` holds for `model`, or why it cannot be its inputs.
+    pub async fn examine(&self, model: &Model, npz: &LocalFile) -> Result<Examined, Failure> {
+        let builder = model.reader.take().filter(|builder| !builder.has_crashed());
+        model.reader.set(builder.clone());
+        let builder = builder.map_or_else(|| Builder::spawn(&*self.host), Ok)?;
+        let examined = builder.ask(Examine(model.opened.summary.inputs.clone()), vec![npz.file.clone()]).await;
+        examined.map_err(|failure| failure.about(&npz.path))
     }
 
     /// Opens what `config` names, or tells what could be learnt of it. It fails where the address, or what came, is at fault.
@@ -98,11 +118,17 @@ impl Lab {
         let repo = fetched.repo.map(|identity| Repo { identity, variants: fetched.variants });
         Ok(match fetched.files {
             Ok((file, data)) => {
-                let model =
-                    reader.into_model(name.clone(), file, data).await.map_err(|failure| failure.about(&name))?;
-                Ok(Model { address, repo, download_ms, ..model })
+                let warnings = fetched.warnings.into_iter().map(Into::into).collect();
+                Ok(Model { address, repo, download_ms, warnings, ..reader.into_model(name, file, data) })
             }
-            Err((refusal, clues)) => Err(Unfetched { name, address, repo, refusal, guess: predict::learn(&clues) }),
+            Err((refusal, clues)) => {
+                let guess = predict::learn(&clues);
+                let mut model = Unfetched { name, address, repo, refusal, guess };
+                if let Some(Repo { identity, .. }) = &mut model.repo {
+                    identity.model_type = predict::model_type(&clues).or(identity.model_type.take());
+                }
+                Err(model)
+            }
         })
     }
 }

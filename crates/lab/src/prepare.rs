@@ -103,12 +103,14 @@ impl Session {
         step(format!("Building for {engine}"));
         let target = Target { module: module.map(String::from), export: config.export.clone(), engine };
         let build = self.build(target, CacheMode::of(config), &mut report).await?;
-        if device == Device::Webgpu && engine.row().keeps_fp16 && report.build.stored == Storage::Fp16 {
+        if device == Device::Webgpu && engine.row().keeps_fp16 && report.build.floats == Storage::Fp16 {
             if !self.adapter.as_ref().is_ok_and(|adapter| adapter.shader_f16) {
                 return Err(Failure::NoShaderF16(engine));
             }
-            report.build.computed = Arithmetic::Fp16;
-            report.build.arithmetic = precision::describe(Storage::Fp16, Arithmetic::Fp16);
+            if report.build.computed == Arithmetic::Fp32 {
+                report.build.computed = Arithmetic::Fp16;
+                report.build.arithmetic = precision::describe(report.build.stored, Arithmetic::Fp16);
+            }
         }
 
         step(format!("Loading on {engine}"));
@@ -138,8 +140,10 @@ impl Session {
         let (built, artifact) = self.builder.call(Build { target, to_store }, Vec::from_iter(cached)).await?;
         let build = self.builder.hold(&built);
         report.phases_ms.build = self.lab.now() - start;
+        // A repo's downloads are listed under its id, before any hash is known.
+        let model = if report.model.hub.is_some() { report.model.name.clone() } else { report.model.label() };
         let stored = match (store, artifact) {
-            (Some(Ok(store)), Some(artifact)) => store.put(&key, &report.model.name, &label, &artifact).await,
+            (Some(Ok(store)), Some(artifact)) => store.put(&key, &model, &label, &artifact).await,
             (Some(Err(error)), _) => Err(error),
             _ => Ok(()),
         };

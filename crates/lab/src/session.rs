@@ -8,6 +8,7 @@ use contract::config::InputSettings;
 use contract::failure::Failure;
 use contract::report::{Adapter, Environment, Memory, ModelIdentity, Report, SCHEMA};
 use contract::simulate::StandIn;
+use hub::ModelReader;
 
 use crate::builder::Builder;
 use crate::host::File;
@@ -42,7 +43,7 @@ struct Binding {
 
 impl Session {
     pub async fn open(lab: &Lab, model: &Rc<Model>, npz: &Option<File>) -> Result<Self, Failure> {
-        let (builder, read_ms) = match model.reader.take() {
+        let (builder, read_ms) = match model.reader.take().filter(|builder| !builder.has_crashed()) {
             Some(builder) => (builder, model.read_ms),
             None => read_again(lab, model).await?,
         };
@@ -144,6 +145,9 @@ impl Session {
         let (bound, trace_ms) = self.lab.timed(self.builder.ask(bind, Vec::from_iter(self.npz.clone()))).await?;
         (self.base.inputs, self.base.work) = (bound.plan.clone(), bound.work.clone());
         (self.base.warnings, self.base.phases_ms.trace) = (bound.warnings.clone(), trace_ms);
+        if let Origin::Model(model) = &self.origin {
+            self.base.warnings.extend(model.warnings.clone());
+        }
         Ok(bound)
     }
 }
@@ -151,5 +155,7 @@ impl Session {
 async fn read_again(lab: &Lab, model: &Model) -> Result<(Builder, f64), Failure> {
     let reader = Reader::new(lab)?;
     reader.parse(&model.name, &model.file).await?;
-    reader.open(&model.data).await.map(|(builder, _, read_ms)| (builder, read_ms))
+    reader.open(&model.data).await?;
+    let (builder, _, read_ms) = reader.finish();
+    Ok((builder, read_ms))
 }

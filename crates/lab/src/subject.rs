@@ -9,7 +9,9 @@ use contract::job::Job;
 use contract::report::{HubIdentity, ModelIdentity};
 use contract::simulate::Guess;
 use contract::summary::Port;
+use contract::warnings::Notice;
 use hub::{Refusal, Variant};
+use predict::PlanError;
 
 use crate::builder::Builder;
 use crate::host::File;
@@ -30,6 +32,8 @@ pub struct Model {
     /// Empty for a local file.
     pub address: Address,
     pub repo: Option<Repo>,
+    /// About where it came from.
+    pub warnings: Vec<Notice>,
     /// Its external data, in the order that the builder asked for.
     pub(crate) data: Vec<File>,
     pub(crate) read_ms: f64,
@@ -45,7 +49,7 @@ pub struct Unfetched {
     pub address: Address,
     pub repo: Option<Repo>,
     pub refusal: Refusal,
-    /// `None` until the user has given a family and a size.
+    /// `None` where the user has to give a family and a size.
     pub guess: Option<Guess>,
 }
 
@@ -82,6 +86,16 @@ impl Model {
         self.repo.as_ref().map(|repo| &repo.identity)
     }
 
+    /// Frees the memory that it holds for its first job, which can read it again.
+    pub fn set_aside(&self) {
+        self.reader.take();
+    }
+
+    /// Whether it was read from this file.
+    pub fn uses(&self, file: &File) -> bool {
+        self.file == *file || self.data.contains(file)
+    }
+
     /// The paths of its other precisions in its repo.
     pub fn siblings(&self) -> Vec<String> {
         let Some((repo, own)) = self.repo.as_ref().zip(self.hub().and_then(hub::variant_of)) else { return Vec::new() };
@@ -89,7 +103,7 @@ impl Model {
         siblings.map(|variant| variant.path.clone()).collect()
     }
 
-    pub(crate) fn identity(&self) -> ModelIdentity {
+    pub fn identity(&self) -> ModelIdentity {
         let Opened { hash, summary, .. } = &self.opened;
         ModelIdentity {
             name: self.name.clone(),
@@ -97,6 +111,12 @@ impl Model {
             hub: self.hub().cloned(),
             summary: summary.clone(),
         }
+    }
+}
+
+impl Unfetched {
+    pub fn corrected(&self, config: &Config) -> Result<Guess, PlanError> {
+        predict::corrected(self.guess.as_ref(), config.simulate.as_deref())
     }
 }
 
@@ -123,10 +143,10 @@ impl Subject {
     }
 
     /// For a simulation, those that its export would declare. `None` while nothing is known of it.
-    pub fn inputs(&self) -> Option<Vec<Port>> {
+    pub fn inputs(&self, config: &Config) -> Option<Vec<Port>> {
         match self {
             Self::Model { model, .. } => Some(model.opened.summary.inputs.clone()),
-            Self::Unfetched(model) => Some(predict::summary(&model.guess.as_ref()?.architecture).inputs),
+            Self::Unfetched(model) => Some(predict::summary(&model.corrected(config).ok()?.architecture).inputs),
         }
     }
 
@@ -145,7 +165,9 @@ impl Subject {
         let fits = |ports: Vec<Port>| data::inputs::synthetic(&ports, &job.config.inputs).is_ok();
         match set_for {
             None => true,
-            Some(earlier) if Some(earlier) == self.address().model.as_deref() => self.inputs().is_none_or(fits),
+            Some(earlier) if Some(earlier) == self.address().model.as_deref() => {
+                self.inputs(&job.config).is_none_or(fits)
+            }
             Some(earlier) => earlier == self.identity(),
         }
     }

@@ -65,7 +65,7 @@ pub fn apply(model: &mut Model, export: &Export, evaluation: Evaluation, log: &m
     }
     let trace = if let Evaluation::AtShapes(trace) = evaluation { Some(trace) } else { None };
     let shapes = fold::fixed_shapes(&model.graph, trace);
-    let (stored, has_rten) = (precision::stored(model), !matches!(evaluation, Evaluation::Unavailable));
+    let (stored, has_rten) = (precision::floats(model), !matches!(evaluation, Evaluation::Unavailable));
     let mut build = Build { model, log, level: export.optimize, precision, stored, has_rten };
     if trace.is_some() || (export.fix_axes && !has_rten) {
         build.fix_axes(&shapes);

@@ -28,6 +28,8 @@ pub enum ReadError {
     LfsPointer { size: u64 },
     #[error("This is {what}, not an ONNX model. {advice}")]
     OtherKind { what: &'static str, advice: &'static str },
+    #[error("This is not an ONNX model, nor a kind of file that this page knows. Choose the .onnx file.")]
+    UnknownKind,
     #[error("The file is incomplete: it was cut off after {has} of at least {needs} bytes. Download or copy it again.")]
     Incomplete { has: u64, needs: u64 },
     #[error("This is not a valid ONNX model: {0}. Export it again, and try `onnx.checker.check_model` on the result.")]

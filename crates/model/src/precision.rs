@@ -1,28 +1,55 @@
 //! The precision that a model stores its weights in, and that an engine computes it in.
 
+use std::collections::HashSet;
+
 use contract::precision::{Arithmetic, Storage};
 use tensor::DType;
 
-use crate::graph::Model;
+use crate::graph::{Model, Node};
 use crate::operators::Quantisation::{self, *};
 
 /// The `accuracy_level` at which a product with packed weights may round its activations to int8.
 const INT8_ACCURACY: i64 = 4;
 
-/// What most bytes of the weights are stored as. `Int8` stands for any quantised type.
+/// What the file is known by: the type of most of its quantised weights, if it has any. A table of embeddings that
+/// stays in floats can outweigh them all.
 pub fn stored(model: &Model) -> Storage {
-    let kind = |dtype: DType| match dtype {
+    let packed_in_nibbles =
+        |node: &&Node| node.operator().quantisation == Some(PackedWeights) && node.int("bits").unwrap_or(4) <= 4;
+    let nibbles: HashSet<&str> = model.graph.all_nodes().filter(packed_in_nibbles).flat_map(Node::reads).collect();
+    let kind = |name: &str, dtype: DType| match dtype.bits() {
+        _ if dtype == DType::Bool => None,
+        1..=8 if dtype.bits() <= 4 || nibbles.contains(name) => Some(Storage::Int4),
+        1..=8 => Some(Storage::Int8),
+        _ => None,
+    };
+    commonest(model, kind).filter(|_| is_quantised(model)).unwrap_or_else(|| floats(model))
+}
+
+/// What most bytes of the float weights are stored as. With none, it is fp32.
+pub fn floats(model: &Model) -> Storage {
+    let kind = |_: &str, dtype: DType| match dtype {
         DType::F32 | DType::F64 => Some(Storage::Fp32),
         DType::F16 => Some(Storage::Fp16),
         DType::BF16 => Some(Storage::Bf16),
-        _ => (dtype != DType::Bool && (1..=8).contains(&dtype.bits())).then_some(Storage::Int8),
+        _ => None,
     };
+    commonest(model, kind).unwrap_or_default()
+}
+
+fn commonest(model: &Model, kind: impl Fn(&str, DType) -> Option<Storage>) -> Option<Storage> {
     let weights = model.graph.all_weights();
-    let bytes = |storage: &Storage| -> usize {
-        weights.values().filter(|weight| kind(weight.dtype) == Some(*storage)).map(|weight| weight.data.len()).sum()
+    let bytes = |storage: Storage| -> usize {
+        weights
+            .iter()
+            .filter(|(name, weight)| kind(name, weight.dtype) == Some(storage))
+            .map(|(_, weight)| weight.data.len())
+            .sum()
     };
-    // The last of equals wins, so a model with no weights is fp32.
-    [Storage::Int8, Storage::Bf16, Storage::Fp16, Storage::Fp32].into_iter().max_by_key(bytes).unwrap_or_default()
+    // The last of equals wins.
+    let all = [Storage::Int4, Storage::Int8, Storage::Bf16, Storage::Fp16, Storage::Fp32]
+        .map(|storage| (storage, bytes(storage)));
+    all.into_iter().filter(|&(_, bytes)| bytes > 0).max_by_key(|&(_, bytes)| bytes).map(|(storage, _)| storage)
 }
 
 /// The coarsest arithmetic that the operators ask for. What half types are computed in is up to the engine.

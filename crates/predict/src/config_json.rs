@@ -106,7 +106,10 @@ impl ConfigJson {
         let by_ratio = (width as f64 * self.0["mlp_ratio"].as_f64().unwrap_or(4.0)) as usize;
         let ffn = "moe_intermediate_size intermediate_size encoder_ffn_dim n_inner hidden_dim d_ff ffn_dim";
         // Of a mixture of experts, a token runs only so many.
-        block.ffn = self.size(ffn).unwrap_or(by_ratio).saturating_mul(self.size("num_experts_per_tok").unwrap_or(1));
+        let running = self.size("num_experts_per_tok").unwrap_or(1);
+        block.ffn = self.size(ffn).unwrap_or(by_ratio).saturating_mul(running);
+        let experts = self.size("num_local_experts num_experts n_routed_experts").unwrap_or(running);
+        model.idle_experts = experts.saturating_sub(running) as f64 / running as f64;
 
         let activation = self.text("hidden_activation hidden_act activation_function activation feed_forward_proj");
         block.activation = match activation {

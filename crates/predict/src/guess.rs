@@ -58,7 +58,13 @@ pub fn learn(clues: &Clues) -> Option<Guess> {
     guess.architecture.is_sound().then_some(Guess { encoder_only, ..guess })
 }
 
-pub fn entered(architecture: Architecture) -> Guess {
+/// As its config.json says.
+pub fn model_type(clues: &Clues) -> Option<String> {
+    Some(ConfigJson::parse(clues.config_json.as_deref()?)?.text("model_type").to_string())
+        .filter(|kind| !kind.is_empty())
+}
+
+pub(crate) fn entered(architecture: Architecture) -> Guess {
     guess_of(architecture, Basis::User, RESEMBLED)
 }
 
@@ -88,7 +94,10 @@ fn other_family(pipeline_tag: Option<&str>, resembles: Option<Family>) -> Family
 
 /// `135M`, `1.5 b` or `22,000,000`.
 pub fn parse_count(text: &str) -> Option<u64> {
-    let text = text.trim().to_ascii_lowercase().replace(',', "");
+    // A comma sets thousands apart only before three digits. Elsewhere it is a decimal mark, as in 1,5B.
+    let groups_thousands =
+        text.split(',').skip(1).all(|group| group.chars().take_while(char::is_ascii_digit).count() == 3);
+    let text = text.trim().to_ascii_lowercase().replace(',', if groups_thousands { "" } else { "." });
     let units = [('k', 1e3), ('m', 1e6), ('b', 1e9), ('g', 1e9)];
     let suffixed = units.into_iter().find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)));
     let (digits, unit) = suffixed.unwrap_or((&text, 1.0));

@@ -2,6 +2,7 @@
 //! times up.
 
 mod config_json;
+mod correction;
 mod guess;
 mod plan;
 mod scale;
@@ -10,7 +11,8 @@ mod subject;
 mod tests;
 mod workload;
 
-pub use guess::{entered, learn, parse_count};
+pub use correction::{Correction, corrected};
+pub use guess::{learn, model_type, parse_count};
 pub use plan::{Budget, Piece, PlanError, plan};
 pub use subject::Subject;
 pub use workload::{Workload, summary};

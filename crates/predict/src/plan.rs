@@ -11,6 +11,10 @@ pub enum PlanError {
     NoGuess,
     #[error("That is no size. Enter a number of parameters, such as 135M or 7B.")]
     NoSize,
+    #[error(
+        "The parameter simulate cannot be \"{0}\": write a family and a size, layers and width, or both, as in decoder,135M,12x768."
+    )]
+    BadCorrection(String),
     #[error("These sizes make no model. Correct the family and size.")]
     Unsound,
     #[error("A simulation needs every axis to be between 1 and 1,048,576. Change the shapes.")]

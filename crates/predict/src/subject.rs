@@ -61,7 +61,7 @@ impl Subject {
         let flops: f64 = timed.iter().map(|(piece, _)| piece.times * piece.stand_in.flops()).sum();
         let file_bytes = model.parameters().saturating_mul(self.file_bits()) / 8;
         let (reason, guess) = (self.reason.clone(), Guess { uncertainty, ..self.guess.clone() });
-        let BuildRecord { opset, stored, computed, arithmetic, .. } = ran.build;
+        let BuildRecord { opset, stored, floats, computed, arithmetic, .. } = ran.build;
         let mut report = Report {
             schema: ran.schema,
             simulated: true,
@@ -87,7 +87,7 @@ impl Subject {
             config: config.clone(),
             inputs,
             work: Work { flops: (!model.family.is_other()).then_some(flops as u64), ..Work::default() },
-            build: BuildRecord { opset, stored, computed, arithmetic, ..BuildRecord::default() },
+            build: BuildRecord { opset, stored, floats, computed, arithmetic, ..BuildRecord::default() },
             simulation: Some(Simulation { reason, guess, parts: prediction.parts, elapsed_ms: 0.0 }),
             ..Report::default()
         };

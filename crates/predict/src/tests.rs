@@ -162,3 +162,32 @@ fn a_simulated_report_keeps_nothing_that_was_measured_of_a_stand_in() {
     assert!(report.warnings.iter().any(|warning| warning.message().contains("account of: module.")));
     assert_eq!(Outcome::from_json(&Outcome::from(report.clone()).to_json()).ok(), Some(report.into()));
 }
+
+#[test]
+fn a_mixture_of_experts_counts_every_expert_and_runs_only_some() {
+    let config = r#"{"model_type": "mixtral", "architectures": ["MixtralForCausalLM"], "hidden_size": 4096, "num_hidden_layers": 32,
+        "num_attention_heads": 32, "num_key_value_heads": 8, "intermediate_size": 14336, "rms_norm_eps": 1e-5,
+        "num_local_experts": 8, "num_experts_per_tok": 2, "vocab_size": 32000}"#;
+    let model = learn(&Clues { config_json: Some(config.into()), ..Clues::default() }).unwrap().architecture;
+    // Mixtral 8x7B has 46.7 billion.
+    assert_eq!(((model.parameters() as f64 / 1e9).round(), model.block.ffn), (47.0, 2 * 14336));
+}
+
+#[test]
+fn a_count_is_read_with_either_kind_of_comma_and_a_correction_survives_its_link() {
+    assert_eq!(["1,5B", "1,500M", "1,500,000,000"].map(parse_count), [Some(1_500_000_000); 3]);
+    let guess = from_config("all-MiniLM-L6-v2");
+    for (text, family, layers) in [
+        ("40x384", Family::TextEncoder, 40),
+        ("decoder,135000000,3x128", Family::Decoder, 3),
+        ("other,5000", Family::Other, 0),
+    ] {
+        let model = corrected(Some(&guess), Some(text)).unwrap().architecture;
+        assert_eq!(
+            (text.parse::<Correction>().unwrap().to_string().as_str(), model.family, model.layers),
+            (text, family, layers)
+        );
+    }
+    assert_eq!(corrected(Some(&guess), Some("0x0")), Err(PlanError::Unsound));
+    assert_eq!(corrected(None, Some("big")), Err(PlanError::BadCorrection("big".into())));
+}

@@ -1,13 +1,60 @@
-//! Several runs as one table.
+//! Past outcomes as lines of a list, and several runs as one table.
 
+use contract::format::duration;
+use contract::outcome::Outcome;
 use contract::report::Report;
+use contract::sweep::{Purpose, Sweep};
 
+use crate::sweep::figures;
 use crate::table::Cell;
 
+/// What was run: the model, where, which build, and at which sizes.
+pub fn subject_line(outcome: &Outcome) -> String {
+    let first_cell = || outcome.sweep()?.cells.iter().find_map(|cell| cell.report.as_ref());
+    let mut parts = vec![outcome.model().label()];
+    if let Some(run) = outcome.report().or_else(first_cell) {
+        parts.extend([
+            run.where_it_ran(),
+            run.config.export.optimize.to_string(),
+            run.build.arithmetic.clone(),
+            run.shapes(),
+        ]);
+        parts.extend((!run.modules.is_empty()).then(|| format!("{} modules", run.modules.len())));
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.join(" · ")
+}
+
+/// What was found.
+pub fn headline(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Report(run) if run.simulated => format!("simulated: about {}", duration(run.latency_ms.mean)),
+        Outcome::Report(run) => format!("mean {}", duration(run.latency_ms.mean)),
+        Outcome::Sweep(sweep) => sweep_headline(sweep),
+    }
+}
+
+fn sweep_headline(sweep: &Sweep) -> String {
+    match (sweep.purpose, sweep.comparison(), sweep.winner()) {
+        (_, Some(found), _) => format!("{}: {}, {}", sweep.cells[1].label(), found.verdict, figures(&found)),
+        (_, _, Some((_, winner))) => format!("best build: {}", winner.label()),
+        (Purpose::Compare, ..) => "a comparison with no verdict".into(),
+        (Purpose::FindBest { .. }, ..) => "a search with no winner".into(),
+        (Purpose::Sweep, ..) => format!("a sweep of {} cells", sweep.cells.len()),
+    }
+}
+
+/// The runs of an outcome, under its name: a benchmark's own, a search's winner's, or else each measured cell's.
+pub fn reports(outcome: &Outcome) -> Vec<Report> {
+    let cells = || outcome.sweep().into_iter().flat_map(Sweep::measured).map(|(_, _, report, _)| report).collect();
+    let runs: Vec<&Report> = outcome.report().map_or_else(cells, |report| vec![report]);
+    runs.into_iter().map(|run| Report { name: outcome.name().map(String::from), ..run.clone() }).collect()
+}
+
 /// A header, and a row for each report.
-pub fn table(reports: &[&Report]) -> Vec<Vec<Cell>> {
+pub fn table(reports: &[Report]) -> Vec<Vec<Cell>> {
     type Column = (&'static str, fn(&Report) -> Cell);
-    let columns: [Column; 16] = [
+    let columns: [Column; 17] = [
         ("model", |r| r.model.name.as_str().into()),
         ("run", |r| r.name.as_ref().unwrap_or(&r.created).as_str().into()),
         ("kind", |r| if r.simulated { "simulated" } else { "measured" }.into()),
@@ -24,6 +71,7 @@ pub fn table(reports: &[&Report]) -> Vec<Vec<Cell>> {
         ("check", |r| r.check.status.to_string().into()),
         ("build error", |r| r.check.build_error.as_ref().map(|error| error.relative_error).into()),
         ("browser", |r| r.environment.browser.as_str().into()),
+        ("model hash", |r| r.model.short_hash().into()),
     ];
     let rows = reports.iter().map(|report| columns.iter().map(|(_, cell)| cell(report)).collect());
     std::iter::once(columns.iter().map(|&(title, _)| title.into()).collect()).chain(rows).collect()

@@ -108,7 +108,7 @@ pub fn form(workbench: Workbench) -> AnyView {
         </div>
     };
     view! {
-        <div class="cards wide">
+        <div class="cards wide" on:input=move |_| workbench.drop_stale_error()>
             <div class="stack">{card("Best build", best)}{card("A against B", pair)}</div>
             {card("Sweep", many)}
         </div>

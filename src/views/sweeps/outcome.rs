@@ -80,15 +80,18 @@ fn headline(workbench: Workbench, finding: &Finding, sweep: &Sweep) -> Option<An
 }
 
 fn actions(workbench: Workbench, finding: &Finding, cell: &Cell) -> AnyView {
-    let (settings, export) = (cell.settings.clone(), &cell.config.export);
+    let settings = cell.settings.clone();
     let adopt = move |_| {
         settings.iter().filter(|(name, _)| name != "file").for_each(|(name, value)| workbench.set(name, value))
     };
-    let name = format!("best.{}-{}.onnx", export.optimize, export.dtype);
+    let name = cell.report.as_ref().map(results::names::built_model);
     let download = finding.files.as_ref().map(|files| {
         view! { <a class="button primary" data-testid="download-best" download=name href=files.model.0.clone()>"Download this build"</a> }
     });
+    let warnings = cell.report.iter().flat_map(|report| &report.warnings);
+    let warnings = warnings.map(|warning| view! { <li>{warning.message().to_string()}</li> }).collect_view();
     view! {
+        <ul class="hint" data-testid="winner-warnings">{warnings}</ul>
         <div class="row">
             {download}
             <button hidden=cell.variant().is_some() on:click=adopt>"Use these settings"</button>
@@ -117,7 +120,9 @@ fn cells(finding: &Rc<Finding>, sweep: &Sweep) -> AnyView {
         let (finding, id) = (finding.clone(), format!("sweep-{}", label.to_lowercase()));
         view! { <button class="quiet" data-testid=id on:click=move |_| save(name, &text_blob(&write(&finding.outcome)))>{label}</button> }
     };
-    let title = format!("{} of {} cells, {}", sweep.finished(), sweep.cells.len(), duration(sweep.elapsed_ms.round()));
+    let ending = if sweep.is_cancelled() { ", cancelled" } else { "" };
+    let title =
+        format!("{} of {} cells, {}{ending}", sweep.finished(), sweep.cells.len(), duration(sweep.elapsed_ms.round()));
     view! {
         <section class="card cells" data-testid="sweep-cells">
             <div class="row">

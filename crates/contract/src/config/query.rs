@@ -8,6 +8,7 @@ use std::str::FromStr;
 use strum::VariantArray;
 
 use super::{Config, Values};
+use crate::spec::OPSETS;
 
 const AXIS_SIZES: RangeInclusive<usize> = 0..=1_000_000_000;
 
@@ -39,7 +40,7 @@ impl Config {
         self.parameters().into_iter().find(|(known, _)| known == name).map(|(_, value)| value).unwrap_or_default()
     }
 
-    fn parameters(&self) -> Vec<(String, String)> {
+    pub(crate) fn parameters(&self) -> Vec<(String, String)> {
         fn or(value: &Option<impl Display>, unset: &str) -> String {
             value.as_ref().map_or(unset.into(), ToString::to_string)
         }
@@ -61,9 +62,10 @@ impl Config {
             ("context", or(&self.inputs.context, "")),
             ("warmup", self.warmup.to_string()),
             ("iterations", self.iterations.to_string()),
-            ("until-stable", or(&self.until_stable, "")),
+            ("until-stable", or(&self.until_stable, "off")),
             ("threads", or(&self.threads, "auto")),
             ("module", or(&self.module, "")),
+            ("simulate", or(&self.simulate, "")),
             ("rebuild", flag(self.rebuild)),
             ("ignore-cache", flag(self.ignore_cache)),
             ("run", flag(self.run)),
@@ -92,11 +94,16 @@ impl Config {
             "revision" => self.revision = optional_text,
             "hub" => self.hub = optional_text,
             "module" => self.module = optional_text,
+            "simulate" => self.simulate = optional_text,
             "device" => self.device = choice(text)?,
             "runtime" => self.runtime = choice(text)?,
             "dtype" => self.export.dtype = choice(text)?,
             "optimize" => self.export.optimize = choice(text)?,
-            "opset" => self.export.opset = unless("source", 7..=30)?.map(|opset| opset as i64),
+            "opset" => {
+                // A model's own opset is accepted whatever it is, so only the build can refuse a number.
+                let advice = |_| format!("use a whole number from {} to {}, or source", OPSETS.start(), OPSETS.end());
+                self.export.opset = unless("source", 1..=99).map_err(advice)?.map(|opset| opset as i64);
+            }
             "fix-axes" => self.export.fix_axes = flag(text)?,
             "modality" => self.inputs.modality = choice(text)?,
             "batch" => self.inputs.batch = unless("", 1..=1_000_000)?,
@@ -104,7 +111,7 @@ impl Config {
             "context" => self.inputs.context = unless("", 1..=1_000_000)?,
             "warmup" => self.warmup = whole(text, 0..=10_000)?,
             "iterations" => self.iterations = whole(text, 1..=1_000_000)?,
-            "until-stable" => self.until_stable = unless("", 1..=3600)?,
+            "until-stable" => self.until_stable = unless("off", 1..=3600)?,
             "threads" => self.threads = unless("auto", 1..=64)?,
             "rebuild" => self.rebuild = flag(text)?,
             "ignore-cache" => self.ignore_cache = flag(text)?,
@@ -218,7 +225,8 @@ mod tests {
 
     #[test]
     fn values_are_read_as_people_type_them() {
-        let (config, errors) = Config::from_query("?device=CUDA&optimize=o2&shape.x=[1, 3]&value.y=−1..1&utm_source=x");
+        let (config, errors) =
+            Config::from_query("?device=CUDA&optimize=o2&shape.x=[1, 3]&value.y=−1..1&until-stable=Off&utm_source=x");
         assert_eq!((config.device, errors), (Device::Webgpu, vec![]));
         assert_eq!(config.to_query(), "device=webgpu&optimize=O2&shape.x=1x3&value.y=-1..1");
     }
@@ -229,6 +237,7 @@ mod tests {
             ("dtype=fp8", "The parameter dtype cannot be \"fp8\": use one of source, fp32, fp16, bf16, int8."),
             ("threads=0", "The parameter threads cannot be \"0\": use a whole number from 1 to 64, or auto."),
             ("iteration=5", "The parameter iteration cannot be \"5\": there is no such parameter; write iterations."),
+            ("opset=new", "The parameter opset cannot be \"new\": use a whole number from 11 to 23, or source."),
             ("dim.n=-1", "The parameter dim.n cannot be \"-1\": use a whole number from 0 to 1000000000."),
         ];
         for (query, message) in cases {

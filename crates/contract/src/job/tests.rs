@@ -68,3 +68,14 @@ fn another_model_gets_every_setting_but_those_that_belong_to_one() {
     assert!(pairs(own).all(|(name, _)| belongs_to_a_model(&name)));
     assert!(!pairs(general).any(|(name, _)| belongs_to_a_model(&name)));
 }
+
+#[test]
+fn a_parameter_of_another_tool_is_named_with_ours_and_stops_nothing() {
+    let query = "batch_size=8&num_threads=1&precision=fp16&optimization=O2&colour=red&utm_source=x&dim.n=1&iteration=1";
+    let meant = |note: &String| note.split_once("Did you mean ").map_or("", |(_, meant)| meant).to_string();
+    assert_eq!(
+        Job::ignored(query).iter().map(meant).collect::<Vec<_>>(),
+        ["batch?", "threads?", "dtype?", "optimize?", ""]
+    );
+    assert_eq!(Job::from_query(query).1.len(), 1);
+}

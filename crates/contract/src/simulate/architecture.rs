@@ -71,6 +71,8 @@ pub struct Architecture {
     pub mels: usize,
     /// For each stage of a CNN: how many blocks it has, and its first one.
     pub stages: Vec<(usize, Residual)>,
+    /// Of a mixture of experts: the weights that a token does not run, as a multiple of the feed-forward weights that it does.
+    pub idle_experts: f64,
     /// Of a model of no known family.
     pub weights: u64,
 }
@@ -173,7 +175,10 @@ impl Architecture {
                 let (stem, blocks) = (Some(STEM_CHANNELS), blocks.collect());
                 StandIn::ResNet { image: [1, 3, 1, 1], stem, blocks, classes: self.outputs }.parameters() as u64
             }
-            _ => (self.layers as f64 * self.block.parameters() + (ends + convolutions) * width) as u64,
+            _ => {
+                let layer = self.block.parameters() + self.idle_experts * self.block.feed_forward_parameters();
+                (self.layers as f64 * layer + (ends + convolutions) * width) as u64
+            }
         }
     }
 

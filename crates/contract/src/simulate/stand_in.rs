@@ -65,8 +65,11 @@ fn product<const N: usize>(sizes: [usize; N]) -> f64 {
 impl Block {
     /// Of its matrices.
     pub fn parameters(&self) -> f64 {
-        product([2, self.width, self.heads + self.kv_heads, self.head_width])
-            + product([2 + usize::from(self.gated), self.width, self.ffn])
+        product([2, self.width, self.heads + self.kv_heads, self.head_width]) + self.feed_forward_parameters()
+    }
+
+    pub fn feed_forward_parameters(&self) -> f64 {
+        product([2 + usize::from(self.gated), self.width, self.ffn])
     }
 }
 

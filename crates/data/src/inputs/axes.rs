@@ -4,10 +4,9 @@ use std::collections::HashMap;
 
 use contract::config::{InputSettings, Phase};
 use contract::format;
-use contract::inputs::{Axis, Role};
+use contract::inputs::{Axis, Role, Shapes};
 use contract::summary::{Dim, Port};
 use indexmap::IndexMap;
-use tensor::Tensors;
 
 use super::error::{InputError, Names};
 use super::roles::Layout;
@@ -46,7 +45,7 @@ pub fn bind<'a>(
     ports: &'a [Port],
     layout: &Layout,
     settings: &InputSettings,
-    brought: &Tensors,
+    brought: &Shapes,
     trial: Trial,
 ) -> Result<Bound, InputError> {
     let mut slots: Vec<Vec<Slot>> = Vec::new();
@@ -141,10 +140,10 @@ fn shares_name(slot: &Slot, slots: &[Vec<Slot>]) -> bool {
 fn given_shape<'a>(
     port: &Port,
     settings: &'a InputSettings,
-    brought: &'a Tensors,
+    brought: &'a Shapes,
 ) -> Result<Option<&'a [usize]>, InputError> {
     let name = &port.name;
-    let given = brought.get(name).map(|tensor| &tensor.shape).or(settings.shapes.get(name));
+    let given = brought.get(name).or(settings.shapes.get(name));
     if settings.shapes.get(name).is_some_and(|asked| Some(asked) != given) {
         return Err(InputError::ShapeAgainstArray(name.clone()));
     }

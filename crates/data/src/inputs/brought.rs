@@ -1,30 +1,46 @@
 //! Matches the arrays of a user's `.npz` to a model's inputs.
 
+use contract::inputs::Shapes;
 use contract::summary::Port;
 use tensor::{DType, Tensor, Tensors};
 
 use super::error::{InputError, Misfit, Names};
 
-/// The arrays under the inputs' names and in their types. Inputs that the archive lacks stay synthetic.
-pub fn fit(arrays: Tensors, ports: &[Port]) -> Result<Tensors, InputError> {
-    let names = || Names::of(ports.iter().map(|port| port.name.as_str()));
-    if arrays.is_empty() {
-        return Err(InputError::NoArrays(names()));
+#[derive(Debug, Default)]
+pub struct Brought {
+    /// Under the inputs' names and in their types. Inputs that the archive lacks stay synthetic.
+    pub arrays: Tensors,
+    /// The names of those that are no input.
+    pub unused: Vec<String>,
+}
+
+impl Brought {
+    pub fn shapes(&self) -> Shapes {
+        self.arrays.iter().map(|(name, array)| (name.clone(), array.shape.clone())).collect()
     }
-    let fit_one = |(name, array): (String, Tensor)| {
+}
+
+/// An archive with no input at all is refused.
+pub fn fit(arrays: Tensors, ports: &[Port]) -> Result<Brought, InputError> {
+    let mut brought = Brought::default();
+    for (name, array) in arrays {
         // `numpy.savez(file, x)` calls a lone array `arr_0`.
-        let port = ports
-            .iter()
-            .find(|port| port.name == name)
-            .or(ports.first().filter(|_| ports.len() == 1 && name == "arr_0"));
-        let port = port.ok_or_else(|| InputError::StrayArray { array: name.clone(), inputs: names() })?;
+        let Some(port) = ports.iter().find(|port| port.name == name || (ports.len() == 1 && name == "arr_0")) else {
+            brought.unused.push(name);
+            continue;
+        };
         if !port.dtype.is_float() {
             let misfit = array.to_f64s().into_iter().try_for_each(|number| holds(port, number));
             misfit.map_err(|misfit| InputError::BadArray(name, misfit))?;
         }
-        Ok((port.name.clone(), array.cast(port.dtype)))
-    };
-    arrays.into_iter().map(fit_one).collect()
+        brought.arrays.insert(port.name.clone(), array.cast(port.dtype));
+    }
+    let inputs = Names::of(ports.iter().map(|port| port.name.as_str()));
+    match brought.unused.first() {
+        _ if !brought.arrays.is_empty() => Ok(brought),
+        Some(array) => Err(InputError::StrayArray { array: array.clone(), inputs }),
+        None => Err(InputError::NoArrays(inputs)),
+    }
 }
 
 /// Whether `port` can take `number` unchanged. The engines hold integers in 32 bits.

@@ -13,6 +13,8 @@ pub enum InputError {
     NoShape(String),
     #[error("Input \"{input}\" must be {declared}, and was given {given}. Correct its shape.")]
     WrongShape { input: String, declared: String, given: String },
+    #[error("Input \"{input}\" would be {shape}, which leaves no work to time. Make each of its sizes 1 or more.")]
+    NoWork { input: String, shape: String },
     #[error("dim.{axis} is {asked}, but the shape given for \"{input}\" makes it {size}. Clear one of them.")]
     AxisAgainstShape { axis: String, asked: usize, input: String, size: usize },
     #[error(

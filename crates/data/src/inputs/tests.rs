@@ -23,7 +23,7 @@ fn ports(text: &str) -> Vec<Port> {
 }
 
 fn planned(model: &str, query: &str) -> Result<InputPlan, InputError> {
-    plan(&ports(model), &Config::from_query(query).0.inputs, &Tensors::new(), None)
+    plan(&ports(model), &Config::from_query(query).0.inputs, &Shapes::new(), None)
 }
 
 const DECODER: &str = "input_ids i64 batch,seq; attention_mask i64 batch,past + seq; position_ids i64 batch,seq; \
@@ -107,8 +107,20 @@ fn brought_arrays_take_the_inputs_types_and_size_the_rest() {
     let ports = ports("input_ids i64 b,s; attention_mask i64 b,s");
     let arrays = |name: &str| Tensors::from([(name.into(), Tensor::f32s(&[2, 2], vec![1.0, 2.0, 3.0, 4.0]))]);
     let brought = fit(arrays("input_ids"), &ports).unwrap();
-    let feeds = super::feeds(&plan(&ports, &InputSettings::default(), &brought, None).unwrap(), &brought);
+    let feeds =
+        super::feeds(&plan(&ports, &InputSettings::default(), &brought.shapes(), None).unwrap(), &brought.arrays);
     assert_eq!(feeds["input_ids"], Tensor::i64s(&[2, 2], vec![1, 2, 3, 4]));
     assert_eq!(feeds["attention_mask"], Tensor::i64s(&[2, 2], vec![1; 4]));
     assert!(fit(arrays("ids"), &ports).unwrap_err().to_string().contains("inputs are: input_ids, attention_mask"));
+}
+
+#[test]
+fn an_extra_array_is_left_out_by_name_and_no_work_is_refused() {
+    let arrays = ["labels", "input_ids"].map(|name| (name.to_string(), Tensor::i64s(&[1, 1], vec![1])));
+    let brought = fit(arrays.into(), &ports("input_ids i64 b,s")).unwrap();
+    assert_eq!(
+        (brought.shapes().into_keys().collect::<Vec<_>>(), brought.unused),
+        (vec!["input_ids".into()], vec!["labels".into()])
+    );
+    assert!(matches!(planned("input_ids i64 b,s", "dim.s=0"), Err(InputError::NoWork { .. })));
 }

@@ -6,7 +6,7 @@ use contract::check::CheckStatus;
 use contract::config::{Config, Device};
 use contract::failure::Failure;
 use contract::simulate::StandIn;
-use predict::{Budget, Piece, PlanError, Subject, Workload};
+use predict::{Budget, Piece, Subject, Workload};
 use stats::schedule::Rounds;
 
 use crate::builder::Builder;
@@ -25,7 +25,7 @@ pub async fn run(lab: &Lab, model: &Unfetched, config: &Config) -> Result<Finish
         name: model.name.clone(),
         hub: model.repo.as_ref().map(|repo| repo.identity.clone()),
         reason: model.refusal.to_string(),
-        guess: model.guess.clone().ok_or(PlanError::NoGuess).map_err(Failure::refused)?,
+        guess: model.corrected(config).map_err(Failure::refused)?,
     };
     let work = Workload::of(&subject.inputs(config).map_err(Failure::refused)?);
     let is_slow = config.device == Device::Webgpu && lab.host.adapter().await.is_ok_and(|adapter| adapter.software);

@@ -20,7 +20,7 @@ use contract::job::Job;
 use contract::report::{Adapter, Environment, HubIdentity, Report};
 use contract::sweep::Sweep;
 use contract::warnings::Notice;
-use hub::{Clues, Fetched, Refusal};
+use hub::{Clues, Fetched, ModelReader, Refusal};
 use stats::BusyMachine;
 use workbench_lab::host::{Download, File, Host, Store, Worker, async_trait};
 use workbench_lab::{Event, Finished, Lab, Reader, Subject};
@@ -218,10 +218,14 @@ impl Host for Fake {
         let (id, path) = (config.model.clone().unwrap(), config.file.clone().unwrap_or("onnx/model.onnx".into()));
         let file = File::new(Bytes::from(format!("{id}/{path}")));
         reader.parse(&path, &file).await?;
+        reader.open(&[]).await?;
         let refused = (Refusal::Blocked("hub".into()), Clues { name: id.clone(), ..Clues::default() });
         let files = if id.contains("blocked") { Err(refused) } else { Ok((file, Vec::new())) };
         let repo = Some(HubIdentity { id: id.clone(), file: Some(path), ..HubIdentity::default() });
-        Ok(Download { fetched: Fetched { name: id, repo, variants: Vec::new(), files }, ms: None })
+        Ok(Download {
+            fetched: Fetched { name: id, repo, variants: Vec::new(), warnings: Vec::new(), files },
+            ms: None,
+        })
     }
 }
 

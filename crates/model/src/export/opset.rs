@@ -14,7 +14,7 @@ use crate::rewrite::{Emit, rewrite};
 use crate::statics::Statics;
 
 /// The opsets that a build can be asked for.
-pub const TARGETS: RangeInclusive<i64> = 11..=23;
+pub const TARGETS: RangeInclusive<i64> = contract::spec::OPSETS;
 
 /// Why a node cannot be written in another version.
 #[derive(Debug, thiserror::Error)]

@@ -30,6 +30,8 @@ pub fn other_kind(bytes: &[u8]) -> Option<ReadError> {
         || matches!(bytes, [0x80, 2..=5, ..])
     {
         ("a PyTorch checkpoint", EXPORT)
+    } else if at(0, b"%PDF") {
+        ("a PDF", "Choose the .onnx file.")
     } else if at(0, b"\x89HDF") {
         ("a Keras or HDF5 file", "Convert it with `python -m tf2onnx.convert --keras`.")
     } else if at(0, b"\x93NUMPY") {

@@ -1,6 +1,6 @@
 //! From a file's bytes to a [`Model`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
 use contract::summary::Dim;
@@ -27,7 +27,13 @@ pub struct Parsed {
 impl Parsed {
     pub fn new(bytes: Bytes) -> Result<Self, ReadError> {
         limits::check_file_bytes(bytes.len() as u64)?;
-        Self::decode(bytes.clone()).map_err(|error| kind::other_kind(&bytes).unwrap_or(error))
+        Self::decode(bytes.clone()).map_err(|error| match error {
+            // A model starts with its IR version.
+            ReadError::Invalid(_) if bytes.first() != Some(&0x08) => {
+                kind::other_kind(&bytes).unwrap_or(ReadError::UnknownKind)
+            }
+            error => kind::other_kind(&bytes).unwrap_or(error),
+        })
     }
 
     fn decode(bytes: Bytes) -> Result<Self, ReadError> {
@@ -43,21 +49,39 @@ impl Parsed {
 
     /// The external files that the model names, relative to its own folder.
     pub fn data_locations(&self) -> Result<BTreeSet<String>, ReadError> {
-        let mut locations = BTreeSet::new();
-        let mut graphs = vec![&self.graph];
+        self.all_tensors().into_iter().filter_map(|tensor| tensors::location(tensor).transpose()).collect()
+    }
+
+    fn all_tensors(&self) -> Vec<&proto::Tensor> {
+        let (mut tensors, mut graphs) = (Vec::new(), vec![&self.graph]);
         while let Some(graph) = graphs.pop() {
             let attributes = || graph.node.iter().flat_map(|node| &node.attribute);
             graphs.extend(attributes().filter_map(|attribute| attribute.g.as_deref()));
-            for tensor in graph.initializer.iter().chain(attributes().filter_map(|attribute| attribute.t.as_deref())) {
-                locations.extend(tensors::location(tensor)?);
+            tensors.extend(graph.initializer.iter().chain(attributes().filter_map(|attribute| attribute.t.as_deref())));
+        }
+        tensors
+    }
+
+    /// How long each external file must be, by the offsets and lengths that the tensors state.
+    fn data_sizes(&self) -> HashMap<String, u64> {
+        let mut sizes = HashMap::new();
+        for tensor in self.all_tensors() {
+            if let Ok(Some(location)) = tensors::location(tensor) {
+                let size = sizes.entry(location).or_default();
+                *size = tensors::stated_end(tensor).max(*size);
             }
         }
-        Ok(locations)
+        sizes
     }
 
     pub fn into_model(self, files: &DataFiles) -> Result<Model, ReadError> {
-        let Self { header, graph } = self;
-        let mut graph = convert_graph(graph, files)?;
+        let (sizes, Self { header, graph }) = (self.data_sizes(), self);
+        let mut graph = convert_graph(graph, files).map_err(|mut error| {
+            if let ReadError::DataTooShort { location, needs, .. } = &mut error {
+                *needs = sizes.get(location).copied().unwrap_or_default().max(*needs);
+            }
+            error
+        })?;
         structure::normalise(&mut graph)?;
         provenance::mark_as_source(&mut graph);
         // The model's own imports come last, and so win over those of its functions.

@@ -106,6 +106,11 @@ pub fn location(tensor: &proto::Tensor) -> Result<Option<String>, ReadError> {
     Ok(Some(parts.join("/")))
 }
 
+pub fn stated_end(tensor: &proto::Tensor) -> u64 {
+    let number = |key: &str| external_entry(tensor, key).and_then(|text| text.trim().parse::<u64>().ok()).unwrap_or(0);
+    number("offset").saturating_add(number("length"))
+}
+
 fn external(tensor: &proto::Tensor, location: String, bytes: u64, files: &DataFiles) -> Result<Bytes, ReadError> {
     let number = |key: &str| {
         let parsed = external_entry(tensor, key).map(|text| text.trim().parse::<u64>()).transpose();

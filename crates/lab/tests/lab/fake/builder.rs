@@ -80,6 +80,10 @@ impl BuilderCalls for FakeBuilder {
         self.open(Open, Vec::new()).await
     }
 
+    async fn examine(&mut self, _: Examine, _: Vec<Bytes>) -> Answer<Examined> {
+        Ok(Examined::default().into())
+    }
+
     async fn bind(&mut self, Bind { settings, trace_crash }: Bind, _: Vec<Bytes>) -> Answer<Bound> {
         self.plan = data::inputs::synthetic(&self.opened.summary.inputs, &settings).map_err(Failure::refused)?;
         let warnings = Vec::from_iter(trace_crash.clone().map(|crash| Warning::NoTrace(crash).into()));
@@ -113,7 +117,7 @@ impl BuilderCalls for FakeBuilder {
         }
         let record = BuildRecord {
             file_bytes,
-            stored: target.export.dtype.storage().unwrap_or(Storage::Fp32),
+            floats: target.export.dtype.storage().unwrap_or(Storage::Fp32),
             ..BuildRecord::default()
         };
         let cost_ms = INFERENCE_MS * factor * if self.opened.hash.ends_with("model.onnx") { 1.0 } else { 0.3 };

@@ -1,0 +1,99 @@
+//! From an address to a model, or to its simulation.
+
+use contract::failure::Failure;
+use contract::job::JobKind;
+use lab::{Address, Subject, Unfetched};
+use leptos::prelude::*;
+use predict::{Correction, PlanError};
+
+use super::activity::{Problem, Remedy, State};
+use super::workbench::{Tab, Workbench};
+
+const SAMPLES: &str = "./samples/";
+
+impl Workbench {
+    /// Loads the model that the config names, if it names one and none is open.
+    pub fn open_linked(self) {
+        let study = self.study.get_untracked();
+        if let Ok(job) = study.checked_job()
+            && job.config.model.is_some()
+            && study.name().is_none()
+        {
+            self.fetch(Address::of(&job.config));
+        }
+    }
+
+    pub fn fetch(self, address: Address) {
+        self.activity.start(State::Loading, async move {
+            match self.download(address).await? {
+                Some(unfetched) => self.adopt_unfetched(unfetched).await,
+                None => self.run_if_asked().await,
+            }
+        });
+    }
+
+    /// It runs at once, and leaves no setting behind.
+    pub fn try_sample(self, file: &str) {
+        let address = Address { model: Some(format!("{SAMPLES}{file}")), ..Address::default() };
+        self.activity.start(State::Loading, async move {
+            self.download(address).await?;
+            self.run_now(|_| {}).await
+        });
+    }
+
+    /// Returns the model if it is to be simulated instead.
+    async fn download(self, address: Address) -> Result<Option<Unfetched>, Problem> {
+        self.asked.set(address.clone());
+        self.activity.remarks.set(Vec::new());
+        let fetched = self.lab().fetch(&address.within(&untrack(|| self.config()))).await;
+        let answered = self.browser.read_value().hub.borrow().clone();
+        if answered != self.hub.get_untracked() {
+            self.hub.set(answered);
+        }
+        // A sample's name is that of a far larger model.
+        let is_sample = address.model.is_some_and(|model| model.starts_with(SAMPLES));
+        match fetched? {
+            Ok(model) => Ok(self.adopt(model, Vec::new()).await.map(|()| None)?),
+            Err(model) if model.refusal.simulates() && !is_sample => Ok(Some(model)),
+            Err(model) => {
+                let failure = Failure::refused(&model.refusal).about(&model.name);
+                Err(Problem { failure, remedy: (!is_sample).then(|| Remedy::Refetch(model.into())) })
+            }
+        }
+    }
+
+    pub fn simulate(self, model: Unfetched) {
+        self.activity.start(State::Loading, self.adopt_unfetched(model));
+    }
+
+    /// Simulates the same model with what the user entered, if that is a size.
+    pub fn correct_guess(self, correction: Option<Correction>) {
+        let Some(correction) = correction else {
+            return self.activity.fail(Failure::refused(PlanError::NoSize).into());
+        };
+        let study = self.study.get_untracked();
+        study.set("simulate", &correction.to_string());
+        let job = study.job.get_untracked();
+        if untrack(|| study.subject()).is_some_and(|subject| !subject.inherits(&job, study.set_for.as_deref())) {
+            study.job.write().config.inputs = Default::default();
+        }
+        self.run_changed(|job| job.kind = JobKind::Benchmark);
+    }
+
+    /// It is simulated at once, if enough is known of it.
+    async fn adopt_unfetched(self, model: Unfetched) -> Result<State, Problem> {
+        self.activity.note(&format!("Simulating {}. {}", model.name, model.refusal));
+        let is_guessed = model.guess.is_some();
+        self.move_on(Subject::Unfetched(model.into()), Vec::new(), None);
+        self.tab.set(Tab::Benchmark);
+        let job = self.study.get_untracked().checked_job()?;
+        // A link that asks for another job is told that it cannot be had.
+        if job.config.run && job.kind != JobKind::Benchmark {
+            return self.run_now(|_| {}).await.inspect_err(|_| self.tab.set(Tab::Benchmark));
+        }
+        if is_guessed || job.config.simulate.is_some() {
+            return self.run_now(|job| job.kind = JobKind::Benchmark).await;
+        }
+        Ok(State::Ready)
+    }
+}

@@ -1,0 +1,53 @@
+//! Each model is a step in the browser's history, so that Back returns to the one before, or to the empty page.
+
+use std::rc::Rc;
+
+use lab::{Address, LocalFile, Subject};
+use leptos::prelude::*;
+
+use super::address_bar;
+use super::study::Study;
+use super::workbench::{Tab, Workbench};
+
+/// Each holds its files and its builds. For a step further back, the page loads its address afresh.
+const STUDIES_KEPT: usize = 3;
+
+impl Workbench {
+    /// Makes `subject`'s study the workbench's.
+    pub(super) fn move_on(self, subject: Subject, dropped: Vec<LocalFile>, npz: Option<LocalFile>) {
+        let last = self.study.get_untracked();
+        let was_linked = last.name().is_none() && last.job.read_untracked().config.model.is_some();
+        let is_same_step = was_linked || last.set_for.as_deref() == Some(subject.identity());
+        let mut next = last.followed_by(subject, dropped, npz);
+        if is_same_step {
+            next.step = last.step;
+        } else {
+            address_bar::push();
+        }
+        self.enter(next.into());
+    }
+
+    pub(super) fn follow_back_and_forward(self) {
+        window_event_listener(leptos::ev::popstate, move |_| {
+            let step = address_bar::mark().map(|mark| mark.step);
+            let kept = self.trail.read_value().iter().find(|study| Some(study.step) == step).cloned();
+            let Some(study) = kept else { return drop(window().location().reload()) };
+            self.asked.set(Address::of(&study.job.read_untracked().config));
+            self.activity.remarks.set(Vec::new());
+            self.enter(study);
+            self.tab.set(Tab::Benchmark);
+            self.close_saved();
+        });
+    }
+
+    fn enter(self, study: Rc<Study>) {
+        let left = self.study.get_untracked();
+        left.model().inspect(|model| model.set_aside());
+        self.trail.update_value(|trail| {
+            trail.push(left);
+            trail.retain(|kept| kept.step != study.step);
+            trail.drain(..trail.len().saturating_sub(STUDIES_KEPT));
+        });
+        self.study.set(study);
+    }
+}
