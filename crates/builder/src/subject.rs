@@ -91,6 +91,7 @@ impl Subject {
             subject,
             Bound {
                 plan,
+                is_traced: trace.is_some(),
                 work: work.unwrap_or_default(),
                 tree,
                 warnings: warnings.into_iter().map(Into::into).collect(),

@@ -77,6 +77,7 @@ pub struct Bind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bound {
     pub plan: InputPlan,
+    pub is_traced: bool,
     pub work: Work,
     /// With FLOPs, where the model could be traced.
     pub tree: ModuleTree,

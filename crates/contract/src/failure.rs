@@ -1,5 +1,7 @@
 //! Why a job, or a part of one, ended. Each has a cause, and the advice that fits that cause.
 
+mod advice;
+
 use std::fmt::{self, Display};
 
 use call::Crash;
@@ -8,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engines::EngineKind;
 use crate::summary::Obstacle;
+pub use advice::Advice;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Failure {
@@ -27,6 +30,8 @@ pub enum Failure {
     BuilderCrashed(Crash),
     /// An exception escaped the page's own code.
     PageCrashed(String),
+    /// On inputs that rten could not trace the model on. So they may be at fault, and no other runtime is left.
+    Untraced(Box<Failure>),
     /// The name of the file or the model that the failure is about.
     About(String, Box<Failure>),
 }
@@ -49,18 +54,6 @@ pub enum NoTrace {
     TooLarge(Obstacle),
     #[error("the worker that ran it on rten {0}")]
     Crashed(Crash),
-}
-
-const SMALLER: &str = "Lower the batch or the axes, or use a smaller build.";
-const OTHER_INPUTS: &str = "Check the sizes and values under Inputs.";
-const MORE_OPERATORS: &str = "Try ONNX Runtime, which has more operators.";
-const RELOAD: &str = "Reload the page: past runs and the cache are kept.";
-const NETWORK: &str = "Check the connection, and reload the page.";
-
-/// Whether the operator is of a domain that ONNX Runtime does not have either.
-fn is_custom(obstacle: &Obstacle) -> bool {
-    obstacle.op.contains('.')
-        && !["ai.onnx.ml.", "com.microsoft.", "com.ms."].iter().any(|domain| obstacle.op.starts_with(domain))
 }
 
 impl NoTrace {
@@ -90,6 +83,7 @@ impl Failure {
     pub fn cause(&self) -> String {
         let cause = match self {
             Self::Refused(text) => return text.clone(),
+            Self::Untraced(failure) => return failure.cause(),
             Self::About(name, failure) => return format!("{name}: {}", failure.cause()),
             Self::Unsupported(engine, obstacle)
             | Self::FailsOnInputs(engine, obstacle)
@@ -110,47 +104,6 @@ impl Failure {
             Self::PageCrashed(error) => format!("The page itself failed ({error})"),
         };
         format!("{}.", cause.trim_end().trim_end_matches('.'))
-    }
-
-    pub fn advice(&self) -> Option<&'static str> {
-        let of_crash = |crash: &Crash, trapped: &'static str| match crash {
-            Crash::OutOfMemory => SMALLER,
-            Crash::NotLoaded(_) => NETWORK,
-            Crash::OtherVersion => RELOAD,
-            Crash::Trapped(_) => trapped,
-        };
-        Some(match self {
-            Self::Refused(_) => return None,
-            Self::About(_, failure) => return failure.advice(),
-            Self::FailsOnInputs(..)
-            | Self::NeedsTrace(_, NoTrace::FailsOnInputs(_))
-            | Self::Engine(_, EngineError::Run(_)) => OTHER_INPUTS,
-            Self::TooLarge(..) | Self::NeedsTrace(_, NoTrace::TooLarge(_) | NoTrace::Crashed(Crash::OutOfMemory)) => {
-                SMALLER
-            }
-            Self::Unsupported(_, obstacle) | Self::NeedsTrace(_, NoTrace::Unsupported(obstacle))
-                if is_custom(obstacle) =>
-            {
-                "That is a custom operator, which no runtime here has. Export the model with standard ones in its place."
-            }
-            Self::Unsupported(..) => MORE_OPERATORS,
-            Self::NeedsTrace(Traced::Engine(_), _) => "Try ONNX Runtime, which needs no trace.",
-            Self::NeedsTrace(Traced::FixedAxes, _) => "Leave the axes free.",
-            Self::NeedsTrace(Traced::Modules, _) => "Time the whole model instead.",
-            Self::NoShaderF16(_) => "Use fp32, or the CPU.",
-            Self::Engine(_, EngineError::Start(_)) => NETWORK,
-            Self::Engine(_, EngineError::Load(_)) => "Try optimize none, another opset, or the other runtime.",
-            Self::Engine(_, EngineError::NotATensor(_)) => "Export the model with tensors of numbers at its edges.",
-            Self::Engine(..) => "Try optimize none, or the other runtime.",
-            Self::EngineCrashed(_, crash) => of_crash(crash, "Try optimize none, other sizes, or the other runtime."),
-            Self::BuilderCrashed(crash) => of_crash(crash, "Try optimize none, or another precision."),
-            Self::PageCrashed(_) => RELOAD,
-        })
-    }
-
-    /// Whether an engine of another runtime might do what this one did not. It is so when the advice names one.
-    pub fn is_the_engines(&self) -> bool {
-        self.advice().is_some_and(|advice| advice.contains("ONNX Runtime") || advice.contains("other runtime"))
     }
 }
 
@@ -195,6 +148,6 @@ mod tests {
         let custom = Failure::Unsupported(rten, Obstacle { op: "com.example.Sparkle".into(), ..obstacle() });
         assert!(!custom.is_the_engines() && !Failure::FailsOnInputs(rten, obstacle()).is_the_engines());
         let too_large = Failure::NeedsTrace(Traced::Engine(rten), NoTrace::Crashed(Crash::OutOfMemory));
-        assert_eq!((too_large.advice(), too_large.is_the_engines()), (Some(SMALLER), false));
+        assert_eq!((too_large.advice(), too_large.is_the_engines()), (Some(Advice::Smaller), false));
     }
 }

@@ -86,7 +86,10 @@ impl Session {
         if device == Device::Webgpu && matches!(trial, Err(Failure::Engine(..))) {
             runners.retire_gpu();
         }
-        trial
+        trial.map_err(|failure| match failure {
+            Failure::Engine(..) | Failure::EngineCrashed(..) if !self.is_traced() => Failure::Untraced(failure.into()),
+            failure => failure,
+        })
     }
 
     async fn attempt(

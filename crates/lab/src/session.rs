@@ -86,6 +86,10 @@ impl Session {
         Ok(bound)
     }
 
+    pub fn is_traced(&self) -> bool {
+        !self.is_borrowed && self.binding.as_ref().is_some_and(|binding| binding.bound.is_traced)
+    }
+
     /// Lets trials be prepared of these modules.
     pub async fn cut(&mut self, paths: &[String]) -> Result<(), Failure> {
         self.binding.iter_mut().for_each(|binding| binding.cut.clear());

@@ -2,6 +2,7 @@ use contract::building::BuilderRequest;
 use contract::check::CheckStatus;
 use contract::config::Device;
 use contract::engines::EngineKind;
+use contract::failure::Advice;
 use contract::precision::Precision;
 use contract::sweep::State;
 
@@ -37,6 +38,16 @@ fn what_needs_the_trace_says_so_and_points_to_what_does_not() {
     assert!(
         profile.latency_ms.p50.is_some() && profile.modules[0].problem().unwrap().starts_with("Modules need a trace")
     );
+}
+
+#[test]
+fn a_failed_run_blames_the_inputs_only_if_the_trace_did_not_run_on_them() {
+    let failing = || Setup { engine_fault: |_| Some(Fault::Error), ..Setup::default() };
+    let traced = Fake::new(failing()).failure("device=cpu");
+    assert_eq!((traced.advice(), traced.is_the_engines()), (Some(Advice::OtherBuildOrRuntime), true));
+    let builder_crashes = |request: &BuilderRequest, is_traced| is_traced && matches!(request, BuilderRequest::Bind(_));
+    let untraced = Fake::new(Setup { builder_crashes, ..failing() }).failure("device=cpu&runtime=onnxruntime");
+    assert_eq!((untraced.advice(), untraced.is_the_engines()), (Some(Advice::OtherInputs), false));
 }
 
 #[test]

@@ -87,8 +87,10 @@ impl BuilderCalls for FakeBuilder {
     async fn bind(&mut self, Bind { settings, trace_crash }: Bind, _: Vec<Bytes>) -> Answer<Bound> {
         self.plan = data::inputs::synthetic(&self.opened.summary.inputs, &settings).map_err(Failure::refused)?;
         let warnings = Vec::from_iter(trace_crash.clone().map(|crash| Warning::NoTrace(crash).into()));
+        let is_traced = trace_crash.is_none();
         self.trace_crash = trace_crash;
-        Ok(Bound { plan: self.plan.clone(), tree: self.opened.tree.clone(), warnings, ..Bound::default() }.into())
+        Ok(Bound { plan: self.plan.clone(), is_traced, tree: self.opened.tree.clone(), warnings, ..Bound::default() }
+            .into())
     }
 
     async fn cut(&mut self, Cut(paths): Cut, _: Vec<Bytes>) -> Answer<()> {
