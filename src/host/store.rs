@@ -54,7 +54,11 @@ impl Folder {
             options.set_create(true);
             awaited(root.get_directory_handle_with_options(FOLDER, &options)).await
         };
-        open.await.map(Self).map_err(|_: JsValue| StoreError::NoStorage)
+        open.await.map(Self).map_err(|error: JsValue| match browser::store_error(&error) {
+            // The history may have filled the quota before the folder was made.
+            StoreError::QuotaFull => StoreError::QuotaFull,
+            _ => StoreError::NoStorage,
+        })
     }
 
     pub async fn set_cap(&self, bytes: u64) {

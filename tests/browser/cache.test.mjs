@@ -111,7 +111,7 @@ test("a full quota ends in a right run that says it was not cached", async () =>
   const session = await workbench.page.context().newCDPSession(workbench.page);
   await session.send("Storage.overrideQuotaForOrigin", { origin: new URL(app.url).origin, quotaSize: 50_000 });
   const report = await expectRight(workbench, "miss");
-  assert.match(report.warnings.find((warning) => warning.kind === "not-cached").message, /quota is full/);
+  assert.match(report.warnings.find((warning) => warning.kind === "not-cached").message, /quota is full.*can make room/);
   assert.deepEqual(await stored(workbench), {});
 });
 
@@ -131,7 +131,8 @@ for (const [lack, init] of [
 ]) {
   test(`a browser with ${lack} still runs`, async () => {
     const workbench = await app.open("", { init });
-    assert.ok((await expectRight(workbench, "miss")).warnings.some((warning) => warning.kind === "not-cached"));
+    const { warnings } = await expectRight(workbench, "miss");
+    assert.match(warnings.find((warning) => warning.kind === "not-cached").message, /no file storage.*not affected\.$/);
     await workbench.tab("cache");
     await workbench.page.getByText("Nothing can be cached").waitFor();
   });

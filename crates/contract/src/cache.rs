@@ -66,6 +66,12 @@ pub enum StoreError {
     Write(String),
 }
 
+impl StoreError {
+    pub fn is_lack_of_room(&self) -> bool {
+        matches!(self, Self::OverCap(_) | Self::QuotaFull)
+    }
+}
+
 /// What is stored beside an entry's data. It is written last, so data without it was never finished.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -82,7 +82,10 @@ pub enum Warning {
         "The download of \"{0}\" could not be verified, since the Hub listed no size or hash for it. It did open as a model."
     )]
     Unverified(String),
-    #[error("The build was not cached, since {0}. The figures are not affected; the Cache tab can make room.")]
+    #[error(
+        "The build was not cached, since {0}. The figures are not affected{advice}.",
+        advice = if .0.is_lack_of_room() { "; the Cache tab can make room" } else { "" }
+    )]
     NotCached(crate::cache::StoreError),
     #[error(
         "An empty submit and read-back takes {} in this browser, and every sample includes it. Raise the batch to see \
