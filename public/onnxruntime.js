@@ -95,6 +95,11 @@ class Session {
     this.fetches = outputs;
   }
 
+  /** The first output to be fetched that is a sequence or a map, which ONNX Runtime Web cannot hand over. */
+  nonTensorOutput() {
+    return this.session.outputMetadata.find(({ name, isTensor }) => !isTensor && this.fetches.includes(name))?.name;
+  }
+
   async run() {
     if (this.leavesOutputsOnGpu) Object.values(this.results).forEach(free);
     this.results = await this.session.run(this.feeds, this.fetches).catch(plainly);

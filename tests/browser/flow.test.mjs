@@ -110,3 +110,12 @@ test("ONNX Runtime's refusal comes without its C++, and a custom operator is not
   await workbench.expect("error");
   assert.match(await workbench.error(), /^onnxruntime failed: Unsupported model IR version: 99/);
 });
+
+test("where no size can help, the advice is one that can", async () => {
+  const workbench = await app.open(`${BRIEF}&run=1`);
+  assert.equal(await workbench.pick(fixture("engines/ragged-blocks.onnx")), "error");
+  await workbench.id("try-onnxruntime").click();
+  assert.equal((await workbench.report()).engine, "onnxruntime");
+  assert.equal(await workbench.pick(fixture("engines/gives-a-sequence.onnx")), "error");
+  assert.match(await workbench.error(), /cannot hand over "y".*Export the model with tensors/);
+});

@@ -11,6 +11,7 @@ use contract::failure::{Failure, NoTrace, Traced};
 use contract::inputs::{Role, Shapes};
 use contract::report::Work;
 use contract::spec::{Binding, BuildSpec};
+use contract::summary::Port;
 use contract::warnings::Warning;
 use data::inputs::{self, Trial};
 use model::file::limits;
@@ -185,8 +186,11 @@ impl Subject {
     fn run_with(&self, model: &Model, options: &TraceOptions) -> Result<Trace, NoTrace> {
         self.trace_crash.clone().map_or(Ok(()), |crash| Err(NoTrace::Crashed(crash)))?;
         trace(model, &self.feeds, options).map_err(|TraceError { obstacle, cause }| match cause {
-            Cause::Unsupported => NoTrace::Unsupported(obstacle),
-            Cause::FailsOnInputs => NoTrace::FailsOnInputs(obstacle),
+            Cause::FailsOnInputs if self.source.summary.inputs.iter().any(Port::leaves_a_choice) => {
+                NoTrace::FailsOnInputs(obstacle)
+            }
+            // With nothing to change under Inputs, only another engine can help.
+            Cause::FailsOnInputs | Cause::Unsupported => NoTrace::Unsupported(obstacle),
             Cause::TooLarge => NoTrace::TooLarge(obstacle),
         })
     }

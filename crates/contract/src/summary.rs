@@ -40,6 +40,14 @@ pub struct Port {
     pub channels: Option<usize>,
 }
 
+impl Port {
+    /// Whether another size, or other whole numbers, could be given to it.
+    pub fn leaves_a_choice(&self) -> bool {
+        let is_fixed = |shape: &Vec<Dim>| shape.iter().all(|dim| matches!(dim, Dim::Fixed(_)));
+        !self.dtype.is_float() || !self.shape.as_ref().is_some_and(is_fixed)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OperatorCount {

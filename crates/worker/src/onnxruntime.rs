@@ -25,6 +25,8 @@ extern "C" {
     fn feed(this: &Session, input: &str, code: i32, shape: Array, bytes: Uint8Array) -> bool;
     #[wasm_bindgen(method)]
     fn fetch(this: &Session, outputs: Vec<String>);
+    #[wasm_bindgen(method, js_name = nonTensorOutput)]
+    fn non_tensor_output(this: &Session) -> Option<String>;
     #[wasm_bindgen(method, catch)]
     async fn run(this: &Session) -> Result<(), JsValue>;
     #[wasm_bindgen(method)]
@@ -115,7 +117,9 @@ impl Engine for Loaded {
     }
 
     async fn run(&mut self) -> Result<(), EngineError> {
-        self.session.run().await.map_err(|error| EngineError::Run(describe(&error)))
+        self.session.run().await.map_err(|error| {
+            self.session.non_tensor_output().map_or_else(|| EngineError::Run(describe(&error)), EngineError::NotATensor)
+        })
     }
 
     fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError> {
