@@ -40,14 +40,14 @@ pub struct Build {
 
 impl Build {
     /// Sees the bound shapes only where `spec` holds them, so that nothing outside the key can shape the artifact.
-    pub fn make(subject: &Rc<Subject>, spec: &BuildSpec) -> Result<Self, Failure> {
+    pub async fn make(subject: &Rc<Subject>, spec: &BuildSpec) -> Result<Self, Failure> {
         let (engine, row) = (spec.engine, spec.engine.row());
         if row.is_reference && spec.module.is_none() {
-            subject.trace().map_err(|why| why.stops(engine))?;
+            subject.trace().await.map_err(|why| why.stops(engine))?;
         }
         let mut log = PassLog(vec![subject.source.repairs.clone()]);
         let mut standard = subject.model.clone();
-        let shapes = spec.binding.as_ref().filter(|_| spec.export.fix_axes).map(|_| subject.open_trace());
+        let shapes = if spec.export.fix_axes { Some(subject.open_trace().await) } else { None };
         let shapes = shapes.transpose().map_err(|why| Failure::NeedsTrace(Traced::FixedAxes, why))?;
         let evaluation = match &shapes {
             Some(trace) => Evaluation::AtShapes(trace),
@@ -61,22 +61,18 @@ impl Build {
         }
 
         let standard_file = file::encode_chunks(&standard, &[]);
-        let traced = || subject.trace_of(&standard).map_err(|why| why.stops(engine));
+        let traced = async || subject.trace_of(&standard).await.map_err(|why| why.stops(engine));
         let blocked = |obstacle| Failure::Unsupported(engine, obstacle);
         let (engine, wiring, trace) = match row.lowering {
             Lowering::None => (standard_file.clone(), None, None),
             Lowering::Cpu => {
-                let trace = spec
-                    .binding
-                    .as_ref()
-                    .filter(|_| lower::cpu::needs_shapes(&standard))
-                    .map(|_| traced())
-                    .transpose()?;
+                let needs_trace = spec.binding.is_some() && lower::cpu::needs_shapes(&standard);
+                let trace = if needs_trace { Some(traced().await?) } else { None };
                 let lowered = lower::cpu::lower(&standard, trace.as_deref(), &mut log).map_err(blocked)?;
                 (file::encode_chunks(&lowered, &[]), None, trace)
             }
             Lowering::Gpu => {
-                let trace = traced()?;
+                let trace = traced().await?;
                 let lowered = lower::gpu::lower(&trace, &mut log).map_err(blocked)?;
                 (file::encode_chunks(&lowered.model, &lowered.inner_values), Some(lowered.wiring), Some(trace))
             }
@@ -139,14 +135,14 @@ impl Build {
         Failure::Engine(self.spec.engine, runner::EngineError::Run(error.to_string()))
     }
 
-    pub fn check(&mut self, outputs: Tensors) -> Result<Checked, Failure> {
+    pub async fn check(&mut self, outputs: Tensors) -> Result<Checked, Failure> {
         let mut outputs = match &self.artifact.wiring {
             Some(wiring) => wiring.outputs(&outputs).map_err(|error| self.miswired(error))?,
             None => outputs,
         };
         let names: HashSet<&str> = self.subject.model.graph.outputs.iter().map(|output| output.name.as_str()).collect();
         outputs.retain(|name, _| names.contains(name.as_str()));
-        let reference = self.reference()?;
+        let reference = self.reference().await?;
         for declared in &self.subject.model.graph.outputs {
             let traced = reference.as_ref().ok().and_then(|trace| trace.outputs.get(&declared.name));
             if let Some(output) = outputs.get_mut(&declared.name) {
@@ -156,7 +152,7 @@ impl Build {
         }
         let checked = match &reference {
             Ok(reference) => {
-                let check = self.compare(&outputs, reference);
+                let check = self.compare(&outputs, reference).await;
                 let loss = check.large_loss().map(Warning::LargeBuildError);
                 Checked {
                     check,
@@ -172,21 +168,21 @@ impl Build {
         Ok(checked)
     }
 
-    fn reference(&mut self) -> Result<Result<Rc<Trace>, NoTrace>, Failure> {
+    async fn reference(&mut self) -> Result<Result<Rc<Trace>, NoTrace>, Failure> {
         if let Some(reference) = &self.reference {
             return Ok(reference.clone());
         }
         let stored = || file::read(self.artifact.standard[0].clone()).map_err(Failure::refused);
         let standard = self.standard.take().map_or_else(stored, Ok)?;
-        Ok(self.reference.insert(self.subject.trace_of(&standard)).clone())
+        Ok(self.reference.insert(self.subject.trace_of(&standard).await).clone())
     }
 
-    fn compare(&self, outputs: &Tensors, reference: &Trace) -> Check {
+    async fn compare(&self, outputs: &Tensors, reference: &Trace) -> Check {
         if let Some(node) = reference.random_node() {
             let reason = format!("{} (node \"{}\") is random, so no two runs agree.", node.op, node.label());
             return check::unchecked(outputs, reason);
         }
-        let source = self.subject.trace().ok();
+        let source = self.subject.trace().await.ok();
         let build_error = source.map(|source| check::difference(&reference.outputs, &source.outputs));
         let noise = build_error.as_ref().map_or(0.0, |error| error.relative_error);
         let check = if self.spec.engine.row().is_reference && self.spec.export.optimize == Optimize::None {

@@ -1,6 +1,7 @@
 //! The builder worker's side of a job, in plain Rust: it answers [`BuilderCalls`].
 
 mod artifact;
+mod binding;
 mod build;
 mod sizes;
 mod source;
@@ -118,13 +119,13 @@ impl BuilderCalls for Builder {
     async fn bind(&mut self, bind: calls::Bind, mut parts: Vec<Bytes>) -> Answer<Bound> {
         let arrays = parts.pop().map(|npz| read_npz(&npz)).transpose()?;
         (self.whole, self.modules) = Default::default();
-        let (subject, bound) = Subject::bind(needed(self.source.as_ref())?, &bind, arrays)?;
+        let (subject, bound) = Subject::bind(needed(self.source.as_ref())?, &bind, arrays).await?;
         self.whole = Some(subject.into());
         Ok(bound.into())
     }
 
     async fn cut(&mut self, calls::Cut(paths): calls::Cut, _: Vec<Bytes>) -> Answer<()> {
-        let cuts = needed(self.whole.as_ref())?.cut(&paths)?;
+        let cuts = needed(self.whole.as_ref())?.cut(&paths).await?;
         self.modules = paths.into_iter().zip(cuts.into_iter().map(|cut| cut.map(Rc::new))).collect();
         Ok(().into())
     }
@@ -138,7 +139,10 @@ impl BuilderCalls for Builder {
         let spec = subject.spec(&target);
         let cached = parts.pop().and_then(|artifact| Build::from_artifact(&subject, &spec, artifact));
         let reused = cached.is_some();
-        let build = cached.map_or_else(|| Build::make(&subject, &spec), Ok)?;
+        let build = match cached {
+            Some(build) => build,
+            None => Build::make(&subject, &spec).await?,
+        };
         let part = (to_store && !reused).then(|| Part::File(build.to_artifact()));
         let mut built = Built { id: self.builds.len(), reused, record: build.record().clone() };
         built.record.builder_bytes = (self.memory_bytes)();
@@ -152,12 +156,12 @@ impl BuilderCalls for Builder {
 
     async fn judge(&mut self, calls::Judge(id): calls::Judge, mut parts: Vec<Bytes>) -> Answer<Checked> {
         let outputs = needed(parts.pop().and_then(|outputs| tensor::wire::decode(&outputs).ok()))?;
-        Ok(self.held(id)?.check(outputs)?.into())
+        Ok(self.held(id)?.check(outputs).await?.into())
     }
 
     async fn against_source(&mut self, _: calls::AgainstSource, mut parts: Vec<Bytes>) -> Answer<Option<Difference>> {
         let outputs = npz::read(&needed(parts.pop())?).map_err(Failure::refused)?;
-        let source = needed(self.whole.as_ref())?.trace().ok();
+        let source = needed(self.whole.as_ref())?.trace().await.ok();
         let repeatable = source.filter(|source| source.random_node().is_none());
         Ok(repeatable.map(|source| data::check::difference(&outputs, &source.outputs)).into())
     }

@@ -82,13 +82,16 @@ pub struct TooLong {
 }
 
 /// Whether the model fails at `plan` for having more tokens than a table of positions. `works` tries a length.
-pub fn too_long(model: &Model, plan: &InputPlan, works: impl Fn(usize) -> bool) -> Option<TooLong> {
+pub async fn too_long(model: &Model, plan: &InputPlan, works: impl AsyncFn(usize) -> bool) -> Option<TooLong> {
     let axis = plan.axes.iter().find(|axis| axis.role == Role::Sequence && axis.pinned)?;
     // RoBERTa's positions start at 2.
     let lengths = table_rows(model).into_iter().flat_map(|rows| [rows, rows.saturating_sub(2)]);
-    let most =
-        lengths.filter(|length| (2..axis.size).contains(length)).take(TRIALS_PER_ROLE).find(|&length| works(length))?;
-    (!works(most + 1)).then(|| TooLong { axis: axis.name.clone(), size: axis.size, most })
+    for most in lengths.filter(|length| (2..axis.size).contains(length)).take(TRIALS_PER_ROLE) {
+        if works(most).await {
+            return (!works(most + 1).await).then(|| TooLong { axis: axis.name.clone(), size: axis.size, most });
+        }
+    }
+    None
 }
 
 pub fn warning(default: &InputPlan, found: &InputPlan, obstacle: Obstacle) -> Warning {

@@ -5,24 +5,27 @@ use std::rc::Rc;
 
 use call::Crash;
 use contract::building::{Bind, Bound, Target};
-use contract::config::InputSettings;
 use contract::engines::Lowering;
 use contract::failure::{Failure, NoTrace, Traced};
-use contract::inputs::{Role, Shapes};
 use contract::report::Work;
 use contract::spec::{Binding, BuildSpec};
 use contract::summary::Port;
 use contract::warnings::Warning;
-use data::inputs::{self, Trial};
-use model::file::limits;
 use model::graph::Model;
 use model::modules::{self, Cut, Cutter};
 use model::trace::{Cause, Trace, TraceError, TraceOptions, trace};
 use model::{cost, lower};
-use tensor::{Tensors, element_count};
+use tensor::Tensors;
 
-use crate::sizes;
+use crate::binding;
 use crate::source::Source;
+
+/// What may run a model inside the builder.
+#[derive(Clone)]
+pub struct Evaluators {
+    /// With one, nothing is run on rten.
+    pub rten_crash: Option<Crash>,
+}
 
 pub struct Subject {
     pub source: Rc<Source>,
@@ -34,51 +37,13 @@ pub struct Subject {
     trace: OnceCell<Result<Rc<Trace>, NoTrace>>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("The inputs are {0}. Lower the batch or an axis.")]
-struct LargeInputs(limits::OverLimit);
-
 impl Subject {
-    /// Makes the inputs. Where the model fails at the default sizes, it looks for sizes that work.
-    pub fn bind(
-        source: &Rc<Source>,
-        Bind { settings, trace_crash }: &Bind,
-        arrays: Option<Tensors>,
-    ) -> Result<(Self, Bound), Failure> {
-        let ports = &source.summary.inputs;
-        let brought =
-            arrays.map(|arrays| inputs::fit(arrays, ports)).transpose().map_err(Failure::refused)?.unwrap_or_default();
-        let attempt = |trial: Trial| {
-            let plan = inputs::plan(ports, settings, &brought.shapes(), trial).map_err(Failure::refused)?;
-            let bytes = plan
-                .inputs
-                .iter()
-                .fold(0u64, |sum, input| sum.saturating_add(input.dtype.bytes_for(element_count(&input.shape))));
-            limits::check_tensor_bytes(bytes).map_err(LargeInputs).map_err(Failure::refused)?;
-            Ok::<_, Failure>((Self::whole(source, inputs::feeds(&plan, &brought.arrays), trace_crash.clone()), plan))
-        };
-        let (mut subject, mut plan) = attempt(None)?;
-        let mut warnings = Vec::from_iter(trace_crash.clone().map(Warning::NoTrace));
-        warnings.extend((!brought.unused.is_empty()).then(|| Warning::UnusedArrays(brought.unused.clone())));
-        if let Err(NoTrace::Unsupported(obstacle) | NoTrace::FailsOnInputs(obstacle) | NoTrace::TooLarge(obstacle)) =
-            subject.trace()
-            && source.summary.rten_obstacles.is_empty()
-        {
-            let tried = sizes::trials(&source.model, &plan).into_iter().filter_map(|trial| attempt(trial).ok());
-            if let Some((working, found)) = tried.into_iter().find(|(subject, _)| subject.trace().is_ok()) {
-                warnings.push(sizes::warning(&plan, &found, obstacle));
-                (subject, plan) = (working, found);
-            }
-        }
-        if let Err(NoTrace::FailsOnInputs(_)) = subject.trace() {
-            let usual = InputSettings { modality: settings.modality, ..InputSettings::default() };
-            let works = |tokens: usize| {
-                let plan = inputs::plan(ports, &usual, &Shapes::new(), Some((Role::Sequence, tokens)));
-                plan.is_ok_and(|plan| Self::whole(source, inputs::feeds(&plan, &Tensors::new()), None).trace().is_ok())
-            };
-            sizes::too_long(&source.model, &plan, works).map_or(Ok(()), |error| Err(Failure::refused(error)))?;
-        }
-        let trace = subject.trace().ok();
+    /// Makes the inputs, and traces the source on them.
+    pub async fn bind(source: &Rc<Source>, bind: &Bind, arrays: Option<Tensors>) -> Result<(Self, Bound), Failure> {
+        let evaluators = Evaluators { rten_crash: bind.trace_crash.clone() };
+        let (subject, plan, mut warnings) = binding::choose(source, bind, arrays, &evaluators).await?;
+        warnings.extend(bind.trace_crash.clone().map(Warning::NoTrace));
+        let trace = subject.trace().await.ok();
         let deciding = trace.as_ref().map(|trace| trace.inputs_that_decide_work()).unwrap_or_default();
         if !deciding.is_empty() {
             warnings.push(Warning::ValuesDecideWork(deciding));
@@ -88,19 +53,11 @@ impl Subject {
             flops_by_operator: cost::flops_by_operator(trace).into_iter().collect(),
         });
         let tree = modules::tree(&source.model, trace.as_deref());
-        Ok((
-            subject,
-            Bound {
-                plan,
-                is_traced: trace.is_some(),
-                work: work.unwrap_or_default(),
-                tree,
-                warnings: warnings.into_iter().map(Into::into).collect(),
-            },
-        ))
+        let warnings = warnings.into_iter().map(Into::into).collect();
+        Ok((subject, Bound { plan, is_traced: trace.is_some(), work: work.unwrap_or_default(), tree, warnings }))
     }
 
-    fn whole(source: &Rc<Source>, feeds: Tensors, trace_crash: Option<Crash>) -> Self {
+    pub fn whole(source: &Rc<Source>, feeds: Tensors, evaluators: &Evaluators) -> Self {
         let switches = source.summary.inputs.iter().filter(|port| port.switch);
         let binding = Binding {
             shapes: feeds.iter().map(|(name, feed)| (name.clone(), feed.shape.clone())).collect(),
@@ -111,15 +68,15 @@ impl Subject {
             model: source.model.clone(),
             feeds,
             binding,
-            trace_crash,
+            trace_crash: evaluators.rten_crash.clone(),
             trace: OnceCell::new(),
         }
     }
 
     /// One subject for each path, or why it cannot be cut out.
-    pub fn cut(&self, paths: &[String]) -> Result<Vec<Result<Self, Failure>>, Failure> {
+    pub async fn cut(&self, paths: &[String]) -> Result<Vec<Result<Self, Failure>>, Failure> {
         let untraceable = |why: NoTrace| Failure::NeedsTrace(Traced::Modules, why);
-        let first = self.trace().map_err(untraceable)?;
+        let first = self.trace().await.map_err(untraceable)?;
         let cutter = Cutter::new(&self.model, &first);
         let options = TraceOptions { fixed: &self.fixed(), keep: &cutter.boundary(paths) };
         let kept = self.run_with(&self.model, &options).map_err(untraceable)?.kept;
@@ -156,24 +113,24 @@ impl Subject {
     }
 
     /// Of the unbuilt model: the reference for the build error.
-    pub fn trace(&self) -> Result<Rc<Trace>, NoTrace> {
+    pub async fn trace(&self) -> Result<Rc<Trace>, NoTrace> {
         self.trace.get_or_init(|| self.run(&self.model)).clone()
     }
 
     /// Of a build of this subject.
-    pub fn trace_of(&self, built: &Model) -> Result<Rc<Trace>, NoTrace> {
+    pub async fn trace_of(&self, built: &Model) -> Result<Rc<Trace>, NoTrace> {
         // Comparing the weights' bytes is far quicker than an inference.
         if built.graph == self.model.graph && built.opsets == self.model.opsets {
-            self.trace()
+            self.trace().await
         } else {
             self.run(built)
         }
     }
 
     /// As [`Subject::trace`], but with every input left free.
-    pub fn open_trace(&self) -> Result<Rc<Trace>, NoTrace> {
+    pub async fn open_trace(&self) -> Result<Rc<Trace>, NoTrace> {
         if self.binding.fixed.is_empty() {
-            self.trace()
+            self.trace().await
         } else {
             self.run_with(&self.model, &TraceOptions::default()).map(Rc::new)
         }

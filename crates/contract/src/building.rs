@@ -7,7 +7,7 @@ use crate::check::{Check, Difference};
 use crate::config::InputSettings;
 use crate::engines::EngineKind;
 use crate::failure::Failure;
-use crate::inputs::{InputPlan, Shapes};
+use crate::inputs::{Hints, InputPlan, Shapes};
 use crate::modules::ModuleTree;
 use crate::report::{BuildRecord, Work};
 use crate::simulate::StandIn;
@@ -70,6 +70,8 @@ pub struct Examined {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bind {
     pub settings: InputSettings,
+    #[serde(default)]
+    pub hints: Hints,
     /// How the last builder ended when it ran this model on rten. This one then runs nothing on rten.
     pub trace_crash: Option<Crash>,
 }

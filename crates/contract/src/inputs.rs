@@ -8,6 +8,11 @@ use crate::config::{Modality, Values};
 /// The shapes of the arrays that the user brought, by their inputs' names.
 pub type Shapes = std::collections::BTreeMap<String, Vec<usize>>;
 
+/// What the files beside a model say of its inputs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hints {}
+
 /// The inputs of a run, without their values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

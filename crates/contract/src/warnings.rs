@@ -55,6 +55,12 @@ pub enum Warning {
     )]
     SizeFound { obstacle: Obstacle, changes: String },
     #[error(
+        "Nothing in the model or beside it gives these sizes, so they are guesses: {}. The time holds for them alone. \
+         Set yours under Inputs, or add the model's config files.",
+        .0.join(", ")
+    )]
+    GuessedSizes(Vec<String>),
+    #[error(
         "The values of {} decide how much work this model does, so the time holds for these values only. Set \
          realistic ones under Inputs, or bring an .npz.",
         .0.join(", ")

@@ -56,8 +56,20 @@ impl Reader {
 
     fn into_model(self, name: String, file: File, data: Vec<File>) -> Model {
         let (builder, opened, read_ms) = self.finish();
-        let (address, repo, download_ms, warnings) = Default::default();
-        Model { name, file, opened, address, repo, warnings, data, read_ms, download_ms, reader: Some(builder).into() }
+        let (address, repo, download_ms, warnings, hints) = Default::default();
+        Model {
+            name,
+            file,
+            opened,
+            address,
+            repo,
+            hints,
+            warnings,
+            data,
+            read_ms,
+            download_ms,
+            reader: Some(builder).into(),
+        }
     }
 }
 

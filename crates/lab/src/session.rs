@@ -6,6 +6,7 @@ use call::Crash;
 use contract::building::{Bind, Bound, Cut, OpenStandIn, Opened};
 use contract::config::InputSettings;
 use contract::failure::Failure;
+use contract::inputs::Hints;
 use contract::report::{Adapter, Environment, Memory, ModelIdentity, Report, SCHEMA};
 use contract::simulate::StandIn;
 use hub::ModelReader;
@@ -145,7 +146,8 @@ impl Session {
     }
 
     async fn make_inputs(&mut self, settings: &InputSettings, trace_crash: Option<Crash>) -> Result<Bound, Failure> {
-        let bind = Bind { settings: settings.clone(), trace_crash };
+        let hints = if let Origin::Model(model) = &self.origin { model.hints.clone() } else { Hints::default() };
+        let bind = Bind { settings: settings.clone(), hints, trace_crash };
         let (bound, trace_ms) = self.lab.timed(self.builder.ask(bind, Vec::from_iter(self.npz.clone()))).await?;
         (self.base.inputs, self.base.work) = (bound.plan.clone(), bound.work.clone());
         (self.base.warnings, self.base.phases_ms.trace) = (bound.warnings.clone(), trace_ms);

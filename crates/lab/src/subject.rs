@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use contract::building::Opened;
 use contract::config::Config;
+use contract::inputs::Hints;
 use contract::job::Job;
 use contract::report::{HubIdentity, ModelIdentity};
 use contract::simulate::Guess;
@@ -32,6 +33,7 @@ pub struct Model {
     /// Empty for a local file.
     pub address: Address,
     pub repo: Option<Repo>,
+    pub hints: Hints,
     /// About where it came from.
     pub warnings: Vec<Notice>,
     /// Its external data, in the order that the builder asked for.

@@ -16,7 +16,7 @@ pub use dtype::DType;
 /// Tensors by name, in the order in which the model lists them.
 pub type Tensors = IndexMap<String, Tensor>;
 
-/// Elements are row-major and little-endian, as in ONNX's `raw_data`. A clone shares them.
+/// Elements are row-major and little-endian, as in ONNX's `raw_data`, but for [strings](Tensor::strings). A clone shares them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Tensor {
     pub dtype: DType,
@@ -66,6 +66,17 @@ impl Tensor {
 
     pub fn i64s(shape: &[usize], values: Vec<i64>) -> Self {
         Self::from_elements(DType::I64, shape, values)
+    }
+
+    /// Each element is UTF-8, or whatever other bytes a file held.
+    pub fn strings(shape: &[usize], values: &[Bytes]) -> Self {
+        let data = postcard::to_allocvec(values).expect("strings are plain data").into();
+        Self { dtype: DType::String, shape: shape.to_vec(), data }
+    }
+
+    /// Empty unless the type is `String`.
+    pub fn to_strings(&self) -> Vec<Bytes> {
+        (self.dtype == DType::String).then(|| postcard::from_bytes(&self.data).ok()).flatten().unwrap_or_default()
     }
 
     pub fn scalar(dtype: DType, value: f64) -> Self {

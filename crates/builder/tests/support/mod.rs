@@ -60,7 +60,12 @@ impl Page {
     }
 
     pub fn bind(&mut self, query: &str, npz: Option<Bytes>) -> Result<Bound, Failure> {
-        Ok(self.call(Bind { settings: config(query).inputs, trace_crash: None }, npz.into_iter().collect())?.0)
+        Ok(self
+            .call(
+                Bind { settings: config(query).inputs, hints: Default::default(), trace_crash: None },
+                npz.into_iter().collect(),
+            )?
+            .0)
     }
 
     pub fn key(&mut self, query: &str, engine: EngineKind) -> String {

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use prost::Message;
 use tensor::{DType, Tensor, element_count};
 
 use super::{ReadError, invalid, kind::other_kind, limits, proto};
@@ -15,9 +14,10 @@ pub fn decode(tensor: &proto::Tensor, files: &DataFiles) -> Result<Tensor, ReadE
     let dtype = DType::from_code(tensor.data_type.into());
     let (shape, needs) = checked_shape(&tensor.name, dtype, &tensor.dims)?;
     if dtype == DType::String {
-        // Kept encoded: no engine here computes on strings, and the writer only has to put them back.
-        let strings = proto::Tensor { string_data: tensor.string_data.clone(), ..Default::default() };
-        return Ok(Tensor { dtype, shape, data: strings.encode_to_vec().into() });
+        if tensor.string_data.len() as u64 != element_count(&shape) {
+            return Err(invalid(format!("the strings of tensor \"{}\" do not fill its shape", tensor.name)));
+        }
+        return Ok(Tensor::strings(&shape, &tensor.string_data));
     }
     let data = match (location(tensor)?, &tensor.raw_data) {
         (Some(location), _) => external(tensor, location, needs, files)?,

@@ -69,7 +69,7 @@ fn graph_proto(graph: &Graph, include: &dyn Fn(&Tensor) -> bool) -> proto::Graph
 
 fn tensor_proto(name: &str, tensor: &Tensor) -> proto::Tensor {
     let elements = match tensor.dtype {
-        DType::String => proto::Tensor::decode(tensor.data.clone()).unwrap_or_default(),
+        DType::String => proto::Tensor { string_data: tensor.to_strings(), ..Default::default() },
         _ => proto::Tensor { raw_data: Some(tensor.data.clone()), ..Default::default() },
     };
     let dims = tensor.shape.iter().map(|&size| size as i64).collect();

@@ -84,7 +84,7 @@ impl BuilderCalls for FakeBuilder {
         Ok(Examined::default().into())
     }
 
-    async fn bind(&mut self, Bind { settings, trace_crash }: Bind, _: Vec<Bytes>) -> Answer<Bound> {
+    async fn bind(&mut self, Bind { settings, trace_crash, .. }: Bind, _: Vec<Bytes>) -> Answer<Bound> {
         self.plan = data::inputs::synthetic(&self.opened.summary.inputs, &settings).map_err(Failure::refused)?;
         let warnings = Vec::from_iter(trace_crash.clone().map(|crash| Warning::NoTrace(crash).into()));
         let is_traced = trace_crash.is_none();

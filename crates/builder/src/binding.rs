@@ -1,0 +1,66 @@
+//! Chooses the inputs' sizes. Where the model fails at the default ones, it looks for sizes that work.
+
+use std::rc::Rc;
+
+use contract::building::Bind;
+use contract::config::InputSettings;
+use contract::failure::{Failure, NoTrace};
+use contract::inputs::{InputPlan, Role, Shapes};
+use contract::warnings::Warning;
+use data::inputs::{self, Trial};
+use model::file::limits;
+use tensor::{Tensors, element_count};
+
+use crate::sizes;
+use crate::source::Source;
+use crate::subject::{Evaluators, Subject};
+
+#[derive(Debug, thiserror::Error)]
+#[error("The inputs are {0}. Lower the batch or an axis.")]
+struct LargeInputs(limits::OverLimit);
+
+pub async fn choose(
+    source: &Rc<Source>,
+    Bind { settings, .. }: &Bind,
+    arrays: Option<Tensors>,
+    evaluators: &Evaluators,
+) -> Result<(Subject, InputPlan, Vec<Warning>), Failure> {
+    let ports = &source.summary.inputs;
+    let brought =
+        arrays.map(|arrays| inputs::fit(arrays, ports)).transpose().map_err(Failure::refused)?.unwrap_or_default();
+    let attempt = |trial: Trial| {
+        let plan = inputs::plan(ports, settings, &brought.shapes(), trial).map_err(Failure::refused)?;
+        let bytes = plan
+            .inputs
+            .iter()
+            .fold(0u64, |sum, input| sum.saturating_add(input.dtype.bytes_for(element_count(&input.shape))));
+        limits::check_tensor_bytes(bytes).map_err(LargeInputs).map_err(Failure::refused)?;
+        Ok::<_, Failure>((Subject::whole(source, inputs::feeds(&plan, &brought.arrays), evaluators), plan))
+    };
+    let (mut subject, mut plan) = attempt(None)?;
+    let mut warnings =
+        Vec::from_iter((!brought.unused.is_empty()).then(|| Warning::UnusedArrays(brought.unused.clone())));
+    if let Err(NoTrace::Unsupported(obstacle) | NoTrace::FailsOnInputs(obstacle) | NoTrace::TooLarge(obstacle)) =
+        subject.trace().await
+        && source.summary.rten_obstacles.is_empty()
+    {
+        for (tried, found) in sizes::trials(&source.model, &plan).into_iter().filter_map(|trial| attempt(trial).ok()) {
+            if tried.trace().await.is_ok() {
+                warnings.push(sizes::warning(&plan, &found, obstacle));
+                (subject, plan) = (tried, found);
+                break;
+            }
+        }
+    }
+    if let Err(NoTrace::FailsOnInputs(_)) = subject.trace().await {
+        let usual = InputSettings { modality: settings.modality, ..InputSettings::default() };
+        let works = async |tokens: usize| {
+            let Ok(plan) = inputs::plan(ports, &usual, &Shapes::new(), Some((Role::Sequence, tokens))) else {
+                return false;
+            };
+            Subject::whole(source, inputs::feeds(&plan, &Tensors::new()), evaluators).trace().await.is_ok()
+        };
+        sizes::too_long(&source.model, &plan, works).await.map_or(Ok(()), |error| Err(Failure::refused(error)))?;
+    }
+    Ok((subject, plan, warnings))
+}
