@@ -78,6 +78,18 @@ pub fn apply(model: &mut Model, export: &Export, evaluation: Evaluation, log: &m
     build.narrow()
 }
 
+/// Converts `model` to opset `newest` if its own is later, for an engine that knows no later one.
+pub fn bring_down(model: &mut Model, newest: i64, log: &mut PassLog) -> Result<(), Obstacle> {
+    if model.opset() <= newest {
+        return Ok(());
+    }
+    // A conversion that is refused stops halfway.
+    let mut converted = model.clone();
+    log.run(&format!("Convert to opset {newest}"), &mut converted, |model| opset::convert(model, newest))?;
+    *model = converted;
+    Ok(())
+}
+
 struct Build<'a> {
     model: &'a mut Model,
     log: &'a mut PassLog,

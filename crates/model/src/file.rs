@@ -1,6 +1,7 @@
 //! ONNX files: reading, with a clear account of what is wrong with one, and writing.
 
 mod functions;
+pub(crate) mod ir;
 mod kind;
 pub mod limits;
 mod proto;

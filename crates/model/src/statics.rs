@@ -30,7 +30,7 @@ const SAME_SHAPE: &str = "Abs BatchNormalization Cast CastLike Ceil Celu Clip Co
     InstanceNormalization IsInf IsNaN LRN LayerNormalization LeakyRelu Log LogSoftmax Mish Neg Not PRelu \
     QuantizeLinear RMSNormalization Reciprocal Relu Round ScatterElements ScatterND Selu Sigmoid Sign Sin Softmax \
     Softplus Softsign Sqrt Tanh Trilu";
-const SAME_RANK: &str = "AveragePool Conv ConvInteger ConvTranspose DepthToSpace GatherElements GlobalAveragePool \
+const SAME_RANK: &str = "AveragePool Conv ConvInteger ConvTranspose DepthToSpace GatherElements Gemm GlobalAveragePool \
     GlobalMaxPool MaxPool Pad Resize SpaceToDepth Split Tile TopK Upsample com.microsoft.MatMulNBits";
 const BROADCASTING: &str =
     "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow Sub Sum Where Xor";
@@ -123,7 +123,7 @@ impl Statics {
             }
             "Size" => Vec::new(),
             "Range" => of_rank(1),
-            "Gemm" | "Flatten" | "NonZero" => of_rank(2),
+            "Flatten" | "NonZero" => of_rank(2),
             "Transpose" => of_rank(node.ints("perm").map(<[_]>::len).or(rank(0))?),
             "ConstantOfShape" | "Reshape" => {
                 let sizes = usize::from(node.op == "Reshape");

@@ -5,9 +5,11 @@ mod support;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use support::*;
-use tensor::{Tensor, Tensors};
-use workbench_model::export::opset;
-use workbench_model::graph::Node;
+use tensor::{DType, Tensor, Tensors};
+use workbench_model::export::{bring_down, opset};
+use workbench_model::file;
+use workbench_model::graph::{Model, Node};
+use workbench_model::rewrite::PassLog;
 
 #[test]
 fn the_zoo_keeps_its_outputs_down_to_11_and_back_up() {
@@ -45,4 +47,37 @@ fn what_an_opset_cannot_say_is_refused_by_name() {
     assert!(refusal(pool, 18).ends_with("its attribute \"dilations\" needs opset 19 or later"));
     assert!(refusal(Node::new("Relu", &["axes"], &["y"]), 13).ends_with("running on i64 needs opset 14 or later"));
     assert!(refusal(Node::new("ReduceMean", &["x", "axes"], &["y"]), 17).contains("a computed second input"));
+}
+
+fn relu_at(opset: i64) -> Model {
+    let feeds = named([("x", Tensor::f32s(&[1], vec![0.0]))]);
+    Model { ir_version: 14, ..model_of(vec![Node::new("Relu", &["x"], &["y"])], &feeds, Tensors::new(), opset) }
+}
+
+#[test]
+fn a_file_has_the_lowest_ir_version_that_its_content_needs() {
+    let written = |opset, change: fn(&mut Model)| {
+        let mut model = relu_at(opset);
+        change(&mut model);
+        file::read(file::encode(&model).into()).unwrap().ir_version
+    };
+    assert_eq!([7, 17, 26, 29].map(|opset| written(opset, |_| ())), [4, 8, 13, 14]);
+    assert_eq!(written(13, |model| _ = model.opsets.insert("ai.onnx.ml".into(), 5)), 10);
+    assert_eq!(written(17, |model| model.graph.inputs[0].dtype = DType::I4), 10);
+    assert_eq!(written(17, |model| model.graph.nodes[0].metadata.push(("scope".into(), "a".into()))), 10);
+}
+
+#[test]
+fn only_an_opset_that_is_too_new_is_brought_down() {
+    let brought_down = |mut model: Model| {
+        let mut log = PassLog::default();
+        let refusal = bring_down(&mut model, 26, &mut log).err().map(|obstacle| obstacle.to_string());
+        (model.opset(), model.graph.nodes.len(), log.0.len(), refusal)
+    };
+    assert_eq!(brought_down(relu_at(17)), (17, 1, 0, None));
+    assert_eq!(brought_down(relu_at(29)), (26, 1, 1, None));
+    let mut model = relu_at(29);
+    model.graph.nodes[0].op = "LogCumSumExp".into();
+    let refusal = "LogCumSumExp (node \"y\"): it needs opset 29 or later";
+    assert_eq!(brought_down(model), (29, 1, 0, Some(refusal.into())));
 }

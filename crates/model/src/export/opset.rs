@@ -3,12 +3,14 @@
 mod down;
 mod history;
 mod up;
+mod written_out;
 
 use std::ops::RangeInclusive;
 
 use contract::summary::Obstacle;
 use tensor::DType;
 
+use crate::file::ir;
 use crate::graph::{Model, Node};
 use crate::rewrite::{Emit, rewrite};
 use crate::statics::Statics;
@@ -60,7 +62,7 @@ pub fn convert(model: &mut Model, target: i64) -> Result<usize, Obstacle> {
     }
     model.opsets.insert(String::new(), target);
     // A runtime refuses a newer IR than it knows, so a lower opset is of use only with the IR of its day.
-    model.ir_version = history::ir_version(target);
+    model.ir_version = ir::of_opset("", target);
     Ok(rewrites)
 }
 

@@ -11,8 +11,6 @@ use crate::graph::{Attr, Graph, Model, Node, ValueInfo};
 
 /// A weight of this size is a chunk of its own, and not copied.
 const SHARED_BYTES: usize = 4096;
-/// From this IR version on, a weight need not be an input as well.
-const OLDEST_IR: i64 = 4;
 
 pub fn encode(model: &Model) -> Vec<u8> {
     encode_chunks(model, &[]).concat()
@@ -32,7 +30,7 @@ pub fn encode_chunks(model: &Model, inner_values: &[ValueInfo]) -> Vec<Bytes> {
         chunks.push(weight.data.clone());
     }
     let header = proto::Model {
-        ir_version: model.ir_version.max(OLDEST_IR),
+        ir_version: super::ir::lowest(model),
         producer_name: model.producer.clone(),
         producer_version: model.producer_version.clone(),
         opset_import: model.opsets.iter().map(|(d, &version)| proto::Opset { domain: d.clone(), version }).collect(),

@@ -124,7 +124,8 @@ pub fn space_to_depth(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<Str
         .filter(|block| (1..=height.min(width)).contains(block))
         .ok_or(ExpandError::Misfit("its blocksize does not fit"))?;
     let blocks = reshape(emit, node.input(0), &[batch, channels, height / block, block, width / block, block]);
-    let moved = emit.node(Node::new("Transpose", &[&blocks], &[]).with("perm", vec![0, 3, 5, 1, 2, 4]));
+    let order = if node.text("mode") == Some("CRD") { vec![0, 1, 3, 5, 2, 4] } else { vec![0, 3, 5, 1, 2, 4] };
+    let moved = emit.node(Node::new("Transpose", &[&blocks], &[]).with("perm", order));
     Ok(reshape(emit, &moved, &[batch, channels * block * block, height / block, width / block]))
 }
 
@@ -170,7 +171,7 @@ pub fn mean_variance_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<Str
     let squares = emit.op("Mul", &[&centred, &centred]);
     let variance = mean_of(emit, &squares);
     let deviation = emit.op("Sqrt", &[&variance]);
-    let divisor = with_scalar(emit, "Add", &deviation, 1e-9);
+    let divisor = with_scalar(emit, "Add", &deviation, node.float("epsilon").unwrap_or(1e-9));
     Ok(emit.op("Div", &[&centred, &divisor]))
 }
 

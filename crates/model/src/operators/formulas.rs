@@ -13,7 +13,7 @@ use crate::statics::Statics;
 pub const TANH_SCALE: f64 = 0.797_884_560_802_865_4;
 pub const CUBE_SCALE: f64 = 0.044_715;
 
-fn with_scalar(op: &str, x: &str, scalar: f64, dtype: DType, emit: &mut Emit) -> String {
+pub fn with_scalar(op: &str, x: &str, scalar: f64, dtype: DType, emit: &mut Emit) -> String {
     let scalar = emit.scalar(dtype, scalar);
     emit.op(op, &[x, &scalar])
 }
@@ -51,6 +51,38 @@ pub fn celu(node: &Node, dtype: DType, emit: &mut Emit) -> Option<Node> {
 pub fn gelu(node: &Node, dtype: DType, emit: &mut Emit) -> Option<Node> {
     let form = if node.text("approximate") == Some("tanh") { tanh_gelu } else { erf_gelu };
     Some(form(node.input(0), known(dtype)?, emit))
+}
+
+/// `SwiGLU` and `GeGLU`: an activation of the first input, times the second.
+pub fn gated_unit(node: &Node, _: DType, emit: &mut Emit) -> Option<Node> {
+    let activation = Node::new(if node.op == "SwiGLU" { "Swish" } else { "Gelu" }, &[node.input(0)], &[]);
+    Some(Node::new("Mul", &[&emit.node(Node { attrs: node.attrs.clone(), ..activation }), node.input(1)], &[]))
+}
+
+/// `near` where `x` is so close to 0 that `far` would lose its digits.
+fn near_zero_or(x: &str, near: &str, far: &str, dtype: DType, emit: &mut Emit) -> Node {
+    let is_near = with_scalar("Less", &emit.op("Abs", &[x]), 0.5, dtype, emit);
+    Node::new("Where", &[&is_near, near, far], &[])
+}
+
+/// Near 0 it is 2t / (1 − t), with t = tanh(x / 2).
+pub fn exp_minus_one(node: &Node, dtype: DType, emit: &mut Emit) -> Option<Node> {
+    let (x, one) = (node.input(0), emit.scalar(known(dtype)?, 1.0));
+    let half = with_scalar("Mul", x, 0.5, dtype, emit);
+    let tanh = emit.op("Tanh", &[&half]);
+    let (twice, rest) = (emit.op("Add", &[&tanh, &tanh]), emit.op("Sub", &[&one, &tanh]));
+    let (near, power) = (emit.op("Div", &[&twice, &rest]), emit.op("Exp", &[x]));
+    Some(near_zero_or(x, &near, &emit.op("Sub", &[&power, &one]), dtype, emit))
+}
+
+/// Near 0 the logarithm is corrected by what rounding 1 + x has lost.
+pub fn log_of_one_plus(node: &Node, dtype: DType, emit: &mut Emit) -> Option<Node> {
+    let (x, one) = (node.input(0), emit.scalar(known(dtype)?, 1.0));
+    let sum = emit.op("Add", &[x, &one]);
+    let (far, kept) = (emit.op("Log", &[&sum]), emit.op("Sub", &[&sum, &one]));
+    let lost = emit.op("Sub", &[x, &kept]);
+    let correction = emit.op("Div", &[&lost, &sum]);
+    Some(near_zero_or(x, &emit.op("Add", &[&far, &correction]), &far, dtype, emit))
 }
 
 fn erf_gelu(x: &str, dtype: DType, emit: &mut Emit) -> Node {

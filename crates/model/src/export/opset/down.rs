@@ -2,7 +2,7 @@
 
 use tensor::{DType, Tensor};
 
-use super::{Step, Unconvertible, data_type, history, moved_list, with_input, without};
+use super::{Step, Unconvertible, data_type, history, moved_list, with_input, without, written_out};
 use crate::graph::{Node, resolve_axis};
 use crate::operators::Expansion;
 use crate::operators::formulas::size_of_axis;
@@ -17,7 +17,7 @@ pub fn from(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> St
     let is_new = |dtype: &DType| history::added_type(version, &node.op, *dtype);
     if let Some(dtype) = node.inputs.iter().chain(&node.outputs).map(|name| statics.dtype(name)).find(is_new) {
         let converted =
-            on_integers(version, node, statics, emit).ok_or_else(|| needs(format!("running on {dtype}")))?;
+            on_new_type(version, node, statics, emit).ok_or_else(|| needs(format!("running on {dtype}")))?;
         emit.finish(converted);
         return Ok(());
     }
@@ -43,7 +43,33 @@ pub fn from(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> St
 /// The node as the version before writes it, where that differs. The error is what that version cannot say.
 fn respell(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Result<Option<Node>, &'static str> {
     let (x, has) = (node.input(0), |name: &str| node.attrs.contains_key(name));
+    let dtype = statics.dtype(x);
     Ok(Some(match (version, node.op.as_str()) {
+        (29, "Gemm") if statics.rank(x) != Some(2) => {
+            written_out::gemm(node, statics, emit).ok_or("an input that may not be a matrix")?
+        }
+        (29, "Gemm") if node.float("beta") == Some(0.0) => with_input(node.clone(), 2, ""),
+        (29, "GatherND") if statics.dtype(node.input(1)) != DType::I64 => {
+            with_input(node.clone(), 1, &emit.cast(node.input(1), DType::I64))
+        }
+        (29, "HammingWindow") => written_out::hamming_window(node, emit),
+        (29, "LinearAttention") if !node.output(2).is_empty() => return Err("its output \"states\""),
+        (29, "MeanVarianceNormalization") => {
+            written_out::mean_variance_norm(node, statics, emit).ok_or("its epsilon")?
+        }
+        (28, "SpaceToDepth") if node.text("mode") == Some("CRD") => {
+            written_out::space_to_depth_by_channel(node, emit).ok_or("its mode")?
+        }
+        (28, "SpaceToDepth") if has("mode") => without(node, &["mode"]),
+        (28, "Mod") if dtype.is_float() && node.int("fmod") != Some(1) => written_out::floored_mod(node, dtype, emit),
+        (28, "BitShift") if dtype.is_integer() && written_out::may_shift_out(node, statics) => {
+            written_out::bounded_shift(node, dtype, emit)
+        }
+        (24, "Attention") if !node.input(6).is_empty() => return Err("its input \"nonpad_kv_seqlen\""),
+        (24, "Attention") if node.inputs.len() > 6 => with_input(node.clone(), 6, ""),
+        (22, "AveragePool" | "LpPool" | "MaxPool") if written_out::may_overhang(node) => {
+            written_out::pool_rounding_down(node).ok_or("dropping a window that starts in the padding")?
+        }
         (21, "GroupNormalization") => return Err("scaling by channel"),
         (20, "DFT") => {
             let axis = statics.list(node, "axis", 2).ok_or("a computed axis")?;
@@ -63,7 +89,7 @@ fn respell(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Res
             without(node, &["coordinate_transformation_mode"])
         }
         (16, "RoiAlign") => return Err("its half-pixel mode"),
-        (15, "BatchNormalization") if node.inputs.iter().any(|name| statics.dtype(name) != statics.dtype(x)) => {
+        (15, "BatchNormalization") if node.inputs.iter().any(|name| statics.dtype(name) != dtype) => {
             return Err("mixing types");
         }
         (15, "Shape") if has("start") || has("end") => {
@@ -91,8 +117,8 @@ fn respell(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Res
             Some([] | [0]) => Node::new("Dropout", &[x], &[]),
             _ => return Err("training mode"),
         },
-        (12, "Pow") if statics.dtype(node.input(1)) != statics.dtype(x) => {
-            on_integers(version, node, statics, emit).ok_or("mixing types")?
+        (12, "Pow") if statics.dtype(node.input(1)) != dtype => {
+            on_new_type(version, node, statics, emit).ok_or("mixing types")?
         }
         (_, op) => {
             let Some(name) = moved_list(op, version) else { return Ok(None) };
@@ -117,11 +143,12 @@ fn decompose(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
     }
 }
 
-/// The operators that took only floats until `version`.
-fn on_integers(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
+/// An operator on a type that it did not take until `version`.
+fn on_new_type(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
     let (x, dtype) = (node.input(0), data_type(node, statics).ok()?);
     let bounds: Vec<(&str, &str)> = match (version, node.op.as_str()) {
         (12, "Pow") if dtype.is_float() => return Some(Node::new("Pow", &[x, &emit.cast(node.input(1), dtype)], &[])),
+        (28, "Celu") => return decompose(node, statics, emit),
         (12, "Min") => node.inputs.iter().skip(1).map(|bound| ("Greater", bound.as_str())).collect(),
         (12, "Max") => node.inputs.iter().skip(1).map(|bound| ("Less", bound.as_str())).collect(),
         (12, "Clip") => vec![("Less", node.input(1)), ("Greater", node.input(2))],

@@ -5,20 +5,7 @@ use tensor::DType::{self, *};
 use crate::graph::{Attr, Node};
 use crate::statics::among;
 
-pub const NEWEST: i64 = 27;
-
-pub fn ir_version(opset: i64) -> i64 {
-    match opset {
-        ..=11 => 6,
-        12..=14 => 7,
-        15..=18 => 8,
-        19 | 20 => 9,
-        21 | 22 => 10,
-        23 => 11,
-        24 => 12,
-        _ => 13,
-    }
-}
+pub const NEWEST: i64 = 29;
 
 pub fn added_operator(version: i64, op: &str) -> bool {
     let added = match version {
@@ -34,6 +21,8 @@ pub fn added_operator(version: i64, op: &str) -> bool {
         24 => "Swish TensorScatter",
         26 => "BitCast CumProd",
         27 => "CausalConvWithState LinearAttention",
+        28 => "SwiGLU",
+        29 => "DequantizePacked Expm1 GeGLU GroupedMatMul Log1p LogCumSumExp Pack Unpack",
         _ => "",
     };
     among(op, added)
@@ -57,6 +46,8 @@ pub fn added_attributes(version: i64, op: &str) -> &'static [&'static str] {
         (24, "Cast" | "CastLike") => &["round_mode"],
         (25, "Attention") => &["left_window_size", "right_window_size"],
         (27, "Range") => &["stash_type"],
+        (29, "CausalConvWithState") => &["dilation"],
+        (29, "LinearAttention") => &["v_num_heads"],
         _ => &[],
     }
 }
@@ -66,6 +57,8 @@ pub fn changes_nothing(name: &str, value: &Attr) -> bool {
     match (name, value) {
         // These apply only to types that are refused on their own account.
         ("saturate" | "round_mode" | "stash_type", _) => true,
+        ("left_window_size" | "right_window_size", value) => *value == Attr::Int(-1),
+        ("dilation", value) => *value == Attr::Int(1),
         ("dilations", Attr::Ints(steps)) => steps.iter().all(|&step| step == 1),
         (_, Attr::Text(text)) => matches!(text.as_str(), "none" | "stretch"),
         (_, value) => *value == Attr::Int(0),
@@ -78,6 +71,7 @@ pub fn added_mode(version: i64, node: &Node) -> Option<&str> {
         (18, "ScatterElements" | "ScatterND") => ("reduction", "max min"),
         (19, "Pad") => ("mode", "wrap"),
         (19, "Resize") => ("coordinate_transformation_mode", "half_pixel_symmetric"),
+        (29, "ScatterElements" | "ScatterND") => ("reduction", "mean"),
         _ => return None,
     };
     node.text(attribute).filter(|mode| among(mode, modes))
@@ -108,7 +102,13 @@ pub fn added_type(version: i64, op: &str, dtype: DType) -> bool {
         (20, F16) => "IsInf",
         (21, I16 | U16) => "DequantizeLinear QuantizeLinear",
         (21, F16) => "QLinearMatMul",
+        (24, BF16) => "SplitToSequence TopK",
         (27, F16 | BF16) => "Range",
+        (28, BF16) => {
+            "Celu Compress Einsum OneHot Optional OptionalGetElement OptionalHasElement ReverseSequence Unique"
+        }
+        (28, F16 | F64) => "Celu",
+        (28, I8 | I16 | I32 | I64) => "BitShift",
         _ => "",
     };
     among(op, ops)

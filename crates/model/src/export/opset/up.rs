@@ -8,7 +8,7 @@ use crate::graph::{Attr, Node};
 use crate::rewrite::Emit;
 use crate::statics::Statics;
 
-pub const VERSIONS: [i64; 11] = [7, 9, 10, 11, 12, 13, 14, 16, 18, 20, 21];
+pub const VERSIONS: [i64; 12] = [7, 9, 10, 11, 12, 13, 14, 16, 18, 20, 21, 29];
 
 /// Attributes that the opsets before 7 had, and that say nothing about inference.
 const RETIRED: [&str; 3] = ["broadcast", "consumed_inputs", "is_test"];
@@ -56,6 +56,7 @@ pub fn to(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Step
             None => return Ok(()),
         },
         (21, "GroupNormalization") => return Err(NoEquivalent("opset 21 scales by channel, not by group")),
+        (29, "HammingWindow") => node.clone().with("alpha", 25.0 / 46.0).with("beta", 21.0 / 46.0),
         (_, op) => match moved_list(op, version).filter(|list| has(list)) {
             Some(list) => lists_to_inputs(node, &[list], emit),
             None => return Ok(()),
