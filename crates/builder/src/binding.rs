@@ -9,7 +9,7 @@ use contract::inputs::{InputPlan, Role, Shapes};
 use contract::warnings::Warning;
 use data::inputs::{self, Trial};
 use model::file::limits;
-use tensor::{Tensors, element_count};
+use tensor::Tensors;
 
 use crate::sizes;
 use crate::source::Source;
@@ -30,11 +30,7 @@ pub async fn choose(
         arrays.map(|arrays| inputs::fit(arrays, ports)).transpose().map_err(Failure::refused)?.unwrap_or_default();
     let attempt = |trial: Trial| {
         let plan = inputs::plan(ports, settings, &brought.shapes(), trial).map_err(Failure::refused)?;
-        let bytes = plan
-            .inputs
-            .iter()
-            .fold(0u64, |sum, input| sum.saturating_add(input.dtype.bytes_for(element_count(&input.shape))));
-        limits::check_tensor_bytes(bytes).map_err(LargeInputs).map_err(Failure::refused)?;
+        limits::check_tensor_bytes(inputs::bytes(&plan)).map_err(LargeInputs).map_err(Failure::refused)?;
         Ok::<_, Failure>((Subject::whole(source, inputs::feeds(&plan, &brought.arrays), evaluators), plan))
     };
     let (mut subject, mut plan) = attempt(None)?;

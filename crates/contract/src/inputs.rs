@@ -33,6 +33,15 @@ impl InputPlan {
     pub fn has_brought(&self) -> bool {
         self.inputs.iter().any(|input| input.fill == Fill::Brought)
     }
+
+    /// The sizes that nothing bears out, such as `height 224`. Past the first few, the last entry counts the rest.
+    pub fn guesses(&self) -> Vec<String> {
+        const NAMED: usize = 4;
+        let guessed = || self.axes.iter().filter(|axis| axis.guessed);
+        let rest = guessed().count().checked_sub(NAMED).filter(|&rest| rest > 0);
+        let named = guessed().take(NAMED).map(|axis| format!("{} {}", axis.name, axis.size));
+        named.chain(rest.map(|rest| format!("{rest} more"))).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,6 +53,8 @@ pub struct Axis {
     pub role: Role,
     /// Whether the user chose the size.
     pub pinned: bool,
+    /// Whether nothing in the model or beside it bears the size out.
+    pub guessed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,6 +95,8 @@ pub enum Fill {
     Normal,
     /// Counting up along the last axis, from this position.
     Positions(usize),
+    /// Short plain words, for an input of strings.
+    Words,
     /// From the user's `.npz`.
     Brought,
     #[serde(untagged)]
@@ -95,6 +108,7 @@ impl std::fmt::Display for Fill {
         match self {
             Self::Normal => "normal noise".fmt(f),
             Self::Positions(first) => write!(f, "positions from {first}"),
+            Self::Words => "plain words".fmt(f),
             Self::Brought => "from the .npz".fmt(f),
             Self::Values(values) => values.fmt(f),
         }

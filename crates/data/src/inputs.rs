@@ -11,7 +11,7 @@ mod values;
 use contract::config::{InputSettings, Modality};
 use contract::inputs::{InputPlan, PlannedInput, Role, Shapes};
 use contract::summary::{Dim, Port};
-use tensor::{DType, Tensors};
+use tensor::{DType, Tensors, element_count};
 
 pub use axes::Trial;
 pub use brought::{Brought, fit};
@@ -19,7 +19,7 @@ pub use error::InputError;
 
 /// `brought` is of the user's `.npz`, after [`fit`]. `trial` replaces the default size of one role.
 pub fn plan(ports: &[Port], settings: &InputSettings, brought: &Shapes, trial: Trial) -> Result<InputPlan, InputError> {
-    if let Some(port) = ports.iter().find(|port| !port.dtype.is_numeric()) {
+    if let Some(port) = ports.iter().find(|port| !port.dtype.is_numeric() && port.dtype != DType::String) {
         return Err(match port.dtype {
             DType::Unknown => InputError::NotATensor(port.name.clone()),
             dtype => InputError::NotNumeric(port.name.clone(), dtype),
@@ -59,6 +59,15 @@ pub fn plan(ports: &[Port], settings: &InputSettings, brought: &Shapes, trial: T
 /// [`plan`], with no `.npz` and at the default sizes.
 pub fn synthetic(ports: &[Port], settings: &InputSettings) -> Result<InputPlan, InputError> {
     plan(ports, settings, &Shapes::new(), None)
+}
+
+/// The memory that [`feeds`] takes.
+pub fn bytes(plan: &InputPlan) -> u64 {
+    let of_input = |input: &PlannedInput| match (input.dtype, element_count(&input.shape)) {
+        (DType::String, count) => count.saturating_mul(values::BYTES_PER_WORD),
+        (dtype, count) => dtype.bytes_for(count),
+    };
+    plan.inputs.iter().map(of_input).fold(0, u64::saturating_add)
 }
 
 /// The same values every time.

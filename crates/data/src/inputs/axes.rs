@@ -113,7 +113,9 @@ pub fn bind<'a>(
         let by_setting = (slot.role == Role::Batch && settings.batch.is_some())
             || (slot.role == Role::Past && settings.context.is_some());
         let pinned = known(slot).is_some() || shared(slot.role).is_some() || by_setting;
-        axes.entry(&slot.name).or_insert(Axis { name: slot.name.clone(), size: size(slot), role: slot.role, pinned });
+        let is_usual = matches!(slot.role, Role::Batch | Role::Past | Role::Sequence | Role::Channels | Role::Mel);
+        let (name, guessed) = (slot.name.clone(), !pinned && !is_usual);
+        axes.entry(&slot.name).or_insert(Axis { name, size: size(slot), role: slot.role, pinned, guessed });
     }
     let shape = |(port, slots): (&Port, &Vec<Slot>)| match given_shape(port, settings, brought) {
         Ok(Some(given)) => given.to_vec(),

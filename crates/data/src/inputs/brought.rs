@@ -1,5 +1,7 @@
 //! Matches the arrays of a user's `.npz` to a model's inputs.
 
+use std::collections::HashMap;
+
 use contract::inputs::Shapes;
 use contract::summary::Port;
 use tensor::{DType, Tensor, Tensors};
@@ -23,17 +25,16 @@ impl Brought {
 /// An archive with no input at all is refused.
 pub fn fit(arrays: Tensors, ports: &[Port]) -> Result<Brought, InputError> {
     let mut brought = Brought::default();
+    let by_name: HashMap<&str, &Port> = ports.iter().map(|port| (port.name.as_str(), port)).collect();
     for (name, array) in arrays {
         // `numpy.savez(file, x)` calls a lone array `arr_0`.
-        let Some(port) = ports.iter().find(|port| port.name == name || (ports.len() == 1 && name == "arr_0")) else {
+        let lone = ports.first().filter(|_| ports.len() == 1 && name == "arr_0");
+        let Some(port) = by_name.get(name.as_str()).copied().or(lone) else {
             brought.unused.push(name);
             continue;
         };
-        if !port.dtype.is_float() {
-            let misfit = array.to_f64s().into_iter().try_for_each(|number| holds(port, number));
-            misfit.map_err(|misfit| InputError::BadArray(name, misfit))?;
-        }
-        brought.arrays.insert(port.name.clone(), array.cast(port.dtype));
+        let array = convert(&array, port).map_err(|misfit| InputError::BadArray(name, misfit))?;
+        brought.arrays.insert(port.name.clone(), array);
     }
     let inputs = Names::of(ports.iter().map(|port| port.name.as_str()));
     match brought.unused.first() {
@@ -43,17 +44,35 @@ pub fn fit(arrays: Tensors, ports: &[Port]) -> Result<Brought, InputError> {
     }
 }
 
-/// Whether `port` can take `number` unchanged. The engines hold integers in 32 bits.
+fn convert(array: &Tensor, port: &Port) -> Result<Tensor, Misfit> {
+    same_kind(array.dtype, port)?;
+    if !port.dtype.is_float() {
+        array.to_f64s().into_iter().try_for_each(|number| holds(port, number))?;
+    }
+    // A cast between these two would pass through a float, and round.
+    if let (DType::I64, DType::U64) | (DType::U64, DType::I64) = (array.dtype, port.dtype) {
+        return match array.elements::<i64>().iter().find(|&&bits| bits < 0) {
+            Some(&bits) => Err(Misfit::Type(bits as u64 as f64, port.dtype)),
+            None => Ok(Tensor { dtype: port.dtype, ..array.clone() }),
+        };
+    }
+    Ok(array.cast(port.dtype))
+}
+
+/// Strings and numbers are not converted into each other.
+pub(super) fn same_kind(given: DType, port: &Port) -> Result<(), Misfit> {
+    let [given, taken] = [given, port.dtype].map(|dtype| if dtype == DType::String { "strings" } else { "numbers" });
+    if given == taken { Ok(()) } else { Err(Misfit::Kind { given, taken }) }
+}
+
+/// Whether `port` can take `number` unchanged.
 pub(super) fn holds(port: &Port, number: f64) -> Result<(), Misfit> {
     let dtype = port.dtype;
-    let survives = |dtype: DType| Tensor::scalar(dtype, number).item() == Some(number);
     let in_table = |rows: usize| (-(rows as f64)..rows as f64).contains(&number);
     if dtype.is_float() {
         Ok(())
-    } else if !survives(dtype) {
+    } else if Tensor::scalar(dtype, number).item() != Some(number) {
         Err(Misfit::Type(number, dtype))
-    } else if !survives(DType::I32) {
-        Err(Misfit::Wide(number))
     } else if let Some(rows) = port.table_rows.filter(|&rows| !in_table(rows)) {
         Err(Misfit::Table(number, rows))
     } else {

@@ -58,8 +58,10 @@ pub enum InputError {
 pub enum Misfit {
     #[error("has {0}, which an input of type {1} cannot hold. Correct it.")]
     Type(f64, DType),
-    #[error("has {0}, but the engines hold integers in 32 bits. Use a smaller value.")]
-    Wide(f64),
+    #[error("has a whole number of 2⁵³ or more, which cannot be read exactly from there. Bring it in an .npz.")]
+    Inexact,
+    #[error("holds {given}, but the input takes {taken}. Bring {taken} in an .npz, or leave the input synthetic.")]
+    Kind { given: &'static str, taken: &'static str },
     #[error("has {0}, but it indexes a table of {1} rows. Use ids below {1}.")]
     Table(f64, usize),
 }

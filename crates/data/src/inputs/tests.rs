@@ -94,7 +94,10 @@ fn a_setting_that_cannot_take_effect_is_refused() {
         ("x f32", "value.x=0,5", "Decimals are written with a point"),
         ("input_ids i64 b,s", "value.input_ids=0..50", "a table of 50 rows"),
         ("input_ids i64 b,s", "value.input_ids=1.5", "type i64 cannot hold"),
-        ("x string 1", "", "of type string"),
+        ("x f8e4m3fn 1", "", "of type f8e4m3fn"),
+        ("x i4 2", "", "of type i4"),
+        ("x string 1", "value.x=1", "value.x holds numbers, but the input takes strings"),
+        ("x i64 1", "value.x=9007199254740993", "Bring it in an .npz"),
     ];
     for (model, query, message) in cases {
         let error = planned(model, query).unwrap_err().to_string();
@@ -123,4 +126,36 @@ fn an_extra_array_is_left_out_by_name_and_no_work_is_refused() {
         (vec!["input_ids".into()], vec!["labels".into()])
     );
     assert!(matches!(planned("input_ids i64 b,s", "dim.s=0"), Err(InputError::NoWork { .. })));
+}
+
+#[test]
+fn strings_are_made_up_or_brought() {
+    let words = super::feeds(&planned("text string n,3", "").unwrap(), &Tensors::new())["text"].to_strings();
+    assert!(words.len() == 3 && words.iter().all(|word| !word.is_empty() && word.iter().all(u8::is_ascii_lowercase)));
+
+    let arrays = Tensors::from([("text".into(), Tensor::strings(&[1], &["naïve".into()]))]);
+    assert_eq!(fit(arrays.clone(), &ports("text string n")).unwrap().arrays, arrays);
+    assert!(fit(arrays, &ports("text f32 n")).unwrap_err().to_string().contains("holds strings"));
+}
+
+#[test]
+fn wide_whole_numbers_stay_exact() {
+    let set = super::feeds(&planned("x i64 1", "value.x=5000000001").unwrap(), &Tensors::new());
+    assert_eq!(set["x"].to_i64s(), [5_000_000_001]);
+
+    let fitted = |array: Tensor, model: &str| fit([("x".into(), array)].into(), &ports(model));
+    for model in ["x i64 1", "x u64 1"] {
+        let brought = fitted(Tensor::i64s(&[1], vec![i64::MAX - 2]), model).unwrap();
+        assert_eq!(brought.arrays["x"].to_i64s(), [i64::MAX - 2]);
+    }
+    assert!(fitted(Tensor::from_elements(DType::U64, &[1], vec![1u64 << 63]), "x i64 1").is_err());
+    assert!(fitted(Tensor::i64s(&[1], vec![1 << 40]), "x i32 1").is_err());
+}
+
+#[test]
+fn a_size_with_no_ground_is_a_guess() {
+    let guesses = |model, query| planned(model, query).unwrap().guesses();
+    assert_eq!(guesses("x f32 n,3,height,width", "dim.width=64"), ["height 224"]);
+    assert!(guesses(DECODER, "").is_empty());
+    assert_eq!(guesses("x f32 1,a,b; y f32 1,c,d; z f32 1,e,f", "")[3..], ["d 128", "2 more"]);
 }

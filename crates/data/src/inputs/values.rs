@@ -1,5 +1,6 @@
 //! What to fill each input with, so that the model does its usual work.
 
+use bytes::Bytes;
 use contract::config::{InputSettings, Phase, Values};
 use contract::inputs::{Fill, PlannedInput, Role};
 use contract::summary::Port;
@@ -8,9 +9,16 @@ use rand_distr::StandardNormal;
 use tensor::{DType, Tensor, element_count};
 
 use super::axes::Bound;
-use super::brought::holds;
-use super::error::InputError;
+use super::brought::{holds, same_kind};
+use super::error::{InputError, Misfit};
 use super::roles::mentions;
+
+const WORDS: [&str; 12] =
+    ["the", "of", "and", "good", "time", "water", "house", "small", "green", "people", "work", "day"];
+/// While it is made, a word has a handle beside its letters.
+pub const BYTES_PER_WORD: u64 = 40;
+/// A setting is read as a float, which tells whole numbers apart only below this.
+const EXACT_BELOW: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 pub fn choose(
     port: &Port,
@@ -37,9 +45,10 @@ fn checked(port: &Port, shape: &[usize], values: &Values) -> Result<(), InputErr
         Values::List(list) => list.clone(),
         &Values::Range(low, high) => vec![low, high],
     };
-    numbers
-        .into_iter()
-        .try_for_each(|number| holds(port, number))
+    let is_inexact = |number: f64| port.dtype.is_integer() && number.abs() >= EXACT_BELOW;
+    let check = |number: f64| holds(port, number).and(if is_inexact(number) { Err(Misfit::Inexact) } else { Ok(()) });
+    same_kind(DType::F64, port)
+        .and_then(|()| numbers.into_iter().try_for_each(check))
         .map_err(|misfit| InputError::BadValue(name.clone(), misfit))
 }
 
@@ -52,6 +61,7 @@ fn default_fill(port: &Port, shape: &[usize], bound: &Bound, phase: Phase) -> Fi
     let length = length.unwrap_or(1);
     let is_setting = shape.len() < 2 && element_count(shape) <= 4;
     match port.dtype {
+        DType::String => Fill::Words,
         _ if named(&["use_cache"]) => constant(usize::from(phase == Phase::Decode || bound.past > 0)),
         _ if named(&["mask"]) => constant(1),
         DType::Bool => constant(usize::from(!port.switch)),
@@ -79,13 +89,18 @@ fn default_fill(port: &Port, shape: &[usize], bound: &Bound, phase: Phase) -> Fi
 
 pub fn generate(input: &PlannedInput, seed: u64) -> Tensor {
     let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
+    let count = element_count(&input.shape) as usize;
+    if input.dtype == DType::String {
+        let word = |_| Bytes::from(WORDS[rng.random_range(0..WORDS.len())]);
+        return Tensor::strings(&input.shape, &(0..count).map(word).collect::<Vec<_>>());
+    }
     let row = input.shape.last().copied().unwrap_or(1).max(1);
     let value = |at: usize| match &input.fill {
-        Fill::Normal | Fill::Brought => rng.sample(StandardNormal),
+        Fill::Normal | Fill::Words | Fill::Brought => rng.sample(StandardNormal),
         Fill::Positions(first) => (first + at % row) as f64,
         Fill::Values(Values::List(list)) => list[at % list.len()],
         &Fill::Values(Values::Range(low, high)) if input.dtype.is_float() => rng.random_range(low..=high),
         &Fill::Values(Values::Range(low, high)) => rng.random_range(low as i64..=high as i64) as f64,
     };
-    Tensor::from_f64s(input.dtype, &input.shape, (0..element_count(&input.shape) as usize).map(value))
+    Tensor::from_f64s(input.dtype, &input.shape, (0..count).map(value))
 }
