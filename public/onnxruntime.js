@@ -21,6 +21,7 @@ const TYPES = [
   [12, "uint32", Uint32Array],
   [13, "uint64", BigUint64Array],
 ];
+const STRING = 8;
 
 /** @type {Ort} */
 let ort;
@@ -70,8 +71,9 @@ class Session {
     return this.session.inputNames;
   }
 
-  outputNames() {
-    return this.session.outputNames;
+  /** @param {boolean} areTensors */
+  outputNames(areTensors) {
+    return this.session.outputMetadata.filter(({ isTensor }) => isTensor === areTensors).map(({ name }) => name);
   }
 
   /**
@@ -84,6 +86,11 @@ class Session {
     return Boolean(known);
   }
 
+  /** @param {string} input @param {number[]} shape @param {string[]} strings */
+  feedStrings(input, shape, strings) {
+    this.setInput(input, new ort.Tensor("string", strings, shape));
+  }
+
   /** @param {string} input @param {Tensor} tensor */
   setInput(input, tensor) {
     free(this.feeds[input]);
@@ -93,11 +100,6 @@ class Session {
   /** @param {string[]} outputs */
   fetch(outputs) {
     this.fetches = outputs;
-  }
-
-  /** The first output to be fetched that is a sequence or a map, which ONNX Runtime Web cannot hand over. */
-  nonTensorOutput() {
-    return this.session.outputMetadata.find(({ name, isTensor }) => !isTensor && this.fetches.includes(name))?.name;
   }
 
   async run() {
@@ -125,7 +127,8 @@ class Session {
     if (!Object.hasOwn(this.results, output)) return undefined;
     const tensor = this.results[output];
     const data = await tensor.getData();
-    const bytes = ArrayBuffer.isView(data) ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength) : new Uint8Array();
+    if (!ArrayBuffer.isView(data)) return { code: STRING, shape: tensor.dims, strings: data };
+    const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
     return { code: TYPES.find(([, type]) => type === tensor.type)?.[0] ?? 0, shape: tensor.dims, bytes };
   }
 
@@ -137,13 +140,16 @@ class Session {
 
 /**
  * @param {Uint8Array} model
+ * @param {Uint8Array | undefined} data Its external data, which it looks for at `path`.
+ * @param {string} path
  * @param {boolean} webgpu
  * @param {"disabled" | "basic" | "extended" | "all"} graphOptimizationLevel
  * @param {string[]} resident Outputs to leave on the GPU.
  */
-export async function open(model, webgpu, graphOptimizationLevel, resident) {
+export async function open(model, data, path, webgpu, graphOptimizationLevel, resident) {
   /** @type {import("onnxruntime-web").InferenceSession.SessionOptions} */
   const options = { executionProviders: [webgpu ? "webgpu" : "wasm"], graphOptimizationLevel };
+  if (data) options.externalData = [{ path, data }];
   const leavesOutputsOnGpu = webgpu && resident.length > 0;
   if (leavesOutputsOnGpu) options.preferredOutputLocation = Object.fromEntries(resident.map((name) => [name, "gpu-buffer"]));
   const session = await ort.InferenceSession.create(model, options).catch(plainly);

@@ -66,10 +66,15 @@ fn heading(report: &Report) -> AnyView {
         report.shapes(),
     ];
     let line = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ");
-    let fallback = report.fallback.clone().map(|reason| view! { <div class="banner warn" data-testid="fallback"><p><b>"Ran on the CPU. "</b>{reason}</p></div> });
-    let urgent = [WarningKind::SoftwareAdapter, WarningKind::LargeBuildError]
-        .into_iter()
-        .filter_map(|kind| report.warning(kind));
+    let fallback = report.fallback.clone().map(|reason| view! { <div class="banner warn" data-testid="fallback"><p><b>{report.fallen_back_to()}</b>" "{reason}</p></div> });
+    let urgent = [
+        WarningKind::SoftwareAdapter,
+        WarningKind::LargeBuildError,
+        WarningKind::OptimizerOff,
+        WarningKind::ReferencesDisagree,
+    ]
+    .into_iter()
+    .filter_map(|kind| report.warning(kind));
     let urgent = urgent
         .map(|warning| view! { <div class="banner warn"><p>{warning.message().to_string()}</p></div> })
         .collect_view();
@@ -145,7 +150,11 @@ fn tiles(report: &Report) -> AnyView {
         let is_lossy = status.is_some() && check.large_loss().is_some();
         view! { <div class="card tile" class:simulated=report.simulated class:lossy=is_lossy data-check=status><h2>{title}</h2><p class="value">{figure}<span class="unit">{unit}</span></p>{hint(detail)}</div> }
     };
-    view! { <div class="tiles" data-testid="tiles">{tiles.into_iter().map(tile).collect_view()}</div> }.into_any()
+    let guesses = Some(report.inputs.guesses()).filter(|guesses| !guesses.is_empty()).map(|guesses| {
+        view! { <p class="guessed" data-testid="guessed-sizes"><b>"At guessed sizes: "</b>{guesses.join(", ")}". Set yours under Inputs."</p> }
+    });
+    view! { {guesses}<div class="tiles" data-testid="tiles">{tiles.into_iter().map(tile).collect_view()}</div> }
+        .into_any()
 }
 
 fn details(report: &Report) -> AnyView {
@@ -206,6 +215,7 @@ fn check(report: &Report) -> AnyView {
         })
     };
     let mut pairs = vec![("Result", check.status.to_string())];
+    pairs.extend(check.reference.map(|engine| ("Reference", format!("{engine}, optimizer off"))));
     pairs.extend(check.engine_error.as_ref().map(|error| ("Engine error", describe(error))));
     pairs.extend(check.tolerance.map(|limit| ("Limit", format!("{} of the largest value", number(limit)))));
     pairs.extend(check.build_error.as_ref().map(|error| ("Build error", describe(error))));
@@ -214,9 +224,13 @@ fn check(report: &Report) -> AnyView {
         .build
         .stored
         .is_half()
-        .then(|| hint("The reference computes half types in fp32, so the build error is weight rounding only."));
+        .then(|| hint("The reference computes half types in fp32, so the build error is weight rounding only."))
+        .filter(|_| check.reference.is_none_or(|engine| !engine.row().keeps_fp16));
+    let same_draws = check
+        .same_draws
+        .then(|| hint("The model is random, so both sides were given the same draws. The timed runs drew their own."));
     let meaning = "Engine error is this engine against the reference, on the same build. Build error is the build against the source.";
-    (facts(pairs), check.reason.clone().map(hint), hint(meaning), only_rounding).into_any()
+    (facts(pairs), check.reason.clone().map(hint), same_draws, hint(meaning), only_rounding).into_any()
 }
 
 fn environment(report: &Report) -> AnyView {
@@ -231,6 +245,7 @@ fn environment(report: &Report) -> AnyView {
         ("WebGPU adapter", adapter.unwrap_or("none".into())),
         ("Clock step", duration(environment.clock_step_ms)),
     ];
+    pairs.extend(report.engine_optimize.map(|level| ("Engine's optimizer", format!("{level:?}").to_lowercase())));
     if report.engine.row().uses_relaxed_simd {
         pairs.push(("Relaxed SIMD", if environment.relaxed_simd { "yes" } else { "no, which slows rten" }.into()));
     }

@@ -1,6 +1,6 @@
 //! The export config and the settings of a run.
 
-use contract::config::{Device, PRESETS, Runtime};
+use contract::config::{Device, PRESETS, Reference, Runtime};
 use contract::job::JobKind;
 use contract::precision::Precision;
 use contract::spec::Optimize;
@@ -68,6 +68,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 <legend>"Engine"</legend>
                 {select("Device", "device", Device::VARIANTS)}
                 {select("Runtime", "runtime", Runtime::VARIANTS)}
+                {select("Check against", "reference", Reference::VARIANTS)}
                 {text("CPU threads", "threads", "auto")}
             </fieldset>
             <InputsPanel />

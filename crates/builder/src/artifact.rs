@@ -7,45 +7,54 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
+use contract::memory::Footprint;
 use contract::report::BuildRecord;
 use model::lower::gpu::Wiring;
 use serde::{Deserialize, Serialize};
 
 pub struct Artifact {
     pub record: BuildRecord,
+    pub footprint: Footprint,
     /// For wonnx.
     pub wiring: Option<Wiring>,
     /// Each file is chunks to be joined.
     pub standard: Vec<Bytes>,
     pub engine: Vec<Bytes>,
+    /// The external data of `engine`.
+    pub engine_data: Vec<Bytes>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Header {
     key: String,
     record: BuildRecord,
+    footprint: Footprint,
     wiring: Option<Wiring>,
     standard_bytes: usize,
     engine: Vec<Range<usize>>,
+    engine_data: Vec<Range<usize>>,
 }
 
 impl Artifact {
     pub fn encode(&self, key: &str) -> Vec<Bytes> {
         let identity = |chunk: &Bytes| (chunk.as_ptr(), chunk.len());
         let (mut body, mut places, mut end) = (Vec::new(), HashMap::new(), 0);
-        for (at, chunk) in self.standard.iter().chain(&self.engine).enumerate() {
+        for (at, chunk) in self.standard.iter().chain(&self.engine).chain(&self.engine_data).enumerate() {
             if at < self.standard.len() || !places.contains_key(&identity(chunk)) {
                 places.insert(identity(chunk), end..end + chunk.len());
                 end += chunk.len();
                 body.push(chunk.clone());
             }
         }
+        let ranges = |chunks: &[Bytes]| chunks.iter().map(|chunk| places[&identity(chunk)].clone()).collect();
         let header = Header {
             key: key.into(),
             record: self.record.clone(),
             wiring: self.wiring.clone(),
             standard_bytes: self.standard.iter().map(Bytes::len).sum(),
-            engine: self.engine.iter().map(|chunk| places[&identity(chunk)].clone()).collect(),
+            engine: ranges(&self.engine),
+            engine_data: ranges(&self.engine_data),
+            footprint: self.footprint,
         };
         let header = serde_json::to_vec(&header).expect("a header is plain data");
         let mut chunks = vec![(header.len() as u32).to_le_bytes().to_vec().into(), header.into()];
@@ -66,6 +75,8 @@ impl Artifact {
         Some(Self {
             standard: vec![slice(0..header.standard_bytes)?],
             engine: header.engine.into_iter().map(slice).collect::<Option<_>>()?,
+            engine_data: header.engine_data.into_iter().map(slice).collect::<Option<_>>()?,
+            footprint: header.footprint,
             record: header.record,
             wiring: header.wiring,
         })

@@ -1,27 +1,29 @@
-//! One build of a subject: the export config, then lowering for an engine, and the check of what that engine gives.
+//! One build of a subject: the export config, then lowering for an engine.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
 use call::Part;
-use contract::building::{BuildFile, Checked};
-use contract::check::Check;
+use contract::building::{BuildFile, Built, Checked, Judge};
 use contract::engines::Lowering;
-use contract::failure::{Failure, NoTrace, Traced};
-use contract::precision::{self, Arithmetic, Storage};
+use contract::failure::{Failure, Traced};
+use contract::memory::Footprint;
+use contract::precision;
 use contract::report::BuildRecord;
-use contract::spec::{BuildSpec, Optimize};
-use contract::warnings::Warning;
-use data::check;
+use contract::spec::BuildSpec;
 use model::export::Evaluation;
 use model::graph::Model;
+use model::lower::gpu::Wiring;
 use model::rewrite::PassLog;
 use model::trace::Trace;
-use model::{export, file, lower, npz};
-use tensor::{Tensors, wire};
+use model::{export, file, footprint, lower, npz};
+use runner::DATA_LOCATION;
+use tensor::{DType, Tensors, wire};
 
 use crate::artifact::Artifact;
+use crate::judge::Case;
+use crate::references::References;
 use crate::subject::Subject;
 
 pub fn key(spec: &BuildSpec) -> String {
@@ -32,19 +34,25 @@ pub struct Build {
     subject: Rc<Subject>,
     spec: BuildSpec,
     artifact: Artifact,
-    /// Both are made on first use after a cache hit.
-    standard: Option<Model>,
-    reference: Option<Result<Rc<Trace>, NoTrace>>,
+    /// Of the standard file.
+    references: References,
+    /// As they were last judged.
     outputs: Tensors,
+    outputs_of_twin: Option<Tensors>,
+}
+
+/// A model as one engine loads it.
+struct Lowered {
+    file: Vec<Bytes>,
+    wiring: Option<Wiring>,
+    /// Of the standard model, if lowering needed one.
+    trace: Option<Rc<Trace>>,
 }
 
 impl Build {
     /// Sees the bound shapes only where `spec` holds them, so that nothing outside the key can shape the artifact.
     pub async fn make(subject: &Rc<Subject>, spec: &BuildSpec) -> Result<Self, Failure> {
         let (engine, row) = (spec.engine, spec.engine.row());
-        if row.is_reference && spec.module.is_none() {
-            subject.trace().await.map_err(|why| why.stops(engine))?;
-        }
         let mut log = PassLog(vec![subject.source.repairs.clone()]);
         let mut standard = subject.model.clone();
         let shapes = if spec.export.fix_axes { Some(subject.open_trace().await) } else { None };
@@ -59,22 +67,21 @@ impl Build {
             Err(export::ExportError::NothingToConvert { .. }) if spec.module.is_some() => {}
             outcome => outcome.map_err(Failure::refused)?,
         }
+        if let Some(newest) = row.newest_opset {
+            export::bring_down(&mut standard, newest, &mut log).map_err(|why| Failure::Unsupported(engine, why))?;
+        }
 
         let standard_file = file::encode_chunks(&standard, &[]);
-        let traced = async || subject.trace_of(&standard).await.map_err(|why| why.stops(engine));
-        let blocked = |obstacle| Failure::Unsupported(engine, obstacle);
-        let (engine, wiring, trace) = match row.lowering {
-            Lowering::None => (standard_file.clone(), None, None),
-            Lowering::Cpu => {
-                let needs_trace = spec.binding.is_some() && lower::cpu::needs_shapes(&standard);
-                let trace = if needs_trace { Some(traced().await?) } else { None };
-                let lowered = lower::cpu::lower(&standard, trace.as_deref(), &mut log).map_err(blocked)?;
-                (file::encode_chunks(&lowered, &[]), None, trace)
+        let is_external = row.takes_external_data && subject.source.is_external;
+        let (engine, engine_data, wiring, trace) = match row.lowering {
+            Lowering::None if is_external => {
+                let (file, data) = file::encode_with_data(&standard, DATA_LOCATION);
+                (file, data, None, None)
             }
-            Lowering::Gpu => {
-                let trace = traced().await?;
-                let lowered = lower::gpu::lower(&trace, &mut log).map_err(blocked)?;
-                (file::encode_chunks(&lowered.model, &lowered.inner_values), Some(lowered.wiring), Some(trace))
+            Lowering::None => (standard_file.clone(), Vec::new(), None, None),
+            _ => {
+                let Lowered { file, wiring, trace } = lowered(subject, spec, &standard, &mut log).await?;
+                (file, Vec::new(), wiring, trace)
             }
         };
         let (stored, computed) = (model::precision::stored(&standard), model::precision::computed(&standard));
@@ -88,39 +95,48 @@ impl Build {
             computed,
             builder_bytes: 0,
         };
-        let artifact = Artifact { record, wiring, standard: standard_file, engine };
-        Ok(Self { standard: Some(standard), reference: trace.map(Ok), ..Self::new(subject, spec, artifact) })
+        let footprint = Footprint { is_external, ..footprint::of(&standard) };
+        let artifact = Artifact { record, footprint, wiring, standard: standard_file, engine, engine_data };
+        let build = Self::new(subject, spec, artifact, standard);
+        if let (Some(trace), false) = (trace, subject.is_random().await) {
+            build.references.adopt(trace);
+        }
+        Ok(build)
     }
 
     pub fn from_artifact(subject: &Rc<Subject>, spec: &BuildSpec, file: Bytes) -> Option<Self> {
-        Some(Self::new(subject, spec, Artifact::decode(&file, &key(spec))?))
+        let artifact = Artifact::decode(&file, &key(spec))?;
+        let standard = file::read(artifact.standard.first()?.clone()).ok()?;
+        Some(Self::new(subject, spec, artifact, standard))
     }
 
-    fn new(subject: &Rc<Subject>, spec: &BuildSpec, artifact: Artifact) -> Self {
-        Self {
-            subject: subject.clone(),
-            spec: spec.clone(),
-            artifact,
-            standard: None,
-            reference: None,
-            outputs: Tensors::new(),
-        }
+    fn new(subject: &Rc<Subject>, spec: &BuildSpec, artifact: Artifact, standard: Model) -> Self {
+        let (subject, spec, references) = (subject.clone(), spec.clone(), References::of(standard));
+        Self { subject, spec, artifact, references, outputs: Tensors::new(), outputs_of_twin: None }
     }
 
     pub fn to_artifact(&self) -> Vec<Bytes> {
         self.artifact.encode(&key(&self.spec))
     }
 
-    pub fn record(&self) -> &BuildRecord {
-        &self.artifact.record
+    pub async fn describe(&self) -> Built {
+        let Artifact { record, footprint, engine_data, .. } = &self.artifact;
+        let (has_data, is_random) = (!engine_data.is_empty(), self.subject.is_random().await);
+        Built { record: record.clone(), footprint: *footprint, has_data, is_random, ..Built::default() }
     }
 
-    pub fn file(&self, file: BuildFile) -> Result<Part, Failure> {
+    pub async fn file(&self, file: BuildFile) -> Result<Part, Failure> {
         let (artifact, feeds) = (&self.artifact, &self.subject.feeds);
         let archive = |tensors: &Tensors| Ok(Part::File(vec![npz::write(tensors).map_err(Failure::refused)?.into()]));
         let encoded = |feeds: &Tensors| Ok(Part::Buffer(vec![wire::encode(feeds).into()]));
         match (file, &artifact.wiring) {
             (BuildFile::EngineModel, _) => Ok(Part::Buffer(artifact.engine.clone())),
+            (BuildFile::EngineData, _) => Ok(Part::Buffer(artifact.engine_data.clone())),
+            (BuildFile::Twin, _) => {
+                let twin = self.references.compared(&self.subject).await.as_ref();
+                let twin = twin.map_err(|obstacle| Failure::Unsupported(self.spec.engine, obstacle.clone()))?;
+                Ok(Part::Buffer(lowered(&self.subject, &self.spec, twin, &mut PassLog::default()).await?.file))
+            }
             (BuildFile::EngineFeeds, Some(wiring)) => {
                 encoded(&wiring.feeds(feeds).map_err(|error| self.miswired(error))?)
             }
@@ -135,87 +151,60 @@ impl Build {
         Failure::Engine(self.spec.engine, runner::EngineError::Run(error.to_string()))
     }
 
-    pub async fn check(&mut self, outputs: Tensors) -> Result<Checked, Failure> {
+    pub async fn check(
+        &mut self,
+        judge: Judge,
+        outputs: Tensors,
+        of_twin: Option<Tensors>,
+    ) -> Result<Checked, Failure> {
+        self.outputs = self.as_declared(outputs).await?;
+        if let Some(of_twin) = of_twin {
+            self.outputs_of_twin = Some(self.as_declared(of_twin).await?);
+        }
+        let case = Case { subject: &self.subject, references: &self.references, engine: self.spec.engine, judge };
+        Ok(match self.subject.is_random().await {
+            true => case.check_random(&self.outputs, self.outputs_of_twin.as_ref()).await,
+            false => case.check(&self.outputs).await,
+        })
+    }
+
+    /// An engine's outputs, under the model's own names and types.
+    async fn as_declared(&self, outputs: Tensors) -> Result<Tensors, Failure> {
         let mut outputs = match &self.artifact.wiring {
             Some(wiring) => wiring.outputs(&outputs).map_err(|error| self.miswired(error))?,
             None => outputs,
         };
-        let names: HashSet<&str> = self.subject.model.graph.outputs.iter().map(|output| output.name.as_str()).collect();
-        outputs.retain(|name, _| names.contains(name.as_str()));
-        let reference = self.reference().await?;
-        for declared in &self.subject.model.graph.outputs {
-            let traced = reference.as_ref().ok().and_then(|trace| trace.outputs.get(&declared.name));
-            if let Some(output) = outputs.get_mut(&declared.name) {
-                let dtype = traced.map_or(declared.dtype, |traced| traced.dtype);
-                *output = output.cast(if dtype.is_numeric() { dtype } else { output.dtype });
-            }
-        }
-        let checked = match &reference {
-            Ok(reference) => {
-                let check = self.compare(&outputs, reference).await;
-                let loss = check.large_loss().map(Warning::LargeBuildError);
-                Checked {
-                    check,
-                    warnings: overflow_warning(reference).into_iter().chain(loss).map(Into::into).collect(),
-                }
-            }
-            Err(why) => {
-                let check = check::unchecked(&outputs, format!("There is no reference, since {why}"));
-                Checked { check, warnings: Vec::new() }
-            }
-        };
-        self.outputs = outputs;
-        Ok(checked)
-    }
-
-    async fn reference(&mut self) -> Result<Result<Rc<Trace>, NoTrace>, Failure> {
-        if let Some(reference) = &self.reference {
-            return Ok(reference.clone());
-        }
-        let stored = || file::read(self.artifact.standard[0].clone()).map_err(Failure::refused);
-        let standard = self.standard.take().map_or_else(stored, Ok)?;
-        Ok(self.reference.insert(self.subject.trace_of(&standard).await).clone())
-    }
-
-    async fn compare(&self, outputs: &Tensors, reference: &Trace) -> Check {
-        if let Some(node) = reference.random_node() {
-            let reason = format!("{} (node \"{}\") is random, so no two runs agree.", node.op, node.label());
-            return check::unchecked(outputs, reason);
-        }
-        let source = self.subject.trace().await.ok();
-        let build_error = source.map(|source| check::difference(&reference.outputs, &source.outputs));
-        let noise = build_error.as_ref().map_or(0.0, |error| error.relative_error);
-        let check = if self.spec.engine.row().is_reference && self.spec.export.optimize == Optimize::None {
-            check::unchecked(
-                outputs,
-                "rten with its optimizer off is the reference itself. Use O1 or higher for a check.",
-            )
-        } else {
-            check::against(
-                outputs,
-                &reference.outputs,
-                check::tolerance(self.coarsest_arithmetic(&reference.model), noise),
-            )
-        };
-        Check { build_error, ..check }
-    }
-
-    /// Rounding an activation turns a last-bit difference into a whole step, so such builds get a wider limit.
-    fn coarsest_arithmetic(&self, standard: &Model) -> Arithmetic {
-        let has_half_outputs =
-            standard.graph.outputs.iter().any(|output| output.dtype.is_float() && output.dtype.bits() == 16);
-        if model::precision::rounds_activations(standard) {
-            Arithmetic::Int8
-        } else if has_half_outputs || (self.record().floats == Storage::Fp16 && self.spec.engine.row().keeps_fp16) {
-            Arithmetic::Fp16
-        } else {
-            Arithmetic::Fp32
-        }
+        let trace = self.subject.trace().await.ok();
+        let traced = |name: &str| Some(trace.as_ref()?.outputs.get(name)?.dtype);
+        let declared = self.subject.model.graph.outputs.iter();
+        let types: HashMap<&str, DType> =
+            declared.map(|output| (output.name.as_str(), traced(&output.name).unwrap_or(output.dtype))).collect();
+        outputs.retain(|name, output| {
+            let dtype = types.get(name.as_str());
+            *output = output.cast(dtype.copied().filter(|dtype| dtype.is_numeric()).unwrap_or(output.dtype));
+            dtype.is_some()
+        });
+        Ok(outputs)
     }
 }
 
-fn overflow_warning(built: &Trace) -> Option<Warning> {
-    let overflows = export::fp16_overflows(built);
-    let (name, largest) = overflows.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-    Some(Warning::Fp16Overflow { count: overflows.len(), value: name.clone(), largest: *largest })
+async fn lowered(subject: &Subject, spec: &BuildSpec, standard: &Model, log: &mut PassLog) -> Result<Lowered, Failure> {
+    let engine = spec.engine;
+    let blocked = |obstacle| Failure::Unsupported(engine, obstacle);
+    Ok(match engine.row().lowering {
+        Lowering::None => Lowered { file: file::encode_chunks(standard, &[]), wiring: None, trace: None },
+        Lowering::Cpu => {
+            let needs_trace = spec.binding.is_some() && lower::cpu::needs_shapes(standard);
+            let trace = if needs_trace { Some(subject.trace_on_rten(standard).await) } else { None };
+            let trace = trace.transpose().map_err(|why| why.stops(engine))?;
+            let lowered = lower::cpu::lower(standard, trace.as_deref(), log).map_err(blocked)?;
+            Lowered { file: file::encode_chunks(&lowered, &[]), wiring: None, trace }
+        }
+        Lowering::Gpu => {
+            let trace = subject.full_trace_on_rten(standard).await.map_err(|why| why.stops(engine))?;
+            let lowered = lower::gpu::lower(&trace, log).map_err(blocked)?;
+            let file = file::encode_chunks(&lowered.model, &lowered.inner_values);
+            Lowered { file, wiring: Some(lowered.wiring), trace: Some(trace) }
+        }
+    })
 }

@@ -3,6 +3,9 @@
 mod artifact;
 mod binding;
 mod build;
+mod judge;
+mod references;
+mod second;
 mod sizes;
 mod source;
 mod subject;
@@ -16,11 +19,13 @@ use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Exa
 use contract::check::Difference;
 use contract::failure::Failure;
 use model::file::{self, Parsed, limits};
+use model::trace::SecondEngine;
 use model::{npz, stand_in};
 use sha2::{Digest, Sha256};
 use tensor::Tensors;
 
 use build::Build;
+pub use second::Second;
 use source::Source;
 use subject::Subject;
 
@@ -54,12 +59,14 @@ pub struct Builder {
     modules: HashMap<String, Result<Rc<Subject>, Failure>>,
     builds: Vec<Option<Build>>,
     memory_bytes: fn() -> u64,
+    second: Rc<dyn SecondEngine>,
 }
 
 impl Builder {
     /// `memory_bytes` tells how much memory the builder has taken so far.
-    pub fn new(memory_bytes: fn() -> u64) -> Self {
-        Self { parsed: None, source: None, whole: None, modules: HashMap::new(), builds: Vec::new(), memory_bytes }
+    pub fn new(memory_bytes: fn() -> u64, second: Rc<dyn SecondEngine>) -> Self {
+        let (parsed, source, whole, modules, builds) = Default::default();
+        Self { parsed, source, whole, modules, builds, memory_bytes, second }
     }
 
     /// The size of the model that is waiting for its external data.
@@ -119,7 +126,7 @@ impl BuilderCalls for Builder {
     async fn bind(&mut self, bind: calls::Bind, mut parts: Vec<Bytes>) -> Answer<Bound> {
         let arrays = parts.pop().map(|npz| read_npz(&npz)).transpose()?;
         (self.whole, self.modules) = Default::default();
-        let (subject, bound) = Subject::bind(needed(self.source.as_ref())?, &bind, arrays).await?;
+        let (subject, bound) = Subject::bind(needed(self.source.as_ref())?, &bind, arrays, &self.second).await?;
         self.whole = Some(subject.into());
         Ok(bound.into())
     }
@@ -137,6 +144,10 @@ impl BuilderCalls for Builder {
     async fn build(&mut self, calls::Build { target, to_store }: calls::Build, mut parts: Vec<Bytes>) -> Answer<Built> {
         let subject = self.subject(&target)?;
         let spec = subject.spec(&target);
+        // Before the cache, whose build may be from inputs that rten could run.
+        if !target.engine.row().does_without_trace() {
+            subject.trace_on_rten(&subject.model).await.map_err(|why| why.stops(target.engine))?;
+        }
         let cached = parts.pop().and_then(|artifact| Build::from_artifact(&subject, &spec, artifact));
         let reused = cached.is_some();
         let build = match cached {
@@ -144,26 +155,26 @@ impl BuilderCalls for Builder {
             None => Build::make(&subject, &spec).await?,
         };
         let part = (to_store && !reused).then(|| Part::File(build.to_artifact()));
-        let mut built = Built { id: self.builds.len(), reused, record: build.record().clone() };
+        let mut built = Built { id: self.builds.len(), reused, ..build.describe().await };
         built.record.builder_bytes = (self.memory_bytes)();
         self.builds.push(Some(build));
         Ok(Reply { value: built, part })
     }
 
     async fn take(&mut self, calls::Take(id, file): calls::Take, _: Vec<Bytes>) -> Answer<()> {
-        self.held(id)?.file(file).map(Reply::of)
+        self.held(id)?.file(file).await.map(Reply::of)
     }
 
-    async fn judge(&mut self, calls::Judge(id): calls::Judge, mut parts: Vec<Bytes>) -> Answer<Checked> {
-        let outputs = needed(parts.pop().and_then(|outputs| tensor::wire::decode(&outputs).ok()))?;
-        Ok(self.held(id)?.check(outputs).await?.into())
+    async fn judge(&mut self, judge: calls::Judge, parts: Vec<Bytes>) -> Answer<Checked> {
+        let mut given = parts.iter().map(|outputs| needed(tensor::wire::decode(outputs).ok()));
+        let (outputs, of_twin) = (needed(given.next())??, given.next().transpose()?);
+        Ok(self.held(judge.build)?.check(judge, outputs, of_twin).await?.into())
     }
 
     async fn against_source(&mut self, _: calls::AgainstSource, mut parts: Vec<Bytes>) -> Answer<Option<Difference>> {
         let outputs = npz::read(&needed(parts.pop())?).map_err(Failure::refused)?;
-        let source = needed(self.whole.as_ref())?.trace().await.ok();
-        let repeatable = source.filter(|source| source.random_node().is_none());
-        Ok(repeatable.map(|source| data::check::difference(&outputs, &source.outputs)).into())
+        let source = needed(self.whole.as_ref())?.repeatable_outputs().await;
+        Ok(source.map(|source| data::check::difference(&outputs, &source)).into())
     }
 
     async fn release(&mut self, calls::Release(id): calls::Release, _: Vec<Bytes>) -> Answer<()> {

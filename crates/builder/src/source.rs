@@ -2,17 +2,19 @@
 
 use bytes::Bytes;
 use contract::building::Opened;
+use contract::memory::Footprint;
 use contract::simulate::StandIn;
 use contract::summary::{ModelSummary, PassRecord};
 use model::file::{Parsed, ReadError};
 use model::graph::Model;
-use model::{inspect, modules, repair};
+use model::{footprint, inspect, modules, repair};
 
 pub struct Source {
     pub model: Model,
     pub repairs: PassRecord,
     pub hash: String,
     pub summary: ModelSummary,
+    pub is_external: bool,
     file_bytes: u64,
 }
 
@@ -26,7 +28,7 @@ impl Source {
             hasher.update(blake3::hash(file).as_bytes());
             file_bytes += file.len() as u64;
         }
-        Ok(Self::new(model, hasher.finalize(), file_bytes))
+        Ok(Self { is_external: !data.is_empty(), ..Self::new(model, hasher.finalize(), file_bytes) })
     }
 
     pub fn generated(model: Model, description: &StandIn) -> Self {
@@ -38,11 +40,13 @@ impl Source {
         let (rewrites, size) = (repair::fill_default_attributes(&mut model), model.graph.size());
         let repairs =
             PassRecord { name: "Fill in default attributes".into(), rewrites, before: size, after: size, note: None };
-        Self { summary: inspect::summarise(&model), model, repairs, hash: hash.to_hex().to_string(), file_bytes }
+        let (summary, hash) = (inspect::summarise(&model), hash.to_hex().to_string());
+        Self { summary, model, repairs, hash, is_external: false, file_bytes }
     }
 
     pub fn opened(&self) -> Opened {
         let tree = modules::tree(&self.model, None);
-        Opened { hash: self.hash.clone(), file_bytes: self.file_bytes, summary: self.summary.clone(), tree }
+        let footprint = Footprint { is_external: self.is_external, ..footprint::of(&self.model) };
+        Opened { hash: self.hash.clone(), file_bytes: self.file_bytes, summary: self.summary.clone(), tree, footprint }
     }
 }

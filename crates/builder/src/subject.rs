@@ -11,13 +11,14 @@ use contract::report::Work;
 use contract::spec::{Binding, BuildSpec};
 use contract::summary::Port;
 use contract::warnings::Warning;
-use model::graph::Model;
+use model::graph::{Model, Node};
 use model::modules::{self, Cut, Cutter};
-use model::trace::{Cause, Trace, TraceError, TraceOptions, trace};
+use model::trace::{Cause, SecondEngine, Trace, TraceError, TraceOptions, trace_async};
 use model::{cost, lower};
 use tensor::Tensors;
 
 use crate::binding;
+use crate::references::{References, kept};
 use crate::source::Source;
 
 /// What may run a model inside the builder.
@@ -25,24 +26,34 @@ use crate::source::Source;
 pub struct Evaluators {
     /// With one, nothing is run on rten.
     pub rten_crash: Option<Crash>,
+    pub second: Rc<dyn SecondEngine>,
 }
 
 pub struct Subject {
     pub source: Rc<Source>,
     pub model: Model,
     pub feeds: Tensors,
+    pub evaluators: Evaluators,
+    /// Of the unbuilt model, for the build error.
+    pub references: References,
     binding: Binding,
-    /// With one, nothing is run on rten.
-    trace_crash: Option<Crash>,
     trace: OnceCell<Result<Rc<Trace>, NoTrace>>,
 }
 
 impl Subject {
     /// Makes the inputs, and traces the source on them.
-    pub async fn bind(source: &Rc<Source>, bind: &Bind, arrays: Option<Tensors>) -> Result<(Self, Bound), Failure> {
-        let evaluators = Evaluators { rten_crash: bind.trace_crash.clone() };
+    pub async fn bind(
+        source: &Rc<Source>,
+        bind: &Bind,
+        arrays: Option<Tensors>,
+        second: &Rc<dyn SecondEngine>,
+    ) -> Result<(Self, Bound), Failure> {
+        let evaluators = Evaluators { rten_crash: bind.trace_crash.clone(), second: second.clone() };
         let (subject, plan, mut warnings) = binding::choose(source, bind, arrays, &evaluators).await?;
         warnings.extend(bind.trace_crash.clone().map(Warning::NoTrace));
+        let others = source.model.graph.outputs.iter().filter(|output| !output.is_tensor());
+        let unread: Vec<String> = others.map(|output| output.name.clone()).collect();
+        warnings.extend((!unread.is_empty()).then_some(Warning::UnreadOutputs(unread)));
         let trace = subject.trace().await.ok();
         let deciding = trace.as_ref().map(|trace| trace.inputs_that_decide_work()).unwrap_or_default();
         if !deciding.is_empty() {
@@ -63,14 +74,12 @@ impl Subject {
             shapes: feeds.iter().map(|(name, feed)| (name.clone(), feed.shape.clone())).collect(),
             fixed: switches.map(|port| (port.name.clone(), feeds[&port.name].item() != Some(0.0))).collect(),
         };
-        Self {
-            source: source.clone(),
-            model: source.model.clone(),
-            feeds,
-            binding,
-            trace_crash: evaluators.rten_crash.clone(),
-            trace: OnceCell::new(),
-        }
+        Self::new(source, source.model.clone(), feeds, binding, evaluators)
+    }
+
+    fn new(source: &Rc<Source>, model: Model, feeds: Tensors, binding: Binding, evaluators: &Evaluators) -> Self {
+        let (references, evaluators) = (References::of(model.clone()), evaluators.clone());
+        Self { source: source.clone(), model, feeds, evaluators, references, binding, trace: OnceCell::new() }
     }
 
     /// One subject for each path, or why it cannot be cut out.
@@ -78,14 +87,13 @@ impl Subject {
         let untraceable = |why: NoTrace| Failure::NeedsTrace(Traced::Modules, why);
         let first = self.trace().await.map_err(untraceable)?;
         let cutter = Cutter::new(&self.model, &first);
-        let options = TraceOptions { fixed: &self.fixed(), keep: &cutter.boundary(paths) };
-        let kept = self.run_with(&self.model, &options).map_err(untraceable)?.kept;
+        let kept = self.run_on_either(&self.fixed(), &cutter.boundary(paths)).await.map_err(untraceable)?.kept;
         let subject = |path: &String| {
             let Cut { model, feeds } = cutter.cut(path, &kept).map_err(Failure::refused)?;
             // An inner shape may follow from the inputs' values, which the whole model's shapes do not tell.
             let mut binding = self.binding.clone();
             binding.shapes.extend(feeds.iter().map(|(name, feed)| (name.clone(), feed.shape.clone())));
-            Ok(Self { source: self.source.clone(), model, feeds, binding, trace_crash: None, trace: OnceCell::new() })
+            Ok(Self::new(&self.source, model, feeds, binding, &self.evaluators))
         };
         Ok(paths.iter().map(subject).collect())
     }
@@ -104,7 +112,7 @@ impl Subject {
             export,
             engine,
             binding,
-            evaluates: self.trace_crash.is_none(),
+            evaluates: self.evaluators.rten_crash.is_none(),
         }
     }
 
@@ -112,37 +120,82 @@ impl Subject {
         self.binding.fixed.keys().cloned().collect()
     }
 
-    /// Of the unbuilt model: the reference for the build error.
+    /// Of the unbuilt model. The nodes that rten cannot run go to the second engine.
     pub async fn trace(&self) -> Result<Rc<Trace>, NoTrace> {
-        self.trace.get_or_init(|| self.run(&self.model)).clone()
+        kept(&self.trace, async { self.run_on_either(&self.fixed(), &[]).await.map(Rc::new) }).await.clone()
     }
 
-    /// Of a build of this subject.
-    pub async fn trace_of(&self, built: &Model) -> Result<Rc<Trace>, NoTrace> {
-        // Comparing the weights' bytes is far quicker than an inference.
-        if built.graph == self.model.graph && built.opsets == self.model.opsets {
-            self.trace().await
-        } else {
-            self.run(built)
+    /// Of a build of this subject, on rten alone. It runs no build of a model that it cannot run unbuilt.
+    pub async fn trace_on_rten(&self, built: &Model) -> Result<Rc<Trace>, NoTrace> {
+        self.check_rten_may_run()?;
+        let unbuilt = self.trace().await?;
+        if let Some(error) = &unbuilt.beyond_rten {
+            // The second engine ran it, so the inputs are not at fault.
+            return Err(NoTrace::Unsupported(error.obstacle.clone()));
         }
+        if self.is_unchanged(built) {
+            return Ok(unbuilt);
+        }
+        let options = TraceOptions { fixed: &self.fixed(), drops_large_constants: true, ..TraceOptions::default() };
+        self.run(built, &options).await.map(Rc::new)
     }
 
-    /// As [`Subject::trace`], but with every input left free.
+    /// As [`Subject::trace_on_rten`], but with every constant, however large.
+    pub async fn full_trace_on_rten(&self, built: &Model) -> Result<Rc<Trace>, NoTrace> {
+        let unbuilt = self.trace_on_rten(&self.model).await?;
+        if unbuilt.has_every_constant() && self.is_unchanged(built) {
+            return Ok(unbuilt);
+        }
+        self.run(built, &TraceOptions { fixed: &self.fixed(), ..TraceOptions::default() }).await.map(Rc::new)
+    }
+
+    /// As [`Subject::trace`], but with every input left free. It is for folding, which is done on rten.
     pub async fn open_trace(&self) -> Result<Rc<Trace>, NoTrace> {
-        if self.binding.fixed.is_empty() {
-            self.trace().await
-        } else {
-            self.run_with(&self.model, &TraceOptions::default()).map(Rc::new)
+        self.check_rten_may_run()?;
+        if self.binding.fixed.is_empty() { self.trace().await } else { self.run_on_either(&[], &[]).await.map(Rc::new) }
+    }
+
+    /// Comparing the weights' bytes is far quicker than an inference.
+    pub fn is_unchanged(&self, built: &Model) -> bool {
+        built.graph == self.model.graph && built.opsets == self.model.opsets
+    }
+
+    pub async fn is_random(&self) -> bool {
+        match self.trace().await {
+            Ok(trace) => trace.random_node().is_some(),
+            Err(_) => self.model.graph.all_nodes().any(Node::is_random),
         }
     }
 
-    fn run(&self, model: &Model) -> Result<Rc<Trace>, NoTrace> {
-        self.run_with(model, &TraceOptions { fixed: &self.fixed(), keep: &[] }).map(Rc::new)
+    /// What another file of the same model should give.
+    pub async fn repeatable_outputs(&self) -> Option<Tensors> {
+        if self.is_random().await {
+            return None;
+        }
+        match self.references.on_rten(self).await {
+            Ok(trace) if trace.narrowing.is_none() => Some(trace.outputs.clone()),
+            _ => self.references.on_second(self).await.clone().ok(),
+        }
     }
 
-    fn run_with(&self, model: &Model, options: &TraceOptions) -> Result<Trace, NoTrace> {
-        self.trace_crash.clone().map_or(Ok(()), |crash| Err(NoTrace::Crashed(crash)))?;
-        trace(model, &self.feeds, options).map_err(|TraceError { obstacle, cause }| match cause {
+    fn check_rten_may_run(&self) -> Result<(), NoTrace> {
+        self.evaluators.rten_crash.clone().map_or(Ok(()), |crash| Err(NoTrace::Crashed(crash)))
+    }
+
+    async fn run_on_either(&self, fixed: &[String], keep: &[String]) -> Result<Trace, NoTrace> {
+        // The values that filled the builder's memory would fill it again, whichever engine made them.
+        if self.evaluators.rten_crash == Some(Crash::OutOfMemory) {
+            self.check_rten_may_run()?;
+        }
+        let (second, spares_rten) = (Some(&*self.evaluators.second), self.evaluators.rten_crash.is_some());
+        let trace = self
+            .run(&self.model, &TraceOptions { fixed, keep, drops_large_constants: true, second, spares_rten })
+            .await;
+        trace.map_err(|why| self.check_rten_may_run().err().unwrap_or(why))
+    }
+
+    async fn run(&self, model: &Model, options: &TraceOptions<'_>) -> Result<Trace, NoTrace> {
+        trace_async(model, &self.feeds, options).await.map_err(|TraceError { obstacle, cause }| match cause {
             Cause::FailsOnInputs if self.source.summary.inputs.iter().any(Port::leaves_a_choice) => {
                 NoTrace::FailsOnInputs(obstacle)
             }

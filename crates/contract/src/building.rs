@@ -4,10 +4,11 @@ use call::Crash;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{Check, Difference};
-use crate::config::InputSettings;
+use crate::config::{InputSettings, Reference};
 use crate::engines::EngineKind;
 use crate::failure::Failure;
 use crate::inputs::{Hints, InputPlan, Shapes};
+use crate::memory::Footprint;
 use crate::modules::ModuleTree;
 use crate::report::{BuildRecord, Work};
 use crate::simulate::StandIn;
@@ -53,6 +54,7 @@ pub struct Opened {
     pub file_bytes: u64,
     pub summary: ModelSummary,
     pub tree: ModuleTree,
+    pub footprint: Footprint,
 }
 
 /// \[an `.npz` for these inputs\]. It needs no open model.
@@ -126,6 +128,11 @@ pub struct Built {
     /// Whether the cached artifact was sound, so that nothing was built.
     pub reused: bool,
     pub record: BuildRecord,
+    pub footprint: Footprint,
+    /// Whether it has a [`BuildFile::EngineData`].
+    pub has_data: bool,
+    /// Whether it is checked through its [`BuildFile::Twin`].
+    pub is_random: bool,
 }
 
 /// → \[that file of that build\]
@@ -136,6 +143,10 @@ pub struct Take(pub usize, pub BuildFile);
 pub enum BuildFile {
     /// As the engine loads it.
     EngineModel,
+    /// The external data of that.
+    EngineData,
+    /// A random model with fixed draws, as the engine loads it.
+    Twin,
     /// As the engine is fed them.
     EngineFeeds,
     /// The standard file.
@@ -146,9 +157,15 @@ pub enum BuildFile {
     Outputs,
 }
 
-/// \[what an engine gave for that build\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Judge(pub usize);
+/// \[what an engine gave for that build, and the first time what it gave for its twin, if it has one\]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Judge {
+    pub build: usize,
+    /// Whether the engine ran on the CPU with its optimizer off, as a reference does.
+    pub is_plain: bool,
+    pub reference: Reference,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checked {

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use crate::engines::EngineKind;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -11,6 +13,17 @@ pub enum CheckStatus {
     Failed,
     #[default]
     Unchecked,
+}
+
+/// One of the three runs of a build that a check may compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Party {
+    /// The engine that was timed, as it was loaded.
+    Timed,
+    /// rten's kernels, and so the timed engine too where that is rten.
+    Rten,
+    Onnxruntime,
 }
 
 /// The worst of each figure over all outputs.
@@ -33,6 +46,12 @@ pub struct Check {
     pub status: CheckStatus,
     /// Why it failed, or was not checked.
     pub reason: Option<String>,
+    /// The engine that the outputs were compared with, run with its optimizer off.
+    pub reference: Option<EngineKind>,
+    /// Where the timed engine and the two references do not all agree, the one that differs from the other two.
+    pub odd_one_out: Option<Party>,
+    /// Whether the model is random, so that a twin with fixed draws was compared in its place.
+    pub same_draws: bool,
     /// The most that `engine_error.relative_error` may be.
     pub tolerance: Option<f64>,
     /// This build on this engine, against the same build on the reference engine.

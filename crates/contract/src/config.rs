@@ -31,6 +31,10 @@ choices!(Device {
 });
 choices!(Runtime { Rust, Onnxruntime });
 choices!(
+    /// `Auto` is rten, with ONNX Runtime only where rten leaves a doubt.
+    Reference { Auto, Onnxruntime }
+);
+choices!(
     /// As the result of detection, `Auto` means none of the others.
     Modality { Auto, Text, Vision, Audio }
 );
@@ -74,6 +78,7 @@ pub struct Config {
     pub hub: Option<String>,
     pub device: Device,
     pub runtime: Runtime,
+    pub reference: Reference,
     #[serde(flatten)]
     pub export: Export,
     #[serde(flatten)]
@@ -101,6 +106,7 @@ impl Default for Config {
             hub: None,
             device: Device::Auto,
             runtime: Runtime::Rust,
+            reference: Reference::Auto,
             export: Export::default(),
             inputs: InputSettings::default(),
             warmup: 3,
@@ -128,9 +134,9 @@ pub const PRESETS: [(&str, Optimize, Precision); 5] = [
 impl Config {
     /// The settings that carry over to the next visit: none that belong to one model or one run.
     pub fn remembered(&self) -> Self {
-        let &Self { device, runtime, warmup, iterations, until_stable, threads, .. } = self;
+        let &Self { device, runtime, reference, warmup, iterations, until_stable, threads, .. } = self;
         let export = self.export.clone();
-        Self { device, runtime, export, warmup, iterations, until_stable, threads, ..Self::default() }
+        Self { device, runtime, reference, export, warmup, iterations, until_stable, threads, ..Self::default() }
     }
 
     /// The threads for a CPU engine on a page that may use them.

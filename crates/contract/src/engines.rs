@@ -1,9 +1,11 @@
 //! The table of engines. Code elsewhere asks a row, and names no engine.
 
+use runner::Optimizer;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
 use crate::config::{Device, Runtime};
+use crate::memory::Appetite;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
 #[serde(rename_all = "lowercase")]
@@ -26,6 +28,15 @@ pub struct EngineRow {
     pub keeps_fp16: bool,
     /// Whether the trace runs on its kernels, so that with its optimizer off it would be checked against itself.
     pub is_reference: bool,
+    /// Whether it has an optimizer of its own, which can be turned off.
+    pub has_optimizer: bool,
+    /// Whether that has levels between none and all.
+    pub has_levels: bool,
+    pub appetite: Appetite,
+    /// A newer model is converted for it.
+    pub newest_opset: Option<i64>,
+    /// Whether a model that came with external data is given to it so.
+    pub takes_external_data: bool,
     /// Whether it has a build for relaxed SIMD.
     pub uses_relaxed_simd: bool,
 }
@@ -70,6 +81,11 @@ const RTEN: EngineRow = EngineRow {
     lowering: Lowering::Cpu,
     keeps_fp16: false,
     is_reference: true,
+    has_optimizer: true,
+    has_levels: false,
+    appetite: Appetite { file: 2.0, widened: 1.0, packed: 1.0, unpacked: 1.0, can_save: true },
+    newest_opset: None,
+    takes_external_data: false,
     uses_relaxed_simd: true,
 };
 
@@ -81,6 +97,11 @@ const WONNX: EngineRow = EngineRow {
     lowering: Lowering::Gpu,
     keeps_fp16: false,
     is_reference: false,
+    has_optimizer: false,
+    has_levels: false,
+    appetite: Appetite { file: 2.0, widened: 1.0, packed: 0.0, unpacked: 0.0, can_save: false },
+    newest_opset: None,
+    takes_external_data: false,
     uses_relaxed_simd: false,
 };
 
@@ -92,6 +113,11 @@ const ONNXRUNTIME: EngineRow = EngineRow {
     lowering: Lowering::None,
     keeps_fp16: true,
     is_reference: false,
+    has_optimizer: true,
+    has_levels: true,
+    appetite: Appetite { file: 2.0, widened: 1.0, packed: 0.0, unpacked: 0.0, can_save: false },
+    newest_opset: Some(26),
+    takes_external_data: true,
     uses_relaxed_simd: false,
 };
 
@@ -110,7 +136,7 @@ impl EngineKind {
         Self::VARIANTS.iter().copied().find(serves).expect("each runtime has both devices")
     }
 
-    /// An engine whose build is the standard file itself.
+    /// The engine whose build is the standard file itself. It is the second reference, and the last resort.
     pub fn unlowered() -> Self {
         let takes_it = |engine: &Self| engine.row().lowering == Lowering::None;
         Self::VARIANTS.iter().copied().find(takes_it).expect("an engine takes the standard file")
@@ -120,6 +146,11 @@ impl EngineKind {
 impl EngineRow {
     pub fn programs(&self, device: Device) -> &'static [Program] {
         if device == Device::Webgpu { self.on_webgpu } else { self.on_cpu }
+    }
+
+    /// The level that it really uses when it is asked for this one.
+    pub fn level(&self, asked: Optimizer) -> Optimizer {
+        if self.has_levels || asked == Optimizer::Off { asked } else { Optimizer::All }
     }
 
     /// Whether it can run a model that has no trace.

@@ -9,6 +9,8 @@ use runner::EngineError;
 use serde::{Deserialize, Serialize};
 
 use crate::engines::EngineKind;
+use crate::format;
+use crate::memory::ROOM_BYTES;
 use crate::summary::Obstacle;
 pub use advice::Advice;
 
@@ -23,6 +25,8 @@ pub enum Failure {
     FailsOnInputs(EngineKind, Obstacle),
     /// One of its values would not fit in memory.
     TooLarge(EngineKind, Obstacle),
+    /// Its weights would not, in the form that the engine holds them in. It has the bytes that they would take.
+    NoRoom(EngineKind, u64),
     NeedsTrace(Traced, NoTrace),
     NoShaderF16(EngineKind),
     Engine(EngineKind, EngineError),
@@ -32,6 +36,8 @@ pub enum Failure {
     PageCrashed(String),
     /// On inputs that rten could not trace the model on. So they may be at fault, and no other runtime is left.
     Untraced(Box<Failure>),
+    /// What stopped the runtime that was asked for, and then the one that the job fell back to.
+    OnBoth(Box<Failure>, Box<Failure>),
     /// The name of the file or the model that the failure is about.
     About(String, Box<Failure>),
 }
@@ -84,12 +90,18 @@ impl Failure {
         let cause = match self {
             Self::Refused(text) => return text.clone(),
             Self::Untraced(failure) => return failure.cause(),
+            Self::OnBoth(first, second) => return format!("{} {}", first.cause(), second.cause()),
             Self::About(name, failure) => return format!("{name}: {}", failure.cause()),
             Self::Unsupported(engine, obstacle)
             | Self::FailsOnInputs(engine, obstacle)
             | Self::TooLarge(engine, obstacle) => {
                 format!("{engine} cannot run {obstacle}")
             }
+            Self::NoRoom(engine, bytes) => format!(
+                "{engine} would need about {} for this build's weights, and WebAssembly has room for {}",
+                format::bytes(*bytes),
+                format::bytes(ROOM_BYTES)
+            ),
             Self::NeedsTrace(Traced::Engine(engine), why) => format!("{engine} needs a trace of the model, but {why}"),
             Self::NeedsTrace(Traced::FixedAxes, why) => {
                 format!("Fixing the axes needs a trace of the model, but {why}")
@@ -148,6 +160,6 @@ mod tests {
         let custom = Failure::Unsupported(rten, Obstacle { op: "com.example.Sparkle".into(), ..obstacle() });
         assert!(!custom.is_the_engines() && !Failure::FailsOnInputs(rten, obstacle()).is_the_engines());
         let too_large = Failure::NeedsTrace(Traced::Engine(rten), NoTrace::Crashed(Crash::OutOfMemory));
-        assert_eq!((too_large.advice(), too_large.is_the_engines()), (Some(Advice::Smaller), false));
+        assert_eq!((too_large.advice(), too_large.is_the_engines()), (Some(Advice::Smaller), true));
     }
 }

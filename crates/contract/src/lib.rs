@@ -9,6 +9,7 @@ pub mod failure;
 pub mod format;
 pub mod inputs;
 pub mod job;
+pub mod memory;
 pub mod modules;
 pub mod outcome;
 pub mod precision;

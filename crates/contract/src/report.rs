@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use runner::Optimizer;
 use serde::{Deserialize, Serialize};
 use stats::Latency;
 
@@ -31,8 +32,10 @@ pub struct Report {
     pub engine: EngineKind,
     /// Where it really ran: never `auto`.
     pub device: Device,
-    /// Why WebGPU was not used.
+    /// Why it did not run on the device or the runtime that was asked for.
     pub fallback: Option<String>,
+    /// How much of its own optimizer the engine used, if it has one.
+    pub engine_optimize: Option<Optimizer>,
     pub threads: usize,
     pub samples_ms: Vec<f64>,
     /// Above 1 when one inference is too short for the clock, and each sample is the mean of that many.
@@ -244,6 +247,11 @@ impl Report {
                 if self.threads == 1 { "" } else { "s" }
             ),
         }
+    }
+
+    /// What a fallback led to, such as "Ran on the CPU".
+    pub fn fallen_back_to(&self) -> &'static str {
+        if self.engine.row().runtime == self.config.runtime { "Ran on the CPU." } else { "Ran on ONNX Runtime." }
     }
 
     pub fn shapes(&self) -> String {

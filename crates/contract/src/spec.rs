@@ -50,6 +50,13 @@ pub struct Export {
     pub fix_axes: bool,
 }
 
+impl Export {
+    /// What the build's weights will be, since O4 is fp16.
+    pub fn precision(&self) -> Precision {
+        if self.optimize == Optimize::O4 { Precision::Fp16 } else { self.dtype }
+    }
+}
+
 /// What a build may know of the inputs: never their values, but for those that choose a branch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use stats::STABLE_WITHIN;
 use strum::{EnumDiscriminants, IntoStaticStr, VariantArray};
 
+use crate::engines::EngineKind;
 use crate::format::{duration, number, percent};
 use crate::summary::Obstacle;
 
@@ -102,10 +103,29 @@ pub enum Warning {
     #[error("{count} of {modules} modules have no time. The first is {path}: {problem}")]
     ModulesFailed { count: usize, modules: usize, path: String, problem: String },
     #[error(
-        "The worker that traces the model on rten {0}. The run went on without a trace, so its outputs are not checked, \
-         its FLOPs are unknown, and the build's constants are not folded."
+        "The worker that traces the model on rten {0}. The run went on without rten, so the build's constants are not \
+         folded."
     )]
     NoTrace(call::Crash),
+    #[error(
+        "{engine} ran with its optimizer off, since it went wrong with it on. {reason} Its times may be slower for that, \
+         and your own page must turn it off too."
+    )]
+    OptimizerOff { engine: EngineKind, reason: String },
+    #[error("{0} This run agrees with the other, so it stands. Do not ship this build on the one that differs.")]
+    ReferencesDisagree(String),
+    #[error("ONNX Runtime could not be the reference ({0}), so the check is against rten alone.")]
+    NoSecondReference(String),
+    #[error(
+        "These outputs are sequences or maps, which are computed and timed, but cannot be read, checked or saved: {}. \
+         Export them as tensors to have that (in scikit-learn, with zipmap=False).",
+        .0.join(", ")
+    )]
+    UnreadOutputs(Vec<String>),
+    #[error(
+        "There is no room for rten to pack these weights, which slows its matrix products. A smaller build has room."
+    )]
+    NotPacked,
     #[error("A simulation does not take account of: {}. Measure the real model for that.", .0.join(", "))]
     NotSimulated(Vec<&'static str>),
     #[error("Interleaved runs do not take account of: {}. A benchmark does.", .0.join(", "))]

@@ -2,11 +2,8 @@
 
 use rten::{ModelOptions, NodeId, Value};
 use rten_tensor::prelude::*;
-use runner::{Engine, EngineError};
+use runner::{Engine, EngineError, LoadOptions, Optimizer};
 use tensor::{DType, Tensor, Tensors};
-
-/// Packing copies the weights, and past this size both copies would not fit in wasm's 4 GiB beside the file.
-const PREPACK_LIMIT_BYTES: usize = 1_200_000_000;
 
 pub struct Rten {
     model: rten::Model,
@@ -17,9 +14,9 @@ pub struct Rten {
 
 impl Rten {
     /// `file` is a model that was lowered for the CPU.
-    pub fn load(file: Vec<u8>, optimizer: bool) -> Result<Self, EngineError> {
+    pub fn load(file: Vec<u8>, asked: &LoadOptions) -> Result<Self, EngineError> {
         let mut options = ModelOptions::with_all_ops();
-        options.enable_optimization(optimizer).prepack_weights(file.len() < PREPACK_LIMIT_BYTES);
+        options.enable_optimization(asked.optimizer != Optimizer::Off).prepack_weights(!asked.saves_memory);
         let model = options.load(file).map_err(|error| EngineError::Load(error.to_string()))?;
         Ok(Self { fetches: model.output_ids().to_vec(), model, inputs: Vec::new(), outputs: Vec::new() })
     }
@@ -90,7 +87,8 @@ impl Engine for Rten {
 
 /// Loads `file`, and runs it once.
 pub fn run_once(file: Vec<u8>, feeds: &Tensors, optimizer: bool) -> Result<Tensors, EngineError> {
-    let mut engine = Rten::load(file, optimizer)?;
+    let optimizer = if optimizer { Optimizer::All } else { Optimizer::Off };
+    let mut engine = Rten::load(file, &LoadOptions { optimizer, ..LoadOptions::default() })?;
     feeds.iter().try_for_each(|(input, tensor)| engine.feed(input, tensor))?;
     engine.infer()?;
     engine.outputs().into_iter().map(|output| Ok((output.clone(), engine.output(&output)?))).collect()

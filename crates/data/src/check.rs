@@ -1,9 +1,13 @@
 //! The output check: how far one set of outputs is from another.
 
+mod verdict;
+
 use contract::check::{Check, CheckStatus, Difference};
 use contract::format;
 use contract::precision::Arithmetic;
-use tensor::{Tensor, Tensors};
+use tensor::{DType, Tensor, Tensors};
+
+pub use verdict::{Opinion, Opinions, Verdict};
 
 /// The engine error allowed with this `arithmetic`, for a build that is `build_error` from its source.
 pub fn tolerance(arithmetic: Arithmetic, build_error: f64) -> f64 {
@@ -38,12 +42,12 @@ pub fn against(outputs: &Tensors, reference: &Tensors, tolerance: f64) -> Check 
         reason,
         tolerance: Some(tolerance),
         engine_error: Some(error),
-        build_error: None,
         nan_count: nan_count(outputs),
+        ..Check::default()
     }
 }
 
-fn nan_count(tensors: &Tensors) -> usize {
+pub fn nan_count(tensors: &Tensors) -> usize {
     tensors.values().map(|tensor| tensor.to_f32s().into_iter().filter(|value| value.is_nan()).count()).sum()
 }
 
@@ -63,8 +67,11 @@ fn of_output(name: &str, got: Option<&Tensor>, expected: &Tensor) -> Difference 
         let mismatch = format!("Output \"{name}\" should be {}, and is {found}.", format::shape(&expected.shape));
         return Difference { mismatch: Some(mismatch), ..difference };
     };
+    if let Some((a, b)) = first_inexact(got, expected) {
+        difference.mismatch = Some(format!("Output \"{name}\" has {a} where {b} belongs."));
+    }
     let (mut dot, mut got_norm, mut expected_norm, mut largest) = (0.0, 0.0, 0.0, 0.0_f64);
-    for (a, b) in got.to_f32s().into_iter().map(f64::from).zip(expected.to_f32s().into_iter().map(f64::from)) {
+    for (a, b) in got.to_f64s().into_iter().zip(expected.to_f64s()) {
         // A mask's "minus infinity" is often the lowest float, which would hide every other error behind it.
         if a.abs() < 1e30 && b.abs() < 1e30 {
             difference.max_error = difference.max_error.max((a - b).abs());
@@ -78,6 +85,18 @@ fn of_output(name: &str, got: Option<&Tensor>, expected: &Tensor) -> Difference 
     let norms = (got_norm * expected_norm).sqrt();
     difference.cosine = if norms > 0.0 { dot / norms } else { f64::from(got_norm == expected_norm) };
     difference
+}
+
+/// Strings have no "nearly", and a whole number past 32 bits is an id or a hash, whose share of the largest says nothing.
+fn first_inexact(got: &Tensor, expected: &Tensor) -> Option<(String, String)> {
+    if expected.dtype == DType::String {
+        let quoted = |text: &[u8]| format!("\"{}\"", String::from_utf8_lossy(text));
+        let pair = got.to_strings().into_iter().zip(expected.to_strings()).find(|(a, b)| a != b);
+        return pair.map(|(a, b)| (quoted(&a), quoted(&b)));
+    }
+    let is_wide = expected.dtype.is_integer() && expected.max_abs().max(got.max_abs()) >= i32::MAX.into();
+    let pair = is_wide.then(|| got.to_i64s().into_iter().zip(expected.to_i64s()).find(|(a, b)| a != b));
+    pair.flatten().map(|(a, b)| (a.to_string(), b.to_string()))
 }
 
 #[cfg(test)]

@@ -36,25 +36,34 @@ impl Builder {
     }
 
     pub fn hold(&self, built: &Built) -> HeldBuild {
-        HeldBuild { builder: self.clone(), id: built.id }
+        HeldBuild { builder: self.clone(), built: built.clone() }
     }
 }
 
 /// A build inside a builder, which frees it when this is dropped.
 pub(crate) struct HeldBuild {
     pub builder: Builder,
-    pub id: usize,
+    pub built: Built,
 }
 
 impl HeldBuild {
+    /// The parts of a runner's `Load`.
+    pub async fn engine_files(&self) -> Result<Vec<File>, Failure> {
+        let mut files = vec![self.file(BuildFile::EngineModel).await?];
+        if self.built.has_data {
+            files.push(self.file(BuildFile::EngineData).await?);
+        }
+        Ok(files)
+    }
+
     pub async fn file(&self, file: BuildFile) -> Result<File, Failure> {
-        let ((), file) = self.builder.call(Take(self.id, file), Vec::new()).await?;
+        let ((), file) = self.builder.call(Take(self.built.id, file), Vec::new()).await?;
         file.ok_or(Failure::BuilderCrashed(Crash::OtherVersion))
     }
 }
 
 impl Drop for HeldBuild {
     fn drop(&mut self) {
-        self.builder.0.tell(Release(self.id));
+        self.builder.0.tell(Release(self.built.id));
     }
 }

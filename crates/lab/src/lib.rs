@@ -4,6 +4,7 @@
 //! To cancel a job, drop its future. Its workers end with it.
 
 mod builder;
+mod fallback;
 pub mod host;
 mod jobs;
 mod link;

@@ -1,79 +1,32 @@
-//! From a session and a config to a trial: choosing the device, building, loading, and falling back.
+//! From a session and a config to a trial in one place: building, loading, running once, and checking.
 
 use contract::building::{Build, BuildFile, Key, Target};
 use contract::cache::{CacheMode, CacheUse};
 use contract::config::{Config, Device};
 use contract::failure::Failure;
+use contract::memory::Room;
 use contract::precision::{self, Arithmetic, Storage};
 use contract::report::Report;
 use contract::spec::Optimize;
 use contract::warnings::Warning;
-use runner::calls::Load;
+use runner::calls::{Feed, Load, Loaded, Read, Run};
 use runner::{LoadOptions, Optimizer};
 
 use crate::builder::HeldBuild;
+use crate::host::File;
 use crate::runners::{Placement, Runners};
 use crate::session::Session;
 use crate::trial::Trial;
 
 impl Session {
-    /// Builds, loads, runs once and checks the whole model. It goes to WebGPU where `config` asks for that, and to the
-    /// CPU where WebGPU fails, with the reason in the trial's report.
-    pub async fn prepare(&mut self, config: &Config, runners: &Runners) -> Result<Trial, Failure> {
-        let fallback = match (config.device, self.unsuitable_adapter(config).map(String::from)) {
-            (Device::Cpu, _) => return self.prepare_on(Device::Cpu, config, None, runners).await,
-            (Device::Auto, Some(reason)) => {
-                let mut trial = self.prepare_on(Device::Cpu, config, None, runners).await?;
-                trial.report.warnings.push(Warning::AutoCpu(reason).into());
-                return Ok(trial);
-            }
-            (Device::Webgpu, Some(reason)) => format!("WebGPU is not available: {reason}."),
-            (_, None) => match self.prepare_on(Device::Webgpu, config, None, runners).await {
-                Ok(trial) => match trial.report.check.failure() {
-                    Some(reason) => format!("{} failed the output check. {reason}", trial.report.engine),
-                    None => return Ok(trial),
-                },
-                Err(failure @ Failure::Refused(_)) => return Err(failure),
-                Err(failure) => failure.cause(),
-            },
-        };
-        self.fall_back(config, runners, fallback).await
-    }
-
-    /// `reason` says why it is not on WebGPU.
-    pub async fn fall_back(&mut self, config: &Config, runners: &Runners, reason: String) -> Result<Trial, Failure> {
-        self.lab.note(format!("Falling back to the CPU. {reason}"));
-        runners.retire_gpu();
-        let mut trial = self.prepare_on(Device::Cpu, config, None, runners).await?;
-        trial.report.fallback = Some(reason);
-        Ok(trial)
-    }
-
-    /// The CPU's placement, if that is where `config` will go without trying WebGPU.
-    pub fn certain_placement(&self, config: &Config) -> Option<Placement> {
-        let on_cpu = config.device == Device::Cpu || self.unsuitable_adapter(config).is_some();
-        on_cpu.then(|| Placement::new(config, Device::Cpu, &self.base.environment))
-    }
-
-    fn unsuitable_adapter(&self, config: &Config) -> Option<&str> {
-        match &self.adapter {
-            Ok(adapter) if adapter.software && config.device == Device::Auto => {
-                Some("this browser has only a software adapter")
-            }
-            Ok(_) => None,
-            Err(reason) => Some(reason),
-        }
-    }
-
-    /// On that device or not at all. `module` is one that the session has cut.
-    pub async fn prepare_on(
+    /// There or not at all. `module` is one that the session has cut.
+    pub async fn prepare_at(
         &mut self,
-        device: Device,
+        placement: Placement,
         config: &Config,
         module: Option<&str>,
         runners: &Runners,
     ) -> Result<Trial, Failure> {
-        let placement = Placement::new(config, device, &self.base.environment);
         self.revive().await?;
         let mut trial = self.attempt(placement, config, module, runners).await;
         if let Err(Failure::BuilderCrashed(crash)) = &trial
@@ -83,7 +36,7 @@ impl Session {
         {
             trial = self.attempt(placement, config, module, runners).await;
         }
-        if device == Device::Webgpu && matches!(trial, Err(Failure::Engine(..))) {
+        if placement.device == Device::Webgpu && matches!(trial, Err(Failure::Engine(..))) {
             runners.retire_gpu();
         }
         trial.map_err(|failure| match failure {
@@ -104,6 +57,9 @@ impl Session {
         let mut report = Report { engine, device, config: config.clone(), ..self.base.clone() };
 
         step(format!("Building for {engine}"));
+        if module.is_none() {
+            self.footprint.at(config.export.precision()).room_on(engine, device)?;
+        }
         let target = Target { module: module.map(String::from), export: config.export.clone(), engine };
         let build = self.build(target, CacheMode::of(config), &mut report).await?;
         if device == Device::Webgpu && engine.row().keeps_fp16 && report.build.floats == Storage::Fp16 {
@@ -117,17 +73,31 @@ impl Session {
         }
 
         step(format!("Loading on {engine}"));
-        let (runner, model) = futures::try_join!(runners.get(host, placement), build.file(BuildFile::EngineModel))?;
+        let optimizer = if placement.spares_optimizer { Optimizer::Off } else { optimizer(config.export.optimize) };
+        let saves_memory = build.built.footprint.room_on(engine, device)? == Room::Tight;
+        report.engine_optimize = engine.row().has_optimizer.then_some(engine.row().level(optimizer));
+        report.warnings.extend(saves_memory.then(|| Warning::NotPacked.into()));
+        let options = LoadOptions { webgpu: device == Device::Webgpu, optimizer, saves_memory, resident: Vec::new() };
+        let (runner, files) = futures::try_join!(runners.get(host, placement), build.engine_files())?;
         host.quiet().await;
-        let optimizer = optimizer(config.export.optimize);
-        let options = LoadOptions { webgpu: device == Device::Webgpu, optimizer, resident: Vec::new() };
-        let (loaded, _) = runner.call(Load(options), vec![model]).await?;
+        let (loaded, _) = runner.call(Load(options.clone()), files).await?;
         let mut trial = Trial::new(&self.lab, build, runner, placement, loaded, report);
         trial.first_run().await?;
 
         step("Checking the outputs".into());
-        trial.check().await?;
+        let of_twin = if trial.build.built.is_random { self.run_twin(&trial, options).await.ok() } else { None };
+        trial.check_with(of_twin.flatten()).await?;
         Ok(trial)
+    }
+
+    /// What the engine gives for a random model with fixed draws. It has a worker of its own, since the trial's is weighed.
+    async fn run_twin(&self, trial: &Trial, options: LoadOptions) -> Result<Option<File>, Failure> {
+        let runner = Runners::default().get(&*self.lab.host, trial.placement).await?;
+        let (Loaded { slot, .. }, _) =
+            runner.call(Load(options), vec![trial.build.file(BuildFile::Twin).await?]).await?;
+        runner.call(Feed { slot }, vec![trial.build.file(BuildFile::EngineFeeds).await?]).await?;
+        runner.call(Run { slot, samples: 1, ..Run::default() }, Vec::new()).await?;
+        Ok(runner.call(Read { slot, outputs: None }, Vec::new()).await?.1)
     }
 
     /// Reuses or makes the artifact, and notes how in `report`.

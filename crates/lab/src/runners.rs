@@ -21,14 +21,20 @@ pub(crate) struct Placement {
     /// Never `Auto`.
     pub device: Device,
     pub threads: usize,
+    /// Whether the engine's optimizer is kept off, whatever the config asks for.
+    pub spares_optimizer: bool,
     isolated: bool,
 }
 
 impl Placement {
+    pub fn without_optimizer(self) -> Self {
+        Self { spares_optimizer: true, ..self }
+    }
+
     pub fn new(config: &Config, device: Device, environment: &Environment) -> Self {
         let (engine, isolated) = (EngineKind::of(config.runtime, device), environment.isolated);
         let threads = if isolated && device == Device::Cpu { config.thread_count(environment.cores) } else { 1 };
-        Self { engine, device, threads, isolated }
+        Self { engine, device, threads, spares_optimizer: false, isolated }
     }
 }
 
@@ -44,7 +50,7 @@ impl Runner {
     /// On the first of the engine's workers that starts.
     async fn start(
         host: &dyn Host,
-        Placement { engine, device, threads, isolated }: Placement,
+        Placement { engine, device, threads, isolated, .. }: Placement,
     ) -> Result<Self, Failure> {
         let start = async |program: &Program| {
             let threads = if program.threads == Threads::One { 1 } else { threads };
@@ -98,6 +104,10 @@ impl Runners {
         let runner = Rc::new(Runner::start(host, placement).await?);
         self.0.borrow_mut().push((placement, runner.clone()));
         Ok(runner)
+    }
+
+    pub fn retire(&self, placement: Placement) {
+        self.0.borrow_mut().retain(|(known, _)| *known != placement);
     }
 
     /// After a GPU's error, nothing more can be trusted to its worker.

@@ -7,6 +7,7 @@ use contract::building::{Bind, Bound, Cut, OpenStandIn, Opened};
 use contract::config::InputSettings;
 use contract::failure::Failure;
 use contract::inputs::Hints;
+use contract::memory::Footprint;
 use contract::report::{Adapter, Environment, Memory, ModelIdentity, Report, SCHEMA};
 use contract::simulate::StandIn;
 use hub::ModelReader;
@@ -21,6 +22,8 @@ pub(crate) struct Session {
     /// What the reports of this model at the bound inputs have in common.
     pub base: Report,
     pub adapter: Result<Adapter, String>,
+    /// Of the source.
+    pub footprint: Footprint,
     origin: Origin,
     npz: Option<File>,
     binding: Option<Binding>,
@@ -51,7 +54,7 @@ impl Session {
         let (origin, file_bytes) = (Origin::Model(model.clone()), model.opened.file_bytes);
         let mut session = Self::new(lab, builder, origin, model.identity(), file_bytes).await;
         (session.base.phases_ms.download, session.base.phases_ms.read) = (model.download_ms, read_ms);
-        session.npz.clone_from(npz);
+        (session.npz, session.footprint) = (npz.clone(), model.opened.footprint);
         Ok(session)
     }
 
@@ -67,7 +70,8 @@ impl Session {
         let environment = Environment { adapter: adapter.clone().ok(), ..lab.host.environment() };
         let memory = Memory::estimated(file_bytes);
         let base = Report { schema: SCHEMA, file_bytes, memory, model, environment, ..Report::default() };
-        Self { lab: lab.clone(), builder, base, adapter, origin, npz: None, binding: None, is_borrowed: false }
+        let (footprint, npz, binding) = Default::default();
+        Self { lab: lab.clone(), builder, base, adapter, footprint, origin, npz, binding, is_borrowed: false }
     }
 
     /// Makes the inputs for the trials prepared from here on, and traces the source on them. If that crashes the

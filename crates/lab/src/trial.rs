@@ -3,14 +3,17 @@
 use std::rc::Rc;
 
 use contract::building::{BuildFile, Checked, Judge};
+use contract::config::{Device, Reference};
 use contract::failure::Failure;
 use contract::report::{Memory, Report, Throughput};
 use contract::warnings::{OneThread, Warning};
+use runner::Optimizer;
 use runner::calls::{Feed, Loaded, Read, Run, Weigh};
 use runner::timing::{STEPS_PER_SAMPLE, runs_per_sample};
 use stats::Latency;
 
 use crate::builder::HeldBuild;
+use crate::host::File;
 use crate::runners::{Placement, Runner};
 use crate::{Lab, RunFiles, warnings};
 
@@ -19,6 +22,7 @@ pub(crate) struct Trial {
     /// Everything but the samples and what follows from them.
     pub report: Report,
     pub build: HeldBuild,
+    pub placement: Placement,
     lab: Lab,
     runner: Rc<Runner>,
     slot: usize,
@@ -40,7 +44,7 @@ impl Trial {
         if runner.threads < placement.threads {
             report.warnings.push(Warning::OneThread(OneThread::NoThreadedEngine).into());
         }
-        Self { report, build, lab: lab.clone(), runner, slot, is_checked: false }
+        Self { report, build, placement, lab: lab.clone(), runner, slot, is_checked: false }
     }
 
     pub async fn first_run(&mut self) -> Result<(), Failure> {
@@ -52,8 +56,19 @@ impl Trial {
 
     /// Compares the last run's outputs with the reference.
     pub async fn check(&mut self) -> Result<(), Failure> {
+        self.check_with(None).await
+    }
+
+    /// The first check of a random model needs the outputs of its twin.
+    pub async fn check_with(&mut self, of_twin: Option<File>) -> Result<(), Failure> {
         let ((), outputs) = self.runner.call(Read { slot: self.slot, outputs: None }, Vec::new()).await?;
-        let judged = self.build.builder.ask(Judge(self.build.id), Vec::from_iter(outputs));
+        let Report { device, engine_optimize, config, .. } = &self.report;
+        let is_plain = *device == Device::Cpu && *engine_optimize == Some(Optimizer::Off);
+        // With no optimizer, rten's own reference could not disagree with it.
+        let lost_its_reference = self.placement.spares_optimizer && self.placement.engine.row().is_reference;
+        let reference = if lost_its_reference { Reference::Onnxruntime } else { config.reference };
+        let judge = Judge { build: self.build.built.id, is_plain, reference };
+        let judged = self.build.builder.ask(judge, outputs.into_iter().chain(of_twin).collect());
         let (Checked { mut check, warnings }, ms) = self.lab.timed(judged).await?;
         // What follows from the build alone is settled by the first check.
         if std::mem::replace(&mut self.is_checked, true) {

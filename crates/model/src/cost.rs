@@ -60,7 +60,7 @@ pub fn flops_by_operator(trace: &Trace) -> HashMap<String, u64> {
 /// Moving data, and arithmetic that no input's values reach, count as nothing.
 pub fn flops(node: &Node, trace: &Trace) -> u64 {
     let Some(output) = node.outputs.iter().find_map(|name| trace.facts.get(name)) else { return 0 };
-    if output.constant.is_some() {
+    if output.is_constant() {
         return 0;
     }
     let shape = |index: usize| trace.facts.get(node.input(index)).map_or(&[][..], |fact| &fact.shape);

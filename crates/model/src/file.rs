@@ -15,7 +15,7 @@ use contract::format;
 
 pub use kind::other_kind;
 pub use read::{Parsed, read};
-pub use write::{encode, encode_chunks};
+pub use write::{encode, encode_chunks, encode_with_data};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ReadError {

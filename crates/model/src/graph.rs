@@ -100,6 +100,11 @@ impl ValueInfo {
         let shape = Some(shape.iter().copied().map(Dim::Fixed).collect());
         Self { name: name.into(), dtype, shape, other_type: None }
     }
+
+    /// One that declares no type at all is taken for a tensor.
+    pub fn is_tensor(&self) -> bool {
+        self.other_type.as_ref().is_none_or(Bytes::is_empty)
+    }
 }
 
 impl Node {

@@ -1,8 +1,10 @@
 //! ONNX as data: reading, tracing, rewriting and writing. Nothing here knows a browser.
 
 pub mod cost;
+pub mod draws;
 pub mod export;
 pub mod file;
+pub mod footprint;
 pub mod graph;
 pub mod inspect;
 pub mod lower;

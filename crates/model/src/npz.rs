@@ -2,7 +2,9 @@
 
 use std::error::Error;
 use std::io::{Cursor, Read, Write};
+use std::num::NonZeroU32;
 
+use bytes::Bytes;
 use npyz::{NpyHeader, Order, WriterBuilder};
 use tensor::{DType, Tensor, Tensors};
 use zip::write::SimpleFileOptions;
@@ -25,6 +27,9 @@ const TYPE_CODES: [(DType, &str); 12] = [
     (DType::Bool, "b1"),
 ];
 
+/// NumPy's strings are UTF-32, padded with zeros to one length.
+const CHAR_BYTES: usize = 4;
+
 const SAVE: &str = "Save the arrays with `numpy.savez(file, name=array, …)`.";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -36,7 +41,7 @@ pub enum NpzError {
     #[error("Array \"{name}\" is damaged or cut off ({cause}). {SAVE}")]
     DamagedArray { name: String, cause: String },
     #[error(
-        "Array \"{name}\" has the type {descr}, which is not a plain number. Convert it with `astype` before saving it."
+        "Array \"{name}\" has the type {descr}, which is neither a plain number nor `str`. Convert it with `astype` before saving it."
     )]
     NotNumbers { name: String, descr: String },
     #[error("Array \"{name}\" is {limit}. Save a smaller batch, or shorter axes.")]
@@ -64,15 +69,20 @@ fn read_array(name: &str, mut reader: impl Read) -> Result<Tensor, NpzError> {
     let damaged = |error: std::io::Error| NpzError::DamagedArray { name: name.into(), cause: error.to_string() };
     let header = NpyHeader::from_reader(&mut reader).map_err(damaged)?;
     let descr = header.dtype().descr();
-    let known = TYPE_CODES.iter().find(|(_, code)| descr.trim_matches('\'').get(1..) == Some(code));
-    let &(dtype, _) = known.ok_or_else(|| NpzError::NotNumbers { name: name.into(), descr: descr.clone() })?;
-    let bytes = dtype.bytes_for(header.shape().iter().fold(1, |count, &size| count.saturating_mul(size)));
+    let code = descr.trim_matches('\'').get(1..).unwrap_or_default();
+    let number = TYPE_CODES.iter().find(|(_, known)| code == *known).map(|&(dtype, _)| (dtype, dtype.bytes_for(1)));
+    let text = || {
+        Some((DType::String, CHAR_BYTES as u64 * u64::from(code.strip_prefix('U')?.parse::<NonZeroU32>().ok()?.get())))
+    };
+    let (dtype, width) =
+        number.or_else(text).ok_or_else(|| NpzError::NotNumbers { name: name.into(), descr: descr.clone() })?;
+    let bytes = header.shape().iter().fold(width, |bytes, &size| bytes.saturating_mul(size));
     limits::check_tensor_bytes(bytes).map_err(|limit| NpzError::TooLarge { name: name.into(), limit })?;
     let mut data = vec![0; bytes as usize];
     reader.read_exact(&mut data).map_err(damaged)?;
-    let width = dtype.bytes_for(1) as usize;
+    let width = width as usize;
     if descr.contains('>') {
-        data.chunks_exact_mut(width).for_each(<[u8]>::reverse);
+        data.chunks_exact_mut(if dtype == DType::String { CHAR_BYTES } else { width }).for_each(<[u8]>::reverse);
     }
     let shape: Vec<usize> = header.shape().iter().map(|&size| size as usize).collect();
     // NumPy saves a transposed array column by column.
@@ -87,7 +97,26 @@ fn read_array(name: &str, mut reader: impl Read) -> Result<Tensor, NpzError> {
         };
         data = (0..data.len() / width).flat_map(|flat| &data[stored_at(flat) * width..][..width]).copied().collect();
     }
-    Ok(Tensor { dtype, shape, data: data.into() })
+    Ok(match dtype {
+        DType::String => Tensor::strings(&shape, &Vec::from_iter(data.chunks_exact(width).map(from_padded))),
+        _ => Tensor { dtype, shape, data: data.into() },
+    })
+}
+
+fn from_padded(padded: &[u8]) -> Bytes {
+    let text: String =
+        padded.as_chunks().0.iter().filter_map(|&code| char::from_u32(u32::from_le_bytes(code))).collect();
+    text.trim_end_matches('\0').to_string().into()
+}
+
+/// With NumPy's code for their type.
+fn to_padded(strings: &Tensor) -> (Tensor, String) {
+    let texts: Vec<Vec<char>> =
+        strings.to_strings().iter().map(|text| String::from_utf8_lossy(text).chars().collect()).collect();
+    let width = texts.iter().map(Vec::len).max().unwrap_or(0).max(1);
+    let padded =
+        texts.into_iter().flat_map(|text| text.into_iter().map(u32::from).chain(std::iter::repeat(0)).take(width));
+    (Tensor::from_elements(DType::U32, &strings.shape, padded.collect()), format!("U{width}"))
 }
 
 pub fn write(tensors: &Tensors) -> Result<Vec<u8>, NpzError> {
@@ -95,9 +124,12 @@ pub fn write(tensors: &Tensors) -> Result<Vec<u8>, NpzError> {
     for (name, tensor) in tensors {
         // NumPy has no bf16.
         let tensor = if tensor.dtype == DType::BF16 { tensor.cast(DType::F32) } else { tensor.clone() };
-        let known = TYPE_CODES.iter().find(|(dtype, _)| *dtype == tensor.dtype);
-        let (_, code) = known.ok_or_else(|| NpzError::NoNumpyType { name: name.clone(), dtype: tensor.dtype })?;
-        write_array(&mut archive, name, &tensor, code).map_err(|e| NpzError::NotWritten(e.to_string()))?;
+        let (tensor, code) = match TYPE_CODES.iter().find(|(dtype, _)| *dtype == tensor.dtype) {
+            Some(&(_, code)) => (tensor, code.into()),
+            None if tensor.dtype == DType::String => to_padded(&tensor),
+            None => return Err(NpzError::NoNumpyType { name: name.clone(), dtype: tensor.dtype }),
+        };
+        write_array(&mut archive, name, &tensor, &code).map_err(|e| NpzError::NotWritten(e.to_string()))?;
     }
     archive.finish().map(Cursor::into_inner).map_err(|e| NpzError::NotWritten(e.to_string()))
 }

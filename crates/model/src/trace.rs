@@ -2,14 +2,19 @@
 //!
 //! One run gives each tensor's shape, the values that depend on no input's values, real activations for modules, and
 //! the reference outputs. A value is dropped after its last reader, so memory stays near that of an inference.
+//! A node that rten cannot run goes to a second engine, if there is one.
 
 mod dependence;
 mod error;
 mod kernel;
+mod narrowing;
+mod order;
+mod second;
 mod size_guard;
 
 use std::collections::{HashMap, HashSet};
 
+use futures::FutureExt;
 use tensor::{DType, Tensor, Tensors};
 
 use crate::graph::{Graph, Model, Node};
@@ -19,6 +24,8 @@ pub(crate) use dependence::is_random;
 pub(crate) use error::Fault;
 pub use error::{Cause, TraceError};
 pub(crate) use kernel::{Kernel, Value};
+pub use narrowing::Narrowing;
+pub use second::SecondEngine;
 
 /// By the names of the values.
 pub type Facts = HashMap<String, Fact>;
@@ -26,6 +33,9 @@ pub type Facts = HashMap<String, Fact>;
 /// Why a rewrite fails on a value that has no [`Fact`].
 pub(crate) const NO_SHAPE: &str =
     "it needs the shape of its input, which is not known inside a loop or a branch that is not taken";
+
+/// A computed constant over this size is a weight in another form, and not a shape or a setting.
+const SMALL_CONSTANT_BYTES: usize = 64 * 1024;
 
 /// What the trace saw of one value.
 #[derive(Clone, Debug, Default)]
@@ -36,6 +46,8 @@ pub struct Fact {
     /// The value, when it follows from the weights, the bound shapes and the fixed inputs alone.
     /// A computed one is in the type that rten holds it in, so a half float is not yet rounded.
     pub constant: Option<Tensor>,
+    /// Whether there is such a value, which was [too large to hold](TraceOptions::drops_large_constants).
+    pub is_dropped: bool,
     /// The largest finite magnitude of a computed value or an input.
     pub max_abs: f64,
     pub value_from: Sources,
@@ -43,12 +55,23 @@ pub struct Fact {
     pub shape_from: Sources,
 }
 
-#[derive(Default)]
+impl Fact {
+    pub fn is_constant(&self) -> bool {
+        self.constant.is_some() || self.is_dropped
+    }
+}
+
+#[derive(Clone, Copy, Default)]
 pub struct TraceOptions<'a> {
     /// Inputs whose values count as constants.
     pub fixed: &'a [String],
     /// Inner values to return in [`Trace::kept`].
     pub keep: &'a [String],
+    /// Held to the end, a quantised model's unpacked weights would take four times its size.
+    pub drops_large_constants: bool,
+    pub second: Option<&'a dyn SecondEngine>,
+    /// Gives every node to the second engine.
+    pub spares_rten: bool,
 }
 
 #[derive(Debug)]
@@ -57,23 +80,36 @@ pub struct Trace {
     pub model: Model,
     /// Nodes in a loop, or in a branch that was not taken, have none.
     pub facts: Facts,
-    /// Under the model's names and types.
+    /// Those that are tensors, under the model's names and types.
     pub outputs: Tensors,
     pub kept: Tensors,
+    /// The first thing that rten could not do. With one, `outputs` are no single engine's.
+    pub beyond_rten: Option<TraceError>,
+    /// The first value that may need more than the type that rten held it in.
+    pub narrowing: Option<Narrowing>,
     /// The condition of each `If` that ran, by the name of its input.
     conditions: HashMap<String, bool>,
 }
 
-/// `feeds` holds every input, in its declared type.
+/// [`trace_async`], for `options` with no second engine.
 pub fn trace(model: &Model, feeds: &Tensors, options: &TraceOptions) -> Result<Trace, TraceError> {
+    trace_async(model, feeds, options).now_or_never().expect("only a second engine is waited for")
+}
+
+/// `feeds` holds every input, in its declared type.
+pub async fn trace_async(model: &Model, feeds: &Tensors, options: &TraceOptions<'_>) -> Result<Trace, TraceError> {
     let model = lower::modernise(model).map_err(|obstacle| TraceError { obstacle, cause: Cause::Unsupported })?;
     let mut tracer = Tracer {
+        model: &model,
+        options,
         kernel: Kernel::new(&model),
         keep: options.keep.iter().map(String::as_str).collect(),
         values: HashMap::new(),
         facts: HashMap::new(),
         kept: Tensors::new(),
         conditions: HashMap::new(),
+        beyond_rten: None,
+        narrowing: None,
     };
     for (index, input) in model.graph.inputs.iter().enumerate() {
         let feed = feeds.get(&input.name).ok_or_else(|| Fault::NotFed.at_port("Input", &input.name))?;
@@ -84,8 +120,13 @@ pub fn trace(model: &Model, feeds: &Tensors, options: &TraceOptions) -> Result<T
             Fact { dtype: input.dtype, value_from, ..Fact::default() },
         );
     }
-    tracer.run_graph(&model.graph)?;
-    let Tracer { values, facts, kept, conditions, .. } = tracer;
+    tracer.run_graph(&model.graph).await?;
+    if let Some(output) = model.graph.outputs.iter().find(|output| !output.is_tensor()) {
+        let error = Fault::NotATensor.at_port("Output", &output.name);
+        options.second.ok_or_else(|| error.clone())?;
+        tracer.beyond_rten.get_or_insert(error);
+    }
+    let Tracer { values, facts, kept, conditions, beyond_rten, narrowing, .. } = tracer;
     let output = |name: &String, declared: DType| match values.get(name) {
         Some(Value::Tensor(tensor)) => {
             let dtype = if declared == DType::Unknown { facts[name].dtype } else { declared };
@@ -93,8 +134,10 @@ pub fn trace(model: &Model, feeds: &Tensors, options: &TraceOptions) -> Result<T
         }
         _ => Err(Fault::NotATensor.at_port("Output", name)),
     };
-    let outputs = model.graph.outputs.iter().map(|o| output(&o.name, o.dtype)).collect::<Result<_, _>>()?;
-    Ok(Trace { model, facts, outputs, kept, conditions })
+    let tensors = model.graph.outputs.iter().filter(|output| output.is_tensor());
+    let outputs: Tensors = tensors.map(|o| output(&o.name, o.dtype)).collect::<Result<_, _>>()?;
+    let narrowing = narrowing.or_else(|| outputs.keys().find_map(|name| narrowing::at_output(name, &facts[name])));
+    Ok(Trace { model, facts, outputs, kept, beyond_rten, narrowing, conditions })
 }
 
 fn branch(node: &Node, condition: bool) -> Option<&Graph> {
@@ -120,6 +163,10 @@ impl Trace {
         inputs.filter(|&(index, _)| deciding.has_input(index)).map(|(_, input)| input.name.clone()).collect()
     }
 
+    pub fn has_every_constant(&self) -> bool {
+        !self.facts.values().any(|fact| fact.is_dropped)
+    }
+
     /// The first random node that ran.
     pub fn random_node(&self) -> Option<&Node> {
         let ran = self.executed(&self.model.graph).into_iter();
@@ -129,29 +176,34 @@ impl Trace {
 }
 
 struct Tracer<'a> {
+    model: &'a Model,
+    options: &'a TraceOptions<'a>,
     kernel: Kernel,
     keep: HashSet<&'a str>,
     values: HashMap<String, Value>,
     facts: Facts,
     kept: Tensors,
     conditions: HashMap<String, bool>,
+    beyond_rten: Option<TraceError>,
+    narrowing: Option<Narrowing>,
 }
 
 impl Tracer<'_> {
-    fn run_graph(&mut self, graph: &Graph) -> Result<(), TraceError> {
+    async fn run_graph(&mut self, graph: &Graph) -> Result<(), TraceError> {
         for (name, weight) in &graph.weights {
             let (dtype, shape, constant) = (weight.dtype, weight.shape.clone(), Some(weight.clone()));
             self.facts.insert(name.clone(), Fact { dtype, shape, constant, ..Fact::default() });
             self.values.insert(name.clone(), Value::Tensor(weight.clone()));
         }
         let mut last_use: HashMap<&str, usize> = HashMap::new();
-        for (at, node) in graph.nodes.iter().enumerate() {
+        let nodes = order::unpacking_last(graph, &|name| self.facts.get(name).is_some_and(Fact::is_constant));
+        for (at, node) in nodes.iter().enumerate() {
             last_use.extend(node.outputs.iter().map(|name| (name.as_str(), at)));
             node.reads().into_iter().for_each(|name| _ = last_use.entry(name).and_modify(|last| *last = at));
         }
         graph.outputs.iter().for_each(|output| _ = last_use.remove(output.name.as_str()));
-        for (at, node) in graph.nodes.iter().enumerate() {
-            if node.op == "If" { self.run_branch(node) } else { self.run_node(node) }?;
+        for (at, node) in nodes.into_iter().enumerate() {
+            if node.op == "If" { Box::pin(self.run_branch(node)).await } else { self.run_node(node).await }?;
             for name in node.reads().into_iter().chain(node.outputs.iter().map(String::as_str)) {
                 if last_use.get(name) == Some(&at) {
                     self.values.remove(name);
@@ -161,13 +213,13 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    fn run_branch(&mut self, node: &Node) -> Result<(), TraceError> {
+    async fn run_branch(&mut self, node: &Node) -> Result<(), TraceError> {
         let malformed = || Fault::BadBranch.at(node);
         let condition = self.values.get(node.input(0)).and_then(Value::tensor).and_then(Tensor::item);
         let condition = condition.ok_or_else(|| Fault::BadCondition.at(node))? != 0.0;
         let taken = branch(node, condition).filter(|g| g.outputs.len() == node.outputs.len()).ok_or_else(malformed)?;
         self.conditions.insert(node.input(0).into(), condition);
-        self.run_graph(taken)?;
+        self.run_graph(taken).await?;
         let decided_by = self.facts[node.input(0)].value_from;
         for (outer, inner) in node.outputs.iter().zip(&taken.outputs) {
             let value = self.values.get(&inner.name).cloned().ok_or_else(malformed)?;
@@ -178,16 +230,45 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    fn run_node(&mut self, node: &Node) -> Result<(), TraceError> {
-        let values = self.kernel.run(node, &|name| self.values.get(name), &self.facts)?;
+    async fn run_node(&mut self, node: &Node) -> Result<(), TraceError> {
+        let value_of = |name: &str| self.values.get(name);
+        let on_rten = match self.options.spares_rten {
+            true => Err(Fault::Spared.at(node)),
+            false => self.kernel.run(node, &value_of, &self.facts),
+        };
+        let is_from_rten = on_rten.is_ok();
+        let values = match (on_rten, self.options.second) {
+            (Ok(values), _) => values,
+            (Err(error), Some(second)) if error.cause != Cause::TooLarge => {
+                let values = match self.only_packs_results(node) {
+                    true => Vec::new(),
+                    false => second::run(second, self.model, node, &value_of, &self.facts, &error).await?,
+                };
+                self.beyond_rten.get_or_insert(error);
+                values
+            }
+            (Err(error), _) => return Err(error),
+        };
         let (value_from, shape_from) = dependence::of_outputs(node, &self.facts);
         let named = node.outputs.iter().enumerate().filter(|(_, name)| !name.is_empty());
         for ((index, name), value) in named.zip(values) {
-            let dtype =
-                types::output_type(node, index, &|name| self.facts.get(name).map_or(DType::Unknown, |f| f.dtype));
+            let type_of = |name: &str| self.facts.get(name).map_or(DType::Unknown, |fact| fact.dtype);
+            let exact = value.tensor().filter(|_| !is_from_rten).map(|tensor| tensor.dtype);
+            let dtype = exact.unwrap_or_else(|| types::output_type(node, index, &type_of));
             self.record(name, value, Fact { dtype, value_from, shape_from, ..Fact::default() });
         }
+        if self.narrowing.is_none() {
+            self.narrowing = narrowing::at(node, &self.facts, &|name| self.values.get(name)?.tensor());
+        }
         Ok(())
+    }
+
+    /// Whether `node` makes nothing but sequences or maps for the model's outputs, which no engine would hand over.
+    fn only_packs_results(&self, node: &Node) -> bool {
+        let graph = &self.model.graph;
+        let is_such = |name: &String| graph.outputs.iter().any(|output| output.name == *name && !output.is_tensor());
+        node.outputs.iter().all(is_such)
+            && !graph.all_nodes().any(|other| other.inputs.iter().any(|name| node.outputs.contains(name)))
     }
 
     fn record(&mut self, name: &str, value: Value, mut fact: Fact) {
@@ -201,7 +282,10 @@ impl Tracer<'_> {
             }
             fact.shape.clone_from(&tensor.shape);
             fact.max_abs = tensor.max_abs();
-            fact.constant = (fact.value_from == Sources::NONE).then(|| tensor.clone());
+            if fact.value_from == Sources::NONE {
+                fact.is_dropped = self.options.drops_large_constants && tensor.data.len() > SMALL_CONSTANT_BYTES;
+                fact.constant = (!fact.is_dropped).then(|| tensor.clone());
+            }
             if self.keep.contains(name) {
                 self.kept.insert(name.into(), tensor.cast(fact.dtype));
             }

@@ -39,8 +39,8 @@ pub async fn answer<R: DeserializeOwned>(message: JsValue, handle: impl AsyncFnO
     };
     let Answer { value: json, part } = handle(request, parts).await;
     let part = part.map(|part| match part {
-        Part::File(chunks) => Blob::new(&Array::of1(&buffer(&chunks))).into(),
-        Part::Buffer(chunks) => buffer(&chunks),
+        Part::File(chunks) => Blob::new(&Array::of1(&joined(&chunks))).into(),
+        Part::Buffer(chunks) => joined(&chunks).buffer().into(),
     });
     let (message, transfer) = crate::pack(Message { id, json, parts: Vec::from_iter(part) });
     post_message(&message, &transfer);
@@ -83,14 +83,14 @@ fn bytes_of(buffer: &JsValue) -> Bytes {
     Uint8Array::new(buffer).to_vec().into()
 }
 
-fn buffer(chunks: &[Bytes]) -> JsValue {
+pub fn joined(chunks: &[Bytes]) -> Uint8Array {
     let whole = Uint8Array::new_with_length(chunks.iter().map(|chunk| chunk.len() as u32).sum());
     chunks.iter().fold(0, |start, chunk| {
         let end = start + chunk.len() as u32;
         whole.subarray(start, end).copy_from(chunk);
         end
     });
-    whole.buffer().into()
+    whole
 }
 
 /// The size of this worker's wasm memory, which is also its peak, since it never shrinks.

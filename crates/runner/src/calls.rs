@@ -26,7 +26,7 @@ pub struct Started {
     pub relaxed_simd: bool,
 }
 
-/// \[the model\]
+/// \[the model, and its external data if it has any\]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Load(pub LoadOptions);
 

@@ -2,15 +2,25 @@
 // Engines live on one thread, so their futures need not be `Send`.
 #![allow(async_fn_in_trait)]
 
+use call::Bytes;
 use serde::{Deserialize, Serialize};
 use tensor::Tensor;
+
+/// What a model that is given to an engine calls the file of its external data.
+pub const DATA_LOCATION: &str = "model.onnx.data";
 
 /// An engine's library in one worker.
 pub trait Backend {
     type Engine: Engine;
 
     async fn start(&mut self, threads: usize) -> Result<(), EngineError>;
-    async fn load(&mut self, model: Vec<u8>, options: &LoadOptions) -> Result<Self::Engine, EngineError>;
+    /// `data` is the model's external data, as chunks to be joined. Only an engine that takes any is given it.
+    async fn load(
+        &mut self,
+        model: Vec<u8>,
+        data: &[Bytes],
+        options: &LoadOptions,
+    ) -> Result<Self::Engine, EngineError>;
     fn memory(&self) -> Memory;
 }
 
@@ -19,7 +29,7 @@ pub trait Engine {
     /// The input keeps this value until it is given another.
     fn feed(&mut self, input: &str, tensor: &Tensor) -> Result<(), EngineError>;
 
-    /// Chooses the outputs of the runs that follow; `None` for all.
+    /// Chooses the outputs of the runs that follow; `None` for all that are tensors.
     fn fetch(&mut self, outputs: Option<&[String]>) -> Result<(), EngineError>;
 
     /// One inference. It succeeds only once the device has finished with no error, and the outputs that are not
@@ -38,7 +48,9 @@ pub trait Engine {
 
 /// How much of its own optimizer an engine uses. One that has no levels takes any but `Off` for all of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Optimizer {
+    #[serde(rename = "none")]
     Off,
     Basic,
     Extended,
@@ -51,6 +63,8 @@ pub enum Optimizer {
 pub struct LoadOptions {
     pub webgpu: bool,
     pub optimizer: Optimizer,
+    /// Whether to go without a second, faster copy of the weights, for which there is no room.
+    pub saves_memory: bool,
     /// Outputs that are to be carried to inputs, and so stay on the GPU where the engine can leave them there.
     pub resident: Vec<String>,
 }
@@ -70,7 +84,7 @@ pub enum EngineError {
     Load(String),
     #[error("{0}")]
     Run(String),
-    #[error("it cannot hand over \"{0}\", which is not a tensor of numbers")]
+    #[error("it cannot hand over \"{0}\", which is not a tensor of a type that it knows")]
     NotATensor(String),
     #[error("the model has no input \"{0}\"")]
     NoInput(String),

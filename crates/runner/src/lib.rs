@@ -5,5 +5,6 @@ mod engine;
 mod slots;
 pub mod timing;
 
-pub use engine::{Backend, Engine, EngineError, LoadOptions, Memory, Optimizer};
+pub use call::Bytes;
+pub use engine::{Backend, DATA_LOCATION, Engine, EngineError, LoadOptions, Memory, Optimizer};
 pub use slots::Runner;

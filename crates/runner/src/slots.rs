@@ -29,10 +29,11 @@ impl<B: Backend, C: Clock> RunnerCalls for Runner<B, C> {
         Ok(Started { clock_step_ms: self.clock.step(), relaxed_simd: cfg!(target_feature = "relaxed-simd") }.into())
     }
 
-    async fn load(&mut self, Load(options): Load, mut parts: Vec<Bytes>) -> Result<Reply<Loaded>, EngineError> {
-        let model = parts.pop().ok_or(EngineError::BadRequest)?.into();
+    async fn load(&mut self, Load(options): Load, parts: Vec<Bytes>) -> Result<Reply<Loaded>, EngineError> {
+        let mut parts = parts.into_iter();
+        let model = parts.next().ok_or(EngineError::BadRequest)?.into();
         let start = self.clock.now();
-        self.slots.push(Some(self.backend.load(model, &options).await?));
+        self.slots.push(Some(self.backend.load(model, parts.as_slice(), &options).await?));
         Ok(Loaded { slot: self.slots.len() - 1, load_ms: self.clock.now() - start }.into())
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use port::worker::{Kept, answer_as_runner, wasm_bytes};
-use runner::{Backend, Engine, EngineError, LoadOptions, Memory};
+use runner::{Backend, Bytes, Engine, EngineError, LoadOptions, Memory};
 use tensor::Tensor;
 use wasm_bindgen::prelude::*;
 use wonnx::utils::{InputTensor, OutputTensor};
@@ -49,7 +49,7 @@ impl Backend for WonnxBackend {
         prepare_for_wonnx().await.map_err(|error| EngineError::Start(port::describe(&error)))
     }
 
-    async fn load(&mut self, model: Vec<u8>, _: &LoadOptions) -> Result<Wonnx, EngineError> {
+    async fn load(&mut self, model: Vec<u8>, _: &[Bytes], _: &LoadOptions) -> Result<Wonnx, EngineError> {
         let session = wonnx::Session::from_bytes(&model).await;
         settle_gpu().await;
         let (inputs, fetches, outputs) = Default::default();

@@ -1,13 +1,16 @@
 //! Reads the parts of the builder's requests, unless they are too large.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
-use builder::Builder;
+use builder::{Builder, Second};
 use call::{Bytes, Reply};
 use contract::building::BuilderRequest;
 use contract::failure::Failure;
 use port::worker::{Blob, answer, read, wasm_bytes};
 use wasm_bindgen::prelude::*;
+
+use crate::onnxruntime::OnnxRuntime;
 
 #[derive(Debug, thiserror::Error)]
 #[error("The file could not be read ({0}). If it was changed or moved, choose it again.")]
@@ -17,7 +20,8 @@ struct Unreadable(String);
 pub async fn handle(message: JsValue) {
     thread_local!(static BUILDER: Cell<Option<Builder>> = Cell::default());
     answer(message, async |request: BuilderRequest, parts| {
-        let mut builder = BUILDER.take().unwrap_or_else(|| Builder::new(wasm_bytes));
+        let mut builder =
+            BUILDER.take().unwrap_or_else(|| Builder::new(wasm_bytes, Rc::new(Second(OnnxRuntime::default))));
         let answer = match contents(&builder, &request, &parts).await {
             Ok(contents) => request.answer(&mut builder, contents).await,
             Err(failure) => call::encode(Err::<Reply<()>, _>(failure)),

@@ -1,9 +1,12 @@
 //! ONNX Runtime Web as an engine, through `public/onnxruntime.js`, so that it is timed by the same loop as the others.
 
+use std::collections::HashSet;
+
+use call::Bytes;
 use js_sys::{Array, Uint8Array};
 use port::describe;
-use port::worker::{Kept, answer_as_runner};
-use runner::{Backend, Engine, EngineError, LoadOptions, Memory, Optimizer};
+use port::worker::{Kept, answer_as_runner, joined};
+use runner::{Backend, DATA_LOCATION, Engine, EngineError, LoadOptions, Memory, Optimizer};
 use tensor::{DType, Tensor};
 use wasm_bindgen::prelude::*;
 
@@ -12,7 +15,14 @@ extern "C" {
     #[wasm_bindgen(catch)]
     async fn start(threads: usize, webgpu: bool) -> Result<(), JsValue>;
     #[wasm_bindgen(catch)]
-    async fn open(model: Uint8Array, webgpu: bool, level: &str, resident: Vec<String>) -> Result<JsValue, JsValue>;
+    async fn open(
+        model: Uint8Array,
+        data: Option<Uint8Array>,
+        location: &str,
+        webgpu: bool,
+        level: &str,
+        resident: Vec<String>,
+    ) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(js_name = memoryBytes)]
     fn memory_bytes() -> Vec<f64>;
 
@@ -20,13 +30,13 @@ extern "C" {
     #[wasm_bindgen(method, js_name = inputNames)]
     fn input_names(this: &Session) -> Vec<String>;
     #[wasm_bindgen(method, js_name = outputNames)]
-    fn output_names(this: &Session) -> Vec<String>;
+    fn output_names(this: &Session, are_tensors: bool) -> Vec<String>;
     #[wasm_bindgen(method)]
     fn feed(this: &Session, input: &str, code: i32, shape: Array, bytes: Uint8Array) -> bool;
+    #[wasm_bindgen(method, js_name = feedStrings)]
+    fn feed_strings(this: &Session, input: &str, shape: Array, strings: Vec<String>);
     #[wasm_bindgen(method)]
     fn fetch(this: &Session, outputs: Vec<String>);
-    #[wasm_bindgen(method, js_name = nonTensorOutput)]
-    fn non_tensor_output(this: &Session) -> Option<String>;
     #[wasm_bindgen(method, catch)]
     async fn run(this: &Session) -> Result<(), JsValue>;
     #[wasm_bindgen(method)]
@@ -45,6 +55,8 @@ extern "C" {
     fn shape(this: &Output) -> Vec<usize>;
     #[wasm_bindgen(method, getter)]
     fn bytes(this: &Output) -> Vec<u8>;
+    #[wasm_bindgen(method, getter)]
+    fn strings(this: &Output) -> Vec<String>;
 }
 
 #[wasm_bindgen(js_name = handleOnnxRuntime)]
@@ -54,7 +66,7 @@ pub async fn handle(message: JsValue) {
 }
 
 #[derive(Default)]
-struct OnnxRuntime {
+pub struct OnnxRuntime {
     threads: usize,
 }
 
@@ -67,7 +79,7 @@ impl Backend for OnnxRuntime {
         Ok(())
     }
 
-    async fn load(&mut self, model: Vec<u8>, options: &LoadOptions) -> Result<Loaded, EngineError> {
+    async fn load(&mut self, model: Vec<u8>, data: &[Bytes], options: &LoadOptions) -> Result<Loaded, EngineError> {
         let level = match options.optimizer {
             Optimizer::Off => "disabled",
             Optimizer::Basic => "basic",
@@ -75,9 +87,11 @@ impl Backend for OnnxRuntime {
             Optimizer::All => "all",
         };
         start(self.threads, options.webgpu).await.map_err(|error| EngineError::Start(describe(&error)))?;
-        let session = open(Uint8Array::from(&model[..]), options.webgpu, level, options.resident.clone()).await;
+        let (model, data) = (Uint8Array::from(&model[..]), (!data.is_empty()).then(|| joined(data)));
+        let session = open(model, data, DATA_LOCATION, options.webgpu, level, options.resident.clone()).await;
         let session: Session = session.map_err(|error| EngineError::Load(describe(&error)))?.unchecked_into();
-        Ok(Loaded { inputs: session.input_names(), all_outputs: session.output_names(), session })
+        let [tensor_outputs, other_outputs] = [true, false].map(|are_tensors| session.output_names(are_tensors));
+        Ok(Loaded { inputs: session.input_names().into_iter().collect(), tensor_outputs, other_outputs, session })
     }
 
     /// ONNX Runtime's own memory: this module's holds only a passing copy of the file.
@@ -87,15 +101,17 @@ impl Backend for OnnxRuntime {
     }
 }
 
-struct Loaded {
+pub struct Loaded {
     session: Session,
-    inputs: Vec<String>,
-    all_outputs: Vec<String>,
+    inputs: HashSet<String>,
+    tensor_outputs: Vec<String>,
+    /// Sequences and maps, which ONNX Runtime Web computes but cannot hand over.
+    other_outputs: Vec<String>,
 }
 
 impl Loaded {
     fn check_input(&self, input: &str) -> Result<(), EngineError> {
-        self.inputs.iter().any(|known| known == input).then_some(()).ok_or_else(|| EngineError::NoInput(input.into()))
+        self.inputs.contains(input).then_some(()).ok_or_else(|| EngineError::NoInput(input.into()))
     }
 }
 
@@ -103,23 +119,28 @@ impl Engine for Loaded {
     fn feed(&mut self, input: &str, tensor: &Tensor) -> Result<(), EngineError> {
         self.check_input(input)?;
         let shape = tensor.shape.iter().map(|&size| JsValue::from(size)).collect();
+        if tensor.dtype == DType::String {
+            let strings = tensor.to_strings().iter().map(|text| String::from_utf8_lossy(text).into_owned()).collect();
+            self.session.feed_strings(input, shape, strings);
+            return Ok(());
+        }
         let is_fed = self.session.feed(input, tensor.dtype as i32, shape, Uint8Array::from(&tensor.data[..]));
         is_fed.then_some(()).ok_or_else(|| EngineError::NotATensor(input.into()))
     }
 
     fn fetch(&mut self, outputs: Option<&[String]>) -> Result<(), EngineError> {
-        let outputs = outputs.unwrap_or(&self.all_outputs);
-        if let Some(unknown) = outputs.iter().find(|output| !self.all_outputs.contains(output)) {
+        if let Some(unknown) = outputs.into_iter().flatten().find(|output| !self.tensor_outputs.contains(output)) {
             return Err(EngineError::NoOutput(unknown.clone()));
         }
-        self.session.fetch(outputs.to_vec());
+        if let ([], [other, ..]) = (&self.tensor_outputs[..], &self.other_outputs[..]) {
+            return Err(EngineError::NotATensor(other.clone()));
+        }
+        self.session.fetch(outputs.unwrap_or(&self.tensor_outputs).to_vec());
         Ok(())
     }
 
     async fn run(&mut self) -> Result<(), EngineError> {
-        self.session.run().await.map_err(|error| {
-            self.session.non_tensor_output().map_or_else(|| EngineError::Run(describe(&error)), EngineError::NotATensor)
-        })
+        self.session.run().await.map_err(|error| EngineError::Run(describe(&error)))
     }
 
     fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError> {
@@ -135,9 +156,13 @@ impl Engine for Loaded {
         let read = self.session.read(output).await.map_err(|error| EngineError::Run(describe(&error)))?;
         let read: Output =
             Some(read).filter(JsValue::is_object).ok_or(EngineError::NoOutput(output.into()))?.unchecked_into();
-        let tensor =
-            Tensor { dtype: DType::from_code(read.code().into()), shape: read.shape(), data: read.bytes().into() };
-        Some(tensor).filter(|tensor| tensor.dtype.is_numeric()).ok_or_else(|| EngineError::NotATensor(output.into()))
+        match DType::from_code(read.code().into()) {
+            DType::Unknown => Err(EngineError::NotATensor(output.into())),
+            DType::String => {
+                Ok(Tensor::strings(&read.shape(), &Vec::from_iter(read.strings().into_iter().map(Bytes::from))))
+            }
+            dtype => Ok(Tensor { dtype, shape: read.shape(), data: read.bytes().into() }),
+        }
     }
 }
 

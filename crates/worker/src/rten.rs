@@ -1,6 +1,6 @@
 use cpu::Rten;
 use port::worker::{Kept, answer_as_runner, wasm_bytes};
-use runner::{Backend, EngineError, LoadOptions, Memory, Optimizer};
+use runner::{Backend, Bytes, EngineError, LoadOptions, Memory};
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen(js_name = handleRten)]
@@ -30,8 +30,8 @@ impl Backend for RtenBackend {
         }
     }
 
-    async fn load(&mut self, model: Vec<u8>, options: &LoadOptions) -> Result<Rten, EngineError> {
-        Rten::load(model, options.optimizer != Optimizer::Off)
+    async fn load(&mut self, model: Vec<u8>, _: &[Bytes], options: &LoadOptions) -> Result<Rten, EngineError> {
+        Rten::load(model, options)
     }
 
     fn memory(&self) -> Memory {

@@ -3,6 +3,7 @@
 #![allow(dead_code)]
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use bytes::Bytes;
 use call::{Call, Part};
@@ -24,6 +25,16 @@ pub fn config(query: &str) -> Config {
     config
 }
 
+/// ONNX Runtime exists only in a browser.
+struct Absent;
+
+#[async_trait::async_trait(?Send)]
+impl model::trace::SecondEngine for Absent {
+    async fn run(&self, _: &model::graph::Model, _: &Tensors) -> Result<Tensors, runner::EngineError> {
+        Err(runner::EngineError::Start("it is absent".into()))
+    }
+}
+
 pub struct Page {
     builder: Builder,
     pub opened: Opened,
@@ -31,7 +42,7 @@ pub struct Page {
 
 impl Page {
     pub fn open(model: Bytes, data: Vec<Bytes>) -> Result<Self, Failure> {
-        let mut page = Self { builder: Builder::new(|| 0), opened: Opened::default() };
+        let mut page = Self { builder: Builder::new(|| 0, Rc::new(Absent)), opened: Opened::default() };
         page.call(Parse, vec![model])?;
         page.opened = page.call(Open, data)?.0;
         Ok(page)
@@ -85,7 +96,7 @@ impl Page {
     }
 
     pub fn check(&mut self, built: &Built, outputs: &Tensors) -> Checked {
-        self.call(Judge(built.id), vec![wire::encode(outputs).into()]).unwrap().0
+        self.call(Judge { build: built.id, ..Judge::default() }, vec![wire::encode(outputs).into()]).unwrap().0
     }
 
     pub fn run(&mut self, query: &str) -> Result<(Bound, Checked), Failure> {

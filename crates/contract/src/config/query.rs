@@ -52,6 +52,7 @@ impl Config {
             ("hub", or(&self.hub, "")),
             ("device", self.device.to_string()),
             ("runtime", self.runtime.to_string()),
+            ("reference", self.reference.to_string()),
             ("dtype", self.export.dtype.to_string()),
             ("optimize", self.export.optimize.to_string()),
             ("opset", or(&self.export.opset, "source")),
@@ -97,6 +98,7 @@ impl Config {
             "simulate" => self.simulate = optional_text,
             "device" => self.device = choice(text)?,
             "runtime" => self.runtime = choice(text)?,
+            "reference" => self.reference = choice(text)?,
             "dtype" => self.export.dtype = choice(text)?,
             "optimize" => self.export.optimize = choice(text)?,
             "opset" => {

@@ -5,12 +5,19 @@ use runner::EngineError;
 use strum::Display;
 
 use super::{Failure, NoTrace, Traced};
+use crate::engines::EngineKind;
 use crate::summary::Obstacle;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum Advice {
     #[strum(to_string = "Lower the batch or the axes, or use a smaller build.")]
     Smaller,
+    #[strum(
+        to_string = "The inputs' sizes make no difference. Use a build whose weights stay in 8 or 4 bits, or one part of the model."
+    )]
+    FewerWeights,
+    #[strum(to_string = "Export the model at an older opset.")]
+    OlderOpset,
     #[strum(to_string = "Check the sizes and values under Inputs.")]
     OtherInputs,
     #[strum(to_string = "Try ONNX Runtime, which has more operators.")]
@@ -25,7 +32,7 @@ pub enum Advice {
         to_string = "That is a custom operator, which no runtime here has. Export the model with standard ones in its place."
     )]
     StandardOperators,
-    #[strum(to_string = "Export the model with tensors of numbers at its edges.")]
+    #[strum(to_string = "Export the model with plain tensors at its edges.")]
     PlainTensors,
     #[strum(to_string = "Leave the axes free.")]
     FreeAxes,
@@ -56,6 +63,10 @@ impl Failure {
         Some(match self {
             Self::Refused(_) => return None,
             Self::About(_, failure) => return failure.advice(),
+            Self::OnBoth(_, second) => match second.advice()? {
+                Advice::OtherBuildOrRuntime => Advice::OtherBuild,
+                advice => advice,
+            },
             Self::Untraced(failure) => match (&**failure, failure.advice()?) {
                 (Self::Engine(_, EngineError::Run(_)), _) => Advice::OtherInputs,
                 (_, Advice::OtherBuildOrRuntime) => Advice::OtherBuild,
@@ -70,6 +81,8 @@ impl Failure {
             {
                 Advice::StandardOperators
             }
+            Self::NoRoom(..) => Advice::FewerWeights,
+            Self::Unsupported(engine, _) if *engine == EngineKind::unlowered() => Advice::OlderOpset,
             Self::Unsupported(..) => Advice::MoreOperators,
             Self::NeedsTrace(Traced::Engine(_), _) => Advice::NoTraceNeeded,
             Self::NeedsTrace(Traced::FixedAxes, _) => Advice::FreeAxes,
@@ -87,6 +100,25 @@ impl Failure {
 
     /// Whether an engine of another runtime might do what this one did not.
     pub fn is_the_engines(&self) -> bool {
-        matches!(self.advice(), Some(Advice::MoreOperators | Advice::NoTraceNeeded | Advice::OtherBuildOrRuntime))
+        match self {
+            Self::About(_, failure) => failure.is_the_engines(),
+            Self::NoRoom(..) | Self::EngineCrashed(_, Crash::OutOfMemory) => true,
+            Self::NeedsTrace(Traced::Engine(_), NoTrace::Crashed(_)) => true,
+            _ => matches!(
+                self.advice(),
+                Some(Advice::MoreOperators | Advice::NoTraceNeeded | Advice::OtherBuildOrRuntime)
+            ),
+        }
+    }
+
+    /// Whether the engine might do without its optimizer what it did not do with it.
+    pub fn may_be_the_optimizers(&self) -> bool {
+        match self {
+            Self::Untraced(failure) => failure.may_be_the_optimizers(),
+            Self::Engine(_, error) => {
+                matches!(error, EngineError::Load(_) | EngineError::Run(_) | EngineError::NoOutput(_))
+            }
+            failure => matches!(failure, Self::EngineCrashed(_, Crash::Trapped(_))),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use contract::config::{Config, Device};
+use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::report::Report;
 use futures::future::OptionFuture;
@@ -17,6 +18,7 @@ use crate::trial::{Trial, with_samples};
 use crate::{Event, Finished, Lab, Model, warnings};
 
 pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, config: &Config) -> Result<Finished, Failure> {
+    refuse_without_room(model, config)?;
     let (mut session, runners) = (Session::open(lab, model, npz).await?, Runners::default());
     lab.step("Making inputs and tracing");
     // Another core starts the worker meanwhile. One that fails to start fails again, with its reason, when it is needed.
@@ -25,11 +27,14 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, config: &Conf
     let selected = config.module.as_ref().map(|pattern| bound.tree.select(pattern));
     let selected = selected.transpose().map_err(Failure::refused)?;
 
-    let mut trial = session.prepare(config, &runners).await?;
+    let mut trial = session.prepare_on_any_runtime(config, &runners).await?;
     let mut measured = measure(lab, config, &mut trial).await;
     if let Some(reason) = gpu_spoiled(&trial, measured.as_ref().err()) {
+        let on_its_runtime = Config { runtime: trial.report.engine.row().runtime, ..config.clone() };
+        let reason = trial.report.fallback.iter().fold(reason, |reason, earlier| format!("{earlier} {reason}"));
         drop(trial);
-        trial = session.fall_back(config, &runners, reason).await?;
+        trial = session.fall_back(&on_its_runtime, &runners, reason).await?;
+        trial.report.config = config.clone();
         measured = measure(lab, config, &mut trial).await;
     }
     let (mut report, files) = (measured?, trial.files().await?);
@@ -38,6 +43,18 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, config: &Conf
         warnings::note_hidden_tab(lab, &mut report.warnings);
     }
     Ok(Finished { outcome: report.into(), files: Some(files) })
+}
+
+/// Before the trace, which takes far longer. The last engine that the job could go to decides, if the first has no room.
+fn refuse_without_room(model: &Model, config: &Config) -> Result<(), Failure> {
+    let footprint = model.opened.footprint.at(config.export.precision());
+    let room = |engine: EngineKind| footprint.room_on(engine, config.device).map(drop);
+    let (first, last) = (EngineKind::of(config.runtime, Device::Cpu), EngineKind::unlowered());
+    match (room(first), room(last)) {
+        (Err(failure), Err(_)) if first == last => Err(failure),
+        (Err(on_first), Err(on_last)) => Err(Failure::OnBoth(on_first.into(), on_last.into())),
+        _ => Ok(()),
+    }
 }
 
 async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Report, Failure> {

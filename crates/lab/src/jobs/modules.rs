@@ -116,12 +116,11 @@ impl Profiler<'_> {
     }
 
     async fn prepare(&mut self, module: Option<&str>) -> Result<Trial, Failure> {
-        let Report { config, device, .. } = &self.whole.report;
-        let mut config = config.clone();
+        let mut config = self.whole.report.config.clone();
         if module == Some(FLOOR) {
             (config.export, config.ignore_cache) = (Export::default(), true);
         }
-        let mut trial = self.session.prepare_on(*device, &config, module, &self.runners).await?;
+        let mut trial = self.session.prepare_at(self.whole.placement, &config, module, &self.runners).await?;
         trial.warm_up(config.warmup, 0.0).await?;
         Ok(trial)
     }

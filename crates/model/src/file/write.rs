@@ -19,8 +19,9 @@ pub fn encode(model: &Model) -> Vec<u8> {
 /// The file as pieces to be joined in order. The large ones are the model's own weights.
 /// `inner_values` declares the types of inner values, for an engine that needs them.
 pub fn encode_chunks(model: &Model, inner_values: &[ValueInfo]) -> Vec<Bytes> {
-    let is_shared = |weight: &Tensor| weight.data.len() >= SHARED_BYTES && weight.dtype != DType::String;
-    let mut graph = graph_proto(&model.graph, &|weight| !is_shared(weight));
+    let mut small = model.graph.clone();
+    small.weights.retain(|_, weight| !is_shared(weight));
+    let mut graph = graph_proto(&small, &mut tensor_proto);
     graph.value_info = inner_values.iter().map(value_proto).collect();
     let mut chunks = vec![Bytes::from(graph.encode_to_vec())];
     for (name, weight) in model.graph.weights.iter().filter(|(_, weight)| is_shared(weight)) {
@@ -29,6 +30,32 @@ pub fn encode_chunks(model: &Model, inner_values: &[ValueInfo]) -> Vec<Bytes> {
         chunks.push([field_start(5, fields.len() + weight.data.len()), fields].concat().into());
         chunks.push(weight.data.clone());
     }
+    with_header(model, chunks)
+}
+
+/// The file, and the external data that it keeps its large weights in, each as pieces to be joined.
+pub fn encode_with_data(model: &Model, location: &str) -> (Vec<Bytes>, Vec<Bytes>) {
+    let (mut data, mut end) = (Vec::new(), 0_u64);
+    let graph = graph_proto(&model.graph, &mut |name, weight| {
+        if !is_shared(weight) {
+            return tensor_proto(name, weight);
+        }
+        let length = weight.data.len() as u64;
+        let place = [("location", location.into()), ("offset", end.to_string()), ("length", length.to_string())];
+        let external_data = entries(&place.map(|(key, value)| (key.into(), value)));
+        data.push(weight.data.clone());
+        end += length;
+        proto::Tensor { raw_data: None, external_data, data_location: proto::EXTERNAL, ..tensor_proto(name, weight) }
+    });
+    (with_header(model, vec![graph.encode_to_vec().into()]), data)
+}
+
+fn is_shared(weight: &Tensor) -> bool {
+    weight.data.len() >= SHARED_BYTES && weight.dtype != DType::String
+}
+
+/// `chunks` are the graph's.
+fn with_header(model: &Model, mut chunks: Vec<Bytes>) -> Vec<Bytes> {
     let header = proto::Model {
         ir_version: super::ir::lowest(model),
         producer_name: model.producer.clone(),
@@ -53,12 +80,13 @@ fn entries(pairs: &[(String, String)]) -> Vec<proto::Entry> {
     pairs.iter().cloned().map(|(key, value)| proto::Entry { key, value }).collect()
 }
 
-fn graph_proto(graph: &Graph, include: &dyn Fn(&Tensor) -> bool) -> proto::Graph {
-    let weights = graph.weights.iter().filter(|(_, weight)| include(weight));
+type WeightWriter<'a> = dyn FnMut(&str, &Tensor) -> proto::Tensor + 'a;
+
+fn graph_proto(graph: &Graph, weight_proto: &mut WeightWriter) -> proto::Graph {
     proto::Graph {
-        node: graph.nodes.iter().map(node_proto).collect(),
+        node: graph.nodes.iter().map(|node| node_proto(node, weight_proto)).collect(),
         name: if graph.name.is_empty() { "graph".into() } else { graph.name.clone() },
-        initializer: weights.map(|(name, weight)| tensor_proto(name, weight)).collect(),
+        initializer: graph.weights.iter().map(|(name, weight)| weight_proto(name, weight)).collect(),
         input: graph.inputs.iter().map(value_proto).collect(),
         output: graph.outputs.iter().map(value_proto).collect(),
         ..Default::default()
@@ -90,7 +118,7 @@ fn value_proto(value: &ValueInfo) -> proto::ValueInfo {
     proto::ValueInfo { name: value.name.clone(), encoded_type }
 }
 
-fn node_proto(node: &Node) -> proto::Node {
+fn node_proto(node: &Node, weight_proto: &mut WeightWriter) -> proto::Node {
     let (domain, op_type) = node.op.rsplit_once('.').unwrap_or(("", &node.op));
     proto::Node {
         input: node.inputs.clone(),
@@ -98,13 +126,13 @@ fn node_proto(node: &Node) -> proto::Node {
         name: node.name.clone(),
         op_type: op_type.into(),
         domain: domain.into(),
-        attribute: node.attrs.iter().map(|(name, value)| attribute_proto(name, value)).collect(),
+        attribute: node.attrs.iter().map(|(name, value)| attribute_proto(name, value, weight_proto)).collect(),
         metadata_props: entries(&node.metadata),
         ..Default::default()
     }
 }
 
-fn attribute_proto(name: &str, value: &Attr) -> proto::Attribute {
+fn attribute_proto(name: &str, value: &Attr, weight_proto: &mut WeightWriter) -> proto::Attribute {
     use attribute_kind::*;
     use proto::Attribute;
     let of = |kind: i32| Attribute { name: name.into(), kind, ..Default::default() };
@@ -113,7 +141,7 @@ fn attribute_proto(name: &str, value: &Attr) -> proto::Attribute {
         Attr::Int(value) => Attribute { i: Some(*value), ..of(INT) },
         Attr::Text(value) => Attribute { s: Some(value.clone().into()), ..of(STRING) },
         Attr::Tensor(value) => Attribute { t: Some(tensor_proto("", value).into()), ..of(TENSOR) },
-        Attr::Graph(value) => Attribute { g: Some(graph_proto(value, &|_| true).into()), ..of(GRAPH) },
+        Attr::Graph(value) => Attribute { g: Some(graph_proto(value, weight_proto).into()), ..of(GRAPH) },
         Attr::Floats(values) => Attribute { floats: values.clone(), ..of(FLOATS) },
         Attr::Ints(values) => Attribute { ints: values.clone(), ..of(INTS) },
         Attr::Texts(values) => Attribute { strings: values.iter().cloned().map(Bytes::from).collect(), ..of(STRINGS) },

@@ -79,7 +79,7 @@ impl<'a> Cutter<'a> {
     /// The values that a trace must keep for `paths` to be cut.
     pub fn boundary(&self, paths: &[String]) -> Vec<String> {
         let needs = paths.iter().filter_map(|path| self.outline(path).ok()).flat_map(|outline| outline.needs);
-        let distinct: IndexSet<_> = needs.filter(|name| !is_constant(self.trace, name)).collect();
+        let distinct: IndexSet<_> = needs.filter(|name| self.constant(name).is_none()).collect();
         distinct.into_iter().map(String::from).collect()
     }
 
@@ -94,18 +94,25 @@ impl<'a> Cutter<'a> {
         graph.rename(&|name| Some(self.flat.resolve(name).into()));
         let mut feeds = Tensors::new();
         for name in needs {
-            if let Some((fact, constant)) = self.trace.facts.get(name).and_then(|f| Some((f, f.constant.as_ref()?))) {
-                graph.weights.insert(name.into(), constant.cast(fact.dtype));
+            let value = self.constant(name).or_else(|| kept.get(name).cloned());
+            let value = value.ok_or_else(|| CutError::NotATensor(name.into()))?;
+            if is_constant(self.trace, name) {
+                graph.weights.insert(name.into(), value);
             } else {
-                let feed = kept.get(name).ok_or_else(|| CutError::NotATensor(name.into()))?;
-                graph.inputs.push(ValueInfo::fixed(name, feed.dtype, &feed.shape));
-                feeds.insert(name.into(), feed.clone());
+                graph.inputs.push(ValueInfo::fixed(name, value.dtype, &value.shape));
+                feeds.insert(name.into(), value);
             }
         }
         graph.outputs = outputs.into_iter().map(|name| self.port(name)).collect::<Result<_, _>>()?;
         let Model { ir_version, opsets, .. } = self.model;
         let model = Model { ir_version: *ir_version, opsets: opsets.clone(), graph, ..Model::default() };
         Ok(Cut { model, feeds })
+    }
+
+    /// One that the trace still holds.
+    fn constant(&self, name: &str) -> Option<Tensor> {
+        let fact = self.trace.facts.get(name)?;
+        Some(fact.constant.as_ref()?.cast(fact.dtype))
     }
 
     fn port(&self, name: &str) -> Result<ValueInfo, CutError> {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::scopes;
 use crate::graph::{Graph, Node};
-use crate::trace::Trace;
+use crate::trace::{Fact, Trace};
 
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
@@ -103,5 +103,5 @@ impl<'a> Flat<'a> {
 }
 
 pub fn is_constant(trace: &Trace, value: &str) -> bool {
-    trace.facts.get(value).is_some_and(|fact| fact.constant.is_some())
+    trace.facts.get(value).is_some_and(Fact::is_constant)
 }

@@ -50,6 +50,8 @@ pub(crate) enum Fault {
     SizeVaries,
     #[error("its output is {0}")]
     TooLarge(#[from] OverLimit),
+    #[error("the model crashed rten before")]
+    Spared,
     #[error("it was given no value")]
     NotFed,
     #[error("an input has no value")]

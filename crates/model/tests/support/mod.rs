@@ -70,7 +70,7 @@ pub fn model_of(nodes: Vec<Node>, feeds: &Tensors, weights: Tensors, opset: i64)
 
 /// With `use_cache_branch` fixed, as a run has it.
 pub fn traced(model: &Model, feeds: &Tensors) -> Trace {
-    trace(model, feeds, &TraceOptions { fixed: &["use_cache_branch".into()], keep: &[] }).unwrap()
+    trace(model, feeds, &TraceOptions { fixed: &["use_cache_branch".into()], ..TraceOptions::default() }).unwrap()
 }
 
 /// Runs a whole, lowered model as the CPU worker does.

@@ -125,7 +125,7 @@ impl BuilderCalls for FakeBuilder {
         let cost_ms = INFERENCE_MS * factor * if self.opened.hash.ends_with("model.onnx") { 1.0 } else { 0.3 };
         self.builds.push(Some((target, cost_ms, self.plan.inputs[0].shape[0] as f32)));
         let part = (to_store && !reused).then(|| Part::File(vec![artifact]));
-        Ok(Reply { value: Built { id: self.builds.len() - 1, reused, record }, part })
+        Ok(Reply { value: Built { id: self.builds.len() - 1, reused, record, ..Built::default() }, part })
     }
 
     async fn take(&mut self, Take(id, file): Take, _: Vec<Bytes>) -> Answer<()> {
@@ -139,7 +139,7 @@ impl BuilderCalls for FakeBuilder {
         Ok(Reply::of(Part::Buffer(vec![bytes.into()])))
     }
 
-    async fn judge(&mut self, Judge(id): Judge, parts: Vec<Bytes>) -> Answer<Checked> {
+    async fn judge(&mut self, Judge { build: id, .. }: Judge, parts: Vec<Bytes>) -> Answer<Checked> {
         let (outputs, right) =
             (wire::decode(&parts[0]).unwrap(), Tensors::from([("y".into(), Tensor::f32s(&[1], vec![1.0]))]));
         let relative_error = traits(&self.builds[id].as_ref().unwrap().0).1;

@@ -34,7 +34,12 @@ impl Backend for FakeBackend {
     }
 
     /// The model is its target and its cost, as JSON.
-    async fn load(&mut self, model: Vec<u8>, options: &LoadOptions) -> Result<FakeEngine, EngineError> {
+    async fn load(
+        &mut self,
+        model: Vec<u8>,
+        _: &[call::Bytes],
+        options: &LoadOptions,
+    ) -> Result<FakeEngine, EngineError> {
         let (target, cost_ms) = serde_json::from_slice(&model).unwrap();
         Ok(FakeEngine {
             worker: self.clone(),
