@@ -15,7 +15,7 @@ export async function ours(file, engine, threads) {
   builder.end();
   const runner = link(engine === "rten" ? "rten-threads" : engine);
   await runner.call({ Start: { threads } });
-  const [{ slot }] = await runner.call({ Load: { webgpu: engine === "wonnx", optimizer: "All" } }, [model]);
+  const [{ slot }] = await runner.call({ Load: { webgpu: engine === "wonnx", optimizer: "all" } }, [model]);
   await runner.call({ Feed: { slot } }, [feeds]);
   const time = async (samples) => (await runner.call({ Run: { slot, samples } }))[0];
   return { plan, time, end: runner.end };
