@@ -16,6 +16,7 @@ use contract::summary::{Dim, Obstacle};
 use tensor::DType;
 
 use crate::graph::{Graph, Model};
+use crate::operators::familiar::{self, with_unfamiliar_aside};
 use crate::precision::{self, is_quantised};
 use crate::rewrite::{Outcome, PassLog};
 use crate::trace::Trace;
@@ -35,6 +36,12 @@ pub enum ExportError {
         first = opset::TARGETS.start(), last = opset::TARGETS.end()
     )]
     OpsetOutOfRange(i64),
+    #[error(
+        "A model in opset {opset} cannot be built in {precision}: the workbench knows opsets up to {newest}. Set dtype \
+         to source, and optimize below O4.",
+        newest = familiar::NEWEST_OPSET
+    )]
+    UnknownOpset { opset: i64, precision: Precision },
     #[error("O4 is O3 in fp16, so it cannot be built in {0}. Set dtype to source or fp16, or choose O3.")]
     O4WithOtherPrecision(Precision),
     #[error("{precision} would change nothing: the model has no {lacks}. Set dtype to source, and optimize below O4.")]
@@ -62,6 +69,9 @@ pub fn apply(model: &mut Model, export: &Export, evaluation: Evaluation, log: &m
     let asked = export.opset.unwrap_or(model.opset());
     if asked != model.opset() && !opset::TARGETS.contains(&asked) {
         return Err(ExportError::OpsetOutOfRange(asked));
+    }
+    if precision != Precision::Source && model.opset() > familiar::NEWEST_OPSET {
+        return Err(ExportError::UnknownOpset { opset: model.opset(), precision });
     }
     let trace = if let Evaluation::AtShapes(trace) = evaluation { Some(trace) } else { None };
     let shapes = fold::fixed_shapes(&model.graph, trace);
@@ -102,7 +112,11 @@ struct Build<'a> {
 
 impl Build<'_> {
     fn pass<T: Into<Outcome>>(&mut self, name: &str, pass: impl FnOnce(&mut Model) -> T) {
-        let Ok(()) = self.log.run(name, self.model, |model| Ok::<_, Infallible>(pass(model)));
+        let outcome = |model: &mut Model| match familiar::check_opset(model.opset()) {
+            Ok(()) => with_unfamiliar_aside(model, pass).into(),
+            Err(reason) => Outcome { rewrites: 0, note: Some(format!("Skipped: {reason}.")) },
+        };
+        let Ok(()) = self.log.run(name, self.model, |model| Ok::<_, Infallible>(outcome(model)));
     }
 
     /// A pass that runs rten's kernels, or that needs what they gave.
@@ -205,11 +219,16 @@ impl Build<'_> {
             Precision::Source | Precision::Fp32 => return Ok(()),
             Precision::Fp16 => ("Convert to fp16", "fp32 weight or matrix product that fits it", half::to_fp16),
             Precision::Bf16 => ("Store weights as bf16", "fp32 weight that fits it", half::to_bf16),
-            Precision::Int8 => ("Quantise to int8", "MatMul or Gemm with a constant fp32 weight", int8::quantise),
+            Precision::Int8 => {
+                ("Quantise to int8", "MatMul or Gemm with a constant fp32 weight that bears rounding", int8::quantise)
+            }
         };
         self.log.run(name, self.model, |model| {
-            let mut outcome =
-                if precision.storage() == Some(stored) && !quantised { 0.into() } else { convert(&mut model.graph) };
+            let mut outcome = if precision.storage() == Some(stored) && !quantised {
+                0.into()
+            } else {
+                with_unfamiliar_aside(model, |model| convert(&mut model.graph))
+            };
             if quantised {
                 outcome.note = Some(outcome.note.map_or(STAYS_QUANTISED.into(), |n| format!("{n} {STAYS_QUANTISED}")));
             } else if precision.storage() == Some(stored) {

@@ -1,8 +1,10 @@
 //! What an operator is: whether it is quantised or random, what it costs, and how it is written in simpler ones.
-//! The answers are all in `table.rs`, by exact name.
+//! The answers are all in `table.rs`, by exact name, and what is known of its inputs and attributes in `signatures.rs`.
 
 pub(crate) mod composite;
+pub(crate) mod familiar;
 pub(crate) mod formulas;
+mod signatures;
 mod table;
 
 use tensor::DType;
@@ -104,7 +106,7 @@ impl Operator {
 
 impl Node {
     pub fn operator(&self) -> Operator {
-        table::row(&self.op)
+        table::row(self.op.trim_start_matches(familiar::ASIDE))
     }
 
     /// Whether two runs on the same inputs may differ.

@@ -124,7 +124,10 @@ impl Statics {
             "Size" => Vec::new(),
             "Range" => of_rank(1),
             "Flatten" | "NonZero" => of_rank(2),
-            "Transpose" => of_rank(node.ints("perm").map(<[_]>::len).or(rank(0))?),
+            "Transpose" => match node.ints("perm") {
+                Some(perm) => perm.iter().map(|&axis| self.size(node.input(0), axis)).collect(),
+                None => shape(0)?.iter().rev().copied().collect(),
+            },
             "ConstantOfShape" | "Reshape" => {
                 let sizes = usize::from(node.op == "Reshape");
                 match self.weight(node.input(sizes)) {

@@ -4,7 +4,25 @@ use std::collections::HashMap;
 
 use tensor::DType;
 
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, Node, ValueInfo};
+
+/// A value that holds tensors.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Container {
+    Sequence,
+    Optional,
+}
+
+impl Container {
+    pub fn of_port(port: &ValueInfo) -> Option<Self> {
+        // The number of the encoded type's field.
+        match port.other_type.as_ref()?.first()? >> 3 {
+            4 => Some(Self::Sequence),
+            9 => Some(Self::Optional),
+            _ => None,
+        }
+    }
+}
 
 /// The type of every value in `graph` and its subgraphs.
 pub fn infer(graph: &Graph) -> HashMap<String, DType> {

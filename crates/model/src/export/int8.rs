@@ -8,7 +8,9 @@ use tensor::{DType, Tensor, Tensors};
 
 use super::tidy;
 use crate::graph::{Graph, Node};
+use crate::operators::Cost;
 use crate::rewrite::{Emit, Index, Outcome, rewrite};
+use crate::statics::among;
 
 /// The first opset with `DynamicQuantizeLinear`.
 pub const OPSET: i64 = 11;
@@ -26,9 +28,14 @@ pub fn quantise(graph: &mut Graph) -> Outcome {
     let mut quantised: HashMap<Factor, Option<[String; 3]>> = HashMap::new();
     // Each goes into the graph that holds its source, since products in several branches may share it.
     let mut beside: HashMap<&str, Tensors> = HashMap::new();
-    let mut ours = HashSet::new();
+    let (mut ours, mut spared) = (HashSet::new(), 0);
     let Ok(rewrites) = rewrite(graph, |node, emit| {
         let Some((factor, weight)) = weight_of(node, &index) else { return Ok::<_, Infallible>(()) };
+        // An outer product, as of positions and frequencies, has no sums to speed up.
+        if weight.shape[usize::from(factor.transposed)] == 1 || gives_angles(node, &index) {
+            spared += 1;
+            return Ok(());
+        }
         let names = quantised.entry(factor).or_insert_with(|| {
             let parts = by_column(weight, factor.transposed)?.map(|tensor| (emit.fresh(), tensor));
             let names = parts.each_ref().map(|(name, _)| name.clone());
@@ -49,11 +56,33 @@ pub fn quantise(graph: &mut Graph) -> Outcome {
     tidy::merge_nodes(graph, |node| node.op == "DynamicQuantizeLinear" && ours.contains(node.output(0)));
     tidy::drop_unread(graph, |node| matches!(&*node.op, "Transpose" | "Identity") && ours.contains(node.output(0)));
     let convolves = graph.all_nodes().any(|node| matches!(&*node.op, "Conv" | "ConvTranspose"));
-    let note = format!("{} stay fp32.", if convolves { "Convolutions and tables" } else { "Tables" });
+    let mut note = format!("{} stay fp32.", if convolves { "Convolutions and tables" } else { "Tables" });
+    if spared > 0 {
+        note += &format!(" So do outer products and those that give angles, {spared} in all.");
+    }
     Outcome {
         rewrites,
         note: (rewrites > 0).then(|| format!("Only matrix products with a weight are quantised. {note}")),
     }
+}
+
+/// Whether a sine or a cosine is taken of the product. A small error in a large angle is a large error there.
+fn gives_angles(product: &Node, index: &Index) -> bool {
+    let (mut pending, mut seen) = (vec![product.output(0)], HashSet::new());
+    while let Some(value) = pending.pop() {
+        for reader in index.readers(value).iter().filter(|reader| seen.insert(reader.output(0))) {
+            let by_weight = || reader.inputs.iter().any(|input| index.weight(input).is_some());
+            match reader.op.as_str() {
+                "Sin" | "Cos" => return true,
+                "Add" | "Div" | "Mul" | "Sub" if !by_weight() => {}
+                op if among(op, "Add Div Mul Sub") || reader.operator().cost == Cost::MovesData => {
+                    pending.extend(reader.outputs.iter().map(String::as_str));
+                }
+                _ => {}
+            }
+        }
+    }
+    false
 }
 
 fn weight_of<'a>(node: &Node, index: &Index<'a>) -> Option<(Factor<'a>, &'a Tensor)> {

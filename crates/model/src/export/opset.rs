@@ -1,5 +1,6 @@
 //! Converts a model between versions of the standard opset, one version at a time.
 
+mod containers;
 mod down;
 mod history;
 mod up;
@@ -12,8 +13,10 @@ use tensor::DType;
 
 use crate::file::ir;
 use crate::graph::{Model, Node};
+use crate::operators::familiar;
 use crate::rewrite::{Emit, rewrite};
 use crate::statics::Statics;
+use containers::Containers;
 
 /// The opsets that a build can be asked for.
 pub const TARGETS: RangeInclusive<i64> = contract::spec::OPSETS;
@@ -43,14 +46,16 @@ pub fn convert(model: &mut Model, target: i64) -> Result<usize, Obstacle> {
     if source == target {
         return Ok(0);
     }
-    if source.max(target) > history::NEWEST {
-        let reason = format!("opsets after {} are not known here", history::NEWEST);
-        return Err(Obstacle { op: format!("Opset {}", source.max(target)), node: model.graph.name.clone(), reason });
-    }
+    check_known(model, source.max(target))?;
+    check_containers(model, target).map_err(|(node, reason)| node.obstacle(reason))?;
     let mut rewrites = 0;
     let mut cross = |version: i64, step: fn(i64, &Node, &Statics, &mut Emit) -> Step| {
         let statics = Statics::of(&model.graph);
         rewrites += rewrite(&mut model.graph, |node, emit| {
+            // What the opsets before 7 had is dealt with on the way into it. Other domains' nodes are left as they are.
+            if version > 7 && !node.op.contains('.') {
+                node.check_familiar().map_err(|reason| node.obstacle(reason))?;
+            }
             step(version, node, &statics, emit).map_err(|reason| node.obstacle(reason))
         })?;
         Ok::<_, Obstacle>(())
@@ -64,6 +69,27 @@ pub fn convert(model: &mut Model, target: i64) -> Result<usize, Obstacle> {
     // A runtime refuses a newer IR than it knows, so a lower opset is of use only with the IR of its day.
     model.ir_version = ir::of_opset("", target);
     Ok(rewrites)
+}
+
+/// Refuses `model` in an opset whose operators may have changed their meanings.
+pub(crate) fn check_known(model: &Model, opset: i64) -> Result<(), Obstacle> {
+    let at_graph = |reason: String| Obstacle { op: format!("Opset {opset}"), node: model.graph.name.clone(), reason };
+    familiar::check_opset(opset).map_err(|reason| at_graph(reason.to_string()))
+}
+
+fn check_containers(model: &Model, target: i64) -> Result<(), (&Node, Unconvertible)> {
+    let containers = Containers::of(&model.graph);
+    for node in model.graph.all_nodes() {
+        if node.op == "Optional" && node.input(0).is_empty() {
+            return Err((node, Unconvertible::NoEquivalent("the type of an empty optional is not read here")));
+        }
+        let added =
+            |version| Some(Unconvertible::TooNew { what: containers.added_use(version, node)?.into(), version });
+        if let Some(reason) = (target + 1..=model.opset()).rev().find_map(added) {
+            return Err((node, reason));
+        }
+    }
+    Ok(())
 }
 
 fn without(node: &Node, attributes: &[&str]) -> Node {

@@ -3,13 +3,12 @@
 use tensor::DType::{self, *};
 
 use crate::graph::{Attr, Graph, Model, ValueInfo};
+use crate::types::Container;
 
 /// From this version on, a weight need not be an input as well.
 const OLDEST: i64 = 4;
 const NODE_METADATA: i64 = 10;
 const OPTIONAL_VALUES: i64 = 8;
-/// The field of a type that holds an optional, as its key is encoded.
-const OPTIONAL_KEY: u8 = (9 << 3) | 2;
 
 pub fn lowest(model: &Model) -> i64 {
     let opsets = model.opsets.iter().map(|(domain, &version)| of_opset(domain, version));
@@ -46,8 +45,7 @@ fn of_graph(graph: &Graph) -> i64 {
 }
 
 fn of_port(port: &ValueInfo) -> i64 {
-    let is_optional = port.other_type.as_ref().is_some_and(|encoded| encoded.first() == Some(&OPTIONAL_KEY));
-    if is_optional { OPTIONAL_VALUES } else { of_type(port.dtype) }
+    if Container::of_port(port) == Some(Container::Optional) { OPTIONAL_VALUES } else { of_type(port.dtype) }
 }
 
 fn of_type(dtype: DType) -> i64 {

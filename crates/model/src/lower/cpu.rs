@@ -1,6 +1,9 @@
 //! Lowering for rten. An ordinary model passes through as it is, with its axes free.
 
 mod faults;
+mod nbits;
+mod optimizer;
+mod rounding;
 mod waypoints;
 mod widen;
 
@@ -41,13 +44,14 @@ pub fn lower(model: &Model, trace: Option<&Trace>, log: &mut PassLog) -> Result<
         if rewritten > 0 {
             model.graph.remove_dead();
         }
-        Ok::<_, TraceError>(rewritten + waypoints::add(&mut model.graph))
+        Ok::<_, TraceError>(rewritten + optimizer::guard(&mut model.graph) + waypoints::add(&mut model.graph))
     })?;
     Ok(model)
 }
 
 /// Rewrites, or refuses, the nodes that rten gets wrong. The tracer applies it to each node before running it.
 pub(crate) fn rewrite_nodes(graph: &mut Graph, facts: &Facts) -> Result<usize, TraceError> {
+    graph.all_nodes().try_for_each(|node| node.check_familiar().map_err(|reason| Fault::from(reason).at(node)))?;
     let expanded = rewrite(graph, |node, emit| match node.rten_lacks() {
         false => Ok(()),
         true => match composite::recurrent::without_full_lengths(node, facts) {

@@ -7,6 +7,7 @@ use crate::file::limits::OverLimit;
 use crate::graph::Node;
 use crate::lower::window::WindowError;
 use crate::operators::composite::ExpandError;
+use crate::operators::familiar::Unfamiliar;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{obstacle}")]
@@ -44,6 +45,10 @@ pub(crate) enum Fault {
     UnheldType(DType),
     #[error("it computes on whole numbers up to {0:.0}, and rten holds them in 32 bits")]
     WideIntegers(f64),
+    #[error("rten has no kernel for {0}")]
+    LacksForm(&'static str),
+    #[error(transparent)]
+    Unfamiliar(#[from] Unfamiliar),
     #[error("rten keeps other boxes than the standard says")]
     OtherBoxes,
     #[error("rten runs this form at one size only, and the values of the inputs set its size")]

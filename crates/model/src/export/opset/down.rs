@@ -49,7 +49,7 @@ fn respell(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Res
             written_out::gemm(node, statics, emit).ok_or("an input that may not be a matrix")?
         }
         (29, "Gemm") if node.float("beta") == Some(0.0) => with_input(node.clone(), 2, ""),
-        (29, "GatherND") if statics.dtype(node.input(1)) != DType::I64 => {
+        (29, "GatherND" | "ScatterND") if statics.dtype(node.input(1)) != DType::I64 => {
             with_input(node.clone(), 1, &emit.cast(node.input(1), DType::I64))
         }
         (29, "HammingWindow") => written_out::hamming_window(node, emit),
@@ -114,7 +114,11 @@ fn respell(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Res
             _ => dequantize_by_axis(node, statics, emit).ok_or("a scale for each channel")?,
         },
         (12, "Dropout") => match statics.list(node, "training_mode", 2).as_deref() {
-            Some([] | [0]) => Node::new("Dropout", &[x], &[]),
+            Some([] | [0]) if node.output(1).is_empty() => Node::new("Dropout", &[x], &[]),
+            Some([] | [0]) => {
+                written_out::dropout_with_mask(node, emit);
+                return Ok(None);
+            }
             _ => return Err("training mode"),
         },
         (12, "Pow") if statics.dtype(node.input(1)) != dtype => {

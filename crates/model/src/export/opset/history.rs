@@ -5,8 +5,6 @@ use tensor::DType::{self, *};
 use crate::graph::{Attr, Node};
 use crate::statics::among;
 
-pub const NEWEST: i64 = 29;
-
 pub fn added_operator(version: i64, op: &str) -> bool {
     let added = match version {
         12 => "Celu Einsum GreaterOrEqual LessOrEqual NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
@@ -77,31 +75,34 @@ pub fn added_mode(version: i64, node: &Node) -> Option<&str> {
     node.text(attribute).filter(|mode| among(mode, modes))
 }
 
-/// The operators that have taken bf16 since opset 13. Most others have since 22.
-const EARLY_BF16: &str = "Abs Add ArgMax ArgMin Cast CastLike Ceil Clip Concat Div Dropout Equal Erf Exp Expand \
-    Flatten Floor Gather GatherElements GatherND Gelu Gemm Greater Identity LayerNormalization Less Log LogSoftmax \
-    MatMul Max Mean Min Mul Neg Pad Pow Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize \
-    ScatterElements ScatterND Shape Sigmoid Sign Size Slice Softmax Split Sqrt Squeeze Sub Sum Tanh Tile Transpose \
-    Unsqueeze";
+/// The operators that first took bf16 in opset 22.
+const LATE_BF16: &str = "Acos Acosh Asin Asinh Atan Atanh AveragePool Bernoulli Conv ConvTranspose Cos Cosh DeformConv \
+    Det Elu EyeLike GRU GlobalAveragePool GlobalLpPool GlobalMaxPool GridSample HardSigmoid HardSwish \
+    InstanceNormalization LSTM LpNormalization LpPool MaxPool MaxRoiPool MaxUnpool Mish Multinomial \
+    NegativeLogLikelihoodLoss RNN RandomNormal RandomNormalLike RandomUniform RandomUniformLike RoiAlign Round Selu \
+    Sin Sinh Softplus Softsign Tan ThresholdedRelu";
 
 /// Whether `op` first read or made values of `dtype` in `version`.
 pub fn added_type(version: i64, op: &str, dtype: DType) -> bool {
     let ops = match (version, dtype) {
         (13, BF16) | (19, F8E4M3FN | F8E4M3FNUZ | F8E5M2 | F8E5M2FNUZ) | (21, U4 | I4) => return true,
         (23, F4E2M1) | (24, F8E8M0) | (25, U2 | I2) => return true,
-        (22, BF16) => return !among(op, EARLY_BF16),
+        (14, BF16) => "BatchNormalization CumSum",
+        (16, BF16) => "GreaterOrEqual If LeakyRelu LessOrEqual Loop PRelu Scan Where",
+        (22, BF16) => LATE_BF16,
         (12, I8 | U8) => "Clip Max MaxPool Min Pow ReduceMax ReduceMin",
         (12, _) if dtype.is_integer() => "Clip Max Min Pow",
-        (13, Bool) => "Pad",
+        (13, Bool | String | Complex64 | Complex128) => "Pad",
         (14, I8 | U8 | I16 | U16) => "Add Div Mul Relu Sub",
         (14, I32 | I64) => "Relu",
         (14, F16) => "CumSum",
-        (19, F16) => "DequantizeLinear QuantizeLinear",
+        (19, F16 | BF16) => "DequantizeLinear QuantizeLinear",
         (19, String) => "Equal",
         (20, Bool) => "ReduceMax ReduceMin",
         (20, F16) => "IsInf",
+        (20, BF16) => "ConstantOfShape IsInf",
         (21, I16 | U16) => "DequantizeLinear QuantizeLinear",
-        (21, F16) => "QLinearMatMul",
+        (21, F16 | BF16) => "QLinearMatMul",
         (24, BF16) => "SplitToSequence TopK",
         (27, F16 | BF16) => "Range",
         (28, BF16) => {

@@ -104,3 +104,10 @@ pub fn pool_rounding_down(node: &Node) -> Option<Node> {
     (!counted && padded.iter().all(|window| window.after < window.size))
         .then(|| without(node, &["ceil_mode", "auto_pad"]).with("pads", window::pads(&padded)))
 }
+
+/// `Dropout` outside training, whose mask the older version leaves undefined.
+pub fn dropout_with_mask(node: &Node, emit: &mut Emit) {
+    let (shape, kept) = (emit.op("Shape", &[node.input(0)]), Tensor::from_f64s(DType::Bool, &[1], [1.0]));
+    emit.node(Node::new("Dropout", &[node.input(0)], &[node.output(0)]));
+    emit.node(Node::new("ConstantOfShape", &[&shape], &[node.output(1)]).with("value", kept));
+}

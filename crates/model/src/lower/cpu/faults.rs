@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use tensor::{DType, Tensor};
 
+use super::{nbits, rounding};
 use crate::graph::{Node, ValueInfo};
 use crate::lower::window;
 use crate::rewrite::{Emit, Index};
@@ -17,11 +18,22 @@ pub struct Surroundings<'a> {
 }
 
 impl Surroundings<'_> {
-    fn dtype(&self, value: &str) -> DType {
+    pub fn dtype(&self, value: &str) -> DType {
         self.types.get(value).copied().unwrap_or_default()
     }
 
-    fn rank(&self, value: &str) -> Option<usize> {
+    pub fn constant(&self, value: &str) -> Option<&Tensor> {
+        self.index.weight(value).or_else(|| self.facts.get(value)?.constant.as_ref())
+    }
+
+    /// How many elements `value` has, where that is known.
+    pub fn len(&self, value: &str) -> Option<u64> {
+        let shape =
+            self.index.weight(value).map(|weight| &weight.shape).or_else(|| Some(&self.facts.get(value)?.shape));
+        shape.map(|shape| tensor::element_count(shape))
+    }
+
+    pub fn rank(&self, value: &str) -> Option<usize> {
         let known =
             self.index.weight(value).map(|weight| &weight.shape).or_else(|| Some(&self.facts.get(value)?.shape));
         let declared = || self.inputs.iter().find(|input| input.name == value)?.shape.as_ref().map(Vec::len);
@@ -33,9 +45,7 @@ impl Surroundings<'_> {
         if !matches!(self.dtype(value), DType::I64 | DType::U64 | DType::U32) {
             return 0.0;
         }
-        let fact = self.facts.get(value);
-        let constant = self.index.weight(value).or_else(|| fact?.constant.as_ref());
-        constant.map(Tensor::max_abs).or(fact.map(|fact| fact.max_abs)).unwrap_or(0.0)
+        self.constant(value).map(Tensor::max_abs).or(self.facts.get(value).map(|fact| fact.max_abs)).unwrap_or(0.0)
     }
 }
 
@@ -53,6 +63,22 @@ pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), F
     let (input, output) = (around.dtype(node.input(0)), around.dtype(node.output(0)));
     match node.op.as_str() {
         "NonMaxSuppression" => return Err(Fault::OtherBoxes),
+        "BitCast" if input != input.on_cpu() || output != output.on_cpu() => {
+            return Err(Fault::LacksForm("the bits of a type that it holds in another"));
+        }
+        "com.microsoft.MatMulNBits" => nbits::mend(node, emit, around)?,
+        "Pow" if input.is_float() && around.dtype(node.input(1)).is_integer() => {
+            let exponent = emit.cast(node.input(1), DType::F32);
+            emit.finish(Node { inputs: vec![node.input(0).into(), exponent], ..node.clone() });
+        }
+        "Div" if input.is_float() && rounding::may_round_wrongly(node, around) => {
+            let quotient = rounding::quotient(node, emit, around);
+            emit.finish(quotient);
+        }
+        // The optimizer would drop the flag, and take the mean of everything.
+        "ReduceMean" if node.int("noop_with_empty_axes") == Some(1) && around.len(node.input(1)) == Some(0) => {
+            emit.finish(Node::new("Identity", &[node.input(0)], &[]));
+        }
         "ArgMax" | "ArgMin" => break_ties(node, emit),
         "Sign" if !input.is_integer() => sign(node, emit),
         // rten holds a truth value as an integer, and a cast leaves it at whatever it was.
@@ -84,8 +110,11 @@ pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), F
                 emit.finish(sliced);
             }
         }
+        "QuantizeLinear" if rounding::quantises_an_output(node, around) => rounding::quantise(node, emit, around),
         "QuantizeLinear" if node.int("axis").is_none() => emit.finish(node.clone().with("axis", 1)),
-        "DynamicQuantizeLinear" if !feeds_integer_products(node, &around.index) => quantise_exactly(node, emit),
+        "DynamicQuantizeLinear" if !rounding::feeds_integer_products(node, &around.index) => {
+            rounding::quantise_dynamically(node, emit)
+        }
         _ if pads_wrongly(node) => {
             let spatial = |index: usize| around.facts.get(node.input(index)).and_then(|fact| fact.shape.get(2..));
             let mut padded = node.clone().with("pads", window::pads(&window::of(node, spatial(1), spatial(0))?));
@@ -136,28 +165,4 @@ fn sign(node: &Node, emit: &mut Emit) {
     let [above, below] = ["Greater", "Less"].map(|op| emit.op(op, &[node.input(0), &zero]));
     let sign = emit.op("Sub", &[&above, &below]);
     emit.finish(Node::new("Cast", &[&sign], &[]).with("to", DType::F32));
-}
-
-/// There rten's own operator stays: the exact form would be much of an int8 model's time.
-fn feeds_integer_products(node: &Node, index: &Index) -> bool {
-    let is_product = |reader: &&Node| matches!(reader.op.as_str(), "MatMulInteger" | "ConvInteger");
-    !index.is_output(node.output(0)) && index.readers(node.output(0)).iter().all(is_product)
-}
-
-/// rten multiplies by the reciprocal of the scale, which can round a tie the other way.
-fn quantise_exactly(node: &Node, emit: &mut Emit) {
-    let mut inexact = node.clone();
-    inexact.outputs.resize(3, String::new());
-    inexact.outputs[0].clear();
-    inexact.outputs.iter_mut().filter(|name| name.is_empty()).for_each(|name| *name = emit.fresh());
-    let (scale, zero_point) = (inexact.outputs[1].clone(), inexact.outputs[2].clone());
-    emit.node(inexact);
-    // A division by a scalar would be by its reciprocal again.
-    let shape = emit.op("Shape", &[node.input(0)]);
-    let scales = emit.op("Expand", &[&scale, &shape]);
-    let steps = emit.op("Div", &[node.input(0), &scales]);
-    let (rounded, zero_point) = (emit.op("Round", &[&steps]), emit.cast(&zero_point, DType::F32));
-    let codes = emit.op("Add", &[&rounded, &zero_point]);
-    // rten's cast saturates.
-    emit.node(Node::new("Cast", &[&codes], &[node.output(0)]).with("to", DType::U8));
 }

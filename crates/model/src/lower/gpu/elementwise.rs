@@ -57,6 +57,10 @@ fn divide(p: &Program, at: &Site) -> Result<Value, Refusal> {
 
 fn remainder(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (a, b) = (at.input(0)?, at.input(1)?);
+    let is_finite = b.constant().is_some_and(|b| b.to_f32s().iter().all(|b| b.is_finite()));
+    if at.output.dtype.is_float() && !at.flag("fmod") && !is_finite {
+        return Err(Refusal::BeyondShaders("its divisor may be infinite, and WebGPU need not compute with infinities"));
+    }
     let quotient = if at.flag("fmod") { p.truncated_quotient(&a, &b) } else { p.floor_quotient(&a, &b) };
     Ok(p.sub(&a, &p.mul(&quotient, &b)))
 }
