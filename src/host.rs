@@ -18,7 +18,7 @@ use contract::report::{Adapter, Environment};
 use gloo_timers::future::TimeoutFuture;
 use hub::{Client, Hub, Location, Token};
 use lab::Reader;
-use lab::host::{Download, Host, Store, Worker, async_trait};
+use lab::host::{Download, File, Host, Store, Worker, async_trait};
 use leptos::prelude::{document, window, window_event_listener_untyped};
 use strum::VariantArray;
 
@@ -102,6 +102,11 @@ impl Host for Browser {
 
     async fn store(&self) -> Result<Box<dyn Store>, StoreError> {
         Ok(Box::new(store::Folder::open().await?))
+    }
+
+    async fn text(&self, file: &File, most_bytes: u64) -> Result<String, String> {
+        let start = browser::blob_of(file).slice_with_f64_and_f64(0.0, most_bytes as f64);
+        async { browser::blob_text(&start?).await }.await.map_err(|error| port::describe(&error))
     }
 
     async fn fetch(&self, config: &Config, reader: &Reader) -> Result<Download, Failure> {

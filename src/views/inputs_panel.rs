@@ -1,7 +1,7 @@
 //! The sizes and values of the model's inputs. An empty field shows what the run will use.
 
 use contract::config::{InputSettings, Modality, Phase};
-use contract::inputs::{InputPlan, PlannedInput, Role};
+use contract::inputs::{Axis, InputPlan, PlannedInput, Role};
 use lab::Subject;
 use leptos::prelude::*;
 use strum::VariantArray;
@@ -11,6 +11,9 @@ use super::widgets::hint;
 use crate::state::Workbench;
 
 type ReadPlan = Box<dyn Fn(&InputPlan) -> Option<String> + Send + Sync>;
+
+/// Of axes, and of inputs. A link can set the others.
+const MOST_FIELDS: usize = 200;
 
 #[component]
 pub fn InputsPanel() -> impl IntoView {
@@ -37,15 +40,16 @@ pub fn InputsPanel() -> impl IntoView {
     let untouched = Memo::new(move |_| planned(&InputSettings::default()).unwrap_or_default());
     // Whatever is set keeps its field, so that a wrong one can be cleared.
     let axis_names = Memo::new(move |_| {
-        let mut names: Vec<String> =
-            untouched.get().axes.into_iter().filter(|axis| axis.role != Role::Batch).map(|axis| axis.name).collect();
+        let axes = untouched.get().axes.into_iter().filter(|axis| axis.role != Role::Batch);
+        let mut names: Vec<String> = axes.take(MOST_FIELDS).map(|axis| axis.name).collect();
         names.extend(
             workbench.config().inputs.dims.keys().filter(|name| !names.contains(name)).cloned().collect::<Vec<_>>(),
         );
         names
     });
     let input_names = Memo::new(move |_| {
-        let mut names: Vec<String> = ports.get().into_iter().flatten().map(|port| port.name).collect();
+        let mut names: Vec<String> =
+            ports.get().into_iter().flatten().take(MOST_FIELDS).map(|port| port.name).collect();
         let settings = workbench.config().inputs;
         for name in settings.shapes.into_keys().chain(settings.values.into_keys()) {
             names.extend((!names.contains(&name)).then_some(name));
@@ -54,11 +58,14 @@ pub fn InputsPanel() -> impl IntoView {
     });
     let axis_field = move |name: String| {
         let (label, parameter) = (name.clone(), format!("dim.{name}"));
-        input(
-            label,
-            parameter,
-            shown(Box::new(move |plan| Some(plan.axes.iter().find(|axis| axis.name == name)?.size.to_string()))),
-        )
+        let of_axis = |read: fn(&Axis) -> Option<String>| {
+            let name = name.clone();
+            shown(Box::new(move |plan| read(plan.axes.iter().find(|axis| axis.name == name)?)))
+        };
+        let ground = of_axis(Axis::ground);
+        (input(label, parameter, of_axis(|axis| Some(axis.size.to_string()))), move || {
+            Some(ground.get()).filter(|ground| !ground.is_empty()).map(hint)
+        })
     };
     let input_fields = move |name: String| {
         let of_input = |read: fn(&PlannedInput) -> String| {
@@ -117,6 +124,7 @@ pub fn InputsPanel() -> impl IntoView {
             <details on:toggle=move |_| each_open.set(true)>
                 <summary>"Shape and values of each input"</summary>
                 {move || each_open.get().then(|| input_names.get().into_iter().map(input_fields).collect_view())}
+                {move || ports.read().as_ref().is_some_and(|ports| ports.len() > MOST_FIELDS).then(|| hint(format!("These are the first {MOST_FIELDS}. An .npz can hold all.")))}
             </details>
         </fieldset>
     }

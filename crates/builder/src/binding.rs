@@ -21,14 +21,14 @@ struct LargeInputs(limits::OverLimit);
 
 pub async fn choose(
     source: &Rc<Source>,
-    Bind { settings, .. }: &Bind,
+    Bind { settings, hints, .. }: &Bind,
     arrays: Option<Tensors>,
     evaluators: &Evaluators,
 ) -> Result<(Subject, InputPlan, Vec<Warning>), Failure> {
-    let ports = &source.summary.inputs;
+    let ports = &contract::hints::added(&source.summary.inputs, hints);
     let brought =
         arrays.map(|arrays| inputs::fit(arrays, ports)).transpose().map_err(Failure::refused)?.unwrap_or_default();
-    let attempt = |trial: Trial| {
+    let attempt = |trial: Option<Trial>| {
         let plan = inputs::plan(ports, settings, &brought.shapes(), trial).map_err(Failure::refused)?;
         limits::check_tensor_bytes(inputs::bytes(&plan)).map_err(LargeInputs).map_err(Failure::refused)?;
         Ok::<_, Failure>((Subject::whole(source, inputs::feeds(&plan, &brought.arrays), evaluators), plan))
@@ -36,11 +36,16 @@ pub async fn choose(
     let (mut subject, mut plan) = attempt(None)?;
     let mut warnings =
         Vec::from_iter((!brought.unused.is_empty()).then(|| Warning::UnusedArrays(brought.unused.clone())));
-    if let Err(NoTrace::Unsupported(obstacle) | NoTrace::FailsOnInputs(obstacle) | NoTrace::TooLarge(obstacle)) =
-        subject.trace().await
-        && source.summary.rten_obstacles.is_empty()
-    {
-        for (tried, found) in sizes::trials(&source.model, &plan).into_iter().filter_map(|trial| attempt(trial).ok()) {
+    let obstacle = match subject.trace().await {
+        Err(NoTrace::FailsOnInputs(obstacle) | NoTrace::TooLarge(obstacle)) => Some(obstacle),
+        // rten calls some sizes unsupported, but no size gives it an operator that it lacks.
+        Err(NoTrace::Unsupported(obstacle)) if source.summary.rten_obstacles.is_empty() => Some(obstacle),
+        _ => None,
+    };
+    if let Some(obstacle) = obstacle {
+        for (tried, found) in
+            sizes::trials(&source.model, &plan).into_iter().filter_map(|trial| attempt(Some(trial)).ok())
+        {
             if tried.trace().await.is_ok() {
                 warnings.push(sizes::warning(&plan, &found, obstacle));
                 (subject, plan) = (tried, found);
@@ -51,12 +56,14 @@ pub async fn choose(
     if let Err(NoTrace::FailsOnInputs(_)) = subject.trace().await {
         let usual = InputSettings { modality: settings.modality, ..InputSettings::default() };
         let works = async |tokens: usize| {
-            let Ok(plan) = inputs::plan(ports, &usual, &Shapes::new(), Some((Role::Sequence, tokens))) else {
+            let trial = Trial { role: Role::Sequence, from: None, to: tokens };
+            let Ok(plan) = inputs::plan(ports, &usual, &Shapes::new(), Some(trial)) else {
                 return false;
             };
             Subject::whole(source, inputs::feeds(&plan, &Tensors::new()), evaluators).trace().await.is_ok()
         };
         sizes::too_long(&source.model, &plan, works).await.map_or(Ok(()), |error| Err(Failure::refused(error)))?;
     }
+    warnings.extend(Some(plan.guesses()).filter(|guesses| !guesses.is_empty()).map(Warning::GuessedSizes));
     Ok((subject, plan, warnings))
 }

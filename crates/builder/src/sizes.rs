@@ -60,6 +60,7 @@ pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
             Role::Channels => vec![1, 4],
             Role::Mel => vec![128, 64, 40],
             Role::Samples => vec![512, 1024, 4096, 48_000],
+            Role::Group => vec![2, 8, 16],
             Role::Batch | Role::Total => Vec::new(),
         }
     };
@@ -68,7 +69,7 @@ pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
     let of_role = |(role, default): (Role, usize)| {
         let distinct: IndexSet<usize> =
             sizes(role, default).into_iter().filter(|&size| size > 0 && size != default).collect();
-        distinct.into_iter().take(TRIALS_PER_ROLE).map(move |size| Some((role, size)))
+        distinct.into_iter().take(TRIALS_PER_ROLE).map(move |to| Trial { role, from: Some(default), to })
     };
     free.into_iter().flat_map(of_role).collect()
 }

@@ -7,7 +7,8 @@ use crate::check::{Check, Difference};
 use crate::config::{InputSettings, Reference};
 use crate::engines::EngineKind;
 use crate::failure::Failure;
-use crate::inputs::{Hints, InputPlan, Shapes};
+use crate::hints::Hint;
+use crate::inputs::{InputPlan, Shapes};
 use crate::memory::Footprint;
 use crate::modules::ModuleTree;
 use crate::report::{BuildRecord, Work};
@@ -72,8 +73,9 @@ pub struct Examined {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bind {
     pub settings: InputSettings,
+    /// From the config files beside the model.
     #[serde(default)]
-    pub hints: Hints,
+    pub hints: Vec<Hint>,
     /// How the last builder ended when it ran this model on rten. This one then runs nothing on rten.
     pub trace_crash: Option<Crash>,
 }

@@ -25,8 +25,12 @@ pub enum Failure {
     FailsOnInputs(EngineKind, Obstacle),
     /// One of its values would not fit in memory.
     TooLarge(EngineKind, Obstacle),
-    /// Its weights would not, in the form that the engine holds them in. It has the bytes that they would take.
-    NoRoom(EngineKind, u64),
+    /// Its weights would not, in the form that the engine holds them in.
+    NoRoom {
+        engine: EngineKind,
+        bytes: u64,
+        fits_as_external: bool,
+    },
     NeedsTrace(Traced, NoTrace),
     NoShaderF16(EngineKind),
     Engine(EngineKind, EngineError),
@@ -97,7 +101,7 @@ impl Failure {
             | Self::TooLarge(engine, obstacle) => {
                 format!("{engine} cannot run {obstacle}")
             }
-            Self::NoRoom(engine, bytes) => format!(
+            Self::NoRoom { engine, bytes, .. } => format!(
                 "{engine} would need about {} for this build's weights, and WebAssembly has room for {}",
                 format::bytes(*bytes),
                 format::bytes(ROOM_BYTES)

@@ -65,6 +65,14 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// Past `most` items, the last one counts the rest.
+pub fn first_few(items: impl IntoIterator<Item = String>, most: usize) -> Vec<String> {
+    let mut items = items.into_iter();
+    let named: Vec<String> = items.by_ref().take(most).collect();
+    let rest = Some(items.count()).filter(|&rest| rest > 0).map(|rest| format!("{rest} more"));
+    named.into_iter().chain(rest).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

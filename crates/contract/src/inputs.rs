@@ -8,10 +8,31 @@ use crate::config::{Modality, Values};
 /// The shapes of the arrays that the user brought, by their inputs' names.
 pub type Shapes = std::collections::BTreeMap<String, Vec<usize>>;
 
-/// What the files beside a model say of its inputs.
+/// A size, and what bears it out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Hints {}
+pub struct Ground {
+    pub size: usize,
+    pub source: String,
+}
+
+/// What a graph does with one free axis of an input.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AxisUse {
+    /// The size that its layers are built for.
+    pub needs: Option<Ground>,
+    /// A size that it was made or exported with, though others may work.
+    pub suits: Option<Ground>,
+    /// Below this size, some kernel does not fit.
+    pub least: usize,
+    /// How many of its elements its coarsest layer steps over. 0 where no kernel slides along it.
+    pub stride: usize,
+    /// The name of an earlier axis that it must equal.
+    pub same_as: Option<String>,
+    /// Where an operator tells: a recurrence's batch, or the samples that a filter bank reads.
+    pub role: Option<Role>,
+}
 
 /// The inputs of a run, without their values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,11 +57,8 @@ impl InputPlan {
 
     /// The sizes that nothing bears out, such as `height 224`. Past the first few, the last entry counts the rest.
     pub fn guesses(&self) -> Vec<String> {
-        const NAMED: usize = 4;
-        let guessed = || self.axes.iter().filter(|axis| axis.guessed);
-        let rest = guessed().count().checked_sub(NAMED).filter(|&rest| rest > 0);
-        let named = guessed().take(NAMED).map(|axis| format!("{} {}", axis.name, axis.size));
-        named.chain(rest.map(|rest| format!("{rest} more"))).collect()
+        let guessed = self.axes.iter().filter(|axis| axis.guessed);
+        crate::format::first_few(guessed.map(|axis| format!("{} {}", axis.name, axis.size)), 4)
     }
 }
 
@@ -55,6 +73,15 @@ pub struct Axis {
     pub pinned: bool,
     /// Whether nothing in the model or beside it bears the size out.
     pub guessed: bool,
+    /// What bears it out, unless it is the user's or its role's usual size.
+    pub source: Option<String>,
+}
+
+impl Axis {
+    /// Where its size is from, as a sentence.
+    pub fn ground(&self) -> Option<String> {
+        self.source.as_ref().map(|source| format!("From {source}.")).or(self.guessed.then(|| "A guess.".into()))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,6 +97,8 @@ pub struct PlannedInput {
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Batch,
+    /// Examples within one of the batch, such as a clip's pictures or a question's choices.
+    Group,
     /// New tokens.
     Sequence,
     /// Tokens already in the key-value cache.

@@ -7,6 +7,7 @@ pub mod config;
 pub mod engines;
 pub mod failure;
 pub mod format;
+pub mod hints;
 pub mod inputs;
 pub mod job;
 pub mod memory;

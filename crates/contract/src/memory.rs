@@ -22,23 +22,47 @@ pub struct Footprint {
     pub is_external: bool,
 }
 
+/// An engine's wasm memory, as multiples of the weights' bytes. `./dev bench limits` holds them to what is measured.
 pub struct Appetite {
-    pub file: f64,
-    pub widened: f64,
-    pub packed: f64,
-    pub unpacked: f64,
-    pub can_save: bool,
+    /// While it loads weights that are inside the file. External data may be used where it lies.
+    pub loading: f64,
+    /// From then on.
+    pub holding: f64,
+    /// More for weights that it widens or unpacks, by their size in fp32.
+    pub widening: f64,
+    /// Whether it unpacks the weights of a `DequantizeLinear` for good.
+    pub unpacks: bool,
+    /// Whether it keeps a packed copy of each matrix, which it can do without.
+    pub packs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Room {
     Ample,
+    /// Only if the engine packs no weights.
     Tight,
 }
 
 impl Footprint {
-    pub fn room_on(&self, _engine: EngineKind, _device: Device) -> Result<Room, Failure> {
-        Ok(Room::Ample)
+    pub fn room_on(&self, engine: EngineKind, device: Device) -> Result<Room, Failure> {
+        let (least, row) = (self.need_on(engine, device), engine.row());
+        if least > ROOM_BYTES {
+            let as_external = Self { is_external: true, ..*self }.need_on(engine, device);
+            return Err(Failure::NoRoom { engine, bytes: least, fits_as_external: as_external <= ROOM_BYTES });
+        }
+        let packed = self.stored_bytes() + self.half_bytes + self.unpacked_bytes;
+        Ok(if row.appetite.packs && least + packed > ROOM_BYTES { Room::Tight } else { Room::Ample })
+    }
+
+    /// The least with which `engine` can run.
+    pub fn need_on(&self, engine: EngineKind, device: Device) -> u64 {
+        let row = engine.row();
+        let Appetite { loading, holding, widening, unpacks, .. } = row.appetite;
+        let half = if row.keeps_fp16 && device == Device::Webgpu { 0 } else { self.half_bytes };
+        let widened = 2 * half + if unpacks { self.unpacked_bytes } else { 0 };
+        let stored = self.stored_bytes() as f64;
+        let at_load = if self.is_external && row.takes_external_data { 0.0 } else { loading * stored };
+        at_load.max(holding * stored + widening * widened as f64) as u64
     }
 
     pub fn stored_bytes(&self) -> u64 {
@@ -55,5 +79,34 @@ impl Footprint {
             Precision::Fp16 | Precision::Bf16 => Self { half_bytes: 2 * floats, ..rest },
             Precision::Int8 => Self { other_bytes: self.other_bytes + floats, ..rest },
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::failure::Advice;
+
+    const MB: u64 = 1_000_000;
+
+    #[test]
+    fn each_engine_has_room_for_what_it_was_seen_to_hold() {
+        let none = Footprint::default();
+        let (ample, tight) = (Ok(Room::Ample), Ok(Room::Tight));
+        let (fewer, external) = (Err(Advice::FewerWeights), Err(Advice::ExternalData));
+        let cases = [
+            (Footprint { fp32_bytes: 900 * MB, ..none }, [ample, ample]),
+            (Footprint { half_bytes: 900 * MB, ..none }, [tight, ample]),
+            (Footprint { other_bytes: 900 * MB, unpacked_bytes: 3600 * MB, ..none }, [fewer, ample]),
+            (Footprint { fp32_bytes: 1950 * MB, is_external: true, ..none }, [tight, ample]),
+            (Footprint { fp32_bytes: 1950 * MB, ..none }, [tight, external]),
+            (Footprint { half_bytes: 1900 * MB, ..none }, [fewer, fewer]),
+        ];
+        for (footprint, expected) in cases {
+            let room = |engine| footprint.room_on(engine, Device::Cpu).map_err(|failure| failure.advice().unwrap());
+            assert_eq!([EngineKind::Rten, EngineKind::Onnxruntime].map(room), expected, "{footprint:?}");
+        }
+        let halved = Footprint { half_bytes: 1900 * MB, ..none }.at(Precision::Int8);
+        assert_eq!(halved.room_on(EngineKind::Onnxruntime, Device::Cpu), Ok(Room::Ample));
     }
 }

@@ -11,7 +11,7 @@ use crate::check::Check;
 use crate::config::{Config, Device};
 use crate::engines::EngineKind;
 use crate::format;
-use crate::inputs::InputPlan;
+use crate::inputs::{Axis, InputPlan};
 use crate::modules::{ModuleResult, ModuleTree};
 use crate::precision::{Arithmetic, Storage};
 use crate::simulate::Simulation;
@@ -158,7 +158,7 @@ impl HubIdentity {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Work {
-    /// `None` without a trace, or when a loop hides some of them.
+    /// `None` without a trace, or when a loop or an operator of unknown cost hides some of them.
     pub flops: Option<u64>,
     pub flops_by_operator: BTreeMap<String, u64>,
 }
@@ -255,8 +255,9 @@ impl Report {
     }
 
     pub fn shapes(&self) -> String {
-        let axes = self.inputs.axes.iter().map(|axis| format!("{} {}", axis.name, axis.size));
-        Some(axes.collect::<Vec<_>>().join(", "))
+        let describe =
+            |axis: &Axis| format!("{} {}{}", axis.name, axis.size, if axis.guessed { " (guessed)" } else { "" });
+        Some(format::first_few(self.inputs.axes.iter().map(describe), 12).join(", "))
             .filter(|axes| !axes.is_empty())
             .unwrap_or_else(|| self.inputs.inputs.first().map(|input| format::shape(&input.shape)).unwrap_or_default())
     }

@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use tensor::DType;
 
+use crate::hints::Hint;
+use crate::inputs::AxisUse;
+
 /// One axis, as the file declares it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -38,9 +41,32 @@ pub struct Port {
     pub switch: bool,
     /// The input channels of the convolution that reads this input.
     pub channels: Option<usize>,
+    /// By the position of the axis. Empty where the graph tells nothing of any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub uses: Vec<AxisUse>,
+    /// The entries of the model's metadata that may give its sizes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
+    /// Whether the outputs say where things are in it, as boxes or as a map.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_searched: bool,
 }
 
 impl Port {
+    /// Empty where not even the rank is declared.
+    pub fn dims(&self) -> &[Dim] {
+        self.shape.as_deref().unwrap_or_default()
+    }
+
+    /// `None` for a fixed axis. An unnamed one is called `input:position`.
+    pub fn axis_name(&self, axis: usize) -> Option<String> {
+        match self.dims().get(axis)? {
+            Dim::Fixed(_) => None,
+            Dim::Named(name) => Some(name.clone()),
+            Dim::Unknown => Some(format!("{}:{axis}", self.name)),
+        }
+    }
+
     /// Whether another size, or other whole numbers, could be given to it.
     pub fn leaves_a_choice(&self) -> bool {
         let is_fixed = |shape: &Vec<Dim>| shape.iter().all(|dim| matches!(dim, Dim::Fixed(_)));

@@ -61,6 +61,8 @@ pub enum Warning {
         .0.join(", ")
     )]
     GuessedSizes(Vec<String>),
+    #[error("{path} was not used for the default sizes. {reason} Check the sizes under Inputs.")]
+    UnreadConfig { path: String, reason: String },
     #[error(
         "The values of {} decide how much work this model does, so the time holds for these values only. Set \
          realistic ones under Inputs, or bring an .npz.",

@@ -1,6 +1,7 @@
 //! Sorts out the files of one drop by their paths.
 
 use contract::format::file_name;
+use contract::hints;
 
 /// The index of each file that has a part to play. The rest may be external data.
 #[derive(Debug, Default, PartialEq)]
@@ -104,9 +105,21 @@ pub fn find_data(location: &str, model_path: &str, paths: &[&str]) -> Option<usi
     }
 }
 
+/// The config files of the model at `model_path`, those that know best first.
+pub fn find_configs(model_path: &str, paths: &[&str]) -> Vec<usize> {
+    let find = |wanted: String| paths.iter().rposition(|path| path.eq_ignore_ascii_case(&wanted));
+    hints::config_paths(model_path).into_iter().filter_map(find).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_model_gets_its_own_configs_alone() {
+        let paths = ["r/Config.json", "r/onnx/model.onnx", "r/other/config.json", "r/preprocessor_config.json"];
+        assert_eq!(find_configs(paths[1], &paths), [3, 0]);
+    }
 
     #[test]
     fn each_file_gets_its_part() {

@@ -2,6 +2,7 @@
 
 mod axes;
 mod brought;
+mod defaults;
 mod error;
 mod roles;
 #[cfg(test)]
@@ -17,8 +18,13 @@ pub use axes::Trial;
 pub use brought::{Brought, fit};
 pub use error::InputError;
 
-/// `brought` is of the user's `.npz`, after [`fit`]. `trial` replaces the default size of one role.
-pub fn plan(ports: &[Port], settings: &InputSettings, brought: &Shapes, trial: Trial) -> Result<InputPlan, InputError> {
+/// `brought` is of the user's `.npz`, after [`fit`]. `trial` replaces one default size.
+pub fn plan(
+    ports: &[Port],
+    settings: &InputSettings,
+    brought: &Shapes,
+    trial: Option<Trial>,
+) -> Result<InputPlan, InputError> {
     if let Some(port) = ports.iter().find(|port| !port.dtype.is_numeric() && port.dtype != DType::String) {
         return Err(match port.dtype {
             DType::Unknown => InputError::NotATensor(port.name.clone()),
@@ -38,14 +44,13 @@ pub fn plan(ports: &[Port], settings: &InputSettings, brought: &Shapes, trial: T
         Ok(PlannedInput { name: port.name.clone(), dtype: port.dtype, shape: shape.clone(), fill })
     };
     let inputs = ports.iter().zip(&bound.shapes).map(plan_input).collect::<Result<_, InputError>>()?;
-    let batch = bound.of_main(Role::Batch).unwrap_or(1);
     let (per_example, unit) = match (layout.modality, bound.of_main(Role::Frames)) {
         (Modality::Text, _) => (bound.of_main(Role::Sequence).unwrap_or(1), "tokens/s"),
         (Modality::Vision, _) => (1, "images/s"),
         (Modality::Audio, Some(frames)) => (frames, "frames/s"),
         _ => (1, "samples/s"),
     };
-    let items_per_run = (batch as u64).saturating_mul(per_example as u64);
+    let items_per_run = bound.examples().saturating_mul(per_example as u64);
     Ok(InputPlan {
         modality: layout.modality,
         has_cache: layout.has_cache,

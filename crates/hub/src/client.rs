@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use contract::hints;
 use contract::report::HubIdentity;
 use contract::warnings::Warning;
 use percent_encoding::percent_decode_str;
@@ -62,6 +63,8 @@ pub struct Fetched<File> {
     pub repo: Option<HubIdentity>,
     /// The ONNX files of the repo.
     pub variants: Vec<Variant>,
+    /// The repo's config files that may give the model's sizes, with their paths.
+    pub configs: Vec<(String, File)>,
     /// Reasons to doubt that it is the file which was asked for.
     pub warnings: Vec<Warning>,
     /// The model and its external data, or why not and what could be learnt instead.
@@ -90,8 +93,10 @@ impl<'a, H: Host> Client<'a, H> {
                 }
             }
         }
+        let mut configs = Vec::new();
         if let Ok((model, data)) = &files {
             reader.open(data).await?;
+            configs = self.configs(&model.path).await;
             self.remember(&model.path).await;
         }
         let repo = self.identity(files.as_ref().ok().map(|(model, _)| model.path.as_str()));
@@ -105,7 +110,26 @@ impl<'a, H: Host> Client<'a, H> {
         let offline = self
             .offline
             .then(|| Warning::Offline(format!("the repo as it was last fetched{}", commit.unwrap_or_default())));
-        Ok(Fetched { name, repo, variants, warnings: self.warnings.take().into_iter().chain(offline).collect(), files })
+        let warnings = self.warnings.take().into_iter().chain(offline).collect();
+        Ok(Fetched { name, repo, variants, configs, warnings, files })
+    }
+
+    /// Those that the listing has. The model can do without any.
+    async fn configs(&mut self, model_path: &str) -> Vec<(String, H::File)> {
+        let (Location::Repo(repo), Some(listing)) = (self.location.clone(), &self.listing) else { return Vec::new() };
+        let is_listed = |path: &String| listing.file(path).size.is_some_and(|size| size <= hints::LARGEST_CONFIG_BYTES);
+        let (listed, mut configs): (Vec<String>, _) =
+            (hints::config_paths(model_path).into_iter().filter(is_listed).collect(), Vec::new());
+        for path in listed {
+            match self.repo_file(&repo, &path).await {
+                Ok(file) => configs.push((path, file)),
+                Err(_) => self
+                    .warnings
+                    .get_mut()
+                    .push(Warning::UnreadConfig { path, reason: "It could not be downloaded.".into() }),
+            }
+        }
+        configs
     }
 
     #[allow(clippy::type_complexity)]

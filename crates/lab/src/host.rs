@@ -13,7 +13,7 @@ use hub::Fetched;
 
 use crate::Reader;
 
-/// Bytes that the host holds. The lab passes them on, and never reads them.
+/// Bytes that the host holds. The lab passes them on, and reads none but a config's.
 #[derive(Clone)]
 pub struct File(Rc<dyn Any>);
 
@@ -65,6 +65,9 @@ pub trait Host {
     async fn gpu_floor_ms(&self) -> Option<f64>;
 
     async fn store(&self) -> Result<Box<dyn Store>, StoreError>;
+
+    /// The first `most_bytes` of `file` as text, or the words for why it cannot be read.
+    async fn text(&self, file: &File, most_bytes: u64) -> Result<String, String>;
 
     /// Fetches what `config` names. `reader` hashes the downloads, and says where the model keeps its data.
     async fn fetch(&self, config: &Config, reader: &Reader) -> Result<Download, Failure>;

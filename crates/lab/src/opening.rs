@@ -5,7 +5,9 @@ use std::cell::Cell;
 use contract::building::{Examine, Examined, Open, Opened, Parse, Sha256};
 use contract::config::Config;
 use contract::failure::Failure;
-use contract::format::file_name;
+use contract::format::{self, file_name};
+use contract::hints;
+use contract::warnings::Warning;
 use data::files::{self, DropError};
 use hub::ModelReader;
 
@@ -56,13 +58,14 @@ impl Reader {
 
     fn into_model(self, name: String, file: File, data: Vec<File>) -> Model {
         let (builder, opened, read_ms) = self.finish();
-        let (address, repo, download_ms, warnings, hints) = Default::default();
+        let (address, repo, download_ms, warnings, configs, hints) = Default::default();
         Model {
             name,
             file,
             opened,
             address,
             repo,
+            configs,
             hints,
             warnings,
             data,
@@ -110,7 +113,26 @@ impl Lab {
         }
         let name = if file_name(path).eq_ignore_ascii_case("model.onnx") { path } else { file_name(path) };
         reader.open(&data).await.map_err(refuse(!data.is_empty()))?;
-        Ok(reader.into_model(name.into(), file.clone(), data))
+        let configs =
+            files::find_configs(path, &paths).into_iter().map(|at| (paths[at].into(), files[at].file.clone()));
+        Ok(self.with_configs(reader.into_model(name.into(), file.clone(), data), configs.collect()).await)
+    }
+
+    async fn with_configs(&self, mut model: Model, configs: Vec<(String, File)>) -> Model {
+        for (path, file) in configs {
+            let text = self.host.text(&file, hints::LARGEST_CONFIG_BYTES).await;
+            let read = text.map_err(|error| format!("It could not be read ({error}).")).and_then(|text| {
+                let limit = format::bytes(hints::LARGEST_CONFIG_BYTES);
+                hints::of_config(&path, &text)
+                    .map_err(|error| format!("It is not JSON in UTF-8, of at most {limit} ({error})."))
+            });
+            match read {
+                Ok(found) => model.hints.extend(found),
+                Err(reason) => model.warnings.push(Warning::UnreadConfig { path, reason }.into()),
+            }
+            model.configs.push(file);
+        }
+        model
     }
 
     /// What `npz` holds for `model`, or why it cannot be its inputs.
@@ -131,7 +153,8 @@ impl Lab {
         Ok(match fetched.files {
             Ok((file, data)) => {
                 let warnings = fetched.warnings.into_iter().map(Into::into).collect();
-                Ok(Model { address, repo, download_ms, warnings, ..reader.into_model(name, file, data) })
+                let model = Model { address, repo, download_ms, warnings, ..reader.into_model(name, file, data) };
+                Ok(self.with_configs(model, fetched.configs).await)
             }
             Err((refusal, clues)) => {
                 let guess = predict::learn(&clues);

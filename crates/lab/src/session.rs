@@ -6,7 +6,6 @@ use call::Crash;
 use contract::building::{Bind, Bound, Cut, OpenStandIn, Opened};
 use contract::config::InputSettings;
 use contract::failure::Failure;
-use contract::inputs::Hints;
 use contract::memory::Footprint;
 use contract::report::{Adapter, Environment, Memory, ModelIdentity, Report, SCHEMA};
 use contract::simulate::StandIn;
@@ -150,7 +149,7 @@ impl Session {
     }
 
     async fn make_inputs(&mut self, settings: &InputSettings, trace_crash: Option<Crash>) -> Result<Bound, Failure> {
-        let hints = if let Origin::Model(model) = &self.origin { model.hints.clone() } else { Hints::default() };
+        let hints = if let Origin::Model(model) = &self.origin { model.hints.clone() } else { Vec::new() };
         let bind = Bind { settings: settings.clone(), hints, trace_crash };
         let (bound, trace_ms) = self.lab.timed(self.builder.ask(bind, Vec::from_iter(self.npz.clone()))).await?;
         (self.base.inputs, self.base.work) = (bound.plan.clone(), bound.work.clone());

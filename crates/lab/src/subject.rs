@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use contract::building::Opened;
 use contract::config::Config;
-use contract::inputs::Hints;
+use contract::hints::{self, Hint};
 use contract::job::Job;
 use contract::report::{HubIdentity, ModelIdentity};
 use contract::simulate::Guess;
@@ -33,11 +33,13 @@ pub struct Model {
     /// Empty for a local file.
     pub address: Address,
     pub repo: Option<Repo>,
-    pub hints: Hints,
     /// About where it came from.
     pub warnings: Vec<Notice>,
     /// Its external data, in the order that the builder asked for.
     pub(crate) data: Vec<File>,
+    /// The config files beside it, and what they say.
+    pub(crate) configs: Vec<File>,
+    pub(crate) hints: Vec<Hint>,
     pub(crate) read_ms: f64,
     pub(crate) download_ms: Option<f64>,
     /// The builder that read it, kept for the first job.
@@ -95,7 +97,12 @@ impl Model {
 
     /// Whether it was read from this file.
     pub fn uses(&self, file: &File) -> bool {
-        self.file == *file || self.data.contains(file)
+        self.file == *file || self.data.contains(file) || self.configs.contains(file)
+    }
+
+    /// With what its config files say.
+    pub fn inputs(&self) -> Vec<Port> {
+        hints::added(&self.opened.summary.inputs, &self.hints)
     }
 
     /// The paths of its other precisions in its repo.
@@ -147,7 +154,7 @@ impl Subject {
     /// For a simulation, those that its export would declare. `None` while nothing is known of it.
     pub fn inputs(&self, config: &Config) -> Option<Vec<Port>> {
         match self {
-            Self::Model { model, .. } => Some(model.opened.summary.inputs.clone()),
+            Self::Model { model, .. } => Some(model.inputs()),
             Self::Unfetched(model) => Some(predict::summary(&model.corrected(config).ok()?.architecture).inputs),
         }
     }

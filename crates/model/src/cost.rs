@@ -41,41 +41,46 @@ impl<'a> Parameters<'a> {
     }
 }
 
-/// The work of one inference at the traced shapes. `None` when a loop hides some of it.
+/// The work of one inference at the traced shapes. `None` when that of some node is unknown.
 pub fn total_flops(trace: &Trace) -> Option<u64> {
-    let nodes = trace.executed(&trace.model.graph);
-    let has_loop = nodes.iter().any(|node| node.subgraphs().next().is_some());
-    (!has_loop).then(|| nodes.iter().map(|node| flops(node, trace)).sum())
+    trace.executed(&trace.model.graph).into_iter().map(|node| flops(node, trace)).sum()
 }
 
-/// FLOPs by operator.
+/// Without the nodes whose work is unknown.
 pub fn flops_by_operator(trace: &Trace) -> HashMap<String, u64> {
     let mut totals = HashMap::new();
     for node in trace.executed(&trace.model.graph) {
-        *totals.entry(node.op.clone()).or_default() += flops(node, trace);
+        if let Some(flops) = flops(node, trace) {
+            *totals.entry(node.op.clone()).or_default() += flops;
+        }
     }
     totals
 }
 
-/// Moving data, and arithmetic that no input's values reach, count as nothing.
-pub fn flops(node: &Node, trace: &Trace) -> u64 {
-    let Some(output) = node.outputs.iter().find_map(|name| trace.facts.get(name)) else { return 0 };
-    if output.is_constant() {
-        return 0;
+/// Moving data, and arithmetic that no input's values reach, count as nothing. `None` for a loop, and for an operator
+/// of unknown cost.
+pub fn flops(node: &Node, trace: &Trace) -> Option<u64> {
+    if node.subgraphs().next().is_some() {
+        return None;
     }
+    let Some(output) = node.outputs.iter().find_map(|name| trace.facts.get(name)).filter(|fact| !fact.is_constant())
+    else {
+        return Some(0);
+    };
     let shape = |index: usize| trace.facts.get(node.input(index)).map_or(&[][..], |fact| &fact.shape);
     let from_end = |index: usize, back: usize| shape(index).iter().nth_back(back).map_or(1, |&size| size as u64);
-    let per_filter = || element_count(shape(1).get(1..).unwrap_or_default());
+    let per_filter = |index: usize| element_count(shape(index).get(1..).unwrap_or_default());
     let (inputs, outputs) = (element_count(shape(0)), element_count(&output.shape));
-    let bias = if node.input(2).is_empty() { 0 } else { outputs };
-    match node.operator().cost {
+    let bias = |index: usize| if node.input(index).is_empty() { 0 } else { outputs };
+    Some(match node.operator().cost {
+        Cost::Unknown => return None,
         Cost::MovesData => 0,
         Cost::Elementwise => outputs,
         Cost::PerInput(operations) => operations * inputs,
         Cost::MatMul => 2 * outputs * from_end(0, 0),
-        Cost::Gemm => 2 * outputs * from_end(0, usize::from(node.int("transA") == Some(1))) + bias,
-        Cost::Conv { has_bias } => 2 * outputs * per_filter() + if has_bias { bias } else { 0 },
-        Cost::ConvTranspose => 2 * inputs * per_filter() + bias,
+        Cost::Gemm => 2 * outputs * from_end(0, usize::from(node.int("transA") == Some(1))) + bias(2),
+        Cost::Conv { filters, bias: at } => 2 * outputs * per_filter(filters) + at.map_or(0, bias),
+        Cost::ConvTranspose => 2 * inputs * per_filter(1) + bias(2),
         Cost::Pool => outputs * node.ints("kernel_shape").unwrap_or_default().iter().product::<i64>() as u64,
         Cost::Recurrent => 2 * inputs / from_end(0, 0).max(1) * (element_count(shape(1)) + element_count(shape(2))),
         Cost::Einsum => 2 * einsum_terms(node, &shape),
@@ -83,7 +88,10 @@ pub fn flops(node: &Node, trace: &Trace) -> u64 {
             let keys = trace.facts.get(node.output(1)).map_or(shape(1), |present| &present.shape);
             4 * outputs * keys.iter().nth_back(1).map_or(1, |&length| length as u64)
         }
-    }
+        Cost::ProjectedAttention => 2 * inputs * from_end(1, 0) + 4 * outputs * from_end(0, 1),
+        // 5 n log₂ n for each frame, whose output has a real and an imaginary part.
+        Cost::ShortTimeFourier => 5 * outputs / 2 * u64::from(output.shape.iter().nth_back(1)?.max(&1).ilog2()),
+    })
 }
 
 /// The product of the sizes of an equation's distinct indices.

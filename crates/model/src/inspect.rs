@@ -1,13 +1,16 @@
 //! What can be said of a model without running it.
 
-use std::collections::HashSet;
+mod axes;
+mod readers;
+mod track;
 
-use contract::summary::{ModelSummary, OperatorCount, Port};
+use contract::hints::{self, Hint};
+use contract::summary::{Dim, ModelSummary, OperatorCount, Port};
 use indexmap::IndexMap;
-use tensor::{DType, Tensor};
+use tensor::Tensor;
 
 use crate::cost::Parameters;
-use crate::graph::{Model, Node, ValueInfo, resolve_axis};
+use crate::graph::{Graph, Model, Node, ValueInfo};
 use crate::lower;
 use crate::rewrite::Index;
 
@@ -22,12 +25,11 @@ pub fn summarise(model: &Model) -> ModelSummary {
     }
     operators.sort_by(|_, a, _, b| b.nodes.cmp(&a.nodes));
     let domain = |name: &String| if name.is_empty() { "ai.onnx".into() } else { name.clone() };
-    let index = Index::of(&model.graph);
     ModelSummary {
         producer: format!("{} {}", model.producer, model.producer_version).trim().into(),
         ir_version: model.ir_version,
         opsets: model.opsets.iter().map(|(name, &version)| (domain(name), version)).collect(),
-        inputs: model.graph.inputs.iter().map(|input| describe_input(input, &index)).collect(),
+        inputs: describe_inputs(model),
         outputs: model.graph.outputs.iter().map(port).collect(),
         parameters: operators.values().fold(0, |sum, count| sum.saturating_add(count.parameters)),
         operators: operators.into_values().collect(),
@@ -40,60 +42,29 @@ fn port(value: &ValueInfo) -> Port {
     Port { name: value.name.clone(), dtype: value.dtype, shape: value.shape.clone(), ..Port::default() }
 }
 
-const RESHAPING: [&str; 13] = [
-    "Cast",
-    "Concat",
-    "Expand",
-    "Flatten",
-    "Gather",
-    "Identity",
-    "Reshape",
-    "Slice",
-    "Split",
-    "Squeeze",
-    "Tile",
-    "Transpose",
-    "Unsqueeze",
-];
-
-fn describe_input(input: &ValueInfo, index: &Index) -> Port {
-    let uses = |through: &[&str]| uses(&input.name, through, index);
-    let mut port = port(input);
-    if input.dtype.is_integer() {
-        port.table_rows = uses(&["Where"]).into_iter().filter_map(|(node, at)| table_rows(node, at, index)).min();
+fn describe_inputs(model: &Model) -> Vec<Port> {
+    let (graph, index) = (&model.graph, Index::of(&model.graph));
+    let mut ports: Vec<Port> = graph.inputs.iter().map(port).collect();
+    readers::describe(&mut ports, graph, &index);
+    axes::describe(&mut ports, graph, &index);
+    let hints: Vec<Hint> = model.metadata.iter().filter_map(|(key, text)| hints::of_metadata(key, text)).collect();
+    let locates = locates(graph);
+    for port in ports.iter_mut().filter(|port| port.dims().iter().any(is_free)) {
+        port.hints.clone_from(&hints);
+        port.is_searched = locates && port.dims().len() > 2;
     }
-    if input.dtype == DType::Bool && input.shape.iter().flatten().all(|dim| dim.to_string() == "1") {
-        port.switch = uses(&["Not", "Equal", "And", "Or"]).iter().any(|(node, _)| node.op == "If");
-    }
-    if input.shape.as_ref().is_some_and(|shape| shape.len() > 2) {
-        let channels = |(node, at): (&Node, usize)| {
-            let per_group =
-                *stored_weight(node.input(1), index).filter(|_| node.op == "Conv" && at == 0)?.shape.get(1)?;
-            per_group.checked_mul(usize::try_from(node.int("group").unwrap_or(1)).ok()?)
-        };
-        port.channels = uses(&["Add", "Sub", "Mul", "Div", "Pad"])
-            .into_iter()
-            .find_map(channels)
-            .filter(|_| !input.name.contains("past"));
-    }
-    port
+    ports
 }
 
-/// The nodes that read `value`, with the position at which they do, looking past reshaping and past `through`.
-fn uses<'a>(value: &'a str, through: &[&str], index: &Index<'a>) -> Vec<(&'a Node, usize)> {
-    let (mut found, mut seen, mut pending) = (Vec::new(), HashSet::from([value]), vec![value]);
-    while let Some(value) = pending.pop() {
-        for &node in index.readers(value) {
-            let at = node.inputs.iter().position(|input| input == value).unwrap_or(0);
-            let op = node.op.as_str();
-            if through.contains(&op) || (RESHAPING.contains(&op) && (at == 0 || op == "Concat")) {
-                pending.extend(node.outputs.iter().map(String::as_str).filter(|output| seen.insert(output)));
-            } else {
-                found.push((node, at));
-            }
-        }
-    }
-    found
+fn is_free(dim: &Dim) -> bool {
+    !matches!(dim, Dim::Fixed(_))
+}
+
+/// Whether an output holds boxes, or a map that was enlarged again towards the input's size.
+fn locates(graph: &Graph) -> bool {
+    let enlarges = graph.all_nodes().any(|node| matches!(node.op.as_str(), "Resize" | "Upsample" | "ConvTranspose"));
+    let is_map = |output: &ValueInfo| matches!(output.shape.as_deref(), Some([_, _, h, w]) if is_free(h) && is_free(w));
+    graph.outputs.iter().any(|output| output.name.to_lowercase().contains("box") || (enlarges && is_map(output)))
 }
 
 /// The weight behind `value`, which may be stored in a narrower type.
@@ -102,15 +73,12 @@ fn stored_weight<'a>(value: &str, index: &Index<'a>) -> Option<&'a Tensor> {
     index.weight(value).or_else(|| index.weight(widening()?.input(0)))
 }
 
-fn table_rows(node: &Node, at: usize, index: &Index) -> Option<usize> {
-    let (table, axis) = match (node.op.as_str(), at) {
-        ("Gather" | "GatherElements", 1) => (0, node.int("axis").unwrap_or(0)),
-        ("com.microsoft.GatherBlockQuantized", 1) => (0, node.int("gather_axis").unwrap_or(0)),
-        ("com.microsoft.EmbedLayerNormalization", 0) => (2, 0),
-        ("com.microsoft.RotaryEmbedding", 1) => (2, 0),
-        ("OneHot", 0) => return Some(index.weight(node.input(1))?.item()? as usize),
+/// The weight of a convolution: output channels, input channels for each group, and then the kernel.
+fn filters<'a>(node: &Node, index: &Index<'a>) -> Option<&'a Tensor> {
+    let at = match node.op.as_str() {
+        "Conv" | "ConvInteger" | "com.microsoft.FusedConv" => 1,
+        "QLinearConv" => 3,
         _ => return None,
     };
-    let shape = &stored_weight(node.input(table), index)?.shape;
-    Some(shape[resolve_axis(axis, shape.len())?])
+    stored_weight(node.input(at), index).filter(|weight| weight.shape.len() > 2)
 }

@@ -44,10 +44,10 @@ pub fn tree(model: &Model, trace: Option<&Trace>) -> ModuleTree {
     tree
 }
 
-/// `None` where a loop hides the work.
+/// `None` where the work is unknown.
 fn flops(node: &Node, trace: &Trace) -> Option<u64> {
     match trace.taken(node) {
         Some(branch) => branch.nodes.iter().map(|inner| flops(inner, trace)).sum(),
-        None => node.subgraphs().next().is_none().then(|| cost::flops(node, trace)),
+        None => cost::flops(node, trace),
     }
 }

@@ -61,14 +61,20 @@ pub enum Cost {
     PerInput(u64),
     MatMul,
     Gemm,
+    /// With the positions of those inputs.
     Conv {
-        has_bias: bool,
+        filters: usize,
+        bias: Option<usize>,
     },
     ConvTranspose,
     Pool,
     Recurrent,
     Einsum,
     Attention,
+    /// It makes its queries, keys and values itself.
+    ProjectedAttention,
+    ShortTimeFourier,
+    Unknown,
 }
 
 /// Which of its inputs count as parameters, when they are weights.

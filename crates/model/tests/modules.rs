@@ -26,7 +26,9 @@ fn children(tree: &ModuleTree, path: &str) -> String {
 }
 
 fn keeping(model: &Model, feeds: &Tensors, keep: &[String]) -> Tensors {
-    trace(model, feeds, &TraceOptions { fixed: &["use_cache_branch".into()], keep, ..TraceOptions::default() }).unwrap().kept
+    trace(model, feeds, &TraceOptions { fixed: &["use_cache_branch".into()], keep, ..TraceOptions::default() })
+        .unwrap()
+        .kept
 }
 
 fn cut(model: &Model, feeds: &Tensors, path: &str) -> Result<Cut, CutError> {

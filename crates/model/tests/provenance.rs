@@ -223,7 +223,9 @@ fn a_cut_module_holds_the_source_s_own_nodes() {
     let whole = traced(&model, &inputs);
     let cutter = Cutter::new(&model, &whole);
     let kept =
-        trace(&model, &inputs, &TraceOptions { keep: &cutter.boundary(&[path.into()]), ..TraceOptions::default() }).unwrap().kept;
+        trace(&model, &inputs, &TraceOptions { keep: &cutter.boundary(&[path.into()]), ..TraceOptions::default() })
+            .unwrap()
+            .kept;
     let layer = cutter.cut(path, &kept).unwrap().model;
     let by_name: HashMap<&str, NodeId> = model.graph.all_nodes().map(|node| (node.label(), node.id())).collect();
     assert!(layer.graph.all_nodes().all(|node| by_name[node.label()] == node.id()));

@@ -34,7 +34,7 @@ fn offered(workbench: Workbench) -> Vec<Row> {
         ("dtype", words(Precision::VARIANTS)),
         ("threads", words(&threads)),
     ];
-    let axes = data::inputs::synthetic(&model.opened.summary.inputs, &job.config.inputs).unwrap_or_default().axes;
+    let axes = data::inputs::synthetic(&model.inputs(), &job.config.inputs).unwrap_or_default().axes;
     let batch = axes.iter().any(|axis| axis.role == Role::Batch).then(|| "batch".into());
     let lengths = axes.iter().filter(|axis| !matches!(axis.role, Role::Batch | Role::Channels | Role::Mel));
     let sizes = batch.into_iter().chain(lengths.take(4).map(|axis| format!("dim.{}", axis.name)));

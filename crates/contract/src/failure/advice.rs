@@ -16,6 +16,8 @@ pub enum Advice {
         to_string = "The inputs' sizes make no difference. Use a build whose weights stay in 8 or 4 bits, or one part of the model."
     )]
     FewerWeights,
+    #[strum(to_string = "Save the model with external data, which ONNX Runtime holds once and not twice.")]
+    ExternalData,
     #[strum(to_string = "Export the model at an older opset.")]
     OlderOpset,
     #[strum(to_string = "Check the sizes and values under Inputs.")]
@@ -81,7 +83,8 @@ impl Failure {
             {
                 Advice::StandardOperators
             }
-            Self::NoRoom(..) => Advice::FewerWeights,
+            Self::NoRoom { fits_as_external: true, .. } => Advice::ExternalData,
+            Self::NoRoom { .. } => Advice::FewerWeights,
             Self::Unsupported(engine, _) if *engine == EngineKind::unlowered() => Advice::OlderOpset,
             Self::Unsupported(..) => Advice::MoreOperators,
             Self::NeedsTrace(Traced::Engine(_), _) => Advice::NoTraceNeeded,
@@ -102,7 +105,7 @@ impl Failure {
     pub fn is_the_engines(&self) -> bool {
         match self {
             Self::About(_, failure) => failure.is_the_engines(),
-            Self::NoRoom(..) | Self::EngineCrashed(_, Crash::OutOfMemory) => true,
+            Self::NoRoom { .. } | Self::EngineCrashed(_, Crash::OutOfMemory) => true,
             Self::NeedsTrace(Traced::Engine(_), NoTrace::Crashed(_)) => true,
             _ => matches!(
                 self.advice(),

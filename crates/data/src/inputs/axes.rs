@@ -1,6 +1,6 @@
-//! Gives every free axis a size: the user's, else that of another axis in the same role, else the role's default.
+//! Gives every free axis a size: the user's, else that of an axis that it follows, else its default.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use contract::config::{InputSettings, Phase};
 use contract::format;
@@ -8,13 +8,18 @@ use contract::inputs::{Axis, Role, Shapes};
 use contract::summary::{Dim, Port};
 use indexmap::IndexMap;
 
+use super::defaults::{self, Basis, Choice, TOKENS};
 use super::error::{InputError, Names};
 use super::roles::Layout;
 
-/// A size to try for one role in place of its default.
-pub type Trial = Option<(Role, usize)>;
-
-const TOKENS: usize = 128;
+/// A size to try in place of a default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Trial {
+    pub role: Role,
+    /// The default that it replaces, or any.
+    pub from: Option<usize>,
+    pub to: usize,
+}
 
 pub struct Bound {
     pub axes: Vec<Axis>,
@@ -29,103 +34,166 @@ impl Bound {
     pub fn of_main(&self, role: Role) -> Option<usize> {
         self.main.iter().find(|(own, _)| *own == role).map(|&(_, size)| size)
     }
+
+    /// How many the main input holds: its batch, times any groups within that.
+    pub fn examples(&self) -> u64 {
+        let groups = self.main.iter().filter(|(role, _)| *role == Role::Group).map(|&(_, size)| size as u64);
+        groups.fold(self.of_main(Role::Batch).unwrap_or(1) as u64, u64::saturating_mul)
+    }
 }
 
 /// One place where an axis appears.
 struct Slot<'a> {
     port: &'a Port,
-    dim: &'a Dim,
     name: String,
     role: Role,
+    fixed: Option<usize>,
     /// From a whole shape that the user gave or brought.
     given: Option<usize>,
+    default: Choice,
+    /// The axis that the graph makes it equal to, or itself.
+    leader: String,
 }
 
-pub fn bind<'a>(
-    ports: &'a [Port],
+struct Sizer<'a> {
+    settings: &'a InputSettings,
+    trial: Option<Trial>,
+    pinned: HashMap<&'a str, usize>,
+    /// Some decoders call the mask's length by the name of the new tokens' length, though it covers the past too.
+    names_of_parts: HashSet<&'a str>,
+    of_leader: HashMap<&'a str, Choice>,
+    /// Exporters often name each input's batch and length apart, though they must be equal.
+    of_role: HashMap<Role, Choice>,
+}
+
+impl<'a> Sizer<'a> {
+    /// `main` holds the main input's axes, and `free` the free ones of all inputs.
+    fn new(
+        main: &'a [Slot],
+        free: &[&'a Slot],
+        settings: &'a InputSettings,
+        trial: Option<Trial>,
+    ) -> Result<Self, InputError> {
+        let mut pinned: HashMap<&str, usize> =
+            settings.dims.iter().map(|(name, &size)| (name.as_str(), size)).collect();
+        for (slot, size) in free.iter().filter_map(|slot| Some((slot, slot.given?))) {
+            if let Some(&asked) = settings.dims.get(&slot.name).filter(|&&asked| asked != size) {
+                let (axis, input) = (slot.name.clone(), slot.port.name.clone());
+                return Err(InputError::AxisAgainstShape { axis, asked, input, size });
+            }
+            pinned.entry(&slot.name).or_insert(size);
+        }
+        let names_of_parts =
+            free.iter().filter(|slot| slot.role != Role::Total).map(|slot| slot.name.as_str()).collect();
+        let (of_leader, of_role) = Default::default();
+        let mut sizer = Self { settings, trial, pinned, names_of_parts, of_leader, of_role };
+        // Of the axes that go together, the first with the best claim decides.
+        let slots = main.iter().chain(free.iter().copied()).filter(|slot| slot.role != Role::Total);
+        let mut claims: Vec<(&Slot, Choice)> = slots.map(|slot| (slot, sizer.own(slot))).collect();
+        claims.sort_by_key(|(_, choice)| match choice.basis {
+            Basis::Pinned => 0,
+            Basis::Needed(_) => 1,
+            Basis::Stated(_) => 2,
+            Basis::Usual | Basis::Guess => 3,
+        });
+        for (slot, choice) in claims {
+            if !matches!(slot.role, Role::Other | Role::Group | Role::Channels | Role::Side) {
+                sizer.of_role.entry(slot.role).or_insert(choice.clone());
+            }
+            sizer.of_leader.entry(&slot.leader).or_insert(choice);
+        }
+        Ok(sizer)
+    }
+
+    fn known(&self, slot: &Slot) -> Option<usize> {
+        let has_own_name = slot.role != Role::Total || !self.names_of_parts.contains(slot.name.as_str());
+        slot.fixed.or(slot.given).or(self.pinned.get(slot.name.as_str()).copied().filter(|_| has_own_name))
+    }
+
+    /// With no regard to other axes.
+    fn own(&self, slot: &Slot) -> Choice {
+        self.known(slot)
+            .map_or_else(|| self.unpinned(slot.role, &slot.default), |size| Choice { size, basis: Basis::Pinned })
+    }
+
+    fn unpinned(&self, role: Role, default: &Choice) -> Choice {
+        let InputSettings { phase, batch, context, .. } = *self.settings;
+        let usual = |size| Choice { size, basis: Basis::Usual };
+        let default = match (role, batch, context) {
+            (Role::Batch, Some(size), _) | (Role::Past, _, Some(size)) => usual(size),
+            (Role::Sequence, ..) if phase == Phase::Decode => usual(1),
+            (Role::Past, ..) if phase == Phase::Decode => usual(TOKENS),
+            _ => default.clone(),
+        };
+        match self.trial.filter(|trial| trial.role == role && trial.from.is_none_or(|from| from == default.size)) {
+            Some(trial) if default.basis == Basis::Usual => usual(trial.to),
+            Some(trial) => Choice { size: trial.to, basis: Basis::Guess },
+            None => default,
+        }
+    }
+
+    fn choice(&self, slot: &Slot) -> Choice {
+        let own = self.own(slot);
+        if own.basis == Basis::Pinned {
+            return own;
+        }
+        if slot.role == Role::Total {
+            let part = |role, size| {
+                self.of_role
+                    .get(&role)
+                    .cloned()
+                    .unwrap_or_else(|| self.unpinned(role, &Choice { size, basis: Basis::Usual }))
+            };
+            return Choice { size: part(Role::Past, 0).size.saturating_add(part(Role::Sequence, TOKENS).size), ..own };
+        }
+        let of_leader = self.of_leader.get(slot.leader.as_str());
+        let is_firm = |choice: &&Choice| matches!(choice.basis, Basis::Pinned | Basis::Needed(_));
+        let of_role = self.of_role.get(&slot.role);
+        let pinned = [of_leader, of_role].into_iter().flatten().find(|choice| choice.basis == Basis::Pinned);
+        pinned.or(of_leader.filter(is_firm)).or(of_role).or(of_leader).cloned().unwrap_or(own)
+    }
+}
+
+pub fn bind(
+    ports: &[Port],
     layout: &Layout,
     settings: &InputSettings,
     brought: &Shapes,
-    trial: Trial,
+    trial: Option<Trial>,
 ) -> Result<Bound, InputError> {
-    let mut slots: Vec<Vec<Slot>> = Vec::new();
-    for (port, roles) in ports.iter().zip(&layout.roles) {
-        let given = given_shape(port, settings, brought)?;
-        let slot = |(axis, (dim, &role)): (usize, (&'a Dim, &Role))| {
-            let name = if let Dim::Named(name) = dim { name.clone() } else { format!("{}:{axis}", port.name) };
-            Slot { port, dim, name, role, given: given.map(|shape| shape[axis]) }
-        };
-        slots.push(port.shape.iter().flatten().zip(roles).enumerate().map(slot).collect());
-    }
-    let all = || slots.iter().flatten();
-    let free = || all().filter(|slot| !matches!(slot.dim, Dim::Fixed(_)));
-    refuse_idle_settings(ports, layout, settings, &free().map(|slot| slot.name.as_str()).collect::<Vec<_>>())?;
+    let given: Vec<_> = ports.iter().map(|port| given_shape(port, settings, brought)).collect::<Result<_, _>>()?;
+    let slots: Vec<Vec<Slot>> =
+        (0..ports.len()).map(|at| slots_of(&ports[at], &layout.roles[at], given[at], layout)).collect();
+    let free: Vec<&Slot> = slots.iter().flatten().filter(|slot| slot.fixed.is_none()).collect();
+    refuse_idle_settings(ports, layout, settings, &free.iter().map(|slot| slot.name.as_str()).collect::<Vec<_>>())?;
 
-    let mut pinned: HashMap<&str, usize> = settings.dims.iter().map(|(name, &size)| (name.as_str(), size)).collect();
-    for (slot, size) in free().filter_map(|slot| Some((slot, slot.given?))) {
-        if let Some(&asked) = settings.dims.get(&slot.name).filter(|&&asked| asked != size) {
-            let (axis, input) = (slot.name.clone(), slot.port.name.clone());
-            return Err(InputError::AxisAgainstShape { axis, asked, input, size });
-        }
-        pinned.entry(&slot.name).or_insert(size);
-    }
-    let by_name = |slot: &Slot| {
-        pinned.get(slot.name.as_str()).copied().filter(|_| slot.role != Role::Total || !shares_name(slot, &slots))
+    let main = slots.get(layout.main).map_or(&[][..], Vec::as_slice);
+    let sizer = Sizer::new(main, &free, settings, trial)?;
+    let parts = || free.iter().filter(|slot| slot.role != Role::Total);
+    let variables: HashMap<&str, usize> = parts().map(|slot| (slot.name.as_str(), sizer.choice(slot).size)).collect();
+    let derived = |slot: &Slot| {
+        formula(&slot.name, &variables).filter(|_| sizer.known(slot).is_none() && slot.role != Role::Total)
     };
-    let known = |slot: &Slot| if let Dim::Fixed(size) = slot.dim { Some(*size) } else { slot.given.or(by_name(slot)) };
-    // Exporters often name each input's batch and length apart, though they must be equal.
-    let of_role = |role: Role| free().filter(|slot| slot.role == role).find_map(known);
-    let decoding = settings.phase == Phase::Decode;
-    let default = |role: Role| match role {
-        _ if trial.is_some_and(|(tried, _)| tried == role) => trial.map_or(0, |(_, size)| size),
-        Role::Batch => settings.batch.unwrap_or(1),
-        Role::Sequence if decoding => 1,
-        Role::Past if decoding => settings.context.unwrap_or(TOKENS),
-        Role::Past => 0,
-        Role::Sequence | Role::Total | Role::Encoder | Role::Other => TOKENS,
-        Role::Channels => 3,
-        Role::Side => 224,
-        Role::Mel => 80,
-        Role::Frames => 3000,
-        Role::Samples => 16_000,
-    };
-    let main_slots = slots.get(layout.main).map_or(&[][..], Vec::as_slice);
-    let shared = |role: Role| {
-        let of_main = main_slots.iter().filter(|slot| slot.role == role).find_map(known);
-        of_main.or(of_role(role)).filter(|_| !matches!(role, Role::Other | Role::Channels | Role::Side))
-    };
-    let size_of_role = |role: Role| shared(role).unwrap_or_else(|| default(role));
-    let plain = |slot: &Slot| {
-        known(slot).unwrap_or_else(|| match slot.role {
-            Role::Total => size_of_role(Role::Past).saturating_add(size_of_role(Role::Sequence)),
-            Role::Channels | Role::Mel => slot.port.channels.unwrap_or(default(slot.role)),
-            role => size_of_role(role),
-        })
-    };
-    let variables: HashMap<&str, usize> =
-        free().filter(|s| s.role != Role::Total).map(|s| (s.name.as_str(), plain(s))).collect();
-    let derived =
-        |slot: &Slot| formula(&slot.name, &variables).filter(|_| known(slot).is_none() && slot.role != Role::Total);
-    let size = |slot: &Slot| derived(slot).unwrap_or_else(|| plain(slot));
+    let size = |slot: &Slot| derived(slot).unwrap_or_else(|| sizer.choice(slot).size);
 
     let mut axes: IndexMap<&str, Axis> = IndexMap::new();
-    for slot in free().filter(|slot| slot.role != Role::Total && derived(slot).is_none()) {
-        let by_setting = (slot.role == Role::Batch && settings.batch.is_some())
-            || (slot.role == Role::Past && settings.context.is_some());
-        let pinned = known(slot).is_some() || shared(slot.role).is_some() || by_setting;
-        let is_usual = matches!(slot.role, Role::Batch | Role::Past | Role::Sequence | Role::Channels | Role::Mel);
-        let (name, guessed) = (slot.name.clone(), !pinned && !is_usual);
-        axes.entry(&slot.name).or_insert(Axis { name, size: size(slot), role: slot.role, pinned, guessed });
+    let follows = |slot: &Slot| slot.leader != slot.name && !settings.dims.contains_key(&slot.name);
+    for slot in parts().filter(|slot| derived(slot).is_none() && !follows(slot)) {
+        let (Choice { size, basis }, role) = (sizer.choice(slot), slot.role);
+        let is_set =
+            (role == Role::Batch && settings.batch.is_some()) || (role == Role::Past && settings.context.is_some());
+        let (pinned, guessed) = (is_set || basis == Basis::Pinned, basis == Basis::Guess);
+        let source = basis.source().filter(|_| !pinned);
+        axes.entry(&slot.name).or_insert(Axis { name: slot.name.clone(), size, role, pinned, guessed, source });
     }
-    let shape = |(port, slots): (&Port, &Vec<Slot>)| match given_shape(port, settings, brought) {
-        Ok(Some(given)) => given.to_vec(),
-        _ => slots.iter().map(size).collect(),
+    let shape = |(given, slots): (&Option<&[usize]>, &Vec<Slot>)| {
+        given.map_or_else(|| slots.iter().map(size).collect(), <[_]>::to_vec)
     };
     let bound = Bound {
         axes: axes.into_values().collect(),
-        shapes: ports.iter().zip(&slots).map(shape).collect(),
-        past: all().find(|slot| slot.role == Role::Past).map_or(0, size),
-        main: main_slots.iter().map(|slot| (slot.role, size(slot))).collect(),
+        shapes: given.iter().zip(&slots).map(shape).collect(),
+        past: slots.iter().flatten().find(|slot| slot.role == Role::Past).map_or(0, size),
+        main: main.iter().map(|slot| (slot.role, size(slot))).collect(),
     };
     let batch = bound.of_main(Role::Batch).unwrap_or(1);
     match settings.batch {
@@ -134,9 +202,16 @@ pub fn bind<'a>(
     }
 }
 
-/// Some decoders call the mask's length by the name of the new tokens' length, though it covers the past too.
-fn shares_name(slot: &Slot, slots: &[Vec<Slot>]) -> bool {
-    slots.iter().flatten().any(|other| other.name == slot.name && other.role != slot.role)
+fn slots_of<'a>(port: &'a Port, roles: &[Role], given: Option<&[usize]>, layout: &Layout) -> Vec<Slot<'a>> {
+    let slot = |(axis, dim): (usize, &Dim)| {
+        let (name, role) = (port.axis_name(axis).unwrap_or_else(|| format!("{}:{axis}", port.name)), roles[axis]);
+        let equal = port.uses.get(axis).and_then(|found| found.same_as.clone());
+        let leader = equal.filter(|leader| layout.role_of_axis.get(leader) == Some(&role)).unwrap_or(name.clone());
+        let fixed = if let Dim::Fixed(size) = *dim { Some(size) } else { None };
+        let (given, default) = (given.map(|shape| shape[axis]), defaults::choose(port, axis, roles, layout));
+        Slot { port, name, role, fixed, given, default, leader }
+    };
+    port.dims().iter().enumerate().map(slot).collect()
 }
 
 fn given_shape<'a>(

@@ -1,4 +1,6 @@
-//! What each axis of each input is for, judged from names, types and ranks.
+//! What each axis of each input is for, judged from what the graph does with it, and from names, types and ranks.
+
+use std::collections::HashMap;
 
 use contract::config::Modality;
 use contract::inputs::Role;
@@ -10,8 +12,14 @@ pub struct Layout {
     /// The input by which throughput is counted.
     pub main: usize,
     pub has_cache: bool,
+    /// Whether it is fed a recurrent state, and so runs one step of a stream.
+    pub has_state: bool,
+    /// Whether it reads an encoder's output with a mask, as a model of text does.
+    pub encodes_text: bool,
     /// For each input, for each axis.
     pub roles: Vec<Vec<Role>>,
+    /// By a free axis's name, its role where it first appears.
+    pub role_of_axis: HashMap<String, Role>,
 }
 
 pub fn mentions(name: &str, words: &[&str]) -> bool {
@@ -19,12 +27,26 @@ pub fn mentions(name: &str, words: &[&str]) -> bool {
     words.iter().any(|word| name.contains(word))
 }
 
-fn dims(port: &Port) -> &[Dim] {
-    port.shape.as_deref().unwrap_or_default()
+fn role_in_graph(port: &Port, axis: usize) -> Option<Role> {
+    port.uses.get(axis)?.role
+}
+
+/// Layers, batch and width, as a recurrent operator takes it.
+fn is_state(port: &Port) -> bool {
+    let name = port.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').to_lowercase();
+    let is_named = matches!(name.as_str(), "h" | "c" | "hx" | "cx" | "hidden" | "cell") || mentions(&name, &["state"]);
+    let is_states = name.ends_with("hidden_states") || name.ends_with("hidden_state");
+    let is_batch = role_in_graph(port, 1) == Some(Role::Batch) || (is_named && !is_states);
+    port.dtype.is_float() && matches!(port.dims(), [Dim::Fixed(1..=8), _, Dim::Fixed(_)]) && is_batch
+}
+
+fn is_samples(port: &Port, axis: usize) -> bool {
+    let is_named = axis + 1 == port.dims().len() && mentions(&port.dims()[axis].to_string(), &["sample"]);
+    role_in_graph(port, axis) == Some(Role::Samples) || (is_named && axis > 0)
 }
 
 fn is_cache(port: &Port) -> bool {
-    port.dtype.is_float() && dims(port).len() >= 3 && mentions(&port.name, &["past", "cache"])
+    port.dtype.is_float() && port.dims().len() >= 3 && mentions(&port.name, &["past", "cache"])
 }
 
 fn is_mel(dim: &Dim) -> bool {
@@ -37,20 +59,20 @@ fn is_channels(dim: &Dim) -> bool {
 
 /// What one input looks like on its own.
 fn looks_like(port: &Port) -> Modality {
-    let (dims, name) = (dims(port), port.name.as_str());
+    let (dims, name) = (port.dims(), port.name.as_str());
     let is_signal = port.dtype.is_float() || port.dtype == DType::U8;
     let is_audio = mentions(name, &["input_features", "input_values", "audio", "mel", "wav", "speech", "pcm"]);
     match dims {
         _ if is_cache(port) || mentions(name, &["mask", "length", "position", "type_ids", "encoder_"]) => {
             Modality::Auto
         }
-        [_, ..] if is_signal && is_audio => Modality::Audio,
+        [_, ..] if is_signal && (is_audio || (0..dims.len()).any(|axis| is_samples(port, axis))) => Modality::Audio,
         [_, _, _, _] if is_signal => Modality::Vision,
         [_, _, _, ..] if is_signal && mentions(name, &["pixel", "image", "img"]) => Modality::Vision,
         [_, Dim::Fixed(80), _] if is_signal => Modality::Audio,
         [_, _, _] if is_signal && mentions(name, &["inputs_embeds"]) => Modality::Text,
         [_, _] if port.dtype.is_integer() && port.table_rows.is_some() => Modality::Text,
-        [_] | [_, _] if port.dtype.is_integer() && mentions(name, &["ids", "token"]) => Modality::Text,
+        [_] | [_, _] | [_, _, _] if port.dtype.is_integer() && mentions(name, &["ids", "token"]) => Modality::Text,
         _ => Modality::Auto,
     }
 }
@@ -65,34 +87,54 @@ impl Layout {
         let has_cache = ports.iter().any(is_cache);
         let roles_of = |(at, port): (usize, &Port)| {
             let look = if at == main { modality } else { looks[at] };
-            (0..dims(port).len()).map(|axis| role(port, axis, look, modality, has_cache)).collect()
+            (0..port.dims().len()).map(|axis| role(port, axis, look, modality, has_cache)).collect()
         };
         let mut roles: Vec<Vec<Role>> = ports.iter().enumerate().map(roles_of).collect();
         // A name means one size everywhere, so the main input's reading of it holds for the others.
         let main_axes: Vec<(&Dim, Role)> =
-            ports.get(main).map_or(Vec::new(), |port| dims(port).iter().zip(roles[main].clone()).collect());
-        for (dim, role) in ports.iter().flat_map(dims).zip(roles.iter_mut().flatten()) {
+            ports.get(main).map_or(Vec::new(), |port| port.dims().iter().zip(roles[main].clone()).collect());
+        for (dim, role) in ports.iter().flat_map(Port::dims).zip(roles.iter_mut().flatten()) {
             let shared = main_axes.iter().find(|(named, _)| matches!(dim, Dim::Named(_)) && *named == dim);
             if let Some(&(_, main_role)) = shared.filter(|_| !matches!(role, Role::Total | Role::Past)) {
                 *role = main_role;
             }
         }
-        Self { modality, main, has_cache, roles }
+        let mut role_of_axis = HashMap::new();
+        for (port, roles) in ports.iter().zip(&mut roles) {
+            for (axis, role) in roles.iter_mut().enumerate() {
+                let equal = port.uses.get(axis).and_then(|found| role_of_axis.get(found.same_as.as_ref()?).copied());
+                *role = equal.filter(|_| *role == Role::Other).unwrap_or(*role);
+                if let Some(name) = port.axis_name(axis) {
+                    role_of_axis.entry(name).or_insert(*role);
+                }
+            }
+        }
+        let has_state = ports.iter().any(is_state);
+        let encodes_text = ports.iter().any(|port| mentions(&port.name, &["encoder_attention_mask"]));
+        Self { modality, main, has_cache, has_state, encodes_text, roles, role_of_axis }
     }
 }
 
 fn role(port: &Port, axis: usize, look: Modality, model: Modality, has_cache: bool) -> Role {
-    let dims = dims(port);
+    let dims = port.dims();
     let (rank, label) = (dims.len(), dims[axis].to_string());
     let is_last = axis + 1 == rank;
     let is_batch = |dim: &Dim| mentions(&dim.to_string(), &["batch"]);
+    if is_state(port) {
+        return if axis == 1 { Role::Batch } else { Role::Other };
+    }
+    if is_samples(port, axis) {
+        return Role::Samples;
+    }
+    let has_batch = (0..rank).any(|axis| is_batch(&dims[axis]) || role_in_graph(port, axis) == Some(Role::Batch));
     let can_be_batch = match look {
         Modality::Vision => rank > 3,
         Modality::Text | Modality::Audio => rank > 1,
         Modality::Auto => (rank > 1 || !matches!(dims[0], Dim::Fixed(_))) && !mentions(&port.name, &["cache_position"]),
     };
-    if is_batch(&dims[axis]) || (axis == 0 && can_be_batch && !dims.iter().any(is_batch) && !mentions(&label, &["seq"]))
-    {
+    let in_graph = role_in_graph(port, axis);
+    let is_leading = axis == 0 && can_be_batch && !has_batch && in_graph.is_none() && !mentions(&label, &["seq"]);
+    if is_batch(&dims[axis]) || in_graph == Some(Role::Batch) || is_leading {
         return Role::Batch;
     }
     if mentions(&port.name, &["encoder"]) && look != Modality::Text && (axis + 2 == rank || rank == 2) {
@@ -119,7 +161,7 @@ fn role(port: &Port, axis: usize, look: Modality, model: Modality, has_cache: bo
             match axis.checked_sub(first) {
                 _ if axis == if channels_last { rank - 1 } else { first } => Role::Channels,
                 Some(_) => Role::Side,
-                None => Role::Other,
+                None => Role::Group,
             }
         }
         Modality::Audio if rank < 3 => Role::Samples,
@@ -136,12 +178,20 @@ fn role(port: &Port, axis: usize, look: Modality, model: Modality, has_cache: bo
             let mel_last = !is_mel(before) && (is_mel(last) || (is_fixed(last) && !is_fixed(before)));
             if is_last == mel_last { Role::Mel } else { Role::Frames }
         }
+        Modality::Text if rank == 3 && port.dtype.is_integer() && !is_mask => {
+            if is_last {
+                Role::Sequence
+            } else {
+                Role::Group
+            }
+        }
         Modality::Text if axis < 2 || is_mask => Role::Sequence,
         _ if mentions(&label, &["height", "width"]) => Role::Side,
         _ if mentions(&label, &["channel"]) => Role::Channels,
         _ if mentions(&label, &["seq", "len", "time", "token"]) || (port.dtype.is_integer() && is_last) => {
             Role::Sequence
         }
-        _ => Role::Other,
+        _ if mentions(&label, &["choices", "images", "crops", "views", "beams"]) => Role::Group,
+        _ => in_graph.unwrap_or(Role::Other),
     }
 }

@@ -10,6 +10,7 @@ use tensor::{DType, Tensor, element_count};
 
 use super::axes::Bound;
 use super::brought::{holds, same_kind};
+use super::defaults::sampling_rate;
 use super::error::{InputError, Misfit};
 use super::roles::mentions;
 
@@ -77,7 +78,8 @@ fn default_fill(port: &Port, shape: &[usize], bound: &Bound, phase: Phase) -> Fi
         _ if named(&["total_seq"]) => constant(bound.past.saturating_add(length)),
         _ if named(&["past_seq"]) => constant(bound.past),
         _ if named(&["length", "_len", "seqlen"]) || port.name == "len" || port.name == "lens" => constant(length),
-        _ if port.name == "sr" || named(&["sample_rate", "sampling_rate"]) => constant(16_000),
+        _ if port.name == "sr" || named(&["sample_rate", "sampling_rate"]) => constant(sampling_rate(port)),
+        _ if named(&["byte"]) => below(port.table_rows.unwrap_or(256).min(256)),
         _ if port.table_rows.is_some() => below(port.table_rows.unwrap_or(1)),
         _ if named(&["size", "shape"]) => constant(bound.of_main(Role::Side).unwrap_or(1)),
         DType::U8 => below(256),

@@ -214,6 +214,10 @@ impl Host for Fake {
         }
     }
 
+    async fn text(&self, file: &File, _: u64) -> Result<String, String> {
+        String::from_utf8(file.content::<Bytes>().to_vec()).map_err(|error| error.to_string())
+    }
+
     async fn fetch(&self, config: &Config, reader: &Reader) -> Result<Download, Failure> {
         let (id, path) = (config.model.clone().unwrap(), config.file.clone().unwrap_or("onnx/model.onnx".into()));
         let file = File::new(Bytes::from(format!("{id}/{path}")));
@@ -223,7 +227,7 @@ impl Host for Fake {
         let files = if id.contains("blocked") { Err(refused) } else { Ok((file, Vec::new())) };
         let repo = Some(HubIdentity { id: id.clone(), file: Some(path), ..HubIdentity::default() });
         Ok(Download {
-            fetched: Fetched { name: id, repo, variants: Vec::new(), warnings: Vec::new(), files },
+            fetched: Fetched { name: id, repo, variants: Vec::new(), configs: Vec::new(), warnings: Vec::new(), files },
             ms: None,
         })
     }

@@ -1,4 +1,4 @@
-//! The table of operators. One that is not listed is elementwise, and nothing more.
+//! The table of operators. One that is not listed is elementwise if it is a standard one, and else of unknown cost.
 
 use super::Cost::*;
 use super::Expansion::*;
@@ -19,18 +19,21 @@ const PLAIN: Operator = Operator {
 const NORMALISES: Operator = PLAIN.costs(PerInput(7));
 const MOVES: Operator = PLAIN.costs(MovesData);
 const INTEGER: Operator = PLAIN.quantised(Integer);
+const CONV: Cost = Conv { filters: 1, bias: Some(2) };
 const ROTATES: Operator = Operator { rotates: true, ..PLAIN };
 
 pub fn row(op: &str) -> Operator {
     match op {
         // Products and windows.
         "MatMul" => PLAIN.costs(MatMul),
-        "Gemm" => PLAIN.costs(Gemm),
+        "Gemm" | "com.microsoft.FusedGemm" => PLAIN.costs(Gemm),
         "Einsum" => PLAIN.costs(Einsum),
-        "com.microsoft.FusedMatMul" => PLAIN.expands(OnEngine(composite::fused_matmul)).not_on_rten(),
-        "Conv" => PLAIN.costs(Conv { has_bias: true }),
+        "com.microsoft.FusedMatMul" => PLAIN.costs(Gemm).expands(OnEngine(composite::fused_matmul)).not_on_rten(),
+        "Conv" | "com.microsoft.FusedConv" => PLAIN.costs(CONV),
+        "STFT" => PLAIN.costs(ShortTimeFourier),
+        "CausalConvWithState" | "DFT" | "DeformConv" | "Det" | "LinearAttention" => PLAIN.costs(Unknown),
         "ConvTranspose" => PLAIN.costs(ConvTranspose),
-        "MaxPool" | "AveragePool" => PLAIN.costs(Pool),
+        "MaxPool" | "AveragePool" | "LpPool" => PLAIN.costs(Pool),
         "Resize" => PLAIN.learns(1).expands(AtShapes(resize::expand)).not_on_rten_if(resize::rten_lacks),
         "Upsample" => PLAIN.learns(1),
         "RNN" | "GRU" | "LSTM" => {
@@ -40,6 +43,7 @@ pub fn row(op: &str) -> Operator {
         // Attention.
         "Attention" => PLAIN.costs(Attention).expands(AtShapes(attention::attention)),
         "com.microsoft.MultiHeadAttention" | "com.microsoft.GroupQueryAttention" => PLAIN.costs(Attention),
+        "com.microsoft.Attention" => PLAIN.costs(ProjectedAttention),
         "RotaryEmbedding" | "com.microsoft.RotaryEmbedding" => ROTATES.expands(AtShapes(attention::rotary_embedding)),
         "com.microsoft.GemmaRotaryEmbedding" | "com.microsoft.MRotaryEmbedding" | "com.microsoft.RMSNormRotary" => {
             ROTATES
@@ -47,6 +51,12 @@ pub fn row(op: &str) -> Operator {
 
         // Activations and comparisons.
         "Gelu" => PLAIN.expands(Formula(formulas::gelu)),
+        "com.microsoft.BiasAdd"
+        | "com.microsoft.BiasGelu"
+        | "com.microsoft.BiasSplitGelu"
+        | "com.microsoft.FastGelu"
+        | "com.microsoft.Gelu"
+        | "com.microsoft.QuickGelu" => PLAIN,
         "HardSwish" => PLAIN.expands(Formula(formulas::hard_swish)),
         "Swish" => PLAIN.expands(Formula(formulas::swish)),
         "SwiGLU" | "GeGLU" => PLAIN.expands(Formula(formulas::gated_unit)).not_on_rten(),
@@ -105,10 +115,9 @@ pub fn row(op: &str) -> Operator {
         | "com.microsoft.DequantizeLinear"
         | "com.microsoft.DequantizeBFP"
         | "com.microsoft.DequantizeWithOrder" => PLAIN.quantised(Dequantises),
-        "com.microsoft.MatMulNBits" => {
+        "com.microsoft.MatMulNBits" | "com.microsoft.MatMulBnb4" => {
             Operator { learned: Learned::PackedMatrix, ..PLAIN.quantised(PackedWeights).costs(MatMul) }
         }
-        "com.microsoft.MatMulBnb4" => Operator { learned: Learned::PackedMatrix, ..PLAIN.quantised(PackedWeights) },
         "com.microsoft.GatherBlockQuantized" => PLAIN.quantised(PackedWeights).learns(1),
         "com.microsoft.MatMulBlockQuantizedFp4Weight"
         | "com.microsoft.MatMulBlockQuantizedFp8Weight"
@@ -116,39 +125,40 @@ pub fn row(op: &str) -> Operator {
         | "com.microsoft.MatMulNBitsMlp"
         | "com.microsoft.MatMulNBitsQLoRA"
         | "com.microsoft.MatMulNBitsQkv"
-        | "com.microsoft.QMoE" => PLAIN.quantised(PackedWeights),
+        | "com.microsoft.QMoE" => PLAIN.quantised(PackedWeights).costs(Unknown),
         "MatMulInteger" => INTEGER.costs(MatMul).learns(2),
-        "ConvInteger" => INTEGER.costs(Conv { has_bias: false }).learns(2),
+        "ConvInteger" => INTEGER.costs(Conv { filters: 1, bias: None }).learns(2),
         "com.microsoft.DynamicQuantizeLSTM" => INTEGER.costs(Recurrent),
-        "QLinearConv" | "QLinearMatMul" => INTEGER,
-        "com.microsoft.DynamicQuantizeMatMul"
+        "QLinearConv" | "com.microsoft.QLinearConv" => INTEGER.costs(Conv { filters: 3, bias: Some(8) }),
+        "QLinearMatMul"
+        | "com.microsoft.DynamicQuantizeMatMul"
         | "com.microsoft.MatMulInteger16"
-        | "com.microsoft.MatMulIntegerToFloat"
-        | "com.microsoft.MulInteger"
-        | "com.microsoft.QAttention"
+        | "com.microsoft.MatMulIntegerToFloat" => INTEGER.costs(MatMul),
+        "com.microsoft.QGemm" => INTEGER.costs(Gemm),
+        "com.microsoft.QAttention" => INTEGER.costs(ProjectedAttention),
+        "com.microsoft.QLinearAveragePool" => INTEGER.costs(Pool),
+        "com.microsoft.QLinearGlobalAveragePool"
+        | "com.microsoft.QLinearReduceMean"
+        | "com.microsoft.ReduceSumInteger" => INTEGER.costs(PerInput(1)),
+        "com.microsoft.QLinearSoftmax" => INTEGER.costs(PerInput(5)),
+        "com.microsoft.MulInteger"
         | "com.microsoft.QEmbedLayerNormalization"
-        | "com.microsoft.QGemm"
         | "com.microsoft.QLinearAdd"
-        | "com.microsoft.QLinearAveragePool"
         | "com.microsoft.QLinearConcat"
-        | "com.microsoft.QLinearConv"
-        | "com.microsoft.QLinearGlobalAveragePool"
         | "com.microsoft.QLinearLeakyRelu"
         | "com.microsoft.QLinearMul"
-        | "com.microsoft.QLinearReduceMean"
         | "com.microsoft.QLinearSigmoid"
-        | "com.microsoft.QLinearSoftmax"
         | "com.microsoft.QLinearWhere"
-        | "com.microsoft.QOrderedAttention"
-        | "com.microsoft.QOrderedGelu"
+        | "com.microsoft.QOrderedGelu" => INTEGER,
+        "com.microsoft.QOrderedAttention"
         | "com.microsoft.QOrderedLayerNormalization"
         | "com.microsoft.QOrderedLongformerAttention"
         | "com.microsoft.QOrderedMatMul"
-        | "com.microsoft.ReduceSumInteger"
         | "com.ms.internal.nhwc.QLinearAveragePool"
         | "com.ms.internal.nhwc.QLinearConv"
-        | "com.ms.internal.nhwc.QLinearConvTranspose" => INTEGER,
+        | "com.ms.internal.nhwc.QLinearConvTranspose" => INTEGER.costs(Unknown),
 
+        _ if op.contains('.') => PLAIN.costs(Unknown),
         _ => PLAIN,
     }
 }
