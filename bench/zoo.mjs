@@ -11,9 +11,9 @@ export default async function ({ site, zoo, target, figure }) {
     const { report } = await dropToReport(workbench, zoo("", path));
     const { latency_ms: latency, throughput, check, memory } = report;
     figure(path, `p50 ${latency.p50.toFixed(0)} ms, ${throughput.value.toPrecision(3)} ${throughput.unit}, check ${check.status}`);
-    right += check.status === "passed" || /is random/.test(check.reason);
+    right += check.status === "passed";
     if (/^(minilm|resnet50)\//.test(path)) target("  peak wasm memory of the timed worker ÷ file", memory.wasm_bytes / report.file_bytes, { atMost: 3 });
     await workbench.page.context().close();
   }
-  target("Models that ran with no failed check", right, { atLeast: paths.length });
+  target("Models that passed the check", right, { atLeast: paths.length });
 }

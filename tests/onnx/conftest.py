@@ -19,8 +19,10 @@ class Refused(Exception):
     pass
 
 
-def on_onnxruntime(path, feeds):
+def on_onnxruntime(path, feeds, optimize=True):
     options = onnxruntime.SessionOptions()
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
     names = [output.name for output in session.get_outputs()]

@@ -137,3 +137,26 @@ def test_int8_weights_of_one_sign_do_not_saturate(build, source):
     built = build(path, [FEED], dtype="int8")
     assert_close(on_onnxruntime(built.path, [FEED]), expected, 1e-2)
     assert_close(built.on_rten, expected, 1e-2)
+
+
+@pytest.mark.parametrize("target", [11, 19, 21])
+@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
+def test_a_last_window_in_the_padding_converts_to_a_valid_file(build, source, pool, target):
+    path, expected = source(22, f"y = {pool} <kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1> (x)")
+    try:
+        built = build(path, optimize="none", opset=target)
+    except Refused as refusal:
+        assert "ceil_mode" in str(refusal)
+    else:
+        assert_close(on_onnxruntime(built.path, [FEED]), expected, 1e-5)
+
+
+def test_an_input_that_the_older_operator_lacks_is_refused(build, source):
+    path, _ = source(24, vector("n", 3, 4) + "y = Attention (x, x, x, , , , n)")
+    with pytest.raises(Refused, match="Attention"):
+        build(path, optimize="none", opset=23)
+
+
+@pytest.mark.parametrize("opset, version", [(11, 6), (17, 8), (21, 10)])
+def test_the_ir_version_is_the_lowest_for_the_opset(build, source, opset, version):
+    assert build(source(20, "y = Relu (x)")[0], opset=opset).model.ir_version == version

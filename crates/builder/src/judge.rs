@@ -6,7 +6,7 @@ use contract::config::Reference;
 use contract::engines::EngineKind;
 use contract::precision::{Arithmetic, Storage};
 use contract::warnings::Warning;
-use data::check::{self, Opinion, Opinions, Verdict};
+use data::check::{self, Opinion, Opinions, Spread, Verdict};
 use model::trace::Trace;
 use model::{export, precision};
 use tensor::Tensors;
@@ -35,12 +35,18 @@ impl Case<'_> {
         };
         let narrowing = self.narrowing(trace.as_deref().ok()).await;
         let (is_plain, rten) = (self.judge.is_plain, first.as_ref().map_err(String::as_str));
-        let mut opinions = Opinions { outputs, engine, is_plain, narrowing, rten, onnxruntime: None };
+        let mut opinions = Opinions { outputs, engine, is_plain, narrowing, rten, onnxruntime: None, spread: None };
         let is_asked = self.judge.reference == Reference::Onnxruntime || opinions.leave_a_doubt();
         let second = if is_asked { Some(self.second_opinion().await) } else { None };
         opinions.onnxruntime = second.as_ref().map(|second| second.as_ref().map_err(String::as_str));
 
-        let Verdict { check, warning } = opinions.verdict();
+        let Verdict { mut check, mut warning } = opinions.verdict();
+        let differ = check.status == CheckStatus::Failed || check.odd_one_out.is_some();
+        // 32 bits in place of 64 are no right engine's rounding.
+        if let (Some(Ok(second)), true, None) = (&second, differ, &opinions.narrowing) {
+            opinions.spread = self.spread(&second.outputs).await;
+            Verdict { check, warning } = opinions.verdict();
+        }
         let overflow = trace.as_deref().ok().and_then(overflow_warning);
         let warnings = [warning, overflow, check.large_loss().map(Warning::LargeBuildError)];
         Checked { check, warnings: warnings.into_iter().flatten().map(Into::into).collect() }
@@ -77,6 +83,12 @@ impl Case<'_> {
         let outputs = references.on_second(subject).await.as_ref()?;
         let source = subject.references.on_second(subject).await.as_ref().ok();
         Ok(self.opinion(EngineKind::unlowered(), outputs, source))
+    }
+
+    async fn spread(&self, outputs: &Tensors) -> Option<Spread> {
+        let moved = check::difference(self.references.nudged(self.subject).await.as_ref()?, outputs);
+        let sizes_vary = self.subject.trace().await.is_ok_and(|trace| !trace.inputs_that_decide_work().is_empty());
+        Some(Spread { moved, sizes_vary })
     }
 
     fn opinion(&self, reference: EngineKind, outputs: &Tensors, source: Option<&Tensors>) -> Opinion {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use contract::failure::NoTrace;
 use contract::summary::Obstacle;
-use model::draws;
+use model::{draws, nudge};
 use model::graph::Model;
 use model::trace::Trace;
 use tensor::Tensors;
@@ -17,6 +17,7 @@ pub struct References {
     compared: OnceCell<Result<Model, Obstacle>>,
     on_rten: OnceCell<Result<Rc<Trace>, NoTrace>>,
     on_second: OnceCell<Result<Tensors, String>>,
+    nudged: OnceCell<Option<Tensors>>,
 }
 
 /// What `cell` holds, which `make` makes the first time.
@@ -30,7 +31,8 @@ pub async fn kept<T>(cell: &OnceCell<T>, make: impl Future<Output = T>) -> &T {
 
 impl References {
     pub fn of(model: Model) -> Self {
-        Self { model, compared: OnceCell::new(), on_rten: OnceCell::new(), on_second: OnceCell::new() }
+        let (compared, on_rten, on_second, nudged) = Default::default();
+        Self { model, compared, on_rten, on_second, nudged }
     }
 
     /// `trace` is of the model that is [compared](References::compared).
@@ -60,5 +62,14 @@ impl References {
             subject.evaluators.second.run(model, &subject.feeds).await.map_err(|error| error.to_string())
         };
         kept(&self.on_second, run).await
+    }
+
+    /// As [`References::on_second`], with the last bits of the inputs and weights changed.
+    pub async fn nudged(&self, subject: &Subject) -> &Option<Tensors> {
+        let run = async {
+            let model = nudge::weights(self.compared(subject).await.as_ref().ok()?);
+            subject.evaluators.second.run(&model, &nudge::inputs(&subject.feeds)).await.ok()
+        };
+        kept(&self.nudged, run).await
     }
 }

@@ -14,7 +14,7 @@ use contract::warnings::Warning;
 use model::graph::{Model, Node};
 use model::modules::{self, Cut, Cutter};
 use model::trace::{Cause, SecondEngine, Trace, TraceError, TraceOptions, trace_async};
-use model::{cost, lower};
+use model::{cost, draws, lower};
 use tensor::Tensors;
 
 use crate::binding;
@@ -160,11 +160,13 @@ impl Subject {
         built.graph == self.model.graph && built.opsets == self.model.opsets
     }
 
+    /// Whether two right engines may give it different outputs by chance.
     pub async fn is_random(&self) -> bool {
-        match self.trace().await {
+        let draws = match self.trace().await {
             Ok(trace) => trace.random_node().is_some(),
             Err(_) => self.model.graph.all_nodes().any(Node::is_random),
-        }
+        };
+        draws || !draws::chance_spectra(&self.model.graph).is_empty()
     }
 
     /// What another file of the same model should give.
@@ -191,7 +193,11 @@ impl Subject {
         let trace = self
             .run(&self.model, &TraceOptions { fixed, keep, drops_large_constants: true, second, spares_rten })
             .await;
-        trace.map_err(|why| self.check_rten_may_run().err().unwrap_or(why))
+        trace.map_err(|why| match why {
+            // So that other sizes are tried.
+            NoTrace::FailsOnInputs(_) => why,
+            _ => self.check_rten_may_run().err().unwrap_or(why),
+        })
     }
 
     async fn run(&self, model: &Model, options: &TraceOptions<'_>) -> Result<Trace, NoTrace> {

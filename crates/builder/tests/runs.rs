@@ -1,13 +1,13 @@
 mod support;
 
-use contract::building::BuildFile;
+use contract::building::{BuildFile, Judge};
 use contract::check::CheckStatus;
 use contract::config::Modality;
 use contract::engines::EngineKind::{Rten, Wonnx};
 use contract::summary::Dim;
 use model::graph::Node;
 use support::*;
-use tensor::{Tensor, Tensors};
+use tensor::{Tensor, Tensors, wire};
 
 #[test]
 fn every_zoo_model_runs_on_inputs_that_nobody_touched() {
@@ -31,9 +31,11 @@ fn every_zoo_model_runs_on_inputs_that_nobody_touched() {
     for (name, items, unit) in cases {
         let (bound, checked) = Page::of(&format!("zoo/{name}")).run("").unwrap_or_else(|e| panic!("{name}: {e}"));
         assert_eq!((bound.plan.items_per_run, bound.plan.unit.as_str()), (items, unit), "{name}");
-        assert_eq!(checked.check.status, CheckStatus::Passed, "{name}: {:?}", checked.check);
+        // T5 casts log(0) to a whole number, which only the second reference can clear.
+        let status = if name == "t5-encoder" { CheckStatus::Unchecked } else { CheckStatus::Passed };
+        assert_eq!(checked.check.status, status, "{name}: {:?}", checked.check);
         let warnings: Vec<_> = bound.warnings.iter().map(|warning| warning.kind()).collect();
-        assert_eq!(warnings, if name == "vit" { vec!["size-found"] } else { vec![] }, "{name}");
+        assert!(warnings.iter().all(|&kind| kind == "guessed-sizes"), "{name}: {warnings:?}");
     }
 }
 
@@ -99,16 +101,15 @@ fn a_decode_step_counts_one_token_and_less_work() {
 #[test]
 fn a_size_that_works_is_found_but_the_users_own_is_never_replaced() {
     let mut vit = Page::of("zoo/vit");
-    let bound = vit.bind("", None).unwrap();
-    assert_eq!(bound.plan.inputs[0].shape, [1, 3, 32, 32]);
-    assert!(bound.warnings[0].message().contains("height 32 in place of 224"), "{:?}", bound.warnings);
     assert!(vit.run("dim.height=64&dim.width=64").unwrap_err().to_string().starts_with("rten cannot run Add"));
 
     let mut gpt2 = model::file::read(fixture("zoo/gpt2/model.onnx")).unwrap();
     let positions = gpt2.graph.weights.values_mut().find(|weight| weight.shape == [256, 32]).unwrap();
     *positions = Tensor::f32s(&[77, 32], positions.to_f32s()[..77 * 32].to_vec());
     let mut short = Page::open(model::file::encode(&gpt2).into(), vec![]).unwrap();
-    assert_eq!(short.run("").unwrap().0.plan.items_per_run, 77);
+    let bound = short.run("").unwrap().0;
+    assert_eq!(bound.plan.items_per_run, 77);
+    assert!(bound.warnings[0].message().contains("77 in place of 128"), "{:?}", bound.warnings);
 }
 
 #[test]
@@ -133,12 +134,37 @@ fn the_check_fails_wrong_outputs_and_says_when_it_cannot_judge() {
         .map(|(name, t)| (name, Tensor::f32s(&t.shape, vec![0.0; t.len()])))
         .collect();
     assert_eq!(page.check(&built, &zeros).check.status, CheckStatus::Failed);
+}
 
-    let nodes = vec![Node::new("RandomNormalLike", &["x"], &["noise"]), Node::new("Add", &["x", "noise"], &["y"])];
-    let random =
-        Page::open(model_file(&[Dim::Fixed(4)], nodes, Tensors::new()), vec![]).unwrap().run("").unwrap().1.check;
-    assert_eq!(random.status, CheckStatus::Unchecked);
-    assert!(random.reason.unwrap().starts_with("RandomNormalLike (node \"noise\") is random"));
+#[test]
+fn a_random_model_is_judged_by_its_twin() {
+    for op in ["RandomNormalLike", "RandomUniformLike"] {
+        let nodes = vec![Node::new(op, &["x"], &["noise"]), Node::new("Add", &["x", "noise"], &["y"])];
+        let mut page = Page::open(model_file(&[Dim::Fixed(4)], nodes, Tensors::new()), vec![]).unwrap();
+        assert_eq!(page.run("").unwrap().1.check.status, CheckStatus::Unchecked);
+        let (built, _) = page.build("", None).unwrap();
+        let [twin, feeds] = [BuildFile::Twin, BuildFile::EngineFeeds].map(|file| page.file(&built, file));
+        let own = page.infer(&built, true);
+        let of_twin = cpu::run_once(twin.into(), &wire::decode(&feeds).unwrap(), true).unwrap();
+        for (given, status) in [(&of_twin, CheckStatus::Passed), (&own, CheckStatus::Failed)] {
+            let parts = [&own, given].map(|outputs| wire::encode(outputs).into()).into();
+            let check = page.call(Judge { build: built.id, ..Judge::default() }, parts).unwrap().0.check;
+            assert_eq!((check.status, check.same_draws), (status, true), "{op}");
+        }
+    }
+}
+
+#[test]
+fn what_may_need_over_32_bits_is_not_passed_on_rtens_word() {
+    for name in ["field/float64", "field/hash"] {
+        let mut page = Page::of(name);
+        page.bind("", Some(fixture(&format!("{name}/inputs.npz")))).unwrap();
+        let (built, _) = page.build("", None).unwrap();
+        let outputs = page.infer(&built, true);
+        let check = page.check(&built, &outputs).check;
+        assert_eq!(check.status, CheckStatus::Unchecked, "{name}");
+        assert!(check.reason.unwrap().contains("ONNX Runtime could not tell"), "{name}");
+    }
 }
 
 #[test]

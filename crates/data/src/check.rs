@@ -1,5 +1,6 @@
 //! The output check: how far one set of outputs is from another.
 
+mod spread;
 mod verdict;
 
 use contract::check::{Check, CheckStatus, Difference};
@@ -7,6 +8,7 @@ use contract::format;
 use contract::precision::Arithmetic;
 use tensor::{DType, Tensor, Tensors};
 
+pub use spread::Spread;
 pub use verdict::{Opinion, Opinions, Verdict};
 
 /// The engine error allowed with this `arithmetic`, for a build that is `build_error` from its source.

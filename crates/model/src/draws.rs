@@ -1,5 +1,6 @@
 //! A random model's twin, which takes its draws from a table, so that two engines can be compared on it.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 
 use contract::summary::Obstacle;
@@ -7,20 +8,41 @@ use rand::{Rng, SeedableRng};
 use rand_distr::{Open01, StandardNormal};
 use tensor::{DType, Tensor};
 
-use crate::graph::{Model, Node};
-use crate::rewrite::{Emit, rewrite};
+use crate::graph::{Graph, Model, Node};
+use crate::rewrite::{Emit, Index, rewrite};
 use crate::{lower, types};
 
 /// A prime, so that the rows of a tensor do not all get the same draws.
 const TABLE_LENGTH: usize = 8191;
 
+/// The outputs of the transforms that read an oscillator, as in a vocoder. Its angle grows until its last bits are
+/// chance, and so is the phase of each bin that it leaves empty. No two engines share those, so they count as draws.
+pub fn chance_spectra(graph: &Graph) -> HashSet<String> {
+    let transforms: Vec<&Node> = graph.all_nodes().filter(|node| node.op == "STFT").collect();
+    let Some(index) = (!transforms.is_empty()).then(|| Index::of(graph)) else { return HashSet::new() };
+    let oscillates = |node: &Node| node.op == "Sin" && descends(node.input(0), &index, &|sum| sum.op == "CumSum");
+    let of_oscillator = transforms.into_iter().filter(|transform| descends(transform.input(0), &index, &oscillates));
+    of_oscillator.map(|transform| transform.output(0).into()).collect()
+}
+
+fn descends(value: &str, index: &Index, is_sought: &dyn Fn(&Node) -> bool) -> bool {
+    let (mut pending, mut seen) = (Vec::from_iter(index.producer(value)), HashSet::new());
+    while let Some(node) = pending.pop() {
+        if is_sought(node) {
+            return true;
+        }
+        pending.extend(node.inputs.iter().filter(|input| seen.insert(*input)).filter_map(|input| index.producer(input)));
+    }
+    false
+}
+
 /// The draws follow a node's place among the random ones, which no build changes, and serve any shape.
 pub fn with_fixed_draws(model: &Model) -> Result<Model, Obstacle> {
     let mut twin = lower::modernise(model)?;
     twin.graph.remove_dead();
-    let (types, mut seed) = (types::infer(&twin.graph), 0);
+    let (types, spectra, mut seed) = (types::infer(&twin.graph), chance_spectra(&twin.graph), 0);
     let Ok(_) = rewrite(&mut twin.graph, |node, emit| {
-        if node.is_random() {
+        if node.is_random() || spectra.contains(node.output(0)) {
             let dtype = types.get(node.output(0)).copied().unwrap_or_default();
             seed += u64::from(node.op != "Dropout");
             Draws { node, emit, seed }.replace(dtype);
@@ -42,10 +64,14 @@ impl Draws<'_, '_> {
         let float = |name: &str, default: f32| node.float(name).unwrap_or(default);
         let shape = match node.ints("shape") {
             Some(shape) => self.emit.ints(shape),
+            None if node.op == "STFT" => {
+                let spectrum = self.emit.node(Node { outputs: Vec::new(), ..node.clone() });
+                self.emit.op("Shape", &[&spectrum])
+            }
             None => self.emit.op("Shape", &[node.input(0)]),
         };
         let value = match node.op.as_str() {
-            "RandomNormal" | "RandomNormalLike" => self
+            "RandomNormal" | "RandomNormalLike" | "STFT" => self
                 .table(&shape, |rng| float("mean", 0.0) + float("scale", 1.0) * rng.sample::<f32, _>(StandardNormal)),
             "RandomUniform" | "RandomUniformLike" => {
                 let (low, high) = (float("low", 0.0), float("high", 1.0));

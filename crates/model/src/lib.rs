@@ -10,6 +10,7 @@ pub mod inspect;
 pub mod lower;
 pub mod modules;
 pub mod npz;
+pub mod nudge;
 pub mod operators;
 pub mod precision;
 pub mod provenance;

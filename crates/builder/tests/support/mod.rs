@@ -102,8 +102,9 @@ impl Page {
     pub fn run(&mut self, query: &str) -> Result<(Bound, Checked), Failure> {
         let bound = self.bind(query, None)?;
         let (built, _) = self.build(query, None)?;
-        let outputs = self.infer(&built, config(query).export.optimize != Optimize::None);
-        Ok((bound, self.check(&built, &outputs)))
+        let is_plain = config(query).export.optimize == Optimize::None;
+        let outputs = wire::encode(&self.infer(&built, !is_plain)).into();
+        Ok((bound, self.call(Judge { build: built.id, is_plain, ..Judge::default() }, vec![outputs])?.0))
     }
 }
 

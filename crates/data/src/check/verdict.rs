@@ -6,7 +6,7 @@ use contract::format;
 use contract::warnings::Warning;
 use tensor::Tensors;
 
-use super::{against, nan_count, unchecked};
+use super::{Spread, against, nan_count, unchecked};
 
 /// What one reference gave for a build.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +27,8 @@ pub struct Opinions<'a> {
     pub rten: Result<&'a Opinion, &'a str>,
     /// `None` until it is asked.
     pub onnxruntime: Option<Result<&'a Opinion, &'a str>>,
+    /// Of ONNX Runtime, once the three have been found to differ.
+    pub spread: Option<Spread>,
 }
 
 pub struct Verdict {
@@ -48,6 +50,7 @@ impl Opinions<'_> {
 
     pub fn verdict(&self) -> Verdict {
         match (self.rten, self.onnxruntime) {
+            (first, Some(Ok(second))) if let Some(check) = self.allowing_for_rounding(first.ok(), second) => check.into(),
             (Ok(first), Some(Ok(second))) => self.of_three(first, second),
             (Err(_), Some(Ok(second))) => self.compared_with(SECOND, second).into(),
             (Ok(first), None) => self.compared_with(FIRST, first).into(),
@@ -71,6 +74,16 @@ impl Opinions<'_> {
             check = unchecked(self.outputs, reason);
         }
         Check { build_error: opinion.build_error.clone(), ..check }
+    }
+
+    /// Where rounding explains every difference, no engine is the odd one out.
+    fn allowing_for_rounding(&self, first: Option<&Opinion>, second: &Opinion) -> Option<Check> {
+        let spread = self.spread.as_ref()?;
+        let mut others = [self.outputs].into_iter().chain(first.map(|first| &first.outputs));
+        others.all(|outputs| spread.explains(outputs, &second.outputs, second.tolerance)).then_some(())?;
+        let (by_second, by_first) = (self.compared_with(SECOND, second), first.map(|first| self.compared_with(FIRST, first)));
+        let unsure = Check { status: CheckStatus::Unchecked, reason: Some(spread.reason()), ..by_second.clone() };
+        Some([by_second].into_iter().chain(by_first).find(|check| check.status == CheckStatus::Passed).unwrap_or(unsure))
     }
 
     fn without_second(&self, first: &Opinion, why: &str) -> Verdict {

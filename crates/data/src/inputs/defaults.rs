@@ -60,12 +60,18 @@ pub fn choose(port: &Port, axis: usize, roles: &[Role], layout: &Layout) -> Choi
     match stated(port, axis, roles).filter(|ground| ground.size > 0).or_else(exported) {
         Some(Ground { size, source }) => Choice { size, basis: Basis::Stated(source) },
         None if is_usual => Choice { size, basis: Basis::Usual },
+        None if role == Role::Side && is_narrowed(port, found) => Choice { size: found.least.max(found.stride / 2 + 1).next_multiple_of(16), basis: Basis::Guess },
         None => {
             // Maps that were halved and doubled again meet only at a multiple of the stride.
-            let step = if role == Role::Side { found.stride.max(1) } else { 1 };
+            let step = if port.is_searched { found.stride.max(1) } else { 1 };
             Choice { size: size.max(found.least).next_multiple_of(step), basis: Basis::Guess }
         }
     }
+}
+
+/// A model that strides far more along one side than along the other reads a strip, such as a line of text.
+fn is_narrowed(port: &Port, side: &AxisUse) -> bool {
+    port.uses.iter().any(|other| other.stride > 0 && other.stride.saturating_mul(8) <= side.stride)
 }
 
 pub fn sampling_rate(port: &Port) -> usize {

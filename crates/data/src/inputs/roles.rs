@@ -57,16 +57,21 @@ fn is_channels(dim: &Dim) -> bool {
     matches!(dim, Dim::Fixed(1..=4)) || mentions(&dim.to_string(), &["channel"])
 }
 
-/// What one input looks like on its own.
-fn looks_like(port: &Port) -> Modality {
+pub fn is_sampling_rate(port: &Port) -> bool {
+    port.name == "sr" || mentions(&port.name, &["sample_rate", "sampling_rate"])
+}
+
+/// What one input looks like. `has_rate` says that another gives a sampling rate.
+fn looks_like(port: &Port, has_rate: bool) -> Modality {
     let (dims, name) = (port.dims(), port.name.as_str());
     let is_signal = port.dtype.is_float() || port.dtype == DType::U8;
     let is_audio = mentions(name, &["input_features", "input_values", "audio", "mel", "wav", "speech", "pcm"]);
     match dims {
-        _ if is_cache(port) || mentions(name, &["mask", "length", "position", "type_ids", "encoder_"]) => {
+        _ if is_cache(port) || mentions(name, &["mask", "length", "position", "type_ids", "encoder_", "byte"]) => {
             Modality::Auto
         }
         [_, ..] if is_signal && (is_audio || (0..dims.len()).any(|axis| is_samples(port, axis))) => Modality::Audio,
+        [_, Dim::Named(_) | Dim::Unknown] if is_signal && has_rate => Modality::Audio,
         [_, _, _, _] if is_signal => Modality::Vision,
         [_, _, _, ..] if is_signal && mentions(name, &["pixel", "image", "img"]) => Modality::Vision,
         [_, Dim::Fixed(80), _] if is_signal => Modality::Audio,
@@ -79,7 +84,8 @@ fn looks_like(port: &Port) -> Modality {
 
 impl Layout {
     pub fn of(ports: &[Port], chosen: Modality) -> Self {
-        let looks: Vec<Modality> = ports.iter().map(looks_like).collect();
+        let has_rate = ports.iter().any(is_sampling_rate);
+        let looks: Vec<Modality> = ports.iter().map(|port| looks_like(port, has_rate)).collect();
         let first = |modality: Modality| looks.iter().position(|&look| look == modality);
         let detected = || [Modality::Vision, Modality::Audio, Modality::Text].into_iter().find(|&m| first(m).is_some());
         let modality = if chosen == Modality::Auto { detected().unwrap_or_default() } else { chosen };

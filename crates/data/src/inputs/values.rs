@@ -12,7 +12,7 @@ use super::axes::Bound;
 use super::brought::{holds, same_kind};
 use super::defaults::sampling_rate;
 use super::error::{InputError, Misfit};
-use super::roles::mentions;
+use super::roles::{is_sampling_rate, mentions};
 
 const WORDS: [&str; 12] =
     ["the", "of", "and", "good", "time", "water", "house", "small", "green", "people", "work", "day"];
@@ -71,6 +71,8 @@ fn default_fill(port: &Port, shape: &[usize], bound: &Bound, phase: Phase) -> Fi
         {
             constant(1)
         }
+        // A voice is a vector of about unit length. A larger one slurs the speech, and so lengthens the run.
+        dtype if dtype.is_float() && named(&["style", "speaker", "voice"]) && shape.len() < 3 => Fill::Values(Values::Range(-0.2, 0.2)),
         dtype if dtype.is_float() => Fill::Normal,
         _ if named(&["type_id", "token_type", "segment"]) => constant(0),
         _ if named(&["position"]) => Fill::Positions(bound.past),
@@ -78,7 +80,7 @@ fn default_fill(port: &Port, shape: &[usize], bound: &Bound, phase: Phase) -> Fi
         _ if named(&["total_seq"]) => constant(bound.past.saturating_add(length)),
         _ if named(&["past_seq"]) => constant(bound.past),
         _ if named(&["length", "_len", "seqlen"]) || port.name == "len" || port.name == "lens" => constant(length),
-        _ if port.name == "sr" || named(&["sample_rate", "sampling_rate"]) => constant(sampling_rate(port)),
+        _ if is_sampling_rate(port) => constant(sampling_rate(port)),
         _ if named(&["byte"]) => below(port.table_rows.unwrap_or(256).min(256)),
         _ if port.table_rows.is_some() => below(port.table_rows.unwrap_or(1)),
         _ if named(&["size", "shape"]) => constant(bound.of_main(Role::Side).unwrap_or(1)),

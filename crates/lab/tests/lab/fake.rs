@@ -30,6 +30,7 @@ pub const INFERENCE_MS: f64 = 60.0;
 /// An inference that is about to be made.
 pub struct Moment<'a> {
     pub webgpu: bool,
+    pub optimizer: runner::Optimizer,
     pub target: &'a Target,
     /// How many this loaded model has made before.
     pub runs: usize,

@@ -1,8 +1,9 @@
 use contract::check::CheckStatus;
 use contract::config::Device;
 use contract::engines::EngineKind;
-use contract::failure::Failure;
+use contract::failure::{Advice, Failure};
 use contract::report::Adapter;
+use runner::Optimizer;
 
 use crate::fake::*;
 
@@ -72,4 +73,37 @@ fn without_threads_it_runs_on_one_and_says_why() {
         assert_eq!((report.threads, kinds(&report.warnings)), (1, vec!["one-thread"]));
         assert!(report.warnings[0].message().contains(words));
     }
+}
+
+#[test]
+fn what_fails_with_the_optimizer_is_tried_without() {
+    let faults: [fn(&Moment) -> Option<Fault>; 3] = [
+        |at| (at.optimizer != Optimizer::Off).then_some(Fault::WrongOutputs),
+        |at| (at.optimizer != Optimizer::Off).then_some(Fault::Error),
+        |at| (at.optimizer != Optimizer::Off).then_some(Fault::Crash),
+    ];
+    for engine_fault in faults {
+        let report = Fake::new(Setup { engine_fault, ..Setup::default() }).report("device=cpu");
+        assert_eq!((report.engine, report.engine_optimize), (EngineKind::Rten, Some(Optimizer::Off)));
+        assert_eq!((report.check.status, kinds(&report.warnings)), (CheckStatus::Passed, vec!["optimizer-off"]));
+    }
+}
+
+#[test]
+fn a_benchmark_leaves_a_faulty_rten_for_onnx_runtime_and_a_sweep_does_not() {
+    let engine_fault = |at: &Moment| (at.target.engine == EngineKind::Rten).then_some(Fault::WrongOutputs);
+    let fake = Fake::new(Setup { engine_fault, ..Setup::default() });
+    let report = fake.report("device=cpu");
+    assert_eq!((report.engine, report.check.status), (EngineKind::Onnxruntime, CheckStatus::Passed));
+    assert!(report.fallback.unwrap().starts_with("rten failed the output check."));
+    let cells = fake.sweep("job=sweep&vary.runtime=rust,onnxruntime").cells;
+    assert!(cells[0].report.as_ref().is_none_or(|report| report.engine == EngineKind::Rten));
+}
+
+#[test]
+fn a_model_that_no_engine_has_room_for_is_refused_before_it_is_traced() {
+    let fake = Fake::usual();
+    assert_eq!(fake.failure("model=a/huge&device=cpu").advice(), Some(Advice::FewerWeights));
+    assert_eq!(fake.requests.take(), ["Parse", "Open"]);
+    assert_eq!(fake.report("model=a/huge&device=cpu&dtype=int8").check.status, CheckStatus::Passed);
 }

@@ -27,13 +27,11 @@ fn a_crash_of_rten_in_the_builder_never_stops_onnx_runtime() {
 }
 
 #[test]
-fn what_needs_the_trace_says_so_and_points_to_what_does_not() {
+fn what_needs_the_trace_says_so_and_gives_way_to_what_does_not() {
     let fake = crashing(|request, is_traced| is_traced && matches!(request, BuilderRequest::Bind(_)));
-    let failure = fake.failure("");
-    assert!(
-        failure.is_the_engines()
-            && failure.to_string().ends_with("crashed (on cue). Try ONNX Runtime, which needs no trace.")
-    );
+    let report = fake.report("");
+    assert_eq!(report.engine, EngineKind::Onnxruntime);
+    assert!(report.fallback.unwrap().starts_with("rten needs a trace of the model"));
     let profile = fake.report("runtime=onnxruntime&module=a");
     assert!(
         profile.latency_ms.p50.is_some() && profile.modules[0].problem().unwrap().starts_with("Modules need a trace")
@@ -44,7 +42,7 @@ fn what_needs_the_trace_says_so_and_points_to_what_does_not() {
 fn a_failed_run_blames_the_inputs_only_if_the_trace_did_not_run_on_them() {
     let failing = || Setup { engine_fault: |_| Some(Fault::Error), ..Setup::default() };
     let traced = Fake::new(failing()).failure("device=cpu");
-    assert_eq!((traced.advice(), traced.is_the_engines()), (Some(Advice::OtherBuildOrRuntime), true));
+    assert_eq!((traced.advice(), traced.is_the_engines()), (Some(Advice::OtherBuild), false));
     let builder_crashes = |request: &BuilderRequest, is_traced| is_traced && matches!(request, BuilderRequest::Bind(_));
     let untraced = Fake::new(Setup { builder_crashes, ..failing() }).failure("device=cpu&runtime=onnxruntime");
     assert_eq!((untraced.advice(), untraced.is_the_engines()), (Some(Advice::OtherInputs), false));

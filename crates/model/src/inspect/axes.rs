@@ -73,13 +73,14 @@ impl<'a> Walk<'a, '_> {
         }
     }
 
-    /// An output is followed out of the first branch, which is the one that exporters expect to be taken.
+    /// Exporters branch to drop or add an axis. The one with fewer is that of a model that got what it expects.
     fn branches(&mut self, node: &'a Node) {
         let Some((first, second)) = node.graph("then_branch").zip(node.graph("else_branch")) else { return };
         self.graph(first);
         self.graph(second);
-        for (outer, inner) in node.outputs.iter().zip(&first.outputs) {
-            self.keep(outer, self.values.get(inner.name.as_str()).cloned().unwrap_or_default());
+        for (outer, inner) in node.outputs.iter().zip(first.outputs.iter().zip(&second.outputs)) {
+            let followed = [inner.0, inner.1].into_iter().filter_map(|output| self.values.get(output.name.as_str()));
+            self.keep(outer, followed.min_by_key(|axes| axes.len()).cloned().unwrap_or_default());
         }
     }
 

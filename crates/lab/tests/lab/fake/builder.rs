@@ -71,6 +71,7 @@ impl BuilderCalls for FakeBuilder {
         let module =
             |path: &str| Module { path: path.into(), parent: (!path.is_empty()).then_some(0), ..Module::default() };
         self.opened.tree = ModuleTree { modules: ["", "a", "b", "c"].map(module).into(), ..ModuleTree::default() };
+        self.opened.footprint.half_bytes = if self.opened.hash.contains("huge") { 1_900_000_000 } else { 0 };
         self.opened.summary = ModelSummary { inputs, ..ModelSummary::default() };
         Ok(self.opened.clone().into())
     }

@@ -43,7 +43,7 @@ impl Backend for FakeBackend {
         let (target, cost_ms) = serde_json::from_slice(&model).unwrap();
         Ok(FakeEngine {
             worker: self.clone(),
-            webgpu: options.webgpu,
+            options: options.clone(),
             target,
             cost_ms,
             batch: 0.0,
@@ -60,7 +60,7 @@ impl Backend for FakeBackend {
 /// Its one input is the batch's size, and its one output is 1 when it is right.
 pub struct FakeEngine {
     worker: FakeBackend,
-    webgpu: bool,
+    options: LoadOptions,
     target: Target,
     cost_ms: f64,
     batch: f64,
@@ -80,7 +80,8 @@ impl Engine for FakeEngine {
 
     async fn run(&mut self) -> Result<(), EngineError> {
         let FakeBackend { fake, has_crashed } = &self.worker;
-        let fault = (fake.setup.engine_fault)(&Moment { webgpu: self.webgpu, target: &self.target, runs: self.runs });
+        let LoadOptions { webgpu, optimizer, .. } = self.options;
+        let fault = (fake.setup.engine_fault)(&Moment { webgpu, optimizer, target: &self.target, runs: self.runs });
         // A cold run, and a wrong one, each have a time that would show in a report.
         let factor = if self.runs == 0 {
             3.0

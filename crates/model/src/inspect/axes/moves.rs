@@ -51,6 +51,10 @@ pub fn apply(node: &Node, mut axes: Axes, index: &Index) -> Option<Moved> {
             narrowed.extend(axes[axis].filter(|_| taken == 0.0 && follows_convolution(node, index)));
             axes = without(&axes, &[axis]);
         }
+        "Reshape" => {
+            let pieces = &index.made_by(node.input(1), "Concat")?.inputs;
+            axes = pieces.iter().map(|piece| reshaped(piece, node.input(0), &axes, index)).collect::<Option<_>>()?;
+        }
         "Slice" => positions(listed("axes", 3)?, rank)?.into_iter().for_each(|axis| axes[axis] = None),
         "Pad" if node.input(3).is_empty() => {
             let pads = listed("pads", 1).or_else(|| pytorch_pads(node.input(1), rank, index))?;
@@ -70,6 +74,17 @@ pub fn apply(node: &Node, mut axes: Axes, index: &Index) -> Option<Moved> {
         _ => return None,
     }
     Some(Moved { axes, narrowed })
+}
+
+/// The axis that one `piece` of a new shape makes, if it is a fixed size, or one of the sizes of `value` itself.
+fn reshaped(piece: &str, value: &str, axes: &Axes, index: &Index) -> Option<Option<Track>> {
+    if let Some(size) = index.weight(piece) {
+        return size.item().map(|_| None);
+    }
+    let pick = leading_to(piece, index).find(|node| node.op != "Unsqueeze").filter(|node| node.op == "Gather")?;
+    let is_whole = |shape: &&Node| shape.int("start").unwrap_or(0) == 0 && shape.int("end").is_none();
+    index.made_by(pick.input(0), "Shape").filter(|shape| shape.input(0) == value).filter(is_whole)?;
+    Some(axes[resolve_axis(index.weight(pick.input(1))?.item()? as i64, axes.len())?])
 }
 
 /// The nodes that lead to `value` by their first inputs, nearest first.
