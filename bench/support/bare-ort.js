@@ -3,6 +3,7 @@
 let ort;
 let session;
 let feeds;
+let memory;
 
 function feed({ name, dtype, shape }) {
   const length = shape.reduce((a, b) => a * b, 1);
@@ -11,11 +12,15 @@ function feed({ name, dtype, shape }) {
   return [name, new ort.Tensor(data, shape)];
 }
 
-self.onmessage = async ({ data: { file, inputs, threads, provider, samples = 0 } }) => {
+// ONNX Runtime does not expose its memory, but makes it with this constructor.
+WebAssembly.Memory = new Proxy(WebAssembly.Memory, { construct: (Memory, [descriptor]) => (memory = new Memory(descriptor)) });
+
+self.onmessage = async ({ data: { file, data, inputs, threads, provider, samples = 0 } }) => {
   if (file) {
     ort = await import(`/ort/ort.${provider}.min.mjs`);
     ort.env.wasm.numThreads = threads;
-    session = await ort.InferenceSession.create(await file.arrayBuffer(), { executionProviders: [provider] });
+    const externalData = data && [{ path: data.name, data }];
+    session = await ort.InferenceSession.create(await file.arrayBuffer(), { executionProviders: [provider], externalData });
     feeds = Object.fromEntries(inputs.map(feed));
   }
   const times = [];
@@ -24,5 +29,5 @@ self.onmessage = async ({ data: { file, inputs, threads, provider, samples = 0 }
     await session.run(feeds);
     times.push(performance.now() - start);
   }
-  self.postMessage(times);
+  self.postMessage({ times, bytes: memory.buffer.byteLength });
 };

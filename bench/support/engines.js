@@ -21,16 +21,16 @@ export async function ours(file, engine, threads) {
   return { plan, time, end: runner.end };
 }
 
-/** ONNX Runtime Web with its own defaults, on inputs of `plan`'s shapes. */
-export async function bare(file, plan, threads, provider = "wasm") {
+/** ONNX Runtime Web with its own defaults, on inputs of `plan`'s shapes. `data` is the model's external data. */
+export async function bare(file, plan, threads, provider = "wasm", data = undefined) {
   const worker = new Worker("/bench/support/bare-ort.js", { type: "module" });
   const call = (message) =>
     new Promise((resolve) => {
       worker.onmessage = ({ data }) => resolve(data);
       worker.postMessage(message);
     });
-  await call({ file, inputs: plan.inputs, threads, provider });
-  return { time: (samples) => call({ samples }), end: () => worker.terminate() };
+  await call({ file, data, inputs: plan.inputs, threads, provider });
+  return { time: async (samples) => (await call({ samples })).times, weigh: async () => (await call({ samples: 3 })).bytes, end: () => worker.terminate() };
 }
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];

@@ -13,7 +13,7 @@ export async function openLab(site) {
     /^\/(bench|tests)\//.test(url) && !!response.writeHead(200, { "content-type": "text/javascript" }).end(readFileSync(url.slice(1)));
   const server = await serve({ intercept });
   const { page } = await site.open("", { url: server.url, bypassCSP: true });
-  await page.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<input id=lab type=file>"));
+  await page.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<input id=lab type=file multiple>"));
   return {
     page,
     async use(path, script, argument = null) {

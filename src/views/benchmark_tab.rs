@@ -226,9 +226,8 @@ fn check(report: &Report) -> AnyView {
         .is_half()
         .then(|| hint("The reference computes half types in fp32, so the build error is weight rounding only."))
         .filter(|_| check.reference.is_none_or(|engine| !engine.row().keeps_fp16));
-    let same_draws = check
-        .same_draws
-        .then(|| hint("The model is random, so both sides were given the same draws. The timed runs drew their own."));
+    let draws = "Part of this model is left to chance, so both sides were given the same draws for it. The timed runs made their own.";
+    let same_draws = check.same_draws.then(|| hint(draws));
     let meaning = "Engine error is this engine against the reference, on the same build. Build error is the build against the source.";
     (facts(pairs), check.reason.clone().map(hint), same_draws, hint(meaning), only_rounding).into_any()
 }

@@ -63,14 +63,10 @@ test("when wonnx's worker is missing, a large model falls back with that reason,
 for (const name of ["panic-on-input", "panic-on-constants"]) {
   test(`${name}: a panic of rten in the builder stops rten, and never ONNX Runtime`, async () => {
     const workbench = await app.open(`device=cpu&value.w=2&${BRIEF}`);
-    await workbench.pick(fixture(`engines/${name}.onnx`));
-    await workbench.id("run").click();
-    await workbench.expect("error");
-    assert.match(await workbench.error(), /rten needs a trace.*crashed \(chunk size.*Try ONNX Runtime, which needs no trace/);
-    await workbench.id("try-onnxruntime").click();
-    const { engine, check, warnings } = await workbench.report();
-    assert.deepEqual([engine, check.status, (await workbench.outputs()).y.values], ["onnxruntime", "unchecked", [3, 3, 3, 3]]);
-    assert.ok(/no reference.*crashed/.test(check.reason) && warnings.some(({ kind }) => kind === "no-trace"));
+    const { engine, check, warnings, fallback } = await workbench.measure(fixture(`engines/${name}.onnx`));
+    assert.match(fallback, /rten needs a trace.*crashed \(chunk size/);
+    assert.deepEqual([engine, check.status, check.reference, (await workbench.outputs()).y.values], ["onnxruntime", "passed", "onnxruntime", [3, 3, 3, 3]]);
+    assert.ok(warnings.some(({ kind }) => kind === "no-trace"));
     assert.equal((await workbench.measure(filesOf("zoo/bert"))).check.status, "passed");
   });
 }

@@ -103,19 +103,18 @@ test("ONNX Runtime's refusal comes without its C++, and a custom operator is not
   await workbench.expect("error");
   assert.deepEqual([/custom operator/.test(await workbench.error()), await workbench.id("try-onnxruntime").count()], [true, 0]);
 
-  const tooNew = readFileSync(fixture("engines/counter.onnx")).fill(99, 1, 2);
-  await workbench.pick({ name: "new.onnx", mimeType: "", buffer: tooNew });
+  const unknown = Buffer.from(readFileSync(fixture("contrib/inverse.onnx"), "latin1").replaceAll("Inverse", "Reverse"), "latin1");
+  await workbench.pick({ name: "new.onnx", mimeType: "", buffer: unknown });
   await workbench.set("runtime", "onnxruntime");
   await workbench.id("run").click();
   await workbench.expect("error");
-  assert.match(await workbench.error(), /^onnxruntime failed: Unsupported model IR version: 99/);
+  assert.match(await workbench.error(), /^onnxruntime failed: (?!.*\.cc).*Reverse.* is not a registered/);
 });
 
-test("where no size can help, the advice is one that can", async () => {
+test("where no size can help, the model runs all the same, or the advice is one that can", async () => {
   const workbench = await app.open(`${BRIEF}&run=1`);
-  assert.equal(await workbench.pick(fixture("engines/ragged-blocks.onnx")), "error");
-  await workbench.id("try-onnxruntime").click();
-  assert.equal((await workbench.report()).engine, "onnxruntime");
+  await workbench.pick(fixture("engines/ragged-blocks.onnx"));
+  assert.equal((await workbench.report()).check.status, "passed");
   assert.equal(await workbench.pick(fixture("engines/gives-a-sequence.onnx")), "error");
-  assert.match(await workbench.error(), /cannot hand over "y".*Export the model with tensors/);
+  assert.match(await workbench.error(), /cannot hand over "y".*Export the model with plain tensors/);
 });

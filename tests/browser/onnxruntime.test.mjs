@@ -27,20 +27,16 @@ test("fp16 is computed in fp16 only where the adapter has it", async () => {
   assert.deepEqual([report.device, report.build.computed, report.check.status], [...expected, "passed"]);
 });
 
-test("it is fetched only when chosen, and is offered where our engines cannot run a model", async (t) => {
+test("it is fetched only when it is chosen or needed", async (t) => {
   const requests = [];
   const server = await serve({ intercept: (request) => !requests.push(request.url) });
   t.after(server.close);
   const workbench = await app.open("device=cpu&iterations=2", { url: server.url });
   await workbench.measure(filesOf("zoo/bert"));
-  await workbench.pick(fixture("contrib/inverse.onnx"));
-  await workbench.id("run").click();
-  await workbench.expect("error");
-  assert.match(await workbench.error(), /com\.microsoft\.Inverse/);
   assert.deepEqual(requests.filter((path) => path.startsWith("/ort/")), []);
-  await workbench.id("try-onnxruntime").click();
-  const report = await workbench.report();
-  assert.deepEqual([report.engine, report.check.status], ["onnxruntime", "unchecked"]);
+  const report = await workbench.measure(fixture("contrib/inverse.onnx"));
+  assert.deepEqual([report.engine, report.check.status], ["onnxruntime", "passed"]);
+  assert.match(report.fallback, /com\.microsoft\.Inverse/);
   assert.ok(requests.some((path) => path.startsWith("/ort/")));
 });
 

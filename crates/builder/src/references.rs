@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use contract::failure::NoTrace;
 use contract::summary::Obstacle;
-use model::{draws, nudge};
 use model::graph::Model;
 use model::trace::Trace;
+use model::{draws, nudge};
 use tensor::Tensors;
 
 use crate::subject::Subject;

@@ -14,7 +14,8 @@ fn judge(engine: EngineKind, values: (f32, Option<f32>, Option<f32>), is_narrow:
     let (timed, first, second) = (outputs(values.0), values.1.map(opinion), values.2.map(opinion));
     let narrowing = is_narrow.then(|| "It is narrow".into());
     let rten = first.as_ref().ok_or("no trace");
-    let mut opinions = Opinions { outputs: &timed, engine, is_plain: false, narrowing, rten, onnxruntime: None, spread: None };
+    let mut opinions =
+        Opinions { outputs: &timed, engine, is_plain: false, narrowing, rten, onnxruntime: None, spread: None };
     opinions.onnxruntime = opinions.leave_a_doubt().then(|| second.as_ref().ok_or("it is absent"));
     let check = opinions.verdict().check;
     (check.status, check.odd_one_out)
@@ -57,11 +58,16 @@ fn no_engine_is_blamed_for_what_rounding_does_to_the_reference_itself() {
     let judge = |engine, timed: f32, relative_error| {
         let spread = Some(Spread { moved: Difference { relative_error, ..Difference::default() }, sizes_vary: false });
         let (outputs, onnxruntime) = (&outputs(timed), Some(Ok(&second)));
-        let verdict = Opinions { outputs, engine, is_plain: false, narrowing: None, rten: Ok(&first), onnxruntime, spread }.verdict();
+        let verdict =
+            Opinions { outputs, engine, is_plain: false, narrowing: None, rten: Ok(&first), onnxruntime, spread }
+                .verdict();
         (verdict.check.status, verdict.check.odd_one_out)
     };
     assert_eq!(judge(Onnxruntime, 1.0, 0.05), (Passed, None));
     assert_eq!(judge(Rten, 1.2, 0.05), (Unchecked, None));
     assert_eq!(judge(Onnxruntime, 1.0, 1e-6), (Passed, Some(Party::Rten)));
-    assert_eq!([(1.2, 1e-6), (9.0, 0.05), (f32::NAN, 0.05)].map(|(timed, moved)| judge(Rten, timed, moved).0), [Failed; 3]);
+    assert_eq!(
+        [(1.2, 1e-6), (9.0, 0.05), (f32::NAN, 0.05)].map(|(timed, moved)| judge(Rten, timed, moved).0),
+        [Failed; 3]
+    );
 }

@@ -31,7 +31,8 @@ fn descends(value: &str, index: &Index, is_sought: &dyn Fn(&Node) -> bool) -> bo
         if is_sought(node) {
             return true;
         }
-        pending.extend(node.inputs.iter().filter(|input| seen.insert(*input)).filter_map(|input| index.producer(input)));
+        pending
+            .extend(node.inputs.iter().filter(|input| seen.insert(*input)).filter_map(|input| index.producer(input)));
     }
     false
 }

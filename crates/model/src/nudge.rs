@@ -9,7 +9,9 @@ const LENGTHS: std::ops::RangeInclusive<usize> = 16..=1 << 16;
 
 pub fn weights(model: &Model) -> Model {
     let mut model = model.clone();
-    model.graph.for_each_graph(&mut |graph| graph.weights.values_mut().filter(|w| LENGTHS.contains(&w.len())).for_each(nudge));
+    model
+        .graph
+        .for_each_graph(&mut |graph| graph.weights.values_mut().filter(|w| LENGTHS.contains(&w.len())).for_each(nudge));
     model
 }
 

@@ -238,8 +238,7 @@ fn many_fusions_of_one_much_merged_node_stay_linear() {
     const COUNT: usize = 7_000;
     let twins = (0..COUNT).map(|at| Node::new("Erf", &["scaled"], &[&format!("erf{at}")]));
     let gate = [Node::new("Add", &["erf0", "one"], &["gate"]), Node::new("Mul", &["x", "gate"], &["gated"])];
-    // A half of its own keeps each from merging too.
-    let gelus = (0..COUNT).map(|at| Node::new("Mul", &["gated", &format!("half{at}")], &[&format!("gelu{at}")]));
+    let gelus = (0..COUNT).map(|at| Node::new("Mul", &["gated", "half"], &[&format!("gelu{at}")]));
     let mut nodes: Vec<Node> =
         [Node::new("Mul", &["x", "root"], &["scaled"])].into_iter().chain(twins).chain(gate).chain(gelus).collect();
     nodes.push(Node {
@@ -247,9 +246,11 @@ fn many_fusions_of_one_much_merged_node_stay_linear() {
         ..Node::new("Sum", &[], &["y"])
     });
     let scalar = |value: f64| Tensor::scalar(DType::F32, value);
-    let mut weights = named([("root", scalar(0.5_f64.sqrt())), ("one", scalar(1.0))]);
-    weights.extend((0..COUNT).map(|at| (format!("half{at}"), scalar(0.5))));
-    let built = build(&model_of(nodes, &x(&[2]), weights, 20), Optimize::O2, Precision::Source, None);
+    let weights = named([("root", scalar(0.5_f64.sqrt())), ("one", scalar(1.0)), ("half", scalar(0.5))]);
+    let mut source = model_of(nodes, &x(&[2]), weights, 20);
+    // As outputs, they do not merge too.
+    source.graph.outputs.extend((0..COUNT).map(|at| ValueInfo::fixed(&format!("gelu{at}"), DType::F32, &[2])));
+    let built = build(&source, Optimize::O2, Precision::Source, None);
     let fused: Vec<&Node> = built.graph.nodes.iter().filter(|node| node.op == "Gelu").collect();
     assert_eq!((fused.len(), fused[0].provenance.origins().len()), (COUNT, COUNT + 4));
 }

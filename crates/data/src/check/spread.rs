@@ -22,17 +22,28 @@ impl Spread {
         let resizes = self.sizes_vary && self.moved.mismatch.is_some();
         let reach = if resizes { f64::INFINITY } else { REACH * self.moved.relative_error };
         let is_resized = |name: &String| {
-            outputs.get(name).is_some_and(|got| got.shape != reference[name].shape && got.shape.len() == reference[name].shape.len())
+            outputs
+                .get(name)
+                .is_some_and(|got| got.shape != reference[name].shape && got.shape.len() == reference[name].shape.len())
         };
         let mut comparable = reference.clone();
         comparable.retain(|name, _| !(self.sizes_vary && is_resized(name)));
         let gap = difference(outputs, &comparable);
-        reach > tolerance && gap.relative_error <= reach && gap.mismatch.is_none() && nan_count(outputs) == nan_count(reference)
+        reach > tolerance
+            && gap.relative_error <= reach
+            && gap.mismatch.is_none()
+            && nan_count(outputs) == nan_count(reference)
     }
 
     pub fn reason(&self) -> String {
         let moved = self.moved.mismatch.as_ref().map_or_else(
-            || format!("moves \"{}\" by {} of its largest value", self.moved.output, format::number(self.moved.relative_error)),
+            || {
+                format!(
+                    "moves \"{}\" by {} of its largest value",
+                    self.moved.output,
+                    format::number(self.moved.relative_error)
+                )
+            },
             |_| "changes an output's size".into(),
         );
         format!(

@@ -50,7 +50,9 @@ impl Opinions<'_> {
 
     pub fn verdict(&self) -> Verdict {
         match (self.rten, self.onnxruntime) {
-            (first, Some(Ok(second))) if let Some(check) = self.allowing_for_rounding(first.ok(), second) => check.into(),
+            (first, Some(Ok(second))) if let Some(check) = self.allowing_for_rounding(first.ok(), second) => {
+                check.into()
+            }
             (Ok(first), Some(Ok(second))) => self.of_three(first, second),
             (Err(_), Some(Ok(second))) => self.compared_with(SECOND, second).into(),
             (Ok(first), None) => self.compared_with(FIRST, first).into(),
@@ -81,9 +83,12 @@ impl Opinions<'_> {
         let spread = self.spread.as_ref()?;
         let mut others = [self.outputs].into_iter().chain(first.map(|first| &first.outputs));
         others.all(|outputs| spread.explains(outputs, &second.outputs, second.tolerance)).then_some(())?;
-        let (by_second, by_first) = (self.compared_with(SECOND, second), first.map(|first| self.compared_with(FIRST, first)));
+        let (by_second, by_first) =
+            (self.compared_with(SECOND, second), first.map(|first| self.compared_with(FIRST, first)));
         let unsure = Check { status: CheckStatus::Unchecked, reason: Some(spread.reason()), ..by_second.clone() };
-        Some([by_second].into_iter().chain(by_first).find(|check| check.status == CheckStatus::Passed).unwrap_or(unsure))
+        Some(
+            [by_second].into_iter().chain(by_first).find(|check| check.status == CheckStatus::Passed).unwrap_or(unsure),
+        )
     }
 
     fn without_second(&self, first: &Opinion, why: &str) -> Verdict {

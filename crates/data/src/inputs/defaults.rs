@@ -60,7 +60,9 @@ pub fn choose(port: &Port, axis: usize, roles: &[Role], layout: &Layout) -> Choi
     match stated(port, axis, roles).filter(|ground| ground.size > 0).or_else(exported) {
         Some(Ground { size, source }) => Choice { size, basis: Basis::Stated(source) },
         None if is_usual => Choice { size, basis: Basis::Usual },
-        None if role == Role::Side && is_narrowed(port, found) => Choice { size: found.least.max(found.stride / 2 + 1).next_multiple_of(16), basis: Basis::Guess },
+        None if role == Role::Side && is_narrowed(port, found) => {
+            Choice { size: found.least.max(found.stride / 2 + 1).next_multiple_of(16), basis: Basis::Guess }
+        }
         None => {
             // Maps that were halved and doubled again meet only at a multiple of the stride.
             let step = if port.is_searched { found.stride.max(1) } else { 1 };

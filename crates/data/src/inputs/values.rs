@@ -72,7 +72,9 @@ fn default_fill(port: &Port, shape: &[usize], bound: &Bound, phase: Phase) -> Fi
             constant(1)
         }
         // A voice is a vector of about unit length. A larger one slurs the speech, and so lengthens the run.
-        dtype if dtype.is_float() && named(&["style", "speaker", "voice"]) && shape.len() < 3 => Fill::Values(Values::Range(-0.2, 0.2)),
+        dtype if dtype.is_float() && named(&["style", "speaker", "voice"]) && shape.len() < 3 => {
+            Fill::Values(Values::Range(-0.2, 0.2))
+        }
         dtype if dtype.is_float() => Fill::Normal,
         _ if named(&["type_id", "token_type", "segment"]) => constant(0),
         _ if named(&["position"]) => Fill::Positions(bound.past),
