@@ -33,10 +33,10 @@ export default async function ({ site, target, figure }) {
   figure("Node tests, of which random and so left out", `${cases.length}, ${cases.length - verdicts.length}`);
   for (const engine of [...ENGINES, "fallback", "bare"]) {
     const counts = ["right", "refused", "failed", "unchecked", "silent"].map((verdict) => named(engine, verdict).length);
-    figure(`${engine}: right, refused; wrong and failed, unchecked, or passed`, counts.join(", "));
+    figure(`${engine}: right, refused; wrong and said so, unchecked, or passed`, counts.join(", "));
     if (engine === "bare") continue;
     const silent = [...named(engine, "silent"), ...named(engine, "unchecked")];
-    target("  wrong with no failed check", silent.length, { atMost: 0 });
+    target("  silently wrong", silent.length, { atMost: 0 });
     if (silent.length) figure("  which are", silent.join(" "));
   }
   const wanted = verdicts.filter(({ bare }) => bare === "right");

@@ -24,7 +24,8 @@ def write(path: Path, megabytes: int, stored: str, external: bool = False) -> No
     for at in range(layers):
         nodes += [helper.make_node("MatMul", [f"x{at}", f"{prefix}{at}"], [f"a{at}"]), helper.make_node("Tanh", [f"a{at}"], [f"x{at + 1}"])]
     first, last = (helper.make_tensor_value_info(name, kind, ["batch", WIDTH]) for name in ("x0", f"x{layers}"))
-    model = helper.make_model(helper.make_graph(nodes, "stack", [first], [last], weights), opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    graph = helper.make_graph(nodes, "stack", [first], [last], weights)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.with_suffix(".onnx.data").unlink(missing_ok=True)
     onnx.save(model, path, save_as_external_data=external, location="model.onnx.data")

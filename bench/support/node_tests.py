@@ -40,7 +40,8 @@ def from_bare(tensor: dict[str, Any]) -> np.ndarray:
 def archive(arrays: Arrays) -> str | None:
     """As a user would save them: a type that NumPy lacks goes as float32."""
     file = io.BytesIO()
-    np.savez(file, **{name: array if array.dtype.isbuiltin == 1 or array.dtype.kind == "U" else array.astype("f") for name, array in arrays.items()})
+    unknown = {name: array.astype("f") for name, array in arrays.items() if array.dtype.isbuiltin != 1 and array.dtype.kind != "U"}
+    np.savez(file, **arrays | unknown)
     return b64encode(file.getvalue()).decode() if arrays else None
 
 
@@ -64,7 +65,7 @@ def write(folder: Path) -> None:
 
 
 def is_close(got: np.ndarray | None, expected: np.ndarray) -> bool:
-    """Floats by the limits of the output check, and all else exactly."""
+    """Floats by the limits of the output check, or within fp32's rounding of a value near 1, and all else exactly."""
     if got is None or got.shape != expected.shape:
         return False
     if "float" not in expected.dtype.name:
@@ -72,7 +73,7 @@ def is_close(got: np.ndarray | None, expected: np.ndarray) -> bool:
     share = 1e-2 if expected.dtype.itemsize < 4 else 1e-3
     got, expected = got.astype("d"), expected.astype("d")
     largest = np.abs(expected[np.abs(expected) < 1e30]).max(initial=0)
-    return bool(np.allclose(got, expected, rtol=1e-6, atol=share * largest + 1e-7, equal_nan=True))
+    return bool(np.allclose(got, expected, rtol=1e-6, atol=share * largest + 1e-6, equal_nan=True))
 
 
 def verdict(result: dict[str, Any], expected: Arrays) -> str:
@@ -82,6 +83,8 @@ def verdict(result: dict[str, Any], expected: Arrays) -> str:
     is_right = all(is_close(got.get(name), array) for name, array in expected.items() if isinstance(array, np.ndarray))
     status = result.get("status", "unchecked")
     if status == "failed":
+        return "failed"
+    if not is_right and "known to compute" in (result.get("reason") or ""):
         return "failed"
     return "right" if is_right else {"passed": "silent", "unchecked": "unchecked"}[status]
 

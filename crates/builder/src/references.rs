@@ -7,7 +7,7 @@ use contract::failure::NoTrace;
 use contract::summary::Obstacle;
 use model::graph::Model;
 use model::trace::Trace;
-use model::{draws, nudge};
+use model::{draws, lower, nudge};
 use tensor::Tensors;
 
 use crate::subject::Subject;
@@ -59,6 +59,7 @@ impl References {
     pub async fn on_second(&self, subject: &Subject) -> &Result<Tensors, String> {
         let run = async {
             let model = self.compared(subject).await.as_ref().map_err(Obstacle::to_string)?;
+            lower::onnxruntime::fault(model).map_or(Ok(()), |obstacle| Err(obstacle.to_string()))?;
             subject.evaluators.second.run(model, &subject.feeds).await.map_err(|error| error.to_string())
         };
         kept(&self.on_second, run).await

@@ -3,6 +3,7 @@
 mod context;
 pub mod cpu;
 pub mod gpu;
+pub mod onnxruntime;
 pub(crate) mod window;
 
 use contract::summary::Obstacle;

@@ -58,7 +58,7 @@ impl Opinions<'_> {
             (Ok(first), None) => self.compared_with(FIRST, first).into(),
             (Ok(first), Some(Err(why))) => self.without_second(first, why),
             (Err(first), second) => {
-                let second = second.and_then(Result::err).map(|why| format!(", and ONNX Runtime failed ({why})"));
+                let second = second.and_then(Result::err).map(|why| format!(", and ONNX Runtime is none ({why})"));
                 let reason = format!("There is no reference, since {first}{}.", second.unwrap_or_default());
                 unchecked(self.outputs, reason).into()
             }

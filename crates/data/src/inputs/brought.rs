@@ -71,6 +71,8 @@ pub(super) fn holds(port: &Port, number: f64) -> Result<(), Misfit> {
     let in_table = |rows: usize| (-(rows as f64)..rows as f64).contains(&number);
     if dtype.is_float() {
         Ok(())
+    } else if !dtype.is_numeric() {
+        Err(Misfit::Unfed(dtype))
     } else if Tensor::scalar(dtype, number).item() != Some(number) {
         Err(Misfit::Type(number, dtype))
     } else if let Some(rows) = port.table_rows.filter(|&rows| !in_table(rows)) {

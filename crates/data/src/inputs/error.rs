@@ -58,6 +58,8 @@ pub enum InputError {
 pub enum Misfit {
     #[error("has {0}, which an input of type {1} cannot hold. Correct it.")]
     Type(f64, DType),
+    #[error("is for an input of type {0}, which cannot be fed here. Export the model with plainer inputs.")]
+    Unfed(DType),
     #[error("has a whole number of 2⁵³ or more, which cannot be read exactly from there. Bring it in an .npz.")]
     Inexact,
     #[error("holds {given}, but the input takes {taken}. Bring {taken} in an .npz, or leave the input synthetic.")]

@@ -21,7 +21,8 @@ use crate::types;
 
 /// Whether [`lower`] needs a trace of `model`, which then ties the build to the bound shapes.
 pub fn needs_shapes(model: &Model) -> bool {
-    modernise(model).is_ok_and(|model| model.graph.all_nodes().any(depends_on_shapes))
+    let needs = |graph: &Graph| graph.all_nodes().any(depends_on_shapes) || rounding::needs_a_rank(graph);
+    modernise(model).is_ok_and(|model| needs(&model.graph))
 }
 
 fn depends_on_shapes(node: &Node) -> bool {

@@ -4,7 +4,7 @@
 use tensor::{DType, Tensor};
 
 use super::faults::Surroundings;
-use crate::graph::Node;
+use crate::graph::{Graph, Node};
 use crate::rewrite::{Emit, Index};
 use crate::statics::among;
 
@@ -29,6 +29,13 @@ pub fn quotient(node: &Node, emit: &mut Emit, around: &Surroundings) -> Node {
 /// Inside a model rten's own operator stays, so that the time is real.
 pub fn quantises_an_output(node: &Node, around: &Surroundings) -> bool {
     around.index.is_output(node.output(0)) && around.rank(node.input(1)) == Some(0)
+}
+
+/// Whether only a trace can tell if the graph [quantises an output](quantises_an_output) by a single scale.
+pub fn needs_a_rank(graph: &Graph) -> bool {
+    let is_output = |node: &Node| graph.outputs.iter().any(|output| output.name == node.output(0));
+    let mut quantisers = graph.nodes.iter().filter(|node| node.op == "QuantizeLinear");
+    quantisers.any(|node| !graph.weights.contains_key(node.input(1)) && is_output(node))
 }
 
 pub fn quantise(node: &Node, emit: &mut Emit, around: &Surroundings) {
