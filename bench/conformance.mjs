@@ -8,7 +8,7 @@ import { openLab } from "./support/lab.mjs";
 
 const FOLDER = join(HOME, "conformance");
 const ENGINES = ["rten", "wonnx", "onnxruntime"];
-/** Each batch has fresh workers, since wonnx never frees a buffer. */
+/** So that no message to the page is too large. */
 const BATCH = 200;
 
 const python = (step) => execFileSync(join(HOME, "py-check/bin/python"), ["bench/support/node_tests.py", step, FOLDER], { stdio: "inherit" });

@@ -21,7 +21,7 @@ export default async function ({ site, zoo, target, figure }) {
     }
     const [parts, whole] = [sum(modules.map((part) => part.latency_ms.p50)), modules[0].whole_p50_ms];
     figure(`${label}, and the whole`, `${parts.toFixed(1)} ms, ${whole.toFixed(1)} ms`);
-    target(`${label} ÷ the whole`, parts / whole, { atLeast: 0.85, atMost: 1.15 });
+    target(`${label} ÷ the whole`, parts / whole, { atLeast: 0.9, atMost: 1.1 });
   }
 
   await partition("MiniLM's embeddings and 6 layers", "minilm", "embeddings,encoder.layer.*", 7);

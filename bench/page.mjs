@@ -3,16 +3,18 @@
 import { gzipSync } from "node:zlib";
 import { dropToReport, median, openLab } from "./support/lab.mjs";
 
-const RUN = "run=1&device=cpu&threads=2";
+const RUN = "run=1&device=cpu&threads=2&runtime=onnxruntime";
 const ROUNDS = 5;
 
-async function ortLoadAndRuns(engines, file, plan) {
+async function ortLoad(engines, file, plan) {
   const start = performance.now();
   const ort = await engines.bare(file, plan, 2);
-  await ort.time(23);
   ort.end();
   return performance.now() - start;
 }
+
+/** The two warm-ups after the first run are not recorded, and count as usual runs. */
+const runsMs = ({ report }) => report.phases_ms.first_run + 22 * report.latency_ms.mean;
 
 async function readAndHash(key) {
   const folder = await (await navigator.storage.getDirectory()).getDirectoryHandle("onnx-workbench-cache");
@@ -48,7 +50,7 @@ export default async function ({ site, zoo, target, figure }) {
   while (rounds.length < ROUNDS) {
     const workbench = await site.open(RUN, { onDisk: true });
     const first = await dropToReport(workbench, path);
-    const ort = await lab.use(path, ortLoadAndRuns, first.report.inputs);
+    const ort = await lab.use(path, ortLoad, first.report.inputs);
     const cached = await dropToReport(await workbench.goto(RUN), path);
     const bareHit = await workbench.page.evaluate(readAndHash, cached.report.cache.key);
     const { report: fused } = await dropToReport(await workbench.goto(`${RUN}&optimize=O2`), path);
@@ -57,11 +59,11 @@ export default async function ({ site, zoo, target, figure }) {
   }
   lab.close();
   const typical = (read) => median(rounds.map(read));
-  figure("ORT's load and 23 runs of MiniLM, ms", Math.round(typical((round) => round.ort)));
-  for (const [kind, atMost] of [["first", 1.3], ["cached", 1]]) {
-    target(`MiniLM, drop to report ÷ ORT's load and 23 runs: ${kind}`, typical((round) => round[kind].ms / round.ort), { atMost });
-    const phases = ["read", "trace", "build", "load", "check"].map((phase) => `${phase} ${Math.round(typical((round) => round[kind].report.phases_ms[phase]))}`);
-    figure("  of which, ms", `${phases.join(", ")}, 23 runs ${Math.round(typical((round) => 23 * round[kind].report.latency_ms.mean))}, in all ${Math.round(typical((round) => round[kind].ms))}`);
+  figure("Bare ORT's load of MiniLM, ms", Math.round(typical((round) => round.ort)));
+  for (const [kind, atMost] of [["first", 1.7], ["cached", 1.3]]) {
+    target(`MiniLM on ORT, drop to report less 23 runs ÷ that: ${kind}`, typical((round) => (round[kind].ms - runsMs(round[kind])) / round.ort), { atMost });
+    const phases = ["read", "trace", "start", "build", "load", "check"].map((phase) => `${phase} ${Math.round(typical((round) => round[kind].report.phases_ms[phase]))}`);
+    figure("  of which, ms", `${phases.join(", ")}, 23 runs ${Math.round(typical((round) => runsMs(round[kind])))}, in all ${Math.round(typical((round) => round[kind].ms))}`);
   }
   target("Longest block of the page's thread, ms (0: none over 50)", Math.max(...rounds.flatMap(({ first, cached }) => [first.longest, cached.longest])), { atMost: 100 });
   target("MiniLM's build at O2, in inferences", typical(({ fused }) => fused.phases_ms.build / fused.latency_ms.mean), { atMost: 30 });

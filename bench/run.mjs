@@ -33,9 +33,9 @@ for (const name of names) {
   } catch (error) {
     console.error(error);
     missed.push(`${name} did not finish`);
-    process.exitCode = 1;
   } finally {
     await site.close();
   }
 }
 console.log(missed.length ? `\nTargets missed:\n  ${missed.join("\n  ")}` : "\nNo target was missed.");
+process.exitCode = missed.length ? 1 : 0;

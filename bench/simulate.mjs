@@ -20,13 +20,13 @@ export default async ({ site, zoo, target, figure }) => {
   const predict = async (query) => (await site.open({ device: "cpu", ...query })).report();
   try {
     for (const [index, [name, path, iterations]] of MODELS.entries()) {
-      const real = await site.open({ device: "cpu", warmup: 2, iterations, "ignore-cache": 1 });
-      const measured = [(await real.measure([zoo(...path)])).latency_ms.mean];
+      const real = await site.open({ device: "cpu", warmup: "auto", iterations, "ignore-cache": 1 });
+      const measured = [(await real.measure([zoo(...path)])).latency_ms.p50];
       const [ratios, seconds] = [[], []];
       while (ratios.length < TURNS) {
         const { latency_ms: predicted, simulation } = await predict({ model: `nameless/${index}`, hub: hub.url });
         if (simulation.basis !== "config") throw new Error(`${name} had other clues than its config`);
-        measured.push((await real.run()).latency_ms.mean);
+        measured.push((await real.run()).latency_ms.p50);
         ratios.push((2 * predicted.mean) / (measured.at(-2) + measured.at(-1)));
         seconds.push(simulation.elapsed_ms / 1000);
       }
@@ -40,7 +40,7 @@ export default async ({ site, zoo, target, figure }) => {
       figure(`${name}: measured between the predictions, ms`, ms(...measured));
       figure(`${name}: each prediction from config.json ÷ measured`, ratios.map((ratio) => ratio.toFixed(2)).join(", "));
       figure(`${name}: from its name, ms (low, predicted, high)`, ms(low, byName.latency_ms.mean, high));
-      target(`${name}: their median`, median(ratios), { atLeast: 0.75, atMost: 1.25 });
+      target(`${name}: the furthest of them`, ratios.toSorted((a, b) => Math.abs(a - 1) - Math.abs(b - 1)).at(-1), { atLeast: 0.8, atMost: 1.2 });
       target(`${name}: seconds to predict`, Math.max(...seconds), { atMost: 5 });
       target(`${name}: place of the measured time in the name's range`, (median(measured) - low) / (high - low), { atLeast: 0, atMost: 1 });
     }

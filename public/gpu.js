@@ -9,6 +9,8 @@ let error;
 /** @type {GPUDevice | undefined} */
 let device;
 let liveBytes = 0;
+/** @type {GPUBuffer[]} */
+const untaken = [];
 
 /** @param {string} message */
 function fail(message) {
@@ -93,7 +95,18 @@ export async function prepareForWonnx() {
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
   const shared = await adapter.requestDevice({ requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } });
   GPUAdapter.prototype.requestDevice = async () => shared;
+  shared.createBuffer = (descriptor) => {
+    const buffer = GPUDevice.prototype.createBuffer.call(shared, descriptor);
+    untaken.push(buffer);
+    return buffer;
+  };
 }
+
+/** @returns {GPUBuffer[]} Those that wonnx has made since the last call. */
+export const takeBuffers = () => untaken.splice(0);
+
+/** @param {GPUBuffer[]} buffers */
+export const destroyBuffers = (buffers) => buffers.forEach((buffer) => buffer.destroy());
 
 /** Waits until the GPU has dealt with everything sent so far, so that its errors have arrived. */
 export async function settle() {

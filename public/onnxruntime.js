@@ -28,6 +28,12 @@ let ort;
 /** @type {WebAssembly.Memory | undefined} */
 let memory;
 
+/** A model of one `Identity`, from the float `x` to `y`. */
+const SMALLEST_MODEL = Uint8Array.of(
+  8, 8, 58, 40, 10, 16, 10, 1, 120, 18, 1, 121, 34, 8, 73, 100, 101, 110, 116, 105, 116, 121,
+  90, 9, 10, 1, 120, 18, 4, 10, 2, 8, 1, 98, 9, 10, 1, 121, 18, 4, 10, 2, 8, 1, 66, 2, 16, 13,
+);
+
 /** Loads the runtime, once. @param {number} threads @param {boolean} webgpu */
 export async function start(threads, webgpu) {
   if (ort) return;
@@ -41,6 +47,8 @@ export async function start(threads, webgpu) {
   });
   ort.env.wasm.numThreads = threads;
   ort.env.logLevel = "error";
+  // It fetches and compiles its wasm with its first session, which so need not wait for the model to be built.
+  await (await ort.InferenceSession.create(SMALLEST_MODEL, { executionProviders: [webgpu ? "webgpu" : "wasm"] }).catch(plainly)).release();
 }
 
 /** A tensor that was left on the GPU holds a buffer until it is disposed of. @param {Tensor | undefined} tensor */

@@ -1,17 +1,27 @@
-// Adds to Trunk's output what a published site needs: ONNX Runtime, notices, a policy, and the service worker's list.
+// Adds to Trunk's output what a published site needs: ONNX Runtime, notices, a policy, the engines' sizes, and the service worker's list.
 
 import { createHash } from "node:crypto";
 import { copyFileSync, mkdirSync, readFileSync, readdirSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
+import { gzipSync } from "node:zlib";
 import { notices } from "./notices.mjs";
 
 const site = process.argv[2];
 
-const ORT_FILES = [
-  "ort.wasm.min.mjs",
-  "ort.webgpu.min.mjs",
-  ...["mjs", "wasm", "asyncify.mjs", "asyncify.wasm"].map((ending) => `ort-wasm-simd-threaded.${ending}`),
-];
+/** What a page needs of each engine, on each device. */
+const ENGINE_FILES = {
+  "rten-cpu": ["relaxed/workbench-worker.js", "relaxed/workbench-worker_bg.wasm"],
+  "wonnx-webgpu": ["wonnx-worker.js", "wonnx-worker_bg.wasm"],
+  "onnxruntime-cpu": ["ort/ort.wasm.min.mjs", "ort/ort-wasm-simd-threaded.mjs", "ort/ort-wasm-simd-threaded.wasm"],
+  "onnxruntime-webgpu": ["ort/ort.webgpu.min.mjs", "ort/ort-wasm-simd-threaded.asyncify.mjs", "ort/ort-wasm-simd-threaded.asyncify.wasm"],
+};
+
+/** @param {string} html */
+function withDownloads(html) {
+  const gzipped = (/** @type {string[]} */ files) => files.reduce((bytes, file) => bytes + gzipSync(readFileSync(join(site, file))).length, 0);
+  const tags = Object.entries(ENGINE_FILES).map(([name, files]) => `<meta name="download-${name}" content="${gzipped(files)}" />\n`);
+  return html.replace("<title>", `${tags.join("")}<title>`);
+}
 
 /** @param {string} html */
 function withPolicy(html) {
@@ -34,9 +44,11 @@ function withPolicy(html) {
 }
 
 mkdirSync(join(site, "ort"), { recursive: true });
-for (const name of ORT_FILES) copyFileSync(join("node_modules/onnxruntime-web/dist", name), join(site, "ort", name));
+for (const file of Object.values(ENGINE_FILES).flat().filter((file) => file.startsWith("ort/"))) {
+  copyFileSync(join("node_modules/onnxruntime-web/dist", basename(file)), join(site, file));
+}
 writeFileSync(join(site, "notices.txt"), notices());
-writeFileSync(join(site, "index.html"), withPolicy(readFileSync(join(site, "index.html"), "utf8")));
+writeFileSync(join(site, "index.html"), withDownloads(withPolicy(readFileSync(join(site, "index.html"), "utf8"))));
 
 const files = readdirSync(site, { recursive: true, encoding: "utf8" }).filter((file) => statSync(join(site, file)).isFile()).sort();
 const version = files.reduce((hash, file) => hash.update(readFileSync(join(site, file))), createHash("sha256")).digest("hex");

@@ -109,6 +109,26 @@ want_firefox() {
   export FIREFOX
 }
 
+# A second WebGPU, which has shader-f16: a newer Firefox, on Mesa's software Vulkan. Its tests are skipped without it.
+want_lavapipe() {
+  local folder=$WORKBENCH_HOME/firefox-lavapipe
+  # In a subshell, since its libraries' programs are not to be on the path.
+  if [ -e "$folder/.complete" ] || { [ "$(uname -sm)" = "Linux x86_64" ] && (from_conda firefox-lavapipe firefox mesa-lavapipe libvulkan-loader); }; then
+    export LAVAPIPE=$folder
+  fi
+}
+
+# Its one test is skipped where it is absent and cannot be installed.
+want_webkit() {
+  local package
+  find_webkit() { have xvfb-run && compgen -G '/usr/lib/*/webkit2gtk-*/MiniBrowser' | head -1; }
+  if [ -z "$(find_webkit)" ]; then
+    for package in webkit2gtk-driver xvfb xauth; do apt_install $package || break; done
+  fi
+  WEBKIT=${WEBKIT:-$(find_webkit || true)}
+  export WEBKIT
+}
+
 # python_with FOLDER REQUIREMENTS: a virtual environment, which is updated when its requirements change.
 python_with() {
   local folder=$WORKBENCH_HOME/$1

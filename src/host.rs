@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use call::Crash;
 use contract::cache::StoreError;
-use contract::config::Config;
+use contract::config::{Config, Device};
 use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::report::{Adapter, Environment};
@@ -98,6 +98,11 @@ impl Host for Browser {
 
     async fn gpu_floor_ms(&self) -> Option<f64> {
         browser::gpu_floor_ms().await
+    }
+
+    fn download_bytes(&self, engine: EngineKind, device: Device) -> Option<u64> {
+        let stated = document().query_selector(&format!("meta[name=download-{engine}-{device}]")).ok()??;
+        stated.get_attribute("content")?.parse().ok()
     }
 
     async fn store(&self) -> Result<Box<dyn Store>, StoreError> {

@@ -9,13 +9,13 @@ export async function ours(file, engine, threads) {
   await builder.call({ Parse: null }, [file]);
   await builder.call({ Open: null });
   const [{ plan }] = await builder.call({ Bind: { settings: {} } });
-  const [{ id }] = await builder.call({ Build: { target: { module: null, export: {}, engine }, to_store: false } });
+  const [{ id }] = await builder.call({ Build: { target: { module: null, export: {}, engine } } });
   const [, model] = await builder.call({ Take: [id, "EngineModel"] });
   const [, feeds] = await builder.call({ Take: [id, "EngineFeeds"] });
   builder.end();
   const runner = link(engine === "rten" ? "rten-threads" : engine);
-  await runner.call({ Start: { threads } });
-  const [{ slot }] = await runner.call({ Load: { webgpu: engine === "wonnx", optimizer: "all" } }, [model]);
+  await runner.call({ Start: { threads, webgpu: engine === "wonnx" } });
+  const [{ slot }] = await runner.call({ Load: { webgpu: engine === "wonnx" } }, [model]);
   await runner.call({ Feed: { slot } }, [feeds]);
   const time = async (samples) => (await runner.call({ Run: { slot, samples } }))[0];
   return { plan, time, end: runner.end };

@@ -8,9 +8,12 @@ export { median } from "./engines.js";
 export const CPU_MODELS = [["minilm"], ["resnet18"], ["resnet50"], ["mobilenetv2"], ["dinov2"], ["whisper", "encoder_model.onnx"], ["minilm-int8"]];
 
 /** `use(path, script, argument)` runs `script(engines, file, argument)` in the tab. */
-export async function openLab(site) {
-  const intercept = ({ url }, response) =>
-    /^\/(bench|tests)\//.test(url) && !!response.writeHead(200, { "content-type": "text/javascript" }).end(readFileSync(url.slice(1)));
+export async function openLab(site, { relaxedSimd = true } = {}) {
+  const intercept = (request, response) => {
+    if (!relaxedSimd) request.url = request.url.replace(/^\/relaxed\//, "/threads/");
+    const { url } = request;
+    return /^\/(bench|tests)\//.test(url) && !!response.writeHead(200, { "content-type": "text/javascript" }).end(readFileSync(url.slice(1)));
+  };
   const server = await serve({ intercept });
   const { page } = await site.open("", { url: server.url, bypassCSP: true });
   await page.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<input id=lab type=file multiple>"));

@@ -11,7 +11,7 @@ class Workers {
   async call(role, request, parts) {
     if (!this.links.has(role)) {
       this.links.set(role, link(role));
-      if (role !== "builder") await this.call(role, { Start: { threads: 1 } });
+      if (role !== "builder") await this.call(role, { Start: { threads: 1, webgpu: role === "wonnx" } });
     }
     return this.links.get(role).call(request, parts).catch((error) => {
       if (error.crash || role === "wonnx") this.end(role);
@@ -34,11 +34,10 @@ async function bind(workers, { model, npz }, crash = null) {
 async function run(workers, engine) {
   const builder = (request, parts) => workers.call("builder", request, parts);
   const runner = (request, parts) => workers.call(engine === "rten" ? "rten-threads" : engine, request, parts);
-  const [{ id, is_random }] = await builder({ Build: { target: { module: null, export: {}, engine }, to_store: false } });
+  const [{ id, is_random }] = await builder({ Build: { target: { module: null, export: {}, engine } } });
   if (is_random) return { random: true };
   const take = async (file) => (await builder({ Take: [id, file] }))[1];
-  const optimizer = engine === "onnxruntime" ? "basic" : "all";
-  const [{ slot }] = await runner({ Load: { webgpu: engine === "wonnx", optimizer } }, [await take("EngineModel")]);
+  const [{ slot }] = await runner({ Load: { webgpu: engine === "wonnx" } }, [await take("EngineModel")]);
   await runner({ Feed: { slot } }, [await take("EngineFeeds")]);
   await runner({ Run: { slot, samples: 1 } });
   const [, outputs] = await runner({ Read: { slot } });

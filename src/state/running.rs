@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use contract::building::BuildFile;
-use contract::config::Config;
+use contract::config::{Config, Device};
 use contract::failure::Failure;
 use contract::format::file_name;
 use contract::job::{Job, JobKind};
@@ -63,6 +63,17 @@ impl Workbench {
         self.history.add(&finding.outcome).await;
         study.record(finding);
         Ok(State::Done)
+    }
+
+    /// Of the run on show, while its model and its inputs are the ones that are loaded.
+    pub fn race_of_engines(self) -> Option<Job> {
+        let study = self.study();
+        let run = study.shown_run()?;
+        let Some(Subject::Model { model, npz }) = &run.subject else { return None };
+        let report = run.report.as_ref().filter(|_| run.outcome.kind() == JobKind::Benchmark)?;
+        let devices = [Device::Cpu].into_iter().chain(report.environment.adapter.as_ref().map(|_| Device::Webgpu));
+        let is_loaded = Rc::ptr_eq(model, study.model()?) && *npz == study.npz_file();
+        is_loaded.then(|| Job::race_of_engines(report.config.clone(), &Vec::from_iter(devices)))
     }
 
     /// The model, inputs and config of the profile on show, or with none those of the next run. `None` for a saved

@@ -40,6 +40,7 @@ pub fn BenchmarkTab() -> impl IntoView {
         view! {
             {move || heading(&report.get())}
             {move || tiles(&report.get())}
+            {move || finished.get().and_then(|_| race_offer(workbench))}
             <LatencyCharts report />
             {move || finished.get().map(|report| details(&report))}
         }
@@ -58,13 +59,23 @@ pub fn BenchmarkTab() -> impl IntoView {
     view! { <SimulationPanel />{move || if has_report.get() { results() } else { waiting() }} }
 }
 
+fn race_offer(workbench: Workbench) -> Option<AnyView> {
+    let race = workbench.race_of_engines()?;
+    let start = move |_| {
+        let race = race.clone();
+        workbench.run_changed(|job| *job = race)
+    };
+    let offer = view! {
+        <div class="row race">
+            <button data-testid="race-engines" disabled=move || workbench.is_busy() on:click=start>"Race every engine"</button>
+            <span class="hint grow">"Times this build and these inputs on each engine and device of this browser."</span>
+        </div>
+    };
+    Some(offer.into_any())
+}
+
 fn heading(report: &Report) -> AnyView {
-    let parts = [
-        report.where_it_ran(),
-        report.config.export.optimize.to_string(),
-        report.build.arithmetic.clone(),
-        report.shapes(),
-    ];
+    let parts = [report.where_it_ran(), report.optimized_as(), report.build.arithmetic.clone(), report.shapes()];
     let line = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ");
     let fallback = report.fallback.clone().map(|reason| view! { <div class="banner warn" data-testid="fallback"><p><b>{report.fallen_back_to()}</b>" "{reason}</p></div> });
     let urgent = [
@@ -186,6 +197,7 @@ fn spread(report: &Report) -> AnyView {
         latency.interval.map(|(low, high)| ("Mean, 95% interval", format!("{} to {}", duration(low), duration(high)))),
     );
     pairs.push(("Samples", format::count(report.samples_ms.len() as u64)));
+    pairs.extend(report.warmups.map(|runs| ("Warm-ups", format::count(runs as u64))));
     facts(pairs)
 }
 
@@ -196,6 +208,7 @@ fn phases(report: &Report) -> AnyView {
         ("Read and hash", duration(phases.read)),
         ("Inputs and trace", duration(phases.trace)),
         ("Build", format!("{} (cache: {})", duration(phases.build), report.cache.state)),
+        ("Engine start", duration(phases.start)),
         ("Engine load", duration(phases.load)),
         ("First run", duration(phases.first_run)),
         ("Output check", duration(phases.check)),
@@ -244,7 +257,7 @@ fn environment(report: &Report) -> AnyView {
         ("WebGPU adapter", adapter.unwrap_or("none".into())),
         ("Clock step", duration(environment.clock_step_ms)),
     ];
-    pairs.extend(report.engine_optimize.map(|level| ("Engine's optimizer", format!("{level:?}").to_lowercase())));
+    pairs.extend(report.engine_optimize.map(|level| ("Engine's optimizer", level.to_string())));
     if report.engine.row().uses_relaxed_simd {
         pairs.push(("Relaxed SIMD", if environment.relaxed_simd { "yes" } else { "no, which slows rten" }.into()));
     }

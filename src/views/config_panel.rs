@@ -1,6 +1,6 @@
 //! The export config and the settings of a run.
 
-use contract::config::{Device, PRESETS, Reference, Runtime};
+use contract::config::{Device, EngineOptimize, PRESETS, Reference, Runtime};
 use contract::job::JobKind;
 use contract::precision::Precision;
 use contract::spec::Optimize;
@@ -33,7 +33,7 @@ pub fn ConfigPanel() -> impl IntoView {
     };
     let level = move || {
         hint(match workbench.config().export.optimize {
-            Optimize::None => "No passes, and the engine's optimizer off.",
+            Optimize::None => "No passes, and by default the engine's optimizer off.",
             Optimize::O1 => "Folds constants, and removes needless nodes.",
             Optimize::O2 => "O1, and fuses LayerNormalization, Gelu and Gemm.",
             Optimize::O3 => "O2, and approximates GELU with tanh.",
@@ -68,6 +68,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 <legend>"Engine"</legend>
                 {select("Device", "device", Device::VARIANTS)}
                 {select("Runtime", "runtime", Runtime::VARIANTS)}
+                {select("Its optimizer", "engine-optimize", EngineOptimize::VARIANTS)}
                 {select("Check against", "reference", Reference::VARIANTS)}
                 {text("CPU threads", "threads", "auto")}
             </fieldset>
@@ -75,7 +76,7 @@ pub fn ConfigPanel() -> impl IntoView {
             <fieldset>
                 <legend>"Timing"</legend>
                 {select("Run starts", "job", JobKind::VARIANTS)}
-                {text("Warm-ups", "warmup", "3")}
+                {text("Warm-ups", "warmup", "3, or auto")}
                 {text("Timed runs", "iterations", "20")}
                 {text("Until stable, s", "until-stable", "off")}
                 {text("Module", "module", "whole model")}

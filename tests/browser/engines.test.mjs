@@ -18,7 +18,7 @@ async function count(link, { role, webgpu, model }) {
     return Uint8Array.of(Object.keys(tensors).length, ...Object.entries(tensors).flatMap(tensor)).buffer;
   };
   const { call } = link(role);
-  await call({ Start: { threads: role === "rten-threads" ? 2 : 1 } });
+  await call({ Start: { threads: role === "rten-threads" ? 2 : 1, webgpu } });
   const [{ slot }] = await call({ Load: { webgpu, resident: ["next"] } }, [Uint8Array.from(model).buffer]);
   const feed = (tensors) => call({ Feed: { slot } }, [encode(tensors)]);
   const run = (options) => call({ Run: { slot, samples: 1, ...options } });
@@ -47,6 +47,23 @@ for (const [role, webgpu] of [["rten", false], ["rten-threads", false], ["wonnx"
     assert.deepEqual(seen, [12, 20, '{"NoOutput":"product"}', 25, 75, 4, '{"NoOutput":"typo"}']);
   });
 }
+
+test("wonnx frees a model's buffers when it is unloaded, and no other's", async () => {
+  async function weigh(link, model) {
+    const { call } = link("wonnx");
+    const bytes = async () => (await call({ Weigh: null }))[0].gpu_bytes;
+    await call({ Start: { threads: 1, webgpu: true } });
+    const seen = [];
+    for (const request of [{ Load: {} }, { Load: {} }, { Unload: { slot: 0 } }, { Unload: { slot: 1 } }]) {
+      await call(request, [Uint8Array.from(model).buffer]);
+      seen.push(await bytes());
+    }
+    return seen;
+  }
+  const { page } = await app.open();
+  const seen = await page.evaluate(`(${weigh})(${link}, [${[...readFileSync(fixture("engines/counter.onnx"))]}])`);
+  assert.deepEqual(seen.map((bytes) => bytes / seen[0]), [1, 2, 1, 0]);
+});
 
 test("when wonnx's worker is missing, a large model falls back with that reason, and no later reply goes astray", async (t) => {
   const server = await serve({ intercept: ({ url }, response) => url === "/wonnx-worker.js" && !!response.writeHead(404).end() });

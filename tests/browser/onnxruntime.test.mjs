@@ -27,6 +27,21 @@ test("fp16 is computed in fp16 only where the adapter has it", async () => {
   assert.deepEqual([report.device, report.build.computed, report.check.status], [...expected, "passed"]);
 });
 
+test("a q4f16 model needs shader-f16 too, though most of its bytes are 4-bit", async () => {
+  const report = await (await app.open(`${BRIEF}&device=webgpu&dim.sequence_length=8`)).measure(fixture("engines/llama-q4f16.onnx"));
+  const expected = report.environment.adapter.shader_f16 ? ["webgpu", "fp16", false] : ["cpu", "fp32", true];
+  assert.deepEqual([report.device, report.build.computed, /shader-f16/.test(report.fallback), report.check.status], [...expected, "passed"]);
+});
+
+test("it has its whole optimizer unless engine-optimize says otherwise, and the build is the same", async () => {
+  const workbench = await app.open(`${BRIEF}&device=cpu`);
+  const whole = await workbench.measure(filesOf("zoo/bert-int8"));
+  await workbench.set("engine-optimize", "match");
+  const matched = await workbench.run();
+  assert.deepEqual([whole.engine_optimize, matched.engine_optimize, matched.cache], ["all", "basic", { ...whole.cache, state: "hit" }]);
+  assert.match(await workbench.id("ran-on").textContent(), /O1, engine's optimizer basic/);
+});
+
 test("it is fetched only when it is chosen or needed", async (t) => {
   const requests = [];
   const server = await serve({ intercept: (request) => !requests.push(request.url) });

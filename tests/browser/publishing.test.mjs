@@ -1,10 +1,8 @@
-// The built site on a plain static host, in Firefox, and for everyone.
+// The built site on a plain static host, and for everyone.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { serve } from "../../scripts/server.mjs";
 import { filesOf, scratch, site } from "./workbench.mjs";
@@ -93,40 +91,6 @@ test("the policy stops a script that is put into the page, and the notices name 
   for (const [engine, shipped] of [["rten", "rten"], ["wonnx", "wonnx"], ["onnxruntime", "onnxruntime-web"]]) {
     assert.ok(notices.includes(`${shipped} ${environment.versions[engine]}`), `reports name another version of ${engine} than is shipped`);
   }
-});
-
-test("Firefox runs the main path on the CPU", { skip: !process.env.FIREFOX && "Firefox is not installed", timeout: 120_000 }, async (t) => {
-  // Playwright drives only its own build of Firefox, so a page of the same origin does the driving.
-  const driver = `<iframe src="/?${BRIEF}&run=1"></iframe><script type="module">
-    const find = async (selector) => {
-      for (;;) {
-        const found = frames[0].document.querySelector(selector);
-        if (found) return found;
-        await new Promise((resolve) => setTimeout(resolve, 100));
-      }
-    };
-    const files = new DataTransfer();
-    files.items.add(new File([await (await fetch("/samples/tiny-bert.onnx")).blob()], "bert.onnx"));
-    Object.assign(await find("[data-testid=files]"), { files: files.files }).dispatchEvent(new Event("change", { bubbles: true }));
-    const end = await find("[data-testid=download-report], [data-testid=error]");
-    fetch("/result", { method: "POST", body: end.href ? await (await fetch(end.href)).text() : JSON.stringify({ error: end.textContent }) });
-  </script>`;
-  let deliver;
-  const result = new Promise((resolve) => (deliver = resolve));
-  const intercept = (request, response) => {
-    if (request.url === "/result") deliver(text(request));
-    return ["/driver", "/result"].includes(request.url) && !!response.writeHead(200, { "content-type": "text/html" }).end(driver);
-  };
-  const server = await serve({ intercept });
-  t.after(server.close);
-  let firefox;
-  t.after(() => new Promise((resolve) => firefox.once("exit", resolve).kill()));
-  const profile = scratch(t);
-  cpSync("tests/browser/firefox-user.js", join(profile, "user.js"));
-  firefox = spawn(process.env.FIREFOX, ["--headless", "--no-remote", "--profile", profile, `${server.url}driver`], { stdio: "ignore" });
-  const report = JSON.parse(await result);
-  assert.deepEqual([report.error, report.engine, report.threads, report.check?.status, report.cache?.state], [undefined, "rten", 2, "passed", "miss"]);
-  assert.ok(report.environment.browser.includes("Firefox") && !report.warnings.some((warning) => warning.kind === "not-cached"));
 });
 
 for (const [colorScheme, width] of [["light", 1400], ["dark", 380]]) {

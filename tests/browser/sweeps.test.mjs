@@ -27,10 +27,14 @@ test("a comparison gives a ratio with its interval and its verdict", async () =>
   const workbench = await onCompareTab("dim.sequence_length=32");
   await workbench.id("compare-changes").fill("batch=16");
   const { cells } = await press(workbench, "compare");
-  const { ratio, interval, verdict, pairs } = cells[1].against;
-  assert.ok(["faster", "slower", "unclear"].includes(verdict) && interval[0] <= ratio && ratio <= interval[1] && pairs >= 6);
+  const { ratio, interval, verdict, loads } = cells[1].against;
+  assert.ok(["faster", "slower", "same", "unclear"].includes(verdict) && interval[0] <= ratio && ratio <= interval[1] && loads >= 3);
   assert.deepEqual(cells.map((cell) => cell.report.throughput.items_per_run), [32, 512]);
   assert.match(await workbench.id("verdict").textContent(), /B against A: .*B \(batch 16\) takes [\d.]+ × \(/);
+
+  await workbench.id("compare-changes").fill("optimize=O4&dtype=int8");
+  assert.equal((await press(workbench, "compare")).verdict, null);
+  assert.match(await workbench.id("verdict").textContent(), /^No verdict: B failed.*O4 is O3 in fp16/);
 
   await workbench.id("compare-changes").fill("dtyp=int8");
   await workbench.id("compare").click();
@@ -48,12 +52,30 @@ test("a sweep survives failed cells, keeps few workers, and draws and exports it
   assert.deepEqual(cells.slice(0, 6).map((cell) => cell.state), Array(6).fill("measured"));
   for (const cell of cells.slice(6)) assert.match(cell.state.failed, /O4 is O3 in fp16/);
   assert.ok(cells[0].error < 1e-4 && cells[2].error > 1e-4 && cells[4].report.build.stored === "fp16");
-  // The builder, two engines, and one whose end the browser has yet to report.
-  assert.ok(mostWorkers <= 4, `${mostWorkers} workers`);
+  // The builder, two engines, the one that takes their place, and one whose end the browser has yet to report.
+  assert.ok(mostWorkers <= 5, `${mostWorkers} workers`);
   const titles = await workbench.page.locator("canvas").evaluateAll((all) => all.map((canvas) => canvas.ariaLabel));
   assert.deepEqual(titles, ["Latency against batch", "Throughput against batch", "Latency against error", "Latency against file size"]);
   assert.equal((await workbench.download("sweep-csv")).toString().trim().split("\n").length, 9);
   assert.match((await workbench.download("sweep-markdown")).toString(), /\| O1, int8, batch 8 \| rten on the CPU/);
+});
+
+test("after a run, one button races every engine on that run's build and inputs", async () => {
+  const workbench = await shared.open("device=cpu&threads=1&optimize=O2&iterations=2");
+  await workbench.measure(filesOf("zoo/bert", { inputs: true }));
+  await workbench.set("optimize", "none");
+  const { cells } = await press(workbench, "race-engines");
+  const engines = ["rten cpu", "onnxruntime cpu", "wonnx webgpu", "onnxruntime webgpu"];
+  assert.deepEqual(cells.map(({ state, report }) => `${state} ${report.engine} ${report.device}`), engines.map((engine) => `measured ${engine}`));
+  for (const { report } of cells) {
+    assert.deepEqual([report.config.optimize, report.inputs.inputs[0].fill], ["O2", "brought"]);
+    assert.ok(report.engine_download_bytes > 100_000 && report.phases_ms.start > 0);
+  }
+  assert.match(await workbench.id("verdict").textContent(), /^Lowest steady time here: .*software adapter.*LoadFirst runSteadyDownload/);
+  assert.equal(await workbench.id("verdict").locator("tbody tr").count(), 4);
+  await workbench.pick(filesOf("zoo/resnet"));
+  await workbench.tab("benchmark");
+  assert.equal(await workbench.id("race-engines").count(), 0);
 });
 
 test("cancelling a sweep keeps what was measured, and ends its workers", async () => {

@@ -9,7 +9,7 @@ use contract::building::{BuildFile, Built, Checked, Judge};
 use contract::engines::Lowering;
 use contract::failure::{Failure, Traced};
 use contract::memory::Footprint;
-use contract::precision;
+use contract::precision::{self, Arithmetic};
 use contract::report::BuildRecord;
 use contract::spec::BuildSpec;
 use model::export::Evaluation;
@@ -88,7 +88,7 @@ impl Build {
         let record = BuildRecord {
             file_bytes: standard_file.iter().map(|chunk| chunk.len() as u64).sum(),
             opset: standard.opset(),
-            arithmetic: precision::describe(stored, computed),
+            arithmetic: precision::describe(stored, computed, Arithmetic::Fp32),
             passes: log.0,
             stored,
             floats: model::precision::floats(&standard),
@@ -115,14 +115,26 @@ impl Build {
         Self { subject, spec, artifact, references, outputs: Tensors::new(), outputs_of_twin: None }
     }
 
-    pub fn to_artifact(&self) -> Vec<Bytes> {
-        self.artifact.encode(&key(&self.spec))
+    pub async fn rehearse(&self) {
+        self.references.on_rten(&self.subject).await;
     }
 
     pub async fn describe(&self) -> Built {
-        let Artifact { record, footprint, engine_data, .. } = &self.artifact;
+        let Artifact { record, footprint, engine_data, wiring, .. } = &self.artifact;
+        let standard = &self.references.model;
+        let tensors = || standard.graph.outputs.iter().filter(|output| output.is_tensor()).count();
+        let read_backs = wiring.as_ref().map_or_else(tensors, Wiring::read_backs);
+        let computes_in_fp16 = model::precision::computes_in_fp16(standard);
         let (has_data, is_random) = (!engine_data.is_empty(), self.subject.is_random().await);
-        Built { record: record.clone(), footprint: *footprint, has_data, is_random, ..Built::default() }
+        Built {
+            record: record.clone(),
+            footprint: *footprint,
+            has_data,
+            is_random,
+            computes_in_fp16,
+            read_backs,
+            ..Built::default()
+        }
     }
 
     pub async fn file(&self, file: BuildFile) -> Result<Part, Failure> {
@@ -141,6 +153,7 @@ impl Build {
                 encoded(&wiring.feeds(feeds).map_err(|error| self.miswired(error))?)
             }
             (BuildFile::EngineFeeds, None) => encoded(feeds),
+            (BuildFile::Artifact, _) => Ok(Part::File(artifact.encode(&key(&self.spec)))),
             (BuildFile::Model, _) => Ok(Part::File(artifact.standard.clone())),
             (BuildFile::Inputs, _) => archive(feeds),
             (BuildFile::Outputs, _) => archive(&self.outputs),

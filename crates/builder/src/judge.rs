@@ -4,7 +4,7 @@ use contract::building::{Checked, Judge};
 use contract::check::CheckStatus;
 use contract::config::Reference;
 use contract::engines::EngineKind;
-use contract::precision::{Arithmetic, Storage};
+use contract::precision::Arithmetic;
 use contract::warnings::Warning;
 use data::check::{self, Opinion, Opinions, Spread, Verdict};
 use model::trace::Trace;
@@ -106,7 +106,7 @@ impl Case<'_> {
         let keeps_fp16 = self.engine.row().keeps_fp16 || reference.row().keeps_fp16;
         if precision::rounds_activations(standard) {
             Arithmetic::Int8
-        } else if has_half_outputs || (precision::floats(standard) == Storage::Fp16 && keeps_fp16) {
+        } else if has_half_outputs || (keeps_fp16 && precision::computes_in_fp16(standard)) {
             Arithmetic::Fp16
         } else {
             Arithmetic::Fp32

@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use call::{Part, Reply};
+use call::Reply;
 use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Examined, Opened, Target};
 use contract::check::Difference;
 use contract::failure::Failure;
@@ -141,7 +141,7 @@ impl BuilderCalls for Builder {
         Ok(build::key(&self.subject(&target)?.spec(&target)).into())
     }
 
-    async fn build(&mut self, calls::Build { target, to_store }: calls::Build, mut parts: Vec<Bytes>) -> Answer<Built> {
+    async fn build(&mut self, calls::Build { target }: calls::Build, mut parts: Vec<Bytes>) -> Answer<Built> {
         let subject = self.subject(&target)?;
         let spec = subject.spec(&target);
         // Before the cache, whose build may be from inputs that rten could run.
@@ -154,15 +154,19 @@ impl BuilderCalls for Builder {
             Some(build) => build,
             None => Build::make(&subject, &spec).await?,
         };
-        let part = (to_store && !reused).then(|| Part::File(build.to_artifact()));
         let mut built = Built { id: self.builds.len(), reused, ..build.describe().await };
         built.record.builder_bytes = (self.memory_bytes)();
         self.builds.push(Some(build));
-        Ok(Reply { value: built, part })
+        Ok(built.into())
     }
 
     async fn take(&mut self, calls::Take(id, file): calls::Take, _: Vec<Bytes>) -> Answer<()> {
         self.held(id)?.file(file).await.map(Reply::of)
+    }
+
+    async fn rehearse(&mut self, calls::Rehearse(id): calls::Rehearse, _: Vec<Bytes>) -> Answer<()> {
+        self.held(id)?.rehearse().await;
+        Ok(().into())
     }
 
     async fn judge(&mut self, judge: calls::Judge, parts: Vec<Bytes>) -> Answer<Checked> {

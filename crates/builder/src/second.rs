@@ -25,7 +25,7 @@ impl<B: Backend> SecondEngine for Second<B> {
 }
 
 async fn run_once(backend: &mut impl Backend, model: &Model, feeds: &Tensors) -> Result<Tensors, EngineError> {
-    backend.start(1).await?;
+    backend.start(1, false).await?;
     // Inside the file, the weights would be held twice.
     let (file, data) = file::encode_with_data(model, DATA_LOCATION);
     let options = LoadOptions { optimizer: Optimizer::Off, ..LoadOptions::default() };

@@ -29,6 +29,7 @@ call::calls! {
     key(Key) -> String;
     build(Build) -> Built;
     take(Take) -> ();
+    rehearse(Rehearse) -> ();
     judge(Judge) -> Checked;
     against_source(AgainstSource) -> Option<Difference>;
     release(Release) -> ();
@@ -117,11 +118,10 @@ impl Target {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Key(pub Target);
 
-/// \[the cached artifact, if any\] → \[the artifact, if it is new and `to_store`\]
+/// \[the cached artifact, if any\]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
     pub target: Target,
-    pub to_store: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -135,6 +135,10 @@ pub struct Built {
     pub has_data: bool,
     /// Whether it is checked through its [`BuildFile::Twin`].
     pub is_random: bool,
+    /// Whether its graph asks for arithmetic in fp16.
+    pub computes_in_fp16: bool,
+    /// How many times a run on a GPU waits for outputs.
+    pub read_backs: usize,
 }
 
 /// → \[that file of that build\]
@@ -151,6 +155,8 @@ pub enum BuildFile {
     Twin,
     /// As the engine is fed them.
     EngineFeeds,
+    /// For the cache.
+    Artifact,
     /// The standard file.
     Model,
     /// As an `.npz`.
@@ -158,6 +164,10 @@ pub enum BuildFile {
     /// As an `.npz`, as they were last judged.
     Outputs,
 }
+
+/// Runs that build's first reference, which a [`Judge`] then need not wait for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rehearse(pub usize);
 
 /// \[what an engine gave for that build, and the first time what it gave for its twin, if it has one\]
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod query;
 
 use std::collections::BTreeMap;
 
+use runner::Optimizer;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
@@ -35,6 +36,10 @@ choices!(
     Reference { Auto, Onnxruntime }
 );
 choices!(
+    /// How much of its own optimizer an engine is asked to use.
+    EngineOptimize { All, None, Basic, Extended, Match }
+);
+choices!(
     /// As the result of detection, `Auto` means none of the others.
     Modality { Auto, Text, Vision, Audio }
 );
@@ -42,6 +47,24 @@ choices!(
     /// What of a decoder is timed: the whole prompt, or one new token after a filled cache.
     Phase { Prefill, Decode }
 );
+
+impl EngineOptimize {
+    /// What a stored config that does not say was run with.
+    fn unsaid() -> Self {
+        Self::Match
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+pub enum Warmup {
+    /// Until the browser's compiler has settled.
+    #[strum(to_string = "auto")]
+    Auto,
+    #[serde(untagged)]
+    #[strum(to_string = "{0}")]
+    Runs(usize),
+}
 
 /// The values that the user gave an input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,11 +102,13 @@ pub struct Config {
     pub device: Device,
     pub runtime: Runtime,
     pub reference: Reference,
+    #[serde(default = "EngineOptimize::unsaid")]
+    pub engine_optimize: EngineOptimize,
     #[serde(flatten)]
     pub export: Export,
     #[serde(flatten)]
     pub inputs: InputSettings,
-    pub warmup: usize,
+    pub warmup: Warmup,
     pub iterations: usize,
     /// Seconds for which to go on past `iterations` until the mean is stable.
     pub until_stable: Option<usize>,
@@ -107,9 +132,10 @@ impl Default for Config {
             device: Device::Auto,
             runtime: Runtime::Rust,
             reference: Reference::Auto,
+            engine_optimize: EngineOptimize::All,
             export: Export::default(),
             inputs: InputSettings::default(),
-            warmup: 3,
+            warmup: Warmup::Runs(3),
             iterations: 20,
             until_stable: None,
             threads: None,
@@ -134,9 +160,31 @@ pub const PRESETS: [(&str, Optimize, Precision); 5] = [
 impl Config {
     /// The settings that carry over to the next visit: none that belong to one model or one run.
     pub fn remembered(&self) -> Self {
-        let &Self { device, runtime, reference, warmup, iterations, until_stable, threads, .. } = self;
+        let &Self { device, runtime, reference, engine_optimize, warmup, iterations, until_stable, threads, .. } = self;
         let export = self.export.clone();
-        Self { device, runtime, reference, export, warmup, iterations, until_stable, threads, ..Self::default() }
+        Self {
+            device,
+            runtime,
+            reference,
+            engine_optimize,
+            export,
+            warmup,
+            iterations,
+            until_stable,
+            threads,
+            ..Self::default()
+        }
+    }
+
+    /// What `engine_optimize` asks for, at this config's `optimize`.
+    pub fn optimizer(&self) -> Optimizer {
+        use EngineOptimize::{All, Basic, Extended, Match};
+        match (self.engine_optimize, self.export.optimize) {
+            (EngineOptimize::None, _) | (All | Match, Optimize::None) => Optimizer::Off,
+            (Basic, _) | (Match, Optimize::O1) => Optimizer::Basic,
+            (Extended, _) | (Match, Optimize::O2) => Optimizer::Extended,
+            (All | Match, _) => Optimizer::All,
+        }
     }
 
     /// The threads for a CPU engine on a page that may use them.
@@ -149,6 +197,23 @@ impl Config {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_engines_optimizer_is_whole_unless_it_is_set_or_the_build_has_none() {
+        let levels = |own: &str| {
+            let config = |level| Config::from_query(&format!("engine-optimize={own}&optimize={level}")).0;
+            ["none", "O1", "O2", "O3"].map(|level| config(level).optimizer().to_string()).join(" ")
+        };
+        assert_eq!(["", "match"].map(levels), ["none all all all", "none basic extended all"]);
+        assert_eq!(["none", "basic"].map(levels), ["none none none none", "basic basic basic basic"]);
+    }
+
+    #[test]
+    fn a_stored_config_keeps_the_optimizer_and_the_warm_ups_that_it_ran_with() {
+        let query = |json: &str| serde_json::from_str::<Config>(json).unwrap().to_query();
+        assert_eq!(query(r#"{"warmup": 5}"#), "engine-optimize=match&warmup=5");
+        assert_eq!(query(r#"{"warmup": "auto", "engine_optimize": "all"}"#), "warmup=auto");
+    }
 
     #[test]
     fn cache_switches_and_the_model_are_never_remembered() {

@@ -4,7 +4,7 @@ use runner::Optimizer;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use crate::config::{Device, Runtime};
+use crate::config::{Device, EngineOptimize, Runtime};
 use crate::memory::Appetite;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
@@ -151,6 +151,15 @@ impl EngineRow {
     /// The level that it really uses when it is asked for this one.
     pub fn level(&self, asked: Optimizer) -> Optimizer {
         if self.has_levels || asked == Optimizer::Off { asked } else { Optimizer::All }
+    }
+
+    /// Whether that setting, where the user made it, changes anything.
+    pub fn heeds(&self, asked: EngineOptimize) -> bool {
+        match asked {
+            EngineOptimize::All | EngineOptimize::Match => true,
+            EngineOptimize::None => self.has_optimizer,
+            EngineOptimize::Basic | EngineOptimize::Extended => self.has_levels,
+        }
     }
 
     /// Whether it can run a model that has no trace.

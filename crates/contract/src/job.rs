@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::config::{Config, ConfigError, misspelling};
+use crate::config::{Config, ConfigError, Device, Runtime, misspelling};
 
 /// A module profile is a benchmark with `module` set, and a simulation is one of a model that cannot be fetched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
@@ -38,8 +38,8 @@ pub struct Job {
 pub type Setting = (String, String);
 
 const OWN_PARAMETERS: [&str; 3] = ["job", "against", "error-limit"];
-const BUILDS_OR_RUNS: [&str; 9] =
-    ["device", "runtime", "dtype", "optimize", "opset", "fix-axes", "threads", "file", "phase"];
+const BUILDS_OR_RUNS: [&str; 10] =
+    ["device", "runtime", "dtype", "optimize", "engine-optimize", "opset", "fix-axes", "threads", "file", "phase"];
 const OTHER_TOOLS_WORDS: [(&str, &str); 4] = [
     ("precision quantize quantized", "dtype"),
     ("backend provider ep", "device"),
@@ -221,6 +221,16 @@ impl Job {
         let is_used = |name: &str| self.unused(&format!("vary.{name}")).is_none();
         let all = self.vary.iter().map(|(name, values)| (name.as_str(), values.as_slice()));
         all.filter(move |(name, values)| !values.is_empty() && is_used(name))
+    }
+
+    /// A sweep of `config` over every runtime on each of `devices`.
+    pub fn race_of_engines(config: Config, devices: &[Device]) -> Self {
+        let vary = [
+            ("device".into(), devices.iter().map(Device::to_string).collect()),
+            ("runtime".into(), Runtime::VARIANTS.iter().map(Runtime::to_string).collect()),
+        ];
+        let config = Config { module: None, until_stable: None, rebuild: false, ..config };
+        Self { kind: JobKind::Sweep, config, vary: vary.into(), ..Self::default() }
     }
 
     /// The same job with nothing that [belongs to a model](belongs_to_a_model).

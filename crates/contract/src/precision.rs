@@ -60,10 +60,10 @@ impl Storage {
     }
 }
 
-/// Such as "stored as fp16, computed in fp32".
-pub fn describe(stored: Storage, computed: Arithmetic) -> String {
+/// Such as "stored as fp16, computed in fp32". `of_floats` is the arithmetic of what is not quantised.
+pub fn describe(stored: Storage, computed: Arithmetic, of_floats: Arithmetic) -> String {
     match (stored, computed) {
-        (_, Arithmetic::Int8) => "int8 matrix products, the rest in fp32".into(),
+        (_, Arithmetic::Int8) => format!("int8 matrix products, the rest in {of_floats}"),
         (Storage::Int8, _) => format!("stored quantised, computed in {computed}"),
         (Storage::Fp32, Arithmetic::Fp32) | (Storage::Fp16, Arithmetic::Fp16) => stored.to_string(),
         _ => format!("stored as {stored}, computed in {computed}"),

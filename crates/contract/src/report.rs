@@ -13,7 +13,7 @@ use crate::engines::EngineKind;
 use crate::format;
 use crate::inputs::{Axis, InputPlan};
 use crate::modules::{ModuleResult, ModuleTree};
-use crate::precision::{Arithmetic, Storage};
+use crate::precision::{self, Arithmetic, Storage};
 use crate::simulate::Simulation;
 use crate::summary::{ModelSummary, PassRecord};
 use crate::warnings::{Notice, WarningKind};
@@ -40,6 +40,8 @@ pub struct Report {
     pub samples_ms: Vec<f64>,
     /// Above 1 when one inference is too short for the clock, and each sample is the mean of that many.
     pub runs_per_sample: usize,
+    /// The runs before the first sample. `None` where that was not counted.
+    pub warmups: Option<usize>,
     pub latency_ms: Latency,
     /// Of a simulated profile.
     pub latency_range_ms: Option<(f64, f64)>,
@@ -54,6 +56,10 @@ pub struct Report {
     pub module_tree: ModuleTree,
     /// On WebGPU, an empty submit and read-back.
     pub gpu_floor_ms: Option<f64>,
+    /// How many of those a run waits for.
+    pub gpu_read_backs: Option<usize>,
+    /// What this engine on this device costs a page to download, gzipped.
+    pub engine_download_bytes: Option<u64>,
     pub simulation: Option<Simulation>,
     pub model: ModelIdentity,
     pub config: Config,
@@ -181,6 +187,16 @@ pub struct BuildRecord {
     pub builder_bytes: u64,
 }
 
+impl BuildRecord {
+    /// For a run whose floats are computed in fp16.
+    pub fn compute_in_fp16(&mut self) {
+        if self.computed == Arithmetic::Fp32 {
+            self.computed = Arithmetic::Fp16;
+        }
+        self.arithmetic = precision::describe(self.stored, self.computed, Arithmetic::Fp16);
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Phases {
@@ -192,6 +208,8 @@ pub struct Phases {
     pub trace: f64,
     /// Building, or on a hit reading and verifying the artifact.
     pub build: f64,
+    /// Starting the engine's worker and its library, with their download if the browser lacks them.
+    pub start: f64,
     /// The engine's own loading of the built model.
     pub load: f64,
     pub first_run: f64,
@@ -246,6 +264,16 @@ impl Report {
                 self.threads,
                 if self.threads == 1 { "" } else { "s" }
             ),
+        }
+    }
+
+    /// Such as "O1", with the engine's optimizer where that is not the usual one.
+    pub fn optimized_as(&self) -> String {
+        let level = self.config.export.optimize;
+        let usual = Config { engine_optimize: Default::default(), ..self.config.clone() }.optimizer();
+        match self.engine_optimize.filter(|&own| own != usual) {
+            Some(own) => format!("{level}, engine's optimizer {own}"),
+            None => level.to_string(),
         }
     }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use stats::STABLE_WITHIN;
 use strum::{EnumDiscriminants, IntoStaticStr, VariantArray};
 
+use crate::config::EngineOptimize;
 use crate::engines::EngineKind;
 use crate::format::{duration, number, percent};
 use crate::summary::Obstacle;
@@ -97,11 +98,17 @@ pub enum Warning {
     )]
     NotCached(crate::cache::StoreError),
     #[error(
-        "An empty submit and read-back takes {} in this browser, and every sample includes it. Raise the batch to see \
+        "An empty submit and read-back takes {} in this browser, and every sample includes {}. Raise the batch to see \
          the GPU's own speed.",
-        duration(*.0)
+        duration(*.floor_ms),
+        if *.read_backs > 1 { format!("{read_backs} of them, since each output is waited for in turn") } else { "one".into() }
     )]
-    GpuFloor(f64),
+    GpuFloor { floor_ms: f64, read_backs: usize },
+    #[error(
+        "engine-optimize={asked} has no effect on {engine}, {}. It has on ONNX Runtime.",
+        if .engine.row().has_optimizer { "whose optimizer is either off or whole" } else { "which has no optimizer" }
+    )]
+    NoSuchLevel { engine: EngineKind, asked: EngineOptimize },
     #[error("{count} of {modules} modules have no time. The first is {path}: {problem}")]
     ModulesFailed { count: usize, modules: usize, path: String, problem: String },
     #[error(

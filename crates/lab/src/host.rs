@@ -6,7 +6,8 @@ use std::rc::Rc;
 pub use async_trait::async_trait;
 use call::{Crash, Message};
 use contract::cache::StoreError;
-use contract::config::Config;
+use contract::config::{Config, Device};
+use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::report::{Adapter, Environment};
 use hub::Fetched;
@@ -63,6 +64,9 @@ pub trait Host {
 
     /// The milliseconds that it takes to get back the result of no GPU work at all.
     async fn gpu_floor_ms(&self) -> Option<f64>;
+
+    /// What a page downloads for that engine, gzipped, if this copy of the site says.
+    fn download_bytes(&self, engine: EngineKind, device: Device) -> Option<u64>;
 
     async fn store(&self) -> Result<Box<dyn Store>, StoreError>;
 

@@ -44,6 +44,7 @@ pub(crate) struct Runner {
     /// Fewer than its placement's, if the threaded worker did not start.
     pub threads: usize,
     pub started: Started,
+    pub start_ms: f64,
 }
 
 impl Runner {
@@ -52,11 +53,12 @@ impl Runner {
         host: &dyn Host,
         Placement { engine, device, threads, isolated, .. }: Placement,
     ) -> Result<Self, Failure> {
+        let (began_ms, webgpu) = (host.now(), device == Device::Webgpu);
         let start = async |program: &Program| {
             let threads = if program.threads == Threads::One { 1 } else { threads };
             let link = Link::spawn(host, program.role).map_err(|crash| Failure::EngineCrashed(engine, crash))?;
-            let (started, _) = call_engine(&link, engine, Start { threads }, Vec::new()).await?;
-            Ok(Self { link, engine, threads, started })
+            let (started, _) = call_engine(&link, engine, Start { threads, webgpu }, Vec::new()).await?;
+            Ok(Self { link, engine, threads, started, start_ms: host.now() - began_ms })
         };
         let mut runner = Err(Failure::EngineCrashed(engine, Crash::NotLoaded("the page is not isolated".into())));
         for program in engine.row().programs(device) {

@@ -3,7 +3,7 @@
 
 use contract::config::Device;
 use contract::failure::Failure;
-use stats::schedule::{Schedule, Turn};
+use stats::schedule::{Schedule, Settling, Turn};
 
 use crate::Lab;
 use crate::trial::Trial;
@@ -33,6 +33,22 @@ pub(crate) async fn sample<S: Schedule>(
     for (side, trial) in trials.iter_mut().enumerate() {
         trial.check().await.map_err(|failure| Lost { side, failure })?;
     }
+    Ok(())
+}
+
+pub(crate) const LONGEST_SETTLING_MS: f64 = 3000.0;
+
+/// Warms `trials` up in turn, until the browser's compiler has settled or `most_ms` have passed, and batches their short
+/// runs. A number of warm-ups in their config is the fewest that they get.
+pub(crate) async fn settle(lab: &Lab, trials: &mut [&mut Trial], most_ms: f64) -> Result<(), Lost> {
+    let fewest = trials.iter().map(|trial| trial.warm_ups_left()).max().unwrap_or_default();
+    let best_ms = trials.iter().map(|trial| trial.fastest_ms()).sum();
+    let mut settling = Settling::new(best_ms, fewest, lab.now(), lab.now() + most_ms);
+    let mut taken = vec![Vec::new(); trials.len()];
+    while let Some(Turn { side, samples }) = settling.next(&taken, lab.now()) {
+        taken[side].extend(trials[side].time(samples).await.map_err(|failure| Lost { side, failure })?);
+    }
+    trials.iter_mut().for_each(|trial| trial.batch_short_runs());
     Ok(())
 }
 

@@ -1,20 +1,21 @@
 //! One build, loaded on one engine and checked: ready to be warmed up and sampled.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use contract::building::{BuildFile, Checked, Judge};
-use contract::config::{Device, Reference};
+use contract::config::{Device, Reference, Warmup};
 use contract::failure::Failure;
 use contract::report::{Memory, Report, Throughput};
 use contract::warnings::{OneThread, Warning};
-use runner::Optimizer;
-use runner::calls::{Feed, Loaded, Read, Run, Weigh};
-use runner::timing::{STEPS_PER_SAMPLE, runs_per_sample};
+use runner::calls::{Feed, Load, Loaded, Read, Run, Weigh};
+use runner::timing::runs_per_sample;
+use runner::{LoadOptions, Optimizer};
 use stats::Latency;
 
 use crate::builder::HeldBuild;
 use crate::host::File;
-use crate::runners::{Placement, Runner};
+use crate::runners::{Placement, Runner, Runners};
 use crate::{Lab, RunFiles, warnings};
 
 /// Dropping it frees the build and the loaded model, inside workers that may go on with other trials.
@@ -23,9 +24,14 @@ pub(crate) struct Trial {
     pub report: Report,
     pub build: HeldBuild,
     pub placement: Placement,
+    pub options: LoadOptions,
     lab: Lab,
     runner: Rc<Runner>,
     slot: usize,
+    /// Of this load: how many inferences it has made, and the time of the fastest.
+    seen: Cell<(usize, f64)>,
+    /// Of the worker that it had to itself, once it has left that.
+    own_memory: Option<runner::Memory>,
     is_checked: bool,
 }
 
@@ -35,23 +41,45 @@ impl Trial {
         build: HeldBuild,
         runner: Rc<Runner>,
         placement: Placement,
+        options: LoadOptions,
         Loaded { slot, load_ms }: Loaded,
         mut report: Report,
     ) -> Self {
         (report.threads, report.runs_per_sample, report.phases_ms.load) = (runner.threads, 1, load_ms);
+        report.phases_ms.start = runner.start_ms;
         report.environment.clock_step_ms = runner.started.clock_step_ms;
         report.environment.relaxed_simd = runner.started.relaxed_simd;
         if runner.threads < placement.threads {
             report.warnings.push(Warning::OneThread(OneThread::NoThreadedEngine).into());
         }
-        Self { report, build, placement, lab: lab.clone(), runner, slot, is_checked: false }
+        let (lab, seen) = (lab.clone(), Cell::default());
+        Self { report, build, placement, options, lab, runner, slot, seen, own_memory: None, is_checked: false }
     }
 
-    pub async fn first_run(&mut self) -> Result<(), Failure> {
+    /// Returns its time.
+    pub async fn first_run(&mut self) -> Result<f64, Failure> {
         let feeds = self.build.file(BuildFile::EngineFeeds).await?;
         self.runner.call(Feed { slot: self.slot }, vec![feeds]).await?;
-        self.report.phases_ms.first_run = self.time(1).await?.pop().unwrap_or_default();
-        Ok(())
+        self.report.runs_per_sample = 1;
+        self.seen.set((0, f64::INFINITY));
+        Ok(self.time(1).await?.pop().unwrap_or_default())
+    }
+
+    /// Loads its build afresh on a worker of `runners`, and runs it once.
+    pub async fn reload(&mut self, runners: &Runners) -> Result<(), Failure> {
+        self.own_memory = Some(self.memory().await?);
+        let runner = runners.get(&*self.lab.host, self.placement).await?;
+        // The worker that it leaves ends with its last trial. Meanwhile this one has no model to unload.
+        std::mem::replace(&mut self.runner, runner).unload(std::mem::replace(&mut self.slot, usize::MAX));
+        self.slot = self.runner.call(Load(self.options.clone()), self.build.engine_files().await?).await?.0.slot;
+        self.first_run().await.map(drop)
+    }
+
+    pub async fn memory(&self) -> Result<runner::Memory, Failure> {
+        match self.own_memory {
+            Some(memory) => Ok(memory),
+            None => Ok(self.runner.call(Weigh, Vec::new()).await?.0),
+        }
     }
 
     /// Compares the last run's outputs with the reference.
@@ -81,27 +109,34 @@ impl Trial {
         Ok(())
     }
 
-    /// Makes `runs` warm-ups in all, of which the first run was one, and more until `least_ms` have passed. It settles
-    /// how many runs make a sample, and returns the time of the fastest.
-    pub async fn warm_up(&mut self, runs: usize, least_ms: f64) -> Result<f64, Failure> {
-        let (step, warm_at) = (self.runner.started.clock_step_ms, self.lab.now() + least_ms);
-        let mut fastest = self.report.phases_ms.first_run;
-        fastest = self.time(runs.saturating_sub(1)).await?.into_iter().fold(fastest, f64::min);
-        // A cold run can be a hundred times slower than a warm one, and still too short to tell the warm one's length.
-        if runs > 0 && fastest < (STEPS_PER_SAMPLE * step).max(0.1) * 10.0 {
-            fastest = self.time(10).await?.into_iter().fold(fastest, f64::min);
+    pub fn runs(&self) -> usize {
+        self.seen.get().0
+    }
+
+    pub fn fastest_ms(&self) -> f64 {
+        self.seen.get().1
+    }
+
+    /// Of the number that its config asks for. The first run was one.
+    pub fn warm_ups_left(&self) -> usize {
+        match self.report.config.warmup {
+            Warmup::Runs(runs) => runs.saturating_sub(self.runs()),
+            Warmup::Auto => 0,
         }
-        self.report.runs_per_sample = runs_per_sample(fastest, step);
-        while self.lab.now() < warm_at {
-            self.time(1).await?;
-        }
-        Ok(fastest)
+    }
+
+    /// Settles how many runs make a sample, by the fastest so far.
+    pub fn batch_short_runs(&mut self) {
+        self.report.runs_per_sample = runs_per_sample(self.fastest_ms(), self.runner.started.clock_step_ms);
     }
 
     /// In milliseconds per inference. Only the sampler's samples may be reported, since it checks what they gave.
     pub async fn time(&self, samples: usize) -> Result<Vec<f64>, Failure> {
         let run = Run { slot: self.slot, samples, runs_per_sample: self.report.runs_per_sample, ..Run::default() };
-        Ok(self.runner.call(run, Vec::new()).await?.0)
+        let (taken, _) = self.runner.call(run, Vec::new()).await?;
+        let runs = self.runs() + samples * self.report.runs_per_sample;
+        self.seen.set((runs, taken.iter().copied().fold(self.fastest_ms(), f64::min)));
+        Ok(taken)
     }
 
     /// Whether it can still be timed and checked, after a failure in a worker that it shares.
@@ -109,10 +144,16 @@ impl Trial {
         !self.build.builder.has_crashed() && self.time(1).await.is_ok()
     }
 
+    pub async fn note_gpu_floor(&mut self) {
+        if self.report.device == Device::Webgpu {
+            self.report.gpu_floor_ms = self.lab.host.gpu_floor_ms().await;
+        }
+    }
+
     /// The whole report, with the memory of this trial's worker and every warning that the run calls for.
     pub async fn report_of(&self, samples_ms: Vec<f64>) -> Result<Report, Failure> {
         let mut report = with_samples(&self.lab, &self.report, samples_ms);
-        let (memory, _) = self.runner.call(Weigh, Vec::new()).await?;
+        let memory = self.memory().await?;
         report.memory = Memory::measured(report.file_bytes, memory.wasm_bytes, memory.gpu_bytes);
         report.warnings.extend(warnings::of_run(&report));
         warnings::note_hidden_tab(&self.lab, &mut report.warnings);

@@ -22,9 +22,11 @@ pub(crate) fn note_hidden_tab(lab: &Lab, warnings: &mut Vec<Notice>) {
 pub(crate) fn of_run(report: &Report) -> Vec<Notice> {
     let (environment, runs) = (&report.environment, report.runs_per_sample);
     let software = environment.adapter.as_ref().filter(|adapter| adapter.software && report.device == Device::Webgpu);
+    let read_backs = report.gpu_read_backs.unwrap_or(1);
+    let floor_ms = report.gpu_floor_ms.filter(|floor| floor * read_backs as f64 > report.latency_ms.mean / 4.0);
     let of_conditions = [
         software.map(|adapter| Warning::SoftwareAdapter(adapter.name.clone())),
-        report.gpu_floor_ms.filter(|&floor| floor > report.latency_ms.mean / 4.0).map(Warning::GpuFloor),
+        floor_ms.map(|floor_ms| Warning::GpuFloor { floor_ms, read_backs }),
         (report.device == Device::Cpu && !environment.isolated).then_some(Warning::OneThread(OneThread::NotIsolated)),
         (runs > 1).then_some(Warning::CoarseClock { step_ms: environment.clock_step_ms, runs }),
         (report.config.until_stable.is_some() && !report.latency_ms.is_stable()).then_some(Warning::NotStable),

@@ -6,7 +6,9 @@ use contract::precision::{Arithmetic, Storage};
 use tensor::DType;
 
 use crate::graph::{Model, Node};
+use crate::operators::Cost;
 use crate::operators::Quantisation::{self, *};
+use crate::types;
 
 /// The `accuracy_level` at which a product with packed weights may round its activations to int8.
 const INT8_ACCURACY: i64 = 4;
@@ -56,6 +58,14 @@ fn commonest(model: &Model, kind: impl Fn(&str, DType) -> Option<Storage>) -> Op
 pub fn computed(model: &Model) -> Arithmetic {
     let on_codes = quantisations(model).any(|kind| matches!(kind, Integer | QuantisesDynamically));
     if on_codes { Arithmetic::Int8 } else { Arithmetic::Fp32 }
+}
+
+/// Whether the graph asks for arithmetic in fp16. Its weights do not tell: they may be 4-bit, or be widened first.
+pub fn computes_in_fp16(model: &Model) -> bool {
+    let types = types::infer(&model.graph);
+    let computes = |node: &&Node| node.operator().cost != Cost::MovesData && !node.op.starts_with("Cast");
+    let mut results = model.graph.all_nodes().filter(computes).flat_map(|node| &node.outputs);
+    results.any(|result| types.get(result) == Some(&DType::F16))
 }
 
 /// Whether a last-bit difference in an activation can become a whole step.

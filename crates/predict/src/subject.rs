@@ -2,7 +2,7 @@
 
 use contract::cache::CacheUse;
 use contract::check::Check;
-use contract::config::{Config, Device, Modality};
+use contract::config::{Config, Device, Modality, Warmup};
 use contract::inputs::InputPlan;
 use contract::precision::Precision;
 use contract::report::{BuildRecord, HubIdentity, Memory, ModelIdentity, Report, Throughput, Work};
@@ -105,7 +105,7 @@ impl Subject {
         let (usual, modality) = (Config::default(), config.inputs.modality);
         let settings = [
             ("module", config.module.is_some()),
-            ("warmup", config.warmup != usual.warmup),
+            ("warmup", ![usual.warmup, Warmup::Auto].contains(&config.warmup)),
             ("iterations", config.iterations != usual.iterations || config.until_stable.is_some()),
             ("input values", !config.inputs.values.is_empty()),
             ("modality", modality != Modality::Auto && Some(modality) != self.guess.architecture.family.modality()),

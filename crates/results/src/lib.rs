@@ -1,7 +1,9 @@
 //! Outcomes as the page shows and exports them: tables, curves and words. Nothing here measures.
 
+pub mod engines;
 pub mod modules;
 pub mod names;
 pub mod runs;
 pub mod sweep;
 pub mod table;
+pub mod verdict;

@@ -13,12 +13,7 @@ pub fn subject_line(outcome: &Outcome) -> String {
     let first_cell = || outcome.sweep()?.cells.iter().find_map(|cell| cell.report.as_ref());
     let mut parts = vec![outcome.model().label()];
     if let Some(run) = outcome.report().or_else(first_cell) {
-        parts.extend([
-            run.where_it_ran(),
-            run.config.export.optimize.to_string(),
-            run.build.arithmetic.clone(),
-            run.shapes(),
-        ]);
+        parts.extend([run.where_it_ran(), run.optimized_as(), run.build.arithmetic.clone(), run.shapes()]);
         parts.extend((!run.modules.is_empty()).then(|| format!("{} modules", run.modules.len())));
     }
     parts.retain(|part| !part.is_empty());
@@ -59,7 +54,7 @@ pub fn table(reports: &[Report]) -> Vec<Vec<Cell>> {
         ("run", |r| r.name.as_ref().unwrap_or(&r.created).as_str().into()),
         ("kind", |r| if r.simulated { "simulated" } else { "measured" }.into()),
         ("ran on", |r| r.where_it_ran().into()),
-        ("optimize", |r| r.config.export.optimize.to_string().into()),
+        ("optimize", |r| r.optimized_as().into()),
         ("arithmetic", |r| r.build.arithmetic.as_str().into()),
         ("shapes", |r| r.shapes().into()),
         ("mean ms", |r| r.latency_ms.mean.into()),

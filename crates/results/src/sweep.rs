@@ -87,7 +87,11 @@ pub fn fate(sweep: &Sweep, index: usize) -> String {
     match (&sweep.cells[index].state, &sweep.cells[index].against) {
         (State::Measured, Some(margin)) => {
             let (verdict, other) = (margin.comparison.verdict, margin.cell + 1);
-            let link = if verdict == Verdict::Unclear { "from" } else { "than" };
+            let link = match verdict {
+                Verdict::Faster | Verdict::Slower => "than",
+                Verdict::Same => "as",
+                Verdict::Unclear => "from",
+            };
             format!("{verdict} {link} #{other}: {} its time", figures(&margin.comparison))
         }
         (State::Measured, None) => "baseline".into(),

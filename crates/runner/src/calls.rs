@@ -18,6 +18,8 @@ call::calls! {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Start {
     pub threads: usize,
+    #[serde(default)]
+    pub webgpu: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -13,7 +13,8 @@ pub const DATA_LOCATION: &str = "model.onnx.data";
 pub trait Backend {
     type Engine: Engine;
 
-    async fn start(&mut self, threads: usize) -> Result<(), EngineError>;
+    /// Does all that needs no model.
+    async fn start(&mut self, threads: usize, webgpu: bool) -> Result<(), EngineError>;
     /// `data` is the model's external data, as chunks to be joined. Only an engine that takes any is given it.
     async fn load(
         &mut self,
@@ -56,6 +57,12 @@ pub enum Optimizer {
     Extended,
     #[default]
     All,
+}
+
+impl std::fmt::Display for Optimizer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

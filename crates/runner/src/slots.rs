@@ -24,8 +24,8 @@ fn loaded<E>(slots: &mut [Option<E>], slot: usize) -> Result<&mut E, EngineError
 }
 
 impl<B: Backend, C: Clock> RunnerCalls for Runner<B, C> {
-    async fn start(&mut self, Start { threads }: Start, _: Vec<Bytes>) -> Result<Reply<Started>, EngineError> {
-        self.backend.start(threads).await?;
+    async fn start(&mut self, Start { threads, webgpu }: Start, _: Vec<Bytes>) -> Result<Reply<Started>, EngineError> {
+        self.backend.start(threads, webgpu).await?;
         Ok(Started { clock_step_ms: self.clock.step(), relaxed_simd: cfg!(target_feature = "relaxed-simd") }.into())
     }
 

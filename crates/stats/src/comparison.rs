@@ -1,14 +1,17 @@
-//! The ratio of two times, from pairs of blocks that were taken close together.
+//! The ratio of two times, from several fresh loads of both sides.
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::latency::{percentile, sorted};
+use crate::latency::{mean, median, std_dev};
 
-/// Two loads of one model can differ by this factor for good, as their memory and threads happen to fall.
+/// A difference within this factor is none that a user would act on.
 pub const NOISE_BAND: f64 = 1.03;
-/// The fewest pairs that give a 95% interval.
-pub(crate) const FEWEST_PAIRS: usize = 6;
+/// Two-sided 95%, from one degree of freedom up. The last serves for any more, and errs wide.
+const STUDENT_T: [f64; 15] =
+    [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179, 2.160, 2.145, 2.131];
+/// A normal distribution's standard deviation, in MADs.
+const MADS_PER_DEVIATION: f64 = 1.4826;
 
 /// Of B against A.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -17,9 +20,32 @@ pub(crate) const FEWEST_PAIRS: usize = 6;
 pub enum Verdict {
     Faster,
     Slower,
+    #[strum(serialize = "the same")]
+    Same,
     #[serde(alias = "no-clear-difference")]
     #[strum(serialize = "no clear difference")]
     Unclear,
+}
+
+/// What one load of both sides found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Replicate {
+    pub log_ratio: f64,
+    /// Of `log_ratio`, from the pairs' own scatter. It knows nothing of this load's luck.
+    pub variance: f64,
+    pub pairs: usize,
+}
+
+impl Replicate {
+    /// From the time of A and of B in each pair of blocks. The Hodges–Lehmann estimate is not moved by the odd pair
+    /// that a spell began in. `None` with no usable pair.
+    pub fn of(pairs: &[[f64; 2]]) -> Option<Self> {
+        let logs: Vec<f64> = pairs.iter().map(|[a, b]| (b / a).ln()).filter(|log| log.is_finite()).collect();
+        let midpoints = logs.iter().enumerate().flat_map(|(at, a)| logs[at..].iter().map(move |b| (a + b) / 2.0));
+        let (log_ratio, pairs) = (median(&midpoints.collect::<Vec<_>>()), logs.len());
+        let deviation = MADS_PER_DEVIATION * median(&Vec::from_iter(logs.iter().map(|log| (log - log_ratio).abs())));
+        (pairs > 0).then(|| Self { log_ratio, variance: deviation.powi(2) / pairs as f64, pairs })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,26 +55,32 @@ pub struct Comparison {
     /// At 95%.
     pub interval: (f64, f64),
     pub pairs: usize,
+    #[serde(default = "one_load")]
+    pub loads: usize,
     pub verdict: Verdict,
 }
 
+/// What an outcome that does not say had.
+fn one_load() -> usize {
+    1
+}
+
 impl Comparison {
-    /// From the time of A and of B in each pair: the Hodges–Lehmann estimate of the log ratio, with the interval of
-    /// Wilcoxon's signed-rank test. Neither is moved by the odd pair that a spell began in. `None` for too few pairs.
-    pub fn of(pairs: &[[f64; 2]]) -> Option<Self> {
-        let logs: Vec<f64> = pairs.iter().map(|[a, b]| (b / a).ln()).filter(|log| log.is_finite()).collect();
-        let n = Some(logs.len()).filter(|&n| n >= FEWEST_PAIRS)? as f64;
-        let midpoints = logs.iter().enumerate().flat_map(|(at, a)| logs[at..].iter().map(move |b| (a + b) / 2.0));
-        let midpoints = sorted(&midpoints.collect::<Vec<_>>());
-        let spread = (n * (n + 1.0) * (2.0 * n + 1.0) / 24.0).sqrt();
-        let outside = (n * (n + 1.0) / 4.0 - 1.96 * spread - 0.5) as usize;
-        let (low, high) = (midpoints[outside].exp(), midpoints[midpoints.len() - 1 - outside].exp());
+    /// With Student's interval over the loads. `None` for fewer than two.
+    pub fn of(replicates: &[Replicate]) -> Option<Self> {
+        let (logs, variances): (Vec<f64>, Vec<f64>) =
+            replicates.iter().map(|one| (one.log_ratio, one.variance)).unzip();
+        // A few loads can agree by chance, better than their own pairs allow.
+        let (deviation, loads) = (std_dev(&logs)?.max(median(&variances).sqrt()), logs.len());
+        let reach = STUDENT_T[(loads - 2).min(STUDENT_T.len() - 1)] * deviation / (loads as f64).sqrt();
+        let [low, ratio, high] = [-reach, 0.0, reach].map(|offset| (mean(&logs) + offset).exp());
         let verdict = match () {
             () if low > NOISE_BAND => Verdict::Slower,
             () if high < 1.0 / NOISE_BAND => Verdict::Faster,
+            () if low >= 1.0 / NOISE_BAND && high <= NOISE_BAND => Verdict::Same,
             () => Verdict::Unclear,
         };
-        Some(Self { ratio: percentile(&midpoints, 0.5)?.exp(), interval: (low, high), pairs: logs.len(), verdict })
+        Some(Self { ratio, interval: (low, high), pairs: replicates.iter().map(|one| one.pairs).sum(), loads, verdict })
     }
 }
 
@@ -56,19 +88,28 @@ impl Comparison {
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_interval_is_wilcoxons() {
-        // For nine values the signed-rank table's critical value is 5, so the ends are the 6th midpoints.
-        let logs = [1.83, 0.5, 1.62, 2.48, 1.68, 1.88, 1.55, 3.06, 1.3_f64];
-        let Comparison { interval: (low, high), .. } = Comparison::of(&logs.map(|log| [1.0, log.exp()])).unwrap();
-        assert!((low.ln() - 1.165).abs() < 1e-9 && (high.ln() - 2.37).abs() < 1e-9, "{} {}", low.ln(), high.ln());
-        assert_eq!(Comparison::of(&[[1.0, 2.0]; 5]), None);
-        assert_eq!(Comparison::of(&[[0.0, 2.0]; 9]), None);
+    fn of_loads(ratios: &[f64]) -> Option<Comparison> {
+        Comparison::of(&Vec::from_iter(ratios.iter().filter_map(|&ratio| Replicate::of(&[[1.0, ratio]; 5]))))
     }
 
     #[test]
-    fn a_certain_difference_inside_the_noise_band_is_no_verdict() {
-        let verdicts = [0.9, 0.98, 1.02, 1.1].map(|b| Comparison::of(&[[1.0, b]; 20]).unwrap().verdict.to_string());
-        assert_eq!(verdicts, ["faster", "no clear difference", "no clear difference", "slower"]);
+    fn the_interval_is_students_over_the_loads() {
+        // Logs of 0.1, 0.2 and 0.3 have a standard error of 0.1 / √3, and t is 4.303.
+        let Comparison { interval: (low, high), pairs, .. } = of_loads(&[0.1, 0.2, 0.3].map(f64::exp)).unwrap();
+        assert!((low.ln() + 0.04843).abs() < 1e-5 && (high.ln() - 0.44843).abs() < 1e-5 && pairs == 15);
+        assert_eq!((of_loads(&[2.0]), of_loads(&[0.0; 9])), (None, None));
+    }
+
+    #[test]
+    fn loads_that_agree_by_chance_keep_their_pairs_doubt() {
+        let noisy = Replicate::of(&[[1.0, 0.8], [1.0, 1.1], [1.0, 1.5]]).unwrap();
+        assert_eq!(Comparison::of(&[noisy; 3]).unwrap().verdict, Verdict::Unclear);
+    }
+
+    #[test]
+    fn same_needs_the_whole_interval_inside_the_band() {
+        let loads = [[0.9; 3], [0.98; 3], [1.02; 3], [1.1; 3], [0.97, 1.0, 1.03]];
+        let verdicts = loads.map(|ratios| of_loads(&ratios).unwrap().verdict.to_string());
+        assert_eq!(verdicts, ["faster", "the same", "the same", "slower", "no clear difference"]);
     }
 }

@@ -61,7 +61,7 @@ pub fn percentile(sorted: &[f64], share: f64) -> Option<f64> {
     Some(below + (above - below) * rank.fract())
 }
 
-fn std_dev(samples: &[f64]) -> Option<f64> {
+pub(crate) fn std_dev(samples: &[f64]) -> Option<f64> {
     let centre = mean(samples);
     let squares: f64 = samples.iter().map(|sample| (sample - centre).powi(2)).sum();
     (samples.len() > 1).then(|| (squares / (samples.len() - 1) as f64).sqrt())

@@ -3,8 +3,10 @@
 mod busy_machine;
 mod comparison;
 mod latency;
+mod replication;
 pub mod schedule;
 
 pub use busy_machine::BusyMachine;
-pub use comparison::{Comparison, NOISE_BAND, Verdict};
+pub use comparison::{Comparison, NOISE_BAND, Replicate, Verdict};
 pub use latency::{Latency, STABLE_WITHIN, histogram, mean, median, percentile, sorted};
+pub use replication::{Goal, Replication};

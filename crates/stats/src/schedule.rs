@@ -2,10 +2,12 @@
 
 mod interleaving;
 mod rounds;
+mod settling;
 mod stretches;
 
-pub use interleaving::{Goal, Interleaving};
+pub use interleaving::{Interleaving, are_alike};
 pub use rounds::Rounds;
+pub use settling::Settling;
 pub use stretches::Stretches;
 
 /// Samples to take of one side, with nothing between them.

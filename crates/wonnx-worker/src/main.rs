@@ -21,6 +21,10 @@ extern "C" {
     fn first_error() -> Option<String>;
     #[wasm_bindgen(js_name = bufferBytes)]
     fn buffer_bytes() -> f64;
+    #[wasm_bindgen(js_name = takeBuffers)]
+    fn take_buffers() -> JsValue;
+    #[wasm_bindgen(js_name = destroyBuffers)]
+    fn destroy_buffers(buffers: &JsValue);
 }
 
 fn main() {}
@@ -39,21 +43,37 @@ fn unless_gpu_failed<T>(
     first_error().map_or(result.map_err(|error| error.to_string()), Err).map_err(kind)
 }
 
+/// wonnx leaves its buffers to the garbage collector, which does not know how large they are.
+struct Buffers(JsValue);
+
+impl Buffers {
+    fn made_since_the_last() -> Self {
+        Self(take_buffers())
+    }
+}
+
+impl Drop for Buffers {
+    fn drop(&mut self) {
+        destroy_buffers(&self.0);
+    }
+}
+
 #[derive(Default)]
 struct WonnxBackend;
 
 impl Backend for WonnxBackend {
     type Engine = Wonnx;
 
-    async fn start(&mut self, _threads: usize) -> Result<(), EngineError> {
+    async fn start(&mut self, _threads: usize, _webgpu: bool) -> Result<(), EngineError> {
         prepare_for_wonnx().await.map_err(|error| EngineError::Start(port::describe(&error)))
     }
 
     async fn load(&mut self, model: Vec<u8>, _: &[Bytes], _: &LoadOptions) -> Result<Wonnx, EngineError> {
         let session = wonnx::Session::from_bytes(&model).await;
+        let _buffers = Buffers::made_since_the_last();
         settle_gpu().await;
         let (inputs, fetches, outputs) = Default::default();
-        Ok(Wonnx { session: unless_gpu_failed(session, EngineError::Load)?, inputs, fetches, outputs })
+        Ok(Wonnx { session: unless_gpu_failed(session, EngineError::Load)?, _buffers, inputs, fetches, outputs })
     }
 
     fn memory(&self) -> Memory {
@@ -65,6 +85,7 @@ impl Backend for WonnxBackend {
 /// so a carried value stays in this worker but not on the GPU.
 struct Wonnx {
     session: wonnx::Session,
+    _buffers: Buffers,
     inputs: HashMap<String, InputTensor<'static>>,
     fetches: Option<Vec<String>>,
     outputs: HashMap<String, OutputTensor>,
@@ -87,7 +108,10 @@ impl Engine for Wonnx {
     }
 
     async fn run(&mut self) -> Result<(), EngineError> {
-        self.outputs = unless_gpu_failed(self.session.run(&self.inputs).await, EngineError::Run)?;
+        let outputs = self.session.run(&self.inputs).await;
+        // Those through which the outputs were read back.
+        drop(Buffers::made_since_the_last());
+        self.outputs = unless_gpu_failed(outputs, EngineError::Run)?;
         let Some(fetches) = &self.fetches else { return Ok(()) };
         self.outputs.retain(|output, _| fetches.contains(output));
         let unknown = fetches.iter().find(|output| !self.outputs.contains_key(*output));

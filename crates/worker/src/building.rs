@@ -20,8 +20,7 @@ struct Unreadable(String);
 pub async fn handle(message: JsValue) {
     thread_local!(static BUILDER: Cell<Option<Builder>> = Cell::default());
     answer(message, async |request: BuilderRequest, parts| {
-        let mut builder =
-            BUILDER.take().unwrap_or_else(|| Builder::new(wasm_bytes, Rc::new(Second(OnnxRuntime::default))));
+        let mut builder = BUILDER.take().unwrap_or_else(|| Builder::new(wasm_bytes, Rc::new(Second(|| OnnxRuntime))));
         let answer = match contents(&builder, &request, &parts).await {
             Ok(contents) => request.answer(&mut builder, contents).await,
             Err(failure) => call::encode(Err::<Reply<()>, _>(failure)),

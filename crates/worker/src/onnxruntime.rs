@@ -66,17 +66,13 @@ pub async fn handle(message: JsValue) {
 }
 
 #[derive(Default)]
-pub struct OnnxRuntime {
-    threads: usize,
-}
+pub struct OnnxRuntime;
 
 impl Backend for OnnxRuntime {
     type Engine = Loaded;
 
-    /// Which of its builds to download is known only with the first model.
-    async fn start(&mut self, threads: usize) -> Result<(), EngineError> {
-        self.threads = threads;
-        Ok(())
+    async fn start(&mut self, threads: usize, webgpu: bool) -> Result<(), EngineError> {
+        start(threads, webgpu).await.map_err(|error| EngineError::Start(describe(&error)))
     }
 
     async fn load(&mut self, model: Vec<u8>, data: &[Bytes], options: &LoadOptions) -> Result<Loaded, EngineError> {
@@ -86,7 +82,6 @@ impl Backend for OnnxRuntime {
             Optimizer::Extended => "extended",
             Optimizer::All => "all",
         };
-        start(self.threads, options.webgpu).await.map_err(|error| EngineError::Start(describe(&error)))?;
         let (model, data) = (Uint8Array::from(&model[..]), (!data.is_empty()).then(|| joined(data)));
         let session = open(model, data, DATA_LOCATION, options.webgpu, level, options.resident.clone()).await;
         let session: Session = session.map_err(|error| EngineError::Load(describe(&error)))?.unchecked_into();

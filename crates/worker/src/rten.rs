@@ -17,7 +17,7 @@ impl Backend for RtenBackend {
 
     /// rten cannot start a pool of its own in a browser, and falls back on rayon's global one. With none started, that
     /// is this thread.
-    async fn start(&mut self, threads: usize) -> Result<(), EngineError> {
+    async fn start(&mut self, threads: usize, _webgpu: bool) -> Result<(), EngineError> {
         match threads {
             1 => Ok(()),
             #[cfg(feature = "threads")]

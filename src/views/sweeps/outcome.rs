@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use contract::format::{bytes, duration, number, percent};
+use contract::format::{bytes, duration, number};
 use contract::outcome::Outcome;
-use contract::sweep::{Cell, Margin, Purpose, Sweep};
+use contract::sweep::{Cell, Sweep};
 use leptos::prelude::*;
-use results::sweep::{fate, figures, speed, table};
+use results::engines;
+use results::sweep::{fate, speed, table};
 use results::table::{to_csv, to_markdown};
-use stats::NOISE_BAND;
+use results::verdict::{Card, card};
 
 use super::charts;
 use crate::host::browser::{link_to, save, text_blob};
@@ -26,55 +27,17 @@ pub fn outcome(workbench: Workbench, finding: &Rc<Finding>) -> Option<AnyView> {
 }
 
 fn headline(workbench: Workbench, finding: &Finding, sweep: &Sweep) -> Option<AnyView> {
-    let (title, lines, actions) = match (sweep.purpose, &sweep.recommendation) {
-        (Purpose::Compare, _) => {
-            let margin = sweep.cells.get(1)?.against?;
-            let (pairs, band) = (margin.comparison.pairs, percent(NOISE_BAND - 1.0));
-            let lines = vec![
-                format!(
-                    "B ({}) takes {} the time of A ({}).",
-                    sweep.cells[1].label(),
-                    figures(&margin.comparison),
-                    sweep.cells[0].label()
-                ),
-                format!(
-                    "The interval is at 95%, from {pairs} pairs of blocks. A verdict needs all of it more than {band} from 1."
-                ),
-            ];
-            (format!("B against A: {}", margin.comparison.verdict), lines, None)
-        }
-        (Purpose::FindBest { .. }, Some(best)) => {
-            let (cell, (ms, _)) = (&sweep.cells[best.cell], speed(sweep, best.cell)?);
-            let report = cell.report.as_ref()?;
-            let error = cell.error.map_or("not measurable".into(), number);
-            let headline = format!(
-                "{} · error {error} · {} · {}",
-                duration(ms),
-                bytes(report.build.file_bytes),
-                report.where_it_ran()
-            );
-            let margins = best.margins.iter().map(|Margin { cell, comparison }| {
-                let (other, figures) = (sweep.cells[*cell].label(), figures(comparison));
-                format!("It takes {figures} the time of #{} ({other}): {}.", cell + 1, comparison.verdict)
-            });
-            let alone = best.margins.is_empty().then(|| "No other build was left to race against.".into());
-            let lines = std::iter::once(headline).chain(margins).chain(alone).collect();
-            (format!("Ship {}", cell.label()), lines, Some(actions(workbench, finding, cell)))
-        }
-        (Purpose::FindBest { .. }, None)
-            if sweep.finished() == sweep.cells.len() && sweep.measured().next().is_none() =>
-        {
-            (
-                "No build can be recommended".into(),
-                vec!["The table says why. Raise the limit, or tick other builds.".into()],
-                None,
-            )
-        }
-        _ => return None,
-    };
+    let Card { title, lines } = card(sweep)?;
     let lines = lines.into_iter().map(|line| view! { <p>{line}</p> }).collect_view();
+    let actions = sweep.winner().map(|(_, cell)| actions(workbench, finding, cell));
+    let engines = engines::table(sweep).map(|table| {
+        view! {
+            <Table label="Engines" rows=rows(engines::HEADER, table.into_iter()) />
+            {hint("Load and first run are of one try. Load includes starting the engine, and its download if this browser lacked it. Download is the engine's files, gzipped.")}
+        }
+    });
     Some(
-        view! { <section class="card verdict" data-testid="verdict"><h2>{title}</h2>{lines}{actions}</section> }
+        view! { <section class="card verdict" data-testid="verdict"><h2>{title}</h2>{lines}{engines}{actions}</section> }
             .into_any(),
     )
 }

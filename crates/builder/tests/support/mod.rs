@@ -87,7 +87,9 @@ impl Page {
     /// For rten. Returns the artifact too, if it is new.
     pub fn build(&mut self, query: &str, cached: Option<Bytes>) -> Result<(Built, Option<Bytes>), Failure> {
         let target = Target { module: None, export: config(query).export, engine: EngineKind::Rten };
-        self.call(Build { target, to_store: true }, cached.into_iter().collect())
+        let (built, _) = self.call(Build { target }, cached.into_iter().collect())?;
+        let artifact = (!built.reused).then(|| self.file(&built, BuildFile::Artifact));
+        Ok((built, artifact))
     }
 
     pub fn infer(&mut self, built: &Built, optimizer: bool) -> Tensors {

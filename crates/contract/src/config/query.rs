@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use strum::VariantArray;
 
-use super::{Config, Values};
+use super::{Config, Values, Warmup};
 use crate::spec::OPSETS;
 
 const AXIS_SIZES: RangeInclusive<usize> = 0..=1_000_000_000;
@@ -53,6 +53,7 @@ impl Config {
             ("device", self.device.to_string()),
             ("runtime", self.runtime.to_string()),
             ("reference", self.reference.to_string()),
+            ("engine-optimize", self.engine_optimize.to_string()),
             ("dtype", self.export.dtype.to_string()),
             ("optimize", self.export.optimize.to_string()),
             ("opset", or(&self.export.opset, "source")),
@@ -99,6 +100,7 @@ impl Config {
             "device" => self.device = choice(text)?,
             "runtime" => self.runtime = choice(text)?,
             "reference" => self.reference = choice(text)?,
+            "engine-optimize" => self.engine_optimize = choice(text)?,
             "dtype" => self.export.dtype = choice(text)?,
             "optimize" => self.export.optimize = choice(text)?,
             "opset" => {
@@ -111,7 +113,7 @@ impl Config {
             "batch" => self.inputs.batch = unless("", 1..=1_000_000)?,
             "phase" => self.inputs.phase = choice(text)?,
             "context" => self.inputs.context = unless("", 1..=1_000_000)?,
-            "warmup" => self.warmup = whole(text, 0..=10_000)?,
+            "warmup" => self.warmup = unless("auto", 0..=10_000)?.map_or(Warmup::Auto, Warmup::Runs),
             "iterations" => self.iterations = whole(text, 1..=1_000_000)?,
             "until-stable" => self.until_stable = unless("off", 1..=3600)?,
             "threads" => self.threads = unless("auto", 1..=64)?,

@@ -71,7 +71,7 @@ impl Opinions<'_> {
         if self.is_plain && reference == self.engine && check.status == CheckStatus::Passed {
             let next = if reference == FIRST { ", or reference=onnxruntime," } else { "" };
             let reason = format!(
-                "{reference} with its optimizer off is the reference itself. Use O1 or higher{next} for a check."
+                "{reference} with its optimizer off is the reference itself. Use O1 or higher with that on{next} for a check."
             );
             check = unchecked(self.outputs, reason);
         }

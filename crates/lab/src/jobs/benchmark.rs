@@ -2,17 +2,18 @@
 
 use std::rc::Rc;
 
-use contract::config::{Config, Device};
+use contract::config::{Config, Device, Warmup};
 use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::report::Report;
 use futures::future::OptionFuture;
+use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::Stretches;
 
 use super::modules;
 use crate::host::File;
 use crate::runners::Runners;
-use crate::sampler::{gpu_spoiled, sample};
+use crate::sampler::{LONGEST_SETTLING_MS, gpu_spoiled, sample, settle};
 use crate::session::Session;
 use crate::trial::{Trial, with_samples};
 use crate::{Event, Finished, Lab, Model, warnings};
@@ -60,23 +61,47 @@ fn refuse_without_room(model: &Model, config: &Config) -> Result<(), Failure> {
 async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Report, Failure> {
     lab.step("Warming up");
     draw(lab, &trial.report, &[]).await;
-    let run_ms = trial.warm_up(config.warmup, 0.0).await?;
+    match config.warmup {
+        Warmup::Auto => settle(lab, &mut [trial], LONGEST_SETTLING_MS).await.map_err(|lost| lost.failure)?,
+        Warmup::Runs(_) => drop(trial.time(trial.warm_ups_left()).await?),
+    }
     lab.note("Timing");
-    let (so_far, runs_per_sample) = (trial.report.clone(), trial.report.runs_per_sample);
-    let first_run = (config.warmup == 0 && runs_per_sample == 1).then_some(so_far.phases_ms.first_run);
-    let mut taken = vec![Vec::from_iter(first_run)];
     let until_ms = lab.now() + 1000.0 * config.until_stable.unwrap_or(0) as f64;
-    let mut stretches = Stretches { wanted: config.iterations, until_ms, run_ms, runs_per_sample };
+    // A cold run can be a hundred times slower than a warm one, so only the samples may show that they are too short.
+    let samples = loop {
+        let earlier = trial.report.runs_per_sample;
+        trial.batch_short_runs();
+        let (run_ms, runs_per_sample) = (trial.fastest_ms(), trial.report.runs_per_sample);
+        let counts_first_run = config.warmup == Warmup::Runs(0) && runs_per_sample == 1 && trial.runs() == 1;
+        trial.report.warmups = Some(if counts_first_run { 0 } else { trial.runs() });
+        // Where no larger batch was found, there is no use in looking again.
+        let may_grow = earlier == 1 || runs_per_sample > earlier;
+        let shortest_ms = if may_grow { STEPS_PER_SAMPLE * trial.report.environment.clock_step_ms } else { 0.0 };
+        let mut stretches = Stretches { wanted: config.iterations, until_ms, run_ms, runs_per_sample, shortest_ms };
+        let samples = take(lab, trial, &mut stretches, counts_first_run).await?;
+        if !stretches.is_too_short(&samples) {
+            break samples;
+        }
+    };
+    trial.note_gpu_floor().await;
+    trial.report_of(samples).await
+}
+
+async fn take(
+    lab: &Lab,
+    trial: &mut Trial,
+    stretches: &mut Stretches,
+    counts_first_run: bool,
+) -> Result<Vec<f64>, Failure> {
+    let so_far = trial.report.clone();
+    let mut taken = vec![Vec::from_iter(counts_first_run.then_some(so_far.phases_ms.first_run))];
     let show = async |&Stretches { wanted, .. }: &Stretches, taken: &[Vec<f64>]| {
         let done = taken[0].len();
         lab.progress(format!("Timing: {done} of {wanted}"), Some(done as f64 / wanted as f64));
         draw(lab, &so_far, &taken[0]).await;
     };
-    sample(lab, &mut [trial], &mut stretches, &mut taken, show).await.map_err(|lost| lost.failure)?;
-    if trial.report.device == Device::Webgpu {
-        trial.report.gpu_floor_ms = lab.host.gpu_floor_ms().await;
-    }
-    trial.report_of(taken.concat()).await
+    sample(lab, &mut [trial], stretches, &mut taken, show).await.map_err(|lost| lost.failure)?;
+    Ok(taken.concat())
 }
 
 /// The engine rests meanwhile: drawing takes a core, and would show in the samples.

@@ -16,7 +16,7 @@ use stats::schedule::Rounds;
 
 use crate::host::File;
 use crate::runners::Runners;
-use crate::sampler::{Lost, sample};
+use crate::sampler::{LONGEST_SETTLING_MS, Lost, sample, settle};
 use crate::session::Session;
 use crate::trial::{Trial, with_samples};
 use crate::{Lab, Model};
@@ -120,9 +120,7 @@ impl Profiler<'_> {
         if module == Some(FLOOR) {
             (config.export, config.ignore_cache) = (Export::default(), true);
         }
-        let mut trial = self.session.prepare_at(self.whole.placement, &config, module, &self.runners).await?;
-        trial.warm_up(config.warmup, 0.0).await?;
-        Ok(trial)
+        self.session.prepare_at(self.whole.placement, &config, module, &self.runners).await
     }
 
     /// Those of `paths` that have no result yet.
@@ -160,7 +158,11 @@ impl Profiler<'_> {
             };
             let mut trials: Vec<_> =
                 [&mut self.whole].into_iter().chain(parts.iter_mut().map(|part| &mut part.1)).collect();
-            match sample(&lab, &mut trials, &mut Rounds::exactly(passes), &mut taken, show).await {
+            let timing = async {
+                settle(&lab, &mut trials, LONGEST_SETTLING_MS).await?;
+                sample(&lab, &mut trials, &mut Rounds::exactly(passes), &mut taken, show).await
+            };
+            match timing.await {
                 Ok(()) => self.record(std::mem::take(&mut parts), &taken),
                 Err(Lost { side: 0, failure }) => return Err(failure),
                 Err(Lost { side, failure }) => {
@@ -218,7 +220,7 @@ impl Lab {
         // With no lowering, a module that some engine refuses can be saved too.
         let target =
             Target { module: Some(path.into()), export: config.export.clone(), engine: EngineKind::unlowered() };
-        let built = session.builder.ask(Build { target, to_store: false }, Vec::new()).await?;
+        let built = session.builder.ask(Build { target }, Vec::new()).await?;
         session.builder.hold(&built).file(file).await
     }
 }

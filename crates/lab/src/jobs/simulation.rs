@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use contract::check::CheckStatus;
-use contract::config::{Config, Device};
+use contract::config::{Config, Device, Warmup};
 use contract::failure::Failure;
 use contract::simulate::StandIn;
 use predict::{Budget, Piece, Subject, Workload};
@@ -11,13 +11,14 @@ use stats::schedule::Rounds;
 
 use crate::builder::Builder;
 use crate::runners::Runners;
-use crate::sampler::{gpu_spoiled, sample};
+use crate::sampler::{gpu_spoiled, sample, settle};
 use crate::session::Session;
 use crate::trial::Trial;
 use crate::{Finished, Lab, Unfetched};
 
 /// No further round of runs starts that would end later than this after the start.
 const TIME_BUDGET_MS: f64 = 3500.0;
+const SETTLING_MS: f64 = 700.0;
 const ROUNDS: RangeInclusive<usize> = 3..=25;
 
 pub async fn run(lab: &Lab, model: &Unfetched, config: &Config) -> Result<Finished, Failure> {
@@ -91,14 +92,13 @@ impl Stage<'_> {
     async fn prepare(&mut self, name: &str, stand_in: &StandIn) -> Result<Trial, Failure> {
         self.lab.step(format!("Making a stand-in for {name}"));
         let mut session = Session::of_stand_in(self.lab, &self.builder, name, stand_in).await?;
-        let config = self.subject.stand_in_config(self.config, stand_in);
+        let config = Config { warmup: Warmup::Auto, ..self.subject.stand_in_config(self.config, stand_in) };
         session.bind(&config.inputs).await?;
-        let mut trial = match self.fallback.clone() {
+        let trial = match self.fallback.clone() {
             None => session.prepare(&config, &self.runners).await?,
             Some(reason) => session.fall_back(&config, &self.runners, reason).await?,
         };
         self.builder = session.builder;
-        trial.warm_up(1, 0.0).await?;
         Ok(trial)
     }
 
@@ -110,8 +110,12 @@ impl Stage<'_> {
                 lab.progress("Timing the stand-ins", Some(((lab.now() - lab.began_ms) / TIME_BUDGET_MS).min(1.0)));
             }
         };
-        let lost = sample(lab, &mut trials.iter_mut().collect::<Vec<_>>(), &mut rounds, &mut taken, show).await.err();
-        let failure = lost.map(|lost| lost.failure);
+        let timing = async {
+            let mut trials: Vec<&mut Trial> = trials.iter_mut().collect();
+            settle(lab, &mut trials, SETTLING_MS).await?;
+            sample(lab, &mut trials, &mut rounds, &mut taken, show).await
+        };
+        let failure = timing.await.err().map(|lost| lost.failure);
         if let Some(reason) = trials.iter().find_map(|trial| gpu_spoiled(trial, failure.as_ref())) {
             self.fallback = Some(reason);
             return Ok(None);

@@ -1,7 +1,8 @@
-//! Compare, sweep and best. Two engines are alive at most: the next cell's, and the one that it is interleaved with.
+//! Compare, sweep and best. Two builds are loaded at most: the next cell's, and the one that it is interleaved with.
 
 mod admission;
 mod cells;
+mod reloading;
 mod source;
 
 use std::rc::Rc;
@@ -9,14 +10,14 @@ use std::rc::Rc;
 use contract::config::Config;
 use contract::failure::Failure;
 use contract::job::Job;
-use contract::report::{Report, SCHEMA};
+use contract::report::SCHEMA;
 use contract::sweep::{Margin, Purpose, Recommendation, State, Sweep};
 use contract::warnings::Warning;
-use stats::schedule::{Goal, Interleaving, Rounds, Schedule};
-use stats::{Comparison, Verdict};
+use stats::schedule::{Rounds, Schedule};
+use stats::{Comparison, Goal, Replication, Verdict};
 
 use crate::host::File;
-use crate::sampler::{Lost, sample};
+use crate::sampler::{LONGEST_SETTLING_MS, Lost, sample, settle};
 use crate::trial::Trial;
 use crate::{Event, Finished, Lab, Model, RunFiles, warnings};
 pub use cells::cell_count;
@@ -28,7 +29,7 @@ const SEARCH_INFERENCES: f64 = 800.0;
 const SHORTEST_SEARCH_MS: f64 = 20_000.0;
 const COMPARISON_MS: f64 = 30_000.0;
 const CELL_MS: f64 = 8_000.0;
-/// Enough to size the blocks. The rest come from interleaving.
+/// Enough for a cell that is left with no other. The rest come from interleaving.
 const FIRST_SAMPLES: usize = 3;
 
 pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, job: &Job) -> Result<Finished, Failure> {
@@ -124,13 +125,17 @@ impl Race<'_> {
 
     async fn load(&mut self, cell: usize) -> Option<Loaded> {
         let trial = self.source.prepare(&self.sweep.cells[cell]).await;
+        self.tell("");
+        Some(Loaded { cell, trial: self.survive(cell, trial)? })
+    }
+
+    fn tell(&self, detail: &str) {
         let (done, all) = (self.sweep.finished(), self.sweep.cells.len());
         let doing = match self.sweep.cells.get(done) {
             Some(cell) => format!("Cell {} of {all}: {}", done + 1, cell.label()),
             None => "Measuring the margins".into(),
         };
-        self.lab.progress(doing, Some(done as f64 / all as f64));
-        Some(Loaded { cell, trial: self.survive(cell, trial)? })
+        self.lab.progress(doing + detail, Some(done as f64 / all as f64));
     }
 
     /// A trial cannot be checked once its builder has crashed over another cell, and so is loaded again.
@@ -145,6 +150,8 @@ impl Race<'_> {
     /// `None` if the cell is not to be interleaved.
     async fn admit(&mut self, cell: usize) -> Option<Loaded> {
         let mut loaded = self.load(cell).await?;
+        let settled = settle(self.lab, &mut [&mut loaded.trial], LONGEST_SETTLING_MS).await;
+        self.survive(cell, settled.map_err(|lost| lost.failure))?;
         self.sample([&mut loaded], &mut Rounds::exactly(FIRST_SAMPLES)).await?;
         Some(loaded)
     }
@@ -196,12 +203,19 @@ impl Race<'_> {
     }
 
     /// The second against the first. `None` if either failed.
-    async fn interleave(&mut self, sides: [&mut Loaded; 2], goal: Goal, left: usize) -> Option<Comparison> {
-        let sample_ms = |report: &Report| stats::median(&report.samples_ms) * report.runs_per_sample.max(1) as f64;
-        let sample_ms = sides.each_ref().map(|side| self.sweep.cells[side.cell].report.as_ref().map_or(0.0, sample_ms));
-        let mut turns = Interleaving::new(sample_ms, goal, self.lab.now() + self.allowance_ms(left));
-        let taken = self.sample(sides, &mut turns).await?;
-        turns.comparison(&taken)
+    async fn interleave(&mut self, [a, b]: [&mut Loaded; 2], goal: Goal, left: usize) -> Option<Comparison> {
+        let mut replication = Replication::new(goal, self.lab.now(), self.allowance_ms(left));
+        while let Some(load) = replication.next_load(self.lab.now()) {
+            self.tell(&format!(", load {}", load + 1));
+            let sample_ms = match reloading::reload(self.lab, &mut [&mut a.trial, &mut b.trial], load % 2).await {
+                Ok(sample_ms) => sample_ms,
+                Err(Lost { side, failure }) => return self.survive([a.cell, b.cell][side], Err(failure)),
+            };
+            let mut turns = replication.turns(sample_ms, self.lab.now());
+            let taken = self.sample([a, b], &mut turns).await?;
+            replication.replicates.extend(turns.replicate(&taken));
+        }
+        replication.comparison()
     }
 
     async fn recommend(&mut self, mut best: Loaded) -> Option<RunFiles> {

@@ -29,6 +29,39 @@ fn with_no_warm_up_the_cold_run_is_the_first_sample() {
 }
 
 #[test]
+fn auto_warms_up_until_runs_have_stopped_gaining() {
+    let report = |query: &str| Fake::usual().report(&format!("device=cpu&iterations=2&{query}"));
+    assert_eq!(["warmup=auto", "", "warmup=0"].map(|query| report(query).warmups), [Some(7), Some(3), Some(0)]);
+}
+
+#[test]
+fn runs_that_are_too_short_for_the_clock_are_batched_at_any_number_of_warm_ups() {
+    for warmup in ["0", "1", "3", "auto"] {
+        // Only the cold run spans 20 steps.
+        let fake = Fake::new(Setup { clock_step_ms: 8.0, ..Setup::default() });
+        let report = fake.report(&format!("device=cpu&iterations=4&warmup={warmup}"));
+        assert_eq!((report.runs_per_sample, report.samples_ms), (3, vec![60.0; 4]), "{warmup}");
+    }
+}
+
+#[test]
+fn the_report_names_the_optimizer_that_ran_and_a_level_that_the_engine_lacks() {
+    let ran = |query: &str| {
+        let report = Fake::usual().report(&format!("device=cpu&{query}"));
+        format!("{} {:?}", report.optimized_as(), kinds(&report.warnings))
+    };
+    assert_eq!(ran("runtime=onnxruntime"), "O1 []");
+    assert_eq!(ran("runtime=onnxruntime&engine-optimize=match"), "O1, engine's optimizer basic []");
+    assert_eq!(ran("engine-optimize=basic"), "O1 [\"no-such-level\"]");
+}
+
+#[test]
+fn the_gpus_floor_counts_once_for_each_read_back() {
+    let warned = |model: &str| kinds(&Fake::usual().report(&format!("model={model}")).warnings).join("");
+    assert_eq!(["a/model", "many/outputs"].map(warned), ["", "gpu-floor"]);
+}
+
+#[test]
 fn samples_are_sent_as_they_arrive() {
     let fake = Fake::usual();
     fake.report("device=cpu");

@@ -14,7 +14,8 @@ use bytes::Bytes;
 use call::Crash;
 use contract::building::{BuilderRequest, Target};
 use contract::cache::StoreError;
-use contract::config::Config;
+use contract::config::{Config, Device};
+use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::job::Job;
 use contract::report::{Adapter, Environment, HubIdentity, Report};
@@ -53,6 +54,7 @@ pub struct Setup {
     pub missing_role: &'static str,
     pub store_error: Option<StoreError>,
     pub hidden_at_ms: f64,
+    pub clock_step_ms: f64,
     pub engine_fault: fn(&Moment) -> Option<Fault>,
     /// Given whether the builder may run rten.
     pub builder_crashes: fn(&BuilderRequest, bool) -> bool,
@@ -67,6 +69,7 @@ impl Default for Setup {
             missing_role: "",
             store_error: None,
             hidden_at_ms: f64::INFINITY,
+            clock_step_ms: 0.005,
             engine_fault: |_| None,
             builder_crashes: |_, _| false,
         }
@@ -205,6 +208,10 @@ impl Host for Fake {
 
     async fn gpu_floor_ms(&self) -> Option<f64> {
         Some(0.5)
+    }
+
+    fn download_bytes(&self, engine: EngineKind, _: Device) -> Option<u64> {
+        Some(1_000_000 * engine.to_string().len() as u64)
     }
 
     async fn store(&self) -> Result<Box<dyn Store>, StoreError> {

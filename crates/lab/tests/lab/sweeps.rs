@@ -1,5 +1,7 @@
 use bytes::Bytes;
 use contract::building::Target;
+use contract::config::Device;
+use contract::job::Job;
 use contract::precision::Precision;
 use contract::sweep::{Cell, Recommendation, Sweep};
 use results::sweep::{TradeOff, by_error, by_file_size, curves, fate, size_axes, speed};
@@ -23,8 +25,8 @@ fn json_of(query: &str) -> Value {
 fn a_sweep_gives_curves_whose_ratios_hold_through_slow_spells() {
     let fake = busy(1);
     let sweep = fake.sweep("job=sweep&vary.dtype=source,int8&vary.batch=1,4,2");
-    // The builder, and two engines.
-    assert_eq!((size_axes(&sweep), fake.most_workers.get()), (vec!["batch".to_string()], 3));
+    // The builder, two engines, and the one that takes their place.
+    assert_eq!((size_axes(&sweep), fake.most_workers.get()), (vec!["batch".to_string()], 4));
     let curves = curves(&sweep, "batch");
     assert_eq!(curves.iter().map(|curve| &curve.label).collect::<Vec<_>>(), ["dtype source", "int8"]);
     for (curve, speed) in curves.iter().zip([1.0, 0.6]) {
@@ -95,7 +97,7 @@ fn the_search_finds_the_fastest_build_within_the_limit_and_the_budget() {
             let (_, winner) = sweep.winner().unwrap();
             right += usize::from(winner.label() == expected);
             assert!(winner.error.unwrap() <= limit && !sweep.recommendation.as_ref().unwrap().margins.is_empty());
-            assert!(sweep.elapsed_ms < 1000.0 * INFERENCE_MS && fake.most_workers.get() == 3, "{}", sweep.elapsed_ms);
+            assert!(sweep.elapsed_ms < 1000.0 * INFERENCE_MS && fake.most_workers.get() == 4, "{}", sweep.elapsed_ms);
             let (file, _): (Target, f64) =
                 serde_json::from_slice(finished.files.unwrap().model.content::<Bytes>()).unwrap();
             assert_eq!(file.export, winner.config.export);
@@ -131,6 +133,39 @@ fn a_comparison_is_labelled_by_what_changes_and_names_what_it_leaves_out() {
 }
 
 #[test]
+fn each_load_is_fresh_and_shares_a_worker_where_both_sides_have_one_engine() {
+    for (against, workers_per_load) in [("optimize%3DO3", 1), ("runtime%3Donnxruntime", 2)] {
+        let fake = Fake::usual();
+        let loads = fake.sweep(&format!("job=compare&against={against}")).comparison().unwrap().loads;
+        let count = |request: &str| fake.requests.borrow().iter().filter(|made| *made == request).count();
+        assert_eq!((loads, count("Load"), count("Start")), (3, 2 + 2 * 3, 2 + workers_per_load * 3));
+    }
+}
+
+#[test]
+fn the_card_of_a_comparison_says_which_side_failed() {
+    let card = |query: &str| results::verdict::card(&Fake::usual().sweep(query)).unwrap();
+    let (of_b, of_a) = (card("job=compare&against=dtype%3Dbf16"), card("job=compare&dtype=bf16&against=dtype%3Dint8"));
+    assert_eq!(
+        (of_b.title.as_str(), &of_b.lines[..]),
+        ("No verdict: B failed", &["B (bf16): No bf16.".to_string()][..])
+    );
+    assert_eq!(of_a.title, "No verdict: A failed");
+}
+
+#[test]
+fn a_race_of_the_engines_has_each_one_s_costs() {
+    let race = Job::race_of_engines(job("module=a&dtype=int8").config, &[Device::Cpu, Device::Webgpu]);
+    let sweep = Fake::usual().run(&race.to_query()).unwrap().outcome.sweep().unwrap().clone();
+    let rows = results::engines::table(&sweep).unwrap();
+    assert_eq!(rows[0], ["rten on the CPU, 2 threads", "0 ms", "108 ms", "36.0 ms", "4.00 MB"]);
+    assert_eq!(
+        (rows.len(), sweep.warnings.len(), results::engines::table(&Fake::usual().sweep("job=compare"))),
+        (4, 0, None)
+    );
+}
+
+#[test]
 fn a_plan_that_cannot_run_says_why() {
     let sizes = "1,2,3,4,5,6";
     let too_many = format!("job=sweep&vary.batch={sizes}&vary.dim.a={sizes}&vary.dim.b={sizes}");
@@ -146,7 +181,7 @@ fn the_json_says_the_verdict_and_the_winner_outright() {
         [&compared["verdict"], &compared["ratio"], &compared["interval"]],
         [&json!("slower"), &json!(2.0), &json!([2.0, 2.0])]
     );
-    assert_eq!(json_of("job=compare")["verdict"], "unclear");
+    assert_eq!(json_of("job=compare")["verdict"], "same");
     assert_eq!(json_of("job=compare&against=dtype%3Dbf16")["verdict"], Value::Null);
 
     let best = json_of("job=best&runtime=onnxruntime&vary.dtype=source,int8&vary.optimize=O1,O3");

@@ -7,6 +7,7 @@ mod elementwise;
 mod matrix;
 mod movement;
 mod program;
+mod read_back;
 mod rearrange;
 mod reduce;
 mod refusal;
@@ -82,6 +83,7 @@ fn translate(program: &Program, trace: &Trace) -> Result<(Wiring, Vec<usize>), O
         dtype,
         shape: trace.facts[name].shape.clone(),
         lowered_name: assemble::step_name(step),
+        offset: 0,
     };
     let mut wiring = Wiring::default();
     for input in graph.inputs.iter().filter(|input| trace.facts[&input.name].constant.is_none()) {
@@ -93,14 +95,14 @@ fn translate(program: &Program, trace: &Trace) -> Result<(Wiring, Vec<usize>), O
     walk.lower_graph(graph)?;
     let (index, mut results) = (Index::of(graph), Vec::new());
     for (name, traced) in &trace.outputs {
-        let mut value = walk.value_of(name);
+        let mut value = walk.value_of(name).filter(|value| value.len() > 0);
         // wonnx reads back only what a shader wrote.
         if let Some(input) = value.as_ref().filter(|value| value.step().is_some_and(|step| step < input_steps)) {
             program.attribute_to(index.producer(name));
             value = Some(program.per_channel(&input.view(&[1, 1, 1, input.len()]), &Value::scalar(1.0), None));
         }
-        let step = value.and_then(|value| value.step());
-        results.extend(step.filter(|step| !results.contains(step)));
+        let step = value.as_ref().and_then(Value::step);
+        results.extend(value.filter(|_| step.is_some()).map(|value| (value, index.producer(name))));
         let constant = || Output::Constant(name.clone(), traced.clone());
         wiring.outputs.push(step.map_or_else(constant, |step| Output::Computed(port(name, traced.dtype, step))));
     }
@@ -108,7 +110,8 @@ fn translate(program: &Program, trace: &Trace) -> Result<(Wiring, Vec<usize>), O
         let node = trace.outputs.keys().next().cloned().unwrap_or_default();
         return Err(Obstacle { op: "Output".into(), node, reason: Refusal::NothingToRun.to_string() });
     }
-    Ok((wiring, results))
+    let read_back = read_back::join(program, results, &mut wiring);
+    Ok((wiring, read_back))
 }
 
 /// Lowers the nodes of one trace in order.

@@ -16,9 +16,18 @@ pub struct Stretches {
     /// About how long one inference takes, until a sample tells.
     pub run_ms: f64,
     pub runs_per_sample: usize,
+    /// The least that the clock times well.
+    pub shortest_ms: f64,
 }
 
 impl Stretches {
+    /// Then it ends early, so that the runs can be timed again in larger batches. Those that are in batches already have
+    /// some slack, or each new fastest one would start it all again.
+    pub fn is_too_short(&self, samples: &[f64]) -> bool {
+        let (runs, slack) = (self.runs_per_sample as f64, self.runs_per_sample.min(2) as f64);
+        samples.iter().any(|ms| ms * runs * slack < self.shortest_ms)
+    }
+
     fn samples_in(&self, ms: f64, run_ms: f64) -> usize {
         (ms / (run_ms * self.runs_per_sample as f64).max(1e-3)) as usize
     }
@@ -27,6 +36,9 @@ impl Stretches {
 impl Schedule for Stretches {
     fn next(&mut self, taken: &[Vec<f64>], now_ms: f64) -> Option<Turn> {
         let samples = taken.first()?;
+        if self.is_too_short(samples) {
+            return None;
+        }
         if samples.len() >= self.wanted {
             let latency = Latency::of(samples);
             let affordable = self.samples_in(self.until_ms - now_ms, latency.mean);

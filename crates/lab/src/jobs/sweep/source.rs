@@ -14,11 +14,6 @@ use crate::session::Session;
 use crate::trial::Trial;
 use crate::{Address, Lab, Model};
 
-/// So that a cold run is never among the samples.
-const FEWEST_WARM_UPS: usize = 2;
-/// A browser optimises wasm as it runs, so a new engine would start behind one that has been running.
-const SHORTEST_WARM_UP_MS: f64 = 300.0;
-
 #[derive(Debug, thiserror::Error)]
 enum VariantError {
     #[error("Only a model from the Hub has other files. Leave file out, or load this model by its id.")]
@@ -38,14 +33,14 @@ impl<'a> Source<'a> {
         Ok(Self { model, npz, session: Session::open(lab, model, npz).await? })
     }
 
-    /// Loaded, checked and warm.
+    /// Loaded and checked.
     pub async fn prepare(&mut self, cell: &Cell) -> Result<Trial, Failure> {
         let plan = self.session.bind(&cell.config.inputs).await?.plan;
         let mut trial = match cell.variant() {
             None => self.session.prepare(&cell.config, &Runners::default()).await?,
             Some(file) => self.prepare_variant(file, &cell.config, &plan).await?,
         };
-        trial.warm_up(cell.config.warmup.max(FEWEST_WARM_UPS), SHORTEST_WARM_UP_MS).await?;
+        trial.note_gpu_floor().await;
         Ok(trial)
     }
 

@@ -104,7 +104,7 @@ impl BuilderCalls for FakeBuilder {
         Ok(self.key_of(&target).into())
     }
 
-    async fn build(&mut self, Build { target, to_store }: Build, parts: Vec<Bytes>) -> Answer<Built> {
+    async fn build(&mut self, Build { target }: Build, parts: Vec<Bytes>) -> Answer<Built> {
         assert!(target.module.as_ref().is_none_or(|path| self.cut.contains(path)), "{target:?} was not cut");
         if let Some(crash) = self.trace_crash.clone().filter(|_| !target.engine.row().does_without_trace()) {
             return Err(NoTrace::Crashed(crash).stops(target.engine));
@@ -124,9 +124,10 @@ impl BuilderCalls for FakeBuilder {
             ..BuildRecord::default()
         };
         let cost_ms = INFERENCE_MS * factor * if self.opened.hash.ends_with("model.onnx") { 1.0 } else { 0.3 };
+        let computes_in_fp16 = record.floats == Storage::Fp16;
         self.builds.push(Some((target, cost_ms, self.plan.inputs[0].shape[0] as f32)));
-        let part = (to_store && !reused).then(|| Part::File(vec![artifact]));
-        Ok(Reply { value: Built { id: self.builds.len() - 1, reused, record, ..Built::default() }, part })
+        let (id, read_backs) = (self.builds.len() - 1, if self.opened.hash.contains("outputs") { 40 } else { 1 });
+        Ok(Built { id, reused, record, computes_in_fp16, read_backs, ..Built::default() }.into())
     }
 
     async fn take(&mut self, Take(id, file): Take, _: Vec<Bytes>) -> Answer<()> {
@@ -135,9 +136,14 @@ impl BuilderCalls for FakeBuilder {
             BuildFile::EngineFeeds => {
                 wire::encode(&Tensors::from([("batch".into(), Tensor::f32s(&[1], vec![*batch]))]))
             }
+            BuildFile::Artifact => self.key_of(target).into(),
             _ => serde_json::to_vec(&(target, cost_ms)).unwrap(),
         };
         Ok(Reply::of(Part::Buffer(vec![bytes.into()])))
+    }
+
+    async fn rehearse(&mut self, _: Rehearse, _: Vec<Bytes>) -> Answer<()> {
+        Ok(().into())
     }
 
     async fn judge(&mut self, Judge { build: id, .. }: Judge, parts: Vec<Bytes>) -> Answer<Checked> {

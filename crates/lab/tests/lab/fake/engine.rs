@@ -16,7 +16,7 @@ impl Clock for Fake {
     async fn pause(&self) {}
 
     fn step(&self) -> f64 {
-        0.005
+        self.setup.clock_step_ms
     }
 }
 
@@ -29,7 +29,7 @@ pub struct FakeBackend {
 impl Backend for FakeBackend {
     type Engine = FakeEngine;
 
-    async fn start(&mut self, _threads: usize) -> Result<(), EngineError> {
+    async fn start(&mut self, _threads: usize, _webgpu: bool) -> Result<(), EngineError> {
         Ok(())
     }
 

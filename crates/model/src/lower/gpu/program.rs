@@ -15,7 +15,7 @@ use crate::trace::Kernel;
 pub const OPSET: i64 = 13;
 /// The workgroups of one dispatch, along one axis.
 pub const MAX_WORKGROUPS: usize = 65_535;
-const MAX_INVOCATIONS: u64 = MAX_WORKGROUPS as u64 * 256;
+pub const MAX_INVOCATIONS: u64 = MAX_WORKGROUPS as u64 * 256;
 
 #[derive(Clone, Debug)]
 pub enum Source {

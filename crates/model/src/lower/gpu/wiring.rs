@@ -1,5 +1,7 @@
 //! How a model's own inputs and outputs map to those of its lowered form, which are all flat `f32`.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use tensor::{DType, Tensor, Tensors};
 
@@ -19,6 +21,8 @@ pub(super) struct Port {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub lowered_name: String,
+    /// Where its elements start in that value, which other outputs may share.
+    pub offset: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +49,15 @@ pub enum WiringError {
 }
 
 impl Wiring {
+    /// How many times a run waits for the GPU.
+    pub fn read_backs(&self) -> usize {
+        let names = self.outputs.iter().filter_map(|output| match output {
+            Output::Computed(port) => Some(&port.lowered_name),
+            Output::Constant(..) => None,
+        });
+        names.collect::<HashSet<_>>().len()
+    }
+
     /// The lowered model's feeds, from the model's own.
     pub fn feeds(&self, feeds: &Tensors) -> Result<Tensors, WiringError> {
         let lower = |Port { name, shape, lowered_name, .. }: &Port| {
@@ -68,12 +81,13 @@ impl Wiring {
     pub fn outputs(&self, engine_outputs: &Tensors) -> Result<Tensors, WiringError> {
         let restore = |output: &Output| match output {
             Output::Constant(name, tensor) => Ok((name.clone(), tensor.clone())),
-            Output::Computed(Port { name, dtype, shape, lowered_name }) => {
-                let flat =
-                    engine_outputs.get(lowered_name).filter(|flat| flat.len() == shape.iter().product::<usize>());
-                let flat =
-                    flat.ok_or_else(|| WiringError::MissingOutput { name: name.clone(), shape: shape.clone() })?;
-                Ok((name.clone(), flat.reshaped(shape).cast(*dtype)))
+            Output::Computed(Port { name, dtype, shape, lowered_name, offset }) => {
+                let end = offset + shape.iter().product::<usize>();
+                let joined = engine_outputs.get(lowered_name).filter(|joined| joined.len() >= end);
+                let joined =
+                    joined.ok_or_else(|| WiringError::MissingOutput { name: name.clone(), shape: shape.clone() })?;
+                let data = joined.cast(DType::F32).data.slice(offset * size_of::<f32>()..end * size_of::<f32>());
+                Ok((name.clone(), Tensor { dtype: DType::F32, shape: shape.clone(), data }.cast(*dtype)))
             }
         };
         self.outputs.iter().map(restore).collect()

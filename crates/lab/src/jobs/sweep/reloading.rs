@@ -1,0 +1,34 @@
+//! One of a comparison's fresh loads.
+
+use stats::schedule::are_alike;
+
+use crate::Lab;
+use crate::runners::Runners;
+use crate::sampler::{LONGEST_SETTLING_MS, Lost, settle};
+use crate::trial::Trial;
+
+/// The most that two models may take together, if they are to share a worker.
+const SHARED_BYTES: u64 = 2_000_000_000;
+
+/// Loads both sides again, `first` first, and warms them up. Returns about how long a sample of each takes.
+///
+/// Sides with one placement share a worker. On a busy machine two workers differ by a fifth for as long as they live,
+/// as their threads happen to be scheduled, and one worker's luck falls on both sides alike.
+pub(super) async fn reload(lab: &Lab, trials: &mut [&mut Trial; 2], first: usize) -> Result<[f64; 2], Lost> {
+    let lost = |side| move |failure| Lost { side, failure };
+    let mut bytes = 0;
+    for (side, trial) in trials.iter().enumerate() {
+        bytes += trial.memory().await.map_err(lost(side))?.wasm_bytes;
+    }
+    let (shared, own) = (Runners::default(), Runners::default());
+    for side in [first, 1 - first] {
+        let runners = if side == first || bytes <= SHARED_BYTES { &shared } else { &own };
+        trials[side].reload(runners).await.map_err(lost(side))?;
+    }
+    settle(lab, trials, LONGEST_SETTLING_MS).await?;
+    if are_alike(trials.each_ref().map(|trial| trial.fastest_ms())) {
+        let runs = trials[0].report.runs_per_sample.max(trials[1].report.runs_per_sample);
+        trials.iter_mut().for_each(|trial| trial.report.runs_per_sample = runs);
+    }
+    Ok(trials.each_ref().map(|trial| trial.fastest_ms() * trial.report.runs_per_sample as f64))
+}
