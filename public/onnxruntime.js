@@ -48,7 +48,8 @@ export async function start(threads, webgpu) {
   ort.env.wasm.numThreads = threads;
   ort.env.logLevel = "error";
   // It fetches and compiles its wasm with its first session, which so need not wait for the model to be built.
-  await (await ort.InferenceSession.create(SMALLEST_MODEL, { executionProviders: [webgpu ? "webgpu" : "wasm"] }).catch(plainly)).release();
+  // That one is never released, since the GPU device would be destroyed with the last session.
+  await ort.InferenceSession.create(SMALLEST_MODEL, { executionProviders: [webgpu ? "webgpu" : "wasm"] }).catch(plainly);
 }
 
 /** A tensor that was left on the GPU holds a buffer until it is disposed of. @param {Tensor | undefined} tensor */

@@ -4,8 +4,8 @@
 use contract::config::{Config, Device};
 use contract::engines::EngineKind;
 use contract::failure::Failure;
-use contract::spec::Optimize;
 use contract::warnings::Warning;
+use runner::Optimizer;
 
 use crate::runners::{Placement, Runners};
 use crate::session::Session;
@@ -94,7 +94,7 @@ impl Session {
     async fn prepare_on_cpu(&mut self, config: &Config, runners: &Runners) -> Result<Trial, Failure> {
         let placement = Placement::new(config, Device::Cpu, &self.base.environment);
         let first = self.prepare_at(placement, config, None, runners).await;
-        let was_optimised = placement.engine.row().has_optimizer && config.export.optimize != Optimize::None;
+        let was_optimised = placement.engine.row().has_optimizer && config.optimizer() != Optimizer::Off;
         let may_help = was_optimised && first.as_ref().err().is_none_or(Failure::may_be_the_optimizers);
         let Some(reason) = fault(&first).filter(|_| may_help) else { return first };
         self.lab.note(format!("Trying again with the engine's optimizer off. {reason}"));
