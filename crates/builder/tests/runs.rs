@@ -156,10 +156,11 @@ fn a_random_model_is_judged_by_its_twin() {
 
 #[test]
 fn what_may_need_over_32_bits_is_not_passed_on_rtens_word() {
-    for name in ["field/float64", "field/hash"] {
+    // These sums only may overflow. One that does would stop rten's debug build.
+    for (name, query) in [("field/float64", ""), ("field/hash", "value.x=-1999999999")] {
         let mut page = Page::of(name);
-        page.bind("", Some(fixture(&format!("{name}/inputs.npz")))).unwrap();
-        let (built, _) = page.build("", None).unwrap();
+        page.bind(query, None).unwrap();
+        let (built, _) = page.build(query, None).unwrap();
         let outputs = page.infer(&built, true);
         let check = page.check(&built, &outputs).check;
         assert_eq!(check.status, CheckStatus::Unchecked, "{name}");

@@ -30,7 +30,7 @@ fn each_fault_of_an_npz_has_its_own_advice() {
     let cases = [
         (b"x,y\n1,2".to_vec(), "not an .npz archive", "numpy.savez"),
         (archive_of("<f4", "3"), "\"x\" is damaged or cut off", "numpy.savez"),
-        (archive_of("<c8", "3"), "'<c8', which is not a plain number", "astype"),
+        (archive_of("<c8", "3"), "'<c8', which is neither a plain number", "astype"),
         (archive_of("<f4", "1000000000"), "limit on tensor size: 4.00 GB", "smaller batch"),
     ];
     for (file, cause, advice) in cases {

@@ -38,11 +38,12 @@ pub struct Replicate {
 
 impl Replicate {
     /// From the time of A and of B in each pair of blocks. The Hodges–Lehmann estimate is not moved by the odd pair
-    /// that a spell began in. `None` with no usable pair.
+    /// that a spell began in, if there are four; of fewer, the median is not. `None` with no usable pair.
     pub fn of(pairs: &[[f64; 2]]) -> Option<Self> {
         let logs: Vec<f64> = pairs.iter().map(|[a, b]| (b / a).ln()).filter(|log| log.is_finite()).collect();
         let midpoints = logs.iter().enumerate().flat_map(|(at, a)| logs[at..].iter().map(move |b| (a + b) / 2.0));
-        let (log_ratio, pairs) = (median(&midpoints.collect::<Vec<_>>()), logs.len());
+        let pairs = logs.len();
+        let log_ratio = if pairs < 4 { median(&logs) } else { median(&midpoints.collect::<Vec<_>>()) };
         let deviation = MADS_PER_DEVIATION * median(&Vec::from_iter(logs.iter().map(|log| (log - log_ratio).abs())));
         (pairs > 0).then(|| Self { log_ratio, variance: deviation.powi(2) / pairs as f64, pairs })
     }

@@ -7,13 +7,15 @@ const FEWEST_LOADS: usize = 3;
 const MOST_LOADS: usize = 24;
 /// The time allowed is divided by this for one load's blocks.
 const SHARES: f64 = 10.0;
+/// In a search, a side that looks faster may take this many times the time allowed to prove it.
+const OVERTIME: f64 = 3.0;
 /// More loads would not change a verdict whose whole interval is beyond this factor.
 const BEYOND_DOUBT: f64 = 1.25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
     Measure,
-    /// Stop as soon as B cannot be the faster.
+    /// Spend time only while B may prove the faster.
     FindFaster,
 }
 
@@ -23,25 +25,29 @@ pub struct Replication {
     allowed_ms: f64,
     pub replicates: Vec<Replicate>,
     loads: usize,
+    loading_since_ms: f64,
 }
 
 impl Replication {
     pub fn new(goal: Goal, now_ms: f64, allowed_ms: f64) -> Self {
-        Self { goal, began_ms: now_ms, allowed_ms, replicates: Vec::new(), loads: 0 }
+        Self { goal, began_ms: now_ms, allowed_ms, replicates: Vec::new(), loads: 0, loading_since_ms: now_ms }
     }
 
     /// The number of the next load, from 0. Past the fewest, none starts that would overrun the time.
     pub fn next_load(&mut self, now_ms: f64) -> Option<usize> {
         let would_take_ms = (now_ms - self.began_ms) * (self.loads + 1) as f64 / self.loads.max(1) as f64;
-        let is_spent = self.loads >= MOST_LOADS || (self.loads >= FEWEST_LOADS && would_take_ms > self.allowed_ms);
+        let allowed_ms = self.allowed_ms * if self.goal == Goal::FindFaster { OVERTIME } else { 1.0 };
+        let is_spent = self.loads >= MOST_LOADS || (self.loads >= FEWEST_LOADS && would_take_ms > allowed_ms);
         let is_over = is_spent || self.comparison().is_some_and(|comparison| self.is_settled(comparison));
-        self.loads += 1;
+        (self.loads, self.loading_since_ms) = (self.loads + 1, now_ms);
         (!is_over).then_some(self.loads - 1)
     }
 
-    /// For the load that has just been warmed up.
+    /// For the load that has just been warmed up. It is timed for as long as that took, if the fewest loads leave room.
     pub fn turns(&self, sample_ms: [f64; 2], now_ms: f64) -> Interleaving {
-        Interleaving::new(sample_ms, now_ms + self.allowed_ms / SHARES)
+        let loading_ms = now_ms - self.loading_since_ms;
+        let room_ms = self.allowed_ms / FEWEST_LOADS as f64 - loading_ms;
+        Interleaving::new(sample_ms, now_ms + loading_ms.min(room_ms).max(self.allowed_ms / SHARES))
     }
 
     pub fn comparison(&self) -> Option<Comparison> {
@@ -49,11 +55,17 @@ impl Replication {
     }
 
     /// Stopping as soon as there was a verdict would give chance many tries at one, so this asks for precision too.
-    fn is_settled(&self, Comparison { interval: (low, high), loads, verdict, .. }: Comparison) -> bool {
-        let is_beyond_doubt = loads >= FEWEST_LOADS && (low > BEYOND_DOUBT || high < 1.0 / BEYOND_DOUBT);
-        let is_precise = high / low < NOISE_BAND.powi(if verdict == Verdict::Unclear { 1 } else { 2 });
-        let has_lost = self.goal == Goal::FindFaster && low > 1.0 / NOISE_BAND;
-        has_lost || is_beyond_doubt || (loads >= FEWEST_LOADS && is_precise)
+    fn is_settled(&self, Comparison { ratio, interval: (low, high), loads, verdict, .. }: Comparison) -> bool {
+        let is_clear = match self.goal {
+            Goal::Measure => {
+                let is_beyond_doubt = low > BEYOND_DOUBT || high < 1.0 / BEYOND_DOUBT;
+                is_beyond_doubt || high / low < NOISE_BAND.powi(if verdict == Verdict::Unclear { 1 } else { 2 })
+            }
+            // The winner's margins are measured afresh.
+            Goal::FindFaster if low > 1.0 / NOISE_BAND => return true,
+            Goal::FindFaster => verdict == Verdict::Faster || ratio > NOISE_BAND.powi(-2),
+        };
+        loads >= FEWEST_LOADS && is_clear
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Moment<'a> {
     pub target: &'a Target,
     /// How many this loaded model has made before.
     pub runs: usize,
+    /// How many times its build had been loaded before.
+    pub loads: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,6 +91,7 @@ pub struct World {
     pub most_workers: Cell<usize>,
     pub ended_busy: Cell<usize>,
     pub builds_made: Cell<usize>,
+    loaded: RefCell<Vec<Vec<u8>>>,
 }
 
 #[derive(Clone)]

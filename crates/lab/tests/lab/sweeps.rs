@@ -39,7 +39,7 @@ fn a_sweep_gives_curves_whose_ratios_hold_through_slow_spells() {
 
 #[test]
 fn the_best_trade_offs_are_those_that_nothing_beats_at_the_same_work() {
-    let sweep = busy(2).sweep("job=sweep&vary.batch=2,1&vary.dtype=source,fp16,int8");
+    let sweep = Fake::usual().sweep("job=sweep&vary.batch=2,1&vary.dtype=source,fp16,int8");
     let best = |points: Vec<TradeOff>| points.into_iter().map(|point| point.is_best).collect::<Vec<_>>();
     assert_eq!(
         (best(by_error(&sweep)), best(by_file_size(&sweep))),
@@ -52,12 +52,9 @@ fn a_failed_cell_ends_only_itself_whenever_it_fails_and_even_as_the_baseline() {
     type FaultAt = fn(&Moment) -> Option<Fault>;
     let faults: [(FaultAt, &str); 4] = [
         (|at| is_fp32(at.target).then_some(Fault::WrongOutputs), "Failed. Its outputs are wrong. Output "),
-        (
-            |at| (is_fp32(at.target) && at.runs > 12).then_some(Fault::WrongOutputs),
-            "Failed. Its outputs are wrong. Output ",
-        ),
-        (|at| (is_fp32(at.target) && at.runs > 12).then_some(Fault::Error), "Failed. rten failed"),
-        (|at| (is_fp32(at.target) && at.runs > 12).then_some(Fault::Crash), "Failed. The worker of rten crashed"),
+        (|at| is_being_compared(at).then_some(Fault::WrongOutputs), "Failed. Its outputs are wrong. Output "),
+        (|at| is_being_compared(at).then_some(Fault::Error), "Failed. rten failed"),
+        (|at| is_being_compared(at).then_some(Fault::Crash), "Failed. The worker of rten crashed"),
     ];
     for (engine_fault, failed) in faults {
         let sweep = |dtypes: &str| {
@@ -73,13 +70,17 @@ fn a_failed_cell_ends_only_itself_whenever_it_fails_and_even_as_the_baseline() {
     }
 }
 
+fn is_being_compared(at: &Moment) -> bool {
+    is_fp32(at.target) && at.loads == 2 && at.runs > 5
+}
+
 fn is_fp32(target: &Target) -> bool {
     target.export.dtype == Precision::Fp32
 }
 
 #[test]
 fn a_baseline_that_goes_wrong_late_leaves_the_earlier_cells_their_times() {
-    let engine_fault = |at: &Moment| (is_fp32(at.target) && at.runs > 30).then_some(Fault::WrongOutputs);
+    let engine_fault = |at: &Moment| (is_fp32(at.target) && at.loads > 4 && at.runs > 5).then_some(Fault::WrongOutputs);
     let sweep = Fake::new(Setup { engine_fault, ..Setup::default() }).sweep("job=sweep&vary.dtype=fp32,int8,fp16");
     assert!(fates(&sweep)[0].starts_with("Failed. Its outputs are wrong"), "{:?}", fates(&sweep));
     assert_eq!([1, 2].map(|cell| speed(&sweep, cell).unwrap().0.round()), [36.0, 66.0]);

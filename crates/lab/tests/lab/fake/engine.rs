@@ -41,6 +41,8 @@ impl Backend for FakeBackend {
         options: &LoadOptions,
     ) -> Result<FakeEngine, EngineError> {
         let (target, cost_ms) = serde_json::from_slice(&model).unwrap();
+        let loads = self.fake.loaded.borrow().iter().filter(|earlier| **earlier == model).count();
+        self.fake.loaded.borrow_mut().push(model);
         Ok(FakeEngine {
             worker: self.clone(),
             options: options.clone(),
@@ -48,6 +50,7 @@ impl Backend for FakeBackend {
             cost_ms,
             batch: 0.0,
             runs: 0,
+            loads,
             is_right: false,
         })
     }
@@ -65,6 +68,7 @@ pub struct FakeEngine {
     cost_ms: f64,
     batch: f64,
     runs: usize,
+    loads: usize,
     is_right: bool,
 }
 
@@ -81,7 +85,13 @@ impl Engine for FakeEngine {
     async fn run(&mut self) -> Result<(), EngineError> {
         let FakeBackend { fake, has_crashed } = &self.worker;
         let LoadOptions { webgpu, optimizer, .. } = self.options;
-        let fault = (fake.setup.engine_fault)(&Moment { webgpu, optimizer, target: &self.target, runs: self.runs });
+        let fault = (fake.setup.engine_fault)(&Moment {
+            webgpu,
+            optimizer,
+            target: &self.target,
+            runs: self.runs,
+            loads: self.loads,
+        });
         // A cold run, and a wrong one, each have a time that would show in a report.
         let factor = if self.runs == 0 {
             3.0
