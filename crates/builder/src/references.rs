@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use contract::failure::NoTrace;
 use contract::summary::Obstacle;
+use model::equivalence::compute_alike;
 use model::graph::Model;
 use model::trace::Trace;
 use model::{draws, lower, nudge};
@@ -51,7 +52,9 @@ impl References {
     pub async fn on_rten(&self, subject: &Subject) -> &Result<Rc<Trace>, NoTrace> {
         let run = async {
             let model = self.compared(subject).await.as_ref();
-            subject.trace_on_rten(model.map_err(|obstacle| NoTrace::Unsupported(obstacle.clone()))?).await
+            let model = model.map_err(|obstacle| NoTrace::Unsupported(obstacle.clone()))?;
+            // A build that only tidies the source need not be run: the source has been.
+            subject.trace_on_rten(if compute_alike(model, &subject.model) { &subject.model } else { model }).await
         };
         kept(&self.on_rten, run).await
     }

@@ -1,5 +1,6 @@
 //! The worker that holds the source, and makes builds and reference outputs from it.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use call::{Call, Crash};
@@ -36,7 +37,7 @@ impl Builder {
     }
 
     pub fn hold(&self, built: &Built) -> HeldBuild {
-        HeldBuild { builder: self.clone(), built: built.clone() }
+        HeldBuild { builder: self.clone(), built: built.clone(), model: OnceCell::new() }
     }
 }
 
@@ -44,6 +45,7 @@ impl Builder {
 pub(crate) struct HeldBuild {
     pub builder: Builder,
     pub built: Built,
+    model: OnceCell<File>,
 }
 
 impl HeldBuild {
@@ -54,6 +56,15 @@ impl HeldBuild {
             files.push(self.file(BuildFile::EngineData).await?);
         }
         Ok(files)
+    }
+
+    /// The standard file. Copying it out takes a while, so that is done once.
+    pub async fn model(&self) -> Result<File, Failure> {
+        if let Some(model) = self.model.get() {
+            return Ok(model.clone());
+        }
+        let model = self.file(BuildFile::Model).await?;
+        Ok(self.model.get_or_init(|| model).clone())
     }
 
     pub async fn file(&self, file: BuildFile) -> Result<File, Failure> {

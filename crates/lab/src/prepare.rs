@@ -13,7 +13,7 @@ use runner::{LoadOptions, Optimizer};
 use crate::builder::HeldBuild;
 use crate::host::{File, Store};
 use crate::runners::{Placement, Runners};
-use crate::session::Session;
+use crate::session::{Meanwhile, Session};
 use crate::trial::Trial;
 
 /// Where a new build is to be stored, and under which label.
@@ -82,13 +82,20 @@ impl Session {
         let options = LoadOptions { webgpu: device == Device::Webgpu, optimizer, saves_memory, resident: Vec::new() };
         let (runner, files) = futures::try_join!(runners.get(host, placement), build.engine_files())?;
         host.quiet().await;
-        // An engine loads on one core. On another, the builder does all that would else come after the first run.
-        let (loaded, rehearsed) = futures::join!(
-            runner.call(Load(options.clone()), files),
-            self.store_and_rehearse(&build, shelf, &mut report)
-        );
+        let load = runner.call(Load(options.clone()), files);
+        let chores = async {
+            self.store_and_rehearse(&build, shelf, &mut report).await?;
+            if self.meanwhile == Meanwhile::ChoresAndDownload && module.is_none() {
+                build.model().await?;
+            }
+            Ok::<_, Failure>(())
+        };
+        let (loaded, done) = match self.meanwhile {
+            Meanwhile::Nothing => (load.await, chores.await),
+            _ => futures::join!(load, chores),
+        };
         let mut trial = Trial::new(&self.lab, build, runner, placement, options, loaded?.0, report);
-        rehearsed?;
+        done?;
         trial.report.phases_ms.first_run = trial.first_run().await?;
 
         step("Checking the outputs".into());
@@ -128,14 +135,12 @@ impl Session {
     async fn store_and_rehearse(&self, build: &HeldBuild, shelf: Shelf, report: &mut Report) -> Result<(), Failure> {
         // A repo's downloads are listed under its id, before any hash is known.
         let model = if report.model.hub.is_some() { report.model.name.clone() } else { report.model.label() };
-        let store = async {
-            let Some((store, label)) = shelf else { return Ok(Ok(())) };
-            Ok(store.put(&report.cache.key, &model, &label, &build.file(BuildFile::Artifact).await?).await)
-        };
-        let rehearse = self.lab.timed(self.builder.ask(Rehearse(build.built.id), Vec::new()));
-        let (stored, rehearsed): (Result<_, Failure>, _) = futures::join!(store, rehearse);
-        report.warnings.extend(stored?.err().map(|error| Warning::NotCached(error).into()));
-        report.phases_ms.check += rehearsed?.1;
+        // One thing at a time, so that two cores are enough for this and a load.
+        if let Some((store, label)) = shelf {
+            let stored = store.put(&report.cache.key, &model, &label, &build.file(BuildFile::Artifact).await?).await;
+            report.warnings.extend(stored.err().map(|error| Warning::NotCached(error).into()));
+        }
+        report.phases_ms.check += self.lab.timed(self.builder.ask(Rehearse(build.built.id), Vec::new())).await?.1;
         Ok(())
     }
 }

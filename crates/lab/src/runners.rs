@@ -8,6 +8,7 @@ use contract::config::{Config, Device};
 use contract::engines::{EngineKind, Program, Threads};
 use contract::failure::Failure;
 use contract::report::Environment;
+use futures::lock::Mutex;
 use runner::EngineError;
 use runner::calls::{Start, Started, Unload};
 
@@ -95,25 +96,30 @@ async fn call_engine<C: Call<Error = EngineError>>(
 /// A worker for each placement, started on first use. Trials that share one of these share workers; a trial whose
 /// memory is to be measured needs its own. A worker ends when these and its trials are gone.
 #[derive(Default)]
-pub(crate) struct Runners(RefCell<Vec<(Placement, Rc<Runner>)>>);
+pub(crate) struct Runners {
+    started: RefCell<Vec<(Placement, Rc<Runner>)>>,
+    /// Held while one starts, so that it is not started twice.
+    starting: Mutex<()>,
+}
 
 impl Runners {
     pub async fn get(&self, host: &dyn Host, placement: Placement) -> Result<Rc<Runner>, Failure> {
-        self.0.borrow_mut().retain(|(_, runner)| !runner.link.has_crashed());
-        if let Some((_, runner)) = self.0.borrow().iter().find(|(known, _)| *known == placement) {
+        let _starting = self.starting.lock().await;
+        self.started.borrow_mut().retain(|(_, runner)| !runner.link.has_crashed());
+        if let Some((_, runner)) = self.started.borrow().iter().find(|(known, _)| *known == placement) {
             return Ok(runner.clone());
         }
         let runner = Rc::new(Runner::start(host, placement).await?);
-        self.0.borrow_mut().push((placement, runner.clone()));
+        self.started.borrow_mut().push((placement, runner.clone()));
         Ok(runner)
     }
 
     pub fn retire(&self, placement: Placement) {
-        self.0.borrow_mut().retain(|(known, _)| *known != placement);
+        self.started.borrow_mut().retain(|(known, _)| *known != placement);
     }
 
     /// After a GPU's error, nothing more can be trusted to its worker.
     pub fn retire_gpu(&self) {
-        self.0.borrow_mut().retain(|(placement, _)| placement.device != Device::Webgpu);
+        self.started.borrow_mut().retain(|(placement, _)| placement.device != Device::Webgpu);
     }
 }

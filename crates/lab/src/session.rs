@@ -15,6 +15,17 @@ use crate::builder::Builder;
 use crate::host::File;
 use crate::{Lab, Model, Reader};
 
+/// What the builder does on another core while an engine loads, which would else lengthen the wait.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Meanwhile {
+    /// Where loads are set beside each other, nothing may slow one.
+    Nothing,
+    /// It stores the build, and runs its reference.
+    Chores,
+    /// It copies out the whole model's file too.
+    ChoresAndDownload,
+}
+
 pub(crate) struct Session {
     pub lab: Lab,
     pub builder: Builder,
@@ -23,6 +34,7 @@ pub(crate) struct Session {
     pub adapter: Result<Adapter, String>,
     /// Of the source.
     pub footprint: Footprint,
+    pub meanwhile: Meanwhile,
     origin: Origin,
     npz: Option<File>,
     binding: Option<Binding>,
@@ -70,7 +82,19 @@ impl Session {
         let memory = Memory::estimated(file_bytes);
         let base = Report { schema: SCHEMA, file_bytes, memory, model, environment, ..Report::default() };
         let (footprint, npz, binding) = Default::default();
-        Self { lab: lab.clone(), builder, base, adapter, footprint, origin, npz, binding, is_borrowed: false }
+        let meanwhile = Meanwhile::Chores;
+        Self {
+            lab: lab.clone(),
+            builder,
+            base,
+            adapter,
+            footprint,
+            meanwhile,
+            origin,
+            npz,
+            binding,
+            is_borrowed: false,
+        }
     }
 
     /// Makes the inputs for the trials prepared from here on, and traces the source on them. If that crashes the

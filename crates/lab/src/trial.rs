@@ -162,7 +162,7 @@ impl Trial {
 
     pub async fn files(&self) -> Result<RunFiles, Failure> {
         Ok(RunFiles {
-            model: self.build.file(BuildFile::Model).await?,
+            model: self.build.model().await?,
             inputs: self.build.file(BuildFile::Inputs).await?,
             outputs: self.build.file(BuildFile::Outputs).await?,
         })

@@ -2,6 +2,7 @@
 
 pub mod cost;
 pub mod draws;
+pub mod equivalence;
 pub mod export;
 pub mod file;
 pub mod footprint;

@@ -14,21 +14,25 @@ use super::modules;
 use crate::host::File;
 use crate::runners::Runners;
 use crate::sampler::{LONGEST_SETTLING_MS, gpu_spoiled, sample, settle};
-use crate::session::Session;
+use crate::session::{Meanwhile, Session};
 use crate::trial::{Trial, with_samples};
 use crate::{Event, Finished, Lab, Model, warnings};
 
 pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, config: &Config) -> Result<Finished, Failure> {
     refuse_without_room(model, config)?;
     let (mut session, runners) = (Session::open(lab, model, npz).await?, Runners::default());
+    session.meanwhile = Meanwhile::ChoresAndDownload;
     lab.step("Making inputs and tracing");
     // Another core starts the worker meanwhile. One that fails to start fails again, with its reason, when it is needed.
     let start = session.certain_placement(config).map(|placement| runners.get(&*lab.host, placement));
-    let bound = futures::join!(session.bind(&config.inputs), OptionFuture::from(start)).0?;
-    let selected = config.module.as_ref().map(|pattern| bound.tree.select(pattern));
-    let selected = selected.transpose().map_err(Failure::refused)?;
+    let prepare = async {
+        let bound = session.bind(&config.inputs).await?;
+        let selected = config.module.as_ref().map(|pattern| bound.tree.select(pattern));
+        let selected = selected.transpose().map_err(Failure::refused)?;
+        Ok::<_, Failure>((bound, selected, session.prepare_on_any_runtime(config, &runners).await?))
+    };
+    let (bound, selected, mut trial) = futures::join!(OptionFuture::from(start), prepare).1?;
 
-    let mut trial = session.prepare_on_any_runtime(config, &runners).await?;
     let mut measured = measure(lab, config, &mut trial).await;
     if let Some(reason) = gpu_spoiled(&trial, measured.as_ref().err()) {
         let on_its_runtime = Config { runtime: trial.report.engine.row().runtime, ..config.clone() };

@@ -64,9 +64,9 @@ fn the_gpus_floor_counts_once_for_each_read_back() {
 #[test]
 fn samples_are_sent_as_they_arrive() {
     let fake = Fake::usual();
-    fake.report("device=cpu");
+    fake.report("device=cpu&iterations=40");
     let count = |event| if let Event::Samples(report) = event { Some(report.samples_ms.len()) } else { None };
-    assert_eq!(fake.events.take().into_iter().filter_map(count).collect::<Vec<_>>(), [0, 8, 16]);
+    assert_eq!(fake.events.take().into_iter().filter_map(count).collect::<Vec<_>>(), [0, 16, 32]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use crate::Latency;
 
 /// "Until stable" judges no fewer samples than this.
 const STABLE_MIN_SAMPLES: usize = 20;
-const STRETCH_MS: f64 = 500.0;
+const STRETCH_MS: f64 = 1000.0;
 const STRETCH_SAMPLES: usize = 5000;
 
 pub struct Stretches {

@@ -10,7 +10,7 @@ use contract::sweep::Cell;
 
 use crate::host::File;
 use crate::runners::Runners;
-use crate::session::Session;
+use crate::session::{Meanwhile, Session};
 use crate::trial::Trial;
 use crate::{Address, Lab, Model};
 
@@ -30,7 +30,7 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub async fn open(lab: &Lab, model: &'a Rc<Model>, npz: &'a Option<File>) -> Result<Self, Failure> {
-        Ok(Self { model, npz, session: Session::open(lab, model, npz).await? })
+        Ok(Self { model, npz, session: undisturbed(lab, model, npz).await? })
     }
 
     /// Loaded and checked.
@@ -51,7 +51,7 @@ impl<'a> Source<'a> {
         let address = Address { file: Some(file.into()), revision: repo.commit.clone().or(own.revision), ..own };
         let model =
             lab.fetch(&address.within(config)).await?.map_err(|model| Failure::refused(model.refusal).about(file))?;
-        let mut variant = Session::open(lab, &model.into(), self.npz).await?;
+        let mut variant = undisturbed(lab, &model.into(), self.npz).await?;
         let inputs = variant.bind(&config.inputs).await?.plan.inputs;
         if !inputs.iter().map(|input| &input.shape).eq(plan.inputs.iter().map(|input| &input.shape)) {
             return Err(Failure::refused(VariantError::OtherShapes));
@@ -63,4 +63,10 @@ impl<'a> Source<'a> {
         trial.report.check.build_error = from_source.filter(|_| inputs == plan.inputs);
         Ok(trial)
     }
+}
+
+async fn undisturbed(lab: &Lab, model: &Rc<Model>, npz: &Option<File>) -> Result<Session, Failure> {
+    let mut session = Session::open(lab, model, npz).await?;
+    session.meanwhile = Meanwhile::Nothing;
+    Ok(session)
 }
