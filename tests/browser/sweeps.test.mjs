@@ -62,7 +62,7 @@ test("a sweep survives failed cells, keeps few workers, and draws and exports it
 
 test("after a run, one button races every engine on that run's build and inputs", async () => {
   const workbench = await shared.open("device=cpu&threads=1&optimize=O2&iterations=2");
-  await workbench.measure(filesOf("odd-files/minus-one-axes", { inputs: true }));
+  await workbench.measure(filesOf("odd-files/scalar-input", { inputs: true }));
   await workbench.set("optimize", "none");
   const { cells } = await press(workbench, "race-engines");
   const engines = ["rten cpu", "onnxruntime cpu", "wonnx webgpu", "onnxruntime webgpu"];
