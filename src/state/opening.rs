@@ -1,6 +1,7 @@
 //! From a drop or a selection to a model, its inputs, or saved outcomes.
 
 use contract::failure::Failure;
+use contract::job::Job;
 use contract::outcome::{Outcome, OutcomeError};
 use contract::warnings::Warning;
 use data::files::{self, DropError};
@@ -30,13 +31,21 @@ impl Workbench {
             Some(Remedy::AddData(waiting)) => waiting,
             _ => Vec::new(),
         };
-        self.open(async move |lab: &Lab| read_selection(lab, waiting, files.await).await);
+        let next = self.job_to_follow();
+        self.open(async move |lab: &Lab| read_selection(lab, waiting, files.await, next).await);
     }
 
     /// Loads another model of the same drop.
     pub fn open_dropped(self, model: usize) {
         let dropped = self.study.get_untracked().dropped.clone();
-        self.open(async move |lab: &Lab| read_model(lab, dropped, model).await);
+        let next = self.job_to_follow();
+        self.open(async move |lab: &Lab| read_model(lab, dropped, model, next).await);
+    }
+
+    /// The one that will start once a model is open. Beside a job in progress, nothing is got ready for it.
+    fn job_to_follow(self) -> Option<Job> {
+        let is_idle = self.activity.state.get_untracked() != State::Running;
+        self.study.get_untracked().checked_job().ok().filter(|job| job.config.run && is_idle)
     }
 
     pub fn remove_npz(self) {
@@ -132,11 +141,11 @@ impl Workbench {
 }
 
 /// `waiting` starts with a model that lacks its data, if there is one.
-async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>) -> Reading {
+async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>, next: Option<Job>) -> Reading {
     let paths = LocalFile::paths(&new);
     let selection = files::sort(&paths, !waiting.is_empty());
     if let Some(&model) = selection.models.first() {
-        return read_model(lab, new, model).await;
+        return read_model(lab, new, model, next).await;
     }
     if !selection.reports.is_empty() {
         let (mut outcomes, mut remarks) = (Vec::new(), Vec::new());
@@ -153,14 +162,14 @@ async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>)
         return Ok((Picked::Saved(outcomes), remarks));
     }
     if !waiting.is_empty() {
-        return read_model(lab, [waiting, new].concat(), 0).await;
+        return read_model(lab, [waiting, new].concat(), 0, next).await;
     }
     let npz = selection.inputs.ok_or(DropError::Empty).map_err(Failure::refused)?;
     Ok((Picked::Inputs(new[npz].clone()), Vec::from_iter(files::unused_note(&paths, |at| at == npz))))
 }
 
-async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize) -> Reading {
-    match lab.open(&dropped, at).await {
+async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize, next: Option<Job>) -> Reading {
+    match lab.open_for(next.as_ref(), lab.open(&dropped, at)).await {
         Ok(model) => {
             let paths = LocalFile::paths(&dropped);
             let selection = files::sort(&paths, true);

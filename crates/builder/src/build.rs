@@ -34,6 +34,7 @@ pub struct Build {
     subject: Rc<Subject>,
     spec: BuildSpec,
     artifact: Artifact,
+    is_reused: bool,
     /// Of the standard file.
     references: References,
     /// As they were last judged.
@@ -107,12 +108,19 @@ impl Build {
     pub fn from_artifact(subject: &Rc<Subject>, spec: &BuildSpec, file: Bytes) -> Option<Self> {
         let artifact = Artifact::decode(&file, &key(spec))?;
         let standard = file::read(artifact.standard.first()?.clone()).ok()?;
-        Some(Self::new(subject, spec, artifact, standard))
+        Some(Self { is_reused: true, ..Self::new(subject, spec, artifact, standard) })
     }
 
     fn new(subject: &Rc<Subject>, spec: &BuildSpec, artifact: Artifact, standard: Model) -> Self {
         let (subject, spec, references) = (subject.clone(), spec.clone(), References::of(standard));
-        Self { subject, spec, artifact, references, outputs: Tensors::new(), outputs_of_twin: None }
+        Self { subject, spec, artifact, is_reused: false, references, outputs: Tensors::new(), outputs_of_twin: None }
+    }
+
+    /// `subject` is the bound form of the one that it was made from.
+    pub async fn rebind(&mut self, subject: Rc<Subject>) -> Result<(), Failure> {
+        subject.admit(self.spec.engine).await?;
+        self.subject = subject;
+        Ok(())
     }
 
     pub async fn rehearse(&self) {
@@ -127,6 +135,7 @@ impl Build {
         let computes_in_fp16 = model::precision::computes_in_fp16(standard);
         let (has_data, is_random) = (!engine_data.is_empty(), self.subject.is_random().await);
         Built {
+            reused: self.is_reused,
             record: record.clone(),
             footprint: *footprint,
             has_data,

@@ -81,10 +81,14 @@ impl Builder {
     }
 
     fn subject(&self, target: &Target) -> Result<Rc<Subject>, Failure> {
-        needed(match &target.module {
-            Some(path) => self.modules.get(path).cloned(),
-            None => self.whole.clone().map(Ok),
-        })?
+        match (&target.module, &self.whole) {
+            (Some(path), _) => needed(self.modules.get(path).cloned())?,
+            (None, Some(whole)) => Ok(whole.clone()),
+            (None, None) => {
+                let unbound = Subject::unbound(needed(self.source.as_ref())?, &self.second);
+                needed(unbound.spec(target).binding.is_none().then(|| unbound.into()))
+            }
+        }
     }
 
     fn held(&mut self, id: usize) -> Result<&mut Build, Failure> {
@@ -145,18 +149,24 @@ impl BuilderCalls for Builder {
         let subject = self.subject(&target)?;
         let spec = subject.spec(&target);
         // Before the cache, whose build may be from inputs that rten could run.
-        if !target.engine.row().does_without_trace() {
-            subject.trace_on_rten(&subject.model).await.map_err(|why| why.stops(target.engine))?;
-        }
+        subject.admit(target.engine).await?;
         let cached = parts.pop().and_then(|artifact| Build::from_artifact(&subject, &spec, artifact));
-        let reused = cached.is_some();
         let build = match cached {
             Some(build) => build,
             None => Build::make(&subject, &spec).await?,
         };
-        let mut built = Built { id: self.builds.len(), reused, ..build.describe().await };
+        let mut built = Built { id: self.builds.len(), ..build.describe().await };
         built.record.builder_bytes = (self.memory_bytes)();
         self.builds.push(Some(build));
+        Ok(built.into())
+    }
+
+    async fn rebind(&mut self, calls::Rebind(id): calls::Rebind, _: Vec<Bytes>) -> Answer<Built> {
+        let (whole, builder_bytes) = (needed(self.whole.clone())?, (self.memory_bytes)());
+        let build = self.held(id)?;
+        build.rebind(whole).await?;
+        let mut built = Built { id, ..build.describe().await };
+        built.record.builder_bytes = builder_bytes;
         Ok(built.into())
     }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use call::Crash;
 use contract::building::{Bind, Bound, Target};
-use contract::engines::Lowering;
+use contract::engines::{EngineKind, Lowering};
 use contract::failure::{Failure, NoTrace, Traced};
 use contract::report::Work;
 use contract::spec::{Binding, BuildSpec};
@@ -37,6 +37,8 @@ pub struct Subject {
     /// Of the unbuilt model, for the build error.
     pub references: References,
     binding: Binding,
+    /// Without inputs it can be built, but not traced.
+    is_bound: bool,
     trace: OnceCell<Result<Rc<Trace>, NoTrace>>,
 }
 
@@ -77,9 +79,26 @@ impl Subject {
         Self::new(source, source.model.clone(), feeds, binding, evaluators)
     }
 
+    pub fn unbound(source: &Rc<Source>, second: &Rc<dyn SecondEngine>) -> Self {
+        let evaluators = Evaluators { rten_crash: None, second: second.clone() };
+        Self {
+            is_bound: false,
+            ..Self::new(source, source.model.clone(), Tensors::new(), Binding::default(), &evaluators)
+        }
+    }
+
     fn new(source: &Rc<Source>, model: Model, feeds: Tensors, binding: Binding, evaluators: &Evaluators) -> Self {
         let (references, evaluators) = (References::of(model.clone()), evaluators.clone());
-        Self { source: source.clone(), model, feeds, evaluators, references, binding, trace: OnceCell::new() }
+        Self {
+            source: source.clone(),
+            model,
+            feeds,
+            evaluators,
+            references,
+            binding,
+            is_bound: true,
+            trace: OnceCell::new(),
+        }
     }
 
     /// One subject for each path, or why it cannot be cut out.
@@ -114,6 +133,14 @@ impl Subject {
             binding,
             evaluates: self.evaluators.rten_crash.is_none(),
         }
+    }
+
+    /// Fails where `engine` needs a trace that rten cannot give.
+    pub async fn admit(&self, engine: EngineKind) -> Result<(), Failure> {
+        if self.is_bound && !engine.row().does_without_trace() {
+            self.trace_on_rten(&self.model).await.map_err(|why| why.stops(engine))?;
+        }
+        Ok(())
     }
 
     fn fixed(&self) -> Vec<String> {
@@ -162,9 +189,10 @@ impl Subject {
 
     /// Whether two right engines may give it different outputs by chance.
     pub async fn is_random(&self) -> bool {
-        let draws = match self.trace().await {
-            Ok(trace) => trace.random_node().is_some(),
-            Err(_) => self.model.graph.all_nodes().any(Node::is_random),
+        let trace = if self.is_bound { self.trace().await.ok() } else { None };
+        let draws = match trace {
+            Some(trace) => trace.random_node().is_some(),
+            None => self.model.graph.all_nodes().any(Node::is_random),
         };
         draws || !draws::chance_spectra(&self.model.graph).is_empty()
     }

@@ -1,6 +1,6 @@
 mod support;
 
-use contract::building::{BuildFile, Judge};
+use contract::building::{BuildFile, Judge, Rebind};
 use contract::check::CheckStatus;
 use contract::config::Modality;
 use contract::engines::EngineKind::{Rten, Wonnx};
@@ -261,4 +261,18 @@ fn too_many_tokens_are_told_the_size_of_the_table() {
         refusal.cause().starts_with("sequence_length is 600, but this model's table of positions has room for 512."),
         "{refusal}"
     );
+}
+
+#[test]
+fn a_build_made_before_the_inputs_is_the_same_and_is_checked_on_them() {
+    let (mut early, mut usual) = (Page::of("zoo/bert"), Page::of("zoo/bert"));
+    assert!(early.build("fix-axes=1", None).is_err());
+    let (built, artifact) = early.build("optimize=O2", None).unwrap();
+    for page in [&mut early, &mut usual] {
+        page.bind("batch=3", None).unwrap();
+    }
+    let built = early.call(Rebind(built.id), vec![]).unwrap().0;
+    assert_eq!((built.clone(), artifact), usual.build("optimize=O2", None).unwrap());
+    let outputs = early.infer(&built, true);
+    assert_eq!((outputs[0].shape[0], early.check(&built, &outputs).check.status), (3, CheckStatus::Passed));
 }

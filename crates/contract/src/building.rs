@@ -28,6 +28,7 @@ call::calls! {
     cut(Cut) -> ();
     key(Key) -> String;
     build(Build) -> Built;
+    rebind(Rebind) -> Built;
     take(Take) -> ();
     rehearse(Rehearse) -> ();
     judge(Judge) -> Checked;
@@ -95,7 +96,7 @@ pub struct Bound {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cut(pub Vec<String>);
 
-/// What to build from the open, bound model.
+/// What to build from the open model. Before a [`Bind`], only what does not depend on the inputs can be built.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     /// A path that was given to [`Cut`]; `None` for the whole model.
@@ -140,6 +141,10 @@ pub struct Built {
     /// How many times a run on a GPU waits for outputs.
     pub read_backs: usize,
 }
+
+/// Gives a build that was made before the [`Bind`] its inputs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rebind(pub usize);
 
 /// → \[that file of that build\]
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 use contract::config::{Config, Device};
 use contract::engines::EngineKind;
 use contract::failure::Failure;
+use contract::report::{Adapter, Environment};
 use contract::warnings::Warning;
 use runner::Optimizer;
 
@@ -18,6 +19,26 @@ fn fault(trial: &Result<Trial, Failure>) -> Option<String> {
             Some(format!("{} failed the output check. {}", report.engine, report.check.failure()?))
         }
         Err(failure) => Some(failure.cause()),
+    }
+}
+
+/// The CPU's placement, if that is where `config` will go without trying WebGPU.
+pub(crate) fn certain_placement(
+    config: &Config,
+    adapter: &Result<Adapter, String>,
+    environment: &Environment,
+) -> Option<Placement> {
+    let on_cpu = config.device == Device::Cpu || unsuitable_adapter(config, adapter).is_some();
+    on_cpu.then(|| Placement::new(config, Device::Cpu, environment))
+}
+
+fn unsuitable_adapter<'a>(config: &Config, adapter: &'a Result<Adapter, String>) -> Option<&'a str> {
+    match adapter {
+        Ok(adapter) if adapter.software && config.device == Device::Auto => {
+            Some("this browser has only a software adapter")
+        }
+        Ok(_) => None,
+        Err(reason) => Some(reason),
     }
 }
 
@@ -45,7 +66,7 @@ impl Session {
     /// Builds, loads, runs once and checks the whole model. It goes to WebGPU where `config` asks for that, and to the
     /// CPU where WebGPU fails.
     pub async fn prepare(&mut self, config: &Config, runners: &Runners) -> Result<Trial, Failure> {
-        let fallback = match (config.device, self.unsuitable_adapter(config).map(String::from)) {
+        let fallback = match (config.device, unsuitable_adapter(config, &self.adapter).map(String::from)) {
             (Device::Cpu, _) => return self.prepare_on_cpu(config, runners).await,
             (Device::Auto, Some(reason)) => {
                 let mut trial = self.prepare_on_cpu(config, runners).await?;
@@ -72,22 +93,6 @@ impl Session {
         let mut trial = self.prepare_on_cpu(config, runners).await?;
         trial.report.fallback = Some(reason);
         Ok(trial)
-    }
-
-    /// The CPU's placement, if that is where `config` will go without trying WebGPU.
-    pub fn certain_placement(&self, config: &Config) -> Option<Placement> {
-        let on_cpu = config.device == Device::Cpu || self.unsuitable_adapter(config).is_some();
-        on_cpu.then(|| Placement::new(config, Device::Cpu, &self.base.environment))
-    }
-
-    fn unsuitable_adapter(&self, config: &Config) -> Option<&str> {
-        match &self.adapter {
-            Ok(adapter) if adapter.software && config.device == Device::Auto => {
-                Some("this browser has only a software adapter")
-            }
-            Ok(_) => None,
-            Err(reason) => Some(reason),
-        }
     }
 
     /// An engine's optimizer can break a valid graph, so what fails with it is tried without.

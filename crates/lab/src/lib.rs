@@ -3,11 +3,14 @@
 //!
 //! To cancel a job, drop its future. Its workers end with it.
 
+mod ahead;
+mod beside;
 mod builder;
 mod fallback;
 pub mod host;
 mod jobs;
 mod link;
+mod loading;
 mod opening;
 mod prepare;
 mod runners;

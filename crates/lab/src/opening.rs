@@ -72,6 +72,7 @@ impl Reader {
             read_ms,
             download_ms,
             reader: Some(builder).into(),
+            runners: Cell::default(),
         }
     }
 }

@@ -4,14 +4,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use call::{Call, Crash};
+use contract::building::Built;
 use contract::config::{Config, Device};
 use contract::engines::{EngineKind, Program, Threads};
 use contract::failure::Failure;
 use contract::report::Environment;
-use futures::lock::Mutex;
 use runner::EngineError;
 use runner::calls::{Start, Started, Unload};
 
+use crate::beside::{Pending, pending};
 use crate::host::{File, Host};
 use crate::link::Link;
 
@@ -32,6 +33,10 @@ impl Placement {
         Self { spares_optimizer: true, ..self }
     }
 
+    pub fn computes_in_fp16(self, built: &Built) -> bool {
+        self.device == Device::Webgpu && self.engine.row().keeps_fp16 && built.computes_in_fp16
+    }
+
     pub fn new(config: &Config, device: Device, environment: &Environment) -> Self {
         let (engine, isolated) = (EngineKind::of(config.runtime, device), environment.isolated);
         let threads = if isolated && device == Device::Cpu { config.thread_count(environment.cores) } else { 1 };
@@ -45,7 +50,6 @@ pub(crate) struct Runner {
     /// Fewer than its placement's, if the threaded worker did not start.
     pub threads: usize,
     pub started: Started,
-    pub start_ms: f64,
 }
 
 impl Runner {
@@ -54,12 +58,12 @@ impl Runner {
         host: &dyn Host,
         Placement { engine, device, threads, isolated, .. }: Placement,
     ) -> Result<Self, Failure> {
-        let (began_ms, webgpu) = (host.now(), device == Device::Webgpu);
+        let webgpu = device == Device::Webgpu;
         let start = async |program: &Program| {
             let threads = if program.threads == Threads::One { 1 } else { threads };
             let link = Link::spawn(host, program.role).map_err(|crash| Failure::EngineCrashed(engine, crash))?;
             let (started, _) = call_engine(&link, engine, Start { threads, webgpu }, Vec::new()).await?;
-            Ok(Self { link, engine, threads, started, start_ms: host.now() - began_ms })
+            Ok(Self { link, engine, threads, started })
         };
         let mut runner = Err(Failure::EngineCrashed(engine, Crash::NotLoaded("the page is not isolated".into())));
         for program in engine.row().programs(device) {
@@ -97,21 +101,29 @@ async fn call_engine<C: Call<Error = EngineError>>(
 /// memory is to be measured needs its own. A worker ends when these and its trials are gone.
 #[derive(Default)]
 pub(crate) struct Runners {
-    started: RefCell<Vec<(Placement, Rc<Runner>)>>,
-    /// Held while one starts, so that it is not started twice.
-    starting: Mutex<()>,
+    started: RefCell<Vec<(Placement, Starting)>>,
 }
 
+type Starting = Pending<Result<Rc<Runner>, Failure>>;
+
 impl Runners {
-    pub async fn get(&self, host: &dyn Host, placement: Placement) -> Result<Rc<Runner>, Failure> {
-        let _starting = self.starting.lock().await;
-        self.started.borrow_mut().retain(|(_, runner)| !runner.link.has_crashed());
-        if let Some((_, runner)) = self.started.borrow().iter().find(|(known, _)| *known == placement) {
-            return Ok(runner.clone());
+    /// A start that was left halfway goes on from there. One that failed is tried again.
+    pub fn get(&self, host: &Rc<dyn Host>, placement: Placement) -> Starting {
+        let mut started = self.started.borrow_mut();
+        let is_alive =
+            |runner: &Result<Rc<Runner>, Failure>| runner.as_ref().is_ok_and(|runner| !runner.link.has_crashed());
+        started.retain(|(_, runner)| runner.peek().is_none_or(is_alive));
+        if let Some((_, runner)) = started.iter().find(|(known, _)| *known == placement) {
+            return runner.clone();
         }
-        let runner = Rc::new(Runner::start(host, placement).await?);
-        self.started.borrow_mut().push((placement, runner.clone()));
-        Ok(runner)
+        let host = host.clone();
+        let runner = pending(async move { Runner::start(&*host, placement).await.map(Rc::new) });
+        started.push((placement, runner.clone()));
+        runner
+    }
+
+    pub fn retire_all_but(&self, placement: Option<Placement>) {
+        self.started.borrow_mut().retain(|(known, _)| Some(*known) == placement);
     }
 
     pub fn retire(&self, placement: Placement) {

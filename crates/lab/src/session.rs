@@ -13,6 +13,7 @@ use hub::ModelReader;
 
 use crate::builder::Builder;
 use crate::host::File;
+use crate::loading::Loading;
 use crate::{Lab, Model, Reader};
 
 /// What the builder does on another core while an engine loads, which would else lengthen the wait.
@@ -35,6 +36,8 @@ pub(crate) struct Session {
     /// Of the source.
     pub footprint: Footprint,
     pub meanwhile: Meanwhile,
+    /// For the next trial, and made before the inputs were.
+    pub ahead: Option<Loading>,
     origin: Origin,
     npz: Option<File>,
     binding: Option<Binding>,
@@ -58,6 +61,8 @@ struct Binding {
 
 impl Session {
     pub async fn open(lab: &Lab, model: &Rc<Model>, npz: &Option<File>) -> Result<Self, Failure> {
+        // A benchmark has taken them by now, and no other job has a use for them.
+        model.runners.take();
         let (builder, read_ms) = match model.reader.take().filter(|builder| !builder.has_crashed()) {
             Some(builder) => (builder, model.read_ms),
             None => read_again(lab, model).await?,
@@ -90,6 +95,7 @@ impl Session {
             adapter,
             footprint,
             meanwhile,
+            ahead: None,
             origin,
             npz,
             binding,

@@ -16,6 +16,7 @@ use predict::PlanError;
 
 use crate::builder::Builder;
 use crate::host::File;
+use crate::runners::Runners;
 
 #[derive(Clone)]
 pub enum Subject {
@@ -44,6 +45,8 @@ pub struct Model {
     pub(crate) download_ms: Option<f64>,
     /// The builder that read it, kept for the first job.
     pub(crate) reader: Cell<Option<Builder>>,
+    /// Those that were started for that job.
+    pub(crate) runners: Cell<Runners>,
 }
 
 /// A model that could not be fetched.
@@ -93,6 +96,7 @@ impl Model {
     /// Frees the memory that it holds for its first job, which can read it again.
     pub fn set_aside(&self) {
         self.reader.take();
+        self.runners.take();
     }
 
     /// Whether it was read from this file.

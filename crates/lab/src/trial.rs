@@ -46,7 +46,7 @@ impl Trial {
         mut report: Report,
     ) -> Self {
         (report.threads, report.runs_per_sample, report.phases_ms.load) = (runner.threads, 1, load_ms);
-        report.phases_ms.start = runner.start_ms;
+        report.phases_ms.start = runner.started.start_ms;
         report.environment.clock_step_ms = runner.started.clock_step_ms;
         report.environment.relaxed_simd = runner.started.relaxed_simd;
         if runner.threads < placement.threads {
@@ -68,7 +68,7 @@ impl Trial {
     /// Loads its build afresh on a worker of `runners`, and runs it once.
     pub async fn reload(&mut self, runners: &Runners) -> Result<(), Failure> {
         self.own_memory = Some(self.memory().await?);
-        let runner = runners.get(&*self.lab.host, self.placement).await?;
+        let runner = runners.get(&self.lab.host, self.placement).await?;
         // The worker that it leaves ends with its last trial. Meanwhile this one has no model to unload.
         std::mem::replace(&mut self.runner, runner).unload(std::mem::replace(&mut self.slot, usize::MAX));
         self.slot = self.runner.call(Load(self.options.clone()), self.build.engine_files().await?).await?.0.slot;

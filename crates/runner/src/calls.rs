@@ -24,6 +24,8 @@ pub struct Start {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Started {
+    /// By the worker's clock, which starts with it. The page may hear of it later.
+    pub start_ms: f64,
     pub clock_step_ms: f64,
     pub relaxed_simd: bool,
 }

@@ -26,7 +26,8 @@ fn loaded<E>(slots: &mut [Option<E>], slot: usize) -> Result<&mut E, EngineError
 impl<B: Backend, C: Clock> RunnerCalls for Runner<B, C> {
     async fn start(&mut self, Start { threads, webgpu }: Start, _: Vec<Bytes>) -> Result<Reply<Started>, EngineError> {
         self.backend.start(threads, webgpu).await?;
-        Ok(Started { clock_step_ms: self.clock.step(), relaxed_simd: cfg!(target_feature = "relaxed-simd") }.into())
+        let (start_ms, relaxed_simd) = (self.clock.now(), cfg!(target_feature = "relaxed-simd"));
+        Ok(Started { start_ms, clock_step_ms: self.clock.step(), relaxed_simd }.into())
     }
 
     async fn load(&mut self, Load(options): Load, parts: Vec<Bytes>) -> Result<Reply<Loaded>, EngineError> {

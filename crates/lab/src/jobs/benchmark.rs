@@ -6,32 +6,25 @@ use contract::config::{Config, Device, Warmup};
 use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::report::Report;
-use futures::future::OptionFuture;
 use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::Stretches;
 
 use super::modules;
 use crate::host::File;
-use crate::runners::Runners;
 use crate::sampler::{LONGEST_SETTLING_MS, gpu_spoiled, sample, settle};
 use crate::session::{Meanwhile, Session};
 use crate::trial::{Trial, with_samples};
 use crate::{Event, Finished, Lab, Model, warnings};
 
 pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, config: &Config) -> Result<Finished, Failure> {
+    let runners = model.runners.take();
     refuse_without_room(model, config)?;
-    let (mut session, runners) = (Session::open(lab, model, npz).await?, Runners::default());
+    let mut session = Session::open(lab, model, npz).await?;
     session.meanwhile = Meanwhile::ChoresAndDownload;
-    lab.step("Making inputs and tracing");
-    // Another core starts the worker meanwhile. One that fails to start fails again, with its reason, when it is needed.
-    let start = session.certain_placement(config).map(|placement| runners.get(&*lab.host, placement));
-    let prepare = async {
-        let bound = session.bind(&config.inputs).await?;
-        let selected = config.module.as_ref().map(|pattern| bound.tree.select(pattern));
-        let selected = selected.transpose().map_err(Failure::refused)?;
-        Ok::<_, Failure>((bound, selected, session.prepare_on_any_runtime(config, &runners).await?))
-    };
-    let (bound, selected, mut trial) = futures::join!(OptionFuture::from(start), prepare).1?;
+    let bound = session.bind_beside_a_load(config, &runners).await?;
+    let selected = config.module.as_ref().map(|pattern| bound.tree.select(pattern));
+    let selected = selected.transpose().map_err(Failure::refused)?;
+    let mut trial = session.prepare_on_any_runtime(config, &runners).await?;
 
     let mut measured = measure(lab, config, &mut trial).await;
     if let Some(reason) = gpu_spoiled(&trial, measured.as_ref().err()) {

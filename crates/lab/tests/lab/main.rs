@@ -1,5 +1,6 @@
 //! Every job's policy, against a fake host whose engines take known times and fail on cue.
 
+mod ahead;
 mod benchmark;
 mod caching;
 mod cancelling;

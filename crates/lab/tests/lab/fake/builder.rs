@@ -25,8 +25,8 @@ pub struct FakeBuilder {
     plan: InputPlan,
     trace_crash: Option<Crash>,
     cut: Vec<String>,
-    /// With its cost and its batch.
-    builds: Vec<Option<(Target, f64, f32)>>,
+    /// With its cost, its batch once it has inputs, and what was said of it.
+    builds: Vec<Option<(Target, f64, Option<f32>, Built)>>,
 }
 
 /// The factor on the time, the error, and the file's size.
@@ -48,6 +48,10 @@ impl FakeBuilder {
 
     pub fn is_traced(&self) -> bool {
         self.trace_crash.is_none()
+    }
+
+    fn batch(&self) -> Option<f32> {
+        Some(self.plan.inputs.first()?.shape[0] as f32)
     }
 
     fn key_of(&self, target: &Target) -> String {
@@ -125,16 +129,24 @@ impl BuilderCalls for FakeBuilder {
         };
         let cost_ms = INFERENCE_MS * factor * if self.opened.hash.ends_with("model.onnx") { 1.0 } else { 0.3 };
         let computes_in_fp16 = record.floats == Storage::Fp16;
-        self.builds.push(Some((target, cost_ms, self.plan.inputs[0].shape[0] as f32)));
-        let (id, read_backs) = (self.builds.len() - 1, if self.opened.hash.contains("outputs") { 40 } else { 1 });
-        Ok(Built { id, reused, record, computes_in_fp16, read_backs, ..Built::default() }.into())
+        let (id, read_backs) = (self.builds.len(), if self.opened.hash.contains("outputs") { 40 } else { 1 });
+        let built = Built { id, reused, record, computes_in_fp16, read_backs, ..Built::default() };
+        self.builds.push(Some((target, cost_ms, self.batch(), built.clone())));
+        Ok(built.into())
+    }
+
+    async fn rebind(&mut self, Rebind(id): Rebind, _: Vec<Bytes>) -> Answer<Built> {
+        let bound = self.batch();
+        let (_, _, batch, built) = self.builds[id].as_mut().unwrap();
+        *batch = bound;
+        Ok(built.clone().into())
     }
 
     async fn take(&mut self, Take(id, file): Take, _: Vec<Bytes>) -> Answer<()> {
-        let (target, cost_ms, batch) = self.builds[id].as_ref().unwrap();
+        let (target, cost_ms, batch, _) = self.builds[id].as_ref().unwrap();
         let bytes = match file {
             BuildFile::EngineFeeds => {
-                wire::encode(&Tensors::from([("batch".into(), Tensor::f32s(&[1], vec![*batch]))]))
+                wire::encode(&Tensors::from([("batch".into(), Tensor::f32s(&[1], vec![batch.unwrap()]))]))
             }
             BuildFile::Artifact => self.key_of(target).into(),
             _ => serde_json::to_vec(&(target, cost_ms)).unwrap(),

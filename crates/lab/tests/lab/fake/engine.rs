@@ -8,15 +8,20 @@ use tensor::Tensor;
 
 use super::{Fake, Fault, Moment};
 
-impl Clock for Fake {
+pub struct WorkerClock {
+    pub fake: Fake,
+    pub origin_ms: f64,
+}
+
+impl Clock for WorkerClock {
     fn now(&self) -> f64 {
-        self.ms.get()
+        self.fake.ms.get() - self.origin_ms
     }
 
     async fn pause(&self) {}
 
     fn step(&self) -> f64 {
-        self.setup.clock_step_ms
+        self.fake.setup.clock_step_ms
     }
 }
 

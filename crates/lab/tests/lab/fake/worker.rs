@@ -13,12 +13,12 @@ use workbench_lab::host::{File, Worker, async_trait};
 
 use super::Fake;
 use super::builder::FakeBuilder;
-use super::engine::FakeBackend;
+use super::engine::{FakeBackend, WorkerClock};
 
 enum Program {
     Missing,
     Builder(Box<FakeBuilder>),
-    Runner(Runner<FakeBackend, Fake>),
+    Runner(Runner<FakeBackend, WorkerClock>),
 }
 
 pub struct FakeWorker {
@@ -38,7 +38,7 @@ impl FakeWorker {
             BUILDER_ROLE => Program::Builder(FakeBuilder::new(fake).into()),
             _ => Program::Runner(Runner::new(
                 FakeBackend { fake: fake.clone(), has_crashed: has_crashed.clone() },
-                fake.clone(),
+                WorkerClock { fake: fake.clone(), origin_ms: fake.ms.get() },
             )),
         };
         Self { fake: fake.clone(), program: program.into(), requests: RefCell::default(), has_crashed }
