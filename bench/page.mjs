@@ -6,11 +6,19 @@ import { dropToReport, median, openLab } from "./support/lab.mjs";
 const RUN = "run=1&device=cpu&threads=2&runtime=onnxruntime";
 const ROUNDS = 5;
 
+/** A browser that has just been launched is busy for a while. */
+const SETTLE_MS = 2000;
+
 async function ortLoad(engines, file, plan) {
   const start = performance.now();
   const ort = await engines.bare(file, plan, 2);
   ort.end();
   return performance.now() - start;
+}
+
+async function settledDrop(workbench, path) {
+  await workbench.page.waitForTimeout(SETTLE_MS);
+  return dropToReport(workbench, path);
 }
 
 /** The two warm-ups after the first run are not recorded, and count as usual runs. */
@@ -49,9 +57,10 @@ export default async function ({ site, zoo, target, figure }) {
   const [lab, path, rounds] = [await openLab(site), zoo("minilm"), []];
   while (rounds.length < ROUNDS) {
     const workbench = await site.open(RUN, { onDisk: true });
-    const first = await dropToReport(workbench, path);
+    const first = await settledDrop(workbench, path);
+    await lab.page.waitForTimeout(SETTLE_MS);
     const ort = await lab.use(path, ortLoad, first.report.inputs);
-    const cached = await dropToReport(await workbench.goto(RUN), path);
+    const cached = await settledDrop(await workbench.goto(RUN), path);
     const bareHit = await workbench.page.evaluate(readAndHash, cached.report.cache.key);
     const { report: fused } = await dropToReport(await workbench.goto(`${RUN}&optimize=O2`), path);
     rounds.push({ first, ort, cached, bareHit, fused });

@@ -5,6 +5,7 @@ use contract::config::{Config, Device};
 use contract::failure::Failure;
 use contract::report::Report;
 use contract::warnings::Warning;
+use futures::future::OptionFuture;
 use runner::calls::{Feed, Load, Loaded, Read, Run};
 
 use crate::host::File;
@@ -71,13 +72,8 @@ impl Session {
         report.warnings.extend(options.saves_memory.then(|| Warning::NotPacked.into()));
         report.gpu_read_backs = (device == Device::Webgpu).then_some(built.read_backs);
         report.engine_download_bytes = self.lab.host.download_bytes(engine, device);
-        let chores = async {
-            self.store_and_rehearse(&made, &mut report).await?;
-            if self.meanwhile == Meanwhile::ChoresAndDownload && module.is_none() {
-                made.build.model().await?;
-            }
-            Ok::<_, Failure>(())
-        };
+        let chores =
+            self.chores(&made, self.meanwhile == Meanwhile::ChoresAndDownload && module.is_none(), &mut report);
         let (loaded, done) = match self.meanwhile {
             Meanwhile::Nothing => (load.await, chores.await),
             _ => futures::join!(load, chores),
@@ -103,15 +99,24 @@ impl Session {
         Ok(runner.call(Read { slot, outputs: None }, Vec::new()).await?.1)
     }
 
-    async fn store_and_rehearse(&self, Made { build, shelf, .. }: &Made, report: &mut Report) -> Result<(), Failure> {
+    /// Stores a new build, computes the reference, and copies out the build's download if it is wanted.
+    async fn chores(&self, made: &Made, wants_download: bool, report: &mut Report) -> Result<(), Failure> {
+        let Made { build, shelf, cache, .. } = made;
         // A repo's downloads are listed under its id, before any hash is known.
         let model = if report.model.hub.is_some() { report.model.name.clone() } else { report.model.label() };
-        // One thing at a time, so that two cores are enough for this and a load.
-        if let Some((store, label)) = shelf {
-            let stored = store.put(&report.cache.key, &model, label, &build.file(BuildFile::Artifact).await?).await;
-            report.warnings.extend(stored.err().map(|error| Warning::NotCached(error).into()));
-        }
-        report.phases_ms.check += self.lab.timed(self.builder.ask(Rehearse(build.built.id), Vec::new())).await?.1;
+        let artifact = OptionFuture::from(shelf.as_ref().map(|_| build.file(BuildFile::Artifact))).await.transpose()?;
+        let to_store = shelf.as_ref().zip(artifact.as_ref());
+        let store = to_store.map(|((store, label), artifact)| store.put(&cache.key, &model, label, artifact));
+        let in_builder = async {
+            let ((), ms) = self.lab.timed(self.builder.ask(Rehearse(build.built.id), Vec::new())).await?;
+            if wants_download {
+                build.model().await?;
+            }
+            Ok::<_, Failure>(ms)
+        };
+        let (stored, rehearsal_ms) = futures::join!(OptionFuture::from(store), in_builder);
+        report.warnings.extend(stored.and_then(Result::err).map(|error| Warning::NotCached(error).into()));
+        report.phases_ms.check += rehearsal_ms?;
         Ok(())
     }
 }

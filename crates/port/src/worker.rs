@@ -20,9 +20,16 @@ extern "C" {
     #[wasm_bindgen(js_name = setTimeout)]
     fn set_timeout(callback: &js_sys::Function, ms: u32);
 
+    #[wasm_bindgen(js_name = Array)]
+    type Views;
+    #[wasm_bindgen(constructor, js_class = "Array")]
+    fn new() -> Views;
+    #[wasm_bindgen(method)]
+    fn push(this: &Views, bytes: &[u8]);
+
     pub type Blob;
     #[wasm_bindgen(constructor)]
-    fn new(chunks: &Array) -> Blob;
+    fn new(chunks: &Views) -> Blob;
     #[wasm_bindgen(method, getter)]
     pub fn size(this: &Blob) -> f64;
     #[wasm_bindgen(method)]
@@ -39,7 +46,7 @@ pub async fn answer<R: DeserializeOwned>(message: JsValue, handle: impl AsyncFnO
     };
     let Answer { value: json, part } = handle(request, parts).await;
     let part = part.map(|part| match part {
-        Part::File(chunks) => Blob::new(&Array::of1(&joined(&chunks))).into(),
+        Part::File(chunks) => blob_of(&chunks).into(),
         Part::Buffer(chunks) => joined(&chunks).buffer().into(),
     });
     let (message, transfer) = crate::pack(Message { id, json, parts: Vec::from_iter(part) });
@@ -81,6 +88,13 @@ pub async fn read(part: &JsValue) -> Result<Bytes, JsValue> {
 
 fn bytes_of(buffer: &JsValue) -> Bytes {
     Uint8Array::new(buffer).to_vec().into()
+}
+
+/// Straight from this worker's memory. Nothing here may allocate, since growing that memory would empty the views.
+fn blob_of(chunks: &[Bytes]) -> Blob {
+    let views = Views::new();
+    chunks.iter().for_each(|chunk| views.push(chunk));
+    Blob::new(&views)
 }
 
 pub fn joined(chunks: &[Bytes]) -> Uint8Array {
