@@ -6,7 +6,7 @@ use model::graph::Model;
 use model::rewrite::PassLog;
 use model::trace::SecondEngine;
 use model::{export, file};
-use runner::{Backend, DATA_LOCATION, Engine, EngineError, LoadOptions, Optimizer};
+use runner::{Backend, DATA_LOCATION, Engine, EngineError, EngineFile, LoadOptions, Optimizer};
 use tensor::Tensors;
 
 /// Holds what makes the backend, whose library stays loaded from one to the next.
@@ -29,7 +29,8 @@ async fn run_once(backend: &mut impl Backend, model: &Model, feeds: &Tensors) ->
     // Inside the file, the weights would be held twice.
     let (file, data) = file::encode_with_data(model, DATA_LOCATION);
     let options = LoadOptions { optimizer: Optimizer::Off, ..LoadOptions::default() };
-    let mut engine = backend.load(file.concat(), &data, &options).await?;
+    let data = (!data.is_empty()).then(|| EngineFile::join(&data));
+    let mut engine = backend.load(EngineFile::join(&file), data, &options).await?;
     feeds.iter().try_for_each(|(input, tensor)| engine.feed(input, tensor))?;
     engine.fetch(None)?;
     engine.run().await?;

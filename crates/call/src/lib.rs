@@ -81,12 +81,12 @@ macro_rules! calls {
 
         // A worker has one JavaScript thread, so the futures need not be `Send`.
         #[allow(async_fn_in_trait)]
-        pub trait $worker {
-            $(async fn $method(&mut self, call: $call, parts: Vec<$crate::Bytes>) -> Result<$crate::Reply<$reply>, $error>;)*
+        pub trait $worker<P = $crate::Bytes> {
+            $(async fn $method(&mut self, call: $call, parts: Vec<P>) -> Result<$crate::Reply<$reply>, $error>;)*
         }
 
         impl $request {
-            pub async fn answer(self, worker: &mut impl $worker, parts: Vec<$crate::Bytes>) -> $crate::Answer {
+            pub async fn answer<P>(self, worker: &mut impl $worker<P>, parts: Vec<P>) -> $crate::Answer {
                 match self {
                     $(Self::$call(call) => $crate::encode(worker.$method(call, parts).await),)*
                 }

@@ -7,7 +7,7 @@ use call::{Answer, Bytes, Crash, Message, Part};
 use js_sys::{Array, Promise, Uint8Array};
 use runner::calls::RunnerRequest;
 use runner::timing::Clock;
-use runner::{Backend, Runner};
+use runner::{Backend, EngineFile, Runner};
 use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
@@ -47,7 +47,7 @@ pub async fn answer<R: DeserializeOwned>(message: JsValue, handle: impl AsyncFnO
     let Answer { value: json, part } = handle(request, parts).await;
     let part = part.map(|part| match part {
         Part::File(chunks) => blob_of(&chunks).into(),
-        Part::Buffer(chunks) => joined(&chunks).buffer().into(),
+        Part::Buffer(chunks) => Buffer::join(&chunks).0.buffer().into(),
     });
     let (message, transfer) = crate::pack(Message { id, json, parts: Vec::from_iter(part) });
     post_message(&message, &transfer);
@@ -56,10 +56,13 @@ pub async fn answer<R: DeserializeOwned>(message: JsValue, handle: impl AsyncFnO
 /// The runner that an engine's worker keeps between messages, which `worker.js` passes on one at a time.
 pub type Kept<B> = Cell<Option<Runner<B, WorkerClock>>>;
 
-pub async fn answer_as_runner<B: Backend + Default>(kept: &'static LocalKey<Kept<B>>, message: JsValue) {
+pub async fn answer_as_runner<B>(kept: &'static LocalKey<Kept<B>>, message: JsValue)
+where
+    B: Backend<File: From<Buffer>> + Default,
+{
     answer(message, async |request: RunnerRequest, parts| {
         let mut runner = kept.take().unwrap_or_else(|| Runner::new(B::default(), WorkerClock));
-        let answer = request.answer(&mut runner, parts.iter().map(bytes_of).collect()).await;
+        let answer = request.answer(&mut runner, parts.iter().map(|part| Buffer::of(part).into()).collect()).await;
         kept.set(Some(runner));
         answer
     })
@@ -81,13 +84,9 @@ impl Clock for WorkerClock {
 /// A blob can fail, where its file was changed or moved.
 pub async fn read(part: &JsValue) -> Result<Bytes, JsValue> {
     match part.dyn_ref::<Blob>() {
-        Some(blob) => Ok(bytes_of(&JsFuture::from(blob.array_buffer()).await?)),
-        None => Ok(bytes_of(part)),
+        Some(blob) => Ok(Buffer::of(&JsFuture::from(blob.array_buffer()).await?).into()),
+        None => Ok(Buffer::of(part).into()),
     }
-}
-
-fn bytes_of(buffer: &JsValue) -> Bytes {
-    Uint8Array::new(buffer).to_vec().into()
 }
 
 /// Straight from this worker's memory. Nothing here may allocate, since growing that memory would empty the views.
@@ -97,14 +96,35 @@ fn blob_of(chunks: &[Bytes]) -> Blob {
     Blob::new(&views)
 }
 
-pub fn joined(chunks: &[Bytes]) -> Uint8Array {
-    let whole = Uint8Array::new_with_length(chunks.iter().map(|chunk| chunk.len() as u32).sum());
-    chunks.iter().fold(0, |start, chunk| {
-        let end = start + chunk.len() as u32;
-        whole.subarray(start, end).copy_from(chunk);
-        end
-    });
-    whole
+/// Bytes outside this worker's wasm memory.
+pub struct Buffer(pub Uint8Array);
+
+impl Buffer {
+    fn of(array_buffer: &JsValue) -> Self {
+        Self(Uint8Array::new(array_buffer))
+    }
+}
+
+impl From<Buffer> for Bytes {
+    fn from(buffer: Buffer) -> Self {
+        buffer.0.to_vec().into()
+    }
+}
+
+impl EngineFile for Buffer {
+    fn join(chunks: &[Bytes]) -> Self {
+        let whole = Uint8Array::new_with_length(chunks.iter().map(|chunk| chunk.len() as u32).sum());
+        chunks.iter().fold(0, |start, chunk| {
+            let end = start + chunk.len() as u32;
+            whole.subarray(start, end).copy_from(chunk);
+            end
+        });
+        Self(whole)
+    }
+
+    fn into_bytes(self) -> Bytes {
+        self.into()
+    }
 }
 
 /// The size of this worker's wasm memory, which is also its peak, since it never shrinks.

@@ -9,17 +9,34 @@ use tensor::Tensor;
 /// What a model that is given to an engine calls the file of its external data.
 pub const DATA_LOCATION: &str = "model.onnx.data";
 
+/// A file on its way to an engine. One whose library has a memory of its own takes it without a copy into this one.
+pub trait EngineFile {
+    fn join(chunks: &[Bytes]) -> Self;
+    fn into_bytes(self) -> Bytes;
+}
+
+impl EngineFile for Bytes {
+    fn join(chunks: &[Bytes]) -> Self {
+        chunks.concat().into()
+    }
+
+    fn into_bytes(self) -> Bytes {
+        self
+    }
+}
+
 /// An engine's library in one worker.
 pub trait Backend {
     type Engine: Engine;
+    type File: EngineFile;
 
     /// Does all that needs no model.
     async fn start(&mut self, threads: usize, webgpu: bool) -> Result<(), EngineError>;
-    /// `data` is the model's external data, as chunks to be joined. Only an engine that takes any is given it.
+    /// `data` is the model's external data. Only an engine that takes any is given it.
     async fn load(
         &mut self,
-        model: Vec<u8>,
-        data: &[Bytes],
+        model: Self::File,
+        data: Option<Self::File>,
         options: &LoadOptions,
     ) -> Result<Self::Engine, EngineError>;
     fn memory(&self) -> Memory;

@@ -6,5 +6,5 @@ mod slots;
 pub mod timing;
 
 pub use call::Bytes;
-pub use engine::{Backend, DATA_LOCATION, Engine, EngineError, LoadOptions, Memory, Optimizer};
+pub use engine::{Backend, DATA_LOCATION, Engine, EngineError, EngineFile, LoadOptions, Memory, Optimizer};
 pub use slots::Runner;

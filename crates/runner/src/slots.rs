@@ -1,11 +1,11 @@
 //! A worker that holds loaded models, each in a slot, on whichever engine it was built with.
 
-use call::{Bytes, Part, Reply};
+use call::{Part, Reply};
 use tensor::{Tensors, wire};
 
 use crate::calls::{Feed, Load, Loaded, Read, Run, RunnerCalls, Start, Started, Unload, Weigh};
 use crate::timing::{self, Clock};
-use crate::{Backend, Engine, EngineError, Memory};
+use crate::{Backend, Engine, EngineError, EngineFile, Memory};
 
 pub struct Runner<B: Backend, C> {
     backend: B,
@@ -23,29 +23,34 @@ fn loaded<E>(slots: &mut [Option<E>], slot: usize) -> Result<&mut E, EngineError
     slots.get_mut(slot).and_then(Option::as_mut).ok_or(EngineError::BadRequest)
 }
 
-impl<B: Backend, C: Clock> RunnerCalls for Runner<B, C> {
-    async fn start(&mut self, Start { threads, webgpu }: Start, _: Vec<Bytes>) -> Result<Reply<Started>, EngineError> {
+impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
+    async fn start(
+        &mut self,
+        Start { threads, webgpu }: Start,
+        _: Vec<B::File>,
+    ) -> Result<Reply<Started>, EngineError> {
         self.backend.start(threads, webgpu).await?;
         let (start_ms, relaxed_simd) = (self.clock.now(), cfg!(target_feature = "relaxed-simd"));
         Ok(Started { start_ms, clock_step_ms: self.clock.step(), relaxed_simd }.into())
     }
 
-    async fn load(&mut self, Load(options): Load, parts: Vec<Bytes>) -> Result<Reply<Loaded>, EngineError> {
+    async fn load(&mut self, Load(options): Load, parts: Vec<B::File>) -> Result<Reply<Loaded>, EngineError> {
         let mut parts = parts.into_iter();
-        let model = parts.next().ok_or(EngineError::BadRequest)?.into();
+        let model = parts.next().ok_or(EngineError::BadRequest)?;
         let start = self.clock.now();
-        self.slots.push(Some(self.backend.load(model, parts.as_slice(), &options).await?));
+        self.slots.push(Some(self.backend.load(model, parts.next(), &options).await?));
         Ok(Loaded { slot: self.slots.len() - 1, load_ms: self.clock.now() - start }.into())
     }
 
-    async fn feed(&mut self, Feed { slot }: Feed, mut parts: Vec<Bytes>) -> Result<Reply<()>, EngineError> {
-        let feeds = parts.pop().and_then(|part| wire::decode(&part).ok()).ok_or(EngineError::BadRequest)?;
+    async fn feed(&mut self, Feed { slot }: Feed, mut parts: Vec<B::File>) -> Result<Reply<()>, EngineError> {
+        let feeds =
+            parts.pop().and_then(|part| wire::decode(&part.into_bytes()).ok()).ok_or(EngineError::BadRequest)?;
         let engine = loaded(&mut self.slots, slot)?;
         feeds.into_iter().try_for_each(|(input, tensor)| engine.feed(&input, &tensor))?;
         Ok(().into())
     }
 
-    async fn run(&mut self, run: Run, _: Vec<Bytes>) -> Result<Reply<Vec<f64>>, EngineError> {
+    async fn run(&mut self, run: Run, _: Vec<B::File>) -> Result<Reply<Vec<f64>>, EngineError> {
         let engine = loaded(&mut self.slots, run.slot)?;
         engine.fetch(run.fetches.as_deref())?;
         let infer = async || {
@@ -55,7 +60,7 @@ impl<B: Backend, C: Clock> RunnerCalls for Runner<B, C> {
         Ok(timing::time(&self.clock, run.samples, run.runs_per_sample.max(1), infer).await?.into())
     }
 
-    async fn read(&mut self, Read { slot, outputs }: Read, _: Vec<Bytes>) -> Result<Reply<()>, EngineError> {
+    async fn read(&mut self, Read { slot, outputs }: Read, _: Vec<B::File>) -> Result<Reply<()>, EngineError> {
         let (engine, mut tensors) = (loaded(&mut self.slots, slot)?, Tensors::new());
         for output in outputs.unwrap_or_else(|| engine.outputs()) {
             let tensor = engine.read(&output).await?;
@@ -64,11 +69,11 @@ impl<B: Backend, C: Clock> RunnerCalls for Runner<B, C> {
         Ok(Reply::of(Part::Buffer(vec![wire::encode(&tensors).into()])))
     }
 
-    async fn weigh(&mut self, _: Weigh, _: Vec<Bytes>) -> Result<Reply<Memory>, EngineError> {
+    async fn weigh(&mut self, _: Weigh, _: Vec<B::File>) -> Result<Reply<Memory>, EngineError> {
         Ok(self.backend.memory().into())
     }
 
-    async fn unload(&mut self, Unload { slot }: Unload, _: Vec<Bytes>) -> Result<Reply<()>, EngineError> {
+    async fn unload(&mut self, Unload { slot }: Unload, _: Vec<B::File>) -> Result<Reply<()>, EngineError> {
         self.slots.get_mut(slot).and_then(Option::take);
         Ok(().into())
     }

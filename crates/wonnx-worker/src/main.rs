@@ -63,12 +63,13 @@ struct WonnxBackend;
 
 impl Backend for WonnxBackend {
     type Engine = Wonnx;
+    type File = Bytes;
 
     async fn start(&mut self, _threads: usize, _webgpu: bool) -> Result<(), EngineError> {
         prepare_for_wonnx().await.map_err(|error| EngineError::Start(port::describe(&error)))
     }
 
-    async fn load(&mut self, model: Vec<u8>, _: &[Bytes], _: &LoadOptions) -> Result<Wonnx, EngineError> {
+    async fn load(&mut self, model: Bytes, _: Option<Bytes>, _: &LoadOptions) -> Result<Wonnx, EngineError> {
         let session = wonnx::Session::from_bytes(&model).await;
         let _buffers = Buffers::made_since_the_last();
         settle_gpu().await;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use call::Bytes;
 use js_sys::{Array, Uint8Array};
 use port::describe;
-use port::worker::{Kept, answer_as_runner, joined};
+use port::worker::{Buffer, Kept, answer_as_runner};
 use runner::{Backend, DATA_LOCATION, Engine, EngineError, LoadOptions, Memory, Optimizer};
 use tensor::{DType, Tensor};
 use wasm_bindgen::prelude::*;
@@ -70,26 +70,32 @@ pub struct OnnxRuntime;
 
 impl Backend for OnnxRuntime {
     type Engine = Loaded;
+    type File = Buffer;
 
     async fn start(&mut self, threads: usize, webgpu: bool) -> Result<(), EngineError> {
         start(threads, webgpu).await.map_err(|error| EngineError::Start(describe(&error)))
     }
 
-    async fn load(&mut self, model: Vec<u8>, data: &[Bytes], options: &LoadOptions) -> Result<Loaded, EngineError> {
+    async fn load(
+        &mut self,
+        model: Buffer,
+        data: Option<Buffer>,
+        options: &LoadOptions,
+    ) -> Result<Loaded, EngineError> {
         let level = match options.optimizer {
             Optimizer::Off => "disabled",
             Optimizer::Basic => "basic",
             Optimizer::Extended => "extended",
             Optimizer::All => "all",
         };
-        let (model, data) = (Uint8Array::from(&model[..]), (!data.is_empty()).then(|| joined(data)));
-        let session = open(model, data, DATA_LOCATION, options.webgpu, level, options.resident.clone()).await;
+        let data = data.map(|data| data.0);
+        let session = open(model.0, data, DATA_LOCATION, options.webgpu, level, options.resident.clone()).await;
         let session: Session = session.map_err(|error| EngineError::Load(describe(&error)))?.unchecked_into();
         let [tensor_outputs, other_outputs] = [true, false].map(|are_tensors| session.output_names(are_tensors));
         Ok(Loaded { inputs: session.input_names().into_iter().collect(), tensor_outputs, other_outputs, session })
     }
 
-    /// ONNX Runtime's own memory: this module's holds only a passing copy of the file.
+    /// ONNX Runtime's own memory: this module's holds nothing of the model.
     fn memory(&self) -> Memory {
         let bytes = memory_bytes();
         Memory { wasm_bytes: bytes[0] as u64, gpu_bytes: bytes[1] as u64 }

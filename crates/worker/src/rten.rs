@@ -14,6 +14,7 @@ struct RtenBackend;
 
 impl Backend for RtenBackend {
     type Engine = Rten;
+    type File = Bytes;
 
     /// rten cannot start a pool of its own in a browser, and falls back on rayon's global one. With none started, that
     /// is this thread.
@@ -30,8 +31,8 @@ impl Backend for RtenBackend {
         }
     }
 
-    async fn load(&mut self, model: Vec<u8>, _: &[Bytes], options: &LoadOptions) -> Result<Rten, EngineError> {
-        Rten::load(model, options)
+    async fn load(&mut self, model: Bytes, _: Option<Bytes>, options: &LoadOptions) -> Result<Rten, EngineError> {
+        Rten::load(model.into(), options)
     }
 
     fn memory(&self) -> Memory {

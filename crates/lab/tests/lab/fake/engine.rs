@@ -3,7 +3,7 @@ use std::rc::Rc;
 
 use contract::building::Target;
 use runner::timing::Clock;
-use runner::{Backend, Engine, EngineError, LoadOptions, Memory};
+use runner::{Backend, Bytes, Engine, EngineError, LoadOptions, Memory};
 use tensor::Tensor;
 
 use super::{Fake, Fault, Moment};
@@ -33,21 +33,17 @@ pub struct FakeBackend {
 
 impl Backend for FakeBackend {
     type Engine = FakeEngine;
+    type File = Bytes;
 
     async fn start(&mut self, _threads: usize, _webgpu: bool) -> Result<(), EngineError> {
         Ok(())
     }
 
     /// The model is its target and its cost, as JSON.
-    async fn load(
-        &mut self,
-        model: Vec<u8>,
-        _: &[call::Bytes],
-        options: &LoadOptions,
-    ) -> Result<FakeEngine, EngineError> {
+    async fn load(&mut self, model: Bytes, _: Option<Bytes>, options: &LoadOptions) -> Result<FakeEngine, EngineError> {
         let (target, cost_ms) = serde_json::from_slice(&model).unwrap();
         let loads = self.fake.loaded.borrow().iter().filter(|earlier| **earlier == model).count();
-        self.fake.loaded.borrow_mut().push(model);
+        self.fake.loaded.borrow_mut().push(model.into());
         Ok(FakeEngine {
             worker: self.clone(),
             options: options.clone(),
