@@ -6,11 +6,14 @@ import { TOKEN, startHub } from "./stand-in-hub.mjs";
 import { filesOf, fixture, site } from "./workbench.mjs";
 
 const config = { model_type: "bert", hidden_size: 64, num_hidden_layers: 3, num_attention_heads: 2, intermediate_size: 128 };
-const weights = { "config.json": Buffer.from(JSON.stringify(config)), "model.safetensors": Buffer.alloc(16) };
+const json = (value) => Buffer.from(JSON.stringify(value));
+const vit = { "config.json": json({ ...config, model_type: "vit", image_size: 384 }), "preprocessor_config.json": json({ size: 64 }) };
+const weights = { "config.json": json(config), "model.safetensors": Buffer.alloc(16) };
 const onnx = { "onnx/model.onnx": fixture("zoo/bert/model.onnx") };
 const hub = await startHub({
   "acme/weights-only": { files: weights, info: { pipeline_tag: "sentence-similarity" } },
   "acme/gated": { gated: true, files: { ...weights, ...onnx }, info: { tags: ["bert"], safetensors: { parameters: { F32: 4_400_000 } } } },
+  "acme/pictures": { files: vit },
   "acme/bert-tiny": { files: onnx },
   "acme/thing": { files: onnx },
 });
@@ -44,6 +47,11 @@ test("a repo with no ONNX file is simulated from its config, under the chosen se
   assert.ok(second.work.flops < first.work.flops / 4);
   await workbench.tab("compare");
   assert.equal(await workbench.page.getByText(/simulated: about/).count(), 2);
+});
+
+test("a simulated picture has the size that the repo's preprocessor gives", async () => {
+  const { inputs } = await simulated(await open({ model: "acme/pictures" }));
+  assert.deepEqual(inputs.inputs[0].shape, [1, 3, 64, 64]);
 });
 
 test("a cross-origin refusal is simulated from the name, until the file is dropped", async () => {

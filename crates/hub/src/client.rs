@@ -267,7 +267,13 @@ impl<'a, H: Host> Client<'a, H> {
         }
         let reachable = !self.offline && (self.listing.is_some() || !matches!(refusal, Refusal::Blocked(_)));
         if reachable && (refusal.simulates() || refusal.is_outage()) {
-            clues.config_json = self.page(&self.resolve_url(repo, "config.json")).await.ok().map(|(text, _)| text);
+            let read = async |name: &str| self.page(&self.resolve_url(repo, name)).await.ok().map(|(text, _)| text);
+            clues.config_json = read("config.json").await;
+            let preprocessor = "preprocessor_config.json";
+            let is_listed = |listing: &Listing| listing.files.iter().any(|file| file.path == preprocessor);
+            if clues.config_json.is_some() && self.listing.as_ref().is_none_or(is_listed) {
+                clues.preprocessor_json = read(preprocessor).await;
+            }
         }
         clues
     }

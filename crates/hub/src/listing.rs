@@ -2,6 +2,7 @@
 
 use contract::config::{InputSettings, Modality};
 use contract::format::file_name;
+use contract::hints::{self, Hint};
 use contract::report::HubIdentity;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -35,10 +36,19 @@ pub struct Clues {
     /// Its id, or its file's name.
     pub name: String,
     pub config_json: Option<String>,
+    pub preprocessor_json: Option<String>,
     pub pipeline_tag: Option<String>,
     pub tags: Vec<String>,
     /// As the sizes of its files imply.
     pub parameters: Option<u64>,
+}
+
+impl Clues {
+    /// What its config files say of its inputs' sizes, as they would of the model's own.
+    pub fn hints(&self) -> Vec<Hint> {
+        let files = [("preprocessor_config.json", &self.preprocessor_json), ("config.json", &self.config_json)];
+        files.into_iter().filter_map(|(name, json)| hints::of_config(name, json.as_deref()?).ok()).flatten().collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,7 +185,7 @@ impl Listing {
 
     pub fn clues(&self) -> Clues {
         let (pipeline_tag, tags) = (self.pipeline_tag.clone(), self.tags.clone());
-        Clues { name: self.id.clone(), pipeline_tag, tags, parameters: self.parameters(), config_json: None }
+        Clues { name: self.id.clone(), pipeline_tag, tags, parameters: self.parameters(), ..Clues::default() }
     }
 
     fn parameters(&self) -> Option<u64> {

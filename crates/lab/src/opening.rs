@@ -159,7 +159,7 @@ impl Lab {
             }
             Err((refusal, clues)) => {
                 let guess = predict::learn(&clues);
-                let mut model = Unfetched { name, address, repo, refusal, guess };
+                let mut model = Unfetched { name, address, repo, refusal, guess, hints: clues.hints() };
                 if let Some(Repo { identity, .. }) = &mut model.repo {
                     identity.model_type = predict::model_type(&clues).or(identity.model_type.take());
                 }

@@ -58,6 +58,7 @@ pub struct Unfetched {
     pub refusal: Refusal,
     /// `None` where the user has to give a family and a size.
     pub guess: Option<Guess>,
+    pub(crate) hints: Vec<Hint>,
 }
 
 /// The parameters that name a model.
@@ -159,7 +160,9 @@ impl Subject {
     pub fn inputs(&self, config: &Config) -> Option<Vec<Port>> {
         match self {
             Self::Model { model, .. } => Some(model.inputs()),
-            Self::Unfetched(model) => Some(predict::summary(&model.corrected(config).ok()?.architecture).inputs),
+            Self::Unfetched(model) => {
+                Some(hints::added(&predict::summary(&model.corrected(config).ok()?.architecture).inputs, &model.hints))
+            }
         }
     }
 

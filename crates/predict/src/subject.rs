@@ -3,6 +3,7 @@
 use contract::cache::CacheUse;
 use contract::check::Check;
 use contract::config::{Config, Device, Modality, Warmup};
+use contract::hints::{self, Hint};
 use contract::inputs::InputPlan;
 use contract::precision::Precision;
 use contract::report::{BuildRecord, HubIdentity, Memory, ModelIdentity, Report, Throughput, Work};
@@ -26,11 +27,12 @@ pub struct Subject {
     /// Why it was not measured, and how it could be.
     pub reason: String,
     pub guess: Guess,
+    pub hints: Vec<Hint>,
 }
 
 impl Subject {
     pub fn inputs(&self, config: &Config) -> Result<InputPlan, InputError> {
-        inputs::synthetic(&summary(&self.guess.architecture).inputs, &config.inputs)
+        inputs::synthetic(&hints::added(&summary(&self.guess.architecture).inputs, &self.hints), &config.inputs)
     }
 
     /// A stand-in has fixed shapes, is never cached, and takes its precision from the name of the file it stands for.

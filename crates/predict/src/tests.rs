@@ -74,7 +74,7 @@ fn a_name_gives_about_the_same_with_a_wider_range() {
 fn file_sizes_outrank_a_name_that_they_contradict() {
     let learn = |name: &str, tag: &str, task: &str| {
         let (tags, pipeline_tag) = (vec![tag.into()], Some(task.into()));
-        let clues = Clues { name: name.into(), tags, pipeline_tag, parameters: Some(335_000_000), config_json: None };
+        let clues = Clues { name: name.into(), tags, pipeline_tag, parameters: Some(335_000_000), ..Clues::default() };
         let Guess { architecture, basis, uncertainty, .. } = learn(&clues).unwrap();
         assert_eq!(basis, Basis::Files);
         assert_near(architecture.parameters() as f64, 335e6, 0.03, name);
@@ -138,6 +138,21 @@ fn the_cost_of_any_run_is_counted_once() {
     let prediction = predict(&timed, 2.0, 2.0).unwrap();
     assert_eq!((prediction.latency_ms, prediction.range_ms), (33.0, [11.5, 86.0]));
     assert_eq!(predict(&[(piece(1.0), vec![])], 0.0, 1.0), None);
+}
+
+#[test]
+fn a_simulated_picture_has_the_size_that_the_real_model_would_get() {
+    let side = |config_json: Option<&str>, preprocessor_json: Option<&str>, query: &str| {
+        let [config_json, preprocessor_json] = [config_json, preprocessor_json].map(|json| json.map(String::from));
+        let hints = Clues { config_json, preprocessor_json, ..Clues::default() }.hints();
+        let subject = Subject { guess: from_config("dinov2-small"), hints, ..Subject::default() };
+        Workload::of(&subject.inputs(&Config::from_query(query).0).unwrap()).height
+    };
+    let (config, preprocessor) = (Some(r#"{"image_size": 384}"#), Some(r#"{"crop_size": 256}"#));
+    assert_eq!(side(None, Some("<html>"), ""), 224);
+    assert_eq!(side(config, None, ""), 384);
+    assert_eq!(side(config, preprocessor, ""), 256);
+    assert_eq!(side(config, preprocessor, "dim.height=98"), 98);
 }
 
 #[test]

@@ -27,6 +27,7 @@ pub async fn run(lab: &Lab, model: &Unfetched, config: &Config) -> Result<Finish
         hub: model.repo.as_ref().map(|repo| repo.identity.clone()),
         reason: model.refusal.to_string(),
         guess: model.corrected(config).map_err(Failure::refused)?,
+        hints: model.hints.clone(),
     };
     let work = Workload::of(&subject.inputs(config).map_err(Failure::refused)?);
     let is_slow = config.device == Device::Webgpu && lab.host.adapter().await.is_ok_and(|adapter| adapter.software);
