@@ -1,11 +1,14 @@
 // Predictions from config.json alone and from the name alone, each against the real model measured before and after it.
 
+import { existsSync, readFileSync } from "node:fs";
 import { startHub } from "../tests/browser/stand-in-hub.mjs";
 import { fixture } from "../tests/browser/workbench.mjs";
 import { median } from "./support/lab.mjs";
 
 /** One slow spell can spoil a whole prediction, or the measurement beside it. */
 const TURNS = 3;
+/** It gives the picture's size, to the prediction and to the real model alike. */
+const PREPROCESSOR = "preprocessor_config.json";
 const MODELS = [
   ["all-MiniLM-L6-v2", ["minilm"], 15],
   ["distilgpt2", ["distilgpt2"], 4],
@@ -15,13 +18,17 @@ const MODELS = [
 ];
 
 export default async ({ site, zoo, target, figure }) => {
-  const repo = ([name], index) => [`nameless/${index}`, { files: { "config.json": fixture(`configs/${name}.json`) } }];
+  const preprocessors = (folder) => [zoo(folder, PREPROCESSOR)].filter(existsSync);
+  const repo = ([name, [folder]], index) => {
+    const others = preprocessors(folder).map((path) => [PREPROCESSOR, readFileSync(path)]);
+    return [`nameless/${index}`, { files: { "config.json": fixture(`configs/${name}.json`), ...Object.fromEntries(others) } }];
+  };
   const hub = await startHub(Object.fromEntries(MODELS.map(repo)));
   const predict = async (query) => (await site.open({ device: "cpu", ...query })).report();
   try {
     for (const [index, [name, path, iterations]] of MODELS.entries()) {
       const real = await site.open({ device: "cpu", warmup: "auto", iterations, "ignore-cache": 1 });
-      const measured = [(await real.measure([zoo(...path)])).latency_ms.p50];
+      const measured = [(await real.measure([zoo(...path), ...preprocessors(path[0])])).latency_ms.p50];
       const [ratios, seconds] = [[], []];
       while (ratios.length < TURNS) {
         const { latency_ms: predicted, simulation } = await predict({ model: `nameless/${index}`, hub: hub.url });

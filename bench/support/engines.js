@@ -3,12 +3,15 @@
 
 import { link } from "../../tests/browser/link.js";
 
+/** Every picture model here has a preprocessor_config.json that says so. DINOv2's file alone would get 518. */
+const HINTS = [{ key: "crop_size", numbers: [224], source: "preprocessor_config.json" }];
+
 /** `file` at the default config and inputs. Returns `{plan, time(samples), end()}`. */
 export async function ours(file, engine, threads) {
   const builder = link("builder");
   await builder.call({ Parse: null }, [file]);
   await builder.call({ Open: null });
-  const [{ plan }] = await builder.call({ Bind: { settings: {} } });
+  const [{ plan }] = await builder.call({ Bind: { settings: {}, hints: HINTS } });
   const [{ id }] = await builder.call({ Build: { target: { module: null, export: {}, engine } } });
   const [, model] = await builder.call({ Take: [id, "EngineModel"] });
   const [, feeds] = await builder.call({ Take: [id, "EngineFeeds"] });
