@@ -25,8 +25,15 @@ pub struct FakeBuilder {
     plan: InputPlan,
     trace_crash: Option<Crash>,
     cut: Vec<String>,
-    /// With its cost, its batch once it has inputs, and what was said of it.
-    builds: Vec<Option<(Target, f64, Option<f32>, Built)>>,
+    builds: Vec<Option<FakeBuild>>,
+}
+
+struct FakeBuild {
+    target: Target,
+    cost_ms: f64,
+    /// Once it has inputs.
+    batch: Option<f32>,
+    built: Built,
 }
 
 /// The factor on the time, the error, and the file's size.
@@ -131,19 +138,19 @@ impl BuilderCalls for FakeBuilder {
         let computes_in_fp16 = record.floats == Storage::Fp16;
         let (id, read_backs) = (self.builds.len(), if self.opened.hash.contains("outputs") { 40 } else { 1 });
         let built = Built { id, reused, record, computes_in_fp16, read_backs, ..Built::default() };
-        self.builds.push(Some((target, cost_ms, self.batch(), built.clone())));
+        self.builds.push(Some(FakeBuild { target, cost_ms, batch: self.batch(), built: built.clone() }));
         Ok(built.into())
     }
 
     async fn rebind(&mut self, Rebind(id): Rebind, _: Vec<Bytes>) -> Answer<Built> {
         let bound = self.batch();
-        let (_, _, batch, built) = self.builds[id].as_mut().unwrap();
+        let FakeBuild { batch, built, .. } = self.builds[id].as_mut().unwrap();
         *batch = bound;
         Ok(built.clone().into())
     }
 
     async fn take(&mut self, Take(id, file): Take, _: Vec<Bytes>) -> Answer<()> {
-        let (target, cost_ms, batch, _) = self.builds[id].as_ref().unwrap();
+        let FakeBuild { target, cost_ms, batch, .. } = self.builds[id].as_ref().unwrap();
         let bytes = match file {
             BuildFile::EngineFeeds => {
                 wire::encode(&Tensors::from([("batch".into(), Tensor::f32s(&[1], vec![batch.unwrap()]))]))
@@ -161,7 +168,7 @@ impl BuilderCalls for FakeBuilder {
     async fn judge(&mut self, Judge { build: id, .. }: Judge, parts: Vec<Bytes>) -> Answer<Checked> {
         let (outputs, right) =
             (wire::decode(&parts[0]).unwrap(), Tensors::from([("y".into(), Tensor::f32s(&[1], vec![1.0]))]));
-        let relative_error = traits(&self.builds[id].as_ref().unwrap().0).1;
+        let relative_error = traits(&self.builds[id].as_ref().unwrap().target).1;
         let build_error = Some(Difference { relative_error, ..Difference::default() });
         let check = if self.is_traced() {
             Check { build_error, ..data::check::against(&outputs, &right, 1e-3) }
