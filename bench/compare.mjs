@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 
-/** All the tries take over an hour. `SHARE=0.25` makes a quarter of them, and `MODELS` is a pattern of their names. */
+/** All the tries take about an hour. `SHARE=0.25` makes a quarter of them, and `MODELS` is a pattern of their names. */
 const SHARE = Number(process.env.SHARE ?? 1);
 const BUSY_PROCESSES = 4;
 
