@@ -160,9 +160,7 @@ impl Subject {
     pub fn inputs(&self, config: &Config) -> Option<Vec<Port>> {
         match self {
             Self::Model { model, .. } => Some(model.inputs()),
-            Self::Unfetched(model) => {
-                Some(hints::added(&predict::summary(&model.corrected(config).ok()?.architecture).inputs, &model.hints))
-            }
+            Self::Unfetched(model) => Some(predict::ports(&model.corrected(config).ok()?.architecture, &model.hints)),
         }
     }
 

@@ -15,4 +15,4 @@ pub use correction::{Correction, corrected};
 pub use guess::{learn, model_type, parse_count};
 pub use plan::{Budget, Piece, PlanError, plan};
 pub use subject::Subject;
-pub use workload::{Workload, summary};
+pub use workload::{Workload, ports};

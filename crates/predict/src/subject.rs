@@ -3,7 +3,7 @@
 use contract::cache::CacheUse;
 use contract::check::Check;
 use contract::config::{Config, Device, Modality, Warmup};
-use contract::hints::{self, Hint};
+use contract::hints::Hint;
 use contract::inputs::InputPlan;
 use contract::precision::Precision;
 use contract::report::{BuildRecord, HubIdentity, Memory, ModelIdentity, Report, Throughput, Work};
@@ -15,7 +15,7 @@ use stats::Latency;
 
 use crate::plan::Piece;
 use crate::scale::predict;
-use crate::workload::summary;
+use crate::workload::{ports, summary};
 
 /// A GPU's time follows the amount of work less closely than a CPU's.
 const GPU_UNCERTAINTY: f64 = 1.5;
@@ -32,7 +32,7 @@ pub struct Subject {
 
 impl Subject {
     pub fn inputs(&self, config: &Config) -> Result<InputPlan, InputError> {
-        inputs::synthetic(&hints::added(&summary(&self.guess.architecture).inputs, &self.hints), &config.inputs)
+        inputs::synthetic(&ports(&self.guess.architecture, &self.hints), &config.inputs)
     }
 
     /// A stand-in has fixed shapes, is never cached, and takes its precision from the name of the file it stands for.

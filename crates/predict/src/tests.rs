@@ -5,6 +5,7 @@ use hub::Clues;
 
 use super::*;
 use crate::scale::predict;
+use crate::workload::summary;
 
 fn from_config(name: &str) -> Guess {
     let path = format!("{}/../../tests/fixtures/configs/{name}.json", env!("CARGO_MANIFEST_DIR"));

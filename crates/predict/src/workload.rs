@@ -1,6 +1,7 @@
 //! A simulated model declares the inputs that its export would, so that shapes are bound as for a real one.
 
 use contract::config::Modality;
+use contract::hints::{self, Hint};
 use contract::inputs::InputPlan;
 use contract::simulate::{Architecture, Family};
 use contract::summary::{Dim, ModelSummary, Port};
@@ -39,6 +40,11 @@ impl Workload {
             frames: size("frames").or(size("num_samples").map(|n| n.div_ceil(160))).unwrap_or(usual.frames),
         }
     }
+}
+
+/// Its inputs, with what its config files say.
+pub fn ports(model: &Architecture, hints: &[Hint]) -> Vec<Port> {
+    hints::added(&summary(model).inputs, hints)
 }
 
 pub fn summary(model: &Architecture) -> ModelSummary {
