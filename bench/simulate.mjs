@@ -1,4 +1,4 @@
-// Predictions from config.json alone and from the name alone, each against the real model measured before and after it.
+// Predictions from the config files alone and from the name alone, each against the real model measured before and after it.
 
 import { existsSync, readFileSync } from "node:fs";
 import { startHub } from "../tests/browser/stand-in-hub.mjs";

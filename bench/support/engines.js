@@ -3,7 +3,7 @@
 
 import { link } from "../../tests/browser/link.js";
 
-/** Every picture model here has a preprocessor_config.json that says so. DINOv2's file alone would get 518. */
+/** Pictures are 224 × 224, as DINOv2's preprocessor has them. Its file alone would get 518. */
 const HINTS = [{ key: "crop_size", numbers: [224], source: "preprocessor_config.json" }];
 
 /** `file` at the default config and inputs. Returns `{plan, time(samples), end()}`. */
