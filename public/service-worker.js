@@ -19,10 +19,12 @@ scope.addEventListener("fetch", (event) => {
   if (addresses.includes(address)) event.respondWith(respond(address));
 });
 
-/** ONNX Runtime is large, and is stored only once it has been used. */
+/** These are large, and are stored only once they have been used. @param {string} address */
+const isOnDemand = (address) => ["ort/", "examiner"].some((start) => address.startsWith(root + start));
+
 async function storeSite() {
   const cache = await caches.open(cacheName);
-  for (const address of addresses.filter((address) => !address.startsWith(`${root}ort/`))) {
+  for (const address of addresses.filter((address) => !isOnDemand(address))) {
     if (!(await cache.match(address))) await cache.add(new Request(address, { cache: "no-cache" }));
   }
   for (const name of await caches.keys()) if (name.startsWith(`${root} `) && name !== cacheName) await caches.delete(name);
@@ -50,7 +52,7 @@ async function respond(address) {
   // The workers' files keep their names across versions, so the host's max-age must not hold them back.
   const stored = await caches.match(address);
   const fresh = await (stored ? fetchUnlessDown(address) : fetch(address, { cache: "no-cache" }).catch(() => undefined));
-  if (fresh?.ok && address.startsWith(`${root}ort/`)) {
+  if (fresh?.ok && isOnDemand(address)) {
     const copy = fresh.clone();
     caches.open(cacheName).then((cache) => cache.put(address, copy));
   }

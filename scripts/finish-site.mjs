@@ -35,6 +35,7 @@ function withPolicy(html) {
     // Charts place their tips with style attributes.
     "style-src-attr 'unsafe-inline'",
     "img-src 'self' data: blob:",
+    "media-src blob:",
     // A model may be at any address, and the Hub's CDN hosts change.
     "connect-src 'self' blob: https: http://127.0.0.1:* http://localhost:*",
     "base-uri 'none'",

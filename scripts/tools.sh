@@ -147,9 +147,9 @@ need_python() {
 }
 
 need_zoo() {
-  [ -e "$WORKBENCH_HOME/zoo/.complete" ] && return
+  cmp -s tests/fixtures/make_zoo.py "$WORKBENCH_HOME/zoo/.made-by" && return
   python_with py-zoo tests/fixtures/requirements.txt
-  say "Exporting the full-size models into $WORKBENCH_HOME/zoo (about 1.5 GB)"
+  say "Exporting the full-size models into $WORKBENCH_HOME/zoo (about 1.7 GB)"
   "$WORKBENCH_HOME/py-zoo/bin/python" tests/fixtures/make_zoo.py full "$WORKBENCH_HOME/zoo"
-  touch "$WORKBENCH_HOME/zoo/.complete"
+  cp tests/fixtures/make_zoo.py "$WORKBENCH_HOME/zoo/.made-by"
 }

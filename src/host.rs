@@ -109,6 +109,15 @@ impl Host for Browser {
         Ok(Box::new(store::Folder::open().await?))
     }
 
+    fn size(&self, file: &File) -> u64 {
+        browser::blob_of(file).size() as u64
+    }
+
+    async fn decode_sound(&self, file: &File, rate: u32, most_samples: usize) -> Option<Vec<File>> {
+        let channels = browser::decode_sound(browser::blob_of(file), rate, most_samples).await.ok()?;
+        Some(js_sys::Array::from(&channels).into_iter().map(browser::file_of).collect())
+    }
+
     async fn text(&self, file: &File, most_bytes: u64) -> Result<String, String> {
         let start = browser::blob_of(file).slice_with_f64_and_f64(0.0, most_bytes as f64);
         async { browser::blob_text(&start?).await }.await.map_err(|error| port::describe(&error))

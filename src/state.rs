@@ -2,6 +2,7 @@
 
 mod activity;
 mod address_bar;
+mod examples;
 mod fetching;
 mod finding;
 mod history;

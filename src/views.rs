@@ -5,6 +5,7 @@ mod cache_tab;
 mod chart;
 mod config_panel;
 mod downloads;
+mod examples_panel;
 mod fields;
 mod focus;
 mod history_panel;
@@ -15,6 +16,7 @@ mod latency_charts;
 mod model_tab;
 mod modules;
 mod picking;
+mod review;
 mod saved;
 mod simulation_panel;
 mod source_panel;
@@ -32,6 +34,7 @@ pub fn app(history: History) -> impl IntoView {
     workbench.open_linked();
     focus::keep(workbench);
     let dragging = picking::accept_drops(workbench);
+    picking::accept_pastes(workbench);
     let subject = Memo::new(move |_| saved::heading(&workbench.study()));
     Effect::new(move || {
         document().set_title(&subject.get().map_or("ONNX Workbench".into(), |name| format!("{name} · ONNX Workbench")))

@@ -22,6 +22,12 @@ extern "C" {
     pub async fn isolate();
 }
 
+#[wasm_bindgen(raw_module = "./sounds.js")]
+extern "C" {
+    #[wasm_bindgen(js_name = decodeSound, catch)]
+    pub async fn decode_sound(file: &Blob, rate: u32, most_samples: usize) -> Result<JsValue, JsValue>;
+}
+
 /// The adapter that the engines would get, or why there is none.
 pub async fn adapter() -> Result<Adapter, String> {
     serde_json::from_str(&describe_adapter().await.as_string().unwrap_or_default())

@@ -53,7 +53,7 @@ impl Workbench {
         // A sample's name is that of a far larger model.
         let is_sample = address.model.is_some_and(|model| model.starts_with(SAMPLES));
         match fetched? {
-            Ok(model) => Ok(self.adopt(model, Vec::new()).await.map(|()| None)?),
+            Ok(model) => Ok(self.adopt(model).await.map(|()| None)?),
             Err(model) if model.refusal.simulates() && !is_sample => Ok(Some(model)),
             Err(model) => {
                 let failure = Failure::refused(&model.refusal).about(&model.name);
@@ -84,7 +84,7 @@ impl Workbench {
     async fn adopt_unfetched(self, model: Unfetched) -> Result<State, Problem> {
         self.activity.note(&format!("Simulating {}. {}", model.name, model.refusal));
         let is_guessed = model.guess.is_some();
-        self.move_on(Subject::Unfetched(model.into()), Vec::new(), None);
+        self.move_on(Subject::Unfetched(model.into()), Vec::new());
         self.tab.set(Tab::Benchmark);
         let job = self.study.get_untracked().checked_job()?;
         // A link that asks for another job is told that it cannot be had.

@@ -1,10 +1,11 @@
 //! An outcome as the page holds it.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use contract::outcome::Outcome;
 use contract::report::Report;
-use lab::{Finished, RunFiles, Subject};
+use lab::{Finished, Reviewed, RunFiles, Subject};
 
 use crate::host::browser::{ObjectUrl, blob_of};
 
@@ -13,6 +14,7 @@ pub struct Finding {
     /// The outcome's, in a form that views can share.
     pub report: Option<Arc<Report>>,
     pub files: Option<FileUrls>,
+    pub reviews: Vec<Rc<Reviewed>>,
     /// The model and the inputs that it was made with, if it was made in this visit.
     pub subject: Option<Subject>,
 }
@@ -25,15 +27,28 @@ pub struct FileUrls {
 
 impl Finding {
     pub fn of(outcome: Outcome) -> Self {
-        Self { report: outcome.report().cloned().map(Arc::new), outcome, files: None, subject: None }
+        Self {
+            report: outcome.report().cloned().map(Arc::new),
+            outcome,
+            files: None,
+            reviews: Vec::new(),
+            subject: None,
+        }
     }
 
-    pub fn made(Finished { outcome, files }: Finished, subject: Subject) -> Self {
+    pub fn made(Finished { outcome, files, reviews }: Finished, subject: Subject) -> Self {
         let urls = |files: RunFiles| {
             let [model, inputs, outputs] =
                 [files.model, files.inputs, files.outputs].map(|file| ObjectUrl::new(blob_of(&file)));
             FileUrls { model, inputs, outputs }
         };
-        Self { files: files.map(urls), subject: Some(subject), ..Self::of(outcome) }
+        let reviews = reviews.into_iter().map(Rc::new).collect();
+        Self { files: files.map(urls), reviews, subject: Some(subject), ..Self::of(outcome) }
+    }
+
+    /// Of that cell of its sweep, or with none of its report.
+    pub fn review(&self, cell: Option<usize>) -> Option<Rc<Reviewed>> {
+        let cell = cell.or_else(|| Some(self.outcome.sweep()?.winner()?.0));
+        self.reviews.iter().find(|reviewed| reviewed.cell == cell).cloned()
     }
 }

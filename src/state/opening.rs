@@ -1,23 +1,29 @@
-//! From a drop or a selection to a model, its inputs, or saved outcomes.
+//! From a drop or a selection to a model, its examples, or saved outcomes.
 
+use std::collections::HashSet;
+
+use contract::companions;
 use contract::failure::Failure;
 use contract::job::Job;
 use contract::outcome::{Outcome, OutcomeError};
-use contract::warnings::Warning;
 use data::files::{self, DropError};
 use gloo_timers::future::TimeoutFuture;
 use lab::{Lab, LocalFile, Model, NotOpened, Subject};
 use leptos::prelude::*;
 
 use super::activity::{Problem, Remedy, State};
+use super::examples::dropped_with;
 use super::workbench::Workbench;
 use crate::host::browser;
 
 /// What a selection has turned out to be. Finding that out changes nothing.
 enum Picked {
-    /// With all that came with it.
-    Model(Box<Model>, Vec<LocalFile>),
-    Inputs(LocalFile),
+    Model(Box<Model>),
+    /// For the model that is open, or for the next.
+    Data {
+        examples: Vec<LocalFile>,
+        companions: Vec<LocalFile>,
+    },
     Saved(Vec<Outcome>),
 }
 
@@ -25,7 +31,7 @@ enum Picked {
 type Reading = Result<(Picked, Vec<String>), Problem>;
 
 impl Workbench {
-    /// Loads whatever `files` turn out to be: a model, its data, inputs for it, or saved outcomes.
+    /// Loads whatever `files` turn out to be: a model, its data, examples for it, or saved outcomes.
     pub fn open_files(self, files: impl Future<Output = Vec<LocalFile>> + 'static) {
         let waiting = match untrack(|| self.activity.remedy()) {
             Some(Remedy::AddData(waiting)) => waiting,
@@ -37,7 +43,7 @@ impl Workbench {
 
     /// Loads another model of the same drop.
     pub fn open_dropped(self, model: usize) {
-        let dropped = self.study.get_untracked().dropped.clone();
+        let dropped = self.study.get_untracked().model().map(|model| model.dropped.clone()).unwrap_or_default();
         let next = self.job_to_follow();
         self.open(async move |lab: &Lab| read_model(lab, dropped, model, next).await);
     }
@@ -46,11 +52,6 @@ impl Workbench {
     fn job_to_follow(self) -> Option<Job> {
         let is_idle = self.activity.state.get_untracked() != State::Running;
         self.study.get_untracked().checked_job().ok().filter(|job| job.config.run && is_idle)
-    }
-
-    pub fn remove_npz(self) {
-        self.study.get_untracked().set_npz(None);
-        self.drop_stale_error();
     }
 
     fn open(self, read: impl AsyncFnOnce(&Lab) -> Reading + 'static) {
@@ -65,13 +66,15 @@ impl Workbench {
         });
     }
 
-    /// A job in progress gives way only to a model or to inputs that can be used.
+    /// A job in progress gives way only to a model or to examples that can be used.
     async fn open_beside_a_job(self, read: impl AsyncFnOnce(&Lab) -> Reading) {
         let (lab, study) = (Lab::new(self.browser.get_value(), drop), self.study.get_untracked());
         let usable = async {
             let (picked, remarks) = read(&lab).await?;
-            if let (Picked::Inputs(npz), Some(model)) = (&picked, study.model()) {
-                lab.examine(model, npz).await?;
+            if let (Picked::Data { examples, companions }, Some(model)) = (&picked, study.model())
+                && companions.is_empty()
+            {
+                lab.survey(model, &examples[..].into(), &untrack(|| self.config())).await?;
             }
             self.activity.remark(remarks);
             Ok::<_, Problem>(picked)
@@ -91,13 +94,8 @@ impl Workbench {
 
     async fn take(self, picked: Picked) -> Result<State, Problem> {
         match picked {
-            Picked::Model(model, dropped) => self.adopt(*model, dropped).await?,
-            Picked::Inputs(npz) => {
-                let (study, path) = (self.study.get_untracked(), npz.path.clone());
-                study.set_npz(Some(npz));
-                study.model().ok_or(DropError::InputsAlone(path)).map_err(Failure::refused)?;
-                self.examine_npz().await?;
-            }
+            Picked::Model(model) => self.adopt(*model).await?,
+            Picked::Data { examples, companions } => self.take_data(examples, companions).await?,
             Picked::Saved(mut outcomes) => {
                 self.import(&outcomes).await;
                 outcomes.pop().into_iter().for_each(|last| self.show_saved(last));
@@ -116,27 +114,39 @@ impl Workbench {
         );
     }
 
-    /// Until now, the last model and its results have stayed in place.
-    pub(super) async fn adopt(self, model: Model, dropped: Vec<LocalFile>) -> Result<(), Failure> {
-        let npz = files::sort(&LocalFile::paths(&dropped), true).inputs.map(|at| dropped[at].clone());
+    async fn take_data(self, examples: Vec<LocalFile>, companions: Vec<LocalFile>) -> Result<(), Failure> {
+        let study = self.study.get_untracked();
+        match study.model() {
+            None => self.replace_examples([examples, companions].concat()).await,
+            Some(_) if companions.is_empty() => self.replace_examples(examples).await,
+            Some(model) => {
+                let model = self.lab().add_companions(model, companions).await;
+                let examples = if examples.is_empty() { study.files.get_untracked() } else { examples };
+                self.adopt_with(model, examples).await
+            }
+        }
+    }
+
+    pub(super) async fn adopt(self, mut model: Model) -> Result<(), Failure> {
+        let study = self.study.get_untracked();
+        let is_companion = |file: &LocalFile| companions::Kind::of(&file.path).is_some();
+        let (waiting, examples): (Vec<_>, Vec<_>) = study.files.get_untracked().into_iter().partition(is_companion);
+        if !waiting.is_empty() {
+            model = self.lab().add_companions(&model, waiting).await;
+            study.set_files(examples);
+        }
+        self.adopt_with(model, Vec::new()).await
+    }
+
+    /// Until now, the last model and its results have stayed in place. With no `examples`, those of its drop are taken.
+    async fn adopt_with(self, model: Model, examples: Vec<LocalFile>) -> Result<(), Failure> {
+        let examples = if examples.is_empty() { dropped_with(&model).0 } else { examples };
         self.activity.remark(model.warnings.iter().map(|warning| warning.message().into()));
         // Decoding the model's summary and drawing the workspace each block the page, so each gets its own task.
         TimeoutFuture::new(0).await;
-        self.move_on(Subject::Model { model: model.into(), npz: None }, dropped, npz);
+        self.move_on(Subject::Model { model: model.into(), examples: Default::default() }, examples);
         TimeoutFuture::new(0).await;
-        self.examine_npz().await
-    }
-
-    async fn examine_npz(self) -> Result<(), Failure> {
-        let study = self.study.get_untracked();
-        let Some((model, npz)) = study.model().zip(study.npz.get_untracked()) else { return Ok(()) };
-        let examined = self.lab().examine(model, &npz).await?;
-        // It may have been removed meanwhile.
-        if study.npz.get_untracked() == Some(npz) {
-            study.brought.set(examined.shapes);
-        }
-        self.activity.remark((!examined.unused.is_empty()).then(|| Warning::UnusedArrays(examined.unused).to_string()));
-        Ok(())
+        self.survey(&self.lab()).await
     }
 }
 
@@ -164,21 +174,24 @@ async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>,
     if !waiting.is_empty() {
         return read_model(lab, [waiting, new].concat(), 0, next).await;
     }
-    let npz = selection.inputs.ok_or(DropError::Empty).map_err(Failure::refused)?;
-    Ok((Picked::Inputs(new[npz].clone()), Vec::from_iter(files::unused_note(&paths, |at| at == npz))))
+    let used: HashSet<usize> = selection.examples.iter().chain(&selection.companions).copied().collect();
+    (!used.is_empty()).then_some(()).ok_or(DropError::Empty).map_err(Failure::refused)?;
+    let [examples, companions] =
+        [selection.examples, selection.companions].map(|part| part.into_iter().map(|at| new[at].clone()).collect());
+    Ok((Picked::Data { examples, companions }, Vec::from_iter(files::unused_note(&paths, |at| used.contains(&at)))))
 }
 
 async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize, next: Option<Job>) -> Reading {
     match lab.open_for(next.as_ref(), lab.open(&dropped, at)).await {
         Ok(model) => {
             let paths = LocalFile::paths(&dropped);
-            let selection = files::sort(&paths, true);
+            let (models, (examples, remark)) = (files::sort(&paths, true).models, dropped_with(&model));
+            let examples: HashSet<&str> = examples.iter().map(|file| file.path.as_str()).collect();
             // The other models are offered in a menu.
-            let is_used = |at: usize| {
-                model.uses(&dropped[at].file) || selection.models.contains(&at) || selection.inputs == Some(at)
-            };
-            let remarks = Vec::from_iter(files::unused_note(&paths, is_used));
-            Ok((Picked::Model(model.into(), dropped), remarks))
+            let is_used =
+                |at: usize| model.uses(&dropped[at].file) || models.contains(&at) || examples.contains(paths[at]);
+            let remarks = files::unused_note(&paths, is_used).into_iter().chain(remark).collect();
+            Ok((Picked::Model(model.into()), remarks))
         }
         Err(NotOpened { failure, awaits_data }) => {
             dropped.swap(0, at);

@@ -8,8 +8,7 @@ use contract::failure::Failure;
 use contract::format::file_name;
 use contract::job::{Job, JobKind};
 use gloo_timers::future::TimeoutFuture;
-use lab::host::File;
-use lab::{Model, Subject};
+use lab::{Examples, Model, Subject};
 use leptos::prelude::*;
 
 use super::activity::{Problem, State};
@@ -24,7 +23,7 @@ struct NoModel;
 /// What a module's files are cut from.
 pub struct Cutting {
     model: Rc<Model>,
-    npz: Option<File>,
+    examples: Examples,
     config: Config,
 }
 
@@ -69,10 +68,10 @@ impl Workbench {
     pub fn race_of_engines(self) -> Option<Job> {
         let study = self.study();
         let run = study.shown_run()?;
-        let Some(Subject::Model { model, npz }) = &run.subject else { return None };
+        let Some(Subject::Model { model, examples }) = &run.subject else { return None };
         let report = run.report.as_ref().filter(|_| run.outcome.kind() == JobKind::Benchmark)?;
         let devices = [Device::Cpu].into_iter().chain(report.environment.adapter.as_ref().map(|_| Device::Webgpu));
-        let is_loaded = Rc::ptr_eq(model, study.model()?) && *npz == study.npz_file();
+        let is_loaded = Rc::ptr_eq(model, study.model()?) && *examples == study.examples.get();
         is_loaded.then(|| Job::race_of_engines(report.config.clone(), &Vec::from_iter(devices)))
     }
 
@@ -83,22 +82,22 @@ impl Workbench {
         let model = study.model()?.clone();
         let profiled = study.shown_run().and_then(|run| Some((run.report.clone()?, run.subject.clone())));
         match profiled.filter(|(report, _)| !report.modules.is_empty()) {
-            None => Some(Cutting { model, npz: study.npz_file(), config: self.config() }),
-            Some((report, Some(Subject::Model { model, npz }))) => {
-                Some(Cutting { model, npz, config: report.config.clone() })
+            None => Some(Cutting { model, examples: study.examples.get(), config: self.config() }),
+            Some((report, Some(Subject::Model { model, examples }))) => {
+                Some(Cutting { model, examples, config: report.config.clone() })
             }
             Some((report, _)) => {
                 let is_repeatable = report.model.hash == model.opened.hash && !report.inputs.has_brought();
-                is_repeatable.then(|| Cutting { model, npz: None, config: report.config.clone() })
+                is_repeatable.then(|| Cutting { model, examples: Examples::default(), config: report.config.clone() })
             }
         }
     }
 
     pub fn save_module(self, path: String, file: BuildFile) {
-        let Some(Cutting { model, npz, config }) = untrack(|| self.cutting()) else { return };
+        let Some(Cutting { model, examples, config }) = untrack(|| self.cutting()) else { return };
         let after = if untrack(|| self.report()).is_some() { State::Done } else { State::Ready };
         self.activity.start(State::Running, async move {
-            let made = self.lab().module_file(&model, &npz, &config, &path, file).await?;
+            let made = self.lab().module_file(&model, &examples, &config, &path, file).await?;
             let ending = if file == BuildFile::Model { "onnx" } else { "inputs.npz" };
             browser::save(
                 &format!("{}.{}.{ending}", results::names::stem(&model.identity()), file_name(&path)),

@@ -5,26 +5,29 @@ use std::rc::Rc;
 
 use contract::config::{ConfigError, Phase};
 use contract::failure::Failure;
-use contract::inputs::Shapes;
 use contract::job::{Job, belongs_to_a_model};
-use lab::host::File;
-use lab::{LocalFile, Model, Subject, Unfetched};
+use lab::{Examples, LocalFile, Model, Subject, Survey, Unfetched};
 use leptos::prelude::*;
 
 use super::finding::Finding;
+use crate::host::browser;
+
+/// The name that typed lines go by.
+const TYPED: &str = "typed.txt";
 
 type Slot = ArcRwSignal<Option<Rc<Finding>>>;
 
 #[derive(Default)]
 pub struct Study {
-    /// Without its `.npz`. `None` before the first model.
+    /// Without its examples. `None` before the first model.
     subject: Option<Subject>,
-    /// What was dropped with the model, other models perhaps among them.
-    pub dropped: Vec<LocalFile>,
-    /// The user's own inputs.
-    pub npz: ArcRwSignal<Option<LocalFile>>,
-    /// The shapes in it, once it has been examined and found fit.
-    pub brought: ArcRwSignal<Shapes>,
+    /// The files of examples that the user brought, and the lines that they typed.
+    pub files: ArcRwSignal<Vec<LocalFile>>,
+    pub typed: ArcRwSignal<String>,
+    /// Both, as a job takes them.
+    pub examples: ArcRwSignal<Examples>,
+    /// What they are, or why they cannot be used, once that is known.
+    pub survey: ArcRwSignal<Option<Result<Survey, String>>>,
     /// What Run starts.
     pub job: ArcRwSignal<Job>,
     /// Parameters whose value was refused. Nothing runs while there are any.
@@ -55,7 +58,7 @@ impl Study {
     }
 
     /// The study of the next subject, with the settings of this one that hold for it.
-    pub fn followed_by(&self, subject: Subject, dropped: Vec<LocalFile>, npz: Option<LocalFile>) -> Self {
+    pub fn followed_by(&self, subject: Subject, files: Vec<LocalFile>) -> Self {
         let (mut job, mut refused) = (self.job.get_untracked(), self.refused.get_untracked());
         if !subject.inherits(&job, self.set_for.as_deref()) {
             job = job.for_any_model();
@@ -63,27 +66,49 @@ impl Study {
         }
         job.config = subject.address().within(&job.config);
         job.config.simulate.take_if(|_| matches!(subject, Subject::Model { .. }));
-        // Inputs that came before any model were meant for the next one.
-        let npz = ArcRwSignal::new(npz.or_else(|| self.npz.get_untracked().filter(|_| self.model().is_none())));
+        // Examples that came before any model were meant for the next one. Another file of a repo takes the same ones.
+        let is_same_repo =
+            self.model().and_then(|model| model.hub()).zip(subject.repo()).is_some_and(|(a, b)| a.id == b.identity.id);
+        let is_same_drop = matches!((self.model(), &subject), (Some(last), Subject::Model { model, .. }) if !last.dropped.is_empty() && last.dropped == model.dropped);
+        let takes_the_same = self.model().is_none_or(|model| {
+            model.opened.hash == subject.identity()
+                || (is_same_repo || is_same_drop) && Some(model.inputs()) == subject.inputs(&job.config)
+        });
         let set_for = Some(subject.identity().into());
-        Self { subject: Some(subject), dropped, npz, ..Self::without_model(job, refused, set_for) }
+        let next = Self { subject: Some(subject), ..Self::without_model(job, refused, set_for) };
+        if takes_the_same {
+            next.typed.set(self.typed.get_untracked());
+        }
+        next.set_files(if files.is_empty() && takes_the_same { self.files.get_untracked() } else { files });
+        next
     }
 
     /// What a job would run on now.
     pub fn subject(&self) -> Option<Subject> {
         match &self.subject {
-            Some(Subject::Model { model, .. }) => Some(Subject::Model { model: model.clone(), npz: self.npz_file() }),
+            Some(Subject::Model { model, .. }) => {
+                Some(Subject::Model { model: model.clone(), examples: self.examples.get() })
+            }
             other => other.clone(),
         }
     }
 
-    pub fn set_npz(&self, npz: Option<LocalFile>) {
-        self.npz.set(npz);
-        self.brought.set(Shapes::new());
+    pub fn set_files(&self, files: Vec<LocalFile>) {
+        self.files.set(files);
+        self.join_examples();
     }
 
-    pub fn npz_file(&self) -> Option<File> {
-        self.npz.get().map(|npz| npz.file)
+    pub fn set_typed(&self, text: String) {
+        self.typed.set(text);
+        self.join_examples();
+    }
+
+    fn join_examples(&self) {
+        let typed = Some(self.typed.get_untracked()).filter(|text| !text.trim().is_empty());
+        let typed =
+            typed.map(|text| LocalFile { path: TYPED.into(), file: browser::file_of(browser::text_blob(&text)) });
+        self.examples.set(self.files.get_untracked().into_iter().chain(typed).collect());
+        self.survey.set(None);
     }
 
     pub fn name(&self) -> Option<&str> {
@@ -128,7 +153,12 @@ impl Study {
     /// The names of the files that a link cannot carry.
     pub fn local_files(&self) -> Vec<String> {
         let model = self.model().filter(|model| model.address.model.is_none()).map(|model| model.name.clone());
-        model.into_iter().chain(self.npz.get().map(|npz| npz.path)).collect()
+        let examples = match &self.examples.read()[..] {
+            [] => None,
+            [one] if one.path != TYPED => Some(one.path.clone()),
+            _ => Some("your examples".into()),
+        };
+        model.into_iter().chain(examples).collect()
     }
 
     pub fn record(&self, finding: Finding) {

@@ -14,11 +14,11 @@ const STUDIES_KEPT: usize = 3;
 
 impl Workbench {
     /// Makes `subject`'s study the workbench's.
-    pub(super) fn move_on(self, subject: Subject, dropped: Vec<LocalFile>, npz: Option<LocalFile>) {
+    pub(super) fn move_on(self, subject: Subject, examples: Vec<LocalFile>) {
         let last = self.study.get_untracked();
         let was_linked = last.name().is_none() && last.job.read_untracked().config.model.is_some();
         let is_same_step = was_linked || last.set_for.as_deref() == Some(subject.identity());
-        let mut next = last.followed_by(subject, dropped, npz);
+        let mut next = last.followed_by(subject, examples);
         if is_same_step {
             next.step = last.step;
         } else {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use contract::config::Config;
+use contract::config::{Config, ExampleSettings};
 use contract::outcome::Outcome;
 use contract::report::Report;
 use hub::{Hub, Token};
@@ -102,6 +102,9 @@ impl Workbench {
         let was_refused = study.checked_job().is_err();
         study.set(name, value);
         self.drop_stale_error();
+        if ExampleSettings::has(name) || name == "modality" {
+            self.survey_quietly();
+        }
         if was_refused && self.activity.state.get_untracked() == State::Idle {
             self.open_linked();
         }

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use contract::check::{CheckStatus, Difference};
 use contract::format::{self, duration, number};
+use contract::quality::{Quality, USUAL_LEAST_AGREEMENT};
 use contract::report::Report;
 use contract::warnings::{Notice, WarningKind};
 use leptos::prelude::*;
 
 use super::latency_charts::LatencyCharts;
+use super::review::review;
 use super::simulation_panel::SimulationPanel;
 use super::widgets::{card, facts, hint};
 use crate::host::browser;
@@ -42,6 +44,7 @@ pub fn BenchmarkTab() -> impl IntoView {
             {move || tiles(&report.get())}
             {move || finished.get().and_then(|_| race_offer(workbench))}
             <LatencyCharts report />
+            {move || finished.get().and_then(|report| agreement(workbench, &report))}
             {move || finished.get().map(|report| details(&report))}
         }
         .into_any()
@@ -74,13 +77,32 @@ fn race_offer(workbench: Workbench) -> Option<AnyView> {
     Some(offer.into_any())
 }
 
+fn agreement(workbench: Workbench, report: &Report) -> Option<AnyView> {
+    let reviewed = untrack(|| workbench.study().shown_run()).and_then(|finding| finding.review(None));
+    Some(review("Agreement with the source".into(), report.quality.as_ref()?, reviewed))
+}
+
+fn agreement_tile(quality: &Quality) -> AnyView {
+    let is_low = quality.agreement.is_none_or(|agreement| agreement < USUAL_LEAST_AGREEMENT);
+    view! {
+        <div class="card tile" class:is-low=is_low class:is-synthetic=!quality.real data-testid="agreement">
+            <h2>{if quality.real { "Agreement" } else { "Agreement, synthetic" }}</h2>
+            <p class="value">{quality.figure()}</p>
+            {hint(results::quality::caption(quality))}
+        </div>
+    }
+    .into_any()
+}
+
 fn heading(report: &Report) -> AnyView {
-    let parts = [report.where_it_ran(), report.optimized_as(), report.build.arithmetic.clone(), report.shapes()];
+    let data = if report.simulated { String::new() } else { results::quality::data_line(report) };
+    let parts = [report.where_it_ran(), report.optimized_as(), report.build.arithmetic.clone(), report.shapes(), data];
     let line = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ");
     let fallback = report.fallback.clone().map(|reason| view! { <div class="banner warn" data-testid="fallback"><p><b>{report.fallen_back_to()}</b>" "{reason}</p></div> });
     let urgent = [
         WarningKind::SoftwareAdapter,
         WarningKind::LargeBuildError,
+        WarningKind::NotJudged,
         WarningKind::OptimizerOff,
         WarningKind::ReferencesDisagree,
     ]
@@ -158,13 +180,13 @@ fn tiles(report: &Report) -> AnyView {
         let figure = value.strip_suffix(&throughput.unit).unwrap_or(&value).to_string();
         let unit = value[figure.len()..].to_string();
         let status = (title == "Output check").then(|| value.clone());
-        let is_lossy = status.is_some() && check.large_loss().is_some();
+        let is_lossy = status.is_some() && report.warning(WarningKind::LargeBuildError).is_some();
         view! { <div class="card tile" class:simulated=report.simulated class:lossy=is_lossy data-check=status><h2>{title}</h2><p class="value">{figure}<span class="unit">{unit}</span></p>{hint(detail)}</div> }
     };
     let guesses = Some(report.inputs.guesses()).filter(|guesses| !guesses.is_empty()).map(|guesses| {
         view! { <p class="guessed" data-testid="guessed-sizes"><b>"At guessed sizes: "</b>{guesses.join(", ")}". Set yours under Inputs."</p> }
     });
-    view! { {guesses}<div class="tiles" data-testid="tiles">{tiles.into_iter().map(tile).collect_view()}</div> }
+    view! { {guesses}<div class="tiles" data-testid="tiles">{tiles.into_iter().map(tile).collect_view()}{report.quality.as_ref().map(agreement_tile)}</div> }
         .into_any()
 }
 
@@ -212,6 +234,7 @@ fn phases(report: &Report) -> AnyView {
         ("Engine load", duration(phases.load)),
         ("First run", duration(phases.first_run)),
         ("Output check", duration(phases.check)),
+        ("Judging the examples", if phases.judge > 0.0 { duration(phases.judge) } else { "none".into() }),
     ])
 }
 

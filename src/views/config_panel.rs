@@ -7,6 +7,7 @@ use contract::spec::Optimize;
 use leptos::prelude::*;
 use strum::VariantArray;
 
+use super::examples_panel::ExamplesPanel;
 use super::fields::{input, select, switch};
 use super::inputs_panel::InputsPanel;
 use super::source_panel::SourcePanel;
@@ -55,6 +56,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 <span on:click=move |_| workbench.link_copied()>{copy_button("Copy link", Signal::derive(move || link_to(&workbench.study().query_to_share())))}</span>
             </div>
             <SourcePanel />
+            <ExamplesPanel />
             <fieldset>
                 <legend>"Export"</legend>
                 <div class="row">{PRESETS.map(preset)}</div>

@@ -1,8 +1,9 @@
 //! The sizes and values of the model's inputs. An empty field shows what the run will use.
 
 use contract::config::{InputSettings, Modality, Phase};
-use contract::inputs::{Axis, InputPlan, PlannedInput, Role};
-use lab::Subject;
+use contract::inputs::{Axis, InputPlan, PlannedInput, Role, Shapes};
+use contract::quality::Data;
+use lab::{Subject, Survey};
 use leptos::prelude::*;
 use strum::VariantArray;
 
@@ -21,18 +22,24 @@ pub fn InputsPanel() -> impl IntoView {
     let ports = Memo::new(move |_| workbench.study().subject().and_then(|subject| subject.inputs(&workbench.config())));
     let planned = move |settings: &InputSettings| {
         let hub = workbench.study().model().and_then(|model| model.hub().cloned()).unwrap_or_default();
-        let (ports, brought) = (ports.get().ok_or_else(String::new)?, workbench.study().brought.get());
+        let (ports, survey) = (ports.get().ok_or_else(String::new)?, workbench.study().survey.get());
+        let Survey { gathered, shapes, .. } = survey.and_then(Result::ok).unwrap_or_default();
+        // Any example but a tensor is fitted to the sizes that are set.
+        let has_own_sizes = gathered.data == Data::Tensors
+            || *settings == InputSettings { modality: settings.modality, ..InputSettings::default() };
+        let brought = if has_own_sizes { shapes } else { Shapes::new() };
         let plan = data::inputs::plan(&ports, &hub::refine(&hub, settings), &brought, None);
         plan.map_err(|error| error.to_string())
     };
     // A run may have found other sizes.
     let plan = Memo::new(move |_| {
         let (study, settings) = (workbench.study(), workbench.config().inputs);
-        let run = study
-            .run
-            .get()
-            .filter(|run| matches!(&run.subject, Some(Subject::Model { npz, .. }) if *npz == study.npz_file()));
-        let of_run = run.and_then(|run| run.report.clone()).filter(|report| report.config.inputs == settings);
+        let run = study.run.get().filter(
+            |run| matches!(&run.subject, Some(Subject::Model { examples, .. }) if *examples == study.examples.get()),
+        );
+        let of_run = run
+            .and_then(|run| run.report.clone())
+            .filter(|report| report.config.inputs == settings && report.config.examples == workbench.config().examples);
         of_run.map_or_else(|| planned(&settings), |report| Ok(report.inputs.clone()))
     });
     let shown =
@@ -102,14 +109,14 @@ pub fn InputsPanel() -> impl IntoView {
         Ok(plan) => hint(format!("Treated as {}: counted in {}.", plan.modality, plan.unit)),
         Err(reason) => view! { <p class="refused">{reason}</p> }.into_any(),
     };
-    let npz = move || {
-        match workbench.study().npz.get() {
-        Some(npz) => view! {
-            <div class="row"><span class="name grow">{npz.path}</span><button class="quiet" on:click=move |_| workbench.remove_npz()>"Remove"</button></div>
-        }
-        .into_any(),
-        None => hint("Values are seeded noise. Drop an .npz to use your own."),
-    }
+    let timed_on = move || {
+        let study = workbench.study();
+        let data = study.survey.get().and_then(Result::ok).unwrap_or_default().gathered.data;
+        hint(if data == Data::Synthetic {
+            "Values are seeded noise, until you bring examples.".into()
+        } else {
+            format!("Timed on {}.", data.as_timed())
+        })
     };
     let each_open = RwSignal::new(false);
     view! {
@@ -120,7 +127,7 @@ pub fn InputsPanel() -> impl IntoView {
             {input("Batch", "batch", batch)}
             {phases}
             {move || axis_names.get().into_iter().map(axis_field).collect_view()}
-            {npz}
+            {timed_on}
             <details on:toggle=move |_| each_open.set(true)>
                 <summary>"Shape and values of each input"</summary>
                 {move || each_open.get().then(|| input_names.get().into_iter().map(input_fields).collect_view())}

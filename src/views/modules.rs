@@ -106,7 +106,7 @@ fn choosing_card(modules: Modules, is_loaded: bool) -> AnyView {
                 {move || only_chosen.get().map(&of_one)}
             </div>
             {(!is_loaded).then(|| hint("Load this report's model to profile it again."))}
-            {move || (is_loaded && workbench.cutting().is_none()).then(|| hint("This profile's .npz is no longer here. Profile again to download a module."))}
+            {move || (is_loaded && workbench.cutting().is_none()).then(|| hint("This profile's examples are no longer here. Profile again to download a module."))}
             {(profile.read_value().tree.naming == Naming::NarrowPoints)
                 .then(|| hint("This file names no modules, so it is split into blocks at its narrow points."))}
         </section>

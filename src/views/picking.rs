@@ -1,4 +1,4 @@
-//! Files from the picker, and files and folders dropped anywhere on the window.
+//! Files from the pickers and the clipboard, and files and folders dropped anywhere on the window.
 
 use js_sys::{Array, Function, Promise};
 use lab::LocalFile;
@@ -24,24 +24,66 @@ pub fn choose_files(_: ev::MouseEvent) {
 #[component]
 pub fn FileInput() -> impl IntoView {
     let workbench = Workbench::get();
-    let chosen = move |event: ev::Event| {
-        let input: HtmlInputElement = event_target(&event);
-        let files = listed(input.files());
-        // Or choosing the same file again would be no change.
-        input.set_value("");
-        if !files.is_empty() {
-            workbench.open_files(async { files });
-        }
-    };
+    let chosen = move |event| chosen(&event).into_iter().for_each(|files| workbench.open_files(async { files }));
     view! {
         <input id="files" class="unseen" type="file" multiple data-testid="files" on:change=chosen />
         <label for="files" class="button">"Open files…"</label>
     }
 }
 
+/// They add to the examples, where a drop replaces them.
+#[component]
+pub fn ExampleInputs() -> impl IntoView {
+    let workbench = Workbench::get();
+    let add = move |event| chosen(&event).into_iter().for_each(|files| workbench.add_examples(files));
+    let picker = |id: &'static str, label: &'static str, of_folders: bool| {
+        let input = view! { <input id=id class="unseen" type="file" multiple data-testid=id on:change=add /> };
+        (input.attr("webkitdirectory", of_folders), view! { <label for=id class="button">{label}</label> })
+    };
+    view! { <div class="row pickers">{picker("add-examples", "Add files…", false)}{picker("add-folder", "Add a folder…", true)}</div> }
+}
+
+fn chosen(event: &ev::Event) -> Option<Vec<LocalFile>> {
+    let input: HtmlInputElement = event_target(event);
+    let files = listed(input.files());
+    // Or choosing the same file again would be no change.
+    input.set_value("");
+    Some(files).filter(|files| !files.is_empty())
+}
+
 fn listed(files: Option<FileList>) -> Vec<LocalFile> {
     let files = files.iter().flat_map(|files| (0..files.length()).filter_map(|at| files.get(at)));
-    files.map(|file| LocalFile { path: file.name(), file: file_of(file) }).collect()
+    let in_folder = |file: &web_sys::File| js_sys::Reflect::get(file, &"webkitRelativePath".into()).ok()?.as_string();
+    let path = |file: &web_sys::File| in_folder(file).filter(|path| !path.is_empty()).unwrap_or_else(|| file.name());
+    files.map(|file| LocalFile { path: path(&file), file: file_of(file) }).collect()
+}
+
+/// Files that are pasted anywhere, and text that is pasted outside a field, join the examples.
+pub fn accept_pastes(workbench: Workbench) {
+    window_event_listener_untyped("paste", move |event| {
+        let data = js_sys::Reflect::get(&event, &"clipboardData".into())
+            .ok()
+            .and_then(|data| data.dyn_into::<DataTransfer>().ok());
+        let (Some(data), study) = (data, untrack(|| workbench.study())) else { return };
+        let is_in_field = event_target::<web_sys::Element>(&event)
+            .matches("input[type=text], input[type=password], input[type=search], textarea")
+            .unwrap_or(false);
+        let (mut files, text) = (listed(data.files()), data.get_data("text/plain").unwrap_or_default());
+        // A spreadsheet copies its cells as text and as an image.
+        if !text.trim().is_empty() && (is_in_field || study.model().is_some_and(|model| model.reads_text())) {
+            if !is_in_field {
+                workbench.type_examples(format!("{}\n{text}", study.typed.get_untracked()).trim().into());
+            }
+        } else if !files.is_empty() {
+            // Every screenshot is called image.png.
+            let number = study.files.read_untracked().len() + 1;
+            files
+                .iter_mut()
+                .filter(|file| file.path == "image.png")
+                .for_each(|file| file.path = format!("pasted-{number}.png"));
+            workbench.add_examples(files);
+        }
+    });
 }
 
 /// Returns whether files are being dragged over the window.

@@ -24,7 +24,8 @@ pub fn SourcePanel() -> impl IntoView {
     let workbench = Workbench::get();
     let loaded = move || {
         let study = workbench.study();
-        let (model, dropped) = (study.model()?, &study.dropped);
+        let model = study.model()?;
+        let dropped = &model.dropped;
         let (size, parameters) =
             (format::bytes(model.opened.file_bytes), format::scaled(model.opened.summary.parameters as f64, ""));
         let models = data::files::sort(&LocalFile::paths(dropped), true).models;

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { after, afterEach, before } from "node:test";
 import { chromium } from "playwright-core";
 import { serve } from "../../scripts/server.mjs";
@@ -28,12 +28,12 @@ export function scratch(t) {
   return folder;
 }
 
-/** The path of the real MiniLM, which is downloaded once. */
-export async function minilm() {
-  const path = join(HOME, "zoo/minilm/model.onnx");
+/** The path of the real MiniLM, or of another file of its repo, which is downloaded once. */
+export async function minilm(file = "onnx/model.onnx") {
+  const path = join(HOME, "zoo/minilm", basename(file));
   if (!existsSync(path)) {
     const hub = process.env.HF_ENDPOINT ?? "https://huggingface.co";
-    const response = await fetch(`${hub}/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx`);
+    const response = await fetch(`${hub}/Xenova/all-MiniLM-L6-v2/resolve/main/${file}`);
     assert.ok(response.ok, `MiniLM could not be downloaded: ${response.status}`);
     mkdirSync(dirname(path), { recursive: true });
     writeFileSync(`${path}.part`, Buffer.from(await response.arrayBuffer()));

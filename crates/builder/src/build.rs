@@ -6,12 +6,15 @@ use std::rc::Rc;
 use bytes::Bytes;
 use call::Part;
 use contract::building::{BuildFile, Built, Checked, Judge};
+use contract::clues::TaskClues;
 use contract::engines::Lowering;
 use contract::failure::{Failure, Traced};
 use contract::memory::Footprint;
 use contract::precision::{self, Arithmetic};
+use contract::quality::Quality;
 use contract::report::BuildRecord;
 use contract::spec::BuildSpec;
+use model::equivalence::compute_alike;
 use model::export::Evaluation;
 use model::graph::Model;
 use model::lower::gpu::Wiring;
@@ -19,7 +22,7 @@ use model::rewrite::PassLog;
 use model::trace::Trace;
 use model::{export, file, footprint, lower, npz};
 use runner::DATA_LOCATION;
-use tensor::{DType, Tensors, wire};
+use tensor::{DType, Tensor, Tensors};
 
 use crate::artifact::Artifact;
 use crate::judge::Case;
@@ -142,6 +145,8 @@ impl Build {
             is_random,
             computes_in_fp16,
             read_backs,
+            is_bound: self.spec.binding.is_some(),
+            is_wired: wiring.is_some(),
             ..Built::default()
         }
     }
@@ -149,23 +154,29 @@ impl Build {
     pub async fn file(&self, file: BuildFile) -> Result<Part, Failure> {
         let (artifact, feeds) = (&self.artifact, &self.subject.feeds);
         let archive = |tensors: &Tensors| Ok(Part::File(vec![npz::write(tensors).map_err(Failure::refused)?.into()]));
-        let encoded = |feeds: &Tensors| Ok(Part::Buffer(vec![wire::encode(feeds).into()]));
-        match (file, &artifact.wiring) {
-            (BuildFile::EngineModel, _) => Ok(Part::Buffer(artifact.engine.clone())),
-            (BuildFile::EngineData, _) => Ok(Part::Buffer(artifact.engine_data.clone())),
-            (BuildFile::Twin, _) => {
+        match file {
+            BuildFile::EngineModel => Ok(Part::Buffer(artifact.engine.clone())),
+            BuildFile::EngineData => Ok(Part::Buffer(artifact.engine_data.clone())),
+            BuildFile::Twin => {
                 let twin = self.references.compared(&self.subject).await.as_ref();
                 let twin = twin.map_err(|obstacle| Failure::Unsupported(self.spec.engine, obstacle.clone()))?;
                 Ok(Part::Buffer(lowered(&self.subject, &self.spec, twin, &mut PassLog::default()).await?.file))
             }
-            (BuildFile::EngineFeeds, Some(wiring)) => {
-                encoded(&wiring.feeds(feeds).map_err(|error| self.miswired(error))?)
-            }
-            (BuildFile::EngineFeeds, None) => encoded(feeds),
-            (BuildFile::Artifact, _) => Ok(Part::File(artifact.encode(&key(&self.spec)))),
-            (BuildFile::Model, _) => Ok(Part::File(artifact.standard.clone())),
-            (BuildFile::Inputs, _) => archive(feeds),
-            (BuildFile::Outputs, _) => archive(&self.outputs),
+            BuildFile::EngineFeeds => Ok(crate::encoded(&self.engine_feeds(feeds)?)),
+            BuildFile::Artifact => Ok(Part::File(artifact.encode(&key(&self.spec)))),
+            BuildFile::Model => Ok(Part::File(artifact.standard.clone())),
+            BuildFile::Inputs => archive(feeds),
+            BuildFile::Outputs => archive(&self.outputs),
+        }
+    }
+
+    /// `given` may be made for another file of the model, which has more inputs, or others of other types.
+    pub fn engine_feeds(&self, given: &Tensors) -> Result<Tensors, Failure> {
+        let feed = |(name, own): (&String, &Tensor)| (name.clone(), given.get(name).unwrap_or(own).cast(own.dtype));
+        let feeds: Tensors = self.subject.feeds.iter().map(feed).collect();
+        match &self.artifact.wiring {
+            Some(wiring) => wiring.feeds(&feeds).map_err(|error| self.miswired(error)),
+            None => Ok(feeds),
         }
     }
 
@@ -183,15 +194,28 @@ impl Build {
         if let Some(of_twin) = of_twin {
             self.outputs_of_twin = Some(self.as_declared(of_twin).await?);
         }
-        let case = Case { subject: &self.subject, references: &self.references, engine: self.spec.engine, judge };
-        Ok(match self.subject.is_random().await {
-            true => case.check_random(&self.outputs, self.outputs_of_twin.as_ref()).await,
-            false => case.check(&self.outputs).await,
-        })
+        let case =
+            Case { subject: &self.subject, references: &self.references, engine: self.spec.engine, judge: &judge };
+        let (checked, compared) = match self.subject.is_random().await {
+            true => {
+                (case.check_random(&self.outputs, self.outputs_of_twin.as_ref()).await, self.outputs_of_twin.as_ref())
+            }
+            false => (case.check(&self.outputs).await, Some(&self.outputs)),
+        };
+        match judge.clues.as_ref().zip(compared) {
+            Some((clues, outputs)) => Ok(Checked { quality: self.agreement(clues, outputs).await?, ..checked }),
+            None => Ok(checked),
+        }
+    }
+
+    async fn agreement(&self, clues: &TaskClues, outputs: &Tensors) -> Result<Option<Quality>, Failure> {
+        let is_source = compute_alike(&self.references.model, &self.subject.model);
+        let source = if is_source { Some(outputs.clone()) } else { self.subject.reference_outputs().await };
+        source.map(|source| Ok(Quality { is_source, ..self.subject.agreement(clues, &source, outputs)? })).transpose()
     }
 
     /// An engine's outputs, under the model's own names and types.
-    async fn as_declared(&self, outputs: Tensors) -> Result<Tensors, Failure> {
+    pub async fn as_declared(&self, outputs: Tensors) -> Result<Tensors, Failure> {
         let mut outputs = match &self.artifact.wiring {
             Some(wiring) => wiring.outputs(&outputs).map_err(|error| self.miswired(error))?,
             None => outputs,

@@ -19,7 +19,7 @@ pub struct Case<'a> {
     /// Of the standard build.
     pub references: &'a References,
     pub engine: EngineKind,
-    pub judge: Judge,
+    pub judge: &'a Judge,
 }
 
 impl Case<'_> {
@@ -49,14 +49,14 @@ impl Case<'_> {
         }
         let overflow = trace.as_deref().ok().and_then(overflow_warning);
         let warnings = [warning, overflow, check.large_loss().map(Warning::LargeBuildError)];
-        Checked { check, warnings: warnings.into_iter().flatten().map(Into::into).collect() }
+        Checked { check, quality: None, warnings: warnings.into_iter().flatten().map(Into::into).collect() }
     }
 
     /// `outputs` come from the engine's own draws, and `of_twin` from the fixed ones that the references get.
     pub async fn check_random(&self, outputs: &Tensors, of_twin: Option<&Tensors>) -> Checked {
         let Some(of_twin) = of_twin else {
             let reason = "The model is random, and this engine did not run it with fixed draws.";
-            return Checked { check: check::unchecked(outputs, reason), warnings: Vec::new() };
+            return Checked { check: check::unchecked(outputs, reason), ..Checked::default() };
         };
         let mut checked = self.check(of_twin).await;
         let check = &mut checked.check;

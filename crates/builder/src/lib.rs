@@ -1,5 +1,6 @@
 //! The builder worker's side of a job, in plain Rust: it answers [`BuilderCalls`].
 
+mod arrays;
 mod artifact;
 mod binding;
 mod build;
@@ -14,16 +15,18 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use call::Reply;
+use call::{Part, Reply};
 use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Examined, Opened, Target};
 use contract::check::Difference;
 use contract::failure::Failure;
+use contract::quality::Quality;
 use model::file::{self, Parsed, limits};
 use model::trace::SecondEngine;
 use model::{npz, stand_in};
 use sha2::{Digest, Sha256};
-use tensor::Tensors;
+use tensor::{Tensors, wire};
 
+use arrays::read_npz;
 use build::Build;
 pub use second::Second;
 use source::Source;
@@ -35,16 +38,18 @@ type Answer<T> = Result<Reply<T>, Failure>;
 enum RequestError {
     #[error("The builder was asked for a step before the one that it needs. Load the model again.")]
     OutOfOrder,
-    #[error("The .npz cannot be used. {0}")]
-    Npz(npz::NpzError),
 }
 
 fn needed<T>(earlier: Option<T>) -> Result<T, Failure> {
     earlier.ok_or(RequestError::OutOfOrder).map_err(Failure::refused)
 }
 
-fn read_npz(npz: &[u8]) -> Result<Tensors, Failure> {
-    npz::read(npz).map_err(RequestError::Npz).map_err(Failure::refused)
+fn decoded(part: &Bytes) -> Result<Tensors, Failure> {
+    needed(wire::decode(part).ok())
+}
+
+fn encoded(tensors: &Tensors) -> Part {
+    Part::Buffer(vec![wire::encode(tensors).into()])
 }
 
 /// Refuses files of `bytes` in all that are too large to read, by their kind if `head`, the first one's start, tells it.
@@ -127,8 +132,13 @@ impl BuilderCalls for Builder {
         Ok(Examined { shapes: brought.shapes(), unused: brought.unused }.into())
     }
 
+    async fn unpack(&mut self, calls::Unpack(paths): calls::Unpack, parts: Vec<Bytes>) -> Answer<()> {
+        Ok(Reply::of(encoded(&arrays::read(&paths, parts)?)))
+    }
+
     async fn bind(&mut self, bind: calls::Bind, mut parts: Vec<Bytes>) -> Answer<Bound> {
-        let arrays = parts.pop().map(|npz| read_npz(&npz)).transpose()?;
+        let arrays =
+            parts.pop().map(|part| if bind.is_unpacked { decoded(&part) } else { read_npz(&part) }).transpose()?;
         (self.whole, self.modules) = Default::default();
         let (subject, bound) = Subject::bind(needed(self.source.as_ref())?, &bind, arrays, &self.second).await?;
         self.whole = Some(subject.into());
@@ -174,21 +184,38 @@ impl BuilderCalls for Builder {
         self.held(id)?.file(file).await.map(Reply::of)
     }
 
+    async fn translate(&mut self, translate: calls::Translate, mut parts: Vec<Bytes>) -> Answer<()> {
+        let tensors = decoded(&needed(parts.pop())?)?;
+        let translated = match translate {
+            calls::Translate::Feeds(id) => self.held(id)?.engine_feeds(&tensors)?,
+            calls::Translate::Outputs(id) => self.held(id)?.as_declared(tensors).await?,
+        };
+        Ok(Reply::of(encoded(&translated)))
+    }
+
     async fn rehearse(&mut self, calls::Rehearse(id): calls::Rehearse, _: Vec<Bytes>) -> Answer<()> {
         self.held(id)?.rehearse().await;
         Ok(().into())
     }
 
     async fn judge(&mut self, judge: calls::Judge, parts: Vec<Bytes>) -> Answer<Checked> {
-        let mut given = parts.iter().map(|outputs| needed(tensor::wire::decode(outputs).ok()));
+        let mut given = parts.iter().map(decoded);
         let (outputs, of_twin) = (needed(given.next())??, given.next().transpose()?);
         Ok(self.held(judge.build)?.check(judge, outputs, of_twin).await?.into())
     }
 
-    async fn against_source(&mut self, _: calls::AgainstSource, mut parts: Vec<Bytes>) -> Answer<Option<Difference>> {
-        let outputs = npz::read(&needed(parts.pop())?).map_err(Failure::refused)?;
-        let source = needed(self.whole.as_ref())?.repeatable_outputs().await;
-        Ok(source.map(|source| data::check::difference(&outputs, &source)).into())
+    async fn against_source(
+        &mut self,
+        calls::AgainstSource(clues): calls::AgainstSource,
+        mut parts: Vec<Bytes>,
+    ) -> Answer<Option<(Difference, Quality)>> {
+        let (outputs, whole) =
+            (npz::read(&needed(parts.pop())?).map_err(Failure::refused)?, needed(self.whole.as_ref())?);
+        let source = if whole.is_random().await { None } else { whole.reference_outputs().await };
+        let compare = |source: Tensors| {
+            Ok((data::check::difference(&outputs, &source), whole.agreement(&clues, &source, &outputs)?))
+        };
+        source.map(compare).transpose().map(Reply::from)
     }
 
     async fn release(&mut self, calls::Release(id): calls::Release, _: Vec<Bytes>) -> Answer<()> {

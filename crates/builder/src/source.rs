@@ -9,6 +9,9 @@ use model::file::{Parsed, ReadError};
 use model::graph::Model;
 use model::{footprint, inspect, modules, repair};
 
+/// Of an entry that the page is told of. A list of 20,000 classes or letters is shorter.
+const LONGEST_METADATA: usize = 500_000;
+
 pub struct Source {
     pub model: Model,
     pub repairs: PassRecord,
@@ -47,6 +50,14 @@ impl Source {
     pub fn opened(&self) -> Opened {
         let tree = modules::tree(&self.model, None);
         let footprint = Footprint { is_external: self.is_external, ..footprint::of(&self.model) };
-        Opened { hash: self.hash.clone(), file_bytes: self.file_bytes, summary: self.summary.clone(), tree, footprint }
+        let metadata = self.model.metadata.iter().filter(|(_, text)| text.len() <= LONGEST_METADATA).cloned().collect();
+        Opened {
+            hash: self.hash.clone(),
+            file_bytes: self.file_bytes,
+            summary: self.summary.clone(),
+            tree,
+            footprint,
+            metadata,
+        }
     }
 }

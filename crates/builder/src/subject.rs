@@ -5,12 +5,15 @@ use std::rc::Rc;
 
 use call::Crash;
 use contract::building::{Bind, Bound, Target};
+use contract::clues::TaskClues;
 use contract::engines::{EngineKind, Lowering};
 use contract::failure::{Failure, NoTrace, Traced};
+use contract::quality::Quality;
 use contract::report::Work;
 use contract::spec::{Binding, BuildSpec};
 use contract::summary::Port;
 use contract::warnings::Warning;
+use data::agreement::{self, Case};
 use model::graph::{Model, Node};
 use model::modules::{self, Cut, Cutter};
 use model::trace::{Cause, SecondEngine, Trace, TraceError, TraceOptions, trace_async};
@@ -197,11 +200,13 @@ impl Subject {
         draws || !draws::chance_spectra(&self.model.graph).is_empty()
     }
 
-    /// What another file of the same model should give.
-    pub async fn repeatable_outputs(&self) -> Option<Tensors> {
-        if self.is_random().await {
-            return None;
-        }
+    pub fn agreement(&self, clues: &TaskClues, source: &Tensors, build: &Tensors) -> Result<Quality, Failure> {
+        let case = Case::of(&self.source.summary.inputs, clues.modality, &self.feeds);
+        agreement::of_run(clues, &case, source, build).map_err(Failure::refused)
+    }
+
+    /// Of the unbuilt model, or for a random one of its twin.
+    pub async fn reference_outputs(&self) -> Option<Tensors> {
         match self.references.on_rten(self).await {
             Ok(trace) if trace.narrowing.is_none() => Some(trace.outputs.clone()),
             _ => self.references.on_second(self).await.clone().ok(),

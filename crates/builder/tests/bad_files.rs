@@ -114,7 +114,11 @@ fn exercise(file: Bytes, query: &str) -> Option<()> {
         // A large input is legal, and only slow.
         settings.shapes.insert(port.name.clone(), Some(shape).filter(|shape| tensor::element_count(shape) < 500)?);
     }
-    let tree = page.call(Bind { settings, hints: Default::default(), trace_crash: None }, vec![]).ok()?.0.tree;
+    let tree = page
+        .call(Bind { settings, hints: Default::default(), is_unpacked: false, trace_crash: None }, vec![])
+        .ok()?
+        .0
+        .tree;
     page.call(Cut(tree.select("*").unwrap_or_default()), vec![]).ok();
     for engine in [EngineKind::Rten, EngineKind::Wonnx, EngineKind::Onnxruntime] {
         let target = Target { module: None, export: config(query).export, engine };

@@ -35,8 +35,8 @@ fn real_config_files_give_the_sizes_that_their_makers_use() {
     ];
     for (name, config, input, size) in cases {
         let json = fixture(&format!("configs/{config}.json"));
-        let hints = hints::of_config("config.json", str::from_utf8(&json).unwrap()).unwrap();
-        let bind = Bind { settings: Default::default(), hints, trace_crash: None };
+        let hints = hints::of_config("config.json", &serde_json::from_slice(&json).unwrap());
+        let bind = Bind { settings: Default::default(), hints, is_unpacked: false, trace_crash: None };
         let plan = Page::of(name).call(bind, vec![]).unwrap().0.plan;
         assert!(plan.inputs.iter().any(|planned| planned.name == input && planned.shape.contains(&size)), "{plan:?}");
         assert_eq!(plan.guesses(), [""; 0]);

@@ -4,6 +4,7 @@ use call::Crash;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{Check, Difference};
+use crate::clues::TaskClues;
 use crate::config::{InputSettings, Reference};
 use crate::engines::EngineKind;
 use crate::failure::Failure;
@@ -11,6 +12,7 @@ use crate::hints::Hint;
 use crate::inputs::{InputPlan, Shapes};
 use crate::memory::Footprint;
 use crate::modules::ModuleTree;
+use crate::quality::Quality;
 use crate::report::{BuildRecord, Work};
 use crate::simulate::StandIn;
 use crate::spec::Export;
@@ -24,15 +26,17 @@ call::calls! {
     open(Open) -> Opened;
     open_stand_in(OpenStandIn) -> Opened;
     examine(Examine) -> Examined;
+    unpack(Unpack) -> ();
     bind(Bind) -> Bound;
     cut(Cut) -> ();
     key(Key) -> String;
     build(Build) -> Built;
     rebind(Rebind) -> Built;
     take(Take) -> ();
+    translate(Translate) -> ();
     rehearse(Rehearse) -> ();
     judge(Judge) -> Checked;
-    against_source(AgainstSource) -> Option<Difference>;
+    against_source(AgainstSource) -> Option<(Difference, Quality)>;
     release(Release) -> ();
 }
 
@@ -58,6 +62,7 @@ pub struct Opened {
     pub summary: ModelSummary,
     pub tree: ModuleTree,
     pub footprint: Footprint,
+    pub metadata: Vec<(String, String)>,
 }
 
 /// \[an `.npz` for these inputs\]. It needs no open model.
@@ -71,13 +76,20 @@ pub struct Examined {
     pub unused: Vec<String>,
 }
 
-/// \[an `.npz`, if any\]. Earlier builds keep the inputs that they were made with.
+/// \[`.npz`, `.npy` or `.pb` files, which have these paths\] → \[their tensors\]. It needs no open model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unpack(pub Vec<String>);
+
+/// \[the user's arrays, if any\]. Earlier builds keep the inputs that they were made with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bind {
     pub settings: InputSettings,
     /// From the config files beside the model.
     #[serde(default)]
     pub hints: Vec<Hint>,
+    /// Whether the arrays are in `tensor::wire`'s form, and no `.npz`.
+    #[serde(default)]
+    pub is_unpacked: bool,
     /// How the last builder ended when it ran this model on rten. This one then runs nothing on rten.
     pub trace_crash: Option<Crash>,
 }
@@ -140,6 +152,10 @@ pub struct Built {
     pub computes_in_fp16: bool,
     /// How many times a run on a GPU waits for outputs.
     pub read_backs: usize,
+    /// Whether it runs at the bound sizes only.
+    pub is_bound: bool,
+    /// Whether its engine's inputs and outputs are others than the model's, and need a [`Translate`].
+    pub is_wired: bool,
 }
 
 /// Gives a build that was made before the [`Bind`] its inputs.
@@ -170,29 +186,39 @@ pub enum BuildFile {
     Outputs,
 }
 
+/// \[tensors\] → \[the same for the other side\], for that build.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Translate {
+    Feeds(usize),
+    Outputs(usize),
+}
+
 /// Runs that build's first reference, which a [`Judge`] then need not wait for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rehearse(pub usize);
 
 /// \[what an engine gave for that build, and the first time what it gave for its twin, if it has one\]
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Judge {
     pub build: usize,
     /// Whether the engine ran on the CPU with its optimizer off, as a reference does.
     pub is_plain: bool,
     pub reference: Reference,
+    /// Given where the agreement on these inputs is wanted too.
+    pub clues: Option<TaskClues>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checked {
     pub check: Check,
+    pub quality: Option<Quality>,
     pub warnings: Vec<Notice>,
 }
 
 /// \[the outputs.npz of another model\] → how far they are from the bound source's, if that can be known.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AgainstSource;
+pub struct AgainstSource(pub TaskClues);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Release(pub usize);

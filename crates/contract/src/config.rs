@@ -1,5 +1,6 @@
 //! Every setting of a run. It lives in the page's query, so that a link reproduces the run.
 
+mod examples;
 mod optimum;
 mod query;
 
@@ -11,6 +12,7 @@ use strum::{Display, EnumString, VariantArray};
 
 use crate::precision::Precision;
 use crate::spec::{Export, Optimize};
+pub use examples::{ExampleSettings, scale_as_text};
 pub use query::ConfigError;
 pub(crate) use query::misspelling;
 
@@ -47,6 +49,20 @@ choices!(
     /// What of a decoder is timed: the whole prompt, or one new token after a filled cache.
     Phase { Prefill, Decode }
 );
+
+choices!(
+    /// What a model's answers are, and so how two of them are compared.
+    Task { Auto, Embedding, Classification, Tokens, Detection, Segmentation, Tensor }
+);
+choices!(
+    /// `Timed` judges the inputs of the timed run alone, which takes no further run.
+    JudgeOn { Examples, Timed }
+);
+choices!(
+    /// `Keep` keeps an image's proportions, for a model that takes any size.
+    ImageFit { Auto, Crop, Letterbox, Stretch, Keep }
+);
+choices!(ImageChannels { Auto, Rgb, Bgr });
 
 impl EngineOptimize {
     /// What a stored config that does not say was run with.
@@ -108,6 +124,8 @@ pub struct Config {
     pub export: Export,
     #[serde(flatten)]
     pub inputs: InputSettings,
+    #[serde(flatten)]
+    pub examples: ExampleSettings,
     pub warmup: Warmup,
     pub iterations: usize,
     /// Seconds for which to go on past `iterations` until the mean is stable.
@@ -135,6 +153,7 @@ impl Default for Config {
             engine_optimize: EngineOptimize::All,
             export: Export::default(),
             inputs: InputSettings::default(),
+            examples: ExampleSettings::default(),
             warmup: Warmup::Runs(3),
             iterations: 20,
             until_stable: None,

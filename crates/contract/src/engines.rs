@@ -180,7 +180,9 @@ mod tests {
             [["rten", "wonnx"], ["onnxruntime"; 2]]
         );
         let programs = EngineKind::VARIANTS.iter().flat_map(|engine| [engine.row().on_cpu, engine.row().on_webgpu]);
-        for role in programs.flatten().map(|program| program.role).chain([BUILDER_ROLE]) {
+        for role in
+            programs.flatten().map(|program| program.role).chain([BUILDER_ROLE, crate::examining::EXAMINER_ROLE])
+        {
             assert!(include_str!("../../../public/worker.js").contains(&format!("\"{role}\":")), "{role}");
         }
     }

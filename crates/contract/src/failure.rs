@@ -36,6 +36,7 @@ pub enum Failure {
     Engine(EngineKind, EngineError),
     EngineCrashed(EngineKind, Crash),
     BuilderCrashed(Crash),
+    ExaminerCrashed(Crash),
     /// An exception escaped the page's own code.
     PageCrashed(String),
     /// On inputs that rten could not trace the model on. So they may be at fault, and no other runtime is left.
@@ -117,6 +118,7 @@ impl Failure {
             Self::Engine(engine, error) => format!("{engine} failed: {error}"),
             Self::EngineCrashed(engine, crash) => format!("The worker of {engine} {crash}"),
             Self::BuilderCrashed(crash) => format!("The worker that reads and builds models {crash}"),
+            Self::ExaminerCrashed(crash) => format!("The worker that reads examples {crash}"),
             Self::PageCrashed(error) => format!("The page itself failed ({error})"),
         };
         format!("{}.", cause.trim_end().trim_end_matches('.'))

@@ -6,9 +6,6 @@ use serde_json::Value;
 use crate::format::file_name;
 use crate::summary::Port;
 
-/// Of a config file. The largest in use name 21,000 classes, in 2 MB.
-pub const LARGEST_CONFIG_BYTES: u64 = 10_000_000;
-
 /// The entries that may give a size. A dot leads into an object.
 const KEYS: &str = "crop_size crop_size.height crop_size.width do_center_crop size size.height size.width \
     size.shortest_edge image_size vision_config.image_size encoder.image_size encoder.patch_size imgsz input_size \
@@ -26,20 +23,9 @@ pub struct Hint {
     pub source: String,
 }
 
-/// The paths at which the model at `model_path` may have config files, those that know best first. Repos keep them
-/// beside the model, or one folder up.
-pub fn config_paths(model_path: &str) -> Vec<String> {
-    let folder = &model_path[..model_path.len() - file_name(model_path).len()];
-    let parent = folder.strip_suffix('/').map(|folder| &folder[..folder.len() - file_name(folder).len()]);
-    let shared = |folder: &str| ["preprocessor_config.json", "config.json"].map(|name| format!("{folder}{name}"));
-    let of_folders = [folder].into_iter().chain(parent).flat_map(shared);
-    [format!("{model_path}.json")].into_iter().chain(of_folders).collect()
-}
-
-pub fn of_config(path: &str, json: &str) -> Result<Vec<Hint>, serde_json::Error> {
-    let config: Value = serde_json::from_str(json)?;
-    let entry = |key: &str| hint(key, key.split('.').fold(&config, |object, key| &object[key]), file_name(path));
-    Ok(KEYS.split(' ').filter_map(entry).collect())
+pub fn of_config(path: &str, config: &Value) -> Vec<Hint> {
+    let entry = |key: &str| hint(key, key.split('.').fold(config, |object, key| &object[key]), file_name(path));
+    KEYS.split(' ').filter_map(entry).collect()
 }
 
 /// Exporters write a list as Python prints it, as in `imgsz: [640, 640]`.
@@ -68,21 +54,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn config_files_are_sought_beside_the_model_and_one_folder_up() {
-        assert_eq!(config_paths("a.onnx"), ["a.onnx.json", "preprocessor_config.json", "config.json"]);
-        assert_eq!(
-            config_paths("repo/onnx/a.onnx")[2..],
-            ["repo/onnx/config.json", "repo/preprocessor_config.json", "repo/config.json"]
-        );
-    }
-
-    #[test]
     fn only_whole_sizes_under_known_keys_are_kept() {
         let json =
             r#"{"size": {"height": 384.0, "width": -1}, "hidden_size": 768, "image_size": "big", "imgsz": [1, 2]}"#;
-        let found: Vec<_> = of_config("m/config.json", json).unwrap().into_iter().map(|h| (h.key, h.numbers)).collect();
+        let found: Vec<_> = of_config("m/config.json", &serde_json::from_str(json).unwrap())
+            .into_iter()
+            .map(|h| (h.key, h.numbers))
+            .collect();
         assert_eq!(found, [("size.height".into(), vec![384]), ("imgsz".into(), vec![1, 2])]);
-        assert_eq!(of_config("config.json", "[3]").unwrap(), []);
+        assert_eq!(of_config("config.json", &serde_json::json!([3])), []);
         assert_eq!(of_metadata("imgsz", "(480, 640)").unwrap().numbers, [480, 640]);
         assert_eq!(of_metadata("stride", "32"), None);
     }

@@ -50,7 +50,7 @@ pub struct InputPlan {
 }
 
 impl InputPlan {
-    /// Whether any values are from the user's `.npz`.
+    /// Whether any values are from the user's examples.
     pub fn has_brought(&self) -> bool {
         self.inputs.iter().any(|input| input.fill == Fill::Brought)
     }
@@ -126,7 +126,7 @@ pub enum Fill {
     Positions(usize),
     /// Short plain words, for an input of strings.
     Words,
-    /// From the user's `.npz`.
+    /// From the user's examples.
     Brought,
     #[serde(untagged)]
     Values(Values),
@@ -138,7 +138,7 @@ impl std::fmt::Display for Fill {
             Self::Normal => "normal noise".fmt(f),
             Self::Positions(first) => write!(f, "positions from {first}"),
             Self::Words => "plain words".fmt(f),
-            Self::Brought => "from the .npz".fmt(f),
+            Self::Brought => "from your files".fmt(f),
             Self::Values(values) => values.fmt(f),
         }
     }

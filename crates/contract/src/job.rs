@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::config::{Config, ConfigError, Device, Runtime, misspelling};
+use crate::config::{Config, ConfigError, Device, ExampleSettings, Runtime, misspelling};
 
 /// A module profile is a benchmark with `module` set, and a simulation is one of a model that cannot be fetched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
@@ -22,7 +22,7 @@ pub enum JobKind {
 }
 
 /// It keeps the settings of the other kinds too, as a form does. They are in neither its query nor its work.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
     pub kind: JobKind,
     pub config: Config,
@@ -31,13 +31,14 @@ pub struct Job {
     /// The values to try for each parameter, in the order of the cells. An empty `file` is the loaded one.
     pub vary: IndexMap<String, Vec<String>>,
     /// For the best build, as a share of an output's largest value.
-    pub error_limit: f64,
+    pub error_limit: Option<f64>,
+    pub min_agreement: Option<f64>,
 }
 
 /// A parameter of the page's query, and a value for it.
 pub type Setting = (String, String);
 
-const OWN_PARAMETERS: [&str; 3] = ["job", "against", "error-limit"];
+const OWN_PARAMETERS: [&str; 4] = ["job", "against", "error-limit", "min-agreement"];
 const BUILDS_OR_RUNS: [&str; 10] =
     ["device", "runtime", "dtype", "optimize", "engine-optimize", "opset", "fix-axes", "threads", "file", "phase"];
 const OTHER_TOOLS_WORDS: [(&str, &str); 4] = [
@@ -46,13 +47,6 @@ const OTHER_TOOLS_WORDS: [(&str, &str); 4] = [
     ("iters repeat repeats", "iterations"),
     ("seq sequence tokens", "dim.sequence_length"),
 ];
-
-impl Default for Job {
-    fn default() -> Self {
-        let (kind, config, against, vary) = Default::default();
-        Self { kind, config, against, vary, error_limit: 0.01 }
-    }
-}
 
 /// Whether the parameter sets the size of an axis.
 pub fn is_size(name: &str) -> bool {
@@ -66,7 +60,15 @@ fn is_input(name: &str) -> bool {
 /// Whether the parameter means something for one model only.
 pub fn belongs_to_a_model(name: &str) -> bool {
     let name = name.strip_prefix("vary.").unwrap_or(name);
-    is_input(name) || ["model", "file", "revision", "module", "simulate", "modality", "phase"].contains(&name)
+    is_input(name)
+        || ExampleSettings::has(name)
+        || ["model", "file", "revision", "module", "simulate", "modality", "phase"].contains(&name)
+}
+
+/// `None` where it is not set.
+fn limit(text: &str, most: f64) -> Result<Option<f64>, ()> {
+    let number = || text.parse().ok().filter(|number| (0.0..=most).contains(number)).ok_or(());
+    (!text.is_empty()).then(number).transpose()
 }
 
 fn pairs(query: &str) -> impl Iterator<Item = Setting> {
@@ -150,7 +152,7 @@ impl Job {
     fn unused(&self, name: &str) -> Option<&'static str> {
         match (name, name.strip_prefix("vary."), self.kind) {
             ("against", _, kind) if kind != JobKind::Compare => Some("it needs job=compare"),
-            ("error-limit", _, kind) if kind != JobKind::Best => Some("it needs job=best"),
+            ("error-limit" | "min-agreement", _, kind) if kind != JobKind::Best => Some("it needs job=best"),
             (_, Some(_), JobKind::Benchmark | JobKind::Compare) => Some("it needs job=sweep or job=best"),
             (_, Some(varied), JobKind::Best) if is_input(varied) || varied == "phase" => {
                 Some("builds race on the same inputs, so it needs job=sweep")
@@ -164,7 +166,8 @@ impl Job {
         match (name, name.strip_prefix("vary.")) {
             ("job", _) => self.kind.to_string(),
             ("against", _) => self.against.clone(),
-            ("error-limit", _) => self.error_limit.to_string(),
+            ("error-limit", _) => self.error_limit.map(|limit| limit.to_string()).unwrap_or_default(),
+            ("min-agreement", _) => self.min_agreement.map(|least| least.to_string()).unwrap_or_default(),
             (_, Some(varied)) => self.vary.get(varied).map(|values| values.join(",")).unwrap_or_default(),
             _ => self.config.get(name),
         }
@@ -185,8 +188,12 @@ impl Job {
                 self.against = text;
             }
             ("error-limit", _) => {
-                let limit = text.parse().ok().filter(|limit: &f64| *limit >= 0.0 && limit.is_finite());
-                self.error_limit = limit.ok_or_else(|| refuse("use a number from 0 up, such as 0.01".into()))?;
+                self.error_limit =
+                    limit(&text, f64::MAX).map_err(|()| refuse("use a number from 0 up, such as 0.01".into()))?;
+            }
+            ("min-agreement", _) => {
+                self.min_agreement =
+                    limit(&text, 1.0).map_err(|()| refuse("use a number from 0 to 1, such as 0.99".into()))?;
             }
             (_, Some(varied)) if text.is_empty() => _ = self.vary.shift_remove(varied),
             (_, Some(varied)) => {

@@ -14,6 +14,7 @@ use crate::format;
 use crate::inputs::{Axis, InputPlan};
 use crate::modules::{ModuleResult, ModuleTree};
 use crate::precision::{self, Arithmetic, Storage};
+use crate::quality::{Data, Quality};
 use crate::simulate::Simulation;
 use crate::summary::{ModelSummary, PassRecord};
 use crate::warnings::{Notice, WarningKind};
@@ -50,6 +51,10 @@ pub struct Report {
     pub file_bytes: u64,
     pub memory: Memory,
     pub check: Check,
+    /// `None` for a simulation, and where the source's answers could not be had.
+    pub quality: Option<Quality>,
+    /// `None` where that was not noted: see [`Report::timed_on`].
+    pub timed_on: Option<Data>,
     pub cache: CacheUse,
     pub modules: Vec<ModuleResult>,
     /// Empty unless modules were profiled.
@@ -214,6 +219,8 @@ pub struct Phases {
     pub load: f64,
     pub first_run: f64,
     pub check: f64,
+    /// Running the source and the build on the examples, with the loading of the source.
+    pub judge: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -248,6 +255,10 @@ impl Environment {
 impl Report {
     pub fn warning(&self, kind: WarningKind) -> Option<&Notice> {
         self.warnings.iter().find(|warning| warning.is(kind))
+    }
+
+    pub fn timed_on(&self) -> Data {
+        self.timed_on.unwrap_or(if self.inputs.has_brought() { Data::Tensors } else { Data::Synthetic })
     }
 
     /// Such as "rten on the CPU, 2 threads".

@@ -67,6 +67,10 @@ impl Port {
         }
     }
 
+    pub fn takes_strings(&self) -> bool {
+        self.dtype == DType::String
+    }
+
     /// Whether another size, or other whole numbers, could be given to it.
     pub fn leaves_a_choice(&self) -> bool {
         let is_fixed = |shape: &Vec<Dim>| shape.iter().all(|dim| matches!(dim, Dim::Fixed(_)));

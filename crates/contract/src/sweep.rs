@@ -8,6 +8,7 @@ use stats::Comparison;
 
 use crate::config::Config;
 use crate::job::{JobKind, Setting};
+use crate::quality::Quality;
 use crate::report::{ModelIdentity, Report};
 use crate::warnings::Notice;
 
@@ -39,9 +40,12 @@ pub enum Purpose {
     Compare,
     #[default]
     Sweep,
-    /// The limit is a share of an output's largest value.
     FindBest {
+        /// As a share of an output's largest value.
         error_limit: f64,
+        /// `None` where the error alone decides.
+        #[serde(default)]
+        min_agreement: Option<f64>,
     },
 }
 
@@ -94,7 +98,11 @@ impl Cell {
         label(&self.settings, "as configured")
     }
 
-    /// The other file of the model's repo that it is built from.
+    pub fn quality(&self) -> Option<&Quality> {
+        self.report.as_ref()?.quality.as_ref()
+    }
+
+    /// The other file of the model's repo, or of its drop, that it is built from.
     pub fn variant(&self) -> Option<&str> {
         self.setting("file").filter(|file| !file.is_empty())
     }
@@ -189,12 +197,14 @@ fn with_summaries<S: Serializer>(cells: &[Cell], serializer: S) -> Result<S::Ok,
     #[derive(Serialize)]
     struct Summarised<'a> {
         file_bytes: Option<u64>,
+        quality: Option<&'a Quality>,
         eligible: bool,
         #[serde(flatten)]
         cell: &'a Cell,
     }
     serializer.collect_seq(cells.iter().map(|cell| Summarised {
         file_bytes: cell.report.as_ref().map(|report| report.build.file_bytes),
+        quality: cell.quality(),
         eligible: cell.state == State::Measured,
         cell,
     }))

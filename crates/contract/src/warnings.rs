@@ -62,7 +62,7 @@ pub enum Warning {
         .0.join(", ")
     )]
     GuessedSizes(Vec<String>),
-    #[error("{path} was not used for the default sizes. {reason} Check the sizes under Inputs.")]
+    #[error("{path} was not used. {reason} Check the sizes under Inputs, and the preprocessing of any examples.")]
     UnreadConfig { path: String, reason: String },
     #[error(
         "The values of {} decide how much work this model does, so the time holds for these values only. Set \
@@ -80,10 +80,20 @@ pub enum Warning {
     Fp16Overflow { count: usize, value: String, largest: f64 },
     #[error(
         "This build's outputs are off from the source's by {} of their largest value. The check only says that the \
-         engine ran the build rightly: try it on your own inputs, or use a more precise build.",
+         engine ran the build rightly: bring examples to see whether its answers change, or use a more precise build.",
         number(*.0)
     )]
     LargeBuildError(f64),
+    #[error(
+        "This build agrees with its source at {} ({measure}), on {judged_on}. Look at the worst examples, or use a more \
+         precise build.",
+        crate::quality::share(*.agreement)
+    )]
+    LowAgreement { agreement: f64, measure: &'static str, judged_on: String },
+    #[error("The examples were not judged, so the agreement is on the timed inputs alone. {0}")]
+    NotJudged(String),
+    #[error("These settings had no effect, since there are no examples of their kind: {}.", .0.join(", "))]
+    IdleSettings(Vec<String>),
     #[error("The .npz has arrays that are no input of the model, and were not used: {}.", .0.join(", "))]
     UnusedArrays(Vec<String>),
     #[error("The server gave no usable answer, so this is {0}. Load it again later for the newest.")]

@@ -1,14 +1,17 @@
 //! Sorts out the files of one drop by their paths.
 
+use contract::companions;
 use contract::format::file_name;
-use contract::hints;
+
+use crate::examples;
 
 /// The index of each file that has a part to play. The rest may be external data.
 #[derive(Debug, Default, PartialEq)]
 pub struct Selection {
     /// Best first.
     pub models: Vec<usize>,
-    pub inputs: Option<usize>,
+    pub examples: Vec<usize>,
+    pub companions: Vec<usize>,
     pub reports: Vec<usize>,
 }
 
@@ -17,7 +20,7 @@ pub struct Selection {
 pub enum DropError {
     #[error("There is no file in that. Drop an .onnx file, or the folder that holds one.")]
     Empty,
-    #[error("{0} is kept as the inputs, but there is no model yet. Add the .onnx file.")]
+    #[error("{0} is kept for the next model, since there is no model yet. Add the .onnx file, or paste a Hub id.")]
     InputsAlone(String),
     #[error(
         "The model keeps its weights in {}, which did not come with it. Drop or choose the data now: the model is kept.",
@@ -57,33 +60,31 @@ pub fn sort(paths: &[&str], expects_data: bool) -> Selection {
     let ending = |end: &'static str| visible().filter(move |&at| paths[at].to_lowercase().ends_with(end));
     let mut models: Vec<usize> = ending(".onnx").collect();
     models.sort_by_key(|&at| (names[at] != "model.onnx", paths[at].matches('/').count(), names[at].len(), paths[at]));
-    let is_outputs = |at: &usize| names[*at].contains("output") && ending(".npz").count() > 1;
-    let inputs = ending(".npz").filter(|at| !is_outputs(at)).min_by_key(|&at| !names[at].contains("input"));
+    let examples: Vec<usize> = visible().filter(|&at| examples::kind(paths[at]).is_some()).collect();
+    let companions: Vec<usize> = visible().filter(|&at| companions::Kind::of(paths[at]).is_some()).collect();
     if models.is_empty() && !expects_data {
-        let unclaimed = || visible().filter(|&at| !names[at].ends_with(".npz") && !names[at].ends_with(".json"));
         let is_weights = |at: usize| {
             [".safetensors", ".gguf", ".bin", ".pt", ".pth", ".tflite", ".ort"]
                 .iter()
                 .any(|end| names[at].ends_with(end))
         };
+        // A folder of examples has stray files, which are no model.
+        let is_claimed = |at: usize| companions.contains(&at) || names[at].ends_with(".json") || !examples.is_empty();
+        let unclaimed = visible().filter(|&at| is_weights(at) || !is_claimed(at));
         models.extend(
-            unclaimed().min_by_key(|&at| (!is_weights(at), names[at].contains("data"), !names[at].contains("onnx"))),
+            unclaimed.min_by_key(|&at| (!is_weights(at), names[at].contains("data"), !names[at].contains("onnx"))),
         );
     }
-    let reports = ending(".json").filter(|_| models.is_empty()).collect();
-    Selection { models, inputs, reports }
+    let is_alone = models.is_empty() && examples.iter().all(|&at| names[at].ends_with(".npz")) && companions.is_empty();
+    let reports = ending(".json").filter(|_| is_alone).collect();
+    Selection { models, examples, companions, reports }
 }
 
 /// The note on the files that got no part, if there are any. A folder's hidden files are no news.
 pub fn unused_note(paths: &[&str], is_used: impl Fn(usize) -> bool) -> Option<String> {
     let unused = paths.iter().enumerate().filter(|&(at, path)| !is_used(at) && !file_name(path).starts_with('.'));
     let names: Vec<String> = unused.map(|(_, path)| path.to_string()).collect();
-    let advice = if names.iter().any(|name| name.to_lowercase().ends_with(".npy")) {
-        " To use an array as an input, save it under the input's name with numpy.savez."
-    } else {
-        ""
-    };
-    (!names.is_empty()).then(|| format!("Not used: {}.{advice}", first_few(&names)))
+    (!names.is_empty()).then(|| format!("Not used: {}.", first_few(&names)))
 }
 
 /// The file that `location` means for the model at `model_path`: at that very path, else in another letter case, else
@@ -105,27 +106,22 @@ pub fn find_data(location: &str, model_path: &str, paths: &[&str]) -> Option<usi
     }
 }
 
-/// The config files of the model at `model_path`, those that know best first.
-pub fn find_configs(model_path: &str, paths: &[&str]) -> Vec<usize> {
-    let find = |wanted: String| paths.iter().rposition(|path| path.eq_ignore_ascii_case(&wanted));
-    hints::config_paths(model_path).into_iter().filter_map(find).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_model_gets_its_own_configs_alone() {
-        let paths = ["r/Config.json", "r/onnx/model.onnx", "r/other/config.json", "r/preprocessor_config.json"];
-        assert_eq!(find_configs(paths[1], &paths), [3, 0]);
-    }
-
-    #[test]
     fn each_file_gets_its_part() {
         let folder =
             ["m/._model.onnx", "m/config.json", "m/model_q4.onnx", "m/Model.ONNX", "m/outputs.npz", "m/inputs.npz"];
-        assert_eq!(sort(&folder, false), Selection { models: vec![3, 2], inputs: Some(5), reports: vec![] });
+        assert_eq!(
+            sort(&folder, false),
+            Selection { models: vec![3, 2], examples: vec![4, 5], companions: vec![1], reports: vec![] }
+        );
+        assert_eq!(
+            sort(&["p/a.png", "p/Thumbs.db", "p/notes.json"], false),
+            Selection { examples: vec![0], ..Selection::default() }
+        );
         assert_eq!(sort(&["weights.data", "net"], false).models, [1]);
         assert_eq!(sort(&["config.json", "README.md", "model.safetensors"], false).models, [2]);
         assert_eq!(sort(&["run.JSON", "other.json"], false).reports, [0, 1]);

@@ -17,6 +17,7 @@ use tensor::{DType, Tensors, element_count};
 pub use axes::Trial;
 pub use brought::{Brought, fit};
 pub use error::InputError;
+pub use roles::{Layout, is_sampling_rate, is_state, mentions};
 
 /// `brought` is of the user's `.npz`, after [`fit`]. `trial` replaces one default size.
 pub fn plan(
@@ -31,7 +32,7 @@ pub fn plan(
             dtype => InputError::NotNumeric(port.name.clone(), dtype),
         });
     }
-    let layout = roles::Layout::of(ports, settings.modality);
+    let layout = Layout::of(ports, settings.modality);
     let bound = axes::bind(ports, &layout, settings, brought, trial)?;
     if let Some((main, shape)) = ports.iter().zip(&bound.shapes).nth(layout.main)
         && shape.contains(&0)

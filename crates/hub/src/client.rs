@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use contract::hints;
+use contract::companions::{self, Kind};
 use contract::report::HubIdentity;
 use contract::warnings::Warning;
 use percent_encoding::percent_decode_str;
@@ -18,6 +18,9 @@ use crate::seen::Seen;
 
 /// A hundred thousand files.
 const MOST_PAGES: usize = 100;
+
+/// A larger `vocab.json` is no CTC model's letters, but only repeats a tokenizer.
+const LARGEST_ALPHABET_BYTES: u64 = 100_000;
 
 /// Fetches one model.
 pub struct Client<'a, H: Host> {
@@ -63,7 +66,7 @@ pub struct Fetched<File> {
     pub repo: Option<HubIdentity>,
     /// The ONNX files of the repo.
     pub variants: Vec<Variant>,
-    /// The repo's config files that may give the model's sizes, with their paths.
+    /// The repo's files that say what the model's data is, with their paths.
     pub configs: Vec<(String, File)>,
     /// Reasons to doubt that it is the file which was asked for.
     pub warnings: Vec<Warning>,
@@ -117,9 +120,15 @@ impl<'a, H: Host> Client<'a, H> {
     /// Those that the listing has. The model can do without any.
     async fn configs(&mut self, model_path: &str) -> Vec<(String, H::File)> {
         let (Location::Repo(repo), Some(listing)) = (self.location.clone(), &self.listing) else { return Vec::new() };
-        let is_listed = |path: &String| listing.file(path).size.is_some_and(|size| size <= hints::LARGEST_CONFIG_BYTES);
-        let (listed, mut configs): (Vec<String>, _) =
-            (hints::config_paths(model_path).into_iter().filter(is_listed).collect(), Vec::new());
+        let paths: Vec<&str> = listing.files.iter().map(|file| file.path.as_str()).collect();
+        let own = companions::among(model_path, &paths).into_iter().map(|at| &listing.files[at]);
+        let own: Vec<_> = own.filter_map(|file| Some((Kind::of(&file.path)?, file.size?, &file.path))).collect();
+        let is_wanted = |kind: Kind, size: u64| {
+            size <= if kind == Kind::Vocabulary { LARGEST_ALPHABET_BYTES } else { kind.largest_bytes() }
+        };
+        let listed: Vec<String> =
+            own.into_iter().filter(|&(kind, size, _)| is_wanted(kind, size)).map(|(.., path)| path.clone()).collect();
+        let mut configs = Vec::new();
         for path in listed {
             match self.repo_file(&repo, &path).await {
                 Ok(file) => configs.push((path, file)),

@@ -47,7 +47,11 @@ impl Clues {
     /// What its config files say of its inputs' sizes, as they would of the model's own.
     pub fn hints(&self) -> Vec<Hint> {
         let files = [("preprocessor_config.json", &self.preprocessor_json), ("config.json", &self.config_json)];
-        files.into_iter().filter_map(|(name, json)| hints::of_config(name, json.as_deref()?).ok()).flatten().collect()
+        files
+            .into_iter()
+            .filter_map(|(name, json)| Some(hints::of_config(name, &serde_json::from_str(json.as_deref()?).ok()?)))
+            .flatten()
+            .collect()
     }
 }
 

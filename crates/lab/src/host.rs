@@ -70,6 +70,11 @@ pub trait Host {
 
     async fn store(&self) -> Result<Box<dyn Store>, StoreError>;
 
+    fn size(&self, file: &File) -> u64;
+
+    /// The first `most_samples` of each channel, resampled to `rate`, as `f32`. `None` if `file` is no sound.
+    async fn decode_sound(&self, file: &File, rate: u32, most_samples: usize) -> Option<Vec<File>>;
+
     /// The first `most_bytes` of `file` as text, or the words for why it cannot be read.
     async fn text(&self, file: &File, most_bytes: u64) -> Result<String, String>;
 

@@ -6,9 +6,11 @@
 mod ahead;
 mod beside;
 mod builder;
+mod exam;
 mod fallback;
 pub mod host;
 mod jobs;
+mod judging;
 mod link;
 mod loading;
 mod opening;
@@ -29,10 +31,15 @@ use contract::outcome::Outcome;
 use contract::report::Report;
 use contract::sweep::Sweep;
 
+pub use exam::Survey;
 use host::{File, Host};
 pub use jobs::cell_count;
+pub use judging::Reviewed;
 pub use opening::{LocalFile, NotOpened, Reader};
-pub use subject::{Address, Model, Repo, Subject, Unfetched};
+pub use subject::{Address, Examples, Model, Repo, Subject, Unfetched};
+
+/// Drawing the status bar takes a core from the engine.
+const PROGRESS_EVERY_MS: f64 = 250.0;
 
 pub enum Event {
     /// What is being done now. It is worth a line in a log.
@@ -50,6 +57,8 @@ pub struct Finished {
     pub outcome: Outcome,
     /// Those of the outcome's report, where it is of a real run.
     pub files: Option<RunFiles>,
+    /// One for each run that was judged on examples.
+    pub reviews: Vec<Reviewed>,
 }
 
 #[derive(Clone)]
@@ -86,8 +95,10 @@ impl Lab {
         let job = &Job { config: Config { model, ..job.config.clone() }, ..job.clone() };
         let lab = &Self { began_ms: self.now(), ..self.clone() };
         match (subject, job.kind) {
-            (Subject::Model { model, npz }, JobKind::Benchmark) => jobs::benchmark(lab, model, npz, &job.config).await,
-            (Subject::Model { model, npz }, _) => jobs::sweep(lab, model, npz, job).await,
+            (Subject::Model { model, examples }, JobKind::Benchmark) => {
+                jobs::benchmark(lab, model, examples, &job.config).await
+            }
+            (Subject::Model { model, examples }, _) => jobs::sweep(lab, model, examples, job).await,
             (Subject::Unfetched(model), JobKind::Benchmark) => jobs::simulation(lab, model, &job.config).await,
             (Subject::Unfetched(_), kind) => Err(Failure::refused(NeedsTheModel(kind))),
         }

@@ -2,14 +2,17 @@
 
 use std::cell::Cell;
 
-use contract::building::{Examine, Examined, Open, Opened, Parse, Sha256};
+use contract::building::{Open, Opened, Parse, Sha256};
+use contract::clues::TaskClues;
+use contract::companions::{self, Kind};
 use contract::config::Config;
 use contract::failure::Failure;
 use contract::format::{self, file_name};
 use contract::hints;
-use contract::warnings::Warning;
+use contract::warnings::{Warning, WarningKind};
 use data::files::{self, DropError};
 use hub::ModelReader;
+use serde_json::Value;
 
 use crate::builder::Builder;
 use crate::host::{Download, File};
@@ -58,15 +61,17 @@ impl Reader {
 
     fn into_model(self, name: String, file: File, data: Vec<File>) -> Model {
         let (builder, opened, read_ms) = self.finish();
-        let (address, repo, download_ms, warnings, configs, hints) = Default::default();
+        let (address, repo, download_ms, warnings, companions, hints, clues, dropped) = Default::default();
         Model {
             name,
             file,
             opened,
             address,
             repo,
-            configs,
+            companions,
             hints,
+            clues,
+            dropped,
             warnings,
             data,
             read_ms,
@@ -114,35 +119,66 @@ impl Lab {
         }
         let name = if file_name(path).eq_ignore_ascii_case("model.onnx") { path } else { file_name(path) };
         reader.open(&data).await.map_err(refuse(!data.is_empty()))?;
-        let configs =
-            files::find_configs(path, &paths).into_iter().map(|at| (paths[at].into(), files[at].file.clone()));
-        Ok(self.with_configs(reader.into_model(name.into(), file.clone(), data), configs.collect()).await)
+        let companions = companions::among(path, &paths).into_iter().map(|at| files[at].clone()).collect();
+        let model = Model { dropped: files.to_vec(), ..reader.into_model(name.into(), file.clone(), data) };
+        Ok(self.with_companions(model, companions).await)
     }
 
-    async fn with_configs(&self, mut model: Model, configs: Vec<(String, File)>) -> Model {
-        for (path, file) in configs {
-            let text = self.host.text(&file, hints::LARGEST_CONFIG_BYTES).await;
-            let read = text.map_err(|error| format!("It could not be read ({error}).")).and_then(|text| {
-                let limit = format::bytes(hints::LARGEST_CONFIG_BYTES);
-                hints::of_config(&path, &text)
-                    .map_err(|error| format!("It is not JSON in UTF-8, of at most {limit} ({error})."))
-            });
-            match read {
-                Ok(found) => model.hints.extend(found),
-                Err(reason) => model.warnings.push(Warning::UnreadConfig { path, reason }.into()),
+    /// `model` again, with `added` in place of its own files of those kinds.
+    pub async fn add_companions(&self, model: &Model, added: Vec<LocalFile>) -> Model {
+        let kept =
+            model.companions.iter().filter(|own| added.iter().all(|new| Kind::of(&new.path) != Kind::of(&own.path)));
+        let companions = added.iter().chain(kept).cloned().collect();
+        let Model { name, file, opened, address, repo, data, dropped, .. } = model;
+        let again = Model {
+            name: name.clone(),
+            file: file.clone(),
+            opened: opened.clone(),
+            address: address.clone(),
+            repo: repo.clone(),
+            data: data.clone(),
+            dropped: dropped.clone(),
+            warnings: model.warnings.iter().filter(|warning| !warning.is(WarningKind::UnreadConfig)).cloned().collect(),
+            companions: Vec::new(),
+            hints: Vec::new(),
+            clues: TaskClues::default(),
+            reader: model.reader.take().into(),
+            runners: Cell::default(),
+            ..*model
+        };
+        self.with_companions(again, companions).await
+    }
+
+    async fn with_companions(&self, mut model: Model, companions: Vec<LocalFile>) -> Model {
+        model.clues = TaskClues::of_metadata(&model.opened.metadata);
+        for companion in companions {
+            match self.read_companion(&companion).await {
+                Ok(config) => {
+                    model.hints.extend(hints::of_config(&companion.path, &config));
+                    model.clues.learn(&config);
+                    model.companions.push(companion);
+                }
+                Err(reason) => model.warnings.push(Warning::UnreadConfig { path: companion.path, reason }.into()),
             }
-            model.configs.push(file);
         }
         model
     }
 
-    /// What `npz` holds for `model`, or why it cannot be its inputs.
-    pub async fn examine(&self, model: &Model, npz: &LocalFile) -> Result<Examined, Failure> {
-        let builder = model.reader.take().filter(|builder| !builder.has_crashed());
-        model.reader.set(builder.clone());
-        let builder = builder.map_or_else(|| Builder::spawn(&*self.host), Ok)?;
-        let examined = builder.ask(Examine(model.opened.summary.inputs.clone()), vec![npz.file.clone()]).await;
-        examined.map_err(|failure| failure.about(&npz.path))
+    /// `Null` for a file that only the examiner reads.
+    async fn read_companion(&self, LocalFile { path, file }: &LocalFile) -> Result<Value, String> {
+        let Some(kind) = Kind::of(path) else { return Ok(Value::Null) };
+        let limit = format::bytes(kind.largest_bytes());
+        if !kind.has_hints() {
+            return (self.host.size(file) <= kind.largest_bytes())
+                .then_some(Value::Null)
+                .ok_or(format!("It has more than {limit}."));
+        }
+        let text = self
+            .host
+            .text(file, kind.largest_bytes())
+            .await
+            .map_err(|error| format!("It could not be read ({error})."))?;
+        serde_json::from_str(&text).map_err(|error| format!("It is not JSON in UTF-8, of at most {limit} ({error})."))
     }
 
     /// Opens what `config` names, or tells what could be learnt of it. It fails where the address, or what came, is at fault.
@@ -155,7 +191,8 @@ impl Lab {
             Ok((file, data)) => {
                 let warnings = fetched.warnings.into_iter().map(Into::into).collect();
                 let model = Model { address, repo, download_ms, warnings, ..reader.into_model(name, file, data) };
-                Ok(self.with_configs(model, fetched.configs).await)
+                let companions = fetched.configs.into_iter().map(|(path, file)| LocalFile { path, file });
+                Ok(self.with_companions(model, companions.collect()).await)
             }
             Err((refusal, clues)) => {
                 let guess = predict::learn(&clues);

@@ -85,7 +85,7 @@ impl Session {
 
         step("Checking the outputs".into());
         let of_twin = if trial.build.built.is_random { self.run_twin(&trial).await.ok() } else { None };
-        trial.check_with(of_twin.flatten()).await?;
+        trial.check_with(of_twin.flatten(), self.clues.clone().filter(|_| module.is_none())).await?;
         Ok(trial)
     }
 

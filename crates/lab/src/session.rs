@@ -4,17 +4,20 @@ use std::rc::Rc;
 
 use call::Crash;
 use contract::building::{Bind, Bound, Cut, OpenStandIn, Opened};
-use contract::config::InputSettings;
+use contract::clues::TaskClues;
+use contract::config::{Config, InputSettings};
 use contract::failure::Failure;
 use contract::memory::Footprint;
 use contract::report::{Adapter, Environment, Memory, ModelIdentity, Report, SCHEMA};
 use contract::simulate::StandIn;
+use contract::warnings::Warning;
+use futures::future::OptionFuture;
 use hub::ModelReader;
 
 use crate::builder::Builder;
-use crate::host::File;
+use crate::exam::{Exam, idle_settings};
 use crate::loading::Loading;
-use crate::{Lab, Model, Reader};
+use crate::{Examples, Lab, Model, Reader};
 
 /// What the builder does on another core while an engine loads, which would else lengthen the wait.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,8 +41,11 @@ pub(crate) struct Session {
     pub meanwhile: Meanwhile,
     /// For the next trial, and made before the inputs were.
     pub ahead: Option<Loading>,
+    pub exam: Option<Rc<Exam>>,
+    /// `None` for a stand-in, whose answers mean nothing.
+    pub clues: Option<TaskClues>,
+    idle_settings: Option<Warning>,
     origin: Origin,
-    npz: Option<File>,
     binding: Option<Binding>,
     /// Whether the builder does without the trace for the sake of one build, which others may not need.
     is_borrowed: bool,
@@ -60,7 +66,17 @@ struct Binding {
 }
 
 impl Session {
-    pub async fn open(lab: &Lab, model: &Rc<Model>, npz: &Option<File>) -> Result<Self, Failure> {
+    pub async fn open(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Config) -> Result<Self, Failure> {
+        Self::with_exam(lab, model, Exam::of(lab, model, examples, config)?.map(Rc::new), config).await
+    }
+
+    /// `exam` may be that of another file of the model.
+    pub async fn with_exam(
+        lab: &Lab,
+        model: &Rc<Model>,
+        exam: Option<Rc<Exam>>,
+        config: &Config,
+    ) -> Result<Self, Failure> {
         // A benchmark has taken them by now, and no other job has a use for them.
         model.runners.take();
         let (builder, read_ms) = match model.reader.take().filter(|builder| !builder.has_crashed()) {
@@ -70,7 +86,9 @@ impl Session {
         let (origin, file_bytes) = (Origin::Model(model.clone()), model.opened.file_bytes);
         let mut session = Self::new(lab, builder, origin, model.identity(), file_bytes).await;
         (session.base.phases_ms.download, session.base.phases_ms.read) = (model.download_ms, read_ms);
-        (session.npz, session.footprint) = (npz.clone(), model.opened.footprint);
+        session.idle_settings =
+            idle_settings(&config.examples, exam.as_ref().map(|exam| exam.data()).unwrap_or_default());
+        (session.exam, session.clues, session.footprint) = (exam, Some(model.clues(config)), model.opened.footprint);
         Ok(session)
     }
 
@@ -86,7 +104,7 @@ impl Session {
         let environment = Environment { adapter: adapter.clone().ok(), ..lab.host.environment() };
         let memory = Memory::estimated(file_bytes);
         let base = Report { schema: SCHEMA, file_bytes, memory, model, environment, ..Report::default() };
-        let (footprint, npz, binding) = Default::default();
+        let (footprint, exam, clues, idle_settings, binding) = Default::default();
         let meanwhile = Meanwhile::Chores;
         Self {
             lab: lab.clone(),
@@ -97,7 +115,9 @@ impl Session {
             meanwhile,
             ahead: None,
             origin,
-            npz,
+            exam,
+            clues,
+            idle_settings,
             binding,
             is_borrowed: false,
         }
@@ -106,7 +126,7 @@ impl Session {
     /// Makes the inputs for the trials prepared from here on, and traces the source on them. If that crashes the
     /// builder, another goes on with no trace.
     pub async fn bind(&mut self, settings: &InputSettings) -> Result<Bound, Failure> {
-        let settings = self.base.model.hub.as_ref().map_or(settings.clone(), |repo| hub::refine(repo, settings));
+        let settings = self.refined(settings);
         self.binding.take_if(|binding| binding.settings != settings);
         self.revive().await?;
         if let Some(binding) = &self.binding {
@@ -118,6 +138,10 @@ impl Session {
         };
         self.binding = Some(Binding { settings, trace_crash, cut: Vec::new(), bound: bound.clone() });
         Ok(bound)
+    }
+
+    pub fn refined(&self, settings: &InputSettings) -> InputSettings {
+        self.base.model.hub.as_ref().map_or(settings.clone(), |repo| hub::refine(repo, settings))
     }
 
     pub fn is_traced(&self) -> bool {
@@ -180,12 +204,17 @@ impl Session {
 
     async fn make_inputs(&mut self, settings: &InputSettings, trace_crash: Option<Crash>) -> Result<Bound, Failure> {
         let hints = if let Origin::Model(model) = &self.origin { model.hints.clone() } else { Vec::new() };
-        let bind = Bind { settings: settings.clone(), hints, trace_crash };
-        let (bound, trace_ms) = self.lab.timed(self.builder.ask(bind, Vec::from_iter(self.npz.clone()))).await?;
+        let timed =
+            OptionFuture::from(self.exam.as_ref().map(|exam| exam.timed(settings))).await.transpose()?.flatten();
+        self.base.timed_on = Some(timed.as_ref().and(self.exam.as_ref()).map(|exam| exam.data()).unwrap_or_default());
+        let is_unpacked = timed.as_ref().is_some_and(|timed| timed.shapes.is_some());
+        let bind = Bind { settings: settings.clone(), hints, is_unpacked, trace_crash };
+        let (bound, trace_ms) =
+            self.lab.timed(self.builder.ask(bind, Vec::from_iter(timed.map(|timed| timed.file)))).await?;
         (self.base.inputs, self.base.work) = (bound.plan.clone(), bound.work.clone());
         (self.base.warnings, self.base.phases_ms.trace) = (bound.warnings.clone(), trace_ms);
         if let Origin::Model(model) = &self.origin {
-            self.base.warnings.extend(model.warnings.clone());
+            self.base.warnings.extend(model.warnings.iter().cloned().chain(self.idle_settings.clone().map(Into::into)));
         }
         Ok(bound)
     }

@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use contract::building::Opened;
+use contract::clues::TaskClues;
+use contract::companions::Kind;
 use contract::config::Config;
 use contract::hints::{self, Hint};
 use contract::job::Job;
@@ -11,17 +13,24 @@ use contract::report::{HubIdentity, ModelIdentity};
 use contract::simulate::Guess;
 use contract::summary::Port;
 use contract::warnings::Notice;
+use data::inputs::Layout;
 use hub::{Refusal, Variant};
 use predict::PlanError;
 
+use crate::LocalFile;
 use crate::builder::Builder;
 use crate::host::File;
 use crate::runners::Runners;
 
+/// The user's files of examples, if they brought any.
+pub type Examples = Rc<[LocalFile]>;
+
 #[derive(Clone)]
 pub enum Subject {
-    /// With the user's own inputs, if they brought any.
-    Model { model: Rc<Model>, npz: Option<File> },
+    Model {
+        model: Rc<Model>,
+        examples: Examples,
+    },
     /// It can only be simulated.
     Unfetched(Rc<Unfetched>),
 }
@@ -38,9 +47,12 @@ pub struct Model {
     pub warnings: Vec<Notice>,
     /// Its external data, in the order that the builder asked for.
     pub(crate) data: Vec<File>,
-    /// The config files beside it, and what they say.
-    pub(crate) configs: Vec<File>,
+    /// The files that say what its data is, those that know best first, and what they say.
+    pub(crate) companions: Vec<LocalFile>,
     pub(crate) hints: Vec<Hint>,
+    pub(crate) clues: TaskClues,
+    /// What was dropped with it, other models perhaps among them.
+    pub dropped: Vec<LocalFile>,
     pub(crate) read_ms: f64,
     pub(crate) download_ms: Option<f64>,
     /// The builder that read it, kept for the first job.
@@ -102,7 +114,7 @@ impl Model {
 
     /// Whether it was read from this file.
     pub fn uses(&self, file: &File) -> bool {
-        self.file == *file || self.data.contains(file) || self.configs.contains(file)
+        self.file == *file || self.data.contains(file) || self.companions.iter().any(|own| own.file == *file)
     }
 
     /// With what its config files say.
@@ -110,9 +122,35 @@ impl Model {
         hints::added(&self.opened.summary.inputs, &self.hints)
     }
 
-    /// The paths of its other precisions in its repo.
+    pub fn clues(&self, config: &Config) -> TaskClues {
+        let settings = self.hub().map_or(config.inputs.clone(), |repo| hub::refine(repo, &config.inputs));
+        let words = self.hub().and_then(|repo| repo.task.clone()).into_iter().chain(self.clues.words.clone());
+        let modality = Layout::of(&self.inputs(), settings.modality).modality;
+        TaskClues { set: config.examples.task, words: words.collect(), classes: self.clues.classes, modality }
+    }
+
+    /// Whether it has a tokenizer, or needs none.
+    pub fn reads_text(&self) -> bool {
+        let takes_strings = self.opened.summary.inputs.iter().any(Port::takes_strings);
+        takes_strings || self.has_tokenizer()
+    }
+
+    pub(crate) fn has_tokenizer(&self) -> bool {
+        self.companions.iter().any(|file| Kind::of(&file.path) == Some(Kind::Tokenizer))
+    }
+
+    /// The paths of the other models of its drop.
+    pub fn rivals(&self) -> Vec<String> {
+        let models =
+            data::files::sort(&LocalFile::paths(&self.dropped), true).models.into_iter().map(|at| &self.dropped[at]);
+        models.filter(|other| other.file != self.file).map(|other| other.path.clone()).collect()
+    }
+
+    /// The paths of its other precisions in its repo, or else its [rivals](Model::rivals).
     pub fn siblings(&self) -> Vec<String> {
-        let Some((repo, own)) = self.repo.as_ref().zip(self.hub().and_then(hub::variant_of)) else { return Vec::new() };
+        let Some((repo, own)) = self.repo.as_ref().zip(self.hub().and_then(hub::variant_of)) else {
+            return self.rivals();
+        };
         let siblings = repo.variants.iter().filter(|other| other.part == own.part && other.path != own.path);
         siblings.map(|variant| variant.path.clone()).collect()
     }

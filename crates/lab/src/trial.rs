@@ -4,8 +4,10 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use contract::building::{BuildFile, Checked, Judge};
+use contract::clues::TaskClues;
 use contract::config::{Device, Reference, Warmup};
 use contract::failure::Failure;
+use contract::quality::{Data, Quality};
 use contract::report::{Memory, Report, Throughput};
 use contract::warnings::{OneThread, Warning};
 use runner::calls::{Feed, Load, Loaded, Read, Run, Weigh};
@@ -26,11 +28,11 @@ pub(crate) struct Trial {
     pub placement: Placement,
     pub options: LoadOptions,
     lab: Lab,
-    runner: Rc<Runner>,
-    slot: usize,
+    pub runner: Rc<Runner>,
+    pub slot: usize,
     /// Of this load: how many inferences it has made, and the time of the fastest.
     seen: Cell<(usize, f64)>,
-    /// Of the worker that it had to itself, once it has left that.
+    /// Of its worker, while that did nothing else.
     own_memory: Option<runner::Memory>,
     is_checked: bool,
 }
@@ -56,10 +58,15 @@ impl Trial {
         Self { report, build, placement, options, lab, runner, slot, seen, own_memory: None, is_checked: false }
     }
 
+    /// Gives it the inputs that it is timed on.
+    pub async fn feed(&self) -> Result<(), Failure> {
+        let feeds = self.build.file(BuildFile::EngineFeeds).await?;
+        self.runner.call(Feed { slot: self.slot }, vec![feeds]).await.map(drop)
+    }
+
     /// Returns its time.
     pub async fn first_run(&mut self) -> Result<f64, Failure> {
-        let feeds = self.build.file(BuildFile::EngineFeeds).await?;
-        self.runner.call(Feed { slot: self.slot }, vec![feeds]).await?;
+        self.feed().await?;
         self.report.runs_per_sample = 1;
         self.seen.set((0, f64::INFINITY));
         Ok(self.time(1).await?.pop().unwrap_or_default())
@@ -67,12 +74,18 @@ impl Trial {
 
     /// Loads its build afresh on a worker of `runners`, and runs it once.
     pub async fn reload(&mut self, runners: &Runners) -> Result<(), Failure> {
-        self.own_memory = Some(self.memory().await?);
+        self.keep_memory().await?;
         let runner = runners.get(&self.lab.host, self.placement).await?;
         // The worker that it leaves ends with its last trial. Meanwhile this one has no model to unload.
         std::mem::replace(&mut self.runner, runner).unload(std::mem::replace(&mut self.slot, usize::MAX));
         self.slot = self.runner.call(Load(self.options.clone()), self.build.engine_files().await?).await?.0.slot;
         self.first_run().await.map(drop)
+    }
+
+    /// Before its worker does other work than the timed run, or is left.
+    pub async fn keep_memory(&mut self) -> Result<(), Failure> {
+        self.own_memory = Some(self.memory().await?);
+        Ok(())
     }
 
     pub async fn memory(&self) -> Result<runner::Memory, Failure> {
@@ -84,29 +97,36 @@ impl Trial {
 
     /// Compares the last run's outputs with the reference.
     pub async fn check(&mut self) -> Result<(), Failure> {
-        self.check_with(None).await
+        self.check_with(None, None).await
     }
 
-    /// The first check of a random model needs the outputs of its twin.
-    pub async fn check_with(&mut self, of_twin: Option<File>) -> Result<(), Failure> {
+    /// The first check of a random model needs the outputs of its twin. With `clues` it finds the agreement too.
+    pub async fn check_with(&mut self, of_twin: Option<File>, clues: Option<TaskClues>) -> Result<(), Failure> {
         let ((), outputs) = self.runner.call(Read { slot: self.slot, outputs: None }, Vec::new()).await?;
         let Report { device, engine_optimize, config, .. } = &self.report;
         let is_plain = *device == Device::Cpu && *engine_optimize == Some(Optimizer::Off);
         // With no optimizer, rten's own reference could not disagree with it.
         let lost_its_reference = self.placement.spares_optimizer && self.placement.engine.row().is_reference;
         let reference = if lost_its_reference { Reference::Onnxruntime } else { config.reference };
-        let judge = Judge { build: self.build.built.id, is_plain, reference };
+        let judge = Judge { build: self.build.built.id, is_plain, reference, clues };
         let judged = self.build.builder.ask(judge, outputs.into_iter().chain(of_twin).collect());
-        let (Checked { mut check, warnings }, ms) = self.lab.timed(judged).await?;
+        let (Checked { mut check, quality, warnings }, ms) = self.lab.timed(judged).await?;
         // What follows from the build alone is settled by the first check.
         if std::mem::replace(&mut self.is_checked, true) {
             check.build_error = self.report.check.build_error.take();
         } else {
             self.report.warnings.extend(warnings);
+            self.set_timed_quality(quality);
         }
         self.report.check = check;
         self.report.phases_ms.check += ms;
         Ok(())
+    }
+
+    /// `quality` is on the inputs of the timed run.
+    pub fn set_timed_quality(&mut self, quality: Option<Quality>) {
+        let data = self.report.timed_on();
+        self.report.quality = quality.map(|quality| Quality { data, real: data != Data::Synthetic, ..quality });
     }
 
     pub fn runs(&self) -> usize {

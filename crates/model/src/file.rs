@@ -15,6 +15,7 @@ use contract::format;
 
 pub use kind::other_kind;
 pub use read::{Parsed, read};
+pub use tensors::read_tensor;
 pub use write::{encode, encode_chunks, encode_with_data};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

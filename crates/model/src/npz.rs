@@ -65,7 +65,8 @@ pub fn read(bytes: &[u8]) -> Result<Tensors, NpzError> {
     Ok(tensors)
 }
 
-fn read_array(name: &str, mut reader: impl Read) -> Result<Tensor, NpzError> {
+/// One `.npy` file.
+pub fn read_array(name: &str, mut reader: impl Read) -> Result<Tensor, NpzError> {
     let damaged = |error: std::io::Error| NpzError::DamagedArray { name: name.into(), cause: error.to_string() };
     let header = NpyHeader::from_reader(&mut reader).map_err(damaged)?;
     let descr = header.dtype().descr();

@@ -3,6 +3,7 @@
 pub mod engines;
 pub mod modules;
 pub mod names;
+pub mod quality;
 pub mod runs;
 pub mod sweep;
 pub mod table;

@@ -2,6 +2,7 @@
 
 use contract::format::duration;
 use contract::outcome::Outcome;
+use contract::quality::Quality;
 use contract::report::Report;
 use contract::sweep::{Purpose, Sweep};
 
@@ -49,7 +50,7 @@ pub fn reports(outcome: &Outcome) -> Vec<Report> {
 /// A header, and a row for each report.
 pub fn table(reports: &[Report]) -> Vec<Vec<Cell>> {
     type Column = (&'static str, fn(&Report) -> Cell);
-    let columns: [Column; 17] = [
+    let columns: [Column; 20] = [
         ("model", |r| r.model.name.as_str().into()),
         ("run", |r| r.name.as_ref().unwrap_or(&r.created).as_str().into()),
         ("kind", |r| if r.simulated { "simulated" } else { "measured" }.into()),
@@ -67,6 +68,9 @@ pub fn table(reports: &[Report]) -> Vec<Vec<Cell>> {
         ("build error", |r| r.check.build_error.as_ref().map(|error| error.relative_error).into()),
         ("browser", |r| r.environment.browser.as_str().into()),
         ("model hash", |r| r.model.short_hash().into()),
+        ("agreement", |r| r.quality.as_ref().and_then(|quality| quality.agreement).into()),
+        ("judged on", |r| r.quality.as_ref().map(Quality::judged_on).into()),
+        ("timed on", |r| r.timed_on().as_timed().into()),
     ];
     let rows = reports.iter().map(|report| columns.iter().map(|(_, cell)| cell(report)).collect());
     std::iter::once(columns.iter().map(|&(title, _)| title.into()).collect()).chain(rows).collect()

@@ -2,6 +2,7 @@
 
 use contract::format::number;
 use contract::job::is_size;
+use contract::quality::Quality;
 use contract::report::Report;
 use contract::sweep::{Cell, State, Sweep, label};
 use indexmap::IndexMap;
@@ -105,8 +106,20 @@ pub fn fate(sweep: &Sweep, index: usize) -> String {
 
 /// A header, and a row for each cell.
 pub fn table(sweep: &Sweep) -> Vec<Vec<table::Cell>> {
-    let header =
-        ["#", "cell", "ran on", "arithmetic", "median ms", "throughput", "unit", "error", "built MB", "outcome"];
+    let header = [
+        "#",
+        "cell",
+        "ran on",
+        "arithmetic",
+        "median ms",
+        "throughput",
+        "unit",
+        "error",
+        "built MB",
+        "outcome",
+        "agreement",
+        "judged on",
+    ];
     let row = |(index, cell): (usize, &Cell)| {
         let (report, (ms, throughput)) = (cell.report.as_ref(), speed(sweep, index).unzip());
         vec![
@@ -120,6 +133,8 @@ pub fn table(sweep: &Sweep) -> Vec<Vec<table::Cell>> {
             cell.error.into(),
             report.map(|report| report.build.file_bytes as f64 / 1e6).into(),
             fate(sweep, index).into(),
+            cell.quality().and_then(|quality| quality.agreement).into(),
+            cell.quality().map(Quality::judged_on).into(),
         ]
     };
     std::iter::once(header.map(Into::into).into()).chain(sweep.cells.iter().enumerate().map(row)).collect()

@@ -1,7 +1,7 @@
 //! What a comparison, a search or a race of the engines came to, in words.
 
 use contract::format::{bytes, duration, number, percent};
-use contract::sweep::{Margin, Purpose, Recommendation, State, Sweep};
+use contract::sweep::{Cell, Margin, Purpose, Recommendation, State, Sweep};
 use stats::{Comparison, NOISE_BAND, Verdict};
 
 use crate::engines;
@@ -21,10 +21,19 @@ pub fn card(sweep: &Sweep) -> Option<Card> {
         (Purpose::FindBest { .. }, Some(best)) => recommended(sweep, best),
         (Purpose::FindBest { .. }, None) => (is_over && sweep.measured().next().is_none()).then(|| Card {
             title: "No build can be recommended".into(),
-            lines: vec!["The table says why. Raise the limit, or tick other builds.".into()],
+            lines: vec!["The table says why. Loosen the limits, or tick other builds.".into()],
         }),
         (Purpose::Sweep, _) => engines::card(sweep).filter(|_| is_over),
     }
+}
+
+fn is_source(cell: &Cell) -> bool {
+    cell.quality().is_some_and(|quality| quality.is_source)
+}
+
+fn agreement(whose: &str, cell: &Cell) -> Option<String> {
+    let quality = cell.quality()?;
+    Some(format!("{whose} agreement with the source: {} ({}).", quality.figure(), crate::quality::caption(quality)))
 }
 
 fn failed_sides(sweep: &Sweep) -> Option<Card> {
@@ -45,10 +54,16 @@ fn compared(sweep: &Sweep, comparison: Comparison) -> Card {
         Verdict::Unclear => format!("A verdict needs all of it within {band} of 1, or all of it beyond."),
     };
     let loads = if loads > 1 { format!(" over {loads} fresh loads") } else { String::new() };
-    let lines = vec![
+    let mut lines = vec![
         format!("B ({b}) takes {} the time of A ({a}).", figures(&comparison)),
         format!("The interval is at 95%, from {pairs} pairs of blocks{loads}. {meaning}"),
     ];
+    lines.extend(
+        ["A's", "B's"]
+            .into_iter()
+            .zip(&sweep.cells)
+            .filter_map(|(whose, cell)| agreement(whose, cell).filter(|_| !is_source(cell))),
+    );
     Card { title: format!("B against A: {verdict}"), lines }
 }
 
@@ -62,6 +77,6 @@ fn recommended(sweep: &Sweep, best: &Recommendation) -> Option<Card> {
         format!("It takes {figures} the time of #{} ({other}): {}.", cell + 1, comparison.verdict)
     });
     let alone = best.margins.is_empty().then(|| "No other build was left to race against.".into());
-    let lines = std::iter::once(headline).chain(margins).chain(alone).collect();
+    let lines = std::iter::once(headline).chain(agreement("Its", cell)).chain(margins).chain(alone).collect();
     Some(Card { title: format!("Ship {}", cell.label()), lines })
 }

@@ -11,6 +11,7 @@ call::calls! {
     feed(Feed) -> ();
     run(Run) -> Vec<f64>;
     read(Read) -> ();
+    infer(Infer) -> ();
     weigh(Weigh) -> Memory;
     unload(Unload) -> ();
 }
@@ -65,6 +66,12 @@ pub struct Read {
     pub slot: usize,
     /// `None` for all that were fetched.
     pub outputs: Option<Vec<String>>,
+}
+
+/// \[tensors\] → \[outputs\]. A feed, an untimed run and a read, with no other request between them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Infer {
+    pub slot: usize,
 }
 
 /// Asks how much memory the worker has taken.

@@ -3,7 +3,7 @@
 use call::{Part, Reply};
 use tensor::{Tensors, wire};
 
-use crate::calls::{Feed, Load, Loaded, Read, Run, RunnerCalls, Start, Started, Unload, Weigh};
+use crate::calls::{Feed, Infer, Load, Loaded, Read, Run, RunnerCalls, Start, Started, Unload, Weigh};
 use crate::timing::{self, Clock};
 use crate::{Backend, Engine, EngineError, EngineFile, Memory};
 
@@ -67,6 +67,14 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
             tensors.insert(output, tensor);
         }
         Ok(Reply::of(Part::Buffer(vec![wire::encode(&tensors).into()])))
+    }
+
+    async fn infer(&mut self, Infer { slot }: Infer, parts: Vec<B::File>) -> Result<Reply<()>, EngineError> {
+        self.feed(Feed { slot }, parts).await?;
+        let engine = loaded(&mut self.slots, slot)?;
+        engine.fetch(None)?;
+        engine.run().await?;
+        self.read(Read { slot, outputs: None }, Vec::new()).await
     }
 
     async fn weigh(&mut self, _: Weigh, _: Vec<B::File>) -> Result<Reply<Memory>, EngineError> {

@@ -5,8 +5,10 @@ mod comparison;
 mod latency;
 mod replication;
 pub mod schedule;
+mod share;
 
 pub use busy_machine::BusyMachine;
 pub use comparison::{Comparison, NOISE_BAND, Replicate, Verdict};
 pub use latency::{Latency, STABLE_WITHIN, histogram, mean, median, percentile, sorted};
 pub use replication::{Goal, Replication};
+pub use share::share_with_interval;

@@ -161,6 +161,19 @@ impl Tensor {
         }
     }
 
+    /// One step along the first axis, which it keeps.
+    pub fn row(&self, row: usize) -> Self {
+        let (rows, shape) = (self.shape[0], [&[1], &self.shape[1..]].concat());
+        match self.dtype {
+            DType::String => Self::strings(&shape, &self.to_strings()[row * self.len() / rows..][..self.len() / rows]),
+            dtype => Self {
+                dtype,
+                shape,
+                data: self.data.slice(self.data.len() / rows * row..).slice(..self.data.len() / rows),
+            },
+        }
+    }
+
     pub fn reshaped(&self, shape: &[usize]) -> Self {
         Self { shape: shape.to_vec(), ..self.clone() }
     }

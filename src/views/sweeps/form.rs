@@ -1,4 +1,4 @@
-//! What to sweep, what to compare, and the error that the best build may have. It writes them into the study's job.
+//! What to sweep, what to compare, and the limits that the best build must meet. It writes them into the study's job.
 
 use contract::config::Runtime;
 use contract::format::file_name;
@@ -63,16 +63,26 @@ pub fn form(workbench: Workbench) -> AnyView {
             job.vary.sort_by_cached_key(|name, _| rows.iter().position(|(known, _)| known == name));
         });
     };
-    let cells = Memo::new(move |_| lab::cell_count(&Job { kind: JobKind::Sweep, ..job().get() }));
+    let rivals = move || workbench.study().model().map(|model| model.rivals()).unwrap_or_default();
+    let cells = Memo::new(move |_| lab::cell_count(&Job { kind: JobKind::Sweep, ..job().get() }, &rivals()));
     let busy = move || workbench.is_busy();
     let start = move |kind: JobKind| workbench.run_changed(move |job| job.kind = kind);
     let compare = move |event: leptos::ev::SubmitEvent| {
         event.prevent_default();
         start(JobKind::Compare);
     };
-    let [limit, against] = ["error-limit", "against"].map(|name| job().read_untracked().get(name));
-    let enter_limit =
-        move |event| job().write().error_limit = event_target_value(&event).trim().parse().unwrap_or(f64::NAN);
+    let against = job().read_untracked().get("against");
+    let limit = move |label: &'static str,
+                      name: &'static str,
+                      unset: &'static str,
+                      field: fn(&mut Job) -> &mut Option<f64>| {
+        let enter = move |event| {
+            let text = event_target_value(&event);
+            *field(&mut job().write()) =
+                Some(text.trim()).filter(|text| !text.is_empty()).map(|text| text.parse().unwrap_or(f64::NAN));
+        };
+        view! { <label class="row">{label}<input type="text" inputmode="decimal" size="6" name=name data-testid=name placeholder=unset value=job().read_untracked().get(name) on:input=enter /></label> }
+    };
     let enter_changes = move |event| job().write().against = event_target_value(&event);
     let row = move |(name, values): Row| match values.len() {
         0 => typed_row(workbench, name, vary),
@@ -80,11 +90,10 @@ pub fn form(workbench: Workbench) -> AnyView {
     };
     let rows = move || offered.get().into_iter().map(row).collect_view();
     let best = view! {
-        {hint("Races the usual builds, or what is ticked under Sweep, and recommends the fastest whose error is within the limit.")}
+        {hint("Races the usual builds, or what is ticked under Sweep, and recommends the fastest that still gives the source's answers. With no examples, its error must also be within 0.01 of the largest output.")}
         <div class="row">
-            <label class="row" title="The largest difference from the source's outputs, as a share of an output's largest value">
-                "Error limit"<input type="text" inputmode="decimal" size="6" name="error-limit" data-testid="error-limit" value=limit on:input=enter_limit />
-            </label>
+            {limit("Least agreement", "min-agreement", "0.99", |job| &mut job.min_agreement)}
+            {limit("Error limit", "error-limit", "auto", |job| &mut job.error_limit)}
             <button class="primary" data-testid="find-best" disabled=busy on:click=move |_| start(JobKind::Best)>"Find the best build"</button>
         </div>
     };

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use contract::format::{bytes, duration, number};
 use contract::outcome::Outcome;
+use contract::quality::Quality;
 use contract::sweep::{Cell, Sweep};
 use leptos::prelude::*;
 use results::engines;
@@ -14,6 +15,7 @@ use results::verdict::{Card, card};
 use super::charts;
 use crate::host::browser::{link_to, save, text_blob};
 use crate::state::{Finding, Workbench};
+use crate::views::review::review;
 use crate::views::widgets::{Table, copy_button, hint, rows};
 
 pub fn outcome(workbench: Workbench, finding: &Rc<Finding>) -> Option<AnyView> {
@@ -21,7 +23,13 @@ pub fn outcome(workbench: Workbench, finding: &Rc<Finding>) -> Option<AnyView> {
     let warnings =
         sweep.warnings.iter().map(|warning| view! { <div class="banner warn">{warning.message().to_string()}</div> });
     Some(
-        (warnings.collect_view(), headline(workbench, finding, sweep), cells(finding, sweep), charts::charts(sweep))
+        (
+            warnings.collect_view(),
+            headline(workbench, finding, sweep),
+            cells(finding, sweep),
+            charts::charts(sweep),
+            reviews(finding, sweep),
+        )
             .into_any(),
     )
 }
@@ -63,6 +71,27 @@ fn actions(workbench: Workbench, finding: &Finding, cell: &Cell) -> AnyView {
     .into_any()
 }
 
+/// One cell's examples at a time, at first those of the cell that agrees least.
+fn reviews(finding: &Rc<Finding>, sweep: &Sweep) -> Option<AnyView> {
+    let judged: Vec<usize> = finding.reviews.iter().filter_map(|reviewed| reviewed.cell).collect();
+    let agreement = |cell: usize| sweep.cells[cell].quality().and_then(|quality| quality.agreement).unwrap_or(1.0);
+    let least = judged.iter().copied().min_by(|&a, &b| agreement(a).total_cmp(&agreement(b)))?;
+    let (chosen, finding) = (RwSignal::new(least), StoredValue::new_local(finding.clone()));
+    let option = |&cell: &usize| view! { <option value=cell selected=cell == least>{format!("#{} {}", cell + 1, sweep.cells[cell].label())}</option> };
+    let shown = move || {
+        let (finding, at) = (finding.get_value(), chosen.get());
+        let cell = &finding.outcome.sweep()?.cells[at];
+        Some(review(
+            format!("Agreement of {} with the source", cell.label()),
+            cell.quality()?,
+            finding.review(Some(at)),
+        ))
+    };
+    let choose = move |event| chosen.set(event_target_value(&event).parse().unwrap_or(least));
+    let list = view! { <label class="row">"Examples of"<select data-testid="reviewed-cell" on:change=choose>{judged.iter().map(option).collect_view()}</select></label> };
+    Some((list, shown).into_any())
+}
+
 fn cells(finding: &Rc<Finding>, sweep: &Sweep) -> AnyView {
     let row = |(index, cell): (usize, &Cell)| {
         let (report, speed) = (cell.report.as_ref(), speed(sweep, index));
@@ -73,12 +102,13 @@ fn cells(finding: &Rc<Finding>, sweep: &Sweep) -> AnyView {
             or_dash(speed.map(|(ms, _)| duration(ms))),
             or_dash(speed.zip(report).map(|((_, rate), report)| format!("{} {}", number(rate), report.inputs.unit))),
             or_dash(cell.error.map(number)),
+            or_dash(cell.quality().map(Quality::marked_figure)),
             or_dash(report.map(|report| bytes(report.build.file_bytes))),
             fate(sweep, index),
             or_dash(report.map(|report| report.where_it_ran())),
         ]
     };
-    let header = ["#", "Cell", "Latency", "Throughput", "Error", "File", "Outcome", "Ran on"];
+    let header = ["#", "Cell", "Latency", "Throughput", "Error", "Agreement", "File", "Outcome", "Ran on"];
     let export = |label: &'static str, name: &'static str, write: fn(&Outcome) -> String| {
         let (finding, id) = (finding.clone(), format!("sweep-{}", label.to_lowercase()));
         view! { <button class="quiet" data-testid=id on:click=move |_| save(name, &text_blob(&write(&finding.outcome)))>{label}</button> }
@@ -96,7 +126,7 @@ fn cells(finding: &Rc<Finding>, sweep: &Sweep) -> AnyView {
                 {export("Markdown", "sweep.md", |outcome| to_markdown(&outcome.sweep().map(table).unwrap_or_default()))}
             </div>
             <Table label="Cells" rows=rows(header, sweep.cells.iter().enumerate().map(row)) />
-            {hint("Latency is the baseline's median times each cell's interleaved ratio, so that a slow spell counts against none. Error is from the source's outputs, as a share of their largest value.")}
+            {hint("Latency is the baseline's median times each cell's interleaved ratio, so that a slow spell counts against none. Error is from the source's outputs, as a share of their largest value. Agreement is with its answers.")}
         </section>
     }
     .into_any()

@@ -73,7 +73,12 @@ impl Page {
     pub fn bind(&mut self, query: &str, npz: Option<Bytes>) -> Result<Bound, Failure> {
         Ok(self
             .call(
-                Bind { settings: config(query).inputs, hints: Default::default(), trace_crash: None },
+                Bind {
+                    settings: config(query).inputs,
+                    hints: Default::default(),
+                    is_unpacked: false,
+                    trace_crash: None,
+                },
                 npz.into_iter().collect(),
             )?
             .0)

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use strum::VariantArray;
 
-use super::{Config, Values, Warmup};
+use super::{Config, ExampleSettings, Values, Warmup};
 use crate::spec::OPSETS;
 
 const AXIS_SIZES: RangeInclusive<usize> = 0..=1_000_000_000;
@@ -75,7 +75,14 @@ impl Config {
         let dims = self.inputs.dims.iter().map(|(name, size)| (format!("dim.{name}"), size.to_string()));
         let shapes = self.inputs.shapes.iter().map(|(name, shape)| (format!("shape.{name}"), join(shape, "x")));
         let values = self.inputs.values.iter().map(|(name, values)| (format!("value.{name}"), values.to_string()));
-        fixed.into_iter().map(|(name, value)| (name.into(), value)).chain(dims).chain(shapes).chain(values).collect()
+        fixed
+            .into_iter()
+            .map(|(name, value)| (name.into(), value))
+            .chain(self.examples.parameters())
+            .chain(dims)
+            .chain(shapes)
+            .chain(values)
+            .collect()
     }
 
     /// An empty value means the default.
@@ -120,6 +127,7 @@ impl Config {
             "rebuild" => self.rebuild = flag(text)?,
             "ignore-cache" => self.ignore_cache = flag(text)?,
             "run" => self.run = flag(text)?,
+            _ if ExampleSettings::has(name) => self.examples.assign(name, text)?,
             _ => match name.split_once('.') {
                 Some(("dim", axis)) => put(&mut self.inputs.dims, axis, text, |text| whole(text, AXIS_SIZES))?,
                 Some(("shape", input)) => put(&mut self.inputs.shapes, input, text, shape)?,
@@ -139,7 +147,7 @@ pub(crate) fn misspelling<'a>(name: &str, known: impl IntoIterator<Item = &'a st
     known.into_iter().find(is_near).map(|known| format!("there is no such parameter; write {known}"))
 }
 
-fn join(items: &[impl ToString], separator: &str) -> String {
+pub(super) fn join(items: &[impl ToString], separator: &str) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
 }
 
@@ -156,11 +164,11 @@ fn put<T>(
     Ok(())
 }
 
-fn choice<T: FromStr + VariantArray + Display>(text: &str) -> Result<T, String> {
+pub(super) fn choice<T: FromStr + VariantArray + Display>(text: &str) -> Result<T, String> {
     text.parse().map_err(|_| format!("use one of {}", join(T::VARIANTS, ", ")))
 }
 
-fn whole(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
+pub(super) fn whole(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
     let advice = || format!("use a whole number from {} to {}", range.start(), range.end());
     text.parse().ok().filter(|number| range.contains(number)).ok_or_else(advice)
 }
@@ -174,7 +182,7 @@ fn flag(text: &str) -> Result<bool, String> {
 }
 
 /// The items of a list as people type or paste it: `1x3`, `1 × 3`, `[1, 3]`, `(1, 3,)`.
-fn items(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || ",;xX×*[]()".contains(c)).filter(|item| !item.is_empty())
 }
 

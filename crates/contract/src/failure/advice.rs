@@ -46,6 +46,8 @@ pub enum Advice {
     Reload,
     #[strum(to_string = "Check the connection, and reload the page.")]
     Network,
+    #[strum(to_string = "Try smaller examples, or bring their tensors as .npz files.")]
+    OtherExamples,
 }
 
 /// Whether the operator is of a domain that ONNX Runtime does not have either.
@@ -97,6 +99,8 @@ impl Failure {
             Self::Engine(..) => Advice::OtherBuildOrRuntime,
             Self::EngineCrashed(_, crash) => of_crash(crash, Advice::OtherBuildOrRuntime),
             Self::BuilderCrashed(crash) => of_crash(crash, Advice::OtherBuild),
+            Self::ExaminerCrashed(Crash::OutOfMemory | Crash::Trapped(_)) => Advice::OtherExamples,
+            Self::ExaminerCrashed(crash) => of_crash(crash, Advice::OtherExamples),
             Self::PageCrashed(_) => Advice::Reload,
         })
     }

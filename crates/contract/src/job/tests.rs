@@ -8,7 +8,7 @@ fn every_job_survives_the_round_trip() {
         "job=compare",
         "job=compare&against=dtype%3Dint8%26dim.a%2Bb%3D2&threads=1",
         "job=sweep&vary.file=%2Cq4.onnx&vary.batch=1%2C4",
-        "job=best&error-limit=0.5&vary.dtype=source%2Cint8",
+        "job=best&error-limit=0.5&min-agreement=0.9&vary.dtype=source%2Cint8",
     ];
     for query in queries {
         let (job, errors) = Job::from_query(query);
@@ -27,6 +27,7 @@ fn a_bad_or_idle_parameter_is_named_and_left_out() {
         ("vary.dtype=int8,fp16", "vary.dtype", "needs job=sweep or job=best"),
         ("job=sweep&error-limit=1", "error-limit", "needs job=best"),
         ("job=best&vary.batch=1,2", "vary.batch", "same inputs"),
+        ("job=best&min-agreement=99", "min-agreement", "from 0 to 1"),
         ("job=best&error-limit=-1", "error-limit", "from 0 up"),
         ("job=sweep&vary.dtype=int8,fp8", "vary.dtype", "dtype cannot be \"fp8\"; use one of source"),
         ("job=sweep&vary.iterations=1,2", "vary.iterations", "cannot be compared"),

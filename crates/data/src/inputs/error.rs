@@ -41,7 +41,7 @@ pub enum InputError {
     BadValue(String, Misfit),
     #[error("shape.{0} differs from the array in the .npz. Clear it, or remove the .npz.")]
     ShapeAgainstArray(String),
-    #[error("value.{0} is set, but the .npz holds that input. Clear it, or remove the .npz.")]
+    #[error("value.{0} is set, but the .npz or the examples give that input. Clear it, or remove them.")]
     ValueAgainstArray(String),
     #[error("The .npz holds no arrays. Save them under the inputs' names: {0}.")]
     NoArrays(Names),

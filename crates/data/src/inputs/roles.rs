@@ -11,6 +11,8 @@ pub struct Layout {
     pub modality: Modality,
     /// The input by which throughput is counted.
     pub main: usize,
+    /// What each input looks like.
+    pub looks: Vec<Modality>,
     pub has_cache: bool,
     /// Whether it is fed a recurrent state, and so runs one step of a stream.
     pub has_state: bool,
@@ -32,7 +34,7 @@ fn role_in_graph(port: &Port, axis: usize) -> Option<Role> {
 }
 
 /// Layers, batch and width, as a recurrent operator takes it.
-fn is_state(port: &Port) -> bool {
+pub fn is_state(port: &Port) -> bool {
     let name = port.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').to_lowercase();
     let is_named = matches!(name.as_str(), "h" | "c" | "hx" | "cx" | "hidden" | "cell") || mentions(&name, &["state"]);
     let is_states = name.ends_with("hidden_states") || name.ends_with("hidden_state");
@@ -117,7 +119,7 @@ impl Layout {
         }
         let has_state = ports.iter().any(is_state);
         let encodes_text = ports.iter().any(|port| mentions(&port.name, &["encoder_attention_mask"]));
-        Self { modality, main, has_cache, has_state, encodes_text, roles, role_of_axis }
+        Self { modality, main, looks, has_cache, has_state, encodes_text, roles, role_of_axis }
     }
 }
 

@@ -10,16 +10,15 @@ use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::Stretches;
 
 use super::modules;
-use crate::host::File;
 use crate::sampler::{LONGEST_SETTLING_MS, gpu_spoiled, sample, settle};
 use crate::session::{Meanwhile, Session};
 use crate::trial::{Trial, with_samples};
-use crate::{Event, Finished, Lab, Model, warnings};
+use crate::{Event, Examples, Finished, Lab, Model, warnings};
 
-pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, config: &Config) -> Result<Finished, Failure> {
+pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Config) -> Result<Finished, Failure> {
     let runners = model.runners.take();
     refuse_without_room(model, config)?;
-    let mut session = Session::open(lab, model, npz).await?;
+    let mut session = Session::open(lab, model, examples, config).await?;
     session.meanwhile = Meanwhile::ChoresAndDownload;
     let bound = session.bind_beside_a_load(config, &runners).await?;
     let selected = config.module.as_ref().map(|pattern| bound.tree.select(pattern));
@@ -35,12 +34,15 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, config: &Conf
         trial.report.config = config.clone();
         measured = measure(lab, config, &mut trial).await;
     }
-    let (mut report, files) = (measured?, trial.files().await?);
+    let (samples, files) = (measured?, trial.files().await?);
+    trial.keep_memory().await?;
+    let reviews = Vec::from_iter(session.judge(&mut trial, &mut None).await);
+    let mut report = trial.report_of(samples).await?;
     if let Some(paths) = selected {
         modules::profile(&mut session, runners, trial, &bound.tree, &paths, &mut report).await;
         warnings::note_hidden_tab(lab, &mut report.warnings);
     }
-    Ok(Finished { outcome: report.into(), files: Some(files) })
+    Ok(Finished { outcome: report.into(), files: Some(files), reviews })
 }
 
 /// Before the trace, which takes far longer. The last engine that the job could go to decides, if the first has no room.
@@ -55,7 +57,7 @@ fn refuse_without_room(model: &Model, config: &Config) -> Result<(), Failure> {
     }
 }
 
-async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Report, Failure> {
+async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f64>, Failure> {
     lab.step("Warming up");
     draw(lab, &trial.report, &[]).await;
     match config.warmup {
@@ -81,7 +83,7 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Report
         }
     };
     trial.note_gpu_floor().await;
-    trial.report_of(samples).await
+    Ok(samples)
 }
 
 async fn take(

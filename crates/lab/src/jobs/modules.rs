@@ -19,10 +19,7 @@ use crate::runners::Runners;
 use crate::sampler::{LONGEST_SETTLING_MS, Lost, sample, settle};
 use crate::session::Session;
 use crate::trial::{Trial, with_samples};
-use crate::{Lab, Model};
-
-/// Drawing the status bar takes a core from the engine.
-const PROGRESS_EVERY_MS: f64 = 250.0;
+use crate::{Examples, Lab, Model, PROGRESS_EVERY_MS};
 
 /// Times `paths` interleaved with `whole`, and adds them to its `report`. A module's failure ends that module alone.
 pub(super) async fn profile(
@@ -208,12 +205,12 @@ impl Lab {
     pub async fn module_file(
         &self,
         model: &Rc<Model>,
-        npz: &Option<File>,
+        examples: &Examples,
         config: &Config,
         path: &str,
         file: BuildFile,
     ) -> Result<File, Failure> {
-        let mut session = Session::open(self, model, npz).await?;
+        let mut session = Session::open(self, model, examples, config).await?;
         self.step(format!("Cutting out {path}"));
         session.bind(&config.inputs).await?;
         session.cut(&[path.into()]).await?;

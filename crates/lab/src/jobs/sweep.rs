@@ -10,20 +10,21 @@ use std::rc::Rc;
 use contract::config::Config;
 use contract::failure::Failure;
 use contract::job::Job;
-use contract::report::SCHEMA;
+use contract::report::{Report, SCHEMA};
 use contract::sweep::{Margin, Purpose, Recommendation, State, Sweep};
-use contract::warnings::Warning;
+use contract::warnings::{Warning, WarningKind};
 use stats::schedule::{Rounds, Schedule};
 use stats::{Comparison, Goal, Replication, Verdict};
 
-use crate::host::File;
+use crate::judging::adopt;
 use crate::sampler::{LONGEST_SETTLING_MS, Lost, sample, settle};
 use crate::trial::Trial;
-use crate::{Event, Finished, Lab, Model, RunFiles, warnings};
+use crate::{Event, Examples, Finished, Lab, Model, Reviewed, RunFiles, warnings};
+use admission::Limits;
 pub use cells::cell_count;
 use source::Source;
 
-/// A search aims to end within this many inferences of its first build, builds and loads included.
+/// A search aims to end within this many inferences of its first build, builds and loads included, beside its judging.
 const SEARCH_INFERENCES: f64 = 800.0;
 /// For a model so small that starting an engine outlasts its inferences.
 const SHORTEST_SEARCH_MS: f64 = 20_000.0;
@@ -32,9 +33,9 @@ const CELL_MS: f64 = 8_000.0;
 /// Enough for a cell that is left with no other. The rest come from interleaving.
 const FIRST_SAMPLES: usize = 3;
 
-pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, job: &Job) -> Result<Finished, Failure> {
+pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, job: &Job) -> Result<Finished, Failure> {
     let own_file = model.hub().and_then(|repo| repo.file.as_deref()).unwrap_or(&model.name);
-    let (purpose, cells) = cells::plan(job, own_file).map_err(Failure::refused)?;
+    let (purpose, cells) = cells::plan(job, own_file, &model.rivals()).map_err(Failure::refused)?;
     let sweep = Sweep {
         schema: SCHEMA,
         created: lab.host.timestamp(),
@@ -45,11 +46,12 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, npz: &Option<File>, job: &Job) ->
         cells,
         ..Sweep::default()
     };
-    let mut race = Race { lab, source: Source::open(lab, model, npz).await?, sweep, is_over: false };
+    let source = Source::open(lab, model, examples, &job.config).await?;
+    let mut race = Race { lab, source, sweep, limits: Limits::of(job), reviews: Vec::new(), is_over: false };
     let files = race.run().await;
     race.is_over = true;
     race.show();
-    Ok(Finished { outcome: std::mem::take(&mut race.sweep).into(), files })
+    Ok(Finished { outcome: std::mem::take(&mut race.sweep).into(), files, reviews: std::mem::take(&mut race.reviews) })
 }
 
 fn left_out(config: &Config) -> Option<Warning> {
@@ -62,6 +64,8 @@ struct Race<'a> {
     lab: &'a Lab,
     source: Source<'a>,
     sweep: Sweep,
+    limits: Option<Limits>,
+    reviews: Vec<Reviewed>,
     is_over: bool,
 }
 
@@ -126,7 +130,14 @@ impl Race<'_> {
     async fn load(&mut self, cell: usize) -> Option<Loaded> {
         let trial = self.source.prepare(&self.sweep.cells[cell]).await;
         self.tell("");
-        Some(Loaded { cell, trial: self.survive(cell, trial)? })
+        let mut trial = self.survive(cell, trial)?;
+        // A cell is judged once, though it may be loaded again.
+        if let Some(Report { quality, warnings, phases_ms, .. }) = self.sweep.cells[cell].report.as_ref() {
+            trial.report.phases_ms.judge = phases_ms.judge;
+            trial.report.warnings.extend(warnings.iter().filter(|warning| warning.is(WarningKind::NotJudged)).cloned());
+            quality.clone().into_iter().for_each(|quality| adopt(&mut trial.report, quality));
+        }
+        Some(Loaded { cell, trial })
     }
 
     fn tell(&self, detail: &str) {
@@ -152,6 +163,11 @@ impl Race<'_> {
         let mut loaded = self.load(cell).await?;
         let settled = settle(self.lab, &mut [&mut loaded.trial], LONGEST_SETTLING_MS).await;
         self.survive(cell, settled.map_err(|lost| lost.failure))?;
+        if loaded.trial.report.check.failure().is_none() {
+            let reviewed = self.source.judge(&mut loaded.trial).await;
+            self.reviews.extend(reviewed.map(|reviewed| Reviewed { cell: Some(cell), ..reviewed }));
+            self.tell("");
+        }
         self.sample([&mut loaded], &mut Rounds::exactly(FIRST_SAMPLES)).await?;
         Some(loaded)
     }
@@ -176,7 +192,7 @@ impl Race<'_> {
             if is_first {
                 cell.error = admission::error(&report);
             }
-            let refusal = admission::refusal(cell, &report, self.sweep.purpose);
+            let refusal = admission::refusal(cell, &report, self.limits);
             // Earlier cells' latencies rest on this one's samples, which spoiled ones must not join.
             if is_first || refusal.is_none() {
                 cell.report = Some(report);
@@ -195,7 +211,8 @@ impl Race<'_> {
                 let samples = self.sweep.measured().next().map_or(&[][..], |(_, _, report, _)| &report.samples_ms);
                 // By the quickest, so that a slow spell at the start does not stretch the budget.
                 let inference_ms = samples.iter().copied().reduce(f64::min).unwrap_or_default();
-                let budget = (SEARCH_INFERENCES * inference_ms).max(SHORTEST_SEARCH_MS);
+                let judged = self.sweep.cells.iter().filter_map(|cell| Some(cell.report.as_ref()?.phases_ms.judge));
+                let budget = (SEARCH_INFERENCES * inference_ms).max(SHORTEST_SEARCH_MS) + judged.sum::<f64>();
                 // Two more shares are kept for the margins.
                 ((self.lab.began_ms + budget - self.lab.now()) / (left + 2) as f64).min(COMPARISON_MS)
             }

@@ -10,7 +10,10 @@ fn count(fake: &Fake, request: &str) -> usize {
 fn opened_for(fake: &Fake, query: &str) -> Subject {
     let (lab, next) = (fake.lab(), job(query));
     let opening = async { lab.fetch(&job("model=a/model").config).await.unwrap().map_err(drop) };
-    Subject::Model { model: drive(lab.open_for(Some(&next), opening), || false).unwrap().unwrap().into(), npz: None }
+    Subject::Model {
+        model: drive(lab.open_for(Some(&next), opening), || false).unwrap().unwrap().into(),
+        examples: Default::default(),
+    }
 }
 
 #[test]

@@ -150,7 +150,7 @@ impl Fake {
     /// A repo with "blocked" in its id cannot be fetched.
     pub fn subject(&self, id: &str) -> Subject {
         match drive(self.lab().fetch(&job(&format!("model={id}")).config), || false).unwrap().unwrap() {
-            Ok(model) => Subject::Model { model: model.into(), npz: None },
+            Ok(model) => Subject::Model { model: model.into(), examples: Default::default() },
             Err(model) => Subject::Unfetched(model.into()),
         }
     }
@@ -223,6 +223,14 @@ impl Host for Fake {
         } else {
             Ok(Box::new(self.clone()))
         }
+    }
+
+    fn size(&self, file: &File) -> u64 {
+        file.content::<Bytes>().len() as u64
+    }
+
+    async fn decode_sound(&self, _: &File, _: u32, _: usize) -> Option<Vec<File>> {
+        None
     }
 
     async fn text(&self, file: &File, _: u64) -> Result<String, String> {

@@ -3,6 +3,7 @@
 use super::ReadError;
 
 const EXPORT: &str = "Export it to ONNX first, with `optimum-cli export onnx` or `torch.onnx.export`.";
+const AS_EXAMPLE: &str = "To use it as an example, give its name the usual ending, and drop it beside a model.";
 const UNPACK: &str = "Unpack it, and choose the .onnx file inside.";
 
 /// What `bytes` is, if it is recognisably something else.
@@ -35,7 +36,11 @@ pub fn other_kind(bytes: &[u8]) -> Option<ReadError> {
     } else if at(0, b"\x89HDF") {
         ("a Keras or HDF5 file", "Convert it with `python -m tf2onnx.convert --keras`.")
     } else if at(0, b"\x93NUMPY") {
-        ("a NumPy array", "To use it as an input, save it under the input's name with `numpy.savez`.")
+        ("a NumPy array", AS_EXAMPLE)
+    } else if at(0, b"\x89PNG") || at(0, b"\xff\xd8\xff") || at(8, b"WEBP") {
+        ("an image", AS_EXAMPLE)
+    } else if at(8, b"WAVE") || at(0, b"fLaC") || at(0, b"OggS") || at(0, b"ID3") {
+        ("a sound", AS_EXAMPLE)
     } else if at(0, b"PK\x03\x04") {
         ("a zip archive", UNPACK)
     } else if at(0, b"\x1f\x8b") || at(257, b"ustar") {

@@ -31,6 +31,13 @@ pub fn decode(tensor: &proto::Tensor, files: &DataFiles) -> Result<Tensor, ReadE
     Ok(Tensor { dtype, shape, data })
 }
 
+/// A file of ONNX's test data, with the name that it gives its tensor, which may be empty.
+pub fn read_tensor(bytes: Bytes) -> Option<(String, Tensor)> {
+    let tensor = <proto::Tensor as prost::Message>::decode(bytes).ok()?;
+    let decoded = decode(&tensor, &DataFiles::new()).ok().filter(|decoded| decoded.dtype != DType::Unknown)?;
+    Some((tensor.name, decoded))
+}
+
 pub fn decode_sparse(sparse: &proto::SparseTensor, files: &DataFiles) -> Result<(String, Tensor), ReadError> {
     let malformed = || invalid("a sparse tensor is malformed");
     let (values, indices) = sparse.values.as_ref().zip(sparse.indices.as_ref()).ok_or_else(malformed)?;

@@ -2,13 +2,16 @@
 
 use contract::config::Device;
 use contract::format;
+use contract::job::{Job, JobKind};
 use contract::precision::Precision;
+use contract::quality::{Quality, USUAL_LEAST_AGREEMENT, share};
 use contract::report::Report;
 use contract::spec::Optimize;
 use contract::sweep::{Cell, Purpose, State};
 
 /// A difference this small is rounding in fp32.
 const FAITHFUL: f64 = 1e-4;
+const USUAL_ERROR_LIMIT: f64 = 0.01;
 
 /// How far a run's outputs are from the source's. An engine that really computes in fp16 loses more than the build's
 /// weights do.
@@ -18,14 +21,11 @@ pub(super) fn error(report: &Report) -> Option<f64> {
 }
 
 /// What becomes of the cell, if it is not to be timed or believed.
-pub(super) fn refusal(cell: &Cell, report: &Report, purpose: Purpose) -> Option<State> {
+pub(super) fn refusal(cell: &Cell, report: &Report, limits: Option<Limits>) -> Option<State> {
     let mismatch = report.check.build_error.as_ref().and_then(|error| error.mismatch.as_deref());
     let wrong = report.check.failure().or(mismatch).map(|reason| format!("Its outputs are wrong. {reason}"));
-    match (not_as_labelled(cell, report).or(wrong), purpose) {
-        (Some(reason), _) => Some(State::Failed(reason)),
-        (None, Purpose::FindBest { error_limit }) => over_limit(cell, error_limit).map(State::Dropped),
-        (None, _) => None,
-    }
+    let dropped = || limits?.refusal(cell, report.quality.as_ref()).map(State::Dropped);
+    not_as_labelled(cell, report).or(wrong).map(State::Failed).or_else(dropped)
 }
 
 /// A cell that fell back from what its label says would put one engine's time under another's name.
@@ -37,13 +37,57 @@ fn not_as_labelled(cell: &Cell, report: &Report) -> Option<String> {
         .or(other_threads.map(|asked| format!("It cannot use {asked} threads: it ran as {}.", report.where_it_ran())))
 }
 
-/// Why a cell cannot be recommended. Where the error cannot be measured, only a build that loses nothing can be.
-fn over_limit(cell: &Cell, limit: f64) -> Option<String> {
-    let export = &cell.config.export;
-    let lossless = cell.variant().is_none() && export.optimize <= Optimize::O2 && export.dtype == Precision::Source;
-    match cell.error {
-        Some(error) if error <= limit || (lossless && error < FAITHFUL) => None,
-        Some(error) => Some(format!("Its error, {}, is over the limit of {limit}.", format::number(error))),
-        None => (!lossless).then(|| "Its error cannot be measured on this model.".into()),
+/// What a build must meet to be recommended.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    error: Option<f64>,
+    agreement: Option<f64>,
+}
+
+impl Limits {
+    /// `None` for a job that recommends nothing.
+    pub fn of(job: &Job) -> Option<Self> {
+        (job.kind == JobKind::Best).then_some(Self { error: job.error_limit, agreement: job.min_agreement })
     }
+
+    pub fn purpose(self) -> Purpose {
+        Purpose::FindBest {
+            error_limit: self.error.unwrap_or(USUAL_ERROR_LIMIT),
+            min_agreement: self.least_agreement(),
+        }
+    }
+
+    /// An error limit that is set alone decides alone.
+    fn least_agreement(self) -> Option<f64> {
+        self.agreement.or(self.error.is_none().then_some(USUAL_LEAST_AGREEMENT))
+    }
+
+    /// Why a cell cannot be recommended. What cannot be measured is allowed only a build that loses nothing.
+    fn refusal(self, cell: &Cell, quality: Option<&Quality>) -> Option<String> {
+        let export = &cell.config.export;
+        let lossless = cell.variant().is_none() && export.optimize <= Optimize::O2 && export.dtype == Precision::Source;
+        let is_faithful = lossless && cell.error.is_none_or(|error| error < FAITHFUL);
+        // One synthetic input shows too little for its agreement to decide by default.
+        let is_real = quality.is_some_and(|quality| quality.real);
+        let error_limit = self.error.or((self.agreement.is_none() && !is_real).then_some(USUAL_ERROR_LIMIT));
+        let by_error = error_limit.and_then(|limit| match cell.error {
+            Some(error) => {
+                (error > limit).then(|| format!("Its error, {}, is over the limit of {limit}.", format::number(error)))
+            }
+            None => Some("Its error cannot be measured on this model.".into()),
+        });
+        let by_agreement = || too_low(quality, self.least_agreement()?);
+        by_error.or_else(by_agreement).filter(|_| !is_faithful)
+    }
+}
+
+fn too_low(quality: Option<&Quality>, least: f64) -> Option<String> {
+    let Some(quality) = quality else { return Some("Its agreement cannot be measured on this model.".into()) };
+    // Noise holds nothing to find, so there the tensors have to speak for the answers.
+    let of_tensors = quality.details.tensor_agreement.filter(|_| !quality.real);
+    let Some(agreement) = quality.agreement.or(of_tensors) else {
+        return Some("The source finds nothing in the examples, so no agreement can be shown.".into());
+    };
+    (agreement < least)
+        .then(|| format!("Its agreement, {} on {}, is under {least}.", share(agreement), quality.judged_on()))
 }

@@ -5,6 +5,8 @@ use contract::job::{Job, JobKind, Setting};
 use contract::sweep::{Cell, MOST_CELLS, Purpose};
 use indexmap::IndexSet;
 
+use super::admission::Limits;
+
 /// The builds that a search tries when the job varies none, most faithful first, since the earlier wins a tie.
 const USUAL_BUILDS: [(&str, &str); 6] =
     [("O1", "source"), ("O2", "source"), ("O3", "source"), ("O2", "fp16"), ("O2", "int8"), ("O3", "int8")];
@@ -19,18 +21,29 @@ pub(super) enum CellsError {
     Setting(#[from] ConfigError),
 }
 
-/// How many combinations the job's varied values make.
-pub fn cell_count(job: &Job) -> usize {
-    job.varied().fold(1, |count, (_, values)| count.saturating_mul(IndexSet::<_>::from_iter(values).len()))
+/// The other models of a drop join as they come, unless the job chooses among the files itself.
+fn joining<'a>(job: &Job, rivals: &'a [String]) -> &'a [String] {
+    if job.varied().any(|(name, _)| name == "file") { &[] } else { rivals }
+}
+
+/// Of a sweep: the combinations of its varied values, and the `rivals` that join them.
+pub fn cell_count(job: &Job, rivals: &[String]) -> usize {
+    let combinations =
+        job.varied().fold(1, |count: usize, (_, values)| count.saturating_mul(IndexSet::<_>::from_iter(values).len()));
+    combinations.saturating_add(joining(job, rivals).len())
 }
 
 /// `own_file` is what the cells are built from, unless they name another.
-pub(super) fn plan(job: &Job, own_file: &str) -> Result<(Purpose, Vec<Cell>), CellsError> {
-    let (purpose, cells) = match job.kind {
-        JobKind::Compare => (Purpose::Compare, comparison(job)),
-        JobKind::Best => (Purpose::FindBest { error_limit: job.error_limit }, search(job)?),
-        _ if cell_count(job) < 2 => return Err(CellsError::TooFew),
-        _ => (Purpose::Sweep, combinations(job, |_| true)?),
+pub(super) fn plan(job: &Job, own_file: &str, rivals: &[String]) -> Result<(Purpose, Vec<Cell>), CellsError> {
+    let rivals = joining(job, rivals);
+    let (purpose, cells) = match (Limits::of(job), job.kind) {
+        (Some(limits), _) => (limits.purpose(), search(job, rivals)?),
+        (_, JobKind::Compare) => (Purpose::Compare, comparison(job)),
+        _ if cell_count(job, rivals) < 2 => return Err(CellsError::TooFew),
+        _ => (
+            Purpose::Sweep,
+            [combinations(job, |_| true)?, rivals.iter().map(|file| as_it_comes(file)).collect()].concat(),
+        ),
     };
     check_count(cells.len())?;
     let cell = |settings: Vec<Setting>| {
@@ -56,15 +69,19 @@ fn comparison(job: &Job) -> Vec<Vec<Setting>> {
     vec![job.changes().iter().map(own).collect(), job.changes()]
 }
 
-/// The repo's other files are tried as they come, not built further.
-fn search(job: &Job) -> Result<Vec<Vec<Setting>>, CellsError> {
+/// Another file is not built further.
+fn as_it_comes(file: &str) -> Vec<Setting> {
+    vec![setting("file", file), setting("optimize", "O1"), setting("dtype", "source")]
+}
+
+fn search(job: &Job, rivals: &[String]) -> Result<Vec<Vec<Setting>>, CellsError> {
     let is_build = |name: &str| name == "optimize" || name == "dtype";
     let mut builds = combinations(job, is_build)?;
     if builds == [[]] {
         builds = USUAL_BUILDS.map(|(level, dtype)| vec![setting("optimize", level), setting("dtype", dtype)]).into();
     }
-    let files = job.vary.get("file").into_iter().flatten().filter(|file| !file.is_empty());
-    builds.extend(files.map(|file| vec![setting("file", file), setting("optimize", "O1"), setting("dtype", "source")]));
+    let files = job.vary.get("file").into_iter().flatten().chain(rivals).filter(|file| !file.is_empty());
+    builds.extend(files.map(|file| as_it_comes(file)));
     let places = combinations(job, |name| !is_build(name) && name != "file")?;
     Ok(places.iter().flat_map(|place| builds.iter().map(move |build| [&place[..], build].concat())).collect())
 }

@@ -1,41 +1,51 @@
-//! Prepares a sweep's cells, from the loaded model or from another file of its repo. Each gets a worker of its own.
+//! Prepares and judges a sweep's cells, from the loaded model or from another file of its repo or its drop. Each gets a
+//! worker of its own.
 
 use std::rc::Rc;
 
 use contract::building::{AgainstSource, BuildFile};
 use contract::config::Config;
 use contract::failure::Failure;
+use contract::format::file_name;
 use contract::inputs::InputPlan;
 use contract::sweep::Cell;
 
-use crate::host::File;
 use crate::runners::Runners;
 use crate::session::{Meanwhile, Session};
 use crate::trial::Trial;
-use crate::{Address, Lab, Model};
+use crate::{Address, Examples, Lab, Model, Reviewed};
 
 #[derive(Debug, thiserror::Error)]
 enum VariantError {
-    #[error("Only a model from the Hub has other files. Leave file out, or load this model by its id.")]
-    NoRepo,
+    #[error("No model called {0} came with this one. Drop both together, or load this model from the Hub by its id.")]
+    NotDropped(String),
     #[error("Its inputs differ in shape from the loaded model's. Load it by itself.")]
     OtherShapes,
 }
 
 pub(super) struct Source<'a> {
     model: &'a Model,
-    npz: &'a Option<File>,
     session: Session,
+    /// The unbuilt model, which answers the examples beside each cell.
+    answering: Option<Trial>,
 }
 
 impl<'a> Source<'a> {
-    pub async fn open(lab: &Lab, model: &'a Rc<Model>, npz: &'a Option<File>) -> Result<Self, Failure> {
-        Ok(Self { model, npz, session: undisturbed(lab, model, npz).await? })
+    /// Examples that cannot be used end the job, and not each of its cells.
+    pub async fn open(lab: &Lab, model: &'a Rc<Model>, examples: &Examples, config: &Config) -> Result<Self, Failure> {
+        let mut session = Session::open(lab, model, examples, config).await?;
+        session.meanwhile = Meanwhile::Nothing;
+        if let Some(exam) = &session.exam {
+            exam.timed(&session.refined(&config.inputs)).await?;
+        }
+        Ok(Self { model, session, answering: None })
     }
 
     /// Loaded and checked.
     pub async fn prepare(&mut self, cell: &Cell) -> Result<Trial, Failure> {
-        let plan = self.session.bind(&cell.config.inputs).await?.plan;
+        // A cell's failure is stored, so it must not name an example.
+        let unnamed = |failure| if let Failure::About(_, failure) = failure { *failure } else { failure };
+        let plan = self.session.bind(&cell.config.inputs).await.map_err(unnamed)?.plan;
         let mut trial = match cell.variant() {
             None => self.session.prepare(&cell.config, &Runners::default()).await?,
             Some(file) => self.prepare_variant(file, &cell.config, &plan).await?,
@@ -44,14 +54,28 @@ impl<'a> Source<'a> {
         Ok(trial)
     }
 
-    /// At the loaded model's commit, and on its inputs.
-    async fn prepare_variant(&self, file: &str, config: &Config, plan: &InputPlan) -> Result<Trial, Failure> {
-        let (lab, own) = (&self.session.lab, self.model.address.clone());
-        let repo = self.model.hub().ok_or(VariantError::NoRepo).map_err(Failure::refused)?;
+    pub async fn judge(&mut self, trial: &mut Trial) -> Option<Reviewed> {
+        self.session.judge(trial, &mut self.answering).await
+    }
+
+    /// From the loaded model's drop, or from its repo at its commit.
+    async fn open_variant(&self, file: &str, config: &Config) -> Result<Model, Failure> {
+        let (lab, own, dropped) = (&self.session.lab, self.model.address.clone(), &self.model.dropped);
+        let Some(repo) = self.model.hub() else {
+            let by_name = || dropped.iter().position(|other| file_name(&other.path) == file);
+            let at = dropped.iter().position(|other| other.path == file).or_else(by_name);
+            let at = at.ok_or_else(|| Failure::refused(VariantError::NotDropped(file.into())))?;
+            return lab.open(dropped, at).await.map_err(|refused| refused.failure);
+        };
         let address = Address { file: Some(file.into()), revision: repo.commit.clone().or(own.revision), ..own };
-        let model =
-            lab.fetch(&address.within(config)).await?.map_err(|model| Failure::refused(model.refusal).about(file))?;
-        let mut variant = undisturbed(lab, &model.into(), self.npz).await?;
+        lab.fetch(&address.within(config)).await?.map_err(|model| Failure::refused(model.refusal).about(file))
+    }
+
+    /// On the loaded model's inputs.
+    async fn prepare_variant(&self, file: &str, config: &Config, plan: &InputPlan) -> Result<Trial, Failure> {
+        let model = self.open_variant(file, config).await?.into();
+        let mut variant = Session::with_exam(&self.session.lab, &model, self.session.exam.clone(), config).await?;
+        variant.meanwhile = Meanwhile::Nothing;
         let inputs = variant.bind(&config.inputs).await?.plan.inputs;
         if !inputs.iter().map(|input| &input.shape).eq(plan.inputs.iter().map(|input| &input.shape)) {
             return Err(Failure::refused(VariantError::OtherShapes));
@@ -59,14 +83,10 @@ impl<'a> Source<'a> {
         let mut trial = variant.prepare(config, &Runners::default()).await?;
         // Its own check holds it to itself, which says nothing of what the variant lost.
         let outputs = trial.build.file(BuildFile::Outputs).await?;
-        let from_source = self.session.builder.ask(AgainstSource, vec![outputs]).await?;
-        trial.report.check.build_error = from_source.filter(|_| inputs == plan.inputs);
+        let from_source = self.session.builder.ask(AgainstSource(self.model.clues(config)), vec![outputs]).await?;
+        let (build_error, quality) = from_source.filter(|_| inputs == plan.inputs).unzip();
+        trial.report.check.build_error = build_error;
+        trial.set_timed_quality(quality);
         Ok(trial)
     }
-}
-
-async fn undisturbed(lab: &Lab, model: &Rc<Model>, npz: &Option<File>) -> Result<Session, Failure> {
-    let mut session = Session::open(lab, model, npz).await?;
-    session.meanwhile = Meanwhile::Nothing;
-    Ok(session)
 }

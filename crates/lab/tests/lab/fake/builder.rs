@@ -9,6 +9,7 @@ use contract::failure::{Failure, NoTrace, Traced};
 use contract::inputs::InputPlan;
 use contract::modules::{Module, ModuleTree};
 use contract::precision::{Precision, Storage};
+use contract::quality::Quality;
 use contract::report::BuildRecord;
 use contract::spec::Optimize;
 use contract::summary::{Dim, ModelSummary, Port};
@@ -96,6 +97,14 @@ impl BuilderCalls for FakeBuilder {
         Ok(Examined::default().into())
     }
 
+    async fn unpack(&mut self, _: Unpack, _: Vec<Bytes>) -> Answer<()> {
+        unreachable!("these tests bring no tensors")
+    }
+
+    async fn translate(&mut self, _: Translate, parts: Vec<Bytes>) -> Answer<()> {
+        Ok(Reply::of(Part::Buffer(parts)))
+    }
+
     async fn bind(&mut self, Bind { settings, trace_crash, .. }: Bind, _: Vec<Bytes>) -> Answer<Bound> {
         self.plan = data::inputs::synthetic(&self.opened.summary.inputs, &settings).map_err(Failure::refused)?;
         let warnings = Vec::from_iter(trace_crash.clone().map(|crash| Warning::NoTrace(crash).into()));
@@ -175,10 +184,11 @@ impl BuilderCalls for FakeBuilder {
         } else {
             Check::default()
         };
-        Ok(Checked { check, warnings: Vec::new() }.into())
+        let quality = Quality { agreement: Some(1.0 - relative_error / 20.0), examples: 1, ..Quality::default() };
+        Ok(Checked { check, quality: self.is_traced().then_some(quality), warnings: Vec::new() }.into())
     }
 
-    async fn against_source(&mut self, _: AgainstSource, _: Vec<Bytes>) -> Answer<Option<Difference>> {
+    async fn against_source(&mut self, _: AgainstSource, _: Vec<Bytes>) -> Answer<Option<(Difference, Quality)>> {
         Ok(None.into())
     }
 

@@ -1,0 +1,129 @@
+//! What the examiner's worker is asked. It turns examples into tensors, and outputs into answers. Parts are noted in
+//! brackets, and tensors travel in `tensor::wire`'s form.
+
+use serde::{Deserialize, Serialize};
+
+use crate::clues::TaskClues;
+use crate::config::{ExampleSettings, InputSettings};
+use crate::failure::Failure;
+use crate::inputs::{InputPlan, Shapes};
+use crate::job::Setting;
+use crate::quality::{Data, Quality};
+use crate::review::Review;
+use crate::summary::Port;
+
+/// The role of that worker.
+pub const EXAMINER_ROLE: &str = "examiner";
+
+pub const MOST_EXAMPLES: usize = 5000;
+pub const LARGEST_TEXT_BYTES: u64 = 20_000_000;
+pub const LARGEST_IMAGE_BYTES: u64 = 50_000_000;
+pub const MOST_PIXELS: u64 = 50_000_000;
+pub const LARGEST_SOUND_BYTES: u64 = 100_000_000;
+/// The rest of a sound is cut off.
+pub const LONGEST_SOUND_SECONDS: usize = 30;
+
+call::calls! {
+    enum ExaminerRequest, trait ExaminerCalls, error Failure;
+    gather(Gather) -> Gathered;
+    take_in(TakeIn) -> ();
+    timed(Timed) -> Option<Shapes>;
+    begin(Begin) -> ();
+    feeds(Feeds) -> ();
+    score(Score) -> ();
+    leave_out(LeaveOut) -> ();
+    conclude(Conclude) -> Concluded;
+    sound(Sound) -> ();
+}
+
+/// \[each of the `companions`, and then each of the `texts`\]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Gather {
+    pub data: Data,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub metadata: Vec<(String, String)>,
+    pub clues: TaskClues,
+    pub settings: ExampleSettings,
+    /// The paths of the model's own files, those that know best first.
+    pub companions: Vec<String>,
+    /// The paths of files of text: the examples, or the labels of the `items`.
+    pub texts: Vec<String>,
+    /// The examples that are not text.
+    pub items: Vec<Item>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub name: String,
+    pub label: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Gathered {
+    pub data: Data,
+    pub count: usize,
+    pub labelled: usize,
+    /// A sentence for each line or file that could not be read.
+    pub left_out: Vec<String>,
+    /// A sentence for each table of labels that could not.
+    pub unused: Vec<String>,
+    /// How they become tensors.
+    pub preprocessing: String,
+    pub is_guessed: bool,
+    /// What each setting of this kind of example comes to where it is not set.
+    pub defaults: Vec<Setting>,
+    /// What sound is to be decoded to.
+    pub sampling_rate: u32,
+    /// The example that stands for the others in a timed run.
+    pub typical: usize,
+    /// Whether the model takes nothing else that would have to be noise.
+    pub fills_every_input: bool,
+}
+
+/// \[an image's file, each channel of a sound as `f32`, or tensors\]. It is held until it is timed, scored or left out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TakeIn(pub usize);
+
+/// → \[that example's tensors, at the sizes that the user set\]. There are none for a step after a filled cache.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Timed(pub usize, pub InputSettings);
+
+/// Starts the judging of one build.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Begin {
+    pub settings: InputSettings,
+    /// Where the source or the build runs at these sizes only.
+    pub bound: Option<InputPlan>,
+}
+
+/// → \[every input of the model, for that example\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feeds(pub usize);
+
+/// \[the source's outputs, and then the build's, unless it failed or is the source\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Score {
+    pub example: usize,
+    pub build_failure: Option<String>,
+}
+
+/// With the reason.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LeaveOut(pub usize, pub String);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Conclude;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Concluded {
+    pub quality: Quality,
+    pub review: Review,
+}
+
+/// → \[as a WAV file, one side's answer in that entry of the last review\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sound {
+    pub entry: usize,
+    pub side: usize,
+}

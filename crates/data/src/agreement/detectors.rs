@@ -1,0 +1,188 @@
+//! How detectors lay their boxes out, and how each layout is read.
+
+use contract::clues::TaskClues;
+use tensor::{Tensor, Tensors};
+
+use super::boxes::{self, Found};
+use super::{Case, are_shares, is_distribution, sigmoid, softmax, top};
+use crate::inputs::mentions;
+
+/// The defaults of Ultralytics, and of the Transformers pipeline.
+const LEAST_YOLO_SCORE: f32 = 0.25;
+const LEAST_SCORE: f32 = 0.5;
+const STRIDES: [usize; 4] = [8, 16, 32, 64];
+/// Those that score each class by itself, and so have no class for "nothing".
+const WITH_SIGMOID: [&str; 8] = ["rt_detr", "rtdetr", "conditional", "deformable", "dab", "fine", "owl", "grounding"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Detector {
+    /// DETR: logits for each query, and its box's centre and size as shares of the image.
+    Queries { logits: String, boxes: String, has_sigmoid: bool },
+    /// YOLO: for each anchor a centre, a size, perhaps a score for there being anything, and one for each class.
+    Anchors { output: String, is_transposed: bool, has_objectness: bool, classes: usize, coding: Coding },
+    /// After suppression: corners, a score and a class in each row.
+    Rows { output: String },
+    /// Corners in one output, their scores in another or in a fifth column, and perhaps their classes.
+    Apart { boxes: String, scores: Option<String>, labels: Option<String> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Coding {
+    /// In pixels, from as many anchors as the image has cells.
+    OfCells,
+    /// YOLOX: from the anchor's cell, in strides, with the size's logarithm.
+    Offsets,
+    /// Nothing but the task says that these are boxes.
+    Unproven,
+}
+
+/// The column, row and stride of each cell of the first `levels` maps.
+fn cells([height, width]: [usize; 2], levels: usize) -> impl Iterator<Item = [f32; 3]> {
+    STRIDES.into_iter().take(levels).flat_map(move |stride| {
+        let columns = width.div_ceil(stride);
+        (0..height.div_ceil(stride) * columns).map(move |at| [at % columns, at / columns, stride].map(|n| n as f32))
+    })
+}
+
+/// The rows and columns of an output that is a table, with or without a batch of one.
+fn table(output: &Tensor) -> Option<(usize, usize)> {
+    if let [1, rows, columns] | [rows, columns] = output.shape[..] { Some((rows, columns)) } else { None }
+}
+
+impl Detector {
+    pub fn of(clues: &TaskClues, case: &Case, outputs: &Tensors) -> Option<Self> {
+        let find = |words: &[&str], fits: &dyn Fn(&Tensor) -> bool| {
+            outputs.iter().find(|(name, output)| mentions(name, words) && fits(output)).map(|(name, _)| name.clone())
+        };
+        let Some(boxes) = find(&["box", "dets"], &|output| matches!(table(output), Some((_, 4 | 5)))) else {
+            return outputs.iter().find_map(|(name, output)| Self::of_table(clues, case, name, output));
+        };
+        let (rows, columns) = table(&outputs[&boxes])?;
+        if let Some(logits) = find(&["logit"], &|output| table(output).is_some_and(|(own, _)| own == rows)) {
+            let by_count = clues.classes.is_some() && clues.classes == outputs[&logits].shape.last().copied();
+            let has_sigmoid = by_count || clues.words.iter().any(|word| mentions(word, &WITH_SIGMOID));
+            return Some(Self::Queries { logits, boxes, has_sigmoid });
+        }
+        let scores = find(&["score", "conf", "prob"], &|output| output.dtype.is_float());
+        let labels =
+            find(&["label", "class"], &|output| output.len() == rows).filter(|name| Some(name) != scores.as_ref());
+        (scores.is_some() || columns == 5).then_some(Self::Apart { boxes, scores, labels })
+    }
+
+    fn of_table(clues: &TaskClues, case: &Case, name: &str, output: &Tensor) -> Option<Self> {
+        let ((rows, columns), values) = (table(output).filter(|_| output.dtype.is_float())?, output.to_f32s());
+        let is_cell_count =
+            |count: usize| case.frame.is_some_and(|frame| (3..=4).any(|n| cells(frame, n).count() == count));
+        let is_class = |value: &f32| *value >= 0.0 && value.fract() == 0.0;
+        if columns == 6 && !is_cell_count(rows) && values.iter().skip(5).step_by(6).all(is_class) {
+            return Some(Self::Rows { output: name.into() });
+        }
+        let has_three_anchors = rows % 3 == 0 && is_cell_count(rows / 3);
+        let is_transposed = !is_cell_count(rows) && !has_three_anchors && (is_cell_count(columns) || rows < columns);
+        let (anchors, width) = if is_transposed { (columns, rows) } else { (rows, columns) };
+        let is_gridded = is_cell_count(anchors) || has_three_anchors;
+        let has_objectness = !is_transposed && clues.classes.map_or(is_gridded, |classes| width == classes + 5);
+        // Masks' coefficients or keypoints may follow the classes.
+        let room =
+            width.checked_sub(4 + usize::from(has_objectness)).filter(|&room| room > 0 && output.shape.len() == 3)?;
+        let classes = clues.classes.filter(|&classes| (1..=room).contains(&classes)).unwrap_or(room);
+        let is_small = || values.iter().step_by(width).all(|x| x.abs() < 2.0 * STRIDES[0] as f32);
+        let coding = match is_gridded {
+            true if has_objectness && !has_three_anchors && is_small() => Coding::Offsets,
+            true => Coding::OfCells,
+            false => Coding::Unproven,
+        };
+        Some(Self::Anchors { output: name.into(), is_transposed, has_objectness, classes, coding })
+    }
+
+    /// Whether the outputs alone show that it is one.
+    pub fn is_certain(&self) -> bool {
+        !matches!(self, Self::Anchors { coding: Coding::Unproven, .. })
+    }
+
+    pub fn outputs(&self) -> Vec<String> {
+        match self.clone() {
+            Self::Queries { logits, boxes, .. } => vec![logits, boxes],
+            Self::Anchors { output, .. } | Self::Rows { output } => vec![output],
+            Self::Apart { boxes, scores, labels } => [Some(boxes), scores, labels].into_iter().flatten().collect(),
+        }
+    }
+
+    /// `None` where `outputs` are not in this layout.
+    pub fn read(&self, case: &Case, outputs: &Tensors) -> Option<Vec<Found>> {
+        let rows_of = |name: &String| Some((outputs.get(name)?.to_f32s(), table(outputs.get(name)?)?));
+        let found = |class: usize, score: f32, edges: [f32; 4]| Found { class, score, edges, is_matched: false };
+        let (mut all, mut suppresses) = (Vec::new(), false);
+        match self {
+            Self::Queries { logits, boxes, has_sigmoid } => {
+                let ((logits, (_, classes)), (boxes, _)) = (rows_of(logits)?, rows_of(boxes)?);
+                for (logits, &place) in logits.chunks(classes.max(1)).zip(boxes.as_chunks().0) {
+                    let mut scores =
+                        if *has_sigmoid { logits.iter().copied().map(sigmoid).collect() } else { softmax(logits) };
+                    scores.truncate(classes - usize::from(!has_sigmoid));
+                    let class = top(&scores).filter(|&class| scores[class] > LEAST_SCORE);
+                    all.extend(class.map(|class| found(class, scores[class], corners(place))));
+                }
+            }
+            &Self::Anchors { ref output, is_transposed, has_objectness, classes, coding } => {
+                let (values, (rows, columns)) = rows_of(output)?;
+                let (anchors, width) = if is_transposed { (columns, rows) } else { (rows, columns) };
+                let first_class = Some(4 + usize::from(has_objectness)).filter(|first| first + classes <= width)?;
+                let (mut cells, mut row) = (cells(case.frame.unwrap_or_default(), STRIDES.len()), Vec::new());
+                for anchor in 0..anchors {
+                    row.clear();
+                    row.extend(
+                        (0..width)
+                            .map(|at| values[if is_transposed { at * anchors + anchor } else { anchor * width + at }]),
+                    );
+                    let mut place = [row[0], row[1], row[2], row[3]];
+                    if let (Coding::Offsets, Some([x, y, stride])) = (coding, cells.next()) {
+                        place = [place[0] + x, place[1] + y, place[2].exp(), place[3].exp()].map(|n| n * stride);
+                    }
+                    let Some(class) = top(&row[first_class..][..classes]) else { continue };
+                    let score = row[first_class + class] * if has_objectness { row[4] } else { 1.0 };
+                    all.extend((score > LEAST_YOLO_SCORE).then(|| found(class, score, corners(place))));
+                }
+                suppresses = true;
+            }
+            Self::Rows { output } => {
+                let (values, _) = rows_of(output).filter(|(_, (_, columns))| *columns == 6)?;
+                let rows = values.as_chunks::<6>().0.iter().filter(|row| row[4] > LEAST_YOLO_SCORE);
+                all.extend(rows.map(|row| found(row[5] as usize, row[4], [row[0], row[1], row[2], row[3]])));
+            }
+            Self::Apart { boxes: name, scores, labels } => {
+                let (boxes, (rows, columns)) = rows_of(name).filter(|(_, (_, columns))| *columns >= 4)?;
+                let fifths = || boxes.iter().skip(4).step_by(columns).copied().collect();
+                let scores: Vec<f32> =
+                    scores.as_ref().map_or_else(|| Some(fifths()), |name| Some(outputs.get(name)?.to_f32s()))?;
+                let labels =
+                    labels.as_ref().and_then(|name| outputs.get(name)).map(Tensor::to_f32s).unwrap_or_default();
+                let each = (scores.len() / rows.max(1)).max(1);
+                let are_logits = !are_shares(&scores);
+                for (at, (place, scores)) in boxes.chunks(columns).zip(scores.chunks(each)).enumerate() {
+                    // Classes that share out a whole start with the background.
+                    let first = usize::from(is_distribution(scores));
+                    let Some(best) = top(&scores[first..]).map(|best| best + first) else { continue };
+                    let score = if are_logits { sigmoid(scores[best]) } else { scores[best] };
+                    // TensorFlow's detectors put y before x.
+                    let order = if name.starts_with("detection_boxes") { [1, 0, 3, 2] } else { [0, 1, 2, 3] };
+                    let class = labels.get(at).map_or(best, |&label| label as usize);
+                    all.extend((score > LEAST_SCORE).then(|| found(class, score, order.map(|at| place[at]))));
+                }
+                suppresses = labels.is_empty();
+            }
+        }
+        all.retain(|found| found.edges.iter().all(|edge| edge.is_finite()));
+        let are_of_image =
+            matches!(self, Self::Queries { .. }) || all.iter().flat_map(|found| found.edges).all(|edge| edge < 2.0);
+        if let (true, Some([height, width])) = (are_of_image, case.frame.map(|frame| frame.map(|side| side as f32))) {
+            all.iter_mut()
+                .for_each(|found| found.edges = std::array::from_fn(|at| found.edges[at] * [width, height][at % 2]));
+        }
+        Some(boxes::best(all, suppresses))
+    }
+}
+
+fn corners([x, y, width, height]: [f32; 4]) -> [f32; 4] {
+    [x - width / 2.0, y - height / 2.0, x + width / 2.0, y + height / 2.0]
+}

@@ -1,0 +1,99 @@
+//! Segmentations agree by the overlap of each class's mask, averaged over the classes that either finds.
+
+use std::collections::BTreeMap;
+
+use tensor::Tensor;
+
+use super::{Mark, Said, are_shares};
+
+/// The longest side of the copy that is kept to be drawn.
+const KEPT_SIDE: usize = 96;
+
+/// A class for each cell, row by row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mask {
+    pub width: usize,
+    pub classes: Vec<u16>,
+}
+
+/// Where the scores of a map's cells are.
+struct Grid {
+    height: usize,
+    width: usize,
+    channels: usize,
+    is_channels_last: bool,
+}
+
+fn grid(output: &Tensor) -> Option<Grid> {
+    let (channels, height, width, is_channels_last) = match output.shape[..] {
+        [1, height, width] => (1, height, width, false),
+        // Maps are about square, which tells the channels from the sides.
+        [1, a, b, c] if a.abs_diff(b) < b.abs_diff(c) && a > 1 && c < b => (c, a, b, true),
+        [1, channels, height, width] => (channels, height, width, false),
+        _ => return None,
+    };
+    (height > 1 && width > 1).then_some(Grid { height, width, channels, is_channels_last })
+}
+
+pub fn fits(output: &Tensor) -> bool {
+    grid(output).is_some()
+}
+
+pub fn mark(sides: [&Tensor; 2]) -> Option<Mark> {
+    let grid = grid(sides[0])?;
+    let scores = sides.map(Tensor::to_f32s);
+    if scores[1].iter().zip(&scores[0]).any(|(build, source)| build.is_nan() && !source.is_nan()) {
+        return None;
+    }
+    let border = sides[0].dtype.is_float().then(|| if are_shares(&scores[0]) { 0.5 } else { 0.0 });
+    let [source, build] = scores.map(|scores| grid.classes(&scores, border));
+    // For each class: the cells that both give it, and that either does.
+    let mut overlaps: BTreeMap<u16, (usize, usize)> = BTreeMap::new();
+    for (&a, &b) in source.iter().zip(&build) {
+        let of_a = overlaps.entry(a).or_default();
+        *of_a = (of_a.0 + usize::from(a == b), of_a.1 + 1);
+        if a != b {
+            overlaps.entry(b).or_default().1 += 1;
+        }
+    }
+    let source_found = source.iter().any(|&class| class != 0);
+    // Where there is one thing to find, the background's overlap would hide its loss.
+    if border.is_some() && grid.channels <= 2 || overlaps.keys().all(|&class| class == 0) {
+        overlaps.remove(&0);
+    }
+    let sum: f64 = overlaps.values().map(|&(both, either)| both as f64 / either as f64).sum();
+    Some(Mark {
+        agreed: sum / overlaps.len().max(1) as f64,
+        of: f64::from(!overlaps.is_empty()),
+        said: [source, build].map(|classes| Said::Mask(grid.kept(&classes))),
+        source_found,
+        ..Mark::default()
+    })
+}
+
+impl Grid {
+    /// One channel holds scores that are a find above `border`, or with none the classes themselves.
+    fn classes(&self, scores: &[f32], border: Option<f32>) -> Vec<u16> {
+        let cells = self.height * self.width;
+        let score = |cell: usize, class: usize| match self.is_channels_last {
+            true => scores[cell * self.channels + class],
+            false => scores[class * cells + cell],
+        };
+        let class = |cell: usize| match (self.channels, border) {
+            (1, Some(border)) => u16::from(scores[cell] > border),
+            (1, None) => scores[cell] as u16,
+            _ => (1..self.channels).fold(0, |best, at| if score(cell, at) > score(cell, best) { at } else { best })
+                as u16,
+        };
+        (0..cells).map(class).collect()
+    }
+
+    fn kept(&self, classes: &[u16]) -> Mask {
+        let step = self.height.max(self.width).div_ceil(KEPT_SIDE);
+        let rows = classes.chunks(self.width).step_by(step);
+        Mask {
+            width: self.width.div_ceil(step),
+            classes: rows.flat_map(|row| row.iter().step_by(step)).copied().collect(),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! From each example's mark to the figures of a report.
+
+use contract::config::Task;
+use contract::quality::{Boxes, Details, Quality};
+
+use super::{Head, Mark, Said, nearest};
+
+/// The pairs take the square of this.
+const MOST_ORDERED: usize = 2000;
+
+/// It leaves to the caller all that is about the data.
+pub fn tally(head: &Head, marks: &[&Mark]) -> Quality {
+    let parts: Vec<(f64, f64)> = marks.iter().filter(|mark| mark.of > 0.0).map(|mark| (mark.agreed, mark.of)).collect();
+    let is_counted = matches!(head.task, Task::Classification | Task::Tokens | Task::Detection);
+    // F1 counts each matched box twice, and the interval must not.
+    let weight = if head.task == Task::Detection { 0.5 } else { 1.0 };
+    let weighted: Vec<_> = parts.iter().map(|(agreed, of)| (agreed * weight, of * weight)).collect();
+    let has_finds = marks.iter().any(|mark| mark.source_found) && !says_one_token(marks);
+    let (agreement, interval) = stats::share_with_interval(&weighted, is_counted).filter(|_| has_finds).unzip();
+    let mut details = details(marks);
+    details.tensor_agreement.take_if(|_| has_finds);
+    let nothing = "The source finds nothing in these inputs, so no build can be said to agree with it. Bring examples \
+                   that hold what the model looks for, and check the preprocessing.";
+    Quality {
+        task: head.task,
+        examples: marks.len(),
+        agreement,
+        interval,
+        worst: marks.iter().filter_map(|mark| mark.agreement()).reduce(f64::min).filter(|_| has_finds),
+        outputs: head.outputs.clone(),
+        details,
+        notes: Vec::from_iter((!has_finds).then(|| nothing.into())),
+        ..Quality::default()
+    }
+}
+
+/// As a CTC model says "blank" to silence, and a tagger "no entity" to noise.
+fn says_one_token(marks: &[&Mark]) -> bool {
+    let of_source =
+        |mark: &&Mark| if let Said::Tokens(tokens, _) = &mark.said[0] { tokens.clone() } else { Vec::new() };
+    let tokens: Vec<usize> = marks.iter().flat_map(of_source).collect();
+    tokens.len() > 1 && tokens.iter().all(|token| *token == tokens[0])
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
+    (count > 0).then(|| sum / f64::from(count))
+}
+
+fn details(marks: &[&Mark]) -> Details {
+    let each = |read: fn(&Mark) -> Option<f64>| marks.iter().filter_map(move |mark| read(mark));
+    let positions: f64 = each(|mark| mark.kl_divergence.map(|_| mark.of)).sum();
+    let add = |a: Boxes, b: Boxes| Boxes {
+        matched: a.matched + b.matched,
+        lost: a.lost + b.lost,
+        gained: a.gained + b.gained,
+    };
+    let neighbours = nearest(marks, 0)
+        .into_iter()
+        .zip(nearest(marks, 1))
+        .filter_map(|(source, build)| Some(f64::from(Some(source?.0) == build.map(|(neighbour, _)| neighbour))));
+    Details {
+        // Of two examples, each is the other's nearest whatever the build does.
+        neighbours_kept: mean(neighbours).filter(|_| marks.len() > 2),
+        top5_overlap: mean(each(|mark| mark.top5_overlap)),
+        largest_probability_change: each(|mark| mark.probability_change).reduce(f64::max),
+        order_kept: order_kept(marks),
+        kl_divergence: (positions > 0.0).then(|| each(|mark| mark.kl_divergence).sum::<f64>() / positions),
+        boxes: marks.iter().filter_map(|mark| mark.boxes).reduce(add),
+        tensor_agreement: mean(each(|mark| mark.concordance)),
+    }
+}
+
+fn order_kept(marks: &[&Mark]) -> Option<f64> {
+    let of_both = |mark: &&Mark| if let [Said::Score(a), Said::Score(b)] = mark.said { Some([a, b]) } else { None };
+    let scores: Vec<[f32; 2]> = marks.iter().filter_map(of_both).take(MOST_ORDERED).collect();
+    let pairs = scores.iter().enumerate().flat_map(|(at, x)| scores[..at].iter().map(move |y| (x, y)));
+    mean(pairs.map(|(x, y)| f64::from(x[0].total_cmp(&y[0]) == x[1].total_cmp(&y[1]))))
+}

@@ -1,0 +1,231 @@
+//! A model's examples, and the worker that turns them into its inputs. That starts when it is first needed.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use call::{Call, Crash};
+use contract::building::{Examine, Unpack};
+use contract::clues::TaskClues;
+use contract::companions::Kind;
+use contract::config::{Config, ExampleSettings, InputSettings, JudgeOn, Modality};
+use contract::examining::{self as calls, EXAMINER_ROLE, Gather, Gathered, TakeIn};
+use contract::failure::Failure;
+use contract::format::bytes;
+use contract::inputs::Shapes;
+use contract::quality::Data;
+use contract::warnings::Warning;
+use data::examples::{self, Set};
+
+use crate::builder::Builder;
+use crate::host::File;
+use crate::link::Link;
+use crate::{Examples, Lab, LocalFile, Model};
+
+/// So many examples that fail in a row have one cause.
+const MOST_TRIES: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+enum FileError {
+    #[error("It has {}, and the most for such a file is {}. Bring a smaller one.", bytes(*.0), bytes(*.1))]
+    TooLarge(u64, u64),
+    #[error("This browser cannot decode it as a sound. If it is whole, convert it to WAV or FLAC.")]
+    NoSound,
+}
+
+pub(crate) struct Exam {
+    lab: Lab,
+    model: Rc<Model>,
+    files: Examples,
+    set: Set,
+    settings: ExampleSettings,
+    clues: TaskClues,
+    examiner: RefCell<Option<Rc<Examiner>>>,
+}
+
+pub(crate) struct Examiner {
+    link: Link,
+    /// It reads files of tensors.
+    unpacker: Option<Builder>,
+    pub gathered: Gathered,
+}
+
+/// The arrays of the timed run.
+pub(crate) struct Timed {
+    pub file: File,
+    /// `None` for an `.npz` as the user gave it.
+    pub shapes: Option<Shapes>,
+}
+
+/// What a model's examples turn out to be, before any run.
+#[derive(Clone, Default, PartialEq)]
+pub struct Survey {
+    pub gathered: Gathered,
+    /// Of the example that would be timed.
+    pub shapes: Shapes,
+    pub remarks: Vec<String>,
+}
+
+impl Exam {
+    /// `None` where there is nothing but synthetic inputs.
+    pub fn of(lab: &Lab, model: &Rc<Model>, files: &Examples, config: &Config) -> Result<Option<Self>, Failure> {
+        let (clues, settings) = (model.clues(config), config.examples.clone());
+        let set =
+            examples::choose(&LocalFile::paths(files), &model.inputs(), clues.modality).map_err(Failure::refused)?;
+        let has_sentences =
+            settings.judge == JudgeOn::Examples && model.has_tokenizer() && clues.modality == Modality::Text;
+        let set = set.or(has_sentences.then(|| Set { data: Data::BuiltIn, ..Set::default() }));
+        let (lab, model, files, examiner) = (lab.clone(), model.clone(), files.clone(), RefCell::default());
+        Ok(set.map(|set| Self { lab, model, files, set, settings, clues, examiner }))
+    }
+
+    pub fn data(&self) -> Data {
+        self.set.data
+    }
+
+    pub fn is_judged(&self) -> bool {
+        self.settings.judge == JudgeOn::Examples
+    }
+
+    /// The image or the sound that an example came from.
+    pub fn original(&self, example: usize) -> Option<File> {
+        let (_, files) = self.set.items.get(example).filter(|_| self.data() != Data::Tensors)?;
+        Some(self.files[files[0]].file.clone())
+    }
+
+    fn lone_npz(&self) -> Option<&LocalFile> {
+        let [(_, files)] = &self.set.items[..] else { return None };
+        Some(&self.files[files[0]]).filter(|file| file.path.to_lowercase().ends_with(".npz"))
+    }
+
+    pub async fn examiner(&self) -> Result<Rc<Examiner>, Failure> {
+        if let Some(examiner) = self.examiner.borrow().clone().filter(|examiner| !examiner.link.has_crashed()) {
+            return Ok(examiner);
+        }
+        self.lab.step("Reading the examples");
+        let texts: Vec<&LocalFile> = self.set.texts.iter().map(|&at| &self.files[at]).collect();
+        texts.iter().try_for_each(|text| {
+            self.admit(&text.file, calls::LARGEST_TEXT_BYTES).map_err(|failure| failure.about(&text.path))
+        })?;
+        let is_needed = |file: &&LocalFile| {
+            self.data().modality() == Modality::Text || Kind::of(&file.path) != Some(Kind::Tokenizer)
+        };
+        let companions: Vec<&LocalFile> = self.model.companions.iter().filter(is_needed).collect();
+        let paths = |files: &[&LocalFile]| files.iter().map(|file| file.path.clone()).collect();
+        let gather = Gather {
+            data: self.data(),
+            inputs: self.model.inputs(),
+            outputs: self.model.opened.summary.outputs.clone(),
+            metadata: self.model.opened.metadata.clone(),
+            clues: self.clues.clone(),
+            settings: self.settings.clone(),
+            companions: paths(&companions),
+            texts: paths(&texts),
+            items: self.set.items.iter().map(|(item, _)| item.clone()).collect(),
+        };
+        let link = Link::spawn(&*self.lab.host, EXAMINER_ROLE).map_err(Failure::ExaminerCrashed)?;
+        let unpacker = (self.data() == Data::Tensors).then(|| Builder::spawn(&*self.lab.host)).transpose()?;
+        let mut examiner = Examiner { link, unpacker, gathered: Gathered::default() };
+        examiner.gathered =
+            examiner.call(gather, companions.iter().chain(&texts).map(|file| file.file.clone()).collect()).await?.0;
+        Ok(self.examiner.borrow_mut().insert(examiner.into()).clone())
+    }
+
+    fn admit(&self, file: &File, most_bytes: u64) -> Result<(), Failure> {
+        let size = self.lab.host.size(file);
+        if size > most_bytes { Err(Failure::refused(FileError::TooLarge(size, most_bytes))) } else { Ok(()) }
+    }
+
+    /// Gives the examiner an example's files. It has all text already.
+    pub async fn take_in(&self, examiner: &Examiner, example: usize) -> Result<(), Failure> {
+        let Some((_, files)) = self.set.items.get(example) else { return Ok(()) };
+        let (paths, files): (Vec<String>, Vec<File>) =
+            files.iter().map(|&at| (self.files[at].path.clone(), self.files[at].file.clone())).unzip();
+        let parts = match (&examiner.unpacker, self.data()) {
+            (Some(unpacker), _) => Vec::from_iter(unpacker.call(Unpack(paths), files).await?.1),
+            (_, Data::Sound) => {
+                self.admit(&files[0], calls::LARGEST_SOUND_BYTES)?;
+                let rate = examiner.gathered.sampling_rate;
+                // One sample more tells that it was cut.
+                let decoded =
+                    self.lab.host.decode_sound(&files[0], rate, calls::LONGEST_SOUND_SECONDS * rate as usize + 1);
+                decoded.await.ok_or(FileError::NoSound).map_err(Failure::refused)?
+            }
+            _ => self.admit(&files[0], calls::LARGEST_IMAGE_BYTES).map(|()| files)?,
+        };
+        examiner.call(TakeIn(example), parts).await.map(drop)
+    }
+
+    /// `None` where the run is timed on synthetic inputs all the same. A failure is about the first example.
+    pub async fn timed(&self, settings: &InputSettings) -> Result<Option<Timed>, Failure> {
+        if self.data() == Data::BuiltIn {
+            return Ok(None);
+        }
+        if let Some(npz) = self.lone_npz() {
+            return Ok(Some(Timed { file: npz.file.clone(), shapes: None }));
+        }
+        let (examiner, mut first_failure) = (self.examiner().await?, None);
+        for example in (examiner.gathered.typical..examiner.gathered.count).take(MOST_TRIES) {
+            let attempt = async {
+                self.take_in(&examiner, example).await?;
+                examiner.call(calls::Timed(example, settings.clone()), Vec::new()).await
+            };
+            match (attempt.await, self.set.items.get(example)) {
+                (Ok((shapes, file)), _) => return Ok(file.map(|file| Timed { file, shapes })),
+                (Err(failure @ Failure::Refused(_)), Some((item, _))) => {
+                    _ = first_failure.get_or_insert(failure.about(&item.name))
+                }
+                (Err(failure), _) => return Err(failure),
+            }
+        }
+        Err(first_failure.unwrap_or(Failure::ExaminerCrashed(Crash::OtherVersion)))
+    }
+}
+
+impl Examiner {
+    pub async fn call<C: Call<Error = Failure>>(
+        &self,
+        call: C,
+        parts: Vec<File>,
+    ) -> Result<(C::Reply, Option<File>), Failure> {
+        let (reply, file) = self.link.call(call, parts).await.map_err(Failure::ExaminerCrashed)?;
+        Ok((reply?, file))
+    }
+}
+
+/// The warning of settings that are for another kind of example than there is.
+pub(crate) fn idle_settings(settings: &ExampleSettings, data: Data) -> Option<Warning> {
+    let is_idle = |name: &String| match name.as_str() {
+        "task" | "judge" => false,
+        "sample-rate" => data != Data::Sound,
+        "label-column" => !matches!(data, Data::Text | Data::Images | Data::Sound),
+        name => data != if name.starts_with("image-") { Data::Images } else { Data::Text },
+    };
+    Some(settings.changed().filter(is_idle).collect::<Vec<_>>())
+        .filter(|names| !names.is_empty())
+        .map(Warning::IdleSettings)
+}
+
+impl Lab {
+    /// What `files` hold for `model`, or why they cannot be its examples.
+    pub async fn survey(&self, model: &Rc<Model>, files: &Examples, config: &Config) -> Result<Survey, Failure> {
+        let exam = Exam::of(self, model, files, config)?.filter(|exam| exam.data() != Data::BuiltIn);
+        let Some(exam) = exam else { return Ok(Survey::default()) };
+        let used: std::collections::HashSet<usize> = exam.set.files().collect();
+        let mut remarks = Vec::from_iter(data::files::unused_note(&LocalFile::paths(files), |at| used.contains(&at)));
+        if let Some(npz) = exam.lone_npz() {
+            let builder = model.reader.take().filter(|builder| !builder.has_crashed());
+            model.reader.set(builder.clone());
+            let builder = builder.map_or_else(|| Builder::spawn(&*self.host), Ok)?;
+            let examined = builder.ask(Examine(model.opened.summary.inputs.clone()), vec![npz.file.clone()]).await;
+            let examined = examined.map_err(|failure| failure.about(&npz.path))?;
+            remarks.extend((!examined.unused.is_empty()).then(|| Warning::UnusedArrays(examined.unused).to_string()));
+            let gathered = Gathered { data: Data::Tensors, count: 1, ..Gathered::default() };
+            return Ok(Survey { gathered, shapes: examined.shapes, remarks });
+        }
+        let gathered = exam.examiner().await?.gathered.clone();
+        let settings = InputSettings { modality: config.inputs.modality, ..InputSettings::default() };
+        let shapes = exam.timed(&settings).await?.and_then(|timed| timed.shapes).unwrap_or_default();
+        remarks.extend(gathered.unused.iter().cloned());
+        Ok(Survey { gathered, shapes, remarks })
+    }
+}

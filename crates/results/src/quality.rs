@@ -1,0 +1,97 @@
+//! A build's agreement with its source, in words.
+
+use contract::format::{count, number, percent};
+use contract::quality::{Details, Quality, share};
+use contract::report::Report;
+
+fn interval(quality: &Quality) -> Option<String> {
+    let (low, high) = quality.interval.filter(|_| !quality.is_source)?;
+    Some(format!("{} to {}", share(low), share(high)))
+}
+
+/// What stands under the figure.
+pub fn caption(quality: &Quality) -> String {
+    let judged_on = quality.judged_on();
+    match (quality.agreement, interval(quality).filter(|_| quality.real)) {
+        (None, _) => format!("by the source, in {judged_on}"),
+        _ if quality.is_source => format!("the build computes as its source does; {judged_on}"),
+        (_, Some(interval)) => format!("{} on {judged_on}; 95%: {interval}", quality.task.measure()),
+        (_, None) => format!("{} on {judged_on}", quality.task.measure()),
+    }
+}
+
+/// Which data a run was timed on, and which it was judged on.
+pub fn data_line(report: &Report) -> String {
+    let judged = report.quality.as_ref().map(|quality| format!(", judged on {}", quality.judged_on()));
+    format!("timed on {}{}", report.timed_on().as_timed(), judged.unwrap_or_default())
+}
+
+pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
+    let Details {
+        neighbours_kept,
+        top5_overlap,
+        largest_probability_change,
+        order_kept,
+        kl_divergence,
+        boxes,
+        tensor_agreement,
+    } = quality.details;
+    let left_out =
+        if quality.left_out > 0 { format!(", and {} left out", count(quality.left_out as u64)) } else { String::new() };
+    let accuracy = quality.accuracy.as_ref();
+    let pairs = [
+        (
+            "Task",
+            Some(format!(
+                "{}, from {}",
+                quality.task,
+                contract::format::first_few(quality.outputs.clone(), 3).join(", ")
+            )),
+        ),
+        ("Judged on", Some(quality.judged_on() + &left_out)),
+        ("Agreement", quality.agreement.map(|agreement| format!("{} ({})", share(agreement), quality.task.measure()))),
+        ("95% interval", interval(quality)),
+        ("Worst example", quality.worst.map(share)),
+        ("Nearest neighbours kept", neighbours_kept.map(percent)),
+        ("Top-5 overlap", top5_overlap.map(percent)),
+        ("Largest change in probability", largest_probability_change.map(number)),
+        ("Pairs in the same order", order_kept.map(percent)),
+        ("KL divergence", kl_divergence.map(|nats| format!("{} nats", number(nats)))),
+        (
+            "Boxes",
+            boxes.map(|boxes| format!("{} matched, {} lost, {} gained", boxes.matched, boxes.lost, boxes.gained)),
+        ),
+        ("As plain tensors", tensor_agreement.map(share)),
+        ("Accuracy", accuracy.map(|found| format!("source {}, build {}", percent(found.source), percent(found.build)))),
+        ("Right means", accuracy.map(|found| format!("{} ({} labelled)", found.measure, count(found.labelled as u64)))),
+    ];
+    pairs.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use contract::config::Task;
+    use contract::quality::Data;
+
+    use super::*;
+
+    #[test]
+    fn the_caption_gives_the_count_the_interval_and_the_kind_of_data() {
+        let (agreement, interval) = (Some(1.0), Some((0.676, 1.0)));
+        let real = Quality {
+            task: Task::Classification,
+            real: true,
+            data: Data::Images,
+            examples: 8,
+            agreement,
+            interval,
+            ..Quality::default()
+        };
+        assert_eq!(caption(&real), "same top class on 8 images; 95%: 0.676 to 1");
+        assert_eq!(caption(&Quality { agreement: None, ..real.clone() }), "by the source, in 8 images");
+        assert_eq!(
+            caption(&Quality { real: false, data: Data::Synthetic, examples: 1, ..real }),
+            "same top class on 1 synthetic input"
+        );
+    }
+}
