@@ -14,7 +14,8 @@ fn largest_difference(got: &Tensor, expected: &Tensor) -> f32 {
 }
 
 fn of_text(family: &str, query: &'static str, lines: String) -> Paper {
-    let companions = ["tokenizer.json", "tokenizer_config.json"].map(|name| (name, fixture(&format!("{family}/{name}"))));
+    let companions =
+        ["tokenizer.json", "tokenizer_config.json"].map(|name| (name, fixture(&format!("{family}/{name}"))));
     let (outputs, texts) = (vec![port("logits", DType::F32, "batch 2")], vec![("a.jsonl", lines.into())]);
     Paper { data: Data::Text, inputs: bert(), outputs, query, companions: companions.into(), texts, ..Paper::default() }
 }
@@ -23,7 +24,8 @@ fn of_text(family: &str, query: &'static str, lines: String) -> Paper {
 fn token_ids_are_equal() {
     for family in ["wordpiece", "bpe", "unigram"] {
         let cases: Vec<Value> = serde_json::from_slice(&fixture(&format!("{family}/expected.json"))).unwrap();
-        let mut exam = of_text(family, "", cases.iter().map(|case| format!("{}\n", case["texts"])).collect()).gather().unwrap();
+        let mut exam =
+            of_text(family, "", cases.iter().map(|case| format!("{}\n", case["texts"])).collect()).gather().unwrap();
         for (example, case) in cases.iter().enumerate() {
             for (name, feed) in exam.feeds(example, Vec::new()).unwrap() {
                 assert_eq!(Value::from(feed.to_i64s()), case[&name], "{family} {name} {}", case["texts"]);
@@ -46,7 +48,8 @@ fn a_tokenizer_of_another_model_or_none_is_named() {
     let mut paper = of_text("bpe", "", "\"the train\"".into());
     paper.inputs[0].table_rows = Some(100);
     assert!(paper.gather().unwrap().feeds(0, Vec::new()).unwrap_err().to_string().contains("table of 100 rows"));
-    let refusal = |companions| Paper { companions, ..of_text("bpe", "", "\"a\"".into()) }.gather().err().unwrap().to_string();
+    let refusal =
+        |companions| Paper { companions, ..of_text("bpe", "", "\"a\"".into()) }.gather().err().unwrap().to_string();
     assert!(refusal(Vec::new()).contains("needs the model's tokenizer.json"));
     assert!(refusal(vec![("tokenizer.json", "{\"model\"".into())]).starts_with("tokenizer.json cannot be read"));
 }
@@ -64,7 +67,8 @@ fn of_images(shape: &str, query: &'static str) -> Paper {
 fn pixels_are_within_one_level_of_255() {
     let expected = model::npz::read(&fixture("images/expected.npz")).unwrap();
     for name in ["convnext", "vit", "clip", "dinov2", "deit", "mobilevit", "detr", "detr-limited"] {
-        let companions = vec![("preprocessor_config.json", fixture(&format!("images/{name}/preprocessor_config.json")))];
+        let companions =
+            vec![("preprocessor_config.json", fixture(&format!("images/{name}/preprocessor_config.json")))];
         let mut exam = Paper { companions, ..of_images("batch 3 height width", "") }.gather().unwrap();
         let feeds = exam.feeds(0, image([61, 97], expected["rgba"].data.to_vec())).unwrap();
         // The smallest deviation that any of them divides by is 0.224.
@@ -88,7 +92,10 @@ fn a_recipe_is_marked_as_a_guess_until_it_is_set() {
 fn an_image_of_any_shape_fills_the_input_or_is_refused() {
     for query in ["image-fit=crop", "image-fit=letterbox", "image-fit=stretch", "image-fit=keep"] {
         for sides in [[1, 1], [1, 500], [333, 2], [17, 19]] {
-            let feeds = of_images("1 1 12 20", query).gather().unwrap().feeds(0, image(sides, vec![9; 4 * sides[0] * sides[1]]));
+            let feeds = of_images("1 1 12 20", query)
+                .gather()
+                .unwrap()
+                .feeds(0, image(sides, vec![9; 4 * sides[0] * sides[1]]));
             assert_eq!(feeds.unwrap()["pixel_values"].shape, [1, 1, 12, 20]);
         }
     }
@@ -99,9 +106,16 @@ fn an_image_of_any_shape_fills_the_input_or_is_refused() {
 #[test]
 fn sound_features_are_within_a_ten_thousandth() {
     let expected = model::npz::read(&fixture("sounds/expected.npz")).unwrap();
-    for (name, input) in [("whisper", port("input_features", DType::F32, "batch 80 100")), ("wav2vec2", port("input_values", DType::F32, "batch length"))] {
-        let companions = vec![("preprocessor_config.json", fixture(&format!("sounds/{name}/preprocessor_config.json")))];
-        let mut exam = Paper { data: Data::Sound, inputs: vec![input], companions, labels: vec![None], ..Paper::default() }.gather().unwrap();
+    for (name, input) in [
+        ("whisper", port("input_features", DType::F32, "batch 80 100")),
+        ("wav2vec2", port("input_values", DType::F32, "batch length")),
+    ] {
+        let companions =
+            vec![("preprocessor_config.json", fixture(&format!("sounds/{name}/preprocessor_config.json")))];
+        let mut exam =
+            Paper { data: Data::Sound, inputs: vec![input], companions, labels: vec![None], ..Paper::default() }
+                .gather()
+                .unwrap();
         let feeds = exam.feeds(0, vec![Content::Bytes(expected["samples"].data.clone())]).unwrap();
         let difference = largest_difference(&feeds[0], &expected[name]);
         assert!(difference < 1e-4 && !exam.gathered.is_guessed, "{name}: {difference}");
@@ -111,6 +125,11 @@ fn sound_features_are_within_a_ten_thousandth() {
 #[test]
 fn features_that_are_not_whispers_are_refused() {
     let companions = vec![("preprocessor_config.json", r#"{"feature_extractor_type": "ASTFeatureExtractor"}"#.into())];
-    let paper = Paper { data: Data::Sound, inputs: vec![port("input_values", DType::F32, "1 1024 128")], companions, ..Paper::default() };
+    let paper = Paper {
+        data: Data::Sound,
+        inputs: vec![port("input_values", DType::F32, "1 1024 128")],
+        companions,
+        ..Paper::default()
+    };
     assert!(paper.gather().err().unwrap().to_string().contains("ASTFeatureExtractor"));
 }

@@ -16,7 +16,9 @@ use tensor::{DType, Tensors, wire};
 use workbench_examiner::{Content, Examiner};
 
 pub fn fixture(path: &str) -> Bytes {
-    std::fs::read(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/examples").join(path)).unwrap().into()
+    std::fs::read(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/examples").join(path))
+        .unwrap()
+        .into()
 }
 
 /// `shape` is such as `batch 3 32 32`.
@@ -56,7 +58,8 @@ impl Paper {
     pub fn gather(self) -> Result<Exam, Failure> {
         let (config, mut examiner) = (Config::from_query(self.query).0, Examiner::default());
         let paths = |files: &[(&str, Bytes)]| files.iter().map(|(path, _)| path.to_string()).collect();
-        let item = |(at, label): (usize, &Option<&str>)| Item { name: format!("{at}.bin"), label: label.map(String::from) };
+        let item =
+            |(at, label): (usize, &Option<&str>)| Item { name: format!("{at}.bin"), label: label.map(String::from) };
         let gather = Gather {
             data: self.data,
             inputs: self.inputs,
@@ -81,7 +84,10 @@ impl Exam {
     }
 
     pub fn timed(&mut self) -> Tensors {
-        tensors_of(block_on(self.examiner.timed(Timed(self.gathered.typical, self.config.inputs.clone()), Vec::new())).unwrap())
+        tensors_of(
+            block_on(self.examiner.timed(Timed(self.gathered.typical, self.config.inputs.clone()), Vec::new()))
+                .unwrap(),
+        )
     }
 
     pub fn score(&mut self, example: usize, sides: [Tensors; 2]) {
