@@ -15,7 +15,8 @@ use contract::quality::Quality;
 use contract::report::BuildRecord;
 use contract::spec::BuildSpec;
 use model::equivalence::compute_alike;
-use model::export::Evaluation;
+use model::export::{Evaluation, ExportError, Guidance};
+use model::modules::Kept;
 use model::graph::Model;
 use model::lower::gpu::Wiring;
 use model::rewrite::PassLog;
@@ -28,6 +29,7 @@ use crate::artifact::Artifact;
 use crate::judge::Case;
 use crate::references::References;
 use crate::subject::Subject;
+use crate::tuning::Tuning;
 
 pub fn key(spec: &BuildSpec) -> String {
     spec.key(env!("BUILDER_VERSION"))
@@ -55,7 +57,7 @@ struct Lowered {
 
 impl Build {
     /// Sees the bound shapes only where `spec` holds them, so that nothing outside the key can shape the artifact.
-    pub async fn make(subject: &Rc<Subject>, spec: &BuildSpec) -> Result<Self, Failure> {
+    pub async fn make(subject: &Rc<Subject>, spec: &BuildSpec, tuning: Option<&Tuning>) -> Result<Self, Failure> {
         let (engine, row) = (spec.engine, spec.engine.row());
         let mut log = PassLog(vec![subject.source.repairs.clone()]);
         let mut standard = subject.model.clone();
@@ -66,9 +68,13 @@ impl Build {
             None if spec.evaluates => Evaluation::Constants,
             None => Evaluation::Unavailable,
         };
-        match export::apply(&mut standard, &spec.export, evaluation, &mut log) {
+        let kept = Kept::of(&subject.source.model, spec.export.keep.as_deref()).map_err(Failure::refused)?;
+        let prepared = export::prepare(&mut standard, &spec.export, evaluation, &mut log).map_err(Failure::refused)?;
+        let tuning = tuning.filter(|_| spec.calibration.is_some());
+        let ranges = if let Some(tuning) = tuning { Some(tuning.ranges(subject, &spec.export).await?) } else { None };
+        match prepared.narrow(&mut standard, &Guidance { kept, ranges: ranges.as_deref() }, &mut log) {
             // The precision applies to the model, which has modules that it leaves as they are.
-            Err(export::ExportError::NothingToConvert { .. }) if spec.module.is_some() => {}
+            Err(ExportError::NothingToConvert { .. } | ExportError::AllKept(_)) if spec.module.is_some() => {}
             outcome => outcome.map_err(Failure::refused)?,
         }
         if let Some(newest) = row.newest_opset {
@@ -91,6 +97,7 @@ impl Build {
         let (stored, computed) = (model::precision::stored(&standard), model::precision::computed(&standard));
         let record = BuildRecord {
             file_bytes: standard_file.iter().map(|chunk| chunk.len() as u64).sum(),
+            gzip_bytes: None,
             opset: standard.opset(),
             arithmetic: precision::describe(stored, computed, Arithmetic::Fp32),
             passes: log.0,
@@ -144,11 +151,16 @@ impl Build {
             has_data,
             is_random,
             computes_in_fp16,
+            is_fusable: model::precision::is_fusable(standard),
             read_backs,
             is_bound: self.spec.binding.is_some(),
             is_wired: wiring.is_some(),
             ..Built::default()
         }
+    }
+
+    pub fn standard_file(&self) -> &[Bytes] {
+        &self.artifact.standard
     }
 
     pub async fn file(&self, file: BuildFile) -> Result<Part, Failure> {

@@ -5,21 +5,26 @@ mod artifact;
 mod binding;
 mod build;
 mod judge;
+mod packing;
 mod references;
 mod second;
 mod sizes;
 mod source;
 mod subject;
+mod tuning;
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
 use call::{Part, Reply};
-use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Examined, Opened, Target};
+use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Examined, Heard, Opened, Target};
 use contract::check::Difference;
 use contract::failure::Failure;
 use contract::quality::Quality;
+use contract::spec::BuildSpec;
+use contract::precision::Precision;
+use contract::tuning::Layer;
 use model::file::{self, Parsed, limits};
 use model::trace::SecondEngine;
 use model::{npz, stand_in};
@@ -31,6 +36,7 @@ use build::Build;
 pub use second::Second;
 use source::Source;
 use subject::Subject;
+use tuning::{Probing, Tuning};
 
 type Answer<T> = Result<Reply<T>, Failure>;
 
@@ -63,6 +69,8 @@ pub struct Builder {
     whole: Option<Rc<Subject>>,
     modules: HashMap<String, Result<Rc<Subject>, Failure>>,
     builds: Vec<Option<Build>>,
+    tuning: Option<Rc<Tuning>>,
+    probing: Option<Probing>,
     memory_bytes: fn() -> u64,
     second: Rc<dyn SecondEngine>,
 }
@@ -70,8 +78,8 @@ pub struct Builder {
 impl Builder {
     /// `memory_bytes` tells how much memory the builder has taken so far.
     pub fn new(memory_bytes: fn() -> u64, second: Rc<dyn SecondEngine>) -> Self {
-        let (parsed, source, whole, modules, builds) = Default::default();
-        Self { parsed, source, whole, modules, builds, memory_bytes, second }
+        let (parsed, source, whole, modules, builds, tuning, probing) = Default::default();
+        Self { parsed, source, whole, modules, builds, tuning, probing, memory_bytes, second }
     }
 
     /// The size of the model that is waiting for its external data.
@@ -94,6 +102,11 @@ impl Builder {
                 needed(unbound.spec(target).binding.is_none().then(|| unbound.into()))
             }
         }
+    }
+
+    fn spec(&self, subject: &Subject, target: &Target) -> BuildSpec {
+        let tuning = self.tuning.as_ref().filter(|_| target.export.precision() == Precision::Int8Static);
+        BuildSpec { calibration: tuning.map(|tuning| tuning.hash.clone()), ..subject.spec(target) }
     }
 
     fn held(&mut self, id: usize) -> Result<&mut Build, Failure> {
@@ -151,19 +164,42 @@ impl BuilderCalls for Builder {
         Ok(().into())
     }
 
+    async fn tune(&mut self, _: calls::Tune, parts: Vec<Bytes>) -> Answer<()> {
+        let tuning = Tuning::new(&parts)?;
+        // The ranges of the same examples are not measured again.
+        self.tuning.take_if(|known| known.hash != tuning.hash);
+        self.tuning.get_or_insert(tuning.into());
+        Ok(().into())
+    }
+
+    async fn probe(&mut self, calls::Probe { export, clues }: calls::Probe, _: Vec<Bytes>) -> Answer<Vec<Layer>> {
+        let (whole, tuning) = needed(self.whole.clone().zip(self.tuning.clone()))?;
+        let (probing, value, file) = Probing::start(whole, tuning, &export, clues).await?;
+        self.probing = Some(probing);
+        Ok(Reply { value, part: Some(Part::Buffer(file)) })
+    }
+
+    async fn probe_feeds(&mut self, feeds: calls::ProbeFeeds, _: Vec<Bytes>) -> Answer<()> {
+        Ok(Reply::of(encoded(&needed(self.probing.as_ref())?.feeds(feeds)?)))
+    }
+
+    async fn hear(&mut self, calls::Hear(example): calls::Hear, mut parts: Vec<Bytes>) -> Answer<Heard> {
+        Ok(needed(self.probing.as_mut())?.hear(example, decoded(&needed(parts.pop())?)?)?.into())
+    }
+
     async fn key(&mut self, calls::Key(target): calls::Key, _: Vec<Bytes>) -> Answer<String> {
-        Ok(build::key(&self.subject(&target)?.spec(&target)).into())
+        Ok(build::key(&self.spec(&*self.subject(&target)?, &target)).into())
     }
 
     async fn build(&mut self, calls::Build { target }: calls::Build, mut parts: Vec<Bytes>) -> Answer<Built> {
         let subject = self.subject(&target)?;
-        let spec = subject.spec(&target);
+        let spec = self.spec(&subject, &target);
         // Before the cache, whose build may be from inputs that rten could run.
         subject.admit(target.engine).await?;
         let cached = parts.pop().and_then(|artifact| Build::from_artifact(&subject, &spec, artifact));
         let build = match cached {
             Some(build) => build,
-            None => Build::make(&subject, &spec).await?,
+            None => Build::make(&subject, &spec, self.tuning.as_deref()).await?,
         };
         let mut built = Built { id: self.builds.len(), ..build.describe().await };
         built.record.builder_bytes = (self.memory_bytes)();
@@ -182,6 +218,14 @@ impl BuilderCalls for Builder {
 
     async fn take(&mut self, calls::Take(id, file): calls::Take, _: Vec<Bytes>) -> Answer<()> {
         self.held(id)?.file(file).await.map(Reply::of)
+    }
+
+    async fn gzip(&mut self, calls::Gzip(id): calls::Gzip, _: Vec<Bytes>) -> Answer<u64> {
+        Ok(packing::gzip_bytes(self.held(id)?.standard_file()).into())
+    }
+
+    async fn pack(&mut self, calls::Pack(paths): calls::Pack, parts: Vec<Bytes>) -> Answer<()> {
+        Ok(Reply::of(Part::File(vec![packing::archive(&paths, &parts).map_err(Failure::refused)?.into()])))
     }
 
     async fn translate(&mut self, translate: calls::Translate, mut parts: Vec<Bytes>) -> Answer<()> {

@@ -131,9 +131,10 @@ impl Subject {
         BuildSpec {
             source: self.source.hash.clone(),
             module,
-            export,
+            export: export.in_effect(),
             engine,
             binding,
+            calibration: None,
             evaluates: self.evaluators.rten_crash.is_none(),
         }
     }
@@ -224,7 +225,7 @@ impl Subject {
         }
         let (second, spares_rten) = (Some(&*self.evaluators.second), self.evaluators.rten_crash.is_some());
         let trace = self
-            .run(&self.model, &TraceOptions { fixed, keep, drops_large_constants: true, second, spares_rten })
+            .run(&self.model, &TraceOptions { fixed, keep, drops_large_constants: true, second, spares_rten, observe: None })
             .await;
         trace.map_err(|why| match why {
             // So that other sizes are tried.

@@ -17,6 +17,7 @@ use crate::report::{BuildRecord, Work};
 use crate::simulate::StandIn;
 use crate::spec::Export;
 use crate::summary::{ModelSummary, Port};
+use crate::tuning::Layer;
 use crate::warnings::Notice;
 
 call::calls! {
@@ -29,10 +30,16 @@ call::calls! {
     unpack(Unpack) -> ();
     bind(Bind) -> Bound;
     cut(Cut) -> ();
+    tune(Tune) -> ();
+    probe(Probe) -> Vec<Layer>;
+    probe_feeds(ProbeFeeds) -> ();
+    hear(Hear) -> Heard;
     key(Key) -> String;
     build(Build) -> Built;
     rebind(Rebind) -> Built;
     take(Take) -> ();
+    gzip(Gzip) -> u64;
+    pack(Pack) -> ();
     translate(Translate) -> ();
     rehearse(Rehearse) -> ();
     judge(Judge) -> Checked;
@@ -108,6 +115,37 @@ pub struct Bound {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cut(pub Vec<String>);
 
+/// \[every input, for each example that builds are to be calibrated on, and their layers measured on\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tune;
+
+/// → its layers, and \[that build for ONNX Runtime, with a switch for each layer after one for all else\].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probe {
+    pub export: Export,
+    pub clues: TaskClues,
+}
+
+/// → \[the inputs of the last [`Probe`]\]. What is switched on is quantised.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProbeFeeds {
+    pub example: usize,
+    pub switches: Vec<bool>,
+}
+
+/// \[what it gave for that example\]. The first time, every switch was off.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hear(pub usize);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Heard {
+    /// How much agreed in the task's terms, out of how much.
+    pub agreed: f64,
+    pub of: f64,
+    /// What was lost in concordance, which shows what is too little to change an answer.
+    pub error: f64,
+}
+
 /// What to build from the open model. Before a [`Bind`], only what does not depend on the inputs can be built.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
@@ -120,7 +158,8 @@ pub struct Target {
 impl Target {
     /// For the Cache tab.
     pub fn label(&self) -> String {
-        let Export { optimize, dtype, opset, fix_axes } = self.export;
+        let Export { optimize, dtype, opset, fix_axes, ref keep, .. } = self.export;
+        let dtype = keep.as_deref().map_or(dtype.to_string(), |keep| format!("{dtype}, {}", crate::sweep::kept(keep)));
         let what = self.module.as_ref().map_or("Build".into(), |path| format!("Module {path}"));
         let opset = opset.map(|opset| format!(", opset {opset}")).unwrap_or_default();
         format!("{what} for {}: {optimize}, {dtype}{opset}{}", self.engine, if fix_axes { ", fixed axes" } else { "" })
@@ -150,6 +189,8 @@ pub struct Built {
     pub is_random: bool,
     /// Whether its graph asks for arithmetic in fp16.
     pub computes_in_fp16: bool,
+    /// Whether it has layers between codes, which some engines then compute on.
+    pub is_fusable: bool,
     /// How many times a run on a GPU waits for outputs.
     pub read_backs: usize,
     /// Whether it runs at the bound sizes only.
@@ -185,6 +226,14 @@ pub enum BuildFile {
     /// As an `.npz`, as they were last judged.
     Outputs,
 }
+
+/// → the size of that build's standard file, gzipped.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gzip(pub usize);
+
+/// \[files\] → \[a zip that holds them at these paths\]. It needs no open model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pack(pub Vec<String>);
 
 /// \[tensors\] → \[the same for the other side\], for that build.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

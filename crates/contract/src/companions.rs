@@ -35,15 +35,16 @@ const NAMES: [(&str, Kind); 9] = [
 
 impl Kind {
     /// A browser numbers a second download, as in `tokenizer (1).json`.
-    pub fn of(path: &str) -> Option<Self> {
+    pub fn usual_name(path: &str) -> Option<String> {
         let name = file_name(path).to_lowercase();
         let (stem, ending) = name.rsplit_once('.')?;
-        let name = format!("{}.{ending}", stem.split_once('(').map_or(stem, |(stem, _)| stem).trim_end());
-        NAMES
-            .iter()
-            .find(|(known, _)| *known == name)
-            .map(|&(_, kind)| kind)
-            .or(name.ends_with(".onnx.json").then_some(Self::Voice))
+        Some(format!("{}.{ending}", stem.split_once('(').map_or(stem, |(stem, _)| stem).trim_end()))
+    }
+
+    pub fn of(path: &str) -> Option<Self> {
+        let name = Self::usual_name(path)?;
+        let known = NAMES.iter().find(|(known, _)| *known == name).map(|&(_, kind)| kind);
+        known.or(name.ends_with(".onnx.json").then_some(Self::Voice))
     }
 
     /// Whether it may give the sizes of the model's inputs.

@@ -10,7 +10,7 @@ use runner::Optimizer;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::precision::Precision;
+use crate::precision::{KeepAs, Precision};
 use crate::spec::{Export, Optimize};
 pub use examples::{ExampleSettings, scale_as_text};
 pub use query::ConfigError;
@@ -180,7 +180,7 @@ impl Config {
     /// The settings that carry over to the next visit: none that belong to one model or one run.
     pub fn remembered(&self) -> Self {
         let &Self { device, runtime, reference, engine_optimize, warmup, iterations, until_stable, threads, .. } = self;
-        let export = self.export.clone();
+        let export = Export { keep: None, keep_as: KeepAs::Source, ..self.export.clone() };
         Self {
             device,
             runtime,

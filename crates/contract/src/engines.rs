@@ -26,6 +26,8 @@ pub struct EngineRow {
     pub lowering: Lowering,
     /// Whether it computes an fp16 model in fp16 where the device can. The others widen it to fp32.
     pub keeps_fp16: bool,
+    /// Whether its optimizer has a layer between `DequantizeLinear`s compute on their codes, on the CPU.
+    pub fuses_codes: bool,
     /// Whether the trace runs on its kernels, so that with its optimizer off it would be checked against itself.
     pub is_reference: bool,
     /// Whether it has an optimizer of its own, which can be turned off.
@@ -80,6 +82,7 @@ const RTEN: EngineRow = EngineRow {
     on_webgpu: &[],
     lowering: Lowering::Cpu,
     keeps_fp16: false,
+    fuses_codes: false,
     is_reference: true,
     has_optimizer: true,
     has_levels: false,
@@ -96,6 +99,7 @@ const WONNX: EngineRow = EngineRow {
     on_webgpu: &[Program { role: "wonnx", threads: Threads::One }],
     lowering: Lowering::Gpu,
     keeps_fp16: false,
+    fuses_codes: false,
     is_reference: false,
     has_optimizer: false,
     has_levels: false,
@@ -112,6 +116,7 @@ const ONNXRUNTIME: EngineRow = EngineRow {
     on_webgpu: &[Program { role: "onnxruntime", threads: Threads::One }],
     lowering: Lowering::None,
     keeps_fp16: true,
+    fuses_codes: true,
     is_reference: false,
     has_optimizer: true,
     has_levels: true,

@@ -28,8 +28,9 @@ call::calls! {
     gather(Gather) -> Gathered;
     take_in(TakeIn) -> ();
     timed(Timed) -> Option<Shapes>;
-    begin(Begin) -> ();
+    begin(Begin) -> Vec<usize>;
     feeds(Feeds) -> ();
+    spare(Spare) -> ();
     score(Score) -> ();
     leave_out(LeaveOut) -> ();
     conclude(Conclude) -> Concluded;
@@ -89,19 +90,27 @@ pub struct TakeIn(pub usize);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Timed(pub usize, pub InputSettings);
 
-/// Starts the judging of one build.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Starts the judging of one build. → the examples for which the source's outputs are remembered.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Begin {
     pub settings: InputSettings,
     /// Where the source or the build runs at these sizes only.
     pub bound: Option<InputPlan>,
+    /// The examples that the build was tuned on. Of a lone one, that is every other row.
+    pub set_aside: Vec<usize>,
+    /// Tells one loaded source from another, where its outputs are worth remembering for the next build.
+    pub source: Option<usize>,
 }
 
 /// → \[every input of the model, for that example\]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Feeds(pub usize);
 
-/// \[the source's outputs, and then the build's, unless it failed or is the source\]
+/// As [`Feeds`], for tuning a build.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spare(pub usize);
+
+/// \[the source's outputs, unless they are remembered, and then the build's, unless it failed or is the source\]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Score {
     pub example: usize,

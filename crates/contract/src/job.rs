@@ -21,6 +21,16 @@ pub enum JobKind {
     Best,
 }
 
+/// What a search is after, among the builds that meet its limits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Aim {
+    #[default]
+    Speed,
+    Size,
+}
+
 /// It keeps the settings of the other kinds too, as a form does. They are in neither its query nor its work.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
@@ -33,14 +43,16 @@ pub struct Job {
     /// For the best build, as a share of an output's largest value.
     pub error_limit: Option<f64>,
     pub min_agreement: Option<f64>,
+    pub goal: Aim,
+    pub max_mb: Option<f64>,
 }
 
 /// A parameter of the page's query, and a value for it.
 pub type Setting = (String, String);
 
-const OWN_PARAMETERS: [&str; 4] = ["job", "against", "error-limit", "min-agreement"];
-const BUILDS_OR_RUNS: [&str; 10] =
-    ["device", "runtime", "dtype", "optimize", "engine-optimize", "opset", "fix-axes", "threads", "file", "phase"];
+const OWN_PARAMETERS: [&str; 6] = ["job", "against", "error-limit", "min-agreement", "goal", "max-mb"];
+const BUILDS_OR_RUNS: [&str; 12] =
+    ["device", "runtime", "dtype", "optimize", "engine-optimize", "opset", "fix-axes", "keep", "keep-as", "threads", "file", "phase"];
 const OTHER_TOOLS_WORDS: [(&str, &str); 4] = [
     ("precision quantize quantized", "dtype"),
     ("backend provider ep", "device"),
@@ -62,7 +74,7 @@ pub fn belongs_to_a_model(name: &str) -> bool {
     let name = name.strip_prefix("vary.").unwrap_or(name);
     is_input(name)
         || ExampleSettings::has(name)
-        || ["model", "file", "revision", "module", "simulate", "modality", "phase"].contains(&name)
+        || ["model", "file", "revision", "module", "keep", "keep-as", "max-mb", "simulate", "modality", "phase"].contains(&name)
 }
 
 /// `None` where it is not set.
@@ -152,7 +164,7 @@ impl Job {
     fn unused(&self, name: &str) -> Option<&'static str> {
         match (name, name.strip_prefix("vary."), self.kind) {
             ("against", _, kind) if kind != JobKind::Compare => Some("it needs job=compare"),
-            ("error-limit" | "min-agreement", _, kind) if kind != JobKind::Best => Some("it needs job=best"),
+            ("error-limit" | "min-agreement" | "goal" | "max-mb", _, kind) if kind != JobKind::Best => Some("it needs job=best"),
             (_, Some(_), JobKind::Benchmark | JobKind::Compare) => Some("it needs job=sweep or job=best"),
             (_, Some(varied), JobKind::Best) if is_input(varied) || varied == "phase" => {
                 Some("builds race on the same inputs, so it needs job=sweep")
@@ -168,6 +180,8 @@ impl Job {
             ("against", _) => self.against.clone(),
             ("error-limit", _) => self.error_limit.map(|limit| limit.to_string()).unwrap_or_default(),
             ("min-agreement", _) => self.min_agreement.map(|least| least.to_string()).unwrap_or_default(),
+            ("goal", _) => self.goal.to_string(),
+            ("max-mb", _) => self.max_mb.map(|most| most.to_string()).unwrap_or_default(),
             (_, Some(varied)) => self.vary.get(varied).map(|values| values.join(",")).unwrap_or_default(),
             _ => self.config.get(name),
         }
@@ -194,6 +208,12 @@ impl Job {
             ("min-agreement", _) => {
                 self.min_agreement =
                     limit(&text, 1.0).map_err(|()| refuse("use a number from 0 to 1, such as 0.99".into()))?;
+            }
+            ("goal", _) => self.goal = text.parse().map_err(|_| refuse("use one of speed, size".into()))?,
+            ("max-mb", _) => {
+                let most = limit(text.to_lowercase().trim_end_matches("mb").trim_end(), f64::MAX).ok();
+                let most = most.filter(|most| most.map_or(text.is_empty(), |most| most > 0.0));
+                self.max_mb = most.ok_or_else(|| refuse("use a number of megabytes, such as 25".into()))?;
             }
             (_, Some(varied)) if text.is_empty() => _ = self.vary.shift_remove(varied),
             (_, Some(varied)) => {
@@ -244,6 +264,7 @@ impl Job {
     pub fn for_any_model(&self) -> Self {
         let mut job = self.clone();
         job.vary.retain(|name, _| !belongs_to_a_model(name));
+        job.max_mb = None;
         let general = self.changes().into_iter().filter(|(name, _)| !belongs_to_a_model(name));
         job.against = form_urlencoded::Serializer::new(String::new()).extend_pairs(general).finish();
         let Config { hub, rebuild, ignore_cache, run, .. } = job.config.clone();

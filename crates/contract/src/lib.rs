@@ -24,6 +24,7 @@ pub mod simulate;
 pub mod spec;
 pub mod summary;
 pub mod sweep;
+pub mod tuning;
 pub mod warnings;
 
 /// The most that a page can open, since wasm has 4 GiB and an engine makes a copy.

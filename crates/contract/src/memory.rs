@@ -18,6 +18,8 @@ pub struct Footprint {
     pub other_bytes: u64,
     /// Those that a `DequantizeLinear` reads, once they are fp32.
     pub unpacked_bytes: u64,
+    /// Those that a `Cast` and a `Mul` make fp32, which every engine does for good.
+    pub folded_bytes: u64,
     /// Whether they came as external data.
     pub is_external: bool,
 }
@@ -50,7 +52,7 @@ impl Footprint {
             let as_external = Self { is_external: true, ..*self }.need_on(engine, device);
             return Err(Failure::NoRoom { engine, bytes: least, fits_as_external: as_external <= ROOM_BYTES });
         }
-        let packed = self.stored_bytes() + self.half_bytes + self.unpacked_bytes;
+        let packed = self.stored_bytes() + self.half_bytes + self.unpacked_bytes + self.folded_bytes;
         Ok(if row.appetite.packs && least + packed > ROOM_BYTES { Room::Tight } else { Room::Ample })
     }
 
@@ -59,7 +61,7 @@ impl Footprint {
         let row = engine.row();
         let Appetite { loading, holding, widening, unpacks, .. } = row.appetite;
         let half = if row.keeps_fp16 && device == Device::Webgpu { 0 } else { self.half_bytes };
-        let widened = 2 * half + if unpacks { self.unpacked_bytes } else { 0 };
+        let widened = 2 * half + self.folded_bytes + if unpacks { self.unpacked_bytes } else { 0 };
         let stored = self.stored_bytes() as f64;
         let at_load = if self.is_external && row.takes_external_data { 0.0 } else { loading * stored };
         at_load.max(holding * stored + widening * widened as f64) as u64
@@ -77,7 +79,10 @@ impl Footprint {
             Precision::Source => self,
             Precision::Fp32 => Self { fp32_bytes: 4 * floats, ..rest },
             Precision::Fp16 | Precision::Bf16 => Self { half_bytes: 2 * floats, ..rest },
-            Precision::Int8 => Self { other_bytes: self.other_bytes + floats, ..rest },
+            Precision::Int8 | Precision::Int8Weights | Precision::Int8Static => {
+                Self { other_bytes: self.other_bytes + floats, ..rest }
+            }
+            Precision::Q4 | Precision::Q4f16 => Self { other_bytes: self.other_bytes + floats / 2, ..rest },
         }
     }
 }

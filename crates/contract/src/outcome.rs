@@ -139,10 +139,7 @@ impl Outcome {
                     ratio: found.map(|found| found.ratio),
                     interval: found.map(|found| found.interval),
                 });
-                let of_runtime = |&runtime: &Runtime| {
-                    let winner = rest.winner().filter(|(_, cell)| cell.config.runtime == runtime);
-                    (runtime.to_string(), winner.map(|(index, _)| index))
-                };
+                let of_runtime = |&runtime: &Runtime| (runtime.to_string(), rest.recommendation_for(runtime).map(|best| best.cell));
                 let winners = (job != JobKind::Compare).then(|| Runtime::VARIANTS.iter().map(of_runtime).collect());
                 Headed { job, verdict, winners, rest: self }
             }

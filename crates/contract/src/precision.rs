@@ -5,8 +5,8 @@ use strum::{Display, EnumString, VariantArray};
 
 /// The `dtype` setting: what the user asks a build to be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Precision {
     #[default]
     Source,
@@ -14,6 +14,20 @@ pub enum Precision {
     Fp16,
     Bf16,
     Int8,
+    Int8Weights,
+    Int8Static,
+    Q4,
+    Q4f16,
+}
+
+/// What the modules that `keep` names are kept in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum KeepAs {
+    #[default]
+    Source,
+    Int8Weights,
 }
 
 /// What a file holds its weights in.
@@ -49,8 +63,23 @@ impl Precision {
             Self::Fp32 => Some(Storage::Fp32),
             Self::Fp16 => Some(Storage::Fp16),
             Self::Bf16 => Some(Storage::Bf16),
-            Self::Int8 => Some(Storage::Int8),
+            Self::Int8 | Self::Int8Weights | Self::Int8Static => Some(Storage::Int8),
+            Self::Q4 | Self::Q4f16 => Some(Storage::Int4),
         }
+    }
+
+    pub fn is_quantised(self) -> bool {
+        matches!(self.storage(), Some(Storage::Int8 | Storage::Int4))
+    }
+
+    /// Whether it loses more than storing the weights in 8 bits does.
+    pub fn is_coarser_than_weights(self) -> bool {
+        self.is_quantised() && self != Self::Int8Weights
+    }
+
+    /// Whether it makes a model smaller than fp32, so that `keep` has something to leave out.
+    pub fn narrows(self) -> bool {
+        !matches!(self, Self::Source | Self::Fp32)
     }
 }
 

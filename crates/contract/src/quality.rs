@@ -34,6 +34,8 @@ pub struct Quality {
     pub examples: usize,
     /// How many more could not be used.
     pub left_out: usize,
+    /// How many more were used to tune the build, and so not to judge it.
+    pub set_aside: usize,
     /// From 0 to 1. `None` where the source finds nothing to agree with.
     pub agreement: Option<f64>,
     /// At 95%, for other examples of the same kind.

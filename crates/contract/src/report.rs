@@ -179,6 +179,8 @@ pub struct Work {
 pub struct BuildRecord {
     /// Of the built, standard file.
     pub file_bytes: u64,
+    /// Of a cell of a sweep. Over 6 MB it is from samples of the file.
+    pub gzip_bytes: Option<u64>,
     pub opset: i64,
     /// For a quantised model, that of its quantised weights, however many others it has.
     pub stored: Storage,
@@ -193,6 +195,12 @@ pub struct BuildRecord {
 }
 
 impl BuildRecord {
+    /// For a run whose engine has fused its layers with the rounding around them.
+    pub fn compute_on_codes(&mut self) {
+        self.computed = Arithmetic::Int8;
+        self.arithmetic = precision::describe(self.stored, self.computed, Arithmetic::Fp32);
+    }
+
     /// For a run whose floats are computed in fp16.
     pub fn compute_in_fp16(&mut self) {
         if self.computed == Arithmetic::Fp32 {

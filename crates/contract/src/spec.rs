@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
 use crate::engines::EngineKind;
-use crate::precision::Precision;
+use crate::precision::{KeepAs, Precision};
 
 #[derive(
     Clone,
@@ -17,6 +17,7 @@ use crate::precision::Precision;
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize,
     Display,
@@ -48,12 +49,21 @@ pub struct Export {
     pub opset: Option<i64>,
     /// Whether the built file's free axes are fixed at the bound sizes.
     pub fix_axes: bool,
+    /// The modules that `dtype` leaves out.
+    pub keep: Option<String>,
+    pub keep_as: KeepAs,
 }
 
 impl Export {
     /// What the build's weights will be, since O4 is fp16.
     pub fn precision(&self) -> Precision {
         if self.optimize == Optimize::O4 { Precision::Fp16 } else { self.dtype }
+    }
+
+    /// Without the settings that have no effect on it.
+    pub fn in_effect(&self) -> Self {
+        let keep = self.keep.clone().filter(|_| self.precision().narrows());
+        Self { keep_as: if keep.is_some() { self.keep_as } else { KeepAs::Source }, keep, ..self.clone() }
     }
 }
 
@@ -75,6 +85,8 @@ pub struct BuildSpec {
     pub engine: EngineKind,
     /// Present only where the build depends on it, so that other builds serve every shape.
     pub binding: Option<Binding>,
+    /// The hash of the examples that it is calibrated on.
+    pub calibration: Option<String>,
     /// Whether rten may run during the build. Without it, constants are not folded.
     pub evaluates: bool,
 }

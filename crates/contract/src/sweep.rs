@@ -6,10 +6,11 @@
 use serde::{Deserialize, Serialize, Serializer};
 use stats::Comparison;
 
-use crate::config::Config;
-use crate::job::{JobKind, Setting};
+use crate::config::{Config, Runtime};
+use crate::job::{Aim, JobKind, Setting};
 use crate::quality::Quality;
 use crate::report::{ModelIdentity, Report};
+use crate::tuning::Ranking;
 use crate::warnings::Notice;
 
 pub const MOST_CELLS: usize = 200;
@@ -25,7 +26,12 @@ pub struct Sweep {
     /// The job's URL form.
     pub query: String,
     pub purpose: Purpose,
+    /// That of the configured runtime, or else of the other.
     pub recommendation: Option<Recommendation>,
+    /// That of the runtime which raced second.
+    pub other_recommendations: Vec<Recommendation>,
+    /// One for each build whose layers were measured.
+    pub rankings: Vec<Ranking>,
     pub elapsed_ms: f64,
     /// Those about the whole job. Each cell's report has its own.
     pub warnings: Vec<Notice>,
@@ -46,6 +52,10 @@ pub enum Purpose {
         /// `None` where the error alone decides.
         #[serde(default)]
         min_agreement: Option<f64>,
+        #[serde(default)]
+        goal: Aim,
+        #[serde(default)]
+        max_mb: Option<f64>,
     },
 }
 
@@ -56,7 +66,7 @@ pub enum State {
     Waiting,
     Running,
     Measured,
-    /// Left out of the search, untimed, and why.
+    /// It cannot be recommended, and why.
     Dropped(String),
     Failed(String),
     Cancelled,
@@ -74,6 +84,8 @@ pub struct Cell {
     /// How far its outputs are from the source's, as a share of an output's largest value.
     pub error: Option<f64>,
     pub against: Option<Margin>,
+    /// The cell whose costliest layers this one keeps in a higher precision.
+    pub mixed_from: Option<usize>,
     pub report: Option<Report>,
 }
 
@@ -98,6 +110,11 @@ impl Cell {
         label(&self.settings, "as configured")
     }
 
+    /// The same cell, waiting.
+    pub fn unrun(&self) -> Self {
+        Self { file: self.file.clone(), settings: self.settings.clone(), config: self.config.clone(), ..Self::default() }
+    }
+
     pub fn quality(&self) -> Option<&Quality> {
         self.report.as_ref()?.quality.as_ref()
     }
@@ -112,6 +129,14 @@ impl Cell {
     }
 }
 
+/// A value of `keep` in a few words.
+pub fn kept(keep: &str) -> String {
+    match keep.split(',').count() {
+        1 => format!("keeping {keep}"),
+        count => format!("keeping {count} layers"),
+    }
+}
+
 /// Settings in words.
 pub fn label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_none: &str) -> String {
     let word = |(name, value): &Setting| match name.as_str() {
@@ -119,6 +144,8 @@ pub fn label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_none: &str)
         "file" => crate::format::file_name(value).into(),
         "optimize" if value != "none" => value.clone(),
         "device" | "runtime" => value.clone(),
+        "keep" if !value.is_empty() => kept(value),
+        "keep-as" => format!("as {value}"),
         "dtype" if value != "source" => value.clone(),
         _ => {
             format!("{} {}", name.strip_prefix("dim.").unwrap_or(name), if value.is_empty() { "unset" } else { value })
@@ -181,10 +208,25 @@ impl Sweep {
         Some((index, self.cells.get(index)?))
     }
 
+    pub fn recommend(&mut self, recommendation: Recommendation) {
+        match self.recommendation {
+            None => self.recommendation = Some(recommendation),
+            Some(_) => self.other_recommendations.push(recommendation),
+        }
+    }
+
+    pub fn recommendations(&self) -> impl Iterator<Item = &Recommendation> {
+        self.recommendation.iter().chain(&self.other_recommendations)
+    }
+
+    pub fn recommendation_for(&self, runtime: Runtime) -> Option<&Recommendation> {
+        self.recommendations().find(|best| self.cells[best.cell].config.runtime == runtime)
+    }
+
     /// Whether its cells name only cells that exist, and none is measured against a later one. A file may hold anything.
     pub(crate) fn is_sound(&self) -> bool {
-        let recommended = self.recommendation.iter();
-        let mut named = recommended.flat_map(|best| best.margins.iter().map(|margin| margin.cell).chain([best.cell]));
+        let recommended = self.recommendations().flat_map(|best| best.margins.iter().map(|margin| margin.cell).chain([best.cell]));
+        let mut named = recommended.chain(self.rankings.iter().map(|ranking| ranking.cell));
         let mut cells = self.cells.iter().enumerate();
         named.all(|cell| cell < self.cells.len())
             && cells.all(|(index, cell)| cell.against.is_none_or(|margin| margin.cell < index))
@@ -197,6 +239,7 @@ fn with_summaries<S: Serializer>(cells: &[Cell], serializer: S) -> Result<S::Ok,
     #[derive(Serialize)]
     struct Summarised<'a> {
         file_bytes: Option<u64>,
+        gzip_bytes: Option<u64>,
         quality: Option<&'a Quality>,
         eligible: bool,
         #[serde(flatten)]
@@ -204,6 +247,7 @@ fn with_summaries<S: Serializer>(cells: &[Cell], serializer: S) -> Result<S::Ok,
     }
     serializer.collect_seq(cells.iter().map(|cell| Summarised {
         file_bytes: cell.report.as_ref().map(|report| report.build.file_bytes),
+        gzip_bytes: cell.report.as_ref().and_then(|report| report.build.gzip_bytes),
         quality: cell.quality(),
         eligible: cell.state == State::Measured,
         cell,

@@ -92,6 +92,15 @@ pub enum Warning {
     LowAgreement { agreement: f64, measure: &'static str, judged_on: String },
     #[error("The examples were not judged, so the agreement is on the timed inputs alone. {0}")]
     NotJudged(String),
+    #[error(
+        "This build changes the model's numbers, and was judged on synthetic inputs alone. Bring examples and search \
+         again before you ship it."
+    )]
+    SyntheticOnly,
+    #[error("The layers could not be measured, so no mixed build was tried. {0}")]
+    NotRanked(String),
+    #[error("keep had no effect, since dtype={0} converts nothing to a smaller type.")]
+    IdleKeep(crate::precision::Precision),
     #[error("These settings had no effect, since there are no examples of their kind: {}.", .0.join(", "))]
     IdleSettings(Vec<String>),
     #[error("The .npz has arrays that are no input of the model, and were not used: {}.", .0.join(", "))]

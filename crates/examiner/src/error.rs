@@ -7,6 +7,8 @@ use data::inputs::InputError;
 /// Why an example, or all of them, cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum ExampleError {
+    #[error("The build was tuned on the only example, which so cannot judge it. Bring more.")]
+    AllSetAside,
     #[error("The examiner was asked for a step before the one that it needs. Load the model again.")]
     OutOfOrder,
     #[error("There are more than {} examples. Bring a sample of them.", count(MOST_EXAMPLES as u64))]

@@ -8,6 +8,7 @@ mod course;
 mod drawing;
 mod error;
 mod images;
+mod recall;
 mod room;
 mod sitting;
 mod sound;
@@ -25,6 +26,7 @@ use tensor::{Tensors, wire};
 use course::Course;
 use error::ExampleError;
 pub use images::Pixels;
+use recall::Recall;
 use sitting::Sitting;
 
 type Answer<T> = Result<Reply<T>, Failure>;
@@ -52,6 +54,7 @@ pub struct Examiner {
     /// The examples that are on their way, which are only a few at a time.
     held: HashMap<usize, Vec<Content>>,
     sitting: Option<Sitting>,
+    recall: Recall,
 }
 
 impl Examiner {
@@ -90,9 +93,10 @@ impl ExaminerCalls<Content> for Examiner {
         Ok(Reply { value: Some(brought.shapes()), part: Some(part) })
     }
 
-    async fn begin(&mut self, begin: calls::Begin, _: Vec<Content>) -> Answer<()> {
+    async fn begin(&mut self, begin: calls::Begin, _: Vec<Content>) -> Answer<Vec<usize>> {
+        let remembered = self.recall.begin(&begin);
         self.sitting = Some(Sitting::begin(self.course.as_ref().ok_or(ExampleError::OutOfOrder)?, begin)?);
-        Ok(().into())
+        Ok(remembered.into())
     }
 
     async fn feeds(&mut self, calls::Feeds(example): calls::Feeds, _: Vec<Content>) -> Answer<()> {
@@ -103,8 +107,15 @@ impl ExaminerCalls<Content> for Examiner {
         Ok(Reply::of(Part::Buffer(vec![feeds])))
     }
 
+    async fn spare(&mut self, calls::Spare(example): calls::Spare, _: Vec<Content>) -> Answer<()> {
+        let content = self.held.remove(&example).unwrap_or_default();
+        let (course, sitting) = self.in_sitting()?;
+        Ok(Reply::of(Part::Buffer(vec![sitting.spare(course, example, &content)?])))
+    }
+
     async fn score(&mut self, score: calls::Score, parts: Vec<Content>) -> Answer<()> {
-        let sides = parts.iter().map(Content::tensors).collect::<Result<Vec<_>, _>>()?;
+        let mut sides = parts.iter().map(Content::tensors).collect::<Result<Vec<_>, _>>()?;
+        self.recall.complete(score.example, &mut sides);
         let (course, sitting) = self.in_sitting()?;
         Ok(sitting.score(course, score, &sides)?.into())
     }

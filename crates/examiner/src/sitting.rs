@@ -26,6 +26,9 @@ const MOST_SOUNDS: usize = 5;
 pub struct Sitting {
     settings: InputSettings,
     bound: Option<InputPlan>,
+    /// Whether the odd rows of a lone example are for tuning.
+    is_split_by_rows: bool,
+    set_aside: usize,
     room: Option<Room>,
     asked: HashMap<usize, Asked>,
     head: Option<Head>,
@@ -50,14 +53,15 @@ struct Marked {
 }
 
 impl Sitting {
-    pub fn begin(course: &Course, Begin { settings, bound }: Begin) -> Result<Self, ExampleError> {
+    pub fn begin(course: &Course, Begin { settings, bound, set_aside, .. }: Begin) -> Result<Self, ExampleError> {
         let settings = if course.gather.data == Data::Tensors { settings } else { for_one_example(course, settings) };
         let room = course.room(&settings, bound.as_ref())?;
         if room.as_ref().is_some_and(|room| room.has_past) {
             return Err(ExampleError::BoundToAStep);
         }
         let (asked, head, marked, left_out, noisy_inputs, cut) = Default::default();
-        Ok(Self { settings, bound, room, asked, head, marked, left_out, noisy_inputs, cut })
+        let (is_split_by_rows, set_aside) = (course.items.len() == 1 && set_aside == [0], set_aside.len());
+        Ok(Self { settings, bound, is_split_by_rows, set_aside, room, asked, head, marked, left_out, noisy_inputs, cut })
     }
 
     pub fn feeds(&mut self, course: &Course, example: usize, content: &[Content]) -> Result<Bytes, ExampleError> {
@@ -90,6 +94,21 @@ impl Sitting {
         Ok(feeds)
     }
 
+    /// Of a lone batch, each even row gives way to a copy of an odd one, so that the shapes stay.
+    pub fn spare(&mut self, course: &Course, example: usize, content: &[Content]) -> Result<Bytes, ExampleError> {
+        let feeds = self.feeds(course, example, content)?;
+        let rows = self.asked.remove(&example).map_or(1, |asked| asked.case.rows.len());
+        if course.items.len() > 1 || rows == 1 {
+            return Ok(feeds);
+        }
+        let mut feeds = wire::decode(&feeds).map_err(|_| ExampleError::OutOfOrder)?;
+        for feed in feeds.values_mut().filter(|feed| feed.shape.first() == Some(&rows)) {
+            let odd = |row: usize| feed.row(Some(row | 1).filter(|&odd| odd < rows).unwrap_or(1)).data;
+            feed.data = (0..rows).flat_map(odd).collect();
+        }
+        Ok(wire::encode(&feeds).into())
+    }
+
     pub fn score(
         &mut self,
         course: &Course,
@@ -111,7 +130,11 @@ impl Sitting {
         let none = Tensors::new();
         let build = sides.get(1).unwrap_or(if build_failure.is_some() { &none } else { source });
         let head = self.head.take().map_or_else(|| Head::of(&course.gather.clues, &case, source), Ok)?;
-        for (row, mut mark) in agreement::mark(&head, &case, source, build).into_iter().enumerate() {
+        let (is_split, marks) = (self.is_split_by_rows, agreement::mark(&head, &case, source, build));
+        if is_split {
+            self.set_aside = Some(marks.len() / 2).filter(|&odd| odd > 0).ok_or(ExampleError::AllSetAside)?;
+        }
+        for (row, mut mark) in marks.into_iter().enumerate().filter(|(row, _)| !is_split || row % 2 == 0) {
             let mut answers = [0, 1].map(|side| answers::describe(course, &mark.said[side], side, fed.figure.as_ref()));
             answers[1].lines.extend(build_failure.clone());
             if let Said::Mask(_) = mark.said[0] {
@@ -181,6 +204,7 @@ impl Sitting {
             real: true,
             data: course.gather.data,
             left_out: left_out.len(),
+            set_aside: self.set_aside,
             preprocessing: Some(course.gathered.preprocessing.clone()).filter(|words| !words.is_empty()),
             is_guessed: course.gathered.is_guessed,
             accuracy: accuracy.ok().flatten(),

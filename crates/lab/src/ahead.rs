@@ -5,6 +5,7 @@ use contract::building::Bound;
 use contract::config::Config;
 use contract::failure::Failure;
 use contract::job::{Job, JobKind};
+use contract::precision::Precision;
 use futures::future::OptionFuture;
 
 use crate::beside::beside;
@@ -62,7 +63,7 @@ impl Session {
     async fn load_ahead(&self, placement: Placement, config: &Config, runners: &Runners) -> Option<Loading> {
         let is_hopeless =
             !placement.engine.row().does_without_trace() && !self.base.model.summary.rten_obstacles.is_empty();
-        if is_hopeless || self.base.file_bytes > LARGEST_FILE_BYTES {
+        if is_hopeless || config.export.precision() == Precision::Int8Static || self.base.file_bytes > LARGEST_FILE_BYTES {
             return None;
         }
         self.start_loading(placement, config, None, runners).await.ok()

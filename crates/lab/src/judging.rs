@@ -4,6 +4,7 @@ use contract::building::{BuildFile, Translate};
 use contract::config::{Config, EngineOptimize};
 use contract::examining::{Begin, Conclude, Concluded, Feeds, LeaveOut, Score, Sound};
 use contract::failure::Failure;
+use contract::precision::Precision;
 use contract::quality::{Data, Quality, USUAL_LEAST_AGREEMENT};
 use contract::report::Report;
 use contract::review::Review;
@@ -20,6 +21,7 @@ use crate::host::File;
 use crate::runners::Runners;
 use crate::session::{Meanwhile, Session};
 use crate::trial::Trial;
+use crate::tuning::set_aside;
 
 /// So that one is prepared and another scored while the engines run a third.
 const IN_FLIGHT: usize = 3;
@@ -38,6 +40,20 @@ pub struct Reviewed {
 #[derive(Debug, thiserror::Error)]
 #[error("The source fails its own output check on this engine. {0}")]
 struct WrongSource(String);
+
+/// The source, kept loaded from one build's judging to the next.
+#[derive(Default)]
+pub(crate) struct Answering {
+    source: Option<Trial>,
+    /// How many times it has been loaded, where there are several builds to judge.
+    loads: Option<usize>,
+}
+
+impl Answering {
+    pub fn for_many() -> Self {
+        Self { source: None, loads: Some(0) }
+    }
+}
 
 /// One of the two models that answer.
 struct Side<'a> {
@@ -75,16 +91,21 @@ impl Drop for Side<'_> {
 }
 
 /// Whether it ends one example, and leaves the workers fit for the next.
-fn is_the_examples(failure: &Failure) -> bool {
+pub(crate) fn is_the_examples(failure: &Failure) -> bool {
     matches!(failure, Failure::Refused(_) | Failure::Engine(_, EngineError::Run(_)))
 }
 
 impl Session {
     /// Gives `trial`'s report its agreement on the examples, if there are any. `trial` may be of another file of this
-    /// session's model. `source` keeps the loaded source for the next call.
-    pub async fn judge(&mut self, trial: &mut Trial, source: &mut Option<Trial>) -> Option<Reviewed> {
-        let (exam, start) = (self.exam.clone().filter(|exam| exam.is_judged())?, self.lab.now());
-        let judged = self.judge_on(&exam, trial, source).await;
+    /// session's model. One that is calibrated or `is_mixed` is not judged on what it was tuned on.
+    pub async fn judge(&mut self, trial: &mut Trial, source: &mut Answering, is_mixed: bool) -> Option<Reviewed> {
+        let is_tuned = is_mixed || trial.report.config.export.precision() == Precision::Int8Static;
+        let (exam, start) = (self.exam.clone()?, self.lab.now());
+        if is_tuned && exam.examiner().await.is_ok_and(|examiner| examiner.gathered.count == 1) {
+            trial.report.quality = None;
+        }
+        exam.is_judged().then_some(())?;
+        let judged = self.judge_on(&exam, trial, source, is_tuned).await;
         let report = &mut trial.report;
         report.phases_ms.judge = self.lab.now() - start;
         let (quality, reviewed) =
@@ -97,13 +118,14 @@ impl Session {
         &mut self,
         exam: &Exam,
         trial: &mut Trial,
-        source: &mut Option<Trial>,
+        answering: &mut Answering,
+        is_tuned: bool,
     ) -> Result<Option<(Quality, Reviewed)>, Failure> {
         let is_other_file = trial.report.model.hash != self.base.model.hash;
         let is_source = !is_other_file && trial.report.quality.as_ref().is_some_and(|quality| quality.is_source);
         let loading = async {
             if !is_source {
-                self.keep_source_for(trial, source).await?;
+                self.keep_source_for(trial, answering).await?;
             }
             Ok::<_, Failure>(())
         };
@@ -113,18 +135,23 @@ impl Session {
             _ => futures::try_join!(exam.examiner(), loading)?.0,
         };
         trial.keep_memory().await?;
-        let source = source.as_ref().filter(|_| !is_source);
+        let source = answering.source.as_ref().filter(|_| !is_source);
         let is_bound = trial.build.built.is_bound || source.is_some_and(|source| source.build.built.is_bound);
+        let count = examiner.gathered.count;
         let begin = Begin {
             settings: self.refined(&trial.report.config.inputs),
             bound: is_bound.then(|| self.base.inputs.clone()),
+            set_aside: if is_tuned { set_aside(count, examiner.gathered.typical) } else { Vec::new() },
+            source: source.and(answering.loads),
         };
-        examiner.call(begin, Vec::new()).await?;
+        let judged: Vec<usize> = (0..count).filter(|example| count == 1 || !begin.set_aside.contains(example)).collect();
+        let remembered = examiner.call(begin, Vec::new()).await?.0;
+        let examples: Vec<(usize, bool)> = judged.into_iter().map(|example| (example, remembered.contains(&example))).collect();
         let answered = async {
             let build = Side::of(trial, is_other_file).await?;
             match source {
-                Some(source) => self.answer_all(exam, &examiner, &Side::of(source, false).await?, Some(&build)).await,
-                None => self.answer_all(exam, &examiner, &build, None).await,
+                Some(source) => self.answer_all(exam, &examiner, &examples, &Side::of(source, false).await?, Some(&build)).await,
+                None => self.answer_all(exam, &examiner, &examples, &build, None).await,
             }
         };
         let answered = answered.await;
@@ -147,7 +174,7 @@ impl Session {
 
     /// The model as it came, on `trial`'s engine and device where it runs there. It has a worker of its own, so that the
     /// two need not fit in one memory.
-    async fn keep_source_for(&mut self, trial: &Trial, source: &mut Option<Trial>) -> Result<(), Failure> {
+    async fn keep_source_for(&mut self, trial: &Trial, Answering { source, loads }: &mut Answering) -> Result<(), Failure> {
         let Report { engine, device, config, .. } = &trial.report;
         let config = Config {
             export: Export { optimize: Optimize::None, ..Export::default() },
@@ -174,37 +201,40 @@ impl Session {
                 .check
                 .failure()
                 .map_or(Ok(()), |reason| Err(Failure::refused(WrongSource(reason.into()))))?;
-            *source = Some(prepared);
+            (*source, *loads) = (Some(prepared), loads.map(|loads| loads + 1));
         }
         Ok(())
     }
 
+    /// Each example comes with whether the source's answer to it is remembered.
     async fn answer_all(
         &self,
         exam: &Exam,
         examiner: &Examiner,
+        examples: &[(usize, bool)],
         source: &Side<'_>,
         build: Option<&Side<'_>>,
     ) -> Result<(), Failure> {
-        let answer = async |example: usize| {
+        let answer = async |example: usize, is_remembered: bool| {
             exam.take_in(examiner, example).await?;
             let of_build = OptionFuture::from(build.map(|build| build.answer(examiner, example)));
-            let (of_source, of_build) = futures::join!(source.answer(examiner, example), of_build);
+            let of_source = OptionFuture::from((!is_remembered).then(|| source.answer(examiner, example)));
+            let (of_source, of_build) = futures::join!(of_source, of_build);
             let (of_build, build_failure) = match of_build.transpose() {
                 Err(failure) if is_the_examples(&failure) => (None, Some(failure.cause())),
                 of_build => (of_build?.flatten(), None),
             };
-            examiner.call(Score { example, build_failure }, of_source?.into_iter().chain(of_build).collect()).await
+            examiner.call(Score { example, build_failure }, of_source.transpose()?.flatten().into_iter().chain(of_build).collect()).await
         };
-        let answer_or_leave_out = async |example: usize| match answer(example).await {
+        let answer_or_leave_out = async |(example, is_remembered): (usize, bool)| match answer(example, is_remembered).await {
             Err(failure) if is_the_examples(&failure) => {
                 examiner.call(LeaveOut(example, failure.cause()), Vec::new()).await
             }
             answered => answered,
         };
-        let (count, mut shown_at) = (examiner.gathered.count, self.lab.now());
+        let (count, mut shown_at) = (examples.len(), self.lab.now());
         self.lab.step("Judging the examples");
-        let mut answers = stream::iter(0..count).map(&answer_or_leave_out).buffered(IN_FLIGHT).enumerate();
+        let mut answers = stream::iter(examples.iter().copied()).map(&answer_or_leave_out).buffered(IN_FLIGHT).enumerate();
         while let Some((done, answered)) = answers.next().await {
             answered?;
             if self.lab.now() - shown_at >= PROGRESS_EVERY_MS {

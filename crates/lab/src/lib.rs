@@ -6,6 +6,7 @@
 mod ahead;
 mod beside;
 mod builder;
+mod bundle;
 mod exam;
 mod fallback;
 pub mod host;
@@ -20,6 +21,7 @@ mod sampler;
 mod session;
 mod subject;
 mod trial;
+mod tuning;
 mod warnings;
 
 use std::rc::Rc;
@@ -57,6 +59,8 @@ pub struct Finished {
     pub outcome: Outcome,
     /// Those of the outcome's report, where it is of a real run.
     pub files: Option<RunFiles>,
+    /// The file of each recommended cell.
+    pub winners: Vec<(usize, File)>,
     /// One for each run that was judged on examples.
     pub reviews: Vec<Reviewed>,
 }

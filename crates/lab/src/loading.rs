@@ -46,6 +46,7 @@ impl Session {
             self.lab.step(format!("Building for {engine}"));
             self.footprint.at(config.export.precision()).room_on(engine, device)?;
         }
+        self.calibrate_for(config).await?;
         let target = Target { module: module.map(String::from), export: config.export.clone(), engine };
         let made = self.build(target, CacheMode::of(config)).await?;
         let (built, webgpu) = (&made.build.built, device == Device::Webgpu);

@@ -6,6 +6,7 @@ use contract::failure::Failure;
 use contract::report::Report;
 use contract::warnings::Warning;
 use futures::future::OptionFuture;
+use runner::Optimizer;
 use runner::calls::{Feed, Load, Loaded, Read, Run};
 
 use crate::host::File;
@@ -67,6 +68,10 @@ impl Session {
         }
         let (asked, row) = (config.engine_optimize, engine.row());
         report.engine_optimize = row.has_optimizer.then_some(row.level(options.optimizer));
+        let fuses = matches!(options.optimizer, Optimizer::Extended | Optimizer::All) && device == Device::Cpu;
+        if built.is_fusable && row.fuses_codes && fuses {
+            report.build.compute_on_codes();
+        }
         report.warnings.extend(made.not_cached.clone().map(Into::into));
         report.warnings.extend((!row.heeds(asked)).then(|| Warning::NoSuchLevel { engine, asked }.into()));
         report.warnings.extend(options.saves_memory.then(|| Warning::NotPacked.into()));

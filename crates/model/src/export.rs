@@ -3,24 +3,31 @@
 mod fold;
 mod fuse;
 mod half;
-mod int8;
 pub mod opset;
+mod quantise;
 mod tidy;
 
 use std::collections::HashSet;
 use std::convert::Infallible;
 
-use contract::precision::{Precision, Storage};
+use contract::precision::{KeepAs, Precision, Storage};
 use contract::spec::{Export, Optimize};
 use contract::summary::{Dim, Obstacle};
+use contract::tuning::Layer;
 use tensor::DType;
 
-use crate::graph::{Graph, Model};
+use crate::calibration::Ranges;
+use crate::graph::{Graph, Model, Node};
+use crate::modules::{Kept, LayerNames};
 use crate::operators::familiar::{self, with_unfamiliar_aside};
 use crate::precision::{self, is_quantised};
+use crate::provenance;
 use crate::rewrite::{Outcome, PassLog};
 use crate::trace::Trace;
 use fold::Shapes;
+use quantise::Probe;
+pub use quantise::SWITCHES;
+pub(crate) use quantise::before_a_layer;
 
 /// The largest finite fp16 value.
 const FP16_MAX: f64 = 65504.0;
@@ -46,6 +53,27 @@ pub enum ExportError {
     O4WithOtherPrecision(Precision),
     #[error("{precision} would change nothing: the model has no {lacks}. Set dtype to source, and optimize below O4.")]
     NothingToConvert { precision: Precision, lacks: &'static str },
+    #[error("{0} would change nothing, since keep names all that it converts. Keep fewer modules.")]
+    AllKept(Precision),
+    #[error("keep-as=int8-weights is no finer than {0}. Set keep-as to source.")]
+    KeptCoarser(Precision),
+}
+
+/// What a conversion is told beside the export config.
+#[derive(Default)]
+pub struct Guidance<'a> {
+    pub kept: Kept,
+    /// Of the model as [`prepare`] left it. `int8-static` needs them.
+    pub ranges: Option<&'a Ranges>,
+}
+
+/// A build that lacks only its conversion to a smaller type.
+#[derive(Clone, Copy)]
+pub struct Prepared {
+    precision: Precision,
+    keep_as: KeepAs,
+    /// The source's.
+    stored: Storage,
 }
 
 /// How far a build may run parts of the model on rten.
@@ -59,8 +87,13 @@ pub enum Evaluation<'a> {
     AtShapes(&'a Trace),
 }
 
-/// `model` is repaired. [`Evaluation::AtShapes`] is for `export.fix_axes`, and only for that.
+/// A whole build that needs no guidance.
 pub fn apply(model: &mut Model, export: &Export, evaluation: Evaluation, log: &mut PassLog) -> Result<(), ExportError> {
+    prepare(model, export, evaluation, log)?.narrow(model, &Guidance::default(), log)
+}
+
+/// `model` is repaired. [`Evaluation::AtShapes`] is for `export.fix_axes`, and only for that.
+pub fn prepare(model: &mut Model, export: &Export, evaluation: Evaluation, log: &mut PassLog) -> Result<Prepared, ExportError> {
     let precision = match (export.optimize, export.dtype) {
         (Optimize::O4, Precision::Source | Precision::Fp16) => Precision::Fp16,
         (Optimize::O4, other) => return Err(ExportError::O4WithOtherPrecision(other)),
@@ -85,7 +118,7 @@ pub fn apply(model: &mut Model, export: &Export, evaluation: Evaluation, log: &m
     // Fusions come after, so that they are those which the built file's opset has.
     build.convert_opset(asked, shapes)?;
     build.fuse();
-    build.narrow()
+    Ok(Prepared { precision, keep_as: export.keep_as, stored })
 }
 
 /// Converts `model` to opset `newest` if its own is later, for an engine that knows no later one.
@@ -179,7 +212,7 @@ impl Build<'_> {
         let (source, precision) = (self.model.opset(), self.precision);
         let target = asked.max(match precision {
             Precision::Bf16 => BF16_OPSET,
-            Precision::Int8 => int8::OPSET,
+            _ if precision.is_quantised() => quantise::opset(precision),
             _ => 0,
         });
         if (asked, target) == (source, source) {
@@ -212,32 +245,69 @@ impl Build<'_> {
             self.pass("Approximate GELU with tanh", fuse::approximate_gelu);
         }
     }
+}
 
-    fn narrow(&mut self) -> Result<(), ExportError> {
-        let (precision, stored, quantised) = (self.precision, self.stored, is_quantised(self.model));
-        let (name, lacks, convert): (_, _, fn(&mut _) -> Outcome) = match precision {
+impl Prepared {
+    pub fn narrow(&self, model: &mut Model, guidance: &Guidance, log: &mut PassLog) -> Result<(), ExportError> {
+        let (Self { precision, keep_as, stored }, quantised) = (*self, is_quantised(model));
+        let (name, lacks) = match precision {
             Precision::Source | Precision::Fp32 => return Ok(()),
-            Precision::Fp16 => ("Convert to fp16", "fp32 weight or matrix product that fits it", half::to_fp16),
-            Precision::Bf16 => ("Store weights as bf16", "fp32 weight that fits it", half::to_bf16),
-            Precision::Int8 => {
-                ("Quantise to int8", "MatMul or Gemm with a constant fp32 weight that bears rounding", int8::quantise)
-            }
+            Precision::Fp16 => ("Convert to fp16", "fp32 weight or matrix product that fits it"),
+            Precision::Bf16 => ("Store weights as bf16", "fp32 weight that fits it"),
+            Precision::Int8 => ("Quantise to int8", "fp32 weight that bears rounding"),
+            Precision::Int8Weights => ("Store weights in 8 bits", "fp32 weight that bears rounding"),
+            Precision::Int8Static => ("Quantise to calibrated int8", "Conv, MatMul or Gemm with such a weight that the examples reach"),
+            Precision::Q4 | Precision::Q4f16 => ("Store weights in 4 bits", "MatMul or Gemm with a weight that bears rounding"),
         };
-        self.log.run(name, self.model, |model| {
+        if keep_as == KeepAs::Int8Weights && !guidance.kept.is_empty() && !precision.is_coarser_than_weights() {
+            return Err(ExportError::KeptCoarser(precision));
+        }
+        log.run(name, model, |model| {
             let mut outcome = if precision.storage() == Some(stored) && !quantised {
                 0.into()
             } else {
-                with_unfamiliar_aside(model, |model| convert(&mut model.graph))
+                with_unfamiliar_aside(model, |model| self.convert(model, guidance))
             };
             if quantised {
                 outcome.note = Some(outcome.note.map_or(STAYS_QUANTISED.into(), |n| format!("{n} {STAYS_QUANTISED}")));
             } else if precision.storage() == Some(stored) {
                 outcome.note = Some(format!("The source is already stored as {precision}."));
-            } else if outcome.rewrites == 0 {
+            } else if outcome.rewrites == 0 && guidance.kept.is_empty() {
                 return Err(ExportError::NothingToConvert { precision, lacks });
+            } else if outcome.rewrites == 0 {
+                return Err(ExportError::AllKept(precision));
             }
             Ok(outcome)
         })
+    }
+
+    fn convert(&self, model: &mut Model, guidance: &Guidance) -> Outcome {
+        let is_exact = |node: &Node| self.keep_as == KeepAs::Source && guidance.kept.has(node);
+        let converts = |node: &Node| !is_exact(node);
+        let outcome = match self.precision {
+            Precision::Fp16 => half::to_fp16(&mut model.graph, &converts),
+            Precision::Bf16 => half::store_as(&mut model.graph, DType::BF16, &converts),
+            precision => {
+                if precision == Precision::Q4f16 {
+                    half::to_fp16(&mut model.graph, &converts);
+                    provenance::attribute_inserted(&mut model.graph);
+                }
+                quantise::quantise(model, precision, self.keep_as, guidance, None)
+            }
+        };
+        // What is kept was widened with the rest.
+        if self.stored.is_half() && !guidance.kept.is_empty() {
+            let dtype = if self.stored == Storage::Fp16 { DType::F16 } else { DType::BF16 };
+            half::store_as(&mut model.graph, dtype, &is_exact);
+        }
+        outcome
+    }
+
+    /// In place of [`Prepared::narrow`]: makes a model with [`SWITCHES`], and returns the layers that they switch.
+    pub fn probe(&self, model: &mut Model, guidance: &Guidance, names: LayerNames) -> Vec<Layer> {
+        let mut probe = Probe::new(names, model);
+        with_unfamiliar_aside(model, |model| quantise::quantise(model, self.precision, self.keep_as, guidance, Some(&mut probe)));
+        probe.finish(model)
     }
 }
 

@@ -5,6 +5,7 @@ use tensor::{DType, element_count};
 
 use crate::graph::Model;
 use crate::operators::Quantisation;
+use crate::precision::is_scaled_up;
 use crate::rewrite::Index;
 
 pub fn of(model: &Model) -> Footprint {
@@ -17,6 +18,9 @@ pub fn of(model: &Model) -> Footprint {
             DType::F32 => footprint.fp32_bytes += bytes,
             DType::F16 | DType::BF16 => footprint.half_bytes += bytes,
             _ => footprint.other_bytes += bytes,
+        }
+        if is_scaled_up(name, &index, "Transpose") {
+            footprint.folded_bytes += 4 * bytes;
         }
         if is_unpacked && !weight.dtype.is_float() {
             footprint.unpacked_bytes += DType::F32.bytes_for(element_count(&weight.shape));

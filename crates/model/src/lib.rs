@@ -1,5 +1,6 @@
 //! ONNX as data: reading, tracing, rewriting and writing. Nothing here knows a browser.
 
+pub mod calibration;
 pub mod cost;
 pub mod draws;
 pub mod equivalence;

@@ -4,6 +4,7 @@ mod assign;
 mod blocks;
 mod cut;
 mod flat;
+mod keeping;
 mod scopes;
 
 use contract::modules::ModuleTree;
@@ -14,6 +15,7 @@ use crate::trace::Trace;
 use assign::Assignment;
 pub use cut::{Cut, CutError, Cutter};
 use flat::Flat;
+pub use keeping::{Kept, LayerNames};
 
 /// `model` is the repaired source. With a trace, only the branches taken count and FLOPs are known; the paths are the
 /// same either way. A shared weight counts for the first module that reads it.

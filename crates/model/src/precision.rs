@@ -8,6 +8,8 @@ use tensor::DType;
 use crate::graph::{Model, Node};
 use crate::operators::Cost;
 use crate::operators::Quantisation::{self, *};
+use crate::rewrite::Index;
+use crate::statics::among;
 use crate::types;
 
 /// The `accuracy_level` at which a product with packed weights may round its activations to int8.
@@ -60,6 +62,13 @@ pub fn computed(model: &Model) -> Arithmetic {
     if on_codes { Arithmetic::Int8 } else { Arithmetic::Fp32 }
 }
 
+/// Whether a layer has codes on both sides, so that an engine may fuse the three and compute on them.
+pub fn is_fusable(model: &Model) -> bool {
+    let index = Index::of(&model.graph);
+    let reads_codes = |node: &Node| (0..2).all(|at| index.made_by(node.input(at), "DequantizeLinear").is_some());
+    model.graph.all_nodes().any(|node| among(&node.op, "Conv Gemm MatMul") && reads_codes(node))
+}
+
 /// Whether the graph asks for arithmetic in fp16. Its weights do not tell: they may be 4-bit, or be widened first.
 pub fn computes_in_fp16(model: &Model) -> bool {
     let types = types::infer(&model.graph);
@@ -76,7 +85,20 @@ pub fn rounds_activations(model: &Model) -> bool {
 
 /// Whether any node reads codes. A model that only rounds its result has nothing quantised in it.
 pub(crate) fn is_quantised(model: &Model) -> bool {
-    quantisations(model).any(|kind| matches!(kind, Integer | Dequantises | PackedWeights))
+    quantisations(model).any(|kind| matches!(kind, Integer | Dequantises | PackedWeights)) || {
+        let index = Index::of(&model.graph);
+        model.graph.all_weights().into_keys().any(|weight| is_scaled_up(weight, &index, "Gather Transpose"))
+    }
+}
+
+/// Whether `value` is codes that a `Cast` and a `Mul` make floats of, perhaps after one of the operators in `steps`.
+pub(crate) fn is_scaled_up(value: &str, index: &Index, steps: &str) -> bool {
+    let is_read_by = |value: &str, op: &str, then: &dyn Fn(&str) -> bool| {
+        index.readers(value).iter().any(|reader| among(&reader.op, op) && then(reader.output(0)))
+    };
+    let is_widened = |codes: &str| is_read_by(codes, "Cast", &|floats| is_read_by(floats, "Mul", &|_| true));
+    index.weight(value).is_some_and(|codes| codes.dtype == DType::I8 && codes.shape.len() > 1)
+        && (is_widened(value) || is_read_by(value, steps, &is_widened))
 }
 
 fn quantisations(model: &Model) -> impl Iterator<Item = Quantisation> {

@@ -72,7 +72,11 @@ pub struct TraceOptions<'a> {
     pub second: Option<&'a dyn SecondEngine>,
     /// Gives every node to the second engine.
     pub spares_rten: bool,
+    /// Is shown each value that depends on an input's.
+    pub observe: Option<Observer<'a>>,
 }
+
+type Observer<'a> = &'a dyn Fn(&str, &Tensor);
 
 #[derive(Debug)]
 pub struct Trace {
@@ -285,6 +289,8 @@ impl Tracer<'_> {
             if fact.value_from == Sources::NONE {
                 fact.is_dropped = self.options.drops_large_constants && tensor.data.len() > SMALL_CONSTANT_BYTES;
                 fact.constant = (!fact.is_dropped).then(|| tensor.clone());
+            } else if let Some(observe) = self.options.observe {
+                observe(name, tensor);
             }
             if self.keep.contains(name) {
                 self.kept.insert(name.into(), tensor.cast(fact.dtype));

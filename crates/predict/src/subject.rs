@@ -38,6 +38,11 @@ impl Subject {
     /// A stand-in has fixed shapes, is never cached, and takes its precision from the name of the file it stands for.
     pub fn stand_in_config(&self, config: &Config, stand_in: &StandIn) -> Config {
         let mut config = Config { inputs: Default::default(), module: None, ignore_cache: true, ..config.clone() };
+        config.export.keep = None;
+        // A stand-in has no examples to be calibrated on.
+        if config.export.dtype == Precision::Int8Static {
+            config.export.dtype = Precision::Int8;
+        }
         if config.export.dtype == Precision::Source && config.export.optimize != Optimize::O4 {
             config.export.dtype = match self.file_bits() {
                 16 => Precision::Fp16,
@@ -45,7 +50,7 @@ impl Subject {
                 _ => Precision::Source,
             };
         }
-        if config.export.dtype == Precision::Int8 && !stand_in.has_matrix() {
+        if config.export.dtype.is_quantised() && !stand_in.has_matrix() {
             config.export.dtype = Precision::Source;
         }
         config
@@ -111,6 +116,8 @@ impl Subject {
             ("iterations", config.iterations != usual.iterations || config.until_stable.is_some()),
             ("input values", !config.inputs.values.is_empty()),
             ("modality", modality != Modality::Auto && Some(modality) != self.guess.architecture.family.modality()),
+            ("keep", config.export.keep.is_some()),
+            ("calibration, for which int8 stands in", config.export.dtype == Precision::Int8Static),
             ("weights of under 8 bits", self.file_bits() < 8),
         ];
         let names: Vec<&str> = settings.iter().filter(|(_, set)| *set).map(|&(name, _)| name).collect();

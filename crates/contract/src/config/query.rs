@@ -58,6 +58,8 @@ impl Config {
             ("optimize", self.export.optimize.to_string()),
             ("opset", or(&self.export.opset, "source")),
             ("fix-axes", flag(self.export.fix_axes)),
+            ("keep", or(&self.export.keep, "")),
+            ("keep-as", self.export.keep_as.to_string()),
             ("modality", self.inputs.modality.to_string()),
             ("batch", or(&self.inputs.batch, "")),
             ("phase", self.inputs.phase.to_string()),
@@ -116,6 +118,8 @@ impl Config {
                 self.export.opset = unless("source", 1..=99).map_err(advice)?.map(|opset| opset as i64);
             }
             "fix-axes" => self.export.fix_axes = flag(text)?,
+            "keep" => self.export.keep = optional_text,
+            "keep-as" => self.export.keep_as = choice(text)?,
             "modality" => self.inputs.modality = choice(text)?,
             "batch" => self.inputs.batch = unless("", 1..=1_000_000)?,
             "phase" => self.inputs.phase = choice(text)?,
@@ -246,7 +250,7 @@ mod tests {
     #[test]
     fn a_bad_value_names_its_parameter() {
         let cases = [
-            ("dtype=fp8", "The parameter dtype cannot be \"fp8\": use one of source, fp32, fp16, bf16, int8."),
+            ("dtype=fp8", "The parameter dtype cannot be \"fp8\": use one of source, fp32, fp16, bf16, int8, int8-weights, int8-static, q4, q4f16."),
             ("threads=0", "The parameter threads cannot be \"0\": use a whole number from 1 to 64, or auto."),
             ("iteration=5", "The parameter iteration cannot be \"5\": there is no such parameter; write iterations."),
             ("opset=new", "The parameter opset cannot be \"new\": use a whole number from 11 to 23, or source."),

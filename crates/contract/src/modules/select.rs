@@ -11,8 +11,9 @@ use super::{Module, ModuleTree};
 pub const EVERYTHING: &str = "**";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("module: nothing in this model matches \"{pattern}\". {}", advice(.nearest))]
+#[error("{parameter}: nothing in this model matches \"{pattern}\". {}", advice(.nearest))]
 pub struct NoMatch {
+    pub parameter: &'static str,
     pub pattern: String,
     pub nearest: Vec<String>,
 }
@@ -40,7 +41,7 @@ impl ModuleTree {
             for one in pattern.split(',').map(str::trim) {
                 let found = self.named_by(one);
                 if found.is_empty() {
-                    return Err(NoMatch { pattern: one.into(), nearest: self.nearest(one) });
+                    return Err(NoMatch { parameter: "module", pattern: one.into(), nearest: self.nearest(one) });
                 }
                 chosen.extend(found);
             }

@@ -72,7 +72,7 @@ impl Paper {
         };
         let parts = self.companions.into_iter().chain(self.texts).map(|(_, bytes)| Content::Bytes(bytes)).collect();
         let gathered = block_on(examiner.gather(gather, parts))?.value;
-        block_on(examiner.begin(Begin { settings: config.inputs.clone(), bound: None }, Vec::new()))?;
+        block_on(examiner.begin(Begin { settings: config.inputs.clone(), ..Begin::default() }, Vec::new()))?;
         Ok(Exam { examiner, gathered, config })
     }
 }

@@ -6,10 +6,12 @@ use contract::config::{Config, Device, Warmup};
 use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::report::Report;
+use contract::warnings::Warning;
 use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::Stretches;
 
 use super::modules;
+use crate::judging::Answering;
 use crate::sampler::{LONGEST_SETTLING_MS, gpu_spoiled, sample, settle};
 use crate::session::{Meanwhile, Session};
 use crate::trial::{Trial, with_samples};
@@ -36,13 +38,15 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Con
     }
     let (samples, files) = (measured?, trial.files().await?);
     trial.keep_memory().await?;
-    let reviews = Vec::from_iter(session.judge(&mut trial, &mut None).await);
+    let reviews = Vec::from_iter(session.judge(&mut trial, &mut Answering::default(), false).await);
     let mut report = trial.report_of(samples).await?;
+    let has_idle_keep = config.export.keep.is_some() && config.export.in_effect().keep.is_none();
+    report.warnings.extend(has_idle_keep.then(|| Warning::IdleKeep(config.export.dtype).into()));
     if let Some(paths) = selected {
         modules::profile(&mut session, runners, trial, &bound.tree, &paths, &mut report).await;
         warnings::note_hidden_tab(lab, &mut report.warnings);
     }
-    Ok(Finished { outcome: report.into(), files: Some(files), reviews })
+    Ok(Finished { outcome: report.into(), files: Some(files), winners: Vec::new(), reviews })
 }
 
 /// Before the trace, which takes far longer. The last engine that the job could go to decides, if the first has no room.

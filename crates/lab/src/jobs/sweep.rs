@@ -1,25 +1,31 @@
 //! Compare, sweep and best. Two builds are loaded at most: the next cell's, and the one that it is interleaved with.
 
 mod admission;
+mod candidates;
 mod cells;
+mod mixing;
 mod reloading;
+mod search;
 mod source;
 
 use std::rc::Rc;
 
 use contract::config::Config;
 use contract::failure::Failure;
-use contract::job::Job;
+use contract::building::Gzip;
+use contract::job::{Job, JobKind};
+use contract::spec::Export;
+use contract::tuning::Ranking;
 use contract::report::{Report, SCHEMA};
-use contract::sweep::{Margin, Purpose, Recommendation, State, Sweep};
+use contract::sweep::{Cell, Margin, Purpose, State, Sweep};
 use contract::warnings::{Warning, WarningKind};
 use stats::schedule::{Rounds, Schedule};
-use stats::{Comparison, Goal, Replication, Verdict};
+use stats::{Comparison, Goal, Replication};
 
 use crate::judging::adopt;
 use crate::sampler::{LONGEST_SETTLING_MS, Lost, sample, settle};
 use crate::trial::Trial;
-use crate::{Event, Examples, Finished, Lab, Model, Reviewed, RunFiles, warnings};
+use crate::{Event, Examples, Finished, Lab, Model, Reviewed, warnings};
 use admission::Limits;
 pub use cells::cell_count;
 use source::Source;
@@ -35,7 +41,8 @@ const FIRST_SAMPLES: usize = 3;
 
 pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, job: &Job) -> Result<Finished, Failure> {
     let own_file = model.hub().and_then(|repo| repo.file.as_deref()).unwrap_or(&model.name);
-    let (purpose, cells) = cells::plan(job, own_file, &model.rivals()).map_err(Failure::refused)?;
+    let source = Source::open(lab, model, examples, &job.config).await?;
+    let (purpose, cells) = cells::plan(job, own_file, &source.field(&job.config)).map_err(Failure::refused)?;
     let sweep = Sweep {
         schema: SCHEMA,
         created: lab.host.timestamp(),
@@ -46,12 +53,22 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, job: &Job) -
         cells,
         ..Sweep::default()
     };
-    let source = Source::open(lab, model, examples, &job.config).await?;
-    let mut race = Race { lab, source, sweep, limits: Limits::of(job), reviews: Vec::new(), is_over: false };
-    let files = race.run().await;
+    let (limits, skips_twins) = (Limits::of(job), job.kind == JobKind::Best && candidates::are_usual(job));
+    let (reviews, rankings, tuning_ms, turn, is_over) = Default::default();
+    let mut race = Race { lab, source, sweep, limits, skips_twins, reviews, rankings, tuning_ms, turn, is_over };
+    let mut winners = Vec::new();
+    match limits {
+        Some(limits) => winners = race.search(limits).await,
+        None => race.run().await,
+    }
     race.is_over = true;
     race.show();
-    Ok(Finished { outcome: std::mem::take(&mut race.sweep).into(), files, reviews: std::mem::take(&mut race.reviews) })
+    Ok(Finished {
+        outcome: std::mem::take(&mut race.sweep).into(),
+        files: winners.first().map(|(_, files)| files.clone()),
+        winners: winners.into_iter().map(|(cell, files)| (cell, files.model)).collect(),
+        reviews: std::mem::take(&mut race.reviews),
+    })
 }
 
 fn left_out(config: &Config) -> Option<Warning> {
@@ -65,7 +82,14 @@ struct Race<'a> {
     source: Source<'a>,
     sweep: Sweep,
     limits: Option<Limits>,
+    /// Whether a cell is left out if its build is an earlier one's.
+    skips_twins: bool,
     reviews: Vec<Reviewed>,
+    /// By the build. `None` where it could not be measured.
+    rankings: Vec<(Export, Option<Ranking>)>,
+    tuning_ms: f64,
+    /// The cell that is being tried.
+    turn: Option<usize>,
     is_over: bool,
 }
 
@@ -85,35 +109,31 @@ impl Drop for Race<'_> {
 }
 
 impl Race<'_> {
-    /// Returns the files of the recommended build.
-    async fn run(&mut self) -> Option<RunFiles> {
-        let searching = matches!(self.sweep.purpose, Purpose::FindBest { .. });
-        let goal = if searching { Goal::FindFaster } else { Goal::Measure };
+    /// Times each cell beside the first that runs.
+    async fn run(&mut self) {
         let mut anchor: Option<Loaded> = None;
         for cell in 0..self.sweep.cells.len() {
-            self.sweep.cells[cell].state = State::Running;
-            self.show();
             let Some(mut next) = self.admit(cell).await else { continue };
-            let mut wins = false;
             if let Some(mut held) = self.revived(anchor.take()).await {
-                let comparison = self.interleave([&mut held, &mut next], goal, self.sweep.cells.len() - cell).await;
+                let comparison = self.interleave([&mut held, &mut next], Goal::Measure, 0).await;
                 self.sweep.cells[cell].against = comparison.map(|comparison| Margin { cell: held.cell, comparison });
-                wins = searching && comparison.is_some_and(|comparison| comparison.verdict == Verdict::Faster);
                 anchor = Some(held).filter(|held| self.stands(held.cell));
             }
-            if self.sweep.cells[cell].state == State::Running {
-                self.sweep.cells[cell].state = State::Measured;
-                if wins || anchor.is_none() {
-                    anchor = Some(next);
-                }
-            }
+            self.end_turn(cell);
+            anchor = anchor.or(self.stands(cell).then_some(next));
         }
-        self.show();
-        self.recommend(anchor.filter(|_| searching)?).await
     }
 
+    fn end_turn(&mut self, cell: usize) {
+        self.turn = None;
+        if self.sweep.cells[cell].state == State::Running {
+            self.sweep.cells[cell].state = State::Measured;
+        }
+    }
+
+    /// Whether it can be timed. One that misses a limit can, so that its miss can be weighed.
     fn stands(&self, cell: usize) -> bool {
-        matches!(self.sweep.cells[cell].state, State::Running | State::Measured)
+        matches!(self.sweep.cells[cell].state, State::Running | State::Measured | State::Dropped(_))
     }
 
     fn show(&mut self) {
@@ -132,8 +152,8 @@ impl Race<'_> {
         self.tell("");
         let mut trial = self.survive(cell, trial)?;
         // A cell is judged once, though it may be loaded again.
-        if let Some(Report { quality, warnings, phases_ms, .. }) = self.sweep.cells[cell].report.as_ref() {
-            trial.report.phases_ms.judge = phases_ms.judge;
+        if let Some(Report { quality, warnings, phases_ms, build, .. }) = self.sweep.cells[cell].report.as_ref() {
+            (trial.report.phases_ms.judge, trial.report.build.gzip_bytes) = (phases_ms.judge, build.gzip_bytes);
             trial.report.warnings.extend(warnings.iter().filter(|warning| warning.is(WarningKind::NotJudged)).cloned());
             quality.clone().into_iter().for_each(|quality| adopt(&mut trial.report, quality));
         }
@@ -142,8 +162,8 @@ impl Race<'_> {
 
     fn tell(&self, detail: &str) {
         let (done, all) = (self.sweep.finished(), self.sweep.cells.len());
-        let doing = match self.sweep.cells.get(done) {
-            Some(cell) => format!("Cell {} of {all}: {}", done + 1, cell.label()),
+        let doing = match self.turn {
+            Some(cell) => format!("Cell {} of {all}: {}", cell + 1, self.sweep.cells[cell].label()),
             None => "Measuring the margins".into(),
         };
         self.lab.progress(doing + detail, Some(done as f64 / all as f64));
@@ -160,11 +180,23 @@ impl Race<'_> {
 
     /// `None` if the cell is not to be interleaved.
     async fn admit(&mut self, cell: usize) -> Option<Loaded> {
+        let listed = self.sweep.cells[cell].variant().and_then(|file| self.source.listed_bytes(file));
+        let too_large = listed.and_then(|bytes| self.limits?.too_large(bytes));
+        (self.turn, self.sweep.cells[cell].state) = (Some(cell), too_large.map_or(State::Running, State::Dropped));
+        self.show();
+        (self.sweep.cells[cell].state == State::Running).then_some(())?;
         let mut loaded = self.load(cell).await?;
+        let is_twin = |other: &Cell| other.report.as_ref().is_some_and(|report| admission::are_twins(report, &loaded.trial.report));
+        if let Some(twin) = self.sweep.cells.iter().position(is_twin).filter(|_| self.skips_twins) {
+            self.sweep.cells[cell].state = State::Dropped(format!("It is the same file as #{}.", twin + 1));
+            return None;
+        }
+        let gzip_bytes = loaded.trial.build.builder.ask(Gzip(loaded.trial.build.built.id), Vec::new()).await;
+        loaded.trial.report.build.gzip_bytes = Some(self.survive(cell, gzip_bytes)?);
         let settled = settle(self.lab, &mut [&mut loaded.trial], LONGEST_SETTLING_MS).await;
         self.survive(cell, settled.map_err(|lost| lost.failure))?;
         if loaded.trial.report.check.failure().is_none() {
-            let reviewed = self.source.judge(&mut loaded.trial).await;
+            let reviewed = self.source.judge(&mut loaded.trial, &self.sweep.cells[cell]).await;
             self.reviews.extend(reviewed.map(|reviewed| Reviewed { cell: Some(cell), ..reviewed }));
             self.tell("");
         }
@@ -194,7 +226,7 @@ impl Race<'_> {
             }
             let refusal = admission::refusal(cell, &report, self.limits);
             // Earlier cells' latencies rest on this one's samples, which spoiled ones must not join.
-            if is_first || refusal.is_none() {
+            if is_first || !matches!(refusal, Some(State::Failed(_))) {
                 cell.report = Some(report);
             }
             cell.state = refusal.unwrap_or(cell.state.clone());
@@ -208,11 +240,12 @@ impl Race<'_> {
             Purpose::Compare => COMPARISON_MS,
             Purpose::Sweep => CELL_MS,
             Purpose::FindBest { .. } => {
-                let samples = self.sweep.measured().next().map_or(&[][..], |(_, _, report, _)| &report.samples_ms);
+                let first = self.sweep.cells.iter().find_map(|cell| cell.report.as_ref());
+                let samples = first.map_or(&[][..], |report| &report.samples_ms);
                 // By the quickest, so that a slow spell at the start does not stretch the budget.
                 let inference_ms = samples.iter().copied().reduce(f64::min).unwrap_or_default();
                 let judged = self.sweep.cells.iter().filter_map(|cell| Some(cell.report.as_ref()?.phases_ms.judge));
-                let budget = (SEARCH_INFERENCES * inference_ms).max(SHORTEST_SEARCH_MS) + judged.sum::<f64>();
+                let budget = (SEARCH_INFERENCES * inference_ms).max(SHORTEST_SEARCH_MS) + judged.sum::<f64>() + self.tuning_ms;
                 // Two more shares are kept for the margins.
                 ((self.lab.began_ms + budget - self.lab.now()) / (left + 2) as f64).min(COMPARISON_MS)
             }
@@ -235,21 +268,11 @@ impl Race<'_> {
         replication.comparison()
     }
 
-    async fn recommend(&mut self, mut best: Loaded) -> Option<RunFiles> {
-        let others = || self.sweep.measured().filter(|&(cell, ..)| cell != best.cell).map(|(cell, .., ms)| (cell, ms));
-        let first = others().next().filter(|&(cell, _)| cell < best.cell);
-        let runner_up = others().min_by(|a, b| a.1.total_cmp(&b.1)).filter(|&runner_up| Some(runner_up) != first);
-        let mut margins = Vec::new();
-        for (cell, _) in first.into_iter().chain(runner_up) {
-            let Some(mut other) = self.load(cell).await else { continue };
-            best = self.revived(Some(best)).await?;
-            let comparison = self.interleave([&mut other, &mut best], Goal::Measure, 0).await;
-            margins.extend(comparison.map(|comparison| Margin { cell, comparison }));
-        }
-        let best = self.revived(Some(best)).await.filter(|best| self.stands(best.cell))?;
-        let files = best.trial.files().await;
-        let files = self.survive(best.cell, files)?;
-        self.sweep.recommendation = Some(Recommendation { cell: best.cell, margins });
-        Some(files)
+    /// As [`Race::interleave`], but once, and on the loads that they have.
+    async fn glance(&mut self, [a, b]: [&mut Loaded; 2], left: usize) -> Option<Comparison> {
+        let sample_ms = reloading::match_samples(&mut [&mut a.trial, &mut b.trial]);
+        let mut turns = Replication::new(Goal::Measure, self.lab.now(), self.allowance_ms(left)).turns(sample_ms, self.lab.now());
+        let taken = self.sample([a, b], &mut turns).await?;
+        Comparison::of(&Vec::from_iter(turns.replicate(&taken)))
     }
 }

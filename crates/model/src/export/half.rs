@@ -20,6 +20,9 @@ const FOLLOWING: &str = "Abs Add AveragePool Clip Concat DepthToSpace Div Erf Ex
 /// The operators whose vectors are learnt, and so bear rounding. Others hold scales, bounds and frequencies.
 const TAKE_LEARNT_VECTORS: &str = "Add Conv ConvTranspose Gemm LayerNormalization MatMul Mul PRelu";
 
+/// Whether a node, and so the weights that it reads, may change.
+type Converts<'a> = &'a dyn Fn(&Node) -> bool;
+
 fn is_half(dtype: DType) -> bool {
     matches!(dtype, DType::F16 | DType::BF16)
 }
@@ -53,10 +56,11 @@ fn activations(graph: &Graph, statics: &Statics) -> HashSet<String> {
 }
 
 /// Puts the learnt fp32 weights behind a `Cast` from `dtype`. Returns the stored name of each, and how many did not fit.
-fn store(graph: &mut Graph, dtype: DType) -> (HashMap<String, String>, usize) {
+fn store(graph: &mut Graph, dtype: DType, converts: Converts) -> (HashMap<String, String>, usize) {
     let (signal, index) = (activations(graph, &Statics::of(graph)), Index::of(graph));
     let is_learnt = |name: &str, weight: &Tensor| {
         index.readers(name).iter().all(|reader| match is_matrix(weight) {
+            _ if !converts(reader) => false,
             true => !reader.operator().needs_exact_matrices(),
             false => among(&reader.op, TAKE_LEARNT_VECTORS) && reader.inputs.iter().any(|i| signal.contains(i)),
         })
@@ -86,17 +90,17 @@ fn outcome(rewrites: usize, misfits: usize) -> Outcome {
     Outcome { rewrites, note: (misfits > 0).then(|| format!("{misfits} of the weights do not fit, and stay fp32.")) }
 }
 
-pub fn to_bf16(graph: &mut Graph) -> Outcome {
-    let (stored, misfits) = store(graph, DType::BF16);
+pub fn store_as(graph: &mut Graph, dtype: DType, converts: Converts) -> Outcome {
+    let (stored, misfits) = store(graph, dtype, converts);
     outcome(stored.len(), misfits)
 }
 
 /// Each value keeps its name in fp32, and gains a twin in fp16 where a node makes or reads one.
-pub fn to_fp16(graph: &mut Graph) -> Outcome {
+pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
     let statics = Statics::of(graph);
     let signal = activations(graph, &statics);
     let sources: HashSet<String> = graph.all_nodes().flat_map(|node| node.outputs.clone()).collect();
-    let (mut twins, misfits) = store(graph, DType::F16);
+    let (mut twins, misfits) = store(graph, DType::F16, converts);
     let stored = twins.len();
     let (mut added, mut converted) = (twins.keys().cloned().collect::<HashSet<_>>(), 0);
     let Ok(_) = rewrite(graph, |node, emit| {
@@ -106,7 +110,7 @@ pub fn to_fp16(graph: &mut Graph) -> Outcome {
         let is_weight = |name: &String| statics.weight(name).is_some();
         let ready = |name: &String| twins.contains_key(name) || small(name).is_some();
         let goes_half = match node.op.as_str() {
-            _ if !sources.contains(node.output(0)) => false,
+            _ if !sources.contains(node.output(0)) || !converts(node) => false,
             op if among(op, HEAVY) => {
                 floats().any(|name| signal.contains(name)) && floats().all(|name| !is_weight(name) || ready(name))
             }

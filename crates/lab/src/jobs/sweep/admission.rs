@@ -2,7 +2,7 @@
 
 use contract::config::Device;
 use contract::format;
-use contract::job::{Job, JobKind};
+use contract::job::{Aim, Job, JobKind};
 use contract::precision::Precision;
 use contract::quality::{Quality, USUAL_LEAST_AGREEMENT, share};
 use contract::report::Report;
@@ -24,7 +24,7 @@ pub(super) fn error(report: &Report) -> Option<f64> {
 pub(super) fn refusal(cell: &Cell, report: &Report, limits: Option<Limits>) -> Option<State> {
     let mismatch = report.check.build_error.as_ref().and_then(|error| error.mismatch.as_deref());
     let wrong = report.check.failure().or(mismatch).map(|reason| format!("Its outputs are wrong. {reason}"));
-    let dropped = || limits?.refusal(cell, report.quality.as_ref()).map(State::Dropped);
+    let dropped = || limits?.refusal(cell, report).map(State::Dropped);
     not_as_labelled(cell, report).or(wrong).map(State::Failed).or_else(dropped)
 }
 
@@ -42,34 +42,45 @@ fn not_as_labelled(cell: &Cell, report: &Report) -> Option<String> {
 pub(super) struct Limits {
     error: Option<f64>,
     agreement: Option<f64>,
+    max_mb: Option<f64>,
+    pub goal: Aim,
 }
 
 impl Limits {
     /// `None` for a job that recommends nothing.
     pub fn of(job: &Job) -> Option<Self> {
-        (job.kind == JobKind::Best).then_some(Self { error: job.error_limit, agreement: job.min_agreement })
+        (job.kind == JobKind::Best).then_some(Self { error: job.error_limit, agreement: job.min_agreement, max_mb: job.max_mb, goal: job.goal })
     }
 
     pub fn purpose(self) -> Purpose {
         Purpose::FindBest {
             error_limit: self.error.unwrap_or(USUAL_ERROR_LIMIT),
             min_agreement: self.least_agreement(),
+            goal: self.goal,
+            max_mb: self.max_mb,
         }
     }
 
+    pub fn size_counts(self) -> bool {
+        self.goal == Aim::Size || self.max_mb.is_some()
+    }
+
+    pub fn too_large(self, bytes: u64) -> Option<String> {
+        let most = self.max_mb.filter(|most| bytes as f64 > most * 1e6)?;
+        Some(format!("Its {} is over the budget of {most} MB.", format::bytes(bytes)))
+    }
+
     /// An error limit that is set alone decides alone.
-    fn least_agreement(self) -> Option<f64> {
+    pub fn least_agreement(self) -> Option<f64> {
         self.agreement.or(self.error.is_none().then_some(USUAL_LEAST_AGREEMENT))
     }
 
     /// Why a cell cannot be recommended. What cannot be measured is allowed only a build that loses nothing.
-    fn refusal(self, cell: &Cell, quality: Option<&Quality>) -> Option<String> {
-        let export = &cell.config.export;
-        let lossless = cell.variant().is_none() && export.optimize <= Optimize::O2 && export.dtype == Precision::Source;
-        let is_faithful = lossless && cell.error.is_none_or(|error| error < FAITHFUL);
-        // One synthetic input shows too little for its agreement to decide by default.
-        let is_real = quality.is_some_and(|quality| quality.real);
-        let error_limit = self.error.or((self.agreement.is_none() && !is_real).then_some(USUAL_ERROR_LIMIT));
+    fn refusal(self, cell: &Cell, report: &Report) -> Option<String> {
+        let quality = report.quality.as_ref();
+        // One synthetic input shows too little for its agreement to decide, unless the user has asked for a loss.
+        let decides = quality.is_some_and(|quality| quality.real) || self.agreement.is_some() || self.size_counts();
+        let error_limit = self.error.or((!decides).then_some(USUAL_ERROR_LIMIT));
         let by_error = error_limit.and_then(|limit| match cell.error {
             Some(error) => {
                 (error > limit).then(|| format!("Its error, {}, is over the limit of {limit}.", format::number(error)))
@@ -77,8 +88,26 @@ impl Limits {
             None => Some("Its error cannot be measured on this model.".into()),
         });
         let by_agreement = || too_low(quality, self.least_agreement()?);
-        by_error.or_else(by_agreement).filter(|_| !is_faithful)
+        let by_loss = by_error.or_else(by_agreement).filter(|_| !is_faithful(cell));
+        self.too_large(report.build.file_bytes).into_iter().chain(by_loss).reduce(|size, loss| format!("{size} {loss}"))
     }
+}
+
+pub(super) fn is_faithful(cell: &Cell) -> bool {
+    let export = &cell.config.export;
+    let lossless = cell.variant().is_none() && export.optimize <= Optimize::O2 && export.dtype == Precision::Source;
+    lossless && cell.error.is_none_or(|error| error < FAITHFUL)
+}
+
+/// Whether two reports are of one file, in one place. A level that finds nothing to rewrite adds nothing to the last.
+pub(super) fn are_twins(a: &Report, b: &Report) -> bool {
+    let made_by = |report: &Report| {
+        let passes = report.build.passes.iter().filter(|pass| pass.rewrites > 0);
+        passes.map(|pass| (pass.before, pass.after, pass.rewrites)).collect::<Vec<_>>()
+    };
+    let place = |report: &Report| (report.engine, report.device, report.threads, report.engine_optimize);
+    let is_same_build = a.build.file_bytes == b.build.file_bytes && !a.build.passes.is_empty() && made_by(a) == made_by(b);
+    a.model.hash == b.model.hash && place(a) == place(b) && is_same_build
 }
 
 fn too_low(quality: Option<&Quality>, least: f64) -> Option<String> {

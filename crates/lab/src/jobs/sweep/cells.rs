@@ -6,10 +6,7 @@ use contract::sweep::{Cell, MOST_CELLS, Purpose};
 use indexmap::IndexSet;
 
 use super::admission::Limits;
-
-/// The builds that a search tries when the job varies none, most faithful first, since the earlier wins a tie.
-const USUAL_BUILDS: [(&str, &str); 6] =
-    [("O1", "source"), ("O2", "source"), ("O3", "source"), ("O2", "fp16"), ("O2", "int8"), ("O3", "int8")];
+use super::candidates::{self, Field};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CellsError {
@@ -34,10 +31,10 @@ pub fn cell_count(job: &Job, rivals: &[String]) -> usize {
 }
 
 /// `own_file` is what the cells are built from, unless they name another.
-pub(super) fn plan(job: &Job, own_file: &str, rivals: &[String]) -> Result<(Purpose, Vec<Cell>), CellsError> {
-    let rivals = joining(job, rivals);
+pub(super) fn plan(job: &Job, own_file: &str, field: &Field) -> Result<(Purpose, Vec<Cell>), CellsError> {
+    let rivals = joining(job, &field.rivals);
     let (purpose, cells) = match (Limits::of(job), job.kind) {
-        (Some(limits), _) => (limits.purpose(), search(job, rivals)?),
+        (Some(limits), _) => (limits.purpose(), candidates::settings(job, field)?),
         (_, JobKind::Compare) => (Purpose::Compare, comparison(job)),
         _ if cell_count(job, rivals) < 2 => return Err(CellsError::TooFew),
         _ => (
@@ -59,7 +56,7 @@ pub(super) fn plan(job: &Job, own_file: &str, rivals: &[String]) -> Result<(Purp
     Ok((purpose, cells.into_iter().map(cell).collect::<Result<_, CellsError>>()?))
 }
 
-fn setting(name: &str, value: &str) -> Setting {
+pub(super) fn setting(name: &str, value: &str) -> Setting {
     (name.into(), value.into())
 }
 
@@ -70,23 +67,11 @@ fn comparison(job: &Job) -> Vec<Vec<Setting>> {
 }
 
 /// Another file is not built further.
-fn as_it_comes(file: &str) -> Vec<Setting> {
+pub(super) fn as_it_comes(file: &str) -> Vec<Setting> {
     vec![setting("file", file), setting("optimize", "O1"), setting("dtype", "source")]
 }
 
-fn search(job: &Job, rivals: &[String]) -> Result<Vec<Vec<Setting>>, CellsError> {
-    let is_build = |name: &str| name == "optimize" || name == "dtype";
-    let mut builds = combinations(job, is_build)?;
-    if builds == [[]] {
-        builds = USUAL_BUILDS.map(|(level, dtype)| vec![setting("optimize", level), setting("dtype", dtype)]).into();
-    }
-    let files = job.vary.get("file").into_iter().flatten().chain(rivals).filter(|file| !file.is_empty());
-    builds.extend(files.map(|file| as_it_comes(file)));
-    let places = combinations(job, |name| !is_build(name) && name != "file")?;
-    Ok(places.iter().flat_map(|place| builds.iter().map(move |build| [&place[..], build].concat())).collect())
-}
-
-fn combinations(job: &Job, include: impl Fn(&str) -> bool) -> Result<Vec<Vec<Setting>>, CellsError> {
+pub(super) fn combinations(job: &Job, include: impl Fn(&str) -> bool) -> Result<Vec<Vec<Setting>>, CellsError> {
     let mut cells = vec![Vec::new()];
     for (name, values) in job.varied().filter(|(name, _)| include(name)) {
         let values: IndexSet<&String> = values.iter().collect();

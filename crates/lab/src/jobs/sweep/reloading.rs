@@ -26,9 +26,14 @@ pub(super) async fn reload(lab: &Lab, trials: &mut [&mut Trial; 2], first: usize
         trials[side].reload(runners).await.map_err(lost(side))?;
     }
     settle(lab, trials, LONGEST_SETTLING_MS).await?;
+    Ok(match_samples(trials))
+}
+
+/// Gives sides that are alike as many runs in a sample. Returns about how long a sample of each takes.
+pub(super) fn match_samples(trials: &mut [&mut Trial; 2]) -> [f64; 2] {
     if are_alike(trials.each_ref().map(|trial| trial.fastest_ms())) {
         let runs = trials[0].report.runs_per_sample.max(trials[1].report.runs_per_sample);
         trials.iter_mut().for_each(|trial| trial.report.runs_per_sample = runs);
     }
-    Ok(trials.each_ref().map(|trial| trial.fastest_ms() * trial.report.runs_per_sample as f64))
+    trials.each_ref().map(|trial| trial.fastest_ms() * trial.report.runs_per_sample as f64)
 }

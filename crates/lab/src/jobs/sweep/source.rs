@@ -9,7 +9,10 @@ use contract::failure::Failure;
 use contract::format::file_name;
 use contract::inputs::InputPlan;
 use contract::sweep::Cell;
+use contract::tuning::Ranking;
 
+use super::candidates::Field;
+use crate::judging::Answering;
 use crate::runners::Runners;
 use crate::session::{Meanwhile, Session};
 use crate::trial::Trial;
@@ -27,7 +30,7 @@ pub(super) struct Source<'a> {
     model: &'a Model,
     session: Session,
     /// The unbuilt model, which answers the examples beside each cell.
-    answering: Option<Trial>,
+    answering: Answering,
 }
 
 impl<'a> Source<'a> {
@@ -38,7 +41,7 @@ impl<'a> Source<'a> {
         if let Some(exam) = &session.exam {
             exam.timed(&session.refined(&config.inputs)).await?;
         }
-        Ok(Self { model, session, answering: None })
+        Ok(Self { model, session, answering: Answering::for_many() })
     }
 
     /// Loaded and checked.
@@ -54,8 +57,30 @@ impl<'a> Source<'a> {
         Ok(trial)
     }
 
-    pub async fn judge(&mut self, trial: &mut Trial) -> Option<Reviewed> {
-        self.session.judge(trial, &mut self.answering).await
+    pub async fn judge(&mut self, trial: &mut Trial, cell: &Cell) -> Option<Reviewed> {
+        self.session.judge(trial, &mut self.answering, cell.mixed_from.is_some()).await
+    }
+
+    pub async fn rank_layers(&mut self, config: &Config, least_agreement: f64) -> Result<Ranking, Failure> {
+        self.session.rank_layers(config, least_agreement).await
+    }
+
+    pub fn field(&self, config: &Config) -> Field {
+        let (model, gpu) = (self.model, self.session.adapter.as_ref().ok().filter(|adapter| !adapter.software));
+        Field {
+            rivals: model.rivals(),
+            siblings: if model.repo.is_some() { model.siblings() } else { Vec::new() },
+            modality: model.clues(config).modality,
+            has_own_examples: self.session.has_own_examples(),
+            has_cache: data::inputs::synthetic(&model.inputs(), &config.inputs).is_ok_and(|plan| plan.has_cache),
+            has_gpu: gpu.is_some(),
+            has_shader_f16: self.session.adapter.as_ref().is_ok_and(|adapter| adapter.shader_f16),
+        }
+    }
+
+    /// As the Hub lists it.
+    pub fn listed_bytes(&self, file: &str) -> Option<u64> {
+        self.model.repo.as_ref()?.variants.iter().find(|variant| variant.path == file)?.bytes
     }
 
     /// From the loaded model's drop, or from its repo at its commit.

@@ -1,0 +1,41 @@
+//! The source's outputs, kept from one build's judging for the next, so that a search runs it once.
+
+use std::collections::HashMap;
+
+use contract::config::InputSettings;
+use contract::examining::Begin;
+use contract::inputs::InputPlan;
+use tensor::Tensors;
+
+/// Past this, the source answers the rest again for each build.
+const MOST_BYTES: usize = 64 << 20;
+
+#[derive(Default)]
+pub struct Recall {
+    /// What they depend on. `None` where nothing is kept.
+    of: Option<(usize, InputSettings, Option<InputPlan>)>,
+    outputs: HashMap<usize, Tensors>,
+    bytes: usize,
+}
+
+impl Recall {
+    /// Returns the examples that it still has.
+    pub fn begin(&mut self, begin: &Begin) -> Vec<usize> {
+        let of = begin.source.map(|source| (source, begin.settings.clone(), begin.bound.clone()));
+        if of != self.of {
+            *self = Self { of, ..Self::default() };
+        }
+        self.outputs.keys().copied().collect()
+    }
+
+    /// Makes the source's outputs the first of `sides`.
+    pub fn complete(&mut self, example: usize, sides: &mut Vec<Tensors>) {
+        if let Some(outputs) = self.outputs.get(&example) {
+            return sides.insert(0, outputs.clone());
+        }
+        if let Some(outputs) = sides.first().filter(|_| self.of.is_some() && self.bytes < MOST_BYTES) {
+            self.bytes += outputs.values().map(|output| output.data.len()).sum::<usize>();
+            self.outputs.insert(example, outputs.clone());
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Where a quantised build misses the agreement alone, tries it with its costliest layers kept in a higher precision.
+
+use contract::job::Aim;
+use contract::precision::{KeepAs, Precision};
+use contract::sweep::{Cell, MOST_CELLS, State};
+use contract::tuning::Ranking;
+use contract::warnings::Warning;
+
+use super::Race;
+use super::admission::Limits;
+use super::cells::setting;
+
+impl Race<'_> {
+    /// Adds a cell after `last`, the last of its runtime, if one is worth trying.
+    pub(super) async fn add_mixed_build(&mut self, last: usize, limits: Limits) {
+        let cells = &self.sweep.cells;
+        let (base, tried) = match cells[last].mixed_from {
+            Some(base) if self.misses_agreement_alone(last, limits) => (base, last - cells.iter().position(|cell| cell.mixed_from == Some(base)).unwrap_or(last) + 1),
+            Some(_) => return,
+            None => match self.most_promising_miss(last, limits) {
+                Some(base) => (base, 0),
+                None => return,
+            },
+        };
+        let mut cell = Cell { mixed_from: Some(base), ..cells[base].unrun() };
+        let may_be_small = limits.size_counts() && cell.config.export.dtype.is_coarser_than_weights() && self.weights_alone_agree(limits);
+        if may_be_small && cell.config.export.keep.is_none() {
+            cell.config.export.keep_as = KeepAs::Int8Weights;
+        }
+        let Some(ranking) = self.ranking(base, &cell, limits).await else { return };
+        let Some(&count) = ranking.kept.get(tried).filter(|_| self.sweep.cells.len() < MOST_CELLS) else { return };
+        let export = &mut cell.config.export;
+        let keep = export.keep.iter().cloned().chain([ranking.keep(count)]).collect::<Vec<_>>().join(",");
+        cell.settings.retain(|(name, _)| !name.starts_with("keep"));
+        cell.settings.push(setting("keep", &keep));
+        cell.settings.extend((export.keep_as != KeepAs::Source).then(|| setting("keep-as", &export.keep_as.to_string())));
+        export.keep = Some(keep);
+        self.sweep.cells.insert(last + 1, cell);
+    }
+
+    fn misses_agreement_alone(&self, cell: usize, limits: Limits) -> bool {
+        let cell = &self.sweep.cells[cell];
+        let agreement = cell.quality().filter(|quality| quality.real && quality.examples > 1).and_then(|quality| quality.agreement);
+        let fits = cell.report.as_ref().is_some_and(|report| limits.too_large(report.build.file_bytes).is_none());
+        matches!(cell.state, State::Dropped(_)) && fits && agreement.zip(limits.least_agreement()).is_some_and(|(own, least)| own < least)
+    }
+
+    fn most_promising_miss(&self, last: usize, limits: Limits) -> Option<usize> {
+        let is_ours = |&cell: &usize| {
+            let own = &self.sweep.cells[cell];
+            own.variant().is_none() && own.config.export.dtype.is_quantised() && self.runtime(cell) == self.runtime(last)
+        };
+        let cost = |cell: usize| match limits.goal {
+            Aim::Speed => self.sweep.latency_ms(cell).unwrap_or(f64::MAX),
+            Aim::Size => self.sweep.cells[cell].report.as_ref().map_or(f64::MAX, |report| report.build.file_bytes as f64),
+        };
+        let missed = (0..=last).filter(is_ours).filter(|&cell| self.misses_agreement_alone(cell, limits));
+        missed.min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
+    }
+
+    /// Whether 8-bit weights were seen to be fine enough for the layers that are kept.
+    fn weights_alone_agree(&self, limits: Limits) -> bool {
+        let of_weights = self.sweep.cells.iter().filter(|cell| cell.config.export.dtype == Precision::Int8Weights);
+        of_weights.filter_map(|cell| cell.quality()?.agreement).any(|agreement| Some(agreement) >= limits.least_agreement())
+    }
+
+    /// It is measured once for each build, whichever runtime asks.
+    async fn ranking(&mut self, base: usize, mixed: &Cell, limits: Limits) -> Option<Ranking> {
+        if let Some((_, ranking)) = self.rankings.iter().find(|(export, _)| *export == mixed.config.export) {
+            return ranking.clone();
+        }
+        let start = self.lab.now();
+        self.lab.step(format!("Measuring the layers of {}", mixed.label()));
+        let ranked = self.source.rank_layers(&mixed.config, limits.least_agreement()?).await;
+        self.tuning_ms += self.lab.now() - start;
+        let ranking = ranked.map_err(|failure| self.sweep.warnings.push(Warning::NotRanked(failure.to_string()).into()));
+        let ranking = ranking.ok().map(|ranking| Ranking { cell: base, ..ranking });
+        self.sweep.rankings.extend(ranking.clone());
+        self.rankings.push((mixed.config.export.clone(), ranking.clone()));
+        ranking
+    }
+}

@@ -1,0 +1,104 @@
+//! Finds the best build for each runtime. One cell is held at a time: the leader, or with none any that can set the pace.
+
+use contract::config::Runtime;
+use contract::job::Aim;
+use contract::sweep::{Margin, Recommendation, State};
+use contract::warnings::{Warning, WarningKind};
+use stats::{Comparison, Goal, Verdict};
+
+use super::admission::{Limits, is_faithful};
+use super::{Loaded, Race};
+use crate::RunFiles;
+
+/// Files whose sizes are this near count as equal.
+const SAME_SIZE: f64 = 1.01;
+/// Two workers' luck does not come to so much, so fresh loads would not change which is the faster.
+const PLAIN_TO_SEE: f64 = 1.3;
+
+impl Race<'_> {
+    /// Returns each winner's cell and files.
+    pub(super) async fn search(&mut self, limits: Limits) -> Vec<(usize, RunFiles)> {
+        let (mut held, mut winners, mut cell) = (None, Vec::new(), 0);
+        while cell < self.sweep.cells.len() {
+            if let Some(next) = self.admit(cell).await {
+                held = self.challenge(held, next, limits.goal).await;
+            }
+            let runtime = self.runtime(cell);
+            let is_last = |race: &Self| cell + 1 == race.sweep.cells.len() || race.runtime(cell + 1) != runtime;
+            if is_last(self) {
+                self.add_mixed_build(cell, limits).await;
+            }
+            if is_last(self) && held.as_ref().is_some_and(|held| self.leads(held.cell, runtime)) {
+                held = self.recommend(held, &mut winners).await;
+            }
+            cell += 1;
+        }
+        let is_synthetic = |(cell, _): &(usize, RunFiles)| {
+            self.sweep.cells[*cell].report.as_ref()?.warning(WarningKind::SyntheticOnly).cloned()
+        };
+        self.sweep.warnings.extend(winners.iter().find_map(is_synthetic));
+        winners
+    }
+
+    pub(super) fn runtime(&self, cell: usize) -> Runtime {
+        self.sweep.cells[cell].config.runtime
+    }
+
+    fn leads(&self, cell: usize, runtime: Runtime) -> bool {
+        self.runtime(cell) == runtime && matches!(self.sweep.cells[cell].state, State::Running | State::Measured)
+    }
+
+    /// Times `next` beside the cell that is held, and returns the one to hold from now on.
+    async fn challenge(&mut self, held: Option<Loaded>, mut next: Loaded, goal: Aim) -> Option<Loaded> {
+        let (runtime, mut held, mut wins) = (self.runtime(next.cell), self.revived(held).await, false);
+        if let Some(held) = &mut held {
+            let bytes = |side: &Loaded| side.trial.report.build.file_bytes as f64;
+            let (by_size, left) = (bytes(&next) / bytes(held), self.sweep.cells.len() - next.cell);
+            let size_decides = goal == Aim::Size && by_size.max(1.0 / by_size) > SAME_SIZE;
+            let is_contest = self.leads(held.cell, runtime) && self.leads(next.cell, runtime) && !size_decides;
+            let mut comparison = self.glance([held, &mut next], left).await;
+            let is_plain = |Comparison { interval: (low, high), .. }| low > PLAIN_TO_SEE || high < 1.0 / PLAIN_TO_SEE;
+            if is_contest && comparison.is_some_and(|comparison| !is_plain(comparison)) {
+                comparison = self.interleave([held, &mut next], Goal::FindFaster, left).await;
+            }
+            self.sweep.cells[next.cell].against = comparison.map(|comparison| Margin { cell: held.cell, comparison });
+            let is_faster = comparison.is_some_and(|comparison| comparison.verdict == Verdict::Faster);
+            wins = if size_decides { by_size < 1.0 } else { is_faster };
+        }
+        self.end_turn(next.cell);
+        let Some(held) = held.filter(|held| self.stands(held.cell)) else { return Some(next).filter(|next| self.stands(next.cell)) };
+        let takes_over = self.leads(next.cell, runtime) && (wins || !self.leads(held.cell, runtime));
+        Some(if takes_over { next } else { held })
+    }
+
+    /// Returns the winner again, for the next runtime's first cell to be timed beside.
+    async fn recommend(&mut self, best: Option<Loaded>, winners: &mut Vec<(usize, RunFiles)>) -> Option<Loaded> {
+        let mut best = best?;
+        let others = || {
+            let rivals = self.sweep.measured().filter(|&(cell, ..)| cell != best.cell && self.runtime(cell) == self.runtime(best.cell));
+            rivals.map(|(cell, .., ms)| (cell, ms))
+        };
+        let first = others().next().filter(|&(cell, _)| cell < best.cell);
+        let is_near = |&(_, ms): &(usize, f64)| first.is_none() || self.sweep.latency_ms(best.cell).is_some_and(|own| ms < own * PLAIN_TO_SEE);
+        let runner_up = others().min_by(|a, b| a.1.total_cmp(&b.1)).filter(|&runner_up| Some(runner_up) != first).filter(is_near);
+        let mut margins = Vec::new();
+        for (cell, _) in first.into_iter().chain(runner_up) {
+            let Some(mut other) = self.load(cell).await else { continue };
+            best = self.revived(Some(best)).await?;
+            let comparison = self.interleave([&mut other, &mut best], Goal::Measure, 0).await;
+            margins.extend(comparison.map(|comparison| Margin { cell, comparison }));
+        }
+        let mut best = self.revived(Some(best)).await.filter(|best| self.stands(best.cell))?;
+        let files = best.trial.files().await;
+        winners.push((best.cell, self.survive(best.cell, files)?));
+        let cell = &mut self.sweep.cells[best.cell];
+        if !is_faithful(cell) && !cell.quality().is_some_and(|quality| quality.real) {
+            for report in cell.report.iter_mut().chain([&mut best.trial.report]) {
+                report.warnings.push(Warning::SyntheticOnly.into());
+            }
+        }
+        self.sweep.recommend(Recommendation { cell: best.cell, margins });
+        self.show();
+        Some(best)
+    }
+}

@@ -1,0 +1,77 @@
+//! The nodes that `keep` names, and the name by which it can keep a layer.
+
+use std::collections::{HashMap, HashSet};
+
+use contract::modules::{ModuleTree, Naming, NoMatch};
+
+use super::assign::Assignment;
+use super::flat::Flat;
+use crate::graph::{Graph, Model, Node};
+use crate::provenance::NodeId;
+
+/// Nodes of the source.
+#[derive(Clone, Default)]
+pub struct Kept(HashSet<NodeId>);
+
+/// Each node of the source, with its leaf.
+fn leaves(model: &Model) -> (ModuleTree, Vec<(&Node, usize)>) {
+    let flat = Flat::of(&model.graph, None);
+    let Assignment { tree, owners } = Assignment::of(&flat);
+    let mut leaves = Vec::new();
+    for (step, owner) in flat.steps.iter().zip(owners) {
+        let inner = step.node.subgraphs().flat_map(Graph::all_nodes);
+        leaves.extend(std::iter::once(step.node).chain(inner).map(|node| (node, owner)));
+    }
+    (tree, leaves)
+}
+
+impl Kept {
+    /// `pattern` is written as for `module`, and may name single nodes too.
+    pub fn of(source: &Model, pattern: Option<&str>) -> Result<Self, NoMatch> {
+        let Some(pattern) = pattern else { return Ok(Self::default()) };
+        let (tree, leaves) = leaves(source);
+        let labels: HashSet<&str> = leaves.iter().map(|(node, _)| node.label()).collect();
+        let is_whole = labels.contains(pattern) || tree.select(pattern).is_ok();
+        let items: Vec<&str> = if is_whole { vec![pattern] } else { pattern.split(',').map(str::trim).collect() };
+        let mut modules = HashSet::new();
+        for item in items.iter().filter(|item| !item.is_empty()) {
+            match tree.select(item) {
+                Ok(paths) => modules.extend(paths),
+                Err(_) if labels.contains(item) => {}
+                Err(error) => return Err(NoMatch { parameter: "keep", ..error }),
+            }
+        }
+        let is_kept = |&&(node, leaf): &&(&Node, usize)| {
+            items.contains(&node.label()) || tree.lineage(leaf).any(|at| modules.contains(&tree.modules[at].path))
+        };
+        Ok(Self(leaves.iter().filter(is_kept).map(|(node, _)| node.id()).collect()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `node` may be one that a pass made.
+    pub fn has(&self, node: &Node) -> bool {
+        !self.is_empty() && node.provenance.origins().iter().any(|origin| self.0.contains(origin))
+    }
+}
+
+pub struct LayerNames(HashMap<NodeId, String>);
+
+impl LayerNames {
+    /// A block of a nameless graph holds many layers, so there each goes by its node.
+    pub fn new(source: &Model) -> Self {
+        let (tree, leaves) = leaves(source);
+        let name = |(node, leaf): (&Node, usize)| {
+            let module = &tree.modules[leaf];
+            let by_node = tree.naming == Naming::NarrowPoints || module.is_own() || module.path.is_empty();
+            (node.id(), if by_node && !node.label().contains(',') { node.label() } else { &module.path }.into())
+        };
+        Self(leaves.into_iter().map(name).collect())
+    }
+
+    pub fn of(&self, node: &Node) -> String {
+        node.provenance.origins().iter().find_map(|origin| self.0.get(origin)).cloned().unwrap_or_default()
+    }
+}
