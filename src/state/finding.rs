@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use contract::outcome::Outcome;
 use contract::report::Report;
-use lab::{Finished, Reviewed, RunFiles, Subject};
+use lab::host::File;
+use lab::{Finished, Model, Reviewed, RunFiles, Subject};
 
 use crate::host::browser::{ObjectUrl, blob_of};
 
@@ -14,6 +15,8 @@ pub struct Finding {
     /// The outcome's, in a form that views can share.
     pub report: Option<Arc<Report>>,
     pub files: Option<FileUrls>,
+    /// Each recommended cell, with its build.
+    pub winners: Vec<(usize, File)>,
     pub reviews: Vec<Rc<Reviewed>>,
     /// The model and the inputs that it was made with, if it was made in this visit.
     pub subject: Option<Subject>,
@@ -31,19 +34,28 @@ impl Finding {
             report: outcome.report().cloned().map(Arc::new),
             outcome,
             files: None,
+            winners: Vec::new(),
             reviews: Vec::new(),
             subject: None,
         }
     }
 
-    pub fn made(Finished { outcome, files, reviews }: Finished, subject: Subject) -> Self {
+    pub fn made(Finished { outcome, files, winners, reviews }: Finished, subject: Subject) -> Self {
         let urls = |files: RunFiles| {
             let [model, inputs, outputs] =
                 [files.model, files.inputs, files.outputs].map(|file| ObjectUrl::new(blob_of(&file)));
             FileUrls { model, inputs, outputs }
         };
         let reviews = reviews.into_iter().map(Rc::new).collect();
-        Self { files: files.map(urls), reviews, subject: Some(subject), ..Self::of(outcome) }
+        Self { files: files.map(urls), winners, reviews, subject: Some(subject), ..Self::of(outcome) }
+    }
+
+    pub fn model(&self) -> Option<&Rc<Model>> {
+        if let Subject::Model { model, .. } = self.subject.as_ref()? { Some(model) } else { None }
+    }
+
+    pub fn build_of(&self, winner: usize) -> Option<&File> {
+        self.winners.iter().find(|(cell, _)| *cell == winner).map(|(_, build)| build)
     }
 
     /// Of that cell of its sweep, or with none of its report.

@@ -8,8 +8,10 @@ use contract::failure::Failure;
 use contract::format::file_name;
 use contract::job::{Job, JobKind};
 use gloo_timers::future::TimeoutFuture;
+use lab::host::File;
 use lab::{Examples, Model, Subject};
 use leptos::prelude::*;
+use results::shipping::Layout;
 
 use super::activity::{Problem, State};
 use super::finding::Finding;
@@ -91,6 +93,15 @@ impl Workbench {
                 is_repeatable.then(|| Cutting { model, examples: Examples::default(), config: report.config.clone() })
             }
         }
+    }
+
+    /// With the model's companions, as an archive.
+    pub fn save_in_layout(self, model: Rc<Model>, build: File, Layout { folder, path, .. }: Layout) {
+        self.activity.start(State::Running, async move {
+            let archive = self.lab().bundle(&model, &folder, &path, &build).await?;
+            archive.iter().for_each(|archive| browser::save(&format!("{folder}.zip"), browser::blob_of(archive)));
+            Ok(State::Done)
+        });
     }
 
     pub fn save_module(self, path: String, file: BuildFile) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use contract::check::{CheckStatus, Difference};
 use contract::format::{self, duration, number};
+use contract::job::JobKind;
 use contract::quality::{Quality, USUAL_LEAST_AGREEMENT};
 use contract::report::Report;
 use contract::warnings::{Notice, WarningKind};
@@ -42,7 +43,7 @@ pub fn BenchmarkTab() -> impl IntoView {
         view! {
             {move || heading(&report.get())}
             {move || tiles(&report.get())}
-            {move || finished.get().and_then(|_| race_offer(workbench))}
+            {move || finished.get().and_then(|_| next_steps(workbench))}
             <LatencyCharts report />
             {move || finished.get().and_then(|report| agreement(workbench, &report))}
             {move || finished.get().map(|report| details(&report))}
@@ -62,7 +63,7 @@ pub fn BenchmarkTab() -> impl IntoView {
     view! { <SimulationPanel />{move || if has_report.get() { results() } else { waiting() }} }
 }
 
-fn race_offer(workbench: Workbench) -> Option<AnyView> {
+fn next_steps(workbench: Workbench) -> Option<AnyView> {
     let race = workbench.race_of_engines()?;
     let start = move |_| {
         let race = race.clone();
@@ -70,8 +71,9 @@ fn race_offer(workbench: Workbench) -> Option<AnyView> {
     };
     let offer = view! {
         <div class="row race">
+            <button class="primary" data-testid="next-find-best" disabled=move || workbench.is_busy() on:click=move |_| workbench.run_changed(|job| job.kind = JobKind::Best)>"Find the best build"</button>
             <button data-testid="race-engines" disabled=move || workbench.is_busy() on:click=start>"Race every engine"</button>
-            <span class="hint grow">"Times this build and these inputs on each engine and device of this browser."</span>
+            <span class="hint grow">"The first tries smaller and faster builds, and says which to ship. The second times this build on each engine and device here."</span>
         </div>
     };
     Some(offer.into_any())

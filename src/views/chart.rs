@@ -12,7 +12,7 @@ use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement, ResizeObserver};
 
 use super::widgets::Table;
 use crate::host::browser;
-pub use plot::{Axis, Mark, Plot};
+pub use plot::{Axis, Mark, Plot, Scale, nines};
 
 /// A drawing area measured in CSS pixels.
 pub type Area = DrawingArea<CanvasBackend, Shift>;

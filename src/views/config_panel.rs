@@ -2,7 +2,7 @@
 
 use contract::config::{Device, EngineOptimize, PRESETS, Reference, Runtime};
 use contract::job::JobKind;
-use contract::precision::Precision;
+use contract::precision::{KeepAs, Precision};
 use contract::spec::Optimize;
 use leptos::prelude::*;
 use strum::VariantArray;
@@ -41,6 +41,10 @@ pub fn ConfigPanel() -> impl IntoView {
             Optimize::O4 => "O3 in fp16.",
         })
     };
+    let narrows = Memo::new(move |_| {
+        let export = workbench.config().export;
+        export.precision().narrows() || export.keep.is_some()
+    });
     let can_run = move || !workbench.is_busy() && workbench.study().name().is_some();
     let run = move || match workbench.study().job.read().kind {
         JobKind::Benchmark => "Run",
@@ -63,6 +67,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 {select("Optimize", "optimize", Optimize::VARIANTS)}
                 {level}
                 {select("Precision", "dtype", Precision::VARIANTS)}
+                {move || narrows.get().then(|| (text("Keep", "keep", "no module"), select("Keep as", "keep-as", KeepAs::VARIANTS)))}
                 {text("Opset", "opset", "source")}
                 {switch("Fix the axes in the file", "fix-axes", "Builds for the bound sizes only, which lets shape arithmetic fold away")}
             </fieldset>

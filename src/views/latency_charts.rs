@@ -7,7 +7,7 @@ use contract::report::Report;
 use leptos::prelude::*;
 use stats::histogram;
 
-use super::chart::{Axis, Chart, Mark, Plot, Tone};
+use super::chart::{Axis, Chart, Mark, Plot, Scale, Tone};
 use super::widgets::rows;
 
 /// More points than a canvas has pixels are drawn as each stretch's fastest and slowest.
@@ -74,7 +74,7 @@ fn per_run(report: &Report, unit: &str, tone: Tone, value: &dyn Fn(f64) -> f64) 
     }
     let tips = points.iter().map(|&point| (point, format!("run {}: {} {unit}", point.0, number(point.1)))).collect();
     Plot {
-        x: Axis { label: "run (the grey line is the mean)".into(), range: 0.0..last, whole: true },
+        x: Axis { label: "run (the grey line is the mean)".into(), range: 0.0..last, scale: Scale::Whole },
         y,
         marks,
         tips,
@@ -100,7 +100,7 @@ fn distribution(report: &Report) -> Plot {
         (((from + to) / 2.0, count as f64), format!("{count} from {} to {}", duration(from), duration(to)))
     };
     let margin = (high - low) * 0.08;
-    let x = Axis { label: "ms".into(), range: (low - margin).max(0.0)..high + margin, whole: false };
+    let x = Axis { label: "ms".into(), range: (low - margin).max(0.0)..high + margin, scale: Scale::Plain };
     Plot { x, y, marks, tips: bins.iter().map(tip).collect(), stamp: String::new() }
 }
 

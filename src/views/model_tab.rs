@@ -23,7 +23,7 @@ pub fn ModelTab() -> impl IntoView {
         let command = workbench.config().optimum_command(&hub);
         let note =
             "Optimum exports from a repo's PyTorch or safetensors weights: for an ONNX-only repo, name the original.";
-        let content = view! { <pre data-testid="optimum-command">{command.clone()}</pre>{copy_button("Copy", Signal::stored(command.clone()))}{hint(note)} };
+        let content = view! { <pre data-testid="optimum-command">{command.clone()}</pre>{copy_button("Copy", Signal::stored(command.clone()))}{hint(note)}{workbench.config().export.beyond_optimum().map(hint)} };
         Some(card("The same export with Optimum", content))
     };
     let described = move || match (workbench.report(), workbench.study().model()) {

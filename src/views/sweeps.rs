@@ -1,7 +1,9 @@
 //! Sweeps, interleaved comparisons, and the search for the best build.
 
 mod charts;
+mod decisions;
 mod form;
+mod limits_chart;
 mod outcome;
 
 use leptos::prelude::*;

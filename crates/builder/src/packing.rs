@@ -20,7 +20,8 @@ pub fn gzip_bytes(chunks: &[Bytes]) -> u64 {
     for mut rest in chunks.iter().map(Bytes::as_ref) {
         while !rest.is_empty() {
             let is_sampled = at % step < SLICE_BYTES;
-            let (piece, after) = rest.split_at(((if is_sampled { SLICE_BYTES } else { step } - at % step) as usize).min(rest.len()));
+            let (piece, after) =
+                rest.split_at(((if is_sampled { SLICE_BYTES } else { step } - at % step) as usize).min(rest.len()));
             packer.write_all(if is_sampled { piece } else { &[] }).expect("memory takes any write");
             (rest, at) = (after, at + piece.len() as u64);
         }

@@ -225,7 +225,10 @@ impl Subject {
         }
         let (second, spares_rten) = (Some(&*self.evaluators.second), self.evaluators.rten_crash.is_some());
         let trace = self
-            .run(&self.model, &TraceOptions { fixed, keep, drops_large_constants: true, second, spares_rten, observe: None })
+            .run(
+                &self.model,
+                &TraceOptions { fixed, keep, drops_large_constants: true, second, spares_rten, observe: None },
+            )
             .await;
         trace.map_err(|why| match why {
             // So that other sizes are tried.

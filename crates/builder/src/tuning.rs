@@ -64,8 +64,10 @@ impl Tuning {
 /// The whole model in floats, with its axes free, since the examples have their own sizes.
 fn prepared(subject: &Subject, export: &Export) -> Result<(Model, Prepared), Failure> {
     let (mut model, export) = (subject.source.model.clone(), Export { fix_axes: false, ..export.clone() });
-    let evaluation = if subject.evaluators.rten_crash.is_none() { Evaluation::Constants } else { Evaluation::Unavailable };
-    let prepared = export::prepare(&mut model, &export, evaluation, &mut PassLog::default()).map_err(Failure::refused)?;
+    let evaluation =
+        if subject.evaluators.rten_crash.is_none() { Evaluation::Constants } else { Evaluation::Unavailable };
+    let prepared =
+        export::prepare(&mut model, &export, evaluation, &mut PassLog::default()).map_err(Failure::refused)?;
     Ok((model, prepared))
 }
 
@@ -105,7 +107,8 @@ impl Probing {
 
     pub fn feeds(&self, ProbeFeeds { example, switches }: ProbeFeeds) -> Result<Tensors, Failure> {
         let mut feeds = needed(self.tuning.examples.get(example))?.clone();
-        let switches = Tensor::from_elements(DType::Bool, &[switches.len()], switches.into_iter().map(u8::from).collect());
+        let switches =
+            Tensor::from_elements(DType::Bool, &[switches.len()], switches.into_iter().map(u8::from).collect());
         feeds.insert(SWITCHES.into(), switches);
         Ok(feeds)
     }
@@ -120,7 +123,8 @@ impl Probing {
             self.exact.insert(example, (head, outputs));
             return Ok(Heard::default());
         };
-        let as_tensors = Head::of(&TaskClues { set: Task::Tensor, ..self.clues.clone() }, &case, exact).map_err(Failure::refused)?;
+        let as_tensors =
+            Head::of(&TaskClues { set: Task::Tensor, ..self.clues.clone() }, &case, exact).map_err(Failure::refused)?;
         let [in_task, plain] = [head, &as_tensors].map(|head| agreement::mark(head, &case, exact, &outputs));
         Ok(Heard {
             agreed: in_task.iter().map(|mark| mark.agreed).sum(),

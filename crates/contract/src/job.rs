@@ -51,8 +51,20 @@ pub struct Job {
 pub type Setting = (String, String);
 
 const OWN_PARAMETERS: [&str; 6] = ["job", "against", "error-limit", "min-agreement", "goal", "max-mb"];
-const BUILDS_OR_RUNS: [&str; 12] =
-    ["device", "runtime", "dtype", "optimize", "engine-optimize", "opset", "fix-axes", "keep", "keep-as", "threads", "file", "phase"];
+const BUILDS_OR_RUNS: [&str; 12] = [
+    "device",
+    "runtime",
+    "dtype",
+    "optimize",
+    "engine-optimize",
+    "opset",
+    "fix-axes",
+    "keep",
+    "keep-as",
+    "threads",
+    "file",
+    "phase",
+];
 const OTHER_TOOLS_WORDS: [(&str, &str); 4] = [
     ("precision quantize quantized", "dtype"),
     ("backend provider ep", "device"),
@@ -74,7 +86,8 @@ pub fn belongs_to_a_model(name: &str) -> bool {
     let name = name.strip_prefix("vary.").unwrap_or(name);
     is_input(name)
         || ExampleSettings::has(name)
-        || ["model", "file", "revision", "module", "keep", "keep-as", "max-mb", "simulate", "modality", "phase"].contains(&name)
+        || ["model", "file", "revision", "module", "keep", "keep-as", "max-mb", "simulate", "modality", "phase"]
+            .contains(&name)
 }
 
 /// `None` where it is not set.
@@ -164,7 +177,9 @@ impl Job {
     fn unused(&self, name: &str) -> Option<&'static str> {
         match (name, name.strip_prefix("vary."), self.kind) {
             ("against", _, kind) if kind != JobKind::Compare => Some("it needs job=compare"),
-            ("error-limit" | "min-agreement" | "goal" | "max-mb", _, kind) if kind != JobKind::Best => Some("it needs job=best"),
+            ("error-limit" | "min-agreement" | "goal" | "max-mb", _, kind) if kind != JobKind::Best => {
+                Some("it needs job=best")
+            }
             (_, Some(_), JobKind::Benchmark | JobKind::Compare) => Some("it needs job=sweep or job=best"),
             (_, Some(varied), JobKind::Best) if is_input(varied) || varied == "phase" => {
                 Some("builds race on the same inputs, so it needs job=sweep")

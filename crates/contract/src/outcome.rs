@@ -139,7 +139,8 @@ impl Outcome {
                     ratio: found.map(|found| found.ratio),
                     interval: found.map(|found| found.interval),
                 });
-                let of_runtime = |&runtime: &Runtime| (runtime.to_string(), rest.recommendation_for(runtime).map(|best| best.cell));
+                let of_runtime =
+                    |&runtime: &Runtime| (runtime.to_string(), rest.recommendation_for(runtime).map(|best| best.cell));
                 let winners = (job != JobKind::Compare).then(|| Runtime::VARIANTS.iter().map(of_runtime).collect());
                 Headed { job, verdict, winners, rest: self }
             }

@@ -112,7 +112,12 @@ impl Cell {
 
     /// The same cell, waiting.
     pub fn unrun(&self) -> Self {
-        Self { file: self.file.clone(), settings: self.settings.clone(), config: self.config.clone(), ..Self::default() }
+        Self {
+            file: self.file.clone(),
+            settings: self.settings.clone(),
+            config: self.config.clone(),
+            ..Self::default()
+        }
     }
 
     pub fn quality(&self) -> Option<&Quality> {
@@ -225,7 +230,8 @@ impl Sweep {
 
     /// Whether its cells name only cells that exist, and none is measured against a later one. A file may hold anything.
     pub(crate) fn is_sound(&self) -> bool {
-        let recommended = self.recommendations().flat_map(|best| best.margins.iter().map(|margin| margin.cell).chain([best.cell]));
+        let recommended =
+            self.recommendations().flat_map(|best| best.margins.iter().map(|margin| margin.cell).chain([best.cell]));
         let mut named = recommended.chain(self.rankings.iter().map(|ranking| ranking.cell));
         let mut cells = self.cells.iter().enumerate();
         named.all(|cell| cell < self.cells.len())

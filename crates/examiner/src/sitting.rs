@@ -61,7 +61,19 @@ impl Sitting {
         }
         let (asked, head, marked, left_out, noisy_inputs, cut) = Default::default();
         let (is_split_by_rows, set_aside) = (course.items.len() == 1 && set_aside == [0], set_aside.len());
-        Ok(Self { settings, bound, is_split_by_rows, set_aside, room, asked, head, marked, left_out, noisy_inputs, cut })
+        Ok(Self {
+            settings,
+            bound,
+            is_split_by_rows,
+            set_aside,
+            room,
+            asked,
+            head,
+            marked,
+            left_out,
+            noisy_inputs,
+            cut,
+        })
     }
 
     pub fn feeds(&mut self, course: &Course, example: usize, content: &[Content]) -> Result<Bytes, ExampleError> {

@@ -63,7 +63,10 @@ impl Session {
     async fn load_ahead(&self, placement: Placement, config: &Config, runners: &Runners) -> Option<Loading> {
         let is_hopeless =
             !placement.engine.row().does_without_trace() && !self.base.model.summary.rten_obstacles.is_empty();
-        if is_hopeless || config.export.precision() == Precision::Int8Static || self.base.file_bytes > LARGEST_FILE_BYTES {
+        if is_hopeless
+            || config.export.precision() == Precision::Int8Static
+            || self.base.file_bytes > LARGEST_FILE_BYTES
+        {
             return None;
         }
         self.start_loading(placement, config, None, runners).await.ok()

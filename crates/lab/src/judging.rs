@@ -144,13 +144,17 @@ impl Session {
             set_aside: if is_tuned { set_aside(count, examiner.gathered.typical) } else { Vec::new() },
             source: source.and(answering.loads),
         };
-        let judged: Vec<usize> = (0..count).filter(|example| count == 1 || !begin.set_aside.contains(example)).collect();
+        let judged: Vec<usize> =
+            (0..count).filter(|example| count == 1 || !begin.set_aside.contains(example)).collect();
         let remembered = examiner.call(begin, Vec::new()).await?.0;
-        let examples: Vec<(usize, bool)> = judged.into_iter().map(|example| (example, remembered.contains(&example))).collect();
+        let examples: Vec<(usize, bool)> =
+            judged.into_iter().map(|example| (example, remembered.contains(&example))).collect();
         let answered = async {
             let build = Side::of(trial, is_other_file).await?;
             match source {
-                Some(source) => self.answer_all(exam, &examiner, &examples, &Side::of(source, false).await?, Some(&build)).await,
+                Some(source) => {
+                    self.answer_all(exam, &examiner, &examples, &Side::of(source, false).await?, Some(&build)).await
+                }
                 None => self.answer_all(exam, &examiner, &examples, &build, None).await,
             }
         };
@@ -174,7 +178,11 @@ impl Session {
 
     /// The model as it came, on `trial`'s engine and device where it runs there. It has a worker of its own, so that the
     /// two need not fit in one memory.
-    async fn keep_source_for(&mut self, trial: &Trial, Answering { source, loads }: &mut Answering) -> Result<(), Failure> {
+    async fn keep_source_for(
+        &mut self,
+        trial: &Trial,
+        Answering { source, loads }: &mut Answering,
+    ) -> Result<(), Failure> {
         let Report { engine, device, config, .. } = &trial.report;
         let config = Config {
             export: Export { optimize: Optimize::None, ..Export::default() },
@@ -224,17 +232,24 @@ impl Session {
                 Err(failure) if is_the_examples(&failure) => (None, Some(failure.cause())),
                 of_build => (of_build?.flatten(), None),
             };
-            examiner.call(Score { example, build_failure }, of_source.transpose()?.flatten().into_iter().chain(of_build).collect()).await
+            examiner
+                .call(
+                    Score { example, build_failure },
+                    of_source.transpose()?.flatten().into_iter().chain(of_build).collect(),
+                )
+                .await
         };
-        let answer_or_leave_out = async |(example, is_remembered): (usize, bool)| match answer(example, is_remembered).await {
-            Err(failure) if is_the_examples(&failure) => {
-                examiner.call(LeaveOut(example, failure.cause()), Vec::new()).await
-            }
-            answered => answered,
-        };
+        let answer_or_leave_out =
+            async |(example, is_remembered): (usize, bool)| match answer(example, is_remembered).await {
+                Err(failure) if is_the_examples(&failure) => {
+                    examiner.call(LeaveOut(example, failure.cause()), Vec::new()).await
+                }
+                answered => answered,
+            };
         let (count, mut shown_at) = (examples.len(), self.lab.now());
         self.lab.step("Judging the examples");
-        let mut answers = stream::iter(examples.iter().copied()).map(&answer_or_leave_out).buffered(IN_FLIGHT).enumerate();
+        let mut answers =
+            stream::iter(examples.iter().copied()).map(&answer_or_leave_out).buffered(IN_FLIGHT).enumerate();
         while let Some((done, answered)) = answers.next().await {
             answered?;
             if self.lab.now() - shown_at >= PROGRESS_EVERY_MS {

@@ -91,14 +91,17 @@ impl Session {
         let probe = Probe { export: config.export.clone(), clues: self.clues.clone().unwrap_or_default() };
         let (mut layers, file): (Vec<Layer>, _) = self.builder.call(probe, Vec::new()).await?;
         let on_any_model = Config { runtime: EngineKind::unlowered().row().runtime, ..config.clone() };
-        let runner = Runners::default().get(&self.lab.host, Placement::new(&on_any_model, Device::Cpu, &self.base.environment)).await?;
+        let runner = Runners::default()
+            .get(&self.lab.host, Placement::new(&on_any_model, Device::Cpu, &self.base.environment))
+            .await?;
         let slot = runner.call(Load(LoadOptions::default()), Vec::from_iter(file)).await?.0.slot;
         let (switches, prober) = (layers.len() + 1, Prober { session: self, runner: &runner, slot });
         prober.hear(count, vec![false; switches]).await?;
 
         let examples = (RANKING_INFERENCES / switches).max(2).min(count);
         for (at, layer) in layers.iter_mut().enumerate() {
-            self.lab.progress(format!("Measuring layer {} of {}", at + 1, switches - 1), Some(at as f64 / switches as f64));
+            self.lab
+                .progress(format!("Measuring layer {} of {}", at + 1, switches - 1), Some(at as f64 / switches as f64));
             layer.error = prober.hear(examples, (0..switches).map(|switch| switch == at + 1).collect()).await?.error;
         }
         let mut order: Vec<usize> = (0..layers.len()).collect();
@@ -108,7 +111,9 @@ impl Session {
         let (mut fewest, mut enough) = (1, layers.len());
         while fewest < enough {
             let kept = &order[..(fewest + enough) / 2];
-            let heard = prober.hear(count, (0..switches).map(|switch| !kept.iter().any(|at| at + 1 == switch)).collect()).await?;
+            let heard = prober
+                .hear(count, (0..switches).map(|switch| !kept.iter().any(|at| at + 1 == switch)).collect())
+                .await?;
             match heard.of - heard.agreed <= MARGIN * (1.0 - least) * heard.of {
                 true => enough = kept.len(),
                 false => fewest = kept.len() + 1,

@@ -6,11 +6,14 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use contract::precision::Precision;
 use contract::spec::{Export, Optimize};
 use serde_json::json;
-use workbench_model::export::Evaluation;
+use workbench_model::calibration::Ranges;
+use workbench_model::export::{Evaluation, Guidance};
 use workbench_model::file::{self, Parsed};
 use workbench_model::graph::Model;
+use workbench_model::modules::Kept;
 use workbench_model::rewrite::PassLog;
 use workbench_model::trace::{TraceOptions, trace};
 use workbench_model::{export, lower, npz, repair};
@@ -19,7 +22,7 @@ use workbench_model::{export, lower, npz, repair};
 struct Job {
     model: PathBuf,
     export: Export,
-    /// `.npz` files. The first gives the sizes when the axes are fixed.
+    /// `.npz` files. The first gives the sizes when the axes are fixed, and all of them calibrate.
     inputs: Vec<PathBuf>,
     /// The folder for `model.onnx`, and for `outputs-N.npz` from each of the inputs.
     into: PathBuf,
@@ -41,7 +44,11 @@ fn build(job: &Job) -> Result<PassLog, Box<dyn Error>> {
     let traced =
         feeds.first().filter(|_| job.export.fix_axes).map(|feeds| trace(&model, feeds, &options)).transpose()?;
     let evaluation = traced.as_ref().map_or(Evaluation::Constants, Evaluation::AtShapes);
-    export::apply(&mut model, &job.export, evaluation, &mut log)?;
+    let kept = Kept::of(&model, job.export.keep.as_deref())?;
+    let prepared = export::prepare(&mut model, &job.export, evaluation, &mut log)?;
+    let measure = || pollster::block_on(Ranges::measure(&model, &feeds, TraceOptions::default()));
+    let ranges = (job.export.dtype == Precision::Int8Static).then(measure).transpose()?;
+    prepared.narrow(&mut model, &Guidance { kept, ranges: ranges.as_ref() }, &mut log)?;
     fs::write(job.into.join("model.onnx"), file::encode(&model))?;
     for (index, feeds) in feeds.iter().enumerate() {
         let traced = lower::cpu::needs_shapes(&model).then(|| trace(&model, feeds, &options)).transpose()?;

@@ -65,7 +65,8 @@ impl Histogram {
 
     fn add(&mut self, values: &[f32]) {
         for &value in values {
-            let (side, bin) = (usize::from(value < 0.0), (value.abs().to_bits() >> DROPPED_BITS).saturating_sub(FIRST_BIN));
+            let (side, bin) =
+                (usize::from(value < 0.0), (value.abs().to_bits() >> DROPPED_BITS).saturating_sub(FIRST_BIN));
             self.counts[side][(bin as usize).min(BINS)] += 1;
             self.largest[side] = self.largest[side].max(value.abs());
         }
@@ -111,7 +112,9 @@ mod tests {
         let spread = |count: u32| (0..count).map(move |at| 1.0 + at as f32 / count as f32);
         assert_eq!(range([0.5, 6.0, -0.25]), Some((-0.25, 6.0)));
         assert_eq!(range(spread(100).chain([8.0])), Some((0.0, 8.0)));
-        assert!(range(spread(2_000_000).chain([8.0])).is_some_and(|(low, high)| low == 0.0 && (2.0..4.0).contains(&high)));
+        assert!(
+            range(spread(2_000_000).chain([8.0])).is_some_and(|(low, high)| low == 0.0 && (2.0..4.0).contains(&high))
+        );
         assert_eq!([f32::NAN, f32::MIN].map(|odd| range([1.0, odd])), [None; 2]);
     }
 }

@@ -93,7 +93,12 @@ pub fn apply(model: &mut Model, export: &Export, evaluation: Evaluation, log: &m
 }
 
 /// `model` is repaired. [`Evaluation::AtShapes`] is for `export.fix_axes`, and only for that.
-pub fn prepare(model: &mut Model, export: &Export, evaluation: Evaluation, log: &mut PassLog) -> Result<Prepared, ExportError> {
+pub fn prepare(
+    model: &mut Model,
+    export: &Export,
+    evaluation: Evaluation,
+    log: &mut PassLog,
+) -> Result<Prepared, ExportError> {
     let precision = match (export.optimize, export.dtype) {
         (Optimize::O4, Precision::Source | Precision::Fp16) => Precision::Fp16,
         (Optimize::O4, other) => return Err(ExportError::O4WithOtherPrecision(other)),
@@ -256,8 +261,12 @@ impl Prepared {
             Precision::Bf16 => ("Store weights as bf16", "fp32 weight that fits it"),
             Precision::Int8 => ("Quantise to int8", "fp32 weight that bears rounding"),
             Precision::Int8Weights => ("Store weights in 8 bits", "fp32 weight that bears rounding"),
-            Precision::Int8Static => ("Quantise to calibrated int8", "Conv, MatMul or Gemm with such a weight that the examples reach"),
-            Precision::Q4 | Precision::Q4f16 => ("Store weights in 4 bits", "MatMul or Gemm with a weight that bears rounding"),
+            Precision::Int8Static => {
+                ("Quantise to calibrated int8", "Conv, MatMul or Gemm with such a weight that the examples reach")
+            }
+            Precision::Q4 | Precision::Q4f16 => {
+                ("Store weights in 4 bits", "MatMul or Gemm with a weight that bears rounding")
+            }
         };
         if keep_as == KeepAs::Int8Weights && !guidance.kept.is_empty() && !precision.is_coarser_than_weights() {
             return Err(ExportError::KeptCoarser(precision));
@@ -306,7 +315,9 @@ impl Prepared {
     /// In place of [`Prepared::narrow`]: makes a model with [`SWITCHES`], and returns the layers that they switch.
     pub fn probe(&self, model: &mut Model, guidance: &Guidance, names: LayerNames) -> Vec<Layer> {
         let mut probe = Probe::new(names, model);
-        with_unfamiliar_aside(model, |model| quantise::quantise(model, self.precision, self.keep_as, guidance, Some(&mut probe)));
+        with_unfamiliar_aside(model, |model| {
+            quantise::quantise(model, self.precision, self.keep_as, guidance, Some(&mut probe))
+        });
         probe.finish(model)
     }
 }

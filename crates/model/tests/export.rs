@@ -15,7 +15,7 @@ use workbench_model::precision;
 use workbench_model::rewrite::PassLog;
 
 fn settings(optimize: Optimize, dtype: Precision, opset: Option<i64>) -> Export {
-    Export { optimize, dtype, opset, fix_axes: false }
+    Export { optimize, dtype, opset, ..Export::default() }
 }
 
 fn try_build(source: &Model, export: &Export) -> Result<(Model, String), ExportError> {

@@ -26,7 +26,7 @@ fn try_build(source: &Model, feeds: &Tensors, export: &Export) -> Result<Model, 
 }
 
 fn build(source: &Model, optimize: Optimize, dtype: Precision, opset: Option<i64>) -> Model {
-    try_build(source, &Tensors::new(), &Export { optimize, dtype, opset, fix_axes: false }).unwrap()
+    try_build(source, &Tensors::new(), &Export { optimize, dtype, opset, ..Export::default() }).unwrap()
 }
 
 fn ids(model: &Model) -> Vec<NodeId> {
@@ -74,7 +74,13 @@ fn every_built_and_lowered_node_has_its_own_id_and_origins_in_the_source() {
     let (mut builds, mut on_wonnx) = (0, 0);
     for name in ["zoo", "operators", "architectures", "odd-files"].into_iter().flat_map(fixtures_in) {
         let Fixture { model, inputs, .. } = fixture(&name);
-        let exports = configs.map(|(optimize, dtype, opset, fix_axes)| Export { optimize, dtype, opset, fix_axes });
+        let exports = configs.map(|(optimize, dtype, opset, fix_axes)| Export {
+            optimize,
+            dtype,
+            opset,
+            fix_axes,
+            ..Export::default()
+        });
         for export in exports.into_iter().chain([Export::default()]) {
             let Ok(built) = try_build(&model, &inputs, &export) else { continue };
             let what = format!("{name} as {export:?}");

@@ -1,10 +1,13 @@
 //! Outcomes as the page shows and exports them: tables, curves and words. Nothing here measures.
 
+pub mod decision;
 pub mod engines;
 pub mod modules;
 pub mod names;
 pub mod quality;
 pub mod runs;
+pub mod shipping;
+pub mod snippets;
 pub mod sweep;
 pub mod table;
 pub mod verdict;

@@ -3,7 +3,7 @@
 use contract::format::file_name;
 use contract::report::{HubIdentity, ModelIdentity, Report};
 
-fn without_extension(path: &str) -> &str {
+pub(crate) fn without_extension(path: &str) -> &str {
     path.rsplit_once('.').filter(|(_, end)| end.eq_ignore_ascii_case("onnx")).map_or(path, |(stem, _)| stem)
 }
 
@@ -27,7 +27,9 @@ pub fn built_model(report: &Report) -> String {
     let export = &report.config.export;
     let opset = export.opset.map(|_| format!("-opset{}", report.build.opset)).unwrap_or_default();
     let fixed = if export.fix_axes { "-fixed" } else { "" };
-    format!("{}.{}-{}{opset}{fixed}.onnx", stem(&report.model), export.optimize, report.build.stored)
+    let dtype = if export.dtype.is_quantised() { export.dtype.to_string() } else { report.build.stored.to_string() };
+    let mixed = if export.in_effect().keep.is_some() { "-mixed" } else { "" };
+    format!("{}.{}-{dtype}{mixed}{opset}{fixed}.onnx", stem(&report.model), export.optimize)
 }
 
 #[cfg(test)]

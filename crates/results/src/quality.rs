@@ -49,6 +49,11 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
             )),
         ),
         ("Judged on", Some(quality.judged_on() + &left_out)),
+        (
+            "Not judged on",
+            (quality.set_aside > 0)
+                .then(|| format!("{} that tuned the build", quality.data.counted(quality.set_aside))),
+        ),
         ("Agreement", quality.agreement.map(|agreement| format!("{} ({})", share(agreement), quality.task.measure()))),
         ("95% interval", interval(quality)),
         ("Worst example", quality.worst.map(share)),

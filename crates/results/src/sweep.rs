@@ -76,9 +76,9 @@ pub fn figures(comparison: &Comparison) -> String {
     format!("{} × ({} to {})", number(ratio), number(low), number(high))
 }
 
-/// The latency and the throughput of a measured cell.
+/// The latency and the throughput of a cell that was timed. One that misses a limit was.
 pub fn speed(sweep: &Sweep, index: usize) -> Option<(f64, f64)> {
-    let cell = Some(&sweep.cells[index]).filter(|cell| cell.state == State::Measured)?;
+    let cell = Some(&sweep.cells[index]).filter(|cell| matches!(cell.state, State::Measured | State::Dropped(_)))?;
     let ms = sweep.latency_ms(index)?;
     Some((ms, throughput(cell.report.as_ref()?, ms)))
 }
@@ -119,6 +119,7 @@ pub fn table(sweep: &Sweep) -> Vec<Vec<table::Cell>> {
         "outcome",
         "agreement",
         "judged on",
+        "gzipped MB",
     ];
     let row = |(index, cell): (usize, &Cell)| {
         let (report, (ms, throughput)) = (cell.report.as_ref(), speed(sweep, index).unzip());
@@ -135,6 +136,7 @@ pub fn table(sweep: &Sweep) -> Vec<Vec<table::Cell>> {
             fate(sweep, index).into(),
             cell.quality().and_then(|quality| quality.agreement).into(),
             cell.quality().map(Quality::judged_on).into(),
+            report.and_then(|report| report.build.gzip_bytes).map(|bytes| bytes as f64 / 1e6).into(),
         ]
     };
     std::iter::once(header.map(Into::into).into()).chain(sweep.cells.iter().enumerate().map(row)).collect()

@@ -48,15 +48,20 @@ pub fn to_csv(rows: &[Vec<Cell>]) -> String {
     String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
-/// The first row is the header.
-pub fn to_markdown(rows: &[Vec<Cell>]) -> String {
+/// On one line of Markdown, with no markup.
+pub fn inert(text: &str) -> String {
     let escape = |c: char| match c {
         '\n' | '\r' => " ".into(),
         '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' => format!("\\{c}"),
         _ => c.to_string(),
     };
+    text.chars().map(escape).collect()
+}
+
+/// The first row is the header.
+pub fn to_markdown(rows: &[Vec<Cell>]) -> String {
     let field = |cell: &Cell| match cell {
-        Cell::Text(text) => text.chars().map(escape).collect(),
+        Cell::Text(text) => inert(text),
         Cell::Number(number) => contract::format::number(*number),
         Cell::Empty => String::new(),
     };

@@ -1,11 +1,11 @@
-//! What a comparison, a search or a race of the engines came to, in words.
+//! What a comparison or a race of the engines came to, in words.
 
-use contract::format::{bytes, duration, number, percent};
-use contract::sweep::{Cell, Margin, Purpose, Recommendation, State, Sweep};
+use contract::format::percent;
+use contract::sweep::{Cell, Purpose, State, Sweep};
 use stats::{Comparison, NOISE_BAND, Verdict};
 
 use crate::engines;
-use crate::sweep::{figures, speed};
+use crate::sweep::figures;
 
 #[derive(Debug, PartialEq)]
 pub struct Card {
@@ -13,17 +13,12 @@ pub struct Card {
     pub lines: Vec<String>,
 }
 
-/// `None` until there is something to say.
+/// `None` until there is something to say. A search has a [`crate::decision`] for each runtime instead.
 pub fn card(sweep: &Sweep) -> Option<Card> {
-    let is_over = sweep.finished() == sweep.cells.len();
-    match (sweep.purpose, &sweep.recommendation) {
-        (Purpose::Compare, _) => failed_sides(sweep).or_else(|| Some(compared(sweep, sweep.comparison()?))),
-        (Purpose::FindBest { .. }, Some(best)) => recommended(sweep, best),
-        (Purpose::FindBest { .. }, None) => (is_over && sweep.measured().next().is_none()).then(|| Card {
-            title: "No build can be recommended".into(),
-            lines: vec!["The table says why. Loosen the limits, or tick other builds.".into()],
-        }),
-        (Purpose::Sweep, _) => engines::card(sweep).filter(|_| is_over),
+    match sweep.purpose {
+        Purpose::Compare => failed_sides(sweep).or_else(|| Some(compared(sweep, sweep.comparison()?))),
+        Purpose::FindBest { .. } => None,
+        Purpose::Sweep => engines::card(sweep).filter(|_| sweep.finished() == sweep.cells.len()),
     }
 }
 
@@ -31,7 +26,7 @@ fn is_source(cell: &Cell) -> bool {
     cell.quality().is_some_and(|quality| quality.is_source)
 }
 
-fn agreement(whose: &str, cell: &Cell) -> Option<String> {
+pub(crate) fn agreement(whose: &str, cell: &Cell) -> Option<String> {
     let quality = cell.quality()?;
     Some(format!("{whose} agreement with the source: {} ({}).", quality.figure(), crate::quality::caption(quality)))
 }
@@ -65,18 +60,4 @@ fn compared(sweep: &Sweep, comparison: Comparison) -> Card {
             .filter_map(|(whose, cell)| agreement(whose, cell).filter(|_| !is_source(cell))),
     );
     Card { title: format!("B against A: {verdict}"), lines }
-}
-
-fn recommended(sweep: &Sweep, best: &Recommendation) -> Option<Card> {
-    let (cell, (ms, _)) = (&sweep.cells[best.cell], speed(sweep, best.cell)?);
-    let (report, error) = (cell.report.as_ref()?, cell.error.map_or("not measurable".into(), number));
-    let headline =
-        format!("{} · error {error} · {} · {}", duration(ms), bytes(report.build.file_bytes), report.where_it_ran());
-    let margins = best.margins.iter().map(|Margin { cell, comparison }| {
-        let (other, figures) = (sweep.cells[*cell].label(), figures(comparison));
-        format!("It takes {figures} the time of #{} ({other}): {}.", cell + 1, comparison.verdict)
-    });
-    let alone = best.margins.is_empty().then(|| "No other build was left to race against.".into());
-    let lines = std::iter::once(headline).chain(agreement("Its", cell)).chain(margins).chain(alone).collect();
-    Some(Card { title: format!("Ship {}", cell.label()), lines })
 }

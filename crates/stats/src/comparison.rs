@@ -7,6 +7,8 @@ use crate::latency::{mean, median, std_dev};
 
 /// A difference within this factor is none that a user would act on.
 pub const NOISE_BAND: f64 = 1.03;
+/// On a busy machine two workers differ by so much for as long as they live.
+const LUCK_OF_A_LOAD: f64 = 1.2;
 /// Two-sided 95%, from one degree of freedom up. The last serves for any more, and errs wide.
 const STUDENT_T: [f64; 15] =
     [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179, 2.160, 2.145, 2.131];
@@ -74,14 +76,24 @@ impl Comparison {
         // A few loads can agree by chance, better than their own pairs allow.
         let (deviation, loads) = (std_dev(&logs)?.max(median(&variances).sqrt()), logs.len());
         let reach = STUDENT_T[(loads - 2).min(STUDENT_T.len() - 1)] * deviation / (loads as f64).sqrt();
-        let [low, ratio, high] = [-reach, 0.0, reach].map(|offset| (mean(&logs) + offset).exp());
+        Some(Self::around(mean(&logs), reach, replicates))
+    }
+
+    /// One load cannot show its own luck, so the interval allows for the most that is usual.
+    pub fn of_one_load(one: Replicate) -> Self {
+        Self::around(one.log_ratio, 2.0 * one.variance.sqrt() + LUCK_OF_A_LOAD.ln(), &[one])
+    }
+
+    fn around(log_ratio: f64, reach: f64, replicates: &[Replicate]) -> Self {
+        let [low, ratio, high] = [-reach, 0.0, reach].map(|offset| (log_ratio + offset).exp());
         let verdict = match () {
             () if low > NOISE_BAND => Verdict::Slower,
             () if high < 1.0 / NOISE_BAND => Verdict::Faster,
             () if low >= 1.0 / NOISE_BAND && high <= NOISE_BAND => Verdict::Same,
             () => Verdict::Unclear,
         };
-        Some(Self { ratio, interval: (low, high), pairs: replicates.iter().map(|one| one.pairs).sum(), loads, verdict })
+        let pairs = replicates.iter().map(|one| one.pairs).sum();
+        Self { ratio, interval: (low, high), pairs, loads: replicates.len(), verdict }
     }
 }
 

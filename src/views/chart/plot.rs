@@ -9,29 +9,52 @@ use super::{Area, Tone};
 
 type Point = (f64, f64);
 
+const MOST_NINES: i32 = 4;
+const LINE_PIXELS: i32 = 14;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Axis {
     /// With the unit. An axis with no label has no ticks either.
     pub label: String,
     pub range: Range<f64>,
-    /// Whether only whole numbers get a tick label.
-    pub whole: bool,
+    pub scale: Scale,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Scale {
+    #[default]
+    Plain,
+    /// Only whole numbers get a tick label.
+    Whole,
+    /// Of [`nines`].
+    Nines,
+}
+
+/// A share as its count of nines, so that 0.99 and 0.999 lie well apart. All past 0.9999 lie together.
+pub fn nines(share: f64) -> f64 {
+    -(1.0 - share).max(10_f64.powi(-MOST_NINES)).log10()
 }
 
 impl Axis {
     /// From zero to a little past the largest of `values`.
     pub fn from_zero(label: impl Into<String>, values: impl IntoIterator<Item = f64>) -> Self {
         let largest = values.into_iter().fold(0.0, f64::max);
-        Self { label: label.into(), range: 0.0..if largest > 0.0 { largest * 1.12 } else { 1.0 }, whole: false }
+        Self { label: label.into(), range: 0.0..if largest > 0.0 { largest * 1.12 } else { 1.0 }, scale: Scale::Plain }
     }
 
     pub fn whole(self) -> Self {
-        Self { whole: true, ..self }
+        Self { scale: Scale::Whole, ..self }
     }
 
     fn tick(&self, value: f64) -> String {
         match value {
-            _ if self.whole && value.fract().abs() > 1e-9 => String::new(),
+            _ if self.scale != Scale::Plain && value.fract().abs() > 1e-9 => String::new(),
+            _ if self.scale == Scale::Nines => match value as i32 {
+                0 => "0".into(),
+                count @ 1..MOST_NINES => format!("0.{}", "9".repeat(count as usize)),
+                MOST_NINES => "≈ 1".into(),
+                _ => String::new(),
+            },
             _ if self.range.end >= 1e7 && value > 0.0 => format!("{}M", value.round() / 1e6),
             _ if self.range.end >= 1e4 && value > 0.0 => format!("{}k", value.round() / 1e3),
             _ => format!("{}", (value * 1e7).round() / 1e7),
@@ -48,6 +71,14 @@ pub enum Mark {
     Bar(Point, Point, f64, Tone),
     /// Text that starts just right of a point.
     Label(Point, String, Tone),
+    /// A ring, with a label that keeps clear of the earlier ones'.
+    Bubble {
+        at: Point,
+        radius: i32,
+        opacity: f64,
+        label: String,
+        tone: Tone,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -89,6 +120,7 @@ impl Plot {
             .draw()
             .ok()?;
         let at = |point: &Point| chart.backend_coord(point);
+        let mut labelled: Vec<(i32, i32, i32)> = Vec::new();
         for mark in &self.marks {
             match mark {
                 Mark::Line(points, tone) => {
@@ -104,6 +136,22 @@ impl Plot {
                 Mark::Label(point, text, tone) => {
                     let (x, y) = at(point);
                     area.draw_text(text, &font(*tone).pos(Pos::new(HPos::Left, VPos::Center)), (x + 6, y))
+                }
+                Mark::Bubble { at: point, radius, opacity, label, tone } => {
+                    let ((x, y), length) = (at(point), 7 * label.chars().count() as i32);
+                    let left = Some(x + 18).filter(|left| left + length < width as i32).unwrap_or(x - 18 - length);
+                    let is_free = |line: &i32| {
+                        labelled.iter().all(|&(from, to, other)| {
+                            to < left || left + length < from || (other - line).abs() >= LINE_PIXELS
+                        })
+                    };
+                    let line = (y..).step_by(2).find(is_free).unwrap_or(y);
+                    labelled.push((left, left + length, line));
+                    area.draw(&Circle::new((x, y), *radius, tone.color().mix(*opacity).filled())).ok()?;
+                    area.draw(&Circle::new((x, y), *radius, tone.color())).ok()?;
+                    let end = if left > x { left - 2 } else { left + length };
+                    area.draw(&PathElement::new(vec![(x, y), (end, line)], tone.color().mix(0.35))).ok()?;
+                    area.draw_text(label, &font(*tone).pos(Pos::new(HPos::Left, VPos::Center)), (left, line))
                 }
             }
             .ok()?;

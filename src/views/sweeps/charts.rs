@@ -18,7 +18,7 @@ const LEGEND_LINE: f64 = 0.075;
 type Figure = (String, Plot, Vec<Vec<String>>);
 
 pub fn charts(sweep: &Sweep) -> Option<AnyView> {
-    let (_, _, first, _) = sweep.measured().next().filter(|_| sweep.purpose != Purpose::Compare)?;
+    let (_, _, first, _) = sweep.measured().next().filter(|_| sweep.purpose == Purpose::Sweep)?;
     let mut figures = Vec::new();
     for axis in size_axes(sweep) {
         let (curves, size) = (curves(sweep, &axis), axis.strip_prefix("dim.").unwrap_or(&axis));
@@ -27,14 +27,18 @@ pub fn charts(sweep: &Sweep) -> Option<AnyView> {
     }
     figures.extend(against_cost(sweep, "error", "share of the largest output", 1.0, &by_error(sweep)));
     figures.extend(against_cost(sweep, "file size", "MB", 1e-6, &by_file_size(sweep)));
-    let on_software = sweep.measured().any(|(_, _, report, _)| {
-        report.device == Device::Webgpu && report.environment.adapter.as_ref().is_some_and(|adapter| adapter.software)
-    });
     let chart = |(title, plot, table): Figure| {
-        let plot = Plot { stamp: if on_software { "WebGPU is a software adapter" } else { "" }.into(), ..plot };
+        let plot = Plot { stamp: stamp(sweep), ..plot };
         view! { <Chart title plot=Signal::stored(plot) table=Signal::stored(table) height=HEIGHT /> }
     };
     Some(view! { <div class="cards wide">{figures.into_iter().map(chart).collect_view()}</div> }.into_any())
+}
+
+pub fn stamp(sweep: &Sweep) -> String {
+    let on_software = sweep.cells.iter().filter_map(|cell| cell.report.as_ref()).any(|report| {
+        report.device == Device::Webgpu && report.environment.adapter.as_ref().is_some_and(|adapter| adapter.software)
+    });
+    if on_software { "WebGPU is a software adapter" } else { "" }.into()
 }
 
 /// Makes room for `lines` above the data, and writes them there.

@@ -3,7 +3,7 @@
 use contract::config::Runtime;
 use contract::format::file_name;
 use contract::inputs::Role;
-use contract::job::{Job, JobKind};
+use contract::job::{Aim, Job, JobKind};
 use contract::precision::Precision;
 use contract::spec::Optimize;
 use leptos::prelude::*;
@@ -11,6 +11,7 @@ use strum::VariantArray;
 
 use crate::host::browser;
 use crate::state::Workbench;
+use crate::views::fields::select;
 use crate::views::widgets::{card, hint};
 
 /// A parameter that can be varied, with the values to tick. With none, its values are typed.
@@ -78,8 +79,12 @@ pub fn form(workbench: Workbench) -> AnyView {
                       field: fn(&mut Job) -> &mut Option<f64>| {
         let enter = move |event| {
             let text = event_target_value(&event);
-            *field(&mut job().write()) =
-                Some(text.trim()).filter(|text| !text.is_empty()).map(|text| text.parse().unwrap_or(f64::NAN));
+            let job = job();
+            // What is refused stays, so that the next run says why.
+            let refused = job.write().set(name, &text).is_err();
+            if refused {
+                *field(&mut job.write()) = Some(text.trim().parse().unwrap_or(f64::NAN));
+            }
         };
         view! { <label class="row">{label}<input type="text" inputmode="decimal" size="6" name=name data-testid=name placeholder=unset value=job().read_untracked().get(name) on:input=enter /></label> }
     };
@@ -90,8 +95,10 @@ pub fn form(workbench: Workbench) -> AnyView {
     };
     let rows = move || offered.get().into_iter().map(row).collect_view();
     let best = view! {
-        {hint("Races the usual builds, or what is ticked under Sweep, and recommends the fastest that still gives the source's answers. With no examples, its error must also be within 0.01 of the largest output.")}
-        <div class="row">
+        {hint("Races the usual builds and the model's other files on both runtimes, or what is ticked under Sweep. It recommends one for each that still gives the source's answers.")}
+        <div class="row limits">
+            {select("Goal", "goal", Aim::VARIANTS)}
+            {limit("Most MB", "max-mb", "any", |job| &mut job.max_mb)}
             {limit("Least agreement", "min-agreement", "0.99", |job| &mut job.min_agreement)}
             {limit("Error limit", "error-limit", "auto", |job| &mut job.error_limit)}
             <button class="primary" data-testid="find-best" disabled=busy on:click=move |_| start(JobKind::Best)>"Find the best build"</button>

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use contract::format::{bytes, duration, number};
+use contract::format::{duration, number};
 use contract::outcome::Outcome;
 use contract::quality::Quality;
 use contract::sweep::{Cell, Sweep};
@@ -12,7 +12,7 @@ use results::sweep::{fate, speed, table};
 use results::table::{to_csv, to_markdown};
 use results::verdict::{Card, card};
 
-use super::charts;
+use super::{charts, decisions, limits_chart};
 use crate::host::browser::{link_to, save, text_blob};
 use crate::state::{Finding, Workbench};
 use crate::views::review::review;
@@ -25,8 +25,11 @@ pub fn outcome(workbench: Workbench, finding: &Rc<Finding>) -> Option<AnyView> {
     Some(
         (
             warnings.collect_view(),
-            headline(workbench, finding, sweep),
+            headline(sweep),
+            decisions::cards(workbench, finding, sweep),
+            limits_chart::chart(sweep),
             cells(finding, sweep),
+            decisions::rankings(sweep),
             charts::charts(sweep),
             reviews(finding, sweep),
         )
@@ -34,10 +37,9 @@ pub fn outcome(workbench: Workbench, finding: &Rc<Finding>) -> Option<AnyView> {
     )
 }
 
-fn headline(workbench: Workbench, finding: &Finding, sweep: &Sweep) -> Option<AnyView> {
+fn headline(sweep: &Sweep) -> Option<AnyView> {
     let Card { title, lines } = card(sweep)?;
     let lines = lines.into_iter().map(|line| view! { <p>{line}</p> }).collect_view();
-    let actions = sweep.winner().map(|(_, cell)| actions(workbench, finding, cell));
     let engines = engines::table(sweep).map(|table| {
         view! {
             <Table label="Engines" rows=rows(engines::HEADER, table.into_iter()) />
@@ -45,39 +47,19 @@ fn headline(workbench: Workbench, finding: &Finding, sweep: &Sweep) -> Option<An
         }
     });
     Some(
-        view! { <section class="card verdict" data-testid="verdict"><h2>{title}</h2>{lines}{engines}{actions}</section> }
+        view! { <section class="card verdict" data-testid="verdict"><h2>{title}</h2>{lines}{engines}</section> }
             .into_any(),
     )
 }
 
-fn actions(workbench: Workbench, finding: &Finding, cell: &Cell) -> AnyView {
-    let settings = cell.settings.clone();
-    let adopt = move |_| {
-        settings.iter().filter(|(name, _)| name != "file").for_each(|(name, value)| workbench.set(name, value))
-    };
-    let name = cell.report.as_ref().map(results::names::built_model);
-    let download = finding.files.as_ref().map(|files| {
-        view! { <a class="button primary" data-testid="download-best" download=name href=files.model.0.clone()>"Download this build"</a> }
-    });
-    let warnings = cell.report.iter().flat_map(|report| &report.warnings);
-    let warnings = warnings.map(|warning| view! { <li>{warning.message().to_string()}</li> }).collect_view();
-    view! {
-        <ul class="hint" data-testid="winner-warnings">{warnings}</ul>
-        <div class="row">
-            {download}
-            <button hidden=cell.variant().is_some() on:click=adopt>"Use these settings"</button>
-        </div>
-    }
-    .into_any()
-}
-
-/// One cell's examples at a time, at first those of the cell that agrees least.
+/// One cell's examples at a time, at first those of the winner, or else of the cell that agrees least.
 fn reviews(finding: &Rc<Finding>, sweep: &Sweep) -> Option<AnyView> {
     let judged: Vec<usize> = finding.reviews.iter().filter_map(|reviewed| reviewed.cell).collect();
     let agreement = |cell: usize| sweep.cells[cell].quality().and_then(|quality| quality.agreement).unwrap_or(1.0);
     let least = judged.iter().copied().min_by(|&a, &b| agreement(a).total_cmp(&agreement(b)))?;
-    let (chosen, finding) = (RwSignal::new(least), StoredValue::new_local(finding.clone()));
-    let option = |&cell: &usize| view! { <option value=cell selected=cell == least>{format!("#{} {}", cell + 1, sweep.cells[cell].label())}</option> };
+    let first = sweep.winner().map(|(cell, _)| cell).filter(|cell| judged.contains(cell)).unwrap_or(least);
+    let (chosen, finding) = (RwSignal::new(first), StoredValue::new_local(finding.clone()));
+    let option = |&cell: &usize| view! { <option value=cell selected=cell == first>{format!("#{} {}", cell + 1, sweep.cells[cell].label())}</option> };
     let shown = move || {
         let (finding, at) = (finding.get_value(), chosen.get());
         let cell = &finding.outcome.sweep()?.cells[at];
@@ -87,7 +69,7 @@ fn reviews(finding: &Rc<Finding>, sweep: &Sweep) -> Option<AnyView> {
             finding.review(Some(at)),
         ))
     };
-    let choose = move |event| chosen.set(event_target_value(&event).parse().unwrap_or(least));
+    let choose = move |event| chosen.set(event_target_value(&event).parse().unwrap_or(first));
     let list = view! { <label class="row">"Examples of"<select data-testid="reviewed-cell" on:change=choose>{judged.iter().map(option).collect_view()}</select></label> };
     Some((list, shown).into_any())
 }
@@ -103,7 +85,7 @@ fn cells(finding: &Rc<Finding>, sweep: &Sweep) -> AnyView {
             or_dash(speed.zip(report).map(|((_, rate), report)| format!("{} {}", number(rate), report.inputs.unit))),
             or_dash(cell.error.map(number)),
             or_dash(cell.quality().map(Quality::marked_figure)),
-            or_dash(report.map(|report| bytes(report.build.file_bytes))),
+            or_dash(report.map(results::decision::size)),
             fate(sweep, index),
             or_dash(report.map(|report| report.where_it_ran())),
         ]

@@ -54,6 +54,16 @@ impl Config {
     }
 }
 
+impl Export {
+    /// What the `optimum-cli` command cannot do of it.
+    pub fn beyond_optimum(&self) -> Option<String> {
+        let dtype = (self.dtype.is_quantised() && self.dtype != Precision::Int8).then(|| self.dtype.to_string());
+        let left_out: Vec<String> = dtype.into_iter().chain(self.in_effect().keep.map(|_| "keep".into())).collect();
+        (!left_out.is_empty())
+            .then(|| format!("The command has no {}, so it leaves that out.", left_out.join(" and no ")))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -78,6 +88,13 @@ mod tests {
             command("optimize=none&dtype=bf16", "a; rm $x", None),
             "optimum-cli export onnx --model 'a; rm $x' --task fill-mask --device cpu --dtype bf16 onnx/"
         );
+    }
+
+    #[test]
+    fn what_it_cannot_do_is_named() {
+        let beyond = |query: &str| Config::from_query(query).0.export.beyond_optimum();
+        assert_eq!([beyond("dtype=int8"), beyond("keep=a")], [None, None]);
+        assert_eq!(beyond("dtype=q4&keep=a").unwrap(), "The command has no q4 and no keep, so it leaves that out.");
     }
 
     #[test]

@@ -250,7 +250,10 @@ mod tests {
     #[test]
     fn a_bad_value_names_its_parameter() {
         let cases = [
-            ("dtype=fp8", "The parameter dtype cannot be \"fp8\": use one of source, fp32, fp16, bf16, int8, int8-weights, int8-static, q4, q4f16."),
+            (
+                "dtype=fp8",
+                "The parameter dtype cannot be \"fp8\": use one of source, fp32, fp16, bf16, int8, int8-weights, int8-static, q4, q4f16.",
+            ),
             ("threads=0", "The parameter threads cannot be \"0\": use a whole number from 1 to 64, or auto."),
             ("iteration=5", "The parameter iteration cannot be \"5\": there is no such parameter; write iterations."),
             ("opset=new", "The parameter opset cannot be \"new\": use a whole number from 11 to 23, or source."),

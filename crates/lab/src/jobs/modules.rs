@@ -214,6 +214,7 @@ impl Lab {
         self.step(format!("Cutting out {path}"));
         session.bind(&config.inputs).await?;
         session.cut(&[path.into()]).await?;
+        session.calibrate_for(config).await?;
         // With no lowering, a module that some engine refuses can be saved too.
         let target =
             Target { module: Some(path.into()), export: config.export.clone(), engine: EngineKind::unlowered() };

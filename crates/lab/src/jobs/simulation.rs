@@ -57,7 +57,7 @@ pub async fn run(lab: &Lab, model: &Unfetched, config: &Config) -> Result<Finish
         report.check.status = CheckStatus::Failed;
     }
     report.simulation.iter_mut().for_each(|simulation| simulation.elapsed_ms = lab.now() - lab.began_ms);
-    Ok(Finished { outcome: report.into(), files: None, reviews: Vec::new() })
+    Ok(Finished { outcome: report.into(), files: None, winners: Vec::new(), reviews: Vec::new() })
 }
 
 /// The workers that one simulation's stand-ins share. Its steps give `None` when they have just fallen back.

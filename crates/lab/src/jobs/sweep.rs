@@ -10,14 +10,14 @@ mod source;
 
 use std::rc::Rc;
 
+use contract::building::Gzip;
 use contract::config::Config;
 use contract::failure::Failure;
-use contract::building::Gzip;
 use contract::job::{Job, JobKind};
-use contract::spec::Export;
-use contract::tuning::Ranking;
 use contract::report::{Report, SCHEMA};
+use contract::spec::Export;
 use contract::sweep::{Cell, Margin, Purpose, State, Sweep};
+use contract::tuning::Ranking;
 use contract::warnings::{Warning, WarningKind};
 use stats::schedule::{Rounds, Schedule};
 use stats::{Comparison, Goal, Replication};
@@ -186,7 +186,9 @@ impl Race<'_> {
         self.show();
         (self.sweep.cells[cell].state == State::Running).then_some(())?;
         let mut loaded = self.load(cell).await?;
-        let is_twin = |other: &Cell| other.report.as_ref().is_some_and(|report| admission::are_twins(report, &loaded.trial.report));
+        let is_twin = |other: &Cell| {
+            other.report.as_ref().is_some_and(|report| admission::are_twins(report, &loaded.trial.report))
+        };
         if let Some(twin) = self.sweep.cells.iter().position(is_twin).filter(|_| self.skips_twins) {
             self.sweep.cells[cell].state = State::Dropped(format!("It is the same file as #{}.", twin + 1));
             return None;
@@ -245,7 +247,8 @@ impl Race<'_> {
                 // By the quickest, so that a slow spell at the start does not stretch the budget.
                 let inference_ms = samples.iter().copied().reduce(f64::min).unwrap_or_default();
                 let judged = self.sweep.cells.iter().filter_map(|cell| Some(cell.report.as_ref()?.phases_ms.judge));
-                let budget = (SEARCH_INFERENCES * inference_ms).max(SHORTEST_SEARCH_MS) + judged.sum::<f64>() + self.tuning_ms;
+                let budget =
+                    (SEARCH_INFERENCES * inference_ms).max(SHORTEST_SEARCH_MS) + judged.sum::<f64>() + self.tuning_ms;
                 // Two more shares are kept for the margins.
                 ((self.lab.began_ms + budget - self.lab.now()) / (left + 2) as f64).min(COMPARISON_MS)
             }
@@ -271,8 +274,9 @@ impl Race<'_> {
     /// As [`Race::interleave`], but once, and on the loads that they have.
     async fn glance(&mut self, [a, b]: [&mut Loaded; 2], left: usize) -> Option<Comparison> {
         let sample_ms = reloading::match_samples(&mut [&mut a.trial, &mut b.trial]);
-        let mut turns = Replication::new(Goal::Measure, self.lab.now(), self.allowance_ms(left)).turns(sample_ms, self.lab.now());
+        let mut turns =
+            Replication::new(Goal::Measure, self.lab.now(), self.allowance_ms(left)).turns(sample_ms, self.lab.now());
         let taken = self.sample([a, b], &mut turns).await?;
-        Comparison::of(&Vec::from_iter(turns.replicate(&taken)))
+        turns.replicate(&taken).map(Comparison::of_one_load)
     }
 }

@@ -32,9 +32,11 @@ pub fn opset(precision: Precision) -> i64 {
 pub fn before_a_layer(model: &Model) -> HashSet<String> {
     let index = Index::of(&model.graph);
     let uses = Uses::of(&model.graph, &index);
-    let is_layer = |node: &&Node| uses.by(node).first().is_some_and(|used| matches!(used.role, Role::Product | Role::Filters));
+    let is_layer =
+        |node: &&Node| uses.by(node).first().is_some_and(|used| matches!(used.role, Role::Product | Role::Filters));
     let has_inner_layer = model.graph.all_nodes().filter(is_layer).any(|node| uses.leads_to_a_layer(node));
-    let inner = model.graph.all_nodes().filter(|node| uses.leads_to_a_layer(node) || (is_layer(node) && !has_inner_layer));
+    let inner =
+        model.graph.all_nodes().filter(|node| uses.leads_to_a_layer(node) || (is_layer(node) && !has_inner_layer));
     inner.map(|node| node.output(0).into()).collect()
 }
 

@@ -49,7 +49,12 @@ pub(super) struct Limits {
 impl Limits {
     /// `None` for a job that recommends nothing.
     pub fn of(job: &Job) -> Option<Self> {
-        (job.kind == JobKind::Best).then_some(Self { error: job.error_limit, agreement: job.min_agreement, max_mb: job.max_mb, goal: job.goal })
+        (job.kind == JobKind::Best).then_some(Self {
+            error: job.error_limit,
+            agreement: job.min_agreement,
+            max_mb: job.max_mb,
+            goal: job.goal,
+        })
     }
 
     pub fn purpose(self) -> Purpose {
@@ -106,7 +111,8 @@ pub(super) fn are_twins(a: &Report, b: &Report) -> bool {
         passes.map(|pass| (pass.before, pass.after, pass.rewrites)).collect::<Vec<_>>()
     };
     let place = |report: &Report| (report.engine, report.device, report.threads, report.engine_optimize);
-    let is_same_build = a.build.file_bytes == b.build.file_bytes && !a.build.passes.is_empty() && made_by(a) == made_by(b);
+    let is_same_build =
+        a.build.file_bytes == b.build.file_bytes && !a.build.passes.is_empty() && made_by(a) == made_by(b);
     a.model.hash == b.model.hash && place(a) == place(b) && is_same_build
 }
 

@@ -15,7 +15,9 @@ impl Race<'_> {
     pub(super) async fn add_mixed_build(&mut self, last: usize, limits: Limits) {
         let cells = &self.sweep.cells;
         let (base, tried) = match cells[last].mixed_from {
-            Some(base) if self.misses_agreement_alone(last, limits) => (base, last - cells.iter().position(|cell| cell.mixed_from == Some(base)).unwrap_or(last) + 1),
+            Some(base) if self.misses_agreement_alone(last, limits) => {
+                (base, cells.iter().filter(|cell| cell.mixed_from == Some(base)).count())
+            }
             Some(_) => return,
             None => match self.most_promising_miss(last, limits) {
                 Some(base) => (base, 0),
@@ -23,7 +25,9 @@ impl Race<'_> {
             },
         };
         let mut cell = Cell { mixed_from: Some(base), ..cells[base].unrun() };
-        let may_be_small = limits.size_counts() && cell.config.export.dtype.is_coarser_than_weights() && self.weights_alone_agree(limits);
+        let may_be_small = limits.size_counts()
+            && cell.config.export.dtype.is_coarser_than_weights()
+            && self.weights_alone_agree(limits);
         if may_be_small && cell.config.export.keep.is_none() {
             cell.config.export.keep_as = KeepAs::Int8Weights;
         }
@@ -33,26 +37,34 @@ impl Race<'_> {
         let keep = export.keep.iter().cloned().chain([ranking.keep(count)]).collect::<Vec<_>>().join(",");
         cell.settings.retain(|(name, _)| !name.starts_with("keep"));
         cell.settings.push(setting("keep", &keep));
-        cell.settings.extend((export.keep_as != KeepAs::Source).then(|| setting("keep-as", &export.keep_as.to_string())));
+        cell.settings
+            .extend((export.keep_as != KeepAs::Source).then(|| setting("keep-as", &export.keep_as.to_string())));
         export.keep = Some(keep);
         self.sweep.cells.insert(last + 1, cell);
     }
 
     fn misses_agreement_alone(&self, cell: usize, limits: Limits) -> bool {
         let cell = &self.sweep.cells[cell];
-        let agreement = cell.quality().filter(|quality| quality.real && quality.examples > 1).and_then(|quality| quality.agreement);
+        let agreement =
+            cell.quality().filter(|quality| quality.real && quality.examples > 1).and_then(|quality| quality.agreement);
         let fits = cell.report.as_ref().is_some_and(|report| limits.too_large(report.build.file_bytes).is_none());
-        matches!(cell.state, State::Dropped(_)) && fits && agreement.zip(limits.least_agreement()).is_some_and(|(own, least)| own < least)
+        matches!(cell.state, State::Dropped(_))
+            && fits
+            && agreement.zip(limits.least_agreement()).is_some_and(|(own, least)| own < least)
     }
 
     fn most_promising_miss(&self, last: usize, limits: Limits) -> Option<usize> {
         let is_ours = |&cell: &usize| {
             let own = &self.sweep.cells[cell];
-            own.variant().is_none() && own.config.export.dtype.is_quantised() && self.runtime(cell) == self.runtime(last)
+            own.variant().is_none()
+                && own.config.export.dtype.is_quantised()
+                && self.runtime(cell) == self.runtime(last)
         };
         let cost = |cell: usize| match limits.goal {
             Aim::Speed => self.sweep.latency_ms(cell).unwrap_or(f64::MAX),
-            Aim::Size => self.sweep.cells[cell].report.as_ref().map_or(f64::MAX, |report| report.build.file_bytes as f64),
+            Aim::Size => {
+                self.sweep.cells[cell].report.as_ref().map_or(f64::MAX, |report| report.build.file_bytes as f64)
+            }
         };
         let missed = (0..=last).filter(is_ours).filter(|&cell| self.misses_agreement_alone(cell, limits));
         missed.min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
@@ -61,7 +73,9 @@ impl Race<'_> {
     /// Whether 8-bit weights were seen to be fine enough for the layers that are kept.
     fn weights_alone_agree(&self, limits: Limits) -> bool {
         let of_weights = self.sweep.cells.iter().filter(|cell| cell.config.export.dtype == Precision::Int8Weights);
-        of_weights.filter_map(|cell| cell.quality()?.agreement).any(|agreement| Some(agreement) >= limits.least_agreement())
+        of_weights
+            .filter_map(|cell| cell.quality()?.agreement)
+            .any(|agreement| Some(agreement) >= limits.least_agreement())
     }
 
     /// It is measured once for each build, whichever runtime asks.
@@ -73,7 +87,8 @@ impl Race<'_> {
         self.lab.step(format!("Measuring the layers of {}", mixed.label()));
         let ranked = self.source.rank_layers(&mixed.config, limits.least_agreement()?).await;
         self.tuning_ms += self.lab.now() - start;
-        let ranking = ranked.map_err(|failure| self.sweep.warnings.push(Warning::NotRanked(failure.to_string()).into()));
+        let ranking =
+            ranked.map_err(|failure| self.sweep.warnings.push(Warning::NotRanked(failure.to_string()).into()));
         let ranking = ranking.ok().map(|ranking| Ranking { cell: base, ..ranking });
         self.sweep.rankings.extend(ranking.clone());
         self.rankings.push((mixed.config.export.clone(), ranking.clone()));

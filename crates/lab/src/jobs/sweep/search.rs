@@ -4,7 +4,7 @@ use contract::config::Runtime;
 use contract::job::Aim;
 use contract::sweep::{Margin, Recommendation, State};
 use contract::warnings::{Warning, WarningKind};
-use stats::{Comparison, Goal, Verdict};
+use stats::{Goal, Verdict};
 
 use super::admission::{Limits, is_faithful};
 use super::{Loaded, Race};
@@ -12,7 +12,7 @@ use crate::RunFiles;
 
 /// Files whose sizes are this near count as equal.
 const SAME_SIZE: f64 = 1.01;
-/// Two workers' luck does not come to so much, so fresh loads would not change which is the faster.
+/// A runner-up that takes so much longer than the winner needs no second measuring.
 const PLAIN_TO_SEE: f64 = 1.3;
 
 impl Race<'_> {
@@ -57,8 +57,7 @@ impl Race<'_> {
             let size_decides = goal == Aim::Size && by_size.max(1.0 / by_size) > SAME_SIZE;
             let is_contest = self.leads(held.cell, runtime) && self.leads(next.cell, runtime) && !size_decides;
             let mut comparison = self.glance([held, &mut next], left).await;
-            let is_plain = |Comparison { interval: (low, high), .. }| low > PLAIN_TO_SEE || high < 1.0 / PLAIN_TO_SEE;
-            if is_contest && comparison.is_some_and(|comparison| !is_plain(comparison)) {
+            if is_contest && comparison.is_some_and(|comparison| comparison.verdict == Verdict::Unclear) {
                 comparison = self.interleave([held, &mut next], Goal::FindFaster, left).await;
             }
             self.sweep.cells[next.cell].against = comparison.map(|comparison| Margin { cell: held.cell, comparison });
@@ -66,7 +65,9 @@ impl Race<'_> {
             wins = if size_decides { by_size < 1.0 } else { is_faster };
         }
         self.end_turn(next.cell);
-        let Some(held) = held.filter(|held| self.stands(held.cell)) else { return Some(next).filter(|next| self.stands(next.cell)) };
+        let Some(held) = held.filter(|held| self.stands(held.cell)) else {
+            return Some(next).filter(|next| self.stands(next.cell));
+        };
         let takes_over = self.leads(next.cell, runtime) && (wins || !self.leads(held.cell, runtime));
         Some(if takes_over { next } else { held })
     }
@@ -75,12 +76,18 @@ impl Race<'_> {
     async fn recommend(&mut self, best: Option<Loaded>, winners: &mut Vec<(usize, RunFiles)>) -> Option<Loaded> {
         let mut best = best?;
         let others = || {
-            let rivals = self.sweep.measured().filter(|&(cell, ..)| cell != best.cell && self.runtime(cell) == self.runtime(best.cell));
+            let rivals = self
+                .sweep
+                .measured()
+                .filter(|&(cell, ..)| cell != best.cell && self.runtime(cell) == self.runtime(best.cell));
             rivals.map(|(cell, .., ms)| (cell, ms))
         };
         let first = others().next().filter(|&(cell, _)| cell < best.cell);
-        let is_near = |&(_, ms): &(usize, f64)| first.is_none() || self.sweep.latency_ms(best.cell).is_some_and(|own| ms < own * PLAIN_TO_SEE);
-        let runner_up = others().min_by(|a, b| a.1.total_cmp(&b.1)).filter(|&runner_up| Some(runner_up) != first).filter(is_near);
+        let is_near = |&(_, ms): &(usize, f64)| {
+            first.is_none() || self.sweep.latency_ms(best.cell).is_some_and(|own| ms < own * PLAIN_TO_SEE)
+        };
+        let runner_up =
+            others().min_by(|a, b| a.1.total_cmp(&b.1)).filter(|&runner_up| Some(runner_up) != first).filter(is_near);
         let mut margins = Vec::new();
         for (cell, _) in first.into_iter().chain(runner_up) {
             let Some(mut other) = self.load(cell).await else { continue };

@@ -13,6 +13,7 @@ use contract::quality::Quality;
 use contract::report::BuildRecord;
 use contract::spec::Optimize;
 use contract::summary::{Dim, ModelSummary, Port};
+use contract::tuning::Layer;
 use contract::warnings::Warning;
 use tensor::{DType, Tensor, Tensors, wire};
 
@@ -41,9 +42,11 @@ struct FakeBuild {
 fn traits(target: &Target) -> (f64, f64, u64) {
     let (gain, loss) = if target.export.optimize == Optimize::O3 { (0.8, 0.0005) } else { (1.0, 0.0) };
     let (speed, error, bytes) = match target.export.dtype {
-        Precision::Int8 => (0.6, 0.1, 25),
-        Precision::Fp16 => (1.1, 0.002, 50),
-        _ => (1.0, 0.0, 100),
+        Precision::Int8 => (0.6, 0.1, 26_000_000),
+        Precision::Int8Weights => (1.0, 0.02, 25_000_000),
+        Precision::Q4 => (1.5, 0.6, 15_000_000),
+        Precision::Fp16 | Precision::Q4f16 => (1.1, 0.002, 50_000_000),
+        _ => (1.0, 0.0, 100_000_000),
     };
     (speed * gain * if target.module.is_some() { 0.25 } else { 1.0 }, error + loss, bytes)
 }
@@ -118,6 +121,30 @@ impl BuilderCalls for FakeBuilder {
         self.cut = paths;
         let crash = self.trace_crash.clone();
         crash.map_or(Ok(().into()), |crash| Err(Failure::NeedsTrace(Traced::Modules, NoTrace::Crashed(crash))))
+    }
+
+    async fn tune(&mut self, _: Tune, _: Vec<Bytes>) -> Answer<()> {
+        unreachable!("these tests bring no examples")
+    }
+
+    async fn probe(&mut self, _: Probe, _: Vec<Bytes>) -> Answer<Vec<Layer>> {
+        unreachable!("these tests bring no examples")
+    }
+
+    async fn probe_feeds(&mut self, _: ProbeFeeds, _: Vec<Bytes>) -> Answer<()> {
+        unreachable!("these tests bring no examples")
+    }
+
+    async fn hear(&mut self, _: Hear, _: Vec<Bytes>) -> Answer<Heard> {
+        unreachable!("these tests bring no examples")
+    }
+
+    async fn gzip(&mut self, Gzip(id): Gzip, _: Vec<Bytes>) -> Answer<u64> {
+        Ok((self.builds[id].as_ref().unwrap().built.record.file_bytes * 9 / 10).into())
+    }
+
+    async fn pack(&mut self, Pack(paths): Pack, _: Vec<Bytes>) -> Answer<()> {
+        Ok(Reply::of(Part::Buffer(vec![paths.join(" ").into()])))
     }
 
     async fn key(&mut self, Key(target): Key, _: Vec<Bytes>) -> Answer<String> {

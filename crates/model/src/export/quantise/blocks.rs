@@ -22,7 +22,12 @@ pub fn product<'a>(node: &Node, factor: &Use<'a>, shelf: &mut Shelf<'a>, emit: &
     let x = times(&x, node.float("alpha"), dtype, emit);
     let sizes = [("K", depth), ("N", columns), ("bits", 4), ("block_size", BLOCK)];
     let product = Node::new("com.microsoft.MatMulNBits", &[&x, &parts[0], &parts[1]], &[]);
-    finish_with_bias(node, sizes.into_iter().fold(product, |node, (name, size)| node.with(name, size as i64)), dtype, emit);
+    finish_with_bias(
+        node,
+        sizes.into_iter().fold(product, |node, (name, size)| node.with(name, size as i64)),
+        dtype,
+        emit,
+    );
 }
 
 /// The codes, two to a byte, and the scales.
@@ -40,7 +45,8 @@ fn packed(factor: &Use, columns: usize, depth: usize) -> [Tensor; 2] {
         }
     } else {
         for (column, values) in all.enumerate() {
-            (0..blocks).for_each(|block| put(column * blocks + block, &|within| values.get(block * BLOCK + within).copied()));
+            (0..blocks)
+                .for_each(|block| put(column * blocks + block, &|within| values.get(block * BLOCK + within).copied()));
         }
     }
     [

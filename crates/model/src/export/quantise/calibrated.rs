@@ -94,7 +94,8 @@ impl<'a> Calibrated<'a> {
         let mut product = node.clone();
         product.inputs[0] = self.rounded_input(node.input(0), emit);
         let axis = i64::from((factor.grouping == Grouping::Columns) != factor.is_turned);
-        product.inputs[1] = emit.node(Node::new("DequantizeLinear", &[&parts[0], &parts[1], &parts[2]], &[]).with("axis", axis));
+        product.inputs[1] =
+            emit.node(Node::new("DequantizeLinear", &[&parts[0], &parts[1], &parts[2]], &[]).with("axis", axis));
         if let Some(bias) = bias {
             let scales: Vec<f32> = scales.iter().map(|scale| (scale * x_scale).max(f32::MIN_POSITIVE)).collect();
             let codes = bias.iter().zip(&scales).map(|(bias, scale)| (bias / scale).round_ties_even() as i32).collect();
@@ -134,7 +135,8 @@ impl<'a> Calibrated<'a> {
     /// ONNX Runtime quantises a float layer by itself if it finds it between codes, so their widening is written out.
     pub fn screen(&self, layer: &mut Node, emit: &mut Emit) {
         let is_exposed = among(&layer.op, "Conv ConvTranspose Gemm MatMul") && self.leads_to_a_layer(layer);
-        if let Some((codes, steps)) = self.coded.get(layer.input(0)).filter(|_| is_exposed && !self.rounds_every_input) {
+        if let Some((codes, steps)) = self.coded.get(layer.input(0)).filter(|_| is_exposed && !self.rounds_every_input)
+        {
             let (mut value, zero) = (emit.cast(codes, DType::F32), emit.scalar(DType::F32, steps.zero.into()));
             value = emit.op("Sub", &[&value, &zero]);
             layer.inputs[0] = emit.op("Mul", &[&value, &steps.names[0]]);
@@ -146,7 +148,8 @@ impl<'a> Calibrated<'a> {
         let [reader] = self.index.readers(value) else { return None };
         let bound = |input: usize| self.index.weight(reader.input(input)).and_then(Tensor::item);
         let clamps = reader.op == "Relu" || (reader.op == "Clip" && bound(1) == Some(0.0) && bound(2).is_some());
-        let maker = self.index.producer(value).filter(|maker| !among(&maker.op, KEEPING) && !among(&maker.op, "Relu Clip"));
+        let maker =
+            self.index.producer(value).filter(|maker| !among(&maker.op, KEEPING) && !among(&maker.op, "Relu Clip"));
         let has_range = self.range(reader.output(0)).is_some_and(|(_, high)| high > 0.0);
         maker.and(Some(*reader)).filter(|_| clamps && has_range && !self.index.is_output(value))
     }
@@ -159,7 +162,8 @@ impl<'a> Calibrated<'a> {
         let scale = Some((high - low) / 255.0).filter(|scale| scale.is_normal()).unwrap_or(1.0);
         let constants = [(DType::F32, scale), (DType::U8, (-low / scale).round_ties_even())];
         let constants = constants.map(|(dtype, value)| (emit.fresh(), Tensor::scalar(dtype, value.into())));
-        let steps = Steps { scale, zero: (-low / scale).round_ties_even(), names: constants.clone().map(|(name, _)| name) };
+        let steps =
+            Steps { scale, zero: (-low / scale).round_ties_even(), names: constants.clone().map(|(name, _)| name) };
         self.constants.extend(constants);
         self.steps.insert(value.into(), steps.clone());
         steps

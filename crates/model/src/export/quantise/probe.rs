@@ -45,17 +45,22 @@ impl Probe {
         });
         self.switches.extend(node.outputs.iter().cloned().chain([owner.into()]).map(|name| (name, switch)));
         let [rounded, exact] = [std::mem::take(&mut emit.nodes), vec![node.clone()]].map(|nodes| {
-            let port = |name: &String| ValueInfo { name: name.clone(), dtype: self.types[name], ..ValueInfo::default() };
+            let port =
+                |name: &String| ValueInfo { name: name.clone(), dtype: self.types[name], ..ValueInfo::default() };
             let outputs = node.outputs.iter().filter(|name| !name.is_empty()).map(port).collect();
             let mut branch = Graph { name: emit.fresh(), nodes, outputs, ..Graph::default() };
-            let own: HashMap<String, String> = branch.outputs.iter().map(|port| (port.name.clone(), emit.fresh())).collect();
+            let own: HashMap<String, String> =
+                branch.outputs.iter().map(|port| (port.name.clone(), emit.fresh())).collect();
             branch.rename(&|name| own.get(name).cloned());
             branch
         });
         let switch = emit.scalar(DType::I64, switch as f64);
         let is_on = emit.op("Gather", &[SWITCHES, &switch]);
         let outputs = node.outputs.iter().filter(|name| !name.is_empty()).cloned().collect();
-        emit.node(Node { outputs, ..Node::new("If", &[&is_on], &[]).with("then_branch", rounded).with("else_branch", exact) });
+        emit.node(Node {
+            outputs,
+            ..Node::new("If", &[&is_on], &[]).with("then_branch", rounded).with("else_branch", exact)
+        });
     }
 
     /// Gives `model` its switches, and returns the layers of the second switch and on.

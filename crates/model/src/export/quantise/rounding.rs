@@ -19,7 +19,9 @@ impl Grouping {
     /// It broadcasts against the weight.
     pub fn scale_shape(self, shape: &[usize]) -> Vec<usize> {
         match self {
-            Self::Leading(axes) => shape.iter().enumerate().map(|(axis, &size)| if axis < axes { size } else { 1 }).collect(),
+            Self::Leading(axes) => {
+                shape.iter().enumerate().map(|(axis, &size)| if axis < axes { size } else { 1 }).collect()
+            }
             Self::Columns => vec![shape[1]],
         }
     }
@@ -29,7 +31,8 @@ impl Grouping {
 pub fn rows(weight: &Tensor, grouping: Grouping) -> impl Iterator<Item = Vec<f32>> {
     let axes = if let Grouping::Leading(axes) = grouping { axes } else { 1 };
     let width: usize = weight.shape[axes..].iter().product();
-    let row = move |bytes: &[u8]| Tensor { dtype: weight.dtype, shape: vec![width], data: weight.data.slice_ref(bytes) };
+    let row =
+        move |bytes: &[u8]| Tensor { dtype: weight.dtype, shape: vec![width], data: weight.data.slice_ref(bytes) };
     weight.data.chunks(weight.dtype.bytes_for(width as u64) as usize).map(move |bytes| row(bytes).to_f32s())
 }
 
@@ -56,7 +59,8 @@ pub fn to_bytes(weight: &Tensor, grouping: Grouping, spares_pairs: bool, least: 
     for (at, scale) in scales.iter_mut().enumerate() {
         *scale = (*scale / 127.0).max(*least.get(at).unwrap_or(&0.0)).max(f32::MIN_POSITIVE);
     }
-    let (mut codes, code) = (Vec::with_capacity(weight.len()), |value: f32, scale: f32| (value / scale).round_ties_even() as i8);
+    let (mut codes, code) =
+        (Vec::with_capacity(weight.len()), |value: f32, scale: f32| (value / scale).round_ties_even() as i8);
     for (at, row) in rows(weight, grouping).enumerate() {
         match grouping {
             Grouping::Columns => codes.extend(row.iter().zip(&scales).map(|(&value, &scale)| code(value, scale))),

@@ -58,7 +58,12 @@ impl<'a> Shelf<'a> {
         }
         let (earlier_nodes, earlier_weights) = (emit.nodes.len(), emit.weights.len());
         let names = make(self, emit);
-        self.scales.extend(emit.weights[earlier_weights..].iter().filter(|(_, made)| made.dtype == DType::F32).map(|(name, made)| (name.clone(), made.clone())));
+        self.scales.extend(
+            emit.weights[earlier_weights..]
+                .iter()
+                .filter(|(_, made)| made.dtype == DType::F32)
+                .map(|(name, made)| (name.clone(), made.clone())),
+        );
         let (nodes, weights) = self.beside.entry(used.name).or_default();
         nodes.extend(emit.nodes.drain(earlier_nodes..));
         weights.extend(emit.weights.drain(earlier_weights..));
@@ -73,7 +78,8 @@ impl<'a> Shelf<'a> {
     /// Its signed codes, transposed or not, and their scales in a shape that broadcasts against them.
     pub fn codes(&mut self, used: &Use<'a>, is_turned: bool, emit: &mut Emit) -> [String; 2] {
         let readers = self.readers.get(&(used.name, used.grouping)).copied();
-        let (spares_pairs, is_stored_turned) = readers.map_or((false, false), |r| (r.any_multiplies_codes, r.all_turn_it));
+        let (spares_pairs, is_stored_turned) =
+            readers.map_or((false, false), |r| (r.any_multiplies_codes, r.all_turn_it));
         let shape = &used.weight.shape;
         let scale_shape = |is_turned: bool| match (is_turned, used.grouping) {
             (false, grouping) => grouping.scale_shape(shape),
@@ -89,7 +95,8 @@ impl<'a> Shelf<'a> {
             vec![emit.constant(codes), emit.constant(Tensor::f32s(&scale_shape(is_stored_turned), scales))]
         });
         if is_turned != is_stored_turned {
-            stored[0] = self.once(used, Item::Turned, emit, |_, emit| vec![emit.op("Transpose", &[&stored[0]])]).remove(0);
+            stored[0] =
+                self.once(used, Item::Turned, emit, |_, emit| vec![emit.op("Transpose", &[&stored[0]])]).remove(0);
             let reshaped = |shelf: &mut Self, emit: &mut Emit| {
                 vec![emit.constant(Tensor::f32s(&scale_shape(is_turned), shelf.scales(&stored[1])))]
             };
@@ -118,7 +125,8 @@ impl<'a> Shelf<'a> {
 
     pub fn put_into(mut self, graph: &mut Graph) {
         graph.for_each_graph(&mut |graph| {
-            let (nodes, weights): (Vec<_>, Vec<_>) = graph.weights.keys().filter_map(|name| self.beside.remove(name.as_str())).unzip();
+            let (nodes, weights): (Vec<_>, Vec<_>) =
+                graph.weights.keys().filter_map(|name| self.beside.remove(name.as_str())).unzip();
             graph.nodes.splice(0..0, nodes.into_iter().flatten());
             graph.weights.extend(weights.into_iter().flatten());
         });

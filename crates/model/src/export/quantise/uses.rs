@@ -63,8 +63,10 @@ pub struct Uses<'a> {
 
 impl<'a> Uses<'a> {
     pub fn of(graph: &'a Graph, index: &Index<'a>) -> Self {
-        let found = |node: &'a Node| (0..node.inputs.len()).filter_map(move |input| Some((node, read(node, input, index)?)));
-        let (layers, others): (Vec<_>, Vec<_>) = graph.all_nodes().flat_map(found).partition(|(node, _)| is_layer(node));
+        let found =
+            |node: &'a Node| (0..node.inputs.len()).filter_map(move |input| Some((node, read(node, input, index)?)));
+        let (layers, others): (Vec<_>, Vec<_>) =
+            graph.all_nodes().flat_map(found).partition(|(node, _)| is_layer(node));
         let all = layers.len() + others.len();
         let layers: Vec<_> = layers.into_iter().filter(|(node, used)| suits_a_layer(node, used, index)).collect();
         let before_a_layer = ancestors(layers.iter().map(|(node, _)| *node), index);
@@ -115,7 +117,9 @@ impl<'a> Uses<'a> {
             "Add" | "Sum" | "LayerNormalization" if node.op != "LayerNormalization" || input == 0 => {
                 weight.len() >= FEWEST_POSITIONS && self.leads_to_a_layer(node) && weight.max_abs() < LARGEST_ADDED
             }
-            _ => steps > 0 && (is_scaled || node.operator().cost == Cost::MovesData) && node.outputs.iter().all(goes_on),
+            _ => {
+                steps > 0 && (is_scaled || node.operator().cost == Cost::MovesData) && node.outputs.iter().all(goes_on)
+            }
         }
     }
 }
@@ -123,7 +127,8 @@ impl<'a> Uses<'a> {
 fn is_layer(node: &Node) -> bool {
     use Cost::*;
     let operator = node.operator();
-    let sums = matches!(operator.cost, MatMul | Gemm | Conv { .. } | ConvTranspose | Recurrent | Einsum | ProjectedAttention);
+    let sums =
+        matches!(operator.cost, MatMul | Gemm | Conv { .. } | ConvTranspose | Recurrent | Einsum | ProjectedAttention);
     sums && operator.quantisation.is_none()
 }
 
@@ -187,13 +192,16 @@ fn suits_a_layer(node: &Node, used: &Use, index: &Index) -> bool {
 fn is_learnt(weight: &Tensor) -> bool {
     let by_rows = || rows(weight, Grouping::Leading(weight.shape.len() - 1));
     by_rows().any(|row| row.iter().any(|value| (2.0 * value).fract() != 0.0))
-        && rows(weight, Grouping::Leading(1)).all(|row| row.iter().fold(true, |all, value| all & (value.abs() < f32::MAX / 2.0)))
+        && rows(weight, Grouping::Leading(1))
+            .all(|row| row.iter().fold(true, |all, value| all & (value.abs() < f32::MAX / 2.0)))
 }
 
 /// Whether a sine or a cosine is taken of the product. A small error in a large angle is a large error there.
 fn gives_angles(product: &Node, index: &Index) -> bool {
     let (mut pending, mut seen) = (vec![product.output(0)], HashSet::new());
-    while let Some(value) = pending.pop().filter(|_| matches!(product.operator().cost, Cost::MatMul | Cost::Gemm | Cost::Einsum)) {
+    while let Some(value) =
+        pending.pop().filter(|_| matches!(product.operator().cost, Cost::MatMul | Cost::Gemm | Cost::Einsum))
+    {
         for reader in index.readers(value).iter().filter(|reader| seen.insert(reader.output(0))) {
             let by_weight = || reader.inputs.iter().any(|input| index.weight(input).is_some());
             match reader.op.as_str() {

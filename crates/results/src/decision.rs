@@ -1,0 +1,173 @@
+//! What a search came to on each runtime: the build to ship, or the nearest misses.
+
+use contract::config::Runtime;
+use contract::format::{bytes, count, duration, number, percent};
+use contract::job::Aim;
+use contract::report::Report;
+use contract::sweep::{Cell, Margin, Purpose, Recommendation, State, Sweep, label};
+use contract::tuning::{Layer, Ranking};
+use strum::VariantArray;
+
+use crate::sweep::{figures, speed};
+use crate::verdict::{Card, agreement};
+
+const MISSES_SHOWN: usize = 3;
+
+pub struct Decision {
+    pub runtime: Runtime,
+    pub winner: Option<usize>,
+    pub card: Card,
+}
+
+/// A cell with all three figures.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    pub cell: usize,
+    pub runtime: Runtime,
+    pub megabytes: f64,
+    pub agreement: f64,
+    pub latency_ms: f64,
+    pub is_eligible: bool,
+    pub is_winner: bool,
+}
+
+pub fn runtime_name(runtime: Runtime) -> &'static str {
+    match runtime {
+        Runtime::Rust => "the Rust engines",
+        Runtime::Onnxruntime => "ONNX Runtime Web",
+    }
+}
+
+/// A cell's label, without the runtime.
+pub fn build_label(cell: &Cell) -> String {
+    label(cell.settings.iter().filter(|(name, _)| name != "runtime"), "as configured")
+}
+
+/// Such as "23.0 MB (15.9 MB gzipped)".
+pub fn size(report: &Report) -> String {
+    let gzipped = report.build.gzip_bytes.map(|packed| format!(" ({} gzipped)", bytes(packed)));
+    bytes(report.build.file_bytes) + &gzipped.unwrap_or_default()
+}
+
+/// What the search was after, in a sentence.
+pub fn brief(sweep: &Sweep) -> Option<String> {
+    let Purpose::FindBest { error_limit, min_agreement, goal, max_mb } = sweep.purpose else { return None };
+    let faithful = min_agreement
+        .map_or(format!("an error within {error_limit}"), |least| format!("an agreement of at least {least}"));
+    let budget = max_mb.map(|most| format!(", in {most} MB or less")).unwrap_or_default();
+    Some(format!("The {} build with {faithful}{budget}.", if goal == Aim::Size { "smallest" } else { "fastest" }))
+}
+
+/// For each runtime that has finished. Those with a winner come first.
+pub fn decisions(sweep: &Sweep) -> Vec<Decision> {
+    let decide = |runtime: Runtime| {
+        let best = sweep.recommendation_for(runtime);
+        let mut card = best.map_or_else(|| missed(sweep, runtime), |best| recommended(sweep, best))?;
+        card.lines
+            .extend((runtime == Runtime::Onnxruntime).then(|| "This is the runtime that Transformers.js uses.".into()));
+        Some(Decision { runtime, winner: best.map(|best| best.cell), card })
+    };
+    let first_cell = |runtime: Runtime| sweep.cells.iter().position(|cell| cell.config.runtime == runtime);
+    let raced = Runtime::VARIANTS.iter().copied().filter(|&runtime| first_cell(runtime).is_some());
+    let mut decisions: Vec<Decision> = raced.filter_map(decide).collect();
+    decisions.sort_by_key(|decision| (decision.winner.is_none(), first_cell(decision.runtime)));
+    decisions
+}
+
+fn recommended(sweep: &Sweep, best: &Recommendation) -> Option<Card> {
+    let (cell, (ms, _)) = (&sweep.cells[best.cell], speed(sweep, best.cell)?);
+    let (report, error) = (cell.report.as_ref()?, cell.error.map_or("not measurable".into(), number));
+    let headline = format!("{} · {} · error {error} · {}", duration(ms), size(report), report.where_it_ran());
+    let margins = best.margins.iter().map(|Margin { cell, comparison }| {
+        let (other, figures) = (build_label(&sweep.cells[*cell]), figures(comparison));
+        format!("It takes {figures} the time of #{} ({other}): {}.", cell + 1, comparison.verdict)
+    });
+    let alone = best.margins.is_empty().then(|| "No other build was left to race against.".into());
+    let held_out = cell.quality().filter(|quality| quality.set_aside > 0).map(|quality| {
+        format!("It was tuned on {}, and judged on the others.", quality.data.counted(quality.set_aside))
+    });
+    let lines =
+        [headline].into_iter().chain(agreement("Its", cell)).chain(held_out).chain(margins).chain(alone).collect();
+    Some(Card { title: format!("Ship {} on {}", build_label(cell), runtime_name(cell.config.runtime)), lines })
+}
+
+/// `None` while one of the runtime's cells may still win.
+fn missed(sweep: &Sweep, runtime: Runtime) -> Option<Card> {
+    let Purpose::FindBest { error_limit, min_agreement, max_mb, .. } = sweep.purpose else { return None };
+    let own = || sweep.cells.iter().enumerate().filter(|(_, cell)| cell.config.runtime == runtime);
+    own().all(|(_, cell)| matches!(cell.state, State::Dropped(_) | State::Failed(_))).then_some(())?;
+    // By how many times it would have to shrink, and its loss too.
+    let distance = |cell: &Cell| {
+        let size =
+            max_mb.zip(cell.report.as_ref()).map_or(1.0, |(most, report)| report.build.file_bytes as f64 / 1e6 / most);
+        let loss = match min_agreement {
+            Some(least) => (1.0 - cell.quality()?.agreement?) / (1.0 - least).max(f64::EPSILON),
+            None => cell.error? / error_limit.max(f64::EPSILON),
+        };
+        Some(size.max(1.0) * loss.max(1.0))
+    };
+    let mut misses: Vec<(f64, String)> = own()
+        .filter_map(|(index, cell)| {
+            let (State::Dropped(reason), (ms, _)) = (&cell.state, speed(sweep, index)?) else { return None };
+            let (size, agreement) =
+                (size(cell.report.as_ref()?), cell.quality().map_or("–".into(), |quality| quality.marked_figure()));
+            let figures = format!("{}, {size}, agreement {agreement}", duration(ms));
+            Some((
+                distance(cell).unwrap_or(f64::MAX),
+                format!("#{} ({}): {figures}. {reason}", index + 1, build_label(cell)),
+            ))
+        })
+        .collect();
+    misses.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let lead = if misses.is_empty() {
+        "No build ran. The table says why."
+    } else {
+        "Loosen a limit to get one of the nearest misses:"
+    };
+    let lines = [lead.into()].into_iter().chain(misses.into_iter().take(MISSES_SHOWN).map(|(_, line)| line)).collect();
+    Some(Card { title: format!("No build can be recommended on {}", runtime_name(runtime)), lines })
+}
+
+pub fn candidates(sweep: &Sweep) -> Vec<Candidate> {
+    let candidate = |(index, cell): (usize, &Cell)| {
+        Some(Candidate {
+            cell: index,
+            runtime: cell.config.runtime,
+            megabytes: cell.report.as_ref()?.build.file_bytes as f64 / 1e6,
+            agreement: cell.quality()?.agreement?,
+            latency_ms: speed(sweep, index)?.0,
+            is_eligible: cell.state == State::Measured,
+            is_winner: sweep.recommendations().any(|best| best.cell == index),
+        })
+    };
+    sweep.cells.iter().enumerate().filter_map(candidate).collect()
+}
+
+pub const RANKING_HEADER: [&str; 4] = ["Layer", "Share of the error", "Weights", "Kept by"];
+
+/// The costliest layer first.
+pub fn ranking_rows(sweep: &Sweep, ranking: &Ranking) -> Vec<[String; 4]> {
+    let total: f64 = ranking.layers.iter().map(|layer| layer.error).sum();
+    let dtype = sweep.cells[ranking.cell].config.export.dtype;
+    let mixed = || {
+        sweep
+            .cells
+            .iter()
+            .enumerate()
+            .filter(|(_, cell)| cell.mixed_from.is_some() && cell.config.export.dtype == dtype)
+    };
+    let row = |layer: &Layer| {
+        let keeps = |cell: &Cell| {
+            cell.config.export.keep.iter().flat_map(|keep| keep.split(',')).any(|name| name == layer.name)
+        };
+        let kept_by: Vec<String> =
+            mixed().filter(|(_, cell)| keeps(cell)).map(|(index, _)| format!("#{}", index + 1)).collect();
+        [
+            layer.name.clone(),
+            percent(layer.error / total.max(f64::MIN_POSITIVE)),
+            count(layer.parameters),
+            kept_by.join(", "),
+        ]
+    };
+    ranking.layers.iter().map(row).collect()
+}

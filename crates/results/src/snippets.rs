@@ -1,0 +1,136 @@
+//! JavaScript that loads a build with the options that it was measured with.
+
+use contract::config::{Device, Values};
+use contract::engines::EngineKind;
+use contract::inputs::{Fill, PlannedInput};
+use contract::report::Report;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use runner::Optimizer;
+use tensor::DType;
+
+use crate::names::built_model;
+use crate::shipping::Layout;
+
+/// Past so many, as with a cache for each layer, the inputs would bury the options.
+const MOST_INPUTS: usize = 8;
+const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+/// A string literal.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// The execution provider, and the level of the optimizer. `None` for a run on another engine.
+fn options(report: &Report) -> Option<(&'static str, String)> {
+    let level = match report.engine_optimize.filter(|_| report.engine == EngineKind::Onnxruntime)? {
+        Optimizer::Off => "disabled".into(),
+        level => level.to_string(),
+    };
+    Some((if report.device == Device::Webgpu { "webgpu" } else { "wasm" }, level))
+}
+
+fn threads(report: &Report, wasm: &str) -> String {
+    let note = if report.threads > 1 { " // More than one needs a cross-origin isolated page." } else { "" };
+    format!("{wasm}.numThreads = {};{note}", report.threads.max(1))
+}
+
+fn feed(input: &PlannedInput) -> Option<String> {
+    let (name, array) = match input.dtype {
+        DType::F32 => ("float32", "Float32Array"),
+        DType::F16 => ("float16", "Float16Array"),
+        DType::F64 => ("float64", "Float64Array"),
+        DType::I64 => ("int64", "BigInt64Array"),
+        DType::I32 => ("int32", "Int32Array"),
+        DType::I16 => ("int16", "Int16Array"),
+        DType::I8 => ("int8", "Int8Array"),
+        DType::U8 => ("uint8", "Uint8Array"),
+        DType::Bool => ("bool", "Uint8Array"),
+        _ => return None,
+    };
+    let fill = match &input.fill {
+        Fill::Values(Values::List(list)) if list.len() == 1 && list[0] != 0.0 => {
+            format!(".fill({}{})", list[0], if input.dtype == DType::I64 { "n" } else { "" })
+        }
+        _ => String::new(),
+    };
+    let count: usize = input.shape.iter().product();
+    Some(format!(
+        "  {}: new ort.Tensor(\"{name}\", new {array}({count}){fill}, {:?}),\n",
+        quoted(&input.name),
+        input.shape
+    ))
+}
+
+/// For the build as it is downloaded alone.
+pub fn onnxruntime(report: &Report) -> Option<String> {
+    let ((provider, level), inputs) = (options(report)?, &report.inputs.inputs);
+    let feeds = inputs.iter().map(feed).collect::<Option<String>>().filter(|_| inputs.len() <= MOST_INPUTS);
+    let run = match feeds {
+        Some(feeds) => format!(
+            "// The sizes that were timed. Put your data in the arrays.\nconst outputs = await session.run({{\n{feeds}}});"
+        ),
+        None => "// Give session.run a tensor for each of session.inputNames.".into(),
+    };
+    let (threads, file) = (
+        threads(report, "ort.env.wasm"),
+        quoted(&format!("./{}", utf8_percent_encode(&built_model(report), IN_A_PATH))),
+    );
+    Some(format!(
+        "import * as ort from \"onnxruntime-web/{provider}\";
+
+{threads}
+const session = await ort.InferenceSession.create({file}, {{
+  executionProviders: [\"{provider}\"],
+  graphOptimizationLevel: \"{level}\",
+}});
+{run}
+"
+    ))
+}
+
+/// For a whole model, unpacked into the site's `models` folder.
+pub fn transformers_js(report: &Report, layout: &Layout) -> Option<String> {
+    let ((device, level), Layout { folder, dtype, .. }) = (options(report).filter(|_| layout.is_whole)?, layout);
+    let threads = threads(report, "env.backends.onnx.wasm");
+    Some(format!(
+        "import {{ AutoModel, env }} from \"@huggingface/transformers\";
+
+// The download is unpacked into /models/. A pipeline takes the same options.
+env.allowLocalModels = true;
+env.allowRemoteModels = false;
+{threads}
+const model = await AutoModel.from_pretrained(\"{folder}\", {{
+  dtype: \"{dtype}\",
+  device: \"{device}\",
+  session_options: {{ graphOptimizationLevel: \"{level}\" }},
+}});
+"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_has_the_measured_options_and_names_stay_text() {
+        let mut report = Report {
+            engine: EngineKind::Onnxruntime,
+            engine_optimize: Some(Optimizer::Off),
+            threads: 1,
+            ..Report::default()
+        };
+        report.model.name = "a #1\".onnx".into();
+        let fill = Fill::Values(Values::List(vec![16000.0]));
+        report.inputs.inputs = vec![PlannedInput { name: "s\"r\n".into(), dtype: DType::I64, shape: vec![], fill }];
+        let snippet = onnxruntime(&report).unwrap();
+        let wanted = [
+            "numThreads = 1;\n",
+            "\"./a%20%231%22.O1-fp32.onnx\"",
+            "\"disabled\"",
+            r#""s\"r\n": new ort.Tensor("int64", new BigInt64Array(1).fill(16000n), []),"#,
+        ];
+        assert!(wanted.iter().all(|part| snippet.contains(part)), "{snippet}");
+        assert_eq!(onnxruntime(&Report { engine: EngineKind::Rten, ..report }), None);
+    }
+}

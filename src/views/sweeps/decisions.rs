@@ -1,0 +1,91 @@
+//! A search's card for each runtime, the ways to take its winner away, and the layers that were ranked.
+
+use std::rc::Rc;
+
+use contract::sweep::{Cell, Sweep};
+use contract::tuning::Ranking;
+use leptos::prelude::*;
+use results::decision::{Decision, RANKING_HEADER, brief, build_label, decisions, ranking_rows};
+use results::names::built_model;
+use results::shipping::{Layout, summary};
+use results::snippets;
+
+use crate::host::browser::{ObjectUrl, blob_of};
+use crate::state::{Finding, Workbench};
+use crate::views::widgets::{Table, copy_button, hint, rows};
+
+pub fn cards(workbench: Workbench, finding: &Rc<Finding>, sweep: &Sweep) -> Option<AnyView> {
+    let card = |(at, Decision { runtime, winner, card }): (usize, Decision)| {
+        let id = |name: &str| if at == 0 { name.to_string() } else { format!("other-{name}") };
+        let lines = card.lines.into_iter().map(|line| view! { <p>{line}</p> }).collect_view();
+        let actions = winner.and_then(|winner| actions(workbench, finding, sweep, winner, &id));
+        view! { <section class="card verdict" data-testid=id("verdict") data-runtime=runtime.to_string()><h2>{card.title}</h2>{lines}{actions}</section> }
+    };
+    let cards = decisions(sweep).into_iter().enumerate().map(card).collect_view();
+    Some(view! { <p class="run-line">{brief(sweep)?}</p><div class="cards wide decisions">{cards}</div> }.into_any())
+}
+
+fn actions(
+    workbench: Workbench,
+    finding: &Finding,
+    sweep: &Sweep,
+    winner: usize,
+    id: &dyn Fn(&str) -> String,
+) -> Option<AnyView> {
+    let (cell, build) = (&sweep.cells[winner], finding.build_of(winner));
+    let report = cell.report.as_ref()?;
+    let download = build.map(|build| {
+        // It lasts as long as this view does.
+        let url = StoredValue::new(ObjectUrl::new(blob_of(build)));
+        view! { <a class="button primary" data-testid=id("download-best") download=built_model(report) href=url.read_value().0.clone()>"Download this build"</a> }
+    });
+    let layout = Layout::of(&sweep.model, report);
+    let model = finding.model().filter(|model| model.has_config());
+    let for_transformers = model.and_then(|_| snippets::transformers_js(report, &layout));
+    let in_layout = model.zip(build).map(|(model, build)| {
+        let (title, parts) = (format!("A zip of {} and the companion files", layout.path), (model.clone(), build.clone(), layout));
+        let save = move |_| workbench.save_in_layout(parts.0.clone(), parts.1.clone(), parts.2.clone());
+        view! { <button data-testid=id("download-layout") title=title disabled=move || workbench.is_busy() on:click=save>"For Transformers.js"</button> }
+    });
+    let texts = [
+        ("Code for ONNX Runtime Web", "snippet-onnxruntime", snippets::onnxruntime(report)),
+        ("Code for Transformers.js", "snippet-transformers", for_transformers),
+        ("Summary for a pull request", "summary", summary(sweep, winner)),
+    ];
+    let texts = texts.into_iter().filter_map(|(title, name, text)| {
+        let text = text?;
+        Some(view! { <details><summary>{title}</summary><pre data-testid=id(name)>{text.clone()}</pre>{copy_button("Copy", Signal::stored(text))}</details> })
+    });
+    let warnings =
+        report.warnings.iter().map(|warning| view! { <li>{warning.message().to_string()}</li> }).collect_view();
+    let view = view! {
+        <ul class="hint" data-testid=id("winner-warnings")>{warnings}</ul>
+        <div class="row">{download}{in_layout}{adopt_button(workbench, cell)}</div>
+        {texts.collect_view()}
+    };
+    Some(view.into_any())
+}
+
+fn adopt_button(workbench: Workbench, cell: &Cell) -> Option<AnyView> {
+    let kept = ["keep", "keep-as"].map(|name| (name.to_string(), cell.config.get(name)));
+    let settings: Vec<_> = cell.settings.iter().filter(|(name, _)| name != "file").cloned().chain(kept).collect();
+    let adopt = move |_| settings.iter().for_each(|(name, value)| workbench.set(name, value));
+    cell.variant().is_none().then(|| view! { <button on:click=adopt>"Use these settings"</button> }.into_any())
+}
+
+pub fn rankings(sweep: &Sweep) -> AnyView {
+    let card = |ranking: &Ranking| {
+        let how = format!(
+            "It missed the agreement, so each layer was quantised alone, on {} of the examples. A mixed build keeps the costliest in a higher precision.",
+            ranking.examples
+        );
+        view! {
+            <section class="card" data-testid="layer-ranking">
+                <h2>{format!("What each layer costs in {}", build_label(&sweep.cells[ranking.cell]))}</h2>
+                <Table label="Layers, the costliest first" rows=rows(RANKING_HEADER, ranking_rows(sweep, ranking)) />
+                {hint(how)}
+            </section>
+        }
+    };
+    sweep.rankings.iter().map(card).collect_view().into_any()
+}

@@ -1,0 +1,81 @@
+//! A search's builds by size, agreement and speed, with its limits drawn in.
+
+use contract::config::Runtime;
+use contract::format::{duration, number};
+use contract::quality::share;
+use contract::sweep::{Purpose, Sweep};
+use leptos::prelude::*;
+use results::decision::{Candidate, candidates, runtime_name};
+
+use super::charts::stamp;
+use crate::views::chart::{Axis, Chart, Mark, Plot, Scale, Tone, nines};
+use crate::views::widgets::{hint, rows};
+
+const HEIGHT: u32 = 360;
+/// In pixels, of the slowest build. A circle's area is its time.
+const LARGEST_RADIUS: f64 = 15.0;
+
+fn tone(runtime: Runtime) -> Tone {
+    if runtime == Runtime::Onnxruntime { Tone::Second } else { Tone::Accent }
+}
+
+pub fn chart(sweep: &Sweep) -> Option<AnyView> {
+    let Purpose::FindBest { min_agreement, max_mb, .. } = sweep.purpose else { return None };
+    let mut builds = Some(candidates(sweep)).filter(|builds| builds.len() > 1)?;
+    let table = rows(["Cell", "MB", "Agreement", "Latency"], builds.iter().map(|build| describe(sweep, build)));
+    let is_real = sweep.cells.iter().filter_map(|cell| cell.quality()).all(|quality| quality.real);
+    let lowest = builds.iter().map(|build| build.agreement).chain(min_agreement).map(nines).fold(nines(1.0), f64::min);
+    let x = Axis::from_zero("size (MB)", builds.iter().map(|build| build.megabytes).chain(max_mb));
+    let label = if is_real { "agreement" } else { "agreement, synthetic" }.into();
+    let y = Axis { label, range: (lowest - 0.3).floor().max(-0.2)..nines(1.0) + 0.9, scale: Scale::Nines };
+
+    let (right, bottom, top) = (x.range.end, y.range.start, y.range.end);
+    let corner = (max_mb.unwrap_or(right), min_agreement.map_or(bottom, nines));
+    let mut marks = vec![Mark::Bar((0.0, top), corner, 0.07, Tone::Good)];
+    marks.extend(min_agreement.map(|_| Mark::Line(vec![(0.0, corner.1), (right, corner.1)], Tone::Good)));
+    marks.extend(max_mb.map(|_| Mark::Line(vec![(corner.0, bottom), (corner.0, top)], Tone::Good)));
+    let raced = [Runtime::Onnxruntime, Runtime::Rust]
+        .into_iter()
+        .filter(|&runtime| builds.iter().any(|build| build.runtime == runtime));
+    let legend = |(line, runtime)| {
+        Mark::Label(
+            (0.0, top - (top - bottom) * 0.055 * (line as f64 + 0.6)),
+            format!("● on {}", runtime_name(runtime)),
+            tone(runtime),
+        )
+    };
+    marks.extend(raced.enumerate().map(legend));
+
+    // Winners get the nearest places for their labels.
+    builds.sort_by_key(|build| (!build.is_winner, !build.is_eligible));
+    let slowest = builds.iter().map(|build| build.latency_ms).fold(0.0, f64::max);
+    let at = |build: &Candidate| (build.megabytes, nines(build.agreement));
+    marks.extend(builds.iter().map(|build| Mark::Bubble {
+        at: at(build),
+        radius: (LARGEST_RADIUS * (build.latency_ms / slowest).sqrt()).max(3.0) as i32,
+        opacity: if build.is_winner {
+            0.9
+        } else if build.is_eligible {
+            0.25
+        } else {
+            0.0
+        },
+        label: format!("{}#{} {}", if build.is_winner { "★ " } else { "" }, build.cell + 1, duration(build.latency_ms)),
+        tone: tone(build.runtime),
+    }));
+    let tip = |build: &Candidate| {
+        let [label, megabytes, agreement, latency] = describe(sweep, build);
+        (at(build), format!("{label}\n{megabytes} MB, agreement {agreement}, {latency}"))
+    };
+    let plot = Plot { x, y, marks, tips: builds.iter().map(tip).collect(), stamp: stamp(sweep) };
+    let chart = view! {
+        <Chart title="Size, agreement and speed" plot=Signal::stored(plot) table=Signal::stored(table) height=HEIGHT />
+        {hint("The shaded part meets the limits. A circle's area is its time, a star marks a winner, and a hollow circle misses a limit.")}
+    };
+    Some(chart.into_any())
+}
+
+fn describe(sweep: &Sweep, build: &Candidate) -> [String; 4] {
+    let label = format!("#{} {}", build.cell + 1, sweep.cells[build.cell].label());
+    [label, number(build.megabytes), share(build.agreement), duration(build.latency_ms)]
+}
