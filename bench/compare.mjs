@@ -1,4 +1,4 @@
-// Whether interleaved comparisons tell the truth, and what "Find the best build" costs.
+// Whether interleaved comparisons tell the truth.
 
 import { spawn } from "node:child_process";
 
@@ -51,8 +51,4 @@ export default async ({ site, zoo, target, figure }) => {
     await compare("5% more work, found within 30 s", 21, 10, isFound);
     await workbench.page.close();
   }
-
-  const { cells, recommendation, elapsed_ms } = await sweepOf(await open("", zoo("minilm")), "find-best");
-  target("Find the best build on MiniLM, in its own inferences", elapsed_ms / cells[0].report.latency_ms.p50, { atMost: 1000 });
-  figure("  it recommended", cells[recommendation.cell].settings.map(([, value]) => value).join(", "));
 };

@@ -66,11 +66,15 @@ need_trunk() {
 need_node() {
   { have node && have npm && [ "$(node -p 'parseInt(process.versions.node)')" -ge 20 ]; } || use node ||
     from_conda node 'nodejs>=20' || die "Node.js 20 or later is needed. Install it, or install micromamba."
-  if ! cmp -s package-lock.json node_modules/.installed-lock; then
-    say "Installing the Node packages"
-    npm ci --no-audit --no-fund --ignore-scripts
-    cp package-lock.json node_modules/.installed-lock
-  fi
+  node_packages .
+}
+
+# node_packages FOLDER: those of its lock file, which are installed again when that changes.
+node_packages() {
+  cmp -s "$1/package-lock.json" "$1/node_modules/.installed-lock" && return
+  say "Installing the Node packages of $1/package.json"
+  npm ci --prefix "$1" --no-audit --no-fund --ignore-scripts
+  cp "$1/package-lock.json" "$1/node_modules/.installed-lock"
 }
 
 # apt_install PACKAGE: only where that needs no password.
@@ -149,7 +153,7 @@ need_python() {
 need_zoo() {
   cmp -s tests/fixtures/make_zoo.py "$WORKBENCH_HOME/zoo/.made-by" && return
   python_with py-zoo tests/fixtures/requirements.txt
-  say "Exporting the full-size models into $WORKBENCH_HOME/zoo (about 1.7 GB)"
+  say "Exporting the full-size models into $WORKBENCH_HOME/zoo (about 2.3 GB)"
   "$WORKBENCH_HOME/py-zoo/bin/python" tests/fixtures/make_zoo.py full "$WORKBENCH_HOME/zoo"
   cp tests/fixtures/make_zoo.py "$WORKBENCH_HOME/zoo/.made-by"
 }

@@ -62,8 +62,8 @@ test("a cancelled search counts only what it finished, and gives no advice on th
   await workbench.id("run").click();
   await workbench.id("sweep-cells").waitFor();
   await workbench.id("cancel").click();
-  await workbench.id("sweep-cells").getByText(/^\d of 6 cells, .*, cancelled$/).waitFor();
+  await workbench.id("sweep-cells").getByText(/^\d of 8 cells, .*, cancelled$/).waitFor();
   const { cells } = JSON.parse(await workbench.download("sweep-json"));
-  assert.match(await workbench.id("sweep-cells").textContent(), new RegExp(`^${cells.filter(({ state }) => state !== "cancelled").length} of 6`));
+  assert.match(await workbench.id("sweep-cells").textContent(), new RegExp(`^${cells.filter(({ state }) => state !== "cancelled").length} of 8`));
   assert.equal(await workbench.id("verdict").count(), 0);
 });

@@ -99,7 +99,7 @@ test("the search drops what is over the limit, and ends with a margin and the fi
   assert.match(await workbench.id("verdict").textContent(), /^Ship O.*It takes [\d.]+ × .* the time of #\d/);
   const file = await workbench.download("download-best");
   assert.equal(file.length, best.report.build.file_bytes);
-  await workbench.page.getByRole("button", { name: "Use these settings" }).click();
+  await workbench.id("verdict").getByRole("button", { name: "Use these settings" }).click();
   assert.equal((await workbench.run()).cache.key, best.report.cache.key);
   assert.deepEqual(await workbench.download("download-model"), file);
 });
@@ -121,7 +121,7 @@ test("each job runs from its link, and its JSON has the link and opens again", a
   const jobs = {
     compare: [{ against: "dtype=int8" }, ["source", "int8"]],
     sweep: [{ "vary.dtype": "fp16,source", "vary.opset": "19" }, ["fp16", "source"]],
-    best: [{ "error-limit": "0.001", "vary.dtype": "source,int8" }, ["source", "int8"]],
+    best: [{ "error-limit": "0.001", "vary.dtype": "source,int8" }, ["source", "int8", "source", "int8"]],
   };
   for (const [job, [own, dtypes]] of Object.entries(jobs)) {
     const query = { job, ...own, device: "cpu", threads: "1", run: "1", "dim.sequence_length": "8" };
@@ -133,7 +133,7 @@ test("each job runs from its link, and its JSON has the link and opens again", a
     assert.ok(outcome.cells.every(({ file, report }) => file === "model.onnx" && report.check.status === "passed" && report.memory.measured_bytes > 0));
     if (job === "compare") assert.deepEqual([outcome.verdict, outcome.ratio], [outcome.cells[1].against.verdict, outcome.cells[1].against.ratio]);
     if (job === "best") {
-      assert.deepEqual([outcome.winners, outcome.cells.map((cell) => cell.eligible)], [{ onnxruntime: null, rust: 0 }, [true, false]]);
+      assert.deepEqual([outcome.winners, outcome.cells.map((cell) => cell.eligible)], [{ onnxruntime: 2, rust: 0 }, [true, false, true, false]]);
       assert.equal((await workbench.download("download-model")).length, outcome.cells[0].file_bytes);
     }
     const [table, saved] = [await workbench.id("sweep-cells").textContent(), await shared.open()];

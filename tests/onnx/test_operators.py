@@ -123,13 +123,14 @@ def test_o2_fuses_a_pattern_and_not_its_lookalike(build, source, operators):
     assert_close(built.on_rten, expected, 1e-5)
 
 
-@pytest.mark.parametrize("dtype", ["fp16", "bf16", "int8"])
+@pytest.mark.parametrize("dtype", ["fp16", "bf16", "int8", "int8-weights", "q4"])
 def test_every_attribute_of_gemm_survives(build, source, dtype):
     gemm = "y = Gemm <alpha = 0.5, beta = 2.0, transA = 1, transB = 1> (m, w, b)"
     path, expected = source(13, MATRIX + floats("w", 3, 24) + floats("b", 3) + gemm)
     built = build(path, [FEED], dtype=dtype)
-    assert_close(on_onnxruntime(built.path, [FEED]), expected, 2e-2)
-    assert_close(built.on_rten, expected, 2e-2)
+    tolerance = 1e-1 if dtype == "q4" else 2e-2
+    assert_close(on_onnxruntime(built.path, [FEED]), expected, tolerance)
+    assert_close(built.on_rten, expected, tolerance)
 
 
 def test_int8_weights_of_one_sign_do_not_saturate(build, source):

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from conftest import ROOT, assert_close, on_onnxruntime
 
@@ -11,11 +12,13 @@ ZOO = ROOT / "tests/fixtures/zoo"
 MODELS = sorted(folder.name for folder in ZOO.iterdir() if folder.is_dir())
 LEVELS = ["none", "O1", "O2", "O3"]
 DTYPES = ["source", "fp32", "fp16", "bf16", "int8"]
+QUANTISED = ["int8-weights", "int8-static", "q4", "q4f16"]
 LENGTHS = {"sequence_length", "encoder_sequence_length", "decoder_sequence_length"}
 
 # Of an output's largest value. Engines differ where a value rounds to fp16, or falls on the edge of an int8 step.
-BETWEEN_ENGINES = {"fp16": 1e-2, "int8": 5e-2}
-FROM_SOURCE = {"O3": 2e-3, "fp16": 1e-2, "O4": 1e-2, "bf16": 5e-2, "int8": 1e-1}
+BETWEEN_ENGINES = {"fp16": 1e-2, "int8": 5e-2, "int8-static": 1.5e-1, "q4": 2e-2, "q4f16": 2e-2}
+FROM_SOURCE = {"O3": 2e-3, "fp16": 1e-2, "O4": 1e-2, "bf16": 5e-2, "int8": 1e-1, "int8-weights": 1e-1}
+FROM_SOURCE |= {"int8-static": 3e-1, "q4": 6e-1, "q4f16": 6e-1}
 
 
 def tolerance(table, name, *settings):
@@ -75,6 +78,25 @@ def check(build, name, runs=None, **export):
 def test_level_and_dtype(build, name, optimize, dtype):
     built = check(build, name, optimize=optimize, dtype=dtype)
     assert ports(built.model) == ports(onnx.load(source(name)[0]))
+
+
+@pytest.mark.parametrize("optimize, opset", [("none", None), ("O2", None), ("O2", 11)])
+@pytest.mark.parametrize("dtype", QUANTISED)
+@pytest.mark.parametrize("name", MODELS)
+def test_quantised(build, name, dtype, optimize, opset):
+    built = check(build, name, optimize=optimize, dtype=dtype, opset=opset)
+    assert ports(built.model) == ports(onnx.load(source(name)[0]))
+
+
+@pytest.mark.parametrize("name", ["resnet", "mobilenetv2-opset13"])
+def test_onnxruntime_fuses_every_calibrated_convolution(build, name, tmp_path):
+    path, feeds, _ = source(name)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(build(path, feeds, dtype="int8-static").path, options)
+    before, after = ([node.op_type for node in onnx.load(file).graph.node] for file in (path, tmp_path / "fused.onnx"))
+    assert after.count("QLinearConv") == before.count("Conv") and after.count("QuantizeLinear") == 1
 
 
 @pytest.mark.parametrize("opset", range(11, 24))

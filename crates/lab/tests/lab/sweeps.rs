@@ -3,7 +3,9 @@ use contract::building::Target;
 use contract::config::Device;
 use contract::job::Job;
 use contract::precision::Precision;
+use contract::report::Adapter;
 use contract::sweep::{Cell, Recommendation, Sweep};
+use results::decision::decisions;
 use results::sweep::{TradeOff, by_error, by_file_size, curves, fate, size_axes, speed};
 use serde_json::{Value, json};
 
@@ -89,7 +91,9 @@ fn a_baseline_that_goes_wrong_late_leaves_the_earlier_cells_their_times() {
 
 #[test]
 fn the_search_finds_the_fastest_build_within_the_limit_and_the_budget() {
-    for (limit, expected) in [(0.0, "O1, dtype source"), (0.01, "O3, dtype source"), (0.2, "O3, int8")] {
+    for (limit, expected) in
+        [(0.0, "rust, O1, dtype source"), (0.01, "rust, O3, dtype source"), (0.2, "rust, O2, int8")]
+    {
         let mut right = 0;
         for seed in 0..20 {
             let fake = busy(seed);
@@ -108,8 +112,42 @@ fn the_search_finds_the_fastest_build_within_the_limit_and_the_budget() {
 }
 
 #[test]
+fn each_runtime_gets_the_winner_that_the_goal_and_the_budget_call_for() {
+    let titles = |limits: &str| {
+        let sweep = Fake::usual().sweep(&format!("job=best&device=cpu&{limits}"));
+        decisions(&sweep).into_iter().map(|decision| decision.card.title).collect::<Vec<_>>()
+    };
+    assert_eq!(titles("max-mb=30"), ["Ship O2, int8 on the Rust engines", "Ship O2, int8 on ONNX Runtime Web"]);
+    assert_eq!(titles("goal=size&runtime=onnxruntime")[0], "Ship O2, int8-weights on ONNX Runtime Web");
+    assert_eq!(titles("goal=size&min-agreement=0.9")[0], "Ship O2, q4 on the Rust engines");
+    assert_eq!(titles("max-mb=30&min-agreement=0.998")[0], "Ship O2, int8-weights on the Rust engines");
+}
+
+#[test]
+fn with_no_winner_the_nearest_miss_comes_first() {
+    let sweep = Fake::usual().sweep("job=best&device=cpu&max-mb=20");
+    let card = decisions(&sweep).remove(0).card;
+    assert_eq!((card.title.as_str(), card.lines.len()), ("No build can be recommended on the Rust engines", 4));
+    assert!(
+        card.lines[1].contains("(O2, int8-weights)") && card.lines[1].ends_with("over the budget of 20 MB."),
+        "{card:?}"
+    );
+}
+
+#[test]
+fn webgpu_is_raced_only_on_a_hardware_adapter() {
+    let races_webgpu = |software: bool| {
+        let adapter = Some(Adapter { software, ..Adapter::default() });
+        let sweep = Fake::new(Setup { adapter, ..Setup::default() }).sweep("job=best&vary.dtype=source");
+        sweep.cells.iter().filter(|cell| cell.report.as_ref().unwrap().device == Device::Webgpu).count()
+    };
+    assert_eq!([true, false].map(races_webgpu), [0, 2]);
+}
+
+#[test]
 fn a_lossy_build_whose_error_is_unknown_is_never_recommended() {
-    let sweep = Fake::usual().sweep("job=best&error-limit=1&vary.file=,onnx/model_q4.onnx&vary.optimize=O1");
+    let sweep =
+        Fake::usual().sweep("job=best&vary.runtime=rust&error-limit=1&vary.file=,onnx/model_q4.onnx&vary.optimize=O1");
     assert_eq!(fates(&sweep), ["baseline", "Dropped. Its error cannot be measured on this model."]);
     assert_eq!(sweep.recommendation, Some(Recommendation { cell: 0, margins: Vec::new() }));
 }
@@ -186,11 +224,14 @@ fn the_json_says_the_verdict_and_the_winner_outright() {
     assert_eq!(json_of("job=compare&against=dtype%3Dbf16")["verdict"], Value::Null);
 
     let best = json_of("job=best&runtime=onnxruntime&vary.dtype=source,int8&vary.optimize=O1,O3");
-    assert_eq!(best["winners"], json!({ "onnxruntime": 1, "rust": null }));
+    assert_eq!(best["winners"], json!({ "onnxruntime": 1, "rust": 5 }));
     let cell = |at: usize| ["file", "file_bytes", "eligible"].map(|field| best["cells"][at][field].clone());
     assert_eq!(
         [cell(1), cell(3)],
-        [[json!("onnx/model.onnx"), json!(100), json!(true)], [json!("onnx/model.onnx"), json!(25), json!(false)]]
+        [
+            [json!("onnx/model.onnx"), json!(100_000_000), json!(true)],
+            [json!("onnx/model.onnx"), json!(26_000_000), json!(false)]
+        ]
     );
     assert_eq!(
         (&best["cells"][3]["config"]["dtype"], job(best["query"].as_str().unwrap()).vary.len()),
