@@ -49,7 +49,7 @@ test("typed lines are timed and judged, stay text, and are in no link, report or
 test("a table gives texts and labels, a bad row is named and left out, and a column can be chosen", async () => {
   const workbench = await browser.open(BRIEF);
   await workbench.pick(BERT);
-  assert.equal(await workbench.pick(file("rows.csv", "\ufeffnr;words;label\r\n1;a cat;pet\r\n2;;pet\r\n3;a cat!;pet\r\n4;tax law;work\r\n")), "error");
+  assert.equal(await workbench.pick(file("rows.csv", "\ufeffnr;words;label\r\n1;a cat;pet\r\n2;;pet\r\n3;A Cat;pet\r\n4;tax law;work\r\n")), "error");
   assert.match(await workbench.error(), /rows\.csv has no column.*nr, words, label/);
   await workbench.set("text-column", "Words");
   await workbench.id("examples-found").waitFor();

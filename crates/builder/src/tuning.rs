@@ -30,11 +30,13 @@ use crate::{decoded, needed};
 #[error("The model could not be calibrated, since it fails on an example. {0}. Use int8, which needs no calibration.")]
 struct NotCalibrated(Obstacle);
 
+/// What decides the graph that ranges are of.
+type LevelAndOpset = (Optimize, Option<i64>);
+
 pub struct Tuning {
     pub hash: String,
     examples: Vec<Tensors>,
-    /// By what decides the graph that they are of.
-    ranges: RefCell<HashMap<(Optimize, Option<i64>), Rc<Ranges>>>,
+    ranges: RefCell<HashMap<LevelAndOpset, Rc<Ranges>>>,
 }
 
 impl Tuning {
