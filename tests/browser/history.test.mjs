@@ -58,7 +58,7 @@ test("runs persist, and can be named, compared, exported and deleted", async () 
 test("Copy link reproduces the config, and a chart saves as a PNG", async () => {
   const workbench = await app.open(BRIEF, { permissions: ["clipboard-read", "clipboard-write"] });
   await workbench.pick(filesOf("zoo/bert"));
-  await workbench.page.getByText("Smallest").click();
+  await workbench.page.getByText("Quarter size").click();
   await workbench.set("dim.sequence_length", 9);
   const { config } = await workbench.run();
   const [download] = await Promise.all([workbench.page.waitForEvent("download"), workbench.page.getByText("PNG").first().click()]);

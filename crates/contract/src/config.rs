@@ -173,7 +173,7 @@ pub const PRESETS: [(&str, Optimize, Precision); 5] = [
     ("Default", Optimize::O1, Precision::Source),
     ("Fused", Optimize::O2, Precision::Source),
     ("Half size", Optimize::O2, Precision::Fp16),
-    ("Smallest", Optimize::O2, Precision::Int8),
+    ("Quarter size", Optimize::O2, Precision::Int8),
 ];
 
 impl Config {

@@ -89,6 +89,16 @@ fn a_recipe_is_marked_as_a_guess_until_it_is_set() {
 }
 
 #[test]
+fn a_detector_laid_out_as_yolox_is_guessed_to_take_raw_bgr() {
+    let guess = |shape: &str| {
+        let paper = Paper { outputs: vec![port("output", DType::F32, shape)], ..of_images("1 3 64 64", "") };
+        paper.gather().unwrap().gathered.preprocessing
+    };
+    assert_eq!(guess("1 84 6"), "Letterboxed to 64x64, BGR, × 1, mean 0, std 1 (a guess)");
+    assert!(guess("1 252 6").contains("RGB, × 1/255") && guess("1 6 84").contains("RGB, × 1/255"));
+}
+
+#[test]
 fn an_image_of_any_shape_fills_the_input_or_is_refused() {
     for query in ["image-fit=crop", "image-fit=letterbox", "image-fit=stretch", "image-fit=keep"] {
         for sides in [[1, 1], [1, 500], [333, 2], [17, 19]] {

@@ -20,6 +20,8 @@ const WORDS: [(Task, &[&str]); 5] = [
 const NAMES_OF_FEATURES: [&str; 5] = ["hidden_state", "embed", "pooler", "feature", "encoder_out"];
 /// An unnamed vector of one of these lengths is far more often an embedding than a set of classes.
 const USUAL_WIDTHS: [usize; 10] = [128, 192, 256, 384, 512, 768, 1024, 1280, 1536, 2048];
+/// A longer unnamed vector from a text model is more often speech.
+const MOST_CLASSES_OF_TEXT: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Head {
@@ -145,8 +147,13 @@ impl Search<'_> {
                 Task::Classification if is_named_class || starts_with_shares() => true,
                 Task::Classification => {
                     let is_stated = self.clues.classes == Some(output.len());
-                    let is_likely = modality != Modality::Auto && output.len() > 4 && !USUAL_WIDTHS.contains(&width);
-                    is_lone && output.dtype.is_float() && (is_stated || (is_likely && modality != Modality::Audio))
+                    let is_likely = match modality {
+                        Modality::Vision => output.shape.get(1) == Some(&output.len()),
+                        Modality::Text => output.len() <= MOST_CLASSES_OF_TEXT,
+                        _ => false,
+                    };
+                    let is_likely = is_likely && output.len() > 4 && !USUAL_WIDTHS.contains(&width);
+                    is_lone && output.dtype.is_float() && (is_stated || is_likely)
                 }
                 _ => {
                     let is_vector = is_lone && output.len() == width && USUAL_WIDTHS.contains(&width);

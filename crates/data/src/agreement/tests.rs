@@ -205,6 +205,10 @@ fn the_task_follows_the_words_where_the_outputs_allow() {
         [Task::Classification, Task::Embedding]
     );
     assert_eq!(task("", "out", &[1, 9, 16]), Task::Tensor);
+    assert_eq!(
+        [&[1, 1, 1, 9984][..], &[1, 9984], &[1, 20]].map(|shape| task("", "output", shape)),
+        [Task::Tensor, Task::Tensor, Task::Classification]
+    );
     let clues = TaskClues { set: Task::Detection, ..TaskClues::default() };
     let refusal = Head::of(&clues, &plain(1), &one("y", &[1, 3], vec![0.0; 3])).unwrap_err().to_string();
     assert!(refusal.contains("task=detection") && refusal.contains("y (1 × 3)"), "{refusal}");

@@ -3,6 +3,7 @@
 use contract::clues::entry;
 use contract::examining::Gather;
 use contract::inputs::Role;
+use contract::summary::{Dim, Port};
 use data::inputs::mentions;
 use fast_image_resize::{FilterType, ResizeAlg};
 use serde_json::Value;
@@ -155,6 +156,12 @@ fn of_metadata(metadata: &[(String, String)], plain: &Recipe) -> Option<Recipe> 
     Some(Recipe { scale, mean: [mean; 3], is_bgr, ..plain })
 }
 
+/// Its exporter gives this name to one row for each cell of three maps.
+fn is_yolox(output: &Port, [height, width]: Sides) -> bool {
+    let cells = [8, 16, 32].map(|stride| height.div_ceil(stride) * width.div_ceil(stride)).iter().sum();
+    output.name == "output" && output.dims().get(1) == Some(&Dim::Fixed(cells))
+}
+
 fn guess(gather: &Gather, room: &Room, channels: usize, plain: &Recipe) -> Recipe {
     let (plain, [mean, std]) = (plain.clone(), IMAGENET);
     let is_named = |words: &[&str]| gather.outputs.iter().any(|port| mentions(&port.name, words));
@@ -170,6 +177,9 @@ fn guess(gather: &Gather, room: &Room, channels: usize, plain: &Recipe) -> Recip
             Recipe { fit: Fit::Keep { longest: None, multiple: 1 }, ..centred }
         }
         _ if is_named(&["pred_boxes"]) => Recipe { mean, std, ..plain },
+        [3] if is_yolox(&gather.outputs[0], plain.size) => {
+            Recipe { fit: Fit::Letterbox, resampling: LINEAR, is_bgr: true, scale: 1.0, ..plain }
+        }
         [3, ..] if !is_named(&["hidden", "embed", "feature"]) => {
             Recipe { fit: Fit::Letterbox, resampling: LINEAR, ..plain }
         }
