@@ -36,7 +36,7 @@ pub fn ConfigPanel() -> impl IntoView {
         hint(match workbench.config().export.optimize {
             Optimize::None => "No passes, and by default the engine's optimizer off.",
             Optimize::O1 => "Folds constants, and removes needless nodes.",
-            Optimize::O2 => "O1, and fuses LayerNormalization, Gelu and Gemm.",
+            Optimize::O2 => "O1, and fuses LayerNormalization, Gelu, Gemm and attention.",
             Optimize::O3 => "O2, and approximates GELU with tanh.",
             Optimize::O4 => "O3 in fp16.",
         })

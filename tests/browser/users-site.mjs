@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { serve } from "../../scripts/server.mjs";
 
 const TRANSFORMERS = "/tests/peers/node_modules/@huggingface/transformers";
-const ITS_RUNTIME = `${TRANSFORMERS}/node_modules/onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify`;
+const ITS_RUNTIME = "/tests/peers/node_modules/onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify";
 const IMPORTS = { "onnxruntime-web/wasm": "/node_modules/onnxruntime-web/dist/ort.wasm.min.mjs", "@huggingface/transformers": "/transformers.js" };
 const PAGES = {
   "/": `<!doctype html><script type="importmap">${JSON.stringify({ imports: IMPORTS })}</script>`,

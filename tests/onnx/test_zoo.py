@@ -99,6 +99,19 @@ def test_onnxruntime_fuses_every_calibrated_convolution(build, name, tmp_path):
     assert after.count("QLinearConv") == before.count("Conv") and after.count("QuantizeLinear") == 1
 
 
+@pytest.mark.parametrize("dtype, operator", [("source", "Attention"), ("int8", "QAttention")])
+@pytest.mark.parametrize("opset", [11, 14, 17])
+@pytest.mark.parametrize("name", ["bert", "vit", "dinov2"])
+def test_attention_is_fused_and_still_hides_padding(build, name, opset, dtype, operator):
+    path, feeds, _ = source(name)
+    feeds = [{key: value * (np.arange(value.shape[-1]) < 5) if "mask" in key else value for key, value in feeds[1].items()}]
+    built = build(path, feeds, optimize="O2", dtype=dtype, opset=opset)
+    operators = [node.op_type for node in built.model.graph.node]
+    assert (operators.count(operator), operators.count("Softmax")) == (3, 0)
+    for outputs in (built.on_rten, on_onnxruntime(built.path, feeds)):
+        assert_close(outputs, on_onnxruntime(path, feeds), tolerance(FROM_SOURCE, name, dtype))
+
+
 @pytest.mark.parametrize("opset", range(11, 24))
 @pytest.mark.parametrize("name", MODELS)
 def test_opset(build, name, opset):

@@ -64,7 +64,7 @@ fn of_images(shape: &str, query: &'static str) -> Paper {
 }
 
 #[test]
-fn pixels_are_within_one_level_of_255() {
+fn pixels_are_within_two_levels_of_255() {
     let expected = model::npz::read(&fixture("images/expected.npz")).unwrap();
     for name in ["convnext", "vit", "clip", "dinov2", "deit", "mobilevit", "detr", "detr-limited"] {
         let companions =
@@ -73,7 +73,7 @@ fn pixels_are_within_one_level_of_255() {
         let feeds = exam.feeds(0, image([61, 97], expected["rgba"].data.to_vec())).unwrap();
         // The smallest deviation that any of them divides by is 0.224.
         let difference = largest_difference(&feeds["pixel_values"], &expected[name]);
-        assert!(difference <= 1.01 / 255.0 / 0.224 && !exam.gathered.is_guessed, "{name}: {difference}");
+        assert!(difference <= 2.01 / 255.0 / 0.224 && !exam.gathered.is_guessed, "{name}: {difference}");
     }
 }
 

@@ -19,6 +19,8 @@ const MOST_CUT: usize = 64;
 
 pub struct Ranges {
     ends: HashMap<String, (f32, f32)>,
+    /// Of what convolutions read: each channel's sum, and how many values that is of.
+    sums: HashMap<String, (Vec<f64>, f64)>,
     /// Of the whole model, so that a module that is cut out is quantised as it is there.
     before_a_layer: HashSet<String>,
 }
@@ -26,16 +28,20 @@ pub struct Ranges {
 impl Ranges {
     pub async fn measure(model: &Model, examples: &[Tensors], options: TraceOptions<'_>) -> Result<Self, TraceError> {
         let histograms: RefCell<HashMap<String, Histogram>> = RefCell::default();
+        let convolved = model.graph.all_nodes().filter(|node| node.op == "Conv");
+        let sums: RefCell<HashMap<_, _>> =
+            RefCell::new(convolved.map(|conv| (conv.input(0).to_string(), (Vec::new(), 0.0))).collect());
         let observe = |name: &str, value: &Tensor| {
             if value.dtype == DType::F32 {
                 histograms.borrow_mut().entry(name.into()).or_insert_with(Histogram::new).add(&value.elements());
+                sums.borrow_mut().get_mut(name).into_iter().for_each(|sums| add_by_channel(value, sums));
             }
         };
         for feeds in examples {
             trace_async(model, feeds, &TraceOptions { observe: Some(&observe), ..options }).await?;
         }
         let ends = histograms.into_inner().into_iter().filter_map(|(name, seen)| Some((name, seen.range()?)));
-        Ok(Self { ends: ends.collect(), before_a_layer: export::before_a_layer(model) })
+        Ok(Self { ends: ends.collect(), sums: sums.into_inner(), before_a_layer: export::before_a_layer(model) })
     }
 
     /// It includes zero. `None` for a value that no example reached, or that was not finite.
@@ -43,9 +49,25 @@ impl Ranges {
         self.ends.get(value).copied()
     }
 
+    /// Of each channel of a convolution's input.
+    pub(crate) fn means(&self, value: &str) -> Option<Vec<f32>> {
+        let (sums, count) = self.sums.get(value).filter(|(_, count)| *count > 0.0)?;
+        Some(sums.iter().map(|sum| (sum / count) as f32).collect())
+    }
+
     pub(crate) fn leads_to_a_layer(&self, value: &str) -> bool {
         self.before_a_layer.contains(value)
     }
+}
+
+fn add_by_channel(value: &Tensor, (sums, count): &mut (Vec<f64>, f64)) {
+    let ([batch, channels, sides @ ..], false) = (&value.shape[..], value.is_empty()) else { return };
+    let area = sides.iter().product();
+    sums.resize(*channels, 0.0);
+    for (at, map) in value.elements::<f32>().chunks(area).enumerate() {
+        sums[at % channels] += f64::from(map.iter().sum::<f32>());
+    }
+    *count += (batch * area) as f64;
 }
 
 /// Of the positive values, and of the negative ones.

@@ -249,6 +249,13 @@ impl Build<'_> {
         if self.level >= Optimize::O3 {
             self.pass("Approximate GELU with tanh", fuse::approximate_gelu);
         }
+        // The operator has no form for the others, and hides sizes from the passes above.
+        let precision = self.precision;
+        if self.level >= Optimize::O2
+            && matches!(precision, Precision::Source | Precision::Fp32 | Precision::Int8Weights | Precision::Int8)
+        {
+            self.pass("Fuse attention", |model| fuse::attention(model, precision == Precision::Int8));
+        }
     }
 }
 

@@ -15,8 +15,8 @@ use crate::types;
 /// The `accuracy_level` at which a product with packed weights may round its activations to int8.
 const INT8_ACCURACY: i64 = 4;
 
-/// What the file is known by: the type of most of its quantised weights, if it has any. A table of embeddings that
-/// stays in floats can outweigh them all.
+/// What the file is known by: the coarsest type of its quantised weights, if it has any. A table of embeddings in a finer
+/// one can outweigh them all.
 pub fn stored(model: &Model) -> Storage {
     let packed_in_nibbles =
         |node: &&Node| node.operator().quantisation == Some(PackedWeights) && node.int("bits").unwrap_or(4) <= 4;
@@ -27,7 +27,8 @@ pub fn stored(model: &Model) -> Storage {
         1..=8 => Some(Storage::Int8),
         _ => None,
     };
-    commonest(model, kind).filter(|_| is_quantised(model)).unwrap_or_else(|| floats(model))
+    let in_nibbles = commonest(model, |name, dtype| kind(name, dtype).filter(|&kind| kind == Storage::Int4));
+    in_nibbles.or_else(|| commonest(model, kind)).filter(|_| is_quantised(model)).unwrap_or_else(|| floats(model))
 }
 
 /// What most bytes of the float weights are stored as. With none, it is fp32.

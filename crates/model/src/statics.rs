@@ -39,7 +39,8 @@ const UNTYPED: &str = "BlackmanWindow HammingWindow HannWindow ImageDecoder MelW
     RegexFullMatch SequenceMap StringSplit TfIdfVectorizer";
 const TYPED_FOREIGN: &str = "com.microsoft.MatMulNBits com.microsoft.Gelu com.microsoft.FastGelu \
     com.microsoft.BiasGelu com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization \
-    com.microsoft.GroupQueryAttention com.microsoft.MultiHeadAttention com.microsoft.RotaryEmbedding";
+    com.microsoft.GroupQueryAttention com.microsoft.MultiHeadAttention com.microsoft.RotaryEmbedding \
+    com.microsoft.Attention com.microsoft.QAttention";
 
 impl Statics {
     pub fn of(graph: &Graph) -> Self {

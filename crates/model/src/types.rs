@@ -63,7 +63,7 @@ pub fn output_type(node: &Node, index: usize, type_of: &dyn Fn(&str) -> DType) -
         ("DynamicQuantizeLinear" | "com.microsoft.MatMulIntegerToFloat", _) | ("LayerNormalization", 1..) => DType::F32,
         ("Cast" | "BitCast", _) => attribute("to").unwrap_or_default(),
         ("CastLike" | "Where" | "DequantizeLinear", _) => input(1),
-        ("OneHot" | "com.microsoft.GatherBlockQuantized", _) => input(2),
+        ("OneHot" | "com.microsoft.QAttention" | "com.microsoft.GatherBlockQuantized", _) => input(2),
         ("QuantizeLinear", _) if node.input(2).is_empty() => attribute("output_dtype").unwrap_or(DType::U8),
         ("QuantizeLinear", _) => input(2),
         ("QLinearConv" | "QLinearMatMul", _) => input(7),

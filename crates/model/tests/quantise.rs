@@ -13,7 +13,7 @@ use workbench_model::rewrite::PassLog;
 
 fn build(source: &Model, dtype: Precision, keep: Option<&str>, keep_as: KeepAs) -> Result<Model, ExportError> {
     let (mut model, mut log) = (source.clone(), PassLog::default());
-    let export = Export { optimize: Optimize::O2, dtype, keep_as, ..Export::default() };
+    let export = Export { optimize: Optimize::None, dtype, keep_as, ..Export::default() };
     let guidance = Guidance { kept: Kept::of(source, keep).unwrap(), ranges: None };
     export::prepare(&mut model, &export, Evaluation::Constants, &mut log)?.narrow(&mut model, &guidance, &mut log)?;
     Ok(model)

@@ -92,6 +92,11 @@ pub struct Plot {
     pub stamp: String,
 }
 
+/// About how wide it is drawn.
+fn pixels(text: &str) -> i32 {
+    7 * text.chars().count() as i32
+}
+
 impl Plot {
     /// Returns the tips at their places, in CSS pixels.
     pub(super) fn draw(&self, area: &Area) -> Option<Vec<(i32, i32, String)>> {
@@ -120,7 +125,14 @@ impl Plot {
             .draw()
             .ok()?;
         let at = |point: &Point| chart.backend_coord(point);
-        let mut labelled: Vec<(i32, i32, i32)> = Vec::new();
+        let (across, down) = chart.plotting_area().get_pixel_range();
+        // The left end, the right end and the line of what a bubble's label must keep clear of.
+        let taken = |mark: &Mark| match mark {
+            Mark::Bubble { at: point, radius, .. } => Some((at(point).0 - radius, at(point).0 + radius, at(point).1)),
+            Mark::Label(point, text, _) => Some((at(point).0, at(point).0 + pixels(text), at(point).1)),
+            _ => None,
+        };
+        let mut labelled: Vec<(i32, i32, i32)> = self.marks.iter().filter_map(taken).collect();
         for mark in &self.marks {
             match mark {
                 Mark::Line(points, tone) => {
@@ -138,14 +150,19 @@ impl Plot {
                     area.draw_text(text, &font(*tone).pos(Pos::new(HPos::Left, VPos::Center)), (x + 6, y))
                 }
                 Mark::Bubble { at: point, radius, opacity, label, tone } => {
-                    let ((x, y), length) = (at(point), 7 * label.chars().count() as i32);
-                    let left = Some(x + 18).filter(|left| left + length < width as i32).unwrap_or(x - 18 - length);
-                    let is_free = |line: &i32| {
-                        labelled.iter().all(|&(from, to, other)| {
-                            to < left || left + length < from || (other - line).abs() >= LINE_PIXELS
-                        })
+                    let ((x, y), length) = (at(point), pixels(label));
+                    let is_free = |&(left, line): &(i32, i32)| {
+                        let is_clear = |&(from, to, other): &(i32, i32, i32)| {
+                            to + 6 < left || left + length + 6 < from || (other - line).abs() >= LINE_PIXELS
+                        };
+                        across.contains(&left)
+                            && across.contains(&(left + length))
+                            && down.contains(&(line + LINE_PIXELS / 2))
+                            && labelled.iter().all(is_clear)
                     };
-                    let line = (y..).step_by(2).find(is_free).unwrap_or(y);
+                    let lines = (0..60).flat_map(|step| [y + 3 * step, y - 3 * step]);
+                    let mut places = lines.flat_map(|line| [(x + 24, line), (x - 24 - length, line)]);
+                    let (left, line) = places.find(is_free).unwrap_or((x, y));
                     labelled.push((left, left + length, line));
                     area.draw(&Circle::new((x, y), *radius, tone.color().mix(*opacity).filled())).ok()?;
                     area.draw(&Circle::new((x, y), *radius, tone.color())).ok()?;

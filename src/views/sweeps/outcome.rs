@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use contract::format::{duration, number};
+use contract::format::{bytes, duration, number};
 use contract::outcome::Outcome;
 use contract::quality::Quality;
 use contract::sweep::{Cell, Sweep};
@@ -85,12 +85,13 @@ fn cells(finding: &Rc<Finding>, sweep: &Sweep) -> AnyView {
             or_dash(speed.zip(report).map(|((_, rate), report)| format!("{} {}", number(rate), report.inputs.unit))),
             or_dash(cell.error.map(number)),
             or_dash(cell.quality().map(Quality::marked_figure)),
-            or_dash(report.map(results::decision::size)),
+            or_dash(report.map(|report| bytes(report.build.file_bytes))),
+            or_dash(report.and_then(|report| report.build.gzip_bytes).map(bytes)),
             fate(sweep, index),
             or_dash(report.map(|report| report.where_it_ran())),
         ]
     };
-    let header = ["#", "Cell", "Latency", "Throughput", "Error", "Agreement", "File", "Outcome", "Ran on"];
+    let header = ["#", "Cell", "Latency", "Throughput", "Error", "Agreement", "File", "Gzipped", "Outcome", "Ran on"];
     let export = |label: &'static str, name: &'static str, write: fn(&Outcome) -> String| {
         let (finding, id) = (finding.clone(), format!("sweep-{}", label.to_lowercase()));
         view! { <button class="quiet" data-testid=id on:click=move |_| save(name, &text_blob(&write(&finding.outcome)))>{label}</button> }

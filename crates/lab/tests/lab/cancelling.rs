@@ -24,7 +24,10 @@ fn a_job_cancelled_at_any_point_leaves_no_worker_and_the_next_one_runs() {
 #[test]
 fn a_cancelled_search_keeps_what_was_measured_and_recommends_nothing() {
     let fake = Fake::usual();
-    assert!(fake.run_until("device=cpu&job=best&vary.optimize=O1,O2,O3", || fake.builds_made.get() == 2).is_none());
+    assert!(
+        fake.run_until("device=cpu&job=best&vary.runtime=rust&vary.optimize=O1,O2,O3", || fake.builds_made.get() == 2)
+            .is_none()
+    );
     let Some(Event::Cells(sweep)) = fake.events.take().pop() else { panic!("the last event is the sweep") };
     let states: Vec<State> = sweep.cells.into_iter().map(|cell| cell.state).collect();
     assert_eq!((states, sweep.recommendation), (vec![State::Measured, State::Cancelled, State::Cancelled], None));

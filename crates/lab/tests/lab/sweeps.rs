@@ -101,7 +101,8 @@ fn the_search_finds_the_fastest_build_within_the_limit_and_the_budget() {
             let sweep = finished.outcome.sweep().unwrap();
             let (_, winner) = sweep.winner().unwrap();
             right += usize::from(winner.label() == expected);
-            assert!(winner.error.unwrap() <= limit && !sweep.recommendation.as_ref().unwrap().margins.is_empty());
+            let margins = &sweep.recommendation.as_ref().unwrap().margins;
+            assert!(winner.error.unwrap() <= limit && margins.is_empty() == (limit == 0.0));
             assert!(sweep.elapsed_ms < 1000.0 * INFERENCE_MS && fake.most_workers.get() == 4, "{}", sweep.elapsed_ms);
             let (file, _): (Target, f64) =
                 serde_json::from_slice(finished.files.unwrap().model.content::<Bytes>()).unwrap();
@@ -138,7 +139,13 @@ fn with_no_winner_the_nearest_miss_comes_first() {
 fn webgpu_is_raced_only_on_a_hardware_adapter() {
     let races_webgpu = |software: bool| {
         let adapter = Some(Adapter { software, ..Adapter::default() });
-        let sweep = Fake::new(Setup { adapter, ..Setup::default() }).sweep("job=best&vary.dtype=source");
+        let sweep = Fake::new(Setup { adapter, ..Setup::default() })
+            .run("job=best&vary.dtype=source")
+            .unwrap()
+            .outcome
+            .sweep()
+            .unwrap()
+            .clone();
         sweep.cells.iter().filter(|cell| cell.report.as_ref().unwrap().device == Device::Webgpu).count()
     };
     assert_eq!([true, false].map(races_webgpu), [0, 2]);
@@ -223,7 +230,7 @@ fn the_json_says_the_verdict_and_the_winner_outright() {
     assert_eq!(json_of("job=compare")["verdict"], "same");
     assert_eq!(json_of("job=compare&against=dtype%3Dbf16")["verdict"], Value::Null);
 
-    let best = json_of("job=best&runtime=onnxruntime&vary.dtype=source,int8&vary.optimize=O1,O3");
+    let best = json_of("job=best&device=cpu&runtime=onnxruntime&vary.dtype=source,int8&vary.optimize=O1,O3");
     assert_eq!(best["winners"], json!({ "onnxruntime": 1, "rust": 5 }));
     let cell = |at: usize| ["file", "file_bytes", "eligible"].map(|field| best["cells"][at][field].clone());
     assert_eq!(

@@ -1,4 +1,6 @@
-//! Fusions into standard operators. Each replaces the last node of its pattern; the others are left for dead.
+//! Fusions. Each replaces the last node of its pattern; the others are left for dead.
+
+mod attention;
 
 use std::convert::Infallible;
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
@@ -9,6 +11,7 @@ use crate::graph::{Model, Node};
 use crate::operators::formulas::{self, CUBE_SCALE, TANH_SCALE};
 use crate::rewrite::{Emit, Index, Outcome, rewrite};
 use crate::statics::Statics;
+pub use attention::attention;
 
 const LAYER_NORM_OPSET: i64 = 17;
 const GELU_OPSET: i64 = 20;

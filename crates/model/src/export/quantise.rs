@@ -15,6 +15,7 @@ use contract::precision::{KeepAs, Precision};
 
 use super::{Guidance, tidy};
 use crate::graph::{Graph, Model, Node};
+use crate::operators::composite::projected;
 use crate::rewrite::{Emit, Index, Outcome, rewrite};
 use crate::statics::among;
 use calibrated::Calibrated;
@@ -117,6 +118,9 @@ impl<'a> Quantiser<'a> {
         let is_tied = self.uses.is_table(used.name);
         Some(match (self.precision, used.role) {
             (Precision::Int8, Role::Product) => Form::Dynamic,
+            (Precision::Int8, Role::Projections) if projected::is_plain(node) && node.input(5).is_empty() => {
+                Form::Dynamic
+            }
             (Precision::Int8Static, Role::Product) if is_tied => Form::Dynamic,
             (Precision::Int8Static, Role::Product | Role::Filters) if self.calibrated.takes(node) => Form::Calibrated,
             (Precision::Q4 | Precision::Q4f16, Role::Product) if !is_tied => Form::Blocks,
@@ -141,6 +145,9 @@ impl<'a> Quantiser<'a> {
         };
         let form = self.form(node, first);
         match form {
+            Some(Form::Dynamic) if first.role == Role::Projections => {
+                dynamic::attention(node, first, &mut self.shelf, emit)
+            }
             Some(Form::Dynamic) => dynamic::product(node, first, &mut self.shelf, emit),
             Some(Form::Blocks) => blocks::product(node, first, &mut self.shelf, emit),
             Some(Form::Calibrated) if self.calibrated.product(node, first, &mut self.shelf, emit) => {}

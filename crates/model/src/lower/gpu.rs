@@ -50,8 +50,8 @@ fn rule(op: &str) -> Option<Rule> {
 fn refusal(node: &Node) -> Option<Refusal> {
     let operator = node.operator();
     match node.op.as_str() {
-        op if rule(op).is_some() || operator.expansion.is_some() => None,
         _ if operator.quantisation.is_some() => Some(Refusal::Quantised),
+        op if rule(op).is_some() || operator.expansion.is_some() => None,
         _ if node.is_random() => Some(Refusal::Random),
         "If" => Some(Refusal::BranchVaries),
         _ => Some(Refusal::NoOperator),

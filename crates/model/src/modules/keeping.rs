@@ -57,21 +57,44 @@ impl Kept {
     }
 }
 
-pub struct LayerNames(HashMap<NodeId, String>);
+pub struct LayerNames {
+    tree: ModuleTree,
+    names: HashMap<NodeId, String>,
+    /// The leaf of each matrix product.
+    products: HashMap<NodeId, usize>,
+}
 
 impl LayerNames {
     /// A block of a nameless graph holds many layers, so there each goes by its node.
     pub fn new(source: &Model) -> Self {
         let (tree, leaves) = leaves(source);
-        let name = |(node, leaf): (&Node, usize)| {
+        let name = |&(node, leaf): &(&Node, usize)| {
             let module = &tree.modules[leaf];
             let by_node = tree.naming == Naming::NarrowPoints || module.is_own() || module.path.is_empty();
             (node.id(), if by_node && !node.label().contains(',') { node.label() } else { &module.path }.into())
         };
-        Self(leaves.into_iter().map(name).collect())
+        let products = leaves.iter().filter(|(node, _)| node.op == "MatMul").map(|&(node, leaf)| (node.id(), leaf));
+        Self { names: leaves.iter().map(name).collect(), products: products.collect(), tree }
     }
 
+    /// A fusion of several products goes by the module that holds them all.
     pub fn of(&self, node: &Node) -> String {
-        node.provenance.origins().iter().find_map(|origin| self.0.get(origin)).cloned().unwrap_or_default()
+        let origins = node.provenance.origins();
+        let leaves: Vec<usize> = origins.iter().filter_map(|origin| self.products.get(origin).copied()).collect();
+        let holds_all = |module: &usize| leaves.iter().all(|&leaf| self.tree.lineage(leaf).any(|at| at == *module));
+        let is_named = self.tree.naming != Naming::NarrowPoints;
+        let holder = leaves.get(1).filter(|_| is_named).and_then(|&leaf| {
+            self.tree.lineage(leaf).filter(holds_all).max_by_key(|&at| self.tree.lineage(at).count())
+        });
+        let own = || {
+            origins
+                .iter()
+                .filter(|origin| leaves.is_empty() || self.products.contains_key(origin))
+                .find_map(|origin| self.names.get(origin))
+        };
+        let holder = holder
+            .map(|module| &self.tree.modules[module])
+            .filter(|module| !module.is_own() && !module.path.is_empty());
+        holder.map(|module| &module.path).or_else(own).cloned().unwrap_or_default()
     }
 }

@@ -1,6 +1,7 @@
 //! Operators written in simpler standard ones, for an engine that lacks them or gets them wrong.
 
 pub mod attention;
+pub mod projected;
 pub mod recurrent;
 pub mod resize;
 

@@ -3,7 +3,7 @@
 use super::Cost::*;
 use super::Expansion::*;
 use super::Quantisation::*;
-use super::composite::{self, attention, recurrent, resize};
+use super::composite::{self, attention, projected, recurrent, resize};
 use super::{Chance, Cost, Expansion, Learned, Operator, Quantisation, formulas};
 use crate::graph::Node;
 
@@ -43,7 +43,9 @@ pub fn row(op: &str) -> Operator {
         // Attention.
         "Attention" => PLAIN.costs(Attention).expands(AtShapes(attention::attention)),
         "com.microsoft.MultiHeadAttention" | "com.microsoft.GroupQueryAttention" => PLAIN.costs(Attention),
-        "com.microsoft.Attention" => PLAIN.costs(ProjectedAttention),
+        "com.microsoft.Attention" => {
+            PLAIN.costs(ProjectedAttention).expands(OnEngine(projected::attention)).not_on_rten()
+        }
         "RotaryEmbedding" | "com.microsoft.RotaryEmbedding" => ROTATES.expands(AtShapes(attention::rotary_embedding)),
         "com.microsoft.GemmaRotaryEmbedding" | "com.microsoft.MRotaryEmbedding" | "com.microsoft.RMSNormRotary" => {
             ROTATES
@@ -135,7 +137,9 @@ pub fn row(op: &str) -> Operator {
         | "com.microsoft.MatMulInteger16"
         | "com.microsoft.MatMulIntegerToFloat" => INTEGER.costs(MatMul),
         "com.microsoft.QGemm" => INTEGER.costs(Gemm),
-        "com.microsoft.QAttention" => INTEGER.costs(ProjectedAttention),
+        "com.microsoft.QAttention" => {
+            INTEGER.costs(ProjectedAttention).expands(OnEngine(projected::attention)).not_on_rten()
+        }
         "com.microsoft.QLinearAveragePool" => INTEGER.costs(Pool),
         "com.microsoft.QLinearGlobalAveragePool"
         | "com.microsoft.QLinearReduceMean"

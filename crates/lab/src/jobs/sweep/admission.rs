@@ -123,6 +123,8 @@ fn too_low(quality: Option<&Quality>, least: f64) -> Option<String> {
     let Some(agreement) = quality.agreement.or(of_tensors) else {
         return Some("The source finds nothing in the examples, so no agreement can be shown.".into());
     };
-    (agreement < least)
-        .then(|| format!("Its agreement, {} on {}, is under {least}.", share(agreement), quality.judged_on()))
+    // With as many digits as it takes to read as less.
+    let mut figures = [share(agreement)].into_iter().chain((4..=17).map(|digits| format!("{agreement:.digits$}")));
+    let figure = figures.find(|figure| agreement < least && figure.parse().is_ok_and(|shown: f64| shown < least))?;
+    Some(format!("Its agreement, {figure} on {}, is under {least}.", quality.judged_on()))
 }

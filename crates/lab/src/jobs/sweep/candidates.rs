@@ -14,6 +14,7 @@ pub(super) struct Field {
     pub rivals: Vec<String>,
     /// The other precisions in its repo.
     pub siblings: Vec<String>,
+    pub file_bytes: u64,
     pub modality: Modality,
     pub has_own_examples: bool,
     pub has_cache: bool,
@@ -63,10 +64,12 @@ fn usual(job: &Job, field: &Field, engine: EngineKind, device: Device) -> Vec<Ve
     let in_fp16 = device == Device::Webgpu && engine.row().keeps_fp16;
     let runs_fp16 = !in_fp16 || field.has_shader_f16;
     let on_codes = engine.row().lowering != Lowering::Gpu;
+    // What cannot come near the budget is no miss worth weighing. The first build stays, to be measured against.
+    let may_fit = |share: f64| job.max_mb.is_none_or(|most| field.file_bytes as f64 * share < most * 1.5e6);
     let builds = [
         ("O1", "source", true),
-        ("O3", "source", true),
-        ("O2", "fp16", runs_fp16 && (in_fp16 || size_counts)),
+        ("O3", "source", may_fit(1.0)),
+        ("O2", "fp16", runs_fp16 && (in_fp16 || size_counts) && may_fit(0.5)),
         ("O2", "int8-weights", true),
         ("O2", "int8", on_codes),
         // A text model's activations have outliers that no fixed range suits.

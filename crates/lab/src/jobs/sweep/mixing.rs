@@ -67,7 +67,10 @@ impl Race<'_> {
             }
         };
         let missed = (0..=last).filter(is_ours).filter(|&cell| self.misses_agreement_alone(cell, limits));
-        missed.min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
+        let eligible = self.sweep.measured().filter(|&(cell, ..)| self.runtime(cell) == self.runtime(last));
+        let to_beat = eligible.map(|(cell, ..)| cost(cell)).fold(f64::INFINITY, f64::min);
+        // Keeping layers only adds to its cost.
+        missed.filter(|&cell| cost(cell) < to_beat).min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
     }
 
     /// Whether 8-bit weights were seen to be fine enough for the layers that are kept.

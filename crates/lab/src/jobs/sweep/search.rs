@@ -82,14 +82,16 @@ impl Race<'_> {
                 .filter(|&(cell, ..)| cell != best.cell && self.runtime(cell) == self.runtime(best.cell));
             rivals.map(|(cell, .., ms)| (cell, ms))
         };
-        let first = others().next().filter(|&(cell, _)| cell < best.cell);
-        let is_near = |&(_, ms): &(usize, f64)| {
-            first.is_none() || self.sweep.latency_ms(best.cell).is_some_and(|own| ms < own * PLAIN_TO_SEE)
-        };
+        // The first is what the user has now, though it may miss a limit.
+        let first = (0..best.cell).find(|&cell| {
+            self.runtime(cell) == self.runtime(best.cell) && self.sweep.latency_ms(cell).is_some() && self.stands(cell)
+        });
+        let is_near =
+            |ms: f64| first.is_none() || self.sweep.latency_ms(best.cell).is_some_and(|own| ms < own * PLAIN_TO_SEE);
         let runner_up =
-            others().min_by(|a, b| a.1.total_cmp(&b.1)).filter(|&runner_up| Some(runner_up) != first).filter(is_near);
+            others().min_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(cell, ms)| Some(cell) != first && is_near(ms));
         let mut margins = Vec::new();
-        for (cell, _) in first.into_iter().chain(runner_up) {
+        for cell in first.into_iter().chain(runner_up.map(|(cell, _)| cell)) {
             let Some(mut other) = self.load(cell).await else { continue };
             best = self.revived(Some(best)).await?;
             let comparison = self.interleave([&mut other, &mut best], Goal::Measure, 0).await;

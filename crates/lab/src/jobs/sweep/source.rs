@@ -70,6 +70,7 @@ impl<'a> Source<'a> {
         Field {
             rivals: model.rivals(),
             siblings: if model.repo.is_some() { model.siblings() } else { Vec::new() },
+            file_bytes: self.session.base.file_bytes,
             modality: model.clues(config).modality,
             has_own_examples: self.session.has_own_examples(),
             has_cache: data::inputs::synthetic(&model.inputs(), &config.inputs).is_ok_and(|plan| plan.has_cache),

@@ -69,14 +69,23 @@ impl<'a> Calibrated<'a> {
     /// Whether it could.
     pub fn product(&mut self, node: &Node, factor: &Use<'a>, shelf: &mut Shelf<'a>, emit: &mut Emit) -> bool {
         let (shape, channels) = (&factor.weight.shape, factor.grouping.count(&factor.weight.shape));
-        let bias = self.index.weight(node.input(2)).filter(|bias| bias.shape == [channels]).map(Tensor::to_f32s);
+        let mut bias = self.index.weight(node.input(2)).filter(|bias| bias.shape == [channels]).map(Tensor::to_f32s);
         if bias.is_none() && !node.input(2).is_empty() {
             return false;
         }
         let x_scale = self.steps_of(node.input(0), emit).scale;
         let least: Vec<f32> = bias.iter().flatten().map(|bias| bias.abs() / x_scale / LARGEST_BIAS).collect();
+        let means = self
+            .guidance
+            .ranges
+            .and_then(|ranges| ranges.means(node.input(0)))
+            .filter(|_| factor.role == Role::Filters);
         let parts = shelf.once(factor, Item::Unsigned { is_turned: factor.is_turned }, emit, |_, emit| {
             let Rounded { codes, scales } = rounding::to_bytes(factor.weight, factor.grouping, false, &least);
+            if let Some(means) = means {
+                let drifts = drifts(factor.weight, &codes, &scales, &means);
+                bias.get_or_insert(vec![0.0; channels]).iter_mut().zip(drifts).for_each(|(bias, drift)| *bias -= drift);
+            }
             let (codes, shape) = match factor.is_turned {
                 true => (rounding::transposed(&codes, shape[1]), vec![shape[1], shape[0]]),
                 false => (codes, shape.clone()),
@@ -101,6 +110,7 @@ impl<'a> Calibrated<'a> {
             let codes = bias.iter().zip(&scales).map(|(bias, scale)| (bias / scale).round_ties_even() as i32).collect();
             let parts = [Tensor::from_elements(DType::I32, &[channels], codes), Tensor::f32s(&[channels], scales)];
             let [codes, scales] = parts.map(|part| emit.constant(part));
+            product.inputs.resize(3, String::new());
             product.inputs[2] = emit.node(Node::new("DequantizeLinear", &[&codes, &scales], &[]).with("axis", 0));
         }
         // Only a convolution needs codes on both sides to be fused.
@@ -193,4 +203,16 @@ impl<'a> Calibrated<'a> {
             self.coded.insert(output.clone(), (codes, steps));
         }
     }
+}
+
+/// What rounding a convolution's filters adds to each of its outputs, on average. `means` are of its input's channels.
+fn drifts(filters: &Tensor, codes: &[i8], scales: &[f32], means: &[f32]) -> Vec<f32> {
+    let (width, area) = (filters.len() / scales.len(), filters.shape[2..].iter().product::<usize>());
+    let groups = (means.len() / filters.shape[1]).max(1);
+    let drift = |(at, (filter, codes)): (usize, (Vec<f32>, &[i8]))| {
+        let errors = filter.iter().zip(codes).map(|(value, &code)| f32::from(code) * scales[at] - value);
+        let means = means.iter().skip(at * groups / scales.len() * filters.shape[1]);
+        errors.zip(means.flat_map(|mean| std::iter::repeat_n(mean, area))).map(|(error, mean)| error * mean).sum()
+    };
+    rounding::rows(filters, Grouping::Leading(1)).zip(codes.chunks(width)).enumerate().map(drift).collect()
 }

@@ -22,6 +22,15 @@ pub fn product<'a>(node: &Node, factor: &Use<'a>, shelf: &mut Shelf<'a>, emit: &
     finish_with_bias(node, last, DType::F32, emit);
 }
 
+pub fn attention<'a>(node: &Node, matrices: &Use<'a>, shelf: &mut Shelf<'a>, emit: &mut Emit) {
+    let ([codes, scales], columns) = (shelf.codes(matrices, false, emit), matrices.weight.shape[1]);
+    let zeros = emit.constant(Tensor::from_elements(DType::I8, &[columns], vec![0_i8; columns]));
+    let [x_codes, x_scale, x_zero] = [(); 3].map(|()| emit.fresh());
+    emit.node(Node::new("DynamicQuantizeLinear", &[node.input(0)], &[&x_codes, &x_scale, &x_zero]));
+    let inputs = [&x_codes, &codes, node.input(2), &x_scale, &scales, node.input(3), &x_zero, &zeros];
+    emit.finish(Node { attrs: node.attrs.clone(), ..Node::new("com.microsoft.QAttention", &inputs, &[]) });
+}
+
 pub fn left_factor(node: &Node, emit: &mut Emit) -> String {
     let is_transposed = node.int("transA").is_some_and(|flag| flag != 0);
     if is_transposed { emit.op("Transpose", &[node.input(0)]) } else { node.input(0).into() }

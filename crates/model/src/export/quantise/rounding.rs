@@ -64,10 +64,31 @@ pub fn to_bytes(weight: &Tensor, grouping: Grouping, spares_pairs: bool, least: 
     for (at, row) in rows(weight, grouping).enumerate() {
         match grouping {
             Grouping::Columns => codes.extend(row.iter().zip(&scales).map(|(&value, &scale)| code(value, scale))),
+            Grouping::Leading(1) if weight.shape.len() > 2 => {
+                let area = weight.shape[2..].iter().product();
+                row.chunks(area).for_each(|kernel| round_evenly(kernel, scales[at], &mut codes));
+            }
             Grouping::Leading(_) => codes.extend(row.iter().map(|&value| code(value, scales[at]))),
         }
     }
     Rounded { codes, scales }
+}
+
+/// Neighbouring pixels are alike, so a kernel's errors add up. The values that are nearest to a tie are rounded the other
+/// way, until the errors cancel.
+fn round_evenly(kernel: &[f32], scale: f32, codes: &mut Vec<i8>) {
+    let start = codes.len();
+    codes.extend(kernel.iter().map(|value| (value / scale).round_ties_even() as i8));
+    let codes = &mut codes[start..];
+    let error = |codes: &[i8], at: usize| f32::from(codes[at]) - kernel[at] / scale;
+    let excess = (0..kernel.len()).map(|at| error(codes, at)).sum::<f32>().round_ties_even();
+    if excess != 0.0 {
+        let mut order: Vec<usize> = (0..kernel.len()).collect();
+        order.sort_by(|&a, &b| (excess * error(codes, b)).total_cmp(&(excess * error(codes, a))));
+        for &at in &order[..(excess.abs() as usize).min(kernel.len())] {
+            codes[at] = codes[at].saturating_sub(excess.signum() as i8).max(-i8::MAX);
+        }
+    }
 }
 
 /// Of a matrix with `columns` columns.
@@ -75,4 +96,17 @@ pub fn transposed(codes: &[i8], columns: usize) -> Vec<i8> {
     let mut turned = Vec::with_capacity(codes.len());
     (0..columns).for_each(|column| turned.extend(codes[column..].iter().step_by(columns)));
     turned
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernels_errors_cancel() {
+        let values = vec![127.0, 1.45, 2.4, 3.3, 0.0, 0.0, 0.0, 0.4];
+        let codes =
+            |shape: &[usize]| to_bytes(&Tensor::f32s(shape, values.clone()), Grouping::Leading(1), false, &[]).codes;
+        assert_eq!([codes(&[1, 8]), codes(&[1, 2, 2, 2])], [[127, 1, 2, 3, 0, 0, 0, 0], [127, 2, 2, 3, 0, 0, 0, 0]]);
+    }
 }

@@ -24,6 +24,8 @@ const MOST_STEPS: usize = 8;
 pub enum Role {
     /// The second factor of a matrix product.
     Product,
+    /// The matrices of fused attention, side by side.
+    Projections,
     Filters,
     /// Its rows are looked up.
     Table,
@@ -157,6 +159,7 @@ fn read<'a>(node: &'a Node, input: usize, index: &Index<'a>) -> Option<Use<'a>> 
     let (rank, sides) = (weight.shape.len(), weight.shape.iter().filter(|&&size| size > 1).count());
     let role = match (node.op.as_str(), input) {
         ("MatMul" | "Gemm", 1) if rank == 2 => Role::Product,
+        ("com.microsoft.Attention", 1) if rank == 2 && !is_turned => Role::Projections,
         ("Conv", 1) if rank > 2 => Role::Filters,
         ("Gather", 0) if node.int("axis").unwrap_or(0) == 0 && !is_turned && rank == 2 => Role::Table,
         _ => Role::Other,
@@ -166,6 +169,7 @@ fn read<'a>(node: &'a Node, input: usize, index: &Index<'a>) -> Option<Use<'a>> 
     let first_side = weight.shape.iter().position(|&size| size > 1).unwrap_or(0);
     let grouping = match role {
         Role::Product if is_turned == node.int("transB").is_some_and(|flag| flag != 0) => Grouping::Columns,
+        Role::Projections => Grouping::Columns,
         Role::Other if weight.shape.last()? >= &16 => Grouping::Leading(rank - 1),
         Role::Other => Grouping::Leading(first_side + 1),
         _ => Grouping::Leading(1),

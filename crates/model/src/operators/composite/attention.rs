@@ -7,7 +7,7 @@ use crate::graph::Node;
 use crate::rewrite::Emit;
 use crate::trace::Facts;
 
-fn swap_middle_axes(emit: &mut Emit, x: &str) -> String {
+pub(super) fn swap_middle_axes(emit: &mut Emit, x: &str) -> String {
     emit.node(Node::new("Transpose", &[x], &[]).with("perm", vec![0, 2, 1, 3]))
 }
 
