@@ -8,7 +8,7 @@ use tensor::{DType, Tensor, Tensors};
 use crate::graph::{Graph, Model, Node};
 use crate::provenance;
 
-/// Hands out value names that are unique in a whole model.
+/// Hands out names of values and nodes that are unique in a whole model.
 pub struct Names {
     taken: HashSet<String>,
     issued: usize,
@@ -16,7 +16,8 @@ pub struct Names {
 
 impl Names {
     pub fn of(graph: &Graph) -> Self {
-        Self::avoiding(graph.all_graphs().into_iter().flat_map(Graph::defines))
+        let of_nodes = graph.all_nodes().map(|node| node.name.as_str());
+        Self::avoiding(graph.all_graphs().into_iter().flat_map(Graph::defines).chain(of_nodes))
     }
 
     pub fn avoiding<'a>(taken: impl IntoIterator<Item = &'a str>) -> Self {

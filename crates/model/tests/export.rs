@@ -138,7 +138,10 @@ fn a_weight_that_is_not_changed_is_not_copied() {
     let source = fixture("zoo/bert").model;
     let (built, _) = build(&source, Optimize::O3, Precision::Source, Some(21));
     let places: Vec<_> = source.graph.weights.values().map(|weight| weight.data.as_ptr()).collect();
-    let large: Vec<_> = built.graph.weights.values().filter(|weight| weight.data.len() > 1024).collect();
+    let fused: Vec<&str> =
+        built.graph.nodes.iter().filter(|node| node.op.ends_with("Attention")).map(|node| node.input(1)).collect();
+    let unchanged = built.graph.weights.iter().filter(|(name, _)| !fused.contains(&name.as_str()));
+    let large: Vec<_> = unchanged.map(|(_, weight)| weight).filter(|weight| weight.data.len() > 1024).collect();
     assert!(large.len() > 10 && large.iter().all(|weight| places.contains(&weight.data.as_ptr())));
 }
 

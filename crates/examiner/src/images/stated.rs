@@ -100,7 +100,7 @@ fn of_preprocessor(config: &Value, plain: &Recipe) -> Option<Recipe> {
         (_, size, _) => size.map(|size| (size, Fit::Stretch)),
     };
     let has_other_steps = OTHER_STEPS.iter().any(|step| !matches!(config[step], Value::Null | Value::Bool(false)))
-        || mentions(kind, &["yolos", "levit"]);
+        || ["Yolos", "Levit"].iter().any(|name| kind.starts_with(name));
     let (size, fit) = found.unwrap_or(longest.map_or((plain.size, plain.fit), |side| ([side; 2], Fit::Letterbox)));
     let stated = normalisation(&config["image_mean"], &config["image_std"]);
     let [mean, std] = stated.filter(|_| does("do_normalize")).unwrap_or(UNCHANGED);

@@ -94,7 +94,8 @@ impl Race<'_> {
         for cell in first.into_iter().chain(runner_up.map(|(cell, _)| cell)) {
             let Some(mut other) = self.load(cell).await else { continue };
             best = self.revived(Some(best)).await?;
-            let comparison = self.interleave([&mut other, &mut best], Goal::Measure, 0).await;
+            let left = self.sweep.cells.len() - self.sweep.finished();
+            let comparison = self.interleave([&mut other, &mut best], Goal::Measure, left).await;
             margins.extend(comparison.map(|comparison| Margin { cell, comparison }));
         }
         let mut best = self.revived(Some(best)).await.filter(|best| self.stands(best.cell))?;
