@@ -31,7 +31,7 @@ pub use cells::cell_count;
 use source::Source;
 
 /// A search aims to end within this many inferences of its first build, builds and loads included, beside its judging.
-const SEARCH_INFERENCES: f64 = 700.0;
+const SEARCH_INFERENCES: f64 = 600.0;
 /// For a model so small that starting an engine outlasts its inferences.
 const SHORTEST_SEARCH_MS: f64 = 20_000.0;
 const COMPARISON_MS: f64 = 30_000.0;
