@@ -82,7 +82,14 @@ export default async function ({ site, zoo, target, figure }) {
       target("  the same, in inferences of 128 tokens", outcome.elapsed_ms / atUsualSize, { atMost: 1000 });
       figure("  seconds, cells", `${(outcome.elapsed_ms / 1000).toFixed(0)}, ${outcome.cells.length}`);
       memory("MiniLM", (await run({ optimize: "O2", dtype: winner.config.dtype }, [source])).outcome);
-      target("  its agreement", (await search({ "min-agreement": 0.998 })).agreement, { atLeast: 0.998 });
+      target("  1 − its agreement", 1 - (await search({ "min-agreement": 0.998 })).agreement, { atMost: 0.002 });
+    },
+    async Attention() {
+      const source = zoo("minilm");
+      for (const tokens of [16, 128]) {
+        const { outcome, path } = await run({ optimize: "O2", "dim.sequence_length": tokens }, [source], "download-model");
+        target(`MiniLM at O2 ÷ its source, ${tokens} tokens`, await timeRatio(path, source, outcome.inputs), { atMost: 1 });
+      }
     },
     "ResNet-50": () => calibrated("ResNet-50", "resnet50", 192),
     DETR: () => calibrated("DETR", "detr", 48, DETR_SIDE),

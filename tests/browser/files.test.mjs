@@ -26,7 +26,7 @@ test("a file that is no model gets its own message, and the last results stay", 
     [filesOf("odd-files/cut-off"), /incomplete/],
     [filesOf("odd-files/data-outside-folder"), /\.\.\/w\.bin/],
     [{ name: "model.gguf", mimeType: "", buffer: Buffer.from("GGUF\x03\0\0\0") }, /GGUF file/],
-    [{ name: "config.json", mimeType: "", buffer: Buffer.from('{"a": 1}') }, /not a report/],
+    [{ name: "notes.json", mimeType: "", buffer: Buffer.from('{"a": 1}') }, /not a report/],
     [huge, /limit on file size/],
   ];
   for (const [files, message] of cases) {

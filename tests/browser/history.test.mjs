@@ -149,8 +149,8 @@ test("a name stays with its run, and a double click deletes one, which Undo brin
 
 test("reports dropped together are all imported, a bad one is named, and an older copy erases no name", async () => {
   const workbench = await app.open();
-  await workbench.pick([asFile(savedAt(1)), asFile({ a: 1 }, "config.json"), asFile(savedAt(2)), asFile(savedAt(3))]);
-  assert.match(await workbench.id("remarks").textContent(), /config\.json: This JSON is not a report.*3 files joined/);
+  await workbench.pick([asFile(savedAt(1)), asFile({ a: 1 }, "notes.json"), asFile(savedAt(2)), asFile(savedAt(3))]);
+  assert.match(await workbench.id("remarks").textContent(), /notes\.json: This JSON is not a report.*3 files joined/);
   await workbench.tab("compare");
   await name(workbench, 2, "kept");
   await (await reloaded(workbench)).pick(asFile(savedAt(1, { name: null })));

@@ -47,9 +47,9 @@ test("the Inputs panel follows an .npz as it comes and goes, an extra array is a
 
 test("a file or a parameter that was not used is named, and the run goes on", async () => {
   const workbench = await app.open(`${BRIEF}&batch_size=8&num_threads=1&run=1`);
-  const files = [["bert.onnx", readFileSync(fixture("zoo/bert/model.onnx"))], ["x.npy", Buffer.from("\x93NUMPY")]];
+  const files = [["bert.onnx", readFileSync(fixture("zoo/bert/model.onnx"))], ["x.pkl", Buffer.from("\x80")]];
   assert.equal(await workbench.pick(files.map(([name, buffer]) => ({ name, mimeType: "", buffer }))), "done");
-  assert.match(await workbench.id("remarks").textContent(), /batch_size .*mean batch\?.*num_threads .*mean threads\?.*Not used: x\.npy/);
+  assert.match(await workbench.id("remarks").textContent(), /batch_size .*mean batch\?.*num_threads .*mean threads\?.*Not used: x\.pkl/);
   await workbench.set("dim.sequence_length", 0);
   await workbench.id("run").click();
   await workbench.expect("error");

@@ -91,6 +91,7 @@ test("cancelling a sweep keeps what was measured, and ends its workers", async (
 
 test("the search drops what is over the limit, and ends with a margin and the file", async () => {
   const workbench = await onCompareTab();
+  await tick(workbench, "optimize-O1", "optimize-O2", "dtype-source", "dtype-int8");
   await workbench.id("error-limit").fill("0.00001");
   const { cells, recommendation } = await press(workbench, "find-best");
   const best = cells[recommendation.cell];

@@ -70,7 +70,15 @@ impl Race<'_> {
         let eligible = self.sweep.measured().filter(|&(cell, ..)| self.runtime(cell) == self.runtime(last));
         let to_beat = eligible.map(|(cell, ..)| cost(cell)).fold(f64::INFINITY, f64::min);
         // Keeping layers only adds to its cost.
-        missed.filter(|&cell| cost(cell) < to_beat).min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
+        let hopeful = missed.filter(|&cell| cost(cell) < to_beat);
+        let unquantised = (0..=last).find(|&cell| self.runtime(cell) == self.runtime(last)).map_or(0.0, cost);
+        // A few layers hold most of the loss, so the share to keep grows more slowly than the share to undo.
+        let once_mixed = |cell: usize| {
+            let agreement = self.sweep.cells[cell].quality().and_then(|quality| quality.agreement).unwrap_or_default();
+            let to_undo = (limits.least_agreement().unwrap_or_default() - agreement) / (1.0 - agreement);
+            cost(cell) + to_undo.powi(2) * (unquantised - cost(cell)).max(0.0)
+        };
+        hopeful.min_by(|&a, &b| once_mixed(a).total_cmp(&once_mixed(b)))
     }
 
     /// Whether 8-bit weights were seen to be fine enough for the layers that are kept.
