@@ -18,7 +18,7 @@ const LEGEND_LINE: f64 = 0.075;
 type Figure = (String, Plot, Vec<Vec<String>>);
 
 pub fn charts(sweep: &Sweep) -> Option<AnyView> {
-    let (_, _, first, _) = sweep.measured().next().filter(|_| sweep.purpose == Purpose::Sweep)?;
+    let (_, _, first, _) = sweep.measured().next().filter(|_| sweep.purpose != Purpose::Compare)?;
     let mut figures = Vec::new();
     for axis in size_axes(sweep) {
         let (curves, size) = (curves(sweep, &axis), axis.strip_prefix("dim.").unwrap_or(&axis));

@@ -22,15 +22,17 @@ pub fn outcome(workbench: Workbench, finding: &Rc<Finding>) -> Option<AnyView> {
     let sweep = finding.outcome.sweep()?;
     let warnings =
         sweep.warnings.iter().map(|warning| view! { <div class="banner warn">{warning.message().to_string()}</div> });
+    let with_limits = limits_chart::chart(sweep);
+    let other_charts = if with_limits.is_some() { None } else { charts::charts(sweep) };
     Some(
         (
             warnings.collect_view(),
             headline(sweep),
             decisions::cards(workbench, finding, sweep),
-            limits_chart::chart(sweep),
+            with_limits,
             cells(finding, sweep),
             decisions::rankings(sweep),
-            charts::charts(sweep),
+            other_charts,
             reviews(finding, sweep),
         )
             .into_any(),
