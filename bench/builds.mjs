@@ -15,9 +15,9 @@ const ON_ONNXRUNTIME = { device: "cpu", runtime: "onnxruntime", warmup: 1, itera
 
 const lines = (name) => readFileSync(`crates/examiner/src/text/${name}.txt`, "utf8").trim().split("\n");
 
-/** Made once, beside the zoo. */
+/** Made once, and kept beside the zoo. */
 function peer(kind, model, name, ...more) {
-  const path = join(HOME, "zoo", `${name}.onnx`);
+  const path = join(HOME, `${name}.onnx`);
   if (!existsSync(path)) execFileSync(join(HOME, "py-zoo/bin/python"), ["bench/support/peers.py", kind, model, path, ...more], { stdio: "pipe" });
   return path;
 }

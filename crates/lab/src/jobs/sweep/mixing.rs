@@ -71,7 +71,11 @@ impl Race<'_> {
         let to_beat = eligible.map(|(cell, ..)| cost(cell)).fold(f64::INFINITY, f64::min);
         // Keeping layers only adds to its cost.
         let hopeful = missed.filter(|&cell| cost(cell) < to_beat);
-        let unquantised = (0..=last).find(|&cell| self.runtime(cell) == self.runtime(last)).map_or(0.0, cost);
+        let first = (0..=last).find(|&cell| self.runtime(cell) == self.runtime(last));
+        let unquantised = match limits.goal {
+            Aim::Speed => first.map_or(0.0, cost),
+            Aim::Size => self.source.file_bytes() as f64,
+        };
         // A few layers hold most of the loss, so the share to keep grows more slowly than the share to undo.
         let once_mixed = |cell: usize| {
             let agreement = self.sweep.cells[cell].quality().and_then(|quality| quality.agreement).unwrap_or_default();

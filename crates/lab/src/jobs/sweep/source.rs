@@ -70,13 +70,17 @@ impl<'a> Source<'a> {
         Field {
             rivals: model.rivals(),
             siblings: if model.repo.is_some() { model.siblings() } else { Vec::new() },
-            file_bytes: self.session.base.file_bytes,
+            file_bytes: self.file_bytes(),
             modality: model.clues(config).modality,
             has_own_examples: self.session.has_own_examples(),
             has_cache: data::inputs::synthetic(&model.inputs(), &config.inputs).is_ok_and(|plan| plan.has_cache),
             has_gpu: gpu.is_some(),
             has_shader_f16: self.session.adapter.as_ref().is_ok_and(|adapter| adapter.shader_f16),
         }
+    }
+
+    pub fn file_bytes(&self) -> u64 {
+        self.session.base.file_bytes
     }
 
     /// As the Hub lists it.
