@@ -38,6 +38,7 @@ test("a detector whose scores were zeroed agrees in nothing, and is not recommen
   const [workbench, { cells, recommendation }] = await onColours("device=cpu&job=best&vary.dtype=source&vary.runtime=rust", ["detector/model.onnx", "detector/zeroed.onnx"]);
   assert.deepEqual(cells.map(({ file, eligible, quality }) => [file, eligible, quality.task, quality.agreement]), [["model.onnx", true, "detection", 1], ["zeroed.onnx", false, "detection", 0]]);
   assert.deepEqual([recommendation.cell, cells[1].quality.boxes], [0, { matched: 0, lost: cells[0].quality.boxes.matched, gained: 0 }]);
+  await workbench.id("reviewed-cell").selectOption("1");
   const red = workbench.id("example").filter({ hasText: "red-1.png" });
   assert.match(await red.textContent(), /red \(lost\).*Nothing found/);
   assert.equal(await red.locator(".box path").getAttribute("d"), "M0 16H16V32H0z");
