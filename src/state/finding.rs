@@ -6,7 +6,7 @@ use std::sync::Arc;
 use contract::outcome::Outcome;
 use contract::report::Report;
 use lab::host::File;
-use lab::{Finished, Model, Reviewed, RunFiles, Subject};
+use lab::{Finished, Reviewed, RunFiles, Subject};
 
 use crate::host::browser::{ObjectUrl, blob_of};
 
@@ -48,10 +48,6 @@ impl Finding {
         };
         let reviews = reviews.into_iter().map(Rc::new).collect();
         Self { files: files.map(urls), winners, reviews, subject: Some(subject), ..Self::of(outcome) }
-    }
-
-    pub fn model(&self) -> Option<&Rc<Model>> {
-        if let Subject::Model { model, .. } = self.subject.as_ref()? { Some(model) } else { None }
     }
 
     pub fn build_of(&self, winner: usize) -> Option<&File> {

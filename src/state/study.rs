@@ -116,7 +116,7 @@ impl Study {
     }
 
     pub fn model(&self) -> Option<&Rc<Model>> {
-        if let Subject::Model { model, .. } = self.subject.as_ref()? { Some(model) } else { None }
+        self.subject.as_ref()?.model()
     }
 
     pub fn unfetched(&self) -> Option<&Rc<Unfetched>> {

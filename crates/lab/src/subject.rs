@@ -173,6 +173,10 @@ impl Unfetched {
 }
 
 impl Subject {
+    pub fn model(&self) -> Option<&Rc<Model>> {
+        if let Self::Model { model, .. } = self { Some(model) } else { None }
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Self::Model { model, .. } => &model.name,

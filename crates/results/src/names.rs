@@ -3,7 +3,7 @@
 use contract::format::file_name;
 use contract::report::{HubIdentity, ModelIdentity, Report};
 
-pub(crate) fn without_extension(path: &str) -> &str {
+fn without_extension(path: &str) -> &str {
     path.rsplit_once('.').filter(|(_, end)| end.eq_ignore_ascii_case("onnx")).map_or(path, |(stem, _)| stem)
 }
 

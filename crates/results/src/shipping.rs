@@ -5,8 +5,8 @@ use contract::precision::Storage;
 use contract::report::{ModelIdentity, Report};
 use contract::sweep::{Cell, State, Sweep};
 
-use crate::decision::{Decision, brief, build_label, decisions, size};
-use crate::names::{stem, without_extension};
+use crate::decision::{Decision, brief, build_label, size};
+use crate::names::stem;
 use crate::sweep::speed;
 use crate::table::{self, inert};
 
@@ -39,7 +39,7 @@ impl Layout {
             (Storage::Fp32 | Storage::Bf16, _) => ("fp32", ""),
         };
         let file = source.hub.as_ref().and_then(|repo| repo.file.as_deref()).unwrap_or(&source.name);
-        let name = PARTS.split(' ').find(|part| without_extension(file_name(file)).starts_with(part)).unwrap_or(WHOLE);
+        let name = PARTS.split(' ').find(|part| file_name(file).starts_with(part)).unwrap_or(WHOLE);
         // Transformers.js takes only what could be a Hub id, and an archive's paths must stay inside it.
         let named = source.hub.as_ref().map_or_else(|| stem(source), |repo| file_name(&repo.id).into());
         let words: Vec<&str> =
@@ -49,10 +49,9 @@ impl Layout {
     }
 }
 
-/// Markdown, of one runtime's winner beside that runtime's first build.
-pub fn summary(sweep: &Sweep, winner: usize) -> Option<String> {
-    let Decision { runtime, card, .. } =
-        decisions(sweep).into_iter().find(|decision| decision.winner == Some(winner))?;
+/// Markdown, of one runtime's winner among that runtime's builds.
+pub fn summary(sweep: &Sweep, Decision { runtime, winner, card }: &Decision) -> Option<String> {
+    let winner = (*winner)?;
     let report = sweep.cells[winner].report.as_ref()?;
     let row = |(index, cell): (usize, &Cell)| {
         let (size, (ms, _)) = (size(cell.report.as_ref()?), speed(sweep, index)?);
@@ -73,7 +72,7 @@ pub fn summary(sweep: &Sweep, winner: usize) -> Option<String> {
         ])
     };
     let header = ["Build", "Size", "Latency", "Agreement", ""].map(Into::into).into();
-    let raced = sweep.cells.iter().enumerate().filter(|(_, cell)| cell.config.runtime == runtime);
+    let raced = sweep.cells.iter().enumerate().filter(|(_, cell)| cell.config.runtime == *runtime);
     let rows: Vec<Vec<table::Cell>> = [header].into_iter().chain(raced.filter_map(row)).collect();
     let setting = [
         format!("Settings: {}", report.config.to_query()),
@@ -86,7 +85,7 @@ pub fn summary(sweep: &Sweep, winner: usize) -> Option<String> {
     ];
     let warnings = report.warnings.iter().map(|warning| warning.message().to_string());
     let points: String =
-        card.lines.into_iter().chain(warnings).chain(setting).map(|line| format!("- {}\n", inert(&line))).collect();
+        card.lines.iter().cloned().chain(warnings).chain(setting).map(|line| format!("- {}\n", inert(&line))).collect();
     let (title, model) = (inert(&card.title), inert(&sweep.model.label()));
     Some(format!("### {model}: {title}\n\n{}\n\n{}\n{points}", brief(sweep)?, table::to_markdown(&rows)))
 }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use contract::sweep::{Cell, Sweep};
 use contract::tuning::Ranking;
+use lab::Subject;
 use leptos::prelude::*;
 use results::decision::{Decision, RANKING_HEADER, brief, build_label, decisions, ranking_rows};
 use results::names::built_model;
@@ -15,11 +16,11 @@ use crate::state::{Finding, Workbench};
 use crate::views::widgets::{Table, copy_button, hint, rows};
 
 pub fn cards(workbench: Workbench, finding: &Rc<Finding>, sweep: &Sweep) -> Option<AnyView> {
-    let card = |(at, Decision { runtime, winner, card }): (usize, Decision)| {
+    let card = |(at, decision): (usize, Decision)| {
         let id = |name: &str| if at == 0 { name.to_string() } else { format!("other-{name}") };
-        let lines = card.lines.into_iter().map(|line| view! { <p>{line}</p> }).collect_view();
-        let actions = winner.and_then(|winner| actions(workbench, finding, sweep, winner, &id));
-        view! { <section class="card verdict" data-testid=id("verdict") data-runtime=runtime.to_string()><h2>{card.title}</h2>{lines}{actions}</section> }
+        let actions = actions(workbench, finding, sweep, &decision, &id);
+        let lines = decision.card.lines.into_iter().map(|line| view! { <p>{line}</p> }).collect_view();
+        view! { <section class="card verdict" data-testid=id("verdict")><h2>{decision.card.title}</h2>{lines}{actions}</section> }
     };
     let cards = decisions(sweep).into_iter().enumerate().map(card).collect_view();
     Some(view! { <p class="run-line">{brief(sweep)?}</p><div class="cards wide decisions">{cards}</div> }.into_any())
@@ -29,9 +30,10 @@ fn actions(
     workbench: Workbench,
     finding: &Finding,
     sweep: &Sweep,
-    winner: usize,
+    decision: &Decision,
     id: &dyn Fn(&str) -> String,
 ) -> Option<AnyView> {
+    let winner = decision.winner?;
     let (cell, build) = (&sweep.cells[winner], finding.build_of(winner));
     let report = cell.report.as_ref()?;
     let download = build.map(|build| {
@@ -40,7 +42,7 @@ fn actions(
         view! { <a class="button primary" data-testid=id("download-best") download=built_model(report) href=url.read_value().0.clone()>"Download this build"</a> }
     });
     let layout = Layout::of(&sweep.model, report);
-    let model = finding.model().filter(|model| model.has_config());
+    let model = finding.subject.as_ref().and_then(Subject::model).filter(|model| model.has_config());
     let for_transformers = model.and_then(|_| snippets::transformers_js(report, &layout));
     let in_layout = model.zip(build).map(|(model, build)| {
         let (title, parts) = (format!("A zip of {} and the companion files", layout.path), (model.clone(), build.clone(), layout));
@@ -50,7 +52,7 @@ fn actions(
     let texts = [
         ("Code for ONNX Runtime Web", "snippet-onnxruntime", snippets::onnxruntime(report)),
         ("Code for Transformers.js", "snippet-transformers", for_transformers),
-        ("Summary for a pull request", "summary", summary(sweep, winner)),
+        ("Summary for a pull request", "summary", summary(sweep, decision)),
     ];
     let texts = texts.into_iter().filter_map(|(title, name, text)| {
         let text = text?;

@@ -12,9 +12,7 @@ use crate::rewrite::Emit;
 pub fn product<'a>(node: &Node, factor: &Use<'a>, shelf: &mut Shelf<'a>, emit: &mut Emit) {
     let [codes, scales] = shelf.codes(factor, factor.grouping != Grouping::Columns, emit);
     let (x, columns) = (left_factor(node, emit), factor.grouping.count(&factor.weight.shape));
-    let zeros = emit.constant(Tensor::from_elements(DType::I8, &[columns], vec![0_i8; columns]));
-    let [x_codes, x_scale, x_zero] = [(); 3].map(|()| emit.fresh());
-    emit.node(Node::new("DynamicQuantizeLinear", &[&x], &[&x_codes, &x_scale, &x_zero]));
+    let [x_codes, x_scale, x_zero, zeros] = rounded(&x, columns, emit);
     let scales = times(&scales, node.float("alpha"), DType::F32, emit);
     let scale = emit.op("Mul", &[&x_scale, &scales]);
     let sums = emit.op("MatMulInteger", &[&x_codes, &codes, &x_zero, &zeros]);
@@ -24,11 +22,17 @@ pub fn product<'a>(node: &Node, factor: &Use<'a>, shelf: &mut Shelf<'a>, emit: &
 
 pub fn attention<'a>(node: &Node, matrices: &Use<'a>, shelf: &mut Shelf<'a>, emit: &mut Emit) {
     let ([codes, scales], columns) = (shelf.codes(matrices, false, emit), matrices.weight.shape[1]);
-    let zeros = emit.constant(Tensor::from_elements(DType::I8, &[columns], vec![0_i8; columns]));
-    let [x_codes, x_scale, x_zero] = [(); 3].map(|()| emit.fresh());
-    emit.node(Node::new("DynamicQuantizeLinear", &[node.input(0)], &[&x_codes, &x_scale, &x_zero]));
+    let [x_codes, x_scale, x_zero, zeros] = rounded(node.input(0), columns, emit);
     let inputs = [&x_codes, &codes, node.input(2), &x_scale, &scales, node.input(3), &x_zero, &zeros];
     emit.finish(Node { attrs: node.attrs.clone(), ..Node::new("com.microsoft.QAttention", &inputs, &[]) });
+}
+
+/// The codes, the scale and the zero point of `x`, and the zero points of a weight with so many columns.
+fn rounded(x: &str, columns: usize, emit: &mut Emit) -> [String; 4] {
+    let zeros = emit.constant(Tensor::from_elements(DType::I8, &[columns], vec![0_i8; columns]));
+    let [codes, scale, zero] = [(); 3].map(|()| emit.fresh());
+    emit.node(Node::new("DynamicQuantizeLinear", &[x], &[&codes, &scale, &zero]));
+    [codes, scale, zero, zeros]
 }
 
 pub fn left_factor(node: &Node, emit: &mut Emit) -> String {
