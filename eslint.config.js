@@ -2,7 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["dist", "**/target"] },
+  { ignores: ["dist", "cli/core", "**/target"] },
   js.configs.recommended,
   // Tests and benchmarks run in Node, and hand functions to the browser.
   { languageOptions: { globals: { ...globals.browser, ...globals.worker } } },

@@ -133,6 +133,13 @@ want_webkit() {
   export WEBKIT
 }
 
+# Its tests are skipped where it is absent and cannot be installed.
+want_chromedriver() {
+  have chromedriver || apt_install chromium-driver || true
+  CHROMEDRIVER=${CHROMEDRIVER:-$(command -v chromedriver || true)}
+  export CHROMEDRIVER
+}
+
 # python_with FOLDER REQUIREMENTS: a virtual environment, which is updated when its requirements change.
 python_with() {
   local folder=$WORKBENCH_HOME/$1

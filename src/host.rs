@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod browser;
 pub mod store;
+pub mod terminal;
 mod web;
 mod worker;
 
@@ -21,7 +22,9 @@ use lab::Reader;
 use lab::host::{Download, File, Host, Store, Worker, async_trait};
 use leptos::prelude::{document, window, window_event_listener_untyped};
 use strum::VariantArray;
+use wasm_bindgen::{JsCast, JsValue};
 
+use terminal::Terminal;
 use web::{Partial, Web};
 use worker::WebWorker;
 
@@ -32,7 +35,10 @@ pub struct Browser {
     pub hub: RefCell<Hub>,
     /// Held in memory only.
     pub token: RefCell<Option<Token>>,
+    /// The command that opened this page.
+    terminal: Option<Terminal>,
     partial: Partial,
+    first_uses: RefCell<Vec<(EngineKind, f64)>>,
     visibility_changed_ms: Rc<Cell<f64>>,
     /// Until then, a worker that was ended may still be running.
     quiet_at_ms: Rc<Cell<f64>>,
@@ -40,12 +46,13 @@ pub struct Browser {
 
 impl Browser {
     /// `hub` is the parameter of that name.
-    pub fn new(hub: Option<&str>) -> Self {
+    pub fn new(hub: Option<&str>, terminal: Option<Terminal>) -> Self {
         let visibility_changed_ms = Rc::new(Cell::new(f64::MIN));
         let changed = visibility_changed_ms.clone();
         window_event_listener_untyped("visibilitychange", move |_| changed.set(port::now()));
-        let (token, partial, quiet_at_ms) = Default::default();
-        Self { hub: Hub::named(hub, &browser::page_url()).into(), token, partial, visibility_changed_ms, quiet_at_ms }
+        let (token, partial, first_uses, quiet_at_ms) = Default::default();
+        let hub = Hub::named(hub, &browser::page_url()).into();
+        Self { hub, token, terminal, partial, first_uses, visibility_changed_ms, quiet_at_ms }
     }
 }
 
@@ -64,6 +71,15 @@ impl Host for Browser {
 
     fn now(&self) -> f64 {
         port::now()
+    }
+
+    fn first_use_ms(&self, engine: EngineKind) -> f64 {
+        let mut uses = self.first_uses.borrow_mut();
+        uses.iter().find(|(used, _)| *used == engine).map(|&(_, ms)| ms).unwrap_or_else(|| {
+            let now = port::now();
+            uses.push((engine, now));
+            now
+        })
     }
 
     fn timestamp(&self) -> String {
@@ -106,11 +122,17 @@ impl Host for Browser {
     }
 
     async fn store(&self) -> Result<Box<dyn Store>, StoreError> {
-        Ok(Box::new(store::Folder::open().await?))
+        match self.terminal.clone().filter(|terminal| !terminal.order.is_for_a_person) {
+            Some(terminal) => Ok(Box::new(terminal)),
+            None => Ok(Box::new(store::Folder::open().await?)),
+        }
     }
 
     fn size(&self, file: &File) -> u64 {
-        browser::blob_of(file).size() as u64
+        match file.content::<JsValue>().dyn_ref::<js_sys::ArrayBuffer>() {
+            Some(buffer) => buffer.byte_length().into(),
+            None => browser::blob_of(file).size() as u64,
+        }
     }
 
     async fn decode_sound(&self, file: &File, rate: u32, most_samples: usize) -> Option<Vec<File>> {
@@ -129,7 +151,8 @@ impl Host for Browser {
         let name = location.name();
         lab.step(format!("Looking up {name}"));
         let listed_as = location.full_name();
-        let web = Web::new(reader, &self.partial, &listed_as, config).await;
+        let store = if config.ignore_cache { None } else { self.store().await.ok() };
+        let web = Web::new(reader, &self.partial, &listed_as, store, self.terminal.as_ref());
         let mut client = Client::new(&web, location, config.hub.as_deref(), &page, self.token.borrow().clone());
         let fetched = client.fetch(reader).await.map_err(|failure| failure.about(&name))?;
         if fetched.repo.is_some() && self.hub.replace(client.hub.clone()) != client.hub {

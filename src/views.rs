@@ -4,6 +4,7 @@ mod benchmark_tab;
 mod cache_tab;
 mod chart;
 mod config_panel;
+mod devices;
 mod downloads;
 mod examples_panel;
 mod fields;
@@ -18,20 +19,27 @@ mod modules;
 mod picking;
 mod review;
 mod saved;
+mod sharing;
 mod simulation_panel;
 mod source_panel;
 mod status;
 mod sweeps;
 mod widgets;
+mod workload_panel;
+mod workloads;
 
 use leptos::prelude::*;
 use strum::VariantArray;
 
+use crate::host::terminal::Terminal;
 use crate::state::{History, Tab, Workbench};
 
-pub fn app(history: History) -> impl IntoView {
-    let workbench = Workbench::provide(history);
-    workbench.open_linked();
+pub fn app(history: History, terminal: Option<Terminal>) -> impl IntoView {
+    let workbench = Workbench::provide(history, terminal.clone());
+    match terminal.filter(|terminal| terminal.order.has_files()) {
+        Some(terminal) => workbench.open_ordered(terminal),
+        None => workbench.open_linked(),
+    }
     focus::keep(workbench);
     let dragging = picking::accept_drops(workbench);
     picking::accept_pastes(workbench);
@@ -67,7 +75,7 @@ fn workspace(workbench: Workbench) -> AnyView {
         Tab::Benchmark => benchmark_tab::BenchmarkTab().into_any(),
         Tab::Modules => modules::ModulesTab().into_any(),
         Tab::Model => model_tab::ModelTab().into_any(),
-        Tab::Compare => (sweeps::SweepPanel(), history_panel::HistoryPanel()).into_any(),
+        Tab::Compare => (devices::DevicesPanel(), sweeps::SweepPanel(), history_panel::HistoryPanel()).into_any(),
         Tab::Cache => cache_tab::CacheTab().into_any(),
     };
     view! {

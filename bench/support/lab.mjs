@@ -1,7 +1,7 @@
 // A tab in which a benchmark can use engines.js on a model's file.
 
 import { readFileSync } from "node:fs";
-import { serve } from "../../scripts/server.mjs";
+import { serve } from "../../cli/server.mjs";
 
 export { median } from "./engines.js";
 

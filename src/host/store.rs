@@ -87,8 +87,7 @@ impl Folder {
             if let Some(entry) = self.entry(&key).await {
                 return entry;
             }
-            let mut leftover =
-                Entry { key, model: "Unfinished".into(), label: "An interrupted write".into(), ..Entry::default() };
+            let mut leftover = Entry { key, ..Entry::unfinished() };
             for name in names {
                 if let Ok(file) = self.file(&name).await {
                     leftover.bytes += file.size() as u64;

@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::pin::pin;
 
-use contract::config::Config;
 use contract::format;
 use futures::future::{Either, select};
 use gloo_net::http::{Request, Response};
@@ -17,7 +16,7 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{AbortController, Blob, ReadableStreamDefaultReader, ReadableStreamReadResult, ReferrerPolicy};
 
 use super::browser::{self, blob_of, file_of};
-use super::store::Folder;
+use super::terminal::Terminal;
 
 /// A firewall may drop a request without a word. A file is given longer, since a mirror may fetch it first.
 const LISTING_TIMEOUT_MS: u32 = 10_000;
@@ -64,7 +63,8 @@ pub struct Web<'a> {
     partial: &'a Partial,
     /// What the Cache tab lists the files under.
     model: &'a str,
-    store: Option<Folder>,
+    store: Option<Box<dyn Store>>,
+    terminal: Option<&'a Terminal>,
     /// A host that let a request time out, and is not waited for again.
     silent: RefCell<Option<String>>,
     /// When the current file was asked for, and how many of its bytes were held then.
@@ -78,10 +78,15 @@ async fn within<T>(ms: u32, work: impl Future<Output = T>) -> Option<T> {
 }
 
 impl<'a> Web<'a> {
-    pub async fn new(reader: &'a Reader, partial: &'a Partial, model: &'a str, config: &Config) -> Self {
-        let store = if config.ignore_cache { None } else { Folder::open().await.ok() };
+    pub fn new(
+        reader: &'a Reader,
+        partial: &'a Partial,
+        model: &'a str,
+        store: Option<Box<dyn Store>>,
+        terminal: Option<&'a Terminal>,
+    ) -> Self {
         let (silent, began, shown_at, download_ms) = Default::default();
-        Self { reader, partial, model, store, silent, began, shown_at, download_ms }
+        Self { reader, partial, model, store, terminal, silent, began, shown_at, download_ms }
     }
 
     /// `None` if everything came from the cache.
@@ -109,8 +114,10 @@ impl Host for Web<'_> {
         }
         let abort = Abort(AbortController::new().ok()?);
         // The Hub refuses some referrers, and a page's query is nobody's business.
-        let mut request =
-            Request::get(url).abort_signal(Some(&abort.0.signal())).referrer_policy(ReferrerPolicy::NoReferrer);
+        let relayed = self.terminal.and_then(|terminal| terminal.relay_of(url));
+        let mut request = Request::get(relayed.as_deref().unwrap_or(url))
+            .abort_signal(Some(&abort.0.signal()))
+            .referrer_policy(ReferrerPolicy::NoReferrer);
         request = request.cache(web_sys::RequestCache::NoStore);
         if let Some(authorization) = authorization {
             request = request.header("Authorization", &authorization);

@@ -57,6 +57,8 @@ pub struct Activity {
     pub progress: RwSignal<(String, Option<f64>)>,
     /// The report of the run in progress, as far as it has come.
     pub live: RwSignal<Option<Arc<Report>>>,
+    /// What a generation has said, until there is such a report.
+    pub text: RwSignal<Option<String>>,
     pub log: RwSignal<Vec<String>>,
     task: StoredValue<Option<AbortHandle>>,
     side_task: StoredValue<Option<AbortHandle>>,
@@ -64,7 +66,7 @@ pub struct Activity {
 
 impl Activity {
     pub fn new() -> Self {
-        let (remarks, link_remarks, progress, live, log, task, side_task) = Default::default();
+        let (remarks, link_remarks, progress, live, text, log, task, side_task) = Default::default();
         let activity = Self {
             state: RwSignal::new(State::Idle),
             problem: RwSignal::new_local(None),
@@ -72,6 +74,7 @@ impl Activity {
             link_remarks,
             progress,
             live,
+            text,
             log,
             task,
             side_task,
@@ -123,6 +126,7 @@ impl Activity {
     pub fn settle(self, state: State) {
         self.task.write_value().take().inspect(AbortHandle::abort);
         self.live.set(None);
+        self.text.set(None);
         self.progress.set(Default::default());
         self.problem.set(None);
         self.state.set(state);

@@ -3,8 +3,6 @@
 use contract::examining::MOST_EXAMPLES;
 use contract::failure::Failure;
 use contract::format::first_few;
-use contract::quality::Data;
-use data::examples::{self, SetError};
 use data::files::DropError;
 use lab::{Lab, LocalFile, Subject};
 use leptos::prelude::*;
@@ -20,8 +18,7 @@ impl Workbench {
             study.set_files(files);
             return Err(Failure::refused(DropError::InputsAlone(names)));
         };
-        let modality = model.clues(&untrack(|| self.config())).modality;
-        examples::choose(&LocalFile::paths(&files), &model.inputs(), modality).map_err(Failure::refused)?;
+        model.examples_among(&LocalFile::paths(&files), &untrack(|| self.config())).map_err(Failure::refused)?;
         study.set_files(files);
         self.survey(&self.lab()).await
     }
@@ -65,21 +62,5 @@ impl Workbench {
         remarks.retain(|remark| !self.activity.remarks.read_untracked().contains(remark));
         self.activity.remark(remarks);
         Ok(())
-    }
-}
-
-/// The examples among what was dropped with `model`, and a remark where some cannot be.
-pub(super) fn dropped_with(model: &lab::Model) -> (Vec<LocalFile>, Option<String>) {
-    let files: Vec<&LocalFile> = model.dropped.iter().filter(|other| !model.uses(&other.file)).collect();
-    let paths: Vec<&str> = files.iter().map(|file| file.path.as_str()).collect();
-    let config = Default::default();
-    match examples::choose(&paths, &model.inputs(), model.clues(&config).modality) {
-        // A model's folder may hold any text, so this stops nothing.
-        Ok(Some(set)) if set.data == Data::Text && !model.reads_text() => {
-            (Vec::new(), Some("To use its text as examples, add the model's tokenizer.json.".into()))
-        }
-        Ok(set) => (set.iter().flat_map(|set| set.files()).map(|at| files[at].clone()).collect(), None),
-        Err(error @ SetError::TooMany(_)) => (Vec::new(), Some(error.to_string())),
-        Err(SetError::OtherKind { .. }) => (Vec::new(), None),
     }
 }

@@ -34,6 +34,8 @@ pub struct History {
     /// By key, and so oldest first.
     pub entries: RwSignal<BTreeMap<String, Entry>>,
     pub has_more: RwSignal<bool>,
+    /// The keys of those that are seen side by side.
+    pub ticked: RwSignal<Vec<String>>,
     listed: StoredValue<usize>,
     /// Each change reads and writes alone, in the order in which they were asked for.
     turn: StoredValue<Rc<Mutex<()>>, LocalStorage>,
@@ -50,8 +52,14 @@ async fn read_entry(key: String) -> Option<(String, Entry)> {
 
 impl History {
     pub fn new() -> Self {
-        let (entries, has_more) = Default::default();
-        Self { entries, has_more, listed: StoredValue::new(PAGE_OF_RUNS), turn: StoredValue::new_local(Rc::default()) }
+        let (entries, has_more, ticked) = Default::default();
+        Self {
+            entries,
+            has_more,
+            ticked,
+            listed: StoredValue::new(PAGE_OF_RUNS),
+            turn: StoredValue::new_local(Rc::default()),
+        }
     }
 
     pub async fn load(self) {
@@ -113,6 +121,13 @@ impl History {
             .filter(|entry| entry.standing != Standing::Deleted)
             .map(|entry| entry.outcome)
             .collect()
+    }
+
+    /// The ticked ones. It is tracked.
+    pub fn chosen(self) -> Vec<Arc<Outcome>> {
+        let entries = self.entries.read();
+        let standing = |key: &String| entries.get(key).filter(|entry| entry.standing != Standing::Deleted);
+        self.ticked.read().iter().filter_map(standing).map(|entry| entry.outcome.clone()).collect()
     }
 
     /// The same job's outcome as it is now, name and all. It is tracked.

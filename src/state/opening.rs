@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use contract::companions;
 use contract::failure::Failure;
 use contract::job::Job;
 use contract::outcome::{Outcome, OutcomeError};
@@ -10,11 +9,12 @@ use data::files::{self, DropError};
 use gloo_timers::future::TimeoutFuture;
 use lab::{Lab, LocalFile, Model, NotOpened, Subject};
 use leptos::prelude::*;
+use results::devices::Grid;
 
 use super::activity::{Problem, Remedy, State};
-use super::examples::dropped_with;
-use super::workbench::Workbench;
+use super::workbench::{Tab, Workbench};
 use crate::host::browser;
+use crate::host::terminal::Terminal;
 
 /// What a selection has turned out to be. Finding that out changes nothing.
 enum Picked {
@@ -39,6 +39,23 @@ impl Workbench {
         };
         let next = self.job_to_follow();
         self.open(async move |lab: &Lab| read_selection(lab, waiting, files.await, next).await);
+    }
+
+    /// Opens what the command that serves this page has named, or else what the link names.
+    pub fn open_ordered(self, terminal: Terminal) {
+        self.activity.start(State::Loading, async move {
+            self.study.get_untracked().set_files(terminal.files(&terminal.order.examples).await?);
+            let offered = Vec::from_iter(terminal.order.models.iter().flat_map(|model| model.files.clone()));
+            let files = terminal.files(&offered).await?;
+            self.activity.settle(State::Idle);
+            if files.is_empty() {
+                self.open_linked()
+            } else {
+                self.open_files(async { files })
+            }
+            // This task has been replaced, so nothing may settle in its name.
+            std::future::pending().await
+        });
     }
 
     /// Loads another model of the same drop.
@@ -98,7 +115,14 @@ impl Workbench {
             Picked::Data { examples, companions } => self.take_data(examples, companions).await?,
             Picked::Saved(mut outcomes) => {
                 self.import(&outcomes).await;
+                let is_of_devices = Grid::of(&outcomes).spans_machines();
+                if is_of_devices {
+                    self.history.ticked.set(outcomes.iter().map(Outcome::key).collect());
+                }
                 outcomes.pop().into_iter().for_each(|last| self.show_saved(last));
+                if is_of_devices {
+                    self.tab.set(Tab::Compare);
+                }
                 return Ok(State::Done);
             }
         }
@@ -129,8 +153,7 @@ impl Workbench {
 
     pub(super) async fn adopt(self, mut model: Model) -> Result<(), Failure> {
         let study = self.study.get_untracked();
-        let is_companion = |file: &LocalFile| companions::Kind::of(&file.path).is_some();
-        let (waiting, examples): (Vec<_>, Vec<_>) = study.files.get_untracked().into_iter().partition(is_companion);
+        let (waiting, examples) = LocalFile::split_companions(study.files.get_untracked());
         if !waiting.is_empty() {
             model = self.lab().add_companions(&model, waiting).await;
             study.set_files(examples);
@@ -140,7 +163,7 @@ impl Workbench {
 
     /// Until now, the last model and its results have stayed in place. With no `examples`, those of its drop are taken.
     async fn adopt_with(self, model: Model, examples: Vec<LocalFile>) -> Result<(), Failure> {
-        let examples = if examples.is_empty() { dropped_with(&model).0 } else { examples };
+        let examples = if examples.is_empty() { model.dropped_examples().0 } else { examples };
         self.activity.remark(model.warnings.iter().map(|warning| warning.message().into()));
         // Decoding the model's summary and drawing the workspace each block the page, so each gets its own task.
         TimeoutFuture::new(0).await;
@@ -160,8 +183,8 @@ async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>,
     if !selection.reports.is_empty() {
         let (mut outcomes, mut remarks) = (Vec::new(), Vec::new());
         for LocalFile { path, file } in selection.reports.iter().map(|&at| &new[at]) {
-            match read_outcome(browser::blob_of(file)).await {
-                Ok(outcome) => outcomes.push(outcome),
+            match read_outcomes(browser::blob_of(file)).await {
+                Ok(read) => outcomes.extend(read),
                 Err(error) => remarks.push(Failure::refused(error).about(path).to_string()),
             }
         }
@@ -185,7 +208,7 @@ async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize, next: Opt
     match lab.open_for(next.as_ref(), lab.open(&dropped, at)).await {
         Ok(model) => {
             let paths = LocalFile::paths(&dropped);
-            let (models, (examples, remark)) = (files::sort(&paths, true).models, dropped_with(&model));
+            let (models, (examples, remark)) = (files::sort(&paths, true).models, model.dropped_examples());
             let examples: HashSet<&str> = examples.iter().map(|file| file.path.as_str()).collect();
             // The other models are offered in a menu.
             let is_used =
@@ -200,9 +223,9 @@ async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize, next: Opt
     }
 }
 
-async fn read_outcome(file: &web_sys::Blob) -> Result<Outcome, OutcomeError> {
+async fn read_outcomes(file: &web_sys::Blob) -> Result<Vec<Outcome>, OutcomeError> {
     Outcome::admit(file.size() as u64)?;
-    Outcome::from_json(
+    Outcome::all_from_json(
         &browser::blob_text(file).await.map_err(|error| OutcomeError::Unreadable(port::describe(&error)))?,
     )
 }

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use contract::building::BuildFile;
-use contract::config::{Config, Device};
+use contract::config::{Config, Device, Workload};
 use contract::failure::Failure;
 use contract::format::file_name;
-use contract::job::{Job, JobKind};
+use contract::job::Job;
 use gloo_timers::future::TimeoutFuture;
 use lab::host::File;
 use lab::{Examples, Model, Subject};
@@ -40,6 +40,14 @@ impl Workbench {
         self.activity.start(State::Running, self.run_now(change));
     }
 
+    /// Makes that workload what Run starts, and starts it.
+    pub fn run_workload(self, workload: Workload) {
+        let is_a_job = matches!(workload, Workload::Generate | Workload::Stream);
+        self.set("job", &if is_a_job { workload.to_string() } else { String::new() });
+        self.set("workload", &if is_a_job { String::new() } else { workload.to_string() });
+        self.run();
+    }
+
     pub(super) async fn run_if_asked(self) -> Result<State, Problem> {
         if self.study.get_untracked().checked_job()?.config.run { self.run_now(|_| {}).await } else { Ok(State::Ready) }
     }
@@ -53,7 +61,7 @@ impl Workbench {
         if study.saved.read_untracked().is_some() {
             study.saved.set(None);
         }
-        if job.kind != JobKind::Benchmark {
+        if job.kind.is_interleaved() {
             self.tab.set(Tab::Compare);
         }
         let finished = self.lab().run(&subject, &job).await?;
@@ -71,7 +79,7 @@ impl Workbench {
         let study = self.study();
         let run = study.shown_run()?;
         let Some(Subject::Model { model, examples }) = &run.subject else { return None };
-        let report = run.report.as_ref().filter(|_| run.outcome.kind() == JobKind::Benchmark)?;
+        let report = run.report.as_ref().filter(|_| !run.outcome.kind().is_interleaved())?;
         let devices = [Device::Cpu].into_iter().chain(report.environment.adapter.as_ref().map(|_| Device::Webgpu));
         let is_loaded = Rc::ptr_eq(model, study.model()?) && *examples == study.examples.get();
         is_loaded.then(|| Job::race_of_engines(report.config.clone(), &Vec::from_iter(devices)))

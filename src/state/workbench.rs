@@ -17,6 +17,7 @@ use super::finding::Finding;
 use super::history::History;
 use super::study::Study;
 use crate::host::Browser;
+use crate::host::terminal::Terminal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Display, VariantArray)]
 pub enum Tab {
@@ -44,9 +45,9 @@ pub struct Workbench {
 }
 
 impl Workbench {
-    pub fn provide(history: History) -> Self {
+    pub fn provide(history: History, terminal: Option<Terminal>) -> Self {
         let study = address_bar::read();
-        let browser = Browser::new(study.job.read_untracked().config.hub.as_deref());
+        let browser = Browser::new(study.job.read_untracked().config.hub.as_deref(), terminal);
         let (hub, checked) = (browser.hub.borrow().clone(), study.checked_job());
         let workbench = Self {
             activity: Activity::new(),
@@ -173,6 +174,7 @@ impl Workbench {
             }
             Event::Progress(doing, share) => activity.progress.set((doing, share)),
             Event::Note(line) => activity.note(&line),
+            Event::Text(text) => activity.text.set(Some(text)),
             Event::Samples(report) => activity.live.set(Some(report.into())),
             Event::Cells(cells) => sweep.set(Some(Finding::of(Outcome::Sweep(cells)).into())),
         })

@@ -14,6 +14,7 @@ use super::latency_charts::LatencyCharts;
 use super::review::review;
 use super::simulation_panel::SimulationPanel;
 use super::widgets::{card, facts, hint};
+use super::workloads;
 use crate::host::browser;
 use crate::state::Workbench;
 
@@ -43,6 +44,7 @@ pub fn BenchmarkTab() -> impl IntoView {
         view! {
             {move || heading(&report.get())}
             {move || tiles(&report.get())}
+            {move || workloads::results(&report.get())}
             {move || finished.get().and_then(|_| next_steps(workbench))}
             <LatencyCharts report />
             {move || finished.get().and_then(|report| agreement(workbench, &report))}
@@ -60,7 +62,7 @@ pub fn BenchmarkTab() -> impl IntoView {
         };
         view! { <p class="empty">{text}</p> }.into_any()
     };
-    view! { <SimulationPanel />{move || if has_report.get() { results() } else { waiting() }} }
+    view! { <SimulationPanel /><workloads::Offers /><workloads::LiveText />{move || if has_report.get() { results() } else { waiting() }} }
 }
 
 fn next_steps(workbench: Workbench) -> Option<AnyView> {
@@ -71,7 +73,7 @@ fn next_steps(workbench: Workbench) -> Option<AnyView> {
     };
     let offer = view! {
         <div class="row race">
-            <button class="primary" data-testid="next-find-best" disabled=move || workbench.is_busy() on:click=move |_| workbench.run_changed(|job| job.kind = JobKind::Best)>"Find the best build"</button>
+            <button class="primary" data-testid="next-find-best" disabled=move || workbench.is_busy() on:click=move |_| workbench.run_changed(|job| job.turn_into(JobKind::Best))>"Find the best build"</button>
             <button data-testid="race-engines" disabled=move || workbench.is_busy() on:click=start>"Race every engine"</button>
             <span class="hint grow">"The first tries smaller and faster builds, and says which to ship. The second times this build on each engine and device here."</span>
         </div>
@@ -97,9 +99,7 @@ fn agreement_tile(quality: &Quality) -> AnyView {
 }
 
 fn heading(report: &Report) -> AnyView {
-    let data = if report.simulated { String::new() } else { results::quality::data_line(report) };
-    let parts = [report.where_it_ran(), report.optimized_as(), report.build.arithmetic.clone(), report.shapes(), data];
-    let line = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ");
+    let line = results::runs::run_line(report);
     let fallback = report.fallback.clone().map(|reason| view! { <div class="banner warn" data-testid="fallback"><p><b>{report.fallen_back_to()}</b>" "{reason}</p></div> });
     let urgent = [
         WarningKind::SoftwareAdapter,
@@ -120,6 +120,7 @@ fn tiles(report: &Report) -> AnyView {
     let Report { latency_ms: latency, throughput, memory, check, .. } = report;
     let or_dash = |ms: Option<f64>| ms.map_or("–".into(), duration);
     let estimate = format!("{} estimated, as 1.5 × the file", format::bytes(memory.estimated_bytes));
+    let estimate = results::workloads::cache_share(report).unwrap_or(estimate);
     let file =
         ("File size", format::bytes(report.file_bytes), format!("{} as built", format::bytes(report.build.file_bytes)));
     let tiles = match report.latency_range_ms {
@@ -148,9 +149,9 @@ fn tiles(report: &Report) -> AnyView {
                 .into_iter()
                 .filter_map(|(kind, error)| Some(format!("{kind} error {}", number(error.as_ref()?.relative_error))));
             let check_detail = errors.reduce(|engine, build| format!("{engine}, {build}"));
-            vec![
+            let mut tiles = vec![
                 (
-                    "Latency, p50",
+                    if report.config.work.is_whole() { "Total, p50" } else { "Latency, p50" },
                     or_dash(latency.p50),
                     format!(
                         "mean {}{reach}, p95 {}",
@@ -174,7 +175,13 @@ fn tiles(report: &Report) -> AnyView {
                 ("Memory, measured", memory.measured_bytes.map_or("–".into(), format::bytes), estimate),
                 file,
                 ("Output check", check.status.to_string(), check_detail.unwrap_or("see why below".into())),
-            ]
+            ];
+            // They say more than its throughput does.
+            let own = results::workloads::figures(report);
+            if !own.is_empty() {
+                tiles.remove(1);
+            }
+            [own, tiles].concat()
         }
     };
     let tile = |(title, value, detail): (&'static str, String, String)| {
@@ -272,10 +279,7 @@ fn check(report: &Report) -> AnyView {
 
 fn environment(report: &Report) -> AnyView {
     let environment = &report.environment;
-    let adapter = environment
-        .adapter
-        .as_ref()
-        .map(|adapter| format!("{}{}", adapter.name, if adapter.software { " (software)" } else { "" }));
+    let adapter = environment.adapter.as_ref().map(ToString::to_string);
     let mut pairs = vec![
         ("When", browser::local_time(&report.created)),
         ("Cores", format!("{}, {}", environment.cores, if environment.isolated { "isolated" } else { "not isolated" })),

@@ -32,6 +32,9 @@ pub enum Tone {
 }
 
 impl Tone {
+    /// For things that are only to be told apart.
+    pub const SERIES: [Self; 5] = [Self::Accent, Self::Second, Self::Good, Self::Bad, Self::Muted];
+
     pub fn color(self) -> RGBColor {
         let style = document().document_element().and_then(|root| window().get_computed_style(&root).ok()?);
         let hex = style.and_then(|style| style.get_property_value(&format!("--{self}")).ok()).unwrap_or_default();

@@ -10,9 +10,10 @@ use strum::VariantArray;
 use super::examples_panel::ExamplesPanel;
 use super::fields::{input, select, switch};
 use super::inputs_panel::InputsPanel;
+use super::sharing::ShareLink;
 use super::source_panel::SourcePanel;
-use super::widgets::{copy_button, hint};
-use crate::host::browser::link_to;
+use super::widgets::hint;
+use super::workload_panel::WorkloadPanel;
 use crate::state::Workbench;
 
 #[component]
@@ -51,15 +52,18 @@ pub fn ConfigPanel() -> impl IntoView {
         JobKind::Compare => "Run the comparison",
         JobKind::Sweep => "Run the sweep",
         JobKind::Best => "Run the search",
+        JobKind::Generate => "Generate",
+        JobKind::Stream => "Run the stream",
     };
     view! {
         <aside class="config" aria-label="Config">
             <div class="row run-row">
                 // Not `disabled`, which would take the focus from it.
                 <button class="primary grow" data-testid="run" aria-disabled=move || (!can_run()).to_string() on:click=move |_| _ = can_run().then(|| workbench.run())>{run}</button>
-                <span on:click=move |_| workbench.link_copied()>{copy_button("Copy link", Signal::derive(move || link_to(&workbench.study().query_to_share())))}</span>
+                <ShareLink />
             </div>
             <SourcePanel />
+            <WorkloadPanel />
             <ExamplesPanel />
             <fieldset>
                 <legend>"Export"</legend>
@@ -85,6 +89,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 {select("Run starts", "job", JobKind::VARIANTS)}
                 {text("Warm-ups", "warmup", "3, or auto")}
                 {text("Timed runs", "iterations", "20")}
+                {text("For at least, s", "duration", "off")}
                 {text("Until stable, s", "until-stable", "off")}
                 {text("Module", "module", "whole model")}
                 <div class="row">

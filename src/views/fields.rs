@@ -64,6 +64,16 @@ pub fn input(label: impl Into<String>, parameter: impl Into<String>, placeholder
     .into_any()
 }
 
+/// For several lines.
+pub fn text_area(label: &'static str, parameter: &'static str, placeholder: &'static str) -> AnyView {
+    let workbench = Workbench::get();
+    view! {
+        <textarea rows="3" name=parameter aria-label=label placeholder=placeholder prop:value=move || workbench.study().job.read().get(parameter)
+            on:change=move |event| workbench.set(parameter, &event_target_value(&event)) />
+    }
+    .into_any()
+}
+
 pub fn switch(label: &'static str, parameter: &'static str, explanation: &'static str) -> AnyView {
     let workbench = Workbench::get();
     view! {

@@ -22,15 +22,9 @@ fn reports_of(outcomes: &[Arc<Outcome>]) -> Vec<Report> {
 pub fn HistoryPanel() -> impl IntoView {
     let workbench = Workbench::get();
     let history = workbench.history;
-    let ticked = RwSignal::new(Vec::<String>::new());
-    let chosen = move || -> Vec<Arc<Outcome>> {
-        let entries = history.entries.read();
-        let standing = |key: &String| entries.get(key).filter(|entry| entry.standing != Standing::Deleted);
-        ticked.read().iter().filter_map(standing).map(|entry| entry.outcome.clone()).collect()
-    };
     let export = move |label: &'static str, name: &'static str, write: fn(&[Vec<Cell>]) -> String| {
         let click = move |_| {
-            let chosen = chosen();
+            let chosen = history.chosen();
             wasm_bindgen_futures::spawn_local(async move {
                 let outcomes = if chosen.is_empty() { history.all().await } else { chosen };
                 save(name, &text_blob(&write(&runs::table(&reports_of(&outcomes)))));
@@ -42,7 +36,7 @@ pub fn HistoryPanel() -> impl IntoView {
     let rows = move || history.entries.get().into_iter().rev();
     let row = move |(key, entry): (String, Entry)| match entry.standing {
         Standing::Deleted => deleted_row(history, key, &entry.outcome),
-        _ => run_row(workbench, key, entry, ticked),
+        _ => run_row(workbench, key, entry),
     };
     let content = view! {
         <div class="row">
@@ -53,7 +47,7 @@ pub fn HistoryPanel() -> impl IntoView {
         <ul class="entries"><For each=rows key=|(key, entry)| (key.clone(), entry.standing == Standing::Deleted) children=row /></ul>
         <button class="quiet" hidden=move || !history.has_more.get() on:click=move |_| history.show_more()>"Show more"</button>
     };
-    (move || side_by_side(&reports_of(&chosen())), card("Past runs", content))
+    (move || side_by_side(&reports_of(&history.chosen())), card("Past runs", content))
 }
 
 /// The second click of a double click lands on whatever the first has put there.
@@ -77,7 +71,8 @@ fn deleted_row(history: History, key: String, outcome: &Outcome) -> AnyView {
     .into_any()
 }
 
-fn run_row(workbench: Workbench, key: String, first: Entry, ticked: RwSignal<Vec<String>>) -> AnyView {
+fn run_row(workbench: Workbench, key: String, first: Entry) -> AnyView {
+    let ticked = workbench.history.ticked;
     let (history, key, when) = (workbench.history, StoredValue::new(key), browser::local_time(first.outcome.created()));
     let (line, headline) = (runs::subject_line(&first.outcome), runs::headline(&first.outcome));
     let is_wrong = first.outcome.report().is_some_and(|report| report.check.failure().is_some());
@@ -110,13 +105,8 @@ fn run_row(workbench: Workbench, key: String, first: Entry, ticked: RwSignal<Vec
 fn side_by_side(runs: &[Report]) -> Option<AnyView> {
     let first = runs.first().filter(|_| runs.len() > 1)?;
     let table = runs::table(runs);
-    let text = |cell: &Cell| match cell {
-        Cell::Text(text) => text.clone(),
-        Cell::Number(value) => number(*value),
-        Cell::Empty => "–".into(),
-    };
     let mut rows: Vec<Vec<String>> =
-        (0..table[0].len()).map(|column| table.iter().map(|row| text(&row[column])).collect()).collect();
+        (0..table[0].len()).map(|column| table.iter().map(|row| row[column].to_string()).collect()).collect();
     let ratios = runs.iter().map(|run| format!("{} ×", number(run.latency_ms.mean / first.latency_ms.mean)));
     rows.push(std::iter::once("mean ÷ the first's".into()).chain(ratios).collect());
     let other_machine = runs.iter().any(|run| !run.environment.is_same_machine(&first.environment));

@@ -38,6 +38,18 @@ fn throughput(report: &Report) -> Plot {
     per_run(report, &report.throughput.unit, Tone::Good, &|ms| rate(report, ms))
 }
 
+pub fn extremes(all: &[(f64, f64)]) -> Vec<(f64, f64)> {
+    let of_stretch = |stretch: &[(f64, f64)]| {
+        let by_value = |a: &&(f64, f64), b: &&(f64, f64)| a.1.total_cmp(&b.1);
+        let mut ends: Vec<(f64, f64)> =
+            stretch.iter().min_by(by_value).into_iter().chain(stretch.iter().max_by(by_value)).copied().collect();
+        ends.sort_by(|a, b| a.0.total_cmp(&b.0));
+        ends.dedup();
+        ends
+    };
+    all.chunks(all.len().div_ceil(STRETCHES).max(1)).flat_map(of_stretch).collect()
+}
+
 fn per_run(report: &Report, unit: &str, tone: Tone, value: &dyn Fn(f64) -> f64) -> Plot {
     let mean = value(report.latency_ms.mean);
     if let Some((low, high)) = report.latency_range_ms.map(|(low, high)| (value(low), value(high))) {
@@ -54,16 +66,8 @@ fn per_run(report: &Report, unit: &str, tone: Tone, value: &dyn Fn(f64) -> f64) 
     }
     let all: Vec<(f64, f64)> =
         report.samples_ms.iter().enumerate().map(|(at, &ms)| (at as f64 + 1.0, value(ms))).collect();
-    let extremes = |stretch: &[(f64, f64)]| {
-        let by_value = |a: &&(f64, f64), b: &&(f64, f64)| a.1.total_cmp(&b.1);
-        let mut ends: Vec<(f64, f64)> =
-            stretch.iter().min_by(by_value).into_iter().chain(stretch.iter().max_by(by_value)).copied().collect();
-        ends.sort_by(|a, b| a.0.total_cmp(&b.0));
-        ends.dedup();
-        ends
-    };
-    let points: Vec<(f64, f64)> = all.chunks(all.len().div_ceil(STRETCHES).max(1)).flat_map(extremes).collect();
-    let last = all.len().max(report.config.iterations) as f64 + 0.5;
+    let points = extremes(&all);
+    let last = all.len().max(if report.config.work.is_whole() { 1 } else { report.config.iterations }) as f64 + 0.5;
     let y = Axis::from_zero(unit, points.iter().map(|point| point.1));
     let mut marks = vec![
         Mark::Line(points.clone(), tone),

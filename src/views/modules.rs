@@ -62,9 +62,13 @@ fn button(label: &'static str, id: &'static str, disabled: Signal<bool>, act: im
 fn choosing_card(modules: Modules, is_loaded: bool) -> AnyView {
     let Modules { workbench, profile, chosen, zoom, .. } = modules;
     let (cannot_run, never) = (Signal::derive(move || !is_loaded || workbench.is_busy()), Signal::stored(false));
-    let profile_chosen = move || workbench.run_changed(|job| job.kind = JobKind::Benchmark);
+    let profile_chosen =
+        move || workbench.run_changed(|job| (job.kind, job.config.work) = (JobKind::Benchmark, Default::default()));
     let profile_all = move |_| {
-        workbench.run_changed(|job| (job.kind, job.config.module) = (JobKind::Benchmark, Some(EVERYTHING.into())));
+        workbench.run_changed(|job| {
+            (job.kind, job.config.work, job.config.module) =
+                (JobKind::Benchmark, Default::default(), Some(EVERYTHING.into()))
+        });
     };
     let of_one = move |index: usize| {
         let module = profile.read_value().tree.modules[index].clone();

@@ -9,7 +9,7 @@ use crate::state::{Standing, Study, Workbench};
 
 pub fn noun(outcome: &Outcome) -> &'static str {
     match outcome.kind() {
-        JobKind::Benchmark => "Report",
+        JobKind::Benchmark | JobKind::Generate | JobKind::Stream => "Report",
         JobKind::Compare => "Comparison",
         JobKind::Sweep => "Sweep",
         JobKind::Best => "Search",

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
+use results::table::Cell;
 
 /// A longer table is for export, and would block the page's thread.
 const TABLE_ROWS: usize = 500;
@@ -29,6 +30,11 @@ pub fn Table(#[prop(into)] label: String, rows: Vec<Vec<String>>) -> impl IntoVi
 /// A header and rows, for [`Table`].
 pub fn rows<const N: usize>(header: [&str; N], body: impl IntoIterator<Item = [String; N]>) -> Vec<Vec<String>> {
     std::iter::once(header.map(String::from)).chain(body).map(Vec::from).collect()
+}
+
+/// The same, from an export's.
+pub fn shown(rows: Vec<Vec<Cell>>) -> Vec<Vec<String>> {
+    rows.iter().map(|row| row.iter().map(ToString::to_string).collect()).collect()
 }
 
 pub fn card(title: &str, content: impl IntoView + 'static) -> AnyView {

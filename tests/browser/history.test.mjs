@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import jsQR from "jsqr";
 import { filesOf, fixture, site } from "./workbench.mjs";
 
 const app = site();
@@ -55,7 +56,14 @@ test("runs persist, and can be named, compared, exported and deleted", async () 
   assert.equal((await workbench.report()).name, "before lunch");
 });
 
-test("Copy link reproduces the config, and a chart saves as a PNG", async () => {
+async function pixelsOf(png) {
+  const image = await createImageBitmap(new Blob([Uint8Array.from(png)]));
+  const [{ width, height }, canvas] = [image, new OffscreenCanvas(image.width, image.height).getContext("2d")];
+  canvas.drawImage(image, 0, 0);
+  return { pixels: [...canvas.getImageData(0, 0, width, height).data], width, height };
+}
+
+test("Copy link reproduces the config, as its QR code does, and a chart saves as a PNG", async () => {
   const workbench = await app.open(BRIEF, { permissions: ["clipboard-read", "clipboard-write"] });
   await workbench.pick(filesOf("zoo/bert"));
   await workbench.page.getByText("Quarter size").click();
@@ -64,7 +72,11 @@ test("Copy link reproduces the config, and a chart saves as a PNG", async () => 
   const [download] = await Promise.all([workbench.page.waitForEvent("download"), workbench.page.getByText("PNG").first().click()]);
   assert.equal(readFileSync(await download.path()).subarray(1, 4).toString(), "PNG");
   await workbench.page.getByText("Copy link").click();
-  const other = await app.open(new URL(await workbench.page.evaluate(() => navigator.clipboard.readText())).search);
+  const link = await workbench.page.evaluate(() => navigator.clipboard.readText());
+  const { pixels, width, height } = await workbench.page.evaluate(pixelsOf, [...(await workbench.id("qr").getByRole("img").screenshot())]);
+  assert.equal(jsQR(Uint8ClampedArray.from(pixels), width, height).data, link);
+  assert.match(await workbench.id("qr").textContent(), /a phone will not find this page/);
+  const other = await app.open(new URL(link).search);
   assert.deepEqual((await other.measure(filesOf("zoo/bert"))).config, { ...config, dtype: "int8", dims: { sequence_length: 9 } });
 });
 

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { serve } from "../../scripts/server.mjs";
+import { serve } from "../../cli/server.mjs";
 import { assertClose } from "./npz.mjs";
 import { filesOf, fixture, referenceOutputs, site } from "./workbench.mjs";
 

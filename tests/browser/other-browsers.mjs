@@ -6,7 +6,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
-import { serve } from "../../scripts/server.mjs";
+import { serve } from "../../cli/server.mjs";
 import { drive } from "./driver.js";
 
 function firefoxAt(program, env = {}, preferences = []) {

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { serve } from "../../scripts/server.mjs";
+import { serve } from "../../cli/server.mjs";
 import { filesOf, scratch, site } from "./workbench.mjs";
 
 const app = site();

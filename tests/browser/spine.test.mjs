@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readFileSync, statSync } from "node:fs";
 import { test } from "node:test";
-import { serve } from "../../scripts/server.mjs";
+import { serve } from "../../cli/server.mjs";
 import { assertClose, npzFile, readNpz } from "./npz.mjs";
 import { startHub } from "./stand-in-hub.mjs";
 import { filesOf, minilm, referenceOutputs, site, start } from "./workbench.mjs";

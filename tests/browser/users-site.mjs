@@ -1,19 +1,28 @@
 // A user's own site, on which a snippet runs beside the files that they downloaded.
 
 import { readFileSync } from "node:fs";
-import { serve } from "../../scripts/server.mjs";
+import { serve } from "../../cli/server.mjs";
 
 const TRANSFORMERS = "/tests/peers/node_modules/@huggingface/transformers";
 const ITS_RUNTIME = "/tests/peers/node_modules/onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify";
-const IMPORTS = { "onnxruntime-web/wasm": "/node_modules/onnxruntime-web/dist/ort.wasm.min.mjs", "@huggingface/transformers": "/transformers.js" };
+const OUR_RUNTIME = "/node_modules/onnxruntime-web/dist";
+const pageWith = (imports) =>
+  `<!doctype html><script type="importmap">${JSON.stringify({ imports: { "@huggingface/transformers": "/transformers.js", ...imports } })}</script>`;
+// It would fetch its runtime from a CDN.
+const transformersOn = (bundle, runtime) => `export * from "${TRANSFORMERS}/dist/${bundle}";
+  import { env } from "${TRANSFORMERS}/dist/${bundle}";
+  env.backends.onnx.wasm.wasmPaths = { mjs: "${runtime}.mjs", wasm: "${runtime}.wasm" };`;
 const PAGES = {
-  "/": `<!doctype html><script type="importmap">${JSON.stringify({ imports: IMPORTS })}</script>`,
-  // It would fetch its runtime from a CDN.
-  "/transformers.js": `export * from "${TRANSFORMERS}/dist/transformers.js";
-    import { env } from "${TRANSFORMERS}/dist/transformers.js";
-    env.backends.onnx.wasm.wasmPaths = { mjs: "${ITS_RUNTIME}.mjs", wasm: "${ITS_RUNTIME}.wasm" };`,
+  "/": pageWith({ "onnxruntime-web/wasm": `${OUR_RUNTIME}/ort.wasm.min.mjs` }),
+  "/transformers.js": transformersOn("transformers.js", ITS_RUNTIME),
 };
 const TYPES = { "": "text/html", js: "text/javascript", mjs: "text/javascript", wasm: "application/wasm" };
+
+/** Files for `runOnUsersSite`, with which Transformers.js uses the very build of ONNX Runtime that the workbench does. */
+export const ON_OUR_RUNTIME = {
+  "/": pageWith({ "onnxruntime-web/webgpu": `${OUR_RUNTIME}/ort.wasm.min.mjs`, "onnxruntime-common": `${OUR_RUNTIME}/ort.wasm.min.mjs` }),
+  "/transformers.js": transformersOn("transformers.web.js", `${OUR_RUNTIME}/ort-wasm-simd-threaded`),
+};
 
 /** Runs `code` as a module, and returns its default export. `files` are by their paths on the site. */
 export async function runOnUsersSite(context, files, code) {

@@ -6,7 +6,7 @@ import { homedir, tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { after, afterEach, before } from "node:test";
 import { chromium } from "playwright-core";
-import { serve } from "../../scripts/server.mjs";
+import { serve } from "../../cli/server.mjs";
 import { readNpz } from "./npz.mjs";
 
 export const HOME = process.env.WORKBENCH_HOME ?? join(homedir(), ".cache/onnx-workbench");
@@ -144,7 +144,7 @@ export class Workbench {
   }
 }
 
-/** A browser and a server. `serverOptions` are those of scripts/server.mjs. */
+/** A browser and a server. `serverOptions` are those of cli/server.mjs. */
 export async function start({ webgpu = true, ...serverOptions } = {}) {
   const server = await serve(serverOptions);
   const browser = await chromium.launch(launchOptions({ webgpu }));

@@ -177,6 +177,7 @@ impl Build {
             BuildFile::EngineFeeds => Ok(crate::encoded(&self.engine_feeds(feeds)?)),
             BuildFile::Artifact => Ok(Part::File(artifact.encode(&key(&self.spec)))),
             BuildFile::Model => Ok(Part::File(artifact.standard.clone())),
+            BuildFile::Standard => Ok(Part::Buffer(artifact.standard.clone())),
             BuildFile::Inputs => archive(feeds),
             BuildFile::Outputs => archive(&self.outputs),
         }
@@ -214,6 +215,8 @@ impl Build {
             }
             false => (case.check(&self.outputs).await, Some(&self.outputs)),
         };
+        let checked =
+            Checked { sound_samples: data::workloads::sound::among(&self.outputs).map(Tensor::len), ..checked };
         match judge.clues.as_ref().zip(compared) {
             Some((clues, outputs)) => Ok(Checked { quality: self.agreement(clues, outputs).await?, ..checked }),
             None => Ok(checked),

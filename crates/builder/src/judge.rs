@@ -49,7 +49,7 @@ impl Case<'_> {
         }
         let overflow = trace.as_deref().ok().and_then(overflow_warning);
         let warnings = [warning, overflow, check.large_loss().map(Warning::LargeBuildError)];
-        Checked { check, quality: None, warnings: warnings.into_iter().flatten().map(Into::into).collect() }
+        Checked { check, warnings: warnings.into_iter().flatten().map(Into::into).collect(), ..Checked::default() }
     }
 
     /// `outputs` come from the engine's own draws, and `of_twin` from the fixed ones that the references get.

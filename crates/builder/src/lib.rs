@@ -25,6 +25,7 @@ use contract::precision::Precision;
 use contract::quality::Quality;
 use contract::spec::BuildSpec;
 use contract::tuning::Layer;
+use data::agreement::Case;
 use model::file::{self, Parsed, limits};
 use model::trace::SecondEngine;
 use model::{npz, stand_in};
@@ -260,6 +261,19 @@ impl BuilderCalls for Builder {
             Ok((data::check::difference(&outputs, &source), whole.agreement(&clues, &source, &outputs)?))
         };
         source.map(compare).transpose().map(Reply::from)
+    }
+
+    async fn liken(&mut self, calls::Liken { tolerance, clues }: calls::Liken, parts: Vec<Bytes>) -> Answer<Checked> {
+        let [right, other] = [0, 1].map(|at| decoded(needed(parts.get(at))?));
+        let (right, other) = (right?, other?);
+        let case = Case::of(&[], clues.modality, &Tensors::new());
+        let quality = Some(data::agreement::of_run(&clues, &case, &right, &other).map_err(Failure::refused)?);
+        Ok(Checked { check: data::check::against(&other, &right, tolerance), quality, ..Checked::default() }.into())
+    }
+
+    async fn archive(&mut self, _: calls::Archive, mut parts: Vec<Bytes>) -> Answer<()> {
+        let archive = npz::write(&decoded(&needed(parts.pop())?)?).map_err(Failure::refused)?;
+        Ok(Reply::of(Part::File(vec![archive.into()])))
     }
 
     async fn release(&mut self, calls::Release(id): calls::Release, _: Vec<Bytes>) -> Answer<()> {

@@ -44,6 +44,8 @@ call::calls! {
     rehearse(Rehearse) -> ();
     judge(Judge) -> Checked;
     against_source(AgainstSource) -> Option<(Difference, Quality)>;
+    liken(Liken) -> Checked;
+    archive(Archive) -> ();
     release(Release) -> ();
 }
 
@@ -221,6 +223,8 @@ pub enum BuildFile {
     Artifact,
     /// The standard file.
     Model,
+    /// The same, for another engine to load.
+    Standard,
     /// As an `.npz`.
     Inputs,
     /// As an `.npz`, as they were last judged.
@@ -263,7 +267,20 @@ pub struct Checked {
     pub check: Check,
     pub quality: Option<Quality>,
     pub warnings: Vec<Notice>,
+    /// The length of the output that is a sound, if one is.
+    pub sound_samples: Option<usize>,
 }
+
+/// \[the tensors that are right, and then others\]. It needs no open model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Liken {
+    pub tolerance: f64,
+    pub clues: TaskClues,
+}
+
+/// \[tensors\] → \[an `.npz`\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Archive;
 
 /// \[the outputs.npz of another model\] → how far they are from the bound source's, if that can be known.
 #[derive(Clone, Debug, Serialize, Deserialize)]

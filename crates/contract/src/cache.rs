@@ -88,6 +88,13 @@ pub struct Entry {
     pub last_used: f64,
 }
 
+impl Entry {
+    /// What stands for data that has no entry, so that it too can be deleted.
+    pub fn unfinished() -> Self {
+        Self { model: "Unfinished".into(), label: "An interrupted write".into(), ..Self::default() }
+    }
+}
+
 /// The entries to delete, least recently used first, so that `incoming` more bytes fit under `cap`.
 pub fn evictions(entries: &[Entry], incoming: u64, cap: u64) -> Vec<&Entry> {
     let mut by_age: Vec<&Entry> = entries.iter().collect();

@@ -19,9 +19,13 @@ pub enum Kind {
     Vocabulary,
     /// A name on each line.
     Classes,
+    GenerationConfig,
+    ChatTemplate,
 }
 
-const NAMES: [(&str, Kind); 9] = [
+const NAMES: [(&str, Kind); 11] = [
+    ("generation_config.json", Kind::GenerationConfig),
+    ("chat_template.jinja", Kind::ChatTemplate),
     ("preprocessor_config.json", Kind::Preprocessor),
     ("config.json", Kind::Config),
     ("tokenizer.json", Kind::Tokenizer),

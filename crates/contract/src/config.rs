@@ -3,6 +3,7 @@
 mod examples;
 mod optimum;
 mod query;
+mod work;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,7 @@ use crate::spec::{Export, Optimize};
 pub use examples::{ExampleSettings, scale_as_text};
 pub use query::ConfigError;
 pub(crate) use query::misspelling;
+pub use work::{USUAL_NEW_TOKENS, WorkSettings};
 
 macro_rules! choices {
     ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
@@ -29,7 +31,7 @@ macro_rules! choices {
 choices!(Device {
     Auto,
     Cpu,
-    #[strum(to_string = "webgpu", serialize = "cuda")]
+    #[strum(to_string = "webgpu", serialize = "gpu", serialize = "cuda")]
     Webgpu
 });
 choices!(Runtime { Rust, Onnxruntime });
@@ -61,6 +63,10 @@ choices!(
 choices!(
     /// `Keep` keeps an image's proportions, for a model that takes any size.
     ImageFit { Auto, Crop, Letterbox, Stretch, Keep }
+);
+choices!(
+    /// What one timed run is. In a job that has been resolved, `Auto` is one inference.
+    Workload { Auto, Inference, Generate, Stream, Pipeline }
 );
 choices!(ImageChannels { Auto, Rgb, Bgr });
 
@@ -126,8 +132,12 @@ pub struct Config {
     pub inputs: InputSettings,
     #[serde(flatten)]
     pub examples: ExampleSettings,
+    #[serde(flatten)]
+    pub work: WorkSettings,
     pub warmup: Warmup,
     pub iterations: usize,
+    /// Seconds for which to time at least, though that takes more than `iterations`.
+    pub duration: Option<f64>,
     /// Seconds for which to go on past `iterations` until the mean is stable.
     pub until_stable: Option<usize>,
     /// `None` is `auto`.
@@ -154,8 +164,10 @@ impl Default for Config {
             export: Export::default(),
             inputs: InputSettings::default(),
             examples: ExampleSettings::default(),
+            work: WorkSettings::default(),
             warmup: Warmup::Runs(3),
             iterations: 20,
+            duration: None,
             until_stable: None,
             threads: None,
             module: None,
@@ -179,7 +191,8 @@ pub const PRESETS: [(&str, Optimize, Precision); 5] = [
 impl Config {
     /// The settings that carry over to the next visit: none that belong to one model or one run.
     pub fn remembered(&self) -> Self {
-        let &Self { device, runtime, reference, engine_optimize, warmup, iterations, until_stable, threads, .. } = self;
+        let &Self { device, runtime, reference, engine_optimize, threads, .. } = self;
+        let &Self { warmup, iterations, duration, until_stable, .. } = self;
         let export = Export { keep: None, keep_as: KeepAs::Source, ..self.export.clone() };
         Self {
             device,
@@ -189,10 +202,22 @@ impl Config {
             export,
             warmup,
             iterations,
+            duration,
             until_stable,
             threads,
             ..Self::default()
         }
+    }
+
+    /// The settings in use that only a benchmark heeds.
+    pub fn for_benchmarks_alone(&self) -> Vec<&'static str> {
+        let names = ["module", "duration", "until-stable"].into_iter();
+        names.filter(|name| self.get(name) != Self::default().get(name)).collect()
+    }
+
+    /// The same with none of those.
+    pub fn for_interleaving(self) -> Self {
+        Self { module: None, duration: None, until_stable: None, ..self }
     }
 
     /// What `engine_optimize` asks for, at this config's `optimize`.

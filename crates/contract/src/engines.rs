@@ -41,6 +41,8 @@ pub struct EngineRow {
     pub takes_external_data: bool,
     /// Whether it has a build for relaxed SIMD.
     pub uses_relaxed_simd: bool,
+    /// For so long after its first run on a page's CPU, the browser may be compiling it, which slows every run alike.
+    pub cold_ms: f64,
 }
 
 /// What is done to the standard file before the engine gets it.
@@ -90,6 +92,7 @@ const RTEN: EngineRow = EngineRow {
     newest_opset: None,
     takes_external_data: false,
     uses_relaxed_simd: true,
+    cold_ms: 0.0,
 };
 
 const WONNX: EngineRow = EngineRow {
@@ -107,6 +110,7 @@ const WONNX: EngineRow = EngineRow {
     newest_opset: None,
     takes_external_data: false,
     uses_relaxed_simd: false,
+    cold_ms: 0.0,
 };
 
 const ONNXRUNTIME: EngineRow = EngineRow {
@@ -124,6 +128,7 @@ const ONNXRUNTIME: EngineRow = EngineRow {
     newest_opset: Some(26),
     takes_external_data: true,
     uses_relaxed_simd: false,
+    cold_ms: 5000.0,
 };
 
 impl EngineKind {

@@ -22,6 +22,7 @@ pub const MOST_PIXELS: u64 = 50_000_000;
 pub const LARGEST_SOUND_BYTES: u64 = 100_000_000;
 /// The rest of a sound is cut off.
 pub const LONGEST_SOUND_SECONDS: usize = 30;
+pub const LONGEST_STREAM_SECONDS: usize = 600;
 
 call::calls! {
     enum ExaminerRequest, trait ExaminerCalls, error Failure;
@@ -35,6 +36,11 @@ call::calls! {
     leave_out(LeaveOut) -> ();
     conclude(Conclude) -> Concluded;
     sound(Sound) -> ();
+    line(Line) -> Option<String>;
+    wave(Wave) -> usize;
+    learn(Learn) -> Habits;
+    encode(Encode) -> Vec<i64>;
+    decode(Decode) -> String;
 }
 
 /// \[each of the `companions`, and then each of the `texts`\]
@@ -136,3 +142,40 @@ pub struct Sound {
     pub entry: usize,
     pub side: usize,
 }
+
+/// → that example, if it is text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Line(pub usize);
+
+/// → its length, and \[that sound in mono, as a stream is given it\].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wave(pub usize);
+
+/// \[a generating model's companions, which have these paths\]. It needs no [`Gather`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Learn(pub Vec<String>);
+
+/// What a model's companions say of how it generates.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Habits {
+    pub has_tokenizer: bool,
+    pub has_template: bool,
+    /// What a decoder that follows an encoder begins with.
+    pub start: Vec<i64>,
+    pub ends: Vec<i64>,
+    pub suppressed: Vec<i64>,
+    pub suppressed_first: Vec<i64>,
+    pub most_positions: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Encode {
+    /// As a user's turn in the chat template.
+    Chat(String),
+    /// With the special tokens that the tokenizer adds.
+    Plain(String),
+    Bare(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decode(pub Vec<i64>);

@@ -33,6 +33,8 @@ pub enum Failure {
     },
     NeedsTrace(Traced, NoTrace),
     NoShaderF16(EngineKind),
+    /// It is built for one step at fixed shapes.
+    NoLoops(EngineKind),
     Engine(EngineKind, EngineError),
     EngineCrashed(EngineKind, Crash),
     BuilderCrashed(Crash),
@@ -114,6 +116,11 @@ impl Failure {
             Self::NeedsTrace(Traced::Modules, why) => format!("Modules need a trace of the model, but {why}"),
             Self::NoShaderF16(engine) => {
                 format!("{engine} needs shader-f16 for an fp16 model, and this adapter lacks it")
+            }
+            Self::NoLoops(engine) => {
+                format!(
+                    "{engine} is built for fixed shapes and reads all outputs back, so it cannot keep a cache or a state"
+                )
             }
             Self::Engine(engine, error) => format!("{engine} failed: {error}"),
             Self::EngineCrashed(engine, crash) => format!("The worker of {engine} {crash}"),

@@ -10,7 +10,7 @@ use crate::summary::Port;
 const KEYS: &str = "crop_size crop_size.height crop_size.width do_center_crop size size.height size.width \
     size.shortest_edge image_size vision_config.image_size encoder.image_size encoder.patch_size imgsz input_size \
     pretrained_cfg.input_size num_channels num_frames nb_max_frames n_samples feature_size num_mel_bins \
-    max_source_positions sampling_rate sample_rate";
+    max_source_positions sampling_rate sample_rate audio.sample_rate";
 
 /// One entry of a config file, or of a model's metadata.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

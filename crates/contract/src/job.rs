@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::config::{Config, ConfigError, Device, ExampleSettings, Runtime, misspelling};
+use crate::config::{Config, ConfigError, Device, ExampleSettings, Runtime, WorkSettings, Workload, misspelling};
 
 /// A module profile is a benchmark with `module` set, and a simulation is one of a model that cannot be fetched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
@@ -19,6 +19,15 @@ pub enum JobKind {
     Compare,
     Sweep,
     Best,
+    Generate,
+    Stream,
+}
+
+impl JobKind {
+    /// Whether it sets several cells against each other.
+    pub fn is_interleaved(self) -> bool {
+        matches!(self, Self::Compare | Self::Sweep | Self::Best)
+    }
 }
 
 /// What a search is after, among the builds that meet its limits.
@@ -50,6 +59,8 @@ pub struct Job {
 /// A parameter of the page's query, and a value for it.
 pub type Setting = (String, String);
 
+/// The parameters that are written with a dot and a name of the user's, as in `dim.height`.
+pub const FAMILIES: [&str; 6] = ["dim", "shape", "value", "state", "part", "vary"];
 const OWN_PARAMETERS: [&str; 6] = ["job", "against", "error-limit", "min-agreement", "goal", "max-mb"];
 const BUILDS_OR_RUNS: [&str; 12] = [
     "device",
@@ -77,7 +88,7 @@ pub fn is_size(name: &str) -> bool {
     name == "batch" || name == "context" || name.starts_with("dim.")
 }
 
-fn is_input(name: &str) -> bool {
+pub(crate) fn is_input(name: &str) -> bool {
     is_size(name) || name.starts_with("shape.") || name.starts_with("value.")
 }
 
@@ -86,6 +97,7 @@ pub fn belongs_to_a_model(name: &str) -> bool {
     let name = name.strip_prefix("vary.").unwrap_or(name);
     is_input(name)
         || ExampleSettings::has(name)
+        || WorkSettings::has(name)
         || ["model", "file", "revision", "module", "keep", "keep-as", "max-mb", "simulate", "modality", "phase"]
             .contains(&name)
 }
@@ -102,7 +114,9 @@ fn pairs(query: &str) -> impl Iterator<Item = Setting> {
 
 /// The advice, unless one cell may differ from another by this setting.
 fn unfit_for_a_cell((name, value): &Setting) -> Option<String> {
-    if !BUILDS_OR_RUNS.contains(&name.as_str()) && !is_input(name) {
+    // The source that a cell is judged against has the same files.
+    let is_of_a_part = name.starts_with("part.") && !name.ends_with(".file");
+    if !BUILDS_OR_RUNS.contains(&name.as_str()) && !is_input(name) && !is_of_a_part {
         let names = BUILDS_OR_RUNS.join(", ");
         return Some(format!("\"{name}\" cannot be compared; change {names}, batch or dim.NAME"));
     }
@@ -123,6 +137,12 @@ fn probably_meant<'a>(name: &str, known: &'a [String]) -> Option<&'a str> {
 }
 
 impl Job {
+    /// The name of every parameter but those of the [`FAMILIES`].
+    pub fn parameters() -> Vec<String> {
+        let of_config = Config::default().parameters().into_iter().map(|(name, _)| name);
+        of_config.chain(OWN_PARAMETERS.map(String::from)).collect()
+    }
+
     /// A bad parameter keeps its default, and is returned as an error. So is one that this kind of job does not use.
     pub fn from_query(query: &str) -> (Self, Vec<ConfigError>) {
         let (mut job, mut errors) = (Self::default(), Vec::new());
@@ -139,14 +159,11 @@ impl Job {
 
     /// A note for each parameter of `query` that is none of ours, and that is neither refused nor a tracker's.
     pub fn ignored(query: &str) -> Vec<String> {
-        let known: Vec<String> = Config::default()
-            .parameters()
-            .into_iter()
-            .map(|(name, _)| name)
-            .chain(OWN_PARAMETERS.map(String::from))
-            .collect();
-        let is_ours =
-            |name: &str| known.iter().any(|known| known == name) || is_input(name) || name.starts_with("vary.");
+        let known = Self::parameters();
+        let is_ours = |name: &str| {
+            known.iter().any(|known| known == name)
+                || name.split_once('.').is_some_and(|(family, _)| FAMILIES.contains(&family))
+        };
         let is_trackers = |name: &str| name.starts_with("utm_") || name.ends_with("clid") || name == "ref";
         let ignored = pairs(query)
             .filter(|(name, value)| !is_ours(name) && !is_trackers(name) && Self::default().set(name, value).is_ok());
@@ -180,7 +197,9 @@ impl Job {
             ("error-limit" | "min-agreement" | "goal" | "max-mb", _, kind) if kind != JobKind::Best => {
                 Some("it needs job=best")
             }
-            (_, Some(_), JobKind::Benchmark | JobKind::Compare) => Some("it needs job=sweep or job=best"),
+            (_, Some(_), kind) if !matches!(kind, JobKind::Sweep | JobKind::Best) => {
+                Some("it needs job=sweep or job=best")
+            }
             (_, Some(varied), JobKind::Best) if is_input(varied) || varied == "phase" => {
                 Some("builds race on the same inputs, so it needs job=sweep")
             }
@@ -208,7 +227,9 @@ impl Job {
         let text = if value.trim().is_empty() { Self::default().get(name) } else { value.trim().into() };
         match (name, name.strip_prefix("vary.")) {
             ("job", _) => {
-                self.kind = text.parse().map_err(|_| refuse("use one of benchmark, compare, sweep, best".into()))?;
+                self.kind = text
+                    .parse()
+                    .map_err(|_| refuse("use one of benchmark, compare, sweep, best, generate, stream".into()))?;
             }
             ("against", _) => {
                 pairs(&text)
@@ -254,6 +275,26 @@ impl Job {
         self.own_parameters().try_for_each(|(name, value)| Self::default().set(&name, &value))
     }
 
+    /// The same job, whose config says what one timed run is.
+    pub fn resolved(&self) -> Self {
+        let (mut job, work) = (self.clone(), &self.config.work);
+        job.config.work.workload = match self.kind {
+            JobKind::Generate => Workload::Generate,
+            JobKind::Stream => Workload::Stream,
+            JobKind::Benchmark => work.implied(&[Workload::Pipeline]),
+            _ => work.implied(&[Workload::Generate, Workload::Stream, Workload::Pipeline]),
+        };
+        job
+    }
+
+    /// Makes it another kind of job on the same workload.
+    pub fn turn_into(&mut self, kind: JobKind) {
+        if !self.kind.is_interleaved() {
+            *self = self.resolved();
+        }
+        self.kind = kind;
+    }
+
     pub fn changes(&self) -> Vec<Setting> {
         pairs(&self.against).collect()
     }
@@ -271,7 +312,7 @@ impl Job {
             ("device".into(), devices.iter().map(Device::to_string).collect()),
             ("runtime".into(), Runtime::VARIANTS.iter().map(Runtime::to_string).collect()),
         ];
-        let config = Config { module: None, until_stable: None, rebuild: false, ..config };
+        let config = Config { rebuild: false, ..config.for_interleaving() };
         Self { kind: JobKind::Sweep, config, vary: vary.into(), ..Self::default() }
     }
 
@@ -280,6 +321,9 @@ impl Job {
         let mut job = self.clone();
         job.vary.retain(|name, _| !belongs_to_a_model(name));
         job.max_mb = None;
+        if matches!(job.kind, JobKind::Generate | JobKind::Stream) {
+            job.kind = JobKind::Benchmark;
+        }
         let general = self.changes().into_iter().filter(|(name, _)| !belongs_to_a_model(name));
         job.against = form_urlencoded::Serializer::new(String::new()).extend_pairs(general).finish();
         let Config { hub, rebuild, ignore_cache, run, .. } = job.config.clone();

@@ -15,6 +15,7 @@ pub mod inputs;
 pub mod job;
 pub mod memory;
 pub mod modules;
+pub mod order;
 pub mod outcome;
 pub mod precision;
 pub mod quality;
@@ -26,6 +27,7 @@ pub mod summary;
 pub mod sweep;
 pub mod tuning;
 pub mod warnings;
+pub mod workloads;
 
 /// The most that a page can open, since wasm has 4 GiB and an engine makes a copy.
 pub const LARGEST_MODEL_BYTES: u64 = 2_000_000_000;

@@ -69,7 +69,12 @@ struct Compared {
 
 impl Outcome {
     pub fn kind(&self) -> JobKind {
-        self.sweep().map_or(JobKind::Benchmark, Sweep::kind)
+        match self {
+            Self::Report(report) if report.generation.is_some() => JobKind::Generate,
+            Self::Report(report) if report.stream.is_some() => JobKind::Stream,
+            Self::Report(_) => JobKind::Benchmark,
+            Self::Sweep(sweep) => sweep.kind(),
+        }
     }
 
     /// A benchmark's report, or that of a search's winner.
@@ -150,6 +155,20 @@ impl Outcome {
     /// Refuses a file before it is read.
     pub fn admit(bytes: u64) -> Result<(), OutcomeError> {
         if bytes > LARGEST_BYTES { Err(OutcomeError::TooLarge) } else { Ok(()) }
+    }
+
+    /// A list, as a job on several devices gives.
+    pub fn list_to_json(outcomes: &[Self]) -> String {
+        serde_json::to_string_pretty(&Vec::from_iter(outcomes.iter().map(Self::headed)))
+            .expect("an outcome is plain data")
+    }
+
+    /// Of a file that holds one outcome, or a list of them.
+    pub fn all_from_json(text: &str) -> Result<Vec<Self>, OutcomeError> {
+        match serde_json::from_str::<Vec<serde_json::Value>>(text) {
+            Ok(list) if !list.is_empty() => list.iter().map(|one| Self::from_json(&one.to_string())).collect(),
+            _ => Ok(vec![Self::from_json(text)?]),
+        }
     }
 
     pub fn from_json(text: &str) -> Result<Self, OutcomeError> {

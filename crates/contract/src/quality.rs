@@ -158,6 +158,12 @@ pub fn share(agreement: f64) -> String {
     }
 }
 
+/// `agreement` with as many digits as it takes to read as less than `least`. `None` if it is not less.
+pub fn short_of(agreement: f64, least: f64) -> Option<String> {
+    let mut figures = [share(agreement)].into_iter().chain((4..=17).map(|digits| format!("{agreement:.digits$}")));
+    figures.find(|figure| agreement < least && figure.parse().is_ok_and(|shown: f64| shown < least))
+}
+
 impl Quality {
     /// The agreement, or why there is none.
     pub fn figure(&self) -> String {

@@ -18,6 +18,7 @@ use crate::quality::{Data, Quality};
 use crate::simulate::Simulation;
 use crate::summary::{ModelSummary, PassRecord};
 use crate::warnings::{Notice, WarningKind};
+use crate::workloads::{Generation, Part, Sound, Stream};
 
 pub const SCHEMA: u32 = 1;
 
@@ -66,6 +67,18 @@ pub struct Report {
     /// What this engine on this device costs a page to download, gzipped.
     pub engine_download_bytes: Option<u64>,
     pub simulation: Option<Simulation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<Generation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<Stream>,
+    /// Where several files ran as one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sound: Option<Sound>,
+    /// The mean time of a run ÷ the length of its `sound`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub real_time_factor: Option<f64>,
     pub model: ModelIdentity,
     pub config: Config,
     pub inputs: InputPlan,
@@ -239,6 +252,12 @@ pub struct Adapter {
     pub shader_f16: bool,
 }
 
+impl std::fmt::Display for Adapter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.name, if self.software { " (software)" } else { "" })
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Environment {
@@ -267,6 +286,11 @@ impl Report {
 
     pub fn timed_on(&self) -> Data {
         self.timed_on.unwrap_or(if self.inputs.has_brought() { Data::Tensors } else { Data::Synthetic })
+    }
+
+    /// Follows "timed on".
+    pub fn timed_on_words(&self) -> &str {
+        self.generation.as_ref().map_or(self.timed_on().as_timed(), |generation| &generation.prompted_by)
     }
 
     /// Such as "rten on the CPU, 2 threads".
@@ -301,7 +325,22 @@ impl Report {
         if self.engine.row().runtime == self.config.runtime { "Ran on the CPU." } else { "Ran on ONNX Runtime." }
     }
 
+    /// How much work one run is.
     pub fn shapes(&self) -> String {
+        match (&self.generation, &self.stream) {
+            (Some(made), _) => format!("{} tokens after {}", made.token_ids.len(), made.prompt_tokens),
+            (_, Some(stream)) => {
+                format!("{} chunks of {}", format::count(stream.chunks as u64), format::duration(stream.chunk_ms))
+            }
+            _ if self.parts.is_empty() => self.axes(),
+            _ => Vec::from_iter(
+                self.parts.iter().map(|part| format!("{} × {} ({})", part.calls, part.name, part.shapes)),
+            )
+            .join(" + "),
+        }
+    }
+
+    fn axes(&self) -> String {
         let describe =
             |axis: &Axis| format!("{} {}{}", axis.name, axis.size, if axis.guessed { " (guessed)" } else { "" });
         Some(format::first_few(self.inputs.axes.iter().map(describe), 12).join(", "))

@@ -14,6 +14,8 @@ use crate::tuning::Ranking;
 use crate::warnings::Notice;
 
 pub const MOST_CELLS: usize = 200;
+/// How the reason starts, where a cell failed its check.
+pub const WRONG_OUTPUTS: &str = "Its outputs are wrong.";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -150,6 +152,7 @@ pub fn label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_none: &str)
         "optimize" if value != "none" => value.clone(),
         "device" | "runtime" => value.clone(),
         "keep" if !value.is_empty() => kept(value),
+        _ if name.starts_with("part.") => format!("{} {value}", name["part.".len()..].replacen('.', " ", 1)),
         "keep-as" => format!("as {value}"),
         "dtype" if value != "source" => value.clone(),
         _ => {

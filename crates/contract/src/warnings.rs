@@ -30,6 +30,12 @@ pub enum Warning {
     )]
     ShortWarmup { first_ms: f64, median_ms: f64 },
     #[error(
+        "This was timed within {} of the first use of {engine} here, while the browser may still be compiling it. That \
+         can double every sample. Run again, or set the warm-ups to auto.",
+        duration(.engine.row().cold_ms)
+    )]
+    ColdEngine { engine: EngineKind },
+    #[error(
         "The time budget ended before the mean was stable to {}. Close other programs, or raise the budget.",
         percent(STABLE_WITHIN)
     )]
@@ -103,6 +109,18 @@ pub enum Warning {
     IdleKeep(crate::precision::Precision),
     #[error("These settings had no effect, since there are no examples of their kind: {}.", .0.join(", "))]
     IdleSettings(Vec<String>),
+    #[error("These settings had no effect, since they are for another workload: {}.", .0.join(", "))]
+    IdleWork(Vec<String>),
+    #[error(
+        "{missed} of {chunks} chunks took longer than the {} of sound that they hold. Give your page a buffer of a few \
+         chunks, or use a faster build.",
+        duration(*.chunk_ms)
+    )]
+    MissedDeadlines { missed: usize, chunks: usize, chunk_ms: f64 },
+    #[error(
+        "This decoder has no key-value cache, so each step runs all the tokens again. Export it with past, for far more speed."
+    )]
+    NoCache,
     #[error("The .npz has arrays that are no input of the model, and were not used: {}.", .0.join(", "))]
     UnusedArrays(Vec<String>),
     #[error("The server gave no usable answer, so this is {0}. Load it again later for the newest.")]

@@ -15,7 +15,7 @@ mod tokens;
 
 use contract::clues::TaskClues;
 use contract::quality::{Boxes, Quality};
-use tensor::Tensors;
+use tensor::{Tensors, top};
 
 pub use boxes::Found;
 pub use embedding::nearest;
@@ -100,14 +100,6 @@ pub fn mark(head: &Head, case: &Case, source: &Tensors, build: &Tensors) -> Vec<
 pub fn of_run(clues: &TaskClues, case: &Case, source: &Tensors, build: &Tensors) -> Result<Quality, UnfitTask> {
     let head = Head::of(clues, case, source)?;
     Ok(tally(&head, &mark(&head, case, source, build).iter().collect::<Vec<_>>()))
-}
-
-/// The first of the largest. `None` where there is a NaN.
-fn top(values: &[f32]) -> Option<usize> {
-    let keep_larger = |best: usize, (at, value): (usize, &f32)| {
-        (!value.is_nan()).then_some(if *value > values[best] { at } else { best })
-    };
-    values.iter().enumerate().try_fold(0, keep_larger).filter(|_| !values.is_empty())
 }
 
 fn sigmoid(logit: f32) -> f32 {

@@ -59,7 +59,9 @@ pub fn sort(paths: &[&str], expects_data: bool) -> Selection {
     let visible = || (0..names.len()).filter(|&at| !names[at].starts_with('.') || names.len() == 1);
     let ending = |end: &'static str| visible().filter(move |&at| paths[at].to_lowercase().ends_with(end));
     let mut models: Vec<usize> = ending(".onnx").collect();
-    models.sort_by_key(|&at| (names[at] != "model.onnx", paths[at].matches('/').count(), names[at].len(), paths[at]));
+    // As in a Hub repo. An encoder takes the examples, and finds the best of its decoders.
+    let rank = |at: usize| (names[at] != "model.onnx", names[at] != "encoder_model.onnx");
+    models.sort_by_key(|&at| (rank(at), paths[at].matches('/').count(), names[at].len(), paths[at]));
     let examples: Vec<usize> = visible().filter(|&at| examples::kind(paths[at]).is_some()).collect();
     let companions: Vec<usize> = visible().filter(|&at| companions::Kind::of(paths[at]).is_some()).collect();
     if models.is_empty() && !expects_data {

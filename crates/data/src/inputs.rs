@@ -17,7 +17,7 @@ use tensor::{DType, Tensors, element_count};
 pub use axes::Trial;
 pub use brought::{Brought, fit};
 pub use error::InputError;
-pub use roles::{Layout, is_sampling_rate, is_state, mentions};
+pub use roles::{Layout, is_cache, is_sampling_rate, is_state, mentions};
 
 /// `brought` is of the user's `.npz`, after [`fit`]. `trial` replaces one default size.
 pub fn plan(

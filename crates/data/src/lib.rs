@@ -5,3 +5,4 @@ pub mod check;
 pub mod examples;
 pub mod files;
 pub mod inputs;
+pub mod workloads;

@@ -2,13 +2,12 @@
 
 use contract::clues;
 use contract::companions::Kind;
+use data::workloads::sound::USUAL_OUTPUT_RATE;
 use serde_json::Value;
 
 use crate::Content;
 use crate::error::ExampleError;
 use crate::text::decode;
-
-const USUAL_OUTPUT_RATE: u32 = 22_050;
 
 /// A file that is absent or unreadable is `Null`. The page has warned of the unreadable ones.
 #[derive(Default)]
@@ -16,6 +15,8 @@ pub struct Companions {
     pub config: Value,
     pub preprocessor: Value,
     pub tokenizer_config: Value,
+    pub generation: Value,
+    pub chat_template: Option<String>,
     /// Its path, and its text.
     pub tokenizer: Option<(String, String)>,
     pub classes: Vec<String>,
@@ -47,6 +48,8 @@ impl Companions {
             preprocessor: json(Kind::Preprocessor),
             tokenizer_config: json(Kind::TokenizerConfig),
             tokenizer: text(Kind::Tokenizer).transpose()?,
+            generation: json(Kind::GenerationConfig),
+            chat_template: text(Kind::ChatTemplate).transpose()?.map(|(_, text)| text),
             voice: json(Kind::Voice),
             config,
         })
@@ -59,7 +62,7 @@ impl Companions {
     pub fn rate_of_outputs(&self) -> u32 {
         let stated =
             [&self.voice["audio"]["sample_rate"], &self.config["sampling_rate"], &self.preprocessor["sampling_rate"]];
-        stated.into_iter().find_map(whole).map_or(USUAL_OUTPUT_RATE, |rate| rate as u32)
+        stated.into_iter().find_map(whole).unwrap_or(USUAL_OUTPUT_RATE) as u32
     }
 }
 

@@ -34,6 +34,8 @@ pub enum ExampleError {
     Companion { path: String, cause: String },
     #[error("The tokenizer fails on it ({0}).")]
     Tokenizing(String),
+    #[error("The model's chat template fails ({0}). Set raw-prompt=1, and write the prompt as the model expects it.")]
+    Template(String),
     #[error("The tokenizer finds no token in it.")]
     NoTokens,
     #[error(

@@ -13,6 +13,7 @@ mod room;
 mod sitting;
 mod sound;
 mod text;
+mod tongue;
 
 use std::collections::HashMap;
 
@@ -21,13 +22,14 @@ use call::{Part, Reply};
 use contract::examining::{self as calls, Concluded, ExaminerCalls, Gathered};
 use contract::failure::Failure;
 use contract::inputs::Shapes;
-use tensor::{Tensors, wire};
+use tensor::{Tensor, Tensors, wire};
 
 use course::Course;
 use error::ExampleError;
 pub use images::Pixels;
 use recall::Recall;
 use sitting::Sitting;
+use tongue::Tongue;
 
 type Answer<T> = Result<Reply<T>, Failure>;
 
@@ -55,6 +57,7 @@ pub struct Examiner {
     held: HashMap<usize, Vec<Content>>,
     sitting: Option<Sitting>,
     recall: Recall,
+    tongue: Option<Tongue>,
 }
 
 impl Examiner {
@@ -129,6 +132,29 @@ impl ExaminerCalls<Content> for Examiner {
     async fn conclude(&mut self, _: calls::Conclude, _: Vec<Content>) -> Answer<Concluded> {
         let (course, sitting) = self.in_sitting()?;
         Ok(sitting.conclude(course)?.into())
+    }
+
+    async fn line(&mut self, calls::Line(example): calls::Line, _: Vec<Content>) -> Answer<Option<String>> {
+        Ok(self.course.as_ref().and_then(|course| course.texts()?.text(example)).into())
+    }
+
+    async fn wave(&mut self, calls::Wave(example): calls::Wave, _: Vec<Content>) -> Answer<usize> {
+        let samples = sound::mono(&self.held.remove(&example).ok_or(ExampleError::OutOfOrder)?);
+        let value = Some(samples.len()).filter(|&count| count > 0).ok_or(ExampleError::ShortSound)?;
+        let wave = Tensors::from([(runner::workload::WAVE.into(), Tensor::f32s(&[value], samples))]);
+        Ok(Reply { value, part: Some(Part::Buffer(vec![wire::encode(&wave).into()])) })
+    }
+
+    async fn learn(&mut self, calls::Learn(paths): calls::Learn, parts: Vec<Content>) -> Answer<calls::Habits> {
+        Ok(self.tongue.insert(Tongue::of(companions::Companions::read(&paths, &parts, &[])?)?).habits().into())
+    }
+
+    async fn encode(&mut self, encode: calls::Encode, _: Vec<Content>) -> Answer<Vec<i64>> {
+        Ok(self.tongue.as_ref().ok_or(ExampleError::OutOfOrder)?.encode(encode)?.into())
+    }
+
+    async fn decode(&mut self, calls::Decode(tokens): calls::Decode, _: Vec<Content>) -> Answer<String> {
+        Ok(self.tongue.as_ref().ok_or(ExampleError::OutOfOrder)?.decode(&tokens).into())
     }
 
     async fn sound(&mut self, calls::Sound { entry, side }: calls::Sound, _: Vec<Content>) -> Answer<()> {

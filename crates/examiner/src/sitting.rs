@@ -10,7 +10,8 @@ use contract::inputs::{Fill, InputPlan, Role};
 use contract::quality::{Data, Quality};
 use contract::review::{Entry, Fed, Review};
 use data::agreement::{self, Case, Head, Mark, Said};
-use data::inputs::{self, mentions};
+use data::inputs;
+use data::workloads::sound;
 use tensor::{Tensor, Tensors, wire};
 
 use crate::course::Course;
@@ -152,8 +153,9 @@ impl Sitting {
             if let Said::Mask(_) = mark.said[0] {
                 mark.said = [Said::Values(String::new(), Vec::new()), Said::Nothing];
             }
-            let sounds =
-                [source, build].map(|outputs| sound_in(&case.row(outputs, row)).filter(|_| head.task == Task::Tensor));
+            let sounds = [source, build].map(|outputs| {
+                sound::among(&case.row(outputs, row)).filter(|_| head.task == Task::Tensor).map(Tensor::to_f32s)
+            });
             let name = if case.rows.len() > 1 { format!("{}, row {}", item.name, row + 1) } else { item.name.clone() };
             let entry = Entry {
                 index: example,
@@ -255,13 +257,4 @@ fn for_one_example(course: &Course, settings: InputSettings) -> InputSettings {
         .dims
         .retain(|name, _| axes.iter().any(|axis| axis.name == *name && !matches!(axis.role, Role::Batch | Role::Past)));
     settings
-}
-
-/// An output that is one long row of samples.
-fn sound_in(outputs: &Tensors) -> Option<Vec<f32>> {
-    let is_sound = |(name, output): &(&String, &Tensor)| {
-        let is_row = output.dtype.is_float() && output.shape.last() == Some(&output.len());
-        is_row && (mentions(name, &["wav", "audio", "speech"]) || (output.len() >= 4000 && output.max_abs() <= 1.5))
-    };
-    outputs.iter().find(is_sound).map(|(_, output)| output.to_f32s())
 }

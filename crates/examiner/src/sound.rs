@@ -63,7 +63,7 @@ impl Hearing {
             Some(format!("Mono at {} Hz", format::count(rate as u64))),
             normalises.then(|| "normalised".into()),
             log_mel.as_ref().map(|_| "as Whisper's log-mel features".into()),
-            room.is_step.then(|| "its loudest chunk".into()),
+            room.is_step.then(|| "its loudest chunk, unless it is streamed".into()),
         ];
         let source = if !is_stated {
             " (a guess)"
@@ -134,7 +134,7 @@ impl Hearing {
     }
 }
 
-fn mono(channels: &[Content]) -> Vec<f32> {
+pub fn mono(channels: &[Content]) -> Vec<f32> {
     let mut sum = vec![0.0; channels.iter().map(|channel| channel.bytes().len() / 4).max().unwrap_or(0)];
     for channel in channels {
         let samples = channel.bytes().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));

@@ -88,6 +88,10 @@ impl Texts {
         self.lines.iter().map(|line| Item { name: line.name.clone(), label: line.label.clone() }).collect()
     }
 
+    pub fn text(&self, example: usize) -> Option<String> {
+        self.lines.get(example).map(|line| line.text.clone())
+    }
+
     fn length(&self, line: &Line) -> Result<usize, ExampleError> {
         self.tokenizer
             .as_ref()
@@ -142,7 +146,7 @@ impl Texts {
     }
 }
 
-fn load(companions: &mut Companions) -> Result<Tokenizer, ExampleError> {
+pub fn load(companions: &mut Companions) -> Result<Tokenizer, ExampleError> {
     let (path, json) = companions.tokenizer.take().ok_or(ExampleError::NoTokenizer)?;
     tokenizers::from_str(&json).map_err(|error| ExampleError::Companion { path, cause: shortened(&error.to_string()) })
 }

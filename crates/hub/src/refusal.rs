@@ -106,7 +106,7 @@ impl Refusal {
     }
 
     /// Whether it says nothing about the repo, so that another way to it is worth trying.
-    pub(crate) fn is_outage(&self) -> bool {
+    pub fn is_outage(&self) -> bool {
         use Refusal::*;
         matches!(self, Blocked(_) | RateLimited | Server(_) | Said(_) | WebPage(_) | NotAHub | Broken(_))
     }

@@ -4,7 +4,7 @@
 use contract::building::Bound;
 use contract::config::Config;
 use contract::failure::Failure;
-use contract::job::{Job, JobKind};
+use contract::job::Job;
 use contract::precision::Precision;
 use futures::future::OptionFuture;
 
@@ -27,7 +27,7 @@ impl Lab {
     ) -> Result<Model, E> {
         let runners = Runners::default();
         let start = async {
-            let config = &next.filter(|job| job.kind == JobKind::Benchmark && job.validate().is_ok())?.config;
+            let config = &next.filter(|job| !job.kind.is_interleaved() && job.validate().is_ok())?.config;
             let placement = certain_placement(config, &self.host.adapter().await, &self.host.environment())?;
             runners.get(&self.host, placement).await.ok()
         };
@@ -42,7 +42,9 @@ impl Session {
     pub async fn bind_beside_a_load(&mut self, config: &Config, runners: &Runners) -> Result<Bound, Failure> {
         let placement = certain_placement(config, &self.adapter, &self.base.environment);
         runners.retire_all_but(placement);
-        let Some(placement) = placement else { return self.bind_as_a_step(config).await };
+        let Some(placement) = placement.filter(|_| self.ensemble.is_none()) else {
+            return self.bind_as_a_step(config).await;
+        };
         let start = runners.get(&self.lab.host, placement);
         let ahead = beside(self.load_ahead(placement, config, runners), start.clone()).await;
         let load = OptionFuture::from(ahead.as_ref().map(|ahead| ahead.load.clone()));
@@ -57,7 +59,7 @@ impl Session {
 
     async fn bind_as_a_step(&mut self, config: &Config) -> Result<Bound, Failure> {
         self.lab.step("Making inputs and tracing");
-        self.bind(&config.inputs).await
+        self.bind(&self.own_config(config)?.inputs).await
     }
 
     async fn load_ahead(&self, placement: Placement, config: &Config, runners: &Runners) -> Option<Loading> {

@@ -1,6 +1,6 @@
 //! A model's examples, and the worker that turns them into its inputs. That starts when it is first needed.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use call::{Call, Crash};
@@ -14,7 +14,7 @@ use contract::format::bytes;
 use contract::inputs::Shapes;
 use contract::quality::Data;
 use contract::warnings::Warning;
-use data::examples::{self, Set};
+use data::examples::Set;
 
 use crate::builder::Builder;
 use crate::host::File;
@@ -30,6 +30,8 @@ enum FileError {
     TooLarge(u64, u64),
     #[error("This browser cannot decode it as a sound. If it is whole, convert it to WAV or FLAC.")]
     NoSound,
+    #[error("A stream may last {} minutes, and this sound is longer. Bring a piece of it.", calls::LONGEST_STREAM_SECONDS / 60)]
+    LongStream,
 }
 
 pub(crate) struct Exam {
@@ -40,6 +42,8 @@ pub(crate) struct Exam {
     settings: ExampleSettings,
     clues: TaskClues,
     examiner: RefCell<Option<Rc<Examiner>>>,
+    /// The last that [`Exam::timed`] gave.
+    timed_example: Cell<usize>,
 }
 
 pub(crate) struct Examiner {
@@ -54,6 +58,8 @@ pub(crate) struct Timed {
     pub file: File,
     /// `None` for an `.npz` as the user gave it.
     pub shapes: Option<Shapes>,
+    /// Of a sound.
+    pub seconds: Option<f64>,
 }
 
 /// What a model's examples turn out to be, before any run.
@@ -69,13 +75,12 @@ impl Exam {
     /// `None` where there is nothing but synthetic inputs.
     pub fn of(lab: &Lab, model: &Rc<Model>, files: &Examples, config: &Config) -> Result<Option<Self>, Failure> {
         let (clues, settings) = (model.clues(config), config.examples.clone());
-        let set =
-            examples::choose(&LocalFile::paths(files), &model.inputs(), clues.modality).map_err(Failure::refused)?;
+        let set = model.examples_among(&LocalFile::paths(files), config).map_err(Failure::refused)?;
         let has_sentences =
             settings.judge == JudgeOn::Examples && model.has_tokenizer() && clues.modality == Modality::Text;
         let set = set.or(has_sentences.then(|| Set { data: Data::BuiltIn, ..Set::default() }));
         let (lab, model, files, examiner) = (lab.clone(), model.clone(), files.clone(), RefCell::default());
-        Ok(set.map(|set| Self { lab, model, files, set, settings, clues, examiner }))
+        Ok(set.map(|set| Self { lab, model, files, set, settings, clues, examiner, timed_example: 0.into() }))
     }
 
     pub fn data(&self) -> Data {
@@ -122,9 +127,8 @@ impl Exam {
             texts: paths(&texts),
             items: self.set.items.iter().map(|(item, _)| item.clone()).collect(),
         };
-        let link = Link::spawn(&*self.lab.host, EXAMINER_ROLE).map_err(Failure::ExaminerCrashed)?;
         let unpacker = (self.data() == Data::Tensors).then(|| Builder::spawn(&*self.lab.host)).transpose()?;
-        let mut examiner = Examiner { link, unpacker, gathered: Gathered::default() };
+        let mut examiner = Examiner { unpacker, ..Examiner::spawn(&self.lab)? };
         examiner.gathered =
             examiner.call(gather, companions.iter().chain(&texts).map(|file| file.file.clone()).collect()).await?.0;
         Ok(self.examiner.borrow_mut().insert(examiner.into()).clone())
@@ -137,7 +141,17 @@ impl Exam {
 
     /// Gives the examiner an example's files. It has all text already.
     pub async fn take_in(&self, examiner: &Examiner, example: usize) -> Result<(), Failure> {
-        let Some((_, files)) = self.set.items.get(example) else { return Ok(()) };
+        self.take_in_up_to(examiner, example, calls::LONGEST_SOUND_SECONDS).await.map(drop)
+    }
+
+    /// Returns the seconds that it has taken of a sound.
+    async fn take_in_up_to(
+        &self,
+        examiner: &Examiner,
+        example: usize,
+        most_seconds: usize,
+    ) -> Result<Option<f64>, Failure> {
+        let Some((_, files)) = self.set.items.get(example) else { return Ok(None) };
         let (paths, files): (Vec<String>, Vec<File>) =
             files.iter().map(|&at| (self.files[at].path.clone(), self.files[at].file.clone())).unzip();
         let parts = match (&examiner.unpacker, self.data()) {
@@ -146,13 +160,44 @@ impl Exam {
                 self.admit(&files[0], calls::LARGEST_SOUND_BYTES)?;
                 let rate = examiner.gathered.sampling_rate;
                 // One sample more tells that it was cut.
-                let decoded =
-                    self.lab.host.decode_sound(&files[0], rate, calls::LONGEST_SOUND_SECONDS * rate as usize + 1);
+                let decoded = self.lab.host.decode_sound(&files[0], rate, most_seconds * rate as usize + 1);
                 decoded.await.ok_or(FileError::NoSound).map_err(Failure::refused)?
             }
             _ => self.admit(&files[0], calls::LARGEST_IMAGE_BYTES).map(|()| files)?,
         };
-        examiner.call(TakeIn(example), parts).await.map(drop)
+        let samples =
+            parts.first().filter(|_| self.data() == Data::Sound).map(|channel| self.lab.host.size(channel) / 4);
+        examiner.call(TakeIn(example), parts).await?;
+        Ok(samples.map(|samples| samples as f64 / f64::from(examiner.gathered.sampling_rate)))
+    }
+
+    pub fn timed_example(&self) -> usize {
+        self.timed_example.get()
+    }
+
+    pub async fn count(&self) -> Result<usize, Failure> {
+        if self.lone_npz().is_some() { Ok(1) } else { Ok(self.examiner().await?.gathered.count) }
+    }
+
+    /// That example, if it is text.
+    pub async fn line(&self, example: usize) -> Result<Option<String>, Failure> {
+        Ok(self.examiner().await?.call(calls::Line(example), Vec::new()).await?.0)
+    }
+
+    /// All of that sound, as a stream is given it.
+    pub async fn wave(&self, example: usize) -> Result<Option<File>, Failure> {
+        let examiner = self.examiner().await?;
+        let seconds = self.take_in_up_to(&examiner, example, calls::LONGEST_STREAM_SECONDS).await?;
+        let (_, wave) = examiner.call(calls::Wave(example), Vec::new()).await?;
+        let is_whole = seconds.is_none_or(|seconds| seconds <= calls::LONGEST_STREAM_SECONDS as f64);
+        is_whole.then_some(wave).ok_or(FileError::LongStream).map_err(Failure::refused)
+    }
+
+    /// That example's arrays, at its own sizes.
+    pub async fn tensors(&self, example: usize) -> Result<Option<File>, Failure> {
+        let examiner = self.examiner().await?;
+        self.take_in(&examiner, example).await?;
+        Ok(examiner.call(calls::Timed(example, InputSettings::default()), Vec::new()).await?.1)
     }
 
     /// `None` where the run is timed on synthetic inputs all the same. A failure is about the first example.
@@ -161,16 +206,17 @@ impl Exam {
             return Ok(None);
         }
         if let Some(npz) = self.lone_npz() {
-            return Ok(Some(Timed { file: npz.file.clone(), shapes: None }));
+            return Ok(Some(Timed { file: npz.file.clone(), shapes: None, seconds: None }));
         }
         let (examiner, mut first_failure) = (self.examiner().await?, None);
         for example in (examiner.gathered.typical..examiner.gathered.count).take(MOST_TRIES) {
             let attempt = async {
-                self.take_in(&examiner, example).await?;
-                examiner.call(calls::Timed(example, settings.clone()), Vec::new()).await
+                self.timed_example.set(example);
+                let seconds = self.take_in_up_to(&examiner, example, calls::LONGEST_SOUND_SECONDS).await?;
+                Ok((examiner.call(calls::Timed(example, settings.clone()), Vec::new()).await?, seconds))
             };
             match (attempt.await, self.set.items.get(example)) {
-                (Ok((shapes, file)), _) => return Ok(file.map(|file| Timed { file, shapes })),
+                (Ok(((shapes, file), seconds)), _) => return Ok(file.map(|file| Timed { file, shapes, seconds })),
                 (Err(failure @ Failure::Refused(_)), Some((item, _))) => {
                     _ = first_failure.get_or_insert(failure.about(&item.name))
                 }
@@ -182,6 +228,11 @@ impl Exam {
 }
 
 impl Examiner {
+    pub fn spawn(lab: &Lab) -> Result<Self, Failure> {
+        let link = Link::spawn(&*lab.host, EXAMINER_ROLE).map_err(Failure::ExaminerCrashed)?;
+        Ok(Self { link, unpacker: None, gathered: Gathered::default() })
+    }
+
     pub async fn call<C: Call<Error = Failure>>(
         &self,
         call: C,
@@ -209,7 +260,11 @@ impl Lab {
     /// What `files` hold for `model`, or why they cannot be its examples.
     pub async fn survey(&self, model: &Rc<Model>, files: &Examples, config: &Config) -> Result<Survey, Failure> {
         let exam = Exam::of(self, model, files, config)?.filter(|exam| exam.data() != Data::BuiltIn);
-        let Some(exam) = exam else { return Ok(Survey::default()) };
+        let Some(exam) = exam else {
+            let remark = "These examples are for the model's encoder, and so for job=generate.";
+            let is_for_encoder = !files.is_empty() && model.follows_an_encoder() && !config.work.is_whole();
+            return Ok(Survey { remarks: Vec::from_iter(is_for_encoder.then(|| remark.into())), ..Survey::default() });
+        };
         let used: std::collections::HashSet<usize> = exam.set.files().collect();
         let mut remarks = Vec::from_iter(data::files::unused_note(&LocalFile::paths(files), |at| used.contains(&at)));
         if let Some(npz) = exam.lone_npz() {

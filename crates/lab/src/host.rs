@@ -47,6 +47,9 @@ pub trait Host {
     /// In milliseconds.
     fn now(&self) -> f64;
 
+    /// When it was first asked this of that engine, which is at the engine's first run.
+    fn first_use_ms(&self, engine: EngineKind) -> f64;
+
     /// ISO 8601, in UTC.
     fn timestamp(&self) -> String;
 

@@ -44,7 +44,7 @@ struct WrongSource(String);
 /// The source, kept loaded from one build's judging to the next.
 #[derive(Default)]
 pub(crate) struct Answering {
-    source: Option<Trial>,
+    pub source: Option<Trial>,
     /// How many times it has been loaded, where there are several builds to judge.
     loads: Option<usize>,
 }
@@ -99,6 +99,10 @@ impl Session {
     /// Gives `trial`'s report its agreement on the examples, if there are any. `trial` may be of another file of this
     /// session's model. One that is calibrated or `is_mixed` is not judged on what it was tuned on.
     pub async fn judge(&mut self, trial: &mut Trial, source: &mut Answering, is_mixed: bool) -> Option<Reviewed> {
+        if trial.work.as_ref().is_some_and(|work| !work.is_pipeline()) {
+            Box::pin(self.judge_loop(trial, source)).await;
+            return None;
+        }
         let is_tuned = is_mixed || trial.report.config.export.precision() == Precision::Int8Static;
         let (exam, start) = (self.exam.clone()?, self.lab.now());
         if is_tuned && exam.examiner().await.is_ok_and(|examiner| examiner.gathered.count == 1) {
@@ -111,6 +115,9 @@ impl Session {
         let (quality, reviewed) =
             judged.map_err(|failure| report.warnings.push(Warning::NotJudged(failure.to_string()).into())).ok()??;
         adopt(report, quality);
+        if trial.work.is_some() {
+            trial.join_qualities();
+        }
         Some(reviewed)
     }
 
@@ -178,7 +185,7 @@ impl Session {
 
     /// The model as it came, on `trial`'s engine and device where it runs there. It has a worker of its own, so that the
     /// two need not fit in one memory.
-    async fn keep_source_for(
+    pub async fn keep_source_for(
         &mut self,
         trial: &Trial,
         Answering { source, loads }: &mut Answering,
@@ -195,6 +202,7 @@ impl Session {
             runtime: engine.row().runtime,
             device: *device,
             ignore_cache: true,
+            work: config.work.unbuilt(),
             ..config.clone()
         };
         source.take_if(|source| source.report.config != config || source.build.builder.has_crashed());

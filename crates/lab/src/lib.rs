@@ -23,6 +23,7 @@ mod subject;
 mod trial;
 mod tuning;
 mod warnings;
+mod work;
 
 use std::rc::Rc;
 
@@ -39,6 +40,7 @@ pub use jobs::cell_count;
 pub use judging::Reviewed;
 pub use opening::{LocalFile, NotOpened, Reader};
 pub use subject::{Address, Examples, Model, Repo, Subject, Unfetched};
+pub use work::suited;
 
 /// Drawing the status bar takes a core from the engine.
 const PROGRESS_EVERY_MS: f64 = 250.0;
@@ -51,6 +53,8 @@ pub enum Event {
     Note(String),
     /// A benchmark's report, as far as it has come. The engine rests for a moment, so that it can be drawn.
     Samples(Box<Report>),
+    /// What a generation has said so far.
+    Text(String),
     /// A sweep, as far as it has come. It is never sent between the blocks of a comparison.
     Cells(Box<Sweep>),
 }
@@ -96,10 +100,10 @@ impl Lab {
         job.validate().map_err(Failure::refused)?;
         // An outcome is passed around, and a signed URL's query is a secret.
         let model = job.config.model.as_deref().map(|model| hub::without_query(model).into());
-        let job = &Job { config: Config { model, ..job.config.clone() }, ..job.clone() };
+        let job = &Job { config: Config { model, ..job.config.clone() }, ..job.clone() }.resolved();
         let lab = &Self { began_ms: self.now(), ..self.clone() };
         match (subject, job.kind) {
-            (Subject::Model { model, examples }, JobKind::Benchmark) => {
+            (Subject::Model { model, examples }, kind) if !kind.is_interleaved() => {
                 jobs::benchmark(lab, model, examples, &job.config).await
             }
             (Subject::Model { model, examples }, _) => jobs::sweep(lab, model, examples, job).await,

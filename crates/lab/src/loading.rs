@@ -56,7 +56,7 @@ impl Session {
 
         let optimizer = if placement.spares_optimizer { Optimizer::Off } else { config.optimizer() };
         let saves_memory = built.footprint.room_on(engine, device)? == Room::Tight;
-        let options = LoadOptions { webgpu, optimizer, saves_memory, resident: Vec::new() };
+        let options = LoadOptions { webgpu, optimizer, saves_memory, resident: self.resident.clone() };
         let (host, start, call) =
             (self.lab.host.clone(), runners.get(&self.lab.host, placement), Load(options.clone()));
         let files = beside(made.build.engine_files(), start.clone()).await?;

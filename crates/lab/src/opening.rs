@@ -1,6 +1,7 @@
 //! From files, or from an address, to a model.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use contract::building::{Open, Opened, Parse, Sha256};
 use contract::clues::TaskClues;
@@ -29,7 +30,16 @@ impl LocalFile {
     pub fn paths(files: &[Self]) -> Vec<&str> {
         files.iter().map(|file| file.path.as_str()).collect()
     }
+
+    /// The companions, and the rest.
+    pub fn split_companions(files: Vec<Self>) -> (Vec<Self>, Vec<Self>) {
+        files.into_iter().partition(|file| Kind::of(&file.path).is_some())
+    }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("No model called {0} came with this one. Drop both together, or load this model from the Hub by its id.")]
+struct NotDropped(String);
 
 pub struct NotOpened {
     pub failure: Failure,
@@ -61,7 +71,7 @@ impl Reader {
 
     fn into_model(self, name: String, file: File, data: Vec<File>) -> Model {
         let (builder, opened, read_ms) = self.finish();
-        let (address, repo, download_ms, warnings, companions, hints, clues, dropped) = Default::default();
+        let (address, repo, download_ms, warnings, companions, hints, clues, dropped, challengers) = Default::default();
         Model {
             name,
             file,
@@ -72,6 +82,7 @@ impl Reader {
             hints,
             clues,
             dropped,
+            challengers,
             warnings,
             data,
             read_ms,
@@ -124,6 +135,28 @@ impl Lab {
         Ok(self.with_companions(model, companions).await)
     }
 
+    /// One of `model`'s challengers, or another file of its drop, or of its repo at its commit.
+    pub(crate) async fn open_neighbour(
+        &self,
+        model: &Model,
+        file: &str,
+        config: &Config,
+    ) -> Result<Rc<Model>, Failure> {
+        if let Some((_, challenger)) = model.challengers.iter().find(|(name, _)| name == file) {
+            return Ok(challenger.clone());
+        }
+        let (own, dropped) = (model.address.clone(), &model.dropped);
+        let Some(repo) = model.hub() else {
+            let by_name = || dropped.iter().position(|other| file_name(&other.path) == file);
+            let at = dropped.iter().position(|other| other.path == file).or_else(by_name);
+            let at = at.ok_or_else(|| Failure::refused(NotDropped(file.into())))?;
+            return self.open(dropped, at).await.map(Rc::new).map_err(|refused| refused.failure);
+        };
+        let address = Address { file: Some(file.into()), revision: repo.commit.clone().or(own.revision), ..own };
+        let fetched = self.fetch(&address.within(config)).await?;
+        fetched.map(Rc::new).map_err(|model| Failure::refused(model.refusal).about(file))
+    }
+
     /// `model` again, with `added` in place of its own files of those kinds.
     pub async fn add_companions(&self, model: &Model, added: Vec<LocalFile>) -> Model {
         let kept =
@@ -138,6 +171,7 @@ impl Lab {
             repo: repo.clone(),
             data: data.clone(),
             dropped: dropped.clone(),
+            challengers: model.challengers.clone(),
             warnings: model.warnings.iter().filter(|warning| !warning.is(WarningKind::UnreadConfig)).cloned().collect(),
             companions: Vec::new(),
             hints: Vec::new(),

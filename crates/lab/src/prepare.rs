@@ -5,6 +5,7 @@ use contract::config::{Config, Device};
 use contract::failure::Failure;
 use contract::report::Report;
 use contract::warnings::Warning;
+use data::workloads::sound;
 use futures::future::OptionFuture;
 use runner::Optimizer;
 use runner::calls::{Feed, Load, Loaded, Read, Run};
@@ -18,6 +19,22 @@ use crate::trial::Trial;
 impl Session {
     /// There or not at all. `module` is one that the session has cut.
     pub async fn prepare_at(
+        &mut self,
+        placement: Placement,
+        config: &Config,
+        module: Option<&str>,
+        runners: &Runners,
+    ) -> Result<Trial, Failure> {
+        let Some(mut ensemble) = self.ensemble.take() else {
+            return self.prepare_alone(placement, config, module, runners).await;
+        };
+        let trial = Box::pin(ensemble.prepare(self, placement, config, runners)).await;
+        self.ensemble = Some(ensemble);
+        trial
+    }
+
+    /// For one inference of this session's own model.
+    pub async fn prepare_alone(
         &mut self,
         placement: Placement,
         config: &Config,
@@ -77,6 +94,10 @@ impl Session {
         report.warnings.extend(options.saves_memory.then(|| Warning::NotPacked.into()));
         report.gpu_read_backs = (device == Device::Webgpu).then_some(built.read_backs);
         report.engine_download_bytes = self.lab.host.download_bytes(engine, device);
+        let ports = self.ports().filter(|_| module.is_none()).unwrap_or_default();
+        report.sound = sound::taken(&ports, &report.inputs, config, self.heard_seconds);
+        let made_sound =
+            sound::made(&ports, &report.inputs, config, &report.model.summary.outputs).filter(|_| !ports.is_empty());
         let chores =
             self.chores(&made, self.meanwhile == Meanwhile::ChoresAndDownload && module.is_none(), &mut report);
         let (loaded, done) = match self.meanwhile {
@@ -86,6 +107,8 @@ impl Session {
         let (runner, loaded) = loaded?;
         let mut trial = Trial::new(&self.lab, made.build, runner, placement, options, loaded, report);
         done?;
+        trial.made_sound =
+            made_sound.filter(|made| trial.report.sound.is_none_or(|taken| taken.is_guessed && !made.is_guessed));
         trial.report.phases_ms.first_run = trial.first_run().await?;
 
         step("Checking the outputs".into());

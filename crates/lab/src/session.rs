@@ -10,6 +10,7 @@ use contract::failure::Failure;
 use contract::memory::Footprint;
 use contract::report::{Adapter, Environment, Memory, ModelIdentity, Report, SCHEMA};
 use contract::simulate::StandIn;
+use contract::summary::Port;
 use contract::warnings::Warning;
 use futures::future::OptionFuture;
 use hub::ModelReader;
@@ -17,6 +18,7 @@ use hub::ModelReader;
 use crate::builder::Builder;
 use crate::exam::{Exam, idle_settings};
 use crate::loading::Loading;
+use crate::work::{Ensemble, takes_examples};
 use crate::{Examples, Lab, Model, Reader};
 
 /// What the builder does on another core while an engine loads, which would else lengthen the wait.
@@ -44,6 +46,12 @@ pub(crate) struct Session {
     pub exam: Option<Rc<Exam>>,
     /// `None` for a stand-in, whose answers mean nothing.
     pub clues: Option<TaskClues>,
+    /// Where a run is more than one inference.
+    pub ensemble: Option<Box<Ensemble>>,
+    /// The outputs that are carried to inputs.
+    pub resident: Vec<String>,
+    /// Of the sound file that fills the bound inputs.
+    pub heard_seconds: Option<f64>,
     idle_settings: Option<Warning>,
     origin: Origin,
     binding: Option<Binding>,
@@ -67,7 +75,9 @@ struct Binding {
 
 impl Session {
     pub async fn open(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Config) -> Result<Self, Failure> {
-        Self::with_exam(lab, model, Exam::of(lab, model, examples, config)?.map(Rc::new), config).await
+        let exam = if takes_examples(model, config) { Exam::of(lab, model, examples, config)? } else { None };
+        let session = Self::with_exam(lab, model, exam.map(Rc::new), config).await?;
+        Ok(Self { ensemble: Ensemble::of(model, examples, config), ..session })
     }
 
     /// `exam` may be that of another file of the model.
@@ -87,7 +97,8 @@ impl Session {
         let mut session = Self::new(lab, builder, origin, model.identity(), file_bytes).await;
         (session.base.phases_ms.download, session.base.phases_ms.read) = (model.download_ms, read_ms);
         session.idle_settings =
-            idle_settings(&config.examples, exam.as_ref().map(|exam| exam.data()).unwrap_or_default());
+            idle_settings(&config.examples, exam.as_ref().map(|exam| exam.data()).unwrap_or_default())
+                .filter(|_| takes_examples(model, config));
         (session.exam, session.clues, session.footprint) = (exam, Some(model.clues(config)), model.opened.footprint);
         Ok(session)
     }
@@ -104,7 +115,7 @@ impl Session {
         let environment = Environment { adapter: adapter.clone().ok(), ..lab.host.environment() };
         let memory = Memory::estimated(file_bytes);
         let base = Report { schema: SCHEMA, file_bytes, memory, model, environment, ..Report::default() };
-        let (footprint, exam, clues, idle_settings, binding) = Default::default();
+        let (footprint, exam, clues, ensemble, resident, heard_seconds, idle_settings, binding) = Default::default();
         let meanwhile = Meanwhile::Chores;
         Self {
             lab: lab.clone(),
@@ -117,6 +128,9 @@ impl Session {
             origin,
             exam,
             clues,
+            ensemble,
+            resident,
+            heard_seconds,
             idle_settings,
             binding,
             is_borrowed: false,
@@ -142,6 +156,15 @@ impl Session {
 
     pub fn refined(&self, settings: &InputSettings) -> InputSettings {
         self.base.model.hub.as_ref().map_or(settings.clone(), |repo| hub::refine(repo, settings))
+    }
+
+    /// With what its config files say. `None` for a stand-in.
+    pub fn ports(&self) -> Option<Vec<Port>> {
+        if let Origin::Model(model) = &self.origin { Some(model.inputs()) } else { None }
+    }
+
+    pub fn has_tokenizer(&self) -> bool {
+        matches!(&self.origin, Origin::Model(model) if model.has_tokenizer())
     }
 
     pub fn is_traced(&self) -> bool {
@@ -207,6 +230,7 @@ impl Session {
         let timed =
             OptionFuture::from(self.exam.as_ref().map(|exam| exam.timed(settings))).await.transpose()?.flatten();
         self.base.timed_on = Some(timed.as_ref().and(self.exam.as_ref()).map(|exam| exam.data()).unwrap_or_default());
+        self.heard_seconds = timed.as_ref().and_then(|timed| timed.seconds);
         let is_unpacked = timed.as_ref().is_some_and(|timed| timed.shapes.is_some());
         let bind = Bind { settings: settings.clone(), hints, is_unpacked, trace_crash };
         let (bound, trace_ms) =

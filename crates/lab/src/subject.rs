@@ -6,14 +6,17 @@ use std::rc::Rc;
 use contract::building::Opened;
 use contract::clues::TaskClues;
 use contract::companions::Kind;
-use contract::config::Config;
+use contract::config::{Config, Workload};
 use contract::hints::{self, Hint};
 use contract::job::Job;
+use contract::quality::Data;
 use contract::report::{HubIdentity, ModelIdentity};
 use contract::simulate::Guess;
 use contract::summary::Port;
 use contract::warnings::Notice;
+use data::examples::{self, Set, SetError};
 use data::inputs::Layout;
+use data::workloads::{decoding, parts};
 use hub::{Refusal, Variant};
 use predict::PlanError;
 
@@ -53,6 +56,8 @@ pub struct Model {
     pub(crate) clues: TaskClues,
     /// What was dropped with it, other models perhaps among them.
     pub dropped: Vec<LocalFile>,
+    /// Other models that were opened to be set against it, each with the name that `file` knows it by.
+    pub challengers: Vec<(String, Rc<Model>)>,
     pub(crate) read_ms: f64,
     pub(crate) download_ms: Option<f64>,
     /// The builder that read it, kept for the first job.
@@ -139,17 +144,71 @@ impl Model {
         self.companions.iter().any(|file| Kind::of(&file.path) == Some(Kind::Tokenizer))
     }
 
+    /// In its repo or its drop.
+    pub fn path(&self) -> &str {
+        let dropped = || Some(self.dropped.iter().find(|own| own.file == self.file)?.path.as_str());
+        self.hub().and_then(|repo| repo.file.as_deref()).or_else(dropped).unwrap_or(&self.name)
+    }
+
     /// The paths of the other models of its drop.
-    pub fn rivals(&self) -> Vec<String> {
+    pub fn dropped_models(&self) -> Vec<&str> {
         let models =
             data::files::sort(&LocalFile::paths(&self.dropped), true).models.into_iter().map(|at| &self.dropped[at]);
-        models.filter(|other| other.file != self.file).map(|other| other.path.clone()).collect()
+        models.filter(|other| other.file != self.file).map(|other| other.path.as_str()).collect()
+    }
+
+    /// The same, of its repo.
+    pub fn listed_models(&self) -> Vec<&str> {
+        let listed = self.repo.iter().flat_map(|repo| &repo.variants).map(|variant| variant.path.as_str());
+        listed.filter(|&path| path != self.path()).collect()
+    }
+
+    /// The other models of its drop that are no part of the same workload, and its challengers.
+    pub fn rivals(&self, workload: Workload) -> Vec<String> {
+        let is_rival = |other: &&str| match workload {
+            Workload::Pipeline => false,
+            Workload::Generate => parts::are_alike(self.path(), other),
+            _ => true,
+        };
+        let dropped = self.dropped_models().into_iter().filter(is_rival).map(String::from);
+        dropped.chain(self.challengers.iter().map(|(name, _)| name.clone())).collect()
+    }
+
+    pub(crate) fn follows_an_encoder(&self) -> bool {
+        decoding::follows_an_encoder(&self.opened.summary)
+    }
+
+    /// `None` where it takes none of them itself, which is no fault if its encoder may.
+    pub fn examples_among(&self, paths: &[&str], config: &Config) -> Result<Option<Set>, SetError> {
+        match examples::choose(paths, &self.inputs(), self.clues(config).modality) {
+            Err(SetError::OtherKind { .. }) if self.follows_an_encoder() => Ok(None),
+            chosen => chosen,
+        }
+    }
+
+    /// The examples among what was dropped with it, and a remark where some cannot be.
+    pub fn dropped_examples(&self) -> (Vec<LocalFile>, Option<String>) {
+        let files: Vec<&LocalFile> = self.dropped.iter().filter(|other| !self.uses(&other.file)).collect();
+        let paths: Vec<&str> = files.iter().map(|file| file.path.as_str()).collect();
+        match examples::choose(&paths, &self.inputs(), self.clues(&Config::default()).modality) {
+            // A model's folder may hold any text, so this stops nothing.
+            Ok(Some(set)) if set.data == Data::Text && !self.reads_text() => {
+                (Vec::new(), Some("To use its text as examples, add the model's tokenizer.json.".into()))
+            }
+            Ok(set) => (set.iter().flat_map(|set| set.files()).map(|at| files[at].clone()).collect(), None),
+            Err(error @ SetError::TooMany(_)) => (Vec::new(), Some(error.to_string())),
+            Err(SetError::OtherKind { .. }) => {
+                let is_the_encoders =
+                    |file: &&LocalFile| self.follows_an_encoder() && examples::kind(&file.path).is_some();
+                (files.into_iter().filter(is_the_encoders).cloned().collect(), None)
+            }
+        }
     }
 
     /// The paths of its other precisions in its repo, or else its [rivals](Model::rivals).
     pub fn siblings(&self) -> Vec<String> {
         let Some((repo, own)) = self.repo.as_ref().zip(self.hub().and_then(hub::variant_of)) else {
-            return self.rivals();
+            return self.rivals(Workload::Auto);
         };
         let siblings = repo.variants.iter().filter(|other| other.part == own.part && other.path != own.path);
         siblings.map(|variant| variant.path.clone()).collect()

@@ -3,13 +3,14 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use contract::building::{BuildFile, Checked, Judge};
+use contract::building::{BuildFile, Checked, Gzip, Judge};
 use contract::clues::TaskClues;
 use contract::config::{Device, Reference, Warmup};
 use contract::failure::Failure;
 use contract::quality::{Data, Quality};
 use contract::report::{Memory, Report, Throughput};
-use contract::warnings::{OneThread, Warning};
+use contract::warnings::{OneThread, Warning, WarningKind};
+use contract::workloads::Sound;
 use runner::calls::{Feed, Load, Loaded, Read, Run, Weigh};
 use runner::timing::runs_per_sample;
 use runner::{LoadOptions, Optimizer};
@@ -18,6 +19,7 @@ use stats::Latency;
 use crate::builder::HeldBuild;
 use crate::host::File;
 use crate::runners::{Placement, Runner, Runners};
+use crate::work::Work;
 use crate::{Lab, RunFiles, warnings};
 
 /// Dropping it frees the build and the loaded model, inside workers that may go on with other trials.
@@ -27,7 +29,11 @@ pub(crate) struct Trial {
     pub build: HeldBuild,
     pub placement: Placement,
     pub options: LoadOptions,
-    lab: Lab,
+    pub lab: Lab,
+    /// Where its run is more than one inference.
+    pub work: Option<Box<Work>>,
+    /// One sample of it, where the model may make a sound.
+    pub made_sound: Option<Sound>,
     pub runner: Rc<Runner>,
     pub slot: usize,
     /// Of this load: how many inferences it has made, and the time of the fastest.
@@ -35,6 +41,7 @@ pub(crate) struct Trial {
     /// Of its worker, while that did nothing else.
     own_memory: Option<runner::Memory>,
     is_checked: bool,
+    warm_at_ms: f64,
 }
 
 impl Trial {
@@ -54,8 +61,22 @@ impl Trial {
         if runner.threads < placement.threads {
             report.warnings.push(Warning::OneThread(OneThread::NoThreadedEngine).into());
         }
-        let (lab, seen) = (lab.clone(), Cell::default());
-        Self { report, build, placement, options, lab, runner, slot, seen, own_memory: None, is_checked: false }
+        let (work, made_sound, seen, own_memory, is_checked, warm_at_ms) = Default::default();
+        Self {
+            report,
+            build,
+            placement,
+            options,
+            lab: lab.clone(),
+            work,
+            made_sound,
+            runner,
+            slot,
+            seen,
+            own_memory,
+            is_checked,
+            warm_at_ms,
+        }
     }
 
     /// Gives it the inputs that it is timed on.
@@ -68,12 +89,38 @@ impl Trial {
     pub async fn first_run(&mut self) -> Result<f64, Failure> {
         self.feed().await?;
         self.report.runs_per_sample = 1;
-        self.seen.set((0, f64::INFINITY));
-        Ok(self.time(1).await?.pop().unwrap_or_default())
+        let first_ms = self.time_inference(1).await?.pop().unwrap_or_default();
+        self.begin_count(first_ms);
+        if self.report.device == Device::Cpu {
+            self.warm_at_ms = self.lab.host.first_use_ms(self.report.engine) + self.report.engine.row().cold_ms;
+        }
+        Ok(first_ms)
+    }
+
+    /// Its runs are counted from one that took so long.
+    pub fn begin_count(&self, first_ms: f64) {
+        self.seen.set((1, first_ms));
+    }
+
+    /// Whether the browser may still be compiling its engine.
+    pub fn is_cold(&self) -> bool {
+        self.lab.now() < self.warm_at_ms
     }
 
     /// Loads its build afresh on a worker of `runners`, and runs it once.
     pub async fn reload(&mut self, runners: &Runners) -> Result<(), Failure> {
+        self.reload_alone(runners).await?;
+        for other in self.work.iter_mut().flat_map(|work| &mut work.others) {
+            other.reload_alone(runners).await?;
+        }
+        if self.work.is_some() {
+            self.set_up_own().await?;
+            self.begin_count(self.time_work(1).await?[0]);
+        }
+        Ok(())
+    }
+
+    async fn reload_alone(&mut self, runners: &Runners) -> Result<(), Failure> {
         self.keep_memory().await?;
         let runner = runners.get(&self.lab.host, self.placement).await?;
         // The worker that it leaves ends with its last trial. Meanwhile this one has no model to unload.
@@ -97,7 +144,7 @@ impl Trial {
 
     /// Compares the last run's outputs with the reference.
     pub async fn check(&mut self) -> Result<(), Failure> {
-        self.check_with(None, None).await
+        if self.work.is_some() { self.check_work().await } else { self.check_with(None, None).await }
     }
 
     /// The first check of a random model needs the outputs of its twin. With `clues` it finds the agreement too.
@@ -110,13 +157,19 @@ impl Trial {
         let reference = if lost_its_reference { Reference::Onnxruntime } else { config.reference };
         let judge = Judge { build: self.build.built.id, is_plain, reference, clues };
         let judged = self.build.builder.ask(judge, outputs.into_iter().chain(of_twin).collect());
-        let (Checked { mut check, quality, warnings }, ms) = self.lab.timed(judged).await?;
+        let (Checked { mut check, quality, warnings, sound_samples }, ms) = self.lab.timed(judged).await?;
         // What follows from the build alone is settled by the first check.
         if std::mem::replace(&mut self.is_checked, true) {
             check.build_error = self.report.check.build_error.take();
         } else {
             self.report.warnings.extend(warnings);
             self.set_timed_quality(quality);
+        }
+        if let Some((sample, count)) = self.made_sound.zip(sound_samples) {
+            self.report.sound = Some(Sound { seconds: sample.seconds * count as f64, ..sample });
+            // The rate is that of what it makes.
+            let is_the_only = self.report.config.examples.changed().eq(["sample-rate"]);
+            self.report.warnings.retain(|notice| !(is_the_only && notice.is(WarningKind::IdleSettings)));
         }
         self.report.check = check;
         self.report.phases_ms.check += ms;
@@ -152,11 +205,25 @@ impl Trial {
 
     /// In milliseconds per inference. Only the sampler's samples may be reported, since it checks what they gave.
     pub async fn time(&self, samples: usize) -> Result<Vec<f64>, Failure> {
-        let run = Run { slot: self.slot, samples, runs_per_sample: self.report.runs_per_sample, ..Run::default() };
-        let (taken, _) = self.runner.call(run, Vec::new()).await?;
+        let taken =
+            if self.work.is_some() { self.time_work(samples).await } else { self.time_inference(samples).await }?;
         let runs = self.runs() + samples * self.report.runs_per_sample;
         self.seen.set((runs, taken.iter().copied().fold(self.fastest_ms(), f64::min)));
         Ok(taken)
+    }
+
+    async fn time_inference(&self, samples: usize) -> Result<Vec<f64>, Failure> {
+        let run = Run { slot: self.slot, samples, runs_per_sample: self.report.runs_per_sample, ..Run::default() };
+        Ok(self.runner.call(run, Vec::new()).await?.0)
+    }
+
+    /// Of all its parts.
+    pub async fn gzip_bytes(&self) -> Result<u64, Failure> {
+        let mut bytes = 0;
+        for Self { build, .. } in self.parts() {
+            bytes += build.builder.ask(Gzip(build.built.id), Vec::new()).await?;
+        }
+        Ok(bytes)
     }
 
     /// Whether it can still be timed and checked, after a failure in a worker that it shares.
@@ -175,17 +242,21 @@ impl Trial {
         let mut report = with_samples(&self.lab, &self.report, samples_ms);
         let memory = self.memory().await?;
         report.memory = Memory::measured(report.file_bytes, memory.wasm_bytes, memory.gpu_bytes);
+        if self.work.is_some() {
+            self.add_times(&mut report);
+        }
         report.warnings.extend(warnings::of_run(&report));
         warnings::note_hidden_tab(&self.lab, &mut report.warnings);
         Ok(report)
     }
 
     pub async fn files(&self) -> Result<RunFiles, Failure> {
-        Ok(RunFiles {
+        let files = RunFiles {
             model: self.build.model().await?,
             inputs: self.build.file(BuildFile::Inputs).await?,
             outputs: self.build.file(BuildFile::Outputs).await?,
-        })
+        };
+        if self.work.is_some() { self.files_of_work(files).await } else { Ok(files) }
     }
 }
 
@@ -199,5 +270,7 @@ impl Drop for Trial {
 pub(crate) fn with_samples(lab: &Lab, report: &Report, samples_ms: Vec<f64>) -> Report {
     let latency_ms = Latency::of(&samples_ms);
     let throughput = Throughput::new(&report.inputs, latency_ms.mean);
-    Report { created: lab.host.timestamp(), samples_ms, latency_ms, throughput, ..report.clone() }
+    let real_time_factor =
+        report.sound.filter(|_| !samples_ms.is_empty()).map(|sound| latency_ms.mean / 1000.0 / sound.seconds);
+    Report { created: lab.host.timestamp(), samples_ms, latency_ms, throughput, real_time_factor, ..report.clone() }
 }

@@ -1,6 +1,6 @@
 //! When a finished run is to be doubted. Every job's reports get their warnings here.
 
-use contract::config::Device;
+use contract::config::{Config, Device};
 use contract::report::Report;
 use contract::warnings::{Notice, OneThread, Warning, WarningKind};
 use stats::median;
@@ -16,6 +16,10 @@ pub(crate) fn note_hidden_tab(lab: &Lab, warnings: &mut Vec<Notice>) {
     if lab.host.was_hidden_since(lab.began_ms) && !warnings.iter().any(|known| known.is(WarningKind::HiddenTab)) {
         warnings.push(Warning::HiddenTab.into());
     }
+}
+
+pub(crate) fn idle_work(config: &Config) -> Option<Warning> {
+    Some(config.work.idle()).filter(|names| !names.is_empty()).map(Warning::IdleWork)
 }
 
 /// What the samples, the clock and the device call for.

@@ -26,6 +26,8 @@ extern "C" {
     fn new() -> Views;
     #[wasm_bindgen(method)]
     fn push(this: &Views, bytes: &[u8]);
+    #[wasm_bindgen(method, js_name = push)]
+    fn push_copy(this: &Views, bytes: &Uint8Array);
 
     pub type Blob;
     #[wasm_bindgen(constructor)]
@@ -92,7 +94,11 @@ pub async fn read(part: &JsValue) -> Result<Bytes, JsValue> {
 /// Straight from this worker's memory. Nothing here may allocate, since growing that memory would empty the views.
 fn blob_of(chunks: &[Bytes]) -> Blob {
     let views = Views::new();
-    chunks.iter().for_each(|chunk| views.push(chunk));
+    // A blob cannot be made of memory that threads share.
+    match cfg!(target_feature = "atomics") {
+        true => views.push_copy(&Buffer::join(chunks).0),
+        false => chunks.iter().for_each(|chunk| views.push(chunk)),
+    }
     Blob::new(&views)
 }
 

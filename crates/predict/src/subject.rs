@@ -114,6 +114,8 @@ impl Subject {
             ("module", config.module.is_some()),
             ("warmup", ![usual.warmup, Warmup::Auto].contains(&config.warmup)),
             ("iterations", config.iterations != usual.iterations || config.until_stable.is_some()),
+            ("workload", config.work != usual.work),
+            ("duration", config.duration.is_some()),
             ("input values", !config.inputs.values.is_empty()),
             ("modality", modality != Modality::Auto && Some(modality) != self.guess.architecture.family.modality()),
             ("keep", config.export.keep.is_some()),

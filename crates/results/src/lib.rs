@@ -1,9 +1,11 @@
 //! Outcomes as the page shows and exports them: tables, curves and words. Nothing here measures.
 
 pub mod decision;
+pub mod devices;
 pub mod engines;
 pub mod modules;
 pub mod names;
+pub mod qr;
 pub mod quality;
 pub mod runs;
 pub mod shipping;
@@ -11,3 +13,4 @@ pub mod snippets;
 pub mod sweep;
 pub mod table;
 pub mod verdict;
+pub mod workloads;

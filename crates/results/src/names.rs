@@ -29,7 +29,8 @@ pub fn built_model(report: &Report) -> String {
     let fixed = if export.fix_axes { "-fixed" } else { "" };
     let dtype = if export.dtype.is_quantised() { export.dtype.to_string() } else { report.build.stored.to_string() };
     let mixed = if export.in_effect().keep.is_some() { "-mixed" } else { "" };
-    format!("{}.{}-{dtype}{mixed}{opset}{fixed}.onnx", stem(&report.model), export.optimize)
+    let ending = if report.parts.is_empty() { "onnx" } else { "zip" };
+    format!("{}.{}-{dtype}{mixed}{opset}{fixed}.{ending}", stem(&report.model), export.optimize)
 }
 
 #[cfg(test)]

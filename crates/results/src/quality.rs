@@ -23,7 +23,7 @@ pub fn caption(quality: &Quality) -> String {
 /// Which data a run was timed on, and which it was judged on.
 pub fn data_line(report: &Report) -> String {
     let judged = report.quality.as_ref().map(|quality| format!(", judged on {}", quality.judged_on()));
-    format!("timed on {}{}", report.timed_on().as_timed(), judged.unwrap_or_default())
+    format!("timed on {}{}", report.timed_on_words(), judged.unwrap_or_default())
 }
 
 pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {

@@ -21,10 +21,21 @@ pub fn subject_line(outcome: &Outcome) -> String {
     parts.join(" · ")
 }
 
+/// Where a run was, of which build, at which sizes and on which data.
+pub fn run_line(report: &Report) -> String {
+    let data = if report.simulated { String::new() } else { crate::quality::data_line(report) };
+    let parts = [report.where_it_ran(), report.optimized_as(), report.build.arithmetic.clone(), report.shapes(), data];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")
+}
+
 /// What was found.
 pub fn headline(outcome: &Outcome) -> String {
     match outcome {
         Outcome::Report(run) if run.simulated => format!("simulated: about {}", duration(run.latency_ms.mean)),
+        Outcome::Report(run) if run.generation.is_some() || run.stream.is_some() => {
+            let figures = crate::workloads::figures(run).into_iter().take(2);
+            Vec::from_iter(figures.map(|(title, figure, _)| format!("{} {figure}", title.to_lowercase()))).join(", ")
+        }
         Outcome::Report(run) => format!("mean {}", duration(run.latency_ms.mean)),
         Outcome::Sweep(sweep) => sweep_headline(sweep),
     }
@@ -50,7 +61,7 @@ pub fn reports(outcome: &Outcome) -> Vec<Report> {
 /// A header, and a row for each report.
 pub fn table(reports: &[Report]) -> Vec<Vec<Cell>> {
     type Column = (&'static str, fn(&Report) -> Cell);
-    let columns: [Column; 20] = [
+    let columns: [Column; 26] = [
         ("model", |r| r.model.name.as_str().into()),
         ("run", |r| r.name.as_ref().unwrap_or(&r.created).as_str().into()),
         ("kind", |r| if r.simulated { "simulated" } else { "measured" }.into()),
@@ -70,7 +81,13 @@ pub fn table(reports: &[Report]) -> Vec<Vec<Cell>> {
         ("model hash", |r| r.model.short_hash().into()),
         ("agreement", |r| r.quality.as_ref().and_then(|quality| quality.agreement).into()),
         ("judged on", |r| r.quality.as_ref().map(Quality::judged_on).into()),
-        ("timed on", |r| r.timed_on().as_timed().into()),
+        ("timed on", |r| r.timed_on_words().into()),
+        ("adapter", |r| r.environment.adapter.as_ref().map(ToString::to_string).into()),
+        ("cores", |r| r.environment.cores.to_string().into()),
+        ("first token ms", |r| r.generation.as_ref().map(|made| made.first_token_ms).into()),
+        ("decode tokens/s", |r| r.generation.as_ref().and_then(|made| made.tokens_per_second).into()),
+        ("real-time factor", |r| r.real_time_factor.into()),
+        ("chunk p99 ms", |r| r.stream.as_ref().map(|stream| stream.p99_ms).into()),
     ];
     let rows = reports.iter().map(|report| columns.iter().map(|(_, cell)| cell(report)).collect());
     std::iter::once(columns.iter().map(|&(title, _)| title.into()).collect()).chain(rows).collect()

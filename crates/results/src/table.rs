@@ -7,6 +7,17 @@ pub enum Cell {
     Empty,
 }
 
+/// As it is read in a table on show.
+impl std::fmt::Display for Cell {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Text(text) => text.fmt(f),
+            Self::Number(number) => contract::format::number(*number).fmt(f),
+            Self::Empty => "–".fmt(f),
+        }
+    }
+}
+
 impl From<&str> for Cell {
     fn from(text: &str) -> Self {
         Self::Text(text.into())

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::workload::{Played, Script};
 use crate::{EngineError, LoadOptions, Memory};
 
 call::calls! {
@@ -12,6 +13,8 @@ call::calls! {
     run(Run) -> Vec<f64>;
     read(Read) -> ();
     infer(Infer) -> ();
+    set_up(SetUp) -> ();
+    play(Play) -> Played;
     weigh(Weigh) -> Memory;
     unload(Unload) -> ();
 }
@@ -72,6 +75,23 @@ pub struct Read {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Infer {
     pub slot: usize,
+}
+
+/// \[the tensors that the script is given\]. It is known by the first of the `slots`, which hold its parts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SetUp {
+    pub slots: Vec<usize>,
+    pub script: Script,
+}
+
+/// Runs what was [`SetUp`]. → \[for a stream, each output over all the chunks\]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Play {
+    pub slot: usize,
+    /// Of a generation: the tokens to feed in, in place of those that it chooses.
+    pub forced: Option<Vec<i64>>,
+    /// Of a generation: it stops once it has so many tokens, and the next such call goes on from there.
+    pub pauses_at: Option<usize>,
 }
 
 /// Asks how much memory the worker has taken.

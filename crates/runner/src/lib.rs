@@ -4,6 +4,7 @@ pub mod calls;
 mod engine;
 mod slots;
 pub mod timing;
+pub mod workload;
 
 pub use call::Bytes;
 pub use engine::{Backend, DATA_LOCATION, Engine, EngineError, EngineFile, LoadOptions, Memory, Optimizer};

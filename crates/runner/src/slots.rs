@@ -1,25 +1,34 @@
 //! A worker that holds loaded models, each in a slot, on whichever engine it was built with.
 
+use std::collections::HashMap;
+
 use call::{Part, Reply};
 use tensor::{Tensors, wire};
 
-use crate::calls::{Feed, Infer, Load, Loaded, Read, Run, RunnerCalls, Start, Started, Unload, Weigh};
+use crate::calls::{Feed, Infer, Load, Loaded, Play, Read, Run, RunnerCalls, SetUp, Start, Started, Unload, Weigh};
 use crate::timing::{self, Clock};
+use crate::workload::{Played, Workload};
 use crate::{Backend, Engine, EngineError, EngineFile, Memory};
 
 pub struct Runner<B: Backend, C> {
     backend: B,
     clock: C,
     slots: Vec<Option<B::Engine>>,
+    /// By the slot of the first part.
+    workloads: HashMap<usize, Workload>,
 }
 
 impl<B: Backend, C> Runner<B, C> {
     pub fn new(backend: B, clock: C) -> Self {
-        Self { backend, clock, slots: Vec::new() }
+        Self { backend, clock, slots: Vec::new(), workloads: HashMap::new() }
     }
 }
 
-fn loaded<E>(slots: &mut [Option<E>], slot: usize) -> Result<&mut E, EngineError> {
+fn tensors(mut parts: Vec<impl EngineFile>) -> Result<Tensors, EngineError> {
+    parts.pop().and_then(|part| wire::decode(&part.into_bytes()).ok()).ok_or(EngineError::BadRequest)
+}
+
+pub(crate) fn loaded<E>(slots: &mut [Option<E>], slot: usize) -> Result<&mut E, EngineError> {
     slots.get_mut(slot).and_then(Option::as_mut).ok_or(EngineError::BadRequest)
 }
 
@@ -42,9 +51,8 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
         Ok(Loaded { slot: self.slots.len() - 1, load_ms: self.clock.now() - start }.into())
     }
 
-    async fn feed(&mut self, Feed { slot }: Feed, mut parts: Vec<B::File>) -> Result<Reply<()>, EngineError> {
-        let feeds =
-            parts.pop().and_then(|part| wire::decode(&part.into_bytes()).ok()).ok_or(EngineError::BadRequest)?;
+    async fn feed(&mut self, Feed { slot }: Feed, parts: Vec<B::File>) -> Result<Reply<()>, EngineError> {
+        let feeds = tensors(parts)?;
         let engine = loaded(&mut self.slots, slot)?;
         feeds.into_iter().try_for_each(|(input, tensor)| engine.feed(&input, &tensor))?;
         Ok(().into())
@@ -77,12 +85,25 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
         self.read(Read { slot, outputs: None }, Vec::new()).await
     }
 
+    async fn set_up(&mut self, SetUp { slots, script }: SetUp, parts: Vec<B::File>) -> Result<Reply<()>, EngineError> {
+        let given = if parts.is_empty() { Tensors::new() } else { tensors(parts)? };
+        self.workloads.insert(*slots.first().ok_or(EngineError::BadRequest)?, Workload::new(slots, script, given));
+        Ok(().into())
+    }
+
+    async fn play(&mut self, play: Play, _: Vec<B::File>) -> Result<Reply<Played>, EngineError> {
+        let workload = self.workloads.get_mut(&play.slot).ok_or(EngineError::BadRequest)?;
+        let (value, outputs) = workload.play(&mut self.slots, &self.clock, &play).await?;
+        Ok(Reply { value, part: outputs.map(|outputs| Part::File(vec![wire::encode(&outputs).into()])) })
+    }
+
     async fn weigh(&mut self, _: Weigh, _: Vec<B::File>) -> Result<Reply<Memory>, EngineError> {
         Ok(self.backend.memory().into())
     }
 
     async fn unload(&mut self, Unload { slot }: Unload, _: Vec<B::File>) -> Result<Reply<()>, EngineError> {
         self.slots.get_mut(slot).and_then(Option::take);
+        self.workloads.remove(&slot);
         Ok(().into())
     }
 }

@@ -22,6 +22,30 @@ pub trait Clock {
     }
 }
 
+/// Times one stretch of work after another, with any pause between them.
+pub struct Stopwatch<'a, C> {
+    clock: &'a C,
+    paused_at: f64,
+}
+
+impl<'a, C: Clock> Stopwatch<'a, C> {
+    pub fn new(clock: &'a C) -> Self {
+        Self { clock, paused_at: clock.now() }
+    }
+
+    /// In milliseconds.
+    pub async fn lap<E>(&mut self, work: impl Future<Output = Result<(), E>>) -> Result<f64, E> {
+        let start = self.clock.now();
+        work.await?;
+        let end = self.clock.now();
+        if end - self.paused_at >= PAUSE_EVERY_MS {
+            self.clock.pause().await;
+            self.paused_at = self.clock.now();
+        }
+        Ok(end - start)
+    }
+}
+
 /// Takes `samples` timings, each the mean of `runs_per_sample` inferences.
 pub async fn time<E>(
     clock: &impl Clock,
@@ -29,18 +53,15 @@ pub async fn time<E>(
     runs_per_sample: usize,
     mut infer: impl AsyncFnMut() -> Result<(), E>,
 ) -> Result<Vec<f64>, E> {
-    let (mut taken, mut paused_at) = (Vec::with_capacity(samples), clock.now());
+    let (mut taken, mut stopwatch) = (Vec::with_capacity(samples), Stopwatch::new(clock));
     for _ in 0..samples {
-        let start = clock.now();
-        for _ in 0..runs_per_sample {
-            infer().await?;
-        }
-        let end = clock.now();
-        taken.push((end - start) / runs_per_sample as f64);
-        if end - paused_at >= PAUSE_EVERY_MS {
-            clock.pause().await;
-            paused_at = clock.now();
-        }
+        let runs = async {
+            for _ in 0..runs_per_sample {
+                infer().await?;
+            }
+            Ok(())
+        };
+        taken.push(stopwatch.lap(runs).await? / runs_per_sample as f64);
     }
     Ok(taken)
 }

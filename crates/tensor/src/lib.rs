@@ -79,6 +79,10 @@ impl Tensor {
         (self.dtype == DType::String).then(|| postcard::from_bytes(&self.data).ok()).flatten().unwrap_or_default()
     }
 
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Self {
+        Self::from_f64s(dtype, shape, std::iter::repeat_n(0.0, shape.iter().product()))
+    }
+
     pub fn scalar(dtype: DType, value: f64) -> Self {
         Self::from_f64s(dtype, &[], [value])
     }
@@ -177,6 +181,14 @@ impl Tensor {
     pub fn reshaped(&self, shape: &[usize]) -> Self {
         Self { shape: shape.to_vec(), ..self.clone() }
     }
+}
+
+/// The first of the largest. `None` where there is a NaN.
+pub fn top(values: &[f32]) -> Option<usize> {
+    let keep_larger = |best: usize, (at, value): (usize, &f32)| {
+        (!value.is_nan()).then_some(if *value > values[best] { at } else { best })
+    };
+    values.iter().enumerate().try_fold(0, keep_larger).filter(|_| !values.is_empty())
 }
 
 /// The number of elements in `shape`, saturating where a file's claim would overflow.

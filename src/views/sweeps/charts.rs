@@ -9,7 +9,6 @@ use results::sweep::{Curve, TradeOff, by_error, by_file_size, curves, size_axes}
 use crate::views::chart::{Axis, Chart, Mark, Plot, Tone};
 use crate::views::widgets::rows;
 
-const TONES: [Tone; 5] = [Tone::Accent, Tone::Second, Tone::Good, Tone::Bad, Tone::Muted];
 const HEIGHT: u32 = 260;
 /// The share of a plot's height that a line of its legend takes.
 const LEGEND_LINE: f64 = 0.075;
@@ -61,13 +60,15 @@ fn against_size(what: &str, size: &str, unit: &str, curves: &[Curve], value: fn(
         tips: all().map(tip).collect(),
         ..Plot::default()
     };
-    for (curve, &tone) in curves.iter().zip(TONES.iter().cycle()) {
+    for (curve, &tone) in curves.iter().zip(Tone::SERIES.iter().cycle()) {
         let points: Vec<(f64, f64)> = curve.points.iter().map(|point| (point.0, value(point))).collect();
         plot.marks.extend([Mark::Line(points.clone(), tone), Mark::Dots(points, 3, tone)]);
     }
     let legend = match curves.len() {
         1 => Vec::new(),
-        count if count <= TONES.len() => curves.iter().map(|curve| format!("● {}", curve.label)).zip(TONES).collect(),
+        count if count <= Tone::SERIES.len() => {
+            curves.iter().map(|curve| format!("● {}", curve.label)).zip(Tone::SERIES).collect()
+        }
         count => vec![(format!("{count} curves: hover to tell them apart"), Tone::Muted)],
     };
     add_legend(&mut plot, legend);

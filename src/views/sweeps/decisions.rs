@@ -42,15 +42,21 @@ fn actions(
         view! { <a class="button primary" data-testid=id("download-best") download=built_model(report) href=url.read_value().0.clone()>"Download this build"</a> }
     });
     let layout = Layout::of(&sweep.model, report);
-    let model = finding.subject.as_ref().and_then(Subject::model).filter(|model| model.has_config());
-    let for_transformers = model.and_then(|_| snippets::transformers_js(report, &layout));
+    let model =
+        finding.subject.as_ref().and_then(Subject::model).filter(|model| model.has_config() && report.parts.is_empty());
+    let for_transformers =
+        model.and_then(|_| snippets::transformers_js(report, &layout)).filter(|_| !report.config.work.is_whole());
     let in_layout = model.zip(build).map(|(model, build)| {
         let (title, parts) = (format!("A zip of {} and the companion files", layout.path), (model.clone(), build.clone(), layout));
         let save = move |_| workbench.save_in_layout(parts.0.clone(), parts.1.clone(), parts.2.clone());
         view! { <button data-testid=id("download-layout") title=title disabled=move || workbench.is_busy() on:click=save>"For Transformers.js"</button> }
     });
     let texts = [
-        ("Code for ONNX Runtime Web", "snippet-onnxruntime", snippets::onnxruntime(report)),
+        (
+            "Code for ONNX Runtime Web",
+            "snippet-onnxruntime",
+            snippets::onnxruntime(report).filter(|_| !report.config.work.is_whole()),
+        ),
         ("Code for Transformers.js", "snippet-transformers", for_transformers),
         ("Summary for a pull request", "summary", summary(sweep, decision)),
     ];

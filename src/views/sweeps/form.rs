@@ -64,10 +64,16 @@ pub fn form(workbench: Workbench) -> AnyView {
             job.vary.sort_by_cached_key(|name, _| rows.iter().position(|(known, _)| known == name));
         });
     };
-    let rivals = move || workbench.study().model().map(|model| model.rivals()).unwrap_or_default();
+    let rivals = move || {
+        workbench
+            .study()
+            .model()
+            .map(|model| model.rivals(job().read().resolved().config.work.workload))
+            .unwrap_or_default()
+    };
     let cells = Memo::new(move |_| lab::cell_count(&Job { kind: JobKind::Sweep, ..job().get() }, &rivals()));
     let busy = move || workbench.is_busy();
-    let start = move |kind: JobKind| workbench.run_changed(move |job| job.kind = kind);
+    let start = move |kind: JobKind| workbench.run_changed(move |job| job.turn_into(kind));
     let compare = move |event: leptos::ev::SubmitEvent| {
         event.prevent_default();
         start(JobKind::Compare);

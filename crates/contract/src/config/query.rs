@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use strum::VariantArray;
 
-use super::{Config, ExampleSettings, Values, Warmup};
+use super::{Config, ExampleSettings, Values, Warmup, WorkSettings};
 use crate::spec::OPSETS;
 
 const AXIS_SIZES: RangeInclusive<usize> = 0..=1_000_000_000;
@@ -66,6 +66,7 @@ impl Config {
             ("context", or(&self.inputs.context, "")),
             ("warmup", self.warmup.to_string()),
             ("iterations", self.iterations.to_string()),
+            ("duration", or(&self.duration, "off")),
             ("until-stable", or(&self.until_stable, "off")),
             ("threads", or(&self.threads, "auto")),
             ("module", or(&self.module, "")),
@@ -84,6 +85,7 @@ impl Config {
             .chain(dims)
             .chain(shapes)
             .chain(values)
+            .chain(self.work.parameters())
             .collect()
     }
 
@@ -126,12 +128,14 @@ impl Config {
             "context" => self.inputs.context = unless("", 1..=1_000_000)?,
             "warmup" => self.warmup = unless("auto", 0..=10_000)?.map_or(Warmup::Auto, Warmup::Runs),
             "iterations" => self.iterations = whole(text, 1..=1_000_000)?,
+            "duration" => self.duration = (!text.eq_ignore_ascii_case("off")).then(|| seconds(text)).transpose()?,
             "until-stable" => self.until_stable = unless("off", 1..=3600)?,
             "threads" => self.threads = unless("auto", 1..=64)?,
             "rebuild" => self.rebuild = flag(text)?,
             "ignore-cache" => self.ignore_cache = flag(text)?,
             "run" => self.run = flag(text)?,
             _ if ExampleSettings::has(name) => self.examples.assign(name, text)?,
+            _ if WorkSettings::has(name) => self.work.assign(name, text)?,
             _ => match name.split_once('.') {
                 Some(("dim", axis)) => put(&mut self.inputs.dims, axis, text, |text| whole(text, AXIS_SIZES))?,
                 Some(("shape", input)) => put(&mut self.inputs.shapes, input, text, shape)?,
@@ -177,7 +181,12 @@ pub(super) fn whole(text: &str, range: RangeInclusive<usize>) -> Result<usize, S
     text.parse().ok().filter(|number| range.contains(number)).ok_or_else(advice)
 }
 
-fn flag(text: &str) -> Result<bool, String> {
+fn seconds(text: &str) -> Result<f64, String> {
+    let number = text.trim_end_matches(['s', ' ']).parse().ok().filter(|&seconds| seconds > 0.0 && seconds <= 3600.0);
+    number.ok_or("use a number of seconds above 0 and up to 3600, or off".into())
+}
+
+pub(super) fn flag(text: &str) -> Result<bool, String> {
     match text.to_lowercase().as_str() {
         "1" | "true" => Ok(true),
         "0" | "false" => Ok(false),

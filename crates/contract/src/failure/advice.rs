@@ -92,6 +92,7 @@ impl Failure {
             Self::NeedsTrace(Traced::Engine(_), _) => Advice::NoTraceNeeded,
             Self::NeedsTrace(Traced::FixedAxes, _) => Advice::FreeAxes,
             Self::NeedsTrace(Traced::Modules, _) => Advice::WholeModel,
+            Self::NoLoops(_) => Advice::OtherBuildOrRuntime,
             Self::NoShaderF16(_) => Advice::NoFp16,
             Self::Engine(_, EngineError::Start(_)) => Advice::Network,
             Self::Engine(_, EngineError::NotATensor(_)) => Advice::PlainTensors,

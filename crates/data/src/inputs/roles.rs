@@ -47,7 +47,7 @@ fn is_samples(port: &Port, axis: usize) -> bool {
     role_in_graph(port, axis) == Some(Role::Samples) || (is_named && axis > 0)
 }
 
-fn is_cache(port: &Port) -> bool {
+pub fn is_cache(port: &Port) -> bool {
     port.dtype.is_float() && port.dims().len() >= 3 && mentions(&port.name, &["past", "cache"])
 }
 
@@ -73,7 +73,7 @@ fn looks_like(port: &Port, has_rate: bool) -> Modality {
             Modality::Auto
         }
         [_, ..] if is_signal && (is_audio || (0..dims.len()).any(|axis| is_samples(port, axis))) => Modality::Audio,
-        [_, Dim::Named(_) | Dim::Unknown] if is_signal && has_rate => Modality::Audio,
+        [_, Dim::Named(_) | Dim::Unknown | Dim::Fixed(160..)] if is_signal && has_rate => Modality::Audio,
         [_, _, _, _] if is_signal => Modality::Vision,
         [_, _, _, ..] if is_signal && mentions(name, &["pixel", "image", "img"]) => Modality::Vision,
         [_, Dim::Fixed(80), _] if is_signal => Modality::Audio,

@@ -7,6 +7,7 @@ use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::report::Report;
 use contract::warnings::Warning;
+use data::workloads::WorkError;
 use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::Stretches;
 
@@ -17,9 +18,20 @@ use crate::session::{Meanwhile, Session};
 use crate::trial::{Trial, with_samples};
 use crate::{Event, Examples, Finished, Lab, Model, warnings};
 
+/// How long a whole workload is timed for, unless `iterations` is set.
+const WHOLE_RUNS_MS: f64 = 10_000.0;
+const FEWEST_WHOLE_RUNS: usize = 3;
+
 pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Config) -> Result<Finished, Failure> {
     let runners = model.runners.take();
     refuse_without_room(model, config)?;
+    if config.module.is_some() && config.work.is_whole() {
+        return Err(WorkError::Setting(
+            "module",
+            "modules are timed in one inference. Clear it, or set workload=inference",
+        )
+        .into());
+    }
     let mut session = Session::open(lab, model, examples, config).await?;
     session.meanwhile = Meanwhile::ChoresAndDownload;
     let bound = session.bind_beside_a_load(config, &runners).await?;
@@ -42,6 +54,7 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Con
     let mut report = trial.report_of(samples).await?;
     let has_idle_keep = config.export.keep.is_some() && config.export.in_effect().keep.is_none();
     report.warnings.extend(has_idle_keep.then(|| Warning::IdleKeep(config.export.dtype).into()));
+    report.warnings.extend(warnings::idle_work(config).map(Into::into));
     if let Some(paths) = selected {
         modules::profile(&mut session, runners, trial, &bound.tree, &paths, &mut report).await;
         warnings::note_hidden_tab(lab, &mut report.warnings);
@@ -64,11 +77,20 @@ fn refuse_without_room(model: &Model, config: &Config) -> Result<(), Failure> {
 async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f64>, Failure> {
     lab.step("Warming up");
     draw(lab, &trial.report, &[]).await;
-    match config.warmup {
-        Warmup::Auto => settle(lab, &mut [trial], LONGEST_SETTLING_MS).await.map_err(|lost| lost.failure)?,
+    // The usual counts are for single inferences.
+    let (usual, is_whole) = (Config::default(), config.work.is_whole());
+    match if is_whole && config.warmup == usual.warmup { Warmup::Auto } else { config.warmup } {
+        Warmup::Auto => {
+            while trial.is_cold() {
+                trial.time(1).await?;
+            }
+            settle(lab, &mut [trial], LONGEST_SETTLING_MS).await.map_err(|lost| lost.failure)?
+        }
         Warmup::Runs(_) => drop(trial.time(trial.warm_ups_left()).await?),
     }
     lab.note("Timing");
+    let cold = trial.is_cold().then(|| Warning::ColdEngine { engine: trial.report.engine }.into());
+    trial.report.warnings.extend(cold);
     let until_ms = lab.now() + 1000.0 * config.until_stable.unwrap_or(0) as f64;
     // A cold run can be a hundred times slower than a warm one, so only the samples may show that they are too short.
     let samples = loop {
@@ -80,7 +102,10 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f6
         // Where no larger batch was found, there is no use in looking again.
         let may_grow = earlier == 1 || runs_per_sample > earlier;
         let shortest_ms = if may_grow { STEPS_PER_SAMPLE * trial.report.environment.clock_step_ms } else { 0.0 };
-        let mut stretches = Stretches { wanted: config.iterations, until_ms, run_ms, runs_per_sample, shortest_ms };
+        let affordable = ((WHOLE_RUNS_MS / run_ms) as usize).clamp(FEWEST_WHOLE_RUNS, usual.iterations);
+        let wanted = if is_whole && config.iterations == usual.iterations { affordable } else { config.iterations };
+        let at_least_until_ms = lab.now() + 1000.0 * config.duration.unwrap_or(0.0);
+        let mut stretches = Stretches { wanted, at_least_until_ms, until_ms, run_ms, runs_per_sample, shortest_ms };
         let samples = take(lab, trial, &mut stretches, counts_first_run).await?;
         if !stretches.is_too_short(&samples) {
             break samples;

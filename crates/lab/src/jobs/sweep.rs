@@ -10,7 +10,6 @@ mod source;
 
 use std::rc::Rc;
 
-use contract::building::Gzip;
 use contract::config::Config;
 use contract::failure::Failure;
 use contract::job::{Job, JobKind};
@@ -48,7 +47,7 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, job: &Job) -
         created: lab.host.timestamp(),
         query: job.to_query(),
         model: model.identity(),
-        warnings: left_out(&job.config).map(Into::into).into_iter().collect(),
+        warnings: left_out(&job.config).into_iter().chain(warnings::idle_work(&job.config)).map(Into::into).collect(),
         purpose,
         cells,
         ..Sweep::default()
@@ -72,8 +71,7 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, job: &Job) -
 }
 
 fn left_out(config: &Config) -> Option<Warning> {
-    let settings = [("module", config.module.is_some()), ("until-stable", config.until_stable.is_some())];
-    let names: Vec<&str> = settings.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect();
+    let names = config.for_benchmarks_alone();
     (!names.is_empty()).then_some(Warning::NotInterleaved(names))
 }
 
@@ -152,9 +150,17 @@ impl Race<'_> {
         self.tell("");
         let mut trial = self.survive(cell, trial)?;
         // A cell is judged once, though it may be loaded again.
-        if let Some(Report { quality, warnings, phases_ms, build, .. }) = self.sweep.cells[cell].report.as_ref() {
+        if let Some(Report { quality, warnings, phases_ms, build, generation, .. }) =
+            self.sweep.cells[cell].report.as_ref()
+        {
             (trial.report.phases_ms.judge, trial.report.build.gzip_bytes) = (phases_ms.judge, build.gzip_bytes);
             trial.report.warnings.extend(warnings.iter().filter(|warning| warning.is(WarningKind::NotJudged)).cloned());
+            trial
+                .report
+                .generation
+                .iter_mut()
+                .zip(generation)
+                .for_each(|(new, old)| new.source_text = old.source_text.clone());
             quality.clone().into_iter().for_each(|quality| adopt(&mut trial.report, quality));
         }
         Some(Loaded { cell, trial })
@@ -193,7 +199,7 @@ impl Race<'_> {
             self.sweep.cells[cell].state = State::Dropped(format!("It is the same file as #{}.", twin + 1));
             return None;
         }
-        let gzip_bytes = loaded.trial.build.builder.ask(Gzip(loaded.trial.build.built.id), Vec::new()).await;
+        let gzip_bytes = loaded.trial.gzip_bytes().await;
         loaded.trial.report.build.gzip_bytes = Some(self.survive(cell, gzip_bytes)?);
         let settled = settle(self.lab, &mut [&mut loaded.trial], LONGEST_SETTLING_MS).await;
         self.survive(cell, settled.map_err(|lost| lost.failure))?;

@@ -35,6 +35,21 @@ fn auto_warms_up_until_runs_have_stopped_gaining() {
 }
 
 #[test]
+fn an_engine_that_the_browser_may_be_compiling_is_waited_for_or_warned_of() {
+    let report = |query: &str| Fake::new(Setup { first_use_ms: 0.0, ..Setup::default() }).report(query);
+    let [waited, hurried, other] = ["runtime=onnxruntime&warmup=auto", "runtime=onnxruntime", ""]
+        .map(|query| report(&format!("device=cpu&{query}")));
+    assert!(waited.warmups.unwrap() as f64 * INFERENCE_MS > 3000.0);
+    assert_eq!([&waited, &hurried, &other].map(|report| kinds(&report.warnings).join("")), ["", "cold-engine", ""]);
+}
+
+#[test]
+fn a_duration_adds_samples_until_it_has_passed() {
+    let samples = |query: &str| Fake::usual().report(&format!("device=cpu&iterations=5&{query}")).samples_ms.len();
+    assert_eq!(["duration=3", "duration=0.1s"].map(samples), [50, 5]);
+}
+
+#[test]
 fn runs_that_are_too_short_for_the_clock_are_batched_at_any_number_of_warm_ups() {
     for warmup in ["0", "1", "3", "auto"] {
         // Only the cold run spans 20 steps.

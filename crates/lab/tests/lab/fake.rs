@@ -56,6 +56,7 @@ pub struct Setup {
     pub missing_role: &'static str,
     pub store_error: Option<StoreError>,
     pub hidden_at_ms: f64,
+    pub first_use_ms: f64,
     pub clock_step_ms: f64,
     pub engine_fault: fn(&Moment) -> Option<Fault>,
     /// Given whether the builder may run rten.
@@ -71,6 +72,7 @@ impl Default for Setup {
             missing_role: "",
             store_error: None,
             hidden_at_ms: f64::INFINITY,
+            first_use_ms: f64::MIN,
             clock_step_ms: 0.005,
             engine_fault: |_| None,
             builder_crashes: |_, _| false,
@@ -187,6 +189,10 @@ impl Host for Fake {
 
     fn now(&self) -> f64 {
         self.ms.get()
+    }
+
+    fn first_use_ms(&self, _: EngineKind) -> f64 {
+        self.setup.first_use_ms
     }
 
     fn timestamp(&self) -> String {

@@ -5,12 +5,16 @@ use crate::Latency;
 
 /// "Until stable" judges no fewer samples than this.
 const STABLE_MIN_SAMPLES: usize = 20;
+/// As many as `iterations` may ask for.
+const MOST_SAMPLES: usize = 1_000_000;
 const STRETCH_MS: f64 = 1000.0;
 const STRETCH_SAMPLES: usize = 5000;
 
 pub struct Stretches {
     /// It grows while the mean is not stable.
     pub wanted: usize,
+    /// Until then, it goes on whatever was wanted.
+    pub at_least_until_ms: f64,
     /// Until then, it may go on past what was wanted at first.
     pub until_ms: f64,
     /// About how long one inference takes, until a sample tells.
@@ -38,6 +42,10 @@ impl Schedule for Stretches {
         let samples = taken.first()?;
         if self.is_too_short(samples) {
             return None;
+        }
+        if samples.len() >= self.wanted && now_ms < self.at_least_until_ms && self.wanted < MOST_SAMPLES {
+            let left = self.samples_in(self.at_least_until_ms - now_ms, Latency::of(samples).mean);
+            self.wanted = (self.wanted + left.max(1)).min(MOST_SAMPLES);
         }
         if samples.len() >= self.wanted {
             let latency = Latency::of(samples);

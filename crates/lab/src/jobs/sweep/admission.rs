@@ -4,10 +4,10 @@ use contract::config::Device;
 use contract::format;
 use contract::job::{Aim, Job, JobKind};
 use contract::precision::Precision;
-use contract::quality::{Quality, USUAL_LEAST_AGREEMENT, share};
+use contract::quality::{Quality, USUAL_LEAST_AGREEMENT};
 use contract::report::Report;
 use contract::spec::Optimize;
-use contract::sweep::{Cell, Purpose, State};
+use contract::sweep::{Cell, Purpose, State, WRONG_OUTPUTS};
 
 /// A difference this small is rounding in fp32.
 const FAITHFUL: f64 = 1e-4;
@@ -23,7 +23,7 @@ pub(super) fn error(report: &Report) -> Option<f64> {
 /// What becomes of the cell, if it is not to be timed or believed.
 pub(super) fn refusal(cell: &Cell, report: &Report, limits: Option<Limits>) -> Option<State> {
     let mismatch = report.check.build_error.as_ref().and_then(|error| error.mismatch.as_deref());
-    let wrong = report.check.failure().or(mismatch).map(|reason| format!("Its outputs are wrong. {reason}"));
+    let wrong = report.check.failure().or(mismatch).map(|reason| format!("{WRONG_OUTPUTS} {reason}"));
     let dropped = || limits?.refusal(cell, report).map(State::Dropped);
     not_as_labelled(cell, report).or(wrong).map(State::Failed).or_else(dropped)
 }
@@ -100,7 +100,10 @@ impl Limits {
 
 pub(super) fn is_faithful(cell: &Cell) -> bool {
     let export = &cell.config.export;
-    let lossless = cell.variant().is_none() && export.optimize <= Optimize::O2 && export.dtype == Precision::Source;
+    let lossless = cell.variant().is_none()
+        && cell.config.work == cell.config.work.unbuilt()
+        && export.optimize <= Optimize::O2
+        && export.dtype == Precision::Source;
     lossless && cell.error.is_none_or(|error| error < FAITHFUL)
 }
 
@@ -123,8 +126,6 @@ fn too_low(quality: Option<&Quality>, least: f64) -> Option<String> {
     let Some(agreement) = quality.agreement.or(of_tensors) else {
         return Some("The source finds nothing in the examples, so no agreement can be shown.".into());
     };
-    // With as many digits as it takes to read as less.
-    let mut figures = [share(agreement)].into_iter().chain((4..=17).map(|digits| format!("{agreement:.digits$}")));
-    let figure = figures.find(|figure| agreement < least && figure.parse().is_ok_and(|shown: f64| shown < least))?;
+    let figure = contract::quality::short_of(agreement, least)?;
     Some(format!("Its agreement, {figure} on {}, is under {least}.", quality.judged_on()))
 }

@@ -44,7 +44,7 @@ pub(super) fn plan(job: &Job, own_file: &str, field: &Field) -> Result<(Purpose,
     };
     check_count(cells.len())?;
     let cell = |settings: Vec<Setting>| {
-        let config = Config { module: None, until_stable: None, run: false, ..job.config.clone() };
+        let config = Config { run: false, ..job.config.clone().for_interleaving() };
         let mut cell = Cell { config, settings, ..Cell::default() };
         // An empty file is the loaded one, which the config names already.
         for (name, value) in cell.settings.iter().filter(|(name, value)| name != "file" || !value.is_empty()) {

@@ -25,7 +25,8 @@ impl Race<'_> {
             }
             let runtime = self.runtime(cell);
             let is_last = |race: &Self| cell + 1 == race.sweep.cells.len() || race.runtime(cell + 1) != runtime;
-            if is_last(self) {
+            // `keep` names the layers of one part, and a ranking is of one inference.
+            if is_last(self) && !self.sweep.cells[cell].config.work.is_whole() {
                 self.add_mixed_build(cell, limits).await;
             }
             if is_last(self) && held.as_ref().is_some_and(|held| self.leads(held.cell, runtime)) {

@@ -4,9 +4,8 @@
 use std::rc::Rc;
 
 use contract::building::{AgainstSource, BuildFile};
-use contract::config::Config;
+use contract::config::{Config, Workload};
 use contract::failure::Failure;
-use contract::format::file_name;
 use contract::inputs::InputPlan;
 use contract::sweep::Cell;
 use contract::tuning::Ranking;
@@ -16,12 +15,11 @@ use crate::judging::Answering;
 use crate::runners::Runners;
 use crate::session::{Meanwhile, Session};
 use crate::trial::Trial;
-use crate::{Address, Examples, Lab, Model, Reviewed};
+use crate::work::Manner;
+use crate::{Examples, Lab, Model, Reviewed};
 
 #[derive(Debug, thiserror::Error)]
 enum VariantError {
-    #[error("No model called {0} came with this one. Drop both together, or load this model from the Hub by its id.")]
-    NotDropped(String),
     #[error("Its inputs differ in shape from the loaded model's. Load it by itself.")]
     OtherShapes,
 }
@@ -38,8 +36,9 @@ impl<'a> Source<'a> {
     pub async fn open(lab: &Lab, model: &'a Rc<Model>, examples: &Examples, config: &Config) -> Result<Self, Failure> {
         let mut session = Session::open(lab, model, examples, config).await?;
         session.meanwhile = Meanwhile::Nothing;
+        session.ensemble.iter_mut().for_each(|ensemble| ensemble.manner = Manner::Interleaved);
         if let Some(exam) = &session.exam {
-            exam.timed(&session.refined(&config.inputs)).await?;
+            exam.timed(&session.refined(&session.own_config(config)?.inputs)).await?;
         }
         Ok(Self { model, session, answering: Answering::for_many() })
     }
@@ -48,7 +47,7 @@ impl<'a> Source<'a> {
     pub async fn prepare(&mut self, cell: &Cell) -> Result<Trial, Failure> {
         // A cell's failure is stored, so it must not name an example.
         let unnamed = |failure| if let Failure::About(_, failure) = failure { *failure } else { failure };
-        let plan = self.session.bind(&cell.config.inputs).await.map_err(unnamed)?.plan;
+        let plan = self.session.bind(&self.session.own_config(&cell.config)?.inputs).await.map_err(unnamed)?.plan;
         let mut trial = match cell.variant() {
             None => self.session.prepare(&cell.config, &Runners::default()).await?,
             Some(file) => self.prepare_variant(file, &cell.config, &plan).await?,
@@ -68,12 +67,17 @@ impl<'a> Source<'a> {
     pub fn field(&self, config: &Config) -> Field {
         let (model, gpu) = (self.model, self.session.adapter.as_ref().ok().filter(|adapter| !adapter.software));
         Field {
-            rivals: model.rivals(),
-            siblings: if model.repo.is_some() { model.siblings() } else { Vec::new() },
+            rivals: model.rivals(config.work.workload),
+            siblings: if model.repo.is_some() && config.work.workload != Workload::Pipeline {
+                model.siblings()
+            } else {
+                Vec::new()
+            },
             file_bytes: self.file_bytes(),
             modality: model.clues(config).modality,
-            has_own_examples: self.session.has_own_examples(),
-            has_cache: data::inputs::synthetic(&model.inputs(), &config.inputs).is_ok_and(|plan| plan.has_cache),
+            has_own_examples: self.session.has_own_examples() && !config.work.is_whole(),
+            has_cache: data::inputs::synthetic(&model.inputs(), &config.inputs).is_ok_and(|plan| plan.has_cache)
+                || config.work.workload == Workload::Generate,
             has_gpu: gpu.is_some(),
             has_shader_f16: self.session.adapter.as_ref().is_ok_and(|adapter| adapter.shader_f16),
         }
@@ -88,25 +92,13 @@ impl<'a> Source<'a> {
         self.model.repo.as_ref()?.variants.iter().find(|variant| variant.path == file)?.bytes
     }
 
-    /// From the loaded model's drop, or from its repo at its commit.
-    async fn open_variant(&self, file: &str, config: &Config) -> Result<Model, Failure> {
-        let (lab, own, dropped) = (&self.session.lab, self.model.address.clone(), &self.model.dropped);
-        let Some(repo) = self.model.hub() else {
-            let by_name = || dropped.iter().position(|other| file_name(&other.path) == file);
-            let at = dropped.iter().position(|other| other.path == file).or_else(by_name);
-            let at = at.ok_or_else(|| Failure::refused(VariantError::NotDropped(file.into())))?;
-            return lab.open(dropped, at).await.map_err(|refused| refused.failure);
-        };
-        let address = Address { file: Some(file.into()), revision: repo.commit.clone().or(own.revision), ..own };
-        lab.fetch(&address.within(config)).await?.map_err(|model| Failure::refused(model.refusal).about(file))
-    }
-
     /// On the loaded model's inputs.
     async fn prepare_variant(&self, file: &str, config: &Config, plan: &InputPlan) -> Result<Trial, Failure> {
-        let model = self.open_variant(file, config).await?.into();
+        let model = self.session.lab.open_neighbour(self.model, file, config).await?;
         let mut variant = Session::with_exam(&self.session.lab, &model, self.session.exam.clone(), config).await?;
         variant.meanwhile = Meanwhile::Nothing;
-        let inputs = variant.bind(&config.inputs).await?.plan.inputs;
+        variant.ensemble = self.session.ensemble.as_ref().map(|ensemble| ensemble.for_variant(&model));
+        let inputs = variant.bind(&self.session.own_config(config)?.inputs).await?.plan.inputs;
         if !inputs.iter().map(|input| &input.shape).eq(plan.inputs.iter().map(|input| &input.shape)) {
             return Err(Failure::refused(VariantError::OtherShapes));
         }

@@ -147,6 +147,14 @@ impl BuilderCalls for FakeBuilder {
         Ok(Reply::of(Part::Buffer(vec![paths.join(" ").into()])))
     }
 
+    async fn liken(&mut self, _: Liken, _: Vec<Bytes>) -> Answer<Checked> {
+        unreachable!("its models have no state")
+    }
+
+    async fn archive(&mut self, _: Archive, _: Vec<Bytes>) -> Answer<()> {
+        unreachable!("its models have no state")
+    }
+
     async fn key(&mut self, Key(target): Key, _: Vec<Bytes>) -> Answer<String> {
         Ok(self.key_of(&target).into())
     }
@@ -212,7 +220,7 @@ impl BuilderCalls for FakeBuilder {
             Check::default()
         };
         let quality = Quality { agreement: Some(1.0 - relative_error / 20.0), examples: 1, ..Quality::default() };
-        Ok(Checked { check, quality: self.is_traced().then_some(quality), warnings: Vec::new() }.into())
+        Ok(Checked { check, quality: self.is_traced().then_some(quality), ..Checked::default() }.into())
     }
 
     async fn against_source(&mut self, _: AgainstSource, _: Vec<Bytes>) -> Answer<Option<(Difference, Quality)>> {

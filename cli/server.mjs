@@ -3,22 +3,24 @@
 import { createServer } from "node:http";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { fileURLToPath } from "node:url";
 import sirv from "sirv";
 
 /** @typedef {import("node:http").IncomingMessage} Request */
 /** @typedef {import("node:http").ServerResponse} Response */
 
+const SITE = fileURLToPath(new URL("../dist", import.meta.url));
 const SENT_ON = ["authorization", "range"];
-const SENT_BACK = ["content-type", "content-range", "accept-ranges", "link", "x-error-code", "x-error-message"];
+const SENT_BACK = ["content-type", "content-range", "accept-ranges", "etag", "last-modified", "link", "x-error-code", "x-error-message"];
 
-/** @param {string} hub @param {Request} request @param {Response} response */
-async function relay(hub, request, response) {
+/** Answers with what is at `url`. @param {string | URL} url @param {Request} request @param {Response} response @param {Record<string, string>} usual Headers, unless the request has its own. */
+export async function relay(url, request, response, usual = {}) {
   const aborter = new AbortController();
   response.on("close", () => aborter.abort());
   const given = SENT_ON.filter((name) => request.headers[name]);
-  const headers = Object.fromEntries(given.map((name) => [name, String(request.headers[name])]));
-  // Redirects are followed here, since the Hub's relative ones would lose the /hub prefix in the browser.
-  const answer = await fetch(hub + request.url?.slice("/hub".length), { headers, signal: aborter.signal });
+  const headers = { ...usual, ...Object.fromEntries(given.map((name) => [name, String(request.headers[name])])) };
+  // Redirects are followed here, since the Hub's relative ones would lose the relay's prefix in the browser.
+  const answer = await fetch(url, { headers, signal: aborter.signal });
   // fetch has unpacked a compressed body, whose stated length is then wrong.
   const names = answer.headers.has("content-encoding") ? SENT_BACK : [...SENT_BACK, "content-length"];
   response.writeHead(answer.status, {
@@ -41,7 +43,7 @@ async function relay(hub, request, response) {
  * @param {(request: Request, response: Response) => boolean} [options.intercept] Returns true if it has answered.
  * @returns {Promise<{url: string, close: () => void}>}
  */
-export async function serve({ site = "dist", port = 0, isolated = true, hub = null, intercept = () => false }) {
+export async function serve({ site = SITE, port = 0, isolated = true, hub = null, intercept = () => false }) {
   const files = sirv(site, { dev: true, etag: true });
   const server = createServer((request, response) => {
     if (isolated) {
@@ -50,7 +52,7 @@ export async function serve({ site = "dist", port = 0, isolated = true, hub = nu
     }
     if (intercept(request, response)) return;
     if (!hub || !request.url?.startsWith("/hub/")) return files(request, response);
-    relay(hub, request, response).catch(() => (response.headersSent ? response.destroy() : response.writeHead(502).end()));
+    relay(hub + request.url.slice("/hub".length), request, response).catch(() => (response.headersSent ? response.destroy() : response.writeHead(502).end()));
   });
   await new Promise((resolve, reject) => server.once("error", reject).listen(port, "127.0.0.1", () => resolve(null)));
   const address = /** @type {import("node:net").AddressInfo} */ (server.address());

@@ -1,0 +1,57 @@
+// Files that appear whole or not at all.
+
+import { randomBytes } from "node:crypto";
+import { mkdir, rename, rm, stat, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import { reason, refusal } from "./core.mjs";
+
+/** @typedef {string | AsyncIterable<Uint8Array>} Content */
+
+/** A file under a name of its own, beside the one that it may become. */
+export class Draft {
+  #path;
+  #draft;
+
+  /** @param {string} path */
+  constructor(path) {
+    this.#path = path;
+    this.#draft = `${path}.${randomBytes(6).toString("hex")}.part`;
+  }
+
+  /** @param {Content} content */
+  async write(content) {
+    await mkdir(dirname(this.#path), { recursive: true });
+    await writeFile(this.#draft, content);
+  }
+
+  keep() {
+    return rename(this.#draft, this.#path);
+  }
+
+  discard() {
+    return rm(this.#draft, { force: true }).catch(() => {});
+  }
+
+  /** Refuses a path that cannot be written. Renaming would replace a device such as /dev/null. */
+  async rehearse() {
+    try {
+      if ((await stat(this.#path).catch(() => null))?.isFile() === false) throw new Error("it is not a plain file");
+      await this.write("");
+    } catch (error) {
+      throw refusal(`${this.#path} cannot be written (${reason(error)}). Choose another path.`);
+    } finally {
+      await this.discard();
+    }
+  }
+}
+
+/** @param {string} path @param {Content} content */
+export async function writeWhole(path, content) {
+  const draft = new Draft(path);
+  try {
+    await draft.write(content);
+    await draft.keep();
+  } finally {
+    await draft.discard();
+  }
+}

@@ -1,0 +1,84 @@
+// One job on each browser in turn, each with a server of its own.
+
+import { findBrowser, launch } from "./browser.mjs";
+import { refusal } from "./core.mjs";
+import { Counter } from "./counter.mjs";
+import { Progress } from "./progress.mjs";
+import { Endpoint } from "./webdriver.mjs";
+
+/** @typedef {import("./core.mjs").Ending} Ending */
+/**
+ * A browser on its way to a link. `sent` resolves once it has been told the link.
+ * @typedef {{sent: Promise<unknown>, close: () => Promise<void>}} Visit
+ */
+/**
+ * @typedef {object} Place
+ * @property {string} name
+ * @property {(link: string, fail: (why: string) => void) => Visit} visit
+ * @property {string} ifUnreached The next step, where the page never calls.
+ */
+/**
+ * @typedef {object} Run
+ * @property {import("./core.mjs").Plan} plan
+ * @property {import("./core.mjs").Offer} offer
+ * @property {import("./cache.mjs").Cache} cache
+ * @property {import("./files.mjs").Draft} [build]
+ * @property {AbortSignal} signal
+ */
+
+const ARRIVAL_SECONDS = 60;
+
+/** @param {import("./core.mjs").Plan} plan @returns {Promise<Place[]>} */
+async function places({ webdrivers, capabilities, browser, browserArgs, headed }) {
+  if (webdrivers.length) return webdrivers.map((url, at) => new Endpoint(url, capabilities[at]));
+  const program = await findBrowser(browser);
+  const ifUnreached = "Check that it starts from this terminal, or choose another with --browser.";
+  return [{ name: program, ifUnreached, visit: (link, fail) => launch(program, { link, headed, extra: browserArgs, fail }) }];
+}
+
+/** @param {Place} place @param {Run} run @param {Progress} progress @returns {Promise<Ending>} */
+async function runAt(place, { plan, offer, cache, build, signal }, progress) {
+  /** @type {(ending: Ending) => void} The first one counts. */
+  let end = () => {};
+  /** @type {Promise<Ending>} */
+  const ending = new Promise((resolve) => (end = resolve));
+  const fail = (/** @type {string} */ why) => end({ failed: why });
+  const after = (/** @type {number} */ seconds, /** @type {() => unknown} */ act) => setTimeout(act, seconds * 1000).unref();
+  let hasArrived = false;
+  const [port, onArrival] = [plan.port ?? 0, () => (hasArrived = true)];
+  const counter = await Counter.open({ offer, cache, build, port, onArrival, onWord: (word) => progress.show(word), onEnding: end });
+  /** @type {Visit | undefined} */
+  let visit;
+  try {
+    signal.throwIfAborted();
+    signal.addEventListener("abort", () => fail("It was stopped."));
+    if (plan.timeout) after(plan.timeout, () => fail(`The job did not end within ${plan.timeout} s. Raise --timeout, or ask for less work.`));
+    progress.show({ kind: "step", text: `Starting ${place.name}` });
+    visit = place.visit(counter.link(plan.siteUrl ?? undefined), fail);
+    const unreached = `The browser did not open the page within ${ARRIVAL_SECONDS} s. ${place.ifUnreached}`;
+    visit.sent.then(() => after(ARRIVAL_SECONDS, () => hasArrived || fail(unreached)));
+    return await ending;
+  } finally {
+    await visit?.close();
+    await counter.close();
+  }
+}
+
+/** @param {Run} run @returns {Promise<import("./core.mjs").Answer[]>} */
+export async function runEverywhere(run) {
+  const { plan, offer, signal } = run;
+  if (plan.siteUrl && !/^https?:/.test(URL.canParse(plan.siteUrl) ? plan.siteUrl : "")) {
+    throw refusal(`--site-url cannot be "${plan.siteUrl}": write an address that starts with https:// or http://.`);
+  }
+  const [all, progress, answers] = [await places(plan), new Progress(plan.quiet), /** @type {import("./core.mjs").Answer[]} */ ([])];
+  try {
+    for (const text of offer.remarks) progress.show({ kind: "remark", text });
+    for (const place of all) {
+      answers.push({ from: plan.webdrivers.length ? place.name : null, ending: await runAt(place, run, progress) });
+      signal.throwIfAborted();
+    }
+    return answers;
+  } finally {
+    progress.clear();
+  }
+}

@@ -1,0 +1,210 @@
+//! The command line. Each of a job's parameters is a flag because the job lists it, so the two cannot drift.
+
+use clap::builder::{EnumValueParser, PossibleValue};
+use clap::{Arg, ArgAction, Command, ValueEnum, value_parser};
+use contract::job::{FAMILIES, Job, JobKind};
+use strum::{Display, VariantArray};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+    Markdown,
+}
+
+impl ValueEnum for Format {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::VARIANTS
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let value = PossibleValue::new(self.to_string());
+        Some(if *self == Self::Markdown { value.alias("md") } else { value })
+    }
+}
+
+/// A line is a heading, or a parameter with its value and its help.
+const HELP: &str = include_str!("flags.txt");
+/// What `winml perf` calls them.
+const ALIASES: [(&str, &str); 3] = [("dtype", "precision"), ("batch", "batch-size"), ("ignore-cache", "no-use-cache")];
+const SHORT: [(&str, char); 2] = [("model", 'm'), ("device", 'd')];
+
+/// Flags of `winml perf` that mean nothing here, and why.
+pub const FOREIGN: [(&str, &str); 2] = [
+    ("op-tracing", "this version times modules, and not single operators. Use --module '**'"),
+    ("ep", "a browser has only wasm and WebGPU. Use --device cpu or --device gpu"),
+];
+
+pub fn subcommand_of(kind: JobKind) -> String {
+    if kind == JobKind::Benchmark { "perf".into() } else { kind.to_string() }
+}
+
+fn about(kind: JobKind) -> &'static str {
+    match kind {
+        JobKind::Benchmark => "Time a model, and check its outputs",
+        JobKind::Compare => "Time two models, or two settings of one, interleaved in one run",
+        JobKind::Sweep => "Time every combination of the values of --vary.PARAMETER",
+        JobKind::Best => "Find the build to ship",
+        JobKind::Generate => "Time a loop of tokens: the first, and those after it",
+        JobKind::Stream => "Time a sound through a model with a state, chunk by chunk",
+    }
+}
+
+/// The heading, the value's name and the help of a parameter, and its place among the others.
+fn help_of(name: &str) -> Option<(usize, &'static str, &'static str, &'static str)> {
+    let mut heading = "";
+    HELP.lines().enumerate().find_map(|(at, line)| match line.split(" | ").collect::<Vec<_>>()[..] {
+        [own, value, help] => (own == name).then_some((at, heading, value, help)),
+        _ => {
+            heading = line;
+            None
+        }
+    })
+}
+
+fn parameter(name: &str) -> Arg {
+    let (place, heading, value, help) = help_of(name).unwrap_or((usize::MAX, "Others", "VALUE", ""));
+    let flag = Arg::new(name.to_string()).long(name.to_string()).value_name(value).help(help).help_heading(heading);
+    let flag = flag.display_order(100_usize.saturating_add(place));
+    let flag = flag.short(SHORT.iter().find(|(own, _)| *own == name).map(|&(_, short)| short));
+    let flag = flag.visible_aliases(ALIASES.iter().filter(|(own, _)| *own == name).map(|&(_, alias)| alias));
+    match (Job::default().get(name).as_str(), name) {
+        ("0", _) => flag.num_args(0..=1).require_equals(true).default_missing_value("1"),
+        (_, "model") => flag.action(ArgAction::Append),
+        _ => flag.allow_hyphen_values(name.contains("value.") || ["image-mean", "prompt"].contains(&name)),
+    }
+}
+
+/// The flags such as `--dim.height` that `arguments` hold, which no list could know.
+pub fn of_families(arguments: &[String]) -> Vec<String> {
+    let names = arguments.iter().filter_map(|argument| argument.strip_prefix("--")?.split('=').next());
+    let is_member =
+        |name: &&str| name.split_once('.').is_some_and(|(family, own)| FAMILIES.contains(&family) && !own.is_empty());
+    indexmap::IndexSet::<_>::from_iter(names.filter(is_member)).into_iter().map(String::from).collect()
+}
+
+fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name(value).help(help)
+}
+
+fn repeatable(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    option(name, value, help).action(ArgAction::Append)
+}
+
+fn switch(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).help(help).action(ArgAction::SetTrue)
+}
+
+fn format() -> Arg {
+    option("format", "FORMAT", "What stdout gets")
+        .short('f')
+        .value_parser(EnumValueParser::<Format>::new())
+        .ignore_case(true)
+}
+
+fn output() -> Arg {
+    repeatable("output", "FILE", "Also write the outcome, as the ending says: .json, .csv or .md. Repeatable")
+        .short('o')
+}
+
+fn port(help: &'static str) -> Arg {
+    option("port", "PORT", help).value_parser(value_parser!(u16))
+}
+
+fn cache_dir() -> Arg {
+    option("cache-dir", "FOLDER", "Where downloads and builds are kept, in place of the user's cache folder")
+}
+
+fn with_a_job(command: Command, arguments: &[String]) -> Command {
+    let listed = FAMILIES.map(|family| format!("{family}.NAME"));
+    let typed = of_families(arguments).into_iter().filter(|name| !listed.contains(name));
+    let examples = "A file or a folder of examples, or a tokenizer or config file. Repeatable";
+    command
+        .arg(Arg::new("models").value_name("MODEL").num_args(0..).help("As --model"))
+        .args(Job::parameters().iter().chain(&listed).map(|name| parameter(name)))
+        .args(typed.map(|name| parameter(&name).hide(true)))
+        .arg(repeatable("examples", "PATH", examples).visible_alias("input-data").help_heading("Examples"))
+        .args(FOREIGN.map(|(name, _)| option(name, "VALUE", "").num_args(0..=1).default_missing_value("").hide(true)))
+}
+
+fn job(kind: JobKind, arguments: &[String]) -> Command {
+    let own = [
+        format(),
+        output(),
+        option("save", "FILE", "Write the built model: for best, the winner"),
+        option("max-slowdown", "PERCENT", "For compare: fail if B takes more than so much longer than A, as in 5%")
+            .allow_hyphen_values(true),
+        option("top-k", "N", "With --module: list only the N slowest").value_parser(value_parser!(u32).range(1..)),
+        option("timeout", "SECONDS", "Give up on a browser after so long")
+            .value_parser(value_parser!(u32).range(1..=2_000_000)),
+        switch("quiet", "Show no progress").short('q'),
+        cache_dir(),
+    ];
+    let of_browsers = [
+        option(
+            "browser",
+            "NAME",
+            "chrome, chromium, edge, firefox, or a program's path. The first that is installed, by default",
+        ),
+        repeatable("browser-arg", "ARGUMENT", "Passed to the browser. Repeatable").allow_hyphen_values(true),
+        switch("headed", "Show the browser's window, which some systems need for a GPU"),
+        repeatable("webdriver", "URL", "Run on a W3C WebDriver endpoint instead. Repeatable"),
+        repeatable("capabilities", "JSON", "The session's alwaysMatch: one for all endpoints, or one for each in turn"),
+        option("site-url", "URL", "The address at which a remote browser reaches --port"),
+        port("The loopback port of the site. Any free one, by default"),
+    ];
+    let command = Command::new(subcommand_of(kind)).about(about(kind)).args(own);
+    with_a_job(command, arguments).args(of_browsers.map(|flag| flag.help_heading("Browsers")))
+}
+
+pub fn command(arguments: &[String]) -> Command {
+    let serve = Command::new("serve")
+        .about("Serve the page, with a model open if one is named")
+        .arg(port("8080, or else any free one"));
+    let reports = Arg::new("models").value_name("FILE").num_args(1..).required(true).help("An outcome's JSON");
+    let report = Command::new("report").about("Show saved outcomes: several make a table of builds against devices");
+    let cache = Command::new("cache")
+        .about("List or clear the downloads and builds that are kept")
+        .subcommand_required(true)
+        .subcommands([
+            Command::new("list").about("List them, by model").args([format(), cache_dir()]),
+            Command::new("clear").about("Delete them all").arg(cache_dir()),
+        ]);
+    Command::new("onnx-workbench")
+        .bin_name("onnx-workbench")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("How fast an ONNX model runs in a browser, whether it is still right, and which build to ship")
+        .after_help("Exit codes: 0; 1 if a gate or a check failed; 2 for bad usage or input; 3 if the browser or the run failed.")
+        .no_binary_name(true)
+        .args_override_self(true)
+        .arg_required_else_help(true)
+        .subcommand_required(true)
+        .subcommands(JobKind::VARIANTS.iter().map(|&kind| job(kind, arguments)))
+        .subcommands([report.args([reports, format(), output()]), with_a_job(serve, arguments), cache])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_help_and_the_manual_cover_every_parameter() {
+        command(&["--dim.a".into(), "--dim.NAME".into()]).debug_assert();
+        let described = HELP.lines().filter_map(|line| Some(line.split_once(" | ")?.0));
+        let mut described: Vec<&str> = described.filter(|name| !name.ends_with(".NAME")).collect();
+        let mut parameters = Job::parameters();
+        described.sort_unstable();
+        parameters.sort_unstable();
+        assert_eq!(described, parameters);
+        let manual = include_str!("../../../docs/reference.md");
+        for flag in
+            job(JobKind::Benchmark, &[]).get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(Arg::get_long)
+        {
+            let name = flag.trim_end_matches("NAME");
+            assert!([format!("`{name}"), format!("`--{name}")].iter().any(|form| manual.contains(form)), "{flag}");
+        }
+    }
+}

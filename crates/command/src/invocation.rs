@@ -1,0 +1,299 @@
+//! From arguments to a job, and to what Node has to do about it. A flag that cannot take effect is an error.
+
+use clap::ArgMatches;
+use contract::config::{Config, ConfigError, Warmup, Workload};
+use contract::job::{Job, JobKind};
+use serde::Serialize;
+use serde_json::{Map, Value};
+use strum::VariantArray;
+
+use crate::concluding::{Exit, Printed};
+use crate::document::{Colours, visible_lines};
+use crate::flags::{self, FOREIGN, Format, subcommand_of};
+use crate::gates::Gates;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    #[default]
+    Run,
+    Serve,
+    Report,
+    ListCache,
+    ClearCache,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub action: Action,
+    /// For a report, its files.
+    pub models: Vec<String>,
+    pub examples: Vec<String>,
+    pub outputs: Vec<String>,
+    pub save: Option<String>,
+    pub cache_dir: Option<String>,
+    pub browser: Option<String>,
+    pub browser_args: Vec<String>,
+    pub headed: bool,
+    pub webdrivers: Vec<String>,
+    /// None, or one for each endpoint.
+    pub capabilities: Vec<Map<String, Value>>,
+    pub site_url: Option<String>,
+    pub port: Option<u16>,
+    pub timeout: Option<u32>,
+    pub quiet: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Invocation {
+    pub plan: Plan,
+    pub(crate) job: Job,
+    /// The value of `HF_ENDPOINT`.
+    pub(crate) usual_hub: Option<String>,
+    pub(crate) gates: Gates,
+    pub(crate) format: Format,
+    pub(crate) top_k: Option<u32>,
+    pub(crate) colours: Colours,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Misuse {
+    #[error("--{0} cannot take effect: {1}.")]
+    Idle(String, String),
+    #[error("--{} cannot be \"{}\": {}.", .0.name, .0.value, .0.advice)]
+    Value(#[from] ConfigError),
+    #[error("Name a model: an .onnx file, a folder, a Hub id or a URL, as in -m Xenova/all-MiniLM-L6-v2.")]
+    NoModel,
+    #[error("{0} takes {1}. To time more models side by side, use sweep.")]
+    TooManyModels(String, &'static str),
+    #[error("compare needs a second model, or B's changes to A, as in --against dtype=int8.")]
+    NothingToCompare,
+}
+
+pub(crate) fn idle(flag: &str, why: impl Into<String>) -> Misuse {
+    Misuse::Idle(flag.into(), why.into())
+}
+
+fn bad_value(flag: &str, value: &str, advice: &str) -> Misuse {
+    ConfigError { name: flag.into(), value: value.into(), advice: advice.into() }.into()
+}
+
+/// A subcommand that lacks a flag has no value for it.
+struct Flags<'a>(&'a ArgMatches);
+
+impl Flags<'_> {
+    fn one<T: Clone + Send + Sync + 'static>(&self, name: &str) -> Option<T> {
+        self.0.try_get_one(name).ok().flatten().cloned()
+    }
+
+    fn all(&self, name: &str) -> Vec<String> {
+        self.0.try_get_many(name).into_iter().flatten().flatten().cloned().collect()
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.0.try_contains_id(name).is_ok_and(|known| known)
+            && self.0.value_source(name) == Some(clap::parser::ValueSource::CommandLine)
+    }
+
+    /// In the order in which they were typed, since the first is A.
+    fn models(&self) -> Vec<String> {
+        let placed =
+            |name| self.has(name).then(|| self.0.indices_of(name)).flatten().into_iter().flatten().zip(self.all(name));
+        let mut models: Vec<(usize, String)> = placed("model").chain(placed("models")).collect();
+        models.sort();
+        models.into_iter().map(|(_, model)| model).collect()
+    }
+}
+
+impl Invocation {
+    /// The error is all that the command has to say, which may be its help.
+    pub fn read(arguments: &[String], usual_hub: Option<&str>, colours: Colours) -> Result<Self, Printed> {
+        let matches = flags::command(arguments).try_get_matches_from(arguments).map_err(|error| {
+            let text = visible_lines(&error.render().to_string());
+            match error.use_stderr() {
+                true => Printed { stderr: text, code: Exit::Misused as u8, ..Printed::default() },
+                false => Printed { stdout: text, ..Printed::default() },
+            }
+        })?;
+        let (name, matches) = matches.subcommand().expect("one is required");
+        let (name, matches) = matches.subcommand().unwrap_or((name, matches));
+        let usual_hub = usual_hub.filter(|hub| !hub.trim().is_empty()).map(String::from);
+        let mut invocation = Self { usual_hub, colours, ..Self::default() };
+        let filled = invocation.fill(name, &Flags(matches), &flags::of_families(arguments));
+        filled.map_err(|misuse| Printed::refusal(misuse, colours))?;
+        Ok(invocation)
+    }
+
+    fn fill(&mut self, subcommand: &str, flags: &Flags, families: &[String]) -> Result<(), Misuse> {
+        if let Some(&(name, why)) = FOREIGN.iter().find(|(name, _)| flags.has(name)) {
+            return Err(idle(name, why));
+        }
+        let action = match subcommand {
+            "serve" => Action::Serve,
+            "report" => Action::Report,
+            "list" => Action::ListCache,
+            "clear" => Action::ClearCache,
+            _ => Action::Run,
+        };
+        self.plan = plan(action, flags)?;
+        (self.format, self.top_k) = (flags.one("format").unwrap_or_default(), flags.one("top-k"));
+        let kind = JobKind::VARIANTS.iter().copied().find(|&kind| subcommand_of(kind) == subcommand);
+        self.job = job(kind, flags, families)?;
+        if kind.is_some() {
+            self.gates = gates(self.job.kind, flags)?;
+            self.check_run(flags)?;
+        }
+        Ok(())
+    }
+
+    fn check_run(&mut self, flags: &Flags) -> Result<(), Misuse> {
+        let work = self.job.resolved().config.work;
+        if let Some(name) = work.idle().first() {
+            return Err(idle(name, "it is for another workload. Use generate or stream, or set --workload"));
+        }
+        let workload = work.workload;
+        let (plan, kind, config) = (&mut self.plan, self.job.kind, &mut self.job.config);
+        if kind == JobKind::Compare && plan.models.len() > 1 && plan.models.iter().all(|path| is_outcome(path)) {
+            plan.action = Action::Report;
+            let why = "saved runs were not interleaved, and may be simulated. Compare the two models themselves";
+            return self.gates.flag().map_or(Ok(()), |gate| Err(idle(gate, why)));
+        }
+        match (kind, plan.models.len()) {
+            (_, 0) => return Err(Misuse::NoModel),
+            (_, 2..) if workload == Workload::Pipeline && kind != JobKind::Compare => {}
+            (_, 2..) if !kind.is_interleaved() => return Err(Misuse::TooManyModels(subcommand_of(kind), "one model")),
+            (JobKind::Compare, 3..) => return Err(Misuse::TooManyModels(subcommand_of(kind), "two models")),
+            (JobKind::Compare, 1) if !flags.has("against") => return Err(Misuse::NothingToCompare),
+            _ => {}
+        }
+        if let Some(name) = config.for_benchmarks_alone().first().filter(|_| kind.is_interleaved()) {
+            return Err(idle(name, "interleaved runs time the whole model, until their ratio is known. Use perf"));
+        }
+        if self.top_k.is_some() && config.module.is_none() {
+            return Err(idle("top-k", "it shortens the list of modules, which needs --module"));
+        }
+        if plan.save.is_some() && matches!(kind, JobKind::Compare | JobKind::Sweep) {
+            return Err(idle("save", format!("{kind} has several builds and no winner. Use perf or best")));
+        }
+        if flags.has("workload") && ![workload, Workload::Auto].contains(&config.work.workload) {
+            return Err(idle("workload", format!("the job is {kind} already")));
+        }
+        if flags.has("run") && !config.run {
+            return Err(idle("run", "only serve can wait for you to press Run"));
+        }
+        // Each invocation has a new browser, whose compiler takes seconds to settle.
+        if !kind.is_interleaved() && !flags.has("warmup") {
+            config.warmup = Warmup::Auto;
+        }
+        config.run = false;
+        Ok(())
+    }
+}
+
+pub(crate) fn is_outcome(path: &str) -> bool {
+    path.to_lowercase().ends_with(".json")
+}
+
+/// `kind` is `None` where the subcommand names none.
+fn job(kind: Option<JobKind>, flags: &Flags, families: &[String]) -> Result<Job, Misuse> {
+    let mut named = Job { kind: kind.unwrap_or_default(), ..Job::default() };
+    flags.one::<String>("job").map(|job| named.set("job", &job)).transpose()?;
+    if let Some(kind) = kind.filter(|&kind| kind != JobKind::Benchmark && kind != named.kind) {
+        return Err(idle("job", format!("the job is {kind} already")));
+    }
+    let is_gate =
+        |name: &str| name == "min-agreement" && kind.is_some() && !matches!(named.kind, JobKind::Sweep | JobKind::Best);
+    let names = Job::parameters().into_iter().chain(families.iter().cloned());
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    query.append_pair("job", &named.kind.to_string());
+    for name in names.filter(|name| name != "model" && name != "job" && !is_gate(name)) {
+        // As `winml perf` has it.
+        let is_auto = |value: &String| name == "dtype" && value.eq_ignore_ascii_case("auto");
+        query.extend_pairs(
+            flags.one::<String>(&name).filter(|value| !is_auto(value)).map(|value| (name.as_str(), value)),
+        );
+    }
+    let (job, errors) = Job::from_query(&query.finish());
+    errors.into_iter().next().map_or(Ok(job), |error| match error.advice.contains("it needs job=") {
+        true if kind.is_some() => Err(idle(&error.name, error.advice.replace("job=", "onnx-workbench "))),
+        true => Err(idle(&error.name, error.advice.replace("job=", "--job "))),
+        false => Err(error.into()),
+    })
+}
+
+fn gates(kind: JobKind, flags: &Flags) -> Result<Gates, Misuse> {
+    let slowdown = |text: String| {
+        let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+        let percent = percent.filter(|percent| percent.is_finite() && *percent > -100.0);
+        match kind {
+            JobKind::Compare => {
+                percent.ok_or_else(|| bad_value("max-slowdown", &text, "write a percentage, such as 5%"))
+            }
+            _ => Err(idle("max-slowdown", "a time can be held only to another from the same run. Use compare OLD NEW")),
+        }
+    };
+    let mut limits = Job::default();
+    if let Some(least) = flags.one::<String>("min-agreement").filter(|_| kind != JobKind::Best) {
+        limits.set("min-agreement", &least)?;
+        limits
+            .min_agreement
+            .ok_or_else(|| bad_value("min-agreement", &least, "use a number from 0 to 1, such as 0.99"))?;
+    }
+    Ok(Gates {
+        max_slowdown_percent: flags.one("max-slowdown").map(slowdown).transpose()?,
+        min_agreement: limits.min_agreement,
+    })
+}
+
+fn plan(action: Action, flags: &Flags) -> Result<Plan, Misuse> {
+    let webdrivers = flags.all("webdriver");
+    let (unheeded, why): (&[&str], _) = match webdrivers.len() {
+        0 => (&["capabilities", "site-url"], "it needs --webdriver"),
+        _ => (&["browser", "browser-arg", "headed"], "the WebDriver endpoint starts the browser. Use --capabilities"),
+    };
+    if let Some(name) = unheeded.iter().find(|name| flags.has(name)) {
+        return Err(idle(name, why));
+    }
+    if webdrivers.len() > 1 && flags.has("save") {
+        return Err(idle("save", "each device may have another build. Name one endpoint"));
+    }
+    if flags.has("site-url") && !flags.has("port") {
+        return Err(idle("site-url", "a tunnel needs a port that is known beforehand. Add --port"));
+    }
+    let object = |text: &String| {
+        serde_json::from_str(text)
+            .map_err(|error| bad_value("capabilities", text, &format!("write a JSON object ({error})")))
+    };
+    let mut capabilities: Vec<Map<String, Value>> =
+        flags.all("capabilities").iter().map(object).collect::<Result<_, _>>()?;
+    match capabilities.len() {
+        1 => capabilities = vec![capabilities.remove(0); webdrivers.len()],
+        count if count == 0 || count == webdrivers.len() => {}
+        _ => return Err(idle("capabilities", "give it once for all endpoints, or once for each")),
+    }
+    Ok(Plan {
+        action,
+        models: flags.models(),
+        examples: flags.all("examples"),
+        outputs: flags.all("output"),
+        save: flags.one("save"),
+        cache_dir: flags.one("cache-dir"),
+        browser: flags.one("browser"),
+        browser_args: flags.all("browser-arg"),
+        headed: flags.has("headed"),
+        webdrivers,
+        capabilities,
+        site_url: flags.one("site-url"),
+        port: flags.one("port"),
+        timeout: flags.one("timeout"),
+        quiet: flags.has("quiet"),
+    })
+}
+
+impl Invocation {
+    /// Interleaved runs go on until their ratio is known.
+    pub(crate) fn has_idle_iterations(&self) -> bool {
+        self.job.kind.is_interleaved() && self.job.config.iterations != Config::default().iterations
+    }
+}

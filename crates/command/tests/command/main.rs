@@ -1,0 +1,9 @@
+mod concluding;
+mod offering;
+mod reading;
+
+use command::{Colours, Invocation, Printed};
+
+fn read(line: &str) -> Result<Invocation, Printed> {
+    Invocation::read(&Vec::from_iter(line.split(' ').map(String::from)), None, Colours::default())
+}

@@ -1,0 +1,80 @@
+use contract::job::Job;
+
+use crate::offering::offer;
+use crate::read;
+
+fn query(line: &str) -> String {
+    offer(line).unwrap().order.query
+}
+
+#[test]
+fn every_parameter_is_a_flag_of_its_name() {
+    for name in Job::parameters().into_iter().filter(|name| name != "model" && name != "job") {
+        let kind = if name == "against" { "compare" } else { "best" };
+        let value = Job::default().get(&name);
+        assert!(read(&format!("serve --job {kind} --{name}={value}")).is_ok(), "{name}");
+    }
+    assert_eq!(
+        query("sweep a/b --vary.dtype source,int8 --dim.n=3 --value.x -1..1 --fix-axes --threads 1 --threads 2"),
+        "job=sweep&vary.dtype=source%2Cint8&model=a%2Fb&fix-axes=1&threads=2&dim.n=3&value.x=-1..1"
+    );
+}
+
+#[test]
+fn the_flags_of_winml_perf_mean_the_same() {
+    assert_eq!(
+        query(
+            "perf -m a/b -d gpu --precision fp16 --batch-size 4 --warmup 10 --iterations 100 --duration 2.5 --no-use-cache"
+        ),
+        "model=a%2Fb&device=webgpu&dtype=fp16&batch=4&warmup=10&iterations=100&duration=2.5&ignore-cache=1"
+    );
+    assert_eq!(query("perf -m a/b --precision auto"), "model=a%2Fb&warmup=auto");
+    assert_eq!(read("perf -m a/b --input-data x.npz").unwrap().plan.examples, ["x.npz"]);
+}
+
+#[test]
+fn models_keep_the_order_in_which_they_were_typed() {
+    assert_eq!(
+        ["compare a -m b", "compare -m a b", "compare -m a -m b"].map(|line| read(line).unwrap().plan.models),
+        [["a", "b"]; 3]
+    );
+}
+
+#[test]
+fn what_cannot_take_effect_says_why() {
+    let cases = [
+        ("perf", "Name a model"),
+        ("perf a b", "perf takes one model"),
+        ("perf a -d npu", "--device cannot be \"npu\": use one of auto, cpu, webgpu."),
+        ("perf a --iteratons 5", "'--iterations'"),
+        ("perf a --op-tracing basic", "--op-tracing cannot take effect: this version times modules"),
+        ("perf a --prompt hello", "--prompt cannot take effect"),
+        ("perf a --top-k 5", "needs --module"),
+        ("perf a --max-mb 25", "--max-mb cannot take effect: it needs onnx-workbench best."),
+        ("perf a --max-slowdown 5%", "Use compare OLD NEW"),
+        ("perf a --min-agreement 99", "use a number from 0 to 1"),
+        ("perf a --min-agreement=", "use a number from 0 to 1"),
+        ("perf a --capabilities {}", "it needs --webdriver"),
+        ("perf a --webdriver x --browser firefox", "--browser cannot take effect"),
+        ("perf a --webdriver x --capabilities [", "write a JSON object"),
+        ("compare a", "needs a second model"),
+        ("compare a b --max-slowdown 0.05", "write a percentage"),
+        ("compare a b --module x", "--module cannot take effect"),
+        ("compare a b --save c", "no winner"),
+        ("compare a b --job best", "the job is compare already"),
+        ("compare a.json b.json --max-slowdown 5%", "saved runs were not interleaved"),
+        ("sweep a --min-agreement 0.9", "it needs onnx-workbench best"),
+        ("generate a --overlap 64", "--overlap cannot take effect"),
+        ("generate a --workload stream", "the job is generate already"),
+    ];
+    for (line, words) in cases {
+        let printed = read(line).unwrap_err();
+        assert!(
+            printed.code == 2 && printed.stdout.is_empty() && printed.stderr.contains(words),
+            "{line}: {}",
+            printed.stderr
+        );
+    }
+    let help = read("perf --help").unwrap_err();
+    assert!(help.code == 0 && help.stdout.contains("--dim.NAME"));
+}

@@ -1,0 +1,60 @@
+//! How a model's files, inputs and outputs make a loop or a chain.
+
+pub mod decoding;
+pub mod parts;
+pub mod sound;
+pub mod streaming;
+
+use contract::failure::Failure;
+use contract::format::first_few;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum WorkError {
+    #[error(
+        "This model does not generate: it has no input of token ids with an output of logits, and no decoder came with \
+         it. Bring the decoder's file too, or time one inference with job=benchmark."
+    )]
+    NoDecoder,
+    #[error(
+        "This model needs its {0} part, which did not come with it. Bring its folder, or name that file with part.{0}.file."
+    )]
+    NoPart(&'static str),
+    #[error("There is no part \"{name}\". Use one of: {}.", first_few(.known.clone(), 8).join(", "))]
+    NoSuchPart { name: String, known: Vec<String> },
+    #[error("The part \"{name}\" could be {}. Use more of its name, or set part.{name}.file.", .files.join(" or "))]
+    AmbiguousPart { name: String, files: Vec<String> },
+    #[error("A pipeline needs a second model. Bring all of its files together.")]
+    OnePart,
+    #[error("The decoder's input \"{0}\" is none that a loop of tokens can fill. Time one step with job=benchmark.")]
+    UnknownInput(String),
+    #[error(
+        "The decoder has no output for its cache \"{0}\". Export it again with past, or time one step with job=benchmark."
+    )]
+    NoPresent(String),
+    #[error(
+        "The input \"{0}\" has a fixed length, so the model cannot run a prompt and then single tokens. Export it with free axes."
+    )]
+    FixedLength(String),
+    #[error("{0} cannot be used with this workload: {1}.")]
+    Setting(&'static str, &'static str),
+    #[error("A prompt needs the model's tokenizer.json. Bring that file, or the ids as input_ids in an .npz.")]
+    NoTokenizer,
+    #[error("The prompt's {0} tokens and {1} new ones pass the {2} positions that this model has. Ask for fewer.")]
+    TooLong(usize, usize, usize),
+    #[error("There is no {kind} \"{name}\" to pair. The model has: {}.", first_few(.known.clone(), 8).join(", "))]
+    NoSuchPort { kind: &'static str, name: String, known: Vec<String> },
+    #[error(
+        "No output of this model looks like the next value of an input. Pair them with state.INPUT=OUTPUT, or use job=benchmark."
+    )]
+    NoState,
+    #[error("The input \"{0}\" is not a row of samples, so a chunk's length in time is not known. Set chunk-ms.")]
+    NoChunkLength(String),
+    #[error("A chunk has {0} samples, and cannot repeat {1} of the last. Lower the overlap.")]
+    AllOverlap(usize, usize),
+}
+
+impl From<WorkError> for Failure {
+    fn from(error: WorkError) -> Self {
+        Self::refused(error)
+    }
+}

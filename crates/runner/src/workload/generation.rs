@@ -1,0 +1,233 @@
+//! Greedy decoding, with the key-value cache kept inside the engine.
+
+use serde::{Deserialize, Serialize};
+use tensor::{DType, Tensor, Tensors};
+
+use super::{Parts, Played};
+use crate::calls::Play;
+use crate::timing::{Clock, Stopwatch};
+use crate::{Engine, EngineError};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Generation {
+    pub encoder: Option<Stage>,
+    pub decoder: Stage,
+    /// For the steps after the first, where those have a file of their own.
+    pub with_past: Option<Stage>,
+    /// For the encoder, if there is one. `None` takes the ids that were given.
+    pub prompt: Option<Vec<i64>>,
+    /// What a decoder that follows an encoder begins with.
+    pub start: Vec<i64>,
+    pub most_tokens: usize,
+    pub ends: Vec<i64>,
+    /// Never chosen; not chosen first.
+    pub suppressed: Vec<i64>,
+    pub suppressed_first: Vec<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub part: usize,
+    /// The logits, or an encoder's states.
+    pub result: String,
+    pub inputs: Vec<Input>,
+    pub caches: Vec<Cache>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub name: String,
+    pub dtype: DType,
+    pub rank: usize,
+    pub supply: Supply,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Supply {
+    Ids,
+    /// Ones, for all tokens so far.
+    Mask,
+    Positions,
+    /// A zero for each new token.
+    Types,
+    /// Whether the cache is filled.
+    IsLater,
+    /// How many positions' logits are wanted.
+    One,
+    Encoded,
+    EncodedMask,
+    Given,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cache {
+    pub input: String,
+    pub output: String,
+    pub dtype: DType,
+    /// Before the first token.
+    pub empty: Vec<usize>,
+    /// Of attention to the encoder, which only the first step computes.
+    pub is_constant: bool,
+}
+
+/// What one inference is fed.
+struct Step<'a> {
+    new: &'a [i64],
+    past: usize,
+    encoded: usize,
+}
+
+impl Stage {
+    fn feed(&self, engine: &mut impl Engine, &Step { new, past, encoded }: &Step) -> Result<(), EngineError> {
+        for Input { name, dtype, rank, supply } in &self.inputs {
+            let values: Vec<i64> = match supply {
+                Supply::Ids => new.to_vec(),
+                Supply::Mask => vec![1; past + new.len()],
+                Supply::Positions => (past as i64..).take(new.len()).collect(),
+                Supply::Types => vec![0; new.len()],
+                Supply::IsLater => vec![i64::from(past > 0)],
+                Supply::One => vec![1],
+                Supply::EncodedMask => vec![1; encoded],
+                Supply::Encoded | Supply::Given => continue,
+            };
+            let shape = Vec::from_iter((1..=*rank).map(|axis| if axis == *rank { values.len() } else { 1 }));
+            engine.feed(name, &Tensor::i64s(&shape, values).cast(*dtype))?;
+        }
+        Ok(())
+    }
+
+    fn supplied(&self, wanted: Supply) -> impl Iterator<Item = &Input> {
+        self.inputs.iter().filter(move |input| input.supply == wanted)
+    }
+
+    /// Those of the first row, without its padding.
+    fn ids_in(&self, given: &Tensors) -> Vec<i64> {
+        let row = |supply| {
+            Some(given.get(&self.supplied(supply).next()?.name).filter(|ids| !ids.is_empty())?.row(0).to_i64s())
+        };
+        let ids = row(Supply::Ids).unwrap_or_default();
+        let mask = row(Supply::Mask).filter(|mask| mask.len() == ids.len()).unwrap_or(vec![1; ids.len()]);
+        ids.into_iter().zip(mask).filter(|&(_, is_real)| is_real != 0).map(|(id, _)| id).collect()
+    }
+}
+
+impl Generation {
+    pub(super) async fn play<E: Engine>(
+        &self,
+        parts: &mut Parts<'_, E>,
+        stopwatch: &mut Stopwatch<'_, impl Clock>,
+        given: &Tensors,
+        play: &Play,
+        mut played: Played,
+    ) -> Result<Played, EngineError> {
+        let prompt =
+            self.prompt.clone().unwrap_or_else(|| self.encoder.as_ref().unwrap_or(&self.decoder).ids_in(given));
+        let mut sequence = if self.encoder.is_some() { self.start.clone() } else { prompt.clone() };
+        played.begun_with = sequence.len();
+        played.prompt_tokens = if prompt.is_empty() { sequence.len() } else { prompt.len() };
+        if let Some(encoder) = self.encoder.as_ref().filter(|_| played.tokens.is_empty()) {
+            let encode =
+                async { self.encode(encoder, parts, given, &prompt).await.map(|length| played.encoded = length) };
+            played.encoder_ms = stopwatch.lap(encode).await?;
+        }
+        sequence.extend(&played.tokens);
+        let most = play.forced.as_ref().map_or(self.most_tokens, Vec::len);
+        while !played.is_over && play.pauses_at.is_none_or(|count| played.tokens.len() < count) {
+            let (made, mut logits, mut token) = (played.tokens.len(), Vec::new(), 0);
+            let step = async {
+                logits = self.step(parts, &sequence, made, played.encoded).await?;
+                token = self.choose(&mut logits, made)?;
+                Ok::<_, EngineError>(())
+            };
+            played.steps_ms.push(stopwatch.lap(step).await?);
+            let forced = play.forced.as_ref().and_then(|forced| forced.get(made).copied());
+            played.gaps.extend(forced.map(|forced| gap(&logits, token, forced)));
+            played.tokens.push(token);
+            sequence.push(forced.unwrap_or(token));
+            played.is_over = made + 1 >= most || (forced.is_none() && self.ends.contains(&token));
+        }
+        Ok(played)
+    }
+
+    /// Hands its states to the decoders, and returns their length.
+    async fn encode<E: Engine>(
+        &self,
+        encoder: &Stage,
+        parts: &mut Parts<'_, E>,
+        given: &Tensors,
+        prompt: &[i64],
+    ) -> Result<usize, EngineError> {
+        let engine = parts.get(encoder.part)?;
+        for Input { name, dtype, .. } in encoder.supplied(Supply::Given) {
+            given.get(name).map(|tensor| engine.feed(name, &tensor.cast(*dtype))).transpose()?;
+        }
+        encoder.feed(engine, &Step { new: prompt, past: 0, encoded: 0 })?;
+        engine.fetch(Some(std::slice::from_ref(&encoder.result)))?;
+        engine.run().await?;
+        let states = engine.read(&encoder.result).await?;
+        for decoder in [&self.decoder].into_iter().chain(&self.with_past) {
+            for Input { name, dtype, .. } in decoder.supplied(Supply::Encoded) {
+                parts.get(decoder.part)?.feed(name, &states.cast(*dtype))?;
+            }
+        }
+        Ok(states.shape.get(1).copied().unwrap_or(1))
+    }
+
+    /// The logits of the last position.
+    async fn step<E: Engine>(
+        &self,
+        parts: &mut Parts<'_, E>,
+        sequence: &[i64],
+        made: usize,
+        encoded: usize,
+    ) -> Result<Vec<f32>, EngineError> {
+        let later = self.with_past.as_ref().unwrap_or(&self.decoder);
+        let stage = if made == 0 { &self.decoder } else { later };
+        // With no cache, all the tokens are fed each time.
+        let past = if made == 0 || later.caches.is_empty() { 0 } else { sequence.len() - 1 };
+        let engine = parts.get(stage.part)?;
+        for Cache { input, dtype, empty, .. } in stage.caches.iter().filter(|_| made == 0) {
+            engine.feed(input, &Tensor::zeros(*dtype, empty))?;
+        }
+        stage.feed(engine, &Step { new: &sequence[past..], past, encoded })?;
+        let fresh = || later.caches.iter().filter(|cache| made == 0 || !cache.is_constant);
+        if made < 2 {
+            engine.fetch(Some(&Vec::from_iter(
+                [&stage.result].into_iter().chain(fresh().map(|cache| &cache.output)).cloned(),
+            )))?;
+        }
+        engine.run().await?;
+        let logits = engine.read(&stage.result).await?;
+        for Cache { input, output, dtype, .. } in fresh() {
+            if stage.part == later.part {
+                parts.get(stage.part)?.carry(output, input)?;
+            } else {
+                let cache = parts.get(stage.part)?.read(output).await?;
+                parts.get(later.part)?.feed(input, &cache.cast(*dtype))?;
+            }
+        }
+        let width = logits
+            .shape
+            .last()
+            .copied()
+            .filter(|_| !logits.is_empty())
+            .ok_or_else(|| EngineError::NoOutput(stage.result.clone()))?;
+        Ok(logits.reshaped(&[logits.len() / width, width]).row(logits.len() / width - 1).to_f32s())
+    }
+
+    fn choose(&self, logits: &mut [f32], made: usize) -> Result<i64, EngineError> {
+        for &token in self.suppressed.iter().chain(self.suppressed_first.iter().filter(|_| made == 0)) {
+            logits.get_mut(token as usize).into_iter().for_each(|logit| *logit = f32::NEG_INFINITY);
+        }
+        let no_number = || EngineError::Run(format!("the logits of token {} hold NaN", made + 1));
+        Ok(tensor::top(logits).ok_or_else(no_number)? as i64)
+    }
+}
+
+fn gap(logits: &[f32], top: i64, forced: i64) -> f64 {
+    let largest =
+        logits.iter().filter(|logit| logit.is_finite()).fold(f32::MIN_POSITIVE, |most, logit| most.max(logit.abs()));
+    let under = logits.get(forced as usize).map_or(f32::INFINITY, |logit| logits[top as usize] - logit);
+    // JSON has no infinity.
+    f64::from((under / largest).min(2.0))
+}

@@ -1,0 +1,114 @@
+use std::cell::Cell;
+
+use tensor::{DType, Tensor};
+
+use super::*;
+
+struct Ticking(Cell<f64>);
+
+impl Clock for Ticking {
+    fn now(&self) -> f64 {
+        self.0.replace(self.0.get() + 1.0)
+    }
+
+    async fn pause(&self) {}
+}
+
+/// It keeps the sum of all that it was fed. Its top token is that sum's last digit, and its next is the digit after.
+#[derive(Default)]
+struct Summing {
+    inputs: Tensors,
+    outputs: Tensors,
+}
+
+impl Engine for Summing {
+    fn feed(&mut self, input: &str, tensor: &Tensor) -> Result<(), EngineError> {
+        self.inputs.insert(input.into(), tensor.clone());
+        Ok(())
+    }
+
+    fn fetch(&mut self, _: Option<&[String]>) -> Result<(), EngineError> {
+        Ok(())
+    }
+
+    async fn run(&mut self) -> Result<(), EngineError> {
+        let sum: f32 = ["x", "past"].iter().filter_map(|&name| self.inputs.get(name)).flat_map(Tensor::to_f32s).sum();
+        let logits = (0..10).map(|token| [4.0, 3.0].get((token + 10 - sum as usize % 10) % 10).copied().unwrap_or(0.0));
+        let (sum, logits) = (Tensor::f32s(&[1], vec![sum]), Tensor::f32s(&[1, 1, 10], logits.collect()));
+        self.outputs = Tensors::from([("sum".into(), sum.clone()), ("present".into(), sum), ("logits".into(), logits)]);
+        Ok(())
+    }
+
+    fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError> {
+        let tensor = self.outputs.swap_remove(output).unwrap();
+        self.feed(input, &tensor)
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        self.outputs.keys().cloned().collect()
+    }
+
+    async fn read(&self, output: &str) -> Result<Tensor, EngineError> {
+        Ok(self.outputs[output].clone())
+    }
+}
+
+fn play_all<const N: usize>(script: Script, given: Tensors, plays: [Play; N]) -> [(Played, Option<Tensors>); N] {
+    let (mut workload, mut engines) =
+        (Workload::new(vec![0, 1], script, given), [(); 2].map(|()| Some(Summing::default())));
+    plays.map(|play| pollster::block_on(workload.play(&mut engines, &Ticking(0.0.into()), &play)).unwrap())
+}
+
+fn stage(part: usize, has_cache: bool) -> Stage {
+    let cache =
+        Cache { input: "past".into(), output: "present".into(), dtype: DType::F32, empty: vec![0], is_constant: false };
+    let ids = Input { name: "x".into(), dtype: DType::I64, rank: 2, supply: Supply::Ids };
+    Stage { part, result: "logits".into(), inputs: vec![ids], caches: Vec::from_iter(has_cache.then_some(cache)) }
+}
+
+fn generation(decoder: Stage, with_past: Option<Stage>) -> Generation {
+    Generation { decoder, with_past, prompt: Some(vec![1, 2]), most_tokens: 5, ..Generation::default() }
+}
+
+#[test]
+fn every_form_of_decoder_gives_the_same_tokens_each_time() {
+    for (decoder, with_past) in
+        [(stage(0, true), None), (stage(0, false), None), (stage(0, false), Some(stage(1, true)))]
+    {
+        let in_steps = |count| Play { pauses_at: Some(count), ..Play::default() };
+        let plays = [Play::default(), in_steps(2), in_steps(9), Play::default()];
+        let tokens = play_all(Script::Generation(generation(decoder, with_past).into()), Tensors::new(), plays)
+            .map(|(played, _)| played.tokens);
+        assert_eq!(tokens, [&[3, 6, 2, 4, 8][..], &[3, 6], &[3, 6, 2, 4, 8], &[3, 6, 2, 4, 8]]);
+    }
+}
+
+#[test]
+fn it_ends_at_its_token_spares_those_that_are_suppressed_and_weighs_forced_ones() {
+    let script = Generation { ends: vec![7], suppressed_first: vec![3], ..generation(stage(0, true), None) };
+    let forced = Play { forced: Some(vec![4, 8, 0]), ..Play::default() };
+    let [(free, _), (forced, _)] =
+        play_all(Script::Generation(script.into()), Tensors::new(), [Play::default(), forced]);
+    assert_eq!((free.tokens, free.prompt_tokens, free.steps_ms), (vec![4, 7], 2, vec![1.0; 2]));
+    assert_eq!((forced.tokens, forced.gaps), (vec![4, 7, 5], vec![0.0, 0.25, 1.0]));
+}
+
+#[test]
+fn a_stream_overlaps_pads_and_starts_afresh() {
+    let state = State { input: "past".into(), output: "present".into(), dtype: DType::F32, shape: vec![1] };
+    let (input, states, outputs) = ("x".into(), vec![state], vec!["sum".into()]);
+    let stream = Stream {
+        input,
+        dtype: DType::F32,
+        shape: vec![1, 3],
+        window: 3,
+        overlap: 1,
+        states,
+        outputs,
+        synthetic_chunks: 0,
+    };
+    let wave = Tensors::from([(WAVE.into(), Tensor::f32s(&[5], vec![1.0, 2.0, 3.0, 4.0, 5.0]))]);
+    for (played, outputs) in play_all(Script::Stream(stream), wave, [Play::default(), Play::default()]) {
+        assert_eq!((played.steps_ms.len(), outputs.unwrap()["sum"].to_f32s()), (3, vec![3.0, 12.0, 21.0]));
+    }
+}
