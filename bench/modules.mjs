@@ -1,18 +1,11 @@
 // Whether the parts of a model add up to the whole, and what a profile costs.
 
+import { timedRun } from "./support/lab.mjs";
+
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 export default async function ({ site, zoo, target, figure }) {
-  /** From pressing Run to the report, with an empty cache. */
-  async function run(model, query) {
-    const bench = await site.open({ device: "cpu", ...query }, { onDisk: true });
-    await bench.pick(zoo(model));
-    const start = performance.now();
-    const report = await bench.run();
-    const seconds = (performance.now() - start) / 1000;
-    await bench.page.context().close();
-    return { report, seconds };
-  }
+  const run = (model, query) => timedRun(site, zoo(model), query);
 
   async function partition(label, model, module, count) {
     const { modules } = (await run(model, { module })).report;

@@ -1,10 +1,8 @@
 // A very large model, a very long graph, and many runs in one tab.
 
-import { execFileSync } from "node:child_process";
-import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { HOME, filesOf } from "../tests/browser/workbench.mjs";
-import { dropToReport } from "./support/lab.mjs";
+import { filesOf } from "../tests/browser/workbench.mjs";
+import { dropToReport, scaleFolder } from "./support/lab.mjs";
 
 const RUN = "run=1&device=cpu";
 
@@ -20,8 +18,7 @@ async function costs(site, path) {
 }
 
 export default async function ({ site, zoo, target, figure }) {
-  const folder = join(HOME, "scale");
-  if (!existsSync(join(folder, "long.onnx"))) execFileSync(join(HOME, "py-zoo/bin/python"), ["bench/support/make_scale.py", folder]);
+  const folder = scaleFolder();
   const minilm = await costs(site, zoo("minilm"));
   for (const [label, file, unit] of [["900 MB", "large.onnx", "byte"], ["20,000 nodes", "long.onnx", "node"]]) {
     const model = await costs(site, join(folder, file));

@@ -93,7 +93,8 @@ export async function prepareForWonnx() {
   const adapter = await navigator.gpu?.requestAdapter();
   if (!adapter) throw new Error("workers in this browser get no WebGPU adapter");
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
-  const shared = await adapter.requestDevice({ requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } });
+  const requiredFeatures = /** @type {GPUFeatureName[]} */ (["timestamp-query"]).filter((name) => adapter.features.has(name));
+  const shared = await adapter.requestDevice({ requiredFeatures, requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } });
   GPUAdapter.prototype.requestDevice = async () => shared;
   shared.createBuffer = (descriptor) => {
     const buffer = GPUDevice.prototype.createBuffer.call(shared, descriptor);
@@ -101,6 +102,8 @@ export async function prepareForWonnx() {
     return buffer;
   };
 }
+
+export const openDevice = () => device;
 
 /** @returns {GPUBuffer[]} Those that wonnx has made since the last call. */
 export const takeBuffers = () => untaken.splice(0);

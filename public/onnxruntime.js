@@ -27,6 +27,8 @@ const STRING = 8;
 let ort;
 /** @type {WebAssembly.Memory | undefined} */
 let memory;
+/** While a profile is printed, its lines. @type {string[] | undefined} */
+let printed;
 
 /** A model of one `Identity`, from the float `x` to `y`. */
 const SMALLEST_MODEL = Uint8Array.of(
@@ -42,6 +44,9 @@ export async function start(threads, webgpu) {
   WebAssembly.Memory = new Proxy(WebAssembly.Memory, {
     construct: (Memory, [descriptor]) => (memory = new Memory(descriptor)),
   });
+  // Its profiler can only print, and it binds the function that it prints with when it is loaded.
+  const { log } = console;
+  console.log = (...items) => (printed ? printed.push(String(items[0])) : log(...items));
   ort = await import(`./ort/ort.${webgpu ? "webgpu" : "wasm"}.min.mjs`).catch(() => {
     throw new Error("its files could not be downloaded from this site");
   });
@@ -141,6 +146,14 @@ class Session {
     return { code: TYPES.find(([, type]) => type === tensor.type)?.[0] ?? 0, shape: tensor.dims, bytes };
   }
 
+  /** @returns {string[]} */
+  endProfile() {
+    const lines = (printed = []);
+    this.session.endProfiling();
+    printed = undefined;
+    return lines;
+  }
+
   release() {
     [...Object.values(this.feeds), ...Object.values(this.results)].forEach(free);
     this.session.release();
@@ -154,10 +167,11 @@ class Session {
  * @param {boolean} webgpu
  * @param {"disabled" | "basic" | "extended" | "all"} graphOptimizationLevel
  * @param {string[]} resident Outputs to leave on the GPU.
+ * @param {boolean} enableProfiling
  */
-export async function open(model, data, path, webgpu, graphOptimizationLevel, resident) {
+export async function open(model, data, path, webgpu, graphOptimizationLevel, resident, enableProfiling) {
   /** @type {import("onnxruntime-web").InferenceSession.SessionOptions} */
-  const options = { executionProviders: [webgpu ? "webgpu" : "wasm"], graphOptimizationLevel };
+  const options = { executionProviders: [webgpu ? "webgpu" : "wasm"], graphOptimizationLevel, enableProfiling };
   if (data) options.externalData = [{ path, data }];
   const leavesOutputsOnGpu = webgpu && resident.length > 0;
   if (leavesOutputsOnGpu) options.preferredOutputLocation = Object.fromEntries(resident.map((name) => [name, "gpu-buffer"]));

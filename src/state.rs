@@ -3,6 +3,7 @@
 mod activity;
 mod address_bar;
 mod examples;
+mod explorer;
 mod fetching;
 mod finding;
 mod history;
@@ -13,6 +14,7 @@ mod trail;
 mod workbench;
 
 pub use activity::{Activity, Remedy, State};
+pub use explorer::Explorer;
 pub use finding::Finding;
 pub use history::{Entry, History, Standing};
 pub use study::Study;

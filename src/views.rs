@@ -9,6 +9,7 @@ mod downloads;
 mod examples_panel;
 mod fields;
 mod focus;
+mod graph;
 mod history_panel;
 mod hub_field;
 mod inputs_panel;
@@ -74,6 +75,7 @@ fn workspace(workbench: Workbench) -> AnyView {
     let content = move || match tab.get() {
         Tab::Benchmark => benchmark_tab::BenchmarkTab().into_any(),
         Tab::Modules => modules::ModulesTab().into_any(),
+        Tab::Graph => graph::GraphTab().into_any(),
         Tab::Model => model_tab::ModelTab().into_any(),
         Tab::Compare => (devices::DevicesPanel(), sweeps::SweepPanel(), history_panel::HistoryPanel()).into_any(),
         Tab::Cache => cache_tab::CacheTab().into_any(),

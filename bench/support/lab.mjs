@@ -1,7 +1,10 @@
 // A tab in which a benchmark can use engines.js on a model's file.
 
-import { readFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { serve } from "../../cli/server.mjs";
+import { HOME } from "../../tests/browser/workbench.mjs";
 
 export { median } from "./engines.js";
 
@@ -27,17 +30,43 @@ export async function openLab(site, { relaxedSimd = true } = {}) {
   };
 }
 
+/** The folder of make_scale.py's models, which are written once. */
+export function scaleFolder() {
+  const folder = join(HOME, "scale");
+  if (!existsSync(join(folder, "long.onnx"))) execFileSync(join(HOME, "py-zoo/bin/python"), ["bench/support/make_scale.py", folder]);
+  return folder;
+}
+
+/** On the CPU with an empty cache: the report, and the time to it from pressing Run. */
+export async function timedRun(site, path, query) {
+  const bench = await site.open({ device: "cpu", ...query }, { onDisk: true });
+  await bench.pick(path);
+  const start = performance.now();
+  const report = await bench.run();
+  const seconds = (performance.now() - start) / 1000;
+  await bench.page.context().close();
+  return { report, seconds };
+}
+
+/** The page's longest task while `work` is done, in milliseconds. The browser tells of none under 50. */
+export async function longestTask(page, work) {
+  await page.evaluate(() => {
+    const tasks = (window.tasks = [0]);
+    new PerformanceObserver((list) => tasks.push(...list.getEntries().map((task) => task.duration))).observe({ type: "longtask" });
+  });
+  await work();
+  await page.waitForTimeout(200);
+  return page.evaluate(() => Math.max(...window.tasks));
+}
+
 /** Picks `files` on a page that has `run=1`. Returns the report, the time to it, and the page's longest task. */
 export async function dropToReport(workbench, files) {
   await workbench.page.evaluate(() => {
     const status = document.querySelector("[data-testid=status]");
-    const seen = (window.seen = { longest: 0 });
+    const seen = (window.seen = {});
     addEventListener("change", () => (seen.start = performance.now()), { capture: true, once: true });
     new MutationObserver(() => status.dataset.state === "done" && (seen.ms ??= performance.now() - seen.start)).observe(status, { attributes: true });
-    new PerformanceObserver((tasks) => (seen.longest = Math.max(seen.longest, ...tasks.getEntries().map((task) => task.duration)))).observe({ type: "longtask" });
   });
-  await workbench.pick(files);
-  const report = await workbench.report();
-  await workbench.page.waitForTimeout(200);
-  return { report, ...(await workbench.page.evaluate(() => window.seen)) };
+  const longest = await longestTask(workbench.page, () => workbench.pick(files));
+  return { report: await workbench.report(), longest, ...(await workbench.page.evaluate(() => window.seen)) };
 }

@@ -50,6 +50,11 @@ async fn read_entry(key: String) -> Option<(String, Entry)> {
     Some((key, Entry { outcome, standing: Standing::Kept }))
 }
 
+fn newest_first(entries: &BTreeMap<String, Entry>) -> Vec<Arc<Outcome>> {
+    let standing = entries.values().rev().filter(|entry| entry.standing != Standing::Deleted);
+    standing.map(|entry| entry.outcome.clone()).collect()
+}
+
 impl History {
     pub fn new() -> Self {
         let (entries, has_more, ticked) = Default::default();
@@ -115,12 +120,12 @@ impl History {
                 entries.extend(read_entry(key).await);
             }
         }
-        entries
-            .into_values()
-            .rev()
-            .filter(|entry| entry.standing != Standing::Deleted)
-            .map(|entry| entry.outcome)
-            .collect()
+        newest_first(&entries)
+    }
+
+    /// Those that are listed and not deleted, newest first. It is tracked.
+    pub fn standing(self) -> Vec<Arc<Outcome>> {
+        newest_first(&self.entries.read())
     }
 
     /// The ticked ones. It is tracked.

@@ -6,7 +6,7 @@ use contract::building::BuildFile;
 use contract::config::{Config, Device, Workload};
 use contract::failure::Failure;
 use contract::format::file_name;
-use contract::job::Job;
+use contract::job::{Job, JobKind};
 use gloo_timers::future::TimeoutFuture;
 use lab::host::File;
 use lab::{Examples, Model, Subject};
@@ -38,6 +38,15 @@ impl Workbench {
     /// Runs the job with a change that holds for this once.
     pub fn run_changed(self, change: impl FnOnce(&mut Job) + 'static) {
         self.activity.start(State::Running, self.run_now(change));
+    }
+
+    /// One inference of the model, with its operators.
+    pub fn run_operators(self) {
+        self.tab.set(Tab::Graph);
+        self.run_changed(|job| {
+            job.kind = JobKind::Benchmark;
+            job.config = Config { operators: true, module: None, work: Default::default(), ..job.config.clone() };
+        });
     }
 
     /// Makes that workload what Run starts, and starts it.

@@ -13,6 +13,7 @@ use strum::{Display, VariantArray};
 
 use super::activity::{Activity, State};
 use super::address_bar;
+use super::explorer::Explorer;
 use super::finding::Finding;
 use super::history::History;
 use super::study::Study;
@@ -23,6 +24,7 @@ use crate::host::terminal::Terminal;
 pub enum Tab {
     Benchmark,
     Modules,
+    Graph,
     Model,
     Compare,
     Cache,
@@ -41,6 +43,8 @@ pub struct Workbench {
     /// The studies that Back and Forward can return to.
     pub(super) trail: StoredValue<Vec<Rc<Study>>, LocalStorage>,
     pub(super) browser: StoredValue<Rc<Browser>, LocalStorage>,
+    /// Not in the study, since it has a worker, which those on the trail would keep.
+    explorer: StoredValue<Option<Rc<Explorer>>, LocalStorage>,
     token: RwSignal<Option<Token>>,
 }
 
@@ -58,6 +62,7 @@ impl Workbench {
             study: RwSignal::new_local(study.into()),
             trail: StoredValue::new_local(Vec::new()),
             browser: StoredValue::new_local(browser.into()),
+            explorer: StoredValue::new_local(None),
             token: RwSignal::new(None),
         };
         provide_context(workbench);
@@ -67,6 +72,7 @@ impl Workbench {
             .set(contract::job::Job::ignored(&window().location().search().unwrap_or_default()));
         checked.err().into_iter().for_each(|failure| workbench.activity.fail(failure.into()));
         Effect::new(move || address_bar::write(&workbench.study()));
+        Effect::new(move || drop(workbench.explorer()));
         workbench.follow_back_and_forward();
         workbench
     }
@@ -87,6 +93,29 @@ impl Workbench {
     /// The report on show.
     pub fn report(self) -> Option<Arc<Report>> {
         self.study().shown_run()?.report.clone()
+    }
+
+    /// Of the study's model.
+    pub fn explorer(self) -> Option<Rc<Explorer>> {
+        let (study, mut slot) = (self.study(), self.explorer.write_value());
+        slot.take_if(|known| study.model().is_none_or(|model| model.opened.hash != known.hash));
+        let model = study.model()?;
+        Some(slot.get_or_insert_with(|| Explorer::of(model).into()).clone())
+    }
+
+    /// Has the graph drawn while no job runs, at the sizes of the profile on show, or else at those of the next run.
+    pub fn keep_drawn(self) {
+        let (study, Some(explorer)) = (self.study(), self.explorer()) else { return };
+        let report = self.report().filter(|report| report.model.hash == explorer.hash);
+        let report = report.filter(|report| !report.operators.is_empty() || report.divergence.is_some());
+        let config = report.as_ref().map_or_else(|| self.config(), |report| report.config.clone());
+        explorer.show_report(report);
+        match study.model().filter(|_| !self.is_busy()) {
+            Some(model) => {
+                explorer.draw(Lab::new(self.browser.get_value(), drop), model.clone(), study.examples.get(), config)
+            }
+            None => explorer.pause(),
+        }
     }
 
     pub fn is_busy(self) -> bool {

@@ -16,7 +16,7 @@ use super::simulation_panel::SimulationPanel;
 use super::widgets::{card, facts, hint};
 use super::workloads;
 use crate::host::browser;
-use crate::state::Workbench;
+use crate::state::{Tab, Workbench};
 
 /// Above every tab: a time for a wrong answer is worth nothing.
 #[component]
@@ -28,6 +28,9 @@ pub fn FailedCheck() -> impl IntoView {
             <div class="banner alarm" role="alert" data-testid="check-failed">
                 <h2>"The outputs are wrong, so do not trust these times"</h2>
                 <p>{report.check.reason.clone()}" Try optimize none, another precision, or another runtime."</p>
+                {report.divergence.is_none().then(|| view! {
+                    <button data-testid="locate-error" disabled=move || workbench.is_busy() || workbench.race_of_engines().is_none() on:click=move |_| workbench.run_operators()>"Find where it starts"</button>
+                })}
             </div>
         })
     }
@@ -71,11 +74,14 @@ fn next_steps(workbench: Workbench) -> Option<AnyView> {
         let race = race.clone();
         workbench.run_changed(|job| *job = race)
     };
+    let is_profiled = workbench.report().is_some_and(|report| !report.operators.is_empty());
+    let next_operators = move || if is_profiled { workbench.tab.set(Tab::Graph) } else { workbench.run_operators() };
     let offer = view! {
         <div class="row race">
             <button class="primary" data-testid="next-find-best" disabled=move || workbench.is_busy() on:click=move |_| workbench.run_changed(|job| job.turn_into(JobKind::Best))>"Find the best build"</button>
             <button data-testid="race-engines" disabled=move || workbench.is_busy() on:click=start>"Race every engine"</button>
-            <span class="hint grow">"The first tries smaller and faster builds, and says which to ship. The second times this build on each engine and device here."</span>
+            <button data-testid="next-operators" disabled=move || workbench.is_busy() on:click=move |_| next_operators()>{if is_profiled { "See the operators" } else { "Time the operators" }}</button>
+            <span class="hint grow">"The first says which smaller or faster build to ship, the second which engine is fastest here, and the third where the time goes."</span>
         </div>
     };
     Some(offer.into_any())
@@ -113,7 +119,9 @@ fn heading(report: &Report) -> AnyView {
     let urgent = urgent
         .map(|warning| view! { <div class="banner warn"><p>{warning.message().to_string()}</p></div> })
         .collect_view();
-    view! { <p class="run-line" data-testid="ran-on">{line}</p>{fallback}{urgent} }.into_any()
+    let placement =
+        report.placement.map(|found| view! { <p class="run-line" data-testid="placement">{found.to_string()}</p> });
+    view! { <p class="run-line" data-testid="ran-on">{line}</p>{placement}{fallback}{urgent} }.into_any()
 }
 
 fn tiles(report: &Report) -> AnyView {

@@ -92,6 +92,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 {text("For at least, s", "duration", "off")}
                 {text("Until stable, s", "until-stable", "off")}
                 {text("Module", "module", "whole model")}
+                {switch("Time each operator", "operators", "In runs of their own. It also finds where a build's error starts")}
                 <div class="row">
                     {switch("Rebuild", "rebuild", "Builds again, and overwrites that entry of the cache")}
                     {switch("Ignore cache", "ignore-cache", "Always builds, and neither reads nor writes the cache")}

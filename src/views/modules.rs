@@ -13,7 +13,7 @@ use contract::warnings::WarningKind;
 use leptos::prelude::*;
 use results::modules::{Profile, Sum};
 
-use super::widgets::{Table, card, hint, rows};
+use super::widgets::{Table, button, card, hint, rows};
 use crate::host::browser;
 use crate::state::Workbench;
 use icicle::icicle_card;
@@ -53,10 +53,6 @@ fn tab(workbench: Workbench, profile: Profile, report: Option<&Report>, is_loade
     let modules = Modules { workbench, profile, chosen, search: RwSignal::default(), zoom: RwSignal::new(0) };
     let sums = report.map(|report| sums_card(modules, report));
     (choosing_card(modules, is_loaded), sums, icicle_card(modules), table_card(modules)).into_any()
-}
-
-fn button(label: &'static str, id: &'static str, disabled: Signal<bool>, act: impl Fn() + 'static) -> AnyView {
-    view! { <button data-testid=id disabled=disabled on:click=move |_| act()>{label}</button> }.into_any()
 }
 
 fn choosing_card(modules: Modules, is_loaded: bool) -> AnyView {

@@ -42,9 +42,32 @@ pub fn card(title: &str, content: impl IntoView + 'static) -> AnyView {
 }
 
 /// Names and their values.
-pub fn facts(pairs: Vec<(&'static str, String)>) -> AnyView {
-    let pair = |(name, value): (&'static str, String)| view! { <dt>{name}</dt><dd>{value}</dd> };
-    view! { <dl class="facts">{pairs.into_iter().map(pair).collect_view()}</dl> }.into_any()
+pub fn facts(pairs: Vec<(impl Into<String>, String)>) -> AnyView {
+    let pair = |(name, value): (String, String)| view! { <dt>{name}</dt><dd>{value}</dd> };
+    view! { <dl class="facts">{pairs.into_iter().map(|(name, value)| pair((name.into(), value))).collect_view()}</dl> }
+        .into_any()
+}
+
+/// One of a row of choices.
+pub fn chip(label: String, id: String, is_chosen: Signal<bool>, choose: impl Fn() + 'static) -> AnyView {
+    let choose: Box<dyn Fn()> = Box::new(choose);
+    view! { <button class="chip" data-testid=id aria-pressed=move || is_chosen.get().to_string() on:click=move |_| choose()>{label}</button> }
+        .into_any()
+}
+
+pub fn button(label: &'static str, id: &'static str, disabled: Signal<bool>, act: impl Fn() + 'static) -> AnyView {
+    let act: Box<dyn Fn()> = Box::new(act);
+    view! { <button data-testid=id disabled=disabled on:click=move |_| act()>{label}</button> }.into_any()
+}
+
+/// Rows are drawn so many at a time, since more would block the page's thread.
+pub const ROWS_AT_ONCE: usize = 60;
+
+/// Goes under a table that shows the first `limit` of its `total` rows.
+pub fn more_rows(limit: RwSignal<usize>, total: Signal<usize>) -> AnyView {
+    let label = move || format!("Show more of the {} rows", contract::format::count(total.get() as u64));
+    view! { <button class="quiet" data-testid="more-rows" hidden=move || total.get() <= limit.get() on:click=move |_| *limit.write() += ROWS_AT_ONCE>{label}</button> }
+        .into_any()
 }
 
 pub fn hint(text: impl Into<String>) -> AnyView {

@@ -139,6 +139,11 @@ export class Workbench {
     return readNpz(await this.download("download-outputs"));
   }
 
+  /** Waits until the Graph tab has the graph with its shapes. */
+  graph() {
+    return this.page.locator("[data-testid=graph][data-state=ready]").waitFor({ timeout: 120_000 });
+  }
+
   tab(name) {
     return this.id(`tab-${name}`).click();
   }

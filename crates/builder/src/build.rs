@@ -16,7 +16,7 @@ use contract::report::BuildRecord;
 use contract::spec::BuildSpec;
 use model::equivalence::compute_alike;
 use model::export::{Evaluation, ExportError, Guidance};
-use model::graph::Model;
+use model::graph::{Graph, Model};
 use model::lower::gpu::Wiring;
 use model::modules::Kept;
 use model::rewrite::PassLog;
@@ -26,6 +26,7 @@ use runner::DATA_LOCATION;
 use tensor::{DType, Tensor, Tensors};
 
 use crate::artifact::Artifact;
+use crate::instruments::Instrument;
 use crate::judge::Case;
 use crate::references::References;
 use crate::subject::Subject;
@@ -36,8 +37,10 @@ pub fn key(spec: &BuildSpec) -> String {
 }
 
 pub struct Build {
-    subject: Rc<Subject>,
-    spec: BuildSpec,
+    pub subject: Rc<Subject>,
+    pub spec: BuildSpec,
+    /// Of a build that was made to look inside another.
+    pub instrument: Option<Instrument>,
     artifact: Artifact,
     is_reused: bool,
     /// Of the standard file.
@@ -58,29 +61,19 @@ struct Lowered {
 impl Build {
     /// Sees the bound shapes only where `spec` holds them, so that nothing outside the key can shape the artifact.
     pub async fn make(subject: &Rc<Subject>, spec: &BuildSpec, tuning: Option<&Tuning>) -> Result<Self, Failure> {
-        let (engine, row) = (spec.engine, spec.engine.row());
-        let mut log = PassLog(vec![subject.source.repairs.clone()]);
-        let mut standard = subject.model.clone();
-        let shapes = if spec.export.fix_axes { Some(subject.open_trace().await) } else { None };
-        let shapes = shapes.transpose().map_err(|why| Failure::NeedsTrace(Traced::FixedAxes, why))?;
-        let evaluation = match &shapes {
-            Some(trace) => Evaluation::AtShapes(trace),
-            None if spec.evaluates => Evaluation::Constants,
-            None => Evaluation::Unavailable,
-        };
-        let kept = Kept::of(&subject.source.model, spec.export.keep.as_deref()).map_err(Failure::refused)?;
-        let prepared = export::prepare(&mut standard, &spec.export, evaluation, &mut log).map_err(Failure::refused)?;
-        let tuning = tuning.filter(|_| spec.calibration.is_some());
-        let ranges = if let Some(tuning) = tuning { Some(tuning.ranges(subject, &spec.export).await?) } else { None };
-        match prepared.narrow(&mut standard, &Guidance { kept, ranges: ranges.as_deref() }, &mut log) {
-            // The precision applies to the model, which has modules that it leaves as they are.
-            Err(ExportError::NothingToConvert { .. } | ExportError::AllKept(_)) if spec.module.is_some() => {}
-            outcome => outcome.map_err(Failure::refused)?,
-        }
-        if let Some(newest) = row.newest_opset {
-            export::bring_down(&mut standard, newest, &mut log).map_err(|why| Failure::Unsupported(engine, why))?;
-        }
+        let (standard, log) = exported(subject, spec, tuning).await?;
+        Self::of_standard(subject, spec, standard, log, &mut |_| {}).await
+    }
 
+    /// `once_lowered` is shown the graph that the engine will get, and may rename its nodes.
+    pub async fn of_standard(
+        subject: &Rc<Subject>,
+        spec: &BuildSpec,
+        standard: Model,
+        mut log: PassLog,
+        once_lowered: &mut dyn FnMut(&mut Graph),
+    ) -> Result<Self, Failure> {
+        let row = spec.engine.row();
         let standard_file = file::encode_chunks(&standard, &[]);
         let is_external = row.takes_external_data && subject.source.is_external;
         let (engine, engine_data, wiring, trace) = match row.lowering {
@@ -90,7 +83,7 @@ impl Build {
             }
             Lowering::None => (standard_file.clone(), Vec::new(), None, None),
             _ => {
-                let Lowered { file, wiring, trace } = lowered(subject, spec, &standard, &mut log).await?;
+                let Lowered { file, wiring, trace } = lowered(subject, spec, &standard, &mut log, once_lowered).await?;
                 (file, Vec::new(), wiring, trace)
             }
         };
@@ -123,7 +116,16 @@ impl Build {
 
     fn new(subject: &Rc<Subject>, spec: &BuildSpec, artifact: Artifact, standard: Model) -> Self {
         let (subject, spec, references) = (subject.clone(), spec.clone(), References::of(standard));
-        Self { subject, spec, artifact, is_reused: false, references, outputs: Tensors::new(), outputs_of_twin: None }
+        Self {
+            subject,
+            spec,
+            artifact,
+            is_reused: false,
+            references,
+            outputs: Tensors::new(),
+            outputs_of_twin: None,
+            instrument: None,
+        }
     }
 
     /// `subject` is the bound form of the one that it was made from.
@@ -159,6 +161,14 @@ impl Build {
         }
     }
 
+    /// The standard model, whose nodes know their origins. The cache does not keep those.
+    pub async fn with_origins(&self, tuning: Option<&Tuning>) -> Result<Model, Failure> {
+        match self.is_reused {
+            true => Ok(exported(&self.subject, &self.spec, tuning).await?.0),
+            false => Ok(self.references.model.clone()),
+        }
+    }
+
     pub fn standard_file(&self) -> &[Bytes] {
         &self.artifact.standard
     }
@@ -172,9 +182,12 @@ impl Build {
             BuildFile::Twin => {
                 let twin = self.references.compared(&self.subject).await.as_ref();
                 let twin = twin.map_err(|obstacle| Failure::Unsupported(self.spec.engine, obstacle.clone()))?;
-                Ok(Part::Buffer(lowered(&self.subject, &self.spec, twin, &mut PassLog::default()).await?.file))
+                Ok(Part::Buffer(
+                    lowered(&self.subject, &self.spec, twin, &mut PassLog::default(), &mut |_| {}).await?.file,
+                ))
             }
             BuildFile::EngineFeeds => Ok(crate::encoded(&self.engine_feeds(feeds)?)),
+            BuildFile::Steps => Ok(Part::json(&self.instrument.as_ref().map(Instrument::steps))),
             BuildFile::Artifact => Ok(Part::File(artifact.encode(&key(&self.spec)))),
             BuildFile::Model => Ok(Part::File(artifact.standard.clone())),
             BuildFile::Standard => Ok(Part::Buffer(artifact.standard.clone())),
@@ -229,12 +242,17 @@ impl Build {
         source.map(|source| Ok(Quality { is_source, ..self.subject.agreement(clues, &source, outputs)? })).transpose()
     }
 
-    /// An engine's outputs, under the model's own names and types.
+    /// An engine's outputs, under the model's own names.
+    pub fn unwired(&self, outputs: Tensors) -> Result<Tensors, Failure> {
+        match &self.artifact.wiring {
+            Some(wiring) => wiring.outputs(&outputs).map_err(|error| self.miswired(error)),
+            None => Ok(outputs),
+        }
+    }
+
+    /// The same, in the model's own types.
     pub async fn as_declared(&self, outputs: Tensors) -> Result<Tensors, Failure> {
-        let mut outputs = match &self.artifact.wiring {
-            Some(wiring) => wiring.outputs(&outputs).map_err(|error| self.miswired(error))?,
-            None => outputs,
-        };
+        let mut outputs = self.unwired(outputs)?;
         let trace = self.subject.trace().await.ok();
         let traced = |name: &str| Some(trace.as_ref()?.outputs.get(name)?.dtype);
         let declared = self.subject.model.graph.outputs.iter();
@@ -249,7 +267,40 @@ impl Build {
     }
 }
 
-async fn lowered(subject: &Subject, spec: &BuildSpec, standard: &Model, log: &mut PassLog) -> Result<Lowered, Failure> {
+/// The standard model, whose nodes know their origins.
+async fn exported(subject: &Subject, spec: &BuildSpec, tuning: Option<&Tuning>) -> Result<(Model, PassLog), Failure> {
+    let (engine, row) = (spec.engine, spec.engine.row());
+    let mut log = PassLog(vec![subject.source.repairs.clone()]);
+    let mut standard = subject.model.clone();
+    let shapes = if spec.export.fix_axes { Some(subject.open_trace().await) } else { None };
+    let shapes = shapes.transpose().map_err(|why| Failure::NeedsTrace(Traced::FixedAxes, why))?;
+    let evaluation = match &shapes {
+        Some(trace) => Evaluation::AtShapes(trace),
+        None if spec.evaluates => Evaluation::Constants,
+        None => Evaluation::Unavailable,
+    };
+    let kept = Kept::of(&subject.source.model, spec.export.keep.as_deref()).map_err(Failure::refused)?;
+    let prepared = export::prepare(&mut standard, &spec.export, evaluation, &mut log).map_err(Failure::refused)?;
+    let tuning = tuning.filter(|_| spec.calibration.is_some());
+    let ranges = if let Some(tuning) = tuning { Some(tuning.ranges(subject, &spec.export).await?) } else { None };
+    match prepared.narrow(&mut standard, &Guidance { kept, ranges: ranges.as_deref() }, &mut log) {
+        // The precision applies to the model, which has modules that it leaves as they are.
+        Err(ExportError::NothingToConvert { .. } | ExportError::AllKept(_)) if spec.module.is_some() => {}
+        outcome => outcome.map_err(Failure::refused)?,
+    }
+    if let Some(newest) = row.newest_opset {
+        export::bring_down(&mut standard, newest, &mut log).map_err(|why| Failure::Unsupported(engine, why))?;
+    }
+    Ok((standard, log))
+}
+
+async fn lowered(
+    subject: &Subject,
+    spec: &BuildSpec,
+    standard: &Model,
+    log: &mut PassLog,
+    once_lowered: &mut dyn FnMut(&mut Graph),
+) -> Result<Lowered, Failure> {
     let engine = spec.engine;
     let blocked = |obstacle| Failure::Unsupported(engine, obstacle);
     Ok(match engine.row().lowering {
@@ -258,12 +309,14 @@ async fn lowered(subject: &Subject, spec: &BuildSpec, standard: &Model, log: &mu
             let needs_trace = spec.binding.is_some() && lower::cpu::needs_shapes(standard);
             let trace = if needs_trace { Some(subject.trace_on_rten(standard).await) } else { None };
             let trace = trace.transpose().map_err(|why| why.stops(engine))?;
-            let lowered = lower::cpu::lower(standard, trace.as_deref(), log).map_err(blocked)?;
+            let mut lowered = lower::cpu::lower(standard, trace.as_deref(), log).map_err(blocked)?;
+            once_lowered(&mut lowered.graph);
             Lowered { file: file::encode_chunks(&lowered, &[]), wiring: None, trace }
         }
         Lowering::Gpu => {
             let trace = subject.full_trace_on_rten(standard).await.map_err(|why| why.stops(engine))?;
-            let lowered = lower::gpu::lower(&trace, log).map_err(blocked)?;
+            let mut lowered = lower::gpu::lower(&trace, log).map_err(blocked)?;
+            once_lowered(&mut lowered.model.graph);
             let file = file::encode_chunks(&lowered.model, &lowered.inner_values);
             Lowered { file, wiring: Some(lowered.wiring), trace: Some(trace) }
         }

@@ -4,6 +4,8 @@ mod arrays;
 mod artifact;
 mod binding;
 mod build;
+mod divergence;
+mod instruments;
 mod judge;
 mod packing;
 mod references;
@@ -20,15 +22,18 @@ use bytes::Bytes;
 use call::{Part, Reply};
 use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Examined, Heard, Opened, Target};
 use contract::check::Difference;
-use contract::failure::Failure;
+use contract::failure::{Failure, NoTrace};
+use contract::operators::{Divergence, OperatorTime};
 use contract::precision::Precision;
 use contract::quality::Quality;
 use contract::spec::BuildSpec;
 use contract::tuning::Layer;
 use data::agreement::Case;
 use model::file::{self, Parsed, limits};
+use model::outline::outline;
 use model::trace::SecondEngine;
 use model::{npz, stand_in};
+use runner::profile::Kernel;
 use sha2::{Digest, Sha256};
 use tensor::{Tensors, wire};
 
@@ -108,6 +113,13 @@ impl Builder {
     fn spec(&self, subject: &Subject, target: &Target) -> BuildSpec {
         let tuning = self.tuning.as_ref().filter(|_| target.export.precision() == Precision::Int8Static);
         BuildSpec { calibration: tuning.map(|tuning| tuning.hash.clone()), ..subject.spec(target) }
+    }
+
+    async fn hold(&mut self, build: Build) -> Answer<Built> {
+        let mut built = Built { id: self.builds.len(), ..build.describe().await };
+        built.record.builder_bytes = (self.memory_bytes)();
+        self.builds.push(Some(build));
+        Ok(built.into())
     }
 
     fn held(&mut self, id: usize) -> Result<&mut Build, Failure> {
@@ -202,10 +214,7 @@ impl BuilderCalls for Builder {
             Some(build) => build,
             None => Build::make(&subject, &spec, self.tuning.as_deref()).await?,
         };
-        let mut built = Built { id: self.builds.len(), ..build.describe().await };
-        built.record.builder_bytes = (self.memory_bytes)();
-        self.builds.push(Some(build));
-        Ok(built.into())
+        self.hold(build).await
     }
 
     async fn rebind(&mut self, calls::Rebind(id): calls::Rebind, _: Vec<Bytes>) -> Answer<Built> {
@@ -274,6 +283,36 @@ impl BuilderCalls for Builder {
     async fn archive(&mut self, _: calls::Archive, mut parts: Vec<Bytes>) -> Answer<()> {
         let archive = npz::write(&decoded(&needed(parts.pop())?)?).map_err(Failure::refused)?;
         Ok(Reply::of(Part::File(vec![archive.into()])))
+    }
+
+    async fn outline(&mut self, _: calls::WriteOutline, _: Vec<Bytes>) -> Answer<()> {
+        let trace = if let Some(whole) = &self.whole { Some(whole.trace().await) } else { None };
+        let (trace, why_not) = (trace.clone().and_then(Result::ok), trace.and_then(Result::err));
+        let beyond_rten = trace.as_ref().and_then(|trace| Some(&trace.beyond_rten.as_ref()?.obstacle));
+        let stopped_by = why_not.as_ref().and_then(NoTrace::obstacle).or(beyond_rten);
+        Ok(Reply::of(Part::json(&outline(&needed(self.source.as_ref())?.model, trace.as_deref(), stopped_by))))
+    }
+
+    async fn mark(&mut self, calls::Mark(id): calls::Mark, _: Vec<Bytes>) -> Answer<Built> {
+        let tuning = self.tuning.clone();
+        let marked = self.held(id)?.marked(tuning.as_deref()).await?;
+        self.hold(marked).await
+    }
+
+    async fn attribute(&mut self, call: calls::Attribute, mut parts: Vec<Bytes>) -> Answer<Vec<OperatorTime>> {
+        let kernels: Vec<Kernel> = needed(parts.pop().and_then(|part| serde_json::from_slice(&part).ok()))?;
+        Ok(self.held(call.build)?.attribute(&kernels, &call).await?.into())
+    }
+
+    async fn tap(&mut self, call: calls::Tap, _: Vec<Bytes>) -> Answer<Built> {
+        let tuning = self.tuning.clone();
+        let tapped = self.held(call.build)?.tapped(&call, tuning.as_deref()).await?;
+        self.hold(tapped).await
+    }
+
+    async fn diverge(&mut self, call: calls::Diverge, mut parts: Vec<Bytes>) -> Answer<Divergence> {
+        let outputs = decoded(&needed(parts.pop())?)?;
+        Ok(self.held(call.build)?.diverge(outputs, call.limit)?.into())
     }
 
     async fn release(&mut self, calls::Release(id): calls::Release, _: Vec<Bytes>) -> Answer<()> {

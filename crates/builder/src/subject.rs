@@ -16,7 +16,7 @@ use contract::warnings::Warning;
 use data::agreement::{self, Case};
 use model::graph::{Model, Node};
 use model::modules::{self, Cut, Cutter};
-use model::trace::{Cause, SecondEngine, Trace, TraceError, TraceOptions, trace_async};
+use model::trace::{Cause, Observer, SecondEngine, Trace, TraceError, TraceOptions, trace_async};
 use model::{cost, draws, lower};
 use tensor::Tensors;
 
@@ -109,7 +109,7 @@ impl Subject {
         let untraceable = |why: NoTrace| Failure::NeedsTrace(Traced::Modules, why);
         let first = self.trace().await.map_err(untraceable)?;
         let cutter = Cutter::new(&self.model, &first);
-        let kept = self.run_on_either(&self.fixed(), &cutter.boundary(paths)).await.map_err(untraceable)?.kept;
+        let kept = self.trace_keeping(&self.model, &cutter.boundary(paths), None).await.map_err(untraceable)?.kept;
         let subject = |path: &String| {
             let Cut { model, feeds } = cutter.cut(path, &kept).map_err(Failure::refused)?;
             // An inner shape may follow from the inputs' values, which the whole model's shapes do not tell.
@@ -153,7 +153,7 @@ impl Subject {
 
     /// Of the unbuilt model. The nodes that rten cannot run go to the second engine.
     pub async fn trace(&self) -> Result<Rc<Trace>, NoTrace> {
-        kept(&self.trace, async { self.run_on_either(&self.fixed(), &[]).await.map(Rc::new) }).await.clone()
+        kept(&self.trace, async { self.trace_keeping(&self.model, &[], None).await.map(Rc::new) }).await.clone()
     }
 
     /// Of a build of this subject, on rten alone. It runs no build of a model that it cannot run unbuilt.
@@ -183,7 +183,11 @@ impl Subject {
     /// As [`Subject::trace`], but with every input left free. It is for folding, which is done on rten.
     pub async fn open_trace(&self) -> Result<Rc<Trace>, NoTrace> {
         self.check_rten_may_run()?;
-        if self.binding.fixed.is_empty() { self.trace().await } else { self.run_on_either(&[], &[]).await.map(Rc::new) }
+        if self.binding.fixed.is_empty() {
+            self.trace().await
+        } else {
+            self.run_on_either(&self.model, TraceOptions::default()).await.map(Rc::new)
+        }
     }
 
     /// Comparing the weights' bytes is far quicker than an inference.
@@ -218,18 +222,23 @@ impl Subject {
         self.evaluators.rten_crash.clone().map_or(Ok(()), |crash| Err(NoTrace::Crashed(crash)))
     }
 
-    async fn run_on_either(&self, fixed: &[String], keep: &[String]) -> Result<Trace, NoTrace> {
+    /// Of the unbuilt model or a build, on either engine. `keep` and `observe` are as in [`TraceOptions`].
+    pub async fn trace_keeping(
+        &self,
+        model: &Model,
+        keep: &[String],
+        observe: Option<Observer<'_>>,
+    ) -> Result<Trace, NoTrace> {
+        self.run_on_either(model, TraceOptions { fixed: &self.fixed(), keep, observe, ..TraceOptions::default() }).await
+    }
+
+    async fn run_on_either(&self, model: &Model, asked: TraceOptions<'_>) -> Result<Trace, NoTrace> {
         // The values that filled the builder's memory would fill it again, whichever engine made them.
         if self.evaluators.rten_crash == Some(Crash::OutOfMemory) {
             self.check_rten_may_run()?;
         }
         let (second, spares_rten) = (Some(&*self.evaluators.second), self.evaluators.rten_crash.is_some());
-        let trace = self
-            .run(
-                &self.model,
-                &TraceOptions { fixed, keep, drops_large_constants: true, second, spares_rten, observe: None },
-            )
-            .await;
+        let trace = self.run(model, &TraceOptions { drops_large_constants: true, second, spares_rten, ..asked }).await;
         trace.map_err(|why| match why {
             // So that other sizes are tried.
             NoTrace::FailsOnInputs(_) => why,

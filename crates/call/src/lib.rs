@@ -28,6 +28,13 @@ pub enum Part {
     Buffer(Vec<Bytes>),
 }
 
+impl Part {
+    /// For what is too large to be read by the page's thread on its way to another worker.
+    pub fn json(value: &impl Serialize) -> Self {
+        Self::Buffer(vec![serde_json::to_vec(value).expect("a part is plain data").into()])
+    }
+}
+
 pub struct Reply<T> {
     pub value: T,
     pub part: Option<Part>,

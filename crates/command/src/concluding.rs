@@ -185,6 +185,7 @@ impl Invocation {
 fn csv(outcome: &Outcome) -> String {
     match outcome {
         Outcome::Sweep(found) => table::to_csv(&sweep::table(found)),
+        Outcome::Report(report) if !report.operators.is_empty() => results::operators::to_csv(&report.operators),
         Outcome::Report(report) => describing::profile(report)
             .map_or_else(|| table::to_csv(&runs::table(&runs::reports(outcome))), |profile| profile.to_csv()),
     }

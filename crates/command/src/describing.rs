@@ -10,11 +10,14 @@ use results::devices::{CAVEAT, Grid};
 use results::modules::{Column, Profile, Sort};
 use results::sweep::{fate, speed};
 use results::verdict::Card;
-use results::{decision, quality, runs, table, verdict, workloads};
+use results::{decision, operators, quality, runs, table, verdict, workloads};
 
 use crate::document::Block;
 
-/// `top_k` is how many modules to list.
+/// How many operators are listed, unless `--top-k` says.
+const USUAL_OPERATORS: u32 = 10;
+
+/// `top_k` is how many modules and operators to list.
 pub(crate) fn outcome(outcome: &Outcome, top_k: Option<u32>) -> Vec<Block> {
     match outcome {
         Outcome::Report(report) => {
@@ -23,7 +26,12 @@ pub(crate) fn outcome(outcome: &Outcome, top_k: Option<u32>) -> Vec<Block> {
             let no_glue = (report.generation.is_none() && !report.parts.is_empty())
                 .then(|| Block::Line(workloads::NO_GLUE.into()));
             let parts = workloads::parts(report).map(Block::Table).into_iter().chain(no_glue);
-            head.into_iter().chain(parts).chain(texts(report)).chain(modules(report, top_k)).collect()
+            head.into_iter()
+                .chain(parts)
+                .chain(texts(report))
+                .chain(modules(report, top_k))
+                .chain(slowest_operators(report, top_k))
+                .collect()
         }
         Outcome::Sweep(sweep) => cells(sweep),
     }
@@ -57,6 +65,7 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
             .as_ref()
             .map(|found| ("Agreement", format!("{}   [{}]", found.figure(), quality::caption(found)))),
     );
+    facts.extend(report.placement.map(|placement| ("Placement", placement.to_string())));
     facts
 }
 
@@ -106,6 +115,27 @@ fn modules(report: &Report, top_k: Option<u32>) -> Vec<Block> {
         ))
     });
     [Block::Table(rows.collect())].into_iter().chain(sum).collect()
+}
+
+fn slowest_operators(report: &Report, top_k: Option<u32>) -> Vec<Block> {
+    let findings = operators::findings(report, &[]);
+    let starts = report.divergence.iter().flat_map(operators::starts).map(|(text, _)| text);
+    let lines = Vec::from_iter(starts.filter(|text| !findings.contains(text)));
+    let table = report.operator_profile.as_ref().map(|profile| {
+        let columns = [operators::Column::Time, operators::Column::Share, operators::Column::Gflops];
+        let row = |at: usize| {
+            let row = &report.operators[at];
+            let texts = [row.name.clone(), row.op.clone(), row.device.to_string()];
+            texts.into_iter().chain(columns.map(|column| column.text(row, profile.sum_ms))).map(Into::into).collect()
+        };
+        let header =
+            ["Node", "Operator", "Device"].map(String::from).into_iter().chain(columns.map(|own| own.to_string()));
+        let slowest = operators::sorted(&report.operators, operators::Column::Time).into_iter();
+        let rows = slowest.take(top_k.unwrap_or(USUAL_OPERATORS) as usize).map(row);
+        Block::Table([header.map(Into::into).collect()].into_iter().chain(rows).collect())
+    });
+    let sum = operators::sum_line(report).map(Block::Line);
+    findings.into_iter().chain(lines).map(Block::Line).chain(table).chain(sum).collect()
 }
 
 /// What a cell is called in the table.

@@ -33,10 +33,7 @@ const ALIASES: [(&str, &str); 3] = [("dtype", "precision"), ("batch", "batch-siz
 const SHORT: [(&str, char); 2] = [("model", 'm'), ("device", 'd')];
 
 /// Flags of `winml perf` that mean nothing here, and why.
-pub const FOREIGN: [(&str, &str); 2] = [
-    ("op-tracing", "this version times modules, and not single operators. Use --module '**'"),
-    ("ep", "a browser has only wasm and WebGPU. Use --device cpu or --device gpu"),
-];
+pub const FOREIGN: [(&str, &str); 1] = [("ep", "a browser has only wasm and WebGPU. Use --device cpu or --device gpu")];
 
 pub fn subcommand_of(kind: JobKind) -> String {
     if kind == JobKind::Benchmark { "perf".into() } else { kind.to_string() }
@@ -122,11 +119,14 @@ fn with_a_job(command: Command, arguments: &[String]) -> Command {
     let listed = FAMILIES.map(|family| format!("{family}.NAME"));
     let typed = of_families(arguments).into_iter().filter(|name| !listed.contains(name));
     let examples = "A file or a folder of examples, or a tokenizer or config file. Repeatable";
+    let op_tracing = option("op-tracing", "LEVEL", "As --operators, at basic and detail alike").help_heading("Timing");
+    let op_tracing = op_tracing.value_parser(["basic", "detail"]).num_args(0..=1).default_missing_value("basic");
     command
         .arg(Arg::new("models").value_name("MODEL").num_args(0..).help("As --model"))
         .args(Job::parameters().iter().chain(&listed).map(|name| parameter(name)))
         .args(typed.map(|name| parameter(&name).hide(true)))
         .arg(repeatable("examples", "PATH", examples).visible_alias("input-data").help_heading("Examples"))
+        .arg(op_tracing)
         .args(FOREIGN.map(|(name, _)| option(name, "VALUE", "").num_args(0..=1).default_missing_value("").hide(true)))
 }
 
@@ -137,7 +137,8 @@ fn job(kind: JobKind, arguments: &[String]) -> Command {
         option("save", "FILE", "Write the built model: for best, the winner"),
         option("max-slowdown", "PERCENT", "For compare: fail if B takes more than so much longer than A, as in 5%")
             .allow_hyphen_values(true),
-        option("top-k", "N", "With --module: list only the N slowest").value_parser(value_parser!(u32).range(1..)),
+        option("top-k", "N", "With --module or --operators: list only the N slowest")
+            .value_parser(value_parser!(u32).range(1..)),
         option("timeout", "SECONDS", "Give up on a browser after so long")
             .value_parser(value_parser!(u32).range(1..=2_000_000)),
         switch("quiet", "Show no progress").short('q'),

@@ -170,8 +170,8 @@ impl Invocation {
         if let Some(name) = config.for_benchmarks_alone().first().filter(|_| kind.is_interleaved()) {
             return Err(idle(name, "interleaved runs time the whole model, until their ratio is known. Use perf"));
         }
-        if self.top_k.is_some() && config.module.is_none() {
-            return Err(idle("top-k", "it shortens the list of modules, which needs --module"));
+        if self.top_k.is_some() && config.module.is_none() && !config.operators {
+            return Err(idle("top-k", "it shortens a list, which needs --module or --operators"));
         }
         if plan.save.is_some() && matches!(kind, JobKind::Compare | JobKind::Sweep) {
             return Err(idle("save", format!("{kind} has several builds and no winner. Use perf or best")));
@@ -214,6 +214,7 @@ fn job(kind: Option<JobKind>, flags: &Flags, families: &[String]) -> Result<Job,
             flags.one::<String>(&name).filter(|value| !is_auto(value)).map(|value| (name.as_str(), value)),
         );
     }
+    query.extend_pairs(flags.has("op-tracing").then_some(("operators", "1")));
     let (job, errors) = Job::from_query(&query.finish());
     errors.into_iter().next().map_or(Ok(job), |error| match error.advice.contains("it needs job=") {
         true if kind.is_some() => Err(idle(&error.name, error.advice.replace("job=", "onnx-workbench "))),

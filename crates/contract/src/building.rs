@@ -12,6 +12,7 @@ use crate::hints::Hint;
 use crate::inputs::{InputPlan, Shapes};
 use crate::memory::Footprint;
 use crate::modules::ModuleTree;
+use crate::operators::{Divergence, OperatorTime, Yardstick};
 use crate::quality::Quality;
 use crate::report::{BuildRecord, Work};
 use crate::simulate::StandIn;
@@ -46,6 +47,11 @@ call::calls! {
     against_source(AgainstSource) -> Option<(Difference, Quality)>;
     liken(Liken) -> Checked;
     archive(Archive) -> ();
+    outline(WriteOutline) -> ();
+    mark(Mark) -> Built;
+    attribute(Attribute) -> Vec<OperatorTime>;
+    tap(Tap) -> Built;
+    diverge(Diverge) -> Divergence;
     release(Release) -> ();
 }
 
@@ -219,6 +225,8 @@ pub enum BuildFile {
     Twin,
     /// As the engine is fed them.
     EngineFeeds,
+    /// Of a build from [`Mark`], what a runner is to watch.
+    Steps,
     /// For the cache.
     Artifact,
     /// The standard file.
@@ -285,6 +293,40 @@ pub struct Archive;
 /// \[the outputs.npz of another model\] → how far they are from the bound source's, if that can be known.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AgainstSource(pub TaskClues);
+
+/// → \[the source's [`crate::diagram::Outline`] as JSON\], with shapes after a [`Bind`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WriteOutline;
+
+/// → that build again, with names by which an engine's kernels lead back to the source.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mark(pub usize);
+
+/// \[what a runner recorded of a build from [`Mark`]\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attribute {
+    pub build: usize,
+    /// How many of the first runs not to count.
+    pub warm_ups: usize,
+    /// Whether fp16 values were held in fp16.
+    pub keeps_fp16: bool,
+}
+
+/// → that build again, with its inner values as outputs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tap {
+    pub build: usize,
+    pub against: Yardstick,
+    /// The engine that its check was against.
+    pub reference: Option<EngineKind>,
+}
+
+/// \[what an engine gave for a build from [`Tap`]\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Diverge {
+    pub build: usize,
+    pub limit: f64,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Release(pub usize);

@@ -143,6 +143,8 @@ pub struct Config {
     /// `None` is `auto`.
     pub threads: Option<usize>,
     pub module: Option<String>,
+    /// Whether each operator is timed too.
+    pub operators: bool,
     /// The user's correction of a simulated model's architecture.
     pub simulate: Option<String>,
     pub rebuild: bool,
@@ -171,6 +173,7 @@ impl Default for Config {
             until_stable: None,
             threads: None,
             module: None,
+            operators: false,
             simulate: None,
             rebuild: false,
             ignore_cache: false,
@@ -211,13 +214,13 @@ impl Config {
 
     /// The settings in use that only a benchmark heeds.
     pub fn for_benchmarks_alone(&self) -> Vec<&'static str> {
-        let names = ["module", "duration", "until-stable"].into_iter();
+        let names = ["module", "operators", "duration", "until-stable"].into_iter();
         names.filter(|name| self.get(name) != Self::default().get(name)).collect()
     }
 
     /// The same with none of those.
     pub fn for_interleaving(self) -> Self {
-        Self { module: None, duration: None, until_stable: None, ..self }
+        Self { module: None, operators: false, duration: None, until_stable: None, ..self }
     }
 
     /// What `engine_optimize` asks for, at this config's `optimize`.

@@ -43,6 +43,20 @@ pub struct EngineRow {
     pub uses_relaxed_simd: bool,
     /// For so long after its first run on a page's CPU, the browser may be compiling it, which slows every run alike.
     pub cold_ms: f64,
+    /// Whether, on WebGPU, it gives the CPU the nodes that it has no shader for.
+    pub leaves_nodes_on_cpu: bool,
+    pub profiler: Profiler,
+}
+
+/// How single operators are timed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Profiler {
+    /// By the engine, which names a fused kernel after one of its nodes at most.
+    BuiltIn,
+    /// By running the loaded model one kernel at a time.
+    Stepping,
+    /// By the GPU, around each shader.
+    Timestamps,
 }
 
 /// What is done to the standard file before the engine gets it.
@@ -93,6 +107,8 @@ const RTEN: EngineRow = EngineRow {
     takes_external_data: false,
     uses_relaxed_simd: true,
     cold_ms: 0.0,
+    leaves_nodes_on_cpu: false,
+    profiler: Profiler::Stepping,
 };
 
 const WONNX: EngineRow = EngineRow {
@@ -111,6 +127,8 @@ const WONNX: EngineRow = EngineRow {
     takes_external_data: false,
     uses_relaxed_simd: false,
     cold_ms: 0.0,
+    leaves_nodes_on_cpu: false,
+    profiler: Profiler::Timestamps,
 };
 
 const ONNXRUNTIME: EngineRow = EngineRow {
@@ -129,6 +147,8 @@ const ONNXRUNTIME: EngineRow = EngineRow {
     takes_external_data: true,
     uses_relaxed_simd: false,
     cold_ms: 5000.0,
+    leaves_nodes_on_cpu: true,
+    profiler: Profiler::BuiltIn,
 };
 
 impl EngineKind {
@@ -190,9 +210,11 @@ mod tests {
             [["rten", "wonnx"], ["onnxruntime"; 2]]
         );
         let programs = EngineKind::VARIANTS.iter().flat_map(|engine| [engine.row().on_cpu, engine.row().on_webgpu]);
-        for role in
-            programs.flatten().map(|program| program.role).chain([BUILDER_ROLE, crate::examining::EXAMINER_ROLE])
-        {
+        for role in programs.flatten().map(|program| program.role).chain([
+            BUILDER_ROLE,
+            crate::examining::EXAMINER_ROLE,
+            crate::diagram::DIAGRAM_ROLE,
+        ]) {
             assert!(include_str!("../../../public/worker.js").contains(&format!("\"{role}\":")), "{role}");
         }
     }

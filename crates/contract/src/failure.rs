@@ -39,6 +39,7 @@ pub enum Failure {
     EngineCrashed(EngineKind, Crash),
     BuilderCrashed(Crash),
     ExaminerCrashed(Crash),
+    DiagramCrashed(Crash),
     /// An exception escaped the page's own code.
     PageCrashed(String),
     /// On inputs that rten could not trace the model on. So they may be at fault, and no other runtime is left.
@@ -55,6 +56,7 @@ pub enum Traced {
     Engine(EngineKind),
     FixedAxes,
     Modules,
+    InnerValues,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -70,6 +72,13 @@ pub enum NoTrace {
 }
 
 impl NoTrace {
+    pub fn obstacle(&self) -> Option<&Obstacle> {
+        match self {
+            Self::Unsupported(obstacle) | Self::FailsOnInputs(obstacle) | Self::TooLarge(obstacle) => Some(obstacle),
+            Self::Crashed(_) => None,
+        }
+    }
+
     /// The failure of an engine that cannot do without the trace.
     pub fn stops(self, engine: EngineKind) -> Failure {
         match self {
@@ -114,6 +123,7 @@ impl Failure {
                 format!("Fixing the axes needs a trace of the model, but {why}")
             }
             Self::NeedsTrace(Traced::Modules, why) => format!("Modules need a trace of the model, but {why}"),
+            Self::NeedsTrace(Traced::InnerValues, why) => format!("That needs a trace of the model, but {why}"),
             Self::NoShaderF16(engine) => {
                 format!("{engine} needs shader-f16 for an fp16 model, and this adapter lacks it")
             }
@@ -126,6 +136,7 @@ impl Failure {
             Self::EngineCrashed(engine, crash) => format!("The worker of {engine} {crash}"),
             Self::BuilderCrashed(crash) => format!("The worker that reads and builds models {crash}"),
             Self::ExaminerCrashed(crash) => format!("The worker that reads examples {crash}"),
+            Self::DiagramCrashed(crash) => format!("The worker that lays the graph out {crash}"),
             Self::PageCrashed(error) => format!("The page itself failed ({error})"),
         };
         format!("{}.", cause.trim_end().trim_end_matches('.'))

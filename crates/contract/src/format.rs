@@ -61,6 +61,11 @@ pub fn shape(sizes: &[impl ToString]) -> String {
     }
 }
 
+/// Without its domain.
+pub fn operator(op: &str) -> &str {
+    op.rsplit('.').next().unwrap_or(op)
+}
+
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

@@ -326,7 +326,7 @@ impl Job {
         }
         let general = self.changes().into_iter().filter(|(name, _)| !belongs_to_a_model(name));
         job.against = form_urlencoded::Serializer::new(String::new()).extend_pairs(general).finish();
-        let Config { hub, rebuild, ignore_cache, run, .. } = job.config.clone();
-        Self { config: Config { hub, rebuild, ignore_cache, run, ..job.config.remembered() }, ..job }
+        let Config { hub, operators, rebuild, ignore_cache, run, .. } = job.config.clone();
+        Self { config: Config { hub, operators, rebuild, ignore_cache, run, ..job.config.remembered() }, ..job }
     }
 }

@@ -6,7 +6,7 @@ mod tree;
 
 pub use result::ModuleResult;
 pub use select::{EVERYTHING, NoMatch};
-pub use tree::{Module, ModuleTree, Naming, OWN, Operator};
+pub use tree::{Module, ModuleTree, Naming, OWN, Operator, holding};
 
 /// Cut out like a module's path, this gives a model that does next to nothing. Its time is the cost of any run.
 pub const FLOOR: &str = "/floor";

@@ -13,6 +13,7 @@ use crate::engines::EngineKind;
 use crate::format;
 use crate::inputs::{Axis, InputPlan};
 use crate::modules::{ModuleResult, ModuleTree};
+use crate::operators::{Divergence, OperatorProfile, OperatorTime, Whereabouts};
 use crate::precision::{self, Arithmetic, Storage};
 use crate::quality::{Data, Quality};
 use crate::simulate::Simulation;
@@ -60,6 +61,15 @@ pub struct Report {
     pub modules: Vec<ModuleResult>,
     /// Empty unless modules were profiled.
     pub module_tree: ModuleTree,
+    /// In the order that they ran.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub operators: Vec<OperatorTime>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator_profile: Option<OperatorProfile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Whereabouts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub divergence: Option<Divergence>,
     /// On WebGPU, an empty submit and read-back.
     pub gpu_floor_ms: Option<f64>,
     /// How many of those a run waits for.
@@ -282,6 +292,15 @@ impl Environment {
 impl Report {
     pub fn warning(&self, kind: WarningKind) -> Option<&Notice> {
         self.warnings.iter().find(|warning| warning.is(kind))
+    }
+
+    /// Whether its build rounds or approximates, its check failed, or its outputs hold NaN.
+    pub fn may_have_an_error(&self) -> bool {
+        const ROUNDING: f64 = 1e-5;
+        let Check { build_error, nan_count, .. } = &self.check;
+        let differs =
+            build_error.as_ref().is_some_and(|error| error.relative_error > ROUNDING || error.mismatch.is_some());
+        differs || *nan_count > 0 || self.check.failure().is_some() || self.config.export.precision().narrows()
     }
 
     pub fn timed_on(&self) -> Data {

@@ -7,6 +7,7 @@ use strum::{EnumDiscriminants, IntoStaticStr, VariantArray};
 use crate::config::EngineOptimize;
 use crate::engines::EngineKind;
 use crate::format::{duration, number, percent};
+use crate::operators::Whereabouts;
 use crate::summary::Obstacle;
 
 /// The name of a variant, in kebab case, is the `kind` that scripts may depend on.
@@ -148,6 +149,16 @@ pub enum Warning {
     NoSuchLevel { engine: EngineKind, asked: EngineOptimize },
     #[error("{count} of {modules} modules have no time. The first is {path}: {problem}")]
     ModulesFailed { count: usize, modules: usize, path: String, problem: String },
+    #[error("The operators could not be timed, and the other figures stand. {0}")]
+    OperatorsFailed(String),
+    #[error("Where the error starts could not be found, and the other figures stand. {0}")]
+    NotLocated(String),
+    #[error(
+        "{0} Each copy back waits for the GPU. Time the operators to see which nodes these are, and what that costs."
+    )]
+    WorkOnCpu(Whereabouts),
+    #[error("Some nodes may have run on the CPU, and they could not be counted. {0}")]
+    NotPlaced(String),
     #[error(
         "The worker that traces the model on rten {0}. The run went on without rten, so the build's constants are not \
          folded."

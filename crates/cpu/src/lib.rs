@@ -1,31 +1,49 @@
 //! rten as an engine. It is apart from `model` so that the threaded worker is built without the builder.
 
-use rten::{ModelOptions, NodeId, Value};
+mod stepping;
+
+use rten::{ModelOptions, NodeId, RunError, Value};
 use rten_tensor::prelude::*;
+use runner::profile::{Kernel, Step};
 use runner::{Engine, EngineError, LoadOptions, Optimizer};
 use tensor::{DType, Tensor, Tensors};
+
+use stepping::Stepper;
 
 pub struct Rten {
     model: rten::Model,
     inputs: Vec<(NodeId, Value)>,
     fetches: Vec<NodeId>,
     outputs: Vec<(NodeId, Value)>,
+    is_optimised: bool,
+    /// In milliseconds. It is read on whichever thread runs the model.
+    now: fn() -> f64,
+    stepper: Option<Stepper>,
+}
+
+fn failed(error: RunError) -> EngineError {
+    EngineError::Run(error.to_string())
 }
 
 impl Rten {
     /// `file` is a model that was lowered for the CPU.
-    pub fn load(file: Vec<u8>, asked: &LoadOptions) -> Result<Self, EngineError> {
-        let mut options = ModelOptions::with_all_ops();
-        options.enable_optimization(asked.optimizer != Optimizer::Off).prepack_weights(!asked.saves_memory);
+    pub fn load(file: Vec<u8>, asked: &LoadOptions, now: fn() -> f64) -> Result<Self, EngineError> {
+        let (mut options, is_optimised) = (ModelOptions::with_all_ops(), asked.optimizer != Optimizer::Off);
+        options.enable_optimization(is_optimised).prepack_weights(!asked.saves_memory);
         let model = options.load(file).map_err(|error| EngineError::Load(error.to_string()))?;
-        Ok(Self { fetches: model.output_ids().to_vec(), model, inputs: Vec::new(), outputs: Vec::new() })
+        let (inputs, outputs, stepper) = Default::default();
+        Ok(Self { fetches: model.output_ids().to_vec(), model, inputs, outputs, is_optimised, now, stepper })
     }
 
     fn infer(&mut self) -> Result<(), EngineError> {
         self.outputs.clear();
+        if let Some(stepper) = &mut self.stepper {
+            let mut values = stepper.run(&self.model, &self.inputs, self.now).map_err(failed)?;
+            self.outputs.extend(self.fetches.iter().filter_map(|id| values.remove_entry(id)));
+            return Ok(());
+        }
         let inputs = self.inputs.iter().map(|(id, value)| (*id, value.into())).collect();
-        let values =
-            self.model.run(inputs, &self.fetches, None).map_err(|error| EngineError::Run(error.to_string()))?;
+        let values = self.model.run(inputs, &self.fetches, None).map_err(failed)?;
         self.outputs.extend(self.fetches.iter().copied().zip(values));
         Ok(())
     }
@@ -83,12 +101,23 @@ impl Engine for Rten {
     async fn read(&self, output: &str) -> Result<Tensor, EngineError> {
         self.output(output)
     }
+
+    fn watch(&mut self, steps: &[Step]) -> Result<(), EngineError> {
+        let as_loaded = |step: &Step| Step { may_be_folded: step.may_be_folded && self.is_optimised, ..step.clone() };
+        let steps = Vec::from_iter(steps.iter().map(as_loaded));
+        self.stepper = Some(rayon::scope(|_| Stepper::new(&self.model, &self.inputs, &steps)).map_err(failed)?);
+        Ok(())
+    }
+
+    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError> {
+        self.stepper.take().map(Stepper::into_kernels).ok_or(EngineError::BadRequest)
+    }
 }
 
 /// Loads `file`, and runs it once.
 pub fn run_once(file: Vec<u8>, feeds: &Tensors, optimizer: bool) -> Result<Tensors, EngineError> {
     let optimizer = if optimizer { Optimizer::All } else { Optimizer::Off };
-    let mut engine = Rten::load(file, &LoadOptions { optimizer, ..LoadOptions::default() })?;
+    let mut engine = Rten::load(file, &LoadOptions { optimizer, ..LoadOptions::default() }, || 0.0)?;
     feeds.iter().try_for_each(|(input, tensor)| engine.feed(input, tensor))?;
     engine.infer()?;
     engine.outputs().into_iter().map(|output| Ok((output.clone(), engine.output(&output)?))).collect()

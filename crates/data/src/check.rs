@@ -62,7 +62,7 @@ pub fn difference(outputs: &Tensors, reference: &Tensors) -> Difference {
     worst.unwrap_or_default()
 }
 
-fn of_output(name: &str, got: Option<&Tensor>, expected: &Tensor) -> Difference {
+pub fn of_output(name: &str, got: Option<&Tensor>, expected: &Tensor) -> Difference {
     let mut difference = Difference { output: name.into(), ..Difference::default() };
     let Some(got) = got.filter(|got| got.shape == expected.shape) else {
         let found = got.map_or("missing".into(), |got| format::shape(&got.shape));

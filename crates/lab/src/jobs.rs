@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod modules;
+mod operators;
 mod simulation;
 mod sweep;
 

@@ -7,6 +7,7 @@ mod ahead;
 mod beside;
 mod builder;
 mod bundle;
+mod drawing;
 mod exam;
 mod fallback;
 pub mod host;
@@ -34,6 +35,7 @@ use contract::outcome::Outcome;
 use contract::report::Report;
 use contract::sweep::Sweep;
 
+pub use drawing::Drawing;
 pub use exam::Survey;
 use host::{File, Host};
 pub use jobs::cell_count;
@@ -122,6 +124,11 @@ impl Lab {
 
     pub fn note(&self, line: impl Into<String>) {
         self.send(Event::Note(line.into()));
+    }
+
+    /// For work on a model that is not the user's, whose steps would be taken for theirs.
+    fn without_steps(&self) -> Self {
+        Self { listener: Rc::new(drop), ..self.clone() }
     }
 
     fn send(&self, event: Event) {

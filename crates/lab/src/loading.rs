@@ -56,7 +56,8 @@ impl Session {
 
         let optimizer = if placement.spares_optimizer { Optimizer::Off } else { config.optimizer() };
         let saves_memory = built.footprint.room_on(engine, device)? == Room::Tight;
-        let options = LoadOptions { webgpu, optimizer, saves_memory, resident: self.resident.clone() };
+        let options =
+            LoadOptions { webgpu, optimizer, saves_memory, resident: self.resident.clone(), is_watched: false };
         let (host, start, call) =
             (self.lab.host.clone(), runners.get(&self.lab.host, placement), Load(options.clone()));
         let files = beside(made.build.engine_files(), start.clone()).await?;

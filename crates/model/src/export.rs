@@ -30,7 +30,7 @@ pub use quantise::SWITCHES;
 pub(crate) use quantise::before_a_layer;
 
 /// The largest finite fp16 value.
-const FP16_MAX: f64 = 65504.0;
+pub(crate) const FP16_MAX: f64 = 65504.0;
 /// The first opset in which `Cast` reads bf16.
 const BF16_OPSET: i64 = 13;
 

@@ -190,6 +190,12 @@ impl Graph {
         self.all_graphs().into_iter().flat_map(|graph| &graph.nodes)
     }
 
+    /// Every node, with those of its subgraphs before it, as they end when it runs.
+    pub fn nodes_as_run(&self) -> Vec<&Node> {
+        let with_inner = |node| Node::subgraphs(node).flat_map(Self::nodes_as_run).chain([node]);
+        self.nodes.iter().flat_map(with_inner).collect()
+    }
+
     /// The weights of every graph, by name. Reading makes value names unique across graphs.
     pub fn all_weights(&self) -> HashMap<&str, &Tensor> {
         self.all_graphs().into_iter().flat_map(|graph| &graph.weights).map(|(name, w)| (name.as_str(), w)).collect()

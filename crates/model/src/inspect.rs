@@ -4,8 +4,10 @@ mod axes;
 mod readers;
 mod track;
 
+use std::collections::HashSet;
+
 use contract::hints::{self, Hint};
-use contract::summary::{Dim, ModelSummary, OperatorCount, Port};
+use contract::summary::{Dim, ModelSummary, Obstacle, OperatorCount, Port};
 use indexmap::IndexMap;
 use tensor::Tensor;
 
@@ -25,6 +27,7 @@ pub fn summarise(model: &Model) -> ModelSummary {
     }
     operators.sort_by(|_, a, _, b| b.nodes.cmp(&a.nodes));
     let domain = |name: &String| if name.is_empty() { "ai.onnx".into() } else { name.clone() };
+    let on_rten = lower::cpu::obstacles(model);
     ModelSummary {
         producer: format!("{} {}", model.producer, model.producer_version).trim().into(),
         ir_version: model.ir_version,
@@ -33,9 +36,15 @@ pub fn summarise(model: &Model) -> ModelSummary {
         outputs: model.graph.outputs.iter().map(port).collect(),
         parameters: operators.values().fold(0, |sum, count| sum.saturating_add(count.parameters)),
         operators: operators.into_values().collect(),
-        rten_obstacles: lower::cpu::obstacles(model),
-        wonnx_obstacles: lower::gpu::obstacles(model),
+        wonnx_obstacles: one_for_each_operator(lower::gpu::obstacles(model, &on_rten)),
+        rten_obstacles: one_for_each_operator(on_rten),
     }
+}
+
+fn one_for_each_operator(mut obstacles: Vec<Obstacle>) -> Vec<Obstacle> {
+    let mut listed = HashSet::new();
+    obstacles.retain(|obstacle| listed.insert(obstacle.op.clone()));
+    obstacles
 }
 
 fn port(value: &ValueInfo) -> Port {

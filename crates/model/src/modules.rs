@@ -5,6 +5,7 @@ mod blocks;
 mod cut;
 mod flat;
 mod keeping;
+mod roster;
 mod scopes;
 
 use contract::modules::ModuleTree;
@@ -12,10 +13,11 @@ use contract::modules::ModuleTree;
 use crate::cost::{self, Parameters};
 use crate::graph::{Model, Node};
 use crate::trace::Trace;
-use assign::Assignment;
+pub(crate) use assign::Assignment;
 pub use cut::{Cut, CutError, Cutter};
-use flat::Flat;
+pub(crate) use flat::Flat;
 pub use keeping::{Kept, LayerNames};
+pub use roster::Roster;
 
 /// `model` is the repaired source. With a trace, only the branches taken count and FLOPs are known; the paths are the
 /// same either way. A shared weight counts for the first module that reads it.
@@ -47,7 +49,7 @@ pub fn tree(model: &Model, trace: Option<&Trace>) -> ModuleTree {
 }
 
 /// `None` where the work is unknown.
-fn flops(node: &Node, trace: &Trace) -> Option<u64> {
+pub(crate) fn flops(node: &Node, trace: &Trace) -> Option<u64> {
     match trace.taken(node) {
         Some(branch) => branch.nodes.iter().map(|inner| flops(inner, trace)).sum(),
         None => cost::flops(node, trace),

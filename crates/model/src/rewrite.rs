@@ -24,6 +24,11 @@ impl Names {
         Self { taken: taken.into_iter().map(String::from).collect(), issued: 0 }
     }
 
+    /// What a fresh name was made from.
+    pub fn stem(name: &str) -> Option<&str> {
+        Some(name.rsplit_once("__")?.0)
+    }
+
     pub fn fresh(&mut self, stem: &str) -> String {
         loop {
             self.issued += 1;

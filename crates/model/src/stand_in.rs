@@ -12,6 +12,8 @@ use crate::graph::Model;
 use net::Net;
 
 const LARGEST_BYTES: f64 = 512e6;
+/// In elements. wonnx dispatches twice as many at most.
+const LARGEST_SUM: usize = 1 << 23;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum StandInError {
@@ -33,6 +35,17 @@ pub fn generate(stand_in: &StandIn) -> Result<Model, StandInError> {
         StandIn::Linear { rows, inputs, outputs } => {
             let x = net.input("hidden_states", &[1, rows, inputs]);
             net.linear(&x, inputs, outputs, false)
+        }
+        StandIn::Peaks { side } => {
+            let x = net.input("x", &[1, side, side]);
+            let product = net.linear(&x, side, side, false);
+            let copies = (LARGEST_SUM / (side * side)).clamp(2, 16);
+            let wide = net.shaped("Expand", &product, &[copies, side, side]);
+            let other = net.op("Relu", &[&wide]);
+            let sum = net.op("Add", &[&wide, &other]);
+            // A small result, which is quick to read back and to check.
+            let [starts, ends] = [[0, 0], [1, 1]].map(|bounds| net.ints(&bounds));
+            net.op("Slice", &[&sum, &starts, &ends])
         }
         StandIn::ResNet { image, stem, ref blocks, classes } => net.resnet(image, stem, blocks, classes),
     };

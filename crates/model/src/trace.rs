@@ -76,7 +76,7 @@ pub struct TraceOptions<'a> {
     pub observe: Option<Observer<'a>>,
 }
 
-type Observer<'a> = &'a dyn Fn(&str, &Tensor);
+pub type Observer<'a> = &'a dyn Fn(&str, &Tensor);
 
 #[derive(Debug)]
 pub struct Trace {
@@ -158,6 +158,23 @@ impl Trace {
     pub fn executed<'a>(&self, graph: &'a Graph) -> Vec<&'a Node> {
         let expand = |node: &'a Node| self.taken(node).map_or_else(|| vec![node], |inner| self.executed(inner));
         graph.nodes.iter().flat_map(expand).collect()
+    }
+
+    /// Puts the nodes of the branch that it took in the place of each `If` of `graph`.
+    pub fn inline_branches(&self, graph: &mut Graph) {
+        for node in std::mem::take(&mut graph.nodes) {
+            let Some(mut branch) = self.taken(&node).cloned() else {
+                graph.nodes.push(node);
+                continue;
+            };
+            self.inline_branches(&mut branch);
+            graph.nodes.extend(branch.nodes);
+            graph.weights.extend(branch.weights);
+            for (outer, inner) in node.outputs.iter().zip(&branch.outputs) {
+                let provenance = node.provenance.derived();
+                graph.nodes.push(Node { provenance, ..Node::new("Identity", &[&inner.name], &[outer]) });
+            }
+        }
     }
 
     /// The inputs whose values, and not only shapes, decide the size of some tensor or the branch of some `If`.

@@ -7,6 +7,7 @@ use lower_support::*;
 use support::*;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::graph::{Model, Node};
+use workbench_model::inspect::summarise;
 use workbench_model::lower::{cpu, gpu};
 use workbench_model::rewrite::PassLog;
 use workbench_model::trace::{TraceOptions, trace};
@@ -55,7 +56,7 @@ fn what_folds_away_is_no_obstacle_to_wonnx() {
             Node::new("NonZero", &["a"], &["b"]),
             Node::new("NonZero", &["b"], &["c"]),
         ];
-        ops(gpu::obstacles(&model_of(nodes, &three_ids(), named([]), 17)))
+        ops(summarise(&model_of(nodes, &three_ids(), named([]), 17)).wonnx_obstacles)
     };
     assert_eq!(after("Abs"), ["NonZero"]);
     assert!(after("Shape").is_empty());
@@ -72,7 +73,7 @@ fn obstacles_are_found_inside_subgraphs() {
     let node = Node::new("If", &["flag"], &["y"]).with("then_branch", branch("Det", "a"));
     let model = model_of(vec![node.with("else_branch", branch("Abs", "b"))], &feeds, named([]), 17);
     assert_eq!(ops(cpu::obstacles(&model)), ["Det"]);
-    assert_eq!(ops(gpu::obstacles(&model)), ["If", "Det"]);
+    assert_eq!(ops(summarise(&model).wonnx_obstacles), ["If", "Det"]);
 }
 
 #[test]

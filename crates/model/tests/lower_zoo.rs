@@ -8,6 +8,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use support::*;
 use tensor::{Tensor, Tensors};
+use workbench_model::inspect::summarise;
 use workbench_model::lower::{cpu, gpu};
 use workbench_model::rewrite::PassLog;
 
@@ -49,7 +50,7 @@ fn every_model_gives_the_reference_outputs_on_rten() {
 fn every_model_that_is_not_quantised_lowers_for_wonnx_and_holds_on_a_second_input() {
     for name in models().into_iter().filter(|name| QUANTISED.iter().all(|(quantised, _)| name != quantised)) {
         let Fixture { model, inputs, outputs, tolerance } = fixture(&name);
-        assert_eq!(gpu::obstacles(&model), [], "{name}");
+        assert_eq!(summarise(&model).wonnx_obstacles, [], "{name}");
         let lowered = for_gpu(&model, &inputs).unwrap_or_else(|obstacle| panic!("{name}: {obstacle}"));
         assert_close(&run_lowered(&lowered, &inputs), &outputs, tolerance, &name);
         let second = second_input(&inputs);
@@ -61,7 +62,7 @@ fn every_model_that_is_not_quantised_lowers_for_wonnx_and_holds_on_a_second_inpu
 fn every_form_of_an_operator_lowers_for_wonnx() {
     for name in fixtures_in("operators").into_iter().filter(|name| !name.contains("/cpu-")) {
         let Fixture { model, inputs, outputs, .. } = fixture(&name);
-        assert_eq!(gpu::obstacles(&model), [], "{name}");
+        assert_eq!(summarise(&model).wonnx_obstacles, [], "{name}");
         let lowered = for_gpu(&model, &inputs).unwrap_or_else(|obstacle| panic!("{name}: {obstacle}"));
         assert_close(&run_lowered(&lowered, &inputs), &outputs, 2e-5, &name);
     }
@@ -73,7 +74,7 @@ fn quantised_models_are_refused_by_operator() {
         let Fixture { model, inputs, .. } = fixture(name);
         let refusal = for_gpu(&model, &inputs).err().unwrap();
         assert_eq!((refusal.op.as_str(), refusal.reason.as_str()), (op, "wonnx has no quantised arithmetic"));
-        assert!(gpu::obstacles(&model).contains(&refusal), "{name}");
+        assert!(summarise(&model).wonnx_obstacles.contains(&refusal), "{name}");
     }
 }
 

@@ -61,7 +61,7 @@ fn storage_is_what_holds_most_bytes() {
 
 #[test]
 fn an_operator_is_known_by_its_exact_name() {
-    let reason = |op: &str| gpu::obstacles(&alone(on_x(op))).remove(0).reason;
+    let reason = |op: &str| gpu::obstacles(&alone(on_x(op)), &[]).remove(0).reason;
     assert_eq!(reason("com.microsoft.MatMulBnb4"), "wonnx has no quantised arithmetic");
     assert_eq!(reason("RandomUniformLike"), "wonnx has no random numbers");
     assert_eq!(["com.example.QuantumWalk", "RandomForest"].map(reason), ["wonnx has no form of this operator"; 2]);

@@ -186,7 +186,7 @@ fn cut_batch(part: &mut StandIn, excess: f64, _least_rows: usize) {
         | StandIn::Blocks { batch, .. }
         | StandIn::Patches { image: [batch, ..], .. }
         | StandIn::ResNet { image: [batch, ..], .. } => *batch = split(*batch, excess, 1),
-        StandIn::Linear { .. } => {}
+        StandIn::Linear { .. } | StandIn::Peaks { .. } => {}
     }
 }
 
@@ -200,6 +200,7 @@ fn cut_rows(part: &mut StandIn, excess: f64, least: usize) {
             let kept = split(*tokens, excess, least);
             (*tokens, *past) = (kept, *past + *tokens - kept);
         }
+        StandIn::Peaks { .. } => {}
         StandIn::Patches { image: [.., height, _], patch, .. } => *height = split(*height / *patch, excess, 1) * *patch,
         StandIn::ResNet { image: [.., height, width], stem, .. } => {
             // Whole multiples of the strides that follow, so that no layer rounds its size up.

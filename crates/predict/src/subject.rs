@@ -112,6 +112,7 @@ impl Subject {
         let (usual, modality) = (Config::default(), config.inputs.modality);
         let settings = [
             ("module", config.module.is_some()),
+            ("operators", config.operators),
             ("warmup", ![usual.warmup, Warmup::Auto].contains(&config.warmup)),
             ("iterations", config.iterations != usual.iterations || config.until_stable.is_some()),
             ("workload", config.work != usual.work),

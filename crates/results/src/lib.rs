@@ -3,8 +3,10 @@
 pub mod decision;
 pub mod devices;
 pub mod engines;
+pub mod graph;
 pub mod modules;
 pub mod names;
+pub mod operators;
 pub mod qr;
 pub mod quality;
 pub mod runs;

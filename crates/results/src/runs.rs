@@ -16,6 +16,7 @@ pub fn subject_line(outcome: &Outcome) -> String {
     if let Some(run) = outcome.report().or_else(first_cell) {
         parts.extend([run.where_it_ran(), run.optimized_as(), run.build.arithmetic.clone(), run.shapes()]);
         parts.extend((!run.modules.is_empty()).then(|| format!("{} modules", run.modules.len())));
+        parts.extend((!run.operators.is_empty()).then(|| "operators timed".into()));
     }
     parts.retain(|part| !part.is_empty());
     parts.join(" · ")

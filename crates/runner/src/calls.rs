@@ -15,6 +15,8 @@ call::calls! {
     infer(Infer) -> ();
     set_up(SetUp) -> ();
     play(Play) -> Played;
+    watch(Watch) -> ();
+    recall(Recall) -> ();
     weigh(Weigh) -> Memory;
     unload(Unload) -> ();
 }
@@ -92,6 +94,18 @@ pub struct Play {
     pub forced: Option<Vec<i64>>,
     /// Of a generation: it stops once it has so many tokens, and the next such call goes on from there.
     pub pauses_at: Option<usize>,
+}
+
+/// \[the model's [steps](crate::profile::Step) as JSON\]. It was loaded for that, and has been fed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Watch {
+    pub slot: usize,
+}
+
+/// → \[the [kernels](crate::profile::Kernel) of the runs since the [`Watch`], as JSON\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recall {
+    pub slot: usize,
 }
 
 /// Asks how much memory the worker has taken.

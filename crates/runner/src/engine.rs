@@ -6,6 +6,8 @@ use call::Bytes;
 use serde::{Deserialize, Serialize};
 use tensor::Tensor;
 
+use crate::profile::{Kernel, Step};
+
 /// What a model that is given to an engine calls the file of its external data.
 pub const DATA_LOCATION: &str = "model.onnx.data";
 
@@ -62,6 +64,12 @@ pub trait Engine {
 
     /// An output of the last run, in the type that the engine holds it in.
     async fn read(&self, output: &str) -> Result<Tensor, EngineError>;
+
+    /// From here on, each run notes the time of each kernel. It was [loaded for that](LoadOptions::is_watched).
+    fn watch(&mut self, steps: &[Step]) -> Result<(), EngineError>;
+
+    /// What those runs noted, in the order that the kernels run. It can be asked once.
+    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError>;
 }
 
 /// How much of its own optimizer an engine uses. One that has no levels takes any but `Off` for all of it.
@@ -91,6 +99,8 @@ pub struct LoadOptions {
     pub saves_memory: bool,
     /// Outputs that are to be carried to inputs, and so stay on the GPU where the engine can leave them there.
     pub resident: Vec<String>,
+    /// Whether its kernels are to be timed, which slows it.
+    pub is_watched: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

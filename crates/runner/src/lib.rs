@@ -2,6 +2,7 @@
 
 pub mod calls;
 mod engine;
+pub mod profile;
 mod slots;
 pub mod timing;
 pub mod workload;

@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use call::{Part, Reply};
 use tensor::{Tensors, wire};
 
-use crate::calls::{Feed, Infer, Load, Loaded, Play, Read, Run, RunnerCalls, SetUp, Start, Started, Unload, Weigh};
+use crate::calls::{
+    Feed, Infer, Load, Loaded, Play, Read, Recall, Run, RunnerCalls, SetUp, Start, Started, Unload, Watch, Weigh,
+};
+use crate::profile::Step;
 use crate::timing::{self, Clock};
 use crate::workload::{Played, Workload};
 use crate::{Backend, Engine, EngineError, EngineFile, Memory};
@@ -95,6 +98,15 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
         let workload = self.workloads.get_mut(&play.slot).ok_or(EngineError::BadRequest)?;
         let (value, outputs) = workload.play(&mut self.slots, &self.clock, &play).await?;
         Ok(Reply { value, part: outputs.map(|outputs| Part::File(vec![wire::encode(&outputs).into()])) })
+    }
+
+    async fn watch(&mut self, Watch { slot }: Watch, mut parts: Vec<B::File>) -> Result<Reply<()>, EngineError> {
+        let steps: Option<Vec<Step>> = parts.pop().and_then(|part| serde_json::from_slice(&part.into_bytes()).ok());
+        Ok(loaded(&mut self.slots, slot)?.watch(&steps.ok_or(EngineError::BadRequest)?)?.into())
+    }
+
+    async fn recall(&mut self, Recall { slot }: Recall, _: Vec<B::File>) -> Result<Reply<()>, EngineError> {
+        Ok(Reply::of(Part::json(&loaded(&mut self.slots, slot)?.recall().await?)))
     }
 
     async fn weigh(&mut self, _: Weigh, _: Vec<B::File>) -> Result<Reply<Memory>, EngineError> {

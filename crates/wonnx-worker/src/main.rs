@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use port::worker::{Kept, answer_as_runner, wasm_bytes};
+use runner::profile::{Kernel, Step};
 use runner::{Backend, Bytes, Engine, EngineError, LoadOptions, Memory};
 use tensor::Tensor;
 use wasm_bindgen::prelude::*;
@@ -25,6 +26,25 @@ extern "C" {
     fn take_buffers() -> JsValue;
     #[wasm_bindgen(js_name = destroyBuffers)]
     fn destroy_buffers(buffers: &JsValue);
+    #[wasm_bindgen(js_name = openDevice)]
+    fn open_device() -> JsValue;
+}
+
+#[wasm_bindgen(raw_module = "./timestamps.js")]
+extern "C" {
+    type PassTimer;
+    #[wasm_bindgen(constructor, catch)]
+    fn new(device: JsValue) -> Result<PassTimer, JsValue>;
+    #[wasm_bindgen(method)]
+    fn begin(this: &PassTimer);
+    #[wasm_bindgen(method, catch)]
+    async fn end(this: &PassTimer) -> Result<(), JsValue>;
+    #[wasm_bindgen(method)]
+    fn finish(this: &PassTimer) -> String;
+}
+
+fn thrown(error: JsValue) -> EngineError {
+    EngineError::Run(port::describe(&error))
 }
 
 fn main() {}
@@ -73,8 +93,8 @@ impl Backend for WonnxBackend {
         let session = wonnx::Session::from_bytes(&model).await;
         let _buffers = Buffers::made_since_the_last();
         settle_gpu().await;
-        let (inputs, fetches, outputs) = Default::default();
-        Ok(Wonnx { session: unless_gpu_failed(session, EngineError::Load)?, _buffers, inputs, fetches, outputs })
+        let (inputs, fetches, outputs, timer) = Default::default();
+        Ok(Wonnx { session: unless_gpu_failed(session, EngineError::Load)?, _buffers, inputs, fetches, outputs, timer })
     }
 
     fn memory(&self) -> Memory {
@@ -90,6 +110,7 @@ struct Wonnx {
     inputs: HashMap<String, InputTensor<'static>>,
     fetches: Option<Vec<String>>,
     outputs: HashMap<String, OutputTensor>,
+    timer: Option<PassTimer>,
 }
 
 fn values(name: &str, output: Option<OutputTensor>) -> Result<Vec<f32>, EngineError> {
@@ -109,7 +130,11 @@ impl Engine for Wonnx {
     }
 
     async fn run(&mut self) -> Result<(), EngineError> {
+        self.timer.iter().for_each(PassTimer::begin);
         let outputs = self.session.run(&self.inputs).await;
+        if let Some(timer) = &self.timer {
+            timer.end().await.map_err(thrown)?;
+        }
         // Those through which the outputs were read back.
         drop(Buffers::made_since_the_last());
         self.outputs = unless_gpu_failed(outputs, EngineError::Run)?;
@@ -131,5 +156,14 @@ impl Engine for Wonnx {
     async fn read(&self, output: &str) -> Result<Tensor, EngineError> {
         let values = values(output, self.outputs.get(output).cloned())?;
         Ok(Tensor::f32s(&[values.len()], values))
+    }
+
+    fn watch(&mut self, _: &[Step]) -> Result<(), EngineError> {
+        self.timer = Some(PassTimer::new(open_device()).map_err(thrown)?);
+        Ok(())
+    }
+
+    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError> {
+        self.timer.take().and_then(|timer| serde_json::from_str(&timer.finish()).ok()).ok_or(EngineError::BadRequest)
     }
 }

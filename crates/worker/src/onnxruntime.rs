@@ -6,6 +6,7 @@ use call::Bytes;
 use js_sys::{Array, Uint8Array};
 use port::describe;
 use port::worker::{Buffer, Kept, answer_as_runner};
+use runner::profile::{self, Kernel, Step};
 use runner::{Backend, DATA_LOCATION, Engine, EngineError, LoadOptions, Memory, Optimizer};
 use tensor::{DType, Tensor};
 use wasm_bindgen::prelude::*;
@@ -22,6 +23,7 @@ extern "C" {
         webgpu: bool,
         level: &str,
         resident: Vec<String>,
+        is_watched: bool,
     ) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(js_name = memoryBytes)]
     fn memory_bytes() -> Vec<f64>;
@@ -45,6 +47,8 @@ extern "C" {
     fn outputs(this: &Session) -> Vec<String>;
     #[wasm_bindgen(method, catch)]
     async fn read(this: &Session, output: &str) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, js_name = endProfile)]
+    fn end_profile(this: &Session) -> Vec<String>;
     #[wasm_bindgen(method)]
     fn release(this: &Session);
 
@@ -89,7 +93,9 @@ impl Backend for OnnxRuntime {
             Optimizer::All => "all",
         };
         let data = data.map(|data| data.0);
-        let session = open(model.0, data, DATA_LOCATION, options.webgpu, level, options.resident.clone()).await;
+        let session =
+            open(model.0, data, DATA_LOCATION, options.webgpu, level, options.resident.clone(), options.is_watched)
+                .await;
         let session: Session = session.map_err(|error| EngineError::Load(describe(&error)))?.unchecked_into();
         let [tensor_outputs, other_outputs] = [true, false].map(|are_tensors| session.output_names(are_tensors));
         Ok(Loaded { inputs: session.input_names().into_iter().collect(), tensor_outputs, other_outputs, session })
@@ -164,6 +170,15 @@ impl Engine for Loaded {
             }
             dtype => Ok(Tensor { dtype, shape: read.shape(), data: read.bytes().into() }),
         }
+    }
+
+    /// Its profiler has been on since the load.
+    fn watch(&mut self, _: &[Step]) -> Result<(), EngineError> {
+        Ok(())
+    }
+
+    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError> {
+        Ok(profile::of_chrome_trace(self.session.end_profile().iter().map(String::as_str)))
     }
 }
 

@@ -32,7 +32,7 @@ impl Backend for RtenBackend {
     }
 
     async fn load(&mut self, model: Bytes, _: Option<Bytes>, options: &LoadOptions) -> Result<Rten, EngineError> {
-        Rten::load(model.into(), options)
+        Rten::load(model.into(), options, port::now)
     }
 
     fn memory(&self) -> Memory {

@@ -28,6 +28,8 @@ pub enum Scale {
     Whole,
     /// Of [`nines`].
     Nines,
+    /// Of powers of ten.
+    Log,
 }
 
 /// A share as its count of nines, so that 0.99 and 0.999 lie well apart. All past 0.9999 lie together.
@@ -42,6 +44,14 @@ impl Axis {
         Self { label: label.into(), range: 0.0..if largest > 0.0 { largest * 1.12 } else { 1.0 }, scale: Scale::Plain }
     }
 
+    /// Over the powers of ten around `logarithms`.
+    pub fn log(label: impl Into<String>, logarithms: impl IntoIterator<Item = f64>) -> Self {
+        let (low, high) =
+            logarithms.into_iter().fold((f64::MAX, f64::MIN), |(low, high), at| (low.min(at), high.max(at)));
+        let range = if low <= high { low.floor() - 0.05..(high + 0.2).max(low.floor() + 1.2) } else { 0.0..1.0 };
+        Self { label: label.into(), range, scale: Scale::Log }
+    }
+
     pub fn whole(self) -> Self {
         Self { scale: Scale::Whole, ..self }
     }
@@ -49,6 +59,8 @@ impl Axis {
     fn tick(&self, value: f64) -> String {
         match value {
             _ if self.scale != Scale::Plain && value.fract().abs() > 1e-9 => String::new(),
+            _ if self.scale == Scale::Log && value < -3.5 => format!("1e{}", value.round()),
+            _ if self.scale == Scale::Log => format!("{}", (10_f64.powf(value) * 1e4).round() / 1e4),
             _ if self.scale == Scale::Nines => match value as i32 {
                 0 => "0".into(),
                 count @ 1..MOST_NINES => format!("0.{}", "9".repeat(count as usize)),

@@ -71,7 +71,7 @@ fn describe(profile: &Profile, index: usize) -> String {
     let figure = |column: &Column| Some(format!("{column}: {}", column.format(column.value(profile, index)?)));
     let figures = profile.columns().into_iter().filter_map(|column| figure(&column));
     let head = [module.label().to_string()].into_iter().chain(module.class.clone());
-    head.chain(figures).chain([format!("Nodes: {}", module.nodes)]).collect::<Vec<_>>().join("\n")
+    head.chain(figures).chain([format!("Nodes: {} ({})", module.nodes, module.holds())]).collect::<Vec<_>>().join("\n")
 }
 
 fn draw(area: &Area, modules: Modules, icicle: &Icicle) {
@@ -79,13 +79,21 @@ fn draw(area: &Area, modules: Modules, icicle: &Icicle) {
     let [text, accent, muted, found] = [Tone::Text, Tone::Accent, Tone::Muted, Tone::Second].map(Tone::color);
     let font = ("sans-serif", FONT_PX).into_font().color(&text).pos(Pos::new(HPos::Left, VPos::Center));
     let width = f64::from(area.dim_in_pixel().0);
+    // Thousands of modules can share a row, and each pixel is drawn once.
+    let mut drawn_to = vec![i32::MIN; icicle.rows()];
+    let is_searching = !search.trim().is_empty();
     for &Bar { module: index, depth, start, width: share } in &icicle.bars {
         let module = &profile.tree.modules[index];
         let [left, right] = [start, start + share].map(|x| (x * width).round() as i32);
+        let is_found = is_searching && module.is_found_by(&search);
+        if right < drawn_to[depth] + 2 && !is_found && !chosen.contains(&index) {
+            continue;
+        }
+        drawn_to[depth] = right;
         let top = depth as i32 * ROW_PX;
         let corners = [(left, top), ((right - 1).max(left + 1), top + ROW_PX - 1)];
         let fill = match profile.share(index) {
-            _ if !search.trim().is_empty() && module.is_found_by(&search) => found.mix(0.45),
+            _ if is_found => found.mix(0.45),
             Some(_) if module.is_own() => accent.mix(0.14),
             Some(_) => accent.mix(0.3),
             None => muted.mix(0.18),
@@ -97,7 +105,9 @@ fn draw(area: &Area, modules: Modules, icicle: &Icicle) {
         }
         let room = (f64::from(right - left - 8) / CHARACTER_PX) as usize;
         let label = fitted(profile.tree.name(index), &Column::P50.text(&profile, index), room);
-        _ = area.draw_text(&label, &font, (left + 5, top + ROW_PX / 2));
+        if !label.is_empty() {
+            _ = area.draw_text(&label, &font, (left + 5, top + ROW_PX / 2));
+        }
     }
 }
 

@@ -2,21 +2,19 @@
 
 use std::collections::HashSet;
 
-use contract::format;
+use contract::modules::Naming;
 use leptos::prelude::*;
 use results::modules::{Column, OperatorGroup, Profile, Sort};
 
 use super::selection::Modules;
-use crate::views::widgets::{Table, hint, rows};
-
-/// More would block the page's thread.
-const MOST_ROWS: usize = 500;
+use crate::views::widgets::{ROWS_AT_ONCE, Table, chip, hint, more_rows, rows};
 
 pub fn table_card(modules: Modules) -> AnyView {
     let by_operator = RwSignal::new(false);
-    let chip = move |label: &'static str, id: &'static str, value: bool| {
-        let pressed = move || (by_operator.get() == value).to_string();
-        view! { <button class="chip" data-testid=id aria-pressed=pressed on:click=move |_| by_operator.set(value)>{label}</button> }
+    let chip = move |label: &str, id: &str, value: bool| {
+        chip(label.into(), id.into(), Signal::derive(move || by_operator.get() == value), move || {
+            by_operator.set(value)
+        })
     };
     view! {
         <section class="card module-table">
@@ -67,13 +65,10 @@ fn module_table(modules: Modules) -> AnyView {
         let fold = is_tree.then(|| fold_button(modules, index, !children[index].is_empty(), unfolded));
         module_row(modules, index, fold, &columns, has_run)
     };
-    let keys = move || shown.get().into_iter().take(MOST_ROWS).map(|index| (index, is_tree.get())).collect::<Vec<_>>();
-    let note = move || match shown.read().len() {
-        0 => Some(hint("No module matches.")),
-        count => (count > MOST_ROWS).then(|| {
-            hint(format!("The first {MOST_ROWS} of {} rows. Search to narrow them.", format::count(count as u64)))
-        }),
-    };
+    let limit = RwSignal::new(ROWS_AT_ONCE);
+    let keys =
+        move || shown.get().into_iter().take(limit.get()).map(|index| (index, is_tree.get())).collect::<Vec<_>>();
+    let note = move || shown.read().is_empty().then(|| hint("No module matches."));
     view! {
         <div class="scroll" tabindex="0" role="group" aria-label="Modules">
             <table data-testid="module-table">
@@ -82,6 +77,7 @@ fn module_table(modules: Modules) -> AnyView {
             </table>
         </div>
         {note}
+        {more_rows(limit, Signal::derive(move || shown.read().len()))}
     }
     .into_any()
 }
@@ -127,7 +123,7 @@ fn module_row(modules: Modules, index: usize, fold: Option<AnyView>, columns: &[
             <th scope="row">
                 {fold}
                 <button title=module.label().to_string() aria-pressed=is_chosen on:click=move |_| modules.choose(index)>{name}</button>
-                <span class="hint">{module.class.clone()}</span>
+                <span class="hint">{if profile.tree.naming == Naming::NarrowPoints { Some(module.holds()) } else { module.class.clone() }}</span>
             </th>
             {cells}
         </tr>

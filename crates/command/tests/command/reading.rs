@@ -47,7 +47,7 @@ fn what_cannot_take_effect_says_why() {
         ("perf a b", "perf takes one model"),
         ("perf a -d npu", "--device cannot be \"npu\": use one of auto, cpu, webgpu."),
         ("perf a --iteratons 5", "'--iterations'"),
-        ("perf a --op-tracing basic", "--op-tracing cannot take effect: this version times modules"),
+        ("compare a b --op-tracing basic", "--operators cannot take effect: interleaved runs time the whole model"),
         ("perf a --prompt hello", "--prompt cannot take effect"),
         ("perf a --top-k 5", "needs --module"),
         ("perf a --max-mb 25", "--max-mb cannot take effect: it needs onnx-workbench best."),

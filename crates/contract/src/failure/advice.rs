@@ -91,7 +91,7 @@ impl Failure {
             Self::Unsupported(..) => Advice::MoreOperators,
             Self::NeedsTrace(Traced::Engine(_), _) => Advice::NoTraceNeeded,
             Self::NeedsTrace(Traced::FixedAxes, _) => Advice::FreeAxes,
-            Self::NeedsTrace(Traced::Modules, _) => Advice::WholeModel,
+            Self::NeedsTrace(Traced::Modules | Traced::InnerValues, _) => Advice::WholeModel,
             Self::NoLoops(_) => Advice::OtherBuildOrRuntime,
             Self::NoShaderF16(_) => Advice::NoFp16,
             Self::Engine(_, EngineError::Start(_)) => Advice::Network,
@@ -102,6 +102,7 @@ impl Failure {
             Self::BuilderCrashed(crash) => of_crash(crash, Advice::OtherBuild),
             Self::ExaminerCrashed(Crash::OutOfMemory | Crash::Trapped(_)) => Advice::OtherExamples,
             Self::ExaminerCrashed(crash) => of_crash(crash, Advice::OtherExamples),
+            Self::DiagramCrashed(crash) => of_crash(crash, Advice::Reload),
             Self::PageCrashed(_) => Advice::Reload,
         })
     }

@@ -20,6 +20,11 @@ pub enum Naming {
     NarrowPoints,
 }
 
+impl Naming {
+    /// What the paths of [`Naming::NarrowPoints`] start with.
+    pub const BLOCK: &str = "block.";
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Operator {
@@ -51,6 +56,17 @@ pub struct ModuleTree {
     pub modules: Vec<Module>,
 }
 
+/// What a group of nodes is, from how many it has of each operator. Those that do a network's work come first.
+pub fn holding<'a>(counts: impl IntoIterator<Item = (&'a str, usize)>) -> String {
+    const NAMED: usize = 3;
+    let is_layer =
+        |op: &str| ["Conv", "MatMul", "Gemm", "Attention", "LSTM", "GRU"].iter().any(|kind| op.contains(kind));
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(op, nodes)| (!is_layer(op), std::cmp::Reverse(nodes), op));
+    let named = counts.iter().take(NAMED).map(|(op, nodes)| format!("{nodes} {}", crate::format::operator(op)));
+    Vec::from_iter(named.chain((counts.len() > NAMED).then(|| "…".into()))).join(", ")
+}
+
 impl Module {
     pub fn label(&self) -> &str {
         if self.path.is_empty() { WHOLE } else { &self.path }
@@ -62,6 +78,11 @@ impl Module {
         let mut names = std::iter::once(&self.path).chain(&self.class);
         names.any(|name| name.to_lowercase().contains(&search))
             || self.operators.keys().any(|op| op.eq_ignore_ascii_case(&search))
+    }
+
+    /// Such as "40 Conv, 38 Mul, …".
+    pub fn holds(&self) -> String {
+        holding(self.operators.iter().map(|(op, operator)| (op.as_str(), operator.nodes)))
     }
 
     pub fn is_own(&self) -> bool {

@@ -55,6 +55,8 @@ pub enum StandIn {
     Linear { rows: usize, inputs: usize, outputs: usize },
     /// An optional stem of so many channels, blocks, and a classifier unless `classes` is 0.
     ResNet { image: [usize; 4], stem: Option<usize>, blocks: Vec<Residual>, classes: usize },
+    /// What an engine does fastest: a product of square matrices, and then a sum of two large tensors.
+    Peaks { side: usize },
 }
 
 /// In floats, since a config's sizes overflow wasm's 32-bit `usize` when multiplied.
@@ -124,6 +126,7 @@ impl StandIn {
             Self::Blocks { batch, tokens, block, copies, .. } => {
                 vec![(block.parameters() * copies as f64, product([batch, tokens]))]
             }
+            Self::Peaks { side } => vec![(product([side, side]), side as f64)],
             Self::Linear { rows, inputs, outputs } => vec![(product([inputs, outputs]), rows as f64)],
             Self::ResNet { image: [batch, mut channels, y, x], stem, ref blocks, classes } => {
                 let pixels = |stride: usize| product([batch, y.div_ceil(stride.max(1)), x.div_ceil(stride.max(1))]);

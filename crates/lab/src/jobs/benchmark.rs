@@ -11,7 +11,7 @@ use data::workloads::WorkError;
 use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::Stretches;
 
-use super::modules;
+use super::{modules, operators};
 use crate::judging::Answering;
 use crate::sampler::{LONGEST_SETTLING_MS, gpu_spoiled, sample, settle};
 use crate::session::{Meanwhile, Session};
@@ -25,12 +25,13 @@ const FEWEST_WHOLE_RUNS: usize = 3;
 pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Config) -> Result<Finished, Failure> {
     let runners = model.runners.take();
     refuse_without_room(model, config)?;
-    if config.module.is_some() && config.work.is_whole() {
-        return Err(WorkError::Setting(
-            "module",
-            "modules are timed in one inference. Clear it, or set workload=inference",
-        )
-        .into());
+    if config.work.is_whole() && config.module.is_some() {
+        let why = "modules are timed in one inference. Clear it, or set workload=inference";
+        return Err(WorkError::Setting("module", why).into());
+    }
+    if config.work.is_whole() && config.operators {
+        let why = "operators are timed in one inference. Clear it, or set job=benchmark and workload=inference";
+        return Err(WorkError::Setting("operators", why).into());
     }
     let mut session = Session::open(lab, model, examples, config).await?;
     session.meanwhile = Meanwhile::ChoresAndDownload;
@@ -55,10 +56,11 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Con
     let has_idle_keep = config.export.keep.is_some() && config.export.in_effect().keep.is_none();
     report.warnings.extend(has_idle_keep.then(|| Warning::IdleKeep(config.export.dtype).into()));
     report.warnings.extend(warnings::idle_work(config).map(Into::into));
+    Box::pin(operators::look_inside(&session, &runners, &mut trial, &mut report)).await;
     if let Some(paths) = selected {
         modules::profile(&mut session, runners, trial, &bound.tree, &paths, &mut report).await;
-        warnings::note_hidden_tab(lab, &mut report.warnings);
     }
+    warnings::note_hidden_tab(lab, &mut report.warnings);
     Ok(Finished { outcome: report.into(), files: Some(files), winners: Vec::new(), reviews })
 }
 

@@ -7,6 +7,7 @@ mod cancelling;
 mod fake;
 mod fallback;
 mod modules;
+mod operators;
 mod simulation;
 mod subjects;
 mod sweeps;

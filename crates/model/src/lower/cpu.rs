@@ -7,10 +7,10 @@ mod rounding;
 mod waypoints;
 mod widen;
 
-use std::collections::HashSet;
-
 use contract::summary::Obstacle;
 use tensor::DType;
+
+pub(crate) use waypoints::MAX_DEPTH;
 
 use super::{modernise, window};
 use crate::graph::{Graph, Model, Node};
@@ -74,7 +74,7 @@ pub(crate) fn rewrite_nodes(graph: &mut Graph, facts: &Facts) -> Result<usize, T
     Ok(expanded + mended)
 }
 
-/// The operators that rten cannot run, judged without running anything: one node for each operator.
+/// The nodes that rten cannot run, judged without running anything.
 pub fn obstacles(model: &Model) -> Vec<Obstacle> {
     let model = match modernise(model) {
         Ok(model) => model,
@@ -87,20 +87,14 @@ pub fn obstacles(model: &Model) -> Vec<Obstacle> {
         (name, Fact { dtype, shape, constant, ..Fact::default() })
     };
     let facts: Facts = types::infer(&model.graph).into_iter().map(fact).collect();
-    let (mut found, mut listed) = (Vec::new(), HashSet::new());
+    let mut found = Vec::new();
     // The nodes inside an `If` or a `Loop` answer for themselves.
     let judged = |node: &&Node| !depends_on_shapes(node) && !matches!(node.op.as_str(), "If" | "Loop");
     for node in model.graph.all_nodes().filter(judged) {
-        if listed.contains(&node.op) {
-            continue;
-        }
         let is_held = |dtype: &DType| dtype.is_numeric() || *dtype == DType::Unknown;
         let unheld = node.inputs.iter().filter_map(|input| Some(facts.get(input)?.dtype)).find(|dtype| !is_held(dtype));
         let unheld = unheld.map(|dtype| Fault::UnheldType(dtype).at(node));
-        if let Some(error) = kernel.accepts(node, &facts).err().or(unheld) {
-            listed.insert(&node.op);
-            found.push(error.obstacle);
-        }
+        found.extend(kernel.accepts(node, &facts).err().or(unheld).map(|error| error.obstacle));
     }
     found
 }

@@ -20,7 +20,7 @@ use std::collections::{HashMap, HashSet};
 use contract::summary::Obstacle;
 use tensor::{DType, Tensor, Tensors};
 
-use super::{cpu, modernise};
+use super::modernise;
 use crate::graph::{Graph, Model, Node, ValueInfo};
 use crate::operators::composite;
 use crate::rewrite::{Emit, Index, Names, Outcome, PassLog};
@@ -233,8 +233,8 @@ fn needed_values<'a>(graph: &'a Graph, is_constant: &dyn Fn(&str) -> bool) -> Ha
     needed
 }
 
-/// The operators that wonnx cannot run, judged without running anything: one node for each operator.
-pub fn obstacles(model: &Model) -> Vec<Obstacle> {
+/// The nodes that wonnx cannot run, judged without running anything. `on_rten` are those that rten cannot.
+pub fn obstacles(model: &Model, on_rten: &[Obstacle]) -> Vec<Obstacle> {
     let mut found = Vec::new();
     if let Ok(model) = modernise(model) {
         let inputs = model.graph.input_names().filter(|&name| name != BRANCH_INPUT);
@@ -246,8 +246,6 @@ pub fn obstacles(model: &Model) -> Vec<Obstacle> {
         reason: format!("lowering for wonnx starts with a run on rten, where {}", obstacle.reason),
         ..obstacle
     };
-    found.extend(cpu::obstacles(model).into_iter().map(untraceable));
-    let mut listed = HashSet::new();
-    found.retain(|obstacle| listed.insert(obstacle.op.clone()));
+    found.extend(on_rten.iter().cloned().map(untraceable));
     found
 }

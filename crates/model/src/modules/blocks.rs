@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use contract::modules::Naming;
+
 use super::flat::Flat;
 use super::scopes::{Level, Scope};
 use crate::graph::Node;
@@ -34,7 +36,7 @@ pub fn split(flat: &Flat) -> Vec<Option<Scope>> {
     for length in segments(limit) {
         let segment = start..start + length;
         begun += usize::from(!any_heavy || nodes[segment.clone()].iter().any(is_heavy));
-        let level = Level { path: format!("block.{}", begun.saturating_sub(1)), class: None };
+        let level = Level { path: format!("{}{}", Naming::BLOCK, begun.saturating_sub(1)), class: None };
         trunk[segment].iter().for_each(|&at| scopes[at] = Some(vec![level.clone()]));
         start += length;
     }

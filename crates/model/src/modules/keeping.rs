@@ -4,26 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use contract::modules::{ModuleTree, Naming, NoMatch};
 
-use super::assign::Assignment;
-use super::flat::Flat;
-use crate::graph::{Graph, Model, Node};
+use super::roster::leaves;
+use crate::graph::{Model, Node};
 use crate::provenance::NodeId;
 
 /// Nodes of the source.
 #[derive(Clone, Default)]
 pub struct Kept(HashSet<NodeId>);
-
-/// Each node of the source, with its leaf.
-fn leaves(model: &Model) -> (ModuleTree, Vec<(&Node, usize)>) {
-    let flat = Flat::of(&model.graph, None);
-    let Assignment { tree, owners } = Assignment::of(&flat);
-    let mut leaves = Vec::new();
-    for (step, owner) in flat.steps.iter().zip(owners) {
-        let inner = step.node.subgraphs().flat_map(Graph::all_nodes);
-        leaves.extend(std::iter::once(step.node).chain(inner).map(|node| (node, owner)));
-    }
-    (tree, leaves)
-}
 
 impl Kept {
     /// `pattern` is written as for `module`, and may name single nodes too.

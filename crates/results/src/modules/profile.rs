@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use contract::format;
 use contract::modules::{Module, ModuleResult, ModuleTree};
+use contract::operators::gflops;
 use indexmap::IndexMap;
 use stats::Latency;
 
@@ -157,10 +158,6 @@ impl Profile {
         groups.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)).then(b.flops.cmp(&a.flops)));
         groups
     }
-}
-
-fn gflops(flops: u64, ms: f64) -> Option<f64> {
-    (flops > 0 && ms > 0.0).then(|| flops as f64 / ms / 1e6)
 }
 
 /// The operators that do a module's arithmetic, or all of them if it only moves data.

@@ -44,6 +44,14 @@ impl Engine for Summing {
         self.feed(input, &tensor)
     }
 
+    fn watch(&mut self, _: &[crate::profile::Step]) -> Result<(), EngineError> {
+        unreachable!("a workload is not profiled")
+    }
+
+    async fn recall(&mut self) -> Result<Vec<crate::profile::Kernel>, EngineError> {
+        unreachable!("a workload is not profiled")
+    }
+
     fn outputs(&self) -> Vec<String> {
         self.outputs.keys().cloned().collect()
     }

@@ -5,9 +5,11 @@ use bytes::Bytes;
 use call::{Crash, Part, Reply};
 use contract::building::*;
 use contract::check::{Check, Difference};
+use contract::config::Device;
 use contract::failure::{Failure, NoTrace, Traced};
 use contract::inputs::InputPlan;
 use contract::modules::{Module, ModuleTree};
+use contract::operators::{Divergence, OperatorTime};
 use contract::precision::{Precision, Storage};
 use contract::quality::Quality;
 use contract::report::BuildRecord;
@@ -15,6 +17,7 @@ use contract::spec::Optimize;
 use contract::summary::{Dim, ModelSummary, Port};
 use contract::tuning::Layer;
 use contract::warnings::Warning;
+use runner::profile::Kernel;
 use tensor::{DType, Tensor, Tensors, wire};
 
 use super::{Fake, INFERENCE_MS};
@@ -199,6 +202,7 @@ impl BuilderCalls for FakeBuilder {
             BuildFile::EngineFeeds => {
                 wire::encode(&Tensors::from([("batch".into(), Tensor::f32s(&[1], vec![batch.unwrap()]))]))
             }
+            BuildFile::Steps => b"[]".into(),
             BuildFile::Artifact => self.key_of(target).into(),
             _ => serde_json::to_vec(&(target, cost_ms)).unwrap(),
         };
@@ -225,6 +229,41 @@ impl BuilderCalls for FakeBuilder {
 
     async fn against_source(&mut self, _: AgainstSource, _: Vec<Bytes>) -> Answer<Option<(Difference, Quality)>> {
         Ok(None.into())
+    }
+
+    async fn outline(&mut self, _: WriteOutline, _: Vec<Bytes>) -> Answer<()> {
+        unreachable!("its models have no graph")
+    }
+
+    async fn mark(&mut self, Mark(id): Mark, _: Vec<Bytes>) -> Answer<Built> {
+        let FakeBuild { target, cost_ms, batch, built } = self.builds[id].as_ref().unwrap();
+        let built = Built { id: self.builds.len(), ..built.clone() };
+        // A profiler slows what it watches.
+        self.builds.push(Some(FakeBuild {
+            target: target.clone(),
+            cost_ms: 2.0 * cost_ms,
+            batch: *batch,
+            built: built.clone(),
+        }));
+        Ok(built.into())
+    }
+
+    async fn attribute(&mut self, call: Attribute, parts: Vec<Bytes>) -> Answer<Vec<OperatorTime>> {
+        let row = |Kernel { op, on_gpu, ms, .. }| OperatorTime {
+            op,
+            device: if on_gpu { Device::Webgpu } else { Device::Cpu },
+            ms: ms[call.warm_ups],
+            ..OperatorTime::default()
+        };
+        Ok(Vec::from_iter(serde_json::from_slice::<Vec<Kernel>>(&parts[0]).unwrap().into_iter().map(row)).into())
+    }
+
+    async fn tap(&mut self, _: Tap, _: Vec<Bytes>) -> Answer<Built> {
+        Err(Failure::Refused("No taps.".into()))
+    }
+
+    async fn diverge(&mut self, _: Diverge, _: Vec<Bytes>) -> Answer<Divergence> {
+        unreachable!("it has no taps")
     }
 
     async fn release(&mut self, Release(id): Release, _: Vec<Bytes>) -> Answer<()> {

@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use contract::building::Target;
+use runner::profile::{Kernel, Step};
 use runner::timing::Clock;
 use runner::{Backend, Bytes, Engine, EngineError, LoadOptions, Memory};
 use tensor::Tensor;
@@ -109,6 +110,18 @@ impl Engine for FakeEngine {
 
     fn carry(&mut self, output: &str, _input: &str) -> Result<(), EngineError> {
         Err(EngineError::NoOutput(output.into()))
+    }
+
+    fn watch(&mut self, _: &[Step]) -> Result<(), EngineError> {
+        assert!(self.options.is_watched);
+        Ok(())
+    }
+
+    /// Its TopK has no shader.
+    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError> {
+        let ms = vec![self.cost_ms * self.batch / 2.0; self.runs];
+        let kernel = |op: &str, on_gpu| Kernel { op: op.into(), on_gpu, ms: ms.clone(), ..Kernel::default() };
+        Ok(vec![kernel("MatMul", self.options.webgpu), kernel("TopK", false)])
     }
 
     fn outputs(&self) -> Vec<String> {

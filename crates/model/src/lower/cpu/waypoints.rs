@@ -12,7 +12,7 @@ use crate::graph::{Graph, Node, ValueInfo};
 use crate::rewrite::Names;
 use crate::varying::Varying;
 
-const MAX_DEPTH: usize = 1000;
+pub const MAX_DEPTH: usize = 1000;
 
 /// Returns how many outputs were added, which is none for all but the deepest graphs.
 pub fn add(graph: &mut Graph) -> usize {

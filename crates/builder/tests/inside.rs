@@ -1,0 +1,153 @@
+//! Operators' times and where an error starts, with rten as the engine.
+
+mod support;
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use contract::building::{Attribute, BuildFile, Built, Diverge, Mark, Tap};
+use contract::operators::{Divergence, MOST_LISTED, OperatorTime, Role, Spot, Yardstick};
+use contract::summary::Dim;
+use cpu::Rten;
+use model::graph::Node;
+use runner::{Engine, LoadOptions};
+use support::{Page, fixture, model_file};
+use tensor::{Tensor, Tensors, wire};
+
+/// Every kernel takes one millisecond by it, unless another test reads it meanwhile.
+fn ticks() -> f64 {
+    static TICKS: AtomicU64 = AtomicU64::new(0);
+    TICKS.fetch_add(1, Ordering::Relaxed) as f64
+}
+
+fn built(page: &mut Page, query: &str) -> Built {
+    page.bind(query, None).unwrap();
+    let (_, artifact) = page.build(query, None).unwrap();
+    // From the cache, where a node's origins are lost.
+    page.build(query, artifact).unwrap().0
+}
+
+/// With the outputs that the run one kernel at a time gave.
+fn profile(page: &mut Page, built: &Built) -> (Vec<OperatorTime>, Tensors) {
+    let (marked, _) = page.call(Mark(built.id), vec![]).unwrap();
+    let [model, feeds, steps] =
+        [BuildFile::EngineModel, BuildFile::EngineFeeds, BuildFile::Steps].map(|file| page.file(&marked, file));
+    let mut engine = Rten::load(model.into(), &LoadOptions::default(), ticks).unwrap();
+    wire::decode(&feeds).unwrap().iter().for_each(|(name, feed)| engine.feed(name, feed).unwrap());
+    engine.watch(&serde_json::from_slice::<Vec<_>>(&steps).unwrap()).unwrap();
+    pollster::block_on(engine.run()).unwrap();
+    let read = |name: String| (name.clone(), pollster::block_on(engine.read(&name)).unwrap());
+    let outputs = engine.outputs().into_iter().map(read).collect();
+    let kernels = serde_json::to_vec(&pollster::block_on(engine.recall()).unwrap()).unwrap();
+    let attribute = Attribute { build: marked.id, warm_ups: 0, keeps_fp16: false };
+    (page.call(attribute, vec![kernels.into()]).unwrap().0, outputs)
+}
+
+fn diverge(page: &mut Page, query: &str, against: Yardstick, spoil: impl Fn(&mut Tensors)) -> Divergence {
+    let build = built(page, query).id;
+    let (tapped, _) = page.call(Tap { build, against, reference: None }, vec![]).unwrap();
+    let mut values = page.infer(&tapped, true);
+    spoil(&mut values);
+    page.call(Diverge { build: tapped.id, limit: 1e-3 }, vec![wire::encode(&values).into()]).unwrap().0
+}
+
+fn planted(name: &str) -> Page {
+    Page::open(fixture(&format!("modules/{name}.onnx")), vec![]).unwrap()
+}
+
+fn node(spot: &Option<Spot>) -> Option<&str> {
+    Some(&spot.as_ref()?.node)
+}
+
+#[test]
+fn one_kernel_at_a_time_gives_the_same_outputs_and_counts_all_the_work_once() {
+    let models =
+        "bert bert-fp16 bert-int8 convnext-dynamo gpt2 llama-q4 mobilenetv2-opset13 wav2vec2 whisper-decoder-merged";
+    for (name, query) in
+        models.split(' ').map(|name| (name, "")).chain([("vit", "fix-axes=1"), ("bert", "optimize=O2")])
+    {
+        let mut page = Page::of(&format!("zoo/{name}"));
+        let flops = page.bind(query, None).unwrap().work.flops.unwrap() as f64;
+        let built = built(&mut page, query);
+        let (operators, outputs) = profile(&mut page, &built);
+        let whole = page.infer(&built, true);
+        assert!(!outputs.is_empty() && data::check::difference(&whole, &outputs).relative_error < 1e-5, "{name}");
+        let counted = operators.iter().filter_map(|row| row.flops).sum::<u64>() as f64;
+        // Folding a BatchNormalization, or fusing, changes the count a little.
+        assert!((0.9..1.03).contains(&(counted / flops)), "{name} {query}: {counted} of {flops}");
+        assert!(operators.iter().all(|row| row.sources.contains(&row.name)), "{name}");
+    }
+}
+
+#[test]
+fn a_fused_kernel_lists_the_users_nodes_and_a_folded_weight_has_none() {
+    let mut page = Page::of("zoo/bert");
+    let built = built(&mut page, "dtype=int8-weights");
+    let (operators, _) = profile(&mut page, &built);
+    let dense = operators.iter().find(|row| row.name == "/encoder/layer.0/intermediate/dense/MatMul").unwrap();
+    assert_eq!(dense.sources, [&dense.name, "/encoder/layer.0/intermediate/dense/Add"]);
+    assert_eq!((&*dense.module, &*dense.shapes), ("encoder.layer.0.intermediate.dense", "1×128×32, 32×64 → 1×128×64"));
+    assert_eq!(
+        (dense.flops, dense.bytes),
+        (Some(128 * 64 * (2 * 32 + 1)), Some(4 * (128 * 32 + 32 * 64 + 64 + 128 * 64)))
+    );
+    let count = |op: &str| operators.iter().filter(|row| row.op == op).count();
+    assert_eq!((count("Gelu"), count("Erf")), (3, 0));
+    assert!(operators.iter().all(|row| row.op != "DequantizeLinear" || row.module.starts_with("embeddings")));
+    assert!(operators.iter().any(|row| row.role == Role::Shape) && dense.role == Role::Work);
+}
+
+#[test]
+fn a_long_graph_lists_its_slowest_kernels_and_joins_the_others() {
+    let link = |at: usize| Node { name: "same".into(), ..Node::new("Sin", &[&name(at)], &[&name(at + 1)]) };
+    fn name(at: usize) -> String {
+        if at == 0 { "x".into() } else { format!("v{at}") }
+    }
+    let file = model_file(&[Dim::Fixed(2)], (0..MOST_LISTED + 500).map(link).collect(), Tensors::new());
+    let mut page = Page::open(file, vec![]).unwrap();
+    let built = built(&mut page, "");
+    let (operators, _) = profile(&mut page, &built);
+    let sines = Vec::from_iter(operators.iter().filter(|row| row.op == "Sin"));
+    assert_eq!(sines.iter().map(|row| row.kernels()).sum::<usize>(), MOST_LISTED + 500);
+    assert_eq!(HashSet::<&String>::from_iter(sines.iter().map(|row| &row.name)).len(), MOST_LISTED + 1);
+}
+
+#[test]
+fn an_overflow_is_found_and_keeping_its_module_removes_it() {
+    let found = diverge(&mut planted("overflow"), "dtype=fp16", Yardstick::Source, |_| {});
+    let Spot { node, keep, figure, .. } = found.first_overflow.unwrap();
+    assert_eq!((&*node, &*keep), ("/layers.2/dense/MatMul", "layers.2.dense"));
+    assert!(figure.unwrap() > 65504.0 && found.points.len() == 8);
+    let kept = diverge(&mut planted("overflow"), &format!("dtype=fp16&keep={keep}"), Yardstick::Source, |_| {});
+    assert_eq!(kept.first_overflow, None);
+}
+
+#[test]
+fn the_error_of_a_build_starts_at_its_first_rounded_layer() {
+    let found = diverge(&mut planted("overflow"), "dtype=int8&keep=layers.0", Yardstick::Source, |_| {});
+    assert_eq!(node(&found.first_departure), Some("/layers.1/dense/MatMul"));
+    assert!(found.points.iter().take(2).all(|point| point.error < Some(1e-5)) && found.first_nan.is_none());
+    assert!(node(&found.steepest_rise).unwrap().ends_with("MatMul"));
+}
+
+#[test]
+fn the_first_nan_and_an_engines_first_wrong_value_are_found() {
+    let found = diverge(&mut planted("first-nan"), "value.x=-1..1", Yardstick::Source, |_| {});
+    assert_eq!((node(&found.first_nan), node(&found.first_departure)), (Some("/root/Sqrt"), None));
+    let spoil = |values: &mut Tensors| {
+        let wrong = &mut values["/layers.2/act/Tanh"];
+        *wrong = Tensor::zeros(wrong.dtype, &wrong.shape);
+    };
+    let found = diverge(&mut planted("heavy-layer"), "", Yardstick::Reference, spoil);
+    assert_eq!(
+        (node(&found.first_departure), found.first_departure.as_ref().unwrap().figure),
+        (Some("/layers.2/act/Tanh"), Some(1.0))
+    );
+}
+
+#[test]
+fn the_values_inside_a_merged_decoder_are_compared() {
+    let found = diverge(&mut Page::of("zoo/whisper-decoder-merged"), "dtype=int8", Yardstick::Source, |_| {});
+    assert!(found.points.len() > 50 && found.points.iter().all(|point| point.error.is_some()));
+    assert!(node(&found.first_departure).unwrap().contains("embed"));
+}

@@ -1,0 +1,118 @@
+//! Runs a loaded model one kernel at a time, since rten's own profiler has no clock in a browser.
+//!
+//! rten can start from any inner value, and plans no way to a value that it has fused away. So the kernels that are found
+//! here are its own, with their fusions and their packed weights.
+
+use std::collections::{HashMap, HashSet};
+
+use rten::{Model, NodeId, RunError, RunErrorKind, Value, ValueOrView};
+use runner::profile::{Kernel, Step};
+
+type Values = HashMap<NodeId, Value>;
+
+pub struct Stepper(Vec<Stride>);
+
+/// One kernel, and the values at its edges.
+struct Stride {
+    kernel: Kernel,
+    reads: Vec<NodeId>,
+    /// Those of `reads` that nothing needs afterwards, which the kernel may overwrite.
+    spends: Vec<NodeId>,
+    writes: Vec<NodeId>,
+}
+
+/// The values that stand behind another, and the nodes between that have no kernel of their own.
+#[derive(Clone, Default)]
+struct Behind<'a> {
+    values: Vec<NodeId>,
+    nodes: Vec<&'a str>,
+}
+
+impl Stepper {
+    /// Finds the kernels by trying each node once.
+    pub fn new(model: &Model, inputs: &[(NodeId, Value)], steps: &[Step]) -> Result<Self, RunError> {
+        let mut unread: HashMap<&str, usize> = HashMap::new();
+        steps.iter().flat_map(|step| &step.reads).for_each(|name| *unread.entry(name).or_default() += 1);
+        let is_output = |id: &NodeId| model.output_ids().contains(id);
+        let own = |id: NodeId| Behind { values: vec![id], nodes: Vec::new() };
+        let name_of = |id: NodeId| model.node_info(id).and_then(|info| info.name()).unwrap_or_default();
+        let mut behind: HashMap<&str, Behind> = inputs.iter().map(|&(id, _)| (name_of(id), own(id))).collect();
+        let (mut values, mut strides) = (Values::new(), Vec::new());
+        for step in steps {
+            let mut before = Behind::default();
+            for Behind { values, nodes } in step.reads.iter().filter_map(|name| behind.get(name.as_str())) {
+                before.values.extend(values);
+                before.nodes.extend(nodes);
+            }
+            before.nodes.push(&step.name);
+            before.values.sort();
+            before.values.dedup();
+            before.nodes.sort_unstable();
+            before.nodes.dedup();
+
+            let writes: Vec<NodeId> = step.writes.iter().filter_map(|name| model.find_node(name)).collect();
+            let is_folded = step.may_be_folded && model.run(Vec::new(), &writes, None).is_ok();
+            let given = before.values.iter().filter_map(|id| borrowed(*id, &values, inputs)).collect();
+            match (!is_folded && !writes.is_empty()).then(|| model.run(given, &writes, None)) {
+                None => {}
+                Some(Ok(made)) => {
+                    behind.extend(writes.iter().map(|&id| (name_of(id), own(id))));
+                    values.extend(writes.iter().copied().zip(made));
+                    let kernel = Kernel { name: before.nodes.concat(), ..Kernel::default() };
+                    strides.push(Stride { kernel, reads: before.values, spends: Vec::new(), writes });
+                }
+                Some(Err(error)) if error.kind() == RunErrorKind::PlanningError && !writes.iter().any(is_output) => {
+                    behind.extend(step.writes.iter().map(|name| (name.as_str(), before.clone())));
+                }
+                Some(Err(error)) => return Err(error),
+            }
+
+            step.reads.iter().for_each(|name| _ = unread.entry(name).and_modify(|count| *count -= 1));
+            for name in step.reads.iter().chain(&step.writes) {
+                if unread.get(name.as_str()).is_none_or(|&count| count == 0) {
+                    behind.remove(name.as_str());
+                }
+            }
+            let needed: HashSet<&NodeId> = behind.values().flat_map(|behind| &behind.values).collect();
+            values.retain(|id, _| needed.contains(id));
+        }
+        Ok(Self(towards(model.output_ids(), strides)))
+    }
+
+    /// One inference. `now` is in milliseconds.
+    pub fn run(&mut self, model: &Model, inputs: &[(NodeId, Value)], now: fn() -> f64) -> Result<Values, RunError> {
+        let mut values = Values::new();
+        for Stride { kernel, reads, spends, writes } in &mut self.0 {
+            let spent = Vec::from_iter(spends.iter().filter_map(|id| Some((*id, values.remove(id)?.into()))));
+            let given = reads.iter().filter_map(|id| borrowed(*id, &values, inputs)).chain(spent).collect();
+            let start = now();
+            let made = model.run(given, writes, None)?;
+            kernel.ms.push(now() - start);
+            values.extend(writes.iter().copied().zip(made));
+        }
+        Ok(values)
+    }
+
+    pub fn into_kernels(self) -> Vec<Kernel> {
+        self.0.into_iter().map(|stride| stride.kernel).collect()
+    }
+}
+
+fn borrowed<'a>(id: NodeId, values: &'a Values, inputs: &'a [(NodeId, Value)]) -> Option<(NodeId, ValueOrView<'a>)> {
+    let input = || inputs.iter().find(|(input, _)| *input == id).map(|(_, value)| value);
+    Some((id, values.get(&id).or_else(input)?.into()))
+}
+
+/// Those of `strides` that lead to `outputs`, each with what it is the last to read.
+fn towards(outputs: &[NodeId], strides: Vec<Stride>) -> Vec<Stride> {
+    let (mut needed, mut kept) = (HashSet::<NodeId>::from_iter(outputs.iter().copied()), Vec::new());
+    for mut stride in strides.into_iter().rev() {
+        stride.writes.retain(|id| needed.contains(id));
+        if !stride.writes.is_empty() {
+            stride.spends = stride.reads.iter().copied().filter(|&id| needed.insert(id)).collect();
+            kept.push(stride);
+        }
+    }
+    kept.reverse();
+    kept
+}

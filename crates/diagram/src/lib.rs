@@ -1,0 +1,66 @@
+//! The diagram worker's side of the Graph tab, in plain Rust: it answers [`DiagramCalls`].
+
+mod describing;
+mod layout;
+mod measured;
+mod parts;
+
+use std::collections::BTreeSet;
+
+use call::{Bytes, Crash, Reply};
+use contract::diagram::{Describe, Details, DiagramCalls, Find, Found, LayOut, Outline, Overlay, Scene, TakeOutline};
+use contract::failure::Failure;
+
+use layout::Layouts;
+use measured::Measured;
+use parts::Parts;
+
+type Answer<T> = Result<Reply<T>, Failure>;
+
+const MOST_FOUND: usize = 500;
+
+#[derive(Default)]
+pub struct Diagram {
+    outline: Outline,
+    parts: Parts,
+    measured: Measured,
+    layouts: Layouts,
+}
+
+impl DiagramCalls for Diagram {
+    async fn take_outline(&mut self, _: TakeOutline, mut parts: Vec<Bytes>) -> Answer<()> {
+        let outline = parts.pop().and_then(|part| serde_json::from_slice(&part).ok());
+        self.outline = outline.ok_or(Failure::DiagramCrashed(Crash::OtherVersion))?;
+        (self.parts, self.layouts) = (Parts::of(&self.outline), Layouts::default());
+        self.measured = Measured::of(&self.outline, std::mem::take(&mut self.measured.overlay));
+        Ok(().into())
+    }
+
+    async fn overlay(&mut self, overlay: Overlay, _: Vec<Bytes>) -> Answer<()> {
+        self.measured = Measured::of(&self.outline, overlay);
+        Ok(().into())
+    }
+
+    async fn lay_out(&mut self, LayOut { open, reveal }: LayOut, _: Vec<Bytes>) -> Answer<Scene> {
+        let Self { outline, parts, measured, layouts } = self;
+        let mut open: BTreeSet<usize> = match open {
+            Some(keys) => keys.iter().filter_map(|key| parts.find(key)).collect(),
+            None => parts.open_at_first(),
+        };
+        let revealed = reveal.and_then(|key| parts.find(&key));
+        open.extend(revealed.into_iter().flat_map(|part| parts.lineage(part).skip(1)));
+        let key = |part: usize| parts[part].key.clone();
+        let scene = layouts.scene(outline, parts, measured, &open);
+        Ok(Scene { open: open.into_iter().map(key).collect(), revealed: revealed.map(key), ..scene }.into())
+    }
+
+    async fn describe(&mut self, Describe(key): Describe, _: Vec<Bytes>) -> Answer<Details> {
+        Ok(describing::details(&self.outline, &self.parts, &self.measured, &key).into())
+    }
+
+    async fn find(&mut self, Find(text): Find, _: Vec<Bytes>) -> Answer<Found> {
+        let found = self.parts.search(&self.outline, &text);
+        let first = found.iter().take(MOST_FOUND).map(|&part| self.parts[part].key.clone()).collect();
+        Ok(Found { first, count: found.len() }.into())
+    }
+}

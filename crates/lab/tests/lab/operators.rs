@@ -1,0 +1,47 @@
+use contract::building::BuilderRequest;
+
+use crate::fake::*;
+
+#[test]
+fn the_headline_and_the_whole_carry_none_of_the_profilers_cost() {
+    let (plain, report) = (Fake::usual().report("device=cpu"), Fake::usual().report("device=cpu&operators=1"));
+    assert_eq!(
+        (&report.samples_ms, &report.memory, &report.warnings),
+        (&plain.samples_ms, &plain.memory, &plain.warnings)
+    );
+    let profile = report.operator_profile.unwrap();
+    assert_eq!(
+        (Some(profile.whole_ms), profile.sum_ms, profile.runs),
+        (plain.latency_ms.p50, 2.0 * profile.whole_ms, 20)
+    );
+    assert!(plain.operators.is_empty() && report.operators.len() == 2 && report.placement.is_none());
+}
+
+#[test]
+fn every_benchmark_of_onnx_runtime_on_webgpu_counts_its_nodes_on_the_cpu() {
+    let report = Fake::usual().report("device=webgpu&runtime=onnxruntime");
+    assert_eq!(report.placement.map(|found| (found.on_cpu, found.nodes)), Some((1, 2)));
+    assert!(kinds(&report.warnings).contains(&"work-on-cpu") && report.operators.is_empty());
+    assert_eq!(Fake::usual().report("device=webgpu").placement, None);
+}
+
+#[test]
+fn a_profile_that_fails_leaves_the_benchmark_whole() {
+    let builder_crashes = |request: &BuilderRequest, _| matches!(request, BuilderRequest::Attribute(_));
+    let setups = [
+        Setup { engine_fault: |at| (at.runs > 30).then_some(Fault::WrongOutputs), ..Setup::default() },
+        Setup { engine_fault: |at| (at.runs > 30).then_some(Fault::Crash), ..Setup::default() },
+        Setup { builder_crashes, ..Setup::default() },
+    ];
+    for setup in setups {
+        let report = Fake::new(setup).report("device=cpu&operators=1");
+        assert_eq!((kinds(&report.warnings), report.samples_ms.len()), (vec!["operators-failed"], 20));
+        assert!(report.operators.is_empty() && report.check.failure().is_none());
+    }
+}
+
+#[test]
+fn the_start_of_an_error_is_sought_only_where_there_may_be_one() {
+    let is_sought = |query: &str| kinds(&Fake::usual().report(query).warnings).contains(&"not-located");
+    assert_eq!(["operators=1", "dtype=int8", "operators=1&dtype=int8"].map(is_sought), [false, false, true]);
+}

@@ -1,0 +1,202 @@
+//! From an engine's kernels to a report's operators.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
+
+use contract::config::Device;
+use contract::format;
+use contract::operators::{MOST_LISTED, OperatorTime, Role};
+use indexmap::{IndexMap, IndexSet};
+use runner::profile::Kernel;
+use tensor::{DType, element_count};
+
+use super::{Marked, claims, fusions};
+use crate::cost;
+use crate::graph::Node;
+use crate::modules::Roster;
+use crate::operators::Cost;
+use crate::provenance::NodeId;
+use crate::rewrite::Index;
+use crate::trace::{Fact, Facts, Trace};
+
+/// Shape arithmetic has no more elements than this.
+const FEW: u64 = 16;
+const SHOWN_INPUTS: usize = 3;
+
+#[derive(Clone, Copy)]
+pub struct Traces<'a> {
+    pub source: Option<&'a Trace>,
+    pub built: Option<&'a Trace>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Counting {
+    pub warm_ups: usize,
+    pub keeps_fp16: bool,
+}
+
+/// One kernel, or all that do parts of one node's work.
+struct Group<'a> {
+    kernel: &'a Kernel,
+    members: BTreeSet<usize>,
+    /// The member with most work.
+    main: Option<usize>,
+    ms: f64,
+}
+
+impl Marked {
+    pub fn operators(
+        &self,
+        kernels: &[Kernel],
+        roster: &Roster,
+        traces: Traces,
+        counting: Counting,
+    ) -> Vec<OperatorTime> {
+        let (nodes, none) = (self.model.graph.nodes_as_run(), Facts::new());
+        let facts = traces.built.map_or(&none, |trace| &trace.facts);
+        let flops = Vec::from_iter(nodes.iter().map(|node| flops(node, traces.built)));
+        let runs = typical_runs(kernels, counting.warm_ups);
+        let mut groups: IndexMap<(Option<usize>, Option<usize>), Group> = IndexMap::new();
+        for (at, (kernel, members)) in kernels.iter().zip(claims::members(&nodes, facts, kernels)).enumerate() {
+            let main = members.iter().copied().min_by_key(|&node| Reverse(flops[node]));
+            let stands_alone = (!kernel.op.is_empty() || main.is_none()).then_some(at);
+            let group = Group { kernel, members: BTreeSet::new(), main, ms: 0.0 };
+            let group = groups.entry((main, stands_alone)).or_insert(group);
+            group.members.extend(members);
+            group.ms += runs.iter().filter_map(|&run| kernel.ms.get(run)).sum::<f64>().abs() / runs.len().max(1) as f64;
+        }
+        // A node's work is counted once: where it is the main one, or else in its first kernel.
+        let mut counted: HashSet<usize> = groups.values().filter_map(|group| group.main).collect();
+        let describer =
+            Describer { marked: self, index: Index::of(&self.model.graph), facts, roster, traces, counting };
+        let row = |group: &Group| {
+            let own = group.members.iter().filter(|&&node| Some(node) == group.main || counted.insert(node));
+            let flops = group.main.and(own.map(|&node| flops[node]).sum());
+            OperatorTime { flops, ..describer.row(group, &nodes) }
+        };
+        shortened(groups.values().map(row).collect())
+    }
+}
+
+/// `None` in a loop, where no trace looks.
+fn flops(node: &Node, trace: Option<&Trace>) -> Option<u64> {
+    cost::flops(node, trace.filter(|trace| node.outputs.iter().any(|name| trace.facts.contains_key(name)))?)
+}
+
+/// The middle half of the runs, by their totals. A mean over them is as robust as a median, and unlike a median it sees
+/// kernels that are shorter than a step of the clock.
+fn typical_runs(kernels: &[Kernel], warm_ups: usize) -> Vec<usize> {
+    let total = |run: usize| kernels.iter().filter_map(|kernel| kernel.ms.get(run)).sum::<f64>();
+    let count = kernels.iter().map(|kernel| kernel.ms.len()).max().unwrap_or(0);
+    let mut runs = Vec::from_iter((warm_ups..count).map(|run| (total(run), run)));
+    runs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let left_out = (runs.len() + 1) / 4;
+    runs[left_out..runs.len() - left_out].iter().map(|&(_, run)| run).collect()
+}
+
+struct Describer<'a> {
+    marked: &'a Marked,
+    index: Index<'a>,
+    facts: &'a Facts,
+    roster: &'a Roster<'a>,
+    traces: Traces<'a>,
+    counting: Counting,
+}
+
+impl Describer<'_> {
+    fn row(&self, &Group { kernel, ref members, main, ms }: &Group, nodes: &[&Node]) -> OperatorTime {
+        let members = Vec::from_iter(members.iter().map(|&node| nodes[node]));
+        let device = if kernel.on_gpu { Device::Webgpu } else { Device::Cpu };
+        let row = OperatorTime { device, ms, role: self.role(kernel, &members), ..OperatorTime::default() };
+        let Some(main) = main.map(|node| nodes[node]) else {
+            let op = if kernel.op.is_empty() { "Lowering" } else { &kernel.op };
+            let shapes = kernel.output.as_ref().map(|output| format!("→ {}", sizes(&output.shape))).unwrap_or_default();
+            return OperatorTime { name: "(added by the engine)".into(), op: op.into(), shapes, ..row };
+        };
+        let origins = |node: &Node| self.marked.origins.get(&node.id()).into_iter().flatten().copied();
+        let sources: BTreeSet<NodeId> = members.iter().flat_map(|node| origins(node)).collect();
+        let work = |id: NodeId| self.roster.node(id).and_then(|node| flops(node, self.traces.source)).unwrap_or(0);
+        let named = origins(main).min_by_key(|&id| Reverse(work(id)));
+        let least = named.map_or(0, work) / 2;
+        let heavy = Vec::from_iter(sources.iter().copied().filter(|&id| Some(id) == named || work(id) > least));
+        let ops = Vec::from_iter(members.iter().map(|node| node.op.as_str()));
+        let is_layer = !matches!(main.operator().cost, Cost::Elementwise | Cost::PerInput(_));
+        let own_op = fusions::name_of(&ops).filter(|_| !is_layer).unwrap_or(format::operator(&main.op));
+        OperatorTime {
+            name: named.map_or("(added by the build)".into(), |id| self.roster.name(id)),
+            op: if kernel.op.is_empty() { own_op } else { &kernel.op }.into(),
+            sources: sources.into_iter().map(|id| self.roster.name(id)).collect(),
+            module: self.roster.module_around(&heavy),
+            shapes: self.shapes(main, &members),
+            bytes: self.bytes(main, &members),
+            ..row
+        }
+    }
+
+    fn role(&self, kernel: &Kernel, members: &[&Node]) -> Role {
+        let outputs = Vec::from_iter(members.iter().filter_map(|node| self.facts.get(node.output(0))));
+        let is_small = |shape: &[usize]| element_count(shape) <= FEW;
+        let is_shape = match outputs.is_empty() {
+            true => kernel.output.as_ref().is_some_and(|output| !output.is_float && is_small(&output.shape)),
+            false => outputs.iter().all(|fact| fact.is_constant() && is_small(&fact.shape)),
+        };
+        match () {
+            () if kernel.is_copy() => Role::Copy,
+            () if is_shape => Role::Shape,
+            () => Role::Work,
+        }
+    }
+
+    fn shapes(&self, main: &Node, members: &[&Node]) -> String {
+        let shape = |name: &str| Some(&self.facts.get(name)?.shape);
+        let inputs = main.inputs.iter().filter_map(|name| shape(name)).filter(|shape| !shape.is_empty());
+        let inputs = Vec::from_iter(inputs.take(SHOWN_INPUTS).map(|shape| sizes(shape))).join(", ");
+        let output = members.last().and_then(|last| shape(last.output(0)));
+        output.map(|output| format!("{inputs} → {}", sizes(output)).trim().into()).unwrap_or_default()
+    }
+
+    /// What stays inside a fusion is not counted, nor the part of a table that a lookup does not touch.
+    fn bytes(&self, main: &Node, members: &[&Node]) -> Option<u64> {
+        let size = |&Fact { dtype, ref shape, .. }: &Fact| {
+            let is_widened = dtype == DType::BF16 || (dtype == DType::F16 && !self.counting.keeps_fp16);
+            if is_widened { DType::F32 } else { dtype }.bytes_for(element_count(shape))
+        };
+        let total =
+            |names: IndexSet<&String>| names.into_iter().filter_map(|name| self.facts.get(name)).map(size).sum();
+        let is_member = |node: &Node| members.iter().any(|member| member.id() == node.id());
+        let enters = |name: &&String| !self.index.producer(name).is_some_and(is_member);
+        let leaves =
+            |name: &&String| self.index.is_output(name) || !self.index.readers(name).iter().all(|n| is_member(n));
+        let read: u64 = total(members.iter().flat_map(|node| &node.inputs).filter(enters).collect());
+        let written: u64 = total(members.iter().flat_map(|node| &node.outputs).filter(leaves).collect());
+        let read = if main.operator().cost == Cost::MovesData { read.min(written) } else { read };
+        self.facts.contains_key(main.output(0)).then_some(read + written)
+    }
+}
+
+fn sizes(shape: &[usize]) -> String {
+    format::shape(shape).replace(' ', "")
+}
+
+/// The slowest stay, and the others are joined by type.
+fn shortened(rows: Vec<OperatorTime>) -> Vec<OperatorTime> {
+    let mut by_time = Vec::from_iter(0..rows.len());
+    by_time.sort_by(|&a, &b| rows[b].ms.total_cmp(&rows[a].ms));
+    let quick: HashSet<usize> = by_time.into_iter().skip(MOST_LISTED).collect();
+    let (mut listed, mut joined) = (Vec::new(), IndexMap::new());
+    for (at, row) in rows.into_iter().enumerate() {
+        if !quick.contains(&at) {
+            listed.push(row);
+            continue;
+        }
+        let OperatorTime { op, device, role, .. } = row;
+        let (name, flops, bytes) = ("(the quickest, joined)".into(), Some(0), Some(0));
+        let none =
+            OperatorTime { name, op: op.clone(), device, role, flops, bytes, joined: Some(0), ..Default::default() };
+        let sum = joined.entry((op, device == Device::Cpu, role)).or_insert(none);
+        let add = |sum: Option<u64>, more: Option<u64>| Some(sum? + more?);
+        (sum.flops, sum.bytes) = (add(sum.flops, row.flops), add(sum.bytes, row.bytes));
+        (sum.ms, sum.joined) = (sum.ms + row.ms, Some(sum.kernels() + 1));
+    }
+    listed.into_iter().chain(joined.into_values()).collect()
+}

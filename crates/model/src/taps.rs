@@ -1,0 +1,114 @@
+//! Makes outputs of a build's inner values, so that an engine shows them, and pairs each with one of the user's nodes.
+
+use std::collections::{HashMap, HashSet};
+
+use contract::operators::{Spot, Yardstick};
+use tensor::{DType, element_count};
+
+use crate::export::FP16_MAX;
+use crate::graph::{Model, Node, ValueInfo};
+use crate::modules::{LayerNames, Roster};
+use crate::rewrite::{Index, Names};
+use crate::trace::Trace;
+
+/// The engine holds every tapped value at once, and the builder holds them twice.
+const MOST_ELEMENTS: u64 = 48_000_000;
+const MOST_TAPS: usize = 1500;
+
+pub struct Tap {
+    pub value: String,
+    /// The value that it should equal: the source's, or its own on the reference.
+    pub counterpart: String,
+    pub spot: Spot,
+    /// The nearest taps that it is computed from.
+    pub after: Vec<usize>,
+    /// Whether its node has a matrix of weights, which a build may round.
+    pub is_layer: bool,
+}
+
+pub struct Taps {
+    pub taps: Vec<Tap>,
+    /// How many there would be with room for all.
+    pub values: usize,
+    pub first_overflow: Option<Spot>,
+}
+
+/// `built` has no `If` left. `trace` is of it, and `must` is a value to tap whatever the room.
+pub fn add(
+    built: &mut Model,
+    trace: &Trace,
+    (source, of_source): (&Model, &Trace),
+    against: Yardstick,
+    must: Option<&str>,
+) -> Taps {
+    let (roster, layers, index) = (Roster::of(source), LayerNames::new(source), Index::of(&source.graph));
+    let counterpart = |node: &Node| {
+        let (name, fact) = (node.output(0), trace.facts.get(node.output(0))?);
+        // An fp16 build computes a twin of each value, which is named after it.
+        let original = Names::stem(name).filter(|_| fact.dtype == DType::F16 && node.op != "Cast");
+        let is_alike = |name: &&str| of_source.facts.get(*name).is_some_and(|own| own.shape == fact.shape);
+        [Some(name), original].into_iter().flatten().find(is_alike).map(String::from)
+    };
+    let own_node = |node: &Node| {
+        let maker = counterpart(node).and_then(|name| index.producer(&name)).filter(|maker| maker.op != "If");
+        let origins = Vec::from_iter(node.provenance.origins().into_iter().filter_map(|id| roster.node(id)));
+        origins.iter().copied().find(|origin| origin.op == node.op).or(maker).or(origins.last().copied())
+    };
+    let spot = |node: &Node, figure: Option<f64>| {
+        own_node(node).map(|own| Spot {
+            node: roster.name(own.id()),
+            op: own.op.clone(),
+            keep: layers.of(node),
+            figure,
+        })
+    };
+    let nodes = &built.graph.nodes;
+    let output = |node: &Node| trace.facts.get(node.output(0)).filter(|fact| !fact.is_constant());
+    let first_overflow = nodes.iter().find_map(|node| {
+        let fact = output(node).filter(|fact| fact.dtype == DType::F16 && fact.max_abs > FP16_MAX)?;
+        spot(node, Some(fact.max_abs))
+    });
+
+    let mut paired = HashSet::new();
+    let candidate = |(at, node): (usize, &Node)| {
+        let fact = output(node).filter(|fact| element_count(&fact.shape) > 0 && fact.dtype.is_numeric())?;
+        let counterpart = match against {
+            Yardstick::Source => counterpart(node).filter(|_| fact.dtype.is_float())?,
+            Yardstick::Reference => node.output(0).into(),
+        };
+        let is_matrix = |name: &String| of_source.facts.get(name).is_some_and(|w| w.is_constant() && w.shape.len() > 1);
+        let is_layer = own_node(node)?.inputs.iter().any(is_matrix);
+        let tap =
+            Tap { value: node.output(0).into(), spot: spot(node, None)?, after: Vec::new(), is_layer, counterpart };
+        paired.insert(tap.counterpart.clone()).then(|| (at, tap, element_count(&fact.shape)))
+    };
+    let candidates = Vec::from_iter(nodes.iter().enumerate().filter_map(candidate));
+    let (values, elements) = (candidates.len(), candidates.iter().map(|(.., elements)| elements).sum::<u64>());
+    let every = values.div_ceil(MOST_TAPS).max(elements.div_ceil(MOST_ELEMENTS) as usize).max(1);
+    let is_chosen = |place: usize, tap: &Tap| (values - 1 - place).is_multiple_of(every) || must == Some(&tap.value);
+    let chosen = candidates.into_iter().enumerate().filter(|(place, (_, tap, _))| is_chosen(*place, tap));
+    let taps = linked(nodes, chosen.map(|(_, (at, tap, _))| (at, tap)).collect());
+
+    let outputs: HashSet<String> = built.graph.outputs.iter().map(|output| output.name.clone()).collect();
+    let port =
+        |tap: &Tap| ValueInfo { name: tap.value.clone(), dtype: trace.facts[&tap.value].dtype, ..Default::default() };
+    built.graph.outputs.extend(taps.iter().filter(|tap| !outputs.contains(&tap.value)).map(port));
+    Taps { taps, values, first_overflow }
+}
+
+/// `chosen` goes by the places of their nodes.
+fn linked(nodes: &[Node], mut chosen: HashMap<usize, Tap>) -> Vec<Tap> {
+    let (mut taps, mut nearest) = (Vec::new(), HashMap::<&str, Vec<usize>>::new());
+    for (at, node) in nodes.iter().enumerate() {
+        let mut after =
+            Vec::from_iter(node.reads().into_iter().filter_map(|name| nearest.get(name)).flatten().copied());
+        after.sort_unstable();
+        after.dedup();
+        if let Some(tap) = chosen.remove(&at) {
+            let own = vec![taps.len()];
+            taps.push(Tap { after: std::mem::replace(&mut after, own), ..tap });
+        }
+        nearest.extend(node.outputs.iter().map(|name| (name.as_str(), after.clone())));
+    }
+    taps
+}

@@ -1,0 +1,156 @@
+//! What a profile shows, in sentences. Each states a measurement, and none gives advice that was not measured.
+
+use contract::config::Device;
+use contract::engines::Profiler;
+use contract::format::{count, duration, number, percent};
+use contract::operators::{Divergence, MOST_LISTED, OperatorTime, Role, Spot, Yardstick};
+use contract::report::Report;
+
+use super::{Pairing, by_type, caveat, profile_line};
+
+const MOST_FINDINGS: usize = 3;
+/// Runs at different times can differ by this much with no cause.
+const CLEAR_GAIN: f64 = 0.8;
+
+/// `others` are profiles of the same model.
+pub fn findings(report: &Report, others: &[&Report]) -> Vec<String> {
+    let error = report.divergence.as_ref().and_then(|divergence| starts(divergence).into_iter().next());
+    let all = [
+        slowest_type(report),
+        error.map(|(text, _)| text),
+        on_cpu(report),
+        helped(report, others),
+        slowest_node(report),
+    ];
+    all.into_iter().flatten().take(MOST_FINDINGS).collect()
+}
+
+fn share(report: &Report, ms: f64) -> Option<f64> {
+    Some(ms / report.operator_profile.as_ref().filter(|profile| profile.sum_ms > 0.0)?.sum_ms)
+}
+
+fn kernels(number: usize) -> String {
+    format!("{} kernel{}", count(number as u64), if number == 1 { "" } else { "s" })
+}
+
+fn slowest_type(report: &Report) -> Option<String> {
+    let slowest = by_type(&report.operators).into_iter().next()?;
+    let peak = report.operator_profile.as_ref()?.peaks.filter(|_| slowest.device == report.device);
+    let beside = peak.map(|peak| format!(", where this engine's fp32 peak here is {}", number(peak.gflops)));
+    let rate = slowest.gflops().map(|rate| format!(", at {} GFLOP/s{}", number(rate), beside.unwrap_or_default()));
+    let (part, ms) = (percent(share(report, slowest.ms)?), duration(slowest.ms));
+    Some(format!(
+        "{} takes the most time: {part}, or {ms} in {}{}.",
+        slowest.op,
+        kernels(slowest.kernels()),
+        rate.unwrap_or_default()
+    ))
+}
+
+fn slowest_node(report: &Report) -> Option<String> {
+    let own = report.operators.iter().filter(|row| !row.sources.is_empty());
+    let slowest = own.max_by(|a, b| a.ms.total_cmp(&b.ms))?;
+    let (part, ms) = (percent(share(report, slowest.ms)?), duration(slowest.ms));
+    Some(format!("The slowest single kernel is {} ({}), with {part}, or {ms}.", slowest.name, slowest.op))
+}
+
+fn on_cpu(report: &Report) -> Option<String> {
+    let placement = report.placement.filter(|placement| placement.working_on_cpu() > 0)?;
+    let is_working = |row: &&OperatorTime| row.device == Device::Cpu && row.role == Role::Work;
+    let types = by_type(&Vec::from_iter(report.operators.iter().filter(is_working).cloned()));
+    let copies_ms: f64 = report.operators.iter().filter(|row| row.role == Role::Copy).map(|row| row.ms).sum();
+    let (work_ms, copies) = (duration(types.iter().map(|row| row.ms).sum()), placement.copies);
+    Some(format!(
+        "{} of {} nodes do real work on the CPU, above all {}: they take {work_ms}, and the {copies} copies at least {}.",
+        placement.working_on_cpu(),
+        placement.nodes,
+        types.first()?.op,
+        duration(copies_ms)
+    ))
+}
+
+fn helped(report: &Report, others: &[&Report]) -> Option<String> {
+    let whole = |report: &Report| report.operator_profile.as_ref().map_or(f64::INFINITY, |profile| profile.whole_ms);
+    let is_another = |other: &&&Report| caveat(report, other).is_none() && profile_line(other) != profile_line(report);
+    let best = others.iter().filter(is_another).min_by(|a, b| whole(a).total_cmp(&whole(b)))?;
+    let depth = Pairing::first_depth(&report.operators);
+    let pairings = Pairing::of([&report.operators, &best.operators], depth, Pairing::has_repeats(&report.operators));
+    let most = pairings.into_iter().find(|pairing| pairing.gain() > 0.0)?;
+    let agreement = best.quality.as_ref().filter(|quality| !quality.is_source);
+    let agreement =
+        agreement.map(|quality| format!(", at an agreement of {} on {}", quality.figure(), quality.judged_on()));
+    (whole(best) < CLEAR_GAIN * whole(report)).then(|| {
+        let (theirs, ours, agreement) = (duration(whole(best)), duration(whole(report)), agreement.unwrap_or_default());
+        format!(
+            "Another run ({}) took {theirs} against {ours}{agreement}, and gained most in {}.",
+            profile_line(best),
+            most.module
+        )
+    })
+}
+
+/// Where each kind of error starts, the gravest first, with the node that it names.
+pub fn starts(divergence: &Divergence) -> Vec<(String, Option<Spot>)> {
+    let Divergence { against, limit, first_departure, steepest_rise, first_nan, first_overflow, .. } = divergence;
+    let say = |spot: &Option<Spot>, words: &dyn Fn(String, Option<String>) -> String| {
+        spot.as_ref().map(|at| (words(format!("{} ({})", at.node, at.op), at.figure.map(number)), spot.clone()))
+    };
+    let overflow = say(first_overflow, &|node, size| {
+        format!("The first value past fp16's 65,504 comes from {node}, and reaches {}.", size.unwrap_or_default())
+    });
+    let departure = say(first_departure, &|node, error| {
+        let error =
+            error.map_or("a NaN, an infinity or another shape".into(), |error| format!("{error} of its largest value"));
+        format!("The first output to depart from the {against} is that of {node}, by {error}.")
+    });
+    let rise = say(steepest_rise, &|node, error| {
+        format!("The layer that adds the most error is {node}, which takes it to {}.", error.unwrap_or_default())
+    });
+    let is_elsewhere = |(_, spot): &(String, Option<Spot>)| spot != first_departure;
+    let none = first_departure.is_none().then(|| {
+        let cause = match against {
+            Yardstick::Source => "",
+            Yardstick::Reference => {
+                " To show them, the engine runs without its fusions, so the fault may lie in one of those."
+            }
+        };
+        (format!("No inner value is further from the {against} than {} of its largest.{cause}", number(*limit)), None)
+    });
+    let nan = say(first_nan, &|node, _| format!("The first NaN comes from {node}."));
+    [overflow, nan, departure, rise.filter(is_elsewhere), none].into_iter().flatten().collect()
+}
+
+pub fn sum_line(report: &Report) -> Option<String> {
+    let profile = report.operator_profile.as_ref()?;
+    let all = kernels(report.operators.iter().map(OperatorTime::kernels).sum());
+    let ratio =
+        Some(profile.whole_ms).filter(|&ms| ms > 0.0).map(|ms| format!(", which is {}", percent(profile.sum_ms / ms)));
+    let (sum, whole, ratio) = (duration(profile.sum_ms), duration(profile.whole_ms), ratio.unwrap_or_default());
+    Some(format!("The {all} sum to {sum}{ratio} of the {whole} that the whole took in the runs beside them."))
+}
+
+/// How the times were taken, and what they leave out.
+pub fn method(report: &Report) -> String {
+    let how = match (report.engine.row().profiler, report.device) {
+        (Profiler::Stepping, _) => {
+            "The loaded model ran one kernel at a time, with its own fusions. Each time includes a few microseconds for \
+             starting a run, and leaves out the reuse of buffers between kernels. A loop is one kernel."
+        }
+        (Profiler::Timestamps, _) => {
+            "Each time is the GPU's own, over the shaders of that node. It leaves out uploading the inputs, submitting, \
+             and reading the outputs back."
+        }
+        (Profiler::BuiltIn, Device::Webgpu) => {
+            "A node on the GPU has its shaders' time, without their dispatch. A copy has what it took beyond the shaders \
+             that it waited for. The model's own inputs and outputs are copied outside of any node."
+        }
+        (Profiler::BuiltIn, _) => {
+            "These are the engine's own profiler's times, which add some microseconds to each kernel. What a fused kernel \
+             holds is inferred from its type and its place."
+        }
+    };
+    let joined = report.operators.iter().any(|row| row.joined.is_some());
+    let joined =
+        joined.then(|| format!(" Past the slowest {}, kernels are joined by type.", count(MOST_LISTED as u64)));
+    format!("{how}{}", joined.unwrap_or_default())
+}

@@ -1,0 +1,90 @@
+//! The Graph tab: the model's graph, and what was measured of its operators.
+
+mod canvas;
+mod errors;
+mod operators;
+mod painting;
+mod pairing;
+mod pane;
+mod roofline;
+
+use std::sync::Arc;
+
+use contract::outcome::Outcome;
+use contract::report::Report;
+use contract::warnings::WarningKind;
+use leptos::prelude::*;
+use results::operators::findings;
+
+use super::widgets::{card, hint};
+use crate::state::Workbench;
+use pane::Pane;
+
+#[component]
+pub fn GraphTab() -> impl IntoView {
+    let workbench = Workbench::get();
+    Effect::new(move || workbench.keep_drawn());
+    let explorer = untrack(|| workbench.explorer());
+    let pane = explorer.map(Pane::new);
+    // Out of sight, nothing would stop it for a job.
+    on_cleanup(move || untrack(|| workbench.explorer()).iter().for_each(|explorer| explorer.pause()));
+    let is_its_model = Memo::new(move |_| {
+        pane.is_some_and(|pane| workbench.report().is_none_or(|report| report.model.hash == pane.get().hash))
+    });
+    let pane = move || pane.filter(|_| is_its_model.get());
+    let graph = move || match (pane(), untrack(|| workbench.report())) {
+        (Some(pane), _) => (start_card(workbench), canvas::graph_card(pane)).into_any(),
+        (None, Some(report)) if report.simulated => hint("A simulated profile has no graph."),
+        (None, Some(_)) => hint("Load this report's model to see its graph."),
+        (None, None) => view! { <p class="empty">"Load a model to see its graph."</p> }.into_any(),
+    };
+    let above = move || workbench.report().map(|report| summary(workbench, &report));
+    let below = move || {
+        let (report, pane) = (workbench.report()?, pane());
+        let timed = report.operator_profile.is_some().then(|| {
+            let others = untrack(|| other_profiles(workbench, &report));
+            (
+                operators::table_card(report.clone(), pane),
+                roofline::chart(&report),
+                pairing::card_of(report.clone(), others, pane),
+            )
+        });
+        Some((errors::cards(workbench, &report, pane), timed))
+    };
+    (above, graph, below)
+}
+
+fn start_card(workbench: Workbench) -> AnyView {
+    let text = "Runs a benchmark, and then times each operator in runs of its own. For a lossy build or a failed check, it also finds where the error starts.";
+    view! {
+        <div class="row">
+            <button class="primary" data-testid="profile-operators" disabled=move || workbench.is_busy() on:click=move |_| workbench.run_operators()>"Time the operators"</button>
+            <p class="hint grow">{text}</p>
+        </div>
+    }
+    .into_any()
+}
+
+/// Of the same model, newest first.
+fn other_profiles(workbench: Workbench, report: &Report) -> Vec<Arc<Outcome>> {
+    let is_one = |other: &Report| {
+        other.model.hash == report.model.hash && other.created != report.created && other.operator_profile.is_some()
+    };
+    let outcomes = workbench.history.standing().into_iter();
+    outcomes.filter(|outcome| outcome.report().is_some_and(is_one)).collect()
+}
+
+fn summary(workbench: Workbench, report: &Report) -> AnyView {
+    let others = untrack(|| other_profiles(workbench, report));
+    let found = findings(report, &Vec::from_iter(others.iter().filter_map(|other| other.report())));
+    let shown = [WarningKind::SoftwareAdapter, WarningKind::OperatorsFailed, WarningKind::NotLocated];
+    let warnings = shown.into_iter().filter_map(|kind| Some(report.warning(kind)?.message().to_string()));
+    let warnings =
+        warnings.chain(report.fallback.as_ref().map(|reason| format!("{} {reason}", report.fallen_back_to())));
+    let warnings = warnings.map(|text| view! { <p class="banner warn">{text}</p> }).collect_view();
+    let findings = (!found.is_empty()).then(|| {
+        let list = view! { <ul data-testid="findings">{found.into_iter().map(|text| view! { <li>{text}</li> }).collect_view()}</ul> };
+        card("Findings", (list, hint(results::runs::run_line(report))))
+    });
+    (warnings, findings).into_any()
+}
