@@ -77,7 +77,12 @@ fn other_profiles(workbench: Workbench, report: &Report) -> Vec<Arc<Outcome>> {
 fn summary(workbench: Workbench, report: &Report) -> AnyView {
     let others = untrack(|| other_profiles(workbench, report));
     let found = findings(report, &Vec::from_iter(others.iter().filter_map(|other| other.report())));
-    let shown = [WarningKind::SoftwareAdapter, WarningKind::OperatorsFailed, WarningKind::NotLocated];
+    let shown = [
+        WarningKind::SoftwareAdapter,
+        WarningKind::ProfilerOverhead,
+        WarningKind::OperatorsFailed,
+        WarningKind::NotLocated,
+    ];
     let warnings = shown.into_iter().filter_map(|kind| Some(report.warning(kind)?.message().to_string()));
     let warnings =
         warnings.chain(report.fallback.as_ref().map(|reason| format!("{} {reason}", report.fallen_back_to())));

@@ -34,7 +34,7 @@ test("ONNX Runtime's nameless fusions lead back to the user's nodes, from a cach
   assert.equal(cache.state, "hit");
   assert.deepEqual(of("Gelu").map((row) => row.module), [0, 1, 2].map((layer) => `encoder.layer.${layer}.intermediate.intermediate_act_fn`));
   assert.deepEqual(of("SkipLayerNormalization")[1].sources, ["/encoder/layer.1/output/Add", "/encoder/layer.1/output/LayerNorm/LayerNormalization"]);
-  assert.ok(of("DynamicQuantizeMatMul").every((row) => row.sources.length === 6 && row.sources.filter((name) => !name.includes("QuantizeLinear")).every((name) => name.startsWith(`/${row.module.slice(0, 7)}`))));
+  assert.ok(of("DynamicQuantizeMatMul").every((row) => row.sources.length === 6 && row.sources.at(-1) === row.name.replace("MatMul_quant", "Add")));
   const named = operators.flatMap((row) => row.sources);
   assert.equal(new Set(named).size, named.length);
 });
@@ -49,8 +49,7 @@ test("a plain run on WebGPU counts the nodes left on the CPU, and the profile te
   const { operators, placement } = await bench.report();
   assert.deepEqual(placement, plain.placement);
   const onCpu = (role) => new Set(operators.filter((row) => row.device === "cpu" && row.role === role).map((row) => row.op));
-  assert.deepEqual([...onCpu("work")].sort(), ["DynamicQuantizeLinear", "MatMulInteger"]);
-  assert.ok(onCpu("shape").has("Concat") && placement.copies > 0);
+  assert.ok(onCpu("work").has("MatMulInteger") && onCpu("shape").has("Concat") && !onCpu("work").has("Concat") && placement.copies > 0);
   assert.match(await bench.id("findings").textContent(), /do real work on the CPU, above all \w+: they take .* copies at least/);
   await bench.id("operators-on-cpu").click();
   assert.doesNotMatch(await bench.id("operators").locator("tbody").textContent(), /GPU/);

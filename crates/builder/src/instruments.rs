@@ -68,7 +68,7 @@ impl Build {
             kernels,
             &roster,
             traces,
-            Counting { warm_ups: call.warm_ups, keeps_fp16: call.keeps_fp16 },
+            Counting { estimate: call.estimate, keeps_fp16: call.keeps_fp16 },
         ))
     }
 

@@ -119,7 +119,7 @@ fn modules(report: &Report, top_k: Option<u32>) -> Vec<Block> {
 
 fn slowest_operators(report: &Report, top_k: Option<u32>) -> Vec<Block> {
     let findings = operators::findings(report, &[]);
-    let starts = report.divergence.iter().flat_map(operators::starts).map(|(text, _)| text);
+    let starts = report.divergence.as_deref().into_iter().flat_map(operators::starts).map(|(text, _)| text);
     let lines = Vec::from_iter(starts.filter(|text| !findings.contains(text)));
     let table = report.operator_profile.as_ref().map(|profile| {
         let columns = [operators::Column::Time, operators::Column::Share, operators::Column::Gflops];

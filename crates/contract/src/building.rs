@@ -1,6 +1,7 @@
 //! What the builder's worker is asked. Parts are noted in brackets.
 
 use call::Crash;
+use runner::profile::Estimate;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{Check, Difference};
@@ -306,8 +307,7 @@ pub struct Mark(pub usize);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attribute {
     pub build: usize,
-    /// How many of the first runs not to count.
-    pub warm_ups: usize,
+    pub estimate: Estimate,
     /// Whether fp16 values were held in fp16.
     pub keeps_fp16: bool,
 }

@@ -33,6 +33,11 @@ pub struct OperatorTime {
 }
 
 impl OperatorTime {
+    /// A `FusedConv` is a `Conv`.
+    pub fn kind(&self) -> &str {
+        self.op.strip_prefix("Fused").unwrap_or(&self.op)
+    }
+
     pub fn kernels(&self) -> usize {
         self.joined.unwrap_or(1)
     }

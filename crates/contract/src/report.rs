@@ -69,7 +69,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Whereabouts>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub divergence: Option<Divergence>,
+    pub divergence: Option<Box<Divergence>>,
     /// On WebGPU, an empty submit and read-back.
     pub gpu_floor_ms: Option<f64>,
     /// How many of those a run waits for.
@@ -292,6 +292,16 @@ impl Environment {
 impl Report {
     pub fn warning(&self, kind: WarningKind) -> Option<&Notice> {
         self.warnings.iter().find(|warning| warning.is(kind))
+    }
+
+    /// What timing them added to each operator, where that distorts their shares. On WebGPU the CPU and the GPU overlap,
+    /// so there the sum does not tell.
+    pub fn overhead_ms(&self) -> Option<f64> {
+        const DISTORTING: f64 = 1.25;
+        let OperatorProfile { sum_ms, whole_ms, .. } =
+            self.operator_profile.as_ref().filter(|_| self.device == Device::Cpu)?;
+        let kernels: usize = self.operators.iter().map(OperatorTime::kernels).sum();
+        (*sum_ms > DISTORTING * whole_ms).then(|| (sum_ms - whole_ms) / kernels as f64)
     }
 
     /// Whether its build rounds or approximates, its check failed, or its outputs hold NaN.

@@ -151,6 +151,12 @@ pub enum Warning {
     ModulesFailed { count: usize, modules: usize, path: String, problem: String },
     #[error("The operators could not be timed, and the other figures stand. {0}")]
     OperatorsFailed(String),
+    #[error(
+        "Timing the operators added about {} to each, which is much beside their work in this model. So the quick ones are \
+         overstated, and the shares of the slow ones understated. Go by the slow ones' times, or raise the batch.",
+        duration(*.each_ms)
+    )]
+    ProfilerOverhead { each_ms: f64 },
     #[error("Where the error starts could not be found, and the other figures stand. {0}")]
     NotLocated(String),
     #[error(

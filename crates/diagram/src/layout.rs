@@ -5,12 +5,11 @@ use std::rc::Rc;
 
 use contract::diagram::{Figures, Form, Item, Key, Outline, Rect, Scene};
 use contract::format::count;
-use dagre::graph::{Graph, GraphOptions};
-use dagre::{EdgeLabel, LayoutOptions, NodeLabel};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::measured::Measured;
 use crate::parts::{Parts, ROOT};
+use crate::placing::{self, Size};
 
 /// In pixels. A character's is of an average one, erring wide.
 const CHARACTER: f64 = 6.9;
@@ -23,8 +22,6 @@ const WIDEST: f64 = 300.0;
 const FIGURE: f64 = 72.0;
 /// More on one side of a group are shown as one.
 const MOST_PORTS: usize = 6;
-
-type Size = (f64, f64);
 
 /// One group's inside, from its own top left. Its boxes are its children, and then its ports.
 struct Layout {
@@ -113,7 +110,7 @@ impl Drafting<'_> {
     }
 
     fn lay_out(&self, group: usize, sizes: &[Size]) -> Layout {
-        let (mut edges, ports) = (IndexSet::new(), &mut Vec::new());
+        let (mut edges, mut ports) = (IndexSet::new(), Vec::new());
         let (mut entering, mut leaving) = (IndexMap::<_, IndexSet<_>>::new(), IndexMap::<_, IndexSet<_>>::new());
         let child_with = |node: usize| self.parts.child_with(group, node);
         for (child, &part) in self.parts[group].children.iter().enumerate() {
@@ -139,68 +136,47 @@ impl Drafting<'_> {
             }
         }
         let of_ports = ports.iter().map(|(_, title)| ((0.9 * text_width(title)).min(WIDEST).round(), PORT_HEIGHT));
-        let layout = by_dagre(&Vec::from_iter(sizes.iter().copied().chain(of_ports)), &edges);
-        let (top, least) = if group == ROOT { (0.0, 0.0) } else { (HEADER - MARGIN / 2.0, self.width(group)) };
-        let left = (least - layout.size.0).max(0.0) / 2.0;
-        Layout {
-            size: (layout.size.0 + 2.0 * left, layout.size.1 + top),
-            boxes: layout.boxes.iter().map(|rect| Rect { x: rect.x + left, y: rect.y + top, ..*rect }).collect(),
-            edges: layout.edges.iter().map(|edge| edge.iter().map(|(x, y)| (x + left, y + top)).collect()).collect(),
-            ports: std::mem::take(ports),
-        }
+        let children = &self.parts[group].children;
+        let is_group = |at: usize| children.get(at).is_some_and(|&child| self.parts.node(child).is_none());
+        let mut placed = placing::place(&Vec::from_iter(sizes.iter().copied().chain(of_ports)), &edges, is_group);
+        let (top, least) = if group == ROOT { (MARGIN, 0.0) } else { (HEADER + MARGIN / 2.0, self.width(group)) };
+        let (inner, down) = placed.size;
+        let width = (inner + 2.0 * MARGIN).max(least);
+        placed.shift((width - inner) / 2.0, top);
+        Layout { size: (width, top + down + MARGIN), boxes: placed.boxes, edges: placed.edges, ports }
     }
 
     /// Each with the children that it joins. Inside the model a value's name says less than its shape.
     fn ports(&self, group: usize, values: IndexMap<usize, IndexSet<usize>>) -> Vec<((Key, String), IndexSet<usize>)> {
-        let port = |value: usize| {
-            let (own, is_input) = (&self.outline.values[value], self.measured.makers[value].is_none());
-            let title = match &own.shape {
-                Some(shape) if group == ROOT => format!("{}  {shape}", own.name),
-                Some(shape) if !is_input && !own.is_output => shape.clone(),
-                _ => own.name.rsplit('/').next().unwrap_or_default().into(),
-            };
-            (Key::Value(own.name.clone()), title)
+        let name = |value: usize| self.outline.values[value].name.as_str();
+        let is_inner = |value: usize| self.measured.makers[value].is_some() && !self.outline.values[value].is_output;
+        // A cache's many inputs and outputs share the start of their names.
+        let family = |value: usize| {
+            name(value).split_once('.').filter(|_| values.len() > 3 && !is_inner(value)).map(|(stem, _)| stem)
         };
-        let alone = if values.len() > MOST_PORTS { MOST_PORTS / 2 } else { MOST_PORTS };
-        let mut values = values.into_iter();
-        let mut ports = Vec::from_iter(values.by_ref().take(alone).map(|(value, children)| (port(value), children)));
-        let title = format!("{} more values", count(values.len() as u64));
-        let rest = values.reduce(|(first, all), (_, more)| (first, &all | &more));
-        ports.extend(rest.map(|(first, children)| ((port(first).0, title), children)));
-        ports
+        let mut families: IndexMap<&str, Vec<usize>> = IndexMap::new();
+        values.keys().for_each(|&value| families.entry(family(value).unwrap_or(name(value))).or_default().push(value));
+        let mut families = Vec::from_iter(families.into_values());
+        if families.len() > MOST_PORTS {
+            let rest = families.split_off(MOST_PORTS - 1).concat();
+            families.push(rest);
+        }
+        let port = |members: Vec<usize>| {
+            let (first, many) = (members[0], count(members.len() as u64));
+            let title = match (&self.outline.values[first].shape, family(first)) {
+                (_, Some(stem)) if members.len() > 1 && members.iter().all(|&value| family(value) == Some(stem)) => {
+                    format!("{many} × {stem}")
+                }
+                _ if members.len() > 1 => format!("{many} more values"),
+                (Some(shape), _) if group == ROOT => format!("{}  {shape}", name(first)),
+                (Some(shape), _) if is_inner(first) => shape.clone(),
+                _ => name(first).rsplit('/').next().unwrap_or_default().into(),
+            };
+            (
+                (Key::Value(name(first).into()), title),
+                members.iter().flat_map(|value| &values[value]).copied().collect(),
+            )
+        };
+        families.into_iter().map(port).collect()
     }
-}
-
-fn by_dagre(sizes: &[Size], edges: &IndexSet<(usize, usize)>) -> Layout {
-    let mut graph = Graph::with_options(GraphOptions { directed: true, multigraph: true, compound: true });
-    for (at, &(width, height)) in sizes.iter().enumerate() {
-        graph.set_node(at.to_string(), Some(NodeLabel { width, height, ..NodeLabel::default() }));
-    }
-    for (from, to) in edges {
-        graph.set_edge(from.to_string(), to.to_string(), Some(EdgeLabel::default()), None);
-    }
-    let options = LayoutOptions { nodesep: 16.0, edgesep: 10.0, ranksep: 22.0, ..LayoutOptions::default() };
-    if !sizes.is_empty() {
-        dagre::layout(&mut graph, Some(options));
-    }
-    let rect = |(at, &(width, height)): (usize, &Size)| {
-        let (x, y) = graph.node(&at.to_string()).and_then(|node| node.x.zip(node.y)).unwrap_or_default();
-        Rect { x: x - width / 2.0, y: y - height / 2.0, width, height }
-    };
-    let route = |(from, to): &(usize, usize)| {
-        let edge = graph.edge(&from.to_string(), &to.to_string(), None)?;
-        Some(Vec::from_iter(edge.points.iter().map(|point| (point.x, point.y))))
-    };
-    let (mut boxes, mut edges) =
-        (Vec::from_iter(sizes.iter().enumerate().map(rect)), Vec::from_iter(edges.iter().filter_map(route)));
-
-    // dagre's own extent leaves out the edges that pass beside the boxes.
-    let corners = boxes.iter().flat_map(|rect| [(rect.x, rect.y), (rect.x + rect.width, rect.y + rect.height)]);
-    let points = Vec::from_iter(corners.chain(edges.iter().flatten().copied()));
-    let [low, high] = [f64::min, f64::max]
-        .map(|pick| points.iter().copied().reduce(|a, b| (pick(a.0, b.0), pick(a.1, b.1))).unwrap_or_default());
-    let (right, down) = (MARGIN - low.0, MARGIN - low.1);
-    boxes.iter_mut().for_each(|rect| (rect.x, rect.y) = (rect.x + right, rect.y + down));
-    edges.iter_mut().flatten().for_each(|point| *point = (point.0 + right, point.1 + down));
-    Layout { size: (high.0 + right + MARGIN, high.1 + down + MARGIN), boxes, ports: Vec::new(), edges }
 }

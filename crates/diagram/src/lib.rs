@@ -4,6 +4,7 @@ mod describing;
 mod layout;
 mod measured;
 mod parts;
+mod placing;
 
 use std::collections::BTreeSet;
 

@@ -12,7 +12,7 @@ const MOST_CHILDREN: usize = 40;
 /// So many nodes in a row, beside modules, become one box.
 const SHORTEST_STRETCH: usize = 4;
 /// A graph starts with no more boxes than this, unless its top level has.
-const BOXES_AT_FIRST: usize = 30;
+const BOXES_AT_FIRST: usize = 45;
 
 pub struct Part {
     pub key: Key,

@@ -53,6 +53,32 @@ fn it_starts_at_the_layers_with_the_models_inputs_and_outputs() {
 }
 
 #[test]
+fn a_cache_is_one_port_and_the_logits_are_another() {
+    let first = scene(&mut diagram(&fixture("zoo/gpt2")), None, None);
+    let ports = titles(&first, Form::Port);
+    assert!(ports.contains(&"4 × present") && ports.iter().any(|title| title.starts_with("logits  ")), "{ports:?}");
+}
+
+#[test]
+fn layers_that_all_read_one_mask_stand_in_a_column() {
+    let layer = |at: usize| {
+        let node = |op: &str, inputs: &[&str], output: String| Node {
+            name: format!("/layer.{at}/{op}"),
+            ..Node::new(op, inputs, &[&output])
+        };
+        [
+            node("Add", &[&format!("v{at}"), "mask"], format!("sum{at}")),
+            node("Relu", &[&format!("sum{at}")], format!("v{}", at + 1)),
+        ]
+    };
+    let mut model = chain(24);
+    model.graph.nodes = (0..24).flat_map(layer).collect();
+    model::provenance::mark_as_source(&mut model.graph);
+    let Scene { width, edges, .. } = scene(&mut diagram(&model), None, None);
+    assert!(width < 250.0 && edges.len() == 25 + 24, "{width}, {}", edges.len());
+}
+
+#[test]
 fn every_node_can_be_reached_and_no_two_boxes_overlap() {
     for name in ["zoo/bert-int8", "zoo/resnet", "zoo/mobilenetv2-opset13", "field/scan", "odd-files/markup-names"] {
         let model = fixture(name);

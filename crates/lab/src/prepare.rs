@@ -26,7 +26,8 @@ impl Session {
         runners: &Runners,
     ) -> Result<Trial, Failure> {
         let Some(mut ensemble) = self.ensemble.take() else {
-            return self.prepare_alone(placement, config, module, runners).await;
+            // Unboxed, this large future would be part of every job's, and be copied down the stack.
+            return Box::pin(self.prepare_alone(placement, config, module, runners)).await;
         };
         let trial = Box::pin(ensemble.prepare(self, placement, config, runners)).await;
         self.ensemble = Some(ensemble);

@@ -12,7 +12,7 @@ use crate::rewrite::{Index, Names};
 use crate::trace::Trace;
 
 /// The engine holds every tapped value at once, and the builder holds them twice.
-const MOST_ELEMENTS: u64 = 48_000_000;
+const MOST_ELEMENTS: u64 = 64_000_000;
 const MOST_TAPS: usize = 1500;
 
 pub struct Tap {
@@ -83,17 +83,33 @@ pub fn add(
         paired.insert(tap.counterpart.clone()).then(|| (at, tap, element_count(&fact.shape)))
     };
     let candidates = Vec::from_iter(nodes.iter().enumerate().filter_map(candidate));
-    let (values, elements) = (candidates.len(), candidates.iter().map(|(.., elements)| elements).sum::<u64>());
-    let every = values.div_ceil(MOST_TAPS).max(elements.div_ceil(MOST_ELEMENTS) as usize).max(1);
-    let is_chosen = |place: usize, tap: &Tap| (values - 1 - place).is_multiple_of(every) || must == Some(&tap.value);
-    let chosen = candidates.into_iter().enumerate().filter(|(place, (_, tap, _))| is_chosen(*place, tap));
-    let taps = linked(nodes, chosen.map(|(_, (at, tap, _))| (at, tap)).collect());
+    let values = candidates.len();
+    let taps = linked(nodes, within_room(candidates, must));
 
     let outputs: HashSet<String> = built.graph.outputs.iter().map(|output| output.name.clone()).collect();
     let port =
         |tap: &Tap| ValueInfo { name: tap.value.clone(), dtype: trace.facts[&tap.value].dtype, ..Default::default() };
     built.graph.outputs.extend(taps.iter().filter(|tap| !outputs.contains(&tap.value)).map(port));
     Taps { taps, values, first_overflow }
+}
+
+/// Each candidate has its node's place and its size. Where they do not all fit, the layers come first, and each kind is
+/// thinned evenly.
+fn within_room(candidates: Vec<(usize, Tap, u64)>, must: Option<&str>) -> HashMap<usize, Tap> {
+    let (mut chosen, mut room) = (HashMap::new(), MOST_ELEMENTS);
+    let (layers, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|(_, tap, _)| tap.is_layer);
+    for kind in [layers, others] {
+        let elements: u64 = kind.iter().map(|(.., elements)| elements).sum();
+        let by_count = kind.len().div_ceil(MOST_TAPS.saturating_sub(chosen.len()).max(1));
+        let every = (by_count as u64).max(elements.div_ceil(room.max(1)));
+        for (place, (at, tap, elements)) in (0_u64..).zip(kind) {
+            if (place.is_multiple_of(every) && elements <= room) || must == Some(&tap.value) {
+                room = room.saturating_sub(elements);
+                chosen.insert(at, tap);
+            }
+        }
+    }
+    chosen
 }
 
 /// `chosen` goes by the places of their nodes.

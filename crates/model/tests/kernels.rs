@@ -14,7 +14,8 @@ use workbench_model::trace::{TraceOptions, trace};
 fn sources(nodes: &str, kernels: &str) -> Vec<String> {
     let node = |text: &str| {
         let words = Vec::from_iter(text.split(' '));
-        Node::new(words[0], &Vec::from_iter(words[2].split(',')), &[words[1]])
+        let node = Node::new(words[0], &Vec::from_iter(words[2].split(',')), &Vec::from_iter(words[1].split(',')));
+        if node.op == "Cast" { node.with("to", DType::F32) } else { node }
     };
     let nodes = Vec::from_iter(nodes.split("; ").map(node));
     let square = Tensor::f32s(&[8, 8], vec![0.5; 64]);
@@ -34,7 +35,12 @@ fn sources(nodes: &str, kernels: &str) -> Vec<String> {
     };
     let traces = Traces { source: Some(&traced), built: Some(&traced) };
     let kernels = Vec::from_iter(kernels.split("; ").map(kernel));
-    let rows = marked.operators(&kernels, &Roster::of(&source), traces, Counting { warm_ups: 0, keeps_fp16: false });
+    let rows = marked.operators(
+        &kernels,
+        &Roster::of(&source),
+        traces,
+        Counting { estimate: Default::default(), keeps_fp16: false },
+    );
     assert!(rows.iter().all(|row| (row.role == Role::Copy) == row.op.starts_with("Memcpy")));
     rows.into_iter().map(|row| row.sources.join(",")).collect()
 }
@@ -57,4 +63,11 @@ fn a_nameless_fusion_gets_the_nodes_at_its_place_in_the_run() {
 fn a_fusion_takes_no_node_that_waits_for_a_later_kernel_and_a_helper_takes_none() {
     let nodes = "MatMul p x,w; MatMul q x,w; Add y p,q";
     assert_eq!(sources(nodes, "Reshape p; Gemm p; Gemm q"), ["", "p", "q,y"]);
+}
+
+#[test]
+fn a_quantised_product_takes_its_scaling_and_its_bias_from_the_activation_after_it() {
+    let nodes = "DynamicQuantizeLinear codes,scale,zero x; Mul both scale,b; MatMulInteger sums codes,codes; Cast wide sums; \
+                 Mul scaled wide,both; Add biased scaled,b; Erf erf biased; Mul y biased,erf";
+    assert_eq!(sources(nodes, "DynamicQuantizeMatMul sums; Gelu"), ["codes,both,sums,wide,scaled,biased", "erf,y"]);
 }

@@ -9,7 +9,7 @@ use rand_pcg::Pcg64;
 use support::*;
 use tensor::{Tensor, Tensors};
 use workbench_model::inspect::summarise;
-use workbench_model::lower::{cpu, gpu};
+use workbench_model::lower::cpu;
 use workbench_model::rewrite::PassLog;
 
 const QUANTISED: [(&str, &str); 2] =

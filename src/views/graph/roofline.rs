@@ -42,7 +42,7 @@ pub fn chart(report: &Report) -> Option<AnyView> {
     types.truncate(NAMED_TYPES);
     let tone = |op: &str| Tone::SERIES[types.iter().position(|own| own.op == op).unwrap_or(NAMED_TYPES)];
     let dot = |&(row, rates): &(&OperatorTime, _)| {
-        Mark::Dots(vec![at(rates)], 2 + (4.0 * (row.ms / longest).sqrt()) as i32, tone(&row.op))
+        Mark::Dots(vec![at(rates)], 2 + (4.0 * (row.ms / longest).sqrt()) as i32, tone(row.kind()))
     };
     marks.extend(kernels.iter().map(dot));
     let line =

@@ -56,7 +56,7 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Con
     let has_idle_keep = config.export.keep.is_some() && config.export.in_effect().keep.is_none();
     report.warnings.extend(has_idle_keep.then(|| Warning::IdleKeep(config.export.dtype).into()));
     report.warnings.extend(warnings::idle_work(config).map(Into::into));
-    Box::pin(operators::look_inside(&session, &runners, &mut trial, &mut report)).await;
+    operators::look_inside(&session, &runners, &mut trial, &mut report).await;
     if let Some(paths) = selected {
         modules::profile(&mut session, runners, trial, &bound.tree, &paths, &mut report).await;
     }

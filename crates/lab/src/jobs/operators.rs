@@ -13,6 +13,7 @@ use contract::simulate::StandIn;
 use contract::warnings::Warning;
 use runner::LoadOptions;
 use runner::calls::{Feed, Load, Read, Recall, Run, Watch};
+use runner::profile::Estimate;
 use stats::Latency;
 use stats::schedule::Rounds;
 
@@ -22,15 +23,18 @@ use crate::sampler::sample;
 use crate::session::Session;
 use crate::trial::Trial;
 
-const WARM_UPS: usize = 2;
 const FEWEST_RUNS: usize = 3;
-const MOST_RUNS: usize = 40;
-const BUDGET_MS: f64 = 5000.0;
+const MOST_RUNS: usize = 90;
+const BUDGET_MS: f64 = 2500.0;
+/// Long enough for the browser to compile two kernels, and to find a quiet moment.
+const PEAKS_BUDGET_MS: f64 = 500.0;
+/// Browsers round a GPU's timestamps to this.
+const GPU_STEP_MS: f64 = 0.1;
 /// An engine's profiler holds an event for each node of each run.
 const MOST_EVENTS: usize = 100_000;
 /// Past this, a worker may have no room for a second load.
 const ROOMY_BYTES: u64 = 1_200_000_000;
-/// A product that takes this long is timed well by any clock, and fills a GPU.
+/// A product that takes this long fills a GPU.
 const PEAK_MS: f64 = 3.0;
 const LARGEST_SIDE: usize = 2048;
 
@@ -53,6 +57,7 @@ pub(super) async fn look_inside(session: &Session, runners: &Runners, trial: &mu
             Err(failure) => report.warnings.push(Warning::OperatorsFailed(failure.cause()).into()),
         }
     }
+    report.warnings.extend(report.overhead_ms().map(|each_ms| Warning::ProfilerOverhead { each_ms }.into()));
     if may_be_divided {
         match whereabouts(trial, &report.operators).await {
             Ok(found) => {
@@ -63,13 +68,13 @@ pub(super) async fn look_inside(session: &Session, runners: &Runners, trial: &mu
         }
     }
     if let Some(profile) = &mut report.operator_profile {
-        let peaks = Box::pin(peaks(session, runners, trial)).await;
+        let peaks = peaks(session, runners, trial).await;
         profile.peaks =
             peaks.inspect_err(|failure| trial.lab.note(format!("No peaks. {}", failure.cause()))).ok().flatten();
     }
     if report.config.operators && report.may_have_an_error() {
         match divergence(trial).await {
-            Ok(found) => report.divergence = Some(found),
+            Ok(found) => report.divergence = Some(found.into()),
             Err(failure) => report.warnings.push(Warning::NotLocated(failure.cause()).into()),
         }
     }
@@ -79,9 +84,9 @@ async fn profile(trial: &mut Trial) -> Result<(Vec<OperatorTime>, OperatorProfil
     let (lab, was_right) = (trial.lab.clone(), trial.report.check.failure().is_none());
     lab.step("Timing the operators");
     let double = Double::watched(trial).await?;
-    double.run(WARM_UPS).await?;
+    double.run(1).await?;
     let nodes = trial.report.build.passes.last().map_or(1, |pass| pass.after.nodes.max(1));
-    let most = trial.report.config.iterations.min(MOST_RUNS).min(MOST_EVENTS / nodes).max(FEWEST_RUNS);
+    let most = (MOST_EVENTS / nodes).clamp(FEWEST_RUNS, MOST_RUNS);
     let (mut rounds, mut taken, mut ran) =
         (Rounds::within(FEWEST_RUNS..=most, lab.now() + BUDGET_MS), Vec::new(), Ok(()));
     // They take turns, so that the sum and the whole meet the same machine.
@@ -95,13 +100,14 @@ async fn profile(trial: &mut Trial) -> Result<(Vec<OperatorTime>, OperatorProfil
     if let Some(reason) = trial.report.check.failure().filter(|_| was_right) {
         return Err(Failure::refused(LookError::Spoiled(reason.into())));
     }
-    let operators = double.operators(trial, WARM_UPS).await?;
+    let counted = &taken[0][(taken[0].len() / 3).min(taken[0].len() - FEWEST_RUNS)..];
+    let operators = double.operators(trial, 1 + taken[0].len() - counted.len(), false).await?;
     let mut shaders = operators.iter().filter(|row| row.device == Device::Webgpu && row.role != Role::Copy).peekable();
     if shaders.peek().is_some() && shaders.all(|shader| shader.ms == 0.0) {
         return Err(Failure::refused(LookError::NoTimestamps));
     }
-    let (sum_ms, whole_ms) = (operators.iter().map(|row| row.ms).sum(), Latency::of(&taken[0]).p50.unwrap_or_default());
-    Ok((operators, OperatorProfile { runs: taken[0].len(), sum_ms, whole_ms, peaks: None }))
+    let (sum_ms, whole_ms) = (operators.iter().map(|row| row.ms).sum(), Latency::of(counted).p50.unwrap_or_default());
+    Ok((operators, OperatorProfile { runs: counted.len(), sum_ms, whole_ms, peaks: None }))
 }
 
 /// Of all the parts of a workload. `timed` are the trial's operators, if it has been profiled.
@@ -111,7 +117,7 @@ async fn whereabouts(trial: &Trial, timed: &[OperatorTime]) -> Result<Whereabout
         part.lab.step("Finding where each node ran");
         let double = Double::watched(part).await?;
         double.run(1).await?;
-        operators.extend(double.operators(part, 0).await?);
+        operators.extend(double.operators(part, 0, false).await?);
     }
     Ok(Whereabouts::of(&operators))
 }
@@ -126,14 +132,16 @@ async fn peaks(session: &Session, runners: &Runners, trial: &Trial) -> Result<Op
     loop {
         let mut session = Session::of_stand_in(&quiet, &builder, "peaks", &StandIn::Peaks { side }).await?;
         session.bind(&config.inputs).await?;
-        let gauge = Box::pin(session.prepare_at(placement, &config, None, runners)).await?;
+        let gauge = session.prepare_at(placement, &config, None, runners).await?;
         let double = Double::watched(&gauge).await?;
-        let runs = ((200.0 / gauge.fastest_ms()) as usize).clamp(FEWEST_RUNS, 12);
-        double.run(1 + runs).await?;
-        let operators = double.operators(&gauge, 1).await?;
+        let until_ms = lab.now() + PEAKS_BUDGET_MS;
+        for _ in (0..MOST_RUNS).take_while(|&runs| runs < FEWEST_RUNS || lab.now() < until_ms) {
+            double.run(1).await?;
+        }
+        let operators = double.operators(&gauge, 0, true).await?;
         let of = |op: &str| operators.iter().find(|row| row.op.ends_with(op) && gauge.report.check.failure().is_none());
         let Some((product, sum)) = of("MatMul").zip(of("Add")) else { return Ok(None) };
-        if product.ms >= PEAK_MS || side >= LARGEST_SIDE {
+        if product.ms >= PEAK_MS || placement.device == Device::Cpu || side >= LARGEST_SIDE {
             let gigabytes_per_second = sum.bytes.filter(|_| sum.ms > 0.0).map(|bytes| bytes as f64 / sum.ms / 1e6);
             let both = product.gflops().zip(gigabytes_per_second);
             return Ok(both.map(|(gflops, gigabytes_per_second)| Peaks { gflops, side, gigabytes_per_second }));
@@ -191,10 +199,14 @@ impl Double {
         self.runner.call(Run { slot: self.slot, samples, ..Run::default() }, Vec::new()).await.map(drop)
     }
 
-    async fn operators(self, trial: &Trial, warm_ups: usize) -> Result<Vec<OperatorTime>, Failure> {
+    async fn operators(self, trial: &Trial, warm_ups: usize, is_best: bool) -> Result<Vec<OperatorTime>, Failure> {
         let ((), kernels) = self.runner.call(Recall { slot: self.slot }, Vec::new()).await?;
         let (build, keeps_fp16) = (self.build.built.id, trial.placement.computes_in_fp16(&self.build.built));
-        self.build.builder.ask(Attribute { build, warm_ups, keeps_fp16 }, Vec::from_iter(kernels)).await
+        let clock_step_ms = self.runner.started.clock_step_ms;
+        let clock_step_ms =
+            if trial.placement.device == Device::Webgpu { clock_step_ms.max(GPU_STEP_MS) } else { clock_step_ms };
+        let estimate = Estimate { warm_ups, clock_step_ms, is_best };
+        self.build.builder.ask(Attribute { build, estimate, keeps_fp16 }, Vec::from_iter(kernels)).await
     }
 }
 

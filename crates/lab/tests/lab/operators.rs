@@ -6,13 +6,13 @@ use crate::fake::*;
 fn the_headline_and_the_whole_carry_none_of_the_profilers_cost() {
     let (plain, report) = (Fake::usual().report("device=cpu"), Fake::usual().report("device=cpu&operators=1"));
     assert_eq!(
-        (&report.samples_ms, &report.memory, &report.warnings),
-        (&plain.samples_ms, &plain.memory, &plain.warnings)
+        (&report.samples_ms, &report.memory, kinds(&report.warnings)),
+        (&plain.samples_ms, &plain.memory, vec!["profiler-overhead"])
     );
     let profile = report.operator_profile.unwrap();
     assert_eq!(
         (Some(profile.whole_ms), profile.sum_ms, profile.runs),
-        (plain.latency_ms.p50, 2.0 * profile.whole_ms, 20)
+        (plain.latency_ms.p50, 2.0 * profile.whole_ms, 10)
     );
     assert!(plain.operators.is_empty() && report.operators.len() == 2 && report.placement.is_none());
 }
@@ -29,8 +29,8 @@ fn every_benchmark_of_onnx_runtime_on_webgpu_counts_its_nodes_on_the_cpu() {
 fn a_profile_that_fails_leaves_the_benchmark_whole() {
     let builder_crashes = |request: &BuilderRequest, _| matches!(request, BuilderRequest::Attribute(_));
     let setups = [
-        Setup { engine_fault: |at| (at.runs > 30).then_some(Fault::WrongOutputs), ..Setup::default() },
-        Setup { engine_fault: |at| (at.runs > 30).then_some(Fault::Crash), ..Setup::default() },
+        Setup { engine_fault: |at| (at.runs > 25).then_some(Fault::WrongOutputs), ..Setup::default() },
+        Setup { engine_fault: |at| (at.runs > 25).then_some(Fault::Crash), ..Setup::default() },
         Setup { builder_crashes, ..Setup::default() },
     ];
     for setup in setups {

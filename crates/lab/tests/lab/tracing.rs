@@ -22,7 +22,7 @@ fn a_crash_of_rten_in_the_builder_never_stops_onnx_runtime() {
     for (crash, device) in crashes.into_iter().flat_map(|crash| [(crash, Device::Cpu), (crash, Device::Webgpu)]) {
         let report = crashing(crash).report(&format!("runtime=onnxruntime&device={device}"));
         assert_eq!((report.device, report.check.status, report.samples_ms.len()), (device, CheckStatus::Unchecked, 20));
-        assert_eq!(kinds(&report.warnings), ["no-trace"]);
+        assert_eq!(kinds(&report.warnings), ["no-trace", "work-on-cpu"][..if device == Device::Cpu { 1 } else { 2 }]);
     }
 }
 

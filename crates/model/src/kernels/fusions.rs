@@ -26,7 +26,7 @@ const ONNXRUNTIME: [Fusion; 13] = [
     ),
     fusion("Gemm FusedGemm", "MatMul Gemm", "Transpose", "Add Relu LeakyRelu Sigmoid Tanh HardSigmoid"),
     fusion("FusedMatMul", "MatMul", "Transpose Div Mul", "Div Mul"),
-    fusion("DynamicQuantizeMatMul", "MatMulInteger", "DynamicQuantizeLinear Mul", "Cast Mul Add"),
+    fusion("DynamicQuantizeMatMul", "MatMulInteger", "DynamicQuantizeLinear", "Mul Cast Mul Add"),
     fusion("MatMulIntegerToFloat", "MatMulInteger MatMul", "Mul DequantizeLinear", "Cast Mul Add"),
     fusion("MatMulNBits", "MatMulNBits MatMul", "", "Add"),
     fusion(
@@ -36,11 +36,11 @@ const ONNXRUNTIME: [Fusion; 13] = [
         "Relu Clip QuantizeLinear",
     ),
     fusion("BiasGelu FastGelu Gelu", "Erf Gelu Tanh", "Add Div Mul Pow", "Add Mul Mul"),
-    fusion("QuickGelu HardSwish", "Sigmoid HardSigmoid", "Mul", "Mul"),
+    fusion("QuickGelu HardSwish", "Sigmoid HardSigmoid", "Mul Sigmoid HardSigmoid", "Mul"),
     fusion(
         "LayerNormalization SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization",
         "LayerNormalization SimplifiedLayerNormalization Pow",
-        "Add Cast Div Mul Pow Reciprocal ReduceMean Sqrt Sub",
+        "Add Div Mul Pow Reciprocal ReduceMean Sqrt Sub",
         "ReduceMean Add Sqrt Reciprocal Div Mul Mul Add",
     ),
     fusion("EmbedLayerNormalization", "LayerNormalization", "Add Gather", ""),

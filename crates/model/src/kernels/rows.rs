@@ -7,7 +7,7 @@ use contract::config::Device;
 use contract::format;
 use contract::operators::{MOST_LISTED, OperatorTime, Role};
 use indexmap::{IndexMap, IndexSet};
-use runner::profile::Kernel;
+use runner::profile::{Estimate, Kernel};
 use tensor::{DType, element_count};
 
 use super::{Marked, claims, fusions};
@@ -31,7 +31,7 @@ pub struct Traces<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Counting {
-    pub warm_ups: usize,
+    pub estimate: Estimate,
     pub keeps_fp16: bool,
 }
 
@@ -55,7 +55,6 @@ impl Marked {
         let (nodes, none) = (self.model.graph.nodes_as_run(), Facts::new());
         let facts = traces.built.map_or(&none, |trace| &trace.facts);
         let flops = Vec::from_iter(nodes.iter().map(|node| flops(node, traces.built)));
-        let runs = typical_runs(kernels, counting.warm_ups);
         let mut groups: IndexMap<(Option<usize>, Option<usize>), Group> = IndexMap::new();
         for (at, (kernel, members)) in kernels.iter().zip(claims::members(&nodes, facts, kernels)).enumerate() {
             let main = members.iter().copied().min_by_key(|&node| Reverse(flops[node]));
@@ -63,7 +62,7 @@ impl Marked {
             let group = Group { kernel, members: BTreeSet::new(), main, ms: 0.0 };
             let group = groups.entry((main, stands_alone)).or_insert(group);
             group.members.extend(members);
-            group.ms += runs.iter().filter_map(|&run| kernel.ms.get(run)).sum::<f64>().abs() / runs.len().max(1) as f64;
+            group.ms += counting.estimate.of(kernel);
         }
         // A node's work is counted once: where it is the main one, or else in its first kernel.
         let mut counted: HashSet<usize> = groups.values().filter_map(|group| group.main).collect();
@@ -81,17 +80,6 @@ impl Marked {
 /// `None` in a loop, where no trace looks.
 fn flops(node: &Node, trace: Option<&Trace>) -> Option<u64> {
     cost::flops(node, trace.filter(|trace| node.outputs.iter().any(|name| trace.facts.contains_key(name)))?)
-}
-
-/// The middle half of the runs, by their totals. A mean over them is as robust as a median, and unlike a median it sees
-/// kernels that are shorter than a step of the clock.
-fn typical_runs(kernels: &[Kernel], warm_ups: usize) -> Vec<usize> {
-    let total = |run: usize| kernels.iter().filter_map(|kernel| kernel.ms.get(run)).sum::<f64>();
-    let count = kernels.iter().map(|kernel| kernel.ms.len()).max().unwrap_or(0);
-    let mut runs = Vec::from_iter((warm_ups..count).map(|run| (total(run), run)));
-    runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let left_out = (runs.len() + 1) / 4;
-    runs[left_out..runs.len() - left_out].iter().map(|&(_, run)| run).collect()
 }
 
 struct Describer<'a> {

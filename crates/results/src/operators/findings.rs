@@ -25,8 +25,11 @@ pub fn findings(report: &Report, others: &[&Report]) -> Vec<String> {
     all.into_iter().flatten().take(MOST_FINDINGS).collect()
 }
 
-fn share(report: &Report, ms: f64) -> Option<f64> {
-    Some(ms / report.operator_profile.as_ref().filter(|profile| profile.sum_ms > 0.0)?.sum_ms)
+/// With its share, unless the profiler distorts that.
+fn time(report: &Report, ms: f64) -> String {
+    let profile =
+        report.operator_profile.as_ref().filter(|profile| profile.sum_ms > 0.0 && report.overhead_ms().is_none());
+    profile.map_or(duration(ms), |profile| format!("{}, or {}", percent(ms / profile.sum_ms), duration(ms)))
 }
 
 fn kernels(number: usize) -> String {
@@ -34,24 +37,23 @@ fn kernels(number: usize) -> String {
 }
 
 fn slowest_type(report: &Report) -> Option<String> {
-    let slowest = by_type(&report.operators).into_iter().next()?;
-    let peak = report.operator_profile.as_ref()?.peaks.filter(|_| slowest.device == report.device);
-    let beside = peak.map(|peak| format!(", where this engine's fp32 peak here is {}", number(peak.gflops)));
-    let rate = slowest.gflops().map(|rate| format!(", at {} GFLOP/s{}", number(rate), beside.unwrap_or_default()));
-    let (part, ms) = (percent(share(report, slowest.ms)?), duration(slowest.ms));
-    Some(format!(
-        "{} takes the most time: {part}, or {ms} in {}{}.",
-        slowest.op,
-        kernels(slowest.kernels()),
-        rate.unwrap_or_default()
-    ))
+    let overhead_ms = report.overhead_ms().unwrap_or(0.0);
+    let own_ms = |row: &OperatorTime| row.ms - overhead_ms * row.kernels() as f64;
+    let slowest = by_type(&report.operators).into_iter().max_by(|a, b| own_ms(a).total_cmp(&own_ms(b)))?;
+    let peaks = report.operator_profile.as_ref()?.peaks.filter(|_| slowest.device == report.device);
+    let rate = slowest.gflops().map(|rate| {
+        let peak = peaks.map(|peaks| peaks.gflops).filter(|&peak| peak > rate);
+        let beside = peak.map(|peak| format!(", where this engine's fp32 peak here is {}", number(peak)));
+        format!(", at {} GFLOP/s{}", number(rate), beside.unwrap_or_default())
+    });
+    let (time, kernels) = (time(report, slowest.ms), kernels(slowest.kernels()));
+    Some(format!("{} takes the most time: {time} in {kernels}{}.", slowest.op, rate.unwrap_or_default()))
 }
 
 fn slowest_node(report: &Report) -> Option<String> {
     let own = report.operators.iter().filter(|row| !row.sources.is_empty());
     let slowest = own.max_by(|a, b| a.ms.total_cmp(&b.ms))?;
-    let (part, ms) = (percent(share(report, slowest.ms)?), duration(slowest.ms));
-    Some(format!("The slowest single kernel is {} ({}), with {part}, or {ms}.", slowest.name, slowest.op))
+    Some(format!("The slowest single kernel is {} ({}), with {}.", slowest.name, slowest.op, time(report, slowest.ms)))
 }
 
 fn on_cpu(report: &Report) -> Option<String> {
@@ -59,9 +61,9 @@ fn on_cpu(report: &Report) -> Option<String> {
     let is_working = |row: &&OperatorTime| row.device == Device::Cpu && row.role == Role::Work;
     let types = by_type(&Vec::from_iter(report.operators.iter().filter(is_working).cloned()));
     let copies_ms: f64 = report.operators.iter().filter(|row| row.role == Role::Copy).map(|row| row.ms).sum();
-    let (work_ms, copies) = (duration(types.iter().map(|row| row.ms).sum()), placement.copies);
+    let work_ms = duration(types.iter().map(|row| row.ms).sum());
     Some(format!(
-        "{} of {} nodes do real work on the CPU, above all {}: they take {work_ms}, and the {copies} copies at least {}.",
+        "{} of {} nodes do real work on the CPU, above all {}: they take {work_ms}, and the copies at least {}.",
         placement.working_on_cpu(),
         placement.nodes,
         types.first()?.op,
@@ -142,7 +144,8 @@ pub fn method(report: &Report) -> String {
         }
         (Profiler::BuiltIn, Device::Webgpu) => {
             "A node on the GPU has its shaders' time, without their dispatch. A copy has what it took beyond the shaders \
-             that it waited for. The model's own inputs and outputs are copied outside of any node."
+             that it waited for. The model's own inputs and outputs are copied outside of any node, \
+             and the CPU can work while the GPU does."
         }
         (Profiler::BuiltIn, _) => {
             "These are the engine's own profiler's times, which add some microseconds to each kernel. What a fused kernel \

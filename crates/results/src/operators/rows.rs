@@ -55,7 +55,7 @@ pub fn sorted(rows: &[OperatorTime], column: Column) -> Vec<usize> {
 pub fn by_type(operators: &[OperatorTime]) -> Vec<OperatorTime> {
     let mut types: IndexMap<_, Vec<&OperatorTime>> = IndexMap::new();
     for row in sorted(operators, Column::Time).into_iter().map(|at| &operators[at]) {
-        types.entry((&row.op, row.device.to_string())).or_default().push(row);
+        types.entry((row.kind(), row.device.to_string())).or_default().push(row);
     }
     let join = |rows: Vec<&OperatorTime>| {
         // A kernel that the engine added has no figure, and hides no arithmetic.
@@ -64,7 +64,8 @@ pub fn by_type(operators: &[OperatorTime]) -> Vec<OperatorTime> {
             counted.first().and(counted.iter().map(|row| of(row)).sum())
         };
         OperatorTime {
-            name: rows[0].op.clone(),
+            name: rows[0].kind().into(),
+            op: rows[0].kind().into(),
             role: if rows.iter().all(|row| row.role == rows[0].role) { rows[0].role } else { Role::Work },
             ms: rows.iter().map(|row| row.ms).sum(),
             flops: known(|row| row.flops),

@@ -59,8 +59,9 @@ fn an_error_and_work_on_the_cpu_come_before_the_rest() {
     (report.operators[2].device, report.operators[3].device) = (Device::Webgpu, Device::Webgpu);
     report.placement = Some(Whereabouts::of(&report.operators));
     let spot = Some(Spot { node: "n".into(), op: "Sqrt".into(), ..Spot::default() });
-    report.divergence = Some(Divergence { first_nan: spot.clone(), first_departure: spot, ..Divergence::default() });
-    let on_cpu = "1 of 4 nodes do real work on the CPU, above all MatMulInteger: they take 3.00 ms, and the 1 copies at least 2.00 ms.";
+    report.divergence =
+        Some(Divergence { first_nan: spot.clone(), first_departure: spot, ..Divergence::default() }.into());
+    let on_cpu = "1 of 4 nodes do real work on the CPU, above all MatMulInteger: they take 3.00 ms, and the copies at least 2.00 ms.";
     assert_eq!(findings(&report, &[])[1..], ["The first NaN comes from n (Sqrt).", on_cpu]);
 }
 
@@ -88,4 +89,12 @@ fn the_exports_keep_names_as_text_and_lay_the_kernels_end_to_end() {
         slices.map(|event| format!("{} {} {} {}", event["tid"], event["name"], event["ts"], event["dur"])),
     );
     assert_eq!(slices, [r#"1 "=cmd" 0.0 750.0"#, r#"2 "MatMul" 0.0 250.0"#, r#"2 "Add" 250.0 500.0"#]);
+}
+
+#[test]
+fn where_timing_outweighs_the_work_many_quick_kernels_are_not_called_the_slowest() {
+    let mut report =
+        profile(&[[("a", "Reshape", 0.011); 1000].as_slice(), &[("b", "FusedConv", 5.0), ("c", "Conv", 3.0)]].concat());
+    report.operator_profile.as_mut().unwrap().whole_ms = 9.0;
+    assert_eq!(findings(&report, &[])[0], "Conv takes the most time: 8.00 ms in 2 kernels, at 0.500 GFLOP/s.");
 }

@@ -252,7 +252,7 @@ impl BuilderCalls for FakeBuilder {
         let row = |Kernel { op, on_gpu, ms, .. }| OperatorTime {
             op,
             device: if on_gpu { Device::Webgpu } else { Device::Cpu },
-            ms: ms[call.warm_ups],
+            ms: ms[call.estimate.warm_ups],
             ..OperatorTime::default()
         };
         Ok(Vec::from_iter(serde_json::from_slice::<Vec<Kernel>>(&parts[0]).unwrap().into_iter().map(row)).into())
