@@ -68,7 +68,7 @@ impl Build {
             kernels,
             &roster,
             traces,
-            Counting { estimate: call.estimate, keeps_fp16: call.keeps_fp16 },
+            Counting { clock_step_ms: call.clock_step_ms, keeps_fp16: call.keeps_fp16 },
         ))
     }
 

@@ -39,7 +39,7 @@ fn profile(page: &mut Page, built: &Built) -> (Vec<OperatorTime>, Tensors) {
     let read = |name: String| (name.clone(), pollster::block_on(engine.read(&name)).unwrap());
     let outputs = engine.outputs().into_iter().map(read).collect();
     let kernels = serde_json::to_vec(&pollster::block_on(engine.recall()).unwrap()).unwrap();
-    let attribute = Attribute { build: marked.id, estimate: Default::default(), keeps_fp16: false };
+    let attribute = Attribute { build: marked.id, clock_step_ms: 0.0, keeps_fp16: false };
     (page.call(attribute, vec![kernels.into()]).unwrap().0, outputs)
 }
 

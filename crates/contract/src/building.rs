@@ -1,7 +1,6 @@
 //! What the builder's worker is asked. Parts are noted in brackets.
 
 use call::Crash;
-use runner::profile::Estimate;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{Check, Difference};
@@ -307,7 +306,7 @@ pub struct Mark(pub usize);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attribute {
     pub build: usize,
-    pub estimate: Estimate,
+    pub clock_step_ms: f64,
     /// Whether fp16 values were held in fp16.
     pub keeps_fp16: bool,
 }

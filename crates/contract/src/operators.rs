@@ -69,7 +69,7 @@ pub enum Role {
 pub struct OperatorProfile {
     pub runs: usize,
     pub sum_ms: f64,
-    /// The p50 of plain runs that took turns with the profiled ones.
+    /// The lower quartile of plain runs that took turns with the profiled ones.
     pub whole_ms: f64,
     pub peaks: Option<Peaks>,
 }

@@ -13,6 +13,8 @@ type Point = (f64, f64);
 const BUS_EDGES: usize = 4;
 /// In pixels.
 const LANE: f64 = 10.0;
+const GAP: f64 = 24.0;
+const BEND: f64 = 8.0;
 
 #[derive(Default)]
 pub struct Placed {
@@ -36,19 +38,23 @@ impl Placed {
             .map(|pick| points.clone().reduce(|a, b| (pick(a.0, b.0), pick(a.1, b.1))).unwrap_or_default())
     }
 
-    /// Down one new lane: on the left for what spreads, and on the right for what gathers.
+    /// Down one new lane: on the left for what spreads, and on the right for what gathers. It gets there and back in the
+    /// gaps between the layers, where no box is.
     fn add_bus(&mut self, edges: &[(usize, usize)], spreads: bool) {
         let [(left, _), (right, _)] = self.corners();
-        let (lane, inwards) = if spreads { (left - 1.5 * LANE, LANE) } else { (right + 1.5 * LANE, -LANE) };
-        let side =
-            |rect: Rect| (if spreads { rect.x } else { rect.x + rect.width }, rect.y + rect.height.min(38.0) / 2.0);
-        for &(from, to) in edges {
-            let (start, end) = (side(self.boxes[from]), side(self.boxes[to]));
-            // A route is smoothed between its points, so each corner has one close to either side.
-            let corner = |y: f64, along: f64| [(lane + inwards, y), (lane, y), (lane, y + along)];
-            let (first, last) = (corner(start.1, LANE), corner(end.1, -LANE).into_iter().rev());
-            self.edges.push([start].into_iter().chain(first).chain(last).chain([end]).collect());
-        }
+        let (lane, inwards) = if spreads { (left - LANE, BEND) } else { (right + LANE, -BEND) };
+        // From the top or the bottom of a box to the lane. A route is smoothed between its points, so corners have three.
+        let to_lane = |rect: Rect, down: f64| {
+            let (x, middle) = (if spreads { rect.x + 2.0 * LANE } else { rect.x + rect.width - 2.0 * LANE }, rect.y + rect.height / 2.0);
+            let layer = self.boxes.iter().filter(|other| (other.y..other.y + other.height).contains(&middle));
+            let y = middle + down * (layer.map(|other| other.height).fold(0.0, f64::max) + GAP) / 2.0;
+            [(x, middle + down * rect.height / 2.0), (x, y), (x - inwards, y), (lane + inwards, y), (lane, y), (lane, y + down * BEND)]
+        };
+        let route = |&(from, to): &(usize, usize)| {
+            to_lane(self.boxes[from], 1.0).into_iter().chain(to_lane(self.boxes[to], -1.0).into_iter().rev()).collect()
+        };
+        let routes = Vec::from_iter(edges.iter().map(route));
+        self.edges.extend(routes);
     }
 }
 
@@ -85,7 +91,7 @@ fn by_dagre(sizes: &[Size], edges: &IndexSet<(usize, usize)>) -> Placed {
     }
     dagre::layout(
         &mut graph,
-        Some(LayoutOptions { nodesep: 16.0, edgesep: LANE, ranksep: 22.0, ..LayoutOptions::default() }),
+        Some(LayoutOptions { nodesep: 16.0, edgesep: LANE, ranksep: GAP, ..LayoutOptions::default() }),
     );
     let rect = |(at, &(width, height)): (usize, &Size)| {
         let (x, y) = graph.node(&at.to_string()).and_then(|node| node.x.zip(node.y)).unwrap_or_default();

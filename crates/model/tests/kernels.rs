@@ -35,12 +35,8 @@ fn sources(nodes: &str, kernels: &str) -> Vec<String> {
     };
     let traces = Traces { source: Some(&traced), built: Some(&traced) };
     let kernels = Vec::from_iter(kernels.split("; ").map(kernel));
-    let rows = marked.operators(
-        &kernels,
-        &Roster::of(&source),
-        traces,
-        Counting { estimate: Default::default(), keeps_fp16: false },
-    );
+    let rows =
+        marked.operators(&kernels, &Roster::of(&source), traces, Counting { clock_step_ms: 0.0, keeps_fp16: false });
     assert!(rows.iter().all(|row| (row.role == Role::Copy) == row.op.starts_with("Memcpy")));
     rows.into_iter().map(|row| row.sources.join(",")).collect()
 }

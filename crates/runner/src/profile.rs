@@ -44,29 +44,18 @@ impl Kernel {
     }
 }
 
-/// How a kernel's runs become one time.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Estimate {
-    /// How many of the first runs not to count.
-    pub warm_ups: usize,
-    pub clock_step_ms: f64,
-    /// Whether it is what the kernel can do, from the fastest quarter of the runs, and not what it usually does.
-    pub is_best: bool,
-}
-
-impl Estimate {
-    pub fn of(self, kernel: &Kernel) -> f64 {
-        let mut ms = kernel.ms.get(self.warm_ups..).unwrap_or_default().to_vec();
-        ms.sort_by(f64::total_cmp);
-        let Some(&median) = ms.get(ms.len() / 2) else { return 0.0 };
-        let counted = match () {
-            () if self.is_best => ms.len().div_ceil(4),
-            () if median >= STEPS_PER_SAMPLE * self.clock_step_ms => return median,
-            // A median would round a quick kernel to the clock's step, and a plain mean would give it each interruption.
-            () => ms.partition_point(|&ms| ms <= 1.5 * median + 2.5 * self.clock_step_ms),
-        };
-        ms[..counted].iter().sum::<f64>() / counted as f64
+/// The time of a kernel's runs, or of the whole model's beside them, when nothing disturbs them: the lower quartile. Medians
+/// would not add up on a busy machine, where each may fall in a slow spell or a quiet one.
+pub fn undisturbed_ms(runs_ms: &[f64], clock_step_ms: f64) -> f64 {
+    let mut ms = runs_ms.to_vec();
+    ms.sort_by(f64::total_cmp);
+    let Some(&quartile) = ms.get(ms.len() / 4) else { return 0.0 };
+    if quartile >= STEPS_PER_SAMPLE * clock_step_ms {
+        return quartile;
     }
+    // That would be rounded down to the clock's step, and a plain mean would hold each interruption.
+    ms.retain(|&ms| ms <= 1.25 * quartile + 2.5 * clock_step_ms);
+    ms.iter().sum::<f64>() / ms.len() as f64
 }
 
 #[cfg(test)]
@@ -74,12 +63,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_time_sees_below_the_clocks_step_and_past_an_interruption() {
-        let of = |ms: &[f64], is_best| {
-            Estimate { warm_ups: 1, clock_step_ms: 0.1, is_best }.of(&Kernel { ms: ms.into(), ..Kernel::default() })
-        };
-        assert_eq!(of(&[9.0, 0.0, 0.1, 0.0, 4.0, 0.0], false), 0.025);
-        assert_eq!([false, true].map(|is_best| of(&[1.0, 5.0, 9.0, 4.0], is_best)), [5.0, 4.0]);
-        assert_eq!(of(&[], false), 0.0);
+    fn a_time_sees_below_the_clocks_step_and_past_a_slow_spell() {
+        let runs: [&[f64]; 3] = [&[9.0, 0.0, 0.1, 0.0, 4.0, 0.0], &[9.0, 9.0, 9.0, 5.0, 4.0], &[]];
+        assert_eq!(runs.map(|ms| undisturbed_ms(ms, 0.1)), [0.025, 5.0, 0.0]);
     }
 }

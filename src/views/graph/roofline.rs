@@ -63,7 +63,7 @@ pub fn chart(report: &Report) -> Option<AnyView> {
     let table = rows(["Node", "Operator", "Time", "FLOPs per byte", "GFLOP/s"], kernels.iter().map(describe));
     let note = format!(
         "The roof is what this engine reached here in fp32: {} GFLOP/s in a product of {side} × {side} matrices, and {} GB/s in a \
-         sum of large tensors. A kernel in 8 or 16 bits, or one whose data stays in a cache, can lie above it.",
+         sum of large tensors. A kernel in 8 or 16 bits, or one whose data stays in a cache, can lie above it, as can any if the machine was busy just then.",
         number(peaks.gflops),
         number(peaks.gigabytes_per_second),
         side = peaks.side

@@ -13,8 +13,7 @@ use contract::simulate::StandIn;
 use contract::warnings::Warning;
 use runner::LoadOptions;
 use runner::calls::{Feed, Load, Read, Recall, Run, Watch};
-use runner::profile::Estimate;
-use stats::Latency;
+use runner::profile::undisturbed_ms;
 use stats::schedule::Rounds;
 
 use crate::builder::{Builder, HeldBuild};
@@ -25,9 +24,10 @@ use crate::trial::Trial;
 
 const FEWEST_RUNS: usize = 3;
 const MOST_RUNS: usize = 90;
-const BUDGET_MS: f64 = 2500.0;
+/// Within these bounds, a profile takes half as long again as the samples of its benchmark did.
+const BUDGET_MS: (f64, f64) = (800.0, 3000.0);
 /// Long enough for the browser to compile two kernels, and to find a quiet moment.
-const PEAKS_BUDGET_MS: f64 = 500.0;
+const PEAKS_BUDGET_MS: f64 = 600.0;
 /// Browsers round a GPU's timestamps to this.
 const GPU_STEP_MS: f64 = 0.1;
 /// An engine's profiler holds an event for each node of each run.
@@ -52,7 +52,8 @@ enum LookError {
 pub(super) async fn look_inside(session: &Session, runners: &Runners, trial: &mut Trial, report: &mut Report) {
     let may_be_divided = report.device == Device::Webgpu && report.engine.row().leaves_nodes_on_cpu;
     if report.config.operators {
-        match profile(trial).await {
+        let budget_ms = (1.5 * report.samples_ms.iter().sum::<f64>()).clamp(BUDGET_MS.0, BUDGET_MS.1);
+        match profile(trial, budget_ms).await {
             Ok((operators, profile)) => (report.operators, report.operator_profile) = (operators, Some(profile)),
             Err(failure) => report.warnings.push(Warning::OperatorsFailed(failure.cause()).into()),
         }
@@ -80,7 +81,7 @@ pub(super) async fn look_inside(session: &Session, runners: &Runners, trial: &mu
     }
 }
 
-async fn profile(trial: &mut Trial) -> Result<(Vec<OperatorTime>, OperatorProfile), Failure> {
+async fn profile(trial: &mut Trial, budget_ms: f64) -> Result<(Vec<OperatorTime>, OperatorProfile), Failure> {
     let (lab, was_right) = (trial.lab.clone(), trial.report.check.failure().is_none());
     lab.step("Timing the operators");
     let double = Double::watched(trial).await?;
@@ -88,7 +89,7 @@ async fn profile(trial: &mut Trial) -> Result<(Vec<OperatorTime>, OperatorProfil
     let nodes = trial.report.build.passes.last().map_or(1, |pass| pass.after.nodes.max(1));
     let most = (MOST_EVENTS / nodes).clamp(FEWEST_RUNS, MOST_RUNS);
     let (mut rounds, mut taken, mut ran) =
-        (Rounds::within(FEWEST_RUNS..=most, lab.now() + BUDGET_MS), Vec::new(), Ok(()));
+        (Rounds::within(FEWEST_RUNS..=most, lab.now() + budget_ms), Vec::new(), Ok(()));
     // They take turns, so that the sum and the whole meet the same machine.
     let between = async |_: &Rounds, _: &[Vec<f64>]| {
         if ran.is_ok() {
@@ -100,14 +101,13 @@ async fn profile(trial: &mut Trial) -> Result<(Vec<OperatorTime>, OperatorProfil
     if let Some(reason) = trial.report.check.failure().filter(|_| was_right) {
         return Err(Failure::refused(LookError::Spoiled(reason.into())));
     }
-    let counted = &taken[0][(taken[0].len() / 3).min(taken[0].len() - FEWEST_RUNS)..];
-    let operators = double.operators(trial, 1 + taken[0].len() - counted.len(), false).await?;
+    let operators = double.operators(trial).await?;
     let mut shaders = operators.iter().filter(|row| row.device == Device::Webgpu && row.role != Role::Copy).peekable();
     if shaders.peek().is_some() && shaders.all(|shader| shader.ms == 0.0) {
         return Err(Failure::refused(LookError::NoTimestamps));
     }
-    let (sum_ms, whole_ms) = (operators.iter().map(|row| row.ms).sum(), Latency::of(counted).p50.unwrap_or_default());
-    Ok((operators, OperatorProfile { runs: counted.len(), sum_ms, whole_ms, peaks: None }))
+    let (sum_ms, whole_ms) = (operators.iter().map(|row| row.ms).sum(), undisturbed_ms(&taken[0], 0.0));
+    Ok((operators, OperatorProfile { runs: taken[0].len(), sum_ms, whole_ms, peaks: None }))
 }
 
 /// Of all the parts of a workload. `timed` are the trial's operators, if it has been profiled.
@@ -117,7 +117,7 @@ async fn whereabouts(trial: &Trial, timed: &[OperatorTime]) -> Result<Whereabout
         part.lab.step("Finding where each node ran");
         let double = Double::watched(part).await?;
         double.run(1).await?;
-        operators.extend(double.operators(part, 0, false).await?);
+        operators.extend(double.operators(part).await?);
     }
     Ok(Whereabouts::of(&operators))
 }
@@ -138,7 +138,7 @@ async fn peaks(session: &Session, runners: &Runners, trial: &Trial) -> Result<Op
         for _ in (0..MOST_RUNS).take_while(|&runs| runs < FEWEST_RUNS || lab.now() < until_ms) {
             double.run(1).await?;
         }
-        let operators = double.operators(&gauge, 0, true).await?;
+        let operators = double.operators(&gauge).await?;
         let of = |op: &str| operators.iter().find(|row| row.op.ends_with(op) && gauge.report.check.failure().is_none());
         let Some((product, sum)) = of("MatMul").zip(of("Add")) else { return Ok(None) };
         if product.ms >= PEAK_MS || placement.device == Device::Cpu || side >= LARGEST_SIDE {
@@ -199,14 +199,13 @@ impl Double {
         self.runner.call(Run { slot: self.slot, samples, ..Run::default() }, Vec::new()).await.map(drop)
     }
 
-    async fn operators(self, trial: &Trial, warm_ups: usize, is_best: bool) -> Result<Vec<OperatorTime>, Failure> {
+    async fn operators(self, trial: &Trial) -> Result<Vec<OperatorTime>, Failure> {
         let ((), kernels) = self.runner.call(Recall { slot: self.slot }, Vec::new()).await?;
         let (build, keeps_fp16) = (self.build.built.id, trial.placement.computes_in_fp16(&self.build.built));
         let clock_step_ms = self.runner.started.clock_step_ms;
         let clock_step_ms =
             if trial.placement.device == Device::Webgpu { clock_step_ms.max(GPU_STEP_MS) } else { clock_step_ms };
-        let estimate = Estimate { warm_ups, clock_step_ms, is_best };
-        self.build.builder.ask(Attribute { build, estimate, keeps_fp16 }, Vec::from_iter(kernels)).await
+        self.build.builder.ask(Attribute { build, clock_step_ms, keeps_fp16 }, Vec::from_iter(kernels)).await
     }
 }
 

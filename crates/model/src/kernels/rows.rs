@@ -7,7 +7,7 @@ use contract::config::Device;
 use contract::format;
 use contract::operators::{MOST_LISTED, OperatorTime, Role};
 use indexmap::{IndexMap, IndexSet};
-use runner::profile::{Estimate, Kernel};
+use runner::profile::{Kernel, undisturbed_ms};
 use tensor::{DType, element_count};
 
 use super::{Marked, claims, fusions};
@@ -31,7 +31,7 @@ pub struct Traces<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Counting {
-    pub estimate: Estimate,
+    pub clock_step_ms: f64,
     pub keeps_fp16: bool,
 }
 
@@ -62,7 +62,7 @@ impl Marked {
             let group = Group { kernel, members: BTreeSet::new(), main, ms: 0.0 };
             let group = groups.entry((main, stands_alone)).or_insert(group);
             group.members.extend(members);
-            group.ms += counting.estimate.of(kernel);
+            group.ms += undisturbed_ms(&kernel.ms, counting.clock_step_ms);
         }
         // A node's work is counted once: where it is the main one, or else in its first kernel.
         let mut counted: HashSet<usize> = groups.values().filter_map(|group| group.main).collect();

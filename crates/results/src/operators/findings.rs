@@ -128,7 +128,9 @@ pub fn sum_line(report: &Report) -> Option<String> {
     let ratio =
         Some(profile.whole_ms).filter(|&ms| ms > 0.0).map(|ms| format!(", which is {}", percent(profile.sum_ms / ms)));
     let (sum, whole, ratio) = (duration(profile.sum_ms), duration(profile.whole_ms), ratio.unwrap_or_default());
-    Some(format!("The {all} sum to {sum}{ratio} of the {whole} that the whole took in the runs beside them."))
+    Some(format!(
+        "The {all} sum to {sum}{ratio} of the {whole} that the whole took in the runs beside them. All are times of the quieter runs."
+    ))
 }
 
 /// How the times were taken, and what they leave out.

@@ -248,11 +248,11 @@ impl BuilderCalls for FakeBuilder {
         Ok(built.into())
     }
 
-    async fn attribute(&mut self, call: Attribute, parts: Vec<Bytes>) -> Answer<Vec<OperatorTime>> {
+    async fn attribute(&mut self, _: Attribute, parts: Vec<Bytes>) -> Answer<Vec<OperatorTime>> {
         let row = |Kernel { op, on_gpu, ms, .. }| OperatorTime {
             op,
             device: if on_gpu { Device::Webgpu } else { Device::Cpu },
-            ms: ms[call.estimate.warm_ups],
+            ms: ms[0],
             ..OperatorTime::default()
         };
         Ok(Vec::from_iter(serde_json::from_slice::<Vec<Kernel>>(&parts[0]).unwrap().into_iter().map(row)).into())
