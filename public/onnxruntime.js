@@ -148,7 +148,7 @@ class Session {
 
   /** @returns {string[]} */
   endProfile() {
-    const lines = (printed = []);
+    const lines = (printed = /** @type {string[]} */ ([]));
     this.session.endProfiling();
     printed = undefined;
     return lines;

@@ -22,6 +22,8 @@ use bytes::Bytes;
 use call::{Part, Reply};
 use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Examined, Heard, Opened, Target};
 use contract::check::Difference;
+use contract::clues::TaskClues;
+use contract::config::Task;
 use contract::failure::{Failure, NoTrace};
 use contract::operators::{Divergence, OperatorTime};
 use contract::precision::Precision;
@@ -272,9 +274,10 @@ impl BuilderCalls for Builder {
         source.map(compare).transpose().map(Reply::from)
     }
 
-    async fn liken(&mut self, calls::Liken { tolerance, clues }: calls::Liken, parts: Vec<Bytes>) -> Answer<Checked> {
+    async fn liken(&mut self, calls::Liken { tolerance }: calls::Liken, parts: Vec<Bytes>) -> Answer<Checked> {
         let [right, other] = [0, 1].map(|at| decoded(needed(parts.get(at))?));
         let (right, other) = (right?, other?);
+        let clues = TaskClues { set: Task::Tensor, ..TaskClues::default() };
         let case = Case::of(&[], clues.modality, &Tensors::new());
         let quality = Some(data::agreement::of_run(&clues, &case, &right, &other).map_err(Failure::refused)?);
         Ok(Checked { check: data::check::against(&other, &right, tolerance), quality, ..Checked::default() }.into())

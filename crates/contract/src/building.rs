@@ -283,7 +283,6 @@ pub struct Checked {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Liken {
     pub tolerance: f64,
-    pub clues: TaskClues,
 }
 
 /// \[tensors\] → \[an `.npz`\]

@@ -16,6 +16,7 @@ use tensor::{DType, Tensors, element_count};
 
 pub use axes::Trial;
 pub use brought::{Brought, fit};
+pub use defaults::USUAL_RATE;
 pub use error::InputError;
 pub use roles::{Layout, is_cache, is_sampling_rate, is_state, mentions};
 

@@ -45,10 +45,20 @@ impl Placed {
         let (lane, inwards) = if spreads { (left - LANE, BEND) } else { (right + LANE, -BEND) };
         // From the top or the bottom of a box to the lane. A route is smoothed between its points, so corners have three.
         let to_lane = |rect: Rect, down: f64| {
-            let (x, middle) = (if spreads { rect.x + 2.0 * LANE } else { rect.x + rect.width - 2.0 * LANE }, rect.y + rect.height / 2.0);
+            let (x, middle) = (
+                if spreads { rect.x + 2.0 * LANE } else { rect.x + rect.width - 2.0 * LANE },
+                rect.y + rect.height / 2.0,
+            );
             let layer = self.boxes.iter().filter(|other| (other.y..other.y + other.height).contains(&middle));
             let y = middle + down * (layer.map(|other| other.height).fold(0.0, f64::max) + GAP) / 2.0;
-            [(x, middle + down * rect.height / 2.0), (x, y), (x - inwards, y), (lane + inwards, y), (lane, y), (lane, y + down * BEND)]
+            [
+                (x, middle + down * rect.height / 2.0),
+                (x, y),
+                (x - inwards, y),
+                (lane + inwards, y),
+                (lane, y),
+                (lane, y + down * BEND),
+            ]
         };
         let route = |&(from, to): &(usize, usize)| {
             to_lane(self.boxes[from], 1.0).into_iter().chain(to_lane(self.boxes[to], -1.0).into_iter().rev()).collect()

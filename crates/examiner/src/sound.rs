@@ -11,7 +11,8 @@ use contract::inputs::Role;
 use contract::review::Fed;
 use contract::summary::Port;
 use data::agreement::Valid;
-use data::inputs::{is_sampling_rate, mentions};
+use data::inputs::{USUAL_RATE, is_sampling_rate, mentions};
+use data::workloads::sound::hinted_rate;
 use tensor::{DType, Tensor, Tensors};
 
 use crate::companions::{Companions, whole};
@@ -19,8 +20,6 @@ use crate::error::ExampleError;
 use crate::room::{Prepared, Room};
 use crate::{Content, drawing};
 use mel::LogMel;
-
-const USUAL_RATE: usize = 16_000;
 
 pub struct Hearing {
     rate: usize,
@@ -38,9 +37,8 @@ impl Hearing {
     ) -> Result<Self, ExampleError> {
         let config = &companions.preprocessor;
         let (kind, stated_rate) = (config["feature_extractor_type"].as_str(), whole(&config["sampling_rate"]));
-        let in_metadata =
-            room.port.hints.iter().find(|hint| hint.key.ends_with("_rate")).and_then(|hint| hint.numbers.first());
-        let unset_rate = stated_rate.or(in_metadata.copied()).unwrap_or(USUAL_RATE);
+        let in_metadata = hinted_rate(&room.port);
+        let unset_rate = stated_rate.or(in_metadata).unwrap_or(USUAL_RATE);
         let rate = settings.sample_rate.unwrap_or(unset_rate);
         let log_mel = match (room.axis(Role::Mel).zip(room.axis(Role::Frames)), kind) {
             (None, _) => room.axis(Role::Samples).map(|_| None).ok_or_else(|| room.unfit_for("a sound"))?,

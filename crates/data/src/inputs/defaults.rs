@@ -7,7 +7,8 @@ use contract::summary::Port;
 use super::roles::{Layout, mentions};
 
 pub const TOKENS: usize = 128;
-const SAMPLES_PER_SECOND: usize = 16_000;
+/// Of a sound, in samples per second, where nothing says.
+pub const USUAL_RATE: usize = 16_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Basis {
@@ -77,7 +78,7 @@ fn is_narrowed(port: &Port, side: &AxisUse) -> bool {
 }
 
 pub fn sampling_rate(port: &Port) -> usize {
-    first_of(port, &["sampling_rate", "sample_rate"], 0).map_or(SAMPLES_PER_SECOND, |ground| ground.size)
+    first_of(port, &["sampling_rate", "sample_rate"], 0).map_or(USUAL_RATE, |ground| ground.size)
 }
 
 /// What a config file or the metadata gives.

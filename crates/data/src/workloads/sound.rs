@@ -6,9 +6,8 @@ use contract::summary::Port;
 use contract::workloads::Sound;
 use tensor::{Tensor, Tensors};
 
-use crate::inputs::{Layout, is_sampling_rate, mentions};
+use crate::inputs::{Layout, USUAL_RATE, is_sampling_rate, mentions};
 
-const USUAL_RATE: usize = 16_000;
 pub const USUAL_OUTPUT_RATE: usize = 22_050;
 const FRAMES_PER_SECOND: f64 = 100.0;
 
@@ -21,10 +20,13 @@ pub fn among(outputs: &Tensors) -> Option<&Tensor> {
     outputs.iter().find(is_sound).map(|(_, output)| output)
 }
 
+/// What the model's metadata or its config files say.
+pub fn hinted_rate(port: &Port) -> Option<usize> {
+    port.hints.iter().find(|hint| hint.key.ends_with("_rate"))?.numbers.first().copied()
+}
+
 fn stated_rate(ports: &[Port], config: &Config) -> Option<usize> {
-    let hint =
-        || ports.iter().flat_map(|port| &port.hints).find(|hint| hint.key.ends_with("_rate"))?.numbers.first().copied();
-    config.examples.sample_rate.or_else(hint).filter(|&rate| rate > 0)
+    config.examples.sample_rate.or_else(|| ports.iter().find_map(hinted_rate)).filter(|&rate| rate > 0)
 }
 
 /// `heard` is the length in seconds of the file that fills the input, which may have been padded.

@@ -2,7 +2,6 @@
 //! against all that follow it. A stream runs whole, since its error builds up in its state.
 
 use contract::building::Liken;
-use contract::clues::TaskClues;
 use contract::config::{JudgeOn, Task};
 use contract::failure::Failure;
 use contract::quality::{Data, Quality};
@@ -132,8 +131,7 @@ impl Trial {
         let (own, outputs) = self.play(Some(right.tokens.clone())).await?;
         let mark = match right_outputs.zip(outputs) {
             Some((right, own)) => {
-                let liken = Liken { tolerance: 0.0, clues: TaskClues { set: Task::Tensor, ..TaskClues::default() } };
-                let quality = self.build.builder.ask(liken, vec![right, own]).await?.quality;
+                let quality = self.build.builder.ask(Liken { tolerance: 0.0 }, vec![right, own]).await?.quality;
                 (quality.and_then(|quality| quality.agreement).unwrap_or_default(), 1.0)
             }
             None => {

@@ -3,8 +3,7 @@
 
 use contract::building::{BuildFile, Liken};
 use contract::check::{Check, CheckStatus};
-use contract::clues::TaskClues;
-use contract::config::{Config, Device, Task};
+use contract::config::{Config, Device};
 use contract::engines::EngineKind;
 use contract::failure::Failure;
 use runner::calls::{Feed, Load, Play};
@@ -94,8 +93,7 @@ impl Trial {
                 (check.status, check.reason) = (CheckStatus::Unchecked, Some(reason));
             }
             (Ok((_, Some(right))), Some(outputs)) => {
-                let clues = TaskClues { set: Task::Tensor, ..TaskClues::default() };
-                let liken = Liken { tolerance: (tolerance * BUILD_UP).min(LOOSEST), clues };
+                let liken = Liken { tolerance: (tolerance * BUILD_UP).min(LOOSEST) };
                 let found = self.build.builder.ask(liken, vec![right, outputs]).await?.check;
                 found
                     .failure()
