@@ -138,6 +138,12 @@ impl Explorer {
         self.camera.set(untrack(|| self.camera()).map(change));
     }
 
+    /// What is in the middle stays there.
+    pub fn resize(&self, (width, height): (f64, f64)) {
+        let wider_by = width - self.canvas.replace((width, height)).0;
+        self.camera.update_untracked(|camera| *camera = camera.map(|camera| camera.panned((wider_by / 2.0, 0.0))));
+    }
+
     pub fn zoom(&self, factor: f64) {
         let (width, height) = self.canvas.get();
         self.move_camera(|camera| camera.zoomed(factor, (width / 2.0, height / 2.0)));

@@ -9,6 +9,7 @@ mod pane;
 mod roofline;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use contract::outcome::Outcome;
 use contract::report::Report;
@@ -41,17 +42,29 @@ pub fn GraphTab() -> impl IntoView {
     let above = move || workbench.report().map(|report| summary(workbench, &report));
     let below = move || {
         let (report, pane) = (workbench.report()?, pane());
+        let in_turn = |turn: u64, draw: fn(Workbench, Arc<Report>, Option<Pane>) -> Option<AnyView>| {
+            let report = report.clone();
+            later(turn, move || draw(workbench, report.clone(), pane))
+        };
         let timed = report.operator_profile.is_some().then(|| {
-            let others = untrack(|| other_profiles(workbench, &report));
-            (
-                operators::table_card(report.clone(), pane),
-                roofline::chart(&report),
-                pairing::card_of(report.clone(), others, pane),
-            )
+            [
+                in_turn(2, |_, report, pane| Some(operators::table_card(report, pane))),
+                in_turn(3, |_, report, _| roofline::chart(&report)),
+                in_turn(4, |workbench, report, pane| {
+                    Some(pairing::card_of(report.clone(), other_profiles(workbench, &report), pane))
+                }),
+            ]
         });
-        Some((errors::cards(workbench, &report, pane), timed))
+        Some((in_turn(1, |workbench, report, pane| errors::cards(workbench, &report, pane)), timed))
     };
     (above, graph, below)
+}
+
+/// In a task of its own, since together the cards of a large model would block the page.
+fn later(turn: u64, draw: impl Fn() -> Option<AnyView> + Send + 'static) -> AnyView {
+    let is_due = RwSignal::new(false);
+    set_timeout(move || _ = is_due.try_set(true), Duration::from_millis(turn));
+    (move || is_due.get().then(|| untrack(&draw))).into_any()
 }
 
 fn start_card(workbench: Workbench) -> AnyView {

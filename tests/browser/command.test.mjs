@@ -30,6 +30,14 @@ test("perf prints a short table, and what it saves opens in the page", async (t)
   await shell.assertNothingIsLeft();
 });
 
+test("winml's --op-tracing lists the slowest operators, and says where an overflow starts", async (t) => {
+  const shell = new Shell(t);
+  const args = ["perf", absolute("modules/overflow.onnx"), ...BRIEF, "--precision", "fp16", "--op-tracing", "basic", "--top-k", "2", "-o", "run.csv"];
+  const { stdout } = await shell.run(args);
+  assert.match(stdout, /takes the most time.*65,504 comes from \/layers\.2\/dense\/MatMul.*Node +Operator.*\n(.*\/layers.* cpu [^\n]*\n){2}.*kernels sum to/s);
+  assert.match(readFileSync(shell.path("run.csv"), "utf8"), /name,op,module.*\n\/layers\.0\/dense\/MatMul,/);
+});
+
 test("external data, a folder's examples and an .npz are found, and a bad file is bad input", async (t) => {
   const shell = new Shell(t);
   const dynamo = await shell.json(["perf", absolute("zoo/convnext-dynamo/model.onnx"), ...BRIEF, "--input-data", absolute("zoo/convnext-dynamo/inputs.npz")]);

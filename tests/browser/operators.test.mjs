@@ -88,6 +88,7 @@ test("a failed check offers to find the node where the engine goes wrong", async
   await bench.id("locate-error").click();
   const { divergence } = await bench.report();
   assert.deepEqual([divergence.against, divergence.first_departure.node], ["reference", "/layers.3/act/Tanh"]);
+  assert.match(await bench.id("error-starts").textContent(), /depart from the reference is that of \/layers\.3\/act\/Tanh/);
   assert.equal(await bench.id("keep-module").count(), 0);
 });
 
@@ -111,6 +112,7 @@ test("two engines stand side by side, the exports hold every kernel, and a reloa
   await bench.goto();
   await bench.pick(saved);
   await bench.tab("graph");
+  await bench.id("operators").waitFor();
   assert.equal(await bench.id("operators").locator("tbody tr").count(), report.operators.length);
   assert.equal(await bench.id("graph").count(), 0);
 });

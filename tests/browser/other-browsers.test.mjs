@@ -11,10 +11,11 @@ const ran = ({ error, engine, device, fallback, check }) => error ?? [engine, de
 
 for (const [name, browser, agent] of [["Firefox", firefox, /Firefox/], ["WebKit", webkit, /Version.*Safari/]]) {
   test(`${name} runs the main path on the CPU, on both runtimes`, needing(browser, name), async (t) => {
-    const jobs = ["rust", "onnxruntime"].map((runtime) => [`device=cpu&threads=2&warmup=1&iterations=8&runtime=${runtime}`, BERT]);
+    const jobs = ["rust", "onnxruntime"].map((runtime) => [`device=cpu&threads=2&warmup=1&iterations=8&operators=1&runtime=${runtime}`, BERT]);
     const reports = await outcomesIn(browser, jobs, t.signal);
     assert.deepEqual(reports.map(ran), [["rten", "cpu", null, "passed"], ["onnxruntime", "cpu", null, "passed"]]);
-    for (const { threads, cache, warnings, environment } of reports) {
+    for (const { threads, cache, warnings, environment, operators } of reports) {
+      assert.ok(operators.some(({ op, ms }) => op === "MatMul" && ms > 0));
       assert.deepEqual([threads, cache.state, warnings.some(({ kind }) => kind === "not-cached")], [2, "miss", false]);
       assert.match(environment.browser, agent);
     }

@@ -5,7 +5,7 @@ mod support;
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use contract::building::{Attribute, BuildFile, Built, Diverge, Mark, Tap};
+use contract::building::{Attribute, BuildFile, Built, Diverge, Mark, Tap, Tune};
 use contract::operators::{Divergence, MOST_LISTED, OperatorTime, Role, Spot, Yardstick};
 use contract::summary::Dim;
 use cpu::Rten;
@@ -128,6 +128,17 @@ fn the_error_of_a_build_starts_at_its_first_rounded_layer() {
     assert_eq!(node(&found.first_departure), Some("/layers.1/dense/MatMul"));
     assert!(found.points.iter().take(2).all(|point| point.error < Some(1e-5)) && found.first_nan.is_none());
     assert!(node(&found.steepest_rise).unwrap().ends_with("MatMul"));
+}
+
+#[test]
+fn a_calibrated_layer_answers_for_the_activation_that_it_absorbed() {
+    let mut page = Page::of("zoo/resnet");
+    let plain = built(&mut page, "");
+    let example = page.file(&plain, BuildFile::EngineFeeds);
+    page.call(Tune, vec![example]).unwrap();
+    let first = diverge(&mut page, "dtype=int8-static", Yardstick::Source, |_| {}).first_departure.unwrap();
+    assert_eq!((&*first.op, &*first.keep), ("Conv", "resnet.embedder.embedder.convolution"));
+    assert!(first.figure < Some(0.2), "{first:?}");
 }
 
 #[test]

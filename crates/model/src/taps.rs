@@ -69,17 +69,21 @@ pub fn add(
         spot(node, Some(fact.max_abs))
     });
 
+    let is_matrix = |name: &String| of_source.facts.get(name).is_some_and(|w| w.is_constant() && w.shape.len() > 1);
+    let is_layer = |node: &&Node| own_node(node).is_some_and(|own| own.inputs.iter().any(is_matrix));
+    // A calibrated layer does its activation's work too, and only the activation's output is left to compare.
+    let of_built = Index::of(&built.graph);
+    let unseen_maker = |node: &&Node| of_built.producer(node.input(0)).filter(|maker| counterpart(maker).is_none());
+    let layer_behind = |node| std::iter::successors(Some(node), unseen_maker).find(is_layer);
     let mut paired = HashSet::new();
-    let candidate = |(at, node): (usize, &Node)| {
+    let candidate = |(at, node)| {
         let fact = output(node).filter(|fact| element_count(&fact.shape) > 0 && fact.dtype.is_numeric())?;
-        let counterpart = match against {
-            Yardstick::Source => counterpart(node).filter(|_| fact.dtype.is_float())?,
-            Yardstick::Reference => node.output(0).into(),
+        let (counterpart, layer) = match against {
+            Yardstick::Source => (counterpart(node).filter(|_| fact.dtype.is_float())?, layer_behind(node)),
+            Yardstick::Reference => (node.output(0).into(), is_layer(&node).then_some(node)),
         };
-        let is_matrix = |name: &String| of_source.facts.get(name).is_some_and(|w| w.is_constant() && w.shape.len() > 1);
-        let is_layer = own_node(node)?.inputs.iter().any(is_matrix);
-        let tap =
-            Tap { value: node.output(0).into(), spot: spot(node, None)?, after: Vec::new(), is_layer, counterpart };
+        let (value, spot) = (node.output(0).into(), spot(layer.unwrap_or(node), None)?);
+        let tap = Tap { value, spot, after: Vec::new(), is_layer: layer.is_some(), counterpart };
         paired.insert(tap.counterpart.clone()).then(|| (at, tap, element_count(&fact.shape)))
     };
     let candidates = Vec::from_iter(nodes.iter().enumerate().filter_map(candidate));

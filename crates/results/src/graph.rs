@@ -164,9 +164,9 @@ impl Colouring {
 
     pub fn legend(self) -> &'static str {
         match self {
-            Self::Time => "Darker is slower. A fused kernel's time is on its main node.",
-            Self::Flops => "Darker is more arithmetic.",
-            Self::Error => "Darker is a larger error, as a share of the value's largest.",
+            Self::Time => "More colour is slower. A fused kernel's time is on its main node.",
+            Self::Flops => "More colour is more arithmetic.",
+            Self::Error => "More colour is a larger error, as a share of the value's largest.",
             Self::Device => "Orange holds real work that ran on the CPU.",
             Self::Wonnx => "Red holds nodes that wonnx cannot run.",
         }

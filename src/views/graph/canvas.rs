@@ -41,7 +41,7 @@ pub fn graph_card(pane: Pane) -> AnyView {
     };
     paint(pane.canvas, move |area| {
         let (width, height) = area.dim_in_pixel();
-        pane.get().canvas.set((width.into(), height.into()));
+        pane.get().resize((width.into(), height.into()));
         painting::draw(pane, colouring.get());
     });
     let (search, never) = (NodeRef::<html::Input>::new(), Signal::stored(false));

@@ -84,7 +84,7 @@ fn helped(report: &Report, others: &[&Report]) -> Option<String> {
     (whole(best) < CLEAR_GAIN * whole(report)).then(|| {
         let (theirs, ours, agreement) = (duration(whole(best)), duration(whole(report)), agreement.unwrap_or_default());
         format!(
-            "Another run ({}) took {theirs} against {ours}{agreement}, and gained most in {}.",
+            "A run at another time ({}) took {theirs} against {ours}{agreement}, and gained most in {}.",
             profile_line(best),
             most.module
         )

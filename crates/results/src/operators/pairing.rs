@@ -6,8 +6,8 @@ use contract::report::Report;
 use indexmap::IndexMap;
 
 const NO_MODULE: &str = "(in no module)";
-/// The level that shows first has at least so many rows, if any has.
-const ENOUGH_ROWS: usize = 5;
+/// At the level that shows first, no module has more of the time than this, if there is such a level.
+const LARGEST_SHARE: f64 = 0.6;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pairing {
@@ -44,8 +44,10 @@ impl Pairing {
 
     pub fn first_depth(operators: &[OperatorTime]) -> usize {
         let joins_repeats = Self::has_repeats(operators);
-        let has_enough = |&depth: &usize| Self::of([operators, &[]], depth, joins_repeats).len() >= ENOUGH_ROWS;
-        (1..Self::deepest(operators)).find(has_enough).unwrap_or(Self::deepest(operators))
+        let most_ms = LARGEST_SHARE * operators.iter().map(|row| row.ms).sum::<f64>();
+        let divides =
+            |&depth: &usize| Self::of([operators, &[]], depth, joins_repeats).iter().all(|row| row.ms[0] <= most_ms);
+        (1..Self::deepest(operators)).find(divides).unwrap_or(Self::deepest(operators))
     }
 
     /// How much less time the other takes.

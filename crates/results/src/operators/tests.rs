@@ -41,7 +41,7 @@ fn the_findings_name_the_slowest_type_and_what_was_measured_to_help() {
         findings(&slow(), &[&quick]),
         [
             "MatMul takes the most time: 60.0%, or 6.00 ms in 2 kernels, at 0.667 GFLOP/s.",
-            "Another run (rten on the CPU, 1 thread, dtype int8, O1) took 6.00 ms against 10.0 ms, and gained most in layer.*.up.",
+            "A run at another time (rten on the CPU, 1 thread, dtype int8, O1) took 6.00 ms against 10.0 ms, and gained most in layer.*.up.",
             "The slowest single kernel is layer.0.act/Gelu (Gelu), with 40.0%, or 4.00 ms.",
         ]
     );
