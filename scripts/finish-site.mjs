@@ -1,5 +1,6 @@
-// Adds to Trunk's output what a published site needs: ONNX Runtime, notices, a policy, the engines' sizes, and the service worker's list.
+// Adds to Trunk's output what a published site needs: ONNX Runtime, notices, a policy, the engines' sizes, the kit's types and list, and the service worker's list.
 
+import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { copyFileSync, mkdirSync, readFileSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
@@ -51,6 +52,13 @@ for (const file of Object.values(ENGINE_FILES).flat().filter((file) => file.star
 writeFileSync(join(site, "notices.txt"), notices());
 writeFileSync(join(site, "index.html"), withDownloads(withPolicy(readFileSync(join(site, "index.html"), "utf8"))));
 
-const files = readdirSync(site, { recursive: true, encoding: "utf8" }).filter((file) => statSync(join(site, file)).isFile()).sort();
+const listed = () => readdirSync(site, { recursive: true, encoding: "utf8" }).filter((file) => statSync(join(site, file)).isFile()).sort();
+
+const declaring = "--allowJs --declaration --emitDeclarationOnly --noCheck --target es2022 --module esnext --outDir".split(" ");
+execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "public/kit/model.js", ...declaring, join(site, "kit")], { stdio: "inherit" });
+const shipped = listed().filter((file) => /^(kit\/(?!files\.json)|relaxed\/|threads\/|worker\.js$|notices\.txt$)/.test(file));
+writeFileSync(join(site, "kit/files.json"), JSON.stringify(Object.fromEntries(shipped.map((file) => [file.replace(/^kit\//, ""), file]))));
+
+const files = listed();
 const version = files.reduce((hash, file) => hash.update(readFileSync(join(site, file))), createHash("sha256")).digest("hex");
 writeFileSync(join(site, "site-files.js"), `self.SITE = ${JSON.stringify({ version, files })};\n`);

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use contract::config::{Config, Device};
+use contract::config::Config;
 use contract::failure::Failure;
 use contract::job::Job;
 use contract::order::{Ending, Named, Word};
@@ -50,7 +50,7 @@ pub async fn run(terminal: Terminal) {
 async fn work(terminal: &Terminal, words: UnboundedSender<Word>) -> Result<Ending, Ending> {
     let job = Job::from_query(&terminal.order.query).0.resolved();
     let browser = Rc::new(Browser::new(job.config.hub.as_deref(), Some(terminal.clone())));
-    if job.config.device == Device::Webgpu {
+    if job.config.device.uses_gpu() {
         let refuse =
             |why| Ending::Refused(format!("WebGPU cannot be used, since {why}. Use --device cpu, or another browser."));
         browser.adapter().await.map_err(refuse)?;

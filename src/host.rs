@@ -121,6 +121,16 @@ impl Host for Browser {
         stated.get_attribute("content")?.parse().ok()
     }
 
+    async fn site_file(&self, path: &str) -> Result<File, String> {
+        let response = gloo_net::http::Request::get(path).send().await.map_err(|error| error.to_string())?;
+        if !response.ok() {
+            return Err(format!("it answered {}", response.status()));
+        }
+        let bytes = response.binary().await.map_err(|error| error.to_string())?;
+        let parts = js_sys::Array::of1(&js_sys::Uint8Array::from(&bytes[..]));
+        web_sys::Blob::new_with_u8_array_sequence(&parts).map(browser::file_of).map_err(|error| port::describe(&error))
+    }
+
     async fn store(&self) -> Result<Box<dyn Store>, StoreError> {
         match self.terminal.clone().filter(|terminal| !terminal.order.is_for_a_person) {
             Some(terminal) => Ok(Box::new(terminal)),

@@ -1,7 +1,7 @@
 // Runs in the page: loads a model on one of our engines through the workers' own protocol, or on bare ONNX Runtime Web,
 // so that a benchmark can time them turn and turn about.
 
-import { link } from "../../tests/browser/link.js";
+import { link } from "../../public/kit/link.js";
 
 /** Pictures are 224 × 224, as DINOv2's preprocessor has them. Its file alone would get 518. */
 const HINTS = [{ key: "crop_size", numbers: [224], source: "preprocessor_config.json" }];

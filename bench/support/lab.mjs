@@ -15,7 +15,7 @@ export async function openLab(site, { relaxedSimd = true } = {}) {
   const intercept = (request, response) => {
     if (!relaxedSimd) request.url = request.url.replace(/^\/relaxed\//, "/threads/");
     const { url } = request;
-    return /^\/(bench|tests)\//.test(url) && !!response.writeHead(200, { "content-type": "text/javascript" }).end(readFileSync(url.slice(1)));
+    return /^\/(bench|public|tests)\//.test(url) && !!response.writeHead(200, { "content-type": "text/javascript" }).end(readFileSync(url.slice(1)));
   };
   const server = await serve({ intercept });
   const { page } = await site.open("", { url: server.url, bypassCSP: true });

@@ -1,6 +1,6 @@
 // Runs in the page: takes node tests through the builder and the runners, as the lab does, at the default config.
 
-import { link } from "../../tests/browser/link.js";
+import { link } from "../../public/kit/link.js";
 
 const bytes = (base64) => Uint8Array.fromBase64(base64);
 

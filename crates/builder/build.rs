@@ -6,7 +6,15 @@ use std::{fs, io};
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    for path in ["src", "../contract/src/precision.rs", "../model/src", "../tensor/src", "../../Cargo.lock"] {
+    for path in [
+        "src",
+        "../contract/src/precision.rs",
+        "../model/src",
+        "../runner/src",
+        "../tensor/src",
+        "../tuned/src",
+        "../../Cargo.lock",
+    ] {
         println!("cargo::rerun-if-changed={path}");
         hash_tree(Path::new(path), &mut hasher)?;
     }

@@ -23,6 +23,8 @@ pub struct Finding {
 }
 
 pub struct FileUrls {
+    /// What `model` leads to.
+    pub build: File,
     pub model: ObjectUrl,
     pub inputs: ObjectUrl,
     pub outputs: ObjectUrl,
@@ -43,8 +45,8 @@ impl Finding {
     pub fn made(Finished { outcome, files, winners, reviews }: Finished, subject: Subject) -> Self {
         let urls = |files: RunFiles| {
             let [model, inputs, outputs] =
-                [files.model, files.inputs, files.outputs].map(|file| ObjectUrl::new(blob_of(&file)));
-            FileUrls { model, inputs, outputs }
+                [&files.model, &files.inputs, &files.outputs].map(|file| ObjectUrl::new(blob_of(file)));
+            FileUrls { build: files.model, model, inputs, outputs }
         };
         let reviews = reviews.into_iter().map(Rc::new).collect();
         Self { files: files.map(urls), winners, reviews, subject: Some(subject), ..Self::of(outcome) }

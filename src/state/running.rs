@@ -7,6 +7,7 @@ use contract::config::{Config, Device, Workload};
 use contract::failure::Failure;
 use contract::format::file_name;
 use contract::job::{Job, JobKind};
+use contract::report::Report;
 use gloo_timers::future::TimeoutFuture;
 use lab::host::File;
 use lab::{Examples, Model, Subject};
@@ -116,6 +117,16 @@ impl Workbench {
     pub fn save_in_layout(self, model: Rc<Model>, build: File, Layout { folder, path, .. }: Layout) {
         self.activity.start(State::Running, async move {
             let archive = self.lab().bundle(&model, &folder, &path, &build).await?;
+            archive.iter().for_each(|archive| browser::save(&format!("{folder}.zip"), browser::blob_of(archive)));
+            Ok(State::Done)
+        });
+    }
+
+    /// With the engine that timed it, as an archive.
+    pub fn save_with_engine(self, build: File, report: Report) {
+        self.activity.start(State::Running, async move {
+            let folder = results::kit::folder(&report);
+            let archive = self.lab().kit(&build, &report, folder.clone(), results::kit::description).await?;
             archive.iter().for_each(|archive| browser::save(&format!("{folder}.zip"), browser::blob_of(archive)));
             Ok(State::Done)
         });

@@ -7,6 +7,7 @@ use contract::format::{self, duration, number};
 use contract::job::JobKind;
 use contract::quality::{Quality, USUAL_LEAST_AGREEMENT};
 use contract::report::Report;
+use contract::split::Split;
 use contract::warnings::{Notice, WarningKind};
 use leptos::prelude::*;
 
@@ -47,6 +48,7 @@ pub fn BenchmarkTab() -> impl IntoView {
         view! {
             {move || heading(&report.get())}
             {move || tiles(&report.get())}
+            {move || finished.get().and_then(|report| report.split.as_deref().map(sides))}
             {move || workloads::results(&report.get())}
             {move || finished.get().and_then(|_| next_steps(workbench))}
             <LatencyCharts report />
@@ -92,6 +94,17 @@ fn agreement(workbench: Workbench, report: &Report) -> Option<AnyView> {
     Some(review("Agreement with the source".into(), report.quality.as_ref()?, reviewed))
 }
 
+fn sides(split: &Split) -> AnyView {
+    let reasons = split.division.reasons.iter().map(|reason| view! { <li>{reason.to_string()}</li> }).collect_view();
+    let note = "The GPU's time includes its uploads and read-backs. The CPU's side has one thread. A node is there too if it reads a tensor whose size varies.";
+    view! {
+        <section class="card" data-testid="split">
+            <h2>"Each side's share"</h2>{facts(split.sides().into())}<ul class="hint">{reasons}</ul>{hint(note)}
+        </section>
+    }
+    .into_any()
+}
+
 fn agreement_tile(quality: &Quality) -> AnyView {
     let is_low = quality.agreement.is_none_or(|agreement| agreement < USUAL_LEAST_AGREEMENT);
     view! {
@@ -113,6 +126,7 @@ fn heading(report: &Report) -> AnyView {
         WarningKind::NotJudged,
         WarningKind::OptimizerOff,
         WarningKind::ReferencesDisagree,
+        WarningKind::Widened,
     ]
     .into_iter()
     .filter_map(|kind| report.warning(kind));
@@ -295,6 +309,7 @@ fn environment(report: &Report) -> AnyView {
         ("Clock step", duration(environment.clock_step_ms)),
     ];
     pairs.extend(report.engine_optimize.map(|level| ("Engine's optimizer", level.to_string())));
+    pairs.extend(report.kernels.map(|kernels| ("Kernels", kernels.to_string())));
     if report.engine.row().uses_relaxed_simd {
         pairs.push(("Relaxed SIMD", if environment.relaxed_simd { "yes" } else { "no, which slows rten" }.into()));
     }

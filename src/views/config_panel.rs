@@ -1,6 +1,6 @@
 //! The export config and the settings of a run.
 
-use contract::config::{Device, EngineOptimize, PRESETS, Reference, Runtime};
+use contract::config::{Device, EngineOptimize, Kernels, PRESETS, Reference, Runtime};
 use contract::job::JobKind;
 use contract::precision::{KeepAs, Precision};
 use contract::spec::Optimize;
@@ -80,6 +80,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 {select("Device", "device", Device::VARIANTS)}
                 {select("Runtime", "runtime", Runtime::VARIANTS)}
                 {select("Its optimizer", "engine-optimize", EngineOptimize::VARIANTS)}
+                {select("CPU kernels", "kernels", Kernels::VARIANTS)}
                 {select("Check against", "reference", Reference::VARIANTS)}
                 {text("CPU threads", "threads", "auto")}
             </fieldset>

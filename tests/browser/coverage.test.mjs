@@ -10,8 +10,7 @@ const app = site();
 
 /** The operator that keeps each quantised fixture off wonnx. */
 const QUANTISED = {
-  "zoo/bert-int8": "DequantizeLinear",
-  "zoo/llama-q4": "MatMulNBits",
+  "zoo/bert-int8": "DynamicQuantizeLinear",
   "operators/cpu-quantisation": "QuantizeLinear",
 };
 const TOLERANCES = { "zoo/bert-fp16": 1e-2, "zoo/bert-int8": 5e-2 };

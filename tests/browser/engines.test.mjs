@@ -4,11 +4,19 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { serve } from "../../cli/server.mjs";
-import { link } from "./link.js";
+import { link } from "../../public/kit/link.js";
 import { filesOf, fixture, minilm, site } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "warmup=1&iterations=2";
+
+/** The fixture as a file for that role. The Rust engines take a plan, here of one segment. */
+function counterFor(role) {
+  const [graph, reads, writes] = [readFileSync(fixture("engines/counter.onnx")), ["total", "step"], ["next", "product"]];
+  const segment = { kind: role === "wonnx" ? "Wonnx" : "Rten", reads, writes, bytes: graph.length };
+  const plan = Buffer.from(JSON.stringify({ inputs: reads, outputs: writes, segments: [segment] }));
+  return role === "onnxruntime" ? [...graph] : [...graph, ...plan, ...new Uint8Array(Uint32Array.of(plan.length).buffer)];
+}
 
 /** In the page: counts with the fixture whose outputs are `next = total + step` and `product = total × step`. */
 async function count(link, { role, webgpu, model }) {
@@ -42,7 +50,7 @@ async function count(link, { role, webgpu, model }) {
 for (const [role, webgpu] of [["rten", false], ["rten-threads", false], ["wonnx", true], ["onnxruntime", false], ["onnxruntime", true]]) {
   test(`${role} on ${webgpu ? "WebGPU" : "the CPU"} is loaded once, fed again, fetches what is asked for, and carries a value`, async () => {
     const { page } = await app.open();
-    const given = { role, webgpu, model: [...readFileSync(fixture("engines/counter.onnx"))] };
+    const given = { role, webgpu, model: counterFor(role) };
     const seen = await page.evaluate(`(${count})(${link}, ${JSON.stringify(given)})`);
     assert.deepEqual(seen, [12, 20, '{"NoOutput":"product"}', 25, 75, 4, '{"NoOutput":"typo"}']);
   });
@@ -61,7 +69,7 @@ test("wonnx frees a model's buffers when it is unloaded, and no other's", async 
     return seen;
   }
   const { page } = await app.open();
-  const seen = await page.evaluate(`(${weigh})(${link}, [${[...readFileSync(fixture("engines/counter.onnx"))]}])`);
+  const seen = await page.evaluate(`(${weigh})(${link}, [${counterFor("wonnx")}])`);
   assert.deepEqual(seen.map((bytes) => bytes / seen[0]), [1, 2, 1, 0]);
 });
 

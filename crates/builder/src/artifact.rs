@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
+use contract::building::Layout;
 use contract::memory::Footprint;
 use contract::report::BuildRecord;
 use model::lower::gpu::Wiring;
@@ -15,7 +16,8 @@ use serde::{Deserialize, Serialize};
 pub struct Artifact {
     pub record: BuildRecord,
     pub footprint: Footprint,
-    /// For wonnx.
+    pub layout: Layout,
+    /// For wonnx alone. A split build has its own.
     pub wiring: Option<Wiring>,
     /// Each file is chunks to be joined.
     pub standard: Vec<Bytes>,
@@ -29,6 +31,7 @@ struct Header {
     key: String,
     record: BuildRecord,
     footprint: Footprint,
+    layout: Layout,
     wiring: Option<Wiring>,
     standard_bytes: usize,
     engine: Vec<Range<usize>>,
@@ -50,6 +53,7 @@ impl Artifact {
         let header = Header {
             key: key.into(),
             record: self.record.clone(),
+            layout: self.layout.clone(),
             wiring: self.wiring.clone(),
             standard_bytes: self.standard.iter().map(Bytes::len).sum(),
             engine: ranges(&self.engine),
@@ -78,6 +82,7 @@ impl Artifact {
             engine_data: header.engine_data.into_iter().map(slice).collect::<Option<_>>()?,
             footprint: header.footprint,
             record: header.record,
+            layout: header.layout,
             wiring: header.wiring,
         })
     }

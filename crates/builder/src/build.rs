@@ -7,7 +7,6 @@ use bytes::Bytes;
 use call::Part;
 use contract::building::{BuildFile, Built, Checked, Judge};
 use contract::clues::TaskClues;
-use contract::engines::Lowering;
 use contract::failure::{Failure, Traced};
 use contract::memory::Footprint;
 use contract::precision::{self, Arithmetic};
@@ -16,18 +15,17 @@ use contract::report::BuildRecord;
 use contract::spec::BuildSpec;
 use model::equivalence::compute_alike;
 use model::export::{Evaluation, ExportError, Guidance};
-use model::graph::{Graph, Model};
-use model::lower::gpu::Wiring;
+use model::graph::Model;
+use model::lower::segments::Segmented;
 use model::modules::Kept;
 use model::rewrite::PassLog;
-use model::trace::Trace;
 use model::{export, file, footprint, lower, npz};
-use runner::DATA_LOCATION;
 use tensor::{DType, Tensor, Tensors};
 
 use crate::artifact::Artifact;
 use crate::instruments::Instrument;
 use crate::judge::Case;
+use crate::lowering::{Lowered, lowered};
 use crate::references::References;
 use crate::subject::Subject;
 use crate::tuning::Tuning;
@@ -50,14 +48,6 @@ pub struct Build {
     outputs_of_twin: Option<Tensors>,
 }
 
-/// A model as one engine loads it.
-struct Lowered {
-    file: Vec<Bytes>,
-    wiring: Option<Wiring>,
-    /// Of the standard model, if lowering needed one.
-    trace: Option<Rc<Trace>>,
-}
-
 impl Build {
     /// Sees the bound shapes only where `spec` holds them, so that nothing outside the key can shape the artifact.
     pub async fn make(subject: &Rc<Subject>, spec: &BuildSpec, tuning: Option<&Tuning>) -> Result<Self, Failure> {
@@ -65,28 +55,17 @@ impl Build {
         Self::of_standard(subject, spec, standard, log, &mut |_| {}).await
     }
 
-    /// `once_lowered` is shown the graph that the engine will get, and may rename its nodes.
+    /// `once_lowered` is shown the graphs that the engine will get, and may rename their nodes.
     pub async fn of_standard(
         subject: &Rc<Subject>,
         spec: &BuildSpec,
         standard: Model,
         mut log: PassLog,
-        once_lowered: &mut dyn FnMut(&mut Graph),
+        once_lowered: &mut dyn FnMut(&mut Segmented),
     ) -> Result<Self, Failure> {
-        let row = spec.engine.row();
         let standard_file = file::encode_chunks(&standard, &[]);
-        let is_external = row.takes_external_data && subject.source.is_external;
-        let (engine, engine_data, wiring, trace) = match row.lowering {
-            Lowering::None if is_external => {
-                let (file, data) = file::encode_with_data(&standard, DATA_LOCATION);
-                (file, data, None, None)
-            }
-            Lowering::None => (standard_file.clone(), Vec::new(), None, None),
-            _ => {
-                let Lowered { file, wiring, trace } = lowered(subject, spec, &standard, &mut log, once_lowered).await?;
-                (file, Vec::new(), wiring, trace)
-            }
-        };
+        let Lowered { file: engine, data: engine_data, layout, wiring, trace } =
+            lowered(subject, spec, &standard, &standard_file, &mut log, once_lowered).await?;
         let (stored, computed) = (model::precision::stored(&standard), model::precision::computed(&standard));
         let record = BuildRecord {
             file_bytes: standard_file.iter().map(|chunk| chunk.len() as u64).sum(),
@@ -99,10 +78,13 @@ impl Build {
             computed,
             builder_bytes: 0,
         };
-        let footprint = Footprint { is_external, ..footprint::of(&standard) };
-        let artifact = Artifact { record, footprint, wiring, standard: standard_file, engine, engine_data };
+        let footprint = Footprint {
+            is_external: spec.engine.row().takes_external_data && subject.source.is_external,
+            ..footprint::of(&standard)
+        };
+        let artifact = Artifact { record, footprint, layout, wiring, standard: standard_file, engine, engine_data };
         let build = Self::new(subject, spec, artifact, standard);
-        if let (Some(trace), false) = (trace, subject.is_random().await) {
+        if let (Some(trace), false) = (trace.filter(|trace| trace.beyond_rten.is_none()), subject.is_random().await) {
             build.references.adopt(trace);
         }
         Ok(build)
@@ -130,7 +112,7 @@ impl Build {
 
     /// `subject` is the bound form of the one that it was made from.
     pub async fn rebind(&mut self, subject: Rc<Subject>) -> Result<(), Failure> {
-        subject.admit(self.spec.engine).await?;
+        subject.admit(&self.spec).await?;
         self.subject = subject;
         Ok(())
     }
@@ -140,10 +122,8 @@ impl Build {
     }
 
     pub async fn describe(&self) -> Built {
-        let Artifact { record, footprint, engine_data, wiring, .. } = &self.artifact;
+        let Artifact { record, footprint, layout, engine_data, wiring, .. } = &self.artifact;
         let standard = &self.references.model;
-        let tensors = || standard.graph.outputs.iter().filter(|output| output.is_tensor()).count();
-        let read_backs = wiring.as_ref().map_or_else(tensors, Wiring::read_backs);
         let computes_in_fp16 = model::precision::computes_in_fp16(standard);
         let (has_data, is_random) = (!engine_data.is_empty(), self.subject.is_random().await);
         Built {
@@ -154,7 +134,7 @@ impl Build {
             is_random,
             computes_in_fp16,
             is_fusable: model::precision::is_fusable(standard),
-            read_backs,
+            layout: layout.clone(),
             is_bound: self.spec.binding.is_some(),
             is_wired: wiring.is_some(),
             ..Built::default()
@@ -173,6 +153,10 @@ impl Build {
         &self.artifact.standard
     }
 
+    pub fn engine_file(&self) -> &[Bytes] {
+        &self.artifact.engine
+    }
+
     pub async fn file(&self, file: BuildFile) -> Result<Part, Failure> {
         let (artifact, feeds) = (&self.artifact, &self.subject.feeds);
         let archive = |tensors: &Tensors| Ok(Part::File(vec![npz::write(tensors).map_err(Failure::refused)?.into()]));
@@ -182,9 +166,9 @@ impl Build {
             BuildFile::Twin => {
                 let twin = self.references.compared(&self.subject).await.as_ref();
                 let twin = twin.map_err(|obstacle| Failure::Unsupported(self.spec.engine, obstacle.clone()))?;
-                Ok(Part::Buffer(
-                    lowered(&self.subject, &self.spec, twin, &mut PassLog::default(), &mut |_| {}).await?.file,
-                ))
+                let (file, log) = (file::encode_chunks(twin, &[]), &mut PassLog::default());
+                let lowered = lowered(&self.subject, &self.spec, twin, &file, log, &mut |_| {}).await?;
+                Ok(Part::Buffer(if lowered.data.is_empty() { lowered.file } else { file }))
             }
             BuildFile::EngineFeeds => Ok(crate::encoded(&self.engine_feeds(feeds)?)),
             BuildFile::Steps => Ok(Part::json(&self.instrument.as_ref().map(Instrument::steps))),
@@ -292,33 +276,4 @@ async fn exported(subject: &Subject, spec: &BuildSpec, tuning: Option<&Tuning>) 
         export::bring_down(&mut standard, newest, &mut log).map_err(|why| Failure::Unsupported(engine, why))?;
     }
     Ok((standard, log))
-}
-
-async fn lowered(
-    subject: &Subject,
-    spec: &BuildSpec,
-    standard: &Model,
-    log: &mut PassLog,
-    once_lowered: &mut dyn FnMut(&mut Graph),
-) -> Result<Lowered, Failure> {
-    let engine = spec.engine;
-    let blocked = |obstacle| Failure::Unsupported(engine, obstacle);
-    Ok(match engine.row().lowering {
-        Lowering::None => Lowered { file: file::encode_chunks(standard, &[]), wiring: None, trace: None },
-        Lowering::Cpu => {
-            let needs_trace = spec.binding.is_some() && lower::cpu::needs_shapes(standard);
-            let trace = if needs_trace { Some(subject.trace_on_rten(standard).await) } else { None };
-            let trace = trace.transpose().map_err(|why| why.stops(engine))?;
-            let mut lowered = lower::cpu::lower(standard, trace.as_deref(), log).map_err(blocked)?;
-            once_lowered(&mut lowered.graph);
-            Lowered { file: file::encode_chunks(&lowered, &[]), wiring: None, trace }
-        }
-        Lowering::Gpu => {
-            let trace = subject.full_trace_on_rten(standard).await.map_err(|why| why.stops(engine))?;
-            let mut lowered = lower::gpu::lower(&trace, log).map_err(blocked)?;
-            once_lowered(&mut lowered.model.graph);
-            let file = file::encode_chunks(&lowered.model, &lowered.inner_values);
-            Lowered { file, wiring: Some(lowered.wiring), trace: Some(trace) }
-        }
-    })
 }

@@ -7,13 +7,14 @@ use contract::building::{Attribute, Tap};
 use contract::engines::Profiler;
 use contract::failure::{Failure, NoTrace, Traced};
 use contract::operators::{Divergence, OperatorTime, Yardstick};
-use model::graph::Graph;
 use model::kernels::{self, Counting, Marked, Traces};
+use model::lower::segments::Segmented;
 use model::modules::Roster;
 use model::rewrite::PassLog;
 use model::taps::{self, Taps};
 use model::trace::Trace;
 use runner::EngineError;
+use runner::plan::Kind;
 use runner::profile::{Kernel, Step};
 use tensor::{Tensor, Tensors};
 
@@ -48,10 +49,13 @@ impl Build {
             .filter(|_| profiler == Profiler::Stepping)
             .for_each(|trace| trace.inline_branches(&mut standard.graph));
         let (marked, mut steps) = (Marked::of(standard), Vec::new());
-        let mut once_lowered = |graph: &mut Graph| {
-            kernels::name_by_marks(graph);
-            if profiler == Profiler::Stepping {
-                steps = kernels::steps(graph, trace.as_deref());
+        let mut once_lowered = |lowered: &mut Segmented| {
+            for (at, segment) in lowered.segments.iter_mut().enumerate() {
+                kernels::name_by_marks(&mut segment.model.graph);
+                // The GPU names its own.
+                if segment.kind != Kind::Wonnx {
+                    steps.extend(kernels::steps(&segment.model.graph, at, trace.as_deref()));
+                }
             }
         };
         let mut build =

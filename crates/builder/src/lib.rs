@@ -7,6 +7,7 @@ mod build;
 mod divergence;
 mod instruments;
 mod judge;
+mod lowering;
 mod packing;
 mod references;
 mod second;
@@ -210,7 +211,7 @@ impl BuilderCalls for Builder {
         let subject = self.subject(&target)?;
         let spec = self.spec(&subject, &target);
         // Before the cache, whose build may be from inputs that rten could run.
-        subject.admit(target.engine).await?;
+        subject.admit(&spec).await?;
         let cached = parts.pop().and_then(|artifact| Build::from_artifact(&subject, &spec, artifact));
         let build = match cached {
             Some(build) => build,
@@ -238,6 +239,13 @@ impl BuilderCalls for Builder {
 
     async fn pack(&mut self, calls::Pack(paths): calls::Pack, parts: Vec<Bytes>) -> Answer<()> {
         Ok(Reply::of(Part::File(vec![packing::archive(&paths, &parts).map_err(Failure::refused)?.into()])))
+    }
+
+    async fn ship(&mut self, ship: calls::Ship, mut parts: Vec<Bytes>) -> Answer<()> {
+        let calls::Ship { build, folder, paths, description } = ship;
+        let paths = paths.iter().map(String::as_str).chain(["model.bin", "model.json"]);
+        parts.extend([self.held(build)?.engine_file().concat().into(), description.into()]);
+        self.pack(calls::Pack(paths.map(|path| format!("{folder}/{path}")).collect()), parts).await
     }
 
     async fn translate(&mut self, translate: calls::Translate, mut parts: Vec<Bytes>) -> Answer<()> {

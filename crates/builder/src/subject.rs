@@ -6,7 +6,8 @@ use std::rc::Rc;
 use call::Crash;
 use contract::building::{Bind, Bound, Target};
 use contract::clues::TaskClues;
-use contract::engines::{EngineKind, Lowering};
+use contract::config::Kernels;
+use contract::engines::Lowering;
 use contract::failure::{Failure, NoTrace, Traced};
 use contract::quality::Quality;
 use contract::report::Work;
@@ -121,7 +122,7 @@ impl Subject {
     }
 
     pub fn spec(&self, target: &Target) -> BuildSpec {
-        let Target { module, export, engine } = target.clone();
+        let Target { module, export, engine, kernels, may_split } = target.clone();
         let lowering_needs_shapes = match engine.row().lowering {
             Lowering::Gpu => true,
             Lowering::Cpu => lower::cpu::needs_shapes(&self.model),
@@ -133,15 +134,17 @@ impl Subject {
             module,
             export: export.in_effect(),
             engine,
+            kernels: if engine.row().lowering == Lowering::Cpu { kernels } else { Kernels::Stock },
+            may_split: may_split && engine.row().lowering == Lowering::Gpu,
             binding,
             calibration: None,
             evaluates: self.evaluators.rten_crash.is_none(),
         }
     }
 
-    /// Fails where `engine` needs a trace that rten cannot give.
-    pub async fn admit(&self, engine: EngineKind) -> Result<(), Failure> {
-        if self.is_bound && !engine.row().does_without_trace() {
+    /// Fails where that build needs a trace that rten cannot give.
+    pub async fn admit(&self, &BuildSpec { engine, may_split, .. }: &BuildSpec) -> Result<(), Failure> {
+        if self.is_bound && !engine.row().does_without_trace() && !may_split {
             self.trace_on_rten(&self.model).await.map_err(|why| why.stops(engine))?;
         }
         Ok(())
@@ -178,6 +181,14 @@ impl Subject {
             return Ok(unbuilt);
         }
         self.run(built, &TraceOptions { fixed: &self.fixed(), ..TraceOptions::default() }).await.map(Rc::new)
+    }
+
+    /// The same, with the nodes that rten cannot run on the second engine.
+    pub async fn full_trace(&self, built: &Model) -> Result<Rc<Trace>, NoTrace> {
+        self.check_rten_may_run()?;
+        let options =
+            TraceOptions { fixed: &self.fixed(), second: Some(&*self.evaluators.second), ..TraceOptions::default() };
+        self.run(built, &options).await.map(Rc::new)
     }
 
     /// As [`Subject::trace`], but with every input left free. It is for folding, which is done on rten.

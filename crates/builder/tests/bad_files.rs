@@ -121,7 +121,7 @@ fn exercise(file: Bytes, query: &str) -> Option<()> {
         .tree;
     page.call(Cut(tree.select("*").unwrap_or_default()), vec![]).ok();
     for engine in [EngineKind::Rten, EngineKind::Wonnx, EngineKind::Onnxruntime] {
-        let target = Target { module: None, export: config(query).export, engine };
+        let target = Target { module: None, export: config(query).export, engine, ..Target::default() };
         page.call(Build { target }, vec![]).map(|(built, _)| page.file(&built, BuildFile::Artifact)).ok();
     }
     Some(())

@@ -8,9 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use contract::building::{Attribute, BuildFile, Built, Diverge, Mark, Tap, Tune};
 use contract::operators::{Divergence, MOST_LISTED, OperatorTime, Role, Spot, Yardstick};
 use contract::summary::Dim;
-use cpu::Rten;
 use model::graph::Node;
-use runner::{Engine, LoadOptions};
+use runner::Engine;
 use support::{Page, fixture, model_file};
 use tensor::{Tensor, Tensors, wire};
 
@@ -32,12 +31,9 @@ fn profile(page: &mut Page, built: &Built) -> (Vec<OperatorTime>, Tensors) {
     let (marked, _) = page.call(Mark(built.id), vec![]).unwrap();
     let [model, feeds, steps] =
         [BuildFile::EngineModel, BuildFile::EngineFeeds, BuildFile::Steps].map(|file| page.file(&marked, file));
-    let mut engine = Rten::load(model.into(), &LoadOptions::default(), ticks).unwrap();
-    wire::decode(&feeds).unwrap().iter().for_each(|(name, feed)| engine.feed(name, feed).unwrap());
+    let mut engine = support::on_cpu(model, &feeds, true, ticks);
     engine.watch(&serde_json::from_slice::<Vec<_>>(&steps).unwrap()).unwrap();
-    pollster::block_on(engine.run()).unwrap();
-    let read = |name: String| (name.clone(), pollster::block_on(engine.read(&name)).unwrap());
-    let outputs = engine.outputs().into_iter().map(read).collect();
+    let outputs = support::outputs_of_a_run(&mut engine);
     let kernels = serde_json::to_vec(&pollster::block_on(engine.recall()).unwrap()).unwrap();
     let attribute = Attribute { build: marked.id, clock_step_ms: 0.0, keeps_fp16: false };
     (page.call(attribute, vec![kernels.into()]).unwrap().0, outputs)

@@ -39,6 +39,13 @@ fn every_zoo_model_runs_on_inputs_that_nobody_touched() {
     }
 }
 
+/// Every output of the one graph that rten is given.
+fn with_waypoints(page: &mut Page, built: &contract::building::Built) -> Tensors {
+    let [plan, feeds] = [BuildFile::EngineModel, BuildFile::EngineFeeds].map(|file| page.file(built, file));
+    let graph = runner::plan::Plan::open(plan.into()).unwrap().1.remove(0);
+    cpu::run_once(graph, &wire::decode(&feeds).unwrap(), true).unwrap()
+}
+
 #[test]
 fn a_deep_graph_is_planned_in_stages_that_the_user_never_sees() {
     let step = |at: usize| Node::new("Add", &[&at.to_string(), "x"], &[&(at + 1).to_string()]);
@@ -49,8 +56,8 @@ fn a_deep_graph_is_planned_in_stages_that_the_user_never_sees() {
     page.bind("value.x=1", None).unwrap();
     let (built, _) = page.build("optimize=none", None).unwrap();
     let outputs = page.infer(&built, true);
-    let firsts: Vec<f32> = outputs.values().map(|output| output.to_f32s()[0]).collect();
-    assert_eq!(firsts, [1000.0, 2000.0, 2501.0]);
+    let firsts: Vec<f32> = with_waypoints(&mut page, &built).values().map(|output| output.to_f32s()[0]).collect();
+    assert_eq!((firsts, outputs.len()), (vec![1000.0, 2000.0, 2501.0], 1));
 
     page.check(&built, &outputs);
     let downloaded = model::npz::read(&page.file(&built, BuildFile::Outputs)).unwrap();
@@ -82,7 +89,7 @@ fn a_deep_graph_runs_where_the_optimizer_merges_values() {
         page.bind("value.x=3", None).unwrap();
         let (built, _) = page.build("optimize=none", None).unwrap();
         let outputs = page.infer(&built, true);
-        assert!(outputs.len() > 1);
+        assert!(with_waypoints(&mut page, &built).len() > 1);
         assert_eq!(outputs["260"].to_f32s(), [[3.0, -3.0][padding % 2]; 2]);
     }
 }
@@ -145,7 +152,7 @@ fn a_random_model_is_judged_by_its_twin() {
         let (built, _) = page.build("", None).unwrap();
         let [twin, feeds] = [BuildFile::Twin, BuildFile::EngineFeeds].map(|file| page.file(&built, file));
         let own = page.infer(&built, true);
-        let of_twin = cpu::run_once(twin.into(), &wire::decode(&feeds).unwrap(), true).unwrap();
+        let of_twin = support::run_on_cpu(twin, &feeds, true);
         for (given, status) in [(&of_twin, CheckStatus::Passed), (&own, CheckStatus::Failed)] {
             let parts = [&own, given].map(|outputs| wire::encode(outputs).into()).into();
             let check = page.call(Judge { build: built.id, ..Judge::default() }, parts).unwrap().0.check;

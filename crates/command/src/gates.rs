@@ -1,6 +1,5 @@
 //! Whether an outcome passes. What was not measured never does.
 
-use contract::config::Device;
 use contract::format::number;
 use contract::outcome::Outcome;
 use contract::quality::short_of;
@@ -59,8 +58,8 @@ impl Gates {
 }
 
 fn not_as_asked(run: &Report) -> Option<String> {
-    let is_elsewhere = run.engine.row().runtime != run.config.runtime
-        || (run.config.device == Device::Webgpu && run.device != Device::Webgpu);
+    let is_elsewhere =
+        run.engine.row().runtime != run.config.runtime || (run.config.device.uses_gpu() && !run.device.uses_gpu());
     let elsewhere = || is_elsewhere.then(|| format!("it ran as {}, which was not asked for", run.where_it_ran()));
     run.simulated.then(|| "this profile is simulated".into()).or_else(elsewhere)
 }

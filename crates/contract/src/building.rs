@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::{Check, Difference};
 use crate::clues::TaskClues;
-use crate::config::{InputSettings, Reference};
+use crate::config::{InputSettings, Kernels, Reference};
 use crate::engines::EngineKind;
 use crate::failure::Failure;
 use crate::hints::Hint;
@@ -16,7 +16,8 @@ use crate::operators::{Divergence, OperatorTime, Yardstick};
 use crate::quality::Quality;
 use crate::report::{BuildRecord, Work};
 use crate::simulate::StandIn;
-use crate::spec::Export;
+use crate::spec::{Export, Optimize};
+use crate::split::Division;
 use crate::summary::{ModelSummary, Port};
 use crate::tuning::Layer;
 use crate::warnings::Notice;
@@ -41,6 +42,7 @@ call::calls! {
     take(Take) -> ();
     gzip(Gzip) -> u64;
     pack(Pack) -> ();
+    ship(Ship) -> ();
     translate(Translate) -> ();
     rehearse(Rehearse) -> ();
     judge(Judge) -> Checked;
@@ -155,12 +157,17 @@ pub struct Heard {
 }
 
 /// What to build from the open model. Before a [`Bind`], only what does not depend on the inputs can be built.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Target {
     /// A path that was given to [`Cut`]; `None` for the whole model.
     pub module: Option<String>,
     pub export: Export,
     pub engine: EngineKind,
+    /// Of the CPU engine.
+    pub kernels: Kernels,
+    /// Whether what wonnx cannot run may go to the CPU.
+    pub may_split: bool,
 }
 
 impl Target {
@@ -170,7 +177,10 @@ impl Target {
         let dtype = keep.as_deref().map_or(dtype.to_string(), |keep| format!("{dtype}, {}", crate::sweep::kept(keep)));
         let what = self.module.as_ref().map_or("Build".into(), |path| format!("Module {path}"));
         let opset = opset.map(|opset| format!(", opset {opset}")).unwrap_or_default();
-        format!("{what} for {}: {optimize}, {dtype}{opset}{}", self.engine, if fix_axes { ", fixed axes" } else { "" })
+        let is_stock = self.kernels == Kernels::Stock && optimize != Optimize::None;
+        let marks = [(fix_axes, ", fixed axes"), (is_stock, ", stock kernels"), (self.may_split, ", split")];
+        let marks: String = marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).collect();
+        format!("{what} for {}: {optimize}, {dtype}{opset}{marks}", self.engine)
     }
 }
 
@@ -199,12 +209,21 @@ pub struct Built {
     pub computes_in_fp16: bool,
     /// Whether it has layers between codes, which some engines then compute on.
     pub is_fusable: bool,
-    /// How many times a run on a GPU waits for outputs.
-    pub read_backs: usize,
+    pub layout: Layout,
     /// Whether it runs at the bound sizes only.
     pub is_bound: bool,
     /// Whether its engine's inputs and outputs are others than the model's, and need a [`Translate`].
     pub is_wired: bool,
+}
+
+/// How a build is divided between executors.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    /// How many times a run on a GPU waits for outputs.
+    pub read_backs: usize,
+    /// Whether our own kernels run some of it.
+    pub is_tuned: bool,
+    pub division: Option<Division>,
 }
 
 /// Gives a build that was made before the [`Bind`] its inputs.
@@ -246,6 +265,17 @@ pub struct Gzip(pub usize);
 /// \[files\] → \[a zip that holds them at these paths\]. It needs no open model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pack(pub Vec<String>);
+
+/// \[the engine's files\] → \[a zip of a folder with those, that build as the engine loads it, and its description\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ship {
+    pub build: usize,
+    pub folder: String,
+    /// Within that, of each of the files.
+    pub paths: Vec<String>,
+    /// As JSON.
+    pub description: String,
+}
 
 /// \[tensors\] → \[the same for the other side\], for that build.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

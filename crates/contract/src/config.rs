@@ -32,8 +32,14 @@ choices!(Device {
     Auto,
     Cpu,
     #[strum(to_string = "webgpu", serialize = "gpu", serialize = "cuda")]
-    Webgpu
+    Webgpu,
+    /// WebGPU, with the nodes that it cannot run on the CPU.
+    Split
 });
+choices!(
+    /// `Stock` is rten alone. `Tuned` has our own kernels between its graphs.
+    Kernels { Tuned, Stock }
+);
 choices!(Runtime { Rust, Onnxruntime });
 choices!(
     /// `Auto` is rten, with ONNX Runtime only where rten leaves a doubt.
@@ -69,6 +75,12 @@ choices!(
     Workload { Auto, Inference, Generate, Stream, Pipeline }
 );
 choices!(ImageChannels { Auto, Rgb, Bgr });
+
+impl Device {
+    pub fn uses_gpu(self) -> bool {
+        matches!(self, Self::Webgpu | Self::Split)
+    }
+}
 
 impl EngineOptimize {
     /// What a stored config that does not say was run with.
@@ -126,6 +138,7 @@ pub struct Config {
     pub reference: Reference,
     #[serde(default = "EngineOptimize::unsaid")]
     pub engine_optimize: EngineOptimize,
+    pub kernels: Kernels,
     #[serde(flatten)]
     pub export: Export,
     #[serde(flatten)]
@@ -163,6 +176,7 @@ impl Default for Config {
             runtime: Runtime::Rust,
             reference: Reference::Auto,
             engine_optimize: EngineOptimize::All,
+            kernels: Kernels::Tuned,
             export: Export::default(),
             inputs: InputSettings::default(),
             examples: ExampleSettings::default(),
@@ -194,7 +208,7 @@ pub const PRESETS: [(&str, Optimize, Precision); 5] = [
 impl Config {
     /// The settings that carry over to the next visit: none that belong to one model or one run.
     pub fn remembered(&self) -> Self {
-        let &Self { device, runtime, reference, engine_optimize, threads, .. } = self;
+        let &Self { device, runtime, reference, engine_optimize, kernels, threads, .. } = self;
         let &Self { warmup, iterations, duration, until_stable, .. } = self;
         let export = Export { keep: None, keep_as: KeepAs::Source, ..self.export.clone() };
         Self {
@@ -202,6 +216,7 @@ impl Config {
             runtime,
             reference,
             engine_optimize,
+            kernels,
             export,
             warmup,
             iterations,

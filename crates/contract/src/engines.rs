@@ -28,6 +28,8 @@ pub struct EngineRow {
     pub keeps_fp16: bool,
     /// Whether its optimizer has a layer between `DequantizeLinear`s compute on their codes, on the CPU.
     pub fuses_codes: bool,
+    /// Whether it has no arithmetic but fp32, so that it is given quantised weights as that.
+    pub widens_codes: bool,
     /// Whether the trace runs on its kernels, so that with its optimizer off it would be checked against itself.
     pub is_reference: bool,
     /// Whether it has an optimizer of its own, which can be turned off.
@@ -99,6 +101,7 @@ const RTEN: EngineRow = EngineRow {
     lowering: Lowering::Cpu,
     keeps_fp16: false,
     fuses_codes: false,
+    widens_codes: false,
     is_reference: true,
     has_optimizer: true,
     has_levels: false,
@@ -119,6 +122,7 @@ const WONNX: EngineRow = EngineRow {
     lowering: Lowering::Gpu,
     keeps_fp16: false,
     fuses_codes: false,
+    widens_codes: true,
     is_reference: false,
     has_optimizer: false,
     has_levels: false,
@@ -139,6 +143,7 @@ const ONNXRUNTIME: EngineRow = EngineRow {
     lowering: Lowering::None,
     keeps_fp16: true,
     fuses_codes: true,
+    widens_codes: false,
     is_reference: false,
     has_optimizer: true,
     has_levels: true,
@@ -175,7 +180,7 @@ impl EngineKind {
 
 impl EngineRow {
     pub fn programs(&self, device: Device) -> &'static [Program] {
-        if device == Device::Webgpu { self.on_webgpu } else { self.on_cpu }
+        if device.uses_gpu() { self.on_webgpu } else { self.on_cpu }
     }
 
     /// The level that it really uses when it is asked for this one.

@@ -62,8 +62,9 @@ pub type Setting = (String, String);
 /// The parameters that are written with a dot and a name of the user's, as in `dim.height`.
 pub const FAMILIES: [&str; 6] = ["dim", "shape", "value", "state", "part", "vary"];
 const OWN_PARAMETERS: [&str; 6] = ["job", "against", "error-limit", "min-agreement", "goal", "max-mb"];
-const BUILDS_OR_RUNS: [&str; 12] = [
+const BUILDS_OR_RUNS: [&str; 13] = [
     "device",
+    "kernels",
     "runtime",
     "dtype",
     "optimize",

@@ -25,6 +25,7 @@ pub mod report;
 pub mod review;
 pub mod simulate;
 pub mod spec;
+pub mod split;
 pub mod summary;
 pub mod sweep;
 pub mod tuning;

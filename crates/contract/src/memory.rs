@@ -20,6 +20,9 @@ pub struct Footprint {
     pub unpacked_bytes: u64,
     /// Those that a `Cast` and a `Mul` make fp32, which every engine does for good.
     pub folded_bytes: u64,
+    /// The matrices of 4-bit products, as they are stored.
+    #[serde(default)]
+    pub packed_bytes: u64,
     /// Whether they came as external data.
     pub is_external: bool,
 }
@@ -60,8 +63,9 @@ impl Footprint {
     pub fn need_on(&self, engine: EngineKind, device: Device) -> u64 {
         let row = engine.row();
         let Appetite { loading, holding, widening, unpacks, .. } = row.appetite;
-        let half = if row.keeps_fp16 && device == Device::Webgpu { 0 } else { self.half_bytes };
+        let half = if row.keeps_fp16 && device.uses_gpu() { 0 } else { self.half_bytes };
         let widened = 2 * half + self.folded_bytes + if unpacks { self.unpacked_bytes } else { 0 };
+        let widened = widened + if row.widens_codes { 8 * self.packed_bytes } else { 0 };
         let stored = self.stored_bytes() as f64;
         let at_load = if self.is_external && row.takes_external_data { 0.0 } else { loading * stored };
         at_load.max(holding * stored + widening * widened as f64) as u64

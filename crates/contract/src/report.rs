@@ -8,7 +8,7 @@ use stats::Latency;
 
 use crate::cache::CacheUse;
 use crate::check::Check;
-use crate::config::{Config, Device};
+use crate::config::{Config, Device, Kernels};
 use crate::engines::EngineKind;
 use crate::format;
 use crate::inputs::{Axis, InputPlan};
@@ -17,6 +17,7 @@ use crate::operators::{Divergence, OperatorProfile, OperatorTime, Whereabouts};
 use crate::precision::{self, Arithmetic, Storage};
 use crate::quality::{Data, Quality};
 use crate::simulate::Simulation;
+use crate::split::Split;
 use crate::summary::{ModelSummary, PassRecord};
 use crate::warnings::{Notice, WarningKind};
 use crate::workloads::{Generation, Part, Sound, Stream};
@@ -39,6 +40,10 @@ pub struct Report {
     pub fallback: Option<String>,
     /// How much of its own optimizer the engine used, if it has one.
     pub engine_optimize: Option<Optimizer>,
+    /// Those that really ran, on the Rust CPU engine: `stock` where no layer suits one of ours.
+    pub kernels: Option<Kernels>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split: Option<Box<Split>>,
     pub threads: usize,
     pub samples_ms: Vec<f64>,
     /// Above 1 when one inference is too short for the clock, and each sample is the mean of that many.
@@ -324,19 +329,20 @@ impl Report {
 
     /// Such as "rten on the CPU, 2 threads".
     pub fn where_it_ran(&self) -> String {
-        match (self.device, &self.environment.adapter) {
-            (Device::Webgpu, Some(adapter)) => {
-                let kind = if adapter.software { "software adapter " } else { "" };
-                format!("{} on WebGPU, {kind}{}", self.engine, adapter.name)
-            }
-            (Device::Webgpu, None) => format!("{} on WebGPU", self.engine),
-            _ => format!(
-                "{} on the CPU, {} thread{}",
-                self.engine,
-                self.threads,
-                if self.threads == 1 { "" } else { "s" }
-            ),
+        let (engine, threads) = (self.engine, self.threads);
+        if !self.device.uses_gpu() {
+            let ours = if self.kernels == Some(Kernels::Tuned) { ", tuned kernels" } else { "" };
+            return format!("{engine} on the CPU, {threads} thread{}{ours}", if threads == 1 { "" } else { "s" });
         }
+        let named = |adapter: &Adapter| {
+            format!(", {}{}", if adapter.software { "software adapter " } else { "" }, adapter.name)
+        };
+        let rest = self.split.as_ref().map(|split| format!(", and {} on the CPU", split.division.cpu_engine));
+        format!(
+            "{engine} on WebGPU{}{}",
+            self.environment.adapter.as_ref().map(named).unwrap_or_default(),
+            rest.unwrap_or_default()
+        )
     }
 
     /// Such as "O1", with the engine's optimizer where that is not the usual one.

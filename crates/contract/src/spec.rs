@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
+use crate::config::Kernels;
 use crate::engines::EngineKind;
 use crate::precision::{KeepAs, Precision};
 
@@ -83,6 +84,8 @@ pub struct BuildSpec {
     pub module: Option<String>,
     pub export: Export,
     pub engine: EngineKind,
+    pub kernels: Kernels,
+    pub may_split: bool,
     /// Present only where the build depends on it, so that other builds serve every shape.
     pub binding: Option<Binding>,
     /// The hash of the examples that it is calibrated on.

@@ -147,6 +147,13 @@ pub enum Warning {
         if .engine.row().has_optimizer { "whose optimizer is either off or whole" } else { "which has no optimizer" }
     )]
     NoSuchLevel { engine: EngineKind, asked: EngineOptimize },
+    #[error("kernels=stock has no effect on {0}. It has on rten, the Rust CPU engine.")]
+    IdleKernels(EngineKind),
+    #[error(
+        "{engine} has no quantised arithmetic, so the {stored} weights were widened to fp32. The answers are this build's, \
+         but the time and the memory are those of fp32. ONNX Runtime on WebGPU keeps 4-bit weights packed."
+    )]
+    Widened { engine: EngineKind, stored: crate::precision::Storage },
     #[error("{count} of {modules} modules have no time. The first is {path}: {problem}")]
     ModulesFailed { count: usize, modules: usize, path: String, problem: String },
     #[error("The operators could not be timed, and the other figures stand. {0}")]

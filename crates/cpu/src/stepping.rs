@@ -3,12 +3,14 @@
 //! rten can start from any inner value, and plans no way to a value that it has fused away. So the kernels that are found
 //! here are its own, with their fusions and their packed weights.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use rten::{Model, NodeId, RunError, RunErrorKind, Value, ValueOrView};
 use runner::profile::{Kernel, Step};
 
 type Values = HashMap<NodeId, Value>;
+type Input<'a> = (NodeId, Cow<'a, Value>);
 
 pub struct Stepper(Vec<Stride>);
 
@@ -30,7 +32,7 @@ struct Behind<'a> {
 
 impl Stepper {
     /// Finds the kernels by trying each node once.
-    pub fn new(model: &Model, inputs: &[(NodeId, Value)], steps: &[Step]) -> Result<Self, RunError> {
+    pub fn new(model: &Model, inputs: &[Input], steps: &[Step]) -> Result<Self, RunError> {
         let mut unread: HashMap<&str, usize> = HashMap::new();
         steps.iter().flat_map(|step| &step.reads).for_each(|name| *unread.entry(name).or_default() += 1);
         let is_output = |id: &NodeId| model.output_ids().contains(id);
@@ -80,8 +82,10 @@ impl Stepper {
     }
 
     /// One inference. `now` is in milliseconds.
-    pub fn run(&mut self, model: &Model, inputs: &[(NodeId, Value)], now: fn() -> f64) -> Result<Values, RunError> {
-        let mut values = Values::new();
+    pub fn run(&mut self, model: &Model, inputs: Vec<Input>, now: fn() -> f64) -> Result<Values, RunError> {
+        let (spent, lent): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|(_, value)| matches!(value, Cow::Owned(_)));
+        let (mut values, inputs) =
+            (Values::from_iter(spent.into_iter().map(|(id, value)| (id, value.into_owned()))), &lent);
         for Stride { kernel, reads, spends, writes } in &mut self.0 {
             let spent = Vec::from_iter(spends.iter().filter_map(|id| Some((*id, values.remove(id)?.into()))));
             let given = reads.iter().filter_map(|id| borrowed(*id, &values, inputs)).chain(spent).collect();
@@ -89,6 +93,13 @@ impl Stepper {
             let made = model.run(given, writes, None)?;
             kernel.ms.push(now() - start);
             values.extend(writes.iter().copied().zip(made));
+        }
+        // A weight or an input that is an output has no kernel.
+        for &id in model.output_ids() {
+            if !values.contains_key(&id) {
+                let made = model.run(Vec::from_iter(borrowed(id, &values, inputs)), &[id], None)?;
+                values.extend([id].into_iter().zip(made));
+            }
         }
         Ok(values)
     }
@@ -98,8 +109,8 @@ impl Stepper {
     }
 }
 
-fn borrowed<'a>(id: NodeId, values: &'a Values, inputs: &'a [(NodeId, Value)]) -> Option<(NodeId, ValueOrView<'a>)> {
-    let input = || inputs.iter().find(|(input, _)| *input == id).map(|(_, value)| value);
+fn borrowed<'a>(id: NodeId, values: &'a Values, inputs: &'a [Input]) -> Option<(NodeId, ValueOrView<'a>)> {
+    let input = || inputs.iter().find(|(input, _)| *input == id).map(|(_, value)| &**value);
     Some((id, values.get(&id).or_else(input)?.into()))
 }
 

@@ -22,6 +22,10 @@ fn fault(trial: &Result<Trial, Failure>) -> Option<String> {
     }
 }
 
+fn may_split(config: &Config) -> bool {
+    config.device != Device::Split && !EngineKind::of(config.runtime, Device::Split).row().leaves_nodes_on_cpu
+}
+
 /// The CPU's placement, if that is where `config` will go without trying WebGPU.
 pub(crate) fn certain_placement(
     config: &Config,
@@ -73,11 +77,14 @@ impl Session {
                 trial.report.warnings.push(Warning::AutoCpu(reason).into());
                 return Ok(trial);
             }
-            (Device::Webgpu, Some(reason)) => format!("WebGPU is not available: {reason}."),
+            (Device::Webgpu | Device::Split, Some(reason)) => format!("WebGPU is not available: {reason}."),
             (_, None) => {
                 let placement = Placement::new(config, Device::Webgpu, &self.base.environment);
                 let trial = self.prepare_at(placement, config, None, runners).await;
                 match fault(&trial) {
+                    Some(reason) if matches!(trial, Err(Failure::Unsupported(..))) && may_split(config) => {
+                        format!("{reason} With device=split, only what WebGPU cannot run goes to the CPU.")
+                    }
                     Some(reason) if !matches!(trial, Err(Failure::Refused(_))) => reason,
                     _ => return trial,
                 }

@@ -71,6 +71,9 @@ pub trait Host {
     /// What a page downloads for that engine, gzipped, if this copy of the site says.
     fn download_bytes(&self, engine: EngineKind, device: Device) -> Option<u64>;
 
+    /// One of the site's own files, or the words for why it cannot be had.
+    async fn site_file(&self, path: &str) -> Result<File, String>;
+
     async fn store(&self) -> Result<Box<dyn Store>, StoreError>;
 
     fn size(&self, file: &File) -> u64;

@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use contract::building::{Build, Key, Target};
 use contract::cache::{CacheMode, CacheUse};
-use contract::config::{Config, Device};
+use contract::config::{Config, Device, Kernels};
+use contract::engines::Lowering;
 use contract::failure::Failure;
 use contract::memory::Room;
 use contract::warnings::Warning;
@@ -47,14 +48,21 @@ impl Session {
             self.footprint.at(config.export.precision()).room_on(engine, device)?;
         }
         self.calibrate_for(config).await?;
-        let target = Target { module: module.map(String::from), export: config.export.clone(), engine };
+        let optimizer = if placement.spares_optimizer { Optimizer::Off } else { config.optimizer() };
+        let target = Target {
+            module: module.map(String::from),
+            export: config.export.clone(),
+            engine,
+            // Ours are fusions too, so they go with the engine's own.
+            kernels: if optimizer == Optimizer::Off { Kernels::Stock } else { config.kernels },
+            may_split: config.device == Device::Split && engine.row().lowering == Lowering::Gpu,
+        };
         let made = self.build(target, CacheMode::of(config)).await?;
         let (built, webgpu) = (&made.build.built, device == Device::Webgpu);
         if placement.computes_in_fp16(built) && !self.adapter.as_ref().is_ok_and(|adapter| adapter.shader_f16) {
             return Err(Failure::NoShaderF16(engine));
         }
 
-        let optimizer = if placement.spares_optimizer { Optimizer::Off } else { config.optimizer() };
         let saves_memory = built.footprint.room_on(engine, device)? == Room::Tight;
         let options =
             LoadOptions { webgpu, optimizer, saves_memory, resident: self.resident.clone(), is_watched: false };

@@ -1,9 +1,12 @@
 //! From a session and a config to a trial in one place: building, loading, running once, and checking.
 
-use contract::building::{BuildFile, Rebind, Rehearse};
-use contract::config::{Config, Device};
+use contract::building::{BuildFile, Built, Rebind, Rehearse};
+use contract::config::{Config, Device, Kernels};
+use contract::engines::Lowering;
 use contract::failure::Failure;
+use contract::precision::{Arithmetic, Storage};
 use contract::report::Report;
+use contract::split::Split;
 use contract::warnings::Warning;
 use data::workloads::sound;
 use futures::future::OptionFuture;
@@ -93,8 +96,7 @@ impl Session {
         report.warnings.extend(made.not_cached.clone().map(Into::into));
         report.warnings.extend((!row.heeds(asked)).then(|| Warning::NoSuchLevel { engine, asked }.into()));
         report.warnings.extend(options.saves_memory.then(|| Warning::NotPacked.into()));
-        report.gpu_read_backs = (device == Device::Webgpu).then_some(built.read_backs);
-        report.engine_download_bytes = self.lab.host.download_bytes(engine, device);
+        self.note_layout(&mut report, built);
         let ports = self.ports().filter(|_| module.is_none()).unwrap_or_default();
         report.sound = sound::taken(&ports, &report.inputs, config, self.heard_seconds);
         let made_sound =
@@ -116,6 +118,25 @@ impl Session {
         let of_twin = if trial.build.built.is_random { self.run_twin(&trial).await.ok() } else { None };
         trial.check_with(of_twin.flatten(), self.clues.clone().filter(|_| module.is_none())).await?;
         Ok(trial)
+    }
+
+    /// Says which executors the build has, and what they cost to download.
+    fn note_layout(&self, report: &mut Report, Built { layout, record, .. }: &Built) {
+        let (engine, device, host) = (report.engine, report.device, &self.lab.host);
+        let ran = if layout.is_tuned { Kernels::Tuned } else { Kernels::Stock };
+        report.kernels = (engine.row().lowering == Lowering::Cpu).then_some(ran);
+        let is_idle = report.kernels.is_none() && report.config.kernels == Kernels::Stock;
+        report.warnings.extend(is_idle.then(|| Warning::IdleKernels(engine).into()));
+        let (stored, is_all_floats) = (record.stored, record.computed != Arithmetic::Int8);
+        let is_widened = engine.row().widens_codes && is_all_floats && matches!(stored, Storage::Int8 | Storage::Int4);
+        report.warnings.extend(is_widened.then(|| Warning::Widened { engine, stored }.into()));
+        report.gpu_read_backs = device.uses_gpu().then_some(layout.read_backs);
+        report.engine_download_bytes = host.download_bytes(engine, device);
+        if let Some(division) = layout.division.clone() {
+            let both = report.engine_download_bytes.zip(host.download_bytes(division.cpu_engine, Device::Cpu));
+            (report.device, report.engine_download_bytes) = (Device::Split, both.map(|(gpu, cpu)| gpu + cpu));
+            report.split = Some(Split { division, ..Split::default() }.into());
+        }
     }
 
     /// What the engine gives for a random model with fixed draws. It has a worker of its own, since the trial's is weighed.

@@ -20,7 +20,7 @@ use crate::link::Link;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Placement {
     pub engine: EngineKind,
-    /// Never `Auto`.
+    /// `Cpu` or `Webgpu`.
     pub device: Device,
     pub threads: usize,
     /// Whether the engine's optimizer is kept off, whatever the config asks for.

@@ -1,7 +1,6 @@
 //! The one loop that takes samples, for every job. It ends by checking each trial's last outputs, since an engine can
 //! go wrong after a good first run.
 
-use contract::config::Device;
 use contract::failure::Failure;
 use stats::schedule::{Schedule, Settling, Turn};
 
@@ -56,5 +55,5 @@ pub(crate) async fn settle(lab: &Lab, trials: &mut [&mut Trial], most_ms: f64) -
 pub(crate) fn gpu_spoiled(trial: &Trial, failure: Option<&Failure>) -> Option<String> {
     let reason = failure.map(Failure::cause).or(trial.report.check.failure().map(String::from))?;
     let engine = trial.report.engine;
-    (trial.report.device == Device::Webgpu).then(|| format!("{engine} went wrong while it was timed. {reason}"))
+    trial.report.device.uses_gpu().then(|| format!("{engine} went wrong while it was timed. {reason}"))
 }

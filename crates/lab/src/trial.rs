@@ -1,6 +1,6 @@
 //! One build, loaded on one engine and checked: ready to be warmed up and sampled.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use contract::building::{BuildFile, Checked, Gzip, Judge};
@@ -11,7 +11,8 @@ use contract::quality::{Data, Quality};
 use contract::report::{Memory, Report, Throughput};
 use contract::warnings::{OneThread, Warning, WarningKind};
 use contract::workloads::Sound;
-use runner::calls::{Feed, Load, Loaded, Read, Run, Weigh};
+use runner::calls::{Apportion, Feed, Load, Loaded, Read, Run, Weigh};
+use runner::chain::Lap;
 use runner::timing::runs_per_sample;
 use runner::{LoadOptions, Optimizer};
 use stats::Latency;
@@ -38,6 +39,8 @@ pub(crate) struct Trial {
     pub slot: usize,
     /// Of this load: how many inferences it has made, and the time of the fastest.
     seen: Cell<(usize, f64)>,
+    /// Of a split build, one for each inference that was timed.
+    laps: RefCell<Vec<Lap>>,
     /// Of its worker, while that did nothing else.
     own_memory: Option<runner::Memory>,
     is_checked: bool,
@@ -73,6 +76,7 @@ impl Trial {
             runner,
             slot,
             seen,
+            laps: RefCell::default(),
             own_memory,
             is_checked,
             warm_at_ms,
@@ -205,11 +209,21 @@ impl Trial {
 
     /// In milliseconds per inference. Only the sampler's samples may be reported, since it checks what they gave.
     pub async fn time(&self, samples: usize) -> Result<Vec<f64>, Failure> {
+        self.take_laps().await?;
         let taken =
             if self.work.is_some() { self.time_work(samples).await } else { self.time_inference(samples).await }?;
+        let laps = self.take_laps().await?;
+        self.laps.borrow_mut().extend(laps);
         let runs = self.runs() + samples * self.report.runs_per_sample;
         self.seen.set((runs, taken.iter().copied().fold(self.fastest_ms(), f64::min)));
         Ok(taken)
+    }
+
+    async fn take_laps(&self) -> Result<Vec<Lap>, Failure> {
+        match self.report.split {
+            Some(_) => Ok(self.runner.call(Apportion { slot: self.slot }, Vec::new()).await?.0),
+            None => Ok(Vec::new()),
+        }
     }
 
     async fn time_inference(&self, samples: usize) -> Result<Vec<f64>, Failure> {
@@ -232,7 +246,7 @@ impl Trial {
     }
 
     pub async fn note_gpu_floor(&mut self) {
-        if self.report.device == Device::Webgpu {
+        if self.report.device.uses_gpu() {
             self.report.gpu_floor_ms = self.lab.host.gpu_floor_ms().await;
         }
     }
@@ -242,6 +256,11 @@ impl Trial {
         let mut report = with_samples(&self.lab, &self.report, samples_ms);
         let memory = self.memory().await?;
         report.memory = Memory::measured(report.file_bytes, memory.wasm_bytes, memory.gpu_bytes);
+        if let Some(split) = &mut report.split {
+            // Of a workload, whose sample is many inferences, the warm-ups count too.
+            let (laps, timed) = (self.laps.borrow(), report.samples_ms.len() * report.runs_per_sample);
+            split.note(if self.work.is_some() { &laps } else { &laps[laps.len().saturating_sub(timed)..] });
+        }
         if self.work.is_some() {
             self.add_times(&mut report);
         }

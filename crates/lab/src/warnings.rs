@@ -25,7 +25,7 @@ pub(crate) fn idle_work(config: &Config) -> Option<Warning> {
 /// What the samples, the clock and the device call for.
 pub(crate) fn of_run(report: &Report) -> Vec<Notice> {
     let (environment, runs) = (&report.environment, report.runs_per_sample);
-    let software = environment.adapter.as_ref().filter(|adapter| adapter.software && report.device == Device::Webgpu);
+    let software = environment.adapter.as_ref().filter(|adapter| adapter.software && report.device.uses_gpu());
     let read_backs = report.gpu_read_backs.unwrap_or(1);
     let floor_ms = report.gpu_floor_ms.filter(|floor| floor * read_backs as f64 > report.latency_ms.mean / 4.0);
     let of_conditions = [

@@ -4,7 +4,7 @@ use contract::memory::Footprint;
 use tensor::{DType, element_count};
 
 use crate::graph::Model;
-use crate::operators::Quantisation;
+use crate::operators::{Learned, Quantisation};
 use crate::precision::is_scaled_up;
 use crate::rewrite::Index;
 
@@ -21,6 +21,13 @@ pub fn of(model: &Model) -> Footprint {
         }
         if is_scaled_up(name, &index, "Transpose") {
             footprint.folded_bytes += 4 * bytes;
+        }
+        if index
+            .readers(name)
+            .iter()
+            .any(|node| node.operator().learned == Learned::PackedMatrix && node.input(1) == name)
+        {
+            footprint.packed_bytes += bytes;
         }
         if is_unpacked && !weight.dtype.is_float() {
             footprint.unpacked_bytes += DType::F32.bytes_for(element_count(&weight.shape));

@@ -53,7 +53,7 @@ fn marks_in(name: &str) -> impl Iterator<Item = NodeId> {
 }
 
 /// `lowered` is named by marks, and `trace` is of the build that it was lowered from.
-pub fn steps(lowered: &Graph, trace: Option<&Trace>) -> Vec<Step> {
+pub fn steps(lowered: &Graph, segment: usize, trace: Option<&Trace>) -> Vec<Step> {
     let none = Facts::new();
     let facts = trace.map_or(&none, |trace| &trace.facts);
     let mut constants: HashSet<&str> = lowered.weights.keys().map(String::as_str).collect();
@@ -70,6 +70,7 @@ pub fn steps(lowered: &Graph, trace: Option<&Trace>) -> Vec<Step> {
         reads.extend(lowered.input_names().filter(|_| node.op == "Shape"));
         steps.push(Step {
             name: node.name.clone(),
+            segment,
             reads: reads.into_iter().filter(|name| !lowered.weights.contains_key(*name)).map(String::from).collect(),
             writes: node.outputs.iter().filter(|name| !name.is_empty()).cloned().collect(),
             // To find out, rten recurses as deep as the node lies.

@@ -2,8 +2,10 @@
 
 mod context;
 pub mod cpu;
+mod cut;
 pub mod gpu;
 pub mod onnxruntime;
+pub mod segments;
 pub(crate) mod window;
 
 use contract::summary::Obstacle;

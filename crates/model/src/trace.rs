@@ -162,12 +162,16 @@ impl Trace {
 
     /// Puts the nodes of the branch that it took in the place of each `If` of `graph`.
     pub fn inline_branches(&self, graph: &mut Graph) {
+        self.inline_branches_of(graph, &|_| true);
+    }
+
+    pub fn inline_branches_of(&self, graph: &mut Graph, is_chosen: &dyn Fn(&Node) -> bool) {
         for node in std::mem::take(&mut graph.nodes) {
-            let Some(mut branch) = self.taken(&node).cloned() else {
+            let Some(mut branch) = self.taken(&node).filter(|_| is_chosen(&node)).cloned() else {
                 graph.nodes.push(node);
                 continue;
             };
-            self.inline_branches(&mut branch);
+            self.inline_branches_of(&mut branch, is_chosen);
             graph.nodes.extend(branch.nodes);
             graph.weights.extend(branch.weights);
             for (outer, inner) in node.outputs.iter().zip(&branch.outputs) {

@@ -41,11 +41,12 @@ fn wonnx_refuses_whole_numbers_that_a_float_would_round() {
 }
 
 #[test]
-fn wonnx_refuses_a_graph_that_would_overflow_its_stack() {
+fn a_graph_that_would_overflow_wonnxs_stack_is_in_two_sessions() {
     let feeds = named([("0", Tensor::f32s(&[1], vec![1.0]))]);
     let chain = (0..1401).map(|at: usize| Node::new("Tanh", &[&at.to_string()], &[&(at + 1).to_string()]));
-    let refusal = for_gpu(&model_of(chain.collect(), &feeds, named([]), 17), &feeds).err().unwrap();
-    assert!(refusal.node == "1401" && refusal.reason.contains("1400 nodes deep"), "{refusal}");
+    let lowered = for_gpu(&model_of(chain.collect(), &feeds, named([]), 17), &feeds).unwrap();
+    let sizes = lowered.segmented.segments.iter().map(|session| session.model.graph.nodes.len());
+    assert_eq!(Vec::from_iter(sizes), [1400, 1]);
 }
 
 #[test]

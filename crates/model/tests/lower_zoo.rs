@@ -12,8 +12,8 @@ use workbench_model::inspect::summarise;
 use workbench_model::lower::cpu;
 use workbench_model::rewrite::PassLog;
 
-const QUANTISED: [(&str, &str); 2] =
-    [("zoo/bert-int8", "DequantizeLinear"), ("zoo/llama-q4", "com.microsoft.MatMulNBits")];
+/// These round their activations too.
+const QUANTISED: [(&str, &str); 1] = [("zoo/bert-int8", "DynamicQuantizeLinear")];
 
 fn models() -> Vec<String> {
     ["zoo", "odd-files", "architectures"].into_iter().flat_map(fixtures_in).collect()
@@ -92,7 +92,7 @@ fn an_ordinary_model_reaches_rten_unchanged() {
 #[test]
 fn weights_are_shared_with_the_source() {
     let Fixture { model, inputs, .. } = fixture("zoo/bert");
-    let lowered = for_gpu(&model, &inputs).unwrap().model;
+    let lowered = lower_support::session_for_gpu(&model, &inputs).unwrap();
     let matrices = model.graph.nodes.iter().filter(|node| node.op == "MatMul");
     for weight in matrices.filter_map(|node| model.graph.weights.get(node.input(1))) {
         assert!(lowered.graph.weights.values().any(|shared| shared.data.as_ptr() == weight.data.as_ptr()));

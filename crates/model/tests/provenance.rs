@@ -87,8 +87,8 @@ fn every_built_and_lowered_node_has_its_own_id_and_origins_in_the_source() {
             assert_accounted_for(&model, &built, &what);
             assert_accounted_for(&model, &for_cpu(&built, &inputs), &format!("{what} for rten"));
             builds += 1;
-            if let Ok(lowered) = for_gpu(&built, &inputs) {
-                assert_accounted_for(&model, &lowered.model, &format!("{what} for wonnx"));
+            if let Ok(lowered) = lower_support::session_for_gpu(&built, &inputs) {
+                assert_accounted_for(&model, &lowered, &format!("{what} for wonnx"));
                 on_wonnx += 1;
             }
         }
@@ -211,7 +211,7 @@ fn an_inlined_branch_keeps_its_nodes() {
 fn a_shader_comes_from_the_nodes_whose_work_it_does() {
     let told = |nodes: Vec<Node>, shape: &[usize]| {
         let source = model_of(nodes, &x(shape), named([("w", Tensor::f32s(&[2, 1], vec![2.0, 3.0]))]), 17);
-        let mut lowered = for_gpu(&source, &x(shape)).unwrap().model;
+        let mut lowered = lower_support::session_for_gpu(&source, &x(shape)).unwrap();
         lowered.graph.nodes.retain(|node| node.op != "Reshape");
         story(&source, &lowered)
     };

@@ -2,7 +2,7 @@
 
 use contract::cache::CacheUse;
 use contract::check::Check;
-use contract::config::{Config, Device, Modality, Warmup};
+use contract::config::{Config, Modality, Warmup};
 use contract::hints::Hint;
 use contract::inputs::InputPlan;
 use contract::precision::Precision;
@@ -63,7 +63,7 @@ impl Subject {
     /// `ran` is a stand-in's report, for where and how they all ran. `None` if a piece has no run.
     pub fn report(&self, config: &Config, ran: Report, timed: &[(Piece, Vec<f64>)], floor_ms: f64) -> Option<Report> {
         let (model, inputs) = (&self.guess.architecture, self.inputs(config).ok()?);
-        let uncertainty = self.guess.uncertainty * if ran.device == Device::Webgpu { GPU_UNCERTAINTY } else { 1.0 };
+        let uncertainty = self.guess.uncertainty * if ran.device.uses_gpu() { GPU_UNCERTAINTY } else { 1.0 };
         let prediction = predict(timed, floor_ms, uncertainty)?;
         let flops: f64 = timed.iter().map(|(piece, _)| piece.times * piece.stand_in.flops()).sum();
         let file_bytes = model.parameters().saturating_mul(self.file_bits()) / 8;

@@ -4,6 +4,7 @@ pub mod decision;
 pub mod devices;
 pub mod engines;
 pub mod graph;
+pub mod kit;
 pub mod modules;
 pub mod names;
 pub mod operators;

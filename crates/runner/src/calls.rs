@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::chain::Lap;
 use crate::workload::{Played, Script};
 use crate::{EngineError, LoadOptions, Memory};
 
@@ -17,6 +18,7 @@ call::calls! {
     play(Play) -> Played;
     watch(Watch) -> ();
     recall(Recall) -> ();
+    apportion(Apportion) -> Vec<Lap>;
     weigh(Weigh) -> Memory;
     unload(Unload) -> ();
 }
@@ -105,6 +107,12 @@ pub struct Watch {
 /// → \[the [kernels](crate::profile::Kernel) of the runs since the [`Watch`], as JSON\]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Recall {
+    pub slot: usize,
+}
+
+/// Asks where the time of each run went, since it was last asked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Apportion {
     pub slot: usize,
 }
 

@@ -6,6 +6,7 @@ use call::Bytes;
 use serde::{Deserialize, Serialize};
 use tensor::Tensor;
 
+use crate::chain::Lap;
 use crate::profile::{Kernel, Step};
 
 /// What a model that is given to an engine calls the file of its external data.
@@ -70,6 +71,11 @@ pub trait Engine {
 
     /// What those runs noted, in the order that the kernels run. It can be asked once.
     async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError>;
+
+    /// One for each run since it was last asked, if it divides its runs between devices.
+    fn take_laps(&mut self) -> Vec<Lap> {
+        Vec::new()
+    }
 }
 
 /// How much of its own optimizer an engine uses. One that has no levels takes any but `Off` for all of it.

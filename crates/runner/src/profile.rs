@@ -11,6 +11,8 @@ pub use chrome_trace::of_chrome_trace;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Step {
     pub name: String,
+    /// Its place in the plan.
+    pub segment: usize,
     /// Without the weights.
     pub reads: Vec<String>,
     pub writes: Vec<String>,
@@ -39,6 +41,11 @@ pub struct Output {
 }
 
 impl Kernel {
+    /// One that does all of `steps`, and has not yet run.
+    pub fn of_all(steps: &[Step]) -> Self {
+        Self { name: steps.iter().map(|step| step.name.as_str()).collect(), ..Self::default() }
+    }
+
     pub fn is_copy(&self) -> bool {
         self.op.starts_with("Memcpy")
     }

@@ -6,8 +6,10 @@ use call::{Part, Reply};
 use tensor::{Tensors, wire};
 
 use crate::calls::{
-    Feed, Infer, Load, Loaded, Play, Read, Recall, Run, RunnerCalls, SetUp, Start, Started, Unload, Watch, Weigh,
+    Apportion, Feed, Infer, Load, Loaded, Play, Read, Recall, Run, RunnerCalls, SetUp, Start, Started, Unload, Watch,
+    Weigh,
 };
+use crate::chain::Lap;
 use crate::profile::Step;
 use crate::timing::{self, Clock};
 use crate::workload::{Played, Workload};
@@ -107,6 +109,14 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
 
     async fn recall(&mut self, Recall { slot }: Recall, _: Vec<B::File>) -> Result<Reply<()>, EngineError> {
         Ok(Reply::of(Part::json(&loaded(&mut self.slots, slot)?.recall().await?)))
+    }
+
+    async fn apportion(
+        &mut self,
+        Apportion { slot }: Apportion,
+        _: Vec<B::File>,
+    ) -> Result<Reply<Vec<Lap>>, EngineError> {
+        Ok(loaded(&mut self.slots, slot)?.take_laps().into())
     }
 
     async fn weigh(&mut self, _: Weigh, _: Vec<B::File>) -> Result<Reply<Memory>, EngineError> {

@@ -1,5 +1,6 @@
-use cpu::Rten;
+use cpu::OnCpu;
 use port::worker::{Kept, answer_as_runner, wasm_bytes};
+use runner::chain::Chain;
 use runner::{Backend, Bytes, EngineError, LoadOptions, Memory};
 use wasm_bindgen::prelude::*;
 
@@ -13,7 +14,7 @@ pub async fn handle(message: JsValue) {
 struct RtenBackend;
 
 impl Backend for RtenBackend {
-    type Engine = Rten;
+    type Engine = Chain<OnCpu>;
     type File = Bytes;
 
     /// rten cannot start a pool of its own in a browser, and falls back on rayon's global one. With none started, that
@@ -31,8 +32,13 @@ impl Backend for RtenBackend {
         }
     }
 
-    async fn load(&mut self, model: Bytes, _: Option<Bytes>, options: &LoadOptions) -> Result<Rten, EngineError> {
-        Rten::load(model.into(), options, port::now)
+    async fn load(
+        &mut self,
+        model: Bytes,
+        _: Option<Bytes>,
+        options: &LoadOptions,
+    ) -> Result<Self::Engine, EngineError> {
+        cpu::load(model.into(), options, port::now)
     }
 
     fn memory(&self) -> Memory {

@@ -73,7 +73,7 @@ fn table(
     pane: Option<Pane>,
 ) -> AnyView {
     let sum_ms = report.operator_profile.as_ref().map_or(0.0, |profile| profile.sum_ms);
-    let (is_by_type, on_gpu) = (listing == Listing::Types, report.device == Device::Webgpu);
+    let (is_by_type, on_gpu) = (listing == Listing::Types, report.device.uses_gpu());
     let source = StoredValue::new((report.clone(), is_by_type.then(|| operators::by_type(&report.operators))));
     let with_rows = move |read: &mut dyn FnMut(&[OperatorTime])| {
         source.with_value(|(report, types)| read(types.as_ref().unwrap_or(&report.operators)))

@@ -1,6 +1,5 @@
 //! Latency and throughput against a size, and latency against what it costs.
 
-use contract::config::Device;
 use contract::format::{duration, number};
 use contract::sweep::{Purpose, Sweep};
 use leptos::prelude::*;
@@ -35,7 +34,7 @@ pub fn charts(sweep: &Sweep) -> Option<AnyView> {
 
 pub fn stamp(sweep: &Sweep) -> String {
     let on_software = sweep.cells.iter().filter_map(|cell| cell.report.as_ref()).any(|report| {
-        report.device == Device::Webgpu && report.environment.adapter.as_ref().is_some_and(|adapter| adapter.software)
+        report.device.uses_gpu() && report.environment.adapter.as_ref().is_some_and(|adapter| adapter.software)
     });
     if on_software { "WebGPU is a software adapter" } else { "" }.into()
 }

@@ -13,6 +13,7 @@ use results::snippets;
 
 use crate::host::browser::{ObjectUrl, blob_of};
 use crate::state::{Finding, Workbench};
+use crate::views::downloads::kit_button;
 use crate::views::widgets::{Table, copy_button, hint, rows};
 
 pub fn cards(workbench: Workbench, finding: &Rc<Finding>, sweep: &Sweep) -> Option<AnyView> {
@@ -51,6 +52,7 @@ fn actions(
         let save = move |_| workbench.save_in_layout(parts.0.clone(), parts.1.clone(), parts.2.clone());
         view! { <button data-testid=id("download-layout") title=title disabled=move || workbench.is_busy() on:click=save>"For Transformers.js"</button> }
     });
+    let kit = build.and_then(|build| kit_button(workbench, build, report, id("download-best-kit")));
     let texts = [
         (
             "Code for ONNX Runtime Web",
@@ -68,7 +70,7 @@ fn actions(
         report.warnings.iter().map(|warning| view! { <li>{warning.message().to_string()}</li> }).collect_view();
     let view = view! {
         <ul class="hint" data-testid=id("winner-warnings")>{warnings}</ul>
-        <div class="row">{download}{in_layout}{adopt_button(workbench, cell)}</div>
+        <div class="row">{download}{kit}{in_layout}{adopt_button(workbench, cell)}</div>
         {texts.collect_view()}
     };
     Some(view.into_any())

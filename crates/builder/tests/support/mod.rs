@@ -12,6 +12,7 @@ use contract::config::Config;
 use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::spec::Optimize;
+use runner::{Engine, LoadOptions, Optimizer};
 use tensor::{Tensors, wire};
 use workbench_builder::Builder;
 
@@ -86,12 +87,14 @@ impl Page {
 
     pub fn key(&mut self, query: &str, engine: EngineKind) -> String {
         self.bind(query, None).unwrap();
-        self.call(Key(Target { module: None, export: config(query).export, engine }), vec![]).unwrap().0
+        self.call(Key(Target { module: None, export: config(query).export, engine, ..Target::default() }), vec![])
+            .unwrap()
+            .0
     }
 
     /// For rten. Returns the artifact too, if it is new.
     pub fn build(&mut self, query: &str, cached: Option<Bytes>) -> Result<(Built, Option<Bytes>), Failure> {
-        let target = Target { module: None, export: config(query).export, engine: EngineKind::Rten };
+        let target = Target { export: config(query).export, kernels: config(query).kernels, ..Target::default() };
         let (built, _) = self.call(Build { target }, cached.into_iter().collect())?;
         let artifact = (!built.reused).then(|| self.file(&built, BuildFile::Artifact));
         Ok((built, artifact))
@@ -99,7 +102,7 @@ impl Page {
 
     pub fn infer(&mut self, built: &Built, optimizer: bool) -> Tensors {
         let [model, feeds] = [BuildFile::EngineModel, BuildFile::EngineFeeds].map(|file| self.file(built, file));
-        cpu::run_once(model.into(), &wire::decode(&feeds).unwrap(), optimizer).unwrap()
+        run_on_cpu(model, &feeds, optimizer)
     }
 
     pub fn check(&mut self, built: &Built, outputs: &Tensors) -> Checked {
@@ -113,6 +116,23 @@ impl Page {
         let outputs = wire::encode(&self.infer(&built, !is_plain)).into();
         Ok((bound, self.call(Judge { build: built.id, is_plain, ..Judge::default() }, vec![outputs])?.0))
     }
+}
+
+/// `feeds` are in the form that they travel in.
+pub fn on_cpu(file: Bytes, feeds: &[u8], optimizer: bool, now: fn() -> f64) -> impl Engine + use<> {
+    let optimizer = if optimizer { Optimizer::All } else { Optimizer::Off };
+    let mut engine = cpu::load(file.into(), &LoadOptions { optimizer, ..LoadOptions::default() }, now).unwrap();
+    wire::decode(feeds).unwrap().iter().for_each(|(name, feed)| engine.feed(name, feed).unwrap());
+    engine
+}
+
+pub fn outputs_of_a_run(engine: &mut impl Engine) -> Tensors {
+    pollster::block_on(engine.run()).unwrap();
+    engine.outputs().into_iter().map(|name| (name.clone(), pollster::block_on(engine.read(&name)).unwrap())).collect()
+}
+
+pub fn run_on_cpu(file: Bytes, feeds: &[u8], optimizer: bool) -> Tensors {
+    outputs_of_a_run(&mut on_cpu(file, feeds, optimizer, || 0.0))
 }
 
 /// A model of `nodes` whose one input is `x`, and whose output is the last node's.

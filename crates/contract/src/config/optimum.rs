@@ -1,6 +1,6 @@
 //! A config as the command that makes the same export with Optimum.
 
-use super::{Config, Device};
+use super::Config;
 use crate::precision::Precision;
 use crate::report::HubIdentity;
 use crate::spec::{Export, Optimize};
@@ -30,7 +30,7 @@ impl Config {
         // Optimum makes O4 on a GPU only, where it is fp16 by itself.
         let can_optimize = can_optimize(repo);
         let dtype = if optimize == Optimize::O4 && !can_optimize { Precision::Fp16 } else { dtype };
-        let cuda = optimize == Optimize::O4 || self.device == Device::Webgpu;
+        let cuda = optimize == Optimize::O4 || self.device.uses_gpu();
         let options = [
             ("--model", Some(repo.id.clone())),
             ("--task", repo.task.clone()),

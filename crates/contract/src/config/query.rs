@@ -54,6 +54,7 @@ impl Config {
             ("runtime", self.runtime.to_string()),
             ("reference", self.reference.to_string()),
             ("engine-optimize", self.engine_optimize.to_string()),
+            ("kernels", self.kernels.to_string()),
             ("dtype", self.export.dtype.to_string()),
             ("optimize", self.export.optimize.to_string()),
             ("opset", or(&self.export.opset, "source")),
@@ -114,6 +115,7 @@ impl Config {
             "runtime" => self.runtime = choice(text)?,
             "reference" => self.reference = choice(text)?,
             "engine-optimize" => self.engine_optimize = choice(text)?,
+            "kernels" => self.kernels = choice(text)?,
             "dtype" => self.export.dtype = choice(text)?,
             "optimize" => self.export.optimize = choice(text)?,
             "opset" => {

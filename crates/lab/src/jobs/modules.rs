@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use contract::building::{Build, BuildFile, Target};
 use contract::cache::CacheUse;
-use contract::config::{Config, Device};
+use contract::config::Config;
 use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::modules::{FLOOR, ModuleResult, ModuleTree};
@@ -34,7 +34,7 @@ pub(super) async fn profile(
     let mut rounds = tree.rounds(paths);
     rounds.iter_mut().for_each(|round| round.retain(|path| !is_idle(path)));
     rounds.retain(|round| !round.is_empty());
-    if let Some(first) = rounds.first_mut().filter(|_| report.device == Device::Webgpu) {
+    if let Some(first) = rounds.first_mut().filter(|_| report.device.uses_gpu()) {
         first.push(FLOOR.into());
     }
 
@@ -216,8 +216,12 @@ impl Lab {
         session.cut(&[path.into()]).await?;
         session.calibrate_for(config).await?;
         // With no lowering, a module that some engine refuses can be saved too.
-        let target =
-            Target { module: Some(path.into()), export: config.export.clone(), engine: EngineKind::unlowered() };
+        let target = Target {
+            module: Some(path.into()),
+            export: config.export.clone(),
+            engine: EngineKind::unlowered(),
+            ..Target::default()
+        };
         let built = session.builder.ask(Build { target }, Vec::new()).await?;
         session.builder.hold(&built).file(file).await
     }

@@ -30,7 +30,7 @@ pub async fn run(lab: &Lab, model: &Unfetched, config: &Config) -> Result<Finish
         hints: model.hints.clone(),
     };
     let work = Workload::of(&subject.inputs(config).map_err(Failure::refused)?);
-    let is_slow = config.device == Device::Webgpu && lab.host.adapter().await.is_ok_and(|adapter| adapter.software);
+    let is_slow = config.device.uses_gpu() && lab.host.adapter().await.is_ok_and(|adapter| adapter.software);
     let (builder, runners) = (Builder::spawn(&*lab.host)?, Runners::default());
     let mut stage = Stage { lab, builder, runners, subject: &subject, config, fallback: None };
 

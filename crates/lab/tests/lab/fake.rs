@@ -223,6 +223,10 @@ impl Host for Fake {
         Some(1_000_000 * engine.to_string().len() as u64)
     }
 
+    async fn site_file(&self, _: &str) -> Result<File, String> {
+        Err("404".into())
+    }
+
     async fn store(&self) -> Result<Box<dyn Store>, StoreError> {
         if self.setup.store_error == Some(StoreError::NoStorage) {
             Err(StoreError::NoStorage)

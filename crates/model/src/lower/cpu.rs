@@ -4,18 +4,22 @@ mod faults;
 mod nbits;
 mod optimizer;
 mod rounding;
+mod tuning;
 mod waypoints;
 mod widen;
 
+use contract::config::Kernels;
 use contract::summary::Obstacle;
+use runner::plan::Kind;
 use tensor::DType;
 
 pub(crate) use waypoints::MAX_DEPTH;
 
+use super::segments::{File, Segment, Segmented, names};
 use super::{modernise, window};
 use crate::graph::{Graph, Model, Node};
 use crate::operators::{Expansion, composite};
-use crate::rewrite::{Index, PassLog, rewrite};
+use crate::rewrite::{Index, Outcome, PassLog, rewrite};
 use crate::trace::{Fact, Facts, Fault, Kernel, Sources, Trace, TraceError};
 use crate::types;
 
@@ -32,9 +36,50 @@ fn depends_on_shapes(node: &Node) -> bool {
 
 /// The model that rten is given. A very deep one has more outputs than `model`.
 pub fn lower(model: &Model, trace: Option<&Trace>, log: &mut PassLog) -> Result<Model, Obstacle> {
-    let mut model = trace.map_or_else(|| modernise(model), |trace| Ok(trace.model.clone()))?;
-    let none = Facts::new();
-    let facts = trace.map_or(&none, |trace| &trace.facts);
+    let model = trace.map_or_else(|| modernise(model), |trace| Ok(trace.model.clone()))?;
+    lower_modern(model, trace.map_or(&Facts::new(), |trace| &trace.facts), log)
+}
+
+/// What the CPU engine loads.
+pub fn segmented(
+    model: &Model,
+    trace: Option<&Trace>,
+    kernels: Kernels,
+    log: &mut PassLog,
+) -> Result<Segmented, Obstacle> {
+    let (inputs, outputs, mut lowered) =
+        (names(&model.graph.inputs), names(&model.graph.outputs), lower(model, trace, log)?);
+    let waypoints = lowered.graph.outputs.len() - outputs.len();
+    let mut bare = lowered.clone();
+    bare.graph.outputs.drain(..waypoints);
+    let Some(tuning::Tuned { segments, words }) = (kernels == Kernels::Tuned).then(|| tuning::tune(&bare)).flatten()
+    else {
+        let whole = Segment { writes: outputs.clone(), ..Segment::of(Kind::Rten, lowered, File::Graph(Vec::new())) };
+        return Ok(Segmented { inputs, outputs, segments: vec![whole] });
+    };
+    let segmented = Segmented { inputs, outputs, segments };
+    let note = Some(words);
+    let outcome = Outcome { rewrites: segmented.count(Kind::Tuned), note };
+    log.run("Use our own kernels", &mut lowered, |_| Ok::<_, Obstacle>(outcome))?;
+    Ok(segmented)
+}
+
+/// A piece of a traced model, which is not yet lowered.
+pub(super) fn lower_piece(piece: Model, facts: &Facts) -> Result<Segment, Obstacle> {
+    let writes = names(&piece.graph.outputs);
+    let lowered = lower_modern(piece, facts, &mut PassLog::default())?;
+    Ok(Segment { writes, ..Segment::of(Kind::Rten, lowered, File::Graph(Vec::new())) })
+}
+
+/// A piece of a lowered model. The optimizer knows less of it than of the whole, and so it is guarded again.
+fn for_rten(mut piece: Model) -> Segment {
+    let writes = names(&piece.graph.outputs);
+    optimizer::guard(&mut piece.graph);
+    waypoints::add(&mut piece.graph);
+    Segment { writes, ..Segment::of(Kind::Rten, piece, File::Graph(Vec::new())) }
+}
+
+fn lower_modern(mut model: Model, facts: &Facts, log: &mut PassLog) -> Result<Model, Obstacle> {
     let varies = |node: &Node| facts.get(node.input(0)).is_some_and(|fact| fact.shape_from != Sources::NONE);
     if let Some(node) = model.graph.all_nodes().find(|node| depends_on_shapes(node) && varies(node)) {
         return Err(node.obstacle(Fault::SizeVaries));

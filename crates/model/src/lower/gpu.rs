@@ -11,16 +11,20 @@ mod read_back;
 mod rearrange;
 mod reduce;
 mod refusal;
+mod sessions;
 mod site;
-mod wiring;
+mod split;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use contract::summary::Obstacle;
+use runner::wiring::{LARGEST_EXACT, Output, Port};
+pub use runner::wiring::{Wiring, WiringError};
 use tensor::{DType, Tensor, Tensors};
 
 use super::modernise;
+use super::segments::{Segment, Segmented};
 use crate::graph::{Graph, Model, Node, ValueInfo};
 use crate::operators::composite;
 use crate::rewrite::{Emit, Index, Names, Outcome, PassLog};
@@ -29,13 +33,11 @@ use crate::varying::Varying;
 use program::{Program, Value};
 use refusal::Refusal;
 use site::{Rule, Site};
-use wiring::{LARGEST_EXACT, Output, Port};
-pub use wiring::{Wiring, WiringError};
+pub use split::split;
 
 pub struct Lowered {
-    pub model: Model,
-    /// wonnx infers no shapes, so the file must declare these.
-    pub inner_values: Vec<ValueInfo>,
+    /// One for each of wonnx's sessions.
+    pub segmented: Segmented,
     pub wiring: Wiring,
 }
 
@@ -50,8 +52,8 @@ fn rule(op: &str) -> Option<Rule> {
 fn refusal(node: &Node) -> Option<Refusal> {
     let operator = node.operator();
     match node.op.as_str() {
-        _ if operator.quantisation.is_some() => Some(Refusal::Quantised),
         op if rule(op).is_some() || operator.expansion.is_some() => None,
+        _ if operator.quantisation.is_some() => Some(Refusal::Quantised),
         _ if node.is_random() => Some(Refusal::Random),
         "If" => Some(Refusal::BranchVaries),
         _ => Some(Refusal::NoOperator),
@@ -60,23 +62,32 @@ fn refusal(node: &Node) -> Option<Refusal> {
 
 /// The model that wonnx is given, for the shapes that `trace` ran at.
 pub fn lower(trace: &Trace, log: &mut PassLog) -> Result<Lowered, Obstacle> {
-    let mut lowered = Lowered { model: trace.model.clone(), inner_values: Vec::new(), wiring: Wiring::default() };
-    log.run("Lower for wonnx", &mut lowered.model, |model| {
+    let (mut segments, mut wiring, mut results) = (Vec::new(), Wiring::default(), Vec::new());
+    log.run("Lower for wonnx", &mut trace.model.clone(), |model| {
         let program = Program::new();
-        let (wiring, results) = translate(&program, trace)?;
-        (*model, lowered.inner_values) = assemble::assemble(&program.into_steps(), &results)?;
-        let is_read = |port: &Port| model.graph.inputs.iter().any(|input| input.name == port.lowered_name);
-        lowered.wiring = Wiring { inputs: wiring.inputs.into_iter().filter(is_read).collect(), ..wiring };
+        (wiring, results) = translate(&program, trace, &trace.model.graph)?;
+        let sessions = sessions::divide(&program.steps(), &results)?;
+        // The log takes the size of all of them together.
+        model.graph = Graph::default();
+        for (at, Graph { nodes, weights, .. }) in sessions.iter().map(|session| session.model.graph.clone()).enumerate()
+        {
+            model.graph.nodes.extend(nodes);
+            model.graph.weights.extend(weights.into_iter().map(|(name, weight)| (format!("{at}{name}"), weight)));
+        }
         let shaders = model.graph.nodes.iter().filter(|node| node.op != "Reshape").count();
-        let note = Some(format!("{shaders} shaders, in f32 at fixed shapes"));
+        let several = if sessions.len() > 1 { format!(" in {} sessions", sessions.len()) } else { String::new() };
+        let note = Some(format!("{shaders} shaders{several}, in f32 at fixed shapes"));
+        segments = Vec::from_iter(sessions.into_iter().map(Segment::from));
         Ok::<_, Obstacle>(Outcome { rewrites: trace.executed(&trace.model.graph).len(), note })
     })?;
-    Ok(lowered)
+    wiring.inputs.retain(|port| segments.iter().any(|segment| segment.reads.contains(&port.lowered_name)));
+    let inputs = wiring.inputs.iter().map(|port| port.lowered_name.clone()).collect();
+    let outputs = results.into_iter().map(assemble::step_name).collect();
+    Ok(Lowered { segmented: Segmented { inputs, outputs, segments }, wiring })
 }
 
-/// Adds the traced model to `program`, and returns its wiring and the steps that are read back.
-fn translate(program: &Program, trace: &Trace) -> Result<(Wiring, Vec<usize>), Obstacle> {
-    let graph = &trace.model.graph;
+/// Adds `graph`, which is the traced one or a piece of it, to `program`. Returns its wiring and the steps that are read back.
+fn translate(program: &Program, trace: &Trace, graph: &Graph) -> Result<(Wiring, Vec<usize>), Obstacle> {
     let walk = Walk { program, trace, values: RefCell::default() };
     let port = |name: &str, dtype: DType, step: usize| Port {
         name: name.into(),
@@ -91,10 +102,11 @@ fn translate(program: &Program, trace: &Trace) -> Result<(Wiring, Vec<usize>), O
         wiring.inputs.extend(value.step().map(|step| port(&input.name, input.dtype, step)));
         walk.values.borrow_mut().insert(input.name.clone(), value);
     }
-    let input_steps = wiring.inputs.len();
+    let input_steps = program.steps().len();
     walk.lower_graph(graph)?;
     let (index, mut results) = (Index::of(graph), Vec::new());
-    for (name, traced) in &trace.outputs {
+    for ValueInfo { name, .. } in &graph.outputs {
+        let dtype = trace.outputs.get(name).map_or(trace.facts[name].dtype, |traced| traced.dtype);
         let mut value = walk.value_of(name).filter(|value| value.len() > 0);
         // wonnx reads back only what a shader wrote.
         if let Some(input) = value.as_ref().filter(|value| value.step().is_some_and(|step| step < input_steps)) {
@@ -103,11 +115,17 @@ fn translate(program: &Program, trace: &Trace) -> Result<(Wiring, Vec<usize>), O
         }
         let step = value.as_ref().and_then(Value::step);
         results.extend(value.filter(|_| step.is_some()).map(|value| (value, index.producer(name))));
-        let constant = || Output::Constant(name.clone(), traced.clone());
-        wiring.outputs.push(step.map_or_else(constant, |step| Output::Computed(port(name, traced.dtype, step))));
+        let constant = || {
+            let known = trace.outputs.get(name).or(walk.constant(name));
+            Output::Constant(
+                name.clone(),
+                known.map_or_else(|| Tensor::zeros(dtype, &trace.facts[name].shape), |known| known.cast(dtype)),
+            )
+        };
+        wiring.outputs.push(step.map_or_else(constant, |step| Output::Computed(port(name, dtype, step))));
     }
     if results.is_empty() {
-        let node = trace.outputs.keys().next().cloned().unwrap_or_default();
+        let node = graph.outputs.first().map(|output| output.name.clone()).unwrap_or_default();
         return Err(Obstacle { op: "Output".into(), node, reason: Refusal::NothingToRun.to_string() });
     }
     let read_back = read_back::join(program, results, &mut wiring);

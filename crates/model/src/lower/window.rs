@@ -1,5 +1,7 @@
 //! The geometry of convolutions and pools, with automatic padding worked out.
 
+pub use tuned::depthwise::Window;
+
 use crate::graph::Node;
 use crate::trace::NO_SHAPE;
 
@@ -13,25 +15,6 @@ pub enum WindowError {
     OutOfRange { attribute: &'static str, value: i64 },
     #[error("it asks for an output that is larger than its kernel reaches")]
     OutOfReach,
-}
-
-/// How a kernel slides along one axis.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Window {
-    pub size: usize,
-    pub stride: usize,
-    pub dilation: usize,
-    pub before: usize,
-    pub after: usize,
-}
-
-impl Window {
-    pub const POINT: Self = Self { size: 1, stride: 1, dilation: 1, before: 0, after: 0 };
-
-    /// The distance that the kernel covers.
-    pub fn span(&self) -> usize {
-        (self.size - 1) * self.dilation + 1
-    }
 }
 
 /// The `pads` attribute.

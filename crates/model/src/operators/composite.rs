@@ -4,6 +4,7 @@ pub mod attention;
 pub mod projected;
 pub mod recurrent;
 pub mod resize;
+pub mod widened;
 
 use tensor::{DType, Tensor};
 

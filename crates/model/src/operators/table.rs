@@ -3,7 +3,7 @@
 use super::Cost::*;
 use super::Expansion::*;
 use super::Quantisation::*;
-use super::composite::{self, attention, projected, recurrent, resize};
+use super::composite::{self, attention, projected, recurrent, resize, widened};
 use super::{Chance, Cost, Expansion, Learned, Operator, Quantisation, formulas};
 use crate::graph::Node;
 
@@ -19,6 +19,7 @@ const PLAIN: Operator = Operator {
 const NORMALISES: Operator = PLAIN.costs(PerInput(7));
 const MOVES: Operator = PLAIN.costs(MovesData);
 const INTEGER: Operator = PLAIN.quantised(Integer);
+const PACKED: Operator = Operator { learned: Learned::PackedMatrix, ..PLAIN.quantised(PackedWeights).costs(MatMul) };
 const CONV: Cost = Conv { filters: 1, bias: Some(2) };
 const ROTATES: Operator = Operator { rotates: true, ..PLAIN };
 
@@ -112,14 +113,13 @@ pub fn row(op: &str) -> Operator {
             PLAIN.quantised(Quantises)
         }
         "DynamicQuantizeLinear" => PLAIN.quantised(QuantisesDynamically),
-        "DequantizeLinear" => PLAIN.quantised(Dequantises).learns(1),
+        "DequantizeLinear" => PLAIN.quantised(Dequantises).learns(1).expands(AtShapes(widened::dequantize_linear)),
         "DequantizePacked"
         | "com.microsoft.DequantizeLinear"
         | "com.microsoft.DequantizeBFP"
         | "com.microsoft.DequantizeWithOrder" => PLAIN.quantised(Dequantises),
-        "com.microsoft.MatMulNBits" | "com.microsoft.MatMulBnb4" => {
-            Operator { learned: Learned::PackedMatrix, ..PLAIN.quantised(PackedWeights).costs(MatMul) }
-        }
+        "com.microsoft.MatMulNBits" => PACKED.expands(AtShapes(widened::mat_mul_n_bits)),
+        "com.microsoft.MatMulBnb4" => PACKED,
         "com.microsoft.GatherBlockQuantized" => PLAIN.quantised(PackedWeights).learns(1),
         "com.microsoft.MatMulBlockQuantizedFp4Weight"
         | "com.microsoft.MatMulBlockQuantizedFp8Weight"

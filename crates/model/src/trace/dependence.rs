@@ -6,6 +6,7 @@ use std::ops::{BitOr, Range};
 use super::Facts;
 use crate::graph::{Graph, Node};
 use crate::operators::Chance;
+use crate::varying::Varying;
 
 /// A set of the model's inputs, and chance.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,10 +50,25 @@ pub fn of_outputs(node: &Node, facts: &Facts) -> (Sources, Sources) {
     }
     match node.op.as_str() {
         "Shape" | "Size" => (shapes, shapes),
-        // Anything that a loop reads may end it.
-        "Loop" => (values, values),
+        // Anything that such a loop reads may end it.
+        "Loop" if !is_counted(node, facts) => (values, values),
         _ => (values | shapes, shapes),
     }
+}
+
+/// Whether the turns of a loop, and every size in its body, follow from its first two inputs and from sizes alone.
+fn is_counted(node: &Node, facts: &Facts) -> bool {
+    let Some(body) = node.graph("body") else { return false };
+    let captured =
+        body.captures().into_iter().filter(|name| facts.get(*name).is_none_or(|fact| fact.value_from != Sources::NONE));
+    let varying = Varying::of(&body.nodes, body.input_names().skip(2).chain(captured), Node::is_random);
+    let is_sized_by_values = |node: &Node| {
+        let sizing = sizing_inputs(&node.op);
+        let mut sizes = node.inputs.iter().take(sizing.end).skip(sizing.start);
+        node.subgraphs().count() > 0 || sizes.any(|name| varying.contains(name))
+    };
+    body.outputs.first().is_some_and(|going| !varying.contains(&going.name))
+        && !body.nodes.iter().any(is_sized_by_values)
 }
 
 /// Like [`Node::is_random`], but knowing whether a `Dropout` is really in training mode.
@@ -65,6 +81,7 @@ pub fn is_random(node: &Node, facts: &Facts) -> bool {
 fn sizing_inputs(op: &str) -> Range<usize> {
     match op {
         "ConstantOfShape" | "NonZero" | "Unique" => 0..1,
+        "Loop" => 0..2,
         "Range" | "NonMaxSuppression" => 0..5,
         "Reshape" | "Expand" | "Tile" | "Pad" | "TopK" | "OneHot" | "Split" | "Squeeze" | "Unsqueeze" | "Compress"
         | "SplitToSequence" | "SequenceAt" | "SequenceErase" => 1..2,

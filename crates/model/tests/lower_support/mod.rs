@@ -5,10 +5,12 @@
 use std::collections::HashMap;
 
 use contract::summary::Obstacle;
+use runner::plan::Kind;
 use tensor::{DType, Tensors};
-use workbench_model::graph::{Model, Node};
+use workbench_model::graph::{Model, Node, ValueInfo};
 use workbench_model::lower::cpu;
 use workbench_model::lower::gpu::{self, Lowered, Wiring};
+use workbench_model::lower::segments::{File, Segment, Segmented};
 use workbench_model::rewrite::PassLog;
 
 use crate::support::{run_on_rten, traced};
@@ -19,11 +21,19 @@ pub fn for_cpu(model: &Model, feeds: &Tensors) -> Model {
 }
 
 pub fn for_gpu(model: &Model, feeds: &Tensors) -> Result<Lowered, Obstacle> {
-    gpu::lower(&traced(model, feeds), &mut PassLog::default()).inspect(assert_wonnx_can_load)
+    gpu::lower(&traced(model, feeds), &mut PassLog::default())
+        .inspect(|lowered| lowered.segmented.segments.iter().for_each(assert_wonnx_can_load))
+}
+
+/// Of a model that is not too deep for one session.
+pub fn session_for_gpu(model: &Model, feeds: &Tensors) -> Result<Model, Obstacle> {
+    let [only] = <[Segment; 1]>::try_from(for_gpu(model, feeds)?.segmented.segments).ok().unwrap();
+    Ok(only.model)
 }
 
 /// The rules of wonnx's loader and optimizer, which a run on rten would not show.
-fn assert_wonnx_can_load(Lowered { model, inner_values, .. }: &Lowered) {
+fn assert_wonnx_can_load(Segment { model, file, .. }: &Segment) {
+    let File::Graph(inner_values) = file else { panic!("a session is a graph") };
     let graph = &model.graph;
     let computed = |node: &Node| node.inputs.iter().filter(|name| !graph.weights.contains_key(*name)).count();
     let makers: HashMap<&str, &Node> = graph.nodes.iter().map(|node| (node.output(0), node)).collect();
@@ -45,14 +55,45 @@ fn assert_wonnx_can_load(Lowered { model, inner_values, .. }: &Lowered) {
     assert!(chained_readers.values().all(|&readers| readers == 1), "wonnx would compute a value twice");
 }
 
-/// Runs without the third input that only wonnx lets a `Reshape` have, and with the wiring as the cache returns it.
+/// With the wiring as the cache returns it.
 pub fn run_lowered(lowered: &Lowered, feeds: &Tensors) -> Tensors {
-    let mut model = lowered.model.clone();
-    model.graph.nodes.iter_mut().filter(|node| node.op == "Reshape").for_each(|node| node.inputs.truncate(2));
     let wiring: Wiring = serde_json::from_str(&serde_json::to_string(&lowered.wiring).unwrap()).unwrap();
-    let feeds = wiring.feeds(feeds).unwrap();
-    let outputs = run_on_rten(&for_cpu(&model, &feeds), &feeds, false);
-    wiring
-        .outputs(&outputs.into_iter().map(|(name, output)| (name, output.reshaped(&[output.len()]))).collect())
-        .unwrap()
+    wiring.outputs(&run_segments(&lowered.segmented, wiring.feeds(feeds).unwrap())).unwrap()
+}
+
+/// Every graph on rten, and wonnx's without the third input that only wonnx lets a `Reshape` have.
+pub fn run_segments(segmented: &Segmented, mut values: Tensors) -> Tensors {
+    for Segment { kind, reads, model, file, .. } in &segmented.segments {
+        let given: Tensors = reads.iter().map(|name| (name.clone(), values[name].clone())).collect();
+        let wiring = || match file {
+            File::Other(chunks) => serde_json::from_slice::<Wiring>(&chunks.concat()).unwrap(),
+            File::Graph(_) => unreachable!(),
+        };
+        values.extend(match kind {
+            Kind::Inlet => wiring().feeds(&given).unwrap(),
+            Kind::Outlet => wiring().outputs(&given).unwrap(),
+            Kind::Wonnx => {
+                let mut model = model.clone();
+                model
+                    .graph
+                    .nodes
+                    .iter_mut()
+                    .filter(|node| node.op == "Reshape")
+                    .for_each(|node| node.inputs.truncate(2));
+                let sizes = |port: &ValueInfo| {
+                    Vec::from_iter(port.shape.iter().flatten().map(|dim| dim.to_string().parse().unwrap()))
+                };
+                let shaped = model
+                    .graph
+                    .inputs
+                    .iter()
+                    .map(|port| (port.name.clone(), given[&port.name].reshaped(&sizes(port))))
+                    .collect();
+                let outputs = run_on_rten(&for_cpu(&model, &shaped), &shaped, false);
+                outputs.into_iter().map(|(name, output)| (name, output.reshaped(&[output.len()]))).collect()
+            }
+            _ => run_on_rten(model, &given, true),
+        });
+    }
+    segmented.outputs.iter().map(|name| (name.clone(), values[name].clone())).collect()
 }

@@ -136,6 +136,10 @@ pub fn sum_line(report: &Report) -> Option<String> {
 /// How the times were taken, and what they leave out.
 pub fn method(report: &Report) -> String {
     let how = match (report.engine.row().profiler, report.device) {
+        (_, Device::Split) => {
+            "A node on the GPU has its shaders' own time. Nodes that run together on the CPU are one kernel. It leaves out \
+             submitting, and every copy."
+        }
         (Profiler::Stepping, _) => {
             "The loaded model ran one kernel at a time, with its own fusions. Each time includes a few microseconds for \
              starting a run, and leaves out the reuse of buffers between kernels. A loop is one kernel."

@@ -1,6 +1,5 @@
 //! Whether a cell's time may stand beside the others'.
 
-use contract::config::Device;
 use contract::format;
 use contract::job::{Aim, Job, JobKind};
 use contract::precision::Precision;
@@ -32,7 +31,7 @@ pub(super) fn refusal(cell: &Cell, report: &Report, limits: Option<Limits>) -> O
 fn not_as_labelled(cell: &Cell, report: &Report) -> Option<String> {
     let other_threads = cell.setting("threads").and(cell.config.threads).filter(|&asked| asked != report.threads);
     let fallback =
-        report.fallback.clone().filter(|_| cell.setting("device").is_some() && cell.config.device == Device::Webgpu);
+        report.fallback.clone().filter(|_| cell.setting("device").is_some() && cell.config.device.uses_gpu());
     fallback
         .or(other_threads.map(|asked| format!("It cannot use {asked} threads: it ran as {}.", report.where_it_ran())))
 }
@@ -113,7 +112,8 @@ pub(super) fn are_twins(a: &Report, b: &Report) -> bool {
         let passes = report.build.passes.iter().filter(|pass| pass.rewrites > 0);
         passes.map(|pass| (pass.before, pass.after, pass.rewrites)).collect::<Vec<_>>()
     };
-    let place = |report: &Report| (report.engine, report.device, report.threads, report.engine_optimize);
+    let place =
+        |report: &Report| (report.engine, report.device, report.threads, report.engine_optimize, report.kernels);
     let is_same_build =
         a.build.file_bytes == b.build.file_bytes && !a.build.passes.is_empty() && made_by(a) == made_by(b);
     a.model.hash == b.model.hash && place(a) == place(b) && is_same_build

@@ -146,6 +146,10 @@ impl BuilderCalls for FakeBuilder {
         Ok((self.builds[id].as_ref().unwrap().built.record.file_bytes * 9 / 10).into())
     }
 
+    async fn ship(&mut self, _: Ship, _: Vec<Bytes>) -> Answer<()> {
+        unreachable!("the fake site has no kit")
+    }
+
     async fn pack(&mut self, Pack(paths): Pack, _: Vec<Bytes>) -> Answer<()> {
         Ok(Reply::of(Part::Buffer(vec![paths.join(" ").into()])))
     }
@@ -184,7 +188,14 @@ impl BuilderCalls for FakeBuilder {
         let cost_ms = INFERENCE_MS * factor * if self.opened.hash.ends_with("model.onnx") { 1.0 } else { 0.3 };
         let computes_in_fp16 = record.floats == Storage::Fp16;
         let (id, read_backs) = (self.builds.len(), if self.opened.hash.contains("outputs") { 40 } else { 1 });
-        let built = Built { id, reused, record, computes_in_fp16, read_backs, ..Built::default() };
+        let built = Built {
+            id,
+            reused,
+            record,
+            computes_in_fp16,
+            layout: Layout { read_backs, ..Layout::default() },
+            ..Built::default()
+        };
         self.builds.push(Some(FakeBuild { target, cost_ms, batch: self.batch(), built: built.clone() }));
         Ok(built.into())
     }

@@ -1,9 +1,10 @@
 //! The forms of `MatMulNBits` that rten lacks, around the one that it has. The product itself stays 4-bit.
 
-use tensor::{DType, Tensor};
+use tensor::Tensor;
 
 use super::faults::Surroundings;
 use crate::graph::Node;
+use crate::operators::composite::widened::Packing;
 use crate::rewrite::Emit;
 use crate::trace::Fault;
 
@@ -11,33 +12,28 @@ use crate::trace::Fault;
 const MIDDLE: f32 = 8.0;
 
 pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), Fault> {
-    let size = |name: &str| node.int(name).and_then(|size| u32::try_from(size).ok()).filter(|&size| size > 0);
     // rten's loader says what is wrong with any other.
-    let (Some(depth), Some(columns), Some(block), Some(4)) =
-        (size("K"), size("N"), size("block_size"), node.int("bits").or(Some(4)))
-    else {
-        return Ok(());
-    };
+    let Some(packing @ Packing { depth, block, bits: 4, .. }) = Packing::of(node) else { return Ok(()) };
     if !node.input(4).is_empty() {
         return Err(Fault::LacksForm("4-bit weights whose rows are regrouped by g_idx"));
     }
-    let (blocks, spare) = (depth.div_ceil(block), (block - depth % block) % block);
+    let (blocks, spare) = (packing.blocks(), (block - depth % block) % block);
     if spare == 0 && node.inputs.len() <= 3 {
         return Ok(());
     }
-    let offsets = offsets(node, [columns, blocks].map(|size| size as usize), around)?;
+    let offsets = offsets(node, packing, around)?;
     let mut x = node.input(0).to_string();
     if spare > 0 {
-        let shape = ending_in(&x, &[spare.into()], emit);
+        let shape = ending_in(&x, &[spare as i64], emit);
         let zeros =
             emit.node(Node::new("ConstantOfShape", &[&shape], &[]).with("value", Tensor::f32s(&[1], vec![0.0])));
         x = emit.node(Node::new("Concat", &[&x, &zeros], &[]).with("axis", -1));
     }
     let inputs = [&x, node.input(1), node.input(2)].map(String::from).into();
     let plain = Node { inputs, outputs: Vec::new(), ..node.clone() };
-    let mut y = emit.node(plain.with("K", i64::from(depth) + i64::from(spare)));
+    let mut y = emit.node(plain.with("K", depth as i64 + spare as i64));
     if let Some(offsets) = offsets {
-        let shape = ending_in(&x, &[blocks.into(), block.into()], emit);
+        let shape = ending_in(&x, &[blocks as i64, block as i64], emit);
         let (by_block, last) = (emit.op("Reshape", &[&x, &shape]), emit.ints(&[-1]));
         let sums = emit.node(Node::new("ReduceSum", &[&by_block, &last], &[]).with("keepdims", 0));
         let offsets = emit.constant(offsets);
@@ -58,21 +54,13 @@ fn ending_in(x: &str, sizes: &[i64], emit: &mut Emit) -> String {
 }
 
 /// What its zero point adds to every weight of a block, by block and column. `None` where that is nothing.
-fn offsets(node: &Node, [columns, blocks]: [usize; 2], around: &Surroundings) -> Result<Option<Tensor>, Fault> {
+fn offsets(node: &Node, packing: Packing, around: &Surroundings) -> Result<Option<Tensor>, Fault> {
     if node.input(3).is_empty() {
         return Ok(None);
     }
     let constant = |at: usize| around.constant(node.input(at)).ok_or(Fault::LacksForm("computed 4-bit zero points"));
-    let (scales, given) = (constant(2)?.to_f32s(), constant(3)?);
-    let zeros: Vec<f32> = match given.dtype {
-        DType::U8 => {
-            let unpack = |column: &[u8]| -> Vec<f32> {
-                column.iter().flat_map(|pair| [pair & 15, pair >> 4]).take(blocks).map(f32::from).collect()
-            };
-            given.data.chunks(blocks.div_ceil(2)).flat_map(unpack).collect()
-        }
-        _ => given.to_f32s(),
-    };
+    let (scales, zeros) = (constant(2)?.to_f32s(), packing.zeros(constant(3)?));
+    let (columns, blocks) = (packing.columns, packing.blocks());
     if columns.checked_mul(blocks) != Some(scales.len()) || zeros.len() != scales.len() {
         return Err(Fault::LacksForm("4-bit weights without one scale and one zero point for each block"));
     }

@@ -2,28 +2,47 @@
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 
-use contract::summary::Obstacle;
+use runner::plan::Kind;
 use tensor::{DType, Tensor};
 
 use super::program::{OPSET, Source, Step, Value};
-use super::refusal::Refusal;
 use crate::graph::{Graph, Model, Node, ValueInfo, signed};
+use crate::lower::segments::{File, Segment};
 
 /// wonnx recurses along the longest path of a graph, and overflows the stack of a Chromium worker by 2,000 nodes.
 const MAX_DEPTH: usize = 1400;
 
+/// It must differ from the names of the model's own values, which a split build has beside it.
 pub fn step_name(step: usize) -> String {
-    format!("v{step}")
+    format!("wonnx:{step}")
 }
 
-/// The model that computes the steps in `outputs`, and the types of its inner values.
-pub fn assemble(steps: &[Step], outputs: &[usize]) -> Result<(Model, Vec<ValueInfo>), Obstacle> {
-    let readers = count_readers(steps, outputs);
+/// What wonnx loads at once.
+pub struct Session {
+    pub model: Model,
+    /// wonnx infers no shapes, so the file must declare these.
+    pub inner_values: Vec<ValueInfo>,
+}
+
+impl From<Session> for Segment {
+    fn from(Session { mut model, inner_values }: Session) -> Self {
+        crate::provenance::attribute_inserted(&mut model.graph);
+        Self::of(Kind::Wonnx, model, File::Graph(inner_values))
+    }
+}
+
+/// With the first step that lies past [`MAX_DEPTH`].
+pub struct TooDeep(pub usize);
+
+/// Computes the steps in `outputs` from those of `own`. The earlier ones that it reads are its inputs.
+pub fn assemble(steps: &[Step], own: Range<usize>, outputs: &[usize]) -> Result<Session, TooDeep> {
+    let readers = count_readers(steps, own.clone(), outputs);
     let mut writer = Writer::default();
     for (index, step) in steps.iter().enumerate().filter(|&(index, _)| readers[index] > 0) {
         let name = step_name(index);
-        if step.inputs.is_empty() {
+        if step.inputs.is_empty() || index < own.start {
             writer.graph.inputs.push(ValueInfo::fixed(&name, step.dtype, &step.shape));
             continue;
         }
@@ -39,22 +58,21 @@ pub fn assemble(steps: &[Step], outputs: &[usize]) -> Result<(Model, Vec<ValueIn
             writer.add(Node { provenance: step.node.provenance.derived(), ..fork }, step.dtype, &step.shape);
         }
         if writer.depths[&name] > MAX_DEPTH {
-            let reason = Refusal::TooDeep(MAX_DEPTH).to_string();
-            return Err(Obstacle { op: "Graph".into(), node: step.node.name.clone(), reason });
+            return Err(TooDeep(index));
         }
     }
     let output_names: Vec<String> = outputs.iter().copied().map(step_name).collect();
     let (outputs, inner_values) = writer.values.into_iter().partition(|value| output_names.contains(&value.name));
-    Ok((Model::new(Graph { outputs, ..writer.graph }, OPSET), inner_values))
+    Ok(Session { model: Model::new(Graph { outputs, ..writer.graph }, OPSET), inner_values })
 }
 
-/// How often each step is read on the way to an output.
-fn count_readers(steps: &[Step], outputs: &[usize]) -> Vec<usize> {
+/// How often each step is read by those of `own`, on the way to an output.
+pub fn count_readers(steps: &[Step], own: Range<usize>, outputs: &[usize]) -> Vec<usize> {
     let mut readers = vec![0; steps.len()];
     outputs.iter().for_each(|&step| readers[step] += 1);
-    for (index, step) in steps.iter().enumerate().rev() {
+    for index in own.rev() {
         if readers[index] > 0 {
-            step.inputs.iter().filter_map(Value::step).for_each(|input| readers[input] += 1);
+            steps[index].inputs.iter().filter_map(Value::step).for_each(|input| readers[input] += 1);
         }
     }
     readers

@@ -1,5 +1,6 @@
 //! Rules for the operators that move elements and compute nothing.
 
+use runner::wiring::LARGEST_EXACT;
 use tensor::{DType, Tensor};
 
 use super::arithmetic::at_rank;
@@ -7,7 +8,6 @@ use super::program::{Program, Value};
 use super::rearrange::{FILL, strides, table_of};
 use super::refusal::Refusal;
 use super::site::{Rule, Site, axis_of};
-use super::wiring::LARGEST_EXACT;
 use crate::graph::{Node, resolve_axis};
 
 pub fn rule(name: &str) -> Option<Rule> {

@@ -3,7 +3,7 @@
 //! A reshape costs nothing here, and an operation on constants is evaluated at once, since wonnx would open a second
 //! device to fold it.
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 
 use tensor::{DType, Tensor, element_count};
 
@@ -135,8 +135,8 @@ impl Program {
         self.fault.take().map_or(Ok(()), Err)
     }
 
-    pub fn into_steps(self) -> Vec<Step> {
-        self.steps.into_inner()
+    pub fn steps(&self) -> Ref<'_, Vec<Step>> {
+        self.steps.borrow()
     }
 
     pub fn input(&self, shape: &[usize]) -> Value {

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use runner::wiring::{Output, Wiring};
+
 use super::assemble::step_name;
 use super::program::{MAX_INVOCATIONS, Program, Value};
-use super::wiring::{Output, Wiring};
 use crate::graph::Node;
 
 /// Each of `results` comes with the node that makes it. Returns the steps to read back, to which `wiring` then leads.

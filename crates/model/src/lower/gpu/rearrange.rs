@@ -1,11 +1,11 @@
 //! Data movement. wonnx has a right `Transpose`, a `Concat` that is flat, and a `Gather` of rows: all else is these.
 
+use runner::wiring::LARGEST_EXACT;
 use tensor::{DType, Tensor, element_count};
 
 use super::arithmetic::at_rank;
 use super::program::{MAX_WORKGROUPS, Program, Value, op};
 use super::refusal::Refusal;
-use super::wiring::LARGEST_EXACT;
 use crate::graph::signed;
 
 /// In a table, an element that comes from no source.

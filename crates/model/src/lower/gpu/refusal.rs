@@ -31,8 +31,10 @@ pub enum Refusal {
     TooManyElements { elements: u64, shader: String, limit: u64 },
     #[error("it sums along {size} elements, and the limit on wonnx is {limit}")]
     LongSum { size: usize, limit: usize },
-    #[error("once lowered it is over {0} nodes deep, which is more than wonnx can load")]
-    TooDeep(usize),
+    #[error("once lowered it is deeper than wonnx can load, and has no place at which it can be cut")]
+    TooDeep,
+    #[error("it reads \"{0}\", whose size varies or whose type wonnx cannot hold")]
+    CannotCross(String),
     #[error("no output depends on an input, so wonnx has nothing to run")]
     NothingToRun,
     #[error("its input {0} is missing")]

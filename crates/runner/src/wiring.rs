@@ -1,22 +1,20 @@
 //! How a model's own inputs and outputs map to those of its lowered form, which are all flat `f32`.
 
-use std::collections::HashSet;
-
 use serde::{Deserialize, Serialize};
 use tensor::{DType, Tensor, Tensors};
 
 /// Whole numbers up to this size are exact as `f32`.
-pub(super) const LARGEST_EXACT: f64 = (1 << 24) as f64;
+pub const LARGEST_EXACT: f64 = (1 << 24) as f64;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Wiring {
     /// Only those that the lowered model reads.
-    pub(super) inputs: Vec<Port>,
-    pub(super) outputs: Vec<Output>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Output>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Port {
+pub struct Port {
     pub name: String,
     pub dtype: DType,
     pub shape: Vec<usize>,
@@ -26,7 +24,7 @@ pub(super) struct Port {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Output {
+pub enum Output {
     Computed(Port),
     Constant(String, Tensor),
 }
@@ -48,16 +46,14 @@ pub enum WiringError {
     MissingOutput { name: String, shape: Vec<usize> },
 }
 
-impl Wiring {
-    /// How many times a run waits for the GPU.
-    pub fn read_backs(&self) -> usize {
-        let names = self.outputs.iter().filter_map(|output| match output {
-            Output::Computed(port) => Some(&port.lowered_name),
-            Output::Constant(..) => None,
-        });
-        names.collect::<HashSet<_>>().len()
+impl Output {
+    pub fn name(&self) -> String {
+        let (Self::Computed(Port { name, .. }) | Self::Constant(name, _)) = self;
+        name.clone()
     }
+}
 
+impl Wiring {
     /// The lowered model's feeds, from the model's own.
     pub fn feeds(&self, feeds: &Tensors) -> Result<Tensors, WiringError> {
         let lower = |Port { name, shape, lowered_name, .. }: &Port| {

@@ -1,0 +1,88 @@
+//! From a standard model to the files that one engine loads.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use contract::building::Layout;
+use contract::engines::Lowering;
+use contract::failure::Failure;
+use contract::spec::BuildSpec;
+use model::graph::Model;
+use model::lower::gpu::Wiring;
+use model::lower::segments::Segmented;
+use model::rewrite::PassLog;
+use model::trace::Trace;
+use model::{file, lower};
+use runner::DATA_LOCATION;
+use runner::plan::Kind;
+
+use crate::subject::Subject;
+
+#[derive(Default)]
+pub struct Lowered {
+    pub file: Vec<Bytes>,
+    /// Its external data.
+    pub data: Vec<Bytes>,
+    pub layout: Layout,
+    pub wiring: Option<Wiring>,
+    /// Of the standard model, if lowering needed one.
+    pub trace: Option<Rc<Trace>>,
+}
+
+pub async fn lowered(
+    subject: &Subject,
+    spec: &BuildSpec,
+    standard: &Model,
+    standard_file: &[Bytes],
+    log: &mut PassLog,
+    once_lowered: &mut dyn FnMut(&mut Segmented),
+) -> Result<Lowered, Failure> {
+    let (engine, row) = (spec.engine, spec.engine.row());
+    let blocked = |obstacle| Failure::Unsupported(engine, obstacle);
+    let (mut wiring, mut division) = (None, None);
+    let (mut segmented, trace) = match row.lowering {
+        Lowering::None => {
+            let (file, data) = match row.takes_external_data && subject.source.is_external {
+                true => file::encode_with_data(standard, DATA_LOCATION),
+                false => (standard_file.into(), Vec::new()),
+            };
+            let read_backs = standard.graph.outputs.iter().filter(|output| output.is_tensor()).count();
+            return Ok(Lowered {
+                file,
+                data,
+                layout: Layout { read_backs, ..Layout::default() },
+                ..Lowered::default()
+            });
+        }
+        Lowering::Cpu => {
+            let needs_trace = spec.binding.is_some() && lower::cpu::needs_shapes(standard);
+            let trace = if needs_trace { Some(subject.trace_on_rten(standard).await) } else { None };
+            let trace = trace.transpose().map_err(|why| why.stops(engine))?;
+            (lower::cpu::segmented(standard, trace.as_deref(), spec.kernels, log).map_err(blocked)?, trace)
+        }
+        Lowering::Gpu => {
+            let trace = if spec.may_split {
+                subject.full_trace(standard).await
+            } else {
+                subject.full_trace_on_rten(standard).await
+            };
+            let trace = trace.map_err(|why| why.stops(engine))?;
+            let split = if spec.may_split { lower::gpu::split(&trace, log).map_err(blocked)? } else { None };
+            let segmented = match split {
+                Some((segmented, decided)) => {
+                    division = Some(decided);
+                    segmented
+                }
+                None => {
+                    let whole = lower::gpu::lower(&trace, log).map_err(blocked)?;
+                    wiring = Some(whole.wiring);
+                    whole.segmented
+                }
+            };
+            (segmented, Some(trace))
+        }
+    };
+    once_lowered(&mut segmented);
+    let layout = Layout { read_backs: segmented.read_backs(), is_tuned: segmented.count(Kind::Tuned) > 0, division };
+    Ok(Lowered { file: segmented.encode(), data: Vec::new(), layout, wiring, trace })
+}

@@ -1,0 +1,67 @@
+//! A lowered model as the segments of a [`Plan`], and the file that an engine loads them from.
+
+use bytes::Bytes;
+use runner::plan::{self, Kind, Plan};
+
+use crate::file;
+use crate::graph::{Graph, Model, ValueInfo};
+
+pub struct Segmented {
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub segments: Vec<Segment>,
+}
+
+pub struct Segment {
+    pub kind: Kind,
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
+    /// Its nodes lead back to the source, even where its file is no graph.
+    pub model: Model,
+    pub file: File,
+}
+
+pub enum File {
+    /// The segment's model, with these inner values declared.
+    Graph(Vec<ValueInfo>),
+    Other(Vec<Bytes>),
+}
+
+pub fn names(ports: &[ValueInfo]) -> Vec<String> {
+    ports.iter().map(|port| port.name.clone()).collect()
+}
+
+impl Segment {
+    pub fn of(kind: Kind, model: Model, file: File) -> Self {
+        let Graph { inputs, outputs, .. } = &model.graph;
+        Self { kind, reads: names(inputs), writes: names(outputs), model, file }
+    }
+}
+
+impl Segmented {
+    pub fn count(&self, kind: Kind) -> usize {
+        self.segments.iter().filter(|segment| segment.kind == kind).count()
+    }
+
+    /// How many times a run waits for the GPU.
+    pub fn read_backs(&self) -> usize {
+        self.segments.iter().filter(|segment| segment.kind == Kind::Wonnx).map(|segment| segment.writes.len()).sum()
+    }
+
+    /// As pieces to be joined in order.
+    pub fn encode(&self) -> Vec<Bytes> {
+        let mut plan = Plan { inputs: self.inputs.clone(), outputs: self.outputs.clone(), segments: Vec::new() };
+        let mut chunks = Vec::new();
+        for Segment { kind, reads, writes, model, file } in &self.segments {
+            let own = match file {
+                File::Graph(inner_values) => file::encode_chunks(model, inner_values),
+                File::Other(chunks) => chunks.clone(),
+            };
+            let bytes = own.iter().map(Bytes::len).sum();
+            plan.segments.push(plan::Segment { kind: *kind, reads: reads.clone(), writes: writes.clone(), bytes });
+            chunks.extend(own);
+        }
+        chunks.push(plan.ending());
+        chunks
+    }
+}

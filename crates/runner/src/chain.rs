@@ -1,0 +1,265 @@
+//! The segments of a [`Plan`] as one engine. A value passes from one to the next as it is, and is freed by its last reader.
+// Engines live on one thread, so their futures need not be `Send`.
+#![allow(async_fn_in_trait)]
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+use tensor::Tensor;
+
+use crate::plan::Plan;
+use crate::profile::{Kernel, Step};
+use crate::{Engine, EngineError};
+
+/// One for each of a segment's reads; `None` for an input that was not fed. One that is owned may be overwritten.
+pub type Reads<'a, V> = Vec<Option<Cow<'a, V>>>;
+
+/// A loaded segment.
+pub trait Executor: Sized {
+    type Value: Clone;
+
+    fn take_in(tensor: &Tensor) -> Option<Self::Value>;
+    fn hand_over(value: &Self::Value) -> Option<Tensor>;
+
+    /// Gives a value for each of `wanted`, which are places among the segment's writes.
+    async fn run(&mut self, reads: Reads<'_, Self::Value>, wanted: &[usize]) -> Result<Vec<Self::Value>, EngineError>;
+
+    /// As for an [`Engine`].
+    fn watch(&mut self, steps: Vec<Step>) -> Result<(), EngineError>;
+    fn recall(&mut self) -> Vec<Kernel>;
+
+    /// Of its last run, where it keeps count.
+    fn lap(&self) -> Option<Lap> {
+        None
+    }
+
+    /// Chooses where a whole run takes place.
+    async fn drive(chain: &mut Chain<Self>) -> Result<(), EngineError> {
+        chain.run_segments().await
+    }
+}
+
+/// Where the time of one run went.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lap {
+    /// With the uploads and the read-backs, which wonnx does not time apart.
+    pub gpu_ms: f64,
+    pub cpu_ms: f64,
+    /// Converting values, and handing them to the CPU's worker and back.
+    pub copies_ms: f64,
+    /// The values that were so handed, and their size.
+    pub copies: usize,
+    pub copied_bytes: u64,
+}
+
+impl std::ops::Add for Lap {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            gpu_ms: self.gpu_ms + other.gpu_ms,
+            cpu_ms: self.cpu_ms + other.cpu_ms,
+            copies_ms: self.copies_ms + other.copies_ms,
+            copies: self.copies + other.copies,
+            copied_bytes: self.copied_bytes + other.copied_bytes,
+        }
+    }
+}
+
+pub struct Chain<X: Executor> {
+    links: Vec<Link<X>>,
+    /// Each with its place among the `values`. An output that bears an input's name has a place of its own.
+    inputs: HashMap<String, usize>,
+    outputs: Vec<(String, usize)>,
+    values: Vec<Option<X::Value>>,
+    /// `None` for every output.
+    fetches: Option<Vec<String>>,
+    laps: Vec<Lap>,
+}
+
+struct Link<X> {
+    executor: X,
+    /// Each with whether this is the last to read it.
+    reads: Vec<(usize, bool)>,
+    writes: Vec<usize>,
+    /// Those of `writes` that the fetches need. With none it does not run.
+    wanted: Vec<usize>,
+}
+
+impl<X: Executor> Chain<X> {
+    /// With an executor for each of the plan's segments.
+    pub fn new(plan: &Plan, executors: Vec<X>) -> Result<Self, EngineError> {
+        let inputs: HashMap<String, usize> = plan.inputs.iter().cloned().zip(0..).collect();
+        let (mut made, mut count, mut links) = (HashMap::new(), plan.inputs.len(), Vec::new());
+        for (segment, executor) in plan.segments.iter().zip(executors) {
+            let place = |name: &String| Some((*inputs.get(name).or(made.get(name))?, false));
+            let reads = segment.reads.iter().map(place).collect::<Option<_>>().ok_or(EngineError::BadRequest)?;
+            let writes = Vec::from_iter(count..count + segment.writes.len());
+            made.extend(segment.writes.iter().zip(count..));
+            count += writes.len();
+            links.push(Link { executor, reads, writes, wanted: Vec::new() });
+        }
+        let place =
+            |name: &String| Ok((name.clone(), *made.get(name).ok_or_else(|| EngineError::NoOutput(name.clone()))?));
+        let outputs = plan.outputs.iter().map(place).collect::<Result<_, _>>()?;
+        let mut chain = Self { links, inputs, outputs, values: vec![None; count], fetches: None, laps: Vec::new() };
+        chain.route(chain.outputs.iter().map(|&(_, place)| place).collect());
+        Ok(chain)
+    }
+
+    fn route(&mut self, mut needed: HashSet<usize>) {
+        needed.extend(self.inputs.values());
+        for link in self.links.iter_mut().rev() {
+            link.wanted = (0..link.writes.len()).filter(|&at| needed.contains(&link.writes[at])).collect();
+            if !link.wanted.is_empty() {
+                link.reads.iter_mut().for_each(|(place, is_last)| *is_last = needed.insert(*place));
+            }
+        }
+    }
+
+    pub async fn run_segments(&mut self) -> Result<(), EngineError> {
+        let (values, mut lap) = (&mut self.values, None);
+        self.links.iter().flat_map(|link| &link.writes).for_each(|&place| values[place] = None);
+        for Link { executor, reads, writes, wanted } in self.links.iter_mut().filter(|link| !link.wanted.is_empty()) {
+            let spent = Vec::from_iter(reads.iter().map(|&(place, is_last)| values[place].take_if(|_| is_last)));
+            let give = |(spent, &(place, _)): (Option<_>, &(usize, bool))| {
+                spent.map(Cow::Owned).or(values[place].as_ref().map(Cow::Borrowed))
+            };
+            let made = executor.run(spent.into_iter().zip(&*reads).map(give).collect(), wanted).await?;
+            wanted.iter().zip(made).for_each(|(&at, value)| values[writes[at]] = Some(value));
+            lap = lap.into_iter().chain(executor.lap()).reduce(|sum, own| sum + own);
+        }
+        self.laps.extend(lap);
+        Ok(())
+    }
+
+    fn input(&self, name: &str) -> Result<usize, EngineError> {
+        self.inputs.get(name).copied().ok_or_else(|| EngineError::NoInput(name.into()))
+    }
+
+    fn output(&self, name: &str) -> Result<usize, EngineError> {
+        let found = self.outputs.iter().find(|(output, _)| output == name);
+        found.map(|&(_, place)| place).ok_or_else(|| EngineError::NoOutput(name.into()))
+    }
+}
+
+impl<X: Executor> Engine for Chain<X> {
+    fn feed(&mut self, input: &str, tensor: &Tensor) -> Result<(), EngineError> {
+        let place = self.input(input)?;
+        self.values[place] = Some(X::take_in(tensor).ok_or_else(|| EngineError::NotATensor(input.into()))?);
+        Ok(())
+    }
+
+    fn fetch(&mut self, outputs: Option<&[String]>) -> Result<(), EngineError> {
+        if self.fetches.as_deref() != outputs {
+            let all = || Ok(self.outputs.iter().map(|&(_, place)| place).collect());
+            self.route(outputs.map_or_else(all, |outputs| outputs.iter().map(|name| self.output(name)).collect())?);
+            self.fetches = outputs.map(<[String]>::to_vec);
+        }
+        Ok(())
+    }
+
+    async fn run(&mut self) -> Result<(), EngineError> {
+        X::drive(self).await
+    }
+
+    fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError> {
+        let (from, to) = (self.output(output)?, self.input(input)?);
+        self.values[to] = Some(self.values[from].take().ok_or_else(|| EngineError::NoOutput(output.into()))?);
+        Ok(())
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        self.outputs.iter().filter(|&&(_, place)| self.values[place].is_some()).map(|(name, _)| name.clone()).collect()
+    }
+
+    async fn read(&self, output: &str) -> Result<Tensor, EngineError> {
+        let value = self.values[self.output(output)?].as_ref().ok_or_else(|| EngineError::NoOutput(output.into()))?;
+        X::hand_over(value).ok_or_else(|| EngineError::NotATensor(output.into()))
+    }
+
+    fn watch(&mut self, steps: &[Step]) -> Result<(), EngineError> {
+        let own = |segment: usize| steps.iter().filter(|step| step.segment == segment).cloned().collect();
+        self.links.iter_mut().enumerate().try_for_each(|(segment, link)| link.executor.watch(own(segment)))
+    }
+
+    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError> {
+        Ok(self.links.iter_mut().flat_map(|link| link.executor.recall()).collect())
+    }
+
+    fn take_laps(&mut self) -> Vec<Lap> {
+        std::mem::take(&mut self.laps)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pollster::block_on;
+
+    use super::*;
+    use crate::plan::{Kind, Segment};
+
+    /// It writes down what it was given: in brackets what it was lent, and the rest as it is.
+    struct Scribe;
+
+    impl Executor for Scribe {
+        type Value = String;
+
+        fn take_in(tensor: &Tensor) -> Option<String> {
+            String::from_utf8(tensor.data.to_vec()).ok()
+        }
+
+        fn hand_over(value: &String) -> Option<Tensor> {
+            Some(text(value))
+        }
+
+        async fn run(&mut self, reads: Reads<'_, String>, wanted: &[usize]) -> Result<Vec<String>, EngineError> {
+            let note = |read: Cow<String>| {
+                if let Cow::Borrowed(lent) = read { format!("({lent})") } else { read.into_owned() }
+            };
+            let given: String = reads.into_iter().map(|read| read.map_or("?".into(), note)).collect();
+            Ok(wanted.iter().map(|at| format!("{given}{at}")).collect())
+        }
+
+        fn watch(&mut self, _: Vec<Step>) -> Result<(), EngineError> {
+            Ok(())
+        }
+
+        fn recall(&mut self) -> Vec<Kernel> {
+            Vec::new()
+        }
+    }
+
+    fn text(text: &str) -> Tensor {
+        Tensor::from_elements(tensor::DType::U8, &[text.len()], text.as_bytes().to_vec())
+    }
+
+    #[test]
+    fn a_value_is_given_away_by_its_last_reader_unless_it_is_an_input_or_fetched() {
+        let names = |letters: &str| Vec::from_iter(letters.chars().map(String::from));
+        let segments = [("x", "ab"), ("a", "c"), ("ac", "d"), ("bx", "x")].map(|(reads, writes)| Segment {
+            kind: Kind::Rten,
+            reads: names(reads),
+            writes: names(writes),
+            bytes: 0,
+        });
+        let plan = Plan { inputs: names("x"), outputs: names("cdx"), segments: segments.into() };
+        let mut chain = Chain::new(&plan, vec![Scribe, Scribe, Scribe, Scribe]).unwrap();
+        let run = |chain: &mut Chain<Scribe>, fetches: Option<&str>| {
+            chain.fetch(fetches.map(names).as_deref()).unwrap();
+            block_on(chain.run()).unwrap();
+            let read =
+                |name: &String| format!("{name}={}", Scribe::take_in(&block_on(chain.read(name)).unwrap()).unwrap());
+            Vec::from_iter(chain.outputs().iter().map(read)).join(" ")
+        };
+        assert_eq!(run(&mut chain, Some("c")), "c=?00");
+        chain.feed("x", &text("x")).unwrap();
+        assert_eq!(run(&mut chain, None), "c=((x)0)0 d=(x)0(((x)0)0)0 x=(x)1(x)0");
+        assert_eq!(run(&mut chain, Some("d")), "d=(x)0((x)0)00");
+        assert_eq!(chain.carry("c", "x"), Err(EngineError::NoOutput("c".into())));
+        chain.carry("d", "x").unwrap();
+        assert_eq!(run(&mut chain, Some("c")), "c=((x)0((x)0)00)00");
+    }
+}

@@ -1,0 +1,90 @@
+//! What a Rust engine loads: a build as a list of segments, each for one executor.
+//!
+//! The file is the segments' own files, then the plan as JSON, then the length of that in four bytes.
+
+use call::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::EngineError;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    /// In the order that they run.
+    pub segments: Vec<Segment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Segment {
+    pub kind: Kind,
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
+    /// The length of its file.
+    pub bytes: usize,
+}
+
+/// What a segment's file is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// A graph. Any outputs that the segment does not write are waypoints.
+    Rten,
+    /// One of our own kernels.
+    Tuned,
+    /// A graph.
+    Wonnx,
+    /// A graph.
+    Onnxruntime,
+    /// A [`Wiring`](crate::wiring::Wiring) as JSON, through which values go to wonnx.
+    Inlet,
+    /// The same, through which they come back.
+    Outlet,
+}
+
+impl Plan {
+    /// A plan of nothing but `segment`.
+    pub fn of(segment: Segment) -> Self {
+        Self { inputs: segment.reads.clone(), outputs: segment.writes.clone(), segments: vec![segment] }
+    }
+
+    /// What follows the segments' files.
+    pub fn ending(&self) -> Bytes {
+        let json = serde_json::to_vec(self).expect("a plan is plain data");
+        [&json[..], &(json.len() as u32).to_le_bytes()].concat().into()
+    }
+
+    /// With each segment's file. The first is never copied, so a plan of one takes no further memory.
+    pub fn open(mut file: Vec<u8>) -> Result<(Self, Vec<Vec<u8>>), EngineError> {
+        let mut last = |bytes: usize| match file.len().checked_sub(bytes)? {
+            0 => Some(std::mem::take(&mut file)),
+            start => {
+                let end = file.split_off(start);
+                file.shrink_to_fit();
+                Some(end)
+            }
+        };
+        let mut open = || {
+            let length = u32::from_le_bytes(last(4)?.try_into().ok()?);
+            let plan: Self = serde_json::from_slice(&last(length as usize)?).ok()?;
+            let mut files =
+                plan.segments.iter().rev().map(|segment| last(segment.bytes)).collect::<Option<Vec<_>>>()?;
+            files.reverse();
+            Some((plan, files))
+        };
+        open().ok_or_else(|| EngineError::Load("the file is cut short, or was not built for this engine".into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_gives_back_its_segments_unless_it_is_cut_short() {
+        let segment = |bytes| Segment { kind: Kind::Rten, reads: vec!["x".into()], writes: vec![], bytes };
+        let plan = Plan { segments: vec![segment(2), segment(3)], ..Plan::default() };
+        let file = [&b"abcde"[..], &plan.ending()].concat();
+        assert_eq!(Plan::open(file.clone()), Ok((plan, vec![b"ab".to_vec(), b"cde".to_vec()])));
+        assert!([&file[1..], &file[..file.len() - 1], &[]].iter().all(|part| Plan::open(part.to_vec()).is_err()));
+    }
+}

@@ -1,0 +1,56 @@
+//! Our own kernels. Each takes one fp32 tensor and makes another, on rayon's threads.
+
+pub mod depthwise;
+mod lanes;
+pub mod product;
+
+use serde::{Deserialize, Serialize};
+
+use depthwise::Depthwise;
+use product::Product;
+
+/// What a kernel is made from. Its file is this, and then a product's codes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Recipe {
+    Product(product::Recipe),
+    Depthwise(Depthwise),
+}
+
+impl Recipe {
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_allocvec(self).expect("a recipe is plain data")
+    }
+}
+
+pub enum Kernel {
+    Product(Product),
+    Depthwise(Depthwise),
+}
+
+pub struct Made {
+    pub shape: Vec<usize>,
+    pub values: Vec<f32>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{layer} cannot take a tensor of shape {shape:?}")]
+pub struct Misfit {
+    layer: String,
+    shape: Vec<usize>,
+}
+
+impl Kernel {
+    pub fn load(file: &[u8]) -> Option<Self> {
+        Some(match postcard::take_from_bytes(file).ok()? {
+            (Recipe::Product(recipe), codes) => Self::Product(Product::new(&recipe, codes)?),
+            (Recipe::Depthwise(depthwise), _) => Self::Depthwise(depthwise),
+        })
+    }
+
+    pub fn run(&self, shape: &[usize], values: &[f32]) -> Result<Made, Misfit> {
+        match self {
+            Self::Product(product) => product.run(shape, values),
+            Self::Depthwise(depthwise) => depthwise.run(shape, values),
+        }
+    }
+}
