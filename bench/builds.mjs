@@ -1,11 +1,10 @@
 // Our quantised builds beside those of Python's onnxruntime, and what the search for the best one costs.
 
-import { execFileSync } from "node:child_process";
-import { copyFileSync, existsSync, mkdtempSync, readFileSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdtempSync, readFileSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { HOME } from "../tests/browser/workbench.mjs";
 import { openLab } from "./support/lab.mjs";
+import { peer } from "./support/models.mjs";
 
 const LOADS = 4;
 const SENTENCES = 32;
@@ -14,13 +13,6 @@ const DETR_SIDE = 384;
 const ON_ONNXRUNTIME = { device: "cpu", runtime: "onnxruntime", warmup: 1, iterations: 2 };
 
 const lines = (name) => readFileSync(`crates/examiner/src/text/${name}.txt`, "utf8").trim().split("\n");
-
-/** Made once, and kept beside the zoo. */
-function peer(kind, model, name, ...more) {
-  const path = join(HOME, `${name}.onnx`);
-  if (!existsSync(path)) execFileSync(join(HOME, "py-zoo/bin/python"), ["bench/support/peers.py", kind, model, path, ...more], { stdio: "pipe" });
-  return path;
-}
 
 /** The first file's time ÷ the second's, on bare ONNX Runtime Web. */
 async function race(engines, _, plan) {

@@ -1,23 +1,33 @@
-// rten beside bare ONNX Runtime Web, interleaved, on the full-size models.
+// The Rust CPU engine beside bare ONNX Runtime Web, interleaved, on the full-size models. MODELS is a pattern of their names.
 
-import { CPU_MODELS, openLab } from "./support/lab.mjs";
+import { openLab } from "./support/lab.mjs";
+import { cpuCases } from "./support/models.mjs";
 
-async function race(engines, file, { threads, samples }) {
-  const ours = await engines.ours(file, "rten", threads);
+const SETTINGS = [
+  { name: "1 thread", threads: 1, meanAtMost: 0.65 },
+  { name: "2 threads", threads: 2, meanAtMost: 0.7 },
+  { name: "1 thread, no relaxed SIMD", threads: 1, relaxedSimd: false },
+  { name: "1 thread, stock kernels", threads: 1, kernels: "stock" },
+];
+
+async function race(engines, file, { threads, kernels, samples, settings }) {
+  const ours = await engines.ours(file, "rten", threads, { kernels, settings });
   return engines.interleave([ours, await engines.bare(file, ours.plan, threads)], 7, samples);
 }
 
 export default async function ({ site, zoo, target, figure }) {
-  for (const [threads, relaxedSimd, atMost] of [[1, true, 0.8], [2, true, 1], [1, false]]) {
-    const [lab, logs, setting] = [await openLab(site, { relaxedSimd }), [], `${threads} thread(s)${relaxedSimd ? "" : ", no relaxed SIMD"}`];
-    for (const [name, file] of CPU_MODELS) {
-      const { ratio, ms } = await lab.use(zoo(name, file), race, { threads, samples: name === "whisper" ? 1 : 3 });
-      figure(`${name}, ${setting}: rten ÷ ORT`, `${ratio.toFixed(2)}  (${ms.map(Math.round).join(" and ")} ms)`);
-      if (!name.endsWith("int8")) logs.push(Math.log(ratio));
+  const all = cpuCases(zoo);
+  for (const { name: setting, threads, relaxedSimd, kernels, meanAtMost } of SETTINGS) {
+    const [lab, logs] = [await openLab(site, { relaxedSimd }), []];
+    const say = (label, ratio, atMost) => (meanAtMost ? target(label, ratio, { atMost }) : figure(label, ratio.toFixed(2)));
+    for (const { name, path, settings, samples = 3, atMost = 1, isTuned, isInMean } of all) {
+      if (!new RegExp(process.env.MODELS ?? "").test(name) || (kernels && !isTuned)) continue;
+      const { ratio, ms } = await lab.use(path(), race, { threads, kernels, samples, settings });
+      say(`${name}, ${setting}: ${ms.map((each) => each.toFixed(1)).join(" ÷ ")} ms`, ratio, atMost);
+      if (isInMean) logs.push(Math.log(ratio));
     }
-    const [label, mean] = [`rten ÷ ORT wasm, fp32, geometric mean, ${setting}`, Math.exp(logs.reduce((a, b) => a + b) / logs.length)];
-    if (atMost) target(label, mean, { atMost });
-    else figure(label, mean.toFixed(2));
+    const mean = Math.exp(logs.reduce((a, b) => a + b, 0) / logs.length);
+    if (logs.length === all.filter((model) => model.isInMean).length) say(`fp32, geometric mean, ${setting}`, mean, meanAtMost);
     await lab.page.close();
     lab.close();
   }

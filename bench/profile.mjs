@@ -1,19 +1,23 @@
-// Where rten's time goes on one thread, by Chromium's sampling profiler. It has no target: it explains those of `cpu`.
+// Where the CPU engine's time goes on one thread, by Chromium's sampling profiler. It has no target: it explains those of
+// `cpu`. OTHERS lists so many of the functions that are of no kind.
 
-import { CPU_MODELS, openLab } from "./support/lab.mjs";
+import { openLab } from "./support/lab.mjs";
+import { cpuCases } from "./support/models.mjs";
 
 const SAMPLED_MS = 3000;
 /** By the name of the function that a sample falls in. The first match counts. */
 const KINDS = [
+  ["our int8 product", /tuned::product/],
+  ["our depthwise convolution", /tuned::depthwise/],
   ["packing", /::pack/],
   ["matrix kernel", /Wasm\w*Kernel|simd_\w*gemm/],
+  ["4-bit product", /block_quant/],
   ["tiling and bias", /rten_gemm/],
-  ["depthwise convolution", /depthwise/i],
   ["other", /./],
 ];
 
-async function load(engines, file) {
-  window.engine = await engines.ours(file, "rten", 1);
+async function load(engines, file, settings) {
+  window.engine = await engines.ours(file, "rten", 1, { settings: settings ?? {} });
   return engines.median(await window.engine.time(5));
 }
 
@@ -31,8 +35,8 @@ function samplesByFunction(trace) {
 export default async function ({ site, zoo, figure }) {
   const lab = await openLab(site);
   const browser = lab.page.context().browser();
-  for (const [name, file] of CPU_MODELS) {
-    const ms = await lab.use(zoo(name, file), load);
+  for (const { name, path, settings } of cpuCases(zoo).filter(({ name }) => new RegExp(process.env.MODELS ?? "").test(name))) {
+    const ms = await lab.use(path(), load, settings);
     await browser.startTracing(lab.page, { categories: ["disabled-by-default-v8.cpu_profiler"] });
     await lab.page.evaluate((runs) => window.engine.time(runs), Math.ceil(SAMPLED_MS / ms));
     const counts = [...samplesByFunction(JSON.parse(await browser.stopTracing()))];
@@ -40,7 +44,9 @@ export default async function ({ site, zoo, figure }) {
     const sum = (entries) => entries.reduce((total, [, count]) => total + count, 0);
     const kindOf = (name) => KINDS.find(([, pattern]) => pattern.test(name))[0];
     const share = ([kind]) => `${kind} ${Math.round((100 * sum(counts.filter(([name]) => kindOf(name) === kind))) / sum(counts))}%`;
-    figure(`${name}, ${Math.round(ms)} ms`, KINDS.map(share).join(", "));
+    figure(`${name}, ${Math.round(ms)} ms`, KINDS.map(share).filter((words) => !words.endsWith(" 0%")).join(", "));
+    const others = counts.filter(([name]) => kindOf(name) === "other").sort(([, a], [, b]) => b - a);
+    for (const [name, count] of others.slice(0, process.env.OTHERS ?? 0)) figure(`  ${((100 * count) / sum(counts)).toFixed(1)}%`, name);
   }
   lab.close();
 }

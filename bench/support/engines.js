@@ -6,13 +6,13 @@ import { link } from "../../public/kit/link.js";
 /** Pictures are 224 × 224, as DINOv2's preprocessor has them. Its file alone would get 518. */
 const HINTS = [{ key: "crop_size", numbers: [224], source: "preprocessor_config.json" }];
 
-/** `file` at the default config and inputs. Returns `{plan, time(samples), end()}`. */
-export async function ours(file, engine, threads) {
+/** `file` at the default config, and the default inputs but for `settings`. Returns `{plan, time(samples), end()}`. */
+export async function ours(file, engine, threads, { kernels, settings = {} } = {}) {
   const builder = link("builder");
   await builder.call({ Parse: null }, [file]);
   await builder.call({ Open: null });
-  const [{ plan }] = await builder.call({ Bind: { settings: {}, hints: HINTS } });
-  const [{ id }] = await builder.call({ Build: { target: { module: null, export: {}, engine } } });
+  const [{ plan }] = await builder.call({ Bind: { settings, hints: HINTS } });
+  const [{ id }] = await builder.call({ Build: { target: { module: null, export: {}, engine, kernels } } });
   const [, model] = await builder.call({ Take: [id, "EngineModel"] });
   const [, feeds] = await builder.call({ Take: [id, "EngineFeeds"] });
   builder.end();

@@ -1,6 +1,7 @@
 // wonnx in pieces: several sessions, a split with the CPU, and weights that are widened for it.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { assertClose } from "./npz.mjs";
 import { filesOf, referenceOutputs, site } from "./workbench.mjs";
@@ -54,4 +55,12 @@ test("weights in 8 or 4 bits are widened for wonnx, and labelled so", async () =
     assert.deepEqual([engine, check.status, build.stored, build.computed], ["wonnx", "passed", stored, "fp32"]);
     assert.ok(warnings.some(({ kind }) => kind === "widened"));
   }
+});
+
+test("a pipeline is split if any of its parts is, and its shares are of them all", async () => {
+  const workbench = await app.open(`device=split&workload=pipeline&part.odd.calls=2&${BRIEF}`);
+  const named = (folder, name) => ({ name, mimeType: "application/octet-stream", buffer: readFileSync(filesOf(folder)[0]) });
+  const { device, split, latency_ms } = await workbench.measure([named("zoo/bert", "model.onnx"), named("pieces/top-k", "odd.onnx")]);
+  assert.deepEqual([device, split.on_cpu, split.copies], ["split", 1, 6]);
+  assert.ok(split.gpu_ms > latency_ms.mean / 2 && split.gpu_ms <= latency_ms.mean, JSON.stringify([split, latency_ms]));
 });

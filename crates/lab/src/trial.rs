@@ -39,8 +39,8 @@ pub(crate) struct Trial {
     pub slot: usize,
     /// Of this load: how many inferences it has made, and the time of the fastest.
     seen: Cell<(usize, f64)>,
-    /// Of a split build, one for each inference that was timed.
-    laps: RefCell<Vec<Lap>>,
+    /// Of a split build, one for each block of runs, with their number.
+    laps: RefCell<Vec<(Lap, usize)>>,
     /// Of its worker, while that did nothing else.
     own_memory: Option<runner::Memory>,
     is_checked: bool,
@@ -209,21 +209,22 @@ impl Trial {
 
     /// In milliseconds per inference. Only the sampler's samples may be reported, since it checks what they gave.
     pub async fn time(&self, samples: usize) -> Result<Vec<f64>, Failure> {
-        self.take_laps().await?;
+        self.take_lap().await?;
         let taken =
             if self.work.is_some() { self.time_work(samples).await } else { self.time_inference(samples).await }?;
-        let laps = self.take_laps().await?;
-        self.laps.borrow_mut().extend(laps);
+        let lap = self.take_lap().await?;
+        self.laps.borrow_mut().extend(lap.map(|lap| (lap, samples * self.report.runs_per_sample)));
         let runs = self.runs() + samples * self.report.runs_per_sample;
         self.seen.set((runs, taken.iter().copied().fold(self.fastest_ms(), f64::min)));
         Ok(taken)
     }
 
-    async fn take_laps(&self) -> Result<Vec<Lap>, Failure> {
-        match self.report.split {
-            Some(_) => Ok(self.runner.call(Apportion { slot: self.slot }, Vec::new()).await?.0),
-            None => Ok(Vec::new()),
+    async fn take_lap(&self) -> Result<Option<Lap>, Failure> {
+        let Some(mut sum) = self.report.split.as_ref().map(|_| Lap::default()) else { return Ok(None) };
+        for part in self.parts() {
+            sum = sum + part.runner.call(Apportion { slot: part.slot }, Vec::new()).await?.0;
         }
+        Ok(Some(sum))
     }
 
     async fn time_inference(&self, samples: usize) -> Result<Vec<f64>, Failure> {
@@ -257,9 +258,7 @@ impl Trial {
         let memory = self.memory().await?;
         report.memory = Memory::measured(report.file_bytes, memory.wasm_bytes, memory.gpu_bytes);
         if let Some(split) = &mut report.split {
-            // Of a workload, whose sample is many inferences, the warm-ups count too.
-            let (laps, timed) = (self.laps.borrow(), report.samples_ms.len() * report.runs_per_sample);
-            split.note(if self.work.is_some() { &laps } else { &laps[laps.len().saturating_sub(timed)..] });
+            split.note(&self.laps.borrow(), report.samples_ms.len() * report.runs_per_sample);
         }
         if self.work.is_some() {
             self.add_times(&mut report);

@@ -18,7 +18,7 @@ call::calls! {
     play(Play) -> Played;
     watch(Watch) -> ();
     recall(Recall) -> ();
-    apportion(Apportion) -> Vec<Lap>;
+    apportion(Apportion) -> Lap;
     weigh(Weigh) -> Memory;
     unload(Unload) -> ();
 }
@@ -110,7 +110,7 @@ pub struct Recall {
     pub slot: usize,
 }
 
-/// Asks where the time of each run went, since it was last asked.
+/// Asks where the time of the runs went, since it was last asked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Apportion {
     pub slot: usize,

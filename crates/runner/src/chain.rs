@@ -29,9 +29,8 @@ pub trait Executor: Sized {
     fn watch(&mut self, steps: Vec<Step>) -> Result<(), EngineError>;
     fn recall(&mut self) -> Vec<Kernel>;
 
-    /// Of its last run, where it keeps count.
-    fn lap(&self) -> Option<Lap> {
-        None
+    fn take_lap(&mut self) -> Lap {
+        Lap::default()
     }
 
     /// Chooses where a whole run takes place.
@@ -40,7 +39,7 @@ pub trait Executor: Sized {
     }
 }
 
-/// Where the time of one run went.
+/// Where the time of some runs went.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Lap {
@@ -76,7 +75,6 @@ pub struct Chain<X: Executor> {
     values: Vec<Option<X::Value>>,
     /// `None` for every output.
     fetches: Option<Vec<String>>,
-    laps: Vec<Lap>,
 }
 
 struct Link<X> {
@@ -104,7 +102,7 @@ impl<X: Executor> Chain<X> {
         let place =
             |name: &String| Ok((name.clone(), *made.get(name).ok_or_else(|| EngineError::NoOutput(name.clone()))?));
         let outputs = plan.outputs.iter().map(place).collect::<Result<_, _>>()?;
-        let mut chain = Self { links, inputs, outputs, values: vec![None; count], fetches: None, laps: Vec::new() };
+        let mut chain = Self { links, inputs, outputs, values: vec![None; count], fetches: None };
         chain.route(chain.outputs.iter().map(|&(_, place)| place).collect());
         Ok(chain)
     }
@@ -120,7 +118,7 @@ impl<X: Executor> Chain<X> {
     }
 
     pub async fn run_segments(&mut self) -> Result<(), EngineError> {
-        let (values, mut lap) = (&mut self.values, None);
+        let values = &mut self.values;
         self.links.iter().flat_map(|link| &link.writes).for_each(|&place| values[place] = None);
         for Link { executor, reads, writes, wanted } in self.links.iter_mut().filter(|link| !link.wanted.is_empty()) {
             let spent = Vec::from_iter(reads.iter().map(|&(place, is_last)| values[place].take_if(|_| is_last)));
@@ -129,9 +127,7 @@ impl<X: Executor> Chain<X> {
             };
             let made = executor.run(spent.into_iter().zip(&*reads).map(give).collect(), wanted).await?;
             wanted.iter().zip(made).for_each(|(&at, value)| values[writes[at]] = Some(value));
-            lap = lap.into_iter().chain(executor.lap()).reduce(|sum, own| sum + own);
         }
-        self.laps.extend(lap);
         Ok(())
     }
 
@@ -189,8 +185,8 @@ impl<X: Executor> Engine for Chain<X> {
         Ok(self.links.iter_mut().flat_map(|link| link.executor.recall()).collect())
     }
 
-    fn take_laps(&mut self) -> Vec<Lap> {
-        std::mem::take(&mut self.laps)
+    fn take_lap(&mut self) -> Lap {
+        self.links.iter_mut().fold(Lap::default(), |sum, link| sum + link.executor.take_lap())
     }
 }
 

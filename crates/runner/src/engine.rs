@@ -72,9 +72,9 @@ pub trait Engine {
     /// What those runs noted, in the order that the kernels run. It can be asked once.
     async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError>;
 
-    /// One for each run since it was last asked, if it divides its runs between devices.
-    fn take_laps(&mut self) -> Vec<Lap> {
-        Vec::new()
+    /// Of the runs since it was last asked, if it can divide them between devices.
+    fn take_lap(&mut self) -> Lap {
+        Lap::default()
     }
 }
 

@@ -111,12 +111,8 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
         Ok(Reply::of(Part::json(&loaded(&mut self.slots, slot)?.recall().await?)))
     }
 
-    async fn apportion(
-        &mut self,
-        Apportion { slot }: Apportion,
-        _: Vec<B::File>,
-    ) -> Result<Reply<Vec<Lap>>, EngineError> {
-        Ok(loaded(&mut self.slots, slot)?.take_laps().into())
+    async fn apportion(&mut self, Apportion { slot }: Apportion, _: Vec<B::File>) -> Result<Reply<Lap>, EngineError> {
+        Ok(loaded(&mut self.slots, slot)?.take_lap().into())
     }
 
     async fn weigh(&mut self, _: Weigh, _: Vec<B::File>) -> Result<Reply<Memory>, EngineError> {

@@ -42,7 +42,7 @@ impl Backend for WonnxBackend {
     ) -> Result<Self::Engine, EngineError> {
         let ((plan, files), mut executors) = (Plan::open(model.into())?, Vec::new());
         for (segment, file) in plan.segments.iter().zip(files) {
-            executors.push(Loaded::new(&plan, segment, file, options).await?);
+            executors.push(Loaded::new(segment, file, options).await?);
         }
         Chain::new(&plan, executors)
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use runner::chain::{Executor, Lap, Reads};
-use runner::plan::{Kind, Plan, Segment};
+use runner::plan::{Kind, Segment};
 use runner::profile::{Kernel, Step};
 use runner::wiring::{Wiring, WiringError};
 use runner::{EngineError, LoadOptions};
@@ -15,8 +15,7 @@ use crate::session::Session;
 pub struct Loaded {
     segment: Segment,
     work: Work,
-    /// Only a split run keeps count.
-    lap: Option<Lap>,
+    lap: Lap,
 }
 
 enum Work {
@@ -27,12 +26,7 @@ enum Work {
 }
 
 impl Loaded {
-    pub async fn new(
-        plan: &Plan,
-        segment: &Segment,
-        file: Vec<u8>,
-        options: &LoadOptions,
-    ) -> Result<Self, EngineError> {
+    pub async fn new(segment: &Segment, file: Vec<u8>, options: &LoadOptions) -> Result<Self, EngineError> {
         let wiring = || serde_json::from_slice(&file).map_err(|_| EngineError::BadRequest);
         let work = match segment.kind {
             Kind::Wonnx => Work::Wonnx(Session::load(&file).await?),
@@ -40,8 +34,7 @@ impl Loaded {
             Kind::Outlet => Work::Outlet(wiring()?),
             Kind::Rten | Kind::Tuned | Kind::Onnxruntime => Work::Cpu(OnCpu::load(segment, file, options).await?),
         };
-        let is_split = plan.segments.iter().any(|segment| segment.kind != Kind::Wonnx);
-        Ok(Self { segment: segment.clone(), work, lap: is_split.then(Lap::default) })
+        Ok(Self { segment: segment.clone(), work, lap: Lap::default() })
     }
 }
 
@@ -73,7 +66,7 @@ impl Executor for Loaded {
             Work::Wonnx(_) => lap.gpu_ms = ms,
             _ => lap.copies_ms = (ms - lap.cpu_ms).max(0.0),
         }
-        self.lap = self.lap.and(Some(lap));
+        self.lap = self.lap + lap;
         let take = |name: &String| made.swap_remove(name).ok_or_else(|| EngineError::NoOutput(name.clone()));
         wanted.iter().map(|&at| &self.segment.writes[at]).map(take).collect()
     }
@@ -95,7 +88,7 @@ impl Executor for Loaded {
         }
     }
 
-    fn lap(&self) -> Option<Lap> {
-        self.lap
+    fn take_lap(&mut self) -> Lap {
+        std::mem::take(&mut self.lap)
     }
 }

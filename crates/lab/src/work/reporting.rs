@@ -1,9 +1,11 @@
 //! What a workload adds to its trial's report.
 
+use contract::config::{Device, Kernels};
 use contract::engines::Lowering;
 use contract::failure::Failure;
 use contract::quality::Quality;
 use contract::report::Report;
+use contract::split::{Division, Split};
 use contract::warnings::{Notice, Warning, WarningKind};
 use contract::workloads::{Generation, Part, Sound, Stream};
 use data::workloads::decoding::cache_elements;
@@ -75,6 +77,11 @@ impl Trial {
                 (report.phases_ms.build + own.phases_ms.build, report.phases_ms.load + own.phases_ms.load);
             let new = Vec::from_iter(own.warnings.iter().filter(|notice| !report.warnings.contains(notice)).cloned());
             report.warnings.extend(new);
+            report.kernels = own.kernels.filter(|&kernels| kernels == Kernels::Tuned).or(report.kernels);
+        }
+        let divisions = self.parts().filter_map(|part| part.build.built.layout.division.clone());
+        if let Some(division) = divisions.reduce(Division::join) {
+            (report.device, report.split) = (Device::Split, Some(Split { division, ..Split::default() }.into()));
         }
         let part = |(at, Trial { report: own, .. }): (usize, &Trial)| Part {
             name: work.members[at].name.clone(),

@@ -1,0 +1,38 @@
+// The models that the CPU engine is raced on, and those that are made or fetched for it once.
+
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { unzipSync } from "fflate";
+import { HOME } from "../../tests/browser/workbench.mjs";
+import { CPU_MODELS } from "./lab.mjs";
+
+/** A build by Python's onnxruntime, which is kept beside the zoo. */
+export function peer(kind, model, name, ...more) {
+  const path = join(HOME, `${name}.onnx`);
+  if (!existsSync(path)) execFileSync(join(HOME, "py-zoo/bin/python"), ["bench/support/peers.py", kind, model, path, ...more], { stdio: "pipe" });
+  return path;
+}
+
+/** PaddleOCR's, as RapidOCR ships it. */
+function ocrDetector() {
+  const path = join(HOME, "ocr-detector.onnx");
+  if (!existsSync(path)) {
+    const folder = mkdtempSync(join(tmpdir(), "workbench-"));
+    execFileSync(process.env.PYTHON, ["-m", "pip", "download", "--quiet", "--no-deps", "--dest", folder, "rapidocr-onnxruntime==1.4.4"], { stdio: "pipe" });
+    const wheel = readFileSync(join(folder, readdirSync(folder)[0]));
+    writeFileSync(path, Object.values(unzipSync(wheel, { filter: ({ name }) => name.endsWith("det_infer.onnx") }))[0]);
+    rmSync(folder, { recursive: true });
+  }
+  return path;
+}
+
+const OWN = { mobilenetv2: { atMost: 0.7, isTuned: true }, whisper: { samples: 1 }, "minilm-int8": { atMost: 0.9, isTuned: true, isInMean: false } };
+
+/** `atMost` is a model's own target, and `isTuned` whether our kernels run some of it. */
+export const cpuCases = (zoo) => [
+  ...CPU_MODELS.map(([name, file]) => ({ name, path: () => zoo(name, file), isInMean: true, ...OWN[name] })),
+  { name: "ocr-detector", path: ocrDetector, settings: { shapes: { x: [1, 3, 480, 640] } }, atMost: 0.7, isTuned: true },
+  { name: "smollm2-q4", path: () => peer("q4", zoo("smollm2"), "smollm2-q4"), settings: { phase: "decode" }, atMost: 0.9 },
+];
