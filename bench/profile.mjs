@@ -7,12 +7,13 @@ import { cpuCases } from "./support/models.mjs";
 const SAMPLED_MS = 3000;
 /** By the name of the function that a sample falls in. The first match counts. */
 const KINDS = [
-  ["our int8 product", /tuned::product/],
-  ["our depthwise convolution", /tuned::depthwise/],
+  ["our int8 product", /tuned\S*::product/],
+  ["our convolutions", /tuned\S*::convolution/],
   ["packing", /::pack/],
   ["matrix kernel", /Wasm\w*Kernel|simd_\w*gemm/],
   ["4-bit product", /block_quant/],
   ["tiling and bias", /rten_gemm/],
+  ["elementwise", /_elementwise/],
   ["other", /./],
 ];
 

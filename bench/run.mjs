@@ -38,4 +38,5 @@ for (const name of names) {
   }
 }
 console.log(missed.length ? `\nTargets missed:\n  ${missed.join("\n  ")}` : "\nNo target was missed.");
-process.exitCode = missed.length ? 1 : 0;
+// A benchmark that failed may have left a server open.
+process.exit(missed.length ? 1 : 0);

@@ -11,7 +11,7 @@ import { CPU_MODELS } from "./lab.mjs";
 /** A build by Python's onnxruntime, which is kept beside the zoo. */
 export function peer(kind, model, name, ...more) {
   const path = join(HOME, `${name}.onnx`);
-  if (!existsSync(path)) execFileSync(join(HOME, "py-zoo/bin/python"), ["bench/support/peers.py", kind, model, path, ...more], { stdio: "pipe" });
+  if (!existsSync(path)) execFileSync(join(HOME, "py-zoo/bin/python"), ["bench/support/peers.py", kind, model, path, ...more], { stdio: "pipe", maxBuffer: Infinity });
   return path;
 }
 

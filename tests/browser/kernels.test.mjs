@@ -13,7 +13,9 @@ const app = site();
 const BRIEF = "device=cpu&warmup=1&iterations=2";
 const tuning = (report) => report.build.passes.find((pass) => pass.name === "Use our own kernels")?.note;
 
-/** With the folders of the engines that the site then lacks, or serves another in the place of. */
+const KERNELS = [["int8_product", "60 int8 products", 0], ["depthwise", "60 depthwise convolutions", 1e-5], ["narrow", "60 narrow convolutions", 1e-5]];
+
+/** Each is reached by serving another engine, or none, in the place of the relaxed one. */
 const BUILDS = [
   ["with relaxed SIMD", { relaxed_simd: true, threads: 2 }, (url) => url],
   ["with plain SIMD", { relaxed_simd: false, threads: 2 }, (url) => url.replace(/^\/relaxed\//, "/threads/")],
@@ -26,7 +28,7 @@ for (const [name, expected, reroute] of BUILDS) {
     t.after(server.close);
     execFileSync(process.env.PYTHON, ["-B", fixture("make_kernels.py"), folder]);
     const workbench = await app.open(`${BRIEF}&threads=2`, { url: server.url });
-    for (const [kernel, words, tolerance] of [["int8_product", "60 int8 products", 0], ["depthwise", "60 depthwise convolutions", 1e-5]]) {
+    for (const [kernel, words, tolerance] of KERNELS) {
       const report = await workbench.measure(["model.onnx", "inputs.npz"].map((file) => join(folder, kernel, file)));
       assert.deepEqual([report.kernels, tuning(report), report.check.status], ["tuned", words, "passed"]);
       assert.deepEqual({ relaxed_simd: report.environment.relaxed_simd, threads: report.threads }, expected);
@@ -54,7 +56,7 @@ test("the report says which kernels ran, and the two builds are cached apart", a
 test("the two can be compared, and a profile leads from one of ours back to its nodes", async () => {
   const workbench = await app.open(`${BRIEF}&operators=1`);
   const { operators } = await workbench.measure(filesOf("zoo/mobilenetv2-opset13"));
-  const depthwise = operators.filter((row) => /conv_3x3/.test(row.name) && row.op === "Conv");
+  const depthwise = operators.filter((row) => /conv_dw/.test(row.name) && row.op === "Conv");
   assert.ok(depthwise.length > 1 && depthwise.every((row) => row.flops > 0 && row.sources.some((name) => /Clip/.test(name))), JSON.stringify(depthwise));
 
   await workbench.goto("device=cpu&job=compare&against=kernels%3Dstock");

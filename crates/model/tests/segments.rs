@@ -79,10 +79,7 @@ fn a_layer_leaves_out_what_another_node_needs_and_refuses_an_input_that_does_not
     assert_close(&run(&segmented, &feeds).unwrap(), &traced(&model, &feeds).outputs, 1e-6, "tuned");
     for shape in [&[1, 4, 6][..], &[1, 3, 1], &[3]] {
         let error = run(&segmented, &named([("x", noise(&mut rng, shape))])).unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            format!("a depthwise convolution of 3 channels cannot take a tensor of shape {shape:?}")
-        );
+        assert_eq!(error.to_string(), format!("a convolution of 3 channels cannot take a tensor of shape {shape:?}"));
     }
 }
 

@@ -1,19 +1,19 @@
 //! Our own kernels. Each takes one fp32 tensor and makes another, on rayon's threads.
 
-pub mod depthwise;
+pub mod convolution;
 mod lanes;
 pub mod product;
 
 use serde::{Deserialize, Serialize};
 
-use depthwise::Depthwise;
+use convolution::Convolution;
 use product::Product;
 
 /// What a kernel is made from. Its file is this, and then a product's codes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Recipe {
     Product(product::Recipe),
-    Depthwise(Depthwise),
+    Convolution(Convolution),
 }
 
 impl Recipe {
@@ -24,7 +24,7 @@ impl Recipe {
 
 pub enum Kernel {
     Product(Product),
-    Depthwise(Depthwise),
+    Convolution(Convolution),
 }
 
 pub struct Made {
@@ -43,14 +43,14 @@ impl Kernel {
     pub fn load(file: &[u8]) -> Option<Self> {
         Some(match postcard::take_from_bytes(file).ok()? {
             (Recipe::Product(recipe), codes) => Self::Product(Product::new(&recipe, codes)?),
-            (Recipe::Depthwise(depthwise), _) => Self::Depthwise(depthwise),
+            (Recipe::Convolution(convolution), _) => Self::Convolution(convolution),
         })
     }
 
     pub fn run(&self, shape: &[usize], values: &[f32]) -> Result<Made, Misfit> {
         match self {
             Self::Product(product) => product.run(shape, values),
-            Self::Depthwise(depthwise) => depthwise.run(shape, values),
+            Self::Convolution(convolution) => convolution.run(shape, values),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The geometry of convolutions and pools, with automatic padding worked out.
 
-pub use tuned::depthwise::Window;
+pub use tuned::convolution::Window;
 
 use crate::graph::Node;
 use crate::trace::NO_SHAPE;

@@ -1,9 +1,10 @@
 //! Gives our own kernels the layers that they are for, and rten the graphs between them.
 
-mod depthwise;
+mod activation;
+mod convolution;
 mod product;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
 use contract::summary::Dim;
@@ -90,7 +91,7 @@ pub fn tune(model: &Model) -> Option<Tuned> {
     let mut layers = HashMap::new();
     for node in &graph.nodes {
         let layer = product::at(node, &around)
-            .or_else(|| depthwise::at(node, &around, &|node| layers.contains_key(&node.id())));
+            .or_else(|| convolution::at(node, &around, &|node| layers.contains_key(&node.id())));
         // rten folds a layer of constants, once.
         if let Some(layer) = layer.filter(|layer| around.constant(layer.input).is_none()) {
             layers.insert(layer.nodes.last()?.id(), layer);
@@ -107,7 +108,7 @@ pub fn tune(model: &Model) -> Option<Tuned> {
         let shape = statics.rank(name).map(|rank| (0..rank).map(size).collect());
         ValueInfo { name: name.into(), dtype, shape, other_type: None }
     };
-    let (mut segments, mut products) = (Vec::new(), Vec::new());
+    let (mut segments, mut kinds) = (Vec::new(), BTreeMap::new());
     for Piece { graph, is_apart } in
         cut(&with_stand_ins(graph, &layers), &|node| layers.contains_key(&node.id()), &port)
     {
@@ -117,14 +118,23 @@ pub fn tune(model: &Model) -> Option<Tuned> {
         }
         for node in graph.nodes {
             let Layer { recipe, codes, .. } = layers.get(&node.id())?;
-            products.push(matches!(recipe, Recipe::Product(_)));
+            *kinds
+                .entry(match recipe {
+                    Recipe::Product(_) => "int8 product",
+                    Recipe::Convolution(convolution) if convolution.is_depthwise => "depthwise convolution",
+                    Recipe::Convolution(_) => "narrow convolution",
+                })
+                .or_insert(0) += 1;
             let (inputs, outputs) = (vec![port(node.input(0))], vec![port(node.output(0))]);
             let alone =
                 Model { graph: Graph { nodes: vec![node], inputs, outputs, ..Graph::default() }, ..Model::default() };
             segments.push(Segment::of(Kind::Tuned, alone, File::Other(vec![recipe.encode().into(), codes.clone()])));
         }
     }
-    (!products.is_empty()).then(|| Tuned { segments, words: words(&products) })
+    let words = Vec::from_iter(
+        kinds.iter().map(|(kind, &count)| format!("{count} {kind}{}", if count == 1 { "" } else { "s" })),
+    );
+    (!words.is_empty()).then(|| Tuned { segments, words: words.join(", ") })
 }
 
 /// The last node of each layer becomes the whole of it, which leaves the others unread.
@@ -138,14 +148,4 @@ fn with_stand_ins(graph: &Graph, layers: &HashMap<NodeId, Layer>) -> Graph {
     }
     graph.remove_dead();
     graph
-}
-
-/// `are_products` has one for each layer.
-fn words(are_products: &[bool]) -> String {
-    let products = are_products.iter().filter(|&&is_product| is_product).count();
-    let counts = [(products, "int8 product"), (are_products.len() - products, "depthwise convolution")];
-    let word = |(count, kind): (usize, &str)| {
-        (count > 0).then(|| format!("{count} {kind}{}", if count == 1 { "" } else { "s" }))
-    };
-    Vec::from_iter(counts.into_iter().filter_map(word)).join(" and ")
 }

@@ -1,39 +1,49 @@
-//! Finds a depthwise convolution, with what scales, shifts and clamps its channels.
+//! Finds a depthwise convolution, or a narrow one, with what scales and shifts its channels and the activations around it.
 
 use bytes::Bytes;
 use tuned::Recipe;
-use tuned::depthwise::{Clamp, Depthwise};
+use tuned::convolution::{Activation, Convolution};
 
-use super::{Layer, Surroundings, spread};
+use super::{Layer, Surroundings, activation, spread};
 use crate::graph::Node;
 use crate::lower::window;
 
 /// The kernel copies out every phase of a stride, most of which a longer one would never read.
 const LONGEST_STRIDE: usize = 4;
+/// With more filters, rten's copy of each window is little beside its product, which is quicker than ours.
+const MOST_FILTERS: usize = 32;
 
 /// A node that an earlier layer ends in `is_taken`.
 pub fn at<'a>(conv: &'a Node, around: &Surroundings<'a>, is_taken: &dyn Fn(&Node) -> bool) -> Option<Layer<'a>> {
-    let channels = usize::try_from(conv.int("group")?).ok().filter(|&groups| groups > 1 && conv.op == "Conv")?;
+    let groups = usize::try_from(conv.int("group").unwrap_or(1)).ok().filter(|_| conv.op == "Conv")?;
     let filters = around.constant(conv.input(1)).filter(|filters| filters.dtype.is_float() && !filters.is_empty())?;
-    let sizes = filters.shape.strip_prefix(&[channels, 1]).filter(|sizes| matches!(sizes.len(), 1 | 2))?;
+    let (count, channels, sizes) = match &filters.shape[..] {
+        [count, 1, sizes @ ..] if *count == groups && groups > 1 && matches!(sizes.len(), 1 | 2) => {
+            (groups, groups, sizes)
+        }
+        [count, channels, sizes @ ..]
+            if groups == 1 && *count <= MOST_FILTERS && matches!(sizes, [height, width] if *height.min(width) > 1) =>
+        {
+            (*count, *channels, sizes)
+        }
+        _ => return None,
+    };
     let windows = window::of(conv, Some(sizes), None).ok();
     let windows = windows.filter(|windows| windows.iter().all(|window| window.stride <= LONGEST_STRIDE))?;
     let bias = match conv.input(2) {
-        "" => vec![0.0; channels],
-        name => Some(around.constant(name)?.to_f32s()).filter(|bias| bias.len() == channels)?,
+        "" => vec![0.0; count],
+        name => Some(around.constant(name)?.to_f32s()).filter(|bias| bias.len() == count)?,
     };
-    let mut layer = Depthwise { windows, filters: filters.to_f32s(), bias, before: Clamp::NONE, after: Clamp::NONE };
+    let (is_depthwise, before, after) = (groups > 1, Activation::NONE, Activation::NONE);
+    let mut layer = Convolution { windows, is_depthwise, channels, filters: filters.to_f32s(), bias, before, after };
 
     let (mut input, mut nodes, mut last) = (conv.input(0), vec![conv], conv);
-    let is_free = |maker: &&Node| around.next(maker).is_some() && !is_taken(maker);
-    if let Some((maker, bounds)) =
-        around.index.producer(input).filter(is_free).and_then(|maker| Some((maker, clamp(maker, around)?)))
-    {
-        (input, layer.before) = (maker.input(0), bounds);
-        nodes.insert(0, maker);
+    if let Some((start, found)) = activation::leading_to(input, around, is_taken) {
+        (input, layer.before) = (start, found.activation);
+        nodes.splice(..0, found.nodes);
     }
     while let Some((next, line)) = line_after(last, &filters.shape, around) {
-        let filters = layer.filters.chunks_mut(filters.len() / channels);
+        let filters = layer.filters.chunks_mut(filters.len() / count);
         for ((filter, bias), (scale, shift)) in filters.zip(&mut layer.bias).zip(line) {
             filter.iter_mut().for_each(|weight| *weight *= scale);
             *bias = *bias * scale + shift;
@@ -41,23 +51,11 @@ pub fn at<'a>(conv: &'a Node, around: &Surroundings<'a>, is_taken: &dyn Fn(&Node
         nodes.push(next);
         last = next;
     }
-    if let Some((next, bounds)) = around.next(last).and_then(|next| Some((next, clamp(next, around)?))) {
-        layer.after = bounds;
-        nodes.push(next);
+    if let Some(found) = activation::starting_at(last.output(0), around) {
+        layer.after = found.activation;
+        nodes.extend(found.nodes);
     }
-    Some(Layer { input, nodes, recipe: Recipe::Depthwise(layer), codes: Bytes::new() })
-}
-
-fn clamp(node: &Node, around: &Surroundings) -> Option<Clamp> {
-    let bound = |at: usize, open: f32| match node.input(at) {
-        "" => Some(open),
-        name => around.constant(name)?.item().map(|bound| bound as f32).filter(|bound| !bound.is_nan()),
-    };
-    match node.op.as_str() {
-        "Relu" => Some(Clamp(0.0, Clamp::NONE.1)),
-        "Clip" if node.attrs.is_empty() => Some(Clamp(bound(1, Clamp::NONE.0)?, bound(2, Clamp::NONE.1)?)),
-        _ => None,
-    }
+    Some(Layer { input, nodes, recipe: Recipe::Convolution(layer), codes: Bytes::new() })
 }
 
 /// The node after `last` if it only scales and shifts each channel, with that scale and shift. `shape` is the filters'.
