@@ -47,15 +47,21 @@ fn links(workbench: Workbench, finding: &Finding, id: &str) -> AnyView {
         links.push(link("outputs", "Outputs", format!("{stem}.outputs.npz"), &files.outputs));
     }
     let kit = finding.files.as_ref().zip(finding.report.as_ref());
-    let kit = kit.and_then(|(files, report)| kit_button(workbench, &files.build, report, format!("{id}-kit")));
+    let kit = kit.and_then(|(files, report)| kit_button(workbench, &files.build, report, format!("{id}-kit"), "quiet"));
     (links, kit).into_any()
 }
 
 /// For a result on the Rust CPU engine.
-pub fn kit_button(workbench: Workbench, build: &File, report: &Report, id: String) -> Option<AnyView> {
+pub fn kit_button(
+    workbench: Workbench,
+    build: &File,
+    report: &Report,
+    id: String,
+    class: &'static str,
+) -> Option<AnyView> {
     let (build, report) = results::kit::applies_to(report).then(|| (build.clone(), report.clone()))?;
     let title =
         "A folder that runs this build in your own page as it ran here: the engine, a small module and an example";
     let save = move |_| workbench.save_with_engine(build.clone(), report.clone());
-    Some(view! { <button data-testid=id title=title disabled=move || workbench.is_busy() on:click=save>"With its engine"</button> }.into_any())
+    Some(view! { <button class=class data-testid=id title=title disabled=move || workbench.is_busy() on:click=save>"With its engine"</button> }.into_any())
 }

@@ -283,3 +283,15 @@ fn a_build_made_before_the_inputs_is_the_same_and_is_checked_on_them() {
     let outputs = early.infer(&built, true);
     assert_eq!((outputs[0].shape[0], early.check(&built, &outputs).check.status), (3, CheckStatus::Passed));
 }
+
+#[test]
+fn our_kernel_runs_every_int8_product_of_a_build_even_where_attention_was_fused() {
+    let mut page = Page::open(fixture("zoo/bert/model.onnx"), vec![]).unwrap();
+    page.bind("", None).unwrap();
+    for level in ["O1", "O2"] {
+        let (built, _) = page.build(&format!("dtype=int8&optimize={level}"), None).unwrap();
+        assert_eq!(built.record.passes.last().unwrap().note.as_deref(), Some("18 int8 products"), "{level}");
+        let outputs = page.infer(&built, true);
+        assert_eq!(page.check(&built, &outputs).check.failure(), None);
+    }
+}

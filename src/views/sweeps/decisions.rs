@@ -52,7 +52,7 @@ fn actions(
         let save = move |_| workbench.save_in_layout(parts.0.clone(), parts.1.clone(), parts.2.clone());
         view! { <button data-testid=id("download-layout") title=title disabled=move || workbench.is_busy() on:click=save>"For Transformers.js"</button> }
     });
-    let kit = build.and_then(|build| kit_button(workbench, build, report, id("download-best-kit")));
+    let kit = build.and_then(|build| kit_button(workbench, build, report, id("download-best-kit"), ""));
     let texts = [
         (
             "Code for ONNX Runtime Web",

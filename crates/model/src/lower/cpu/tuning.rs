@@ -22,7 +22,7 @@ use crate::statics::Statics;
 use crate::trace::Kernel;
 
 /// A weight that is computed by more nodes than this, one after another, is left to rten.
-const DEEPEST_CONSTANT: usize = 4;
+const DEEPEST_CONSTANT: usize = 6;
 
 /// Nodes that one kernel stands in for.
 struct Layer<'a> {
@@ -58,13 +58,14 @@ impl<'a> Surroundings<'a> {
 
     fn constant_within(&self, name: &str, depth: usize) -> Option<Tensor> {
         self.index.weight(name).cloned().or_else(|| {
-            let is_plain =
-                |maker: &&Node| maker.outputs.len() == 1 && !maker.is_random() && maker.subgraphs().count() == 0;
+            let is_plain = |maker: &&Node| !maker.is_random() && maker.subgraphs().count() == 0;
             let (maker, depth) = (self.index.producer(name).filter(is_plain)?, depth.checked_sub(1)?);
             let input =
                 |name: &String| if name.is_empty() { Some(None) } else { self.constant_within(name, depth).map(Some) };
             let inputs = maker.inputs.iter().map(input).collect::<Option<Vec<_>>>()?;
-            self.kernel.evaluate(maker, &Vec::from_iter(inputs.iter().map(Option::as_ref))).ok()?.pop()
+            let made = self.kernel.evaluate(maker, &Vec::from_iter(inputs.iter().map(Option::as_ref))).ok()?;
+            let mut named = maker.outputs.iter().filter(|output| !output.is_empty()).zip(made);
+            named.find_map(|(output, value)| (output == name).then_some(value))
         })
     }
 }
