@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::check::{Check, Difference};
 use crate::clues::TaskClues;
 use crate::config::{InputSettings, Kernels, Reference};
-use crate::engines::EngineKind;
+use crate::engines::{EngineKind, Lowering};
 use crate::failure::Failure;
 use crate::hints::Hint;
 use crate::inputs::{InputPlan, Shapes};
@@ -16,7 +16,7 @@ use crate::operators::{Divergence, OperatorTime, Yardstick};
 use crate::quality::Quality;
 use crate::report::{BuildRecord, Work};
 use crate::simulate::StandIn;
-use crate::spec::{Export, Optimize};
+use crate::spec::Export;
 use crate::split::Division;
 use crate::summary::{ModelSummary, Port};
 use crate::tuning::Layer;
@@ -177,7 +177,7 @@ impl Target {
         let dtype = keep.as_deref().map_or(dtype.to_string(), |keep| format!("{dtype}, {}", crate::sweep::kept(keep)));
         let what = self.module.as_ref().map_or("Build".into(), |path| format!("Module {path}"));
         let opset = opset.map(|opset| format!(", opset {opset}")).unwrap_or_default();
-        let is_stock = self.kernels == Kernels::Stock && optimize != Optimize::None;
+        let is_stock = self.kernels == Kernels::Stock && self.engine.row().lowering == Lowering::Cpu;
         let marks = [(fix_axes, ", fixed axes"), (is_stock, ", stock kernels"), (self.may_split, ", split")];
         let marks: String = marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).collect();
         format!("{what} for {}: {optimize}, {dtype}{opset}{marks}", self.engine)

@@ -1,6 +1,7 @@
 //! One graph on rten.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use rten::{ModelOptions, NodeId, RunError, Value, ValueOrView};
 use runner::chain::Reads;
@@ -52,10 +53,12 @@ impl Graph {
 
     pub fn run(&mut self, reads: Reads<Value>, wanted: &[usize], now: fn() -> f64) -> Result<Vec<Value>, EngineError> {
         let given = self.reads.iter().zip(reads).filter_map(|(&id, value)| Some((id, value?)));
-        let mut asked = self.waypoints.clone();
-        for &at in wanted {
-            // The optimizer makes equal outputs one, and rten will not be asked for one twice.
-            asked.extend(Some(self.writes[at]).filter(|id| !asked.contains(id)));
+        // The optimizer makes equal outputs one, and rten will not be asked for one twice.
+        let (mut asked, mut takers) = (self.waypoints.clone(), HashMap::<NodeId, usize>::new());
+        for id in wanted.iter().map(|&at| self.writes[at]) {
+            let count = takers.entry(id).or_default();
+            asked.extend((*count == 0).then_some(id));
+            *count += 1;
         }
         let mut made = if self.to_watch.is_some() || self.stepper.is_some() {
             let given = Vec::from_iter(given);
@@ -63,22 +66,21 @@ impl Graph {
                 Some(steps) => self.stepper.insert(Stepper::new(&self.model, &given, &steps).map_err(failed)?),
                 None => self.stepper.as_mut().ok_or(EngineError::BadRequest)?,
             };
-            let mut values = stepper.run(&self.model, given, now).map_err(failed)?;
-            Vec::from_iter(asked.iter().map(|id| values.remove(id)))
+            stepper.run(&self.model, given, now).map_err(failed)?
         } else {
             let give = |value| match value {
                 Cow::Borrowed(lent) => ValueOrView::from(lent),
                 Cow::Owned(spent) => ValueOrView::Value(spent),
             };
             let made = self.model.run(given.map(|(id, value)| (id, give(value))).collect(), &asked, None);
-            made.map_err(failed)?.into_iter().map(Some).collect()
+            asked.iter().copied().zip(made.map_err(failed)?).collect()
         };
-        let take = |(nth, &at): (usize, &usize)| {
-            let is_wanted_again = wanted[nth + 1..].iter().any(|&other| self.writes[other] == self.writes[at]);
-            let value = &mut made[asked.iter().position(|&id| id == self.writes[at])?];
-            if is_wanted_again { value.clone() } else { value.take() }
+        let take = |id: &NodeId| {
+            let left = takers.get_mut(id)?;
+            *left -= 1;
+            if *left > 0 { made.get(id).cloned() } else { made.remove(id) }
         };
-        wanted.iter().enumerate().map(take).collect::<Option<_>>().ok_or(EngineError::BadRequest)
+        wanted.iter().map(|&at| &self.writes[at]).map(take).collect::<Option<_>>().ok_or(EngineError::BadRequest)
     }
 
     pub fn watch(&mut self, mut steps: Vec<Step>) {

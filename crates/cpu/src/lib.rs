@@ -27,7 +27,7 @@ pub struct OnCpu {
 enum Work {
     Rten(Box<Graph>),
     /// With its times, once it is watched.
-    Tuned(tuned::Kernel, Option<Kernel>),
+    Tuned(Box<tuned::Kernel>, Option<Kernel>),
 }
 
 /// `file` is a [`Plan`].
@@ -36,7 +36,7 @@ pub fn load(file: Vec<u8>, options: &LoadOptions, now: fn() -> f64) -> Result<Ch
     let load = |(segment, file): (&Segment, Vec<u8>)| {
         let work = match segment.kind {
             Kind::Rten => Work::Rten(Graph::load(file, segment.writes.len(), options)?.into()),
-            Kind::Tuned => Work::Tuned(tuned::Kernel::load(&file).ok_or(EngineError::BadRequest)?, None),
+            Kind::Tuned => Work::Tuned(tuned::Kernel::load(&file).ok_or(EngineError::BadRequest)?.into(), None),
             _ => return Err(EngineError::BadRequest),
         };
         Ok(OnCpu { work, now })

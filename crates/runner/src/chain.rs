@@ -212,10 +212,11 @@ mod tests {
         }
 
         async fn run(&mut self, reads: Reads<'_, String>, wanted: &[usize]) -> Result<Vec<String>, EngineError> {
-            let note = |read: Cow<String>| {
-                if let Cow::Borrowed(lent) = read { format!("({lent})") } else { read.into_owned() }
-            };
-            let given: String = reads.into_iter().map(|read| read.map_or("?".into(), note)).collect();
+            let given = String::from_iter(reads.into_iter().map(|read| match read {
+                Some(Cow::Borrowed(lent)) => format!("({lent})"),
+                Some(Cow::Owned(spent)) => spent,
+                None => "?".into(),
+            }));
             Ok(wanted.iter().map(|at| format!("{given}{at}")).collect())
         }
 

@@ -34,9 +34,9 @@ pub fn leading_to<'a>(
 pub fn starting_at<'a>(value: &'a str, around: &Surroundings<'a>) -> Option<Found<'a>> {
     let mut nodes = Vec::new();
     let (first, value) = lines(value, around, &mut nodes);
-    let middle = match readers(value, around) {
-        &[only] => clamp(only, value, around).map(|activation| (activation, vec![only])),
-        &[one, other] => gated(value, one, other, around).or_else(|| gated(value, other, one, around)),
+    let middle = match *readers(value, around) {
+        [only] => clamp(only, value, around).map(|activation| (activation, vec![only])),
+        [one, other] => gated(value, one, other, around).or_else(|| gated(value, other, one, around)),
         _ => None,
     };
     let Some((activation, middle)) = middle else {
