@@ -27,7 +27,11 @@ pub fn at<'a>(product: &'a Node, around: &Surroundings<'a>) -> Option<Layer<'a>>
     let cast = around.next(product).filter(to_floats)?;
     let (scaling, scale) = around.next_with(cast, "Mul")?;
     let both = around.index.made_by(scale, "Mul")?;
-    let of_rows = both.inputs.iter().position(|name| name == rounding.output(1))?;
+    // A guard may have made a list of it.
+    let is_guard = |node: &&Node| around.index.weight(node.input(1)).is_some_and(|sizes| sizes.to_i64s() == [1]);
+    let unguarded =
+        |name: &'a str| around.index.made_by(name, "Expand").filter(is_guard).map_or(name, |guard| guard.input(0));
+    let of_rows = both.inputs.iter().position(|name| unguarded(name) == rounding.output(1))?;
     let scales = spread(by_column(both.input(usize::from(of_rows == 0)))?.to_f32s(), columns)?;
 
     let adding = around.next_with(scaling, "Add");
