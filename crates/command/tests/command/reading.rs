@@ -45,7 +45,7 @@ fn what_cannot_take_effect_says_why() {
     let cases = [
         ("perf", "Name a model"),
         ("perf a b", "perf takes one model"),
-        ("perf a -d npu", "--device cannot be \"npu\": use one of auto, cpu, webgpu."),
+        ("perf a -d npu", "--device cannot be \"npu\": use one of auto, cpu, webgpu, split."),
         ("perf a --iteratons 5", "'--iterations'"),
         ("compare a b --op-tracing basic", "--operators cannot take effect: interleaved runs time the whole model"),
         ("perf a --prompt hello", "--prompt cannot take effect"),
