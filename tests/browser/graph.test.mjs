@@ -85,7 +85,8 @@ test("it shares its selection with the table, through a cancel and a second mode
   await showsDetails(bench, "resnet.embedder");
   await bench.id("operators-selected").click();
   const names = await bench.id("operators").locator("tbody th").allTextContents();
-  assert.ok(names.length === 3 && names.every((name) => name.startsWith("/resnet/embedder/")), `${names}`);
+  // Its Relu runs inside the convolution.
+  assert.deepEqual(names.sort(), ["/resnet/embedder/embedder/convolution/Conv", "/resnet/embedder/pooler/MaxPool"]);
 
   await bench.pick(filesOf("zoo/gpt2"));
   await bench.tab("graph");

@@ -27,13 +27,14 @@ for (const [device, runtime, engine] of [["cpu", "rust", "rten"], ["cpu", "onnxr
 }
 
 test("ONNX Runtime's nameless fusions lead back to the user's nodes, from a cached build too", async () => {
-  const bench = await browser.open({ ...QUICK, runtime: "onnxruntime" });
+  // It fuses a sum with its norm only where it knows the shapes.
+  const bench = await browser.open({ ...QUICK, runtime: "onnxruntime", "fix-axes": 1 });
   await bench.measure(filesOf("zoo/bert-int8"));
   const { operators, cache } = await bench.run();
   const of = (op) => operators.filter((row) => row.op === op);
   assert.equal(cache.state, "hit");
   assert.deepEqual(of("Gelu").map((row) => row.module), [0, 1, 2].map((layer) => `encoder.layer.${layer}.intermediate.intermediate_act_fn`));
-  assert.deepEqual(of("SkipLayerNormalization")[1].sources, ["/encoder/layer.1/output/Add", "/encoder/layer.1/output/LayerNorm/LayerNormalization"]);
+  assert.deepEqual(of("SkipLayerNormalization")[4].sources, ["/encoder/layer.1/output/Add", "/encoder/layer.1/output/LayerNorm/LayerNormalization"]);
   assert.ok(of("DynamicQuantizeMatMul").every((row) => row.sources.length === 6 && row.sources.at(-1) === row.name.replace("MatMul_quant", "Add")));
   const named = operators.flatMap((row) => row.sources);
   assert.equal(new Set(named).size, named.length);
