@@ -5,7 +5,7 @@ import { gzipSync } from "node:zlib";
 import { withKit } from "../tests/browser/kit.mjs";
 import { median } from "./support/lab.mjs";
 
-const ROUNDS = 7;
+const ROUNDS = 15;
 const gzipped = (files) => files.reduce((bytes, file) => bytes + gzipSync(file).length, 0);
 
 export default async function ({ site, zoo, target, figure }) {
