@@ -40,14 +40,14 @@ fn links(workbench: Workbench, finding: &Finding, id: &str) -> AnyView {
     let json =
         StoredValue::new(ObjectUrl::new(&text_blob(&named.as_ref().map_or(outcome, |entry| &entry.outcome).to_json())));
     let mut links = vec![link("report", noun(outcome), json_name(outcome), &json.read_value())];
-    if let Some((files, report)) = finding.files.as_ref().zip(finding.report.as_ref()) {
+    let run = finding.files.as_ref().zip(finding.report.as_ref());
+    if let Some((files, report)) = run {
         let stem = stem(&report.model);
         links.push(link("model", "Built model", built_model(report), &files.model));
         links.push(link("inputs", "Inputs", format!("{stem}.inputs.npz"), &files.inputs));
         links.push(link("outputs", "Outputs", format!("{stem}.outputs.npz"), &files.outputs));
     }
-    let kit = finding.files.as_ref().zip(finding.report.as_ref());
-    let kit = kit.and_then(|(files, report)| kit_button(workbench, &files.build, report, format!("{id}-kit"), "quiet"));
+    let kit = run.and_then(|(files, report)| kit_button(workbench, &files.build, report, format!("{id}-kit"), "quiet"));
     (links, kit).into_any()
 }
 

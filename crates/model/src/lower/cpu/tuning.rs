@@ -39,10 +39,14 @@ struct Surroundings<'a> {
 }
 
 impl<'a> Surroundings<'a> {
+    /// None for an output of the graph, which no layer may hide.
+    fn readers(&self, value: &str) -> &[&'a Node] {
+        if self.index.is_output(value) { &[] } else { self.index.readers(value) }
+    }
+
     /// The one node that reads the output of `node`, if nothing else needs that.
     fn next(&self, node: &Node) -> Option<&'a Node> {
-        let is_inner = !self.index.is_output(node.output(0));
-        if let [reader] = self.index.readers(node.output(0)) { Some(*reader).filter(|_| is_inner) } else { None }
+        if let [reader] = self.readers(node.output(0)) { Some(*reader) } else { None }
     }
 
     /// That node if it is an `op` of two inputs, with the other of them.
@@ -119,13 +123,12 @@ pub fn tune(model: &Model) -> Option<Tuned> {
         }
         for node in graph.nodes {
             let Layer { recipe, codes, .. } = layers.get(&node.id())?;
-            *kinds
-                .entry(match recipe {
-                    Recipe::Product(_) => "int8 product",
-                    Recipe::Convolution(convolution) if convolution.is_depthwise => "depthwise convolution",
-                    Recipe::Convolution(_) => "narrow convolution",
-                })
-                .or_insert(0) += 1;
+            let kind = match recipe {
+                Recipe::Product(_) => "int8 product",
+                Recipe::Convolution(convolution) if convolution.is_depthwise => "depthwise convolution",
+                Recipe::Convolution(_) => "narrow convolution",
+            };
+            *kinds.entry(kind).or_insert(0) += 1;
             let (inputs, outputs) = (vec![port(node.input(0))], vec![port(node.output(0))]);
             let alone =
                 Model { graph: Graph { nodes: vec![node], inputs, outputs, ..Graph::default() }, ..Model::default() };

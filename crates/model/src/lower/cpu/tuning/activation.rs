@@ -34,7 +34,7 @@ pub fn leading_to<'a>(
 pub fn starting_at<'a>(value: &'a str, around: &Surroundings<'a>) -> Option<Found<'a>> {
     let mut nodes = Vec::new();
     let (first, value) = lines(value, around, &mut nodes);
-    let middle = match *readers(value, around) {
+    let middle = match *around.readers(value) {
         [only] => clamp(only, value, around).map(|activation| (activation, vec![only])),
         [one, other] => gated(value, one, other, around).or_else(|| gated(value, other, one, around)),
         _ => None,
@@ -45,10 +45,6 @@ pub fn starting_at<'a>(value: &'a str, around: &Surroundings<'a>) -> Option<Foun
     nodes.extend(middle);
     let (last, _) = lines(nodes.last()?.output(0), around, &mut nodes);
     Some(Found { activation: Activation { first: first.then(activation.first), last, ..activation }, nodes })
-}
-
-fn readers<'a, 'b>(value: &str, around: &'b Surroundings<'a>) -> &'b [&'a Node] {
-    if around.index.is_output(value) { &[] } else { around.index.readers(value) }
 }
 
 fn number(name: &str, around: &Surroundings) -> Option<f32> {
@@ -70,7 +66,7 @@ fn line(node: &Node, value: &str, around: &Surroundings) -> Option<Line> {
 /// All that follow `value`, as one, and the value that they end in.
 fn lines<'a>(mut value: &'a str, around: &Surroundings<'a>, nodes: &mut Vec<&'a Node>) -> (Line, &'a str) {
     let mut all = Line::NONE;
-    while let &[next] = readers(value, around)
+    while let &[next] = around.readers(value)
         && let Some(longer) = line(next, value, around).map(|line| all.then(line))
         && longer.0.is_finite()
         && longer.1.is_finite()
