@@ -1,6 +1,5 @@
 //! Lowers a model for either engine, and runs the form for wonnx on rten.
 // Each test binary uses its own part of this.
-#![allow(dead_code)]
 
 use std::collections::HashMap;
 

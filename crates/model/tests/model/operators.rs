@@ -1,16 +1,14 @@
 //! The table of operators, and what is read from it.
 
-mod lower_support;
-mod support;
-
 use contract::precision::{Arithmetic, Storage};
-use lower_support::*;
-use support::*;
 use tensor::Tensor;
 use workbench_model::export::opset;
 use workbench_model::graph::{Graph, Model, Node};
 use workbench_model::lower::gpu;
 use workbench_model::precision;
+
+use crate::lower_support::*;
+use crate::support::*;
 
 fn alone(node: Node) -> Model {
     model_of(vec![node], &named([("x", Tensor::f32s(&[3], vec![-2.0, 0.0, 1.5]))]), named([]), 18)

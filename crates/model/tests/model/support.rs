@@ -1,6 +1,5 @@
 //! What the tests of this crate share: fixtures, seeded tensors, and running a model on rten.
 // Each test binary uses its own part of this.
-#![allow(dead_code)]
 
 use std::path::PathBuf;
 

@@ -1,13 +1,12 @@
-mod support;
-
 use contract::building::{BuildFile, Judge, Rebind};
 use contract::check::CheckStatus;
 use contract::config::Modality;
 use contract::engines::EngineKind::{Rten, Wonnx};
 use contract::summary::Dim;
 use model::graph::Node;
-use support::*;
 use tensor::{Tensor, Tensors, wire};
+
+use crate::support::*;
 
 #[test]
 fn every_zoo_model_runs_on_inputs_that_nobody_touched() {
@@ -152,7 +151,7 @@ fn a_random_model_is_judged_by_its_twin() {
         let (built, _) = page.build("", None).unwrap();
         let [twin, feeds] = [BuildFile::Twin, BuildFile::EngineFeeds].map(|file| page.file(&built, file));
         let own = page.infer(&built, true);
-        let of_twin = support::run_on_cpu(twin, &feeds, true);
+        let of_twin = crate::support::run_on_cpu(twin, &feeds, true);
         for (given, status) in [(&of_twin, CheckStatus::Passed), (&own, CheckStatus::Failed)] {
             let parts = [&own, given].map(|outputs| wire::encode(outputs).into()).into();
             let check = page.call(Judge { build: built.id, ..Judge::default() }, parts).unwrap().0.check;

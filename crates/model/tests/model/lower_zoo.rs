@@ -1,16 +1,14 @@
 //! Whole models, lowered for each engine, against ONNX Runtime's outputs and on a second input.
 
-mod lower_support;
-mod support;
-
-use lower_support::*;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
-use support::*;
 use tensor::{Tensor, Tensors};
 use workbench_model::inspect::summarise;
 use workbench_model::lower::cpu;
 use workbench_model::rewrite::PassLog;
+
+use crate::lower_support::*;
+use crate::support::*;
 
 /// These round their activations too.
 const QUANTISED: [(&str, &str); 1] = [("zoo/bert-int8", "DynamicQuantizeLinear")];
@@ -92,7 +90,7 @@ fn an_ordinary_model_reaches_rten_unchanged() {
 #[test]
 fn weights_are_shared_with_the_source() {
     let Fixture { model, inputs, .. } = fixture("zoo/bert");
-    let lowered = lower_support::session_for_gpu(&model, &inputs).unwrap();
+    let lowered = crate::lower_support::session_for_gpu(&model, &inputs).unwrap();
     let matrices = model.graph.nodes.iter().filter(|node| node.op == "MatMul");
     for weight in matrices.filter_map(|node| model.graph.weights.get(node.input(1))) {
         assert!(lowered.graph.weights.values().any(|shared| shared.data.as_ptr() == weight.data.as_ptr()));

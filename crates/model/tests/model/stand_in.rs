@@ -1,7 +1,5 @@
 //! Stand-ins run, and do the work that their plan counts on.
 
-mod support;
-
 use contract::simulate::{Activation, Architecture, Block, Family, StandIn};
 use contract::summary::Dim;
 use predict::{Budget, Workload, plan};
@@ -15,7 +13,7 @@ fn feeds(model: &Model) -> Tensors {
     let feed = |input: &ValueInfo| {
         let size = |dim: &Dim| if let Dim::Fixed(size) = dim { *size } else { panic!("a free axis") };
         let shape: Vec<usize> = input.shape.iter().flatten().map(size).collect();
-        (input.name.clone(), support::noise(&mut Pcg64::seed_from_u64(1), &shape).cast(input.dtype))
+        (input.name.clone(), crate::support::noise(&mut Pcg64::seed_from_u64(1), &shape).cast(input.dtype))
     };
     model.graph.inputs.iter().map(feed).collect()
 }
@@ -41,8 +39,13 @@ fn every_planned_piece_runs_and_costs_what_the_plan_says() {
             let (mut model, what) = (stand_in::generate(&piece.stand_in).unwrap(), format!("{:?}", piece.stand_in));
             repair::fill_default_attributes(&mut model);
             let feeds = feeds(&model);
-            let trace = support::traced(&model, &feeds);
-            support::assert_close(&support::run_on_rten(&model, &feeds, true), &trace.outputs, 1e-3, &what);
+            let trace = crate::support::traced(&model, &feeds);
+            crate::support::assert_close(
+                &crate::support::run_on_rten(&model, &feeds, true),
+                &trace.outputs,
+                1e-3,
+                &what,
+            );
             let values = trace.outputs[0].to_f32s();
             assert!(values.iter().all(|value| value.abs() < 100.0) && trace.outputs[0].max_abs() > 0.1, "{what}");
 

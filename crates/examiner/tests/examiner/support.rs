@@ -1,6 +1,5 @@
 //! Drives an examiner as the lab does.
 // Each file of tests uses a part of this.
-#![allow(dead_code)]
 
 use std::path::PathBuf;
 

@@ -1,16 +1,14 @@
 //! What each engine refuses, and the faults of rten that ONNX Runtime has no answer for.
 
-mod lower_support;
-mod support;
-
-use lower_support::*;
-use support::*;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::graph::{Model, Node};
 use workbench_model::inspect::summarise;
 use workbench_model::lower::{cpu, gpu};
 use workbench_model::rewrite::PassLog;
 use workbench_model::trace::{TraceOptions, trace};
+
+use crate::lower_support::*;
+use crate::support::*;
 
 fn ops(obstacles: Vec<contract::summary::Obstacle>) -> Vec<String> {
     obstacles.into_iter().map(|obstacle| obstacle.op).collect()

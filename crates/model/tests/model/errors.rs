@@ -1,18 +1,16 @@
 //! What a user is told of an .npz, a limit or a wiring that cannot be used.
 
-mod lower_support;
-mod support;
-
 use std::io::{Cursor, Write};
 
-use lower_support::*;
-use support::*;
 use tensor::{DType, Tensor};
 use workbench_model::file::ReadError;
 use workbench_model::file::limits::{self, Limit, OverLimit};
 use workbench_model::graph::Node;
 use workbench_model::lower::gpu::WiringError;
 use workbench_model::npz::{self, NpzError};
+
+use crate::lower_support::*;
+use crate::support::*;
 
 /// An archive whose one array has a header and no elements.
 fn archive_of(descr: &str, shape: &str) -> Vec<u8> {

@@ -1,15 +1,14 @@
 //! Which weights each quantised build rounds, and which it spares.
 
-mod support;
-
 use contract::precision::{KeepAs, Precision};
 use contract::spec::{Export, Optimize};
-use support::*;
 use tensor::{DType, Tensor};
 use workbench_model::export::{self, Evaluation, ExportError, Guidance};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
 use workbench_model::modules::Kept;
 use workbench_model::rewrite::PassLog;
+
+use crate::support::*;
 
 fn build(source: &Model, dtype: Precision, keep: Option<&str>, keep_as: KeepAs) -> Result<Model, ExportError> {
     let (mut model, mut log) = (source.clone(), PassLog::default());

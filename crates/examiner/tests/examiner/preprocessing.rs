@@ -1,12 +1,11 @@
 //! Each preprocessor against what Python's `transformers` gave: see tests/fixtures/make_examples.py.
 
-mod support;
-
 use contract::quality::Data;
 use serde_json::Value;
-use support::*;
 use tensor::{DType, Tensor};
 use workbench_examiner::{Content, Pixels};
+
+use crate::support::*;
 
 fn largest_difference(got: &Tensor, expected: &Tensor) -> f32 {
     assert_eq!(got.shape, expected.shape);

@@ -1,18 +1,17 @@
 //! What each level and dtype does to a graph. `tests/onnx` holds the built files to ONNX Runtime and the checker.
 
-mod support;
-
 use contract::precision::{Precision, Storage};
 use contract::spec::{Export, Optimize};
 use contract::summary::Dim;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
-use support::*;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::export::{self, Evaluation, ExportError};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
 use workbench_model::precision;
 use workbench_model::rewrite::PassLog;
+
+use crate::support::*;
 
 fn settings(optimize: Optimize, dtype: Precision, opset: Option<i64>) -> Export {
     Export { optimize, dtype, opset, ..Export::default() }

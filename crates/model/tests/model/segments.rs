@@ -1,20 +1,18 @@
 //! A build in segments gives what it gives whole: with our own kernels, in several of wonnx's sessions, and split.
 
-mod lower_support;
-mod support;
-
 use contract::config::Kernels;
-use lower_support::{for_gpu, run_lowered, run_segments};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use runner::plan::Kind;
 use runner::{Engine, LoadOptions};
-use support::{Fixture, assert_close, fixture, fixtures_in, model_of, named, noise, traced};
 use tensor::Tensors;
 use workbench_model::graph::{Model, Node, ValueInfo};
 use workbench_model::lower::segments::Segmented;
 use workbench_model::lower::{cpu as for_cpu, gpu};
 use workbench_model::rewrite::PassLog;
+
+use crate::lower_support::{for_gpu, run_lowered, run_segments};
+use crate::support::{Fixture, assert_close, fixture, fixtures_in, model_of, named, noise, traced};
 
 fn lowered(model: &Model, feeds: &Tensors, kernels: Kernels) -> Segmented {
     let trace = for_cpu::needs_shapes(model).then(|| traced(model, feeds));

@@ -1,10 +1,9 @@
-mod support;
-
-use support::*;
 use tensor::{DType, Tensor};
 use workbench_model::graph::Node;
 use workbench_model::trace::{Cause, TraceOptions, trace};
 use workbench_model::{cost, file, npz};
+
+use crate::support::*;
 
 #[test]
 fn a_written_model_reads_back_the_same_and_gives_the_reference_outputs() {

@@ -1,9 +1,8 @@
-mod support;
-
 use contract::building::Bind;
 use contract::check::CheckStatus;
 use contract::hints;
-use support::*;
+
+use crate::support::*;
 
 #[test]
 fn default_sizes_follow_from_the_model_or_are_called_guesses() {

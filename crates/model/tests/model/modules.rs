@@ -1,14 +1,13 @@
 //! Module trees of exported models, and the modules cut out of them.
 
-mod support;
-
 use contract::modules::{ModuleTree, Naming};
-use support::*;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
 use workbench_model::modules::{Cut, CutError, Cutter, tree};
 use workbench_model::trace::{TraceOptions, trace};
 use workbench_model::{cost, file};
+
+use crate::support::*;
 
 fn traced_tree(name: &str) -> ModuleTree {
     let Fixture { model, inputs, .. } = fixture(&format!("zoo/{name}"));

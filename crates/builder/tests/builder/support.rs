@@ -1,6 +1,5 @@
 //! Drives a builder as the lab does, with rten run natively.
 // Each test binary uses its own part of this.
-#![allow(dead_code)]
 
 use std::path::PathBuf;
 use std::rc::Rc;

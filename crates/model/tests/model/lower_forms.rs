@@ -1,15 +1,13 @@
 //! Each rewrite for wonnx against the unrewritten node, on seeded random shapes.
 
-mod lower_support;
-mod support;
-
-use lower_support::*;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
-use support::*;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::graph::Node;
+
+use crate::lower_support::*;
+use crate::support::*;
 
 const SEEDS: u64 = 40;
 

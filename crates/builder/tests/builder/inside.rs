@@ -1,7 +1,5 @@
 //! Operators' times and where an error starts, with rten as the engine.
 
-mod support;
-
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,8 +8,9 @@ use contract::operators::{Divergence, MOST_LISTED, OperatorTime, Role, Spot, Yar
 use contract::summary::Dim;
 use model::graph::Node;
 use runner::Engine;
-use support::{Page, fixture, model_file};
 use tensor::{Tensor, Tensors, wire};
+
+use crate::support::{Page, fixture, model_file};
 
 /// Every kernel takes one millisecond by it, unless another test reads it meanwhile.
 fn ticks() -> f64 {
@@ -31,9 +30,9 @@ fn profile(page: &mut Page, built: &Built) -> (Vec<OperatorTime>, Tensors) {
     let (marked, _) = page.call(Mark(built.id), vec![]).unwrap();
     let [model, feeds, steps] =
         [BuildFile::EngineModel, BuildFile::EngineFeeds, BuildFile::Steps].map(|file| page.file(&marked, file));
-    let mut engine = support::on_cpu(model, &feeds, true, ticks);
+    let mut engine = crate::support::on_cpu(model, &feeds, true, ticks);
     engine.watch(&serde_json::from_slice::<Vec<_>>(&steps).unwrap()).unwrap();
-    let outputs = support::outputs_of_a_run(&mut engine);
+    let outputs = crate::support::outputs_of_a_run(&mut engine);
     let kernels = serde_json::to_vec(&pollster::block_on(engine.recall()).unwrap()).unwrap();
     let attribute = Attribute { build: marked.id, clock_step_ms: 0.0, keeps_fp16: false };
     (page.call(attribute, vec![kernels.into()]).unwrap().0, outputs)

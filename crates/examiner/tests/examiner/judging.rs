@@ -1,12 +1,11 @@
 //! From outputs to the figures and the review.
 
-mod support;
-
 use contract::examining::Concluded;
 use contract::quality::Data;
-use support::*;
 use tensor::{DType, Tensor, Tensors, wire};
 use workbench_examiner::Content;
+
+use crate::support::*;
 
 fn one(name: &str, shape: &[usize], values: Vec<f32>) -> Tensors {
     Tensors::from([(name.into(), Tensor::f32s(shape, values))])

@@ -1,15 +1,10 @@
 //! A node's id and origins, through every pass and both lowerings.
 
-mod lower_support;
-mod support;
-
 use std::collections::{HashMap, HashSet};
 
 use contract::precision::Precision;
 use contract::simulate::StandIn;
 use contract::spec::{Export, Optimize};
-use lower_support::*;
-use support::*;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::export::{self, Evaluation, ExportError};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
@@ -18,6 +13,9 @@ use workbench_model::provenance::{NodeId, SourceNodes};
 use workbench_model::rewrite::PassLog;
 use workbench_model::trace::{TraceOptions, trace};
 use workbench_model::{file, stand_in};
+
+use crate::lower_support::*;
+use crate::support::*;
 
 fn try_build(source: &Model, feeds: &Tensors, export: &Export) -> Result<Model, ExportError> {
     let (mut model, shapes) = (source.clone(), export.fix_axes.then(|| traced(source, feeds)));
@@ -87,7 +85,7 @@ fn every_built_and_lowered_node_has_its_own_id_and_origins_in_the_source() {
             assert_accounted_for(&model, &built, &what);
             assert_accounted_for(&model, &for_cpu(&built, &inputs), &format!("{what} for rten"));
             builds += 1;
-            if let Ok(lowered) = lower_support::session_for_gpu(&built, &inputs) {
+            if let Ok(lowered) = crate::lower_support::session_for_gpu(&built, &inputs) {
                 assert_accounted_for(&model, &lowered, &format!("{what} for wonnx"));
                 on_wonnx += 1;
             }
@@ -211,7 +209,7 @@ fn an_inlined_branch_keeps_its_nodes() {
 fn a_shader_comes_from_the_nodes_whose_work_it_does() {
     let told = |nodes: Vec<Node>, shape: &[usize]| {
         let source = model_of(nodes, &x(shape), named([("w", Tensor::f32s(&[2, 1], vec![2.0, 3.0]))]), 17);
-        let mut lowered = lower_support::session_for_gpu(&source, &x(shape)).unwrap();
+        let mut lowered = crate::lower_support::session_for_gpu(&source, &x(shape)).unwrap();
         lowered.graph.nodes.retain(|node| node.op != "Reshape");
         story(&source, &lowered)
     };

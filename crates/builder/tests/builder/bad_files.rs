@@ -1,5 +1,3 @@
-mod support;
-
 use std::cell::RefCell;
 use std::panic;
 
@@ -9,8 +7,9 @@ use contract::engines::EngineKind;
 use contract::summary::Dim;
 use model::graph::{Graph, Node, ValueInfo};
 use rand::{Rng, SeedableRng};
-use support::*;
 use tensor::{DType, Tensor, Tensors};
+
+use crate::support::*;
 
 #[track_caller]
 fn assert_refused(model: impl Into<Bytes>, data: Vec<Bytes>, words: &str) {

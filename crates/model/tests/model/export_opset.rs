@@ -1,15 +1,14 @@
 //! Opset conversion on rten. `tests/onnx` holds each operator's rule to ONNX Runtime and the checker.
 
-mod support;
-
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
-use support::*;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::export::{bring_down, opset};
 use workbench_model::file;
 use workbench_model::graph::{Model, Node};
 use workbench_model::rewrite::PassLog;
+
+use crate::support::*;
 
 #[test]
 fn the_zoo_keeps_its_outputs_down_to_11_and_back_up() {
