@@ -18,8 +18,8 @@ use contract::failure::Failure;
 use contract::report::{Adapter, Environment};
 use gloo_timers::future::TimeoutFuture;
 use hub::{Client, Hub, Location, Token};
-use lab::Reader;
 use lab::host::{Download, File, Host, Store, Worker, async_trait};
+use lab::{Budgets, Reader};
 use leptos::prelude::{document, window, window_event_listener_untyped};
 use strum::VariantArray;
 use wasm_bindgen::{JsCast, JsValue};
@@ -56,6 +56,11 @@ impl Browser {
     }
 }
 
+/// What the page's own HTML states under that name.
+fn meta(name: &str) -> Option<String> {
+    document().query_selector(&format!("meta[name={name}]")).ok()??.get_attribute("content")
+}
+
 #[async_trait(?Send)]
 impl Host for Browser {
     fn spawn(&self, role: &str) -> Result<Box<dyn Worker>, Crash> {
@@ -71,6 +76,11 @@ impl Host for Browser {
 
     fn now(&self) -> f64 {
         port::now()
+    }
+
+    /// Only the copy of the site that the browser tests serve has this tag.
+    fn budgets(&self) -> Budgets {
+        if meta("budgets").as_deref() == Some("minimal") { Budgets::MINIMAL } else { Budgets::USUAL }
     }
 
     fn first_use_ms(&self, engine: EngineKind) -> f64 {
@@ -117,8 +127,7 @@ impl Host for Browser {
     }
 
     fn download_bytes(&self, engine: EngineKind, device: Device) -> Option<u64> {
-        let stated = document().query_selector(&format!("meta[name=download-{engine}-{device}]")).ok()??;
-        stated.get_attribute("content")?.parse().ok()
+        meta(&format!("download-{engine}-{device}"))?.parse().ok()
     }
 
     async fn site_file(&self, path: &str) -> Result<File, String> {

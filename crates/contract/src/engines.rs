@@ -19,6 +19,7 @@ pub enum EngineKind {
 
 pub struct EngineRow {
     pub runtime: Runtime,
+    /// From its lock file, by `build.rs`.
     pub version: &'static str,
     /// The workers that run it on each device, best first. With none, it lacks that device.
     pub on_cpu: &'static [Program],
@@ -91,7 +92,7 @@ pub const BUILDER_ROLE: &str = "builder";
 
 const RTEN: EngineRow = EngineRow {
     runtime: Runtime::Rust,
-    version: "0.28.0",
+    version: env!("RTEN_VERSION"),
     // The first for one thread too, so that a sweep of threads changes nothing else.
     on_cpu: &[
         Program { role: "rten-threads", threads: Threads::NeedsIsolation },
@@ -116,7 +117,7 @@ const RTEN: EngineRow = EngineRow {
 
 const WONNX: EngineRow = EngineRow {
     runtime: Runtime::Rust,
-    version: "0.5.1",
+    version: env!("WONNX_VERSION"),
     on_cpu: &[],
     on_webgpu: &[Program { role: "wonnx", threads: Threads::One }],
     lowering: Lowering::Gpu,
@@ -137,7 +138,7 @@ const WONNX: EngineRow = EngineRow {
 
 const ONNXRUNTIME: EngineRow = EngineRow {
     runtime: Runtime::Onnxruntime,
-    version: "1.31.1",
+    version: env!("ONNXRUNTIME_VERSION"),
     on_cpu: &[Program { role: "onnxruntime", threads: Threads::WhereIsolated }],
     on_webgpu: &[Program { role: "onnxruntime", threads: Threads::One }],
     lowering: Lowering::None,

@@ -12,7 +12,7 @@ use contract::failure::Failure;
 use contract::report::{Adapter, Environment};
 use hub::Fetched;
 
-use crate::Reader;
+use crate::{Budgets, Reader};
 
 /// Bytes that the host holds. The lab passes them on, and reads none but a config's.
 #[derive(Clone)]
@@ -46,6 +46,8 @@ pub trait Host {
 
     /// In milliseconds.
     fn now(&self) -> f64;
+
+    fn budgets(&self) -> Budgets;
 
     /// When it was first asked this of that engine, which is at the engine's first run.
     fn first_use_ms(&self, engine: EngineKind) -> f64;

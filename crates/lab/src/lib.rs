@@ -5,6 +5,7 @@
 
 mod ahead;
 mod beside;
+mod budgets;
 mod builder;
 mod bundle;
 mod drawing;
@@ -35,6 +36,7 @@ use contract::outcome::Outcome;
 use contract::report::Report;
 use contract::sweep::Sweep;
 
+pub use budgets::Budgets;
 pub use drawing::Drawing;
 pub use exam::Survey;
 use host::{File, Host};
@@ -137,6 +139,10 @@ impl Lab {
 
     fn now(&self) -> f64 {
         self.host.now()
+    }
+
+    fn budgets(&self) -> Budgets {
+        self.host.budgets()
     }
 
     /// The result of `work`, and the milliseconds that it took.

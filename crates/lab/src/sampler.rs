@@ -35,8 +35,6 @@ pub(crate) async fn sample<S: Schedule>(
     Ok(())
 }
 
-pub(crate) const LONGEST_SETTLING_MS: f64 = 3000.0;
-
 /// Warms `trials` up in turn, until the browser's compiler has settled or `most_ms` have passed, and batches their short
 /// runs. A number of warm-ups in their config is the fewest that they get.
 pub(crate) async fn settle(lab: &Lab, trials: &mut [&mut Trial], most_ms: f64) -> Result<(), Lost> {

@@ -13,13 +13,11 @@ use stats::schedule::Stretches;
 
 use super::{modules, operators};
 use crate::judging::Answering;
-use crate::sampler::{LONGEST_SETTLING_MS, gpu_spoiled, sample, settle};
+use crate::sampler::{gpu_spoiled, sample, settle};
 use crate::session::{Meanwhile, Session};
 use crate::trial::{Trial, with_samples};
 use crate::{Event, Examples, Finished, Lab, Model, warnings};
 
-/// How long a whole workload is timed for, unless `iterations` is set.
-const WHOLE_RUNS_MS: f64 = 10_000.0;
 const FEWEST_WHOLE_RUNS: usize = 3;
 
 pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Config) -> Result<Finished, Failure> {
@@ -83,10 +81,11 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f6
     let (usual, is_whole) = (Config::default(), config.work.is_whole());
     match if is_whole && config.warmup == usual.warmup { Warmup::Auto } else { config.warmup } {
         Warmup::Auto => {
-            while trial.is_cold() {
+            let until_ms = lab.now() + lab.budgets().engine_compile_ms;
+            while trial.is_cold() && lab.now() < until_ms {
                 trial.time(1).await?;
             }
-            settle(lab, &mut [trial], LONGEST_SETTLING_MS).await.map_err(|lost| lost.failure)?
+            settle(lab, &mut [trial], lab.budgets().warm_up_ms).await.map_err(|lost| lost.failure)?
         }
         Warmup::Runs(_) => drop(trial.time(trial.warm_ups_left()).await?),
     }
@@ -104,7 +103,7 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f6
         // Where no larger batch was found, there is no use in looking again.
         let may_grow = earlier == 1 || runs_per_sample > earlier;
         let shortest_ms = if may_grow { STEPS_PER_SAMPLE * trial.report.environment.clock_step_ms } else { 0.0 };
-        let affordable = ((WHOLE_RUNS_MS / run_ms) as usize).clamp(FEWEST_WHOLE_RUNS, usual.iterations);
+        let affordable = ((lab.budgets().workload_ms / run_ms) as usize).clamp(FEWEST_WHOLE_RUNS, usual.iterations);
         let wanted = if is_whole && config.iterations == usual.iterations { affordable } else { config.iterations };
         let at_least_until_ms = lab.now() + 1000.0 * config.duration.unwrap_or(0.0);
         let mut stretches = Stretches { wanted, at_least_until_ms, until_ms, run_ms, runs_per_sample, shortest_ms };

@@ -16,7 +16,7 @@ use stats::schedule::Rounds;
 
 use crate::host::File;
 use crate::runners::Runners;
-use crate::sampler::{LONGEST_SETTLING_MS, Lost, sample, settle};
+use crate::sampler::{Lost, sample, settle};
 use crate::session::Session;
 use crate::trial::{Trial, with_samples};
 use crate::{Examples, Lab, Model, PROGRESS_EVERY_MS};
@@ -156,7 +156,7 @@ impl Profiler<'_> {
             let mut trials: Vec<_> =
                 [&mut self.whole].into_iter().chain(parts.iter_mut().map(|part| &mut part.1)).collect();
             let timing = async {
-                settle(&lab, &mut trials, LONGEST_SETTLING_MS).await?;
+                settle(&lab, &mut trials, lab.budgets().warm_up_ms).await?;
                 sample(&lab, &mut trials, &mut Rounds::exactly(passes), &mut taken, show).await
             };
             match timing.await {

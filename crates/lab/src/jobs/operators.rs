@@ -16,6 +16,7 @@ use runner::calls::{Feed, Load, Read, Recall, Run, Watch};
 use runner::profile::undisturbed_ms;
 use stats::schedule::Rounds;
 
+use crate::Budgets;
 use crate::builder::{Builder, HeldBuild};
 use crate::runners::{Runner, Runners};
 use crate::sampler::sample;
@@ -24,10 +25,6 @@ use crate::trial::Trial;
 
 const FEWEST_RUNS: usize = 3;
 const MOST_RUNS: usize = 90;
-/// Within these bounds, a profile takes half as long again as the samples of its benchmark did.
-const BUDGET_MS: (f64, f64) = (800.0, 3000.0);
-/// Long enough for the browser to compile two kernels, and to find a quiet moment.
-const PEAKS_BUDGET_MS: f64 = 600.0;
 /// Browsers round a GPU's timestamps to this.
 const GPU_STEP_MS: f64 = 0.1;
 /// An engine's profiler holds an event for each node of each run.
@@ -52,7 +49,8 @@ enum LookError {
 pub(super) async fn look_inside(session: &Session, runners: &Runners, trial: &mut Trial, report: &mut Report) {
     let may_be_divided = report.device == Device::Webgpu && report.engine.row().leaves_nodes_on_cpu;
     if report.config.operators {
-        let budget_ms = (1.5 * report.samples_ms.iter().sum::<f64>()).clamp(BUDGET_MS.0, BUDGET_MS.1);
+        let Budgets { shortest_profile_ms, longest_profile_ms, .. } = trial.lab.budgets();
+        let budget_ms = (1.5 * report.samples_ms.iter().sum::<f64>()).clamp(shortest_profile_ms, longest_profile_ms);
         match profile(trial, budget_ms).await {
             Ok((operators, profile)) => (report.operators, report.operator_profile) = (operators, Some(profile)),
             Err(failure) => report.warnings.push(Warning::OperatorsFailed(failure.cause()).into()),
@@ -134,7 +132,7 @@ async fn peaks(session: &Session, runners: &Runners, trial: &Trial) -> Result<Op
         session.bind(&config.inputs).await?;
         let gauge = session.prepare_at(placement, &config, None, runners).await?;
         let double = Double::watched(&gauge).await?;
-        let until_ms = lab.now() + PEAKS_BUDGET_MS;
+        let until_ms = lab.now() + lab.budgets().peaks_ms;
         for _ in (0..MOST_RUNS).take_while(|&runs| runs < FEWEST_RUNS || lab.now() < until_ms) {
             double.run(1).await?;
         }

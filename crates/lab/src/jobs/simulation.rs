@@ -16,9 +16,6 @@ use crate::session::Session;
 use crate::trial::Trial;
 use crate::{Finished, Lab, Unfetched};
 
-/// No further round of runs starts that would end later than this after the start.
-const TIME_BUDGET_MS: f64 = 3500.0;
-const SETTLING_MS: f64 = 700.0;
 const ROUNDS: RangeInclusive<usize> = 3..=25;
 
 pub async fn run(lab: &Lab, model: &Unfetched, config: &Config) -> Result<Finished, Failure> {
@@ -105,15 +102,17 @@ impl Stage<'_> {
 
     async fn time(&mut self, trials: &mut [Trial]) -> Result<Option<Vec<Vec<f64>>>, Failure> {
         let (lab, mut taken) = (self.lab, Vec::new());
-        let mut rounds = Rounds::within(ROUNDS, lab.began_ms + TIME_BUDGET_MS);
+        let budgets = lab.budgets();
+        let mut rounds = Rounds::within(ROUNDS, lab.began_ms + budgets.simulation_ms);
         let show = async |_: &Rounds, taken: &[Vec<f64>]| {
             if taken.first().map(Vec::len) == taken.last().map(Vec::len) {
-                lab.progress("Timing the stand-ins", Some(((lab.now() - lab.began_ms) / TIME_BUDGET_MS).min(1.0)));
+                let spent = (lab.now() - lab.began_ms) / budgets.simulation_ms;
+                lab.progress("Timing the stand-ins", Some(spent.min(1.0)));
             }
         };
         let timing = async {
             let mut trials: Vec<&mut Trial> = trials.iter_mut().collect();
-            settle(lab, &mut trials, SETTLING_MS).await?;
+            settle(lab, &mut trials, budgets.simulation_warm_up_ms).await?;
             sample(lab, &mut trials, &mut rounds, &mut taken, show).await
         };
         let failure = timing.await.err().map(|lost| lost.failure);

@@ -22,19 +22,13 @@ use stats::schedule::{Rounds, Schedule};
 use stats::{Comparison, Goal, Replication};
 
 use crate::judging::adopt;
-use crate::sampler::{LONGEST_SETTLING_MS, Lost, sample, settle};
+use crate::sampler::{Lost, sample, settle};
 use crate::trial::Trial;
 use crate::{Event, Examples, Finished, Lab, Model, Reviewed, warnings};
 use admission::Limits;
 pub use cells::cell_count;
 use source::Source;
 
-/// A search aims to end within this many inferences of its first build, builds and loads included, beside its judging.
-const SEARCH_INFERENCES: f64 = 600.0;
-/// For a model so small that starting an engine outlasts its inferences.
-const SHORTEST_SEARCH_MS: f64 = 20_000.0;
-const COMPARISON_MS: f64 = 30_000.0;
-const CELL_MS: f64 = 8_000.0;
 /// Enough for a cell that is left with no other. The rest come from interleaving.
 const FIRST_SAMPLES: usize = 3;
 
@@ -201,7 +195,7 @@ impl Race<'_> {
         }
         let gzip_bytes = loaded.trial.gzip_bytes().await;
         loaded.trial.report.build.gzip_bytes = Some(self.survive(cell, gzip_bytes)?);
-        let settled = settle(self.lab, &mut [&mut loaded.trial], LONGEST_SETTLING_MS).await;
+        let settled = settle(self.lab, &mut [&mut loaded.trial], self.lab.budgets().warm_up_ms).await;
         self.survive(cell, settled.map_err(|lost| lost.failure))?;
         if loaded.trial.report.check.failure().is_none() {
             let reviewed = self.source.judge(&mut loaded.trial, &self.sweep.cells[cell]).await;
@@ -244,19 +238,20 @@ impl Race<'_> {
 
     /// The time that one of the `left` comparisons may take.
     fn allowance_ms(&self, left: usize) -> f64 {
+        let budgets = self.lab.budgets();
         match self.sweep.purpose {
-            Purpose::Compare => COMPARISON_MS,
-            Purpose::Sweep => CELL_MS,
+            Purpose::Compare => budgets.comparison_ms,
+            Purpose::Sweep => budgets.cell_ms,
             Purpose::FindBest { .. } => {
                 let first = self.sweep.cells.iter().find_map(|cell| cell.report.as_ref());
                 let samples = first.map_or(&[][..], |report| &report.samples_ms);
                 // By the quickest, so that a slow spell at the start does not stretch the budget.
                 let inference_ms = samples.iter().copied().reduce(f64::min).unwrap_or_default();
                 let judged = self.sweep.cells.iter().filter_map(|cell| Some(cell.report.as_ref()?.phases_ms.judge));
-                let budget =
-                    (SEARCH_INFERENCES * inference_ms).max(SHORTEST_SEARCH_MS) + judged.sum::<f64>() + self.tuning_ms;
+                let timing_ms = (budgets.search_inferences * inference_ms).max(budgets.shortest_search_ms);
+                let budget = timing_ms + judged.sum::<f64>() + self.tuning_ms;
                 // Two more shares are kept for the margins.
-                ((self.lab.began_ms + budget - self.lab.now()) / (left + 2) as f64).min(COMPARISON_MS)
+                ((self.lab.began_ms + budget - self.lab.now()) / (left + 2) as f64).min(budgets.comparison_ms)
             }
         }
     }

@@ -1,7 +1,7 @@
 //! A host with a clock of its own. Its workers speak the real protocol, and its runner is the real one.
 
-mod builder;
-mod engine;
+mod real;
+mod scripted;
 mod worker;
 
 use std::cell::{Cell, RefCell};
@@ -24,7 +24,7 @@ use contract::warnings::Notice;
 use hub::{Clues, Fetched, ModelReader, Refusal};
 use stats::BusyMachine;
 use workbench_lab::host::{Download, File, Host, Store, Worker, async_trait};
-use workbench_lab::{Event, Finished, Lab, Reader, Subject};
+use workbench_lab::{Budgets, Event, Finished, Lab, Reader, Subject};
 
 pub const INFERENCE_MS: f64 = 60.0;
 
@@ -46,8 +46,18 @@ pub enum Fault {
     Crash,
 }
 
+#[derive(Clone, Copy)]
+pub enum Models {
+    /// Made up from their ids, with known times and errors.
+    Scripted,
+    /// ONNX files, which the real builder builds and rten runs.
+    Real,
+}
+
 /// What a test's machine is like.
 pub struct Setup {
+    pub models: Models,
+    pub budgets: Budgets,
     /// `None` for a machine on which every run takes exactly its cost.
     pub busy_seed: Option<u64>,
     pub adapter: Option<Adapter>,
@@ -58,6 +68,7 @@ pub struct Setup {
     pub hidden_at_ms: f64,
     pub first_use_ms: f64,
     pub clock_step_ms: f64,
+    /// This and the next are for scripted models.
     pub engine_fault: fn(&Moment) -> Option<Fault>,
     /// Given whether the builder may run rten.
     pub builder_crashes: fn(&BuilderRequest, bool) -> bool,
@@ -66,6 +77,8 @@ pub struct Setup {
 impl Default for Setup {
     fn default() -> Self {
         Self {
+            models: Models::Scripted,
+            budgets: Budgets::USUAL,
             busy_seed: None,
             adapter: Some(Adapter { name: "gpu".into(), ..Adapter::default() }),
             isolated: true,
@@ -191,6 +204,10 @@ impl Host for Fake {
         self.ms.get()
     }
 
+    fn budgets(&self) -> Budgets {
+        self.setup.budgets
+    }
+
     fn first_use_ms(&self, _: EngineKind) -> f64 {
         self.setup.first_use_ms
     }
@@ -239,8 +256,8 @@ impl Host for Fake {
         file.content::<Bytes>().len() as u64
     }
 
-    async fn decode_sound(&self, _: &File, _: u32, _: usize) -> Option<Vec<File>> {
-        None
+    async fn decode_sound(&self, file: &File, rate: u32, most_samples: usize) -> Option<Vec<File>> {
+        Some(vec![File::new(real::decode_wav(file.content::<Bytes>(), rate, most_samples)?)])
     }
 
     async fn text(&self, file: &File, _: u64) -> Result<String, String> {

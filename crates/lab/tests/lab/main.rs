@@ -1,14 +1,25 @@
-//! Every job's policy, against a fake host whose engines take known times and fail on cue.
+//! Every job's policy, against a fake host. Its models are scripted, with known times and faults on cue, or they are the
+//! real files of `tests/fixtures`.
 
+mod agreement;
 mod ahead;
 mod benchmark;
+mod budgets;
+mod builds;
 mod caching;
 mod cancelling;
+mod examples;
 mod fake;
 mod fallback;
+mod fixtures;
+mod generation;
 mod modules;
 mod operators;
+mod pipelines;
+mod search;
 mod simulation;
+mod snapshots;
+mod streams;
 mod subjects;
 mod sweeps;
 mod tracing;

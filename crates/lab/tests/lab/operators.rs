@@ -1,6 +1,7 @@
 use contract::building::BuilderRequest;
 
 use crate::fake::*;
+use crate::fixtures::*;
 
 #[test]
 fn the_headline_and_the_whole_carry_none_of_the_profilers_cost() {
@@ -44,4 +45,19 @@ fn a_profile_that_fails_leaves_the_benchmark_whole() {
 fn the_start_of_an_error_is_sought_only_where_there_may_be_one() {
     let is_sought = |query: &str| kinds(&Fake::usual().report(query).warnings).contains(&"not-located");
     assert_eq!(["operators=1", "dtype=int8", "operators=1&dtype=int8"].map(is_sought), [false, false, true]);
+}
+
+#[test]
+fn the_first_nan_is_found() {
+    let report = dropped(&["modules/first-nan.onnx"]).report("operators=1&value.x=-1..1");
+    assert_eq!(report.divergence.unwrap().first_nan.unwrap().node, "/root/Sqrt");
+}
+
+#[test]
+fn an_overflowing_node_is_found_and_keeping_its_module_mends_it() {
+    let overflow = |query: &str| dropped(&["modules/overflow.onnx"]).report(query).divergence.unwrap().first_overflow;
+    let found = overflow("operators=1&dtype=fp16").unwrap();
+    assert_eq!((found.node.as_str(), found.keep.as_str()), ("/layers.2/dense/MatMul", "layers.2.dense"));
+    assert!(found.figure.unwrap() > 65504.0);
+    assert_eq!(overflow("operators=1&dtype=fp16&keep=layers.2.dense"), None);
 }

@@ -4,7 +4,7 @@ use stats::schedule::are_alike;
 
 use crate::Lab;
 use crate::runners::Runners;
-use crate::sampler::{LONGEST_SETTLING_MS, Lost, settle};
+use crate::sampler::{Lost, settle};
 use crate::trial::Trial;
 
 /// The most that two models may take together, if they are to share a worker.
@@ -25,7 +25,7 @@ pub(super) async fn reload(lab: &Lab, trials: &mut [&mut Trial; 2], first: usize
         let runners = if side == first || bytes <= SHARED_BYTES { &shared } else { &own };
         trials[side].reload(runners).await.map_err(lost(side))?;
     }
-    settle(lab, trials, LONGEST_SETTLING_MS).await?;
+    settle(lab, trials, lab.budgets().warm_up_ms).await?;
     Ok(match_samples(trials))
 }
 

@@ -1,73 +1,147 @@
+//! A worker of any role. Its requests and answers are the real protocol's JSON.
+
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
 
+use builder::{Builder, Second};
 use bytes::Bytes;
-use call::{Answer, Crash, Message, Part};
+use call::{Answer, Crash, Message, Part, Reply};
 use contract::building::BuilderRequest;
 use contract::engines::BUILDER_ROLE;
-use runner::Runner;
+use contract::examining::{EXAMINER_ROLE, ExaminerRequest};
+use contract::failure::Failure;
+use examiner::{Content, Examiner};
+use pollster::block_on;
 use runner::calls::RunnerRequest;
+use runner::timing::Clock;
+use runner::{Backend, Runner};
 use workbench_lab::host::{File, Worker, async_trait};
 
-use super::Fake;
-use super::builder::FakeBuilder;
-use super::engine::{FakeBackend, WorkerClock};
+use super::real::{Clocked, RtenBackend, StandardBackend, decode_png};
+use super::scripted::{FakeBackend, FakeBuilder};
+use super::{Fake, Models};
 
-enum Program {
-    Missing,
-    Builder(Box<FakeBuilder>),
-    Runner(Runner<FakeBackend, WorkerClock>),
+/// Answers a request's JSON and its parts.
+type Program = Box<dyn FnMut(&str, Vec<Bytes>) -> Result<Answer, Crash>>;
+
+fn program(fake: &Fake, role: &str) -> Program {
+    match (fake.setup.models, role) {
+        _ if role == fake.setup.missing_role => Box::new(|_, _| Err(Crash::NotLoaded("404".into()))),
+        (_, EXAMINER_ROLE) => examiner(),
+        (Models::Scripted, BUILDER_ROLE) => scripted_builder(fake),
+        (Models::Scripted, _) => scripted_runner(fake),
+        (Models::Real, BUILDER_ROLE) => real_builder(),
+        (Models::Real, "rten" | "rten-threads") => runner(fake, Clocked::new(fake, RtenBackend)),
+        (Models::Real, "onnxruntime") => runner(fake, Clocked::new(fake, StandardBackend)),
+        (Models::Real, _) => panic!("{role} runs real models only in a browser"),
+    }
+}
+
+fn crash_on_cue() -> Crash {
+    Crash::Trapped("on cue".into())
+}
+
+fn scripted_builder(fake: &Fake) -> Program {
+    let crashes = fake.setup.builder_crashes;
+    let mut builder = FakeBuilder::new(fake);
+    Box::new(move |json, parts| {
+        let request: BuilderRequest = serde_json::from_str(json).unwrap();
+        let is_traced = match &request {
+            BuilderRequest::Bind(bind) => bind.trace_crash.is_none(),
+            _ => builder.is_traced(),
+        };
+        if crashes(&request, is_traced) {
+            Err(crash_on_cue())
+        } else {
+            Ok(block_on(request.answer(&mut builder, parts)))
+        }
+    })
+}
+
+fn scripted_runner(fake: &Fake) -> Program {
+    let has_crashed = Rc::<Cell<bool>>::default();
+    let mut answer = runner(fake, FakeBackend { fake: fake.clone(), has_crashed: has_crashed.clone() });
+    Box::new(move |json, parts| {
+        let answered = answer(json, parts);
+        if has_crashed.get() { Err(crash_on_cue()) } else { answered }
+    })
+}
+
+fn real_builder() -> Program {
+    let mut builder = Builder::new(|| 0, Rc::new(Second(|| StandardBackend)));
+    Box::new(move |json, parts| {
+        let request: BuilderRequest = serde_json::from_str(json).unwrap();
+        Ok(block_on(request.answer(&mut builder, parts)))
+    })
+}
+
+fn runner(fake: &Fake, backend: impl Backend<File = Bytes> + 'static) -> Program {
+    let mut runner = Runner::new(backend, WorkerClock { fake: fake.clone(), origin_ms: fake.ms.get() });
+    Box::new(move |json, parts| {
+        let request: RunnerRequest = serde_json::from_str(json).unwrap();
+        Ok(block_on(request.answer(&mut runner, parts)))
+    })
+}
+
+fn examiner() -> Program {
+    let mut examiner = Examiner::default();
+    Box::new(move |json, parts| {
+        let request: ExaminerRequest = serde_json::from_str(json).unwrap();
+        let are_images = matches!(request, ExaminerRequest::TakeIn(_)) && examiner.takes_images();
+        let content =
+            |part: Bytes| if are_images { decode_png(&part).map(Content::Image) } else { Some(Content::Bytes(part)) };
+        Ok(match parts.into_iter().map(content).collect() {
+            Some(contents) => block_on(request.answer(&mut examiner, contents)),
+            None => call::encode(Err::<Reply<()>, _>(Failure::Refused("It is no PNG.".into()))),
+        })
+    })
+}
+
+struct WorkerClock {
+    fake: Fake,
+    origin_ms: f64,
+}
+
+impl Clock for WorkerClock {
+    fn now(&self) -> f64 {
+        self.fake.ms.get() - self.origin_ms
+    }
+
+    async fn pause(&self) {}
+
+    fn step(&self) -> f64 {
+        self.fake.setup.clock_step_ms
+    }
 }
 
 pub struct FakeWorker {
     fake: Fake,
     program: RefCell<Program>,
     requests: RefCell<VecDeque<Message<File>>>,
-    has_crashed: Rc<Cell<bool>>,
+    /// How many polls an answer takes. The builder's takes more than a runner's, as with a large model.
+    polls: usize,
 }
 
 impl FakeWorker {
     pub fn new(fake: &Fake, role: &str) -> Self {
         fake.workers.set(fake.workers.get() + 1);
         fake.most_workers.set(fake.most_workers.get().max(fake.workers.get()));
-        let has_crashed = Rc::<Cell<bool>>::default();
-        let program = match role {
-            _ if role == fake.setup.missing_role => Program::Missing,
-            BUILDER_ROLE => Program::Builder(FakeBuilder::new(fake).into()),
-            _ => Program::Runner(Runner::new(
-                FakeBackend { fake: fake.clone(), has_crashed: has_crashed.clone() },
-                WorkerClock { fake: fake.clone(), origin_ms: fake.ms.get() },
-            )),
-        };
-        Self { fake: fake.clone(), program: program.into(), requests: RefCell::default(), has_crashed }
+        let polls = if role == BUILDER_ROLE { 3 } else { 1 };
+        Self { fake: fake.clone(), program: program(fake, role).into(), requests: RefCell::default(), polls }
     }
+}
 
-    fn answer(&self, json: &str, parts: Vec<Bytes>) -> Result<Answer, Crash> {
-        let crash = Crash::Trapped("on cue".into());
-        self.fake.requests.borrow_mut().push(json.split('"').nth(1).unwrap().into());
-        match &mut *self.program.borrow_mut() {
-            Program::Missing => Err(Crash::NotLoaded("404".into())),
-            Program::Builder(builder) => {
-                let request: BuilderRequest = serde_json::from_str(json).unwrap();
-                let is_traced = if let BuilderRequest::Bind(bind) = &request {
-                    bind.trace_crash.is_none()
-                } else {
-                    builder.is_traced()
-                };
-                if (self.fake.setup.builder_crashes)(&request, is_traced) {
-                    return Err(crash);
-                }
-                Ok(pollster::block_on(request.answer(&mut **builder, parts)))
-            }
-            Program::Runner(runner) => {
-                let answer =
-                    pollster::block_on(serde_json::from_str::<RunnerRequest>(json).unwrap().answer(runner, parts));
-                if self.has_crashed.get() { Err(crash) } else { Ok(answer) }
-            }
-        }
-    }
+/// It wakes its task, since a stream of futures polls only those that ask for it.
+async fn yield_once() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        context.waker().wake_by_ref();
+        if std::mem::replace(&mut has_yielded, true) { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await
 }
 
 #[async_trait(?Send)]
@@ -77,13 +151,14 @@ impl Worker for FakeWorker {
         Ok(())
     }
 
-    /// An answer takes a few polls, and the builder's more than a runner's, as with a large model.
     async fn receive(&self) -> Result<Message<File>, Crash> {
-        let mut polls = 0..if matches!(*self.program.borrow(), Program::Builder(_)) { 3 } else { 1 };
-        std::future::poll_fn(|_| polls.next().map_or(Poll::Ready(()), |_| Poll::Pending)).await;
+        for _ in 0..self.polls {
+            yield_once().await;
+        }
         let Message { id, json, parts } = self.requests.borrow_mut().pop_front().unwrap();
-        let Answer { value, part } =
-            self.answer(&json, parts.iter().map(|part| part.content::<Bytes>().clone()).collect())?;
+        self.fake.requests.borrow_mut().push(json.split('"').nth(1).unwrap().into());
+        let parts = parts.iter().map(|part| part.content::<Bytes>().clone()).collect();
+        let Answer { value, part } = self.program.borrow_mut()(&json, parts)?;
         let parts = part.map(|(Part::File(chunks) | Part::Buffer(chunks))| File::new(Bytes::from(chunks.concat())));
         Ok(Message { id, json: value, parts: Vec::from_iter(parts) })
     }

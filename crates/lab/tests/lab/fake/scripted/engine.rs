@@ -3,28 +3,10 @@ use std::rc::Rc;
 
 use contract::building::Target;
 use runner::profile::{Kernel, Step};
-use runner::timing::Clock;
 use runner::{Backend, Bytes, Engine, EngineError, LoadOptions, Memory};
 use tensor::Tensor;
 
-use super::{Fake, Fault, Moment};
-
-pub struct WorkerClock {
-    pub fake: Fake,
-    pub origin_ms: f64,
-}
-
-impl Clock for WorkerClock {
-    fn now(&self) -> f64 {
-        self.fake.ms.get() - self.origin_ms
-    }
-
-    async fn pause(&self) {}
-
-    fn step(&self) -> f64 {
-        self.fake.setup.clock_step_ms
-    }
-}
+use crate::fake::{Fake, Fault, Moment};
 
 #[derive(Clone)]
 pub struct FakeBackend {

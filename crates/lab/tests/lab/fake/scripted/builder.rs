@@ -20,7 +20,7 @@ use contract::warnings::Warning;
 use runner::profile::Kernel;
 use tensor::{DType, Tensor, Tensors, wire};
 
-use super::{Fake, INFERENCE_MS};
+use crate::fake::{Fake, INFERENCE_MS};
 
 type Answer<T> = Result<Reply<T>, Failure>;
 

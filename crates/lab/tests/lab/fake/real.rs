@@ -1,0 +1,9 @@
+//! What lets the real builder, examiner and CPU engine run outside a browser, on the fake's clock.
+
+mod engine;
+mod media;
+mod standard;
+
+pub use engine::{Clocked, RtenBackend};
+pub use media::{decode_png, decode_wav};
+pub use standard::StandardBackend;

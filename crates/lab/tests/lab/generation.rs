@@ -1,0 +1,105 @@
+//! Generating text, on tiny models whose right tokens are those of Transformers.
+
+use contract::check::CheckStatus;
+use contract::config::{Device, Task};
+use contract::quality::Data;
+use contract::sweep::State;
+use serde_json::Value;
+use workbench_lab::{Budgets, Event};
+
+use crate::fake::Setup;
+use crate::fixtures::*;
+
+pub const GENERATE: &str = "job=generate&max-new-tokens=12";
+pub const PROMPT: &str = "prompt=The cat sat on the mat.";
+
+/// The tokens and the text.
+fn right(name: &str) -> (Vec<i64>, String) {
+    let right: Value = serde_json::from_slice(&read(&format!("workloads/{name}.json"))).unwrap();
+    (serde_json::from_value(right["token_ids"].clone()).unwrap(), right["text"].as_str().unwrap_or_default().into())
+}
+
+#[test]
+fn each_kind_of_decoder_makes_the_right_tokens() {
+    let cases: [(&str, &str, &[&str], usize); 4] =
+        [("chat", PROMPT, &[], 0), ("t5", PROMPT, &[], 3), ("whisper", "", &[SOUND], 2), ("grouped", "", &[], 0)];
+    for (name, prompt, examples, parts) in cases {
+        let report =
+            dropped(&[&format!("workloads/{name}")]).with(files(examples)).report(&format!("{GENERATE}&{prompt}"));
+        let generation = report.generation.unwrap();
+        assert_eq!((generation.token_ids, generation.text), right(name), "{name}");
+        assert_eq!((report.check.status, report.parts.len()), (CheckStatus::Passed, parts), "{name}");
+    }
+}
+
+#[test]
+fn the_first_run_is_sent_a_token_at_a_time() {
+    let chat = dropped(&["workloads/chat"]);
+    chat.run(&format!("{GENERATE}&{PROMPT}"));
+    let text = |event| if let Event::Text(text) = event { Some(text) } else { None };
+    let texts = Vec::from_iter(chat.fake.events.take().into_iter().filter_map(text));
+    assert_eq!((texts.len(), texts.last()), (12, Some(&right("chat").1)));
+}
+
+#[test]
+fn it_ends_at_the_end_of_the_text_but_a_comparison_holds_the_count() {
+    let (tokens, text) = right("chat");
+    let mut files = files(&["workloads/chat"]);
+    files.retain(|file| !file.path.ends_with("generation_config.json"));
+    files.push(file("chat/generation_config.json", format!(r#"{{"eos_token_id": [2, {}]}}"#, tokens[2])));
+    let chat = Dropped::on(Setup { budgets: Budgets::MINIMAL, ..Setup::default() }, files);
+    let generation = chat.report(&format!("{GENERATE}&{PROMPT}")).generation.unwrap();
+    assert_eq!((&generation.token_ids[..], generation.has_ended), (&tokens[..3], true));
+
+    let sweep = chat.sweep(&format!("job=compare&workload=generate&max-new-tokens=12&{PROMPT}"));
+    for cell in &sweep.cells {
+        let generation = cell.report.as_ref().unwrap().generation.as_ref().unwrap();
+        assert_eq!((&cell.state, generation.token_ids.len()), (&State::Measured, 12));
+        assert!(text.starts_with(generation.source_text.as_ref().unwrap()));
+    }
+    assert_eq!(sweep.comparison().unwrap().ratio, 1.0);
+}
+
+#[test]
+fn a_lossy_build_is_judged_on_each_prompt_and_shows_both_texts() {
+    let chat = dropped(&["workloads/chat"]).with([file("prompts.txt", "A dog.\nTwo birds sing.\n")]);
+    let report = chat.report(&format!("{GENERATE}&{PROMPT}&dtype=q4"));
+    let quality = report.quality.as_ref().unwrap();
+    assert_eq!((quality.task, quality.examples, quality.is_source), (Task::Tokens, 3, false));
+    assert!(quality.agreement.is_some_and(|agreement| agreement > 0.3 && agreement < 1.0), "{quality:?}");
+    assert_eq!((report.check.status, results::workloads::texts(&report).len()), (CheckStatus::Passed, 2));
+    assert_eq!(report.generation.unwrap().source_text, Some(right("chat").1));
+}
+
+#[test]
+fn with_no_tokenizer_it_runs_on_synthetic_ids_and_wonnx_says_why_it_cannot() {
+    let llama = dropped(&["zoo/llama-q4/model.onnx"]);
+    let report = llama.report(&format!("{GENERATE}&device=webgpu&dim.sequence_length=5"));
+    assert_eq!((report.device, report.check.status), (Device::Cpu, CheckStatus::Passed));
+    assert_eq!((report.timed_on(), report.generation.unwrap().prompt_tokens), (Data::Synthetic, 5));
+    assert!(!report.quality.unwrap().real && report.fallback.unwrap().contains("wonnx is built for fixed shapes"));
+}
+
+#[test]
+fn a_loop_that_no_reference_could_run_is_unchecked() {
+    let chat = Dropped::on(Setup { missing_role: "onnxruntime", ..Setup::default() }, files(&["workloads/chat"]));
+    let check = chat.report(&format!("{GENERATE}&{PROMPT}")).check;
+    assert_eq!(check.status, CheckStatus::Unchecked);
+    assert!(check.reason.unwrap().starts_with("One inference was checked, but not the whole loop."));
+}
+
+#[test]
+fn what_cannot_work_says_so() {
+    let cases = [
+        ("zoo/gpt2/model.onnx", PROMPT, "needs the model's tokenizer.json"),
+        (BERT, "", "does not generate"),
+        ("workloads/whisper/decoder_model_merged.onnx", "", "needs its encoder part"),
+        ("workloads/chat", "max-new-tokens=300", "pass the 256 positions"),
+        ("workloads/chat", "part.encoder.dtype=fp16", "no part \"encoder\". Use one of: decoder"),
+        ("workloads/chat", "batch=2", "one text at a time"),
+        ("workloads/chat", "operators=1", "operators are timed in one inference"),
+    ];
+    for (path, query, words) in cases {
+        dropped(&[path]).assert_refuses(&format!("{GENERATE}&{query}"), words);
+    }
+}
