@@ -47,6 +47,7 @@ fn each_gate_decides_by_its_own_figure() {
     let [within, near, slow, lossy] = cases.map(|(ratio, agreement)| conclude(GATED, comparison(ratio, agreement)));
     assert_eq!([&within, &near, &slow, &lossy].map(|printed| printed.code), [0, 0, 1, 1]);
     assert!(near.stdout.contains("another run may decide otherwise") && !within.stdout.contains("another run"));
+    assert!(near.stdout.contains("Passed: B takes 4.00% more time than A"), "{}", near.stdout);
     assert!(slow.stdout.contains("Failed: B takes 6.00% more time than A"), "{}", slow.stdout);
     assert!(
         lossy.stdout.contains("Failed: The agreement is 0.98999 on 9 texts, which is under 0.99."),

@@ -3,6 +3,7 @@
 use contract::config::Runtime;
 use contract::sweep::State;
 use results::decision::decisions;
+use serde_json::{Value, json};
 use workbench_lab::Budgets;
 
 use crate::fake::Setup;
@@ -32,9 +33,10 @@ fn a_build_that_misses_the_agreement_gets_its_layers_ranked_and_the_fewest_kept(
 
 #[test]
 fn where_nothing_meets_the_limits_the_nearest_misses_are_shown() {
-    let sweep = briefly(&[BERT]).sweep("job=best&vary.dtype=source,int8&max-mb=0.01&dim.sequence_length=8");
-    assert_eq!([Runtime::Rust, Runtime::Onnxruntime].map(|runtime| sweep.recommendation_for(runtime)), [None, None]);
-    let card = decisions(&sweep).remove(0).card;
+    let outcome = briefly(&[BERT]).run("job=best&vary.dtype=source,int8&max-mb=0.01&dim.sequence_length=8").outcome;
+    let saved: Value = serde_json::from_str(&outcome.to_json()).unwrap();
+    assert_eq!(saved["winners"], json!({ "onnxruntime": null, "rust": null }));
+    let card = decisions(outcome.sweep().unwrap()).remove(0).card;
     assert_eq!(card.title, "No build can be recommended on the Rust engines");
     assert!(card.lines[0].ends_with("nearest misses:"), "{card:?}");
     assert!(card.lines[1].starts_with("#2 (int8)") && card.lines[1].contains("over the budget of 0.01 MB"), "{card:?}");

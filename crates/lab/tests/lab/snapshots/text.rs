@@ -62,7 +62,7 @@ fn decimal(number: f64) -> String {
 
 fn with_repeats_counted(entries: &[String]) -> Vec<String> {
     let counted =
-        |run: &[String]| if run.len() > 3 { vec![format!("{} × {}", run.len(), run[0])] } else { run.into() };
+        |run: &[String]| if run.len() > 3 { vec![format!("{} ({} times)", run[0], run.len())] } else { run.into() };
     entries.chunk_by(PartialEq::eq).flat_map(counted).collect()
 }
 
