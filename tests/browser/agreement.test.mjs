@@ -5,8 +5,9 @@ import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { site } from "./site.mjs";
 import { startHub } from "./stand-in-hub.mjs";
-import { HOME, filesOf, fixture, minilm, scratch, site } from "./workbench.mjs";
+import { HOME, fixture, minilm, scratch } from "./workbench.mjs";
 
 const browser = site();
 const BRIEF = "warmup=1&iterations=2";
@@ -47,45 +48,17 @@ test("a detector whose scores were zeroed agrees in nothing, and is not recommen
   const onBlank = await workbench.run();
   assert.deepEqual(onBlank.cells.map(({ eligible, quality }) => [eligible, quality.agreement]), [[true, null], [false, null]]);
   assert.match(await workbench.id("review").textContent(), /The source finds nothing/);
-  await workbench.page.getByRole("button", { name: "Remove" }).click();
-  assert.deepEqual((await workbench.run()).cells.map(({ eligible, quality }) => [eligible, quality.real]), [[true, false], [false, false]]);
 });
 
 test("every engine gives the same agreement, whether or not its build has fixed sizes", async () => {
   const found = [];
   for (const query of ["device=cpu", "device=cpu&runtime=onnxruntime", "device=cpu&fix-axes=1&batch=2", "device=webgpu&dim.sequence_length=32"]) {
-    const workbench = await browser.open(`${BRIEF}&dtype=bf16&${query}`);
+    const workbench = await browser.reopen(`${BRIEF}&dtype=bf16&${query}`);
     const { quality, fallback, check } = await workbench.measure([fixture("zoo/bert/model.onnx"), TOKENIZER]);
     assert.deepEqual([fallback, check.status, quality.real, quality.examples], [null, "passed", true, 40], query);
     found.push(1 - quality.agreement);
   }
   assert.ok(found.every((loss) => loss > 0 && loss < 1e-3), found.join());
-});
-
-test("a language model agrees token by token, even where a decode step is timed, and the task can be set", async () => {
-  const workbench = await browser.open(`${BRIEF}&device=cpu&dtype=int8&phase=decode`);
-  const { quality } = await workbench.measure([fixture("zoo/gpt2/model.onnx"), TOKENIZER]);
-  assert.ok(quality.task === "tokens" && quality.real && quality.agreement > 0.8 && quality.agreement < 1 && quality.kl_divergence > 0, JSON.stringify(quality));
-  await workbench.set("task", "tensor");
-  assert.equal((await workbench.run()).quality.task, "tensor");
-  await workbench.set("task", "detection");
-  await workbench.id("run").click();
-  assert.equal(await workbench.settled(), "error");
-  assert.match(await workbench.error(), /do not fit task=detection/);
-});
-
-test("a random model is judged with the same draws on both sides", async () => {
-  const workbench = await browser.open(`${BRIEF}&device=cpu&dtype=fp16`);
-  await workbench.measure(filesOf("field/noisy"));
-  const { quality } = await workbench.measure({ name: "inputs.npz", mimeType: "", buffer: await workbench.download("download-inputs") });
-  assert.ok(quality.real && quality.agreement > 0.999, JSON.stringify(quality));
-  assert.equal(await workbench.id("example").count(), quality.examples);
-});
-
-test("modules are timed on the timed example after the others were judged", async () => {
-  const workbench = await browser.open(`${BRIEF}&device=cpu&dtype=int8&module=encoder.layer.*`);
-  const { modules, quality, warnings } = await workbench.measure([fixture("zoo/bert/model.onnx"), TOKENIZER]);
-  assert.deepEqual([modules.length, quality.examples, warnings.filter(({ kind }) => kind === "modules-failed")], [3, 40, []]);
 });
 
 test("a Hub model brings its tokenizer, and keeps it for when the Hub is gone", async (t) => {

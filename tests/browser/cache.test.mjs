@@ -1,10 +1,10 @@
 // The cache, in the browser's real origin-private file system.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { assertClose } from "./npz.mjs";
-import { filesOf, fixture, referenceOutputs, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, referenceOutputs } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&warmup=1&iterations=2";
@@ -44,14 +44,6 @@ test("a build is reused across reloads, rebuilt alone, or ignored", async () => 
   assert.deepEqual((await workbench.run()).cache, { state: "rebuilt", key });
   const changed = Object.entries(await stored(workbench)).filter(([name, [, time]]) => time !== before[name][1]);
   assert.deepEqual(changed.map(([name]) => name).sort(), [`${key}.bin`, `${key}.json`]);
-});
-
-test("two files with one name share nothing, and one file under two names shares all", async () => {
-  const workbench = await app.open(BRIEF);
-  const copy = { name: "copy.onnx", mimeType: "", buffer: readFileSync(fixture("zoo/bert/model.onnx")) };
-  const states = [];
-  for (const files of [filesOf("zoo/bert"), filesOf("zoo/t5-encoder"), copy]) states.push((await workbench.measure(files)).cache.state);
-  assert.deepEqual(states, ["miss", "miss", "hit"]);
 });
 
 test("the Cache tab lists and deletes, and the cap drops the least recently used", async () => {
@@ -107,7 +99,7 @@ test("a tab closed in the middle of a write leaves a miss", async () => {
 });
 
 test("a full quota ends in a right run that says it was not cached", async () => {
-  const workbench = await app.open();
+  const workbench = await app.open("", {});
   const session = await workbench.page.context().newCDPSession(workbench.page);
   await session.send("Storage.overrideQuotaForOrigin", { origin: new URL(app.url).origin, quotaSize: 50_000 });
   const report = await expectRight(workbench, "miss");

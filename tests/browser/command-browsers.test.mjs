@@ -8,7 +8,8 @@ import { createServer } from "node:net";
 import { resolve } from "node:path";
 import { test } from "node:test";
 import { BRIEF, QUICK, Shell, absolute, until } from "./command.mjs";
-import { minilm, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { minilm } from "./workbench.mjs";
 
 const app = site();
 const BERT = absolute("zoo/bert/model.onnx");

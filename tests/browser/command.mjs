@@ -6,6 +6,7 @@ import { once } from "node:events";
 import { mkdirSync, readdirSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { TEST_PACKAGE } from "./site.mjs";
 import { scratch } from "./workbench.mjs";
 
 export const QUICK = ["--device", "cpu", "--threads", "1", "--warmup", "1"];
@@ -20,7 +21,7 @@ export async function until(isSo) {
 }
 
 export class Shell {
-  constructor(t, program = resolve("cli/main.mjs")) {
+  constructor(t, program = resolve(TEST_PACKAGE, "cli/main.mjs")) {
     const home = scratch(t);
     [this.folder, this.temporary] = ["work", "tmp"].map((name) => join(home, name));
     [this.folder, this.temporary].forEach((folder) => mkdirSync(folder));

@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { test } from "node:test";
 import { assertClose } from "./npz.mjs";
-import { filesOf, fixture, referenceOutputs, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, fixture, referenceOutputs } from "./workbench.mjs";
 
 const app = site();
 

@@ -3,9 +3,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { serve } from "../../cli/server.mjs";
 import { link } from "../../public/kit/link.js";
-import { filesOf, fixture, minilm, site } from "./workbench.mjs";
+import { serve, site } from "./site.mjs";
+import { filesOf, fixture, minilm } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "warmup=1&iterations=2";

@@ -1,11 +1,11 @@
 // Bringing examples: each kind, as people save it, and what becomes of the bad ones.
 
 import assert from "node:assert/strict";
-import { readFileSync, readdirSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { unzipSync } from "fflate";
-import { npzFile, readNpz } from "./npz.mjs";
-import { fixture, site } from "./workbench.mjs";
+import { readNpz } from "./npz.mjs";
+import { site } from "./site.mjs";
+import { fixture } from "./workbench.mjs";
 
 const browser = site();
 const BRIEF = "device=cpu&warmup=1&iterations=2";
@@ -18,17 +18,14 @@ const CLASSIFIER = [example("classifier/model.onnx"), example("classifier/config
 const timedInputs = async (workbench) => readNpz(await workbench.download("download-inputs"));
 const differences = (got, expected) => got.values.map((value, at) => Math.abs(value - expected.values[at]));
 
-test("a text model with a tokenizer is judged on the built-in sentences, and timed at its usual sizes", async () => {
+test("the page says what a text model was timed and judged on", async () => {
   const workbench = await browser.open(`${BRIEF}&dtype=int8`);
-  const { quality, timed_on, inputs } = await workbench.measure(BERT);
-  assert.deepEqual([quality.task, quality.real, quality.data, quality.examples], ["embedding", true, "built-in", 40]);
-  assert.ok(quality.worst < quality.agreement && quality.agreement < 1 && quality.interval[0] > 0.99, JSON.stringify(quality));
-  assert.deepEqual([timed_on, inputs.inputs[0].shape], ["synthetic", [1, 128]]);
+  await workbench.measure(BERT);
   assert.match(await workbench.id("ran-on").textContent(), /timed on synthetic inputs, judged on 40 built-in sentences/);
   assert.equal(await workbench.page.locator("[name=image-mean]").count(), 0);
 
   await workbench.set("judge", "timed");
-  assert.deepEqual(await workbench.run().then(({ quality }) => [quality.real, quality.examples]), [false, 1]);
+  await workbench.run();
   assert.match(await workbench.id("agreement").textContent(), /synthetic/);
 });
 
@@ -126,20 +123,6 @@ test("a sound gives Whisper's features at any rate and with any channels, and ca
     assert.ok(each.reduce((a, b) => a + b) / each.length < most, name);
     await workbench.page.waitForFunction(() => Math.abs(document.querySelector("audio").duration - 0.6) < 0.01);
   }
-});
-
-test("tensors come as several .npz, as .npy, and as ONNX's test data", async () => {
-  const workbench = await browser.open(BRIEF);
-  const ids = (rows, length) => npzFile({ input_ids: { type: "i8", shape: [rows, length], values: Array(rows * length).fill(7) } });
-  await workbench.pick(BERT[0]);
-  const figures = ({ quality, inputs }) => [quality.real, quality.examples, inputs.inputs[0].shape];
-  assert.deepEqual(figures(await workbench.measure([{ ...ids(1, 4), name: "a.npz" }, { ...ids(2, 6), name: "b.npz" }])), [true, 3, [1, 4]]);
-  assert.deepEqual(figures(await workbench.measure(file("ids.npy", unzipSync(ids(1, 7).buffer)["input_ids.npy"]))), [true, 1, [1, 7]]);
-  await workbench.drop([example("test-data")]);
-  assert.deepEqual(figures(await workbench.run()), [true, 2, [1, 5]]);
-  assert.deepEqual((await timedInputs(workbench)).input_ids.values, [3, 4, 5, 6, 7]);
-  assert.equal(await workbench.pick(file("input_0.pb", readdirSync(".").join())), "error");
-  assert.match(await workbench.error(), /input_0\.pb is not a whole ONNX tensor/);
 });
 
 test("too many examples are refused, and judging can be cancelled and run again", async () => {

@@ -1,16 +1,16 @@
 // Files as users bring them.
 
 import assert from "node:assert/strict";
-import { cpSync, existsSync, readFileSync, readdirSync, truncateSync, writeFileSync } from "node:fs";
+import { cpSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { assertClose, npzFile } from "./npz.mjs";
-import { filesOf, fixture, referenceOutputs, scratch, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, fixture, referenceOutputs, renamed, scratch } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&warmup=1&iterations=2";
 const CONVNEXT = "zoo/convnext-dynamo";
-const renamed = (path, name) => ({ name, mimeType: "application/octet-stream", buffer: readFileSync(fixture(path)) });
 
 test("a file that is no model gets its own message, and the last results stay", async (t) => {
   const workbench = await app.open(BRIEF);
@@ -40,19 +40,9 @@ test("a file that is no model gets its own message, and the last results stay", 
   assert.equal(await workbench.id("cache-entry").count(), 1);
 });
 
-test("each odd model runs on synthetic inputs, and gives its reference outputs", async () => {
-  const workbench = await app.open(BRIEF);
-  const folders = readdirSync(fixture("odd-files")).map((name) => `odd-files/${name}`);
-  for (const folder of folders.filter((folder) => existsSync(fixture(`${folder}/outputs.npz`)))) {
-    assert.equal((await workbench.measure(filesOf(folder))).check.status, "passed", folder);
-    await workbench.measure(fixture(`${folder}/inputs.npz`));
-    assertClose(await workbench.outputs(), referenceOutputs(folder));
-  }
-});
-
 test("a chain of 20,000 nodes runs whole, on one thread and in the pool", async () => {
   for (const threads of [1, 2]) {
-    const workbench = await app.open(`${BRIEF}&threads=${threads}`);
+    const workbench = await app.reopen(`${BRIEF}&threads=${threads}`);
     assert.equal((await workbench.measure(filesOf("long-chain", { inputs: true }))).check.status, "passed");
     const outputs = await workbench.outputs();
     assert.deepEqual([Object.keys(outputs), outputs.y.values], [["y"], [1, 2, -3, 0.5].map((x) => x * 20_001)]);

@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { filesOf, fixture, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, fixture } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&threads=1&warmup=1&iterations=2";

@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { filesOf, fixture, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, fixture } from "./workbench.mjs";
 
 const browser = site();
 const QUICK = { device: "cpu", threads: 1, iterations: 3 };
@@ -11,7 +12,7 @@ const boxes = async (bench) => Number(await bench.id("graph").getAttribute("data
 const showsDetails = (bench, title) => bench.id("graph-details").getByRole("heading", { name: title, exact: true }).waitFor();
 const picture = (bench) => bench.id("graph-canvas").evaluate((canvas) => canvas.toDataURL());
 
-async function graphOf(files, query = QUICK, options = {}) {
+async function graphOf(files, query = QUICK, options) {
   const bench = await browser.open(query, options);
   await bench.pick(files);
   await bench.tab("graph");

@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import jsQR from "jsqr";
-import { filesOf, fixture, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, fixture } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&warmup=1&iterations=2";
@@ -19,7 +20,7 @@ function assertHolds(opened, saved, path = "report") {
 test("a saved report of schema 1 opens in full, also as Windows saves it", async () => {
   const text = readFileSync(SAVED, "utf8");
   for (const variant of [text, `\ufeff${text.replaceAll("\n", "\r\n")}`]) {
-    const workbench = await app.open();
+    const workbench = await app.reopen();
     await workbench.pick({ name: "Saved.JSON", mimeType: "", buffer: Buffer.from(variant) });
     assertHolds(await workbench.report(), JSON.parse(text));
     assert.equal(await workbench.page.locator("canvas").count(), 3);

@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { after, beforeEach, test } from "node:test";
+import { site } from "./site.mjs";
 import { COMMIT, OUTSIDER_TOKEN, TOKEN, startHub } from "./stand-in-hub.mjs";
-import { fixture, minilm, site } from "./workbench.mjs";
+import { fixture, minilm } from "./workbench.mjs";
 
 const zoo = (name, file = "model.onnx") => fixture(`zoo/${name}/${file}`);
 const bert = { "onnx/model.onnx": zoo("bert") };

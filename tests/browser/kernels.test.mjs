@@ -5,9 +5,9 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { serve } from "../../cli/server.mjs";
 import { assertClose, readNpz } from "./npz.mjs";
-import { filesOf, fixture, minilm, scratch, site } from "./workbench.mjs";
+import { serve, site } from "./site.mjs";
+import { filesOf, fixture, minilm, scratch } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&warmup=1&iterations=2";

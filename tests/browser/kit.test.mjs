@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { withKit } from "./kit.mjs";
 import { assertClose, readNpz } from "./npz.mjs";
-import { filesOf, minilm, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, minilm } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&threads=2&warmup=1&iterations=2";

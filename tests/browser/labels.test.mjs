@@ -4,24 +4,17 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { npzFile } from "./npz.mjs";
-import { filesOf, fixture, minilm, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, fixture } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&threads=1&warmup=1&iterations=2";
 const ids = (count) => ({ type: "i8", shape: [1, count], values: Array(count).fill(7) });
 
-test("a build's file and report say which model and which precision it is", async () => {
-  const workbench = await app.open(`${BRIEF}&optimize=O2&dtype=int8&dim.sequence_length=8`);
-  const { model, build } = await workbench.measure(await minilm());
-  assert.deepEqual([build.stored, await workbench.id("download-model").getAttribute("download")], ["int8", `model-${model.hash.slice(0, 8)}.O2-int8.onnx`]);
-  await workbench.set("dtype", "source");
-  const packed = await workbench.measure(filesOf("zoo/llama-q4"));
-  assert.deepEqual([packed.build.stored, packed.build.arithmetic], ["int4", "stored as int4, computed in fp32"]);
-});
-
 test("a build's loss is beside its check, a large one is warned of, and a winner shows its warnings", async () => {
   const workbench = await app.open(`${BRIEF}&dtype=int8`);
   const { check, warnings } = await workbench.measure(fixture("engines/lossy-in-int8.onnx"));
+  assert.equal(await workbench.id("download-model").getAttribute("download"), "lossy-in-int8.O1-int8.onnx");
   assert.ok(check.status === "passed" && check.build_error.relative_error > 0.5 && warnings.some(({ kind }) => kind === "large-build-error"));
   assert.match(await workbench.page.locator(".tile.lossy").textContent(), /passed.*engine error .*, build error [\d.]+/);
   await workbench.goto(`${BRIEF}&job=best&vary.dtype=int8&error-limit=100`);

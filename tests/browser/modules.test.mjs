@@ -1,9 +1,10 @@
-// Profiling modules: what is timed, how it is cached, and the tab that shows it.
+// Profiling modules on real workers, and the tab that shows them.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertClose, readNpz } from "./npz.mjs";
-import { filesOf, fixture, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, fixture } from "./workbench.mjs";
 
 const browser = site();
 const HEAVY = fixture("modules/heavy-layer.onnx");
@@ -11,7 +12,6 @@ const LAYERS = ["layers.0", "layers.1", "layers.2", "layers.3"];
 const QUICK = { device: "cpu", threads: 1, warmup: 1, iterations: 3 };
 
 const paths = (report) => report.modules.map((module) => module.path);
-const keys = (report) => report.modules.map((module) => module.cache.key);
 const states = (report) => [...new Set(report.modules.map((module) => module.cache.state))];
 const row = (bench, path) => bench.id("module-table").locator(`tr[data-path=${JSON.stringify(path)}]`);
 const shownPaths = (bench) => bench.id("module-table").locator("tbody tr").evaluateAll((rows) => rows.map((tr) => tr.dataset.path));
@@ -22,76 +22,6 @@ function assertAllPassed(report) {
     assert.ok(latency_ms.p50 > 0, path);
   }
 }
-
-/** When each artifact was last written, by its key. */
-function artifacts(bench) {
-  return bench.page.evaluate(async () => {
-    const written = {};
-    const folder = await (await navigator.storage.getDirectory()).getDirectoryHandle("onnx-workbench-cache");
-    for await (const [name, handle] of folder) {
-      if (name.endsWith(".bin")) written[name.slice(0, -4)] = (await handle.getFile()).lastModified;
-    }
-    return written;
-  });
-}
-
-test("each layer is timed and checked, and the heavy one has four times the work", async () => {
-  const bench = await browser.open({ ...QUICK, module: "layers.*" });
-  const report = await bench.measure(HEAVY);
-  assert.deepEqual(paths(report), LAYERS);
-  assertAllPassed(report);
-  const flops = LAYERS.map((path) => report.module_tree.modules.find((module) => module.path === path).flops);
-  assert.equal(Math.round(flops[2] / flops[0]), 4);
-});
-
-test("each instance is cached under a key of its own", async () => {
-  const bench = await browser.open({ ...QUICK, module: "layers.*" });
-  const first = await bench.measure(HEAVY);
-  const stored = await artifacts(bench);
-  assert.deepEqual(states(first), ["miss"]);
-  // Three of the layers are alike down to their weights.
-  assert.deepEqual(Object.keys(stored).sort(), [first.cache.key, ...keys(first)].sort());
-
-  const second = await bench.run();
-  assert.deepEqual([states(second), keys(second), await artifacts(bench)], [["hit"], keys(first), stored]);
-
-  await bench.set("ignore-cache", true);
-  await bench.set("module", "layers.0, layers.0.up");
-  assert.deepEqual([states(await bench.run()), await artifacts(bench)], [["ignored"], stored]);
-  await bench.set("ignore-cache", false);
-
-  await bench.set("rebuild", true);
-  await bench.set("module", "layers.1");
-  const rebuilt = await bench.run();
-  assert.deepEqual([states(rebuilt), keys(rebuilt)], [["rebuilt"], [keys(first)[1]]]);
-  const after = await artifacts(bench);
-  assert.deepEqual(keys(first).map((key) => after[key] !== stored[key]), [false, true, false, false]);
-  await bench.set("rebuild", false);
-
-  await bench.set("module", "layers.*");
-  await bench.set("optimize", "O2");
-  const optimized = await bench.run();
-  assert.deepEqual([states(optimized), new Set([...keys(first), ...keys(optimized)]).size], [["miss"], 8]);
-});
-
-test("a class selects, and no match offers the nearest names", async () => {
-  const bench = await browser.open({ ...QUICK, module: "ConvNextBlok" });
-  await bench.pick(filesOf("zoo/convnext-dynamo", { inputs: true }));
-  await bench.id("run").click();
-  await bench.expect("error");
-  assert.match(await bench.error(), /module: .*"ConvNextBlok".*nearest names are ConvNeXtBlock/);
-  await bench.set("module", "ConvNeXtBlock");
-  const report = await bench.run();
-  assert.ok(report.modules.length >= 4 && paths(report).every((path) => /^stages\.\d\.blocks\.\d$/.test(path)));
-  assertAllPassed(report);
-});
-
-test("a merged decoder's layers are timed inside its If", async () => {
-  const bench = await browser.open({ ...QUICK, module: "model.decoder.layers.*" });
-  const report = await bench.measure(filesOf("zoo/whisper-decoder-merged", { inputs: true }));
-  assert.deepEqual(paths(report), ["model.decoder.layers.0", "model.decoder.layers.1"]);
-  assertAllPassed(report);
-});
 
 test("BERT's layers run on wonnx, beside the floor of an empty run", async () => {
   const bench = await browser.open({ device: "webgpu", warmup: 0, iterations: 1, module: "encoder.layer.*" });

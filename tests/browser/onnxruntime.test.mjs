@@ -2,9 +2,9 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { serve } from "../../cli/server.mjs";
 import { assertClose } from "./npz.mjs";
-import { filesOf, fixture, referenceOutputs, site } from "./workbench.mjs";
+import { serve, site } from "./site.mjs";
+import { filesOf, fixture, referenceOutputs } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "runtime=onnxruntime&warmup=1&iterations=2";
@@ -12,7 +12,7 @@ const BRIEF = "runtime=onnxruntime&warmup=1&iterations=2";
 test("it runs the same builds and check, on wasm and on WebGPU", async () => {
   const cases = [["cpu", "zoo/whisper-decoder-merged"], ["cpu", "zoo/convnext-dynamo"], ["cpu", "odd-files/scalar-input"], ["webgpu", "zoo/bert"]];
   for (const [device, name] of cases) {
-    const workbench = await app.open(`${BRIEF}&device=${device}&optimize=O2&threads=2`);
+    const workbench = await app.reopen(`${BRIEF}&device=${device}&optimize=O2&threads=2`);
     const report = await workbench.measure(filesOf(name, { inputs: true }));
     assert.deepEqual([report.engine, report.device, report.fallback, report.check.status], ["onnxruntime", device, null, "passed"], name);
     assert.ok(report.memory.wasm_bytes > 1e6 && report.memory.gpu_bytes > 0 === (device === "webgpu"));

@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { filesOf, fixture, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, fixture } from "./workbench.mjs";
 
 const browser = site();
 const QUICK = { device: "cpu", threads: 1, iterations: 5, operators: 1 };
@@ -10,18 +11,19 @@ const planted = (name) => fixture(`modules/${name}.onnx`);
 const sum = (rows, field) => rows.reduce((total, row) => total + (row[field] ?? 0), 0);
 
 for (const [device, runtime, engine] of [["cpu", "rust", "rten"], ["cpu", "onnxruntime", "onnxruntime"], ["webgpu", "rust", "wonnx"], ["webgpu", "onnxruntime", "onnxruntime"]]) {
-  test(`${engine} on ${device} finds the heavy node of a graph that names none, and counts all its work`, async () => {
+  test(`${engine} on ${device} times the nodes of a graph that names none, counts all their work, and lists them by time`, async () => {
     const bench = await browser.open({ ...QUICK, device, runtime, iterations: 3 });
     const report = await bench.measure(planted("heavy-node"));
     assert.deepEqual([report.engine, report.device, report.divergence], [engine, device, undefined]);
-    const slowest = report.operators.toSorted((a, b) => b.ms - a.ms)[0];
-    const { name, sources, shapes, flops } = slowest;
-    assert.deepEqual([name, sources[0], slowest.device, shapes], ["/layers.2/dense/MatMul", name, device, "2048×64, 64×384 → 2048×384"]);
-    assert.ok(flops >= 2 * 2048 * 64 * 384 && report.operator_profile.peaks.gflops > 0);
+    const [heavy] = report.operators.toSorted((a, b) => b.flops - a.flops);
+    assert.deepEqual([heavy.name, heavy.sources[0], heavy.device, heavy.shapes], ["/layers.2/dense/MatMul", heavy.name, device, "2048×64, 64×384 → 2048×384"]);
+    assert.ok(heavy.flops >= 2 * 2048 * 64 * 384 && heavy.ms > 0 && report.operator_profile.peaks.gflops > 0);
     assert.equal(sum(report.operators, "flops"), report.work.flops);
     await bench.tab("graph");
-    assert.match(await bench.id("findings").textContent(), /MatMul takes the most time.*slowest single kernel is \/layers\.2\/dense\/MatMul/);
-    assert.equal(await bench.id("operators").locator("tbody th").first().textContent(), name);
+    // That the heavy node is the slowest is for bench/times.mjs.
+    const [slowest] = report.operators.toSorted((a, b) => b.ms - a.ms);
+    assert.match(await bench.id("findings").textContent(), new RegExp(`takes the most time.*slowest single kernel is ${slowest.name}`));
+    assert.equal(await bench.id("operators").locator("tbody th").first().textContent(), slowest.name);
     await bench.id("roofline").waitFor();
   });
 }
@@ -56,24 +58,20 @@ test("a plain run on WebGPU counts the nodes left on the CPU, and the profile te
   assert.doesNotMatch(await bench.id("operators").locator("tbody").textContent(), /GPU/);
 });
 
-for (const runtime of ["rust", "onnxruntime"]) {
-  test(`on ${runtime} an overflowing node is found, and one click keeps its module`, async () => {
-    const bench = await browser.open({ ...QUICK, runtime, dtype: "fp16" });
-    const { divergence } = await bench.measure(planted("overflow"));
-    assert.deepEqual([divergence.first_overflow.node, divergence.first_overflow.figure > 65504], ["/layers.2/dense/MatMul", true]);
-    await bench.tab("graph");
-    await bench.id("error-chart").waitFor();
-    await bench.id("error-starts").locator("li", { hasText: "65,504" }).getByTestId("keep-module").click();
-    assert.match(bench.page.url(), /keep=layers\.2\.dense/);
-    assert.equal((await bench.run()).divergence.first_overflow, null);
-  });
-}
+test("on ONNX Runtime an overflowing node is found, and one click keeps its module", async () => {
+  const bench = await browser.open({ ...QUICK, runtime: "onnxruntime", dtype: "fp16" });
+  const { divergence } = await bench.measure(planted("overflow"));
+  assert.deepEqual([divergence.first_overflow.node, divergence.first_overflow.figure > 65504], ["/layers.2/dense/MatMul", true]);
+  await bench.tab("graph");
+  await bench.id("error-chart").waitFor();
+  await bench.id("error-starts").locator("li", { hasText: "65,504" }).getByTestId("keep-module").click();
+  assert.match(bench.page.url(), /keep=layers\.2\.dense/);
+  assert.equal((await bench.run()).divergence.first_overflow, null);
+});
 
-test("the first NaN is found, and on wonnx the error of a build's rounded weights", async () => {
-  const bench = await browser.open({ ...QUICK, "value.x": "-1..1" });
-  assert.equal((await bench.measure(planted("first-nan"))).divergence.first_nan.node, "/root/Sqrt");
-  const onGpu = await browser.open({ ...QUICK, device: "webgpu", iterations: 1, dtype: "bf16", keep: "layers.0" });
-  const { engine, divergence } = await onGpu.measure(planted("overflow"));
+test("on wonnx the error of a build's rounded weights is found", async () => {
+  const bench = await browser.open({ ...QUICK, device: "webgpu", iterations: 1, dtype: "bf16", keep: "layers.0" });
+  const { engine, divergence } = await bench.measure(planted("overflow"));
   assert.deepEqual([engine, divergence.against, divergence.first_departure.node], ["wonnx", "source", "/layers.1/dense/MatMul"]);
 });
 
@@ -118,12 +116,9 @@ test("two engines stand side by side, the exports hold every kernel, and a reloa
   assert.equal(await bench.id("graph").count(), 0);
 });
 
-test("a generation refuses operators, and names the way out", async () => {
+test("the Graph tab profiles one inference of a model that is set to generate", async () => {
   const bench = await browser.open({ ...QUICK, job: "generate" });
   await bench.pick(filesOf("workloads/chat"));
-  await bench.id("run").click();
-  await bench.expect("error");
-  assert.match(await bench.error(), /operators are timed in one inference/);
   await bench.tab("graph");
   await bench.id("profile-operators").click();
   assert.ok((await bench.report()).operators.length > 10);

@@ -6,8 +6,8 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
-import { serve } from "../../cli/server.mjs";
 import { drive } from "./driver.js";
+import { serve } from "./site.mjs";
 
 function firefoxAt(program, env = {}, preferences = []) {
   return (url, profile) => {

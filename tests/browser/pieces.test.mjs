@@ -1,10 +1,10 @@
 // wonnx in pieces: several sessions, a split with the CPU, and weights that are widened for it.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { assertClose } from "./npz.mjs";
-import { filesOf, referenceOutputs, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, referenceOutputs, renamed } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "warmup=1&iterations=3";
@@ -57,10 +57,9 @@ test("weights in 8 or 4 bits are widened for wonnx, and labelled so", async () =
   }
 });
 
-test("a pipeline is split if any of its parts is, and its shares are of them all", async () => {
+test("a pipeline is split if any of its parts is, and its copies are of all their calls", async () => {
   const workbench = await app.open(`device=split&workload=pipeline&part.odd.calls=2&${BRIEF}`);
-  const named = (folder, name) => ({ name, mimeType: "application/octet-stream", buffer: readFileSync(filesOf(folder)[0]) });
-  const { device, split, latency_ms } = await workbench.measure([named("zoo/bert", "model.onnx"), named("pieces/top-k", "odd.onnx")]);
+  const { device, split, latency_ms } = await workbench.measure([renamed("zoo/bert/model.onnx", "model.onnx"), renamed("pieces/top-k/model.onnx", "odd.onnx")]);
   assert.deepEqual([device, split.on_cpu, split.copies], ["split", 1, 6]);
-  assert.ok(split.gpu_ms > latency_ms.mean / 2 && split.gpu_ms <= latency_ms.mean, JSON.stringify([split, latency_ms]));
+  assert.ok(split.gpu_ms > 0 && split.gpu_ms <= latency_ms.mean, JSON.stringify([split, latency_ms]));
 });

@@ -4,8 +4,8 @@ import assert from "node:assert/strict";
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { serve } from "../../cli/server.mjs";
-import { filesOf, scratch, site } from "./workbench.mjs";
+import { serve, site } from "./site.mjs";
+import { filesOf, scratch } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&threads=2&warmup=1&iterations=8";
@@ -47,7 +47,7 @@ test("the empty screen's text shows before the wasm arrives, and the page then t
   const intercept = ({ url }, response) => url.endsWith("_bg.wasm") && held.push(() => response.writeHead(302, { location: `${url}?now` }).end()) > 0;
   const server = await serve({ intercept });
   t.after(server.close);
-  const workbench = await app.open();
+  const workbench = await app.open("", {});
   const { page } = workbench;
   const words = () => page.locator(".drop-zone > h2, .drop-zone > p:not(.hint), .landing > .hint").allInnerTexts();
   const usual = await words();

@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { test } from "node:test";
 import { assertClose } from "./npz.mjs";
-import { filesOf, fixture, referenceOutputs, site } from "./workbench.mjs";
+import { site } from "./site.mjs";
+import { filesOf, fixture, referenceOutputs } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&threads=1&warmup=1&iterations=2";
@@ -36,7 +37,7 @@ test("such a model has builds with their error, and a module profile", async () 
 
 test("where 32 bits are too few, rten is the odd one out, and the right values come from ONNX Runtime", async () => {
   for (const query of ["", "runtime=onnxruntime", "device=webgpu"]) {
-    const workbench = await app.open(`${BRIEF}&${query}`);
+    const workbench = await app.reopen(`${BRIEF}&${query}`);
     for (const name of ["float64", "hash"]) {
       const report = await workbench.measure(field(name));
       assert.deepEqual(summary(report), ["onnxruntime", "passed", "onnxruntime"], `${name} ${query}`);
@@ -55,7 +56,7 @@ test("ONNX Runtime is the reference on request, so that rten with no optimizer i
 
 test("a random model is checked on the same draws, and timed on its own", async () => {
   for (const runtime of ["rust", "onnxruntime"]) {
-    const workbench = await app.open(`${BRIEF}&runtime=${runtime}`);
+    const workbench = await app.reopen(`${BRIEF}&runtime=${runtime}`);
     const { check } = await workbench.measure(field("noisy"));
     assert.deepEqual([check.status, check.same_draws], ["passed", true]);
     assert.ok((await workbench.download("download-model")).includes("RandomNormalLike"));

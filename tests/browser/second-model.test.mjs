@@ -4,8 +4,9 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { npzFile, readNpz } from "./npz.mjs";
+import { site } from "./site.mjs";
 import { startHub } from "./stand-in-hub.mjs";
-import { filesOf, fixture, site } from "./workbench.mjs";
+import { filesOf, fixture } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&threads=1&warmup=1&iterations=2";

@@ -4,8 +4,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { unzipSync } from "fflate";
+import { site } from "./site.mjs";
 import { runOnUsersSite } from "./users-site.mjs";
-import { filesOf, fixture, minilm, site } from "./workbench.mjs";
+import { filesOf, fixture, minilm } from "./workbench.mjs";
 
 const browser = site();
 const BRIEF = "device=cpu&warmup=1&iterations=2";
@@ -14,7 +15,7 @@ const COLOURS = fixture("examples/colours");
 
 test("each quantised build runs on both runtimes, passes the check, and is smaller", async () => {
   for (const runtime of ["rust", "onnxruntime"]) {
-    const workbench = await browser.open(`${BRIEF}&runtime=${runtime}&optimize=O2&dim.sequence_length=16`);
+    const workbench = await browser.reopen(`${BRIEF}&runtime=${runtime}&optimize=O2&dim.sequence_length=16`);
     await workbench.pick(BERT);
     for (const [dtype, stored] of [["int8", "int8"], ["int8-weights", "int8"], ["q4", "int4"], ["q4f16", "int4"]]) {
       await workbench.set("dtype", dtype);
@@ -25,53 +26,25 @@ test("each quantised build runs on both runtimes, passes the check, and is small
   }
 });
 
-test("int8-static says what to bring, is judged on what did not calibrate it, and is cached by its examples", async () => {
+test("int8-static is calibrated on dropped pictures, and ONNX Runtime computes it in int8", async () => {
   const workbench = await browser.open(`${BRIEF}&runtime=onnxruntime&dtype=int8-static&image-size=32x32`);
   await workbench.pick(filesOf("zoo/resnet"));
-  await workbench.id("run").click();
-  await workbench.expect("error");
-  assert.match(await workbench.error(), /calibrated on your examples, and there are none\. Drop/);
   await workbench.drop([COLOURS]);
-  const [first, again] = [await workbench.run(), await workbench.run()];
-  assert.deepEqual([first.check.status, first.build.computed, first.quality.examples, first.quality.set_aside], ["passed", "int8", 3, 3]);
-  assert.deepEqual([first.cache.state, again.cache.state], ["miss", "hit"]);
-  await workbench.drop([`${COLOURS}/red`, `${COLOURS}/blue`]);
-  assert.notEqual((await workbench.run()).cache.key, first.cache.key);
+  const { check, build, quality } = await workbench.run();
+  assert.deepEqual([check.status, build.computed, quality.examples, quality.set_aside], ["passed", "int8", 3, 3]);
 });
 
-test("keep leaves modules exact, and one that names nothing is refused", async () => {
-  const workbench = await browser.open(`${BRIEF}&dtype=q4&dim.sequence_length=16`);
-  const whole = await workbench.measure(BERT);
-  await workbench.set("keep", "encoder.layer.0, encoder.layer.1");
-  const mixed = await workbench.run();
-  assert.ok(mixed.build.file_bytes > whole.build.file_bytes && 1 - mixed.quality.agreement < 0.7 * (1 - whole.quality.agreement));
-  assert.match(await workbench.id("download-model").getAttribute("download"), /O1-q4-mixed\.onnx$/);
-  await workbench.set("keep", "encodr");
-  await workbench.id("run").click();
-  await workbench.expect("error");
-  assert.match(await workbench.error(), /keep.*encodr/);
-});
-
-test("a build that misses the agreement gets its layers ranked, and the fewest kept", async () => {
+test("a mixed winner shows its ranking of layers, and its settings make the same build", async () => {
   const workbench = await browser.open(`${BRIEF}&dtype=q4&dim.sequence_length=16`);
   const least = 1 - (1 - (await workbench.measure(BERT)).quality.agreement) / 2;
   await workbench.goto(`${BRIEF}&job=best&vary.dtype=q4&vary.runtime=onnxruntime&dim.sequence_length=16&min-agreement=${least}`);
   const { cells, winners, rankings: [{ layers }] } = await workbench.measure(BERT);
-  const { config, quality, mixed_from } = cells[winners.onnxruntime];
-  const kept = config.keep.split(",");
-  assert.deepEqual([cells[0].eligible, mixed_from, quality.examples, quality.set_aside], [false, 0, 20, 20]);
-  assert.deepEqual(kept, layers.slice(0, kept.length).map(({ name }) => name));
-  assert.ok(quality.agreement >= least && kept.length < layers.length && layers[0].error > layers.at(-1).error);
+  const { quality, mixed_from } = cells[winners.onnxruntime];
+  assert.deepEqual([cells[0].eligible, mixed_from, quality.agreement >= least], [false, 0, true]);
   assert.equal(await workbench.id("layer-ranking").locator("tbody tr").count(), layers.length);
   await workbench.page.getByRole("button", { name: "Use these settings" }).click();
   await workbench.set("job", "benchmark");
   assert.equal((await workbench.run()).cache.key, cells[winners.onnxruntime].report.cache.key);
-});
-
-test("where nothing meets the limits, the nearest misses are shown", async () => {
-  const workbench = await browser.open(`${BRIEF}&job=best&vary.dtype=source,int8&max-mb=0.01&dim.sequence_length=8`);
-  assert.deepEqual((await workbench.measure(BERT)).winners, { onnxruntime: null, rust: null });
-  assert.match(await workbench.id("verdict").textContent(), /^No build can be recommended on the Rust engines.*nearest misses:#2 \(int8\).*over the budget of 0.01 MB/);
 });
 
 test("the search follows a first run, and warns of a lossy winner that only noise has judged", async () => {

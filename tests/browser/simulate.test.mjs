@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { after, beforeEach, test } from "node:test";
+import { site } from "./site.mjs";
 import { TOKEN, startHub } from "./stand-in-hub.mjs";
-import { filesOf, fixture, site } from "./workbench.mjs";
+import { filesOf, fixture } from "./workbench.mjs";
 
 const config = { model_type: "bert", hidden_size: 64, num_hidden_layers: 3, num_attention_heads: 2, intermediate_size: 128 };
 const json = (value) => Buffer.from(JSON.stringify(value));

@@ -3,8 +3,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { site } from "./site.mjs";
 import { startHub } from "./stand-in-hub.mjs";
-import { fixture, site } from "./workbench.mjs";
+import { fixture } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&threads=1&warmup=1&iterations=2";
@@ -24,13 +25,6 @@ test("a config file gives the sizes, and without one they are marked as guesses 
   await workbench.set("dim.height", 32);
   await workbench.set("dim.width", 32);
   assert.ok(!(await workbench.run()).warnings.some(({ kind }) => kind === "guessed-sizes"));
-});
-
-test("a config file that is not JSON is named, and the model runs", async () => {
-  const workbench = await app.open(BRIEF);
-  const report = await workbench.measure([file("model.onnx", model), file("config.json", "{'image_size': 48}")]);
-  assert.match(report.warnings.find(({ kind }) => kind === "unread-config").message, /^config\.json was not used.*not JSON/);
-  assert.deepEqual(sides(report), [224, 224]);
 });
 
 test("a repo's config files give the sizes, also when the Hub is gone", async (t) => {

@@ -3,10 +3,10 @@
 import assert from "node:assert/strict";
 import { readFileSync, statSync } from "node:fs";
 import { test } from "node:test";
-import { serve } from "../../cli/server.mjs";
 import { assertClose, npzFile, readNpz } from "./npz.mjs";
+import { serve, site } from "./site.mjs";
 import { startHub } from "./stand-in-hub.mjs";
-import { filesOf, minilm, referenceOutputs, site, start } from "./workbench.mjs";
+import { filesOf, minilm, referenceOutputs, start } from "./workbench.mjs";
 
 const app = site();
 const MINILM = "Xenova/all-MiniLM-L6-v2";
@@ -21,8 +21,11 @@ async function withFaultyGpu(t, patch) {
   return { url: server.url };
 }
 
-test("MiniLM, dropped, gives a full report on two threads with the defaults", async () => {
-  const [workbench, path] = [await app.open("threads=2"), await minilm()];
+test("MiniLM, dropped, gives a full report on two threads with the defaults", async (t) => {
+  // As users have it: a first visit to the published site, with its usual budgets, in a browser as it comes.
+  const published = await start();
+  t.after(published.close);
+  const [workbench, path] = [await published.open("threads=2"), await minilm()];
   await workbench.drop([path]);
   await workbench.expect("ready");
   const report = await workbench.run();
@@ -42,6 +45,7 @@ test("MiniLM, dropped, gives a full report on two threads with the defaults", as
     canvases.map((canvas) => new Set(new Uint32Array(canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.buffer)).size),
   );
   assert.ok(colours.length === 3 && colours.every((count) => count > 10), `${colours}`);
+  assert.deepEqual(workbench.crashes, []);
 });
 
 test("MiniLM runs from its pasted id, through the relay", async (t) => {
@@ -84,7 +88,7 @@ test("MiniLM, picked, agrees on wonnx and rten, and again on other ids with a pa
 test("bert and resnet give the reference outputs on both engines", async () => {
   for (const device of ["cpu", "webgpu"]) {
     for (const name of ["zoo/bert", "zoo/resnet"]) {
-      const workbench = await app.open(`device=${device}&${BRIEF}`);
+      const workbench = await app.reopen(`device=${device}&${BRIEF}`);
       const report = await workbench.measure(filesOf(name, { inputs: true }));
       assert.deepEqual([report.device, report.fallback], [device, null]);
       assert.equal(report.warnings.some((warning) => warning.kind === "software-adapter"), device === "webgpu" && report.environment.adapter.software);

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { site } from "./site.mjs";
 import { startHub } from "./stand-in-hub.mjs";
-import { filesOf, fixture, site } from "./workbench.mjs";
+import { filesOf, fixture } from "./workbench.mjs";
 
 const shared = site();
 
@@ -23,14 +24,24 @@ async function press(workbench, button, state = "done") {
   return JSON.parse(await workbench.download("sweep-json"));
 }
 
-test("a comparison gives a ratio with its interval and its verdict", async () => {
+/** The rule of docs/comparing.md: the verdict of an interval, and its words in the page. */
+function verdictOf([low, high]) {
+  if (low > 1.03) return ["slower", "slower"];
+  if (high < 1 / 1.03) return ["faster", "faster"];
+  return low >= 1 / 1.03 && high <= 1.03 ? ["same", "the same"] : ["unclear", "no clear difference"];
+}
+
+test("a comparison gives a ratio with its interval, and the verdict that follows from that", async () => {
   const workbench = await onCompareTab("dim.sequence_length=32");
   await workbench.id("compare-changes").fill("batch=16");
   const { cells } = await press(workbench, "compare");
   const { ratio, interval, verdict, loads } = cells[1].against;
-  assert.ok(["faster", "slower", "same", "unclear"].includes(verdict) && interval[0] <= ratio && ratio <= interval[1] && loads >= 3);
+  assert.ok(interval[0] <= ratio && ratio <= interval[1] && loads >= 3);
+  // That 16 times the work is called slower is for bench/times.mjs.
+  const [expected, words] = verdictOf(interval);
+  assert.equal(verdict, expected);
   assert.deepEqual(cells.map((cell) => cell.report.throughput.items_per_run), [32, 512]);
-  assert.match(await workbench.id("verdict").textContent(), /B against A: .*B \(batch 16\) takes [\d.]+ × \(/);
+  assert.match(await workbench.id("verdict").textContent(), new RegExp(String.raw`B against A: ${words}.*B \(batch 16\) takes [\d.]+ × \(`));
 
   await workbench.id("compare-changes").fill("optimize=O4&dtype=int8");
   assert.equal((await press(workbench, "compare")).verdict, null);
@@ -90,7 +101,7 @@ test("cancelling a sweep keeps what was measured, and ends its workers", async (
 });
 
 test("the search drops what is over the limit, and ends with a margin and the file", async () => {
-  const workbench = await onCompareTab();
+  const workbench = await onCompareTab("dim.sequence_length=16");
   await tick(workbench, "optimize-O1", "optimize-O2", "dtype-source", "dtype-int8");
   await workbench.id("error-limit").fill("0.00001");
   const { cells, recommendation } = await press(workbench, "find-best");
@@ -126,7 +137,7 @@ test("each job runs from its link, and its JSON has the link and opens again", a
   };
   for (const [job, [own, dtypes]] of Object.entries(jobs)) {
     const query = { job, ...own, device: "cpu", threads: "1", run: "1", "dim.sequence_length": "8" };
-    const workbench = await shared.open(query);
+    const workbench = await shared.reopen(query);
     await workbench.pick(filesOf("zoo/bert"));
     const outcome = await workbench.report();
     assert.deepEqual([outcome.job, outcome.cells.map((cell) => cell.report.config.dtype)], [job, dtypes]);

@@ -4,7 +4,6 @@ import assert from "node:assert/strict";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
-import { after, afterEach, before } from "node:test";
 import { chromium } from "playwright-core";
 import { serve } from "../../cli/server.mjs";
 import { readNpz } from "./npz.mjs";
@@ -18,6 +17,9 @@ export function filesOf(folder, { inputs = false } = {}) {
   const names = readdirSync(fixture(folder)).filter((name) => name.startsWith("model.") || (inputs && name === "inputs.npz"));
   return names.map((name) => join(fixture(folder), name));
 }
+
+/** A fixture, to be picked under another name. */
+export const renamed = (path, name) => ({ name, mimeType: "application/octet-stream", buffer: readFileSync(fixture(path)) });
 
 export const referenceOutputs = (folder) => readNpz(readFileSync(fixture(`${folder}/outputs.npz`)));
 
@@ -42,8 +44,8 @@ export async function minilm(file = "onnx/model.onnx") {
   return path;
 }
 
-export function launchOptions({ webgpu = true } = {}) {
-  const args = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"];
+export function launchOptions({ webgpu = true, flags = [] } = {}) {
+  const args = [...flags, "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"];
   return { executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium", args: webgpu ? [...args, "--enable-unsafe-webgpu"] : args };
 }
 
@@ -149,11 +151,11 @@ export class Workbench {
   }
 }
 
-/** A browser and a server. `serverOptions` are those of cli/server.mjs. */
-export async function start({ webgpu = true, ...serverOptions } = {}) {
+/** A browser and a server. `flags` are Chromium's, and `serverOptions` those of cli/server.mjs. */
+export async function start({ webgpu = true, flags, ...serverOptions } = {}) {
   const server = await serve(serverOptions);
-  const browser = await chromium.launch(launchOptions({ webgpu }));
-  const opened = [];
+  const browser = await chromium.launch(launchOptions({ webgpu, flags }));
+  let opened = [];
   return {
     url: server.url,
     /**
@@ -162,16 +164,22 @@ export async function start({ webgpu = true, ...serverOptions } = {}) {
      */
     async open(query = "", { context, init, onDisk, url = server.url, ...contextOptions } = {}) {
       const options = { viewport: { width: 1400, height: 900 }, ...contextOptions };
-      context ??= await (onDisk ? chromium.launchPersistentContext("", { ...launchOptions({ webgpu }), ...options }) : browser.newContext(options));
+      context ??= await (onDisk ? chromium.launchPersistentContext("", { ...launchOptions({ webgpu, flags }), ...options }) : browser.newContext(options));
       const workbench = new Workbench(await context.newPage(), url);
       opened.push(workbench);
       if (init) await workbench.page.addInitScript(init);
       return workbench.goto(query);
     },
-    /** Closes every tab, and fails if one of them threw. */
-    async closeTabs() {
-      await Promise.all(browser.contexts().map((context) => context.close()));
-      assert.deepEqual(opened.splice(0).flatMap((workbench) => workbench.crashes), []);
+    /** Closes every tab but the pages that are `kept`, and fails if any tab threw. */
+    async closeTabs(kept = []) {
+      const closing = (context) => {
+        const others = context.pages().filter((page) => !kept.includes(page));
+        return others.length === context.pages().length ? [context] : others;
+      };
+      await Promise.all(browser.contexts().flatMap(closing).map((open) => open.close()));
+      const crashes = opened.flatMap((workbench) => workbench.crashes.splice(0));
+      opened = opened.filter(({ page }) => kept.includes(page));
+      assert.deepEqual(crashes, []);
     },
     async close() {
       // A context on disk has a browser of its own, which a failure would leave running.
@@ -180,13 +188,4 @@ export async function start({ webgpu = true, ...serverOptions } = {}) {
       server.close();
     },
   };
-}
-
-/** `start` for the tests of one file. `options` may be an async function, for what is known only once they begin. */
-export function site(options = {}) {
-  const shared = {};
-  before(async () => Object.assign(shared, await start(typeof options === "function" ? await options() : options)));
-  afterEach(() => shared.closeTabs());
-  after(() => shared.close());
-  return shared;
 }
