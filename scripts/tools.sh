@@ -58,6 +58,9 @@ need_rust() {
 need_trunk() {
   have trunk || use "trunk-$TRUNK_VERSION" || from_conda "trunk-$TRUNK_VERSION" "trunk=$TRUNK_VERSION" ||
     from_cargo "trunk-$TRUNK_VERSION" trunk --version $TRUNK_VERSION --locked
+}
+
+need_bindgen() {
   # Its default feature is TLS, for a test runner that is not installed.
   [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $BINDGEN_VERSION" ] || use "wasm-bindgen-$BINDGEN_VERSION" ||
     from_cargo "wasm-bindgen-$BINDGEN_VERSION" wasm-bindgen-cli --version "$BINDGEN_VERSION" --bin wasm-bindgen --no-default-features
