@@ -4,7 +4,7 @@
 # Apart from Trunk's, so that neither waits for the other's lock.
 THREADS_TARGET=target/threads
 
-compile() { cargo build --locked --target "$WASM_TARGET" "$@"; }
+compile() { nice -n "${NICENESS:-0}" cargo build --locked --target "$WASM_TARGET" "$@"; }
 
 # compile_threaded NAME [CARGO ARGUMENT…]: the rten worker with threads, which is the CPU engine that gets timed.
 compile_threaded() {
@@ -42,9 +42,10 @@ compile_all() {
   # With no --package, as Trunk asks for the page: another choice of packages would give their dependencies other features.
   compile --profile "$1" --bin onnx-workbench --bin workbench-command &
   jobs+=($!)
-  compile_threaded_engines &
+  # The two shorter builds give way, so that the longest is not left to end alone on one core.
+  NICENESS=10 compile_threaded_engines &
   jobs+=($!)
-  { need_bindgen && compile --release --manifest-path crates/wonnx-worker/Cargo.toml; } &
+  { need_bindgen && NICENESS=10 compile --release --manifest-path crates/wonnx-worker/Cargo.toml; } &
   jobs+=($!)
   for job in "${jobs[@]}"; do wait "$job" || failed=1; done
   return $failed

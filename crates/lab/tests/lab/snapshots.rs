@@ -1,4 +1,4 @@
-//! Whole outcomes, pinned. After a change that is meant, `INSTA_UPDATE=always cargo test -p workbench-lab` rewrites
+//! Whole outcomes, pinned. After a change that is meant, `INSTA_UPDATE=always cargo test --test lab` rewrites
 //! them, and git's diff shows what a user would see change.
 
 mod text;
