@@ -11,7 +11,7 @@ use contract::report::Report;
 use contract::sweep::Sweep;
 use tensor::Tensors;
 use workbench_lab::host::File;
-use workbench_lab::{Finished, LocalFile, Subject};
+use workbench_lab::{Budgets, Finished, LocalFile, Subject};
 
 use crate::fake::{Fake, Models, Setup, drive, job};
 
@@ -74,6 +74,11 @@ impl Dropped {
 
     pub fn on(setup: Setup, files: Vec<LocalFile>) -> Self {
         Self { fake: Fake::new(Setup { models: Models::Real, ..setup }), files }
+    }
+
+    /// On minimal budgets, for the rules in which no time decides.
+    pub fn briefly(files: Vec<LocalFile>) -> Self {
+        Self::on(Setup { budgets: Budgets::MINIMAL, ..Setup::default() }, files)
     }
 
     /// The same drop on the same host, with more files.

@@ -5,7 +5,7 @@ use contract::config::{Device, Task};
 use contract::quality::Data;
 use contract::sweep::State;
 use serde_json::Value;
-use workbench_lab::{Budgets, Event};
+use workbench_lab::Event;
 
 use crate::fake::Setup;
 use crate::fixtures::*;
@@ -47,7 +47,7 @@ fn it_ends_at_the_end_of_the_text_but_a_comparison_holds_the_count() {
     let mut files = files(&["workloads/chat"]);
     files.retain(|file| !file.path.ends_with("generation_config.json"));
     files.push(file("chat/generation_config.json", format!(r#"{{"eos_token_id": [2, {}]}}"#, tokens[2])));
-    let chat = Dropped::on(Setup { budgets: Budgets::MINIMAL, ..Setup::default() }, files);
+    let chat = Dropped::briefly(files);
     let generation = chat.report(&format!("{GENERATE}&{PROMPT}")).generation.unwrap();
     assert_eq!((&generation.token_ids[..], generation.has_ended), (&tokens[..3], true));
 

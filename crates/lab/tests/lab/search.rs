@@ -4,19 +4,12 @@ use contract::config::Runtime;
 use contract::sweep::State;
 use results::decision::decisions;
 use serde_json::{Value, json};
-use workbench_lab::Budgets;
 
-use crate::fake::Setup;
 use crate::fixtures::*;
-
-/// For the rules in which no time decides.
-fn briefly(paths: &[&str]) -> Dropped {
-    Dropped::on(Setup { budgets: Budgets::MINIMAL, ..Setup::default() }, files(paths))
-}
 
 #[test]
 fn a_build_that_misses_the_agreement_gets_its_layers_ranked_and_the_fewest_kept() {
-    let bert = briefly(&[BERT, TOKENIZER]);
+    let bert = Dropped::briefly(files(&[BERT, TOKENIZER]));
     let least = 1.0 - (1.0 - bert.quality("dtype=q4&dim.sequence_length=16").agreement.unwrap()) / 2.0;
     let sweep =
         bert.sweep(&format!("job=best&vary.dtype=q4&vary.runtime=rust&dim.sequence_length=16&min-agreement={least}"));
@@ -33,7 +26,9 @@ fn a_build_that_misses_the_agreement_gets_its_layers_ranked_and_the_fewest_kept(
 
 #[test]
 fn where_nothing_meets_the_limits_the_nearest_misses_are_shown() {
-    let outcome = briefly(&[BERT]).run("job=best&vary.dtype=source,int8&max-mb=0.01&dim.sequence_length=8").outcome;
+    let outcome = Dropped::briefly(files(&[BERT]))
+        .run("job=best&vary.dtype=source,int8&max-mb=0.01&dim.sequence_length=8")
+        .outcome;
     let saved: Value = serde_json::from_str(&outcome.to_json()).unwrap();
     assert_eq!(saved["winners"], json!({ "onnxruntime": null, "rust": null }));
     let card = decisions(outcome.sweep().unwrap()).remove(0).card;
@@ -44,7 +39,7 @@ fn where_nothing_meets_the_limits_the_nearest_misses_are_shown() {
 
 #[test]
 fn a_search_for_size_gives_each_runtime_its_smallest_eligible_build() {
-    let sweep = briefly(&[BERT]).sweep("job=best&goal=size&dim.sequence_length=8");
+    let sweep = Dropped::briefly(files(&[BERT])).sweep("job=best&goal=size&dim.sequence_length=8");
     for runtime in [Runtime::Rust, Runtime::Onnxruntime] {
         let eligible =
             sweep.cells.iter().filter(|cell| cell.state == State::Measured && cell.config.runtime == runtime);
@@ -58,7 +53,8 @@ fn a_search_for_size_gives_each_runtime_its_smallest_eligible_build() {
 #[test]
 fn a_search_over_a_generation_gives_all_its_parts() {
     let query = "workload=generate&prompt=A cat.&max-new-tokens=4&job=best&goal=size&min-agreement=0.2";
-    let finished = briefly(&["workloads/t5"]).run(&format!("{query}&vary.runtime=rust&vary.dtype=source,fp16"));
+    let finished =
+        Dropped::briefly(files(&["workloads/t5"])).run(&format!("{query}&vary.runtime=rust&vary.dtype=source,fp16"));
     let (report, parts) = (report_of(&finished), unzip(&built_model(&finished)));
     assert_eq!((report.config.export.dtype.to_string().as_str(), parts.len()), ("fp16", 3));
     assert_eq!(parts.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>(), report.build.file_bytes);
