@@ -12,7 +12,7 @@ const SENTENCES = 32;
 const DETR_SIDE = 384;
 const ON_ONNXRUNTIME = { device: "cpu", runtime: "onnxruntime", warmup: 1, iterations: 2 };
 
-const lines = (name) => readFileSync(`crates/examiner/src/text/${name}.txt`, "utf8").trim().split("\n");
+const lines = (name) => readFileSync(`crates/evaluator/src/text/${name}.txt`, "utf8").trim().split("\n");
 
 /** The first file's time ÷ the second's, on bare ONNX Runtime Web. */
 async function race(engines, _, plan) {

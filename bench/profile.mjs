@@ -7,8 +7,8 @@ import { cpuCases } from "./support/models.mjs";
 const SAMPLED_MS = 3000;
 /** By the name of the function that a sample falls in. The first match counts. */
 const KINDS = [
-  ["our int8 product", /tuned\S*::product/],
-  ["our convolutions", /tuned\S*::convolution/],
+  ["our int8 product", /kernels\S*::product/],
+  ["our convolutions", /kernels\S*::convolution/],
   ["packing", /::pack/],
   ["matrix kernel", /Wasm\w*Kernel|simd_\w*gemm/],
   ["4-bit product", /block_quant/],

@@ -4,12 +4,12 @@ import { readFile } from "node:fs/promises";
 import { disk } from "./disk.mjs";
 
 /** @typedef {{stdout: string, stderr: string, files: [string, string][], saves: boolean, code: number}} Printed */
-/** @typedef {{done: string} | {refused: string} | {failed: string}} Ending */
-/** @typedef {{from: string | null, ending: Ending}} Answer */
-/** @typedef {{kind: "step" | "progress" | "remark", text: string}} Word */
+/** @typedef {{done: string} | {refused: string} | {failed: string}} JobResult */
+/** @typedef {{from: string | null, result: JobResult}} Answer */
+/** @typedef {{kind: "step" | "progress" | "remark", text: string}} ProgressMessage */
 /** @typedef {{key: string, json: string, bytes: number, lastUsed: number}} Stored */
-/** @typedef {{is_for_a_person: boolean, query: string, relayed: string[]}} Order */
-/** @typedef {{order: Order, files: string[], hub: string, remarks: string[]}} Offer */
+/** @typedef {{is_for_a_person: boolean, query: string, relayed: string[]}} JobRequest */
+/** @typedef {{request: JobRequest, files: string[], hub: string, remarks: string[]}} ResolvedFiles */
 /**
  * @typedef {object} Plan
  * @property {"run" | "serve" | "report" | "list-cache" | "clear-cache"} action
@@ -30,7 +30,7 @@ import { disk } from "./disk.mjs";
 /**
  * @typedef {object} Core
  * @property {() => string} plan
- * @property {(files: typeof disk) => string} offer
+ * @property {(files: typeof disk) => string} resolveFiles
  * @property {(answers: string) => string} conclude
  * @property {(folder: string, stored: string, now: number) => string} listCache
  */
@@ -85,9 +85,9 @@ export class Invocation {
     this.plan = JSON.parse(this.#core.plan());
   }
 
-  /** @returns {Offer} */
-  offer() {
-    return JSON.parse(halting(() => this.#core.offer(disk)));
+  /** @returns {ResolvedFiles} */
+  resolveFiles() {
+    return JSON.parse(halting(() => this.#core.resolveFiles(disk)));
   }
 
   /** @param {Answer[]} answers @returns {Printed} */

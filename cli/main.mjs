@@ -5,7 +5,7 @@ import { readFile } from "node:fs/promises";
 import { constants } from "node:os";
 import { Cache } from "./cache.mjs";
 import { Halt, Invocation, reason, refusal } from "./core.mjs";
-import { Counter } from "./counter.mjs";
+import { JobServer } from "./job-server.mjs";
 import { Draft, writeWhole } from "./files.mjs";
 import { runEverywhere } from "./running.mjs";
 
@@ -16,10 +16,10 @@ const USUAL_PORT = 8080;
 /** @param {Invocation} invocation @param {AbortSignal} signal @returns {Promise<Printed>} */
 async function run(invocation, signal) {
   const { plan } = invocation;
-  const [offer, cache] = [invocation.offer(), new Cache(plan.cacheDir)];
+  const [resolved, cache] = [invocation.resolveFiles(), new Cache(plan.cacheDir)];
   const build = plan.save ? new Draft(plan.save) : undefined;
   try {
-    const printed = invocation.conclude(await runEverywhere({ plan, offer, cache, build, signal }));
+    const printed = invocation.conclude(await runEverywhere({ plan, resolved, cache, build, signal }));
     if (printed.saves) await build?.keep();
     return printed;
   } finally {
@@ -30,21 +30,21 @@ async function run(invocation, signal) {
 
 /** @param {Invocation} invocation @param {AbortSignal} signal @returns {Promise<never>} */
 async function serve(invocation, signal) {
-  const [offer, { port }] = [invocation.offer(), invocation.plan];
-  const open = (/** @type {number} */ port) => Counter.open({ offer, port });
-  const counter = await (port === null ? open(USUAL_PORT).catch(() => open(0)) : open(port));
-  console.log(`ONNX Workbench is at ${counter.link()} (Ctrl+C stops it)`);
+  const [resolved, { port }] = [invocation.resolveFiles(), invocation.plan];
+  const open = (/** @type {number} */ port) => JobServer.open({ resolved, port });
+  const jobServer = await (port === null ? open(USUAL_PORT).catch(() => open(0)) : open(port));
+  console.log(`ONNX Workbench is at ${jobServer.link()} (Ctrl+C stops it)`);
   await new Promise((resolve) => signal.addEventListener("abort", resolve));
-  await counter.close();
+  await jobServer.close();
   throw signal.reason;
 }
 
 /** @param {string} path @returns {Promise<import("./core.mjs").Answer>} */
 async function saved(path) {
   try {
-    return { from: path, ending: { done: new TextDecoder().decode(await readFile(path)) } };
+    return { from: path, result: { done: new TextDecoder().decode(await readFile(path)) } };
   } catch (error) {
-    return { from: path, ending: { refused: `It could not be read (${reason(error)}). Check the path.` } };
+    return { from: path, result: { refused: `It could not be read (${reason(error)}). Check the path.` } };
   }
 }
 

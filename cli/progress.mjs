@@ -15,7 +15,7 @@ export class Progress {
     this.#isQuiet = isQuiet;
   }
 
-  /** @param {import("./core.mjs").Word} word */
+  /** @param {import("./core.mjs").ProgressMessage} message */
   show({ kind, text }) {
     const { stderr } = process;
     if (kind === "remark") {

@@ -2,11 +2,11 @@
 
 import { findBrowser, launch } from "./browser.mjs";
 import { refusal } from "./core.mjs";
-import { Counter } from "./counter.mjs";
+import { JobServer } from "./job-server.mjs";
 import { Progress } from "./progress.mjs";
 import { Endpoint } from "./webdriver.mjs";
 
-/** @typedef {import("./core.mjs").Ending} Ending */
+/** @typedef {import("./core.mjs").JobResult} JobResult */
 /**
  * A browser on its way to a link. `sent` resolves once it has been told the link.
  * @typedef {{sent: Promise<unknown>, close: () => Promise<void>}} Visit
@@ -20,7 +20,7 @@ import { Endpoint } from "./webdriver.mjs";
 /**
  * @typedef {object} Run
  * @property {import("./core.mjs").Plan} plan
- * @property {import("./core.mjs").Offer} offer
+ * @property {import("./core.mjs").ResolvedFiles} resolved
  * @property {import("./cache.mjs").Cache} cache
  * @property {import("./files.mjs").Draft} [build]
  * @property {AbortSignal} signal
@@ -36,17 +36,17 @@ async function places({ webdrivers, capabilities, browser, browserArgs, headed }
   return [{ name: program, ifUnreached, visit: (link, fail) => launch(program, { link, headed, extra: browserArgs, fail }) }];
 }
 
-/** @param {Place} place @param {Run} run @param {Progress} progress @returns {Promise<Ending>} */
-async function runAt(place, { plan, offer, cache, build, signal }, progress) {
-  /** @type {(ending: Ending) => void} The first one counts. */
+/** @param {Place} place @param {Run} run @param {Progress} progress @returns {Promise<JobResult>} */
+async function runAt(place, { plan, resolved, cache, build, signal }, progress) {
+  /** @type {(result: JobResult) => void} The first one counts. */
   let end = () => {};
-  /** @type {Promise<Ending>} */
-  const ending = new Promise((resolve) => (end = resolve));
+  /** @type {Promise<JobResult>} */
+  const result = new Promise((resolve) => (end = resolve));
   const fail = (/** @type {string} */ why) => end({ failed: why });
   const after = (/** @type {number} */ seconds, /** @type {() => unknown} */ act) => setTimeout(act, seconds * 1000).unref();
   let hasArrived = false;
   const [port, onArrival] = [plan.port ?? 0, () => (hasArrived = true)];
-  const counter = await Counter.open({ offer, cache, build, port, onArrival, onWord: (word) => progress.show(word), onEnding: end });
+  const jobServer = await JobServer.open({ resolved, cache, build, port, onArrival, onProgress: (message) => progress.show(message), onResult: end });
   /** @type {Visit | undefined} */
   let visit;
   try {
@@ -54,27 +54,27 @@ async function runAt(place, { plan, offer, cache, build, signal }, progress) {
     signal.addEventListener("abort", () => fail("It was stopped."));
     if (plan.timeout) after(plan.timeout, () => fail(`The job did not end within ${plan.timeout} s. Raise --timeout, or ask for less work.`));
     progress.show({ kind: "step", text: `Starting ${place.name}` });
-    visit = place.visit(counter.link(plan.siteUrl ?? undefined), fail);
+    visit = place.visit(jobServer.link(plan.siteUrl ?? undefined), fail);
     const unreached = `The browser did not open the page within ${ARRIVAL_SECONDS} s. ${place.ifUnreached}`;
     visit.sent.then(() => after(ARRIVAL_SECONDS, () => hasArrived || fail(unreached)));
-    return await ending;
+    return await result;
   } finally {
     await visit?.close();
-    await counter.close();
+    await jobServer.close();
   }
 }
 
 /** @param {Run} run @returns {Promise<import("./core.mjs").Answer[]>} */
 export async function runEverywhere(run) {
-  const { plan, offer, signal } = run;
+  const { plan, resolved, signal } = run;
   if (plan.siteUrl && !/^https?:/.test(URL.canParse(plan.siteUrl) ? plan.siteUrl : "")) {
     throw refusal(`--site-url cannot be "${plan.siteUrl}": write an address that starts with https:// or http://.`);
   }
   const [all, progress, answers] = [await places(plan), new Progress(plan.quiet), /** @type {import("./core.mjs").Answer[]} */ ([])];
   try {
-    for (const text of offer.remarks) progress.show({ kind: "remark", text });
+    for (const text of resolved.remarks) progress.show({ kind: "remark", text });
     for (const place of all) {
-      answers.push({ from: plan.webdrivers.length ? place.name : null, ending: await runAt(place, run, progress) });
+      answers.push({ from: plan.webdrivers.length ? place.name : null, result: await runAt(place, run, progress) });
       signal.throwIfAborted();
     }
     return answers;

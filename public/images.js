@@ -1,4 +1,4 @@
-// Has the browser decode an image, for the examiner's worker.
+// Has the browser decode an image, for the evaluator's worker.
 
 /** One canvas serves every image, since a new one's memory is freed only when it is collected. */
 const canvas = new OffscreenCanvas(1, 1);

@@ -20,7 +20,7 @@ scope.addEventListener("fetch", (event) => {
 });
 
 /** These are large, and are stored only once they have been used. @param {string} address */
-const isOnDemand = (address) => ["ort/", "examiner"].some((start) => address.startsWith(root + start));
+const isOnDemand = (address) => ["ort/", "evaluator"].some((start) => address.startsWith(root + start));
 
 async function storeSite() {
   const cache = await caches.open(cacheName);

@@ -7,7 +7,7 @@ const RELAXED_SIMD_PROBE = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 9
 /** @type {Record<string, [module: string, entry: string]>} */
 const ROLES = {
   "builder": ["./workbench-worker.js", "handleBuilder"],
-  "examiner": ["./examiner.js", "handle"],
+  "evaluator": ["./evaluator.js", "handle"],
   "diagram": ["./diagram.js", "handle"],
   "rten": ["./workbench-worker.js", "handleRten"],
   "rten-threads": [`./${WebAssembly.validate(RELAXED_SIMD_PROBE) ? "relaxed" : "threads"}/workbench-worker.js`, "handleRten"],

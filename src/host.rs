@@ -2,8 +2,8 @@
 
 pub mod archive;
 pub mod browser;
+pub mod cli_client;
 pub mod store;
-pub mod terminal;
 mod web;
 mod worker;
 
@@ -24,7 +24,7 @@ use leptos::prelude::{document, window, window_event_listener_untyped};
 use strum::VariantArray;
 use wasm_bindgen::{JsCast, JsValue};
 
-use terminal::Terminal;
+use cli_client::CliClient;
 use web::{Partial, Web};
 use worker::WebWorker;
 
@@ -36,7 +36,7 @@ pub struct Browser {
     /// Held in memory only.
     pub token: RefCell<Option<Token>>,
     /// The command that opened this page.
-    terminal: Option<Terminal>,
+    cli_client: Option<CliClient>,
     partial: Partial,
     first_uses: RefCell<Vec<(EngineKind, f64)>>,
     visibility_changed_ms: Rc<Cell<f64>>,
@@ -46,13 +46,13 @@ pub struct Browser {
 
 impl Browser {
     /// `hub` is the parameter of that name.
-    pub fn new(hub: Option<&str>, terminal: Option<Terminal>) -> Self {
+    pub fn new(hub: Option<&str>, cli_client: Option<CliClient>) -> Self {
         let visibility_changed_ms = Rc::new(Cell::new(f64::MIN));
         let changed = visibility_changed_ms.clone();
         window_event_listener_untyped("visibilitychange", move |_| changed.set(port::now()));
         let (token, partial, first_uses, quiet_at_ms) = Default::default();
         let hub = Hub::named(hub, &browser::page_url()).into();
-        Self { hub, token, terminal, partial, first_uses, visibility_changed_ms, quiet_at_ms }
+        Self { hub, token, cli_client, partial, first_uses, visibility_changed_ms, quiet_at_ms }
     }
 }
 
@@ -141,8 +141,8 @@ impl Host for Browser {
     }
 
     async fn store(&self) -> Result<Box<dyn Store>, StoreError> {
-        match self.terminal.clone().filter(|terminal| !terminal.order.is_for_a_person) {
-            Some(terminal) => Ok(Box::new(terminal)),
+        match self.cli_client.clone().filter(|cli_client| !cli_client.request.is_for_a_person) {
+            Some(cli_client) => Ok(Box::new(cli_client)),
             None => Ok(Box::new(store::Folder::open().await?)),
         }
     }
@@ -171,7 +171,7 @@ impl Host for Browser {
         lab.step(format!("Looking up {name}"));
         let listed_as = location.full_name();
         let store = if config.ignore_cache { None } else { self.store().await.ok() };
-        let web = Web::new(reader, &self.partial, &listed_as, store, self.terminal.as_ref());
+        let web = Web::new(reader, &self.partial, &listed_as, store, self.cli_client.as_ref());
         let mut client = Client::new(&web, location, config.hub.as_deref(), &page, self.token.borrow().clone());
         let fetched = client.fetch(reader).await.map_err(|failure| failure.about(&name))?;
         if fetched.repo.is_some() && self.hub.replace(client.hub.clone()) != client.hub {

@@ -1,7 +1,7 @@
 //! The page. Views read state, state calls the lab, and the host is the browser as the lab needs it.
 #![cfg(target_arch = "wasm32")]
 
-mod errand;
+mod headless;
 mod host;
 mod state;
 mod views;
@@ -15,9 +15,9 @@ pub fn mount() {
     console_error_panic_hook::set_once();
     wasm_bindgen_futures::spawn_local(async {
         host::browser::isolate().await;
-        let terminal = host::terminal::Terminal::find().await;
-        if let Some(terminal) = terminal.clone().filter(|terminal| !terminal.order.is_for_a_person) {
-            return errand::run(terminal).await;
+        let cli_client = host::cli_client::CliClient::find().await;
+        if let Some(cli_client) = cli_client.clone().filter(|cli_client| !cli_client.request.is_for_a_person) {
+            return headless::run(cli_client).await;
         }
         let history = state::History::new();
         // Storage that never answers must not keep the page from showing.
@@ -28,6 +28,6 @@ pub fn mount() {
         }
         // index.html's own copy of the empty screen.
         leptos::prelude::document().body().inspect(|body| body.replace_children_with_node_0());
-        leptos::mount::mount_to_body(move || views::app(history, terminal));
+        leptos::mount::mount_to_body(move || views::app(history, cli_client));
     });
 }

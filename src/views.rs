@@ -32,19 +32,19 @@ mod workloads;
 use leptos::prelude::*;
 use strum::VariantArray;
 
-use crate::host::terminal::Terminal;
+use crate::host::cli_client::CliClient;
 use crate::state::{History, Tab, Workbench};
 
-pub fn app(history: History, terminal: Option<Terminal>) -> impl IntoView {
-    let workbench = Workbench::provide(history, terminal.clone());
-    match terminal.filter(|terminal| terminal.order.has_files()) {
-        Some(terminal) => workbench.open_ordered(terminal),
+pub fn app(history: History, cli_client: Option<CliClient>) -> impl IntoView {
+    let workbench = Workbench::provide(history, cli_client.clone());
+    match cli_client.filter(|cli_client| cli_client.request.has_files()) {
+        Some(cli_client) => workbench.open_ordered(cli_client),
         None => workbench.open_linked(),
     }
     focus::keep(workbench);
     let dragging = picking::accept_drops(workbench);
     picking::accept_pastes(workbench);
-    let subject = Memo::new(move |_| saved::heading(&workbench.study()));
+    let subject = Memo::new(move |_| saved::heading(&workbench.model_state()));
     Effect::new(move || {
         document().set_title(&subject.get().map_or("ONNX Workbench".into(), |name| format!("{name} · ONNX Workbench")))
     });
@@ -92,7 +92,7 @@ fn workspace(workbench: Workbench) -> AnyView {
                 <saved::NotKeptBanner />
                 <benchmark_tab::FailedCheck />
                 // Keyed, or a field would keep what was typed into it for the last model.
-                <For each=move || [workbench.study().step.to_bits()] key=|&step| step children=move |_| content />
+                <For each=move || [workbench.model_state().step.to_bits()] key=|&step| step children=move |_| content />
             </div>
         </div>
     }

@@ -42,7 +42,7 @@ async function run(workers, engine) {
   await runner({ Run: { slot, samples: 1 } });
   const [, outputs] = await runner({ Read: { slot } });
   await runner({ Unload: { slot } });
-  const [{ check, warnings }] = await builder({ Judge: { build: id } }, [outputs]);
+  const [{ check, warnings }] = await builder({ CheckOutputs: { build: id } }, [outputs]);
   const npz = new Uint8Array(await (await take("Outputs")).arrayBuffer()).toBase64();
   await builder({ Release: id });
   return { status: check.status, reason: check.reason, warnings, npz };

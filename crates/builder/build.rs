@@ -12,7 +12,7 @@ fn main() -> io::Result<()> {
         "../model/src",
         "../runner/src",
         "../tensor/src",
-        "../tuned/src",
+        "../kernels/src",
         "../../Cargo.lock",
     ] {
         println!("cargo::rerun-if-changed={path}");

@@ -16,7 +16,7 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{AbortController, Blob, ReadableStreamDefaultReader, ReadableStreamReadResult, ReferrerPolicy};
 
 use super::browser::{self, blob_of, file_of};
-use super::terminal::Terminal;
+use super::cli_client::CliClient;
 
 /// A firewall may drop a request without a word. A file is given longer, since a mirror may fetch it first.
 const LISTING_TIMEOUT_MS: u32 = 10_000;
@@ -64,7 +64,7 @@ pub struct Web<'a> {
     /// What the Cache tab lists the files under.
     model: &'a str,
     store: Option<Box<dyn Store>>,
-    terminal: Option<&'a Terminal>,
+    cli_client: Option<&'a CliClient>,
     /// A host that let a request time out, and is not waited for again.
     silent: RefCell<Option<String>>,
     /// When the current file was asked for, and how many of its bytes were held then.
@@ -83,10 +83,10 @@ impl<'a> Web<'a> {
         partial: &'a Partial,
         model: &'a str,
         store: Option<Box<dyn Store>>,
-        terminal: Option<&'a Terminal>,
+        cli_client: Option<&'a CliClient>,
     ) -> Self {
         let (silent, began, shown_at, download_ms) = Default::default();
-        Self { reader, partial, model, store, terminal, silent, began, shown_at, download_ms }
+        Self { reader, partial, model, store, cli_client, silent, began, shown_at, download_ms }
     }
 
     /// `None` if everything came from the cache.
@@ -114,7 +114,7 @@ impl Host for Web<'_> {
         }
         let abort = Abort(AbortController::new().ok()?);
         // The Hub refuses some referrers, and a page's query is nobody's business.
-        let relayed = self.terminal.and_then(|terminal| terminal.relay_of(url));
+        let relayed = self.cli_client.and_then(|cli_client| cli_client.relay_of(url));
         let mut request = Request::get(relayed.as_deref().unwrap_or(url))
             .abort_signal(Some(&abort.0.signal()))
             .referrer_policy(ReferrerPolicy::NoReferrer);

@@ -4,7 +4,7 @@ use contract::job::{Job, JobKind};
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::study::Study;
+use super::model_state::ModelState;
 use crate::host::browser;
 
 const REMEMBERED_CONFIG: &str = "config.v1";
@@ -12,7 +12,7 @@ const REMEMBERED_CONFIG: &str = "config.v1";
 const USUAL_CHANGE: &str = "dtype=int8";
 
 /// From the URL, or from the last visit if the URL has no query.
-pub fn read() -> Study {
+pub fn read() -> ModelState {
     let (mut job, refused) = match window().location().search().unwrap_or_default().as_str() {
         "" => (Job::from_query(&browser::recall::<String>(REMEMBERED_CONFIG).unwrap_or_default()).0, Vec::new()),
         query => Job::from_query(query),
@@ -20,11 +20,11 @@ pub fn read() -> Study {
     if job.kind != JobKind::Compare {
         job.against = USUAL_CHANGE.into();
     }
-    let mut study = Study::without_model(job, refused, None);
+    let mut model_state = ModelState::without_model(job, refused, None);
     if let Some(mark) = mark() {
-        (study.step, study.set_for) = (mark.step, mark.set_for);
+        (model_state.step, model_state.set_for) = (mark.step, mark.set_for);
     }
-    study
+    model_state
 }
 
 /// What the page notes beside its address in the browser's history. It outlasts a reload, and a link has none.
@@ -43,13 +43,13 @@ pub fn push() {
     _ = window().history().and_then(|history| history.push_state(&wasm_bindgen::JsValue::NULL, ""));
 }
 
-pub fn write(study: &Study) {
+pub fn write(model_state: &ModelState) {
     // A bad parameter stays in the address bar, where the user can correct it.
-    if study.refused.read().is_empty() {
-        let job = study.job.read();
+    if model_state.refused.read().is_empty() {
+        let job = model_state.job.read();
         browser::remember(REMEMBERED_CONFIG, &job.config.remembered().to_query());
-        let mark =
-            serde_json::to_string(&Mark { step: study.step, set_for: study.set_for.clone() }).unwrap_or_default();
+        let mark = serde_json::to_string(&Mark { step: model_state.step, set_for: model_state.set_for.clone() })
+            .unwrap_or_default();
         let link = browser::link_to(&job.to_query());
         _ = window().history().and_then(|history| history.replace_state_with_url(&mark.into(), "", Some(&link)));
     }

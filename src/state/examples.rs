@@ -12,33 +12,33 @@ use super::workbench::Workbench;
 impl Workbench {
     /// `files` take the place of the study's, unless the model has no use for their kind.
     pub(super) async fn replace_examples(self, files: Vec<LocalFile>) -> Result<(), Failure> {
-        let study = self.study.get_untracked();
-        let Some(model) = study.model() else {
+        let model_state = self.model_state.get_untracked();
+        let Some(model) = model_state.model() else {
             let names = first_few(files.iter().map(|file| file.path.clone()), 2).join(", ");
-            study.set_files(files);
+            model_state.set_files(files);
             return Err(Failure::refused(DropError::InputsAlone(names)));
         };
         model.examples_among(&LocalFile::paths(&files), &untrack(|| self.config())).map_err(Failure::refused)?;
-        study.set_files(files);
+        model_state.set_files(files);
         self.survey(&self.lab()).await
     }
 
     /// Keeps the study's other files, but for those of the same names.
     pub fn add_examples(self, added: Vec<LocalFile>) {
-        let files = self.study.get_untracked().files.get_untracked();
+        let files = self.model_state.get_untracked().files.get_untracked();
         let is_kept = |old: &&LocalFile| added.len() <= MOST_EXAMPLES && added.iter().all(|new| new.path != old.path);
         let all: Vec<LocalFile> = files.iter().filter(is_kept).chain(&added).cloned().collect();
         self.open_files(async { all });
     }
 
     pub fn type_examples(self, text: String) {
-        self.study.get_untracked().set_typed(text);
+        self.model_state.get_untracked().set_typed(text);
         self.drop_stale_error();
         self.survey_quietly();
     }
 
     pub fn remove_examples(self) {
-        self.study.get_untracked().set_files(Vec::new());
+        self.model_state.get_untracked().set_files(Vec::new());
         self.drop_stale_error();
         self.survey_quietly();
     }
@@ -51,12 +51,12 @@ impl Workbench {
     }
 
     pub(super) async fn survey(self, lab: &Lab) -> Result<(), Failure> {
-        let study = self.study.get_untracked();
-        let Some(Subject::Model { model, examples }) = untrack(|| study.subject()) else { return Ok(()) };
+        let model_state = self.model_state.get_untracked();
+        let Some(Subject::Model { model, examples }) = untrack(|| model_state.subject()) else { return Ok(()) };
         let survey = lab.survey(&model, &examples, &untrack(|| self.config())).await;
         // They may have been changed meanwhile.
-        if study.examples.get_untracked() == examples {
-            study.survey.set(Some(survey.clone().map_err(|failure| failure.to_string())));
+        if model_state.examples.get_untracked() == examples {
+            model_state.survey.set(Some(survey.clone().map_err(|failure| failure.to_string())));
         }
         let mut remarks = survey?.remarks;
         remarks.retain(|remark| !self.activity.remarks.read_untracked().contains(remark));

@@ -14,10 +14,10 @@ const SAMPLES: &str = "./samples/";
 impl Workbench {
     /// Loads the model that the config names, if it names one and none is open.
     pub fn open_linked(self) {
-        let study = self.study.get_untracked();
-        if let Ok(job) = study.checked_job()
+        let model_state = self.model_state.get_untracked();
+        if let Ok(job) = model_state.checked_job()
             && job.config.model.is_some()
-            && study.name().is_none()
+            && model_state.name().is_none()
         {
             self.fetch(Address::of(&job.config));
         }
@@ -71,11 +71,13 @@ impl Workbench {
         let Some(correction) = correction else {
             return self.activity.fail(Failure::refused(PlanError::NoSize).into());
         };
-        let study = self.study.get_untracked();
-        study.set("simulate", &correction.to_string());
-        let job = study.job.get_untracked();
-        if untrack(|| study.subject()).is_some_and(|subject| !subject.inherits(&job, study.set_for.as_deref())) {
-            study.job.write().config.inputs = Default::default();
+        let model_state = self.model_state.get_untracked();
+        model_state.set("simulate", &correction.to_string());
+        let job = model_state.job.get_untracked();
+        if untrack(|| model_state.subject())
+            .is_some_and(|subject| !subject.inherits(&job, model_state.set_for.as_deref()))
+        {
+            model_state.job.write().config.inputs = Default::default();
         }
         self.run_changed(|job| job.kind = JobKind::Benchmark);
     }
@@ -86,7 +88,7 @@ impl Workbench {
         let is_guessed = model.guess.is_some();
         self.move_on(Subject::Unfetched(model.into()), Vec::new());
         self.tab.set(Tab::Benchmark);
-        let job = self.study.get_untracked().checked_job()?;
+        let job = self.model_state.get_untracked().checked_job()?;
         // A link that asks for another job is told that it cannot be had.
         if job.config.run && job.kind != JobKind::Benchmark {
             return self.run_now(|_| {}).await.inspect_err(|_| self.tab.set(Tab::Benchmark));

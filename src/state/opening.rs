@@ -14,7 +14,7 @@ use results::devices::Grid;
 use super::activity::{Problem, Remedy, State};
 use super::workbench::{Tab, Workbench};
 use crate::host::browser;
-use crate::host::terminal::Terminal;
+use crate::host::cli_client::CliClient;
 
 /// What a selection has turned out to be. Finding that out changes nothing.
 enum Picked {
@@ -42,11 +42,11 @@ impl Workbench {
     }
 
     /// Opens what the command that serves this page has named, or else what the link names.
-    pub fn open_ordered(self, terminal: Terminal) {
+    pub fn open_ordered(self, cli_client: CliClient) {
         self.activity.start(State::Loading, async move {
-            self.study.get_untracked().set_files(terminal.files(&terminal.order.examples).await?);
-            let offered = Vec::from_iter(terminal.order.models.iter().flat_map(|model| model.files.clone()));
-            let files = terminal.files(&offered).await?;
+            self.model_state.get_untracked().set_files(cli_client.files(&cli_client.request.examples).await?);
+            let offered = Vec::from_iter(cli_client.request.models.iter().flat_map(|model| model.files.clone()));
+            let files = cli_client.files(&offered).await?;
             self.activity.settle(State::Idle);
             if files.is_empty() {
                 self.open_linked()
@@ -60,7 +60,7 @@ impl Workbench {
 
     /// Loads another model of the same drop.
     pub fn open_dropped(self, model: usize) {
-        let dropped = self.study.get_untracked().model().map(|model| model.dropped.clone()).unwrap_or_default();
+        let dropped = self.model_state.get_untracked().model().map(|model| model.dropped.clone()).unwrap_or_default();
         let next = self.job_to_follow();
         self.open(async move |lab: &Lab| read_model(lab, dropped, model, next).await);
     }
@@ -68,7 +68,7 @@ impl Workbench {
     /// The one that will start once a model is open. Beside a job in progress, nothing is got ready for it.
     fn job_to_follow(self) -> Option<Job> {
         let is_idle = self.activity.state.get_untracked() != State::Running;
-        self.study.get_untracked().checked_job().ok().filter(|job| job.config.run && is_idle)
+        self.model_state.get_untracked().checked_job().ok().filter(|job| job.config.run && is_idle)
     }
 
     fn open(self, read: impl AsyncFnOnce(&Lab) -> Reading + 'static) {
@@ -85,10 +85,10 @@ impl Workbench {
 
     /// A job in progress gives way only to a model or to examples that can be used.
     async fn open_beside_a_job(self, read: impl AsyncFnOnce(&Lab) -> Reading) {
-        let (lab, study) = (Lab::new(self.browser.get_value(), drop), self.study.get_untracked());
+        let (lab, model_state) = (Lab::new(self.browser.get_value(), drop), self.model_state.get_untracked());
         let usable = async {
             let (picked, remarks) = read(&lab).await?;
-            if let (Picked::Data { examples, companions }, Some(model)) = (&picked, study.model())
+            if let (Picked::Data { examples, companions }, Some(model)) = (&picked, model_state.model())
                 && companions.is_empty()
             {
                 lab.survey(model, &examples[..].into(), &untrack(|| self.config())).await?;
@@ -139,24 +139,24 @@ impl Workbench {
     }
 
     async fn take_data(self, examples: Vec<LocalFile>, companions: Vec<LocalFile>) -> Result<(), Failure> {
-        let study = self.study.get_untracked();
-        match study.model() {
+        let model_state = self.model_state.get_untracked();
+        match model_state.model() {
             None => self.replace_examples([examples, companions].concat()).await,
             Some(_) if companions.is_empty() => self.replace_examples(examples).await,
             Some(model) => {
                 let model = self.lab().add_companions(model, companions).await;
-                let examples = if examples.is_empty() { study.files.get_untracked() } else { examples };
+                let examples = if examples.is_empty() { model_state.files.get_untracked() } else { examples };
                 self.adopt_with(model, examples).await
             }
         }
     }
 
     pub(super) async fn adopt(self, mut model: Model) -> Result<(), Failure> {
-        let study = self.study.get_untracked();
-        let (waiting, examples) = LocalFile::split_companions(study.files.get_untracked());
+        let model_state = self.model_state.get_untracked();
+        let (waiting, examples) = LocalFile::split_companions(model_state.files.get_untracked());
         if !waiting.is_empty() {
             model = self.lab().add_companions(&model, waiting).await;
-            study.set_files(examples);
+            model_state.set_files(examples);
         }
         self.adopt_with(model, Vec::new()).await
     }

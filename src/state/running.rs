@@ -15,7 +15,7 @@ use leptos::prelude::*;
 use results::shipping::Layout;
 
 use super::activity::{Problem, State};
-use super::finding::Finding;
+use super::job_view::JobView;
 use super::workbench::{Tab, Workbench};
 use crate::host::browser;
 
@@ -59,17 +59,21 @@ impl Workbench {
     }
 
     pub(super) async fn run_if_asked(self) -> Result<State, Problem> {
-        if self.study.get_untracked().checked_job()?.config.run { self.run_now(|_| {}).await } else { Ok(State::Ready) }
+        if self.model_state.get_untracked().checked_job()?.config.run {
+            self.run_now(|_| {}).await
+        } else {
+            Ok(State::Ready)
+        }
     }
 
     pub(super) async fn run_now(self, change: impl FnOnce(&mut Job)) -> Result<State, Problem> {
-        let study = self.study.get_untracked();
-        let mut job = study.checked_job()?;
+        let model_state = self.model_state.get_untracked();
+        let mut job = model_state.checked_job()?;
         change(&mut job);
-        let subject = untrack(|| study.subject()).ok_or(NoModel).map_err(Failure::refused)?;
+        let subject = untrack(|| model_state.subject()).ok_or(NoModel).map_err(Failure::refused)?;
         self.activity.state.set(State::Running);
-        if study.saved.read_untracked().is_some() {
-            study.saved.set(None);
+        if model_state.saved.read_untracked().is_some() {
+            model_state.saved.set(None);
         }
         if job.kind.is_interleaved() {
             self.tab.set(Tab::Compare);
@@ -77,32 +81,32 @@ impl Workbench {
         let finished = self.lab().run(&subject, &job).await?;
         // Ending the workers, making the addresses and drawing the outcome each block the page, so each gets its own task.
         TimeoutFuture::new(0).await;
-        let finding = Finding::made(finished, subject);
+        let job_view = JobView::made(finished, subject);
         TimeoutFuture::new(0).await;
-        self.history.add(&finding.outcome).await;
-        study.record(finding);
+        self.history.add(&job_view.outcome).await;
+        model_state.record(job_view);
         Ok(State::Done)
     }
 
     /// Of the run on show, while its model and its inputs are the ones that are loaded.
     pub fn race_of_engines(self) -> Option<Job> {
-        let study = self.study();
-        let run = study.shown_run()?;
+        let model_state = self.model_state();
+        let run = model_state.shown_run()?;
         let Some(Subject::Model { model, examples }) = &run.subject else { return None };
         let report = run.report.as_ref().filter(|_| !run.outcome.kind().is_interleaved())?;
         let devices = [Device::Cpu].into_iter().chain(report.environment.adapter.as_ref().map(|_| Device::Webgpu));
-        let is_loaded = Rc::ptr_eq(model, study.model()?) && *examples == study.examples.get();
+        let is_loaded = Rc::ptr_eq(model, model_state.model()?) && *examples == model_state.examples.get();
         is_loaded.then(|| Job::race_of_engines(report.config.clone(), &Vec::from_iter(devices)))
     }
 
     /// The model, inputs and config of the profile on show, or with none those of the next run. `None` for a saved
     /// profile whose model or inputs are not here.
     pub fn cutting(self) -> Option<Cutting> {
-        let study = self.study();
-        let model = study.model()?.clone();
-        let profiled = study.shown_run().and_then(|run| Some((run.report.clone()?, run.subject.clone())));
+        let model_state = self.model_state();
+        let model = model_state.model()?.clone();
+        let profiled = model_state.shown_run().and_then(|run| Some((run.report.clone()?, run.subject.clone())));
         match profiled.filter(|(report, _)| !report.modules.is_empty()) {
-            None => Some(Cutting { model, examples: study.examples.get(), config: self.config() }),
+            None => Some(Cutting { model, examples: model_state.examples.get(), config: self.config() }),
             Some((report, Some(Subject::Model { model, examples }))) => {
                 Some(Cutting { model, examples, config: report.config.clone() })
             }

@@ -14,11 +14,11 @@ use strum::{Display, VariantArray};
 use super::activity::{Activity, State};
 use super::address_bar;
 use super::explorer::Explorer;
-use super::finding::Finding;
 use super::history::History;
-use super::study::Study;
+use super::job_view::JobView;
+use super::model_state::ModelState;
 use crate::host::Browser;
-use crate::host::terminal::Terminal;
+use crate::host::cli_client::CliClient;
 
 #[derive(Clone, Copy, Debug, PartialEq, Display, VariantArray)]
 pub enum Tab {
@@ -39,9 +39,9 @@ pub struct Workbench {
     pub asked: RwSignal<Address>,
     /// The Hub that last answered.
     pub hub: RwSignal<Hub>,
-    pub(super) study: RwSignal<Rc<Study>, LocalStorage>,
+    pub(super) model_state: RwSignal<Rc<ModelState>, LocalStorage>,
     /// The studies that Back and Forward can return to.
-    pub(super) trail: StoredValue<Vec<Rc<Study>>, LocalStorage>,
+    pub(super) navigation: StoredValue<Vec<Rc<ModelState>>, LocalStorage>,
     pub(super) browser: StoredValue<Rc<Browser>, LocalStorage>,
     /// Not in the study, since it has a worker, which those on the trail would keep.
     explorer: StoredValue<Option<Rc<Explorer>>, LocalStorage>,
@@ -49,18 +49,18 @@ pub struct Workbench {
 }
 
 impl Workbench {
-    pub fn provide(history: History, terminal: Option<Terminal>) -> Self {
-        let study = address_bar::read();
-        let browser = Browser::new(study.job.read_untracked().config.hub.as_deref(), terminal);
-        let (hub, checked) = (browser.hub.borrow().clone(), study.checked_job());
+    pub fn provide(history: History, cli_client: Option<CliClient>) -> Self {
+        let model_state = address_bar::read();
+        let browser = Browser::new(model_state.job.read_untracked().config.hub.as_deref(), cli_client);
+        let (hub, checked) = (browser.hub.borrow().clone(), model_state.checked_job());
         let workbench = Self {
             activity: Activity::new(),
             history,
             tab: RwSignal::new(Tab::Benchmark),
             asked: RwSignal::default(),
             hub: RwSignal::new(hub),
-            study: RwSignal::new_local(study.into()),
-            trail: StoredValue::new_local(Vec::new()),
+            model_state: RwSignal::new_local(model_state.into()),
+            navigation: StoredValue::new_local(Vec::new()),
             browser: StoredValue::new_local(browser.into()),
             explorer: StoredValue::new_local(None),
             token: RwSignal::new(None),
@@ -71,7 +71,7 @@ impl Workbench {
             .link_remarks
             .set(contract::job::Job::ignored(&window().location().search().unwrap_or_default()));
         checked.err().into_iter().for_each(|failure| workbench.activity.fail(failure.into()));
-        Effect::new(move || address_bar::write(&workbench.study()));
+        Effect::new(move || address_bar::write(&workbench.model_state()));
         Effect::new(move || drop(workbench.explorer()));
         workbench.follow_back_and_forward();
         workbench
@@ -82,38 +82,41 @@ impl Workbench {
     }
 
     /// This and the other readers are tracked.
-    pub fn study(self) -> Rc<Study> {
-        self.study.get()
+    pub fn model_state(self) -> Rc<ModelState> {
+        self.model_state.get()
     }
 
     pub fn config(self) -> Config {
-        self.study().job.read().config.clone()
+        self.model_state().job.read().config.clone()
     }
 
     /// The report on show.
     pub fn report(self) -> Option<Arc<Report>> {
-        self.study().shown_run()?.report.clone()
+        self.model_state().shown_run()?.report.clone()
     }
 
     /// Of the study's model.
     pub fn explorer(self) -> Option<Rc<Explorer>> {
-        let (study, mut slot) = (self.study(), self.explorer.write_value());
-        slot.take_if(|known| study.model().is_none_or(|model| model.opened.hash != known.hash));
-        let model = study.model()?;
+        let (model_state, mut slot) = (self.model_state(), self.explorer.write_value());
+        slot.take_if(|known| model_state.model().is_none_or(|model| model.opened.hash != known.hash));
+        let model = model_state.model()?;
         Some(slot.get_or_insert_with(|| Explorer::of(model).into()).clone())
     }
 
     /// Has the graph drawn while no job runs, at the sizes of the profile on show, or else at those of the next run.
     pub fn keep_drawn(self) {
-        let (study, Some(explorer)) = (self.study(), self.explorer()) else { return };
+        let (model_state, Some(explorer)) = (self.model_state(), self.explorer()) else { return };
         let report = self.report().filter(|report| report.model.hash == explorer.hash);
         let report = report.filter(|report| !report.operators.is_empty() || report.divergence.is_some());
         let config = report.as_ref().map_or_else(|| self.config(), |report| report.config.clone());
         explorer.show_report(report);
-        match study.model().filter(|_| !self.is_busy()) {
-            Some(model) => {
-                explorer.draw(Lab::new(self.browser.get_value(), drop), model.clone(), study.examples.get(), config)
-            }
+        match model_state.model().filter(|_| !self.is_busy()) {
+            Some(model) => explorer.draw(
+                Lab::new(self.browser.get_value(), drop),
+                model.clone(),
+                model_state.examples.get(),
+                config,
+            ),
             None => explorer.pause(),
         }
     }
@@ -128,9 +131,9 @@ impl Workbench {
 
     /// Sets a parameter by its name in the URL.
     pub fn set(self, name: &str, value: &str) {
-        let study = self.study.get_untracked();
-        let was_refused = study.checked_job().is_err();
-        study.set(name, value);
+        let model_state = self.model_state.get_untracked();
+        let was_refused = model_state.checked_job().is_err();
+        model_state.set(name, value);
         self.drop_stale_error();
         if ExampleSettings::has(name) || name == "modality" {
             self.survey_quietly();
@@ -143,7 +146,7 @@ impl Workbench {
     /// After a change of settings, the error on show may no longer hold. One that waits for files or a token still does.
     pub fn drop_stale_error(self) {
         if self.activity.state.get_untracked() == State::Error && untrack(|| self.activity.remedy()).is_none() {
-            match self.study.get_untracked().checked_job() {
+            match self.model_state.get_untracked().checked_job() {
                 Ok(_) => self.dismiss(),
                 Err(failure) => self.activity.problem.set(Some(failure.into())),
             }
@@ -152,7 +155,7 @@ impl Workbench {
 
     /// Says so if the link that was just copied leaves files out.
     pub fn link_copied(self) {
-        let names = untrack(|| self.study().local_files()).join(" or ");
+        let names = untrack(|| self.model_state().local_files()).join(" or ");
         let remark =
             format!("The link has the settings, but not {names}. Whoever opens it has to bring their own copy.");
         self.activity.remarks.set(Vec::from_iter((!names.is_empty()).then_some(remark)));
@@ -177,25 +180,29 @@ impl Workbench {
 
     /// Leaves a job or an error behind.
     pub fn dismiss(self) {
-        self.activity.settle(if self.study.get_untracked().name().is_some() { State::Ready } else { State::Idle });
+        self.activity.settle(if self.model_state.get_untracked().name().is_some() {
+            State::Ready
+        } else {
+            State::Idle
+        });
     }
 
     /// Puts a past run or a file on show. The study's own results wait behind it.
     pub fn show_saved(self, outcome: Outcome) {
         self.tab.set(if outcome.sweep().is_some() { Tab::Compare } else { Tab::Benchmark });
-        self.study.get_untracked().saved.set(Some(Finding::of(outcome).into()));
+        self.model_state.get_untracked().saved.set(Some(JobView::of(outcome).into()));
         self.activity.settle(State::Done);
     }
 
     pub fn close_saved(self) {
-        let study = self.study.get_untracked();
-        study.saved.set(None);
-        if study.latest.read_untracked().is_some() { self.activity.settle(State::Done) } else { self.dismiss() }
+        let model_state = self.model_state.get_untracked();
+        model_state.saved.set(None);
+        if model_state.latest.read_untracked().is_some() { self.activity.settle(State::Done) } else { self.dismiss() }
     }
 
     /// Its events go to the study of this moment, whatever has replaced it by then.
     pub(super) fn lab(self) -> Lab {
-        let (activity, sweep) = (self.activity, self.study.get_untracked().sweep.clone());
+        let (activity, sweep) = (self.activity, self.model_state.get_untracked().sweep.clone());
         Lab::new(self.browser.get_value(), move |event| match event {
             Event::Step(doing) => {
                 activity.note(&doing);
@@ -205,7 +212,7 @@ impl Workbench {
             Event::Note(line) => activity.note(&line),
             Event::Text(text) => activity.text.set(Some(text)),
             Event::Samples(report) => activity.live.set(Some(report.into())),
-            Event::Cells(cells) => sweep.set(Some(Finding::of(Outcome::Sweep(cells)).into())),
+            Event::Cells(cells) => sweep.set(Some(JobView::of(Outcome::Sweep(cells)).into())),
         })
     }
 }

@@ -46,8 +46,8 @@ pub fn ConfigPanel() -> impl IntoView {
         let export = workbench.config().export;
         export.precision().narrows() || export.keep.is_some()
     });
-    let can_run = move || !workbench.is_busy() && workbench.study().name().is_some();
-    let run = move || match workbench.study().job.read().kind {
+    let can_run = move || !workbench.is_busy() && workbench.model_state().name().is_some();
+    let run = move || match workbench.model_state().job.read().kind {
         JobKind::Benchmark => "Run",
         JobKind::Compare => "Run the comparison",
         JobKind::Sweep => "Run the sweep",

@@ -8,16 +8,16 @@ use results::names::{built_model, stem};
 
 use super::saved::noun;
 use crate::host::browser::{ObjectUrl, text_blob};
-use crate::state::{Finding, Workbench};
+use crate::state::{JobView, Workbench};
 
 #[component]
 pub fn Downloads() -> impl IntoView {
     let workbench = Workbench::get();
     move || {
-        let study = workbench.study();
-        let last = study.last()?;
+        let model_state = workbench.model_state();
+        let last = model_state.last()?;
         // A sweep leaves the last benchmark on show, and its files with it.
-        let earlier = study.shown_run().filter(|run| !std::rc::Rc::ptr_eq(run, &last));
+        let earlier = model_state.shown_run().filter(|run| !std::rc::Rc::ptr_eq(run, &last));
         let earlier = earlier.map(
             |run| view! { <span class="hint">"The earlier run"</span>{links(workbench, &run, "download-earlier")} },
         );
@@ -31,16 +31,16 @@ pub fn json_name(outcome: &Outcome) -> String {
     format!("{}.{}.json", stem(outcome.model()), noun(outcome).to_lowercase())
 }
 
-fn links(workbench: Workbench, finding: &Finding, id: &str) -> AnyView {
+fn links(workbench: Workbench, job_view: &JobView, id: &str) -> AnyView {
     let link = |what: &str, label: &'static str, name: String, url: &ObjectUrl| {
         view! { <a data-testid=format!("{id}-{what}") download=name href=url.0.clone()>{label}</a> }
     };
-    let (outcome, named) = (&finding.outcome, workbench.history.entry_of(&finding.outcome));
+    let (outcome, named) = (&job_view.outcome, workbench.history.entry_of(&job_view.outcome));
     // It lasts as long as this view does.
     let json =
         StoredValue::new(ObjectUrl::new(&text_blob(&named.as_ref().map_or(outcome, |entry| &entry.outcome).to_json())));
     let mut links = vec![link("report", noun(outcome), json_name(outcome), &json.read_value())];
-    let run = finding.files.as_ref().zip(finding.report.as_ref());
+    let run = job_view.files.as_ref().zip(job_view.report.as_ref());
     if let Some((files, report)) = run {
         let stem = stem(&report.model);
         links.push(link("model", "Built model", built_model(report), &files.model));

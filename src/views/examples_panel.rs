@@ -24,11 +24,11 @@ const RECIPES: [(&str, [&str; 5]); 5] = [
 #[component]
 pub fn ExamplesPanel() -> impl IntoView {
     let workbench = Workbench::get();
-    let modality = Memo::new(move |_| Some(workbench.study().model()?.clues(&workbench.config()).modality));
+    let modality = Memo::new(move |_| Some(workbench.model_state().model()?.clues(&workbench.config()).modality));
     let takes_text = Memo::new(move |_| {
-        let study = workbench.study();
-        study.model().is_some_and(|model| model.reads_text()) && modality.get() != Some(Modality::Vision)
-            || !study.typed.read().is_empty()
+        let model_state = workbench.model_state();
+        model_state.model().is_some_and(|model| model.reads_text()) && modality.get() != Some(Modality::Vision)
+            || !model_state.typed.read().is_empty()
     });
     let typing = move || {
         takes_text.get().then(|| {
@@ -39,7 +39,7 @@ pub fn ExamplesPanel() -> impl IntoView {
                     data-testid="typed-examples"
                     aria-label="Examples, one on each line"
                     placeholder="Type or paste examples, one on each line. For a pair: query ||| passage"
-                    prop:value=move || workbench.study().typed.get()
+                    prop:value=move || workbench.model_state().typed.get()
                     on:change=move |event| workbench.type_examples(event_target_value(&event))
                 />
             }
@@ -63,10 +63,10 @@ pub fn ExamplesPanel() -> impl IntoView {
 }
 
 fn brought(workbench: Workbench, modality: Modality) -> AnyView {
-    let study = workbench.study();
-    if study.examples.read().is_empty() {
+    let model_state = workbench.model_state();
+    if model_state.examples.read().is_empty() {
         return hint(match modality {
-            Modality::Text if study.model().is_some_and(|model| model.reads_text()) => {
+            Modality::Text if model_state.model().is_some_and(|model| model.reads_text()) => {
                 "Judged on built-in sentences. Drop a .txt, .csv or .jsonl file to use your own."
             }
             Modality::Text => "Drop the model's tokenizer.json to judge it on sentences, or an .npz of token ids.",
@@ -75,25 +75,25 @@ fn brought(workbench: Workbench, modality: Modality) -> AnyView {
             Modality::Auto => "Drop .npz, .npy or input_0.pb files to judge it on your own tensors.",
         });
     }
-    let names = first_few(study.files.read().iter().map(|file| file.path.clone()), 2).join(", ");
+    let names = first_few(model_state.files.read().iter().map(|file| file.path.clone()), 2).join(", ");
     let files = (!names.is_empty()).then(|| {
         view! { <div class="row"><span class="name grow">{names}</span><button class="quiet" on:click=move |_| workbench.remove_examples()>"Remove"</button></div> }
     });
     let refused = |text: String| view! { <p class="refused">{text}</p> }.into_any();
-    let found = study.survey.get().map(|survey| {
-        let gathered = match survey {
-            Ok(survey) => survey.gathered,
+    let found = model_state.survey.get().map(|survey| {
+        let dataset_info = match survey {
+            Ok(survey) => survey.dataset_info,
             Err(reason) => return refused(reason),
         };
-        let labelled = if gathered.labelled > 0 {
-            format!(", {} with a label", count(gathered.labelled as u64))
+        let labelled = if dataset_info.labelled > 0 {
+            format!(", {} with a label", count(dataset_info.labelled as u64))
         } else {
             String::new()
         };
-        let left_out = first_few(gathered.left_out.iter().map(|line| format!("Left out: {line}")), 3);
+        let left_out = first_few(dataset_info.left_out.iter().map(|line| format!("Left out: {line}")), 3);
         view! {
-            <p data-testid="examples-found">{gathered.data.counted(gathered.count)}{labelled}</p>
-            <p class="hint" class:is-guess=gathered.is_guessed>{gathered.preprocessing}</p>
+            <p data-testid="examples-found">{dataset_info.data.counted(dataset_info.count)}{labelled}</p>
+            <p class="hint" class:is-guess=dataset_info.is_guessed>{dataset_info.preprocessing}</p>
             {left_out.into_iter().map(refused).collect_view()}
         }
         .into_any()
@@ -105,21 +105,22 @@ fn brought(workbench: Workbench, modality: Modality) -> AnyView {
 fn settings(workbench: Workbench) -> impl IntoView {
     let default_of = move |name: &'static str| {
         Signal::derive(move || {
-            let defaults = workbench.study().survey.get().and_then(Result::ok).unwrap_or_default().gathered.defaults;
+            let defaults =
+                workbench.model_state().survey.get().and_then(Result::ok).unwrap_or_default().dataset_info.defaults;
             defaults.into_iter().find(|(own, _)| own == name).map(|(_, value)| value).unwrap_or_default()
         })
     };
     let field = move |label: &'static str, name: &'static str| input(label, name, default_of(name));
     let group = move |data: Data, mark: &'static str, fields: Box<dyn Fn() -> AnyView + Send>| {
         let is_shown = Memo::new(move |_| {
-            let study = workbench.study();
+            let model_state = workbench.model_state();
             let has_columns = |path: &str| data != Data::Text || !path.to_lowercase().ends_with("txt");
-            let has_kind = study
+            let has_kind = model_state
                 .files
                 .read()
                 .iter()
                 .any(|file| data::examples::kind(&file.path) == Some(data) && has_columns(&file.path));
-            let refused: Vec<String> = study.refused.read().iter().map(|error| error.name.clone()).collect();
+            let refused: Vec<String> = model_state.refused.read().iter().map(|error| error.name.clone()).collect();
             has_kind || workbench.config().examples.changed().chain(refused).any(|name| name.contains(mark))
         });
         move || is_shown.get().then(&fields)

@@ -14,7 +14,7 @@ fn select_of(label: &'static str, parameter: &'static str, choices: Vec<String>)
     let workbench = Workbench::get();
     let option = move |choice: String| {
         let text = choice.clone();
-        view! { <option prop:selected=move || workbench.study().job.read().get(parameter) == choice>{text}</option> }
+        view! { <option prop:selected=move || workbench.model_state().job.read().get(parameter) == choice>{text}</option> }
     };
     view! {
         <label class="field">
@@ -41,10 +41,12 @@ pub fn returning_to(workbench: Workbench, loaded: Option<String>) -> NodeRef<lep
 pub fn input(label: impl Into<String>, parameter: impl Into<String>, placeholder: Signal<String>) -> AnyView {
     let (workbench, label, parameter) = (Workbench::get(), label.into(), StoredValue::new(parameter.into()));
     let refused = Memo::new(move |_| {
-        workbench.study().refused.read().iter().find(|e| e.name == *parameter.read_value()).cloned()
+        workbench.model_state().refused.read().iter().find(|e| e.name == *parameter.read_value()).cloned()
     });
     let value = Memo::new(move |_| {
-        refused.get().map_or_else(|| workbench.study().job.read().get(&parameter.read_value()), |error| error.value)
+        refused
+            .get()
+            .map_or_else(|| workbench.model_state().job.read().get(&parameter.read_value()), |error| error.value)
     });
     view! {
         <label class="field">
@@ -68,7 +70,7 @@ pub fn input(label: impl Into<String>, parameter: impl Into<String>, placeholder
 pub fn text_area(label: &'static str, parameter: &'static str, placeholder: &'static str) -> AnyView {
     let workbench = Workbench::get();
     view! {
-        <textarea rows="3" name=parameter aria-label=label placeholder=placeholder prop:value=move || workbench.study().job.read().get(parameter)
+        <textarea rows="3" name=parameter aria-label=label placeholder=placeholder prop:value=move || workbench.model_state().job.read().get(parameter)
             on:change=move |event| workbench.set(parameter, &event_target_value(&event)) />
     }
     .into_any()
@@ -81,7 +83,7 @@ pub fn switch(label: &'static str, parameter: &'static str, explanation: &'stati
             <input
                 type="checkbox"
                 name=parameter
-                prop:checked=move || workbench.study().job.read().get(parameter) == "1"
+                prop:checked=move || workbench.model_state().job.read().get(parameter) == "1"
                 on:change=move |event| workbench.set(parameter, &event_target_checked(&event).to_string())
             />
             {label}

@@ -23,7 +23,8 @@ pub fn HubField() -> impl IntoView {
     };
     let choice = Memo::new(move |_| {
         let of_refused = refused(workbench).and_then(|model| Some((model.address, model.repo?)));
-        let of_model = workbench.study().model().and_then(|model| Some((model.address.clone(), model.repo.clone()?)));
+        let of_model =
+            workbench.model_state().model().and_then(|model| Some((model.address.clone(), model.repo.clone()?)));
         // While a model of this repo is loaded, the list names the file that Run would measure.
         let is_loaded =
             |(_, repo): &(Address, Repo)| of_model.as_ref().is_some_and(|(_, own)| own.identity.id == repo.identity.id);
@@ -50,7 +51,7 @@ pub fn HubField() -> impl IntoView {
 fn refused(workbench: Workbench) -> Option<Unfetched> {
     match workbench.activity.remedy() {
         Some(Remedy::Refetch(model)) => Some(*model),
-        _ => workbench.study().unfetched().map(|model| Unfetched::clone(model)),
+        _ => workbench.model_state().unfetched().map(|model| Unfetched::clone(model)),
     }
 }
 

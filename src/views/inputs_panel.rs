@@ -19,13 +19,14 @@ const MOST_FIELDS: usize = 200;
 #[component]
 pub fn InputsPanel() -> impl IntoView {
     let workbench = Workbench::get();
-    let ports = Memo::new(move |_| workbench.study().subject().and_then(|subject| subject.inputs(&workbench.config())));
+    let ports =
+        Memo::new(move |_| workbench.model_state().subject().and_then(|subject| subject.inputs(&workbench.config())));
     let planned = move |settings: &InputSettings| {
-        let hub = workbench.study().model().and_then(|model| model.hub().cloned()).unwrap_or_default();
-        let (ports, survey) = (ports.get().ok_or_else(String::new)?, workbench.study().survey.get());
-        let Survey { gathered, shapes, .. } = survey.and_then(Result::ok).unwrap_or_default();
+        let hub = workbench.model_state().model().and_then(|model| model.hub().cloned()).unwrap_or_default();
+        let (ports, survey) = (ports.get().ok_or_else(String::new)?, workbench.model_state().survey.get());
+        let Survey { dataset_info, shapes, .. } = survey.and_then(Result::ok).unwrap_or_default();
         // Any example but a tensor is fitted to the sizes that are set.
-        let has_own_sizes = gathered.data == Data::Tensors
+        let has_own_sizes = dataset_info.data == Data::Tensors
             || *settings == InputSettings { modality: settings.modality, ..InputSettings::default() };
         let brought = if has_own_sizes { shapes } else { Shapes::new() };
         let plan = data::inputs::plan(&ports, &hub::refine(&hub, settings), &brought, None);
@@ -33,9 +34,9 @@ pub fn InputsPanel() -> impl IntoView {
     };
     // A run may have found other sizes.
     let plan = Memo::new(move |_| {
-        let (study, settings) = (workbench.study(), workbench.config().inputs);
-        let run = study.run.get().filter(
-            |run| matches!(&run.subject, Some(Subject::Model { examples, .. }) if *examples == study.examples.get()),
+        let (model_state, settings) = (workbench.model_state(), workbench.config().inputs);
+        let run = model_state.run.get().filter(
+            |run| matches!(&run.subject, Some(Subject::Model { examples, .. }) if *examples == model_state.examples.get()),
         );
         let of_run = run
             .and_then(|run| run.report.clone())
@@ -110,8 +111,8 @@ pub fn InputsPanel() -> impl IntoView {
         Err(reason) => view! { <p class="refused">{reason}</p> }.into_any(),
     };
     let timed_on = move || {
-        let study = workbench.study();
-        let data = study.survey.get().and_then(Result::ok).unwrap_or_default().gathered.data;
+        let model_state = workbench.model_state();
+        let data = model_state.survey.get().and_then(Result::ok).unwrap_or_default().dataset_info.data;
         hint(if data == Data::Synthetic {
             "Values are seeded noise, until you bring examples.".into()
         } else {

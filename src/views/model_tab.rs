@@ -15,10 +15,10 @@ const CHARTED_OPERATORS: usize = 12;
 pub fn ModelTab() -> impl IntoView {
     let workbench = Workbench::get();
     let command = move || {
-        let study = workbench.study();
-        let hub = match study.saved.get() {
+        let model_state = workbench.model_state();
+        let hub = match model_state.saved.get() {
             Some(saved) => saved.outcome.model().hub.clone()?,
-            None => study.subject()?.repo()?.identity.clone(),
+            None => model_state.subject()?.repo()?.identity.clone(),
         };
         let command = workbench.config().optimum_command(&hub);
         let note =
@@ -26,7 +26,7 @@ pub fn ModelTab() -> impl IntoView {
         let content = view! { <pre data-testid="optimum-command">{command.clone()}</pre>{copy_button("Copy", Signal::stored(command.clone()))}{hint(note)}{workbench.config().export.beyond_optimum().map(hint)} };
         Some(card("The same export with Optimum", content))
     };
-    let described = move || match (workbench.report(), workbench.study().model()) {
+    let described = move || match (workbench.report(), workbench.model_state().model()) {
         (Some(report), _) if report.simulated => hint("A simulated profile has no file to inspect."),
         (Some(report), _) => describe(&report.model.summary, Some(&report)),
         (None, Some(model)) => describe(&model.opened.summary, None),

@@ -24,9 +24,10 @@ use table::table_card;
 pub fn ModulesTab() -> impl IntoView {
     let workbench = Workbench::get();
     move || {
-        let (study, shown) = (workbench.study(), workbench.report());
-        let model =
-            study.model().filter(|model| shown.as_ref().is_none_or(|shown| shown.model.hash == model.opened.hash));
+        let (model_state, shown) = (workbench.model_state(), workbench.report());
+        let model = model_state
+            .model()
+            .filter(|model| shown.as_ref().is_none_or(|shown| shown.model.hash == model.opened.hash));
         let report = shown.as_deref().filter(|report| !report.module_tree.modules.is_empty());
         let profile = match (report, model) {
             (Some(report), _) => Profile::new(report.module_tree.clone(), &report.modules),

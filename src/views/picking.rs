@@ -64,19 +64,19 @@ pub fn accept_pastes(workbench: Workbench) {
         let data = js_sys::Reflect::get(&event, &"clipboardData".into())
             .ok()
             .and_then(|data| data.dyn_into::<DataTransfer>().ok());
-        let (Some(data), study) = (data, untrack(|| workbench.study())) else { return };
+        let (Some(data), model_state) = (data, untrack(|| workbench.model_state())) else { return };
         let is_in_field = event_target::<web_sys::Element>(&event)
             .matches("input[type=text], input[type=password], input[type=search], textarea")
             .unwrap_or(false);
         let (mut files, text) = (listed(data.files()), data.get_data("text/plain").unwrap_or_default());
         // A spreadsheet copies its cells as text and as an image.
-        if !text.trim().is_empty() && (is_in_field || study.model().is_some_and(|model| model.reads_text())) {
+        if !text.trim().is_empty() && (is_in_field || model_state.model().is_some_and(|model| model.reads_text())) {
             if !is_in_field {
-                workbench.type_examples(format!("{}\n{text}", study.typed.get_untracked()).trim().into());
+                workbench.type_examples(format!("{}\n{text}", model_state.typed.get_untracked()).trim().into());
             }
         } else if !files.is_empty() {
             // Every screenshot is called image.png.
-            let number = study.files.read_untracked().len() + 1;
+            let number = model_state.files.read_untracked().len() + 1;
             files
                 .iter_mut()
                 .filter(|file| file.path == "image.png")

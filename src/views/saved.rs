@@ -5,7 +5,7 @@ use contract::outcome::Outcome;
 use leptos::prelude::*;
 
 use crate::host::browser;
-use crate::state::{Standing, Study, Workbench};
+use crate::state::{ModelState, Standing, Workbench};
 
 pub fn noun(outcome: &Outcome) -> &'static str {
     match outcome.kind() {
@@ -21,8 +21,8 @@ fn describe(outcome: &Outcome) -> String {
 }
 
 /// The model that Run would use comes first.
-pub fn heading(study: &Study) -> Option<String> {
-    match (study.name(), study.saved.get().map(|saved| describe(&saved.outcome))) {
+pub fn heading(model_state: &ModelState) -> Option<String> {
+    match (model_state.name(), model_state.saved.get().map(|saved| describe(&saved.outcome))) {
         (Some(name), Some(saved)) => Some(format!("{name} (showing a {saved})")),
         (None, Some(saved)) => Some(format!("A {saved}")),
         (name, None) => name.map(String::from),
@@ -33,10 +33,10 @@ pub fn heading(study: &Study) -> Option<String> {
 pub fn SavedBanner() -> impl IntoView {
     let workbench = Workbench::get();
     move || {
-        let study = workbench.study();
-        let outcome = &study.saved.get()?.outcome;
-        let is_its_model = study.model().is_some_and(|model| model.opened.hash == outcome.model().hash);
-        let running = match study.name() {
+        let model_state = workbench.model_state();
+        let outcome = &model_state.saved.get()?.outcome;
+        let is_its_model = model_state.model().is_some_and(|model| model.opened.hash == outcome.model().hash);
+        let running = match model_state.name() {
             None => "Open a model to run anything.".into(),
             Some(_) if is_its_model => "Run and Compare use the same model, with the settings as they are now.".into(),
             Some(name) => format!("Run and Compare use another model: {name}."),
@@ -56,7 +56,7 @@ pub fn SavedBanner() -> impl IntoView {
 pub fn NotKeptBanner() -> impl IntoView {
     let workbench = Workbench::get();
     move || {
-        let last = workbench.study().last()?;
+        let last = workbench.model_state().last()?;
         let Standing::NotKept(error) = workbench.history.entry_of(&last.outcome)?.standing else { return None };
         let text = format!(
             "This result was not kept in the history, since {error}. Download it before you leave, or make room under Cache."

@@ -10,7 +10,7 @@ use crate::state::Workbench;
 #[component]
 pub fn ShareLink() -> impl IntoView {
     let workbench = Workbench::get();
-    let link = Signal::derive(move || link_to(&workbench.study().query_to_share()));
+    let link = Signal::derive(move || link_to(&workbench.model_state().query_to_share()));
     let is_open = RwSignal::new(false);
     let copied = move |_| {
         workbench.link_copied();

@@ -15,9 +15,9 @@ use crate::state::Workbench;
 pub fn SimulationPanel() -> impl IntoView {
     let workbench = Workbench::get();
     move || {
-        let study = workbench.study();
+        let model_state = workbench.model_state();
         let made = workbench.report().and_then(|report| report.simulation.clone());
-        let model = study.unfetched().filter(|_| study.saved.read().is_none());
+        let model = model_state.unfetched().filter(|_| model_state.saved.read().is_none());
         let (reason, guess) = match (&made, &model) {
             (Some(made), _) => (made.reason.clone(), Some(made.guess.clone())),
             (None, Some(model)) => (model.refusal.to_string(), untrack(|| model.corrected(&workbench.config())).ok()),

@@ -23,8 +23,8 @@ pub fn samples(workbench: Workbench) -> impl IntoView {
 pub fn SourcePanel() -> impl IntoView {
     let workbench = Workbench::get();
     let loaded = move || {
-        let study = workbench.study();
-        let model = study.model()?;
+        let model_state = workbench.model_state();
+        let model = model_state.model()?;
         let dropped = &model.dropped;
         let (size, parameters) =
             (format::bytes(model.opened.file_bytes), format::scaled(model.opened.summary.parameters as f64, ""));

@@ -42,7 +42,7 @@ pub fn ErrorBanner() -> impl IntoView {
         workbench.run();
     };
     let use_defaults = move |_| {
-        workbench.study().refused.set(Vec::new());
+        workbench.model_state().refused.set(Vec::new());
         workbench.dismiss();
         workbench.open_linked();
     };
@@ -67,7 +67,7 @@ pub fn ErrorBanner() -> impl IntoView {
             <div class="banner bad page-wide" role="alert">
                 <p class="grow" data-testid="error">{problem.failure.to_string()}</p>
                 {remedy}
-                {(!workbench.study().refused.read().is_empty()).then(|| view! { <button on:click=use_defaults>"Use the default"</button> })}
+                {(!workbench.model_state().refused.read().is_empty()).then(|| view! { <button on:click=use_defaults>"Use the default"</button> })}
                 <button class="quiet" on:click=move |_| workbench.dismiss()>"Dismiss"</button>
             </div>
         }.into_any())

@@ -14,6 +14,6 @@ use crate::state::Workbench;
 #[component]
 pub fn SweepPanel() -> impl IntoView {
     let workbench = Workbench::get();
-    let form = move || workbench.study().model().map(|_| form::form(workbench));
-    (form, move || workbench.study().shown_sweep().and_then(|finding| outcome::outcome(workbench, &finding)))
+    let form = move || workbench.model_state().model().map(|_| form::form(workbench));
+    (form, move || workbench.model_state().shown_sweep().and_then(|job_view| outcome::outcome(workbench, &job_view)))
 }

@@ -16,10 +16,10 @@ const MOST_FIELDS: usize = 40;
 #[component]
 pub fn WorkloadPanel() -> impl IntoView {
     let workbench = Workbench::get();
-    let chosen = Memo::new(move |_| workbench.study().job.read().resolved().config.work.workload);
+    let chosen = Memo::new(move |_| workbench.model_state().job.read().resolved().config.work.workload);
     move || {
-        let study = workbench.study();
-        let (model, chosen) = (study.model()?, chosen.get());
+        let model_state = workbench.model_state();
+        let (model, chosen) = (model_state.model()?, chosen.get());
         let mut shown = lab::suited(model);
         shown.extend((!shown.contains(&chosen)).then_some(chosen));
         let settings = untrack(|| workbench.config()).work;
@@ -72,14 +72,14 @@ fn stream(model: &Model) -> AnyView {
     (states, length, hint("Each state is fed by an output of the last chunk.")).into_any()
 }
 
-fn pipeline(model: &Model, settings: &contract::config::WorkSettings) -> AnyView {
+fn pipeline(model: &Model, settings: &contract::config::WorkloadSettings) -> AnyView {
     let brought = [vec![model.path()], model.dropped_models()].concat();
     let members = match parts::of_pipeline(settings, &brought, &model.listed_models()) {
         Ok(members) => members,
         Err(error) => return view! { <p class="refused">{error.to_string()}</p> }.into_any(),
     };
     let workbench = Workbench::get();
-    let part = |member: &parts::Member| {
+    let part = |member: &parts::PartSpec| {
         let (name, path) = (member.name.clone(), member.path.clone());
         // Its inputs are known once it has been opened.
         let axes = Memo::new(move |_| {

@@ -36,7 +36,7 @@ pub fn Offers() -> impl IntoView {
     };
     let offered = Memo::new(move |_| {
         let ran = workbench.report().map(|report| report.config.work.workload);
-        let suited = workbench.study().model().map(|model| lab::suited(model)).unwrap_or_default();
+        let suited = workbench.model_state().model().map(|model| lab::suited(model)).unwrap_or_default();
         Vec::from_iter(suited.into_iter().filter(|&workload| Some(workload) != ran))
     });
     move || offered.get().into_iter().map(offer).collect_view()

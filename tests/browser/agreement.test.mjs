@@ -80,7 +80,7 @@ test("MiniLM's agreement at int8 is what Python computes from the downloaded bui
   const { quality } = await workbench.measure([model, tokenizer]);
   writeFileSync(join(folder, "build.onnx"), await workbench.download("download-model"));
   const python = process.env.PYTHON ?? join(HOME, "py-check/bin/python");
-  const files = [model, join(folder, "build.onnx"), tokenizer, "crates/examiner/src/text/sentences.txt"];
+  const files = [model, join(folder, "build.onnx"), tokenizer, "crates/evaluator/src/text/sentences.txt"];
   const expected = Number(execFileSync(python, ["tests/browser/mean_cosine.py", ...files]));
   assert.ok(Math.abs(quality.agreement - expected) < 0.002 && expected < 0.9999, `${quality.agreement} against ${expected}`);
 });

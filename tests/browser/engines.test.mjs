@@ -59,7 +59,7 @@ for (const [role, webgpu] of [["rten", false], ["rten-threads", false], ["wonnx"
 test("wonnx frees a model's buffers when it is unloaded, and no other's", async () => {
   async function weigh(link, model) {
     const { call } = link("wonnx");
-    const bytes = async () => (await call({ Weigh: null }))[0].gpu_bytes;
+    const bytes = async () => (await call({ MemoryUsage: null }))[0].gpu_bytes;
     await call({ Start: { threads: 1, webgpu: true } });
     const seen = [];
     for (const request of [{ Load: {} }, { Load: {} }, { Unload: { slot: 0 } }, { Unload: { slot: 1 } }]) {

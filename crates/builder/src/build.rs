@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use call::Part;
-use contract::building::{BuildFile, Built, Checked, Judge};
+use contract::building::{BuildFile, Built, CheckOutputs, Checked};
 use contract::clues::TaskClues;
 use contract::failure::{Failure, Traced};
 use contract::memory::Footprint;
@@ -23,12 +23,12 @@ use model::{export, file, footprint, lower, npz};
 use tensor::{DType, Tensor, Tensors};
 
 use crate::artifact::Artifact;
+use crate::calibration::CalibrationData;
 use crate::instruments::Instrument;
-use crate::judge::Case;
 use crate::lowering::{Lowered, lowered};
+use crate::output_check::Case;
 use crate::references::References;
 use crate::subject::Subject;
-use crate::tuning::Tuning;
 
 pub fn key(spec: &BuildSpec) -> String {
     spec.key(env!("BUILDER_VERSION"))
@@ -45,13 +45,17 @@ pub struct Build {
     references: References,
     /// As they were last judged.
     outputs: Tensors,
-    outputs_of_twin: Option<Tensors>,
+    seeded_outputs: Option<Tensors>,
 }
 
 impl Build {
     /// Sees the bound shapes only where `spec` holds them, so that nothing outside the key can shape the artifact.
-    pub async fn make(subject: &Rc<Subject>, spec: &BuildSpec, tuning: Option<&Tuning>) -> Result<Self, Failure> {
-        let (standard, log) = exported(subject, spec, tuning).await?;
+    pub async fn make(
+        subject: &Rc<Subject>,
+        spec: &BuildSpec,
+        calibration: Option<&CalibrationData>,
+    ) -> Result<Self, Failure> {
+        let (standard, log) = exported(subject, spec, calibration).await?;
         Self::of_standard(subject, spec, standard, log, &mut |_| {}).await
     }
 
@@ -105,7 +109,7 @@ impl Build {
             is_reused: false,
             references,
             outputs: Tensors::new(),
-            outputs_of_twin: None,
+            seeded_outputs: None,
             instrument: None,
         }
     }
@@ -117,7 +121,7 @@ impl Build {
         Ok(())
     }
 
-    pub async fn rehearse(&self) {
+    pub async fn run_reference(&self) {
         self.references.on_rten(&self.subject).await;
     }
 
@@ -142,9 +146,9 @@ impl Build {
     }
 
     /// The standard model, whose nodes know their origins. The cache does not keep those.
-    pub async fn with_origins(&self, tuning: Option<&Tuning>) -> Result<Model, Failure> {
+    pub async fn with_origins(&self, calibration: Option<&CalibrationData>) -> Result<Model, Failure> {
         match self.is_reused {
-            true => Ok(exported(&self.subject, &self.spec, tuning).await?.0),
+            true => Ok(exported(&self.subject, &self.spec, calibration).await?.0),
             false => Ok(self.references.model.clone()),
         }
     }
@@ -163,11 +167,11 @@ impl Build {
         match file {
             BuildFile::EngineModel => Ok(Part::Buffer(artifact.engine.clone())),
             BuildFile::EngineData => Ok(Part::Buffer(artifact.engine_data.clone())),
-            BuildFile::Twin => {
-                let twin = self.references.compared(&self.subject).await.as_ref();
-                let twin = twin.map_err(|obstacle| Failure::Unsupported(self.spec.engine, obstacle.clone()))?;
-                let (file, log) = (file::encode_chunks(twin, &[]), &mut PassLog::default());
-                let lowered = lowered(&self.subject, &self.spec, twin, &file, log, &mut |_| {}).await?;
+            BuildFile::SeededModel => {
+                let seeded = self.references.compared(&self.subject).await.as_ref();
+                let seeded = seeded.map_err(|obstacle| Failure::Unsupported(self.spec.engine, obstacle.clone()))?;
+                let (file, log) = (file::encode_chunks(seeded, &[]), &mut PassLog::default());
+                let lowered = lowered(&self.subject, &self.spec, seeded, &file, log, &mut |_| {}).await?;
                 Ok(Part::Buffer(if lowered.data.is_empty() { lowered.file } else { file }))
             }
             BuildFile::EngineFeeds => Ok(crate::encoded(&self.engine_feeds(feeds)?)),
@@ -196,25 +200,25 @@ impl Build {
 
     pub async fn check(
         &mut self,
-        judge: Judge,
+        request: CheckOutputs,
         outputs: Tensors,
-        of_twin: Option<Tensors>,
+        of_seeded: Option<Tensors>,
     ) -> Result<Checked, Failure> {
         self.outputs = self.as_declared(outputs).await?;
-        if let Some(of_twin) = of_twin {
-            self.outputs_of_twin = Some(self.as_declared(of_twin).await?);
+        if let Some(of_seeded) = of_seeded {
+            self.seeded_outputs = Some(self.as_declared(of_seeded).await?);
         }
         let case =
-            Case { subject: &self.subject, references: &self.references, engine: self.spec.engine, judge: &judge };
+            Case { subject: &self.subject, references: &self.references, engine: self.spec.engine, request: &request };
         let (checked, compared) = match self.subject.is_random().await {
             true => {
-                (case.check_random(&self.outputs, self.outputs_of_twin.as_ref()).await, self.outputs_of_twin.as_ref())
+                (case.check_random(&self.outputs, self.seeded_outputs.as_ref()).await, self.seeded_outputs.as_ref())
             }
             false => (case.check(&self.outputs).await, Some(&self.outputs)),
         };
         let checked =
             Checked { sound_samples: data::workloads::sound::among(&self.outputs).map(Tensor::len), ..checked };
-        match judge.clues.as_ref().zip(compared) {
+        match request.clues.as_ref().zip(compared) {
             Some((clues, outputs)) => Ok(Checked { quality: self.agreement(clues, outputs).await?, ..checked }),
             None => Ok(checked),
         }
@@ -252,7 +256,11 @@ impl Build {
 }
 
 /// The standard model, whose nodes know their origins.
-async fn exported(subject: &Subject, spec: &BuildSpec, tuning: Option<&Tuning>) -> Result<(Model, PassLog), Failure> {
+async fn exported(
+    subject: &Subject,
+    spec: &BuildSpec,
+    calibration: Option<&CalibrationData>,
+) -> Result<(Model, PassLog), Failure> {
     let (engine, row) = (spec.engine, spec.engine.row());
     let mut log = PassLog(vec![subject.source.repairs.clone()]);
     let mut standard = subject.model.clone();
@@ -265,8 +273,9 @@ async fn exported(subject: &Subject, spec: &BuildSpec, tuning: Option<&Tuning>) 
     };
     let kept = Kept::of(&subject.source.model, spec.export.keep.as_deref()).map_err(Failure::refused)?;
     let prepared = export::prepare(&mut standard, &spec.export, evaluation, &mut log).map_err(Failure::refused)?;
-    let tuning = tuning.filter(|_| spec.calibration.is_some());
-    let ranges = if let Some(tuning) = tuning { Some(tuning.ranges(subject, &spec.export).await?) } else { None };
+    let calibration = calibration.filter(|_| spec.calibration.is_some());
+    let ranges =
+        if let Some(calibration) = calibration { Some(calibration.ranges(subject, &spec.export).await?) } else { None };
     match prepared.narrow(&mut standard, &Guidance { kept, ranges: ranges.as_deref() }, &mut log) {
         // The precision applies to the model, which has modules that it leaves as they are.
         Err(ExportError::NothingToConvert { .. } | ExportError::AllKept(_)) if spec.module.is_some() => {}

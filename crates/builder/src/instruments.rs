@@ -6,8 +6,8 @@ use std::rc::Rc;
 use contract::building::{Attribute, Tap};
 use contract::engines::Profiler;
 use contract::failure::{Failure, NoTrace, Traced};
-use contract::operators::{Divergence, OperatorTime, Yardstick};
-use model::kernels::{self, Counting, Marked, Traces};
+use contract::operators::{Baseline, Divergence, OperatorTime};
+use model::attribution::{self, Counting, Marked, Traces};
 use model::lower::segments::Segmented;
 use model::modules::Roster;
 use model::rewrite::PassLog;
@@ -19,12 +19,12 @@ use runner::profile::{Kernel, Step};
 use tensor::{Tensor, Tensors};
 
 use crate::build::Build;
-use crate::tuning::Tuning;
+use crate::calibration::CalibrationData;
 use crate::{divergence, needed};
 
 pub enum Instrument {
     Marks { marked: Marked, trace: Option<Rc<Trace>>, steps: Vec<Step> },
-    Taps { taps: Taps, against: Yardstick, expected: Tensors },
+    Taps { taps: Taps, against: Baseline, expected: Tensors },
 }
 
 impl Instrument {
@@ -34,9 +34,9 @@ impl Instrument {
 }
 
 impl Build {
-    pub async fn marked(&self, tuning: Option<&Tuning>) -> Result<Self, Failure> {
+    pub async fn marked(&self, calibration: Option<&CalibrationData>) -> Result<Self, Failure> {
         let (subject, profiler) = (&self.subject, self.spec.engine.row().profiler);
-        let mut standard = self.with_origins(tuning).await?;
+        let mut standard = self.with_origins(calibration).await?;
         let trace = match subject.trace().await.ok() {
             Some(_) if !subject.is_unchanged(&standard) => {
                 subject.trace_keeping(&standard, &[], None).await.ok().map(Rc::new)
@@ -51,10 +51,10 @@ impl Build {
         let (marked, mut steps) = (Marked::of(standard), Vec::new());
         let mut once_lowered = |lowered: &mut Segmented| {
             for (at, segment) in lowered.segments.iter_mut().enumerate() {
-                kernels::name_by_marks(&mut segment.model.graph);
+                attribution::name_by_marks(&mut segment.model.graph);
                 // The GPU names its own.
                 if segment.kind != Kind::Wonnx {
-                    steps.extend(kernels::steps(&segment.model.graph, at, trace.as_deref()));
+                    steps.extend(attribution::steps(&segment.model.graph, at, trace.as_deref()));
                 }
             }
         };
@@ -79,10 +79,11 @@ impl Build {
     pub async fn tapped(
         &self,
         &Tap { against, reference, .. }: &Tap,
-        tuning: Option<&Tuning>,
+        calibration: Option<&CalibrationData>,
     ) -> Result<Self, Failure> {
         let (subject, untraced) = (&self.subject, |why: NoTrace| Failure::NeedsTrace(Traced::InnerValues, why));
-        let (mut standard, of_source) = (self.with_origins(tuning).await?, subject.trace().await.map_err(untraced)?);
+        let (mut standard, of_source) =
+            (self.with_origins(calibration).await?, subject.trace().await.map_err(untraced)?);
         let first_nan = OnceCell::new();
         let observe = |name: &str, value: &Tensor| {
             if first_nan.get().is_none() && divergence::has_nan(value) {
@@ -95,7 +96,7 @@ impl Build {
         let taps = taps::add(&mut standard, &trace, (&subject.model, &of_source), against, must);
         let names = Vec::from_iter(taps.taps.iter().map(|tap| tap.counterpart.clone()));
         let expected = match (against, reference.filter(|engine| !engine.row().is_reference)) {
-            (Yardstick::Source, _) => subject.trace_keeping(&subject.model, &names, None).await.map_err(untraced)?.kept,
+            (Baseline::Source, _) => subject.trace_keeping(&subject.model, &names, None).await.map_err(untraced)?.kept,
             (_, None) => subject.trace_keeping(&standard, &names, None).await.map_err(untraced)?.kept,
             (_, Some(engine)) => {
                 let failed = |error: EngineError| Failure::Engine(engine, error);

@@ -4,24 +4,24 @@ mod arrays;
 mod artifact;
 mod binding;
 mod build;
+mod calibration;
 mod divergence;
 mod instruments;
-mod judge;
 mod lowering;
+mod output_check;
 mod packing;
 mod references;
 mod second;
 mod sizes;
 mod source;
 mod subject;
-mod tuning;
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
 use call::{Part, Reply};
-use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, Examined, Heard, Opened, Target};
+use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, NpzContents, Opened, ProbeScore, Target};
 use contract::check::Difference;
 use contract::clues::TaskClues;
 use contract::config::Task;
@@ -42,10 +42,10 @@ use tensor::{Tensors, wire};
 
 use arrays::read_npz;
 use build::Build;
+use calibration::{CalibrationData, Probing};
 pub use second::Second;
 use source::Source;
 use subject::Subject;
-use tuning::{Probing, Tuning};
 
 type Answer<T> = Result<Reply<T>, Failure>;
 
@@ -78,7 +78,7 @@ pub struct Builder {
     whole: Option<Rc<Subject>>,
     modules: HashMap<String, Result<Rc<Subject>, Failure>>,
     builds: Vec<Option<Build>>,
-    tuning: Option<Rc<Tuning>>,
+    calibration: Option<Rc<CalibrationData>>,
     probing: Option<Probing>,
     memory_bytes: fn() -> u64,
     second: Rc<dyn SecondEngine>,
@@ -87,8 +87,8 @@ pub struct Builder {
 impl Builder {
     /// `memory_bytes` tells how much memory the builder has taken so far.
     pub fn new(memory_bytes: fn() -> u64, second: Rc<dyn SecondEngine>) -> Self {
-        let (parsed, source, whole, modules, builds, tuning, probing) = Default::default();
-        Self { parsed, source, whole, modules, builds, tuning, probing, memory_bytes, second }
+        let (parsed, source, whole, modules, builds, calibration, probing) = Default::default();
+        Self { parsed, source, whole, modules, builds, calibration, probing, memory_bytes, second }
     }
 
     /// The size of the model that is waiting for its external data.
@@ -114,8 +114,8 @@ impl Builder {
     }
 
     fn spec(&self, subject: &Subject, target: &Target) -> BuildSpec {
-        let tuning = self.tuning.as_ref().filter(|_| target.export.precision() == Precision::Int8Static);
-        BuildSpec { calibration: tuning.map(|tuning| tuning.hash.clone()), ..subject.spec(target) }
+        let calibration = self.calibration.as_ref().filter(|_| target.export.precision() == Precision::Int8Static);
+        BuildSpec { calibration: calibration.map(|calibration| calibration.hash.clone()), ..subject.spec(target) }
     }
 
     async fn hold(&mut self, build: Build) -> Answer<Built> {
@@ -156,9 +156,13 @@ impl BuilderCalls for Builder {
         self.adopt(Source::generated(stand_in::generate(&stand_in).map_err(Failure::refused)?, &stand_in))
     }
 
-    async fn examine(&mut self, calls::Examine(ports): calls::Examine, mut parts: Vec<Bytes>) -> Answer<Examined> {
+    async fn inspect_npz(
+        &mut self,
+        calls::InspectNpz(ports): calls::InspectNpz,
+        mut parts: Vec<Bytes>,
+    ) -> Answer<NpzContents> {
         let brought = data::inputs::fit(read_npz(&needed(parts.pop())?)?, &ports).map_err(Failure::refused)?;
-        Ok(Examined { shapes: brought.shapes(), unused: brought.unused }.into())
+        Ok(NpzContents { shapes: brought.shapes(), unused: brought.unused }.into())
     }
 
     async fn unpack(&mut self, calls::Unpack(paths): calls::Unpack, parts: Vec<Bytes>) -> Answer<()> {
@@ -180,17 +184,17 @@ impl BuilderCalls for Builder {
         Ok(().into())
     }
 
-    async fn tune(&mut self, _: calls::Tune, parts: Vec<Bytes>) -> Answer<()> {
-        let tuning = Tuning::new(&parts)?;
+    async fn set_calibration_data(&mut self, _: calls::SetCalibrationData, parts: Vec<Bytes>) -> Answer<()> {
+        let calibration = CalibrationData::new(&parts)?;
         // The ranges of the same examples are not measured again.
-        self.tuning.take_if(|known| known.hash != tuning.hash);
-        self.tuning.get_or_insert(tuning.into());
+        self.calibration.take_if(|known| known.hash != calibration.hash);
+        self.calibration.get_or_insert(calibration.into());
         Ok(().into())
     }
 
     async fn probe(&mut self, calls::Probe { export, clues }: calls::Probe, _: Vec<Bytes>) -> Answer<Vec<Layer>> {
-        let (whole, tuning) = needed(self.whole.clone().zip(self.tuning.clone()))?;
-        let (probing, value, file) = Probing::start(whole, tuning, &export, clues).await?;
+        let (whole, calibration) = needed(self.whole.clone().zip(self.calibration.clone()))?;
+        let (probing, value, file) = Probing::start(whole, calibration, &export, clues).await?;
         self.probing = Some(probing);
         Ok(Reply { value, part: Some(Part::Buffer(file)) })
     }
@@ -199,8 +203,12 @@ impl BuilderCalls for Builder {
         Ok(Reply::of(encoded(&needed(self.probing.as_ref())?.feeds(feeds)?)))
     }
 
-    async fn hear(&mut self, calls::Hear(example): calls::Hear, mut parts: Vec<Bytes>) -> Answer<Heard> {
-        Ok(needed(self.probing.as_mut())?.hear(example, decoded(&needed(parts.pop())?)?)?.into())
+    async fn score_probe(
+        &mut self,
+        calls::ScoreProbe(example): calls::ScoreProbe,
+        mut parts: Vec<Bytes>,
+    ) -> Answer<ProbeScore> {
+        Ok(needed(self.probing.as_mut())?.score_probe(example, decoded(&needed(parts.pop())?)?)?.into())
     }
 
     async fn key(&mut self, calls::Key(target): calls::Key, _: Vec<Bytes>) -> Answer<String> {
@@ -215,7 +223,7 @@ impl BuilderCalls for Builder {
         let cached = parts.pop().and_then(|artifact| Build::from_artifact(&subject, &spec, artifact));
         let build = match cached {
             Some(build) => build,
-            None => Build::make(&subject, &spec, self.tuning.as_deref()).await?,
+            None => Build::make(&subject, &spec, self.calibration.as_deref()).await?,
         };
         self.hold(build).await
     }
@@ -241,8 +249,8 @@ impl BuilderCalls for Builder {
         Ok(Reply::of(Part::File(vec![packing::archive(&paths, &parts).map_err(Failure::refused)?.into()])))
     }
 
-    async fn ship(&mut self, ship: calls::Ship, mut parts: Vec<Bytes>) -> Answer<()> {
-        let calls::Ship { build, folder, paths, description } = ship;
+    async fn pack_kit(&mut self, pack_kit: calls::PackKit, mut parts: Vec<Bytes>) -> Answer<()> {
+        let calls::PackKit { build, folder, paths, description } = pack_kit;
         let paths = paths.iter().map(String::as_str).chain(["model.bin", "model.json"]);
         parts.extend([self.held(build)?.engine_file().concat().into(), description.into()]);
         self.pack(calls::Pack(paths.map(|path| format!("{folder}/{path}")).collect()), parts).await
@@ -257,15 +265,15 @@ impl BuilderCalls for Builder {
         Ok(Reply::of(encoded(&translated)))
     }
 
-    async fn rehearse(&mut self, calls::Rehearse(id): calls::Rehearse, _: Vec<Bytes>) -> Answer<()> {
-        self.held(id)?.rehearse().await;
+    async fn run_reference(&mut self, calls::RunReference(id): calls::RunReference, _: Vec<Bytes>) -> Answer<()> {
+        self.held(id)?.run_reference().await;
         Ok(().into())
     }
 
-    async fn judge(&mut self, judge: calls::Judge, parts: Vec<Bytes>) -> Answer<Checked> {
+    async fn check_outputs(&mut self, request: calls::CheckOutputs, parts: Vec<Bytes>) -> Answer<Checked> {
         let mut given = parts.iter().map(decoded);
-        let (outputs, of_twin) = (needed(given.next())??, given.next().transpose()?);
-        Ok(self.held(judge.build)?.check(judge, outputs, of_twin).await?.into())
+        let (outputs, of_seeded) = (needed(given.next())??, given.next().transpose()?);
+        Ok(self.held(request.build)?.check(request, outputs, of_seeded).await?.into())
     }
 
     async fn against_source(
@@ -282,7 +290,11 @@ impl BuilderCalls for Builder {
         source.map(compare).transpose().map(Reply::from)
     }
 
-    async fn liken(&mut self, calls::Liken { tolerance }: calls::Liken, parts: Vec<Bytes>) -> Answer<Checked> {
+    async fn compare_tensors(
+        &mut self,
+        calls::CompareTensors { tolerance }: calls::CompareTensors,
+        parts: Vec<Bytes>,
+    ) -> Answer<Checked> {
         let [right, other] = [0, 1].map(|at| decoded(needed(parts.get(at))?));
         let (right, other) = (right?, other?);
         let clues = TaskClues { set: Task::Tensor, ..TaskClues::default() };
@@ -304,9 +316,9 @@ impl BuilderCalls for Builder {
         Ok(Reply::of(Part::json(&outline(&needed(self.source.as_ref())?.model, trace.as_deref(), stopped_by))))
     }
 
-    async fn mark(&mut self, calls::Mark(id): calls::Mark, _: Vec<Bytes>) -> Answer<Built> {
-        let tuning = self.tuning.clone();
-        let marked = self.held(id)?.marked(tuning.as_deref()).await?;
+    async fn name_nodes(&mut self, calls::NameNodes(id): calls::NameNodes, _: Vec<Bytes>) -> Answer<Built> {
+        let calibration = self.calibration.clone();
+        let marked = self.held(id)?.marked(calibration.as_deref()).await?;
         self.hold(marked).await
     }
 
@@ -316,8 +328,8 @@ impl BuilderCalls for Builder {
     }
 
     async fn tap(&mut self, call: calls::Tap, _: Vec<Bytes>) -> Answer<Built> {
-        let tuning = self.tuning.clone();
-        let tapped = self.held(call.build)?.tapped(&call, tuning.as_deref()).await?;
+        let calibration = self.calibration.clone();
+        let tapped = self.held(call.build)?.tapped(&call, calibration.as_deref()).await?;
         self.hold(tapped).await
     }
 

@@ -5,8 +5,8 @@ use contract::format::bytes;
 use results::table::{self, Cell};
 use serde::Deserialize;
 
-use crate::concluding::Printed;
 use crate::document::{Block, to_markdown, to_text, visible_lines};
+use crate::exit::Printed;
 use crate::flags::Format;
 use crate::invocation::Invocation;
 

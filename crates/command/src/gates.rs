@@ -8,7 +8,7 @@ use contract::sweep::{Purpose, State, Sweep, WRONG_OUTPUTS};
 use contract::warnings::WarningKind;
 use results::sweep::figures;
 
-use crate::concluding::Exit;
+use crate::exit::Exit;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Gates {
@@ -85,7 +85,7 @@ fn of_cells(sweep: &Sweep) -> Vec<Ruling> {
     let ruling = |(at, cell): (usize, &contract::sweep::Cell)| {
         let State::Failed(reason) = &cell.state else { return None };
         let exit = if reason.starts_with(WRONG_OUTPUTS) { Exit::NotPassed } else { Exit::RunFailed };
-        Some(Ruling { exit, text: format!("{} ({}): {reason}", crate::describing::mark(sweep, at), cell.label()) })
+        Some(Ruling { exit, text: format!("{} ({}): {reason}", crate::render::mark(sweep, at), cell.label()) })
     };
     sweep.cells.iter().enumerate().filter_map(ruling).collect()
 }

@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use strum::VariantArray;
 
-use crate::concluding::{Exit, Printed};
 use crate::document::{Colours, visible_lines};
+use crate::exit::{Exit, Printed};
 use crate::flags::{self, FOREIGN, Format, subcommand_of};
 use crate::gates::Gates;
 

@@ -2,16 +2,16 @@
 //! passes, and how it reads. It measures nothing. `cli/` does the rest, in Node.
 
 pub mod cache;
-mod concluding;
-mod describing;
 mod document;
+mod exit;
 mod flags;
 mod gates;
 mod glossary;
 mod invocation;
-mod ordering;
+mod render;
+mod resolve_files;
 
-pub use concluding::{Answer, Exit, Printed};
 pub use document::{Colours, visible};
+pub use exit::{Answer, Exit, Printed};
 pub use invocation::{Action, Invocation, Plan};
-pub use ordering::{Disk, Found, Offer};
+pub use resolve_files::{Disk, Found, ResolvedFiles};

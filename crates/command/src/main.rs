@@ -56,8 +56,9 @@ mod node {
             json(&self.0.plan)
         }
 
-        pub fn offer(&self, disk: &Disk) -> Result<String, String> {
-            self.0.offer(disk).map(json).map_err(json)
+        #[wasm_bindgen(js_name = resolveFiles)]
+        pub fn resolve_files(&self, disk: &Disk) -> Result<String, String> {
+            self.0.resolve_files(disk).map(json).map_err(json)
         }
 
         pub fn conclude(&self, answers: &str) -> Result<String, JsError> {

@@ -12,11 +12,11 @@ use crate::hints::Hint;
 use crate::inputs::{InputPlan, Shapes};
 use crate::memory::Footprint;
 use crate::modules::ModuleTree;
-use crate::operators::{Divergence, OperatorTime, Yardstick};
+use crate::operators::{Baseline, Divergence, OperatorTime};
 use crate::quality::Quality;
 use crate::report::{BuildRecord, Work};
 use crate::simulate::StandIn;
-use crate::spec::Export;
+use crate::spec::BuildOptions;
 use crate::split::Division;
 use crate::summary::{ModelSummary, Port};
 use crate::tuning::Layer;
@@ -28,29 +28,29 @@ call::calls! {
     parse(Parse) -> Vec<String>;
     open(Open) -> Opened;
     open_stand_in(OpenStandIn) -> Opened;
-    examine(Examine) -> Examined;
+    inspect_npz(InspectNpz) -> NpzContents;
     unpack(Unpack) -> ();
     bind(Bind) -> Bound;
     cut(Cut) -> ();
-    tune(Tune) -> ();
+    set_calibration_data(SetCalibrationData) -> ();
     probe(Probe) -> Vec<Layer>;
     probe_feeds(ProbeFeeds) -> ();
-    hear(Hear) -> Heard;
+    score_probe(ScoreProbe) -> ProbeScore;
     key(Key) -> String;
     build(Build) -> Built;
     rebind(Rebind) -> Built;
     take(Take) -> ();
     gzip(Gzip) -> u64;
     pack(Pack) -> ();
-    ship(Ship) -> ();
+    pack_kit(PackKit) -> ();
     translate(Translate) -> ();
-    rehearse(Rehearse) -> ();
-    judge(Judge) -> Checked;
+    run_reference(RunReference) -> ();
+    check_outputs(CheckOutputs) -> Checked;
     against_source(AgainstSource) -> Option<(Difference, Quality)>;
-    liken(Liken) -> Checked;
+    compare_tensors(CompareTensors) -> Checked;
     archive(Archive) -> ();
     outline(WriteOutline) -> ();
-    mark(Mark) -> Built;
+    name_nodes(NameNodes) -> Built;
     attribute(Attribute) -> Vec<OperatorTime>;
     tap(Tap) -> Built;
     diverge(Diverge) -> Divergence;
@@ -84,10 +84,10 @@ pub struct Opened {
 
 /// \[an `.npz` for these inputs\]. It needs no open model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Examine(pub Vec<Port>);
+pub struct InspectNpz(pub Vec<Port>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Examined {
+pub struct NpzContents {
     pub shapes: Shapes,
     /// The arrays that are no input.
     pub unused: Vec<String>,
@@ -127,12 +127,12 @@ pub struct Cut(pub Vec<String>);
 
 /// \[every input, for each example that builds are to be calibrated on, and their layers measured on\]
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Tune;
+pub struct SetCalibrationData;
 
 /// → its layers, and \[that build for ONNX Runtime, with a switch for each layer after one for all else\].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probe {
-    pub export: Export,
+    pub export: BuildOptions,
     pub clues: TaskClues,
 }
 
@@ -145,10 +145,10 @@ pub struct ProbeFeeds {
 
 /// \[what it gave for that example\]. The first time, every switch was off.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Hear(pub usize);
+pub struct ScoreProbe(pub usize);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Heard {
+pub struct ProbeScore {
     /// How much agreed in the task's terms, out of how much.
     pub agreed: f64,
     pub of: f64,
@@ -162,7 +162,7 @@ pub struct Heard {
 pub struct Target {
     /// A path that was given to [`Cut`]; `None` for the whole model.
     pub module: Option<String>,
-    pub export: Export,
+    pub export: BuildOptions,
     pub engine: EngineKind,
     /// Of the CPU engine.
     pub kernels: Kernels,
@@ -173,13 +173,14 @@ pub struct Target {
 impl Target {
     /// For the Cache tab.
     pub fn label(&self) -> String {
-        let Export { optimize, dtype, opset, fix_axes, ref keep, .. } = self.export;
+        let BuildOptions { optimize, dtype, opset, fix_axes, ref keep, .. } = self.export;
         let dtype = keep.as_deref().map_or(dtype.to_string(), |keep| format!("{dtype}, {}", crate::sweep::kept(keep)));
         let what = self.module.as_ref().map_or("Build".into(), |path| format!("Module {path}"));
         let opset = opset.map(|opset| format!(", opset {opset}")).unwrap_or_default();
         let is_stock = self.kernels == Kernels::Stock && self.engine.row().lowering == Lowering::Cpu;
         let marks = [(fix_axes, ", fixed axes"), (is_stock, ", stock kernels"), (self.may_split, ", split")];
-        let marks: String = marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).collect();
+        let marks: String =
+            marks.into_iter().filter_map(|(applies, name_nodes)| applies.then_some(name_nodes)).collect();
         format!("{what} for {}: {optimize}, {dtype}{opset}{marks}", self.engine)
     }
 }
@@ -203,7 +204,7 @@ pub struct Built {
     pub footprint: Footprint,
     /// Whether it has a [`BuildFile::EngineData`].
     pub has_data: bool,
-    /// Whether it is checked through its [`BuildFile::Twin`].
+    /// Whether it is checked through its [`BuildFile::SeededModel`].
     pub is_random: bool,
     /// Whether its graph asks for arithmetic in fp16.
     pub computes_in_fp16: bool,
@@ -241,10 +242,10 @@ pub enum BuildFile {
     /// The external data of that.
     EngineData,
     /// A random model with fixed draws, as the engine loads it.
-    Twin,
+    SeededModel,
     /// As the engine is fed them.
     EngineFeeds,
-    /// Of a build from [`Mark`], what a runner is to watch.
+    /// Of a build from [`NameNodes`], what a runner is to watch.
     Steps,
     /// For the cache.
     Artifact,
@@ -268,7 +269,7 @@ pub struct Pack(pub Vec<String>);
 
 /// \[the engine's files\] → \[a zip of a folder with those, that build as the engine loads it, and its description\]
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ship {
+pub struct PackKit {
     pub build: usize,
     pub folder: String,
     /// Within that, of each of the files.
@@ -284,14 +285,14 @@ pub enum Translate {
     Outputs(usize),
 }
 
-/// Runs that build's first reference, which a [`Judge`] then need not wait for.
+/// Runs that build's first reference, which a [`CheckOutputs`] then need not wait for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Rehearse(pub usize);
+pub struct RunReference(pub usize);
 
 /// \[what an engine gave for that build, and the first time what it gave for its twin, if it has one\]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Judge {
+pub struct CheckOutputs {
     pub build: usize,
     /// Whether the engine ran on the CPU with its optimizer off, as a reference does.
     pub is_plain: bool,
@@ -311,7 +312,7 @@ pub struct Checked {
 
 /// \[the tensors that are right, and then others\]. It needs no open model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Liken {
+pub struct CompareTensors {
     pub tolerance: f64,
 }
 
@@ -329,9 +330,9 @@ pub struct WriteOutline;
 
 /// → that build again, with names by which an engine's kernels lead back to the source.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Mark(pub usize);
+pub struct NameNodes(pub usize);
 
-/// \[what a runner recorded of a build from [`Mark`]\]
+/// \[what a runner recorded of a build from [`NameNodes`]\]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attribute {
     pub build: usize,
@@ -344,7 +345,7 @@ pub struct Attribute {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tap {
     pub build: usize,
-    pub against: Yardstick,
+    pub against: Baseline,
     /// The engine that its check was against.
     pub reference: Option<EngineKind>,
 }

@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
 use crate::precision::{KeepAs, Precision};
-use crate::spec::{Export, Optimize};
+use crate::spec::{BuildOptions, Optimize};
 pub use examples::{ExampleSettings, scale_as_text};
 pub use query::ConfigError;
 pub(crate) use query::misspelling;
-pub use work::{USUAL_NEW_TOKENS, WorkSettings};
+pub use work::{USUAL_NEW_TOKENS, WorkloadSettings};
 
 macro_rules! choices {
     ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
@@ -140,13 +140,13 @@ pub struct Config {
     pub engine_optimize: EngineOptimize,
     pub kernels: Kernels,
     #[serde(flatten)]
-    pub export: Export,
+    pub export: BuildOptions,
     #[serde(flatten)]
     pub inputs: InputSettings,
     #[serde(flatten)]
     pub examples: ExampleSettings,
     #[serde(flatten)]
-    pub work: WorkSettings,
+    pub work: WorkloadSettings,
     pub warmup: Warmup,
     pub iterations: usize,
     /// Seconds for which to time at least, though that takes more than `iterations`.
@@ -177,10 +177,10 @@ impl Default for Config {
             reference: Reference::Auto,
             engine_optimize: EngineOptimize::All,
             kernels: Kernels::Tuned,
-            export: Export::default(),
+            export: BuildOptions::default(),
             inputs: InputSettings::default(),
             examples: ExampleSettings::default(),
-            work: WorkSettings::default(),
+            work: WorkloadSettings::default(),
             warmup: Warmup::Runs(3),
             iterations: 20,
             duration: None,
@@ -210,7 +210,7 @@ impl Config {
     pub fn remembered(&self) -> Self {
         let &Self { device, runtime, reference, engine_optimize, kernels, threads, .. } = self;
         let &Self { warmup, iterations, duration, until_stable, .. } = self;
-        let export = Export { keep: None, keep_as: KeepAs::Source, ..self.export.clone() };
+        let export = BuildOptions { keep: None, keep_as: KeepAs::Source, ..self.export.clone() };
         Self {
             device,
             runtime,

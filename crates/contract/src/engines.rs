@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
 use crate::config::{Device, EngineOptimize, Runtime};
-use crate::memory::Appetite;
+use crate::memory::MemoryFactors;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
 #[serde(rename_all = "lowercase")]
@@ -37,7 +37,7 @@ pub struct EngineRow {
     pub has_optimizer: bool,
     /// Whether that has levels between none and all.
     pub has_levels: bool,
-    pub appetite: Appetite,
+    pub memory_factors: MemoryFactors,
     /// A newer model is converted for it.
     pub newest_opset: Option<i64>,
     /// Whether a model that came with external data is given to it so.
@@ -106,7 +106,7 @@ const RTEN: EngineRow = EngineRow {
     is_reference: true,
     has_optimizer: true,
     has_levels: false,
-    appetite: Appetite { loading: 2.0, holding: 2.0, widening: 1.0, unpacks: true, packs: true },
+    memory_factors: MemoryFactors { loading: 2.0, holding: 2.0, widening: 1.0, unpacks: true, packs: true },
     newest_opset: None,
     takes_external_data: false,
     uses_relaxed_simd: true,
@@ -127,7 +127,7 @@ const WONNX: EngineRow = EngineRow {
     is_reference: false,
     has_optimizer: false,
     has_levels: false,
-    appetite: Appetite { loading: 2.0, holding: 2.0, widening: 2.0, unpacks: true, packs: false },
+    memory_factors: MemoryFactors { loading: 2.0, holding: 2.0, widening: 2.0, unpacks: true, packs: false },
     newest_opset: None,
     takes_external_data: false,
     uses_relaxed_simd: false,
@@ -148,7 +148,7 @@ const ONNXRUNTIME: EngineRow = EngineRow {
     is_reference: false,
     has_optimizer: true,
     has_levels: true,
-    appetite: Appetite { loading: 2.2, holding: 1.15, widening: 1.0, unpacks: false, packs: false },
+    memory_factors: MemoryFactors { loading: 2.2, holding: 1.15, widening: 1.0, unpacks: false, packs: false },
     newest_opset: Some(26),
     takes_external_data: true,
     uses_relaxed_simd: false,
@@ -218,7 +218,7 @@ mod tests {
         let programs = EngineKind::VARIANTS.iter().flat_map(|engine| [engine.row().on_cpu, engine.row().on_webgpu]);
         for role in programs.flatten().map(|program| program.role).chain([
             BUILDER_ROLE,
-            crate::examining::EXAMINER_ROLE,
+            crate::examining::EVALUATOR_ROLE,
             crate::diagram::DIAGRAM_ROLE,
         ]) {
             assert!(include_str!("../../../public/worker.js").contains(&format!("\"{role}\":")), "{role}");

@@ -1,4 +1,4 @@
-//! What the examiner's worker is asked. It turns examples into tensors, and outputs into answers. Parts are noted in
+//! What the evaluator's worker is asked. It turns examples into tensors, and outputs into answers. Parts are noted in
 //! brackets, and tensors travel in `tensor::wire`'s form.
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use crate::review::Review;
 use crate::summary::Port;
 
 /// The role of that worker.
-pub const EXAMINER_ROLE: &str = "examiner";
+pub const EVALUATOR_ROLE: &str = "evaluator";
 
 pub const MOST_EXAMPLES: usize = 5000;
 pub const LARGEST_TEXT_BYTES: u64 = 20_000_000;
@@ -25,27 +25,27 @@ pub const LONGEST_SOUND_SECONDS: usize = 30;
 pub const LONGEST_STREAM_SECONDS: usize = 600;
 
 call::calls! {
-    enum ExaminerRequest, trait ExaminerCalls, error Failure;
-    gather(Gather) -> Gathered;
-    take_in(TakeIn) -> ();
+    enum EvaluatorRequest, trait EvaluatorCalls, error Failure;
+    load_dataset(LoadDataset) -> DatasetInfo;
+    load_example(LoadExample) -> ();
     timed(Timed) -> Option<Shapes>;
-    begin(Begin) -> Vec<usize>;
+    start_evaluation(StartEvaluation) -> Vec<usize>;
     feeds(Feeds) -> ();
-    spare(Spare) -> ();
-    score(Score) -> ();
+    calibration_feeds(CalibrationFeeds) -> ();
+    score_example(ScoreExample) -> ();
     leave_out(LeaveOut) -> ();
-    conclude(Conclude) -> Concluded;
+    finish_evaluation(FinishEvaluation) -> EvaluationResult;
     sound(Sound) -> ();
     line(Line) -> Option<String>;
     wave(Wave) -> usize;
-    learn(Learn) -> Habits;
+    load_tokenizer(LoadTokenizer) -> GenerationConfig;
     encode(Encode) -> Vec<i64>;
     decode(Decode) -> String;
 }
 
 /// \[each of the `companions`, and then each of the `texts`\]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Gather {
+pub struct LoadDataset {
     pub data: Data,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
@@ -67,7 +67,7 @@ pub struct Item {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Gathered {
+pub struct DatasetInfo {
     pub data: Data,
     pub count: usize,
     pub labelled: usize,
@@ -90,7 +90,7 @@ pub struct Gathered {
 
 /// \[an image's file, each channel of a sound as `f32`, or tensors\]. It is held until it is timed, scored or left out.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TakeIn(pub usize);
+pub struct LoadExample(pub usize);
 
 /// → \[that example's tensors, at the sizes that the user set\]. There are none for a step after a filled cache.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,7 +98,7 @@ pub struct Timed(pub usize, pub InputSettings);
 
 /// Starts the judging of one build. → the examples for which the source's outputs are remembered.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Begin {
+pub struct StartEvaluation {
     pub settings: InputSettings,
     /// Where the source or the build runs at these sizes only.
     pub bound: Option<InputPlan>,
@@ -114,11 +114,11 @@ pub struct Feeds(pub usize);
 
 /// As [`Feeds`], for tuning a build.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Spare(pub usize);
+pub struct CalibrationFeeds(pub usize);
 
 /// \[the source's outputs, unless they are remembered, and then the build's, unless it failed or is the source\]
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Score {
+pub struct ScoreExample {
     pub example: usize,
     pub build_failure: Option<String>,
 }
@@ -128,10 +128,10 @@ pub struct Score {
 pub struct LeaveOut(pub usize, pub String);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Conclude;
+pub struct FinishEvaluation;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Concluded {
+pub struct EvaluationResult {
     pub quality: Quality,
     pub review: Review,
 }
@@ -151,13 +151,13 @@ pub struct Line(pub usize);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wave(pub usize);
 
-/// \[a generating model's companions, which have these paths\]. It needs no [`Gather`].
+/// \[a generating model's companions, which have these paths\]. It needs no [`LoadDataset`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Learn(pub Vec<String>);
+pub struct LoadTokenizer(pub Vec<String>);
 
 /// What a model's companions say of how it generates.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Habits {
+pub struct GenerationConfig {
     pub has_tokenizer: bool,
     pub has_template: bool,
     /// What a decoder that follows an encoder begins with.

@@ -38,7 +38,7 @@ pub enum Failure {
     Engine(EngineKind, EngineError),
     EngineCrashed(EngineKind, Crash),
     BuilderCrashed(Crash),
-    ExaminerCrashed(Crash),
+    EvaluatorCrashed(Crash),
     DiagramCrashed(Crash),
     /// An exception escaped the page's own code.
     PageCrashed(String),
@@ -135,7 +135,7 @@ impl Failure {
             Self::Engine(engine, error) => format!("{engine} failed: {error}"),
             Self::EngineCrashed(engine, crash) => format!("The worker of {engine} {crash}"),
             Self::BuilderCrashed(crash) => format!("The worker that reads and builds models {crash}"),
-            Self::ExaminerCrashed(crash) => format!("The worker that reads examples {crash}"),
+            Self::EvaluatorCrashed(crash) => format!("The worker that reads examples {crash}"),
             Self::DiagramCrashed(crash) => format!("The worker that lays the graph out {crash}"),
             Self::PageCrashed(error) => format!("The page itself failed ({error})"),
         };

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::config::{Config, ConfigError, Device, ExampleSettings, Runtime, WorkSettings, Workload, misspelling};
+use crate::config::{Config, ConfigError, Device, ExampleSettings, Runtime, Workload, WorkloadSettings, misspelling};
 
 /// A module profile is a benchmark with `module` set, and a simulation is one of a model that cannot be fetched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
@@ -34,7 +34,7 @@ impl JobKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Aim {
+pub enum SearchGoal {
     #[default]
     Speed,
     Size,
@@ -52,7 +52,7 @@ pub struct Job {
     /// For the best build, as a share of an output's largest value.
     pub error_limit: Option<f64>,
     pub min_agreement: Option<f64>,
-    pub goal: Aim,
+    pub goal: SearchGoal,
     pub max_mb: Option<f64>,
 }
 
@@ -98,7 +98,7 @@ pub fn belongs_to_a_model(name: &str) -> bool {
     let name = name.strip_prefix("vary.").unwrap_or(name);
     is_input(name)
         || ExampleSettings::has(name)
-        || WorkSettings::has(name)
+        || WorkloadSettings::has(name)
         || ["model", "file", "revision", "module", "keep", "keep-as", "max-mb", "simulate", "modality", "phase"]
             .contains(&name)
 }

@@ -28,7 +28,7 @@ pub struct Footprint {
 }
 
 /// An engine's wasm memory, as multiples of the weights' bytes. `./dev bench limits` holds them to what is measured.
-pub struct Appetite {
+pub struct MemoryFactors {
     /// While it loads weights that are inside the file. External data may be used where it lies.
     pub loading: f64,
     /// From then on.
@@ -56,13 +56,13 @@ impl Footprint {
             return Err(Failure::NoRoom { engine, bytes: least, fits_as_external: as_external <= ROOM_BYTES });
         }
         let packed = self.stored_bytes() + self.half_bytes + self.unpacked_bytes + self.folded_bytes;
-        Ok(if row.appetite.packs && least + packed > ROOM_BYTES { Room::Tight } else { Room::Ample })
+        Ok(if row.memory_factors.packs && least + packed > ROOM_BYTES { Room::Tight } else { Room::Ample })
     }
 
     /// The least with which `engine` can run.
     pub fn need_on(&self, engine: EngineKind, device: Device) -> u64 {
         let row = engine.row();
-        let Appetite { loading, holding, widening, unpacks, .. } = row.appetite;
+        let MemoryFactors { loading, holding, widening, unpacks, .. } = row.memory_factors;
         let half = if row.keeps_fp16 && device.uses_gpu() { 0 } else { self.half_bytes };
         let widened = 2 * half + self.folded_bytes + if unpacks { self.unpacked_bytes } else { 0 };
         let widened = widened + if row.widens_codes { 8 * self.packed_bytes } else { 0 };

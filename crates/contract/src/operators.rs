@@ -88,7 +88,7 @@ pub struct Peaks {
 /// Where an engine that may divide a model between the GPU and the CPU put its nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Whereabouts {
+pub struct NodePlacement {
     /// As the engine runs them, after its fusions and with its copies.
     pub nodes: usize,
     pub on_cpu: usize,
@@ -97,7 +97,7 @@ pub struct Whereabouts {
     pub copies: usize,
 }
 
-impl Whereabouts {
+impl NodePlacement {
     pub fn of(operators: &[OperatorTime]) -> Self {
         let count = |is: &dyn Fn(&OperatorTime) -> bool| {
             operators.iter().filter(|operator| is(operator)).map(OperatorTime::kernels).sum()
@@ -115,7 +115,7 @@ impl Whereabouts {
     }
 }
 
-impl std::fmt::Display for Whereabouts {
+impl std::fmt::Display for NodePlacement {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { nodes, on_cpu, shape_arithmetic, copies } = self;
         match (on_cpu, self.working_on_cpu()) {
@@ -134,7 +134,7 @@ impl std::fmt::Display for Whereabouts {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Yardstick {
+pub enum Baseline {
     /// Which shows what the build loses.
     #[default]
     Source,
@@ -146,7 +146,7 @@ pub enum Yardstick {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Divergence {
-    pub against: Yardstick,
+    pub against: Baseline,
     /// A larger error is a departure.
     pub limit: f64,
     /// How many values could have been compared. `points` has fewer where they would not fit in memory.

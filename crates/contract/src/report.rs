@@ -13,7 +13,7 @@ use crate::engines::EngineKind;
 use crate::format;
 use crate::inputs::{Axis, InputPlan};
 use crate::modules::{ModuleResult, ModuleTree};
-use crate::operators::{Divergence, OperatorProfile, OperatorTime, Whereabouts};
+use crate::operators::{Divergence, NodePlacement, OperatorProfile, OperatorTime};
 use crate::precision::{self, Arithmetic, Storage};
 use crate::quality::{Data, Quality};
 use crate::simulate::Simulation;
@@ -72,7 +72,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operator_profile: Option<OperatorProfile>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub placement: Option<Whereabouts>,
+    pub placement: Option<NodePlacement>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub divergence: Option<Box<Divergence>>,
     /// On WebGPU, an empty submit and read-back.

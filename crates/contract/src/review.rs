@@ -39,7 +39,7 @@ pub struct Answer {
     pub lines: Vec<String>,
     /// Drawn over the example's figure.
     pub shapes: Vec<Shape>,
-    /// Whether the examiner holds it as a sound.
+    /// Whether the evaluator holds it as a sound.
     pub is_sound: bool,
 }
 

@@ -43,7 +43,7 @@ pub const OPSETS: std::ops::RangeInclusive<i64> = 11..=23;
 /// The settings that make the standard file which the user can download.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Export {
+pub struct BuildOptions {
     pub optimize: Optimize,
     pub dtype: Precision,
     /// `None` keeps the source's.
@@ -55,7 +55,7 @@ pub struct Export {
     pub keep_as: KeepAs,
 }
 
-impl Export {
+impl BuildOptions {
     /// What the build's weights will be, since O4 is fp16.
     pub fn precision(&self) -> Precision {
         if self.optimize == Optimize::O4 { Precision::Fp16 } else { self.dtype }
@@ -82,7 +82,7 @@ pub struct BuildSpec {
     pub source: String,
     /// The module that was cut out of the source; `None` for the whole model.
     pub module: Option<String>,
-    pub export: Export,
+    pub export: BuildOptions,
     pub engine: EngineKind,
     pub kernels: Kernels,
     pub may_split: bool,

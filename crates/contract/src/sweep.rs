@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use stats::Comparison;
 
 use crate::config::{Config, Runtime};
-use crate::job::{Aim, JobKind, Setting};
+use crate::job::{JobKind, SearchGoal, Setting};
 use crate::quality::Quality;
 use crate::report::{ModelIdentity, Report};
 use crate::tuning::Ranking;
@@ -55,7 +55,7 @@ pub enum Purpose {
         #[serde(default)]
         min_agreement: Option<f64>,
         #[serde(default)]
-        goal: Aim,
+        goal: SearchGoal,
         #[serde(default)]
         max_mb: Option<f64>,
     },

@@ -7,7 +7,7 @@ use strum::{EnumDiscriminants, IntoStaticStr, VariantArray};
 use crate::config::EngineOptimize;
 use crate::engines::EngineKind;
 use crate::format::{duration, number, percent};
-use crate::operators::Whereabouts;
+use crate::operators::NodePlacement;
 use crate::summary::Obstacle;
 
 /// The name of a variant, in kebab case, is the `kind` that scripts may depend on.
@@ -169,7 +169,7 @@ pub enum Warning {
     #[error(
         "{0} Each copy back waits for the GPU. Time the operators to see which nodes these are, and what that costs."
     )]
-    WorkOnCpu(Whereabouts),
+    WorkOnCpu(NodePlacement),
     #[error("Some nodes may have run on the CPU, and they could not be counted. {0}")]
     NotPlaced(String),
     #[error(

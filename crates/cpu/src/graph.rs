@@ -83,12 +83,12 @@ impl Graph {
         wanted.iter().map(|&at| &self.writes[at]).map(take).collect::<Option<_>>().ok_or(EngineError::BadRequest)
     }
 
-    pub fn watch(&mut self, mut steps: Vec<Step>) {
+    pub fn start_profile(&mut self, mut steps: Vec<Step>) {
         steps.iter_mut().for_each(|step| step.may_be_folded &= self.is_optimised);
         self.to_watch = Some(steps);
     }
 
-    pub fn recall(&mut self) -> Vec<Kernel> {
+    pub fn end_profile(&mut self) -> Vec<Kernel> {
         self.stepper.take().map(Stepper::into_kernels).unwrap_or_default()
     }
 }

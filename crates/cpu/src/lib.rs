@@ -27,7 +27,7 @@ pub struct OnCpu {
 enum Work {
     Rten(Box<Graph>),
     /// With its times, once it is watched.
-    Tuned(Box<tuned::Kernel>, Option<Kernel>),
+    Tuned(Box<kernels::Kernel>, Option<Kernel>),
 }
 
 /// `file` is a [`Plan`].
@@ -36,7 +36,7 @@ pub fn load(file: Vec<u8>, options: &LoadOptions, now: fn() -> f64) -> Result<Ch
     let load = |(segment, file): (&Segment, Vec<u8>)| {
         let work = match segment.kind {
             Kind::Rten => Work::Rten(Graph::load(file, segment.writes.len(), options)?.into()),
-            Kind::Tuned => Work::Tuned(tuned::Kernel::load(&file).ok_or(EngineError::BadRequest)?.into(), None),
+            Kind::Tuned => Work::Tuned(kernels::Kernel::load(&file).ok_or(EngineError::BadRequest)?.into(), None),
             _ => return Err(EngineError::BadRequest),
         };
         Ok(OnCpu { work, now })
@@ -70,17 +70,17 @@ impl Executor for OnCpu {
         Ok(vec![rten_tensor::Tensor::from_data(made.shape.as_slice(), made.values).into()])
     }
 
-    fn watch(&mut self, steps: Vec<Step>) -> Result<(), EngineError> {
+    fn start_profile(&mut self, steps: Vec<Step>) -> Result<(), EngineError> {
         match &mut self.work {
-            Work::Rten(graph) => graph.watch(steps),
+            Work::Rten(graph) => graph.start_profile(steps),
             Work::Tuned(_, watched) => *watched = Some(Kernel::of_all(&steps)),
         }
         Ok(())
     }
 
-    fn recall(&mut self) -> Vec<Kernel> {
+    fn end_profile(&mut self) -> Vec<Kernel> {
         match &mut self.work {
-            Work::Rten(graph) => graph.recall(),
+            Work::Rten(graph) => graph.end_profile(),
             Work::Tuned(_, watched) => Vec::from_iter(watched.take()),
         }
     }

@@ -26,7 +26,7 @@ pub use tally::tally;
 
 /// One side's answer to one example.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Said {
+pub enum Prediction {
     #[default]
     Nothing,
     /// Of unit length.
@@ -45,12 +45,12 @@ pub enum Said {
 
 /// How the two sides did on one example.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Mark {
+pub struct Score {
     /// How much of it agreed, out of how much: positions, boxes, or the example as a whole.
     pub agreed: f64,
     pub of: f64,
     /// The source's, and the build's.
-    pub said: [Said; 2],
+    pub predictions: [Prediction; 2],
     /// How many a classifier has.
     pub classes: Option<usize>,
     source_found: bool,
@@ -63,9 +63,9 @@ pub struct Mark {
     concordance: Option<f64>,
 }
 
-impl Mark {
-    fn whole(agreed: f64, said: [Said; 2]) -> Self {
-        Self { agreed, of: 1.0, said, source_found: true, ..Self::default() }
+impl Score {
+    fn whole(agreed: f64, predictions: [Prediction; 2]) -> Self {
+        Self { agreed, of: 1.0, predictions, source_found: true, ..Self::default() }
     }
 
     /// `None` where neither side found anything.
@@ -75,31 +75,31 @@ impl Mark {
 
     /// From the source's mark against itself, that of a build which gave no answer.
     fn unanswered(self) -> Self {
-        let [said, _] = self.said;
+        let [predictions, _] = self.predictions;
         let boxes = self.boxes.map(|boxes| Boxes { lost: boxes.matched, ..Boxes::default() });
         let (of, source_found) = (boxes.map_or(self.of, |boxes| boxes.lost as f64).max(1.0), self.source_found);
-        Self { of, said: [said, Said::Nothing], source_found, boxes, ..Self::default() }
+        Self { of, predictions: [predictions, Prediction::Nothing], source_found, boxes, ..Self::default() }
     }
 }
 
 /// A mark for each example of one run. `build` is empty where it failed.
-pub fn mark(head: &Head, case: &Case, source: &Tensors, build: &Tensors) -> Vec<Mark> {
-    let mark_row = |(row, valid): (usize, &Valid)| {
+pub fn score(head: &Head, case: &Case, source: &Tensors, build: &Tensors) -> Vec<Score> {
+    let score_row = |(row, valid): (usize, &Valid)| {
         let (source, build) = (case.row(source, row), case.row(build, row));
-        let unanswered = || head.mark(case, valid, &source, &source).unwrap_or_default().unanswered();
-        let mut mark = head.mark(case, valid, &source, &build).unwrap_or_else(unanswered);
-        if !mark.source_found {
-            mark.concordance = Some(concordance::mark(valid, &source, &build).agreement().unwrap_or(1.0));
+        let unanswered = || head.score(case, valid, &source, &source).unwrap_or_default().unanswered();
+        let mut score = head.score(case, valid, &source, &build).unwrap_or_else(unanswered);
+        if !score.source_found {
+            score.concordance = Some(concordance::score(valid, &source, &build).agreement().unwrap_or(1.0));
         }
-        mark
+        score
     };
-    case.rows.iter().enumerate().map(mark_row).collect()
+    case.rows.iter().enumerate().map(score_row).collect()
 }
 
 /// The agreement on the inputs of one run.
 pub fn of_run(clues: &TaskClues, case: &Case, source: &Tensors, build: &Tensors) -> Result<Quality, UnfitTask> {
     let head = Head::of(clues, case, source)?;
-    Ok(tally(&head, &mark(&head, case, source, build).iter().collect::<Vec<_>>()))
+    Ok(tally(&head, &score(&head, case, source, build).iter().collect::<Vec<_>>()))
 }
 
 fn sigmoid(logit: f32) -> f32 {

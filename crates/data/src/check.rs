@@ -9,7 +9,7 @@ use contract::precision::Arithmetic;
 use tensor::{DType, Tensor, Tensors};
 
 pub use spread::Spread;
-pub use verdict::{Opinion, Opinions, Verdict};
+pub use verdict::{OutputCheck, ReferenceRun, Verdict};
 
 /// The engine error allowed with this `arithmetic`, for a build that is `build_error` from its source.
 pub fn tolerance(arithmetic: Arithmetic, build_error: f64) -> f64 {

@@ -9,7 +9,7 @@ use contract::failure::Failure;
 use contract::format::first_few;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum WorkError {
+pub enum WorkloadError {
     #[error(
         "This model does not generate: it has no input of token ids with an output of logits, and no decoder came with \
          it. Bring the decoder's file too, or time one inference with job=benchmark."
@@ -53,8 +53,8 @@ pub enum WorkError {
     AllOverlap(usize, usize),
 }
 
-impl From<WorkError> for Failure {
-    fn from(error: WorkError) -> Self {
+impl From<WorkloadError> for Failure {
+    fn from(error: WorkloadError) -> Self {
         Self::refused(error)
     }
 }

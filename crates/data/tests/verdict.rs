@@ -2,7 +2,7 @@ use contract::check::CheckStatus::{self, *};
 use contract::check::{Difference, Party};
 use contract::engines::EngineKind::{self, *};
 use tensor::{Tensor, Tensors};
-use workbench_data::check::{Opinion, Opinions, Spread};
+use workbench_data::check::{OutputCheck, ReferenceRun, Spread};
 
 fn outputs(value: f32) -> Tensors {
     Tensors::from([("y".into(), Tensor::f32s(&[1], vec![value]))])
@@ -10,14 +10,14 @@ fn outputs(value: f32) -> Tensors {
 
 /// `values` are from the timed engine, and from rten and ONNX Runtime as references.
 fn judge(engine: EngineKind, values: (f32, Option<f32>, Option<f32>), is_narrow: bool) -> (CheckStatus, Option<Party>) {
-    let opinion = |value: f32| Opinion { outputs: outputs(value), tolerance: 1e-3, build_error: None };
-    let (timed, first, second) = (outputs(values.0), values.1.map(opinion), values.2.map(opinion));
+    let reference_run = |value: f32| ReferenceRun { outputs: outputs(value), tolerance: 1e-3, build_error: None };
+    let (timed, first, second) = (outputs(values.0), values.1.map(reference_run), values.2.map(reference_run));
     let narrowing = is_narrow.then(|| "It is narrow".into());
     let rten = first.as_ref().ok_or("no trace");
-    let mut opinions =
-        Opinions { outputs: &timed, engine, is_plain: false, narrowing, rten, onnxruntime: None, spread: None };
-    opinions.onnxruntime = opinions.leave_a_doubt().then(|| second.as_ref().ok_or("it is absent"));
-    let check = opinions.verdict().check;
+    let mut output_check =
+        OutputCheck { outputs: &timed, engine, is_plain: false, narrowing, rten, onnxruntime: None, spread: None };
+    output_check.onnxruntime = output_check.leave_a_doubt().then(|| second.as_ref().ok_or("it is absent"));
+    let check = output_check.verdict().check;
     (check.status, check.odd_one_out)
 }
 
@@ -53,13 +53,13 @@ fn one_reference_is_enough_and_none_is_not() {
 
 #[test]
 fn no_engine_is_blamed_for_what_rounding_does_to_the_reference_itself() {
-    let opinion = |value: f32| Opinion { outputs: outputs(value), tolerance: 1e-3, build_error: None };
-    let (first, second) = (opinion(1.1), opinion(1.0));
+    let reference_run = |value: f32| ReferenceRun { outputs: outputs(value), tolerance: 1e-3, build_error: None };
+    let (first, second) = (reference_run(1.1), reference_run(1.0));
     let judge = |engine, timed: f32, relative_error| {
         let spread = Some(Spread { moved: Difference { relative_error, ..Difference::default() }, sizes_vary: false });
         let (outputs, onnxruntime) = (&outputs(timed), Some(Ok(&second)));
         let verdict =
-            Opinions { outputs, engine, is_plain: false, narrowing: None, rten: Ok(&first), onnxruntime, spread }
+            OutputCheck { outputs, engine, is_plain: false, narrowing: None, rten: Ok(&first), onnxruntime, spread }
                 .verdict();
         (verdict.check.status, verdict.check.odd_one_out)
     };

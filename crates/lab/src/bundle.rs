@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use contract::building::{Bind, Build, Pack, Ship, Target};
+use contract::building::{Bind, Build, Pack, PackKit, Target};
 use contract::companions::Kind;
 use contract::failure::Failure;
 use contract::report::Report;
-use contract::spec::{Export, Optimize};
+use contract::spec::{BuildOptions, Optimize};
 use contract::warnings::WarningKind;
 use hub::ModelReader;
 use runner::LoadOptions;
@@ -61,7 +61,7 @@ impl Lab {
         settings.shapes = report.inputs.inputs.iter().map(|input| (input.name.clone(), input.shape.clone())).collect();
         (settings.batch, settings.context, settings.dims) = Default::default();
         builder.ask(Bind { settings, hints: Vec::new(), is_unpacked: false, trace_crash: None }, Vec::new()).await?;
-        let export = Export { optimize: Optimize::None, ..Export::default() };
+        let export = BuildOptions { optimize: Optimize::None, ..BuildOptions::default() };
         let target =
             Target { export, engine: report.engine, kernels: report.kernels.unwrap_or_default(), ..Target::default() };
         let built = builder.ask(Build { target }, Vec::new()).await?;
@@ -71,7 +71,7 @@ impl Lab {
         let load = LoadOptions { optimizer, saves_memory, ..LoadOptions::default() };
         let description = describe(report, &load, built.is_bound || report.config.export.fix_axes);
         Ok(builder
-            .call(Ship { build: built.id, folder, paths: list.into_keys().collect(), description }, files)
+            .call(PackKit { build: built.id, folder, paths: list.into_keys().collect(), description }, files)
             .await?
             .1)
     }

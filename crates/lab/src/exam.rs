@@ -4,11 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use call::{Call, Crash};
-use contract::building::{Examine, Unpack};
+use contract::building::{InspectNpz, Unpack};
 use contract::clues::TaskClues;
 use contract::companions::Kind;
 use contract::config::{Config, ExampleSettings, InputSettings, JudgeOn, Modality};
-use contract::examining::{self as calls, EXAMINER_ROLE, Gather, Gathered, TakeIn};
+use contract::examining::{self as calls, DatasetInfo, EVALUATOR_ROLE, LoadDataset, LoadExample};
 use contract::failure::Failure;
 use contract::format::bytes;
 use contract::inputs::Shapes;
@@ -41,16 +41,16 @@ pub(crate) struct Exam {
     set: Set,
     settings: ExampleSettings,
     clues: TaskClues,
-    examiner: RefCell<Option<Rc<Examiner>>>,
+    evaluator: RefCell<Option<Rc<Evaluator>>>,
     /// The last that [`Exam::timed`] gave.
     timed_example: Cell<usize>,
 }
 
-pub(crate) struct Examiner {
+pub(crate) struct Evaluator {
     link: Link,
     /// It reads files of tensors.
     unpacker: Option<Builder>,
-    pub gathered: Gathered,
+    pub dataset_info: DatasetInfo,
 }
 
 /// The arrays of the timed run.
@@ -65,7 +65,7 @@ pub(crate) struct Timed {
 /// What a model's examples turn out to be, before any run.
 #[derive(Clone, Default, PartialEq)]
 pub struct Survey {
-    pub gathered: Gathered,
+    pub dataset_info: DatasetInfo,
     /// Of the example that would be timed.
     pub shapes: Shapes,
     pub remarks: Vec<String>,
@@ -79,8 +79,8 @@ impl Exam {
         let has_sentences =
             settings.judge == JudgeOn::Examples && model.has_tokenizer() && clues.modality == Modality::Text;
         let set = set.or(has_sentences.then(|| Set { data: Data::BuiltIn, ..Set::default() }));
-        let (lab, model, files, examiner) = (lab.clone(), model.clone(), files.clone(), RefCell::default());
-        Ok(set.map(|set| Self { lab, model, files, set, settings, clues, examiner, timed_example: 0.into() }))
+        let (lab, model, files, evaluator) = (lab.clone(), model.clone(), files.clone(), RefCell::default());
+        Ok(set.map(|set| Self { lab, model, files, set, settings, clues, evaluator, timed_example: 0.into() }))
     }
 
     pub fn data(&self) -> Data {
@@ -102,9 +102,9 @@ impl Exam {
         Some(&self.files[files[0]]).filter(|file| file.path.to_lowercase().ends_with(".npz"))
     }
 
-    pub async fn examiner(&self) -> Result<Rc<Examiner>, Failure> {
-        if let Some(examiner) = self.examiner.borrow().clone().filter(|examiner| !examiner.link.has_crashed()) {
-            return Ok(examiner);
+    pub async fn evaluator(&self) -> Result<Rc<Evaluator>, Failure> {
+        if let Some(evaluator) = self.evaluator.borrow().clone().filter(|evaluator| !evaluator.link.has_crashed()) {
+            return Ok(evaluator);
         }
         self.lab.step("Reading the examples");
         let texts: Vec<&LocalFile> = self.set.texts.iter().map(|&at| &self.files[at]).collect();
@@ -116,7 +116,7 @@ impl Exam {
         };
         let companions: Vec<&LocalFile> = self.model.companions.iter().filter(is_needed).collect();
         let paths = |files: &[&LocalFile]| files.iter().map(|file| file.path.clone()).collect();
-        let gather = Gather {
+        let load_dataset = LoadDataset {
             data: self.data(),
             inputs: self.model.inputs(),
             outputs: self.model.opened.summary.outputs.clone(),
@@ -128,10 +128,12 @@ impl Exam {
             items: self.set.items.iter().map(|(item, _)| item.clone()).collect(),
         };
         let unpacker = (self.data() == Data::Tensors).then(|| Builder::spawn(&*self.lab.host)).transpose()?;
-        let mut examiner = Examiner { unpacker, ..Examiner::spawn(&self.lab)? };
-        examiner.gathered =
-            examiner.call(gather, companions.iter().chain(&texts).map(|file| file.file.clone()).collect()).await?.0;
-        Ok(self.examiner.borrow_mut().insert(examiner.into()).clone())
+        let mut evaluator = Evaluator { unpacker, ..Evaluator::spawn(&self.lab)? };
+        evaluator.dataset_info = evaluator
+            .call(load_dataset, companions.iter().chain(&texts).map(|file| file.file.clone()).collect())
+            .await?
+            .0;
+        Ok(self.evaluator.borrow_mut().insert(evaluator.into()).clone())
     }
 
     fn admit(&self, file: &File, most_bytes: u64) -> Result<(), Failure> {
@@ -139,26 +141,26 @@ impl Exam {
         if size > most_bytes { Err(Failure::refused(FileError::TooLarge(size, most_bytes))) } else { Ok(()) }
     }
 
-    /// Gives the examiner an example's files. It has all text already.
-    pub async fn take_in(&self, examiner: &Examiner, example: usize) -> Result<(), Failure> {
-        self.take_in_up_to(examiner, example, calls::LONGEST_SOUND_SECONDS).await.map(drop)
+    /// Gives the evaluator an example's files. It has all text already.
+    pub async fn load_example(&self, evaluator: &Evaluator, example: usize) -> Result<(), Failure> {
+        self.load_example_up_to(evaluator, example, calls::LONGEST_SOUND_SECONDS).await.map(drop)
     }
 
     /// Returns the seconds that it has taken of a sound.
-    async fn take_in_up_to(
+    async fn load_example_up_to(
         &self,
-        examiner: &Examiner,
+        evaluator: &Evaluator,
         example: usize,
         most_seconds: usize,
     ) -> Result<Option<f64>, Failure> {
         let Some((_, files)) = self.set.items.get(example) else { return Ok(None) };
         let (paths, files): (Vec<String>, Vec<File>) =
             files.iter().map(|&at| (self.files[at].path.clone(), self.files[at].file.clone())).unzip();
-        let parts = match (&examiner.unpacker, self.data()) {
+        let parts = match (&evaluator.unpacker, self.data()) {
             (Some(unpacker), _) => Vec::from_iter(unpacker.call(Unpack(paths), files).await?.1),
             (_, Data::Sound) => {
                 self.admit(&files[0], calls::LARGEST_SOUND_BYTES)?;
-                let rate = examiner.gathered.sampling_rate;
+                let rate = evaluator.dataset_info.sampling_rate;
                 // One sample more tells that it was cut.
                 let decoded = self.lab.host.decode_sound(&files[0], rate, most_seconds * rate as usize + 1);
                 decoded.await.ok_or(FileError::NoSound).map_err(Failure::refused)?
@@ -167,8 +169,8 @@ impl Exam {
         };
         let samples =
             parts.first().filter(|_| self.data() == Data::Sound).map(|channel| self.lab.host.size(channel) / 4);
-        examiner.call(TakeIn(example), parts).await?;
-        Ok(samples.map(|samples| samples as f64 / f64::from(examiner.gathered.sampling_rate)))
+        evaluator.call(LoadExample(example), parts).await?;
+        Ok(samples.map(|samples| samples as f64 / f64::from(evaluator.dataset_info.sampling_rate)))
     }
 
     pub fn timed_example(&self) -> usize {
@@ -176,28 +178,28 @@ impl Exam {
     }
 
     pub async fn count(&self) -> Result<usize, Failure> {
-        if self.lone_npz().is_some() { Ok(1) } else { Ok(self.examiner().await?.gathered.count) }
+        if self.lone_npz().is_some() { Ok(1) } else { Ok(self.evaluator().await?.dataset_info.count) }
     }
 
     /// That example, if it is text.
     pub async fn line(&self, example: usize) -> Result<Option<String>, Failure> {
-        Ok(self.examiner().await?.call(calls::Line(example), Vec::new()).await?.0)
+        Ok(self.evaluator().await?.call(calls::Line(example), Vec::new()).await?.0)
     }
 
     /// All of that sound, as a stream is given it.
     pub async fn wave(&self, example: usize) -> Result<Option<File>, Failure> {
-        let examiner = self.examiner().await?;
-        let seconds = self.take_in_up_to(&examiner, example, calls::LONGEST_STREAM_SECONDS).await?;
-        let (_, wave) = examiner.call(calls::Wave(example), Vec::new()).await?;
+        let evaluator = self.evaluator().await?;
+        let seconds = self.load_example_up_to(&evaluator, example, calls::LONGEST_STREAM_SECONDS).await?;
+        let (_, wave) = evaluator.call(calls::Wave(example), Vec::new()).await?;
         let is_whole = seconds.is_none_or(|seconds| seconds <= calls::LONGEST_STREAM_SECONDS as f64);
         is_whole.then_some(wave).ok_or(FileError::LongStream).map_err(Failure::refused)
     }
 
     /// That example's arrays, at its own sizes.
     pub async fn tensors(&self, example: usize) -> Result<Option<File>, Failure> {
-        let examiner = self.examiner().await?;
-        self.take_in(&examiner, example).await?;
-        Ok(examiner.call(calls::Timed(example, InputSettings::default()), Vec::new()).await?.1)
+        let evaluator = self.evaluator().await?;
+        self.load_example(&evaluator, example).await?;
+        Ok(evaluator.call(calls::Timed(example, InputSettings::default()), Vec::new()).await?.1)
     }
 
     /// `None` where the run is timed on synthetic inputs all the same. A failure is about the first example.
@@ -208,12 +210,12 @@ impl Exam {
         if let Some(npz) = self.lone_npz() {
             return Ok(Some(Timed { file: npz.file.clone(), shapes: None, seconds: None }));
         }
-        let (examiner, mut first_failure) = (self.examiner().await?, None);
-        for example in (examiner.gathered.typical..examiner.gathered.count).take(MOST_TRIES) {
+        let (evaluator, mut first_failure) = (self.evaluator().await?, None);
+        for example in (evaluator.dataset_info.typical..evaluator.dataset_info.count).take(MOST_TRIES) {
             let attempt = async {
                 self.timed_example.set(example);
-                let seconds = self.take_in_up_to(&examiner, example, calls::LONGEST_SOUND_SECONDS).await?;
-                Ok((examiner.call(calls::Timed(example, settings.clone()), Vec::new()).await?, seconds))
+                let seconds = self.load_example_up_to(&evaluator, example, calls::LONGEST_SOUND_SECONDS).await?;
+                Ok((evaluator.call(calls::Timed(example, settings.clone()), Vec::new()).await?, seconds))
             };
             match (attempt.await, self.set.items.get(example)) {
                 (Ok(((shapes, file), seconds)), _) => return Ok(file.map(|file| Timed { file, shapes, seconds })),
@@ -223,14 +225,14 @@ impl Exam {
                 (Err(failure), _) => return Err(failure),
             }
         }
-        Err(first_failure.unwrap_or(Failure::ExaminerCrashed(Crash::OtherVersion)))
+        Err(first_failure.unwrap_or(Failure::EvaluatorCrashed(Crash::OtherVersion)))
     }
 }
 
-impl Examiner {
+impl Evaluator {
     pub fn spawn(lab: &Lab) -> Result<Self, Failure> {
-        let link = Link::spawn(&*lab.host, EXAMINER_ROLE).map_err(Failure::ExaminerCrashed)?;
-        Ok(Self { link, unpacker: None, gathered: Gathered::default() })
+        let link = Link::spawn(&*lab.host, EVALUATOR_ROLE).map_err(Failure::EvaluatorCrashed)?;
+        Ok(Self { link, unpacker: None, dataset_info: DatasetInfo::default() })
     }
 
     pub async fn call<C: Call<Error = Failure>>(
@@ -238,7 +240,7 @@ impl Examiner {
         call: C,
         parts: Vec<File>,
     ) -> Result<(C::Reply, Option<File>), Failure> {
-        let (reply, file) = self.link.call(call, parts).await.map_err(Failure::ExaminerCrashed)?;
+        let (reply, file) = self.link.call(call, parts).await.map_err(Failure::EvaluatorCrashed)?;
         Ok((reply?, file))
     }
 }
@@ -271,16 +273,16 @@ impl Lab {
             let builder = model.reader.take().filter(|builder| !builder.has_crashed());
             model.reader.set(builder.clone());
             let builder = builder.map_or_else(|| Builder::spawn(&*self.host), Ok)?;
-            let examined = builder.ask(Examine(model.opened.summary.inputs.clone()), vec![npz.file.clone()]).await;
+            let examined = builder.ask(InspectNpz(model.opened.summary.inputs.clone()), vec![npz.file.clone()]).await;
             let examined = examined.map_err(|failure| failure.about(&npz.path))?;
             remarks.extend((!examined.unused.is_empty()).then(|| Warning::UnusedArrays(examined.unused).to_string()));
-            let gathered = Gathered { data: Data::Tensors, count: 1, ..Gathered::default() };
-            return Ok(Survey { gathered, shapes: examined.shapes, remarks });
+            let dataset_info = DatasetInfo { data: Data::Tensors, count: 1, ..DatasetInfo::default() };
+            return Ok(Survey { dataset_info, shapes: examined.shapes, remarks });
         }
-        let gathered = exam.examiner().await?.gathered.clone();
+        let dataset_info = exam.evaluator().await?.dataset_info.clone();
         let settings = InputSettings { modality: config.inputs.modality, ..InputSettings::default() };
         let shapes = exam.timed(&settings).await?.and_then(|timed| timed.shapes).unwrap_or_default();
-        remarks.extend(gathered.unused.iter().cloned());
-        Ok(Survey { gathered, shapes, remarks })
+        remarks.extend(dataset_info.unused.iter().cloned());
+        Ok(Survey { dataset_info, shapes, remarks })
     }
 }

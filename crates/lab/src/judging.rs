@@ -1,14 +1,14 @@
-//! Runs the source and a build on every example, each on its engine, and has the examiner compare their answers.
+//! Runs the source and a build on every example, each on its engine, and has the evaluator compare their answers.
 
 use contract::building::{BuildFile, Translate};
 use contract::config::{Config, EngineOptimize};
-use contract::examining::{Begin, Conclude, Concluded, Feeds, LeaveOut, Score, Sound};
+use contract::examining::{EvaluationResult, Feeds, FinishEvaluation, LeaveOut, ScoreExample, Sound, StartEvaluation};
 use contract::failure::Failure;
 use contract::precision::Precision;
 use contract::quality::{Data, Quality, USUAL_LEAST_AGREEMENT};
 use contract::report::Report;
 use contract::review::Review;
-use contract::spec::{Export, Optimize};
+use contract::spec::{BuildOptions, Optimize};
 use contract::warnings::{Warning, WarningKind};
 use futures::future::OptionFuture;
 use futures::{StreamExt, stream};
@@ -16,7 +16,7 @@ use runner::calls::{Infer, Load};
 use runner::{EngineError, Optimizer};
 
 use crate::PROGRESS_EVERY_MS;
-use crate::exam::{Exam, Examiner};
+use crate::exam::{Evaluator, Exam};
 use crate::host::File;
 use crate::runners::Runners;
 use crate::session::{Meanwhile, Session};
@@ -67,19 +67,19 @@ impl<'a> Side<'a> {
     async fn of(trial: &'a Trial, is_other_file: bool) -> Result<Self, Failure> {
         let mut side = Self { trial, twin_slot: None, translates: is_other_file || trial.build.built.is_wired };
         if trial.build.built.is_random {
-            let twin = vec![trial.build.file(BuildFile::Twin).await?];
+            let twin = vec![trial.build.file(BuildFile::SeededModel).await?];
             side.twin_slot = Some(trial.runner.call(Load(trial.options.clone()), twin).await?.0.slot);
         }
         Ok(side)
     }
 
-    async fn answer(&self, examiner: &Examiner, example: usize) -> Result<Option<File>, Failure> {
+    async fn answer(&self, evaluator: &Evaluator, example: usize) -> Result<Option<File>, Failure> {
         let translated = async |translate: Translate, tensors: Option<File>| match self.translates {
             true => Ok::<_, Failure>(self.trial.build.builder.call(translate, Vec::from_iter(tensors)).await?.1),
             false => Ok(tensors),
         };
         let (id, slot) = (self.trial.build.built.id, self.twin_slot.unwrap_or(self.trial.slot));
-        let feeds = translated(Translate::Feeds(id), examiner.call(Feeds(example), Vec::new()).await?.1).await?;
+        let feeds = translated(Translate::Feeds(id), evaluator.call(Feeds(example), Vec::new()).await?.1).await?;
         translated(Translate::Outputs(id), self.trial.runner.call(Infer { slot }, Vec::from_iter(feeds)).await?.1).await
     }
 }
@@ -105,7 +105,7 @@ impl Session {
         }
         let is_tuned = is_mixed || trial.report.config.export.precision() == Precision::Int8Static;
         let (exam, start) = (self.exam.clone()?, self.lab.now());
-        if is_tuned && exam.examiner().await.is_ok_and(|examiner| examiner.gathered.count == 1) {
+        if is_tuned && exam.evaluator().await.is_ok_and(|evaluator| evaluator.dataset_info.count == 1) {
             trial.report.quality = None;
         }
         exam.is_judged().then_some(())?;
@@ -136,47 +136,47 @@ impl Session {
             }
             Ok::<_, Failure>(())
         };
-        let examiner = match exam.data() {
+        let evaluator = match exam.data() {
             // They may turn out not to suit the model, and the source is then not needed.
-            Data::BuiltIn if !exam.examiner().await?.gathered.fills_every_input => return Ok(None),
-            _ => futures::try_join!(exam.examiner(), loading)?.0,
+            Data::BuiltIn if !exam.evaluator().await?.dataset_info.fills_every_input => return Ok(None),
+            _ => futures::try_join!(exam.evaluator(), loading)?.0,
         };
         trial.keep_memory().await?;
         let source = answering.source.as_ref().filter(|_| !is_source);
         let is_bound = trial.build.built.is_bound || source.is_some_and(|source| source.build.built.is_bound);
-        let count = examiner.gathered.count;
-        let begin = Begin {
+        let count = evaluator.dataset_info.count;
+        let start_evaluation = StartEvaluation {
             settings: self.refined(&trial.report.config.inputs),
             bound: is_bound.then(|| self.base.inputs.clone()),
-            set_aside: if is_tuned { set_aside(count, examiner.gathered.typical) } else { Vec::new() },
+            set_aside: if is_tuned { set_aside(count, evaluator.dataset_info.typical) } else { Vec::new() },
             source: source.and(answering.loads),
         };
         let judged: Vec<usize> =
-            (0..count).filter(|example| count == 1 || !begin.set_aside.contains(example)).collect();
-        let remembered = examiner.call(begin, Vec::new()).await?.0;
+            (0..count).filter(|example| count == 1 || !start_evaluation.set_aside.contains(example)).collect();
+        let remembered = evaluator.call(start_evaluation, Vec::new()).await?.0;
         let examples: Vec<(usize, bool)> =
             judged.into_iter().map(|example| (example, remembered.contains(&example))).collect();
         let answered = async {
             let build = Side::of(trial, is_other_file).await?;
             match source {
                 Some(source) => {
-                    self.answer_all(exam, &examiner, &examples, &Side::of(source, false).await?, Some(&build)).await
+                    self.answer_all(exam, &evaluator, &examples, &Side::of(source, false).await?, Some(&build)).await
                 }
-                None => self.answer_all(exam, &examiner, &examples, &build, None).await,
+                None => self.answer_all(exam, &evaluator, &examples, &build, None).await,
             }
         };
         let answered = answered.await;
         trial.feed().await?;
         answered?;
 
-        let Concluded { quality, review } = examiner.call(Conclude, Vec::new()).await?.0;
+        let EvaluationResult { quality, review } = evaluator.call(FinishEvaluation, Vec::new()).await?.0;
         let originals = review.entries.iter().map(|entry| exam.original(entry.index)).collect();
         let mut sounds = Vec::new();
         for (entry, answers) in
             review.entries.iter().map(|entry| &entry.answers).take_while(|answers| answers[0].is_sound).enumerate()
         {
             let of = |side: usize| {
-                OptionFuture::from(answers[side].is_sound.then(|| examiner.call(Sound { entry, side }, Vec::new())))
+                OptionFuture::from(answers[side].is_sound.then(|| evaluator.call(Sound { entry, side }, Vec::new())))
             };
             sounds.push([of(0).await, of(1).await].map(|sound| sound?.ok()?.1));
         }
@@ -192,7 +192,7 @@ impl Session {
     ) -> Result<(), Failure> {
         let Report { engine, device, config, .. } = &trial.report;
         let config = Config {
-            export: Export { optimize: Optimize::None, ..Export::default() },
+            export: BuildOptions { optimize: Optimize::None, ..BuildOptions::default() },
             // With no passes the engine's optimizer would be off too, which only makes the wait longer.
             engine_optimize: if trial.options.optimizer == Optimizer::Off {
                 EngineOptimize::None
@@ -226,23 +226,23 @@ impl Session {
     async fn answer_all(
         &self,
         exam: &Exam,
-        examiner: &Examiner,
+        evaluator: &Evaluator,
         examples: &[(usize, bool)],
         source: &Side<'_>,
         build: Option<&Side<'_>>,
     ) -> Result<(), Failure> {
         let answer = async |example: usize, is_remembered: bool| {
-            exam.take_in(examiner, example).await?;
-            let of_build = OptionFuture::from(build.map(|build| build.answer(examiner, example)));
-            let of_source = OptionFuture::from((!is_remembered).then(|| source.answer(examiner, example)));
+            exam.load_example(evaluator, example).await?;
+            let of_build = OptionFuture::from(build.map(|build| build.answer(evaluator, example)));
+            let of_source = OptionFuture::from((!is_remembered).then(|| source.answer(evaluator, example)));
             let (of_source, of_build) = futures::join!(of_source, of_build);
             let (of_build, build_failure) = match of_build.transpose() {
                 Err(failure) if is_the_examples(&failure) => (None, Some(failure.cause())),
                 of_build => (of_build?.flatten(), None),
             };
-            examiner
+            evaluator
                 .call(
-                    Score { example, build_failure },
+                    ScoreExample { example, build_failure },
                     of_source.transpose()?.flatten().into_iter().chain(of_build).collect(),
                 )
                 .await
@@ -250,7 +250,7 @@ impl Session {
         let answer_or_leave_out =
             async |(example, is_remembered): (usize, bool)| match answer(example, is_remembered).await {
                 Err(failure) if is_the_examples(&failure) => {
-                    examiner.call(LeaveOut(example, failure.cause()), Vec::new()).await
+                    evaluator.call(LeaveOut(example, failure.cause()), Vec::new()).await
                 }
                 answered => answered,
             };

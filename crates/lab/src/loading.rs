@@ -65,7 +65,7 @@ impl Session {
 
         let saves_memory = built.footprint.room_on(engine, device)? == Room::Tight;
         let options =
-            LoadOptions { webgpu, optimizer, saves_memory, resident: self.resident.clone(), is_watched: false };
+            LoadOptions { webgpu, optimizer, saves_memory, resident: self.resident.clone(), is_profiled: false };
         let (host, start, call) =
             (self.lab.host.clone(), runners.get(&self.lab.host, placement), Load(options.clone()));
         let files = beside(made.build.engine_files(), start.clone()).await?;

@@ -198,7 +198,7 @@ impl Lab {
         model
     }
 
-    /// `Null` for a file that only the examiner reads.
+    /// `Null` for a file that only the evaluator reads.
     async fn read_companion(&self, LocalFile { path, file }: &LocalFile) -> Result<Value, String> {
         let Some(kind) = Kind::of(path) else { return Ok(Value::Null) };
         let limit = format::bytes(kind.largest_bytes());

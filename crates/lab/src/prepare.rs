@@ -1,6 +1,6 @@
 //! From a session and a config to a trial in one place: building, loading, running once, and checking.
 
-use contract::building::{BuildFile, Built, Rebind, Rehearse};
+use contract::building::{BuildFile, Built, Rebind, RunReference};
 use contract::config::{Config, Device, Kernels};
 use contract::engines::Lowering;
 use contract::failure::Failure;
@@ -143,7 +143,7 @@ impl Session {
     async fn run_twin(&self, trial: &Trial) -> Result<Option<File>, Failure> {
         let runner = Runners::default().get(&self.lab.host, trial.placement).await?;
         let (Loaded { slot, .. }, _) =
-            runner.call(Load(trial.options.clone()), vec![trial.build.file(BuildFile::Twin).await?]).await?;
+            runner.call(Load(trial.options.clone()), vec![trial.build.file(BuildFile::SeededModel).await?]).await?;
         runner.call(Feed { slot }, vec![trial.build.file(BuildFile::EngineFeeds).await?]).await?;
         runner.call(Run { slot, samples: 1, ..Run::default() }, Vec::new()).await?;
         Ok(runner.call(Read { slot, outputs: None }, Vec::new()).await?.1)
@@ -158,7 +158,7 @@ impl Session {
         let to_store = shelf.as_ref().zip(artifact.as_ref());
         let store = to_store.map(|((store, label), artifact)| store.put(&cache.key, &model, label, artifact));
         let in_builder = async {
-            let ((), ms) = self.lab.timed(self.builder.ask(Rehearse(build.built.id), Vec::new())).await?;
+            let ((), ms) = self.lab.timed(self.builder.ask(RunReference(build.built.id), Vec::new())).await?;
             if wants_download {
                 build.model().await?;
             }

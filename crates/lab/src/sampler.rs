@@ -2,7 +2,7 @@
 //! go wrong after a good first run.
 
 use contract::failure::Failure;
-use stats::schedule::{Schedule, Settling, Turn};
+use stats::schedule::{Schedule, Turn, Warmup};
 
 use crate::Lab;
 use crate::trial::Trial;
@@ -40,9 +40,9 @@ pub(crate) async fn sample<S: Schedule>(
 pub(crate) async fn settle(lab: &Lab, trials: &mut [&mut Trial], most_ms: f64) -> Result<(), Lost> {
     let fewest = trials.iter().map(|trial| trial.warm_ups_left()).max().unwrap_or_default();
     let best_ms = trials.iter().map(|trial| trial.fastest_ms()).sum();
-    let mut settling = Settling::new(best_ms, fewest, lab.now(), lab.now() + most_ms);
+    let mut warmup = Warmup::new(best_ms, fewest, lab.now(), lab.now() + most_ms);
     let mut taken = vec![Vec::new(); trials.len()];
-    while let Some(Turn { side, samples }) = settling.next(&taken, lab.now()) {
+    while let Some(Turn { side, samples }) = warmup.next(&taken, lab.now()) {
         taken[side].extend(trials[side].time(samples).await.map_err(|failure| Lost { side, failure })?);
     }
     trials.iter_mut().for_each(|trial| trial.batch_short_runs());

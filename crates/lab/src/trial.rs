@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use contract::building::{BuildFile, Checked, Gzip, Judge};
+use contract::building::{BuildFile, CheckOutputs, Checked, Gzip};
 use contract::clues::TaskClues;
 use contract::config::{Device, Reference, Warmup};
 use contract::failure::Failure;
@@ -11,7 +11,7 @@ use contract::quality::{Data, Quality};
 use contract::report::{Memory, Report, Throughput};
 use contract::warnings::{OneThread, Warning, WarningKind};
 use contract::workloads::Sound;
-use runner::calls::{Apportion, Feed, Load, Loaded, Read, Run, Weigh};
+use runner::calls::{DeviceTimes, Feed, Load, Loaded, MemoryUsage, Read, Run};
 use runner::chain::Lap;
 use runner::timing::runs_per_sample;
 use runner::{LoadOptions, Optimizer};
@@ -142,7 +142,7 @@ impl Trial {
     pub async fn memory(&self) -> Result<runner::Memory, Failure> {
         match self.own_memory {
             Some(memory) => Ok(memory),
-            None => Ok(self.runner.call(Weigh, Vec::new()).await?.0),
+            None => Ok(self.runner.call(MemoryUsage, Vec::new()).await?.0),
         }
     }
 
@@ -159,7 +159,7 @@ impl Trial {
         // With no optimizer, rten's own reference could not disagree with it.
         let lost_its_reference = self.placement.spares_optimizer && self.placement.engine.row().is_reference;
         let reference = if lost_its_reference { Reference::Onnxruntime } else { config.reference };
-        let judge = Judge { build: self.build.built.id, is_plain, reference, clues };
+        let judge = CheckOutputs { build: self.build.built.id, is_plain, reference, clues };
         let judged = self.build.builder.ask(judge, outputs.into_iter().chain(of_twin).collect());
         let (Checked { mut check, quality, warnings, sound_samples }, ms) = self.lab.timed(judged).await?;
         // What follows from the build alone is settled by the first check.
@@ -222,7 +222,7 @@ impl Trial {
     async fn take_lap(&self) -> Result<Option<Lap>, Failure> {
         let Some(mut sum) = self.report.split.as_ref().map(|_| Lap::default()) else { return Ok(None) };
         for part in self.parts() {
-            sum = sum + part.runner.call(Apportion { slot: part.slot }, Vec::new()).await?.0;
+            sum = sum + part.runner.call(DeviceTimes { slot: part.slot }, Vec::new()).await?.0;
         }
         Ok(Some(sum))
     }

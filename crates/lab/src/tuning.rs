@@ -1,9 +1,9 @@
 //! Gives the builder the examples that are set aside for tuning, and measures a build's layers on them.
 
-use contract::building::{Hear, Heard, Probe, ProbeFeeds, Tune};
+use contract::building::{Probe, ProbeFeeds, ProbeScore, ScoreProbe, SetCalibrationData};
 use contract::config::{Config, Device};
 use contract::engines::EngineKind;
-use contract::examining::{Begin, Spare};
+use contract::examining::{CalibrationFeeds, StartEvaluation};
 use contract::failure::Failure;
 use contract::precision::Precision;
 use contract::quality::Data;
@@ -60,15 +60,17 @@ impl Session {
     /// Returns how many the builder got.
     async fn send_tuning_examples(&self, config: &Config) -> Result<usize, Failure> {
         let exam = self.exam.as_ref().ok_or(NoExamples).map_err(Failure::refused)?;
-        let (examiner, mut files, mut first_failure) = (exam.examiner().await?, Vec::new(), None);
-        examiner.call(Begin { settings: self.refined(&config.inputs), ..Begin::default() }, Vec::new()).await?;
-        let mut chosen = set_aside(examiner.gathered.count, examiner.gathered.typical);
+        let (evaluator, mut files, mut first_failure) = (exam.evaluator().await?, Vec::new(), None);
+        evaluator
+            .call(StartEvaluation { settings: self.refined(&config.inputs), ..StartEvaluation::default() }, Vec::new())
+            .await?;
+        let mut chosen = set_aside(evaluator.dataset_info.count, evaluator.dataset_info.typical);
         // So that the first few are from all over them too.
         chosen.sort_by_key(|example| example.wrapping_mul(0x9E37_79B9) as u32);
         for example in chosen {
             let feeds = async {
-                exam.take_in(&examiner, example).await?;
-                examiner.call(Spare(example), Vec::new()).await
+                exam.load_example(&evaluator, example).await?;
+                evaluator.call(CalibrationFeeds(example), Vec::new()).await
             };
             match feeds.await {
                 Ok(((), file)) => files.extend(file),
@@ -81,7 +83,7 @@ impl Session {
         }
         let count = files.len();
         first_failure.filter(|_| count == 0).map_or(Ok(()), Err)?;
-        self.builder.ask(Tune, files).await.map(|()| count)
+        self.builder.ask(SetCalibrationData, files).await.map(|()| count)
     }
 
     /// Which layers of `config`'s build cost the most, and how many of them to keep for an agreement of `least`.
@@ -96,13 +98,14 @@ impl Session {
             .await?;
         let slot = runner.call(Load(LoadOptions::default()), Vec::from_iter(file)).await?.0.slot;
         let (switches, prober) = (layers.len() + 1, Prober { session: self, runner: &runner, slot });
-        prober.hear(count, vec![false; switches]).await?;
+        prober.score_probe(count, vec![false; switches]).await?;
 
         let examples = (RANKING_INFERENCES / switches).max(2).min(count);
         for (at, layer) in layers.iter_mut().enumerate() {
             self.lab
                 .progress(format!("Measuring layer {} of {}", at + 1, switches - 1), Some(at as f64 / switches as f64));
-            layer.error = prober.hear(examples, (0..switches).map(|switch| switch == at + 1).collect()).await?.error;
+            layer.error =
+                prober.score_probe(examples, (0..switches).map(|switch| switch == at + 1).collect()).await?.error;
         }
         let mut order: Vec<usize> = (0..layers.len()).collect();
         order.sort_by(|&a, &b| layers[b].error.total_cmp(&layers[a].error));
@@ -112,7 +115,7 @@ impl Session {
         while fewest < enough {
             let kept = &order[..(fewest + enough) / 2];
             let heard = prober
-                .hear(count, (0..switches).map(|switch| !kept.iter().any(|at| at + 1 == switch)).collect())
+                .score_probe(count, (0..switches).map(|switch| !kept.iter().any(|at| at + 1 == switch)).collect())
                 .await?;
             match heard.of - heard.agreed <= MARGIN * (1.0 - least) * heard.of {
                 true => enough = kept.len(),
@@ -139,13 +142,14 @@ struct Prober<'a> {
 
 impl Prober<'_> {
     /// Over the first `examples`, with the mean of their errors.
-    async fn hear(&self, examples: usize, switches: Vec<bool>) -> Result<Heard, Failure> {
-        let (builder, mut all) = (&self.session.builder, Heard::default());
+    async fn score_probe(&self, examples: usize, switches: Vec<bool>) -> Result<ProbeScore, Failure> {
+        let (builder, mut all) = (&self.session.builder, ProbeScore::default());
         for example in 0..examples {
             let feeds = builder.call(ProbeFeeds { example, switches: switches.clone() }, Vec::new()).await?.1;
             let outputs = self.runner.call(Infer { slot: self.slot }, Vec::from_iter(feeds)).await?.1;
-            let Heard { agreed, of, error } = builder.ask(Hear(example), Vec::from_iter(outputs)).await?;
-            all = Heard { agreed: all.agreed + agreed, of: all.of + of, error: all.error + error / examples as f64 };
+            let ProbeScore { agreed, of, error } = builder.ask(ScoreProbe(example), Vec::from_iter(outputs)).await?;
+            all =
+                ProbeScore { agreed: all.agreed + agreed, of: all.of + of, error: all.error + error / examples as f64 };
         }
         Ok(all)
     }

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use contract::precision::Precision;
-use contract::spec::{Export, Optimize};
+use contract::spec::{BuildOptions, Optimize};
 use serde_json::json;
 use workbench_model::calibration::Ranges;
 use workbench_model::export::{Evaluation, Guidance};
@@ -21,7 +21,7 @@ use workbench_model::{export, lower, npz, repair};
 #[derive(serde::Deserialize)]
 struct Job {
     model: PathBuf,
-    export: Export,
+    export: BuildOptions,
     /// `.npz` files. The first gives the sizes when the axes are fixed, and all of them calibrate.
     inputs: Vec<PathBuf>,
     /// The folder for `model.onnx`, and for `outputs-N.npz` from each of the inputs.

@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 
 use contract::precision::{KeepAs, Precision, Storage};
-use contract::spec::{Export, Optimize};
+use contract::spec::{BuildOptions, Optimize};
 use contract::summary::{Dim, Obstacle};
 use contract::tuning::Layer;
 use tensor::DType;
@@ -88,14 +88,19 @@ pub enum Evaluation<'a> {
 }
 
 /// A whole build that needs no guidance.
-pub fn apply(model: &mut Model, export: &Export, evaluation: Evaluation, log: &mut PassLog) -> Result<(), ExportError> {
+pub fn apply(
+    model: &mut Model,
+    export: &BuildOptions,
+    evaluation: Evaluation,
+    log: &mut PassLog,
+) -> Result<(), ExportError> {
     prepare(model, export, evaluation, log)?.narrow(model, &Guidance::default(), log)
 }
 
 /// `model` is repaired. [`Evaluation::AtShapes`] is for `export.fix_axes`, and only for that.
 pub fn prepare(
     model: &mut Model,
-    export: &Export,
+    export: &BuildOptions,
     evaluation: Evaluation,
     log: &mut PassLog,
 ) -> Result<Prepared, ExportError> {

@@ -1,5 +1,6 @@
 //! ONNX as data: reading, tracing, rewriting and writing. Nothing here knows a browser.
 
+pub mod attribution;
 pub mod calibration;
 pub mod cost;
 pub mod draws;
@@ -9,7 +10,6 @@ pub mod file;
 pub mod footprint;
 pub mod graph;
 pub mod inspect;
-pub mod kernels;
 pub mod lower;
 pub mod modules;
 pub mod npz;

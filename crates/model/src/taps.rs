@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contract::operators::{Spot, Yardstick};
+use contract::operators::{Baseline, Spot};
 use tensor::{DType, element_count};
 
 use crate::export::FP16_MAX;
@@ -38,7 +38,7 @@ pub fn add(
     built: &mut Model,
     trace: &Trace,
     (source, of_source): (&Model, &Trace),
-    against: Yardstick,
+    against: Baseline,
     must: Option<&str>,
 ) -> Taps {
     let (roster, layers, index) = (Roster::of(source), LayerNames::new(source), Index::of(&source.graph));
@@ -79,8 +79,8 @@ pub fn add(
     let candidate = |(at, node)| {
         let fact = output(node).filter(|fact| element_count(&fact.shape) > 0 && fact.dtype.is_numeric())?;
         let (counterpart, layer) = match against {
-            Yardstick::Source => (counterpart(node).filter(|_| fact.dtype.is_float())?, layer_behind(node)),
-            Yardstick::Reference => (node.output(0).into(), is_layer(&node).then_some(node)),
+            Baseline::Source => (counterpart(node).filter(|_| fact.dtype.is_float())?, layer_behind(node)),
+            Baseline::Reference => (node.output(0).into(), is_layer(&node).then_some(node)),
         };
         let (value, spot) = (node.output(0).into(), spot(layer.unwrap_or(node), None)?);
         let tap = Tap { value, spot, after: Vec::new(), is_layer: layer.is_some(), counterpart };

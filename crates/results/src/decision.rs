@@ -2,7 +2,7 @@
 
 use contract::config::Runtime;
 use contract::format::{bytes, count, duration, number, percent};
-use contract::job::Aim;
+use contract::job::SearchGoal;
 use contract::report::Report;
 use contract::sweep::{Cell, Margin, Purpose, Recommendation, State, Sweep, label};
 use contract::tuning::{Layer, Ranking};
@@ -55,7 +55,10 @@ pub fn brief(sweep: &Sweep) -> Option<String> {
     let faithful = min_agreement
         .map_or(format!("an error within {error_limit}"), |least| format!("an agreement of at least {least}"));
     let budget = max_mb.map(|most| format!(", in {most} MB or less")).unwrap_or_default();
-    Some(format!("The {} build with {faithful}{budget}.", if goal == Aim::Size { "smallest" } else { "fastest" }))
+    Some(format!(
+        "The {} build with {faithful}{budget}.",
+        if goal == SearchGoal::Size { "smallest" } else { "fastest" }
+    ))
 }
 
 /// For each runtime that has finished. Those with a winner come first.

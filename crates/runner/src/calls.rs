@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::chain::Lap;
-use crate::workload::{Played, Script};
+use crate::workload::{WorkloadRun, WorkloadSpec};
 use crate::{EngineError, LoadOptions, Memory};
 
 call::calls! {
@@ -14,12 +14,12 @@ call::calls! {
     run(Run) -> Vec<f64>;
     read(Read) -> ();
     infer(Infer) -> ();
-    set_up(SetUp) -> ();
-    play(Play) -> Played;
-    watch(Watch) -> ();
-    recall(Recall) -> ();
-    apportion(Apportion) -> Lap;
-    weigh(Weigh) -> Memory;
+    set_up_workload(SetUpWorkload) -> ();
+    run_workload(RunWorkload) -> WorkloadRun;
+    start_profile(StartProfile) -> ();
+    end_profile(EndProfile) -> ();
+    device_times(DeviceTimes) -> Lap;
+    memory_usage(MemoryUsage) -> Memory;
     unload(Unload) -> ();
 }
 
@@ -83,14 +83,14 @@ pub struct Infer {
 
 /// \[the tensors that the script is given\]. It is known by the first of the `slots`, which hold its parts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SetUp {
+pub struct SetUpWorkload {
     pub slots: Vec<usize>,
-    pub script: Script,
+    pub spec: WorkloadSpec,
 }
 
-/// Runs what was [`SetUp`]. → \[for a stream, each output over all the chunks\]
+/// Runs what was [`SetUpWorkload`]. → \[for a stream, each output over all the chunks\]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Play {
+pub struct RunWorkload {
     pub slot: usize,
     /// Of a generation: the tokens to feed in, in place of those that it chooses.
     pub forced: Option<Vec<i64>>,
@@ -100,25 +100,25 @@ pub struct Play {
 
 /// \[the model's [steps](crate::profile::Step) as JSON\]. It was loaded for that, and has been fed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Watch {
+pub struct StartProfile {
     pub slot: usize,
 }
 
-/// → \[the [kernels](crate::profile::Kernel) of the runs since the [`Watch`], as JSON\]
+/// → \[the [kernels](crate::profile::Kernel) of the runs since the [`StartProfile`], as JSON\]
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Recall {
+pub struct EndProfile {
     pub slot: usize,
 }
 
 /// Asks where the time of the runs went, since it was last asked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Apportion {
+pub struct DeviceTimes {
     pub slot: usize,
 }
 
 /// Asks how much memory the worker has taken.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Weigh;
+pub struct MemoryUsage;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unload {

@@ -26,8 +26,8 @@ pub trait Executor: Sized {
     async fn run(&mut self, reads: Reads<'_, Self::Value>, wanted: &[usize]) -> Result<Vec<Self::Value>, EngineError>;
 
     /// As for an [`Engine`].
-    fn watch(&mut self, steps: Vec<Step>) -> Result<(), EngineError>;
-    fn recall(&mut self) -> Vec<Kernel>;
+    fn start_profile(&mut self, steps: Vec<Step>) -> Result<(), EngineError>;
+    fn end_profile(&mut self) -> Vec<Kernel>;
 
     fn take_lap(&mut self) -> Lap {
         Lap::default()
@@ -176,13 +176,13 @@ impl<X: Executor> Engine for Chain<X> {
         X::hand_over(value).ok_or_else(|| EngineError::NotATensor(output.into()))
     }
 
-    fn watch(&mut self, steps: &[Step]) -> Result<(), EngineError> {
+    fn start_profile(&mut self, steps: &[Step]) -> Result<(), EngineError> {
         let own = |segment: usize| steps.iter().filter(|step| step.segment == segment).cloned().collect();
-        self.links.iter_mut().enumerate().try_for_each(|(segment, link)| link.executor.watch(own(segment)))
+        self.links.iter_mut().enumerate().try_for_each(|(segment, link)| link.executor.start_profile(own(segment)))
     }
 
-    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError> {
-        Ok(self.links.iter_mut().flat_map(|link| link.executor.recall()).collect())
+    async fn end_profile(&mut self) -> Result<Vec<Kernel>, EngineError> {
+        Ok(self.links.iter_mut().flat_map(|link| link.executor.end_profile()).collect())
     }
 
     fn take_lap(&mut self) -> Lap {
@@ -198,9 +198,9 @@ mod tests {
     use crate::plan::{Kind, Segment};
 
     /// It writes down what it was given: in brackets what it was lent, and the rest as it is.
-    struct Scribe;
+    struct Recorder;
 
-    impl Executor for Scribe {
+    impl Executor for Recorder {
         type Value = String;
 
         fn take_in(tensor: &Tensor) -> Option<String> {
@@ -220,11 +220,11 @@ mod tests {
             Ok(wanted.iter().map(|at| format!("{given}{at}")).collect())
         }
 
-        fn watch(&mut self, _: Vec<Step>) -> Result<(), EngineError> {
+        fn start_profile(&mut self, _: Vec<Step>) -> Result<(), EngineError> {
             Ok(())
         }
 
-        fn recall(&mut self) -> Vec<Kernel> {
+        fn end_profile(&mut self) -> Vec<Kernel> {
             Vec::new()
         }
     }
@@ -243,12 +243,12 @@ mod tests {
             bytes: 0,
         });
         let plan = Plan { inputs: names("x"), outputs: names("cdx"), segments: segments.into() };
-        let mut chain = Chain::new(&plan, vec![Scribe, Scribe, Scribe, Scribe]).unwrap();
-        let run = |chain: &mut Chain<Scribe>, fetches: Option<&str>| {
+        let mut chain = Chain::new(&plan, vec![Recorder, Recorder, Recorder, Recorder]).unwrap();
+        let run = |chain: &mut Chain<Recorder>, fetches: Option<&str>| {
             chain.fetch(fetches.map(names).as_deref()).unwrap();
             block_on(chain.run()).unwrap();
             let read =
-                |name: &String| format!("{name}={}", Scribe::take_in(&block_on(chain.read(name)).unwrap()).unwrap());
+                |name: &String| format!("{name}={}", Recorder::take_in(&block_on(chain.read(name)).unwrap()).unwrap());
             Vec::from_iter(chain.outputs().iter().map(read)).join(" ")
         };
         assert_eq!(run(&mut chain, Some("c")), "c=?00");

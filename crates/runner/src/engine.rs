@@ -66,11 +66,11 @@ pub trait Engine {
     /// An output of the last run, in the type that the engine holds it in.
     async fn read(&self, output: &str) -> Result<Tensor, EngineError>;
 
-    /// From here on, each run notes the time of each kernel. It was [loaded for that](LoadOptions::is_watched).
-    fn watch(&mut self, steps: &[Step]) -> Result<(), EngineError>;
+    /// From here on, each run notes the time of each kernel. It was [loaded for that](LoadOptions::is_profiled).
+    fn start_profile(&mut self, steps: &[Step]) -> Result<(), EngineError>;
 
     /// What those runs noted, in the order that the kernels run. It can be asked once.
-    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError>;
+    async fn end_profile(&mut self) -> Result<Vec<Kernel>, EngineError>;
 
     /// Of the runs since it was last asked, if it can divide them between devices.
     fn take_lap(&mut self) -> Lap {
@@ -106,7 +106,7 @@ pub struct LoadOptions {
     /// Outputs that are to be carried to inputs, and so stay on the GPU where the engine can leave them there.
     pub resident: Vec<String>,
     /// Whether its kernels are to be timed, which slows it.
-    pub is_watched: bool,
+    pub is_profiled: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

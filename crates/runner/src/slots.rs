@@ -6,13 +6,13 @@ use call::{Part, Reply};
 use tensor::{Tensors, wire};
 
 use crate::calls::{
-    Apportion, Feed, Infer, Load, Loaded, Play, Read, Recall, Run, RunnerCalls, SetUp, Start, Started, Unload, Watch,
-    Weigh,
+    DeviceTimes, EndProfile, Feed, Infer, Load, Loaded, MemoryUsage, Read, Run, RunWorkload, RunnerCalls,
+    SetUpWorkload, Start, StartProfile, Started, Unload,
 };
 use crate::chain::Lap;
 use crate::profile::Step;
 use crate::timing::{self, Clock};
-use crate::workload::{Played, Workload};
+use crate::workload::{Workload, WorkloadRun};
 use crate::{Backend, Engine, EngineError, EngineFile, Memory};
 
 pub struct Runner<B: Backend, C> {
@@ -90,32 +90,52 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
         self.read(Read { slot, outputs: None }, Vec::new()).await
     }
 
-    async fn set_up(&mut self, SetUp { slots, script }: SetUp, parts: Vec<B::File>) -> Result<Reply<()>, EngineError> {
+    async fn set_up_workload(
+        &mut self,
+        SetUpWorkload { slots, spec }: SetUpWorkload,
+        parts: Vec<B::File>,
+    ) -> Result<Reply<()>, EngineError> {
         let given = if parts.is_empty() { Tensors::new() } else { tensors(parts)? };
-        self.workloads.insert(*slots.first().ok_or(EngineError::BadRequest)?, Workload::new(slots, script, given));
+        self.workloads.insert(*slots.first().ok_or(EngineError::BadRequest)?, Workload::new(slots, spec, given));
         Ok(().into())
     }
 
-    async fn play(&mut self, play: Play, _: Vec<B::File>) -> Result<Reply<Played>, EngineError> {
-        let workload = self.workloads.get_mut(&play.slot).ok_or(EngineError::BadRequest)?;
-        let (value, outputs) = workload.play(&mut self.slots, &self.clock, &play).await?;
+    async fn run_workload(
+        &mut self,
+        run_workload: RunWorkload,
+        _: Vec<B::File>,
+    ) -> Result<Reply<WorkloadRun>, EngineError> {
+        let workload = self.workloads.get_mut(&run_workload.slot).ok_or(EngineError::BadRequest)?;
+        let (value, outputs) = workload.run_workload(&mut self.slots, &self.clock, &run_workload).await?;
         Ok(Reply { value, part: outputs.map(|outputs| Part::File(vec![wire::encode(&outputs).into()])) })
     }
 
-    async fn watch(&mut self, Watch { slot }: Watch, mut parts: Vec<B::File>) -> Result<Reply<()>, EngineError> {
+    async fn start_profile(
+        &mut self,
+        StartProfile { slot }: StartProfile,
+        mut parts: Vec<B::File>,
+    ) -> Result<Reply<()>, EngineError> {
         let steps: Option<Vec<Step>> = parts.pop().and_then(|part| serde_json::from_slice(&part.into_bytes()).ok());
-        Ok(loaded(&mut self.slots, slot)?.watch(&steps.ok_or(EngineError::BadRequest)?)?.into())
+        Ok(loaded(&mut self.slots, slot)?.start_profile(&steps.ok_or(EngineError::BadRequest)?)?.into())
     }
 
-    async fn recall(&mut self, Recall { slot }: Recall, _: Vec<B::File>) -> Result<Reply<()>, EngineError> {
-        Ok(Reply::of(Part::json(&loaded(&mut self.slots, slot)?.recall().await?)))
+    async fn end_profile(
+        &mut self,
+        EndProfile { slot }: EndProfile,
+        _: Vec<B::File>,
+    ) -> Result<Reply<()>, EngineError> {
+        Ok(Reply::of(Part::json(&loaded(&mut self.slots, slot)?.end_profile().await?)))
     }
 
-    async fn apportion(&mut self, Apportion { slot }: Apportion, _: Vec<B::File>) -> Result<Reply<Lap>, EngineError> {
+    async fn device_times(
+        &mut self,
+        DeviceTimes { slot }: DeviceTimes,
+        _: Vec<B::File>,
+    ) -> Result<Reply<Lap>, EngineError> {
         Ok(loaded(&mut self.slots, slot)?.take_lap().into())
     }
 
-    async fn weigh(&mut self, _: Weigh, _: Vec<B::File>) -> Result<Reply<Memory>, EngineError> {
+    async fn memory_usage(&mut self, _: MemoryUsage, _: Vec<B::File>) -> Result<Reply<Memory>, EngineError> {
         Ok(self.backend.memory().into())
     }
 

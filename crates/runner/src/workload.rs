@@ -8,7 +8,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 use tensor::Tensors;
 
-use crate::calls::Play;
+use crate::calls::RunWorkload;
 use crate::slots::loaded;
 use crate::timing::{Clock, Stopwatch};
 use crate::{Engine, EngineError};
@@ -16,7 +16,7 @@ pub use generation::{Cache, Generation, Input, Stage, Supply};
 pub use stream::{State, Stream, WAVE};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Script {
+pub enum WorkloadSpec {
     Generation(Box<Generation>),
     Stream(Stream),
     /// How many times each part runs, on the inputs that it holds.
@@ -24,7 +24,7 @@ pub enum Script {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Played {
+pub struct WorkloadRun {
     /// For each token, chunk or part.
     pub steps_ms: Vec<f64>,
     pub encoder_ms: f64,
@@ -39,7 +39,7 @@ pub struct Played {
     pub is_over: bool,
 }
 
-impl Played {
+impl WorkloadRun {
     pub fn total_ms(&self) -> f64 {
         self.encoder_ms + self.steps_ms.iter().sum::<f64>()
     }
@@ -47,10 +47,10 @@ impl Played {
 
 pub(crate) struct Workload {
     slots: Vec<usize>,
-    script: Script,
+    spec: WorkloadSpec,
     given: Tensors,
     /// A generation that has paused.
-    paused: Option<Played>,
+    paused: Option<WorkloadRun>,
 }
 
 /// The engines of a workload's parts.
@@ -66,29 +66,29 @@ impl<E> Parts<'_, E> {
 }
 
 impl Workload {
-    pub fn new(slots: Vec<usize>, script: Script, given: Tensors) -> Self {
-        Self { slots, script, given, paused: None }
+    pub fn new(slots: Vec<usize>, spec: WorkloadSpec, given: Tensors) -> Self {
+        Self { slots, spec, given, paused: None }
     }
 
-    pub async fn play<E: Engine>(
+    pub async fn run_workload<E: Engine>(
         &mut self,
         engines: &mut [Option<E>],
         clock: &impl Clock,
-        play: &Play,
-    ) -> Result<(Played, Option<Tensors>), EngineError> {
+        run_workload: &RunWorkload,
+    ) -> Result<(WorkloadRun, Option<Tensors>), EngineError> {
         let (parts, stopwatch) = (&mut Parts { slots: &self.slots, engines }, &mut Stopwatch::new(clock));
-        match &self.script {
-            Script::Generation(generation) => {
-                let so_far = self.paused.take().filter(|_| play.pauses_at.is_some()).unwrap_or_default();
-                let played = generation.play(parts, stopwatch, &self.given, play, so_far).await?;
-                self.paused = Some(played.clone()).filter(|played| !played.is_over);
-                Ok((played, None))
+        match &self.spec {
+            WorkloadSpec::Generation(generation) => {
+                let so_far = self.paused.take().filter(|_| run_workload.pauses_at.is_some()).unwrap_or_default();
+                let run = generation.run_workload(parts, stopwatch, &self.given, run_workload, so_far).await?;
+                self.paused = Some(run.clone()).filter(|run| !run.is_over);
+                Ok((run, None))
             }
-            Script::Stream(stream) => {
-                let (steps_ms, outputs) = stream.play(parts.get(0)?, stopwatch, &self.given).await?;
-                Ok((Played { steps_ms, is_over: true, ..Played::default() }, Some(outputs)))
+            WorkloadSpec::Stream(stream) => {
+                let (steps_ms, outputs) = stream.run_workload(parts.get(0)?, stopwatch, &self.given).await?;
+                Ok((WorkloadRun { steps_ms, is_over: true, ..WorkloadRun::default() }, Some(outputs)))
             }
-            Script::Pipeline(calls) => {
+            WorkloadSpec::Pipeline(calls) => {
                 let mut steps_ms = vec![0.0; calls.len()];
                 for (part, &calls) in calls.iter().enumerate() {
                     let engine = parts.get(part)?;
@@ -97,7 +97,7 @@ impl Workload {
                         steps_ms[part] += stopwatch.lap(engine.run()).await?;
                     }
                 }
-                Ok((Played { steps_ms, is_over: true, ..Played::default() }, None))
+                Ok((WorkloadRun { steps_ms, is_over: true, ..WorkloadRun::default() }, None))
             }
         }
     }

@@ -1,14 +1,14 @@
 //! Which of several loaded models to time next, and when to stop.
 
+mod batched_sampling;
 mod interleaving;
 mod rounds;
-mod settling;
-mod stretches;
+mod warmup;
 
+pub use batched_sampling::BatchedSampling;
 pub use interleaving::{Interleaving, are_alike};
 pub use rounds::Rounds;
-pub use settling::Settling;
-pub use stretches::Stretches;
+pub use warmup::Warmup;
 
 /// Samples to take of one side, with nothing between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

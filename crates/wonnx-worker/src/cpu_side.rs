@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use call::Call;
 use js_sys::{Array, ArrayBuffer, Uint8Array};
-use runner::calls::{Feed, Load, Read, Run, RunnerRequest, Unload, Weigh};
+use runner::calls::{Feed, Load, MemoryUsage, Read, Run, RunnerRequest, Unload};
 use runner::chain::Lap;
 use runner::plan::{Kind, Plan, Segment};
 use runner::profile::Kernel;
@@ -73,7 +73,7 @@ impl OnCpu {
         (lap.copies, lap.copied_bytes) = (copied().count(), copied().map(|value| value.data.len() as u64).sum());
         self.watched.iter_mut().for_each(|watched| watched.ms.push(lap.cpu_ms));
         if !std::mem::replace(&mut self.has_run, true) {
-            WASM_BYTES.set(ask(kind, Weigh, None).await?.0.wasm_bytes);
+            WASM_BYTES.set(ask(kind, MemoryUsage, None).await?.0.wasm_bytes);
         }
         Ok(made)
     }

@@ -71,18 +71,18 @@ impl Executor for Loaded {
         wanted.iter().map(|&at| &self.segment.writes[at]).map(take).collect()
     }
 
-    fn watch(&mut self, steps: Vec<Step>) -> Result<(), EngineError> {
+    fn start_profile(&mut self, steps: Vec<Step>) -> Result<(), EngineError> {
         match &mut self.work {
-            Work::Wonnx(session) => session.watch()?,
+            Work::Wonnx(session) => session.start_profile()?,
             Work::Cpu(on_cpu) => on_cpu.watched = Some(Kernel::of_all(&steps)),
             Work::Inlet(_) | Work::Outlet(_) => {}
         }
         Ok(())
     }
 
-    fn recall(&mut self) -> Vec<Kernel> {
+    fn end_profile(&mut self) -> Vec<Kernel> {
         match &mut self.work {
-            Work::Wonnx(session) => session.recall(),
+            Work::Wonnx(session) => session.end_profile(),
             Work::Cpu(on_cpu) => Vec::from_iter(on_cpu.watched.take()),
             Work::Inlet(_) | Work::Outlet(_) => Vec::new(),
         }

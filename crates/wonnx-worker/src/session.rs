@@ -100,12 +100,12 @@ impl Session {
         unless_gpu_failed(outputs, EngineError::Run)?.into_iter().map(flat).collect()
     }
 
-    pub fn watch(&mut self) -> Result<(), EngineError> {
+    pub fn start_profile(&mut self) -> Result<(), EngineError> {
         self.timer = Some(PassTimer::new(open_device()).map_err(thrown)?);
         Ok(())
     }
 
-    pub fn recall(&mut self) -> Vec<Kernel> {
+    pub fn end_profile(&mut self) -> Vec<Kernel> {
         self.timer.take().and_then(|timer| serde_json::from_str(&timer.finish()).ok()).unwrap_or_default()
     }
 }

@@ -23,7 +23,7 @@ extern "C" {
         webgpu: bool,
         level: &str,
         resident: Vec<String>,
-        is_watched: bool,
+        is_profiled: bool,
     ) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(js_name = memoryBytes)]
     fn memory_bytes() -> Vec<f64>;
@@ -94,7 +94,7 @@ impl Backend for OnnxRuntime {
         };
         let data = data.map(|data| data.0);
         let session =
-            open(model.0, data, DATA_LOCATION, options.webgpu, level, options.resident.clone(), options.is_watched)
+            open(model.0, data, DATA_LOCATION, options.webgpu, level, options.resident.clone(), options.is_profiled)
                 .await;
         let session: Session = session.map_err(|error| EngineError::Load(describe(&error)))?.unchecked_into();
         let [tensor_outputs, other_outputs] = [true, false].map(|are_tensors| session.output_names(are_tensors));
@@ -173,11 +173,11 @@ impl Engine for Loaded {
     }
 
     /// Its profiler has been on since the load.
-    fn watch(&mut self, _: &[Step]) -> Result<(), EngineError> {
+    fn start_profile(&mut self, _: &[Step]) -> Result<(), EngineError> {
         Ok(())
     }
 
-    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError> {
+    async fn end_profile(&mut self) -> Result<Vec<Kernel>, EngineError> {
         Ok(profile::of_chrome_trace(self.session.end_profile().iter().map(String::as_str)))
     }
 }

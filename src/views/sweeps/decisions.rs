@@ -12,14 +12,14 @@ use results::shipping::{Layout, summary};
 use results::snippets;
 
 use crate::host::browser::{ObjectUrl, blob_of};
-use crate::state::{Finding, Workbench};
+use crate::state::{JobView, Workbench};
 use crate::views::downloads::kit_button;
 use crate::views::widgets::{Table, copy_button, hint, rows};
 
-pub fn cards(workbench: Workbench, finding: &Rc<Finding>, sweep: &Sweep) -> Option<AnyView> {
+pub fn cards(workbench: Workbench, job_view: &Rc<JobView>, sweep: &Sweep) -> Option<AnyView> {
     let card = |(at, decision): (usize, Decision)| {
         let id = |name: &str| if at == 0 { name.to_string() } else { format!("other-{name}") };
-        let actions = actions(workbench, finding, sweep, &decision, &id);
+        let actions = actions(workbench, job_view, sweep, &decision, &id);
         let lines = decision.card.lines.into_iter().map(|line| view! { <p>{line}</p> }).collect_view();
         view! { <section class="card verdict" data-testid=id("verdict")><h2>{decision.card.title}</h2>{lines}{actions}</section> }
     };
@@ -29,13 +29,13 @@ pub fn cards(workbench: Workbench, finding: &Rc<Finding>, sweep: &Sweep) -> Opti
 
 fn actions(
     workbench: Workbench,
-    finding: &Finding,
+    job_view: &JobView,
     sweep: &Sweep,
     decision: &Decision,
     id: &dyn Fn(&str) -> String,
 ) -> Option<AnyView> {
     let winner = decision.winner?;
-    let (cell, build) = (&sweep.cells[winner], finding.build_of(winner));
+    let (cell, build) = (&sweep.cells[winner], job_view.build_of(winner));
     let report = cell.report.as_ref()?;
     let download = build.map(|build| {
         // It lasts as long as this view does.
@@ -43,8 +43,11 @@ fn actions(
         view! { <a class="button primary" data-testid=id("download-best") download=built_model(report) href=url.read_value().0.clone()>"Download this build"</a> }
     });
     let layout = Layout::of(&sweep.model, report);
-    let model =
-        finding.subject.as_ref().and_then(Subject::model).filter(|model| model.has_config() && report.parts.is_empty());
+    let model = job_view
+        .subject
+        .as_ref()
+        .and_then(Subject::model)
+        .filter(|model| model.has_config() && report.parts.is_empty());
     let for_transformers =
         model.and_then(|_| snippets::transformers_js(report, &layout)).filter(|_| !report.config.work.is_whole());
     let in_layout = model.zip(build).map(|(model, build)| {

@@ -3,7 +3,7 @@
 use contract::config::Runtime;
 use contract::format::file_name;
 use contract::inputs::Role;
-use contract::job::{Aim, Job, JobKind};
+use contract::job::{Job, JobKind, SearchGoal};
 use contract::precision::Precision;
 use contract::spec::Optimize;
 use leptos::prelude::*;
@@ -23,8 +23,8 @@ fn words(values: &[impl ToString]) -> Vec<String> {
 
 /// Cells are made in this order. Whatever a link varies is among them.
 fn offered(workbench: Workbench) -> Vec<Row> {
-    let study = workbench.study();
-    let (job, Some(model)) = (study.job.get(), study.model()) else { return Vec::new() };
+    let model_state = workbench.model_state();
+    let (job, Some(model)) = (model_state.job.get(), model_state.model()) else { return Vec::new() };
     let cores = if browser::is_isolated() { browser::cores() } else { 1 };
     let threads: Vec<usize> = (1..=cores.min(64)).filter(|&count| count.is_power_of_two() || count == cores).collect();
     let ticks = [
@@ -55,7 +55,7 @@ fn offered(workbench: Workbench) -> Vec<Row> {
 
 pub fn form(workbench: Workbench) -> AnyView {
     let offered = Memo::new(move |_| offered(workbench));
-    let job = move || workbench.study().job.clone();
+    let job = move || workbench.model_state().job.clone();
     // In the order of the form, whatever the order of the clicks.
     let vary = move |name: &str, values: Vec<String>| {
         let rows = offered.get_untracked();
@@ -66,7 +66,7 @@ pub fn form(workbench: Workbench) -> AnyView {
     };
     let rivals = move || {
         workbench
-            .study()
+            .model_state()
             .model()
             .map(|model| model.rivals(job().read().resolved().config.work.workload))
             .unwrap_or_default()
@@ -103,7 +103,7 @@ pub fn form(workbench: Workbench) -> AnyView {
     let best = view! {
         {hint("Races the usual builds and the model's other files on both runtimes, or what is ticked under Sweep. It recommends one for each that still gives the source's answers.")}
         <div class="row limits">
-            {select("Goal", "goal", Aim::VARIANTS)}
+            {select("Goal", "goal", SearchGoal::VARIANTS)}
             {limit("Most MB", "max-mb", "any", |job| &mut job.max_mb)}
             {limit("Least agreement", "min-agreement", "0.99", |job| &mut job.min_agreement)}
             {limit("Error limit", "error-limit", "auto", |job| &mut job.error_limit)}
@@ -146,7 +146,7 @@ fn tick_row(
 ) -> AnyView {
     let row = StoredValue::new((name.clone(), values.clone()));
     let is_ticked = move |value: &String| {
-        workbench.study().job.read().vary.get(&row.read_value().0).is_some_and(|ticked| ticked.contains(value))
+        workbench.model_state().job.read().vary.get(&row.read_value().0).is_some_and(|ticked| ticked.contains(value))
     };
     let tick = |value: String| {
         let text = if value.is_empty() { "loaded" } else { file_name(&value) }.to_string();
@@ -166,7 +166,7 @@ fn typed_row(workbench: Workbench, name: String, vary: impl Fn(&str, Vec<String>
     let label = name.strip_prefix("dim.").unwrap_or(&name).to_string();
     let (id, example) =
         (format!("sizes-{label}"), if name == "batch" { "such as 1 4 16" } else { "such as 32 128 512" });
-    let entered = workbench.study().job.read_untracked().vary.get(&name).map(|values| values.join(" "));
+    let entered = workbench.model_state().job.read_untracked().vary.get(&name).map(|values| values.join(" "));
     let enter = move |event| {
         vary(
             &name,

@@ -14,12 +14,12 @@ use results::verdict::{Card, card};
 
 use super::{charts, decisions, limits_chart};
 use crate::host::browser::{link_to, save, text_blob};
-use crate::state::{Finding, Workbench};
+use crate::state::{JobView, Workbench};
 use crate::views::review::review;
 use crate::views::widgets::{Table, copy_button, hint, rows};
 
-pub fn outcome(workbench: Workbench, finding: &Rc<Finding>) -> Option<AnyView> {
-    let sweep = finding.outcome.sweep()?;
+pub fn outcome(workbench: Workbench, job_view: &Rc<JobView>) -> Option<AnyView> {
+    let sweep = job_view.outcome.sweep()?;
     let warnings =
         sweep.warnings.iter().map(|warning| view! { <div class="banner warn">{warning.message().to_string()}</div> });
     let with_limits = limits_chart::chart(sweep);
@@ -28,12 +28,12 @@ pub fn outcome(workbench: Workbench, finding: &Rc<Finding>) -> Option<AnyView> {
         (
             warnings.collect_view(),
             headline(sweep),
-            decisions::cards(workbench, finding, sweep),
+            decisions::cards(workbench, job_view, sweep),
             with_limits,
-            cells(finding, sweep),
+            cells(job_view, sweep),
             decisions::rankings(sweep),
             other_charts,
-            reviews(finding, sweep),
+            reviews(job_view, sweep),
         )
             .into_any(),
     )
@@ -55,20 +55,20 @@ fn headline(sweep: &Sweep) -> Option<AnyView> {
 }
 
 /// One cell's examples at a time, at first those of the winner, or else of the cell that agrees least.
-fn reviews(finding: &Rc<Finding>, sweep: &Sweep) -> Option<AnyView> {
-    let judged: Vec<usize> = finding.reviews.iter().filter_map(|reviewed| reviewed.cell).collect();
+fn reviews(job_view: &Rc<JobView>, sweep: &Sweep) -> Option<AnyView> {
+    let judged: Vec<usize> = job_view.reviews.iter().filter_map(|reviewed| reviewed.cell).collect();
     let agreement = |cell: usize| sweep.cells[cell].quality().and_then(|quality| quality.agreement).unwrap_or(1.0);
     let least = judged.iter().copied().min_by(|&a, &b| agreement(a).total_cmp(&agreement(b)))?;
     let first = sweep.winner().map(|(cell, _)| cell).filter(|cell| judged.contains(cell)).unwrap_or(least);
-    let (chosen, finding) = (RwSignal::new(first), StoredValue::new_local(finding.clone()));
+    let (chosen, job_view) = (RwSignal::new(first), StoredValue::new_local(job_view.clone()));
     let option = |&cell: &usize| view! { <option value=cell selected=cell == first>{format!("#{} {}", cell + 1, sweep.cells[cell].label())}</option> };
     let shown = move || {
-        let (finding, at) = (finding.get_value(), chosen.get());
-        let cell = &finding.outcome.sweep()?.cells[at];
+        let (job_view, at) = (job_view.get_value(), chosen.get());
+        let cell = &job_view.outcome.sweep()?.cells[at];
         Some(review(
             format!("Agreement of {} with the source", cell.label()),
             cell.quality()?,
-            finding.review(Some(at)),
+            job_view.review(Some(at)),
         ))
     };
     let choose = move |event| chosen.set(event_target_value(&event).parse().unwrap_or(first));
@@ -76,7 +76,7 @@ fn reviews(finding: &Rc<Finding>, sweep: &Sweep) -> Option<AnyView> {
     Some((list, shown).into_any())
 }
 
-fn cells(finding: &Rc<Finding>, sweep: &Sweep) -> AnyView {
+fn cells(job_view: &Rc<JobView>, sweep: &Sweep) -> AnyView {
     let row = |(index, cell): (usize, &Cell)| {
         let (report, speed) = (cell.report.as_ref(), speed(sweep, index));
         let or_dash = |text: Option<String>| text.unwrap_or("–".into());
@@ -95,8 +95,8 @@ fn cells(finding: &Rc<Finding>, sweep: &Sweep) -> AnyView {
     };
     let header = ["#", "Cell", "Latency", "Throughput", "Error", "Agreement", "File", "Gzipped", "Outcome", "Ran on"];
     let export = |label: &'static str, name: &'static str, write: fn(&Outcome) -> String| {
-        let (finding, id) = (finding.clone(), format!("sweep-{}", label.to_lowercase()));
-        view! { <button class="quiet" data-testid=id on:click=move |_| save(name, &text_blob(&write(&finding.outcome)))>{label}</button> }
+        let (job_view, id) = (job_view.clone(), format!("sweep-{}", label.to_lowercase()));
+        view! { <button class="quiet" data-testid=id on:click=move |_| save(name, &text_blob(&write(&job_view.outcome)))>{label}</button> }
     };
     let ending = if sweep.is_cancelled() { ", cancelled" } else { "" };
     let title =

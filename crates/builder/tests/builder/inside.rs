@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use contract::building::{Attribute, BuildFile, Built, Diverge, Mark, Tap, Tune};
-use contract::operators::{Divergence, MOST_LISTED, OperatorTime, Role, Spot, Yardstick};
+use contract::building::{Attribute, BuildFile, Built, Diverge, NameNodes, SetCalibrationData, Tap};
+use contract::operators::{Baseline, Divergence, MOST_LISTED, OperatorTime, Role, Spot};
 use contract::summary::Dim;
 use model::graph::Node;
 use runner::Engine;
@@ -27,18 +27,18 @@ fn built(page: &mut Page, query: &str) -> Built {
 
 /// With the outputs that the run one kernel at a time gave.
 fn profile(page: &mut Page, built: &Built) -> (Vec<OperatorTime>, Tensors) {
-    let (marked, _) = page.call(Mark(built.id), vec![]).unwrap();
+    let (marked, _) = page.call(NameNodes(built.id), vec![]).unwrap();
     let [model, feeds, steps] =
         [BuildFile::EngineModel, BuildFile::EngineFeeds, BuildFile::Steps].map(|file| page.file(&marked, file));
     let mut engine = crate::support::on_cpu(model, &feeds, true, ticks);
-    engine.watch(&serde_json::from_slice::<Vec<_>>(&steps).unwrap()).unwrap();
+    engine.start_profile(&serde_json::from_slice::<Vec<_>>(&steps).unwrap()).unwrap();
     let outputs = crate::support::outputs_of_a_run(&mut engine);
-    let kernels = serde_json::to_vec(&pollster::block_on(engine.recall()).unwrap()).unwrap();
+    let kernels = serde_json::to_vec(&pollster::block_on(engine.end_profile()).unwrap()).unwrap();
     let attribute = Attribute { build: marked.id, clock_step_ms: 0.0, keeps_fp16: false };
     (page.call(attribute, vec![kernels.into()]).unwrap().0, outputs)
 }
 
-fn diverge(page: &mut Page, query: &str, against: Yardstick, spoil: impl Fn(&mut Tensors)) -> Divergence {
+fn diverge(page: &mut Page, query: &str, against: Baseline, spoil: impl Fn(&mut Tensors)) -> Divergence {
     let build = built(page, query).id;
     let (tapped, _) = page.call(Tap { build, against, reference: None }, vec![]).unwrap();
     let mut values = page.infer(&tapped, true);
@@ -109,17 +109,17 @@ fn a_long_graph_lists_its_slowest_kernels_and_joins_the_others() {
 
 #[test]
 fn an_overflow_is_found_and_keeping_its_module_removes_it() {
-    let found = diverge(&mut planted("overflow"), "dtype=fp16", Yardstick::Source, |_| {});
+    let found = diverge(&mut planted("overflow"), "dtype=fp16", Baseline::Source, |_| {});
     let Spot { node, keep, figure, .. } = found.first_overflow.unwrap();
     assert_eq!((&*node, &*keep), ("/layers.2/dense/MatMul", "layers.2.dense"));
     assert!(figure.unwrap() > 65504.0 && found.points.len() == 8);
-    let kept = diverge(&mut planted("overflow"), &format!("dtype=fp16&keep={keep}"), Yardstick::Source, |_| {});
+    let kept = diverge(&mut planted("overflow"), &format!("dtype=fp16&keep={keep}"), Baseline::Source, |_| {});
     assert_eq!(kept.first_overflow, None);
 }
 
 #[test]
 fn the_error_of_a_build_starts_at_its_first_rounded_layer() {
-    let found = diverge(&mut planted("overflow"), "dtype=int8&keep=layers.0", Yardstick::Source, |_| {});
+    let found = diverge(&mut planted("overflow"), "dtype=int8&keep=layers.0", Baseline::Source, |_| {});
     assert_eq!(node(&found.first_departure), Some("/layers.1/dense/MatMul"));
     assert!(found.points.iter().take(2).all(|point| point.error < Some(1e-5)) && found.first_nan.is_none());
     assert!(node(&found.steepest_rise).unwrap().ends_with("MatMul"));
@@ -130,21 +130,21 @@ fn a_calibrated_layer_answers_for_the_activation_that_it_absorbed() {
     let mut page = Page::of("zoo/resnet");
     let plain = built(&mut page, "");
     let example = page.file(&plain, BuildFile::EngineFeeds);
-    page.call(Tune, vec![example]).unwrap();
-    let first = diverge(&mut page, "dtype=int8-static", Yardstick::Source, |_| {}).first_departure.unwrap();
+    page.call(SetCalibrationData, vec![example]).unwrap();
+    let first = diverge(&mut page, "dtype=int8-static", Baseline::Source, |_| {}).first_departure.unwrap();
     assert_eq!((&*first.op, &*first.keep), ("Conv", "resnet.embedder.embedder.convolution"));
     assert!(first.figure < Some(0.2), "{first:?}");
 }
 
 #[test]
 fn the_first_nan_and_an_engines_first_wrong_value_are_found() {
-    let found = diverge(&mut planted("first-nan"), "value.x=-1..1", Yardstick::Source, |_| {});
+    let found = diverge(&mut planted("first-nan"), "value.x=-1..1", Baseline::Source, |_| {});
     assert_eq!((node(&found.first_nan), node(&found.first_departure)), (Some("/root/Sqrt"), None));
     let spoil = |values: &mut Tensors| {
         let wrong = &mut values["/layers.2/act/Tanh"];
         *wrong = Tensor::zeros(wrong.dtype, &wrong.shape);
     };
-    let found = diverge(&mut planted("heavy-layer"), "", Yardstick::Reference, spoil);
+    let found = diverge(&mut planted("heavy-layer"), "", Baseline::Reference, spoil);
     assert_eq!(
         (node(&found.first_departure), found.first_departure.as_ref().unwrap().figure),
         (Some("/layers.2/act/Tanh"), Some(1.0))
@@ -153,7 +153,7 @@ fn the_first_nan_and_an_engines_first_wrong_value_are_found() {
 
 #[test]
 fn the_values_inside_a_merged_decoder_are_compared() {
-    let found = diverge(&mut Page::of("zoo/whisper-decoder-merged"), "dtype=int8", Yardstick::Source, |_| {});
+    let found = diverge(&mut Page::of("zoo/whisper-decoder-merged"), "dtype=int8", Baseline::Source, |_| {});
     assert!(found.points.len() > 50 && found.points.iter().all(|point| point.error.is_some()));
     assert!(node(&found.first_departure).unwrap().contains("embed"));
 }

@@ -1,4 +1,4 @@
-use contract::building::{BuildFile, Judge, Rebind};
+use contract::building::{BuildFile, CheckOutputs, Rebind};
 use contract::check::CheckStatus;
 use contract::config::Modality;
 use contract::engines::EngineKind::{Rten, Wonnx};
@@ -149,12 +149,12 @@ fn a_random_model_is_judged_by_its_twin() {
         let mut page = Page::open(model_file(&[Dim::Fixed(4)], nodes, Tensors::new()), vec![]).unwrap();
         assert_eq!(page.run("").unwrap().1.check.status, CheckStatus::Unchecked);
         let (built, _) = page.build("", None).unwrap();
-        let [twin, feeds] = [BuildFile::Twin, BuildFile::EngineFeeds].map(|file| page.file(&built, file));
+        let [seeded, feeds] = [BuildFile::SeededModel, BuildFile::EngineFeeds].map(|file| page.file(&built, file));
         let own = page.infer(&built, true);
-        let of_twin = crate::support::run_on_cpu(twin, &feeds, true);
-        for (given, status) in [(&of_twin, CheckStatus::Passed), (&own, CheckStatus::Failed)] {
+        let of_seeded = crate::support::run_on_cpu(seeded, &feeds, true);
+        for (given, status) in [(&of_seeded, CheckStatus::Passed), (&own, CheckStatus::Failed)] {
             let parts = [&own, given].map(|outputs| wire::encode(outputs).into()).into();
-            let check = page.call(Judge { build: built.id, ..Judge::default() }, parts).unwrap().0.check;
+            let check = page.call(CheckOutputs { build: built.id, ..CheckOutputs::default() }, parts).unwrap().0.check;
             assert_eq!((check.status, check.same_draws), (status, true), "{op}");
         }
     }

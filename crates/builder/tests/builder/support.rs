@@ -105,7 +105,9 @@ impl Page {
     }
 
     pub fn check(&mut self, built: &Built, outputs: &Tensors) -> Checked {
-        self.call(Judge { build: built.id, ..Judge::default() }, vec![wire::encode(outputs).into()]).unwrap().0
+        self.call(CheckOutputs { build: built.id, ..CheckOutputs::default() }, vec![wire::encode(outputs).into()])
+            .unwrap()
+            .0
     }
 
     pub fn run(&mut self, query: &str) -> Result<(Bound, Checked), Failure> {
@@ -113,7 +115,7 @@ impl Page {
         let (built, _) = self.build(query, None)?;
         let is_plain = config(query).export.optimize == Optimize::None;
         let outputs = wire::encode(&self.infer(&built, !is_plain)).into();
-        Ok((bound, self.call(Judge { build: built.id, is_plain, ..Judge::default() }, vec![outputs])?.0))
+        Ok((bound, self.call(CheckOutputs { build: built.id, is_plain, ..CheckOutputs::default() }, vec![outputs])?.0))
     }
 }
 

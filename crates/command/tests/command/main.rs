@@ -1,6 +1,6 @@
-mod concluding;
-mod offering;
+mod exit;
 mod reading;
+mod resolve_files;
 
 use command::{Colours, Invocation, Printed};
 

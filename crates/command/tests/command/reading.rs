@@ -1,10 +1,10 @@
 use contract::job::Job;
 
-use crate::offering::offer;
 use crate::read;
+use crate::resolve_files::resolved;
 
 fn query(line: &str) -> String {
-    offer(line).unwrap().order.query
+    resolved(line).unwrap().request.query
 }
 
 #[test]
@@ -67,10 +67,10 @@ fn what_cannot_take_effect_says_why() {
         ("generate a --overlap 64", "--overlap cannot take effect"),
         ("generate a --workload stream", "the job is generate already"),
     ];
-    for (line, words) in cases {
+    for (line, progress) in cases {
         let printed = read(line).unwrap_err();
         assert!(
-            printed.code == 2 && printed.stdout.is_empty() && printed.stderr.contains(words),
+            printed.code == 2 && printed.stdout.is_empty() && printed.stderr.contains(progress),
             "{line}: {}",
             printed.stderr
         );

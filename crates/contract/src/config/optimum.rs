@@ -3,7 +3,7 @@
 use super::Config;
 use crate::precision::Precision;
 use crate::report::HubIdentity;
-use crate::spec::{Export, Optimize};
+use crate::spec::{BuildOptions, Optimize};
 
 /// The model types for which optimum-onnx 0.1 takes `--optimize`. It refuses the export of any other.
 const OPTIMIZED_TYPES: &str = "albert bart bert big_bird bigbird_pegasus blenderbot bloom camembert clip codegen deberta deberta-v2 \
@@ -26,7 +26,7 @@ fn can_optimize(repo: &HubIdentity) -> bool {
 impl Config {
     /// The `optimum-cli` command that exports the repo's model with these settings.
     pub fn optimum_command(&self, repo: &HubIdentity) -> String {
-        let Export { optimize, dtype, opset, .. } = self.export;
+        let BuildOptions { optimize, dtype, opset, .. } = self.export;
         // Optimum makes O4 on a GPU only, where it is fp16 by itself.
         let can_optimize = can_optimize(repo);
         let dtype = if optimize == Optimize::O4 && !can_optimize { Precision::Fp16 } else { dtype };
@@ -54,7 +54,7 @@ impl Config {
     }
 }
 
-impl Export {
+impl BuildOptions {
     /// What the `optimum-cli` command cannot do of it.
     pub fn beyond_optimum(&self) -> Option<String> {
         let dtype = (self.dtype.is_quantised() && self.dtype != Precision::Int8).then(|| self.dtype.to_string());

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use strum::VariantArray;
 
-use super::{Config, ExampleSettings, Values, Warmup, WorkSettings};
+use super::{Config, ExampleSettings, Values, Warmup, WorkloadSettings};
 use crate::spec::OPSETS;
 
 const AXIS_SIZES: RangeInclusive<usize> = 0..=1_000_000_000;
@@ -139,7 +139,7 @@ impl Config {
             "ignore-cache" => self.ignore_cache = flag(text)?,
             "run" => self.run = flag(text)?,
             _ if ExampleSettings::has(name) => self.examples.assign(name, text)?,
-            _ if WorkSettings::has(name) => self.work.assign(name, text)?,
+            _ if WorkloadSettings::has(name) => self.work.assign(name, text)?,
             _ => match name.split_once('.') {
                 Some(("dim", axis)) => put(&mut self.inputs.dims, axis, text, |text| whole(text, AXIS_SIZES))?,
                 Some(("shape", input)) => put(&mut self.inputs.shapes, input, text, shape)?,

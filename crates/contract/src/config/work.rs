@@ -13,7 +13,7 @@ const OF_A_BUILD: [&str; 6] = ["dtype", "optimize", "opset", "keep", "keep-as", 
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct WorkSettings {
+pub struct WorkloadSettings {
     pub workload: Workload,
     pub prompt: Option<String>,
     /// Whether the prompt goes without the chat template.
@@ -28,7 +28,7 @@ pub struct WorkSettings {
     pub parts: BTreeMap<String, BTreeMap<String, String>>,
 }
 
-impl WorkSettings {
+impl WorkloadSettings {
     pub(crate) fn parameters(&self) -> Vec<Setting> {
         let number = |number: Option<usize>| number.map(|number| number.to_string()).unwrap_or_default();
         let fixed = [

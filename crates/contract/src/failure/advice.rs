@@ -100,8 +100,8 @@ impl Failure {
             Self::Engine(..) => Advice::OtherBuildOrRuntime,
             Self::EngineCrashed(_, crash) => of_crash(crash, Advice::OtherBuildOrRuntime),
             Self::BuilderCrashed(crash) => of_crash(crash, Advice::OtherBuild),
-            Self::ExaminerCrashed(Crash::OutOfMemory | Crash::Trapped(_)) => Advice::OtherExamples,
-            Self::ExaminerCrashed(crash) => of_crash(crash, Advice::OtherExamples),
+            Self::EvaluatorCrashed(Crash::OutOfMemory | Crash::Trapped(_)) => Advice::OtherExamples,
+            Self::EvaluatorCrashed(crash) => of_crash(crash, Advice::OtherExamples),
             Self::DiagramCrashed(crash) => of_crash(crash, Advice::Reload),
             Self::PageCrashed(_) => Advice::Reload,
         })

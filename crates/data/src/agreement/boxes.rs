@@ -2,7 +2,7 @@
 
 use contract::quality::Boxes;
 
-use super::{Mark, Said};
+use super::{Prediction, Score};
 
 const LEAST_OVERLAP: f32 = 0.5;
 /// A box that overlaps a better one of its class by more than this is the same find.
@@ -46,7 +46,7 @@ pub fn best(mut found: Vec<Found>, suppresses: bool) -> Vec<Found> {
     kept
 }
 
-pub fn mark(mut source: Vec<Found>, mut build: Vec<Found>) -> Mark {
+pub fn score(mut source: Vec<Found>, mut build: Vec<Found>) -> Score {
     for wanted in &mut source {
         let free = build.iter_mut().filter(|given| !given.is_matched).map(|given| (wanted.overlap(given), given));
         if let Some((_, given)) =
@@ -56,12 +56,12 @@ pub fn mark(mut source: Vec<Found>, mut build: Vec<Found>) -> Mark {
         }
     }
     let matched = source.iter().filter(|found| found.is_matched).count();
-    Mark {
+    Score {
         agreed: 2.0 * matched as f64,
         of: (source.len() + build.len()) as f64,
         source_found: !source.is_empty(),
         boxes: Some(Boxes { matched, lost: source.len() - matched, gained: build.len() - matched }),
-        said: [source, build].map(Said::Boxes),
-        ..Mark::default()
+        predictions: [source, build].map(Prediction::Boxes),
+        ..Score::default()
     }
 }

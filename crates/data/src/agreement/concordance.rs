@@ -5,7 +5,7 @@
 
 use tensor::{DType, Tensor, Tensors};
 
-use super::{Mark, Said, Valid};
+use super::{Prediction, Score, Valid};
 
 /// What a channel that is wholly lost counts as, in the geometric mean of the channels.
 const LOST_CHANNEL: f64 = 0.001;
@@ -30,21 +30,21 @@ impl Sums {
     }
 }
 
-pub fn mark(valid: &Valid, source: &Tensors, build: &Tensors) -> Mark {
+pub fn score(valid: &Valid, source: &Tensors, build: &Tensors) -> Score {
     let of_named = |(name, wanted): (&String, &Tensor)| {
         let given = build.get(name).filter(|given| given.shape == wanted.shape);
         (name.clone(), given.map_or(0.0, |given| of_output(valid, wanted, given)))
     };
     let Some((worst, agreed)) = source.iter().map(of_named).min_by(|a, b| a.1.total_cmp(&b.1)) else {
-        return Mark::default();
+        return Score::default();
     };
     let first_values = |output: &Tensor| output.to_f32s().into_iter().take(VALUES_SHOWN).collect();
-    let said =
-        [source, build].map(|side| side.get(&worst).map(|output| Said::Values(worst.clone(), first_values(output))));
+    let predictions = [source, build]
+        .map(|side| side.get(&worst).map(|output| Prediction::Values(worst.clone(), first_values(output))));
     let says_something = |output: &Tensor| !output.is_empty() && (!output.dtype.is_float() || output.max_abs() > 0.0);
-    Mark {
+    Score {
         source_found: source.values().any(says_something),
-        ..Mark::whole(agreed, said.map(Option::unwrap_or_default))
+        ..Score::whole(agreed, predictions.map(Option::unwrap_or_default))
     }
 }
 

@@ -2,18 +2,18 @@
 
 use tensor::Tensor;
 
-use super::{Mark, Said, Valid};
+use super::{Prediction, Score, Valid};
 
 pub fn fits(output: &Tensor) -> bool {
     output.dtype.is_float() && output.len() > 1 && (1..=4).contains(&output.shape.len())
 }
 
-pub fn mark(valid: &Valid, sides: [&Tensor; 2]) -> Option<Mark> {
+pub fn score(valid: &Valid, sides: [&Tensor; 2]) -> Option<Score> {
     let [source, build] = sides.map(|output| unit(pooled(valid, output)));
-    let Some(source) = source else { return Some(Mark::default()) };
+    let Some(source) = source else { return Some(Score::default()) };
     let build = build?;
     let cosine = if source == build { 1.0 } else { dot(&source, &build).clamp(0.0, 1.0) };
-    Some(Mark::whole(cosine, [source, build].map(Said::Vector)))
+    Some(Score::whole(cosine, [source, build].map(Prediction::Vector)))
 }
 
 fn pooled(valid: &Valid, output: &Tensor) -> Vec<f32> {
@@ -48,9 +48,11 @@ fn unit(vector: Vec<f32>) -> Option<Vec<f32>> {
 const MOST_NEIGHBOURS: usize = 1000;
 
 /// For each of the first marks, the other whose vector on that side is nearest, with their cosine.
-pub fn nearest(marks: &[&Mark], side: usize) -> Vec<Option<(usize, f64)>> {
-    let vector = |mark: &&Mark| if let Said::Vector(vector) = &mark.said[side] { Some(vector.clone()) } else { None };
-    let vectors: Vec<Option<Vec<f32>>> = marks.iter().take(MOST_NEIGHBOURS).map(vector).collect();
+pub fn nearest(scores: &[&Score], side: usize) -> Vec<Option<(usize, f64)>> {
+    let vector = |score: &&Score| {
+        if let Prediction::Vector(vector) = &score.predictions[side] { Some(vector.clone()) } else { None }
+    };
+    let vectors: Vec<Option<Vec<f32>>> = scores.iter().take(MOST_NEIGHBOURS).map(vector).collect();
     let mut found: Vec<Option<(usize, f64)>> = vec![None; vectors.len()];
     let present = || vectors.iter().enumerate().filter_map(|(at, vector)| Some((at, vector.as_ref()?)));
     for (a, one) in present() {

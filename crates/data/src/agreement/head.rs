@@ -6,7 +6,7 @@ use contract::format;
 use tensor::{Tensor, Tensors};
 
 use super::detectors::Detector;
-use super::{Case, Mark, Valid, are_shares, boxes, classes, concordance, embedding, is_distribution, masks, tokens};
+use super::{Case, Score, Valid, are_shares, boxes, classes, concordance, embedding, is_distribution, masks, tokens};
 use crate::inputs::mentions;
 
 /// What tags, architectures and metadata call each task. The first match counts.
@@ -55,27 +55,27 @@ impl Head {
     }
 
     /// `None` where the build's outputs cannot be read as the source's are.
-    pub(super) fn mark(&self, case: &Case, valid: &Valid, source: &Tensors, build: &Tensors) -> Option<Mark> {
+    pub(super) fn score(&self, case: &Case, valid: &Valid, source: &Tensors, build: &Tensors) -> Option<Score> {
         if let Some(detector) = &self.detector {
-            return Some(boxes::mark(detector.read(case, source)?, detector.read(case, build)?));
+            return Some(boxes::score(detector.read(case, source)?, detector.read(case, build)?));
         }
         if self.task == Task::Tensor {
-            return Some(concordance::mark(valid, source, build));
+            return Some(concordance::score(valid, source, build));
         }
-        let mark_output = |name: &String| {
+        let score_output = |name: &String| {
             let sides = [source.get(name)?, build.get(name)?];
             let sides = (sides[0].shape == sides[1].shape && !sides[0].is_empty()).then_some(sides)?;
             match self.task {
-                Task::Embedding => embedding::mark(valid, sides),
-                Task::Classification => classes::mark(sides),
-                Task::Tokens => tokens::mark(valid, sides),
-                _ => masks::mark(sides),
+                Task::Embedding => embedding::score(valid, sides),
+                Task::Classification => classes::score(sides),
+                Task::Tokens => tokens::score(valid, sides),
+                _ => masks::score(sides),
             }
         };
-        let mut marks = self.outputs.iter().map(mark_output).collect::<Option<Vec<Mark>>>()?.into_iter();
+        let mut scores = self.outputs.iter().map(score_output).collect::<Option<Vec<Score>>>()?.into_iter();
         // The first output's answers stand for the rest, so that examples can be set beside each other.
-        let first = marks.next()?;
-        Some(Mark { agreed: marks.map(|mark| mark.agreed).fold(first.agreed, f64::min), ..first })
+        let first = scores.next()?;
+        Some(Score { agreed: scores.map(|score| score.agreed).fold(first.agreed, f64::min), ..first })
     }
 }
 

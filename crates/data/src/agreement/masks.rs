@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tensor::Tensor;
 
-use super::{Mark, Said, are_shares};
+use super::{Prediction, Score, are_shares};
 
 /// The longest side of the copy that is kept to be drawn.
 const KEPT_SIDE: usize = 96;
@@ -39,7 +39,7 @@ pub fn fits(output: &Tensor) -> bool {
     grid(output).is_some()
 }
 
-pub fn mark(sides: [&Tensor; 2]) -> Option<Mark> {
+pub fn score(sides: [&Tensor; 2]) -> Option<Score> {
     let grid = grid(sides[0])?;
     let scores = sides.map(Tensor::to_f32s);
     if scores[1].iter().zip(&scores[0]).any(|(build, source)| build.is_nan() && !source.is_nan()) {
@@ -62,12 +62,12 @@ pub fn mark(sides: [&Tensor; 2]) -> Option<Mark> {
         overlaps.remove(&0);
     }
     let sum: f64 = overlaps.values().map(|&(both, either)| both as f64 / either as f64).sum();
-    Some(Mark {
+    Some(Score {
         agreed: sum / overlaps.len().max(1) as f64,
         of: f64::from(!overlaps.is_empty()),
-        said: [source, build].map(|classes| Said::Mask(grid.kept(&classes))),
+        predictions: [source, build].map(|classes| Prediction::Mask(grid.kept(&classes))),
         source_found,
-        ..Mark::default()
+        ..Score::default()
     })
 }
 

@@ -3,30 +3,31 @@
 use contract::config::Task;
 use contract::quality::{Boxes, Details, Quality};
 
-use super::{Head, Mark, Said, nearest};
+use super::{Head, Prediction, Score, nearest};
 
 /// The pairs take the square of this.
 const MOST_ORDERED: usize = 2000;
 
 /// It leaves to the caller all that is about the data.
-pub fn tally(head: &Head, marks: &[&Mark]) -> Quality {
-    let parts: Vec<(f64, f64)> = marks.iter().filter(|mark| mark.of > 0.0).map(|mark| (mark.agreed, mark.of)).collect();
+pub fn tally(head: &Head, scores: &[&Score]) -> Quality {
+    let parts: Vec<(f64, f64)> =
+        scores.iter().filter(|score| score.of > 0.0).map(|score| (score.agreed, score.of)).collect();
     let is_counted = matches!(head.task, Task::Classification | Task::Tokens | Task::Detection);
     // F1 counts each matched box twice, and the interval must not.
     let weight = if head.task == Task::Detection { 0.5 } else { 1.0 };
     let weighted: Vec<_> = parts.iter().map(|(agreed, of)| (agreed * weight, of * weight)).collect();
-    let has_finds = marks.iter().any(|mark| mark.source_found) && !says_one_token(marks);
+    let has_finds = scores.iter().any(|score| score.source_found) && !says_one_token(scores);
     let (agreement, interval) = stats::share_with_interval(&weighted, is_counted).filter(|_| has_finds).unzip();
-    let mut details = details(marks);
+    let mut details = details(scores);
     details.tensor_agreement.take_if(|_| has_finds);
     let nothing = "The source finds nothing in these inputs, so no build can be said to agree with it. Bring examples \
                    that hold what the model looks for, and check the preprocessing.";
     Quality {
         task: head.task,
-        examples: marks.len(),
+        examples: scores.len(),
         agreement,
         interval,
-        worst: marks.iter().filter_map(|mark| mark.agreement()).reduce(f64::min).filter(|_| has_finds),
+        worst: scores.iter().filter_map(|score| score.agreement()).reduce(f64::min).filter(|_| has_finds),
         outputs: head.outputs.clone(),
         details,
         notes: Vec::from_iter((!has_finds).then(|| nothing.into())),
@@ -35,10 +36,11 @@ pub fn tally(head: &Head, marks: &[&Mark]) -> Quality {
 }
 
 /// As a CTC model says "blank" to silence, and a tagger "no entity" to noise.
-fn says_one_token(marks: &[&Mark]) -> bool {
-    let of_source =
-        |mark: &&Mark| if let Said::Tokens(tokens, _) = &mark.said[0] { tokens.clone() } else { Vec::new() };
-    let tokens: Vec<usize> = marks.iter().flat_map(of_source).collect();
+fn says_one_token(scores: &[&Score]) -> bool {
+    let of_source = |score: &&Score| {
+        if let Prediction::Tokens(tokens, _) = &score.predictions[0] { tokens.clone() } else { Vec::new() }
+    };
+    let tokens: Vec<usize> = scores.iter().flat_map(of_source).collect();
     tokens.len() > 1 && tokens.iter().all(|token| *token == tokens[0])
 }
 
@@ -47,33 +49,35 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     (count > 0).then(|| sum / f64::from(count))
 }
 
-fn details(marks: &[&Mark]) -> Details {
-    let each = |read: fn(&Mark) -> Option<f64>| marks.iter().filter_map(move |mark| read(mark));
-    let positions: f64 = each(|mark| mark.kl_divergence.map(|_| mark.of)).sum();
+fn details(scores: &[&Score]) -> Details {
+    let each = |read: fn(&Score) -> Option<f64>| scores.iter().filter_map(move |score| read(score));
+    let positions: f64 = each(|score| score.kl_divergence.map(|_| score.of)).sum();
     let add = |a: Boxes, b: Boxes| Boxes {
         matched: a.matched + b.matched,
         lost: a.lost + b.lost,
         gained: a.gained + b.gained,
     };
-    let neighbours = nearest(marks, 0)
+    let neighbours = nearest(scores, 0)
         .into_iter()
-        .zip(nearest(marks, 1))
+        .zip(nearest(scores, 1))
         .filter_map(|(source, build)| Some(f64::from(Some(source?.0) == build.map(|(neighbour, _)| neighbour))));
     Details {
         // Of two examples, each is the other's nearest whatever the build does.
-        neighbours_kept: mean(neighbours).filter(|_| marks.len() > 2),
-        top5_overlap: mean(each(|mark| mark.top5_overlap)),
-        largest_probability_change: each(|mark| mark.probability_change).reduce(f64::max),
-        order_kept: order_kept(marks),
-        kl_divergence: (positions > 0.0).then(|| each(|mark| mark.kl_divergence).sum::<f64>() / positions),
-        boxes: marks.iter().filter_map(|mark| mark.boxes).reduce(add),
-        tensor_agreement: mean(each(|mark| mark.concordance)),
+        neighbours_kept: mean(neighbours).filter(|_| scores.len() > 2),
+        top5_overlap: mean(each(|score| score.top5_overlap)),
+        largest_probability_change: each(|score| score.probability_change).reduce(f64::max),
+        order_kept: order_kept(scores),
+        kl_divergence: (positions > 0.0).then(|| each(|score| score.kl_divergence).sum::<f64>() / positions),
+        boxes: scores.iter().filter_map(|score| score.boxes).reduce(add),
+        tensor_agreement: mean(each(|score| score.concordance)),
     }
 }
 
-fn order_kept(marks: &[&Mark]) -> Option<f64> {
-    let of_both = |mark: &&Mark| if let [Said::Score(a), Said::Score(b)] = mark.said { Some([a, b]) } else { None };
-    let scores: Vec<[f32; 2]> = marks.iter().filter_map(of_both).take(MOST_ORDERED).collect();
+fn order_kept(scores: &[&Score]) -> Option<f64> {
+    let of_both = |score: &&Score| {
+        if let [Prediction::Score(a), Prediction::Score(b)] = score.predictions { Some([a, b]) } else { None }
+    };
+    let scores: Vec<[f32; 2]> = scores.iter().filter_map(of_both).take(MOST_ORDERED).collect();
     let pairs = scores.iter().enumerate().flat_map(|(at, x)| scores[..at].iter().map(move |y| (x, y)));
     mean(pairs.map(|(x, y)| f64::from(x[0].total_cmp(&y[0]) == x[1].total_cmp(&y[1]))))
 }

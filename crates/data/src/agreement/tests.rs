@@ -151,7 +151,8 @@ fn each_layout_of_boxes_gives_the_same_find() {
     ];
     for outputs in layouts {
         let head = Head::of(&TaskClues::default(), &plain(1), &outputs).unwrap();
-        let Said::Boxes(found) = mark(&head, &plain(1), &outputs, &outputs).remove(0).said[0].clone() else {
+        let Prediction::Boxes(found) = score(&head, &plain(1), &outputs, &outputs).remove(0).predictions[0].clone()
+        else {
             panic!("{head:?}")
         };
         assert_eq!(

@@ -2,7 +2,7 @@
 
 use tensor::Tensor;
 
-use super::{Mark, Said, Valid, is_distribution, softmax, top};
+use super::{Prediction, Score, Valid, is_distribution, softmax, top};
 
 /// Scores for each position, or the token that was chosen at each.
 pub fn fits(output: &Tensor) -> bool {
@@ -13,7 +13,7 @@ pub fn fits(output: &Tensor) -> bool {
     }
 }
 
-pub fn mark(valid: &Valid, sides: [&Tensor; 2]) -> Option<Mark> {
+pub fn score(valid: &Valid, sides: [&Tensor; 2]) -> Option<Score> {
     let has_scores = sides[0].dtype.is_float();
     let width = if has_scores { *sides[0].shape.last()? } else { 1 };
     let scores = sides.map(|output| output.cast(tensor::DType::F32));
@@ -31,13 +31,13 @@ pub fn mark(valid: &Valid, sides: [&Tensor; 2]) -> Option<Mark> {
         }
     }
     let (agreed, of) = (chosen[0].iter().zip(&chosen[1]).filter(|(a, b)| a == b).count(), chosen[0].len());
-    Some(Mark {
+    Some(Score {
         agreed: agreed as f64,
         of: of as f64,
         source_found: of > 0,
         kl_divergence: has_scores.then_some(divergence),
-        said: chosen.map(|tokens| Said::Tokens(tokens, width)),
-        ..Mark::default()
+        predictions: chosen.map(|tokens| Prediction::Tokens(tokens, width)),
+        ..Score::default()
     })
 }
 

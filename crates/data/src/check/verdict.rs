@@ -10,23 +10,23 @@ use super::{Spread, against, nan_count, unchecked};
 
 /// What one reference gave for a build.
 #[derive(Clone, Debug, Default)]
-pub struct Opinion {
+pub struct ReferenceRun {
     pub outputs: Tensors,
     pub tolerance: f64,
     pub build_error: Option<Difference>,
 }
 
 /// All that is known of one run. A reference that gave nothing has the reason why.
-pub struct Opinions<'a> {
+pub struct OutputCheck<'a> {
     pub outputs: &'a Tensors,
     pub engine: EngineKind,
     /// Whether the engine ran as a reference does, so that its own reference could not have disagreed with it.
     pub is_plain: bool,
     /// Why 32 bits may not be enough, if they may not.
     pub narrowing: Option<String>,
-    pub rten: Result<&'a Opinion, &'a str>,
+    pub rten: Result<&'a ReferenceRun, &'a str>,
     /// `None` until it is asked.
-    pub onnxruntime: Option<Result<&'a Opinion, &'a str>>,
+    pub onnxruntime: Option<Result<&'a ReferenceRun, &'a str>>,
     /// Of ONNX Runtime, once the three have been found to differ.
     pub spread: Option<Spread>,
 }
@@ -39,7 +39,7 @@ pub struct Verdict {
 const FIRST: EngineKind = EngineKind::Rten;
 const SECOND: EngineKind = EngineKind::Onnxruntime;
 
-impl Opinions<'_> {
+impl OutputCheck<'_> {
     /// Whether rten's word alone is not enough.
     pub fn leave_a_doubt(&self) -> bool {
         let Ok(first) = self.rten else { return true };
@@ -65,9 +65,11 @@ impl Opinions<'_> {
         }
     }
 
-    fn compared_with(&self, reference: EngineKind, opinion: &Opinion) -> Check {
-        let mut check =
-            Check { reference: Some(reference), ..against(self.outputs, &opinion.outputs, opinion.tolerance) };
+    fn compared_with(&self, reference: EngineKind, reference_run: &ReferenceRun) -> Check {
+        let mut check = Check {
+            reference: Some(reference),
+            ..against(self.outputs, &reference_run.outputs, reference_run.tolerance)
+        };
         if self.is_plain && reference == self.engine && check.status == CheckStatus::Passed {
             let next = if reference == FIRST { ", or reference=onnxruntime," } else { "" };
             let reason = format!(
@@ -75,11 +77,11 @@ impl Opinions<'_> {
             );
             check = unchecked(self.outputs, reason);
         }
-        Check { build_error: opinion.build_error.clone(), ..check }
+        Check { build_error: reference_run.build_error.clone(), ..check }
     }
 
     /// Where rounding explains every difference, no engine is the odd one out.
-    fn allowing_for_rounding(&self, first: Option<&Opinion>, second: &Opinion) -> Option<Check> {
+    fn allowing_for_rounding(&self, first: Option<&ReferenceRun>, second: &ReferenceRun) -> Option<Check> {
         let spread = self.spread.as_ref()?;
         let mut others = [self.outputs].into_iter().chain(first.map(|first| &first.outputs));
         others.all(|outputs| spread.explains(outputs, &second.outputs, second.tolerance)).then_some(())?;
@@ -91,7 +93,7 @@ impl Opinions<'_> {
         )
     }
 
-    fn without_second(&self, first: &Opinion, why: &str) -> Verdict {
+    fn without_second(&self, first: &ReferenceRun, why: &str) -> Verdict {
         let check = self.compared_with(FIRST, first);
         match self.narrowing.as_ref().filter(|_| self.engine != SECOND) {
             Some(narrowing) if check.status != CheckStatus::Failed => {
@@ -102,7 +104,7 @@ impl Opinions<'_> {
         }
     }
 
-    fn of_three(&self, first: &Opinion, second: &Opinion) -> Verdict {
+    fn of_three(&self, first: &ReferenceRun, second: &ReferenceRun) -> Verdict {
         let (by_first, by_second) = (self.compared_with(FIRST, first), self.compared_with(SECOND, second));
         let between = against(&first.outputs, &second.outputs, first.tolerance.max(second.tolerance));
         let agrees_with_first = against(self.outputs, &first.outputs, first.tolerance).failure().is_none();

@@ -5,7 +5,7 @@ use contract::inputs::{InputPlan, Role};
 use contract::summary::{Dim, ModelSummary, Port};
 use runner::workload::{Cache, Input, Stage, Supply};
 
-use super::WorkError;
+use super::WorkloadError;
 use crate::inputs::{Layout, is_cache, mentions};
 
 fn is_ids(port: &Port) -> bool {
@@ -62,8 +62,14 @@ pub fn encoder(part: usize, model: &ModelSummary) -> Stage {
 }
 
 /// `plan` has the sizes that the model does not declare, and `first` is the decoder that fills its cache.
-pub fn decoder(part: usize, model: &ModelSummary, plan: &InputPlan, first: &ModelSummary) -> Result<Stage, WorkError> {
-    let mut stage = Stage { part, result: logits(model).ok_or(WorkError::NoDecoder)?.name.clone(), ..Stage::default() };
+pub fn decoder(
+    part: usize,
+    model: &ModelSummary,
+    plan: &InputPlan,
+    first: &ModelSummary,
+) -> Result<Stage, WorkloadError> {
+    let mut stage =
+        Stage { part, result: logits(model).ok_or(WorkloadError::NoDecoder)?.name.clone(), ..Stage::default() };
     let layout = Layout::of(&model.inputs, Modality::Text);
     for ((port, roles), planned) in model.inputs.iter().zip(&layout.roles).zip(&plan.inputs) {
         let named = |words: &[&str]| mentions(&port.name, words);
@@ -75,7 +81,8 @@ pub fn decoder(part: usize, model: &ModelSummary, plan: &InputPlan, first: &Mode
                 };
                 stage.caches.push(Cache {
                     input: port.name.clone(),
-                    output: present_of(port, &first.outputs).ok_or_else(|| WorkError::NoPresent(port.name.clone()))?,
+                    output: present_of(port, &first.outputs)
+                        .ok_or_else(|| WorkloadError::NoPresent(port.name.clone()))?,
                     dtype: port.dtype,
                     empty: roles.iter().zip(&planned.shape).zip(port.dims()).map(size).collect(),
                     is_constant: roles.contains(&Role::Encoder),
@@ -83,7 +90,7 @@ pub fn decoder(part: usize, model: &ModelSummary, plan: &InputPlan, first: &Mode
                 continue;
             }
             () if is_ids(port) && model == first && matches!(port.dims().last(), Some(Dim::Fixed(_))) => {
-                return Err(WorkError::FixedLength(port.name.clone()));
+                return Err(WorkloadError::FixedLength(port.name.clone()));
             }
             () if is_ids(port) => Supply::Ids,
             () if named(&["encoder_hidden_states"]) => Supply::Encoded,
@@ -93,7 +100,7 @@ pub fn decoder(part: usize, model: &ModelSummary, plan: &InputPlan, first: &Mode
             () if named(&["type_ids"]) => Supply::Types,
             () if named(&["use_cache"]) => Supply::IsLater,
             () if named(&["logits_to_keep"]) => Supply::One,
-            () => return Err(WorkError::UnknownInput(port.name.clone())),
+            () => return Err(WorkloadError::UnknownInput(port.name.clone())),
         };
         stage.inputs.push(input(port, supply));
     }

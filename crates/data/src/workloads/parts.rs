@@ -1,9 +1,9 @@
 //! Which files are the parts of a workload.
 
-use contract::config::WorkSettings;
+use contract::config::WorkloadSettings;
 use contract::format::file_name;
 
-use super::WorkError;
+use super::WorkloadError;
 
 pub const ENCODER: &str = "encoder";
 pub const DECODER: &str = "decoder";
@@ -63,7 +63,7 @@ pub fn name_of(path: &str) -> String {
 }
 
 /// The file that the settings give that part, or else the one whose name holds the part's.
-pub fn named<'a>(name: &str, settings: &WorkSettings, files: &[&'a str]) -> Result<&'a str, WorkError> {
+pub fn named<'a>(name: &str, settings: &WorkloadSettings, files: &[&'a str]) -> Result<&'a str, WorkloadError> {
     let given = settings.parts.get(name).and_then(|own| own.get("file"));
     let having = |is_it: &dyn Fn(&str) -> bool| {
         Some(Vec::from_iter(files.iter().copied().filter(|file| is_it(file)))).filter(|found| !found.is_empty())
@@ -76,29 +76,33 @@ pub fn named<'a>(name: &str, settings: &WorkSettings, files: &[&'a str]) -> Resu
     let known = || files.iter().map(|&file| if given.is_some() { file.into() } else { name_of(file) }).collect();
     match found.as_deref() {
         Some(&[file]) => Ok(file),
-        Some(several) => Err(WorkError::AmbiguousPart {
+        Some(several) => Err(WorkloadError::AmbiguousPart {
             name: name.into(),
             files: several.iter().map(|&file| file.into()).collect(),
         }),
-        None => Err(WorkError::NoSuchPart { name: given.map_or(name, String::as_str).into(), known: known() }),
+        None => Err(WorkloadError::NoSuchPart { name: given.map_or(name, String::as_str).into(), known: known() }),
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Member {
+pub struct PartSpec {
     pub name: String,
     pub path: String,
     pub calls: usize,
 }
 
 /// Each of the `brought` files, the subject first, and those of the `listed` that the settings name.
-pub fn of_pipeline(settings: &WorkSettings, brought: &[&str], listed: &[&str]) -> Result<Vec<Member>, WorkError> {
+pub fn of_pipeline(
+    settings: &WorkloadSettings,
+    brought: &[&str],
+    listed: &[&str],
+) -> Result<Vec<PartSpec>, WorkloadError> {
     let mut members =
-        Vec::from_iter(brought.iter().map(|&path| Member { name: name_of(path), path: path.into(), calls: 1 }));
+        Vec::from_iter(brought.iter().map(|&path| PartSpec { name: name_of(path), path: path.into(), calls: 1 }));
     let files = [brought, listed].concat();
     for (name, own) in &settings.parts {
         let calls = own.get("calls").and_then(|calls| calls.parse().ok()).unwrap_or(1);
-        let member = Member { name: name.clone(), path: named(name, settings, &files)?.into(), calls };
+        let member = PartSpec { name: name.clone(), path: named(name, settings, &files)?.into(), calls };
         // Two parts may be one file, at different sizes.
         match members.iter_mut().find(|other| {
             other.path == member.path && (other.name == *name || !settings.parts.contains_key(&other.name))
@@ -107,7 +111,7 @@ pub fn of_pipeline(settings: &WorkSettings, brought: &[&str], listed: &[&str]) -
             None => members.push(member),
         }
     }
-    (members.len() > 1).then_some(members).ok_or(WorkError::OnePart)
+    (members.len() > 1).then_some(members).ok_or(WorkloadError::OnePart)
 }
 
 #[cfg(test)]

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use contract::config::{Modality, WorkSettings};
+use contract::config::{Modality, WorkloadSettings};
 use contract::inputs::{InputPlan, Role};
 use contract::summary::{Dim, Port};
 use runner::workload::{State, Stream};
 
-use super::WorkError;
+use super::WorkloadError;
 use crate::inputs::{Layout, is_cache, is_state};
 
 const UNPAIRED: &str = "none";
@@ -40,10 +40,10 @@ pub fn pairs(
     inputs: &[Port],
     outputs: &[Port],
     given: &BTreeMap<String, String>,
-) -> Result<BTreeMap<String, String>, WorkError> {
+) -> Result<BTreeMap<String, String>, WorkloadError> {
     let check = |kind, name: &String, ports: &[Port]| match ports.iter().any(|port| port.name == *name) {
         true => Ok(()),
-        false => Err(WorkError::NoSuchPort {
+        false => Err(WorkloadError::NoSuchPort {
             kind,
             name: name.clone(),
             known: ports.iter().map(|port| port.name.clone()).collect(),
@@ -88,29 +88,31 @@ pub fn script(
     inputs: &[Port],
     outputs: &[Port],
     plan: &InputPlan,
-    settings: &WorkSettings,
+    settings: &WorkloadSettings,
     rate: usize,
-) -> Result<(Stream, f64), WorkError> {
+) -> Result<(Stream, f64), WorkloadError> {
     let pairs = pairs(inputs, outputs, &settings.states)?;
     let mut fed = plan.inputs.iter().filter(|input| !pairs.contains_key(&input.name));
     let main = plan.inputs.get(Layout::of(inputs, plan.modality).main).filter(|main| !pairs.contains_key(&main.name));
-    let main =
-        main.or(fed.next()).filter(|_| !pairs.is_empty() || !settings.states.is_empty()).ok_or(WorkError::NoState)?;
+    let main = main
+        .or(fed.next())
+        .filter(|_| !pairs.is_empty() || !settings.states.is_empty())
+        .ok_or(WorkloadError::NoState)?;
     let (window, overlap) =
         window(inputs, plan).map_or((0, 0), |(size, usual)| (size, settings.overlap.unwrap_or(usual)));
     let chunk_ms = match (settings.chunk_ms, window) {
         (_, 0) if settings.overlap.is_some() => {
-            return Err(WorkError::Setting("overlap", "the input is not a row of samples"));
+            return Err(WorkloadError::Setting("overlap", "the input is not a row of samples"));
         }
         (Some(ms), 0) => ms as f64,
-        (None, 0) => return Err(WorkError::NoChunkLength(main.name.clone())),
+        (None, 0) => return Err(WorkloadError::NoChunkLength(main.name.clone())),
         (Some(_), _) => {
-            return Err(WorkError::Setting(
+            return Err(WorkloadError::Setting(
                 "chunk-ms",
                 "a chunk's length follows from its samples. Set the input's shape",
             ));
         }
-        _ if overlap >= window => return Err(WorkError::AllOverlap(window, overlap)),
+        _ if overlap >= window => return Err(WorkloadError::AllOverlap(window, overlap)),
         _ => (window - overlap) as f64 * 1000.0 / rate as f64,
     };
     let state = |input: &contract::inputs::PlannedInput| {

@@ -7,9 +7,9 @@ use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::report::Report;
 use contract::warnings::Warning;
-use data::workloads::WorkError;
+use data::workloads::WorkloadError;
 use runner::timing::STEPS_PER_SAMPLE;
-use stats::schedule::Stretches;
+use stats::schedule::BatchedSampling;
 
 use super::{modules, operators};
 use crate::judging::Answering;
@@ -25,11 +25,11 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Con
     refuse_without_room(model, config)?;
     if config.work.is_whole() && config.module.is_some() {
         let why = "modules are timed in one inference. Clear it, or set workload=inference";
-        return Err(WorkError::Setting("module", why).into());
+        return Err(WorkloadError::Setting("module", why).into());
     }
     if config.work.is_whole() && config.operators {
         let why = "operators are timed in one inference. Clear it, or set job=benchmark and workload=inference";
-        return Err(WorkError::Setting("operators", why).into());
+        return Err(WorkloadError::Setting("operators", why).into());
     }
     let mut session = Session::open(lab, model, examples, config).await?;
     session.meanwhile = Meanwhile::ChoresAndDownload;
@@ -106,7 +106,8 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f6
         let affordable = ((lab.budgets().workload_ms / run_ms) as usize).clamp(FEWEST_WHOLE_RUNS, usual.iterations);
         let wanted = if is_whole && config.iterations == usual.iterations { affordable } else { config.iterations };
         let at_least_until_ms = lab.now() + 1000.0 * config.duration.unwrap_or(0.0);
-        let mut stretches = Stretches { wanted, at_least_until_ms, until_ms, run_ms, runs_per_sample, shortest_ms };
+        let mut stretches =
+            BatchedSampling { wanted, at_least_until_ms, until_ms, run_ms, runs_per_sample, shortest_ms };
         let samples = take(lab, trial, &mut stretches, counts_first_run).await?;
         if !stretches.is_too_short(&samples) {
             break samples;
@@ -119,12 +120,12 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f6
 async fn take(
     lab: &Lab,
     trial: &mut Trial,
-    stretches: &mut Stretches,
+    stretches: &mut BatchedSampling,
     counts_first_run: bool,
 ) -> Result<Vec<f64>, Failure> {
     let so_far = trial.report.clone();
     let mut taken = vec![Vec::from_iter(counts_first_run.then_some(so_far.phases_ms.first_run))];
-    let show = async |&Stretches { wanted, .. }: &Stretches, taken: &[Vec<f64>]| {
+    let show = async |&BatchedSampling { wanted, .. }: &BatchedSampling, taken: &[Vec<f64>]| {
         let done = taken[0].len();
         lab.progress(format!("Timing: {done} of {wanted}"), Some(done as f64 / wanted as f64));
         draw(lab, &so_far, &taken[0]).await;

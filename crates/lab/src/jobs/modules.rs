@@ -10,7 +10,7 @@ use contract::engines::EngineKind;
 use contract::failure::Failure;
 use contract::modules::{FLOOR, ModuleResult, ModuleTree};
 use contract::report::Report;
-use contract::spec::Export;
+use contract::spec::BuildOptions;
 use contract::warnings::{Notice, Warning};
 use stats::schedule::Rounds;
 
@@ -115,7 +115,7 @@ impl Profiler<'_> {
     async fn prepare(&mut self, module: Option<&str>) -> Result<Trial, Failure> {
         let mut config = self.whole.report.config.clone();
         if module == Some(FLOOR) {
-            (config.export, config.ignore_cache) = (Export::default(), true);
+            (config.export, config.ignore_cache) = (BuildOptions::default(), true);
         }
         self.session.prepare_at(self.whole.placement, &config, module, &self.runners).await
     }

@@ -3,16 +3,16 @@
 
 use std::rc::Rc;
 
-use contract::building::{Attribute, BuildFile, Built, Diverge, Mark, Tap};
+use contract::building::{Attribute, BuildFile, Built, Diverge, NameNodes, Tap};
 use contract::config::{Config, Device};
 use contract::failure::Failure;
-use contract::operators::{Divergence, OperatorProfile, OperatorTime, Peaks, Role, Whereabouts, Yardstick};
+use contract::operators::{Baseline, Divergence, NodePlacement, OperatorProfile, OperatorTime, Peaks, Role};
 use contract::precision::Arithmetic;
 use contract::report::Report;
 use contract::simulate::StandIn;
 use contract::warnings::Warning;
 use runner::LoadOptions;
-use runner::calls::{Feed, Load, Read, Recall, Run, Watch};
+use runner::calls::{EndProfile, Feed, Load, Read, Run, StartProfile};
 use runner::profile::undisturbed_ms;
 use stats::schedule::Rounds;
 
@@ -58,7 +58,7 @@ pub(super) async fn look_inside(session: &Session, runners: &Runners, trial: &mu
     }
     report.warnings.extend(report.overhead_ms().map(|each_ms| Warning::ProfilerOverhead { each_ms }.into()));
     if may_be_divided {
-        match whereabouts(trial, &report.operators).await {
+        match node_placement(trial, &report.operators).await {
             Ok(found) => {
                 report.placement = Some(found);
                 report.warnings.extend((found.working_on_cpu() > 0).then(|| Warning::WorkOnCpu(found).into()));
@@ -109,7 +109,7 @@ async fn profile(trial: &mut Trial, budget_ms: f64) -> Result<(Vec<OperatorTime>
 }
 
 /// Of all the parts of a workload. `timed` are the trial's operators, if it has been profiled.
-async fn whereabouts(trial: &Trial, timed: &[OperatorTime]) -> Result<Whereabouts, Failure> {
+async fn node_placement(trial: &Trial, timed: &[OperatorTime]) -> Result<NodePlacement, Failure> {
     let mut operators = timed.to_vec();
     for part in trial.parts().filter(|_| timed.is_empty()) {
         part.lab.step("Finding where each node ran");
@@ -117,7 +117,7 @@ async fn whereabouts(trial: &Trial, timed: &[OperatorTime]) -> Result<Whereabout
         double.run(1).await?;
         operators.extend(double.operators(part).await?);
     }
-    Ok(Whereabouts::of(&operators))
+    Ok(NodePlacement::of(&operators))
 }
 
 /// They are timed as the model's operators are, so that the two can be set against each other.
@@ -155,8 +155,8 @@ async fn divergence(trial: &Trial) -> Result<Divergence, Failure> {
     trial.lab.step("Finding where the error starts");
     let (check, usual) = (&trial.report.check, data::check::tolerance(Arithmetic::Fp32, 0.0));
     let (against, limit) = match check.failure() {
-        Some(_) => (Yardstick::Reference, check.tolerance.unwrap_or(usual)),
-        None => (Yardstick::Source, usual),
+        Some(_) => (Baseline::Reference, check.tolerance.unwrap_or(usual)),
+        None => (Baseline::Source, usual),
     };
     let tap = Tap { build: trial.build.built.id, against, reference: check.reference };
     let double = Double::load(trial, trial.build.builder.ask(tap, Vec::new()).await?, false).await?;
@@ -173,13 +173,13 @@ struct Double {
 }
 
 impl Double {
-    async fn load(trial: &Trial, built: Built, is_watched: bool) -> Result<Self, Failure> {
+    async fn load(trial: &Trial, built: Built, is_profiled: bool) -> Result<Self, Failure> {
         let build = trial.build.builder.hold(&built);
         let runner = match trial.memory().await?.wasm_bytes < ROOMY_BYTES {
             true => trial.runner.clone(),
             false => Runners::default().get(&trial.lab.host, trial.placement).await?,
         };
-        let options = LoadOptions { is_watched, resident: Vec::new(), ..trial.options.clone() };
+        let options = LoadOptions { is_profiled, resident: Vec::new(), ..trial.options.clone() };
         let slot = runner.call(Load(options), build.engine_files().await?).await?.0.slot;
         let double = Self { build, runner, slot };
         double.runner.call(Feed { slot }, vec![double.build.file(BuildFile::EngineFeeds).await?]).await?;
@@ -188,8 +188,12 @@ impl Double {
 
     async fn watched(trial: &Trial) -> Result<Self, Failure> {
         let double =
-            Self::load(trial, trial.build.builder.ask(Mark(trial.build.built.id), Vec::new()).await?, true).await?;
-        double.runner.call(Watch { slot: double.slot }, vec![double.build.file(BuildFile::Steps).await?]).await?;
+            Self::load(trial, trial.build.builder.ask(NameNodes(trial.build.built.id), Vec::new()).await?, true)
+                .await?;
+        double
+            .runner
+            .call(StartProfile { slot: double.slot }, vec![double.build.file(BuildFile::Steps).await?])
+            .await?;
         Ok(double)
     }
 
@@ -198,7 +202,7 @@ impl Double {
     }
 
     async fn operators(self, trial: &Trial) -> Result<Vec<OperatorTime>, Failure> {
-        let ((), kernels) = self.runner.call(Recall { slot: self.slot }, Vec::new()).await?;
+        let ((), kernels) = self.runner.call(EndProfile { slot: self.slot }, Vec::new()).await?;
         let (build, keeps_fp16) = (self.build.built.id, trial.placement.computes_in_fp16(&self.build.built));
         let clock_step_ms = self.runner.started.clock_step_ms;
         let clock_step_ms =

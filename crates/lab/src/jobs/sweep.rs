@@ -14,7 +14,7 @@ use contract::config::Config;
 use contract::failure::Failure;
 use contract::job::{Job, JobKind};
 use contract::report::{Report, SCHEMA};
-use contract::spec::Export;
+use contract::spec::BuildOptions;
 use contract::sweep::{Cell, Margin, Purpose, State, Sweep};
 use contract::tuning::Ranking;
 use contract::warnings::{Warning, WarningKind};
@@ -78,7 +78,7 @@ struct Race<'a> {
     skips_twins: bool,
     reviews: Vec<Reviewed>,
     /// By the build. `None` where it could not be measured.
-    rankings: Vec<(Export, Option<Ranking>)>,
+    rankings: Vec<(BuildOptions, Option<Ranking>)>,
     tuning_ms: f64,
     /// The cell that is being tried.
     turn: Option<usize>,

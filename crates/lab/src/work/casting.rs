@@ -7,8 +7,8 @@ use contract::failure::Failure;
 use contract::inputs::Role;
 use contract::quality::Data;
 use data::inputs::{self, Layout};
-use data::workloads::parts::{self, DECODER, ENCODER, Member, WITH_PAST};
-use data::workloads::{WorkError, decoding, streaming};
+use data::workloads::parts::{self, DECODER, ENCODER, PartSpec, WITH_PAST};
+use data::workloads::{WorkloadError, decoding, streaming};
 
 use super::Ensemble;
 use crate::exam::Exam;
@@ -42,12 +42,12 @@ fn beside(model: &Model, part: &str) -> Option<String> {
     parts::beside(model.path(), part, &neighbours).map(String::from)
 }
 
-fn pipeline(model: &Model, config: &Config) -> Result<Vec<Member>, WorkError> {
+fn pipeline(model: &Model, config: &Config) -> Result<Vec<PartSpec>, WorkloadError> {
     let brought = [vec![model.path()], model.dropped_models()].concat();
     parts::of_pipeline(&config.work, &brought, &model.listed_models())
 }
 
-pub(super) fn own_member(model: &Model, config: &Config) -> Result<Member, WorkError> {
+pub(super) fn own_member(model: &Model, config: &Config) -> Result<PartSpec, WorkloadError> {
     let name = match config.work.workload {
         Workload::Pipeline => return Ok(pipeline(model, config)?.remove(0)),
         Workload::Generate if !decoding::is_decoder(&model.opened.summary) => ENCODER,
@@ -55,7 +55,7 @@ pub(super) fn own_member(model: &Model, config: &Config) -> Result<Member, WorkE
         Workload::Generate => DECODER,
         _ => "model",
     };
-    Ok(Member { name: name.into(), path: model.path().into(), calls: 1 })
+    Ok(PartSpec { name: name.into(), path: model.path().into(), calls: 1 })
 }
 
 /// Whether the user has sized or filled the inputs, which then make the prompt.
@@ -75,7 +75,7 @@ pub(super) fn config_of(session: &Session, name: &str, is_subject: bool, config:
         ("fix-axes", own.export.fix_axes, "the sizes change with each token"),
     ];
     if let Some((setting, _, why)) = unfit.into_iter().find(|(_, is_set, _)| *is_set) {
-        return Err(WorkError::Setting(setting, why).into());
+        return Err(WorkloadError::Setting(setting, why).into());
     }
     let (summary, data) = (&session.base.model.summary, session.exam.as_ref().map(|exam| exam.data()));
     let is_prompted = session.has_tokenizer() && data.is_none_or(|data| data == Data::BuiltIn);
@@ -92,7 +92,7 @@ pub(super) fn config_of(session: &Session, name: &str, is_subject: bool, config:
 
 impl Ensemble {
     /// The subject first. The sessions of the rest are then in `others`, in the same order.
-    pub(super) async fn cast(&mut self, lab: &Lab, config: &Config) -> Result<Vec<Member>, Failure> {
+    pub(super) async fn cast(&mut self, lab: &Lab, config: &Config) -> Result<Vec<PartSpec>, Failure> {
         let members = match config.work.workload {
             Workload::Pipeline => pipeline(&self.model, config)?,
             Workload::Generate => self.of_generation(lab, config).await?,
@@ -107,7 +107,7 @@ impl Ensemble {
         Ok(members)
     }
 
-    async fn of_generation(&mut self, lab: &Lab, config: &Config) -> Result<Vec<Member>, Failure> {
+    async fn of_generation(&mut self, lab: &Lab, config: &Config) -> Result<Vec<PartSpec>, Failure> {
         let (model, own) = (self.model.clone(), own_member(&self.model, config)?);
         let is_named = |part: &str| config.work.parts.get(part).is_some_and(|own| own.contains_key("file"));
         let find = |part: &str| {
@@ -116,25 +116,25 @@ impl Ensemble {
                     .map(String::from)
             };
             let path = if is_named(part) { Some(named()?) } else { beside(&model, part) };
-            Ok::<_, WorkError>(path.map(|path| Member { name: part.into(), path, calls: 1 }))
+            Ok::<_, WorkloadError>(path.map(|path| PartSpec { name: part.into(), path, calls: 1 }))
         };
         if is_named(&own.name) {
-            return Err(WorkError::Setting("A file for the loaded part", "load that file in its place").into());
+            return Err(WorkloadError::Setting("A file for the loaded part", "load that file in its place").into());
         }
         let (mut members, mut decoder) = (vec![own.clone()], model.opened.summary.clone());
         if own.name != DECODER {
             let member = find(DECODER)?.ok_or(if own.name == ENCODER {
-                WorkError::NoDecoder
+                WorkloadError::NoDecoder
             } else {
-                WorkError::NoPart(DECODER)
+                WorkloadError::NoPart(DECODER)
             })?;
             let at = self.open(lab, &member, config).await?;
             decoder = self.others[at].1.base.model.summary.clone();
             members.push(member);
         }
         match (decoding::follows_an_encoder(&decoder), own.name == ENCODER) {
-            (true, false) => members.push(find(ENCODER)?.ok_or(WorkError::NoPart(ENCODER))?),
-            (false, true) => return Err(WorkError::NoDecoder.into()),
+            (true, false) => members.push(find(ENCODER)?.ok_or(WorkloadError::NoPart(ENCODER))?),
+            (false, true) => return Err(WorkloadError::NoDecoder.into()),
             _ => {}
         }
         if own.name != WITH_PAST && !decoding::has_cache(&decoder) {
@@ -142,13 +142,13 @@ impl Ensemble {
         }
         let known: Vec<String> = members.iter().map(|member| member.name.clone()).collect();
         match config.work.parts.keys().find(|name| !known.contains(name)) {
-            Some(name) => Err(WorkError::NoSuchPart { name: name.clone(), known }.into()),
+            Some(name) => Err(WorkloadError::NoSuchPart { name: name.clone(), known }.into()),
             None => Ok(members),
         }
     }
 
     /// Returns its place among the others.
-    async fn open(&mut self, lab: &Lab, member: &Member, config: &Config) -> Result<usize, Failure> {
+    async fn open(&mut self, lab: &Lab, member: &PartSpec, config: &Config) -> Result<usize, Failure> {
         let key = (member.name.clone(), member.path.clone());
         if let Some(at) = self.others.iter().position(|(known, _)| *known == key) {
             return Ok(at);

@@ -1,12 +1,12 @@
 //! A loop's agreement with its source. A generation is fed the source's tokens, so that one other choice does not count
 //! against all that follow it. A stream runs whole, since its error builds up in its state.
 
-use contract::building::Liken;
+use contract::building::CompareTensors;
 use contract::config::{JudgeOn, Task};
 use contract::failure::Failure;
 use contract::quality::{Data, Quality};
 use contract::warnings::Warning;
-use runner::workload::{Generation, Script};
+use runner::workload::{Generation, WorkloadSpec};
 
 use super::Manner;
 use super::scripting::{Cue, Given};
@@ -107,11 +107,11 @@ impl Trial {
     /// On that example, or with none on the timed cue. A text ends where the model ends it.
     async fn cue_for(&self, example: Option<usize>) -> Result<Cue, Failure> {
         let (work, mut cue) = (self.work(), self.work().plot.cue.clone());
-        let Script::Generation(script) = &mut cue.script else {
+        let WorkloadSpec::Generation(script) = &mut cue.script else {
             return Ok(Cue { given: example.map_or(cue.given, Given::Wave), ..cue });
         };
         let Generation { ends, prompt, .. } = &mut **script;
-        ends.clone_from(&work.scribe.habits(&self.lab).await?.ends);
+        ends.clone_from(&work.scribe.generation_config(&self.lab).await?.ends);
         if let Some((example, exam)) = example.zip(work.plot.exam.as_ref()) {
             match exam.line(example).await? {
                 Some(line) => {
@@ -131,7 +131,8 @@ impl Trial {
         let (own, outputs) = self.play(Some(right.tokens.clone())).await?;
         let mark = match right_outputs.zip(outputs) {
             Some((right, own)) => {
-                let quality = self.build.builder.ask(Liken { tolerance: 0.0 }, vec![right, own]).await?.quality;
+                let quality =
+                    self.build.builder.ask(CompareTensors { tolerance: 0.0 }, vec![right, own]).await?.quality;
                 (quality.and_then(|quality| quality.agreement).unwrap_or_default(), 1.0)
             }
             None => {

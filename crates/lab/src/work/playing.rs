@@ -7,9 +7,9 @@ use std::rc::Rc;
 use contract::building::{Archive, BuildFile, Pack, Translate};
 use contract::failure::Failure;
 use contract::format::file_name;
-use data::workloads::parts::Member;
-use runner::calls::{Play, SetUp};
-use runner::workload::{Played, Script};
+use data::workloads::parts::PartSpec;
+use runner::calls::{RunWorkload, SetUpWorkload};
+use runner::workload::{WorkloadRun, WorkloadSpec};
 
 use super::Manner;
 use super::scribe::Scribe;
@@ -26,12 +26,12 @@ const MOST_KEPT: usize = 1000;
 pub(crate) struct Work {
     pub(super) plot: Plot,
     /// The trial's own first, and then the `others`.
-    pub(super) members: Vec<Member>,
+    pub(super) members: Vec<PartSpec>,
     pub others: Vec<Trial>,
     pub(super) scribe: Rc<Scribe>,
     pub(super) manner: Manner,
     /// Each run, with the sample that it is in.
-    pub(super) played: RefCell<VecDeque<(f64, Played)>>,
+    pub(super) played: RefCell<VecDeque<(f64, WorkloadRun)>>,
     /// Of a stream's last run.
     pub(super) outputs: RefCell<Option<File>>,
     pub(super) reference: RefCell<Reference>,
@@ -40,7 +40,7 @@ pub(crate) struct Work {
 impl Work {
     pub(super) fn new(
         plot: Plot,
-        members: Vec<Member>,
+        members: Vec<PartSpec>,
         others: Vec<Trial>,
         scribe: Rc<Scribe>,
         manner: Manner,
@@ -50,10 +50,10 @@ impl Work {
     }
 
     pub fn is_pipeline(&self) -> bool {
-        matches!(self.plot.cue.script, Script::Pipeline(_))
+        matches!(self.plot.cue.script, WorkloadSpec::Pipeline(_))
     }
 
-    pub(super) fn keep(&self, sample_ms: f64, runs: impl IntoIterator<Item = Played>) {
+    pub(super) fn keep(&self, sample_ms: f64, runs: impl IntoIterator<Item = WorkloadRun>) {
         let mut played = self.played.borrow_mut();
         played.extend(runs.into_iter().map(|run| (sample_ms, run)));
         let surplus = played.len().saturating_sub(MOST_KEPT);
@@ -73,10 +73,10 @@ impl Trial {
 
     /// Runs the workload once, and checks it. `memory` is the worker's after each part.
     pub(super) async fn take_on(&mut self, work: Work, memory: &[u64]) -> Result<(), Failure> {
-        let is_watched = work.manner == Manner::Watched && matches!(work.plot.cue.script, Script::Generation(_));
+        let is_profiled = work.manner == Manner::Watched && matches!(work.plot.cue.script, WorkloadSpec::Generation(_));
         self.work = Some(work.into());
         self.set_up_own().await?;
-        let first = if is_watched { self.watch().await? } else { self.play_own().await? };
+        let first = if is_profiled { self.watch().await? } else { self.play_own().await? };
         self.begin_count(first.total_ms());
         self.describe_work(&first, memory).await?;
         self.work().keep(first.total_ms(), [first]);
@@ -112,27 +112,27 @@ impl Trial {
             (Given::Nothing, _) => None,
             _ => Some(build.file(BuildFile::EngineFeeds).await?),
         };
-        runner.call(SetUp { slots, script: script.clone() }, Vec::from_iter(given)).await.map(drop)
+        runner.call(SetUpWorkload { slots, spec: script.clone() }, Vec::from_iter(given)).await.map(drop)
     }
 
-    pub(super) async fn play(&self, forced: Option<Vec<i64>>) -> Result<(Played, Option<File>), Failure> {
-        self.runner.call(Play { slot: self.slot, forced, pauses_at: None }, Vec::new()).await
+    pub(super) async fn play(&self, forced: Option<Vec<i64>>) -> Result<(WorkloadRun, Option<File>), Failure> {
+        self.runner.call(RunWorkload { slot: self.slot, forced, pauses_at: None }, Vec::new()).await
     }
 
-    async fn play_own(&self) -> Result<Played, Failure> {
+    async fn play_own(&self) -> Result<WorkloadRun, Failure> {
         let (played, outputs) = self.play(None).await?;
         self.work().outputs.replace(outputs);
         Ok(played)
     }
 
     /// The first run, a token at a time. The timed ones go undisturbed.
-    async fn watch(&self) -> Result<Played, Failure> {
+    async fn watch(&self) -> Result<WorkloadRun, Failure> {
         self.lab.step("Generating");
-        let mut played = Played::default();
+        let mut played = WorkloadRun::default();
         while !played.is_over {
             // Each answer repeats all the steps so far, so a long text comes in longer pieces.
             let pauses_at = Some(played.tokens.len() + 1 + played.tokens.len() / 200);
-            played = self.runner.call(Play { slot: self.slot, forced: None, pauses_at }, Vec::new()).await?.0;
+            played = self.runner.call(RunWorkload { slot: self.slot, forced: None, pauses_at }, Vec::new()).await?.0;
             self.lab.send(Event::Text(self.work().scribe.decode(&self.lab, &played.tokens).await?));
         }
         Ok(played)
@@ -146,7 +146,7 @@ impl Trial {
             while runs.len() < self.report.runs_per_sample {
                 runs.push(self.play_own().await?);
             }
-            let ms = runs.iter().map(Played::total_ms).sum::<f64>() / runs.len() as f64;
+            let ms = runs.iter().map(WorkloadRun::total_ms).sum::<f64>() / runs.len() as f64;
             self.work().keep(ms, runs);
             taken.push(ms);
         }
@@ -165,7 +165,7 @@ impl Trial {
             for part in self.parts() {
                 builds.push(part.build.model().await?);
             }
-            let path = |member: &Member| {
+            let path = |member: &PartSpec| {
                 if work.is_pipeline() {
                     format!("{}.onnx", member.name.replace(['/', '\\'], "_"))
                 } else {

@@ -10,14 +10,14 @@ use contract::warnings::{Notice, Warning, WarningKind};
 use contract::workloads::{Generation, Part, Sound, Stream};
 use data::workloads::decoding::cache_elements;
 use data::workloads::parts::ENCODER;
-use runner::workload::{self, Played, Script};
+use runner::workload::{self, WorkloadRun, WorkloadSpec};
 use stats::{median, percentile, sorted};
 
 use crate::trial::Trial;
 
 impl Trial {
     /// All but its times. `memory` is the worker's after each part.
-    pub(super) async fn describe_work(&mut self, first: &Played, memory: &[u64]) -> Result<(), Failure> {
+    pub(super) async fn describe_work(&mut self, first: &WorkloadRun, memory: &[u64]) -> Result<(), Failure> {
         let (work, mut report) = (self.work(), self.report.clone());
         let lead = &self.parts().nth(work.plot.lead).unwrap_or(self).report;
         (report.timed_on, report.sound, report.phases_ms.first_run) =
@@ -25,7 +25,7 @@ impl Trial {
         report.work = Default::default();
         self.add_parts(&mut report, memory);
         let (items, unit) = match &work.plot.cue.script {
-            Script::Generation(script) => {
+            WorkloadSpec::Generation(script) => {
                 report.generation = Some(self.generation(script, first).await?);
                 report.gpu_read_backs = report.gpu_read_backs.map(|_| first.tokens.len());
                 report.warnings.extend(
@@ -47,7 +47,7 @@ impl Trial {
                 report.inputs.axes.retain(|_| is_fed);
                 (first.tokens.len(), "tokens/s")
             }
-            Script::Stream(script) => {
+            WorkloadSpec::Stream(script) => {
                 let (chunks, chunk_ms) = (first.steps_ms.len(), work.plot.chunk_ms);
                 let states = script.states.iter().map(|state| (state.input.clone(), state.output.clone())).collect();
                 report.stream = Some(Stream { chunks, chunk_ms, overlap: script.overlap, states, ..Stream::default() });
@@ -56,7 +56,7 @@ impl Trial {
                 report.gpu_read_backs = report.gpu_read_backs.map(|each| each * chunks);
                 (chunks, "chunks/s")
             }
-            Script::Pipeline(calls) => {
+            WorkloadSpec::Pipeline(calls) => {
                 let read_backs = self.parts().zip(calls).map(|(part, calls)| Some(part.report.gpu_read_backs? * calls));
                 (report.sound, report.gpu_read_backs) = (None, read_backs.sum());
                 (1, "items/s")
@@ -127,7 +127,7 @@ impl Trial {
         });
     }
 
-    async fn generation(&self, script: &workload::Generation, first: &Played) -> Result<Generation, Failure> {
+    async fn generation(&self, script: &workload::Generation, first: &WorkloadRun) -> Result<Generation, Failure> {
         let (work, tokens) = (self.work(), first.begun_with + first.tokens.len() - 1);
         let widens = self.report.engine.row().lowering == Lowering::Cpu;
         let bytes = |cache: &workload::Cache| {
@@ -137,7 +137,7 @@ impl Trial {
                 first.encoded,
             ))
         };
-        let ends = &work.scribe.habits(&self.lab).await?.ends;
+        let ends = &work.scribe.generation_config(&self.lab).await?.ends;
         Ok(Generation {
             prompt_tokens: first.prompt_tokens,
             prompted_by: work.plot.words.clone(),
@@ -155,15 +155,16 @@ impl Trial {
         let played = self.work().played.borrow();
         let samples = std::collections::HashSet::<u64>::from_iter(report.samples_ms.iter().map(|ms| ms.to_bits()));
         let timed = played.iter().rev().filter(|(ms, _)| samples.contains(&ms.to_bits())).map(|(_, run)| run);
-        let runs: Vec<&Played> = timed.take(report.samples_ms.len() * report.runs_per_sample).collect();
+        let runs: Vec<&WorkloadRun> = timed.take(report.samples_ms.len() * report.runs_per_sample).collect();
         let Some(last) = runs.first() else { return };
-        let typical =
-            |read: &dyn Fn(&Played) -> Option<f64>| median(&Vec::from_iter(runs.iter().filter_map(|run| read(run))));
+        let typical = |read: &dyn Fn(&WorkloadRun) -> Option<f64>| {
+            median(&Vec::from_iter(runs.iter().filter_map(|run| read(run))))
+        };
         let steps_ms =
             || Vec::from_iter((0..last.steps_ms.len()).map(|at| typical(&|run| run.steps_ms.get(at).copied())));
         let mut of_parts = Vec::new();
         if let Some(made) = &mut report.generation {
-            let later_ms = |run: &Played| run.steps_ms[1..].iter().sum::<f64>();
+            let later_ms = |run: &WorkloadRun| run.steps_ms[1..].iter().sum::<f64>();
             let (encoder_ms, prefill_ms) =
                 (typical(&|run| Some(run.encoder_ms)), typical(&|run| Some(run.steps_ms[0])));
             (made.steps_ms, made.encoder_ms) = (steps_ms(), (last.encoded > 0).then_some(encoder_ms));
@@ -175,7 +176,7 @@ impl Trial {
             made.tokens_per_second = (last.steps_ms.len() > 1 && each_ms > 0.0).then(|| 1000.0 / each_ms);
             let (later, steps) = (typical(&|run| Some(later_ms(run))), last.steps_ms.len());
             let has_past =
-                matches!(&self.work().plot.cue.script, Script::Generation(script) if script.with_past.is_some());
+                matches!(&self.work().plot.cue.script, WorkloadSpec::Generation(script) if script.with_past.is_some());
             of_parts.extend(report.parts.iter().map(|part| match part.name.as_str() {
                 ENCODER => (1, encoder_ms),
                 data::workloads::parts::WITH_PAST => (steps - 1, later),

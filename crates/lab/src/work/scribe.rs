@@ -3,15 +3,15 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use contract::examining::{Decode, Encode, Habits, Learn};
+use contract::examining::{Decode, Encode, GenerationConfig, LoadTokenizer};
 use contract::failure::Failure;
 
-use crate::exam::Examiner;
+use crate::exam::Evaluator;
 use crate::{Lab, LocalFile, Model};
 
 pub(crate) struct Scribe {
     model: Rc<Model>,
-    started: OnceCell<(Examiner, Habits)>,
+    started: OnceCell<(Evaluator, GenerationConfig)>,
 }
 
 impl Scribe {
@@ -23,23 +23,23 @@ impl Scribe {
         &self.model.companions
     }
 
-    async fn started(&self, lab: &Lab) -> Result<&(Examiner, Habits), Failure> {
+    async fn started(&self, lab: &Lab) -> Result<&(Evaluator, GenerationConfig), Failure> {
         if let Some(started) = self.started.get() {
             return Ok(started);
         }
         let (paths, files) = self.companions().iter().map(|file| (file.path.clone(), file.file.clone())).unzip();
-        let examiner = Examiner::spawn(lab)?;
-        let (habits, _) = examiner.call(Learn(paths), files).await?;
-        Ok(self.started.get_or_init(|| (examiner, habits)))
+        let evaluator = Evaluator::spawn(lab)?;
+        let (generation_config, _) = evaluator.call(LoadTokenizer(paths), files).await?;
+        Ok(self.started.get_or_init(|| (evaluator, generation_config)))
     }
 
-    pub async fn habits(&self, lab: &Lab) -> Result<&Habits, Failure> {
+    pub async fn generation_config(&self, lab: &Lab) -> Result<&GenerationConfig, Failure> {
         Ok(&self.started(lab).await?.1)
     }
 
     /// `is_raw` leaves out the chat template.
     pub async fn prompt(&self, lab: &Lab, text: String, is_raw: bool) -> Result<Vec<i64>, Failure> {
-        let is_chat = self.habits(lab).await?.has_template && !is_raw;
+        let is_chat = self.generation_config(lab).await?.has_template && !is_raw;
         self.encode(lab, if is_chat { Encode::Chat(text) } else { Encode::Plain(text) }).await
     }
 

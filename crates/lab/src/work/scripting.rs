@@ -6,9 +6,9 @@ use contract::config::{Config, USUAL_NEW_TOKENS, Workload};
 use contract::examining::Encode;
 use contract::failure::Failure;
 use contract::quality::Data;
-use data::workloads::parts::{DECODER, ENCODER, Member, WITH_PAST};
-use data::workloads::{WorkError, decoding, streaming};
-use runner::workload::{Generation, Script};
+use data::workloads::parts::{DECODER, ENCODER, PartSpec, WITH_PAST};
+use data::workloads::{WorkloadError, decoding, streaming};
+use runner::workload::{Generation, WorkloadSpec};
 
 use super::casting::has_own_inputs;
 use super::{Ensemble, Manner};
@@ -20,7 +20,7 @@ const USUAL_QUESTION: &str = "Explain in a few sentences why the sky is blue.";
 const USUAL_OPENING: &str = "The sky is blue because";
 
 pub(super) struct Cast<'a> {
-    pub members: &'a [Member],
+    pub members: &'a [PartSpec],
     pub trials: &'a [Trial],
     pub exams: &'a [Option<Rc<Exam>>],
 }
@@ -38,7 +38,7 @@ pub(super) enum Given {
 
 #[derive(Clone)]
 pub(super) struct Cue {
-    pub script: Script,
+    pub script: WorkloadSpec,
     pub given: Given,
 }
 
@@ -61,12 +61,12 @@ impl Ensemble {
         let lead = part(ENCODER).or(part(DECODER)).filter(|_| is_generating).unwrap_or(0);
         let (report, exam) = (&cast.trials[lead].report, cast.exams[lead].clone());
         let (data, script) =
-            (report.timed_on(), Script::Pipeline(cast.members.iter().map(|member| member.calls).collect()));
+            (report.timed_on(), WorkloadSpec::Pipeline(cast.members.iter().map(|member| member.calls).collect()));
         let cue = Cue { script, given: Given::Nothing };
         let mut plot = Plot { cue, lead, exam, data, words: data.as_timed().into(), chunk_ms: 0.0 };
         if is_generating {
             let summary = |at: usize| &cast.trials[at].report.model.summary;
-            let first = part(DECODER).ok_or(WorkError::NoDecoder)?;
+            let first = part(DECODER).ok_or(WorkloadError::NoDecoder)?;
             let stage = |at: usize| decoding::decoder(at, summary(at), &cast.trials[at].report.inputs, summary(first));
             let stages = Generation {
                 encoder: part(ENCODER).map(|at| decoding::encoder(at, summary(at))),
@@ -82,12 +82,12 @@ impl Ensemble {
                 streaming::script(&summary.inputs, &summary.outputs, &report.inputs, &config.work, rate)?;
             let given = match plot.exam.as_ref().filter(|_| data == Data::Sound) {
                 Some(_) if stream.window == 0 => {
-                    return Err(WorkError::Setting("A sound file", "the input is not a row of samples").into());
+                    return Err(WorkloadError::Setting("A sound file", "the input is not a row of samples").into());
                 }
                 Some(exam) => Given::Wave(exam.timed_example()),
                 None => Given::Bound,
             };
-            (plot.cue, plot.chunk_ms) = (Cue { script: Script::Stream(stream), given }, chunk_ms);
+            (plot.cue, plot.chunk_ms) = (Cue { script: WorkloadSpec::Stream(stream), given }, chunk_ms);
         }
         Ok(plot)
     }
@@ -100,24 +100,24 @@ impl Ensemble {
         config: &Config,
         plot: &mut Plot,
     ) -> Result<(), Failure> {
-        let (habits, settings) = (self.scribe.habits(lab).await?, &config.work);
+        let (generation_config, settings) = (self.scribe.generation_config(lab).await?, &config.work);
         let mut script = Generation {
-            start: Some(habits.start.clone()).filter(|start| !start.is_empty()).unwrap_or(vec![0]),
+            start: Some(generation_config.start.clone()).filter(|start| !start.is_empty()).unwrap_or(vec![0]),
             most_tokens: settings.max_new_tokens.unwrap_or(USUAL_NEW_TOKENS),
-            ends: if self.manner == Manner::Interleaved { Vec::new() } else { habits.ends.clone() },
-            suppressed: habits.suppressed.clone(),
-            suppressed_first: habits.suppressed_first.clone(),
+            ends: if self.manner == Manner::Interleaved { Vec::new() } else { generation_config.ends.clone() },
+            suppressed: generation_config.suppressed.clone(),
+            suppressed_first: generation_config.suppressed_first.clone(),
             ..stages
         };
-        let usual = if habits.has_template && !settings.raw_prompt { USUAL_QUESTION } else { USUAL_OPENING };
+        let usual = if generation_config.has_template && !settings.raw_prompt { USUAL_QUESTION } else { USUAL_OPENING };
         let text = match (settings.prompt.clone(), &plot.exam) {
-            (Some(_), _) if !habits.has_tokenizer => return Err(WorkError::NoTokenizer.into()),
+            (Some(_), _) if !generation_config.has_tokenizer => return Err(WorkloadError::NoTokenizer.into()),
             (Some(prompt), _) if !takes_text => {
                 script.start = self.scribe.encode(lab, Encode::Bare(prompt)).await?;
                 None
             }
             (Some(_), _) if has_own_inputs(config) => {
-                return Err(WorkError::Setting(
+                return Err(WorkloadError::Setting(
                     "A size or a value of an input",
                     "the prompt sets them. Remove one or the other",
                 )
@@ -127,7 +127,11 @@ impl Ensemble {
             (None, Some(exam)) if plot.data == Data::Text => {
                 exam.line(exam.timed_example()).await?.map(|line| (line, Data::Text, Data::Text.as_timed()))
             }
-            _ if takes_text && habits.has_tokenizer && plot.data == Data::Synthetic && !has_own_inputs(config) => {
+            _ if takes_text
+                && generation_config.has_tokenizer
+                && plot.data == Data::Synthetic
+                && !has_own_inputs(config) =>
+            {
                 Some((usual.into(), Data::BuiltIn, "a built-in prompt"))
             }
             _ => None,
@@ -138,10 +142,11 @@ impl Ensemble {
         }
         let begun_with =
             if script.encoder.is_some() { Some(&script.start) } else { script.prompt.as_ref() }.map_or(1, Vec::len);
-        if let Some(most) = habits.most_positions.filter(|&most| begun_with + script.most_tokens > most + 1) {
-            return Err(WorkError::TooLong(begun_with, script.most_tokens, most).into());
+        if let Some(most) = generation_config.most_positions.filter(|&most| begun_with + script.most_tokens > most + 1)
+        {
+            return Err(WorkloadError::TooLong(begun_with, script.most_tokens, most).into());
         }
-        plot.cue = Cue { script: Script::Generation(script.into()), given: Given::Bound };
+        plot.cue = Cue { script: WorkloadSpec::Generation(script.into()), given: Given::Bound };
         Ok(())
     }
 }

@@ -1,13 +1,13 @@
 //! A workload's check. Each part has passed its own on one inference, and a loop is then held to the same builds on
 //! ONNX Runtime's CPU with its optimizer off.
 
-use contract::building::{BuildFile, Liken};
+use contract::building::{BuildFile, CompareTensors};
 use contract::check::{Check, CheckStatus};
 use contract::config::{Config, Device};
 use contract::engines::EngineKind;
 use contract::failure::Failure;
-use runner::calls::{Feed, Load, Play};
-use runner::workload::Played;
+use runner::calls::{Feed, Load, RunWorkload};
+use runner::workload::WorkloadRun;
 use runner::{LoadOptions, Optimizer};
 
 use super::Manner;
@@ -25,7 +25,7 @@ const LOOSEST: f64 = 0.5;
 #[derive(Clone, Default)]
 pub(super) struct Reference {
     tokens: Vec<i64>,
-    answer: Option<Result<(Played, Option<File>), Failure>>,
+    answer: Option<Result<(WorkloadRun, Option<File>), Failure>>,
 }
 
 fn fail(check: &mut Check, reason: String) {
@@ -93,8 +93,8 @@ impl Trial {
                 (check.status, check.reason) = (CheckStatus::Unchecked, Some(reason));
             }
             (Ok((_, Some(right))), Some(outputs)) => {
-                let liken = Liken { tolerance: (tolerance * BUILD_UP).min(LOOSEST) };
-                let found = self.build.builder.ask(liken, vec![right, outputs]).await?.check;
+                let compare_tensors = CompareTensors { tolerance: (tolerance * BUILD_UP).min(LOOSEST) };
+                let found = self.build.builder.ask(compare_tensors, vec![right, outputs]).await?.check;
                 found
                     .failure()
                     .into_iter()
@@ -114,7 +114,7 @@ impl Trial {
     }
 
     /// A generation is fed this engine's `tokens`, so that a near tie does not lead the two apart.
-    async fn play_on_reference(&self, tokens: Vec<i64>) -> Result<(Played, Option<File>), Failure> {
+    async fn play_on_reference(&self, tokens: Vec<i64>) -> Result<(WorkloadRun, Option<File>), Failure> {
         self.lab.step("Running the reference");
         let config = Config { runtime: EngineKind::unlowered().row().runtime, ..self.report.config.clone() };
         let placement = Placement::new(&config, Device::Cpu, &self.report.environment);
@@ -133,7 +133,7 @@ impl Trial {
             runner.call(Feed { slot }, vec![build.file(BuildFile::EngineFeeds).await?]).await?;
             slots.push(slot);
         }
-        let play = Play { slot: slots[0], forced: Some(tokens), pauses_at: None };
+        let play = RunWorkload { slot: slots[0], forced: Some(tokens), pauses_at: None };
         self.set_up_on(&runner, slots, &self.work().plot.cue).await?;
         runner.call(play, Vec::new()).await
     }

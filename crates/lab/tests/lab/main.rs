@@ -2,7 +2,6 @@
 //! real files of `tests/fixtures`.
 
 mod agreement;
-mod ahead;
 mod benchmark;
 mod budgets;
 mod builds;
@@ -16,6 +15,7 @@ mod generation;
 mod modules;
 mod operators;
 mod pipelines;
+mod preload;
 mod search;
 mod simulation;
 mod snapshots;

@@ -17,7 +17,7 @@ fn a_crash_of_rten_in_the_builder_never_stops_onnx_runtime() {
     let crashes: [fn(&BuilderRequest, bool) -> bool; 3] = [
         |request, is_traced| is_traced && matches!(request, BuilderRequest::Bind(_)),
         |request, is_traced| is_traced && matches!(request, BuilderRequest::Build(_)),
-        |request, is_traced| is_traced && matches!(request, BuilderRequest::Judge(_)),
+        |request, is_traced| is_traced && matches!(request, BuilderRequest::CheckOutputs(_)),
     ];
     for (crash, device) in crashes.into_iter().flat_map(|crash| [(crash, Device::Cpu), (crash, Device::Webgpu)]) {
         let report = crashing(crash).report(&format!("runtime=onnxruntime&device={device}"));

@@ -4,8 +4,8 @@ mod blocks;
 mod calibrated;
 mod dynamic;
 mod probe;
+mod quantised_weights;
 mod rounding;
-mod shelf;
 mod uses;
 
 use std::collections::{HashMap, HashSet};
@@ -20,7 +20,7 @@ use crate::rewrite::{Emit, Index, Outcome, rewrite};
 use crate::statics::among;
 use calibrated::Calibrated;
 pub use probe::{Probe, SWITCHES};
-use shelf::Shelf;
+use quantised_weights::QuantisedWeights;
 use uses::{Role, Use, Uses};
 
 /// The first opset that has the operators of `precision`.
@@ -59,7 +59,7 @@ struct Quantiser<'a> {
     /// The weights that a kept node reads. Rounding one for its other readers would only add to the file.
     kept: HashSet<&'a str>,
     calibrated: Calibrated<'a>,
-    shelf: Shelf<'a>,
+    quantised: QuantisedWeights<'a>,
     counts: HashMap<Form, usize>,
 }
 
@@ -82,7 +82,7 @@ pub fn quantise(
         keep_as,
         kept: kept.map(|used| used.name).collect(),
         calibrated: Calibrated::new(&index, guidance, probe.is_some()),
-        shelf: Shelf::default(),
+        quantised: QuantisedWeights::default(),
         counts: HashMap::new(),
     };
     quantiser.plan(&before);
@@ -97,9 +97,9 @@ pub fn quantise(
         }
         Ok::<_, Infallible>(())
     });
-    let Quantiser { shelf, calibrated, counts, .. } = quantiser;
+    let Quantiser { quantised, calibrated, counts, .. } = quantiser;
     model.graph.weights.extend(calibrated.into_constants());
-    shelf.put_into(&mut model.graph);
+    quantised.put_into(&mut model.graph);
     let is_ours = |node: &Node, ops: &str| among(&node.op, ops) && touched.contains(node.output(0));
     tidy::merge_nodes(&mut model.graph, |node| is_ours(node, "DynamicQuantizeLinear QuantizeLinear"));
     tidy::drop_unread(&mut model.graph, |node| is_ours(node, "Transpose Identity Cast DequantizeLinear"));
@@ -131,7 +131,7 @@ impl<'a> Quantiser<'a> {
     fn plan(&mut self, graph: &'a Graph) {
         for (node, used) in graph.all_nodes().flat_map(|node| self.uses.by(node).iter().map(move |used| (node, used))) {
             if let Some(form @ (Form::Widened | Form::Dynamic)) = self.form(node, used) {
-                self.shelf.expect(used, form == Form::Dynamic);
+                self.quantised.expect(used, form == Form::Dynamic);
             }
         }
     }
@@ -146,12 +146,12 @@ impl<'a> Quantiser<'a> {
         let form = self.form(node, first);
         match form {
             Some(Form::Dynamic) if first.role == Role::Projections => {
-                dynamic::attention(node, first, &mut self.shelf, emit)
+                dynamic::attention(node, first, &mut self.quantised, emit)
             }
-            Some(Form::Dynamic) => dynamic::product(node, first, &mut self.shelf, emit),
-            Some(Form::Blocks) => blocks::product(node, first, &mut self.shelf, emit),
-            Some(Form::Calibrated) if self.calibrated.product(node, first, &mut self.shelf, emit) => {}
-            Some(Form::Widened) if first.role == Role::Table => self.shelf.look_up(node, first, emit),
+            Some(Form::Dynamic) => dynamic::product(node, first, &mut self.quantised, emit),
+            Some(Form::Blocks) => blocks::product(node, first, &mut self.quantised, emit),
+            Some(Form::Calibrated) if self.calibrated.product(node, first, &mut self.quantised, emit) => {}
+            Some(Form::Widened) if first.role == Role::Table => self.quantised.look_up(node, first, emit),
             _ => return self.in_floats(node, uses, emit),
         }
         if matches!(form, Some(Form::Dynamic | Form::Blocks)) {
@@ -165,7 +165,7 @@ impl<'a> Quantiser<'a> {
         let mut reader = node.clone();
         for used in uses {
             if used.is_worth_storing() && self.form(node, used).is_some() {
-                reader.inputs[used.input] = self.shelf.widened(used, emit);
+                reader.inputs[used.input] = self.quantised.widened(used, emit);
             }
         }
         let is_widened = reader != *node;

@@ -1,10 +1,10 @@
 //! Lowering for rten. An ordinary model passes through as it is, with its axes free.
 
 mod faults;
+mod kernel_matchers;
 mod nbits;
 mod optimizer;
 mod rounding;
-mod tuning;
 mod waypoints;
 mod widen;
 
@@ -52,7 +52,8 @@ pub fn segmented(
     let waypoints = lowered.graph.outputs.len() - outputs.len();
     let mut bare = lowered.clone();
     bare.graph.outputs.drain(..waypoints);
-    let Some(tuning::Tuned { segments, words }) = (kernels == Kernels::Tuned).then(|| tuning::tune(&bare)).flatten()
+    let Some(kernel_matchers::Tuned { segments, words }) =
+        (kernels == Kernels::Tuned).then(|| kernel_matchers::tune(&bare)).flatten()
     else {
         let whole = Segment { writes: outputs.clone(), ..Segment::of(Kind::Rten, lowered, File::Graph(Vec::new())) };
         return Ok(Segmented { inputs, outputs, segments: vec![whole] });

@@ -1,6 +1,6 @@
 //! The geometry of convolutions and pools, with automatic padding worked out.
 
-pub use tuned::convolution::Window;
+pub use kernels::convolution::Window;
 
 use crate::graph::Node;
 use crate::trace::NO_SHAPE;

@@ -1,7 +1,7 @@
 //! What each level and dtype does to a graph. `tests/onnx` holds the built files to ONNX Runtime and the checker.
 
 use contract::precision::{Precision, Storage};
-use contract::spec::{Export, Optimize};
+use contract::spec::{BuildOptions, Optimize};
 use contract::summary::Dim;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
@@ -13,11 +13,11 @@ use workbench_model::rewrite::PassLog;
 
 use crate::support::*;
 
-fn settings(optimize: Optimize, dtype: Precision, opset: Option<i64>) -> Export {
-    Export { optimize, dtype, opset, ..Export::default() }
+fn settings(optimize: Optimize, dtype: Precision, opset: Option<i64>) -> BuildOptions {
+    BuildOptions { optimize, dtype, opset, ..BuildOptions::default() }
 }
 
-fn try_build(source: &Model, export: &Export) -> Result<(Model, String), ExportError> {
+fn try_build(source: &Model, export: &BuildOptions) -> Result<(Model, String), ExportError> {
     let (mut model, mut log) = (source.clone(), PassLog::default());
     export::apply(&mut model, export, Evaluation::Constants, &mut log)?;
     Ok((model, log.0.into_iter().filter_map(|pass| pass.note).collect()))
@@ -74,7 +74,7 @@ fn fusions_follow_the_opset_and_say_which_would_allow_them() {
 fn shape_arithmetic_is_folded_only_when_the_axes_are_fixed() {
     let Fixture { model, mut inputs, .. } = fixture("zoo/bert");
     assert!(count(&at_o1(&model), "Shape") > 0);
-    let (mut fixed, export) = (model.clone(), Export { fix_axes: true, ..Export::default() });
+    let (mut fixed, export) = (model.clone(), BuildOptions { fix_axes: true, ..BuildOptions::default() });
     export::apply(&mut fixed, &export, Evaluation::AtShapes(&traced(&model, &inputs)), &mut PassLog::default())
         .unwrap();
     assert_eq!(count(&fixed, "Shape"), 0);
@@ -211,7 +211,7 @@ fn a_setting_that_cannot_take_effect_is_refused_or_noted() {
 #[test]
 fn without_rten_a_build_is_right_and_names_the_passes_that_it_skipped() {
     let Fixture { model, inputs, outputs, tolerance } = fixture("zoo/bert");
-    let export = Export { fix_axes: true, ..settings(Optimize::O2, Precision::Source, Some(13)) };
+    let export = BuildOptions { fix_axes: true, ..settings(Optimize::O2, Precision::Source, Some(13)) };
     let (mut built, mut log) = (model.clone(), PassLog::default());
     export::apply(&mut built, &export, Evaluation::Unavailable, &mut log).unwrap();
     let skipped = log.0.iter().filter(|pass| pass.note.as_ref().is_some_and(|note| note.contains("rten")));
@@ -228,7 +228,7 @@ fn without_rten_no_constant_is_computed() {
     let nodes = vec![Node::new("Exp", &["w"], &["constant"]), Node::new("Add", &["x", "constant"], &["y"])];
     let mut model = model_of(nodes, &pair(), named([("w", pair()[0].clone())]), 18);
     assert_eq!(operators(&at_o1(&model)), ["Add"]);
-    export::apply(&mut model, &Export::default(), Evaluation::Unavailable, &mut PassLog::default()).unwrap();
+    export::apply(&mut model, &BuildOptions::default(), Evaluation::Unavailable, &mut PassLog::default()).unwrap();
     assert_eq!(operators(&model), ["Exp", "Add"]);
 }
 

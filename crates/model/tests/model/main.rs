@@ -1,9 +1,9 @@
 //! One program for all of these tests, since each takes seconds to link.
 
+mod attribution;
 mod errors;
 mod export;
 mod export_opset;
-mod kernels;
 mod lower_forms;
 mod lower_limits;
 mod lower_support;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use contract::precision::Precision;
 use contract::simulate::StandIn;
-use contract::spec::{Export, Optimize};
+use contract::spec::{BuildOptions, Optimize};
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::export::{self, Evaluation, ExportError};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
@@ -17,14 +17,14 @@ use workbench_model::{file, stand_in};
 use crate::lower_support::*;
 use crate::support::*;
 
-fn try_build(source: &Model, feeds: &Tensors, export: &Export) -> Result<Model, ExportError> {
+fn try_build(source: &Model, feeds: &Tensors, export: &BuildOptions) -> Result<Model, ExportError> {
     let (mut model, shapes) = (source.clone(), export.fix_axes.then(|| traced(source, feeds)));
     let evaluation = shapes.as_ref().map_or(Evaluation::Constants, Evaluation::AtShapes);
     export::apply(&mut model, export, evaluation, &mut PassLog::default()).map(|()| model)
 }
 
 fn build(source: &Model, optimize: Optimize, dtype: Precision, opset: Option<i64>) -> Model {
-    try_build(source, &Tensors::new(), &Export { optimize, dtype, opset, ..Export::default() }).unwrap()
+    try_build(source, &Tensors::new(), &BuildOptions { optimize, dtype, opset, ..BuildOptions::default() }).unwrap()
 }
 
 fn ids(model: &Model) -> Vec<NodeId> {
@@ -72,14 +72,14 @@ fn every_built_and_lowered_node_has_its_own_id_and_origins_in_the_source() {
     let (mut builds, mut on_wonnx) = (0, 0);
     for name in ["zoo", "operators", "architectures", "odd-files"].into_iter().flat_map(fixtures_in) {
         let Fixture { model, inputs, .. } = fixture(&name);
-        let exports = configs.map(|(optimize, dtype, opset, fix_axes)| Export {
+        let exports = configs.map(|(optimize, dtype, opset, fix_axes)| BuildOptions {
             optimize,
             dtype,
             opset,
             fix_axes,
-            ..Export::default()
+            ..BuildOptions::default()
         });
-        for export in exports.into_iter().chain([Export::default()]) {
+        for export in exports.into_iter().chain([BuildOptions::default()]) {
             let Ok(built) = try_build(&model, &inputs, &export) else { continue };
             let what = format!("{name} as {export:?}");
             assert_accounted_for(&model, &built, &what);

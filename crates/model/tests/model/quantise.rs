@@ -1,7 +1,7 @@
 //! Which weights each quantised build rounds, and which it spares.
 
 use contract::precision::{KeepAs, Precision};
-use contract::spec::{Export, Optimize};
+use contract::spec::{BuildOptions, Optimize};
 use tensor::{DType, Tensor};
 use workbench_model::export::{self, Evaluation, ExportError, Guidance};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
@@ -12,7 +12,7 @@ use crate::support::*;
 
 fn build(source: &Model, dtype: Precision, keep: Option<&str>, keep_as: KeepAs) -> Result<Model, ExportError> {
     let (mut model, mut log) = (source.clone(), PassLog::default());
-    let export = Export { optimize: Optimize::None, dtype, keep_as, ..Export::default() };
+    let export = BuildOptions { optimize: Optimize::None, dtype, keep_as, ..BuildOptions::default() };
     let guidance = Guidance { kept: Kept::of(source, keep).unwrap(), ranges: None };
     export::prepare(&mut model, &export, Evaluation::Constants, &mut log)?.narrow(&mut model, &guidance, &mut log)?;
     Ok(model)

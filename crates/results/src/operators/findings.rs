@@ -3,7 +3,7 @@
 use contract::config::Device;
 use contract::engines::Profiler;
 use contract::format::{count, duration, number, percent};
-use contract::operators::{Divergence, MOST_LISTED, OperatorTime, Role, Spot, Yardstick};
+use contract::operators::{Baseline, Divergence, MOST_LISTED, OperatorTime, Role, Spot};
 use contract::report::Report;
 
 use super::{Pairing, by_type, caveat, profile_line};
@@ -111,8 +111,8 @@ pub fn starts(divergence: &Divergence) -> Vec<(String, Option<Spot>)> {
     let is_elsewhere = |(_, spot): &(String, Option<Spot>)| spot != first_departure;
     let none = first_departure.is_none().then(|| {
         let cause = match against {
-            Yardstick::Source => "",
-            Yardstick::Reference => {
+            Baseline::Source => "",
+            Baseline::Reference => {
                 " To show them, the engine runs without its fusions, so the fault may lie in one of those."
             }
         };

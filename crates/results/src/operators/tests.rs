@@ -1,5 +1,5 @@
 use contract::config::Device;
-use contract::operators::{Divergence, OperatorProfile, OperatorTime, Role, Spot, Whereabouts};
+use contract::operators::{Divergence, NodePlacement, OperatorProfile, OperatorTime, Role, Spot};
 use contract::precision::Precision;
 use contract::report::Report;
 
@@ -57,7 +57,7 @@ fn an_error_and_work_on_the_cpu_come_before_the_rest() {
         profile(&[("a", "MatMulInteger", 3.0), ("b", "Gather", 1.0), ("c", "MemcpyToHost", 2.0), ("d", "Add", 1.0)]);
     (report.operators[1].role, report.operators[2].role) = (Role::Shape, Role::Copy);
     (report.operators[2].device, report.operators[3].device) = (Device::Webgpu, Device::Webgpu);
-    report.placement = Some(Whereabouts::of(&report.operators));
+    report.placement = Some(NodePlacement::of(&report.operators));
     let spot = Some(Spot { node: "n".into(), op: "Sqrt".into(), ..Spot::default() });
     report.divergence =
         Some(Divergence { first_nan: spot.clone(), first_departure: spot, ..Divergence::default() }.into());

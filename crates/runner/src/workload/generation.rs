@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use tensor::{DType, Tensor, Tensors};
 
-use super::{Parts, Played};
-use crate::calls::Play;
+use super::{Parts, WorkloadRun};
+use crate::calls::RunWorkload;
 use crate::timing::{Clock, Stopwatch};
 use crate::{Engine, EngineError};
 
@@ -112,41 +112,40 @@ impl Stage {
 }
 
 impl Generation {
-    pub(super) async fn play<E: Engine>(
+    pub(super) async fn run_workload<E: Engine>(
         &self,
         parts: &mut Parts<'_, E>,
         stopwatch: &mut Stopwatch<'_, impl Clock>,
         given: &Tensors,
-        play: &Play,
-        mut played: Played,
-    ) -> Result<Played, EngineError> {
+        run_workload: &RunWorkload,
+        mut run: WorkloadRun,
+    ) -> Result<WorkloadRun, EngineError> {
         let prompt =
             self.prompt.clone().unwrap_or_else(|| self.encoder.as_ref().unwrap_or(&self.decoder).ids_in(given));
         let mut sequence = if self.encoder.is_some() { self.start.clone() } else { prompt.clone() };
-        played.begun_with = sequence.len();
-        played.prompt_tokens = if prompt.is_empty() { sequence.len() } else { prompt.len() };
-        if let Some(encoder) = self.encoder.as_ref().filter(|_| played.tokens.is_empty()) {
-            let encode =
-                async { self.encode(encoder, parts, given, &prompt).await.map(|length| played.encoded = length) };
-            played.encoder_ms = stopwatch.lap(encode).await?;
+        run.begun_with = sequence.len();
+        run.prompt_tokens = if prompt.is_empty() { sequence.len() } else { prompt.len() };
+        if let Some(encoder) = self.encoder.as_ref().filter(|_| run.tokens.is_empty()) {
+            let encode = async { self.encode(encoder, parts, given, &prompt).await.map(|length| run.encoded = length) };
+            run.encoder_ms = stopwatch.lap(encode).await?;
         }
-        sequence.extend(&played.tokens);
-        let most = play.forced.as_ref().map_or(self.most_tokens, Vec::len);
-        while !played.is_over && play.pauses_at.is_none_or(|count| played.tokens.len() < count) {
-            let (made, mut logits, mut token) = (played.tokens.len(), Vec::new(), 0);
+        sequence.extend(&run.tokens);
+        let most = run_workload.forced.as_ref().map_or(self.most_tokens, Vec::len);
+        while !run.is_over && run_workload.pauses_at.is_none_or(|count| run.tokens.len() < count) {
+            let (made, mut logits, mut token) = (run.tokens.len(), Vec::new(), 0);
             let step = async {
-                logits = self.step(parts, &sequence, made, played.encoded).await?;
+                logits = self.step(parts, &sequence, made, run.encoded).await?;
                 token = self.choose(&mut logits, made)?;
                 Ok::<_, EngineError>(())
             };
-            played.steps_ms.push(stopwatch.lap(step).await?);
-            let forced = play.forced.as_ref().and_then(|forced| forced.get(made).copied());
-            played.gaps.extend(forced.map(|forced| gap(&logits, token, forced)));
-            played.tokens.push(token);
+            run.steps_ms.push(stopwatch.lap(step).await?);
+            let forced = run_workload.forced.as_ref().and_then(|forced| forced.get(made).copied());
+            run.gaps.extend(forced.map(|forced| gap(&logits, token, forced)));
+            run.tokens.push(token);
             sequence.push(forced.unwrap_or(token));
-            played.is_over = made + 1 >= most || (forced.is_none() && self.ends.contains(&token));
+            run.is_over = made + 1 >= most || (forced.is_none() && self.ends.contains(&token));
         }
-        Ok(played)
+        Ok(run)
     }
 
     /// Hands its states to the decoders, and returns their length.

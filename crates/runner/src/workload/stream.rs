@@ -43,7 +43,7 @@ impl Stream {
     }
 
     /// Returns each chunk's time, and the outputs of all.
-    pub(super) async fn play(
+    pub(super) async fn run_workload(
         &self,
         engine: &mut impl Engine,
         stopwatch: &mut Stopwatch<'_, impl Clock>,

@@ -44,11 +44,11 @@ impl Engine for Summing {
         self.feed(input, &tensor)
     }
 
-    fn watch(&mut self, _: &[crate::profile::Step]) -> Result<(), EngineError> {
+    fn start_profile(&mut self, _: &[crate::profile::Step]) -> Result<(), EngineError> {
         unreachable!("a workload is not profiled")
     }
 
-    async fn recall(&mut self) -> Result<Vec<crate::profile::Kernel>, EngineError> {
+    async fn end_profile(&mut self) -> Result<Vec<crate::profile::Kernel>, EngineError> {
         unreachable!("a workload is not profiled")
     }
 
@@ -61,10 +61,16 @@ impl Engine for Summing {
     }
 }
 
-fn play_all<const N: usize>(script: Script, given: Tensors, plays: [Play; N]) -> [(Played, Option<Tensors>); N] {
+fn run_all<const N: usize>(
+    spec: WorkloadSpec,
+    given: Tensors,
+    calls: [RunWorkload; N],
+) -> [(WorkloadRun, Option<Tensors>); N] {
     let (mut workload, mut engines) =
-        (Workload::new(vec![0, 1], script, given), [(); 2].map(|()| Some(Summing::default())));
-    plays.map(|play| pollster::block_on(workload.play(&mut engines, &Ticking(0.0.into()), &play)).unwrap())
+        (Workload::new(vec![0, 1], spec, given), [(); 2].map(|()| Some(Summing::default())));
+    calls.map(|run_workload| {
+        pollster::block_on(workload.run_workload(&mut engines, &Ticking(0.0.into()), &run_workload)).unwrap()
+    })
 }
 
 fn stage(part: usize, has_cache: bool) -> Stage {
@@ -83,20 +89,20 @@ fn every_form_of_decoder_gives_the_same_tokens_each_time() {
     for (decoder, with_past) in
         [(stage(0, true), None), (stage(0, false), None), (stage(0, false), Some(stage(1, true)))]
     {
-        let in_steps = |count| Play { pauses_at: Some(count), ..Play::default() };
-        let plays = [Play::default(), in_steps(2), in_steps(9), Play::default()];
-        let tokens = play_all(Script::Generation(generation(decoder, with_past).into()), Tensors::new(), plays)
-            .map(|(played, _)| played.tokens);
+        let in_steps = |count| RunWorkload { pauses_at: Some(count), ..RunWorkload::default() };
+        let calls = [RunWorkload::default(), in_steps(2), in_steps(9), RunWorkload::default()];
+        let tokens = run_all(WorkloadSpec::Generation(generation(decoder, with_past).into()), Tensors::new(), calls)
+            .map(|(run, _)| run.tokens);
         assert_eq!(tokens, [&[3, 6, 2, 4, 8][..], &[3, 6], &[3, 6, 2, 4, 8], &[3, 6, 2, 4, 8]]);
     }
 }
 
 #[test]
 fn it_ends_at_its_token_spares_those_that_are_suppressed_and_weighs_forced_ones() {
-    let script = Generation { ends: vec![7], suppressed_first: vec![3], ..generation(stage(0, true), None) };
-    let forced = Play { forced: Some(vec![4, 8, 0]), ..Play::default() };
+    let spec = Generation { ends: vec![7], suppressed_first: vec![3], ..generation(stage(0, true), None) };
+    let forced = RunWorkload { forced: Some(vec![4, 8, 0]), ..RunWorkload::default() };
     let [(free, _), (forced, _)] =
-        play_all(Script::Generation(script.into()), Tensors::new(), [Play::default(), forced]);
+        run_all(WorkloadSpec::Generation(spec.into()), Tensors::new(), [RunWorkload::default(), forced]);
     assert_eq!((free.tokens, free.prompt_tokens, free.steps_ms), (vec![4, 7], 2, vec![1.0; 2]));
     assert_eq!((forced.tokens, forced.gaps), (vec![4, 7, 5], vec![0.0, 0.25, 1.0]));
 }
@@ -116,7 +122,8 @@ fn a_stream_overlaps_pads_and_starts_afresh() {
         synthetic_chunks: 0,
     };
     let wave = Tensors::from([(WAVE.into(), Tensor::f32s(&[5], vec![1.0, 2.0, 3.0, 4.0, 5.0]))]);
-    for (played, outputs) in play_all(Script::Stream(stream), wave, [Play::default(), Play::default()]) {
-        assert_eq!((played.steps_ms.len(), outputs.unwrap()["sum"].to_f32s()), (3, vec![3.0, 12.0, 21.0]));
+    for (run, outputs) in run_all(WorkloadSpec::Stream(stream), wave, [RunWorkload::default(), RunWorkload::default()])
+    {
+        assert_eq!((run.steps_ms.len(), outputs.unwrap()["sum"].to_f32s()), (3, vec![3.0, 12.0, 21.0]));
     }
 }

@@ -1,7 +1,7 @@
 //! Whether a cell's time may stand beside the others'.
 
 use contract::format;
-use contract::job::{Aim, Job, JobKind};
+use contract::job::{Job, JobKind, SearchGoal};
 use contract::precision::Precision;
 use contract::quality::{Quality, USUAL_LEAST_AGREEMENT};
 use contract::report::Report;
@@ -42,7 +42,7 @@ pub(super) struct Limits {
     error: Option<f64>,
     agreement: Option<f64>,
     max_mb: Option<f64>,
-    pub goal: Aim,
+    pub goal: SearchGoal,
 }
 
 impl Limits {
@@ -66,7 +66,7 @@ impl Limits {
     }
 
     pub fn size_counts(self) -> bool {
-        self.goal == Aim::Size || self.max_mb.is_some()
+        self.goal == SearchGoal::Size || self.max_mb.is_some()
     }
 
     pub fn too_large(self, bytes: u64) -> Option<String> {

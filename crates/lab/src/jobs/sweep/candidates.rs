@@ -2,7 +2,7 @@
 
 use contract::config::{Device, Modality, Runtime};
 use contract::engines::{EngineKind, Lowering};
-use contract::job::{Aim, Job, Setting};
+use contract::job::{Job, SearchGoal, Setting};
 use strum::VariantArray;
 
 use super::cells::{CellsError, as_it_comes, combinations, setting};
@@ -60,7 +60,7 @@ pub(super) fn settings(job: &Job, field: &Field) -> Result<Vec<Vec<Setting>>, Ce
 
 /// The most faithful first, since the earlier wins a tie. A build that can only be smaller waits until size counts.
 fn usual(job: &Job, field: &Field, engine: EngineKind, device: Device) -> Vec<Vec<Setting>> {
-    let size_counts = job.goal == Aim::Size || job.max_mb.is_some();
+    let size_counts = job.goal == SearchGoal::Size || job.max_mb.is_some();
     let in_fp16 = device.uses_gpu() && engine.row().keeps_fp16;
     let runs_fp16 = !in_fp16 || field.has_shader_f16;
     let on_codes = engine.row().lowering != Lowering::Gpu;

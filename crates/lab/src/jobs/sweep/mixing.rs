@@ -1,6 +1,6 @@
 //! Where a quantised build misses the agreement alone, tries it with its costliest layers kept in a higher precision.
 
-use contract::job::Aim;
+use contract::job::SearchGoal;
 use contract::precision::{KeepAs, Precision};
 use contract::sweep::{Cell, MOST_CELLS, State};
 use contract::tuning::Ranking;
@@ -61,8 +61,8 @@ impl Race<'_> {
                 && self.runtime(cell) == self.runtime(last)
         };
         let cost = |cell: usize| match limits.goal {
-            Aim::Speed => self.sweep.latency_ms(cell).unwrap_or(f64::MAX),
-            Aim::Size => {
+            SearchGoal::Speed => self.sweep.latency_ms(cell).unwrap_or(f64::MAX),
+            SearchGoal::Size => {
                 self.sweep.cells[cell].report.as_ref().map_or(f64::MAX, |report| report.build.file_bytes as f64)
             }
         };
@@ -73,8 +73,8 @@ impl Race<'_> {
         let hopeful = missed.filter(|&cell| cost(cell) < to_beat);
         let first = (0..=last).find(|&cell| self.runtime(cell) == self.runtime(last));
         let unquantised = match limits.goal {
-            Aim::Speed => first.map_or(0.0, cost),
-            Aim::Size => self.source.file_bytes() as f64,
+            SearchGoal::Speed => first.map_or(0.0, cost),
+            SearchGoal::Size => self.source.file_bytes() as f64,
         };
         // A few layers hold most of the loss, so the share to keep grows more slowly than the share to undo.
         let once_mixed = |cell: usize| {

@@ -1,7 +1,7 @@
 //! Finds the best build for each runtime. One cell is held at a time: the leader, or with none any that can set the pace.
 
 use contract::config::Runtime;
-use contract::job::Aim;
+use contract::job::SearchGoal;
 use contract::sweep::{Margin, Recommendation, State};
 use contract::warnings::{Warning, WarningKind};
 use stats::{Goal, Verdict};
@@ -50,12 +50,12 @@ impl Race<'_> {
     }
 
     /// Times `next` beside the cell that is held, and returns the one to hold from now on.
-    async fn challenge(&mut self, held: Option<Loaded>, mut next: Loaded, goal: Aim) -> Option<Loaded> {
+    async fn challenge(&mut self, held: Option<Loaded>, mut next: Loaded, goal: SearchGoal) -> Option<Loaded> {
         let (runtime, mut held, mut wins) = (self.runtime(next.cell), self.revived(held).await, false);
         if let Some(held) = &mut held {
             let bytes = |side: &Loaded| side.trial.report.build.file_bytes as f64;
             let (by_size, left) = (bytes(&next) / bytes(held), self.sweep.cells.len() - next.cell);
-            let size_decides = goal == Aim::Size && by_size.max(1.0 / by_size) > SAME_SIZE;
+            let size_decides = goal == SearchGoal::Size && by_size.max(1.0 / by_size) > SAME_SIZE;
             let is_contest = self.leads(held.cell, runtime) && self.leads(next.cell, runtime) && !size_decides;
             let mut comparison = self.glance([held, &mut next], left).await;
             if is_contest && comparison.is_some_and(|comparison| comparison.verdict == Verdict::Unclear) {

@@ -1,4 +1,4 @@
-//! What lets the real builder, examiner and CPU engine run outside a browser, on the fake's clock.
+//! What lets the real builder, evaluator and CPU engine run outside a browser, on the fake's clock.
 
 mod engine;
 mod media;

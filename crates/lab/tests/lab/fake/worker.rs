@@ -11,9 +11,9 @@ use bytes::Bytes;
 use call::{Answer, Crash, Message, Part, Reply};
 use contract::building::BuilderRequest;
 use contract::engines::BUILDER_ROLE;
-use contract::examining::{EXAMINER_ROLE, ExaminerRequest};
+use contract::examining::{EVALUATOR_ROLE, EvaluatorRequest};
 use contract::failure::Failure;
-use examiner::{Content, Examiner};
+use evaluator::{Content, Evaluator};
 use pollster::block_on;
 use runner::calls::RunnerRequest;
 use runner::timing::Clock;
@@ -30,7 +30,7 @@ type Program = Box<dyn FnMut(&str, Vec<Bytes>) -> Result<Answer, Crash>>;
 fn program(fake: &Fake, role: &str) -> Program {
     match (fake.setup.models, role) {
         _ if role == fake.setup.missing_role => Box::new(|_, _| Err(Crash::NotLoaded("404".into()))),
-        (_, EXAMINER_ROLE) => examiner(),
+        (_, EVALUATOR_ROLE) => evaluator(),
         (Models::Scripted, BUILDER_ROLE) => scripted_builder(fake),
         (Models::Scripted, _) => scripted_runner(fake),
         (Models::Real, BUILDER_ROLE) => real_builder(),
@@ -86,15 +86,15 @@ fn runner(fake: &Fake, backend: impl Backend<File = Bytes> + 'static) -> Program
     })
 }
 
-fn examiner() -> Program {
-    let mut examiner = Examiner::default();
+fn evaluator() -> Program {
+    let mut evaluator = Evaluator::default();
     Box::new(move |json, parts| {
-        let request: ExaminerRequest = serde_json::from_str(json).unwrap();
-        let are_images = matches!(request, ExaminerRequest::TakeIn(_)) && examiner.takes_images();
+        let request: EvaluatorRequest = serde_json::from_str(json).unwrap();
+        let are_images = matches!(request, EvaluatorRequest::LoadExample(_)) && evaluator.takes_images();
         let content =
             |part: Bytes| if are_images { decode_png(&part).map(Content::Image) } else { Some(Content::Bytes(part)) };
         Ok(match parts.into_iter().map(content).collect() {
-            Some(contents) => block_on(request.answer(&mut examiner, contents)),
+            Some(contents) => block_on(request.answer(&mut evaluator, contents)),
             None => call::encode(Err::<Reply<()>, _>(Failure::Refused("It is no PNG.".into()))),
         })
     })

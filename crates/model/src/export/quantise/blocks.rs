@@ -3,8 +3,8 @@
 use tensor::{DType, Tensor};
 
 use super::dynamic::{finish_with_bias, left_factor, times};
+use super::quantised_weights::{Item, QuantisedWeights};
 use super::rounding::{Grouping, rows};
-use super::shelf::{Item, Shelf};
 use super::uses::Use;
 use crate::graph::Node;
 use crate::rewrite::Emit;
@@ -17,13 +17,15 @@ const FINE_BLOCK: usize = 16;
 /// The codes that a block's largest value is tried at. Past −8 it is clipped, for the sake of the others.
 const REACHES: [f32; 7] = [-7.0, -7.4, -7.7, -8.0, -8.3, -8.6, -9.0];
 
-pub fn product<'a>(node: &Node, factor: &Use<'a>, shelf: &mut Shelf<'a>, emit: &mut Emit) {
+pub fn product<'a>(node: &Node, factor: &Use<'a>, quantised: &mut QuantisedWeights<'a>, emit: &mut Emit) {
     let columns = factor.grouping.count(&factor.weight.shape);
     let (depth, dtype) = (factor.weight.len() / columns, factor.dtype);
     let (block, packed): (usize, fn(&Use, usize, usize) -> _) =
         if depth >= 2 * columns { (FINE_BLOCK, packed::<FINE_BLOCK>) } else { (USUAL_BLOCK, packed::<USUAL_BLOCK>) };
-    let pack = |_: &mut Shelf, emit: &mut Emit| packed(factor, columns, depth).map(|part| emit.constant(part)).into();
-    let (parts, x) = (shelf.once(factor, Item::Blocks(dtype), emit, pack), left_factor(node, emit));
+    let pack = |_: &mut QuantisedWeights, emit: &mut Emit| {
+        packed(factor, columns, depth).map(|part| emit.constant(part)).into()
+    };
+    let (parts, x) = (quantised.once(factor, Item::Blocks(dtype), emit, pack), left_factor(node, emit));
     let x = times(&x, node.float("alpha"), dtype, emit);
     let sizes = [("K", depth), ("N", columns), ("bits", 4), ("block_size", block)];
     let product = Node::new("com.microsoft.MatMulNBits", &[&x, &parts[0], &parts[1]], &[]);

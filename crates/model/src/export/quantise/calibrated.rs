@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use tensor::{DType, Tensor, Tensors};
 
+use super::quantised_weights::{Item, QuantisedWeights};
 use super::rounding::{self, Grouping, Rounded};
-use super::shelf::{Item, Shelf};
 use super::uses::{Role, Use};
 use crate::export::Guidance;
 use crate::graph::Node;
@@ -67,7 +67,13 @@ impl<'a> Calibrated<'a> {
     }
 
     /// Whether it could.
-    pub fn product(&mut self, node: &Node, factor: &Use<'a>, shelf: &mut Shelf<'a>, emit: &mut Emit) -> bool {
+    pub fn product(
+        &mut self,
+        node: &Node,
+        factor: &Use<'a>,
+        quantised: &mut QuantisedWeights<'a>,
+        emit: &mut Emit,
+    ) -> bool {
         let (shape, channels) = (&factor.weight.shape, factor.grouping.count(&factor.weight.shape));
         let mut bias = self.index.weight(node.input(2)).filter(|bias| bias.shape == [channels]).map(Tensor::to_f32s);
         if bias.is_none() && !node.input(2).is_empty() {
@@ -80,7 +86,7 @@ impl<'a> Calibrated<'a> {
             .ranges
             .and_then(|ranges| ranges.means(node.input(0)))
             .filter(|_| factor.role == Role::Filters);
-        let parts = shelf.once(factor, Item::Unsigned { is_turned: factor.is_turned }, emit, |_, emit| {
+        let parts = quantised.once(factor, Item::Unsigned { is_turned: factor.is_turned }, emit, |_, emit| {
             let Rounded { codes, scales } = rounding::to_bytes(factor.weight, factor.grouping, false, &least);
             if let Some(means) = means {
                 let drifts = drifts(factor.weight, &codes, &scales, &means);
@@ -95,7 +101,7 @@ impl<'a> Calibrated<'a> {
             let parts = [Tensor::from_elements(DType::U8, &shape, codes), Tensor::f32s(&[channels], scales), zeros];
             parts.map(|part| emit.constant(part)).into()
         });
-        let scales = shelf.scales(&parts[1]);
+        let scales = quantised.scales(&parts[1]);
         // Another reader of the weight chose them.
         if scales.iter().zip(&least).any(|(scale, least)| scale < least) {
             return false;

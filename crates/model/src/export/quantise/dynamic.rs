@@ -3,14 +3,14 @@
 
 use tensor::{DType, Tensor};
 
+use super::quantised_weights::QuantisedWeights;
 use super::rounding::Grouping;
-use super::shelf::Shelf;
 use super::uses::Use;
 use crate::graph::Node;
 use crate::rewrite::Emit;
 
-pub fn product<'a>(node: &Node, factor: &Use<'a>, shelf: &mut Shelf<'a>, emit: &mut Emit) {
-    let [codes, scales] = shelf.codes(factor, factor.grouping != Grouping::Columns, emit);
+pub fn product<'a>(node: &Node, factor: &Use<'a>, quantised: &mut QuantisedWeights<'a>, emit: &mut Emit) {
+    let [codes, scales] = quantised.codes(factor, factor.grouping != Grouping::Columns, emit);
     let (x, columns) = (left_factor(node, emit), factor.grouping.count(&factor.weight.shape));
     let [x_codes, x_scale, x_zero, zeros] = rounded(&x, columns, emit);
     let scales = times(&scales, node.float("alpha"), DType::F32, emit);
@@ -20,8 +20,8 @@ pub fn product<'a>(node: &Node, factor: &Use<'a>, shelf: &mut Shelf<'a>, emit: &
     finish_with_bias(node, last, DType::F32, emit);
 }
 
-pub fn attention<'a>(node: &Node, matrices: &Use<'a>, shelf: &mut Shelf<'a>, emit: &mut Emit) {
-    let ([codes, scales], columns) = (shelf.codes(matrices, false, emit), matrices.weight.shape[1]);
+pub fn attention<'a>(node: &Node, matrices: &Use<'a>, quantised: &mut QuantisedWeights<'a>, emit: &mut Emit) {
+    let ([codes, scales], columns) = (quantised.codes(matrices, false, emit), matrices.weight.shape[1]);
     let [x_codes, x_scale, x_zero, zeros] = rounded(node.input(0), columns, emit);
     let inputs = [&x_codes, &codes, node.input(2), &x_scale, &scales, node.input(3), &x_zero, &zeros];
     emit.finish(Node { attrs: node.attrs.clone(), ..Node::new("com.microsoft.QAttention", &inputs, &[]) });

@@ -102,13 +102,13 @@ impl<E: Engine> Engine for Clocked<E> {
         self.inner.read(output).await
     }
 
-    fn watch(&mut self, steps: &[Step]) -> Result<(), EngineError> {
-        self.inner.watch(steps)
+    fn start_profile(&mut self, steps: &[Step]) -> Result<(), EngineError> {
+        self.inner.start_profile(steps)
     }
 
     /// The kernels share a run's time evenly.
-    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError> {
-        let mut kernels = self.inner.recall().await?;
+    async fn end_profile(&mut self) -> Result<Vec<Kernel>, EngineError> {
+        let mut kernels = self.inner.end_profile().await?;
         let each_ms = self.run_ms() / kernels.len() as f64;
         kernels.iter_mut().for_each(|kernel| kernel.ms.fill(each_ms));
         Ok(kernels)

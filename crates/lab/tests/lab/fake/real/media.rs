@@ -3,7 +3,7 @@
 use std::io::Cursor;
 
 use bytes::Bytes;
-use examiner::Pixels;
+use evaluator::Pixels;
 
 /// `None` for what is no PNG.
 pub fn decode_png(file: &[u8]) -> Option<Pixels> {

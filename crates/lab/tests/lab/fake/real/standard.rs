@@ -66,11 +66,11 @@ impl Executor for StandardModel {
         Ok(wanted.iter().map(|&at| as_declared(&self.model.graph.outputs[at])).collect())
     }
 
-    fn watch(&mut self, _: Vec<Step>) -> Result<(), EngineError> {
+    fn start_profile(&mut self, _: Vec<Step>) -> Result<(), EngineError> {
         Err(EngineError::Run("the stand-in has no profiler".into()))
     }
 
-    fn recall(&mut self) -> Vec<Kernel> {
+    fn end_profile(&mut self) -> Vec<Kernel> {
         Vec::new()
     }
 }

@@ -99,8 +99,8 @@ impl BuilderCalls for FakeBuilder {
         self.open(Open, Vec::new()).await
     }
 
-    async fn examine(&mut self, _: Examine, _: Vec<Bytes>) -> Answer<Examined> {
-        Ok(Examined::default().into())
+    async fn inspect_npz(&mut self, _: InspectNpz, _: Vec<Bytes>) -> Answer<NpzContents> {
+        Ok(NpzContents::default().into())
     }
 
     async fn unpack(&mut self, _: Unpack, _: Vec<Bytes>) -> Answer<()> {
@@ -126,7 +126,7 @@ impl BuilderCalls for FakeBuilder {
         crash.map_or(Ok(().into()), |crash| Err(Failure::NeedsTrace(Traced::Modules, NoTrace::Crashed(crash))))
     }
 
-    async fn tune(&mut self, _: Tune, _: Vec<Bytes>) -> Answer<()> {
+    async fn set_calibration_data(&mut self, _: SetCalibrationData, _: Vec<Bytes>) -> Answer<()> {
         unreachable!("these tests bring no examples")
     }
 
@@ -138,7 +138,7 @@ impl BuilderCalls for FakeBuilder {
         unreachable!("these tests bring no examples")
     }
 
-    async fn hear(&mut self, _: Hear, _: Vec<Bytes>) -> Answer<Heard> {
+    async fn score_probe(&mut self, _: ScoreProbe, _: Vec<Bytes>) -> Answer<ProbeScore> {
         unreachable!("these tests bring no examples")
     }
 
@@ -146,7 +146,7 @@ impl BuilderCalls for FakeBuilder {
         Ok((self.builds[id].as_ref().unwrap().built.record.file_bytes * 9 / 10).into())
     }
 
-    async fn ship(&mut self, _: Ship, _: Vec<Bytes>) -> Answer<()> {
+    async fn pack_kit(&mut self, _: PackKit, _: Vec<Bytes>) -> Answer<()> {
         unreachable!("the fake site has no kit")
     }
 
@@ -154,7 +154,7 @@ impl BuilderCalls for FakeBuilder {
         Ok(Reply::of(Part::Buffer(vec![paths.join(" ").into()])))
     }
 
-    async fn liken(&mut self, _: Liken, _: Vec<Bytes>) -> Answer<Checked> {
+    async fn compare_tensors(&mut self, _: CompareTensors, _: Vec<Bytes>) -> Answer<Checked> {
         unreachable!("its models have no state")
     }
 
@@ -220,11 +220,15 @@ impl BuilderCalls for FakeBuilder {
         Ok(Reply::of(Part::Buffer(vec![bytes.into()])))
     }
 
-    async fn rehearse(&mut self, _: Rehearse, _: Vec<Bytes>) -> Answer<()> {
+    async fn run_reference(&mut self, _: RunReference, _: Vec<Bytes>) -> Answer<()> {
         Ok(().into())
     }
 
-    async fn judge(&mut self, Judge { build: id, .. }: Judge, parts: Vec<Bytes>) -> Answer<Checked> {
+    async fn check_outputs(
+        &mut self,
+        CheckOutputs { build: id, .. }: CheckOutputs,
+        parts: Vec<Bytes>,
+    ) -> Answer<Checked> {
         let (outputs, right) =
             (wire::decode(&parts[0]).unwrap(), Tensors::from([("y".into(), Tensor::f32s(&[1], vec![1.0]))]));
         let relative_error = traits(&self.builds[id].as_ref().unwrap().target).1;
@@ -246,7 +250,7 @@ impl BuilderCalls for FakeBuilder {
         unreachable!("its models have no graph")
     }
 
-    async fn mark(&mut self, Mark(id): Mark, _: Vec<Bytes>) -> Answer<Built> {
+    async fn name_nodes(&mut self, NameNodes(id): NameNodes, _: Vec<Bytes>) -> Answer<Built> {
         let FakeBuild { target, cost_ms, batch, built } = self.builds[id].as_ref().unwrap();
         let built = Built { id: self.builds.len(), ..built.clone() };
         // A profiler slows what it watches.

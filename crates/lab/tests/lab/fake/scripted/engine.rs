@@ -94,13 +94,13 @@ impl Engine for FakeEngine {
         Err(EngineError::NoOutput(output.into()))
     }
 
-    fn watch(&mut self, _: &[Step]) -> Result<(), EngineError> {
-        assert!(self.options.is_watched);
+    fn start_profile(&mut self, _: &[Step]) -> Result<(), EngineError> {
+        assert!(self.options.is_profiled);
         Ok(())
     }
 
     /// Its TopK has no shader.
-    async fn recall(&mut self) -> Result<Vec<Kernel>, EngineError> {
+    async fn end_profile(&mut self) -> Result<Vec<Kernel>, EngineError> {
         let ms = vec![self.cost_ms * self.batch / 2.0; self.runs];
         let kernel = |op: &str, on_gpu| Kernel { op: op.into(), on_gpu, ms: ms.clone(), ..Kernel::default() };
         Ok(vec![kernel("MatMul", self.options.webgpu), kernel("TopK", false)])

@@ -1,0 +1,192 @@
+//! From what the browsers answered to what is printed and written, and the exit code.
+
+use std::fmt::Display;
+
+use contract::order::JobResult;
+use contract::outcome::Outcome;
+use results::devices::Grid;
+use results::{decision, runs, sweep, table};
+use serde::{Deserialize, Serialize};
+
+use crate::document::{Block, Colours, Tone, to_markdown, to_text, visible_lines};
+use crate::flags::Format;
+use crate::glossary::for_a_terminal;
+use crate::invocation::{Action, Invocation};
+use crate::render;
+
+/// The graver, the higher.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Success = 0,
+    NotPassed = 1,
+    Misused = 2,
+    RunFailed = 3,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Printed {
+    pub stdout: String,
+    pub stderr: String,
+    /// Paths, and their text.
+    pub files: Vec<(String, String)>,
+    /// Whether the build that the page sent is to be kept.
+    pub saves: bool,
+    pub code: u8,
+}
+
+/// What one browser, or one saved file, came to.
+#[derive(Deserialize)]
+pub struct Answer {
+    /// Which of several it is.
+    pub from: Option<String>,
+    pub result: JobResult,
+}
+
+fn error(message: String) -> Block {
+    Block::Flagged("Error", Tone::Bad, message)
+}
+
+impl Printed {
+    pub(crate) fn refusal(why: impl Display, colours: Colours) -> Self {
+        Self {
+            stderr: to_text(&[error(why.to_string())], colours.stderr),
+            code: Exit::Misused as u8,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Default)]
+struct Conclusion {
+    outcomes: Vec<Outcome>,
+    rulings: Vec<Block>,
+    /// Warnings and errors.
+    notes: Vec<Block>,
+    exits: Vec<Exit>,
+}
+
+impl Invocation {
+    pub fn conclude(&self, answers: Vec<Answer>) -> Printed {
+        let mut conclusion = Conclusion::default();
+        let idle = "--iterations had no effect: interleaved runs go on until their ratio is known.";
+        conclusion
+            .notes
+            .extend(self.has_idle_iterations().then(|| Block::Flagged("Warning", Tone::Doubtful, idle.into())));
+        answers.into_iter().for_each(|answer| self.weigh(answer, &mut conclusion));
+        let saved = self.saved(&mut conclusion);
+        let mut printed = Printed { saves: saved.is_some(), ..Printed::default() };
+        printed.code = conclusion.exits.iter().copied().max().unwrap_or(Exit::Success) as u8;
+        if !conclusion.outcomes.is_empty() {
+            let stdout = self.render(&conclusion, self.format, self.colours.stdout);
+            // The byte-order mark is for Excel, and would confuse a pipe.
+            printed.stdout = stdout.trim_start_matches('\u{feff}').into();
+            let file = |path: &String| (path.clone(), self.render(&conclusion, self.format_of(path), false));
+            printed.files = self.plan.outputs.iter().map(file).collect();
+        }
+        let rulings = if self.format == Format::Text { Vec::new() } else { conclusion.rulings };
+        let saved = saved.map(|what| Block::Flagged("Saved", Tone::Good, what));
+        let blocks = Vec::from_iter(conclusion.notes.into_iter().chain(rulings).chain(saved));
+        printed.stderr = to_text(&blocks, self.colours.stderr);
+        printed
+    }
+
+    fn weigh(&self, Answer { from, result }: Answer, conclusion: &mut Conclusion) {
+        let about =
+            |message: &str| for_a_terminal(&from.as_ref().map_or(message.into(), |from| format!("{from}: {message}")));
+        let read = match result {
+            JobResult::Done(json) => Outcome::all_from_json(&json).map_err(|error| (Exit::Misused, error.to_string())),
+            JobResult::Refused(message) => Err((Exit::Misused, message)),
+            JobResult::Failed(message) => Err((Exit::RunFailed, message)),
+        };
+        let outcomes = read.unwrap_or_else(|(exit, message)| {
+            conclusion.notes.push(error(about(&message)));
+            conclusion.exits.push(exit);
+            Vec::new()
+        });
+        for outcome in outcomes {
+            let warnings = render::warnings(&outcome).into_iter();
+            conclusion.notes.extend(warnings.map(|warning| Block::Flagged("Warning", Tone::Doubtful, about(&warning))));
+            for ruling in self.gates.rule(&outcome) {
+                let (word, tone) =
+                    if ruling.exit == Exit::Success { ("Passed", Tone::Good) } else { ("Failed", Tone::Bad) };
+                conclusion.rulings.push(Block::Flagged(word, tone, about(&ruling.text)));
+                // Showing a saved failure is no failure.
+                conclusion.exits.extend((self.plan.action == Action::Run).then_some(ruling.exit));
+            }
+            conclusion.outcomes.push(outcome);
+        }
+    }
+
+    /// What `--save` gets. A build that failed a check or a gate is not kept.
+    fn saved(&self, conclusion: &mut Conclusion) -> Option<String> {
+        let (path, outcome) = (self.plan.save.as_ref()?, conclusion.outcomes.first()?);
+        let has_passed = conclusion.exits.iter().all(|&exit| exit == Exit::Success);
+        let Some(report) = outcome.report().filter(|report| has_passed && !report.simulated) else {
+            conclusion.notes.push(error(format!("{path} was not written, since no real build has passed.")));
+            conclusion.exits.push(Exit::NotPassed);
+            return None;
+        };
+        let build =
+            outcome.sweep().and_then(|sweep| sweep.winner()).map_or(report.build.arithmetic.clone(), |(_, cell)| {
+                format!(
+                    "{}, the winner on {}",
+                    decision::build_label(cell),
+                    decision::runtime_name(cell.config.runtime)
+                )
+            });
+        Some(format!("{path} ({build}; {})", decision::size(report)))
+    }
+
+    fn format_of(&self, path: &str) -> Format {
+        match path.rsplit('.').next().unwrap_or_default().to_lowercase().as_str() {
+            "json" => Format::Json,
+            "csv" => Format::Csv,
+            "md" | "markdown" => Format::Markdown,
+            _ if self.format == Format::Text => Format::Json,
+            _ => self.format,
+        }
+    }
+
+    fn render(
+        &self,
+        Conclusion { outcomes, rulings, notes, .. }: &Conclusion,
+        format: Format,
+        has_colours: bool,
+    ) -> String {
+        // The shape of the output follows from the command line, and not from which devices answered.
+        let alone = outcomes.first().filter(|_| outcomes.len() == 1 && self.plan.webdrivers.len() < 2);
+        let grid = Grid::of(outcomes);
+        match (format, alone) {
+            (Format::Json, Some(outcome)) => outcome.to_json() + "\n",
+            (Format::Json, None) => Outcome::list_to_json(outcomes) + "\n",
+            (Format::Csv, Some(outcome)) => visible_lines(&csv(outcome)),
+            (Format::Csv, None) => visible_lines(&grid.to_csv()),
+            (Format::Markdown, _) => {
+                let body = alone.map_or_else(
+                    || visible_lines(&grid.to_markdown()),
+                    |one| to_markdown(&render::outcome(one, self.top_k)),
+                );
+                [body, to_markdown(rulings), to_markdown(notes)]
+                    .into_iter()
+                    .filter(|part| !part.is_empty())
+                    .collect::<Vec<_>>()
+                    .join("\n")
+            }
+            (Format::Text, _) => {
+                let body = alone.map_or_else(|| render::devices(&grid), |one| render::outcome(one, self.top_k));
+                let gap = if rulings.is_empty() { "" } else { "\n" };
+                format!("{}{gap}{}", to_text(&body, has_colours), to_text(rulings, has_colours))
+            }
+        }
+    }
+}
+
+/// The page's own export of it.
+fn csv(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Sweep(found) => table::to_csv(&sweep::table(found)),
+        Outcome::Report(report) if !report.operators.is_empty() => results::operators::to_csv(&report.operators),
+        Outcome::Report(report) => render::profile(report)
+            .map_or_else(|| table::to_csv(&runs::table(&runs::reports(outcome))), |profile| profile.to_csv()),
+    }
+}

@@ -1,0 +1,121 @@
+use command::{Answer, Printed};
+use contract::check::CheckStatus;
+use contract::config::{Device, Runtime};
+use contract::order::JobResult;
+use contract::outcome::Outcome;
+use contract::quality::{Data, Quality};
+use contract::report::Report;
+use contract::sweep::{Cell, Margin, Purpose, State, Sweep, WRONG_OUTPUTS};
+use contract::warnings::Warning;
+use stats::{Comparison, Latency, Verdict};
+
+use crate::read;
+
+fn report(agreement: f64) -> Report {
+    let quality =
+        Quality { real: true, data: Data::Text, examples: 9, agreement: Some(agreement), ..Quality::default() };
+    let samples_ms = vec![10.0; 4];
+    Report { schema: 1, latency_ms: Latency::of(&samples_ms), samples_ms, quality: Some(quality), ..Report::default() }
+}
+
+fn comparison(ratio: f64, agreement: f64) -> Sweep {
+    let comparison =
+        Comparison { ratio, interval: (ratio - 0.02, ratio + 0.02), pairs: 9, loads: 3, verdict: Verdict::Unclear };
+    let cell = |agreement, against| Cell {
+        state: State::Measured,
+        report: Some(report(agreement)),
+        against,
+        ..Cell::default()
+    };
+    let cells = vec![cell(1.0, None), cell(agreement, Some(Margin { cell: 0, comparison }))];
+    Sweep { schema: 1, purpose: Purpose::Compare, cells, ..Sweep::default() }
+}
+
+fn answer(outcome: impl Into<Outcome>) -> Answer {
+    Answer { from: None, result: JobResult::Done(outcome.into().to_json()) }
+}
+
+fn conclude(line: &str, outcome: impl Into<Outcome>) -> Printed {
+    read(line).unwrap().conclude(vec![answer(outcome)])
+}
+
+const GATED: &str = "compare a b --max-slowdown 5% --min-agreement 0.99";
+
+#[test]
+fn each_gate_decides_by_its_own_figure() {
+    let cases = [(1.0, 0.995), (1.04, 0.99), (1.06, 1.0), (0.5, 0.98999)];
+    let [within, near, slow, lossy] = cases.map(|(ratio, agreement)| conclude(GATED, comparison(ratio, agreement)));
+    assert_eq!([&within, &near, &slow, &lossy].map(|printed| printed.code), [0, 0, 1, 1]);
+    assert!(near.stdout.contains("another run may decide otherwise") && !within.stdout.contains("another run"));
+    assert!(near.stdout.contains("Passed: B takes 4.00% more time than A"), "{}", near.stdout);
+    assert!(slow.stdout.contains("Failed: B takes 6.00% more time than A"), "{}", slow.stdout);
+    assert!(
+        lossy.stdout.contains("Failed: The agreement is 0.98999 on 9 texts, which is under 0.99."),
+        "{}",
+        lossy.stdout
+    );
+    assert_eq!(conclude("compare a b", comparison(2.0, 0.5)).code, 0);
+}
+
+#[test]
+fn what_was_not_measured_as_asked_passes_no_gate() {
+    let faults: [fn(&mut Report); 6] = [
+        |report| report.simulated = true,
+        |report| report.quality = None,
+        |report| report.quality.as_mut().unwrap().agreement = None,
+        |report| report.warnings.push(Warning::NotJudged(String::new()).into()),
+        |report| (report.config.device, report.device) = (Device::Webgpu, Device::Cpu),
+        |report| report.config.runtime = Runtime::Onnxruntime,
+    ];
+    for fault in faults {
+        let mut run = report(1.0);
+        fault(&mut run);
+        assert_eq!(["perf a --min-agreement 0.5", "perf a"].map(|line| conclude(line, run.clone()).code), [1, 0]);
+    }
+}
+
+#[test]
+fn the_exit_code_says_whose_fault_it_is() {
+    let mut wrong = report(1.0);
+    wrong.check.status = CheckStatus::Failed;
+    let refused = conclude("perf a --save b.onnx", wrong.clone());
+    assert_eq!((refused.code, refused.saves, conclude("report a.json", wrong).code), (1, false, 0));
+    let with_failure = |reason: &str| {
+        let mut sweep = comparison(1.0, 1.0);
+        sweep.cells[1].state = State::Failed(reason.into());
+        conclude(GATED, sweep).code
+    };
+    assert_eq!([WRONG_OUTPUTS, "It crashed."].map(with_failure), [1, 3]);
+    let ended = |result| read("perf a").unwrap().conclude(vec![Answer { from: None, result }]).code;
+    assert_eq!([JobResult::Refused("No.".into()), JobResult::Failed("No.".into())].map(ended), [2, 3]);
+}
+
+#[test]
+fn a_name_is_inert_in_every_format() {
+    let mut run = report(1.0);
+    run.model.name = "=a\x1b[2J\u{9b}\u{202e}<b>|".into();
+    run.fallback = Some(run.model.name.clone());
+    for format in ["text", "csv", "markdown"] {
+        let Printed { stdout, stderr, .. } = conclude(&format!("perf a -f {format}"), run.clone());
+        assert!(stdout.contains("u{1b}") && !(stdout + &stderr).contains(['\x1b', '\u{9b}', '\u{202e}']), "{format}");
+    }
+    assert_eq!(Outcome::from_json(&conclude("perf a -f json", run.clone()).stdout).unwrap(), run.into());
+}
+
+#[test]
+fn a_file_has_the_format_of_its_ending_and_a_lost_device_leaves_the_others() {
+    let invocation = read("perf a --webdriver x --webdriver y -o a.json -o a.CSV -o a.md -o a").unwrap();
+    let printed = invocation.conclude(vec![
+        Answer { from: Some("x".into()), result: JobResult::Failed("Gone.".into()) },
+        answer(report(1.0)),
+    ]);
+    assert_eq!((printed.code, printed.stderr.as_str()), (3, "Error: x: Gone.\n"));
+    let [json, csv, markdown, other] = &Vec::from_iter(printed.files.into_iter().map(|(_, text)| text))[..] else {
+        panic!()
+    };
+    assert_eq!(
+        (Outcome::all_from_json(json).unwrap(), json.starts_with('['), json),
+        (vec![report(1.0).into()], true, other)
+    );
+    assert!(csv.starts_with("\u{feff}model,") && markdown.contains("| device | cores | adapter | browser |"));
+}

@@ -1,0 +1,111 @@
+//! A generating model's words: its chat template, its tokenizer, and the tokens that begin and end a text.
+
+use contract::examining::{Encode, GenerationConfig};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{Environment, ErrorKind, context};
+use serde_json::Value;
+use tokenizers::{DecodeOptions, EncodeOptions, Inputs, Tokenizer};
+
+use crate::companions::{Companions, whole};
+use crate::error::ExampleError;
+use crate::text::{load, shortened};
+
+/// A template is a stranger's program. Real ones take some thousands of steps.
+const TEMPLATE_STEPS: u64 = 5_000_000;
+
+pub struct ChatTokenizer {
+    companions: Companions,
+    tokenizer: Option<Tokenizer>,
+}
+
+impl ChatTokenizer {
+    pub fn of(mut companions: Companions) -> Result<Self, ExampleError> {
+        let tokenizer = companions.tokenizer.is_some().then(|| load(&mut companions)).transpose()?;
+        Ok(Self { companions, tokenizer })
+    }
+
+    /// One token, or a list of them.
+    fn tokens(&self, key: &str) -> Vec<i64> {
+        let Companions { generation, config, .. } = &self.companions;
+        let stated =
+            [&generation[key], &config[key], &config["decoder"][key]].into_iter().find(|value| !value.is_null());
+        let values =
+            stated.map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+        values.iter().filter_map(Value::as_i64).collect()
+    }
+
+    fn template(&self) -> Option<&str> {
+        let stated = &self.companions.tokenizer_config["chat_template"];
+        let of_several = || stated.as_array()?.iter().find(|one| one["name"] == "default")?["template"].as_str();
+        self.companions.chat_template.as_deref().or(stated.as_str()).or_else(of_several)
+    }
+
+    pub fn generation_config(&self) -> GenerationConfig {
+        let Companions { generation, config, .. } = &self.companions;
+        let mut start =
+            Vec::from_iter(["decoder_start_token_id", "bos_token_id"].iter().find_map(|key| self.tokens(key).pop()));
+        // Whisper's: English, transcribed, with no times.
+        let settings = [
+            &generation["lang_to_id"]["<|en|>"],
+            &generation["task_to_id"]["transcribe"],
+            &generation["no_timestamps_token_id"],
+        ];
+        start.extend(settings.into_iter().filter_map(Value::as_i64).chain(self.tokens("forced_bos_token_id")));
+        let positions = ["max_target_positions", "max_position_embeddings", "n_positions"].map(|key| &config[key]);
+        GenerationConfig {
+            has_tokenizer: self.tokenizer.is_some(),
+            has_template: self.template().is_some(),
+            start,
+            ends: self.tokens("eos_token_id"),
+            suppressed: self.tokens("suppress_tokens"),
+            suppressed_first: self.tokens("begin_suppress_tokens"),
+            most_positions: positions.into_iter().find_map(whole),
+        }
+    }
+
+    /// As Transformers renders it.
+    fn in_chat(&self, prompt: String) -> Result<String, minijinja::Error> {
+        let mut jinja = Environment::new();
+        jinja.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
+        jinja.set_fuel(Some(TEMPLATE_STEPS));
+        jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        jinja.add_function("raise_exception", |why: String| {
+            Err::<String, _>(minijinja::Error::new(ErrorKind::InvalidOperation, why))
+        });
+        let special = |key: &str| {
+            let stated = &self.companions.tokenizer_config[key];
+            stated.as_str().or(stated["content"].as_str()).unwrap_or_default().to_string()
+        };
+        let messages = vec![context! { role => "user", content => prompt }];
+        let values = context! { messages, add_generation_prompt => true, bos_token => special("bos_token"), eos_token => special("eos_token") };
+        jinja.render_str(self.template().unwrap_or_default(), values)
+    }
+
+    pub fn encode(&self, encode: Encode) -> Result<Vec<i64>, ExampleError> {
+        let (text, adds_specials) = match encode {
+            Encode::Chat(text) => {
+                (self.in_chat(text).map_err(|error| ExampleError::Template(shortened(&error.to_string())))?, false)
+            }
+            Encode::Plain(text) => (text, true),
+            Encode::Bare(text) => (text, false),
+        };
+        let options =
+            EncodeOptions::default().with_add_special_tokens(adds_specials).without_padding().without_truncation();
+        let encoded =
+            self.tokenizer.as_ref().ok_or(ExampleError::NoTokenizer)?.encode(Inputs::from(&text), &options).wait();
+        let encoding = encoded
+            .map_err(|error| ExampleError::Tokenizing(error.to_string()))?
+            .pop()
+            .filter(|encoding| !encoding.is_empty());
+        Ok(encoding.ok_or(ExampleError::NoTokens)?.ids().iter().map(|&id| id.into()).collect())
+    }
+
+    /// Empty with no tokenizer.
+    pub fn decode(&self, tokens: &[i64]) -> String {
+        let (tokens, options) = (
+            Vec::from_iter(tokens.iter().map(|&token| token as u32)),
+            DecodeOptions::default().with_skip_special_tokens(true),
+        );
+        self.tokenizer.as_ref().and_then(|tokenizer| tokenizer.decode(&tokens, &options).ok()).unwrap_or_default()
+    }
+}

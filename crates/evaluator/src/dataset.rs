@@ -1,0 +1,129 @@
+//! A model's examples, and the way in which they become its inputs.
+
+use contract::config::InputSettings;
+use contract::examining::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
+use contract::inputs::{Fill, InputPlan};
+use contract::quality::Data;
+use data::inputs::{self, Brought};
+
+use crate::companions::Companions;
+use crate::error::ExampleError;
+use crate::images::Recipe;
+use crate::input_spec::{InputSpec, Prepared};
+use crate::sound::AudioPreprocessor;
+use crate::text::{self, Texts};
+use crate::{Content, arrays};
+
+pub struct Dataset {
+    pub request: LoadDataset,
+    pub companions: Companions,
+    pub items: Vec<Item>,
+    pub dataset_info: DatasetInfo,
+    preprocessor: Preprocessor,
+}
+
+enum Preprocessor {
+    Text(Box<Texts>),
+    Images(Recipe),
+    Sound(AudioPreprocessor),
+    Tensors,
+}
+
+impl Dataset {
+    pub fn load_dataset(mut request: LoadDataset, parts: &[Content]) -> Result<(Self, DatasetInfo), ExampleError> {
+        let (of_model, of_texts) = parts.split_at_checked(request.companions.len()).ok_or(ExampleError::OutOfOrder)?;
+        let mut companions = Companions::read(&request.companions, of_model, &request.metadata)?;
+        let files: Vec<(&str, &[u8])> =
+            request.texts.iter().map(String::as_str).zip(of_texts.iter().map(Content::bytes)).collect();
+        let (mut items, mut dataset_info) =
+            (std::mem::take(&mut request.items), DatasetInfo { data: request.data, ..DatasetInfo::default() });
+        let spec = || InputSpec::of(&request.inputs, request.data.modality(), &InputSettings::default(), None);
+        let preprocessor = match request.data {
+            Data::Text | Data::BuiltIn => {
+                let texts = Texts::load_dataset(&request, &files, &mut companions, &mut dataset_info)?;
+                items = texts.items();
+                Preprocessor::Text(texts.into())
+            }
+            Data::Images => {
+                Preprocessor::Images(Recipe::of(&request, &companions, &spec()?)?.described(&mut dataset_info))
+            }
+            Data::Sound => {
+                Preprocessor::Sound(AudioPreprocessor::of(&request.settings, &companions, &spec()?, &mut dataset_info)?)
+            }
+            Data::Tensors | Data::Synthetic => Preprocessor::Tensors,
+        };
+        if !matches!(preprocessor, Preprocessor::Text(_)) {
+            let unread = files
+                .iter()
+                .filter_map(|(path, bytes)| text::label_items(path, bytes, &request.settings, &mut items).err());
+            dataset_info.unused = unread.map(|error| error.to_string()).collect();
+        }
+        (items.len() <= MOST_EXAMPLES).then_some(()).ok_or(ExampleError::TooMany)?;
+        (dataset_info.count, dataset_info.labelled) =
+            (items.len(), items.iter().filter(|item| item.label.is_some()).count());
+        let mut dataset = Self { request, companions, items, dataset_info, preprocessor };
+        if dataset.request.data == Data::BuiltIn {
+            let settings = InputSettings::default();
+            let brought = dataset.timed(dataset.dataset_info.typical, &[], &settings)?.unwrap_or_default();
+            let plan = inputs::plan(&dataset.request.inputs, &settings, &brought.shapes(), None)?;
+            dataset.dataset_info.fills_every_input = dataset.noisy_inputs(&plan, &brought).is_empty();
+        }
+        let dataset_info = dataset.dataset_info.clone();
+        Ok((dataset, dataset_info))
+    }
+
+    pub fn texts(&self) -> Option<&Texts> {
+        if let Preprocessor::Text(texts) = &self.preprocessor { Some(texts) } else { None }
+    }
+
+    /// `None` for tensors, which come with their sizes.
+    pub fn spec(&self, settings: &InputSettings, bound: Option<&InputPlan>) -> Result<Option<InputSpec>, ExampleError> {
+        let is_sized = matches!(self.preprocessor, Preprocessor::Tensors);
+        (!is_sized)
+            .then(|| InputSpec::of(&self.request.inputs, self.request.data.modality(), settings, bound))
+            .transpose()
+    }
+
+    /// Its arrays are under the inputs' names, and in their types.
+    pub fn prepare(
+        &self,
+        example: usize,
+        content: &[Content],
+        spec: Option<&InputSpec>,
+    ) -> Result<(Brought, Prepared), ExampleError> {
+        let ports = &self.request.inputs;
+        let mut prepared = match (&self.preprocessor, spec, content) {
+            (Preprocessor::Text(texts), Some(spec), _) => texts.prepare(example, ports, spec)?,
+            (Preprocessor::Images(recipe), Some(spec), [Content::Image(pixels)]) => recipe.prepare(pixels, spec)?,
+            (Preprocessor::Sound(audio), Some(spec), [_, ..]) => audio.prepare(content, ports, spec)?,
+            (Preprocessor::Tensors, _, [tensors]) => arrays::prepare(tensors.tensors()?, ports),
+            _ => return Err(ExampleError::OutOfOrder),
+        };
+        Ok((inputs::fit(std::mem::take(&mut prepared.arrays), ports)?, prepared))
+    }
+
+    pub fn timed(
+        &self,
+        example: usize,
+        content: &[Content],
+        settings: &InputSettings,
+    ) -> Result<Option<Brought>, ExampleError> {
+        let spec = self.spec(settings, None)?;
+        if spec.as_ref().is_some_and(|spec| spec.has_past) {
+            return Ok(None);
+        }
+        Ok(Some(self.prepare(example, content, spec.as_ref())?.0))
+    }
+
+    /// The inputs that an example leaves to chance.
+    pub fn noisy_inputs(&self, plan: &InputPlan, brought: &Brought) -> Vec<String> {
+        let inputs = plan.inputs.iter().zip(&self.request.inputs).filter(|(input, port)| {
+            let is_chance = !matches!(input.fill, Fill::Positions(_) | Fill::Values(contract::config::Values::List(_)));
+            is_chance
+                && !input.shape.contains(&0)
+                && !inputs::is_state(port)
+                && !brought.arrays.contains_key(&input.name)
+        });
+        inputs.map(|(input, _)| input.name.clone()).collect()
+    }
+}

@@ -1,0 +1,219 @@
+//! Examples that are images: resized, cropped or padded, and normalised.
+
+mod stated;
+
+use contract::config::{ExampleSettings, ImageChannels, ImageFit, scale_as_text};
+use contract::examining::{DatasetInfo, LoadDataset, MOST_PIXELS};
+use contract::inputs::Role;
+use contract::review::{Fed, Figure};
+use data::agreement::Valid;
+use fast_image_resize::images::{Image, ImageRef};
+use fast_image_resize::{PixelType, ResizeAlg, ResizeOptions, Resizer};
+use tensor::{DType, Tensors};
+
+use crate::companions::Companions;
+use crate::error::ExampleError;
+use crate::input_spec::{Axis, InputSpec, Prepared};
+
+/// YOLO's grey.
+const PADDING: u8 = 114;
+/// As Pillow turns a colour into a grey.
+const LUMA: [f32; 3] = [0.299, 0.587, 0.114];
+
+/// Height and width.
+type Sides = [usize; 2];
+
+/// Upright and opaque, with four bytes for each pixel.
+pub struct Pixels {
+    pub sides: Sides,
+    pub rgba: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fit {
+    /// Resizes the shorter side to this many times the size, and keeps the centre.
+    Crop(f64),
+    /// The same, with both sides resized.
+    StretchAndCrop(f64),
+    Letterbox,
+    Stretch,
+    /// The shorter side becomes the smaller size, unless the longer would pass `longest`.
+    Keep {
+        longest: Option<usize>,
+        multiple: usize,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    size: Sides,
+    fit: Fit,
+    resampling: ResizeAlg,
+    is_bgr: bool,
+    scale: f64,
+    mean: [f64; 3],
+    std: [f64; 3],
+    /// `None` for a guess.
+    source: Option<&'static str>,
+    /// What it was before the user's settings.
+    unset: Option<Box<Recipe>>,
+}
+
+impl Recipe {
+    pub fn of(request: &LoadDataset, companions: &Companions, spec: &InputSpec) -> Result<Self, ExampleError> {
+        let (sides, channels) = sides_and_channels(spec)?;
+        let mut unset = stated::recipe(request, companions, spec, sides.map(|side| side.size), channels);
+        unset.size = [0, 1].map(|at| sides[at].firm().unwrap_or(unset.size[at]));
+        let ExampleSettings { image_size, image_fit, image_channels, image_scale, image_mean, image_std, .. } =
+            request.settings;
+        let fit = match (image_fit, unset.fit) {
+            (ImageFit::Auto, own)
+            | (ImageFit::Crop, own @ (Fit::Crop(_) | Fit::StretchAndCrop(_)))
+            | (ImageFit::Keep, own @ Fit::Keep { .. }) => own,
+            (ImageFit::Crop, _) => Fit::Crop(1.0),
+            (ImageFit::Letterbox, _) => Fit::Letterbox,
+            (ImageFit::Stretch, _) => Fit::Stretch,
+            (ImageFit::Keep, _) => Fit::Keep { longest: None, multiple: stated::stride(spec) },
+        };
+        if image_size
+            .is_some_and(|size| sides.iter().zip(size).any(|(side, set)| side.firm().is_some_and(|firm| firm != set)))
+        {
+            return Err(spec.unfit_for("an image of the size that is set under Examples"));
+        }
+        let is_set = image_scale.is_some() || image_mean.is_some() || image_std.is_some();
+        Ok(Self {
+            size: image_size.unwrap_or(unset.size),
+            fit,
+            is_bgr: if image_channels == ImageChannels::Auto {
+                unset.is_bgr
+            } else {
+                image_channels == ImageChannels::Bgr
+            },
+            scale: image_scale.unwrap_or(unset.scale),
+            mean: image_mean.unwrap_or(unset.mean),
+            std: image_std.unwrap_or(unset.std),
+            source: if is_set { Some("your settings") } else { unset.source },
+            resampling: unset.resampling,
+            unset: Some(unset.into()),
+        })
+    }
+
+    pub fn described(self, dataset_info: &mut DatasetInfo) -> Self {
+        let [size, _, channels, scale, mean, std] = self.as_settings();
+        let fit = match self.fit {
+            Fit::Crop(_) | Fit::StretchAndCrop(_) => format!("Resized and cropped to {size}"),
+            Fit::Letterbox => format!("Letterboxed to {size}"),
+            Fit::Stretch => format!("Stretched to {size}"),
+            Fit::Keep { .. } => format!("Resized to {} on the shorter side", self.size[0].min(self.size[1])),
+        };
+        let source = self.source.map_or("a guess".into(), |source| format!("from {source}"));
+        dataset_info.preprocessing =
+            format!("{fit}, {}, × {scale}, mean {mean}, std {std} ({source})", channels.to_uppercase());
+        dataset_info.is_guessed = self.source.is_none();
+        let names = ["size", "fit", "channels", "scale", "mean", "std"].map(|name| format!("image-{name}"));
+        dataset_info.defaults = names.into_iter().zip(self.unset.as_deref().unwrap_or(&self).as_settings()).collect();
+        self
+    }
+
+    fn as_settings(&self) -> [String; 6] {
+        let numbers = |numbers: [f64; 3]| {
+            let shown = if numbers == [numbers[0]; 3] { &numbers[..1] } else { &numbers };
+            shown.iter().map(|number| ((number * 1e4).round() / 1e4).to_string()).collect::<Vec<_>>().join(",")
+        };
+        let fit = match self.fit {
+            Fit::Crop(_) | Fit::StretchAndCrop(_) => ImageFit::Crop,
+            Fit::Letterbox => ImageFit::Letterbox,
+            Fit::Stretch => ImageFit::Stretch,
+            Fit::Keep { .. } => ImageFit::Keep,
+        };
+        let (size, channels) = (format!("{}x{}", self.size[0], self.size[1]), if self.is_bgr { "bgr" } else { "rgb" });
+        [size, fit.to_string(), channels.into(), scale_as_text(self.scale), numbers(self.mean), numbers(self.std)]
+    }
+
+    /// The sides that an image is resized to, and those of the input that it is centred in.
+    fn geometry(&self, image: Sides, firm: [Option<usize>; 2]) -> (Sides, Sides) {
+        let frame = [0, 1].map(|at| firm[at].unwrap_or(self.size[at]));
+        let (own, shorter) = (image.map(|side| side as f64), usize::from(image[1] < image[0]));
+        // Transformers rounds the longer side down.
+        let with_shorter = |exact: f64| {
+            [0, 1].map(|at| if at == shorter { exact.round() } else { exact * own[at] / own[shorter] } as usize)
+        };
+        let times = |factor: f64| own.map(|side| (side * factor).round() as usize);
+        let (resized, frame) = match (self.fit, firm) {
+            // A line of text has a height, and any length.
+            (Fit::Keep { .. } | Fit::Stretch, [Some(height), None]) => (times(height as f64 / own[0]), None),
+            (Fit::Stretch, _) | (Fit::Keep { .. }, [Some(_), _] | [_, Some(_)]) => (frame, None),
+            (Fit::Keep { longest, multiple }, _) => {
+                let most = longest.map_or(f64::MAX, |longest| longest as f64 * own[shorter] / own[1 - shorter]);
+                let sides = with_shorter((frame[0].min(frame[1]) as f64).min(most));
+                (sides.map(|side| ((side + multiple / 2) / multiple).max(1) * multiple), None)
+            }
+            (Fit::Letterbox, _) => (times((frame[0] as f64 / own[0]).min(frame[1] as f64 / own[1])), Some(frame)),
+            (Fit::StretchAndCrop(margin), _) => (frame.map(|side| (side as f64 * margin + 1e-6) as usize), Some(frame)),
+            (Fit::Crop(margin), _) => {
+                let covering = (frame[shorter] as f64).max(frame[1 - shorter] as f64 * own[shorter] / own[1 - shorter]);
+                (with_shorter((covering * margin + 1e-6).floor()), Some(frame))
+            }
+        };
+        let resized = resized.map(|side| side.max(1));
+        (resized, frame.unwrap_or(resized))
+    }
+
+    pub fn prepare(&self, image: &Pixels, spec: &InputSpec) -> Result<Prepared, ExampleError> {
+        let (sides, channels) = sides_and_channels(spec)?;
+        let (resized, [height, width]) = self.geometry(image.sides, sides.map(Axis::firm));
+        let pixels = self.resize(image, resized).ok_or(ExampleError::LongImage)?;
+        let [top, left] =
+            [(resized[0], height), (resized[1], width)].map(|(own, frame)| (frame as i32 - own as i32) / 2);
+        let is_channels_last = spec.has_after(Role::Channels, Role::Side);
+        let (factors, offsets) =
+            (self.std.map(|std| (self.scale / std) as f32), [0, 1, 2].map(|at| (self.mean[at] / self.std[at]) as f32));
+        let mut values = vec![0.0; channels * height * width];
+        for (y, x) in (0..height).flat_map(|y| (0..width).map(move |x| (y, x))) {
+            let (row, column) = ((y as i32 - top) as usize, (x as i32 - left) as usize);
+            let rgb = if row < resized[0] && column < resized[1] {
+                &pixels[4 * (row * resized[1] + column)..][..3]
+            } else {
+                &[PADDING; 3]
+            };
+            for channel in 0..channels {
+                let value = match channels {
+                    1 => rgb.iter().zip(LUMA).map(|(&value, weight)| f32::from(value) * weight).sum::<f32>().round(),
+                    _ => rgb[if self.is_bgr { 2 - channel } else { channel }].into(),
+                };
+                let at = if is_channels_last {
+                    (y * width + x) * channels + channel
+                } else {
+                    (channel * height + y) * width + x
+                };
+                values[at] = value * factors[channel] - offsets[channel];
+            }
+        }
+        let own = [(Role::Channels, channels), (Role::Side, height), (Role::Side, width)];
+        let place = [left, top, resized[1] as i32, resized[0] as i32];
+        let fed = Fed {
+            figure: Some(Figure { width: width as u32, height: height as u32, image: Some(place), shapes: Vec::new() }),
+            caption: format!("{} × {}, fed at {height} × {width}", image.sides[0], image.sides[1]),
+            ..Fed::default()
+        };
+        let arrays = Tensors::from([(spec.port.name.clone(), spec.fill(DType::F32, &own, values))]);
+        Ok(Prepared { arrays, valid: Some(Valid::ALL), fed, was_cut: false })
+    }
+
+    fn resize(&self, image: &Pixels, [height, width]: Sides) -> Option<Vec<u8>> {
+        (height as u64 * width as u64 <= MOST_PIXELS).then_some(())?;
+        let from = ImageRef::new(image.sides[1] as u32, image.sides[0] as u32, &image.rgba, PixelType::U8x4).ok()?;
+        let mut to = Image::new(width as u32, height as u32, PixelType::U8x4);
+        Resizer::new()
+            .resize(&from, &mut to, &ResizeOptions::new().resize_alg(self.resampling).use_alpha(false))
+            .ok()?;
+        Some(to.into_vec())
+    }
+}
+
+fn sides_and_channels(spec: &InputSpec) -> Result<([Axis; 2], usize), ExampleError> {
+    let (sides, channels) =
+        (spec.axes(Role::Side).collect::<Vec<_>>(), spec.axis(Role::Channels).map_or(1, |axis| axis.size));
+    let sides = sides.try_into().ok().filter(|_| matches!(channels, 1 | 3));
+    Ok((sides.ok_or_else(|| spec.unfit_for("a grey or a colour image"))?, channels))
+}

@@ -1,0 +1,43 @@
+//! The source's outputs, kept from one build's judging for the next, so that a search runs it once.
+
+use std::collections::HashMap;
+
+use contract::config::InputSettings;
+use contract::examining::StartEvaluation;
+use contract::inputs::InputPlan;
+use tensor::Tensors;
+
+/// Past this, the source answers the rest again for each build.
+const MOST_BYTES: usize = 64 << 20;
+
+#[derive(Default)]
+pub struct OutputCache {
+    /// What they depend on. `None` where nothing is kept.
+    of: Option<(usize, InputSettings, Option<InputPlan>)>,
+    outputs: HashMap<usize, Tensors>,
+    bytes: usize,
+}
+
+impl OutputCache {
+    /// Returns the examples that it still has.
+    pub fn start_evaluation(&mut self, start_evaluation: &StartEvaluation) -> Vec<usize> {
+        let of = start_evaluation
+            .source
+            .map(|source| (source, start_evaluation.settings.clone(), start_evaluation.bound.clone()));
+        if of != self.of {
+            *self = Self { of, ..Self::default() };
+        }
+        self.outputs.keys().copied().collect()
+    }
+
+    /// Makes the source's outputs the first of `sides`.
+    pub fn complete(&mut self, example: usize, sides: &mut Vec<Tensors>) {
+        if let Some(outputs) = self.outputs.get(&example) {
+            return sides.insert(0, outputs.clone());
+        }
+        if let Some(outputs) = sides.first().filter(|_| self.of.is_some() && self.bytes < MOST_BYTES) {
+            self.bytes += outputs.values().map(|output| output.data.len()).sum::<usize>();
+            self.outputs.insert(example, outputs.clone());
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The web worker that turns examples into tensors, and outputs into answers. The browser decodes its images.
+
+use std::cell::Cell;
+
+use call::Reply;
+use contract::examining::{EvaluatorRequest, MOST_PIXELS};
+use contract::failure::Failure;
+use contract::format::count;
+use evaluator::{Content, Evaluator, Pixels};
+use js_sys::Uint8Array;
+use port::worker::{answer, read};
+use wasm_bindgen::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: port::crash::ReportingAllocator = port::crash::ReportingAllocator;
+
+#[wasm_bindgen(raw_module = "./images.js")]
+extern "C" {
+    type Decoded;
+    #[wasm_bindgen(catch, js_name = decodeImage)]
+    async fn decode_image(file: &JsValue, most_pixels: f64) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, getter)]
+    fn height(this: &Decoded) -> usize;
+    #[wasm_bindgen(method, getter)]
+    fn width(this: &Decoded) -> usize;
+    #[wasm_bindgen(method, getter)]
+    fn rgba(this: &Decoded) -> Option<Uint8Array>;
+}
+
+#[derive(Debug, thiserror::Error)]
+enum PartError {
+    #[error("A file could not be read ({0}). If it was changed or moved, choose it again.")]
+    Unreadable(String),
+    #[error("This browser cannot decode it as an image. If it is whole, convert it to PNG or JPEG.")]
+    NoImage,
+    #[error("It has {0} × {1} pixels, and the most is {most}. Make it smaller.", most = count(MOST_PIXELS))]
+    LargeImage(usize, usize),
+}
+
+#[wasm_bindgen]
+pub async fn handle(message: JsValue) {
+    thread_local!(static EVALUATOR: Cell<Evaluator> = Cell::default());
+    answer(message, async |request: EvaluatorRequest, parts| {
+        let mut evaluator = EVALUATOR.take();
+        let are_images = matches!(request, EvaluatorRequest::LoadExample(_)) && evaluator.takes_images();
+        let answer = match contents(&parts, are_images).await {
+            Ok(contents) => request.answer(&mut evaluator, contents).await,
+            Err(error) => call::encode(Err::<Reply<()>, _>(Failure::refused(error))),
+        };
+        EVALUATOR.set(evaluator);
+        answer
+    })
+    .await;
+}
+
+async fn contents(parts: &[JsValue], are_images: bool) -> Result<Vec<Content>, PartError> {
+    let mut contents = Vec::new();
+    for part in parts {
+        contents.push(match are_images {
+            true => Content::Image(pixels(part).await?),
+            false => Content::Bytes(read(part).await.map_err(|error| PartError::Unreadable(port::describe(&error)))?),
+        });
+    }
+    Ok(contents)
+}
+
+async fn pixels(file: &JsValue) -> Result<Pixels, PartError> {
+    let image: Decoded = decode_image(file, MOST_PIXELS as f64).await.map_err(|_| PartError::NoImage)?.unchecked_into();
+    let rgba = image.rgba().ok_or(PartError::LargeImage(image.height(), image.width()))?;
+    Ok(Pixels { sides: [image.height(), image.width()], rgba: rgba.to_vec() })
+}
+
+fn main() {}

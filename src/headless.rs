@@ -1,0 +1,128 @@
+//! The lab's second door. A page that the command has opened draws nothing: it runs one job, and sends back its outcome.
+
+use std::rc::Rc;
+
+use contract::config::Config;
+use contract::failure::Failure;
+use contract::job::Job;
+use contract::order::{JobResult, NamedModel, ProgressMessage};
+use futures::StreamExt;
+use futures::channel::mpsc::{UnboundedSender, unbounded};
+use lab::host::Host;
+use lab::{Address, Event, Lab, LocalFile, Model, Subject, Unfetched};
+use leptos::prelude::{window, window_event_listener};
+use wasm_bindgen_futures::spawn_local;
+
+use crate::host::Browser;
+use crate::host::browser::blob_of;
+use crate::host::cli_client::CliClient;
+
+struct HeadlessRun<'a> {
+    cli_client: &'a CliClient,
+    lab: Lab,
+    job: Job,
+    progress: UnboundedSender<ProgressMessage>,
+}
+
+pub async fn run(cli_client: CliClient) {
+    let (watching, listening) = (cli_client.clone(), cli_client.clone());
+    spawn_local(async move {
+        watching.until_gone().await;
+        // Or a browser would outlive a command that was killed.
+        _ = window().close();
+    });
+    window_event_listener(leptos::ev::error, move |event| {
+        if event.error().is_object() {
+            let (cli_client, failure) = (listening.clone(), Failure::PageCrashed(port::describe(&event.error())));
+            spawn_local(async move { cli_client.tell("result", &JobResult::from(failure)).await });
+        }
+    });
+    let (progress, to_tell) = unbounded();
+    let work = async {
+        let outcome = work(&cli_client, progress.clone()).await;
+        progress.close_channel();
+        outcome.unwrap_or_else(|result| result)
+    };
+    let telling = to_tell.for_each(async |message| cli_client.tell("progress", &message).await);
+    cli_client.tell("result", &futures::join!(work, telling).0).await;
+}
+
+async fn work(cli_client: &CliClient, progress: UnboundedSender<ProgressMessage>) -> Result<JobResult, JobResult> {
+    let job = Job::from_query(&cli_client.request.query).0.resolved();
+    let browser = Rc::new(Browser::new(job.config.hub.as_deref(), Some(cli_client.clone())));
+    if job.config.device.uses_gpu() {
+        let refuse = |why| {
+            JobResult::Refused(format!("WebGPU cannot be used, since {why}. Use --device cpu, or another browser."))
+        };
+        browser.adapter().await.map_err(refuse)?;
+    }
+    let sender = progress.clone();
+    let lab = Lab::new(browser, move |event| match event {
+        Event::Step(doing) => _ = sender.unbounded_send(ProgressMessage::Step(doing)),
+        Event::Progress(doing, _) => _ = sender.unbounded_send(ProgressMessage::Progress(doing)),
+        Event::Note(_) | Event::Text(_) | Event::Samples(_) | Event::Cells(_) => {}
+    });
+    let headless = HeadlessRun { cli_client, lab, job, progress };
+    let finished = headless.lab.run(&headless.subject().await?, &headless.job).await?;
+    if let Some(files) = finished.files.filter(|_| cli_client.request.wants_the_build) {
+        let sent = cli_client.send("build", blob_of(&files.model)).await;
+        sent.map_err(|why| JobResult::Failed(format!("The build could not be saved ({why}).")))?;
+    }
+    Ok(JobResult::Done(finished.outcome.to_compact_json()))
+}
+
+fn not_fetched(model: Unfetched) -> JobResult {
+    let message = Failure::refused(&model.refusal).about(&model.name).to_string();
+    if model.refusal.is_outage() { JobResult::Failed(message) } else { JobResult::Refused(message) }
+}
+
+impl HeadlessRun<'_> {
+    fn remark(&self, lines: impl IntoIterator<Item = String>) {
+        lines.into_iter().for_each(|line| _ = self.progress.unbounded_send(ProgressMessage::Remark(line)));
+    }
+
+    async fn subject(&self) -> Result<Subject, JobResult> {
+        let (lab, config) = (&self.lab, &self.job.config);
+        let (first, others) = self.cli_client.request.models.split_first().expect("the command names a model");
+        let mut model = match self.open(first, config).await? {
+            Ok(model) => model,
+            Err(model) if model.refusal.simulates() && (model.guess.is_some() || config.simulate.is_some()) => {
+                self.remark([format!("{} is only simulated. {}", model.name, model.refusal)]);
+                return Ok(Subject::Unfetched(model.into()));
+            }
+            Err(model) => return Err(not_fetched(model)),
+        };
+        let brought = self.cli_client.files(&self.cli_client.request.examples).await?;
+        let (companions, mut examples) = LocalFile::split_companions(brought);
+        if !companions.is_empty() {
+            model = lab.add_companions(&model, companions).await;
+        }
+        for other in others {
+            let address = Address { model: Some(other.name.clone()), ..Address::default() };
+            let challenger = self.open(other, &address.within(config)).await?.map_err(not_fetched)?;
+            challenger.set_aside();
+            model.challengers.push((other.name.clone(), challenger.into()));
+        }
+        if examples.is_empty() {
+            let (dropped, remark) = model.dropped_examples();
+            self.remark(remark);
+            examples = dropped;
+        }
+        let (model, examples) = (Rc::new(model), lab::Examples::from(examples));
+        if !examples.is_empty() {
+            self.remark(lab.survey(&model, &examples, config).await?.remarks);
+        }
+        Ok(Subject::Model { model, examples })
+    }
+
+    async fn open(&self, named: &NamedModel, config: &Config) -> Result<Result<Model, Unfetched>, Failure> {
+        if named.files.is_empty() {
+            return self.lab.fetch(config).await;
+        }
+        let opening = async {
+            let files = self.cli_client.files(&named.files).await?;
+            self.lab.open(&files, 0).await.map_err(|refused| refused.failure)
+        };
+        self.lab.open_for(Some(&self.job), opening).await.map(Ok)
+    }
+}
