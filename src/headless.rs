@@ -25,7 +25,8 @@ struct HeadlessRun<'a> {
 }
 
 pub async fn run(cli_client: CliClient) {
-    let (watching, listening) = (cli_client.clone(), cli_client.clone());
+    let watching = cli_client.clone();
+    let listening = cli_client.clone();
     spawn_local(async move {
         watching.until_gone().await;
         // Or a browser would outlive a command that was killed.
@@ -33,7 +34,8 @@ pub async fn run(cli_client: CliClient) {
     });
     window_event_listener(leptos::ev::error, move |event| {
         if event.error().is_object() {
-            let (cli_client, failure) = (listening.clone(), Failure::PageCrashed(port::describe(&event.error())));
+            let cli_client = listening.clone();
+            let failure = Failure::PageCrashed(port::describe(&event.error()));
             spawn_local(async move { cli_client.tell("result", &JobResult::from(failure)).await });
         }
     });
@@ -82,7 +84,8 @@ impl HeadlessRun<'_> {
     }
 
     async fn subject(&self) -> Result<Subject, JobResult> {
-        let (lab, config) = (&self.lab, &self.job.config);
+        let lab = &self.lab;
+        let config = &self.job.config;
         let (first, others) = self.cli_client.request.models.split_first().expect("the command names a model");
         let mut model = match self.open(first, config).await? {
             Ok(model) => model,
@@ -108,7 +111,8 @@ impl HeadlessRun<'_> {
             self.remark(remark);
             examples = dropped;
         }
-        let (model, examples) = (Rc::new(model), lab::Examples::from(examples));
+        let model = Rc::new(model);
+        let examples = lab::Examples::from(examples);
         if !examples.is_empty() {
             self.remark(lab.survey(&model, &examples, config).await?.remarks);
         }

@@ -165,7 +165,8 @@ impl Host for Browser {
     }
 
     async fn fetch(&self, config: &Config, reader: &Reader) -> Result<Download, Failure> {
-        let (page, lab) = (browser::page_url(), &reader.lab);
+        let page = browser::page_url();
+        let lab = &reader.lab;
         let location = Location::of(config, &page).map_err(Failure::refused)?;
         let name = location.name();
         lab.step(format!("Looking up {name}"));

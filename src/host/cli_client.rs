@@ -31,7 +31,8 @@ pub struct CliClient {
 
 /// It comes in the link's fragment, and is kept for a reload.
 fn key() -> Option<String> {
-    let (storage, name) = (window().session_storage().ok().flatten(), stored_name("command"));
+    let storage = window().session_storage().ok().flatten();
+    let name = stored_name("command");
     let linked = window().location().hash().ok()?.strip_prefix("#command=").map(String::from);
     let key = linked.or_else(|| storage.as_ref()?.get_item(&name).ok()?)?;
     storage.inspect(|storage| _ = storage.set_item(&name, &key));
@@ -100,7 +101,9 @@ impl Store for CliClient {
     }
 
     async fn put(&self, key: &str, model: &str, label: &str, data: &File) -> Result<(), StoreError> {
-        let (data, model, label) = (blob_of(data), model.into(), label.into());
+        let data = blob_of(data);
+        let model = model.into();
+        let label = label.into();
         let entry =
             Entry { version: ENTRY_VERSION, key: key.into(), model, label, bytes: data.size() as u64, last_used: 0.0 };
         let entry = encoded(&serde_json::to_string(&entry).unwrap_or_default());

@@ -106,7 +106,8 @@ impl Folder {
     }
 
     async fn names(&self) -> Vec<String> {
-        let (keys, mut names) = (self.0.keys(), Vec::new());
+        let keys = self.0.keys();
+        let mut names = Vec::new();
         while let Ok(next) = keys.next() {
             let next = awaited::<js_sys::IteratorNext>(next).await;
             let Some(name) = next.ok().and_then(|next| next.value().as_string()) else { break };
@@ -151,7 +152,8 @@ impl Store for Folder {
 
     async fn put(&self, key: &str, model: &str, label: &str, data: &host::File) -> Result<(), StoreError> {
         let data = browser::blob_of(data);
-        let (bytes, cap) = (data.size() as u64, cap_bytes());
+        let bytes = data.size() as u64;
+        let cap = cap_bytes();
         if bytes > cap {
             return Err(StoreError::OverCap(cap));
         }

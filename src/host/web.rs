@@ -186,7 +186,8 @@ impl Host for Web<'_> {
     }
 
     fn progress(&self, name: &str, done: u64, total: Option<u64>) {
-        let (now, (began_at, held)) = (port::now(), self.began.get());
+        let now = port::now();
+        let (began_at, held) = self.began.get();
         if now - self.shown_at.get() < PROGRESS_EVERY_MS {
             return;
         }

@@ -22,7 +22,8 @@ pub fn read() -> ModelState {
     }
     let mut model_state = ModelState::without_model(job, refused, None);
     if let Some(mark) = mark() {
-        (model_state.step, model_state.set_for) = (mark.step, mark.set_for);
+        model_state.step = mark.step;
+        model_state.set_for = mark.set_for;
     }
     model_state
 }

@@ -186,7 +186,8 @@ impl History {
     }
 
     async fn keep(self, outcome: Outcome) {
-        let (key, text) = (outcome.key(), outcome.to_compact_json());
+        let key = outcome.key();
+        let text = outcome.to_compact_json();
         self.list(outcome, Standing::Kept);
         if let Err(error) = archive::write(&key, Some(&text)).await {
             self.entries.write().entry(key).and_modify(|entry| entry.standing = Standing::NotKept(error));

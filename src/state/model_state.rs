@@ -59,7 +59,8 @@ impl ModelState {
 
     /// The study of the next subject, with the settings of this one that hold for it.
     pub fn followed_by(&self, subject: Subject, files: Vec<LocalFile>) -> Self {
-        let (mut job, mut refused) = (self.job.get_untracked(), self.refused.get_untracked());
+        let mut job = self.job.get_untracked();
+        let mut refused = self.refused.get_untracked();
         if !subject.inherits(&job, self.set_for.as_deref()) {
             job = job.for_any_model();
             refused.retain(|error| !belongs_to_a_model(&error.name));

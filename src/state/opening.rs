@@ -85,7 +85,8 @@ impl Workbench {
 
     /// A job in progress gives way only to a model or to examples that can be used.
     async fn open_beside_a_job(self, read: impl AsyncFnOnce(&Lab) -> Reading) {
-        let (lab, model_state) = (Lab::new(self.browser.get_value(), drop), self.model_state.get_untracked());
+        let lab = Lab::new(self.browser.get_value(), drop);
+        let model_state = self.model_state.get_untracked();
         let usable = async {
             let (picked, remarks) = read(&lab).await?;
             if let (Picked::Data { examples, companions }, Some(model)) = (&picked, model_state.model())
@@ -181,7 +182,8 @@ async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>,
         return read_model(lab, new, model, next).await;
     }
     if !selection.reports.is_empty() {
-        let (mut outcomes, mut remarks) = (Vec::new(), Vec::new());
+        let mut outcomes = Vec::new();
+        let mut remarks = Vec::new();
         for LocalFile { path, file } in selection.reports.iter().map(|&at| &new[at]) {
             match read_outcomes(browser::blob_of(file)).await {
                 Ok(read) => outcomes.extend(read),
@@ -208,7 +210,8 @@ async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize, next: Opt
     match lab.open_for(next.as_ref(), lab.open(&dropped, at)).await {
         Ok(model) => {
             let paths = LocalFile::paths(&dropped);
-            let (models, (examples, remark)) = (files::sort(&paths, true).models, model.dropped_examples());
+            let models = files::sort(&paths, true).models;
+            let (examples, remark) = model.dropped_examples();
             let examples: HashSet<&str> = examples.iter().map(|file| file.path.as_str()).collect();
             // The other models are offered in a menu.
             let is_used =

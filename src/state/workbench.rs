@@ -52,7 +52,8 @@ impl Workbench {
     pub fn provide(history: History, cli_client: Option<CliClient>) -> Self {
         let model_state = address_bar::read();
         let browser = Browser::new(model_state.job.read_untracked().config.hub.as_deref(), cli_client);
-        let (hub, checked) = (browser.hub.borrow().clone(), model_state.checked_job());
+        let hub = browser.hub.borrow().clone();
+        let checked = model_state.checked_job();
         let workbench = Self {
             activity: Activity::new(),
             history,
@@ -97,7 +98,8 @@ impl Workbench {
 
     /// Of the study's model.
     pub fn explorer(self) -> Option<Rc<Explorer>> {
-        let (model_state, mut slot) = (self.model_state(), self.explorer.write_value());
+        let model_state = self.model_state();
+        let mut slot = self.explorer.write_value();
         slot.take_if(|known| model_state.model().is_none_or(|model| model.opened.hash != known.hash));
         let model = model_state.model()?;
         Some(slot.get_or_insert_with(|| Explorer::of(model).into()).clone())
@@ -202,7 +204,8 @@ impl Workbench {
 
     /// Its events go to the study of this moment, whatever has replaced it by then.
     pub(super) fn lab(self) -> Lab {
-        let (activity, sweep) = (self.activity, self.model_state.get_untracked().sweep.clone());
+        let activity = self.activity;
+        let sweep = self.model_state.get_untracked().sweep.clone();
         Lab::new(self.browser.get_value(), move |event| match event {
             Event::Step(doing) => {
                 activity.note(&doing);

@@ -73,7 +73,8 @@ impl Drop for Watchers {
 }
 
 fn cleared_area(canvas: HtmlCanvasElement) -> Option<Area> {
-    let (css_width, css_height) = (canvas.client_width(), canvas.client_height());
+    let css_width = canvas.client_width();
+    let css_height = canvas.client_height();
     let ratio = window().device_pixel_ratio();
     canvas.set_width((f64::from(css_width) * ratio).ceil() as u32);
     canvas.set_height((f64::from(css_height) * ratio).ceil() as u32);
@@ -103,7 +104,8 @@ pub fn Chart(
     let tip = RwSignal::new(None::<(i32, i32, String)>);
     let hover = move |event: web_sys::PointerEvent| {
         let Some(bounds) = canvas.get().map(|canvas| canvas.get_bounding_client_rect()) else { return };
-        let (x, y) = (event.client_x() - bounds.left(), event.client_y() - bounds.top());
+        let x = event.client_x() - bounds.left();
+        let y = event.client_y() - bounds.top();
         let distance = |spot: &&(i32, i32, String)| (f64::from(spot.0) - x).hypot(f64::from(spot.1) - y) as i64;
         tip.set(spots.read_value().iter().min_by_key(distance).cloned());
     };

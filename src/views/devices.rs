@@ -32,7 +32,8 @@ pub fn DevicesPanel() -> impl IntoView {
             <Table label="The devices" rows=shown(grid.legend()) />
         };
         let (plot, lines) = plot(&grid);
-        let (plot, table) = (Signal::stored(plot), Signal::stored(shown(grid.table())));
+        let plot = Signal::stored(plot);
+        let table = Signal::stored(shown(grid.table()));
         let chart = view! { <Chart title="Latency by device" plot table height=60 + LINE_PIXELS * lines /> };
         Some((card("Builds against devices", content), chart).into_any())
     }
@@ -42,13 +43,15 @@ pub fn DevicesPanel() -> impl IntoView {
 fn plot(grid: &Grid) -> (Plot, u32) {
     let mut plot =
         Plot { x: Axis::from_zero("median, ms", grid.runs.values().filter_map(|run| run.ms)), ..Plot::default() };
-    let (mut y, mut last_build) = (0.0, None);
+    let mut y = 0.0;
+    let mut last_build = None;
     for (&(build, device), run) in grid.runs.iter().take(MOST_BARS) {
         if last_build.replace(build) != Some(build) {
             plot.marks.push(Mark::Label((0.0, y - 0.6), grid.builds[build].clone(), Tone::Text));
             y -= 1.0;
         }
-        let (ms, label) = (run.ms.unwrap_or(0.0), &grid.devices[device].label);
+        let ms = run.ms.unwrap_or(0.0);
+        let label = &grid.devices[device].label;
         let opacity = if run.report.simulated { 0.3 } else { 1.0 };
         plot.marks.push(Mark::Label((0.0, y - 0.25), format!("{label}: {}", run.described()), Tone::Muted));
         plot.marks.push(Mark::Bar((0.0, y - 0.55), (ms, y - 0.9), opacity, Tone::SERIES[device % Tone::SERIES.len()]));

@@ -35,7 +35,8 @@ fn links(workbench: Workbench, job_view: &JobView, id: &str) -> AnyView {
     let link = |what: &str, label: &'static str, name: String, url: &ObjectUrl| {
         view! { <a data-testid=format!("{id}-{what}") download=name href=url.0.clone()>{label}</a> }
     };
-    let (outcome, named) = (&job_view.outcome, workbench.history.entry_of(&job_view.outcome));
+    let outcome = &job_view.outcome;
+    let named = workbench.history.entry_of(&job_view.outcome);
     // It lasts as long as this view does.
     let json =
         StoredValue::new(ObjectUrl::new(&text_blob(&named.as_ref().map_or(outcome, |entry| &entry.outcome).to_json())));

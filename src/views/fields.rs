@@ -39,7 +39,9 @@ pub fn returning_to(workbench: Workbench, loaded: Option<String>) -> NodeRef<lep
 }
 
 pub fn input(label: impl Into<String>, parameter: impl Into<String>, placeholder: Signal<String>) -> AnyView {
-    let (workbench, label, parameter) = (Workbench::get(), label.into(), StoredValue::new(parameter.into()));
+    let workbench = Workbench::get();
+    let label = label.into();
+    let parameter = StoredValue::new(parameter.into());
     let refused = Memo::new(move |_| {
         workbench.model_state().refused.read().iter().find(|e| e.name == *parameter.read_value()).cloned()
     });

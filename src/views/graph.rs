@@ -41,7 +41,8 @@ pub fn GraphTab() -> impl IntoView {
     };
     let above = move || workbench.report().map(|report| summary(workbench, &report));
     let below = move || {
-        let (report, pane) = (workbench.report()?, pane());
+        let report = workbench.report()?;
+        let pane = pane();
         let in_turn = |turn: u64, draw: fn(Workbench, Arc<Report>, Option<Pane>) -> Option<AnyView>| {
             let report = report.clone();
             later(turn, move || draw(workbench, report.clone(), pane))

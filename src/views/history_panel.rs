@@ -73,8 +73,11 @@ fn deleted_row(history: History, key: String, outcome: &Outcome) -> AnyView {
 
 fn run_row(workbench: Workbench, key: String, first: Entry) -> AnyView {
     let ticked = workbench.history.ticked;
-    let (history, key, when) = (workbench.history, StoredValue::new(key), browser::local_time(first.outcome.created()));
-    let (line, headline) = (runs::subject_line(&first.outcome), runs::headline(&first.outcome));
+    let history = workbench.history;
+    let key = StoredValue::new(key);
+    let when = browser::local_time(first.outcome.created());
+    let line = runs::subject_line(&first.outcome);
+    let headline = runs::headline(&first.outcome);
     let is_wrong = first.outcome.report().is_some_and(|report| report.check.failure().is_some());
     let entry = Signal::derive(move || history.entries.read().get(&*key.read_value()).unwrap_or(&first).clone());
     let name = Memo::new(move |_| entry.get().outcome.name().unwrap_or_default().to_string());

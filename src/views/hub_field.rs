@@ -17,7 +17,8 @@ pub fn HubField() -> impl IntoView {
     Effect::new(move || text.set(workbench.asked.get().model.unwrap_or_default()));
     let load = move |event: SubmitEvent| {
         event.prevent_default();
-        let (model, last) = (Some(text.get_untracked().trim().to_string()), workbench.asked.get_untracked());
+        let model = Some(text.get_untracked().trim().to_string());
+        let last = workbench.asked.get_untracked();
         // The same text again means the same file and revision.
         workbench.fetch(if model == last.model { last } else { Address { model, ..Address::default() } });
     };

@@ -23,7 +23,8 @@ pub fn InputsPanel() -> impl IntoView {
         Memo::new(move |_| workbench.model_state().subject().and_then(|subject| subject.inputs(&workbench.config())));
     let planned = move |settings: &InputSettings| {
         let hub = workbench.model_state().model().and_then(|model| model.hub().cloned()).unwrap_or_default();
-        let (ports, survey) = (ports.get().ok_or_else(String::new)?, workbench.model_state().survey.get());
+        let ports = ports.get().ok_or_else(String::new)?;
+        let survey = workbench.model_state().survey.get();
         let Survey { dataset_info, shapes, .. } = survey.and_then(Result::ok).unwrap_or_default();
         // Any example but a tensor is fitted to the sizes that are set.
         let has_own_sizes = dataset_info.data == Data::Tensors
@@ -34,7 +35,8 @@ pub fn InputsPanel() -> impl IntoView {
     };
     // A run may have found other sizes.
     let plan = Memo::new(move |_| {
-        let (model_state, settings) = (workbench.model_state(), workbench.config().inputs);
+        let model_state = workbench.model_state();
+        let settings = workbench.config().inputs;
         let run = model_state.run.get().filter(
             |run| matches!(&run.subject, Some(Subject::Model { examples, .. }) if *examples == model_state.examples.get()),
         );
@@ -65,7 +67,8 @@ pub fn InputsPanel() -> impl IntoView {
         names
     });
     let axis_field = move |name: String| {
-        let (label, parameter) = (name.clone(), format!("dim.{name}"));
+        let label = name.clone();
+        let parameter = format!("dim.{name}");
         let of_axis = |read: fn(&Axis) -> Option<String>| {
             let name = name.clone();
             shown(Box::new(move |plan| read(plan.axes.iter().find(|axis| axis.name == name)?)))

@@ -99,7 +99,8 @@ fn operator_plot(operators: &[OperatorCount]) -> Plot {
     let mut plot =
         Plot { x, y: Axis { range: 0.0..charted.len().max(1) as f64, ..Axis::default() }, ..Plot::default() };
     for (row, operator) in charted.iter().rev().enumerate() {
-        let (row, nodes) = (row as f64, operator.nodes as f64);
+        let row = row as f64;
+        let nodes = operator.nodes as f64;
         plot.marks.push(Mark::Bar((0.0, row + 0.1), (nodes, row + 0.9), 0.3, Tone::Accent));
         plot.marks.push(Mark::Label((0.0, row + 0.5), operator.op.clone(), Tone::Text));
         plot.tips.push(((nodes / 2.0, row + 0.5), format!("{}: {nodes}", operator.op)));

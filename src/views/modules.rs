@@ -24,7 +24,8 @@ use table::table_card;
 pub fn ModulesTab() -> impl IntoView {
     let workbench = Workbench::get();
     move || {
-        let (model_state, shown) = (workbench.model_state(), workbench.report());
+        let model_state = workbench.model_state();
+        let shown = workbench.report();
         let model = model_state
             .model()
             .filter(|model| shown.as_ref().is_none_or(|shown| shown.model.hash == model.opened.hash));
@@ -47,7 +48,8 @@ pub fn ModulesTab() -> impl IntoView {
 fn tab(workbench: Workbench, profile: Profile, report: Option<&Report>, is_loaded: bool) -> AnyView {
     let profile = StoredValue::new(profile);
     let chosen = Memo::new(move |_| {
-        let (pattern, tree) = (workbench.config().module, &profile.read_value().tree);
+        let pattern = workbench.config().module;
+        let tree = &profile.read_value().tree;
         let paths = pattern.filter(|pattern| pattern != EVERYTHING).and_then(|pattern| tree.select(&pattern).ok());
         paths.iter().flatten().filter_map(|path| tree.index_of(path)).collect()
     });
@@ -58,7 +60,8 @@ fn tab(workbench: Workbench, profile: Profile, report: Option<&Report>, is_loade
 
 fn choosing_card(modules: Modules, is_loaded: bool) -> AnyView {
     let Modules { workbench, profile, chosen, zoom, .. } = modules;
-    let (cannot_run, never) = (Signal::derive(move || !is_loaded || workbench.is_busy()), Signal::stored(false));
+    let cannot_run = Signal::derive(move || !is_loaded || workbench.is_busy());
+    let never = Signal::stored(false);
     let profile_chosen =
         move || workbench.run_changed(|job| (job.kind, job.config.work) = (JobKind::Benchmark, Default::default()));
     let profile_all = move |_| {
@@ -70,7 +73,8 @@ fn choosing_card(modules: Modules, is_loaded: bool) -> AnyView {
     let of_one = move |index: usize| {
         let module = profile.read_value().tree.modules[index].clone();
         let like = profile.read_value().tree.like(&module);
-        let (is_alone, is_idle) = (Signal::stored(like == module.path), module.idle);
+        let is_alone = Signal::stored(like == module.path);
+        let is_idle = module.idle;
         let save = |label, id, file| {
             let path = module.path.clone();
             let disabled = Signal::derive(move || is_idle || cannot_run.get() || workbench.cutting().is_none());
@@ -118,7 +122,8 @@ fn choosing_card(modules: Modules, is_loaded: bool) -> AnyView {
 fn sums_card(modules: Modules, report: &Report) -> AnyView {
     let profile = modules.profile;
     let row = |(level, sum): (usize, &Sum)| {
-        let (level, parts) = ((level + 1).to_string(), sum.parts.to_string());
+        let level = (level + 1).to_string();
+        let parts = sum.parts.to_string();
         let [ms, whole_ms] = [sum.ms, sum.whole_ms()].map(format::duration);
         [level, parts, ms, whole_ms, format::percent(sum.share), sum.explain(report.gpu_floor_ms)]
     };

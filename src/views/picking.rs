@@ -68,7 +68,8 @@ pub fn accept_pastes(workbench: Workbench) {
         let is_in_field = event_target::<web_sys::Element>(&event)
             .matches("input[type=text], input[type=password], input[type=search], textarea")
             .unwrap_or(false);
-        let (mut files, text) = (listed(data.files()), data.get_data("text/plain").unwrap_or_default());
+        let mut files = listed(data.files());
+        let text = data.get_data("text/plain").unwrap_or_default();
         // A spreadsheet copies its cells as text and as an image.
         if !text.trim().is_empty() && (is_in_field || model_state.model().is_some_and(|model| model.reads_text())) {
             if !is_in_field {
@@ -137,7 +138,8 @@ fn dropped(data: &DataTransfer) -> impl Future<Output = Vec<LocalFile>> + use<> 
 }
 
 async fn children(folder: &FileSystemDirectoryEntry) -> Vec<FileSystemEntry> {
-    let (reader, mut children) = (folder.create_reader(), Vec::new());
+    let reader = folder.create_reader();
+    let mut children = Vec::new();
     // Each call gives the next hundred or so.
     let next = || called_back(|done, failed| _ = reader.read_entries_with_callback_and_callback(done, failed));
     while let Some(batch) = next().await.map(|batch| Array::from(&batch)).filter(|batch| batch.length() > 0) {

@@ -43,7 +43,8 @@ pub fn review(title: String, quality: &Quality, reviewed: Option<Rc<Reviewed>>) 
 fn examples(reviewed: Rc<Reviewed>) -> AnyView {
     let count = reviewed.review.entries.len();
     let left_out = first_few(reviewed.review.left_out.iter().map(|line| format!("Left out: {line}")), LEFT_OUT_NAMED);
-    let (first, reviewed) = (RwSignal::new(0), StoredValue::new_local(reviewed));
+    let first = RwSignal::new(0);
+    let reviewed = StoredValue::new_local(reviewed);
     let page = move || first.get()..count.min(first.get() + PAGE);
     let pager = (count > PAGE).then(|| {
         view! {

@@ -26,8 +26,8 @@ pub fn SourcePanel() -> impl IntoView {
         let model_state = workbench.model_state();
         let model = model_state.model()?;
         let dropped = &model.dropped;
-        let (size, parameters) =
-            (format::bytes(model.opened.file_bytes), format::scaled(model.opened.summary.parameters as f64, ""));
+        let size = format::bytes(model.opened.file_bytes);
+        let parameters = format::scaled(model.opened.summary.parameters as f64, "");
         let models = data::files::sort(&LocalFile::paths(dropped), true).models;
         let choose =
             move |event| event_target_value(&event).parse().into_iter().for_each(|at| workbench.open_dropped(at));

@@ -19,7 +19,8 @@ pub fn WorkloadPanel() -> impl IntoView {
     let chosen = Memo::new(move |_| workbench.model_state().job.read().resolved().config.work.workload);
     move || {
         let model_state = workbench.model_state();
-        let (model, chosen) = (model_state.model()?, chosen.get());
+        let model = model_state.model()?;
+        let chosen = chosen.get();
         let mut shown = lab::suited(model);
         shown.extend((!shown.contains(&chosen)).then_some(chosen));
         let settings = untrack(|| workbench.config()).work;
@@ -80,7 +81,8 @@ fn pipeline(model: &Model, settings: &contract::config::WorkloadSettings) -> Any
     };
     let workbench = Workbench::get();
     let part = |member: &parts::PartSpec| {
-        let (name, path) = (member.name.clone(), member.path.clone());
+        let name = member.name.clone();
+        let path = member.path.clone();
         // Its inputs are known once it has been opened.
         let axes = Memo::new(move |_| {
             let part = workbench

@@ -41,7 +41,9 @@ struct Header {
 impl Artifact {
     pub fn encode(&self, key: &str) -> Vec<Bytes> {
         let identity = |chunk: &Bytes| (chunk.as_ptr(), chunk.len());
-        let (mut body, mut places, mut end) = (Vec::new(), HashMap::new(), 0);
+        let mut body = Vec::new();
+        let mut places = HashMap::new();
+        let mut end = 0;
         for (at, chunk) in self.standard.iter().chain(&self.engine).chain(&self.engine_data).enumerate() {
             if at < self.standard.len() || !places.contains_key(&identity(chunk)) {
                 places.insert(identity(chunk), end..end + chunk.len());

@@ -48,7 +48,8 @@ pub async fn choose(
         {
             if tried.trace().await.is_ok() {
                 warnings.push(sizes::warning(&plan, &found, obstacle));
-                (subject, plan) = (tried, found);
+                subject = tried;
+                plan = found;
                 break;
             }
         }

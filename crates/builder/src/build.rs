@@ -70,7 +70,8 @@ impl Build {
         let standard_file = file::encode_chunks(&standard, &[]);
         let Lowered { file: engine, data: engine_data, layout, wiring, trace } =
             lowered(subject, spec, &standard, &standard_file, &mut log, once_lowered).await?;
-        let (stored, computed) = (model::precision::stored(&standard), model::precision::computed(&standard));
+        let stored = model::precision::stored(&standard);
+        let computed = model::precision::computed(&standard);
         let record = BuildRecord {
             file_bytes: standard_file.iter().map(|chunk| chunk.len() as u64).sum(),
             gzip_bytes: None,
@@ -101,7 +102,9 @@ impl Build {
     }
 
     fn new(subject: &Rc<Subject>, spec: &BuildSpec, artifact: Artifact, standard: Model) -> Self {
-        let (subject, spec, references) = (subject.clone(), spec.clone(), References::of(standard));
+        let subject = subject.clone();
+        let spec = spec.clone();
+        let references = References::of(standard);
         Self {
             subject,
             spec,
@@ -129,7 +132,8 @@ impl Build {
         let Artifact { record, footprint, layout, engine_data, wiring, .. } = &self.artifact;
         let standard = &self.references.model;
         let computes_in_fp16 = model::precision::computes_in_fp16(standard);
-        let (has_data, is_random) = (!engine_data.is_empty(), self.subject.is_random().await);
+        let has_data = !engine_data.is_empty();
+        let is_random = self.subject.is_random().await;
         Built {
             reused: self.is_reused,
             record: record.clone(),
@@ -162,7 +166,8 @@ impl Build {
     }
 
     pub async fn file(&self, file: BuildFile) -> Result<Part, Failure> {
-        let (artifact, feeds) = (&self.artifact, &self.subject.feeds);
+        let artifact = &self.artifact;
+        let feeds = &self.subject.feeds;
         let archive = |tensors: &Tensors| Ok(Part::File(vec![npz::write(tensors).map_err(Failure::refused)?.into()]));
         match file {
             BuildFile::EngineModel => Ok(Part::Buffer(artifact.engine.clone())),
@@ -170,7 +175,8 @@ impl Build {
             BuildFile::SeededModel => {
                 let seeded = self.references.compared(&self.subject).await.as_ref();
                 let seeded = seeded.map_err(|obstacle| Failure::Unsupported(self.spec.engine, obstacle.clone()))?;
-                let (file, log) = (file::encode_chunks(seeded, &[]), &mut PassLog::default());
+                let file = file::encode_chunks(seeded, &[]);
+                let log = &mut PassLog::default();
                 let lowered = lowered(&self.subject, &self.spec, seeded, &file, log, &mut |_| {}).await?;
                 Ok(Part::Buffer(if lowered.data.is_empty() { lowered.file } else { file }))
             }
@@ -261,7 +267,8 @@ async fn exported(
     spec: &BuildSpec,
     calibration: Option<&CalibrationData>,
 ) -> Result<(Model, PassLog), Failure> {
-    let (engine, row) = (spec.engine, spec.engine.row());
+    let engine = spec.engine;
+    let row = spec.engine.row();
     let mut log = PassLog(vec![subject.source.repairs.clone()]);
     let mut standard = subject.model.clone();
     let shapes = if spec.export.fix_axes { Some(subject.open_trace().await) } else { None };

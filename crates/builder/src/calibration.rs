@@ -54,7 +54,8 @@ impl CalibrationData {
             return Ok(ranges.clone());
         }
         let (model, _) = prepared(subject, export)?;
-        let (second, spares_rten) = (Some(&*subject.evaluators.second), subject.evaluators.rten_crash.is_some());
+        let second = Some(&*subject.evaluators.second);
+        let spares_rten = subject.evaluators.rten_crash.is_some();
         let options = TraceOptions { drops_large_constants: true, second, spares_rten, ..TraceOptions::default() };
         let ranges = Ranges::measure(&model, &self.examples, options).await;
         let ranges = Rc::new(ranges.map_err(|error| Failure::refused(NotCalibrated(error.obstacle)))?);
@@ -65,7 +66,8 @@ impl CalibrationData {
 
 /// The whole model in floats, with its axes free, since the examples have their own sizes.
 fn prepared(subject: &Subject, export: &BuildOptions) -> Result<(Model, Prepared), Failure> {
-    let (mut model, export) = (subject.source.model.clone(), BuildOptions { fix_axes: false, ..export.clone() });
+    let mut model = subject.source.model.clone();
+    let export = BuildOptions { fix_axes: false, ..export.clone() };
     let evaluation =
         if subject.evaluators.rten_crash.is_none() { Evaluation::Constants } else { Evaluation::Unavailable };
     let prepared =

@@ -35,7 +35,8 @@ impl Instrument {
 
 impl Build {
     pub async fn marked(&self, calibration: Option<&CalibrationData>) -> Result<Self, Failure> {
-        let (subject, profiler) = (&self.subject, self.spec.engine.row().profiler);
+        let subject = &self.subject;
+        let profiler = self.spec.engine.row().profiler;
         let mut standard = self.with_origins(calibration).await?;
         let trace = match subject.trace().await.ok() {
             Some(_) if !subject.is_unchanged(&standard) => {
@@ -48,7 +49,8 @@ impl Build {
             .iter()
             .filter(|_| profiler == Profiler::Stepping)
             .for_each(|trace| trace.inline_branches(&mut standard.graph));
-        let (marked, mut steps) = (Marked::of(standard), Vec::new());
+        let marked = Marked::of(standard);
+        let mut steps = Vec::new();
         let mut once_lowered = |lowered: &mut Segmented| {
             for (at, segment) in lowered.segments.iter_mut().enumerate() {
                 attribution::name_by_marks(&mut segment.model.graph);
@@ -66,7 +68,8 @@ impl Build {
 
     pub async fn attribute(&self, kernels: &[Kernel], call: &Attribute) -> Result<Vec<OperatorTime>, Failure> {
         let Some(Instrument::Marks { marked, trace, .. }) = &self.instrument else { return needed(None) };
-        let (source, roster) = (self.subject.trace().await.ok(), Roster::of(&self.subject.model));
+        let source = self.subject.trace().await.ok();
+        let roster = Roster::of(&self.subject.model);
         let traces = Traces { source: source.as_deref(), built: trace.as_deref() };
         Ok(marked.operators(
             kernels,
@@ -81,9 +84,10 @@ impl Build {
         &Tap { against, reference, .. }: &Tap,
         calibration: Option<&CalibrationData>,
     ) -> Result<Self, Failure> {
-        let (subject, untraced) = (&self.subject, |why: NoTrace| Failure::NeedsTrace(Traced::InnerValues, why));
-        let (mut standard, of_source) =
-            (self.with_origins(calibration).await?, subject.trace().await.map_err(untraced)?);
+        let subject = &self.subject;
+        let untraced = |why: NoTrace| Failure::NeedsTrace(Traced::InnerValues, why);
+        let mut standard = self.with_origins(calibration).await?;
+        let of_source = subject.trace().await.map_err(untraced)?;
         let first_nan = OnceCell::new();
         let observe = |name: &str, value: &Tensor| {
             if first_nan.get().is_none() && divergence::has_nan(value) {

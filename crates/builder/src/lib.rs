@@ -98,7 +98,9 @@ impl Builder {
 
     fn adopt(&mut self, source: Source) -> Answer<Opened> {
         let opened = source.opened();
-        (self.source, self.whole, self.modules) = (Some(source.into()), None, HashMap::new());
+        self.source = Some(source.into());
+        self.whole = None;
+        self.modules = HashMap::new();
         Ok(opened.into())
     }
 
@@ -229,7 +231,8 @@ impl BuilderCalls for Builder {
     }
 
     async fn rebind(&mut self, calls::Rebind(id): calls::Rebind, _: Vec<Bytes>) -> Answer<Built> {
-        let (whole, builder_bytes) = (needed(self.whole.clone())?, (self.memory_bytes)());
+        let whole = needed(self.whole.clone())?;
+        let builder_bytes = (self.memory_bytes)();
         let build = self.held(id)?;
         build.rebind(whole).await?;
         let mut built = Built { id, ..build.describe().await };
@@ -272,7 +275,8 @@ impl BuilderCalls for Builder {
 
     async fn check_outputs(&mut self, request: calls::CheckOutputs, parts: Vec<Bytes>) -> Answer<Checked> {
         let mut given = parts.iter().map(decoded);
-        let (outputs, of_seeded) = (needed(given.next())??, given.next().transpose()?);
+        let outputs = needed(given.next())??;
+        let of_seeded = given.next().transpose()?;
         Ok(self.held(request.build)?.check(request, outputs, of_seeded).await?.into())
     }
 
@@ -281,8 +285,8 @@ impl BuilderCalls for Builder {
         calls::AgainstSource(clues): calls::AgainstSource,
         mut parts: Vec<Bytes>,
     ) -> Answer<Option<(Difference, Quality)>> {
-        let (outputs, whole) =
-            (npz::read(&needed(parts.pop())?).map_err(Failure::refused)?, needed(self.whole.as_ref())?);
+        let outputs = npz::read(&needed(parts.pop())?).map_err(Failure::refused)?;
+        let whole = needed(self.whole.as_ref())?;
         let source = if whole.is_random().await { None } else { whole.reference_outputs().await };
         let compare = |source: Tensors| {
             Ok((data::check::difference(&outputs, &source), whole.agreement(&clues, &source, &outputs)?))
@@ -296,7 +300,8 @@ impl BuilderCalls for Builder {
         parts: Vec<Bytes>,
     ) -> Answer<Checked> {
         let [right, other] = [0, 1].map(|at| decoded(needed(parts.get(at))?));
-        let (right, other) = (right?, other?);
+        let right = right?;
+        let other = other?;
         let clues = TaskClues { set: Task::Tensor, ..TaskClues::default() };
         let case = Case::of(&[], clues.modality, &Tensors::new());
         let quality = Some(data::agreement::of_run(&clues, &case, &right, &other).map_err(Failure::refused)?);

@@ -37,9 +37,11 @@ pub async fn lowered(
     log: &mut PassLog,
     once_lowered: &mut dyn FnMut(&mut Segmented),
 ) -> Result<Lowered, Failure> {
-    let (engine, row) = (spec.engine, spec.engine.row());
+    let engine = spec.engine;
+    let row = spec.engine.row();
     let blocked = |obstacle| Failure::Unsupported(engine, obstacle);
-    let (mut wiring, mut division) = (None, None);
+    let mut wiring = None;
+    let mut division = None;
     let (mut segmented, trace) = match row.lowering {
         Lowering::None => {
             let (file, data) = match row.takes_external_data && subject.source.is_external {

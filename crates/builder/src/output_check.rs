@@ -24,7 +24,8 @@ pub struct Case<'a> {
 
 impl Case<'_> {
     pub async fn check(&self, outputs: &Tensors) -> Checked {
-        let (subject, engine) = (self.subject, self.engine);
+        let subject = self.subject;
+        let engine = self.engine;
         let trace = self.references.on_rten(subject).await;
         let first = match trace {
             Ok(trace) => {
@@ -34,7 +35,8 @@ impl Case<'_> {
             Err(why) => Err(why.to_string()),
         };
         let narrowing = self.narrowing(trace.as_deref().ok()).await;
-        let (is_plain, rten) = (self.request.is_plain, first.as_ref().map_err(String::as_str));
+        let is_plain = self.request.is_plain;
+        let rten = first.as_ref().map_err(String::as_str);
         let mut output_check =
             OutputCheck { outputs, engine, is_plain, narrowing, rten, onnxruntime: None, spread: None };
         let is_asked = self.request.reference == Reference::Onnxruntime || output_check.leave_a_doubt();
@@ -66,7 +68,8 @@ impl Case<'_> {
             check.status = CheckStatus::Failed;
             check.reason = Some("With the engine's own draws the outputs hold NaN, and with fixed draws none.".into());
         }
-        (check.same_draws, check.nan_count) = (true, nan_count);
+        check.same_draws = true;
+        check.nan_count = nan_count;
         checked
     }
 

@@ -16,14 +16,16 @@ const SLICES: u64 = 192;
 pub fn gzip_bytes(chunks: &[Bytes]) -> u64 {
     let total: u64 = chunks.iter().map(|chunk| chunk.len() as u64).sum();
     let step = (total / SLICES).max(SLICE_BYTES);
-    let (mut packer, mut at) = (GzEncoder::new(Vec::new(), Compression::default()), 0);
+    let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+    let mut at = 0;
     for mut rest in chunks.iter().map(Bytes::as_ref) {
         while !rest.is_empty() {
             let is_sampled = at % step < SLICE_BYTES;
             let (piece, after) =
                 rest.split_at(((if is_sampled { SLICE_BYTES } else { step } - at % step) as usize).min(rest.len()));
             packer.write_all(if is_sampled { piece } else { &[] }).expect("memory takes any write");
-            (rest, at) = (after, at + piece.len() as u64);
+            rest = after;
+            at = at + piece.len() as u64;
         }
     }
     let packed = packer.finish().expect("memory takes any write").len();

@@ -26,7 +26,8 @@ impl Source {
     pub fn of_files(model_bytes: &Bytes, parsed: Parsed, data: Vec<Bytes>) -> Result<Self, ReadError> {
         let files = parsed.data_locations()?.into_iter().zip(data.iter().cloned()).collect();
         let model = parsed.into_model(&files)?;
-        let (mut hasher, mut file_bytes) = (blake3::Hasher::new(), 0);
+        let mut hasher = blake3::Hasher::new();
+        let mut file_bytes = 0;
         for file in std::iter::once(model_bytes).chain(&data) {
             hasher.update(blake3::hash(file).as_bytes());
             file_bytes += file.len() as u64;
@@ -40,10 +41,12 @@ impl Source {
     }
 
     fn new(mut model: Model, hash: blake3::Hash, file_bytes: u64) -> Self {
-        let (rewrites, size) = (repair::fill_default_attributes(&mut model), model.graph.size());
+        let rewrites = repair::fill_default_attributes(&mut model);
+        let size = model.graph.size();
         let repairs =
             PassRecord { name: "Fill in default attributes".into(), rewrites, before: size, after: size, note: None };
-        let (summary, hash) = (inspect::summarise(&model), hash.to_hex().to_string());
+        let summary = inspect::summarise(&model);
+        let hash = hash.to_hex().to_string();
         Self { summary, model, repairs, hash, is_external: false, file_bytes }
     }
 

@@ -92,7 +92,8 @@ impl Subject {
     }
 
     fn new(source: &Rc<Source>, model: Model, feeds: Tensors, binding: Binding, evaluators: &Evaluators) -> Self {
-        let (references, evaluators) = (References::of(model.clone()), evaluators.clone());
+        let references = References::of(model.clone());
+        let evaluators = evaluators.clone();
         Self {
             source: source.clone(),
             model,
@@ -248,7 +249,8 @@ impl Subject {
         if self.evaluators.rten_crash == Some(Crash::OutOfMemory) {
             self.check_rten_may_run()?;
         }
-        let (second, spares_rten) = (Some(&*self.evaluators.second), self.evaluators.rten_crash.is_some());
+        let second = Some(&*self.evaluators.second);
+        let spares_rten = self.evaluators.rten_crash.is_some();
         let trace = self.run(model, &TraceOptions { drops_large_constants: true, second, spares_rten, ..asked }).await;
         trace.map_err(|why| match why {
             // So that other sizes are tried.

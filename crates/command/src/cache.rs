@@ -57,7 +57,8 @@ impl Invocation {
                 [["model", "what", title, "used"].map(Cell::from).into()].into_iter().chain(entries.iter().map(row)),
             )
         };
-        let (total, cap) = (bytes(entries.iter().map(|entry| entry.bytes).sum()), bytes(DEFAULT_CAP_BYTES));
+        let total = bytes(entries.iter().map(|entry| entry.bytes).sum());
+        let cap = bytes(DEFAULT_CAP_BYTES);
         let mut blocks = vec![Block::Heading(format!("{total} of at most {cap}, in {folder}"))];
         blocks.extend((!entries.is_empty()).then(|| Block::Table(rows(|size| bytes(size).into(), "size"))));
         let stdout = match self.format {

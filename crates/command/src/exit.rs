@@ -119,7 +119,8 @@ impl Invocation {
 
     /// What `--save` gets. A build that failed a check or a gate is not kept.
     fn saved(&self, conclusion: &mut Conclusion) -> Option<String> {
-        let (path, outcome) = (self.plan.save.as_ref()?, conclusion.outcomes.first()?);
+        let path = self.plan.save.as_ref()?;
+        let outcome = conclusion.outcomes.first()?;
         let has_passed = conclusion.exits.iter().all(|&exit| exit == Exit::Success);
         let Some(report) = outcome.report().filter(|report| has_passed && !report.simulated) else {
             conclusion.notes.push(error(format!("{path} was not written, since no real build has passed.")));

@@ -93,7 +93,8 @@ fn of_cells(sweep: &Sweep) -> Vec<Ruling> {
 /// The estimate decides. Asking it of the whole interval would pass any slowdown on a noisy machine, or fail every run.
 fn of_slowdown(sweep: Option<&Sweep>, percent: f64) -> Ruling {
     let Some(found) = sweep.and_then(Sweep::comparison) else { return failed("The slowdown could not be measured.") };
-    let (most, (low, high)) = (1.0 + percent / 100.0, found.interval);
+    let most = 1.0 + percent / 100.0;
+    let (low, high) = found.interval;
     let doubt = if (low..high).contains(&most) {
         " The limit is inside the interval, so another run may decide otherwise."
     } else {

@@ -137,7 +137,8 @@ impl Invocation {
             _ => Action::Run,
         };
         self.plan = plan(action, flags)?;
-        (self.format, self.top_k) = (flags.one("format").unwrap_or_default(), flags.one("top-k"));
+        self.format = flags.one("format").unwrap_or_default();
+        self.top_k = flags.one("top-k");
         let kind = JobKind::VARIANTS.iter().copied().find(|&kind| subcommand_of(kind) == subcommand);
         self.job = job(kind, flags, families)?;
         if kind.is_some() {
@@ -153,7 +154,9 @@ impl Invocation {
             return Err(idle(name, "it is for another workload. Use generate or stream, or set --workload"));
         }
         let workload = work.workload;
-        let (plan, kind, config) = (&mut self.plan, self.job.kind, &mut self.job.config);
+        let plan = &mut self.plan;
+        let kind = self.job.kind;
+        let config = &mut self.job.config;
         if kind == JobKind::Compare && plan.models.len() > 1 && plan.models.iter().all(|path| is_outcome(path)) {
             plan.action = Action::Report;
             let why = "saved runs were not interleaved, and may be simulated. Compare the two models themselves";

@@ -108,7 +108,8 @@ fn modules(report: &Report, top_k: Option<u32>) -> Vec<Block> {
         .chain(["Check", "Cache"].map(String::from));
     let rows = [header.map(Into::into).collect()].into_iter().chain(listed.into_iter().filter_map(row));
     let sum = profile.sums().first().map(|sum| {
-        let (parts, whole) = (duration(sum.ms), duration(sum.whole_ms()));
+        let parts = duration(sum.ms);
+        let whole = duration(sum.whole_ms());
         Block::Line(format!(
             "The outermost sum to {parts}, of {whole} for the whole. {}",
             sum.explain(report.gpu_floor_ms)

@@ -107,7 +107,8 @@ impl Invocation {
 
 impl<D: Disk> FileResolver<'_, D> {
     fn complete(mut self, invocation: &Invocation) -> Result<ResolvedFiles, FilesError> {
-        let (plan, is_for_a_person) = (&invocation.plan, invocation.plan.action == Action::Serve);
+        let plan = &invocation.plan;
+        let is_for_a_person = invocation.plan.action == Action::Serve;
         let mut models = Vec::new();
         for name in &plan.models {
             models.push(self.model(name, models.is_empty(), is_for_a_person)?);
@@ -137,7 +138,8 @@ impl<D: Disk> FileResolver<'_, D> {
         if let Some(path) = plan.outputs.iter().chain(&plan.save).find(is_read) {
             return Err(FilesError::Overwritten(path.clone()));
         }
-        let (query, wants_the_build) = (self.job.to_query(), plan.save.is_some());
+        let query = self.job.to_query();
+        let wants_the_build = plan.save.is_some();
         Ok(ResolvedFiles {
             request: JobRequest { is_for_a_person, query, models, examples, relayed, wants_the_build },
             ..self.resolved
@@ -150,7 +152,8 @@ impl<D: Disk> FileResolver<'_, D> {
 
     /// The starts of the addresses that the command fetches: those of the Hub, and the folders of models' URLs.
     fn relay(&mut self, addresses: &[&str], invocation: &Invocation) -> Result<Vec<String>, FilesError> {
-        let (mut relayed, mut needs_hub) = (Vec::new(), invocation.plan.action == Action::Serve);
+        let mut relayed = Vec::new();
+        let mut needs_hub = invocation.plan.action == Action::Serve;
         for address in addresses {
             match Location::parse(address)? {
                 Location::Repo(_) => needs_hub = true,
@@ -205,7 +208,8 @@ impl<D: Disk> FileResolver<'_, D> {
 
     /// A file, with the companions beside it. In a repo's `onnx` folder, those of the repo too.
     fn around(&mut self, name: &str, found: &Found) -> (Drop, Vec<String>) {
-        let (own_folder, file) = (folder_of(&found.path), file_name(&found.path));
+        let own_folder = folder_of(&found.path);
+        let file = file_name(&found.path);
         let (folder, inner) =
             if file_name(own_folder) == "onnx" { (folder_of(own_folder), "onnx/") } else { (own_folder, "") };
         let mut near: Vec<String> =
@@ -261,8 +265,8 @@ impl<D: Disk> FileResolver<'_, D> {
 
     /// Those of `paths` that a generation may need beside `model`.
     fn other_parts(&self, model: &str, paths: &[&str]) -> Vec<String> {
-        let (settings, paths) =
-            (&self.job.config.work, Vec::from_iter(paths.iter().copied().filter(|path| path.ends_with(".onnx"))));
+        let settings = &self.job.config.work;
+        let paths = Vec::from_iter(paths.iter().copied().filter(|path| path.ends_with(".onnx")));
         let find = |part: &&str| match settings.parts.get(*part).is_some_and(|own| own.contains_key("file")) {
             true => parts::named(part, settings, &paths).ok(),
             false => parts::beside(model, part, &paths).filter(|_| parts::role(model) != Some(part)),
@@ -289,7 +293,8 @@ impl<D: Disk> FileResolver<'_, D> {
             .map(|(_, path)| path.clone())
             .collect();
         for (at, model) in models.iter().enumerate() {
-            let (mut total, beside) = (size(model).unwrap_or(0), &model[..model.len() - file_name(model).len()]);
+            let mut total = size(model).unwrap_or(0);
+            let beside = &model[..model.len() - file_name(model).len()];
             let locations = if total > LARGEST_MODEL_BYTES {
                 Vec::new()
             } else {

@@ -36,7 +36,8 @@ pub fn entry<'a>(metadata: &'a [(String, String)], key: &str) -> Option<&'a str>
 
 /// Ultralytics writes them as Python prints a dictionary: `{0: 'person', 1: "men's shoe"}`.
 pub fn classes_in(metadata: &[(String, String)]) -> Vec<String> {
-    let (mut rest, mut names) = (entry(metadata, "names").unwrap_or_default(), Vec::new());
+    let mut rest = entry(metadata, "names").unwrap_or_default();
+    let mut names = Vec::new();
     let is_keyed_by_text = rest.starts_with("{\"");
     while let Some(start) = rest.find(['\'', '"'])
         && let Some((name, after)) = rest[start + 1..].split_once(&rest[start..=start])

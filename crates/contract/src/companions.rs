@@ -71,7 +71,8 @@ pub fn folders(model_path: &str) -> impl Iterator<Item = &str> {
 /// Those of `paths` that belong to the model at `model_path`, those that know best first.
 pub fn among(model_path: &str, paths: &[&str]) -> Vec<usize> {
     let rank = |(at, path): (usize, &&str)| {
-        let (kind, own_folder) = (Kind::of(path)?, &path[..path.len() - file_name(path).len()]);
+        let kind = Kind::of(path)?;
+        let own_folder = &path[..path.len() - file_name(path).len()];
         let is_anothers = kind == Kind::Voice && !path.eq_ignore_ascii_case(&format!("{model_path}.json"));
         let folder = folders(model_path).position(|folder| folder.eq_ignore_ascii_case(own_folder))?;
         // Files that were added later win.

@@ -159,7 +159,8 @@ mod tests {
     #[test]
     fn the_advice_fits_the_cause() {
         let obstacle = || Obstacle { op: "Add".into(), node: "n".into(), reason: "no.".into() };
-        let (rten, wonnx) = (EngineKind::Rten, EngineKind::Wonnx);
+        let rten = EngineKind::Rten;
+        let wonnx = EngineKind::Wonnx;
         let cases = [
             (
                 Failure::Unsupported(rten, obstacle()),

@@ -146,7 +146,8 @@ impl Job {
 
     /// A bad parameter keeps its default, and is returned as an error. So is one that this kind of job does not use.
     pub fn from_query(query: &str) -> (Self, Vec<ConfigError>) {
-        let (mut job, mut errors) = (Self::default(), Vec::new());
+        let mut job = Self::default();
+        let mut errors = Vec::new();
         let (kinds, others): (Vec<_>, Vec<_>) = pairs(query).partition(|(name, _)| name == "job");
         for (name, value) in kinds.into_iter().chain(others) {
             let refusal = match job.unused(&name) {
@@ -278,7 +279,8 @@ impl Job {
 
     /// The same job, whose config says what one timed run is.
     pub fn resolved(&self) -> Self {
-        let (mut job, work) = (self.clone(), &self.config.work);
+        let mut job = self.clone();
+        let work = &self.config.work;
         job.config.work.workload = match self.kind {
             JobKind::Generate => Workload::Generate,
             JobKind::Stream => Workload::Stream,

@@ -50,7 +50,8 @@ pub enum Room {
 
 impl Footprint {
     pub fn room_on(&self, engine: EngineKind, device: Device) -> Result<Room, Failure> {
-        let (least, row) = (self.need_on(engine, device), engine.row());
+        let least = self.need_on(engine, device);
+        let row = engine.row();
         if least > ROOM_BYTES {
             let as_external = Self { is_external: true, ..*self }.need_on(engine, device);
             return Err(Failure::NoRoom { engine, bytes: least, fits_as_external: as_external <= ROOM_BYTES });
@@ -101,8 +102,10 @@ mod tests {
     #[test]
     fn each_engine_has_room_for_what_it_was_seen_to_hold() {
         let none = Footprint::default();
-        let (ample, tight) = (Ok(Room::Ample), Ok(Room::Tight));
-        let (fewer, external) = (Err(Advice::FewerWeights), Err(Advice::ExternalData));
+        let ample = Ok(Room::Ample);
+        let tight = Ok(Room::Tight);
+        let fewer = Err(Advice::FewerWeights);
+        let external = Err(Advice::ExternalData);
         let cases = [
             (Footprint { fp32_bytes: 900 * MB, ..none }, [ample, ample]),
             (Footprint { half_bytes: 900 * MB, ..none }, [tight, ample]),

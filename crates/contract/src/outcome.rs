@@ -199,7 +199,8 @@ impl Outcome {
                 cell.config = cell.report.as_ref().map(|report| report.config.clone()).unwrap_or_default();
             }
             if let Some(first) = sweep.cells.iter().find_map(|cell| cell.report.as_ref()) {
-                (sweep.model, sweep.created) = (first.model.clone(), first.created.clone());
+                sweep.model = first.model.clone();
+                sweep.created = first.created.clone();
             }
             sweep.schema = SCHEMA;
         }

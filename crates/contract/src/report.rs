@@ -116,7 +116,8 @@ pub struct Throughput {
 impl Throughput {
     pub fn new(inputs: &InputPlan, mean_ms: f64) -> Self {
         let runs_per_second = if mean_ms > 0.0 { 1000.0 / mean_ms } else { 0.0 };
-        let (items_per_run, unit) = (inputs.items_per_run, inputs.unit.clone());
+        let items_per_run = inputs.items_per_run;
+        let unit = inputs.unit.clone();
         Self { value: items_per_run as f64 * runs_per_second, unit, items_per_run, runs_per_second }
     }
 }
@@ -329,7 +330,8 @@ impl Report {
 
     /// Such as "rten on the CPU, 2 threads".
     pub fn where_it_ran(&self) -> String {
-        let (engine, threads) = (self.engine, self.threads);
+        let engine = self.engine;
+        let threads = self.threads;
         if !self.device.uses_gpu() {
             let ours = if self.kernels == Some(Kernels::Tuned) { ", tuned kernels" } else { "" };
             return format!("{engine} on the CPU, {threads} thread{}{ours}", if threads == 1 { "" } else { "s" });

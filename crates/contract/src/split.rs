@@ -69,7 +69,8 @@ impl Split {
 
     /// Each side and the copies, with its share of the time.
     pub fn sides(&self) -> [(&'static str, String); 3] {
-        let (Division { cpu_engine, on_cpu, .. }, lap) = (&self.division, self.lap);
+        let Division { cpu_engine, on_cpu, .. } = &self.division;
+        let lap = self.lap;
         let total = (lap.gpu_ms + lap.cpu_ms + lap.copies_ms).max(f64::MIN_POSITIVE);
         let share = |ms: f64| format!("{}, {:.0}%", duration(ms), 100.0 * ms / total);
         let nodes = if *on_cpu == 1 { "node" } else { "nodes" };

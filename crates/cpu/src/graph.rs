@@ -54,7 +54,8 @@ impl Graph {
     pub fn run(&mut self, reads: Reads<Value>, wanted: &[usize], now: fn() -> f64) -> Result<Vec<Value>, EngineError> {
         let given = self.reads.iter().zip(reads).filter_map(|(&id, value)| Some((id, value?)));
         // The optimizer makes equal outputs one, and rten will not be asked for one twice.
-        let (mut asked, mut takers) = (self.waypoints.clone(), HashMap::<NodeId, usize>::new());
+        let mut asked = self.waypoints.clone();
+        let mut takers = HashMap::<NodeId, usize>::new();
         for id in wanted.iter().map(|&at| self.writes[at]) {
             let count = takers.entry(id).or_default();
             asked.extend((*count == 0).then_some(id));

@@ -39,7 +39,8 @@ impl Stepper {
         let own = |id: NodeId| Behind { values: vec![id], nodes: Vec::new() };
         let name_of = |id: NodeId| model.node_info(id).and_then(|info| info.name()).unwrap_or_default();
         let mut behind: HashMap<&str, Behind> = inputs.iter().map(|&(id, _)| (name_of(id), own(id))).collect();
-        let (mut values, mut strides) = (Values::new(), Vec::new());
+        let mut values = Values::new();
+        let mut strides = Vec::new();
         for step in steps {
             let mut before = Behind::default();
             for Behind { values, nodes } in step.reads.iter().filter_map(|name| behind.get(name.as_str())) {
@@ -84,8 +85,8 @@ impl Stepper {
     /// One inference. `now` is in milliseconds.
     pub fn run(&mut self, model: &Model, inputs: Vec<Input>, now: fn() -> f64) -> Result<Values, RunError> {
         let (spent, lent): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|(_, value)| matches!(value, Cow::Owned(_)));
-        let (mut values, inputs) =
-            (Values::from_iter(spent.into_iter().map(|(id, value)| (id, value.into_owned()))), &lent);
+        let mut values = Values::from_iter(spent.into_iter().map(|(id, value)| (id, value.into_owned())));
+        let inputs = &lent;
         for Stride { kernel, reads, spends, writes } in &mut self.0 {
             let spent = Vec::from_iter(spends.iter().filter_map(|id| Some((*id, values.remove(id)?.into()))));
             let given = reads.iter().filter_map(|id| borrowed(*id, &values, inputs)).chain(spent).collect();
@@ -116,7 +117,8 @@ fn borrowed<'a>(id: NodeId, values: &'a Values, inputs: &'a [Input]) -> Option<(
 
 /// Those of `strides` that lead to `outputs`, each with what it is the last to read.
 fn towards(outputs: &[NodeId], strides: Vec<Stride>) -> Vec<Stride> {
-    let (mut needed, mut kept) = (HashSet::<NodeId>::from_iter(outputs.iter().copied()), Vec::new());
+    let mut needed = HashSet::<NodeId>::from_iter(outputs.iter().copied());
+    let mut kept = Vec::new();
     for mut stride in strides.into_iter().rev() {
         stride.writes.retain(|id| needed.contains(id));
         if !stride.writes.is_empty() {

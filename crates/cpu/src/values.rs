@@ -5,7 +5,8 @@ use rten_tensor::prelude::*;
 use tensor::{DType, Tensor};
 
 pub fn to_value(tensor: &Tensor) -> Option<Value> {
-    let (held, shape) = (tensor.cast(tensor.dtype.on_cpu()), tensor.shape.as_slice());
+    let held = tensor.cast(tensor.dtype.on_cpu());
+    let shape = tensor.shape.as_slice();
     match held.dtype {
         DType::F32 => Value::from_shape(shape, held.elements::<f32>().into_owned()).ok(),
         DType::I32 => Value::from_shape(shape, held.elements::<i32>().into_owned()).ok(),

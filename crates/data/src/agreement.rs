@@ -77,7 +77,8 @@ impl Score {
     fn unanswered(self) -> Self {
         let [predictions, _] = self.predictions;
         let boxes = self.boxes.map(|boxes| Boxes { lost: boxes.matched, ..Boxes::default() });
-        let (of, source_found) = (boxes.map_or(self.of, |boxes| boxes.lost as f64).max(1.0), self.source_found);
+        let of = boxes.map_or(self.of, |boxes| boxes.lost as f64).max(1.0);
+        let source_found = self.source_found;
         Self { of, predictions: [predictions, Prediction::Nothing], source_found, boxes, ..Self::default() }
     }
 }
@@ -85,7 +86,8 @@ impl Score {
 /// A mark for each example of one run. `build` is empty where it failed.
 pub fn score(head: &Head, case: &Case, source: &Tensors, build: &Tensors) -> Vec<Score> {
     let score_row = |(row, valid): (usize, &Valid)| {
-        let (source, build) = (case.row(source, row), case.row(build, row));
+        let source = case.row(source, row);
+        let build = case.row(build, row);
         let unanswered = || head.score(case, valid, &source, &source).unwrap_or_default().unanswered();
         let mut score = head.score(case, valid, &source, &build).unwrap_or_else(unanswered);
         if !score.source_found {

@@ -35,7 +35,8 @@ pub fn against(outputs: &Tensors, reference: &Tensors, tolerance: f64) -> Check 
     }
     let error = difference(outputs, reference);
     let too_far = || {
-        let (share, limit) = (format::number(error.relative_error), format::number(tolerance));
+        let share = format::number(error.relative_error);
+        let limit = format::number(tolerance);
         format!("Output \"{}\" is off by {share} of its largest value, where the limit is {limit}.", error.output)
     };
     let reason = error.mismatch.clone().or_else(|| (error.relative_error > tolerance).then(too_far));
@@ -56,7 +57,8 @@ pub fn nan_count(tensors: &Tensors) -> usize {
 pub fn difference(outputs: &Tensors, reference: &Tensors) -> Difference {
     let each = reference.iter().map(|(name, expected)| of_output(name, outputs.get(name), expected));
     let worst = each.reduce(|a, b| {
-        let (cosine, mismatch) = (a.cosine.min(b.cosine), a.mismatch.clone().or(b.mismatch.clone()));
+        let cosine = a.cosine.min(b.cosine);
+        let mismatch = a.mismatch.clone().or(b.mismatch.clone());
         Difference { cosine, mismatch, ..if b.relative_error > a.relative_error { b } else { a } }
     });
     worst.unwrap_or_default()
@@ -72,13 +74,18 @@ pub fn of_output(name: &str, got: Option<&Tensor>, expected: &Tensor) -> Differe
     if let Some((a, b)) = first_inexact(got, expected) {
         difference.mismatch = Some(format!("Output \"{name}\" has {a} where {b} belongs."));
     }
-    let (mut dot, mut got_norm, mut expected_norm, mut largest) = (0.0, 0.0, 0.0, 0.0_f64);
+    let mut dot = 0.0;
+    let mut got_norm = 0.0;
+    let mut expected_norm = 0.0;
+    let mut largest = 0.0_f64;
     for (a, b) in got.to_f64s().into_iter().zip(expected.to_f64s()) {
         // A mask's "minus infinity" is often the lowest float, which would hide every other error behind it.
         if a.abs() < 1e30 && b.abs() < 1e30 {
             difference.max_error = difference.max_error.max((a - b).abs());
             largest = largest.max(b.abs());
-            (dot, got_norm, expected_norm) = (dot + a * b, got_norm + a * a, expected_norm + b * b);
+            dot = dot + a * b;
+            got_norm = got_norm + a * a;
+            expected_norm = expected_norm + b * b;
         } else if !(a == b || (a.is_nan() && b.is_nan()) || (a / b - 1.0).abs() < 1e-3) {
             difference.mismatch.get_or_insert_with(|| format!("Output \"{name}\" has {a:e} where {b:e} belongs."));
         }

@@ -177,7 +177,8 @@ mod tests {
     #[test]
     fn a_model_takes_the_kind_that_it_eats_and_no_file_of_its_repo() {
         let repo = ["r/banner.png", "r/vocab.txt", "r/README.txt", "r/labels.txt", "r/._a.txt", "r/Reviews.CSV"];
-        let (text, vision) = (ports(&["input_ids"], DType::I64, 2), ports(&["pixel_values"], DType::F32, 4));
+        let text = ports(&["input_ids"], DType::I64, 2);
+        let vision = ports(&["pixel_values"], DType::F32, 4);
         assert_eq!(choose(&repo, &text, Modality::Auto).unwrap().unwrap().texts, [5]);
         assert_eq!(items(&repo, &vision), ["r/banner.png  [0]"]);
         assert_eq!(choose(&repo[1..5], &text, Modality::Auto), Ok(None));

@@ -11,7 +11,9 @@ fn outputs(value: f32) -> Tensors {
 /// `values` are from the timed engine, and from rten and ONNX Runtime as references.
 fn judge(engine: EngineKind, values: (f32, Option<f32>, Option<f32>), is_narrow: bool) -> (CheckStatus, Option<Party>) {
     let reference_run = |value: f32| ReferenceRun { outputs: outputs(value), tolerance: 1e-3, build_error: None };
-    let (timed, first, second) = (outputs(values.0), values.1.map(reference_run), values.2.map(reference_run));
+    let timed = outputs(values.0);
+    let first = values.1.map(reference_run);
+    let second = values.2.map(reference_run);
     let narrowing = is_narrow.then(|| "It is narrow".into());
     let rten = first.as_ref().ok_or("no trace");
     let mut output_check =
@@ -54,10 +56,12 @@ fn one_reference_is_enough_and_none_is_not() {
 #[test]
 fn no_engine_is_blamed_for_what_rounding_does_to_the_reference_itself() {
     let reference_run = |value: f32| ReferenceRun { outputs: outputs(value), tolerance: 1e-3, build_error: None };
-    let (first, second) = (reference_run(1.1), reference_run(1.0));
+    let first = reference_run(1.1);
+    let second = reference_run(1.0);
     let judge = |engine, timed: f32, relative_error| {
         let spread = Some(Spread { moved: Difference { relative_error, ..Difference::default() }, sizes_vary: false });
-        let (outputs, onnxruntime) = (&outputs(timed), Some(Ok(&second)));
+        let outputs = &outputs(timed);
+        let onnxruntime = Some(Ok(&second));
         let verdict =
             OutputCheck { outputs, engine, is_plain: false, narrowing: None, rten: Ok(&first), onnxruntime, spread }
                 .verdict();

@@ -65,18 +65,23 @@ impl Layouts {
     }
 
     fn put(&self, drafting: &Drafting, group: usize, parent: Option<usize>, (x, y): (f64, f64), scene: &mut Scene) {
-        let (layout, parts) = (&self.0[&group].1, drafting.parts);
+        let layout = &self.0[&group].1;
+        let parts = drafting.parts;
         let mut boxes = layout.boxes.iter().map(|rect| Rect { x: rect.x + x, y: rect.y + y, ..*rect });
         for (&child, rect) in parts[group].children.iter().zip(boxes.by_ref()) {
-            let (key, title, form) = (parts[child].key.clone(), parts[child].title.clone(), drafting.form(child));
-            let (caption, figures) = (drafting.caption(child), drafting.measured.figures(parts.nodes(child)));
+            let key = parts[child].key.clone();
+            let title = parts[child].title.clone();
+            let form = drafting.form(child);
+            let caption = drafting.caption(child);
+            let figures = drafting.measured.figures(parts.nodes(child));
             scene.items.push(Item { key, form, title, caption, rect, parent, figures });
             if form == Form::Open {
                 self.put(drafting, child, Some(scene.items.len() - 1), (rect.x, rect.y), scene);
             }
         }
         for ((key, title), rect) in layout.ports.iter().cloned().zip(boxes) {
-            let (caption, figures) = (String::new(), Figures::default());
+            let caption = String::new();
+            let figures = Figures::default();
             scene.items.push(Item { key, form: Form::Port, title, caption, rect, parent, figures });
         }
         let moved = |points: &Vec<(f64, f64)>| points.iter().map(|at| ((at.0 + x) as i32, (at.1 + y) as i32)).collect();
@@ -110,8 +115,10 @@ impl Drafting<'_> {
     }
 
     fn lay_out(&self, group: usize, sizes: &[Size]) -> Layout {
-        let (mut edges, mut ports) = (IndexSet::new(), Vec::new());
-        let (mut entering, mut leaving) = (IndexMap::<_, IndexSet<_>>::new(), IndexMap::<_, IndexSet<_>>::new());
+        let mut edges = IndexSet::new();
+        let mut ports = Vec::new();
+        let mut entering = IndexMap::<_, IndexSet<_>>::new();
+        let mut leaving = IndexMap::<_, IndexSet<_>>::new();
         let child_with = |node: usize| self.parts.child_with(group, node);
         for (child, &part) in self.parts[group].children.iter().enumerate() {
             for node in self.parts.nodes(part).iter().map(|&node| &self.outline.nodes[node]) {
@@ -162,7 +169,8 @@ impl Drafting<'_> {
             families.push(rest);
         }
         let port = |members: Vec<usize>| {
-            let (first, many) = (members[0], count(members.len() as u64));
+            let first = members[0];
+            let many = count(members.len() as u64);
             let title = match (&self.outline.values[first].shape, family(first)) {
                 (_, Some(stem)) if members.len() > 1 && members.iter().all(|&value| family(value) == Some(stem)) => {
                     format!("{many} × {stem}")

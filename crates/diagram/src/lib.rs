@@ -32,7 +32,8 @@ impl DiagramCalls for Diagram {
     async fn take_outline(&mut self, _: TakeOutline, mut parts: Vec<Bytes>) -> Answer<()> {
         let outline = parts.pop().and_then(|part| serde_json::from_slice(&part).ok());
         self.outline = outline.ok_or(Failure::DiagramCrashed(Crash::OtherVersion))?;
-        (self.parts, self.layouts) = (Parts::of(&self.outline), Layouts::default());
+        self.parts = Parts::of(&self.outline);
+        self.layouts = Layouts::default();
         self.measured = Measured::of(&self.outline, std::mem::take(&mut self.measured.overlay));
         Ok(().into())
     }

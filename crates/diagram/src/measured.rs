@@ -20,8 +20,10 @@ pub struct Measured {
 
 impl Measured {
     pub fn of(Outline { nodes, values, .. }: &Outline, overlay: Overlay) -> Self {
-        let (mut makers, mut readers) = (vec![None; values.len()], vec![Vec::new(); values.len()]);
-        let (mut figures, mut operators) = (Vec::new(), vec![Vec::new(); nodes.len()]);
+        let mut makers = vec![None; values.len()];
+        let mut readers = vec![Vec::new(); values.len()];
+        let mut figures = Vec::new();
+        let mut operators = vec![Vec::new(); nodes.len()];
         for (at, node) in nodes.iter().enumerate() {
             node.writes.iter().for_each(|&value| makers[value] = Some(at));
             node.reads.iter().for_each(|&value| readers[value].push(at));

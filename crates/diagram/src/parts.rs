@@ -63,7 +63,8 @@ struct Drafter<'a> {
 
 impl Parts {
     pub fn of(outline: &Outline) -> Self {
-        let (tree, mut nodes_within) = (&outline.tree, HashMap::<_, Vec<_>>::new());
+        let tree = &outline.tree;
+        let mut nodes_within = HashMap::<_, Vec<_>>::new();
         let mut nodes_in = vec![Vec::new(); tree.modules.len()];
         for (at, node) in outline.nodes.iter().enumerate() {
             let holder = tree.lineage(node.module).find(|&module| !tree.modules[module].is_own()).unwrap_or(ROOT);
@@ -78,7 +79,8 @@ impl Parts {
     }
 
     fn add(&mut self, Draft { keys, title, class, children, ends }: Draft, parent: Option<usize>) -> usize {
-        let (at, start) = (self.parts.len(), self.order.len());
+        let at = self.parts.len();
+        let start = self.order.len();
         if matches!(keys[0], Key::Node(_)) {
             self.places[ends.0] = start;
             self.order.push(ends.0);
@@ -109,7 +111,8 @@ impl Parts {
 
     /// Which of a group's children holds `node`, by its place among them.
     pub fn child_with(&self, group: usize, node: usize) -> Option<usize> {
-        let (Part { children, span, .. }, place) = (&self[group], self.places[node]);
+        let Part { children, span, .. } = &self[group];
+        let place = self.places[node];
         span.contains(&place).then(|| children.partition_point(|&child| self[child].span.end <= place))
     }
 
@@ -135,7 +138,8 @@ impl Parts {
     pub fn search(&self, outline: &Outline, text: &str) -> Vec<usize> {
         let text = text.trim().to_lowercase();
         let has = |name: &str| !text.is_empty() && name.to_lowercase().contains(&text);
-        let (mut found, mut covered_to) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        let mut covered_to = 0;
         for (at, part) in self.parts.iter().enumerate() {
             let is_named = match &part.key {
                 Key::Module(name) | Key::Node(name) => has(name) || has(&part.title),
@@ -167,8 +171,10 @@ impl Drafter<'_> {
 
     /// `None` where it has no node.
     fn module(&self, module: usize) -> Option<Draft> {
-        let (tree, mut children) = (&self.outline.tree, self.inside(module));
-        let (key, name) = (Key::Module(tree.modules[module].path.clone()), tree.name(module));
+        let tree = &self.outline.tree;
+        let mut children = self.inside(module);
+        let key = Key::Module(tree.modules[module].path.clone());
+        let name = tree.name(module);
         if children.len() > 1 {
             return Some(Draft { class: tree.modules[module].class.clone(), ..group(key, name.into(), children) });
         }
@@ -181,7 +187,8 @@ impl Drafter<'_> {
 
     fn node(&self, at: usize) -> Draft {
         let node = &self.outline.nodes[at];
-        let (keys, title) = (vec![Key::Node(node.name.clone())], format::operator(&node.op).to_string());
+        let keys = vec![Key::Node(node.name.clone())];
+        let title = format::operator(&node.op).to_string();
         let own = Draft { keys, title: title.clone(), class: None, children: Vec::new(), ends: (at, at) };
         let Some(inner) = self.nodes_within.get(&at) else { return own };
         let children = inner.iter().map(|&inner| self.node(inner)).chain([own]).collect();
@@ -189,7 +196,8 @@ impl Drafter<'_> {
     }
 
     fn with_stretches(&self, children: Vec<Draft>) -> Vec<Draft> {
-        let (mut joined, mut children) = (Vec::new(), children.into_iter().peekable());
+        let mut joined = Vec::new();
+        let mut children = children.into_iter().peekable();
         let is_loose = |child: &Draft| matches!(child.keys[..], [Key::Node(_)]);
         while children.peek().is_some() {
             let loose = Vec::from_iter(std::iter::from_fn(|| children.next_if(is_loose)));
@@ -217,7 +225,8 @@ impl Drafter<'_> {
     }
 
     fn stretch(&self, children: Vec<Draft>) -> Draft {
-        let (first, last) = (&children[0], &children[children.len() - 1]);
+        let first = &children[0];
+        let last = &children[children.len() - 1];
         let key =
             Key::Stretch(self.outline.nodes[first.ends.1].name.clone(), self.outline.nodes[last.ends.1].name.clone());
         let title = match children.iter().all(|child| child.children.is_empty()) {

@@ -45,10 +45,8 @@ impl Placed {
         let (lane, inwards) = if spreads { (left - LANE, BEND) } else { (right + LANE, -BEND) };
         // From the top or the bottom of a box to the lane. A route is smoothed between its points, so corners have three.
         let to_lane = |rect: Rect, down: f64| {
-            let (x, middle) = (
-                if spreads { rect.x + 2.0 * LANE } else { rect.x + rect.width - 2.0 * LANE },
-                rect.y + rect.height / 2.0,
-            );
+            let x = if spreads { rect.x + 2.0 * LANE } else { rect.x + rect.width - 2.0 * LANE };
+            let middle = rect.y + rect.height / 2.0;
             let layer = self.boxes.iter().filter(|other| (other.y..other.y + other.height).contains(&middle));
             let y = middle + down * (layer.map(|other| other.height).fold(0.0, f64::max) + GAP) / 2.0;
             [
@@ -70,7 +68,8 @@ impl Placed {
 
 /// Its top left is at zero. Boxes are in the order that they run.
 pub fn place(sizes: &[Size], edges: &IndexSet<(usize, usize)>, is_group: impl Fn(usize) -> bool) -> Placed {
-    let (mut edges, mut buses) = (edges.clone(), Vec::new());
+    let mut edges = edges.clone();
+    let mut buses = Vec::new();
     for (hub, spreads) in (0..sizes.len()).flat_map(|hub| [(hub, true), (hub, false)]) {
         let is_its = |&(from, to): &(usize, usize)| {
             if spreads { from == hub && is_group(to) } else { to == hub && is_group(from) }

@@ -12,7 +12,8 @@ fn fixture(path: &str) -> Model {
 }
 
 fn diagram(model: &Model) -> Diagram {
-    let (mut diagram, outline) = (Diagram::default(), model::outline::outline(model, None, None));
+    let mut diagram = Diagram::default();
+    let outline = model::outline::outline(model, None, None);
     block_on(diagram.take_outline(TakeOutline, vec![serde_json::to_vec(&outline).unwrap().into()])).unwrap();
     diagram
 }
@@ -86,8 +87,8 @@ fn every_node_can_be_reached_and_no_two_boxes_overlap() {
         assert_eq!(items.iter().filter(|item| item.form == Form::Node).count(), model.graph.size().nodes, "{name}");
         let corners = |rect: Rect| (rect.x, rect.y, rect.x + rect.width, rect.y + rect.height);
         for (at, item) in items.iter().enumerate() {
-            let (own, outer) =
-                (corners(item.rect), item.parent.map_or((0.0, 0.0, width, height), |at| corners(items[at].rect)));
+            let own = corners(item.rect);
+            let outer = item.parent.map_or((0.0, 0.0, width, height), |at| corners(items[at].rect));
             assert!(own.0 >= outer.0 && own.1 >= outer.1 && own.2 <= outer.2 && own.3 <= outer.3, "{name}: {item:?}");
             let mut siblings =
                 items[..at].iter().filter(|other| other.parent == item.parent).map(|other| corners(other.rect));

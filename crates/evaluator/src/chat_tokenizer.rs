@@ -102,10 +102,8 @@ impl ChatTokenizer {
 
     /// Empty with no tokenizer.
     pub fn decode(&self, tokens: &[i64]) -> String {
-        let (tokens, options) = (
-            Vec::from_iter(tokens.iter().map(|&token| token as u32)),
-            DecodeOptions::default().with_skip_special_tokens(true),
-        );
+        let tokens = Vec::from_iter(tokens.iter().map(|&token| token as u32));
+        let options = DecodeOptions::default().with_skip_special_tokens(true);
         self.tokenizer.as_ref().and_then(|tokenizer| tokenizer.decode(&tokens, &options).ok()).unwrap_or_default()
     }
 }

@@ -35,8 +35,8 @@ impl Dataset {
         let mut companions = Companions::read(&request.companions, of_model, &request.metadata)?;
         let files: Vec<(&str, &[u8])> =
             request.texts.iter().map(String::as_str).zip(of_texts.iter().map(Content::bytes)).collect();
-        let (mut items, mut dataset_info) =
-            (std::mem::take(&mut request.items), DatasetInfo { data: request.data, ..DatasetInfo::default() });
+        let mut items = std::mem::take(&mut request.items);
+        let mut dataset_info = DatasetInfo { data: request.data, ..DatasetInfo::default() };
         let spec = || InputSpec::of(&request.inputs, request.data.modality(), &InputSettings::default(), None);
         let preprocessor = match request.data {
             Data::Text | Data::BuiltIn => {
@@ -59,8 +59,8 @@ impl Dataset {
             dataset_info.unused = unread.map(|error| error.to_string()).collect();
         }
         (items.len() <= MOST_EXAMPLES).then_some(()).ok_or(ExampleError::TooMany)?;
-        (dataset_info.count, dataset_info.labelled) =
-            (items.len(), items.iter().filter(|item| item.label.is_some()).count());
+        dataset_info.count = items.len();
+        dataset_info.labelled = items.iter().filter(|item| item.label.is_some()).count();
         let mut dataset = Self { request, companions, items, dataset_info, preprocessor };
         if dataset.request.data == Data::BuiltIn {
             let settings = InputSettings::default();

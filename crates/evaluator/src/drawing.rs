@@ -17,7 +17,10 @@ fn areas(cells: &[u16], width: usize, cell: [f32; 2]) -> BTreeMap<u16, String> {
     for (y, row) in cells.chunks(width.max(1)).enumerate() {
         let mut x = 0;
         for run in row.chunk_by(|a, b| a == b) {
-            let (left, right, top, bottom) = (at(x, 0), at(x + run.len(), 0), at(y, 1), at(y + 1, 1));
+            let left = at(x, 0);
+            let right = at(x + run.len(), 0);
+            let top = at(y, 1);
+            let bottom = at(y + 1, 1);
             if run[0] != 0 {
                 _ = write!(paths.entry(run[0]).or_default(), "M{left} {top}H{right}V{bottom}H{left}z");
             }
@@ -66,7 +69,8 @@ pub fn wave(samples: &[f32]) -> Figure {
 
 /// Of the first `heard` of the `frames` in each band.
 pub fn spectrogram(features: &[f32], frames: usize, heard: usize) -> Figure {
-    let (bands, loudest) = (features.len() / frames.max(1), features.iter().copied().fold(f32::MIN, f32::max));
+    let bands = features.len() / frames.max(1);
+    let loudest = features.iter().copied().fold(f32::MIN, f32::max);
     let at =
         |x: usize, y: usize| (SOUND_ROWS - 1 - y) * bands / SOUND_ROWS * frames + x * heard.min(frames) / SOUND_COLUMNS;
     of_sound(|x, y| features.get(at(x, y)).map_or(0.0, |value| (1.0 - (loudest - value) / 1.5).max(0.0)))

@@ -65,7 +65,8 @@ impl Evaluation {
             return Err(ExampleError::BoundToAStep);
         }
         let (asked, head, marked, left_out, noisy_inputs, cut) = Default::default();
-        let (is_split_by_rows, set_aside) = (dataset.items.len() == 1 && set_aside == [0], set_aside.len());
+        let is_split_by_rows = dataset.items.len() == 1 && set_aside == [0];
+        let set_aside = set_aside.len();
         Ok(Self {
             settings,
             bound,
@@ -85,8 +86,8 @@ impl Evaluation {
         if let Some(asked) = self.asked.get(&example) {
             return Ok(asked.feeds.clone());
         }
-        let (ports, (brought, prepared)) =
-            (&dataset.request.inputs, dataset.prepare(example, content, self.spec.as_ref())?);
+        let ports = &dataset.request.inputs;
+        let (brought, prepared) = dataset.prepare(example, content, self.spec.as_ref())?;
         let mut settings = self.settings.clone();
         settings.values.retain(|name, _| !brought.arrays.contains_key(name));
         let mut plan =
@@ -152,7 +153,8 @@ impl Evaluation {
         let none = Tensors::new();
         let build = sides.get(1).unwrap_or(if build_failure.is_some() { &none } else { source });
         let head = self.head.take().map_or_else(|| Head::of(&dataset.request.clues, &case, source), Ok)?;
-        let (is_split, marks) = (self.is_split_by_rows, agreement::score(&head, &case, source, build));
+        let is_split = self.is_split_by_rows;
+        let marks = agreement::score(&head, &case, source, build);
         if is_split {
             self.set_aside = Some(marks.len() / 2).filter(|&odd| odd > 0).ok_or(ExampleError::AllSetAside)?;
         }
@@ -212,7 +214,8 @@ impl Evaluation {
         let head = self.head.as_ref().ok_or_else(none)?;
         let marks: Vec<&Score> = self.marked.iter().map(|marked| &marked.mark).collect();
         let labels: Vec<Option<&str>> = self.marked.iter().map(|marked| marked.entry.label.as_deref()).collect();
-        let (tallied, accuracy) = (agreement::tally(head, &marks), accuracy::of(dataset, &marks, &labels));
+        let tallied = agreement::tally(head, &marks);
+        let accuracy = accuracy::of(dataset, &marks, &labels);
         let noisy = Some(first_few(self.noisy_inputs.iter().cloned(), 4)).filter(|names| !names.is_empty());
         let cut_by = if self.bound.is_some() {
             "the one size that this build runs at. Set a larger one under Inputs"

@@ -126,14 +126,16 @@ impl Recipe {
             Fit::Stretch => ImageFit::Stretch,
             Fit::Keep { .. } => ImageFit::Keep,
         };
-        let (size, channels) = (format!("{}x{}", self.size[0], self.size[1]), if self.is_bgr { "bgr" } else { "rgb" });
+        let size = format!("{}x{}", self.size[0], self.size[1]);
+        let channels = if self.is_bgr { "bgr" } else { "rgb" };
         [size, fit.to_string(), channels.into(), scale_as_text(self.scale), numbers(self.mean), numbers(self.std)]
     }
 
     /// The sides that an image is resized to, and those of the input that it is centred in.
     fn geometry(&self, image: Sides, firm: [Option<usize>; 2]) -> (Sides, Sides) {
         let frame = [0, 1].map(|at| firm[at].unwrap_or(self.size[at]));
-        let (own, shorter) = (image.map(|side| side as f64), usize::from(image[1] < image[0]));
+        let own = image.map(|side| side as f64);
+        let shorter = usize::from(image[1] < image[0]);
         // Transformers rounds the longer side down.
         let with_shorter = |exact: f64| {
             [0, 1].map(|at| if at == shorter { exact.round() } else { exact * own[at] / own[shorter] } as usize)
@@ -166,11 +168,12 @@ impl Recipe {
         let [top, left] =
             [(resized[0], height), (resized[1], width)].map(|(own, frame)| (frame as i32 - own as i32) / 2);
         let is_channels_last = spec.has_after(Role::Channels, Role::Side);
-        let (factors, offsets) =
-            (self.std.map(|std| (self.scale / std) as f32), [0, 1, 2].map(|at| (self.mean[at] / self.std[at]) as f32));
+        let factors = self.std.map(|std| (self.scale / std) as f32);
+        let offsets = [0, 1, 2].map(|at| (self.mean[at] / self.std[at]) as f32);
         let mut values = vec![0.0; channels * height * width];
         for (y, x) in (0..height).flat_map(|y| (0..width).map(move |x| (y, x))) {
-            let (row, column) = ((y as i32 - top) as usize, (x as i32 - left) as usize);
+            let row = (y as i32 - top) as usize;
+            let column = (x as i32 - left) as usize;
             let rgb = if row < resized[0] && column < resized[1] {
                 &pixels[4 * (row * resized[1] + column)..][..3]
             } else {
@@ -212,8 +215,8 @@ impl Recipe {
 }
 
 fn sides_and_channels(spec: &InputSpec) -> Result<([Axis; 2], usize), ExampleError> {
-    let (sides, channels) =
-        (spec.axes(Role::Side).collect::<Vec<_>>(), spec.axis(Role::Channels).map_or(1, |axis| axis.size));
+    let sides = spec.axes(Role::Side).collect::<Vec<_>>();
+    let channels = spec.axis(Role::Channels).map_or(1, |axis| axis.size);
     let sides = sides.try_into().ok().filter(|_| matches!(channels, 1 | 3));
     Ok((sides.ok_or_else(|| spec.unfit_for("a grey or a colour image"))?, channels))
 }

@@ -90,7 +90,9 @@ impl InputSpec {
 
     /// `values` lie along the axes that `own` gives sizes for, in the input's order. The batch holds copies of them.
     pub fn fill<T: bytemuck::Pod + Send>(&self, dtype: DType, own: &[(Role, usize)], values: Vec<T>) -> Tensor {
-        let (mut left, mut shape, mut inner) = (own.to_vec(), Vec::new(), 1);
+        let mut left = own.to_vec();
+        let mut shape = Vec::new();
+        let mut inner = 1;
         for axis in &self.axes {
             let given = left.iter().position(|(role, _)| *role == axis.role).map(|at| left.remove(at).1);
             let size = given.or(axis.firm()).unwrap_or(1);

@@ -92,7 +92,8 @@ impl EvaluatorCalls<Content> for Evaluator {
         calls::Timed(example, settings): calls::Timed,
         _: Vec<Content>,
     ) -> Answer<Option<Shapes>> {
-        let (dataset, content) = (self.dataset.as_ref().ok_or(ExampleError::OutOfOrder)?, self.held.remove(&example));
+        let dataset = self.dataset.as_ref().ok_or(ExampleError::OutOfOrder)?;
+        let content = self.held.remove(&example);
         let Some(brought) = dataset.timed(example, &content.unwrap_or_default(), &settings)? else {
             return Ok(None.into());
         };

@@ -36,7 +36,8 @@ impl AudioPreprocessor {
         dataset_info: &mut DatasetInfo,
     ) -> Result<Self, ExampleError> {
         let config = &companions.preprocessor;
-        let (kind, stated_rate) = (config["feature_extractor_type"].as_str(), whole(&config["sampling_rate"]));
+        let kind = config["feature_extractor_type"].as_str();
+        let stated_rate = whole(&config["sampling_rate"]);
         let in_metadata = hinted_rate(&spec.port);
         let unset_rate = stated_rate.or(in_metadata).unwrap_or(USUAL_RATE);
         let rate = settings.sample_rate.unwrap_or(unset_rate);
@@ -46,8 +47,8 @@ impl AudioPreprocessor {
                 return Err(ExampleError::OtherFeatures(kind.into()));
             }
             (Some((bands, _)), _) => {
-                let (window, hop) =
-                    (whole(&config["n_fft"]).unwrap_or(400), whole(&config["hop_length"]).unwrap_or(160));
+                let window = whole(&config["n_fft"]).unwrap_or(400);
+                let hop = whole(&config["hop_length"]).unwrap_or(160);
                 Some(LogMel::new(rate, window.clamp(16, 8192), hop, bands.size))
             }
         };
@@ -71,7 +72,8 @@ impl AudioPreprocessor {
             ""
         };
         dataset_info.preprocessing = steps.into_iter().flatten().collect::<Vec<_>>().join(", ") + source;
-        (dataset_info.is_guessed, dataset_info.sampling_rate) = (!is_stated, rate as u32);
+        dataset_info.is_guessed = !is_stated;
+        dataset_info.sampling_rate = rate as u32;
         dataset_info.defaults = vec![("sample-rate".into(), unset_rate.to_string())];
         Ok(Self { rate, normalises, log_mel })
     }
@@ -93,7 +95,8 @@ impl AudioPreprocessor {
                 samples.chunks(length).max_by(|a, b| energy(a).total_cmp(&energy(b))).unwrap_or_default().to_vec();
         }
         samples.truncate(length);
-        let (heard, wave) = (samples.len(), drawing::wave(&samples));
+        let heard = samples.len();
+        let wave = drawing::wave(&samples);
         if self.normalises {
             normalise(&mut samples);
         }

@@ -51,9 +51,11 @@ impl Texts {
         files.iter().try_for_each(|(path, bytes)| reading.read(path, bytes))?;
         let lines = if request.data == Data::BuiltIn { built_in(request) } else { reading.lines };
         (lines.len() <= MOST_EXAMPLES).then_some(()).ok_or(ExampleError::TooMany)?;
-        (dataset_info.left_out, dataset_info.defaults) = (reading.left_out, reading.columns);
+        dataset_info.left_out = reading.left_out;
+        dataset_info.defaults = reading.columns;
 
-        let (config, settings) = (&companions.config, &companions.tokenizer_config);
+        let config = &companions.config;
+        let settings = &companions.tokenizer_config;
         let limits = [&settings["model_max_length"], &config["max_position_embeddings"], &config["n_positions"]];
         let most_tokens = limits.into_iter().filter_map(whole).fold(MOST_TOKENS, usize::min);
         let pad_token = settings["pad_token"].as_str().or(settings["pad_token"]["content"].as_str());
@@ -107,7 +109,8 @@ impl Texts {
         let firm = axis.ok_or_else(|| spec.unfit_for("token ids"))?.firm();
         let most = firm.unwrap_or(self.most_tokens);
         let encoding = encode(tokenizer, line, most)?;
-        let (ids, length) = (encoding.ids(), firm.unwrap_or(encoding.len()));
+        let ids = encoding.ids();
+        let length = firm.unwrap_or(encoding.len());
         let was_cut = ids.len() >= most && encode(tokenizer, line, most + 1)?.len() > most;
         let padded = |values: &mut dyn Iterator<Item = i64>, pad: i64| {
             let values = values.chain(std::iter::repeat(pad)).take(length).collect();

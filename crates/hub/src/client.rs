@@ -87,7 +87,8 @@ impl<'a, H: Host> Client<'a, H> {
         let mut files = self.files(reader).await?;
         // The repo has changed, and its new files cannot be had.
         if files.as_ref().is_err_and(Refusal::is_outage) && !self.offline && self.listing.is_some() {
-            let (listing, seen) = (self.listing.clone(), self.last_good().await);
+            let listing = self.listing.clone();
+            let seen = self.last_good().await;
             if seen.is_some() && seen != listing {
                 self.offline = true;
                 match self.files(reader).await? {
@@ -342,7 +343,8 @@ impl<'a, H: Host> Client<'a, H> {
     }
 
     async fn tree(&self, id: &str, revision: &str) -> Result<Vec<File>, Refusal> {
-        let (mut url, mut files) = (self.hub.tree_url(id, revision), Vec::new());
+        let mut url = self.hub.tree_url(id, revision);
+        let mut files = Vec::new();
         for _ in 0..MOST_PAGES {
             let (json, link) = self.page(&url).await?;
             files.extend(parse_tree(&json).ok_or(Refusal::NotAHub)?);
@@ -392,7 +394,8 @@ impl<'a, H: Host> Client<'a, H> {
     async fn repo_file(&mut self, repo: &Repo, path: &str) -> Result<H::File, Refusal> {
         let File { size, sha256, .. } = self.listing.as_ref().map(|listing| listing.file(path)).unwrap_or_default();
         loop {
-            let (url, pinned) = (self.resolve_url(repo, path), self.commit().is_some());
+            let url = self.resolve_url(repo, path);
+            let pinned = self.commit().is_some();
             let wanted = Wanted { url: &url, name: path, size, sha256: sha256.as_deref(), pinned, on_hub: true };
             match self.download(&wanted).await {
                 // A firewall may pass the Hub and block its CDN.

@@ -92,7 +92,9 @@ impl<H: Host> Client<'_, H> {
         if !wanted.pinned {
             held = restart();
         }
-        let (mut version, mut furthest, mut pauses) = (None, held, PAUSES_MS.iter());
+        let mut version = None;
+        let mut furthest = held;
+        let mut pauses = PAUSES_MS.iter();
         let mut answered = false;
         loop {
             match self.get(wanted.url, held).await {
@@ -127,7 +129,8 @@ impl<H: Host> Client<'_, H> {
                     if reply.status == 200 {
                         held = restart();
                     }
-                    (answered, version) = (true, reply.version.take());
+                    answered = true;
+                    version = reply.version.take();
                     let total = wanted.size.or(reply.content_length.map(|length| held.saturating_add(length)));
                     let mut read = Read::Reached(held);
                     while let Read::Reached(reached) = read {
@@ -145,7 +148,8 @@ impl<H: Host> Client<'_, H> {
                 }
             }
             if held > furthest {
-                (furthest, pauses) = (held, PAUSES_MS.iter());
+                furthest = held;
+                pauses = PAUSES_MS.iter();
             }
             self.host.pause(*pauses.next().ok_or_else(|| Refusal::Broken(wanted.name.into()))?).await;
         }

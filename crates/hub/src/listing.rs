@@ -176,7 +176,8 @@ impl Listing {
         if let Some(path) = &repo.file {
             return if listed(path) { Ok(path.clone()) } else { Err(Refusal::NoFile(path.clone())) };
         }
-        let (variants, folder) = (self.variants(), repo.folder.as_ref().map(|folder| format!("{folder}/")));
+        let variants = self.variants();
+        let folder = repo.folder.as_ref().map(|folder| format!("{folder}/"));
         let paths = || {
             HubIdentity::USUAL_PATHS
                 .into_iter()
@@ -188,7 +189,8 @@ impl Listing {
     }
 
     pub fn clues(&self) -> Clues {
-        let (pipeline_tag, tags) = (self.pipeline_tag.clone(), self.tags.clone());
+        let pipeline_tag = self.pipeline_tag.clone();
+        let tags = self.tags.clone();
         Clues { name: self.id.clone(), pipeline_tag, tags, parameters: self.parameters(), ..Clues::default() }
     }
 

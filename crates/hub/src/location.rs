@@ -54,8 +54,8 @@ impl Location {
     pub fn of(config: &Config, page: &str) -> Result<Self, LocationError> {
         let text = config.model.as_deref().unwrap_or_default().trim();
         let is_path = ["/", "./", "../", "samples/"].iter().any(|start| text.starts_with(start));
-        let (file, revision) =
-            (config.file.as_deref().map(|file| file.trim_matches(['/', ' ']).into()), config.revision.clone());
+        let file = config.file.as_deref().map(|file| file.trim_matches(['/', ' ']).into());
+        let revision = config.revision.clone();
         match Self::parse(&if is_path { absolute(page, text) } else { text.into() })? {
             Self::Repo(repo) => {
                 Ok(Self::Repo(Repo { file: file.or(repo.file), revision: revision.or(repo.revision), ..repo }))

@@ -386,7 +386,8 @@ fn a_file_that_no_page_could_open_is_not_downloaded() {
 #[test]
 fn a_task_speaks_only_for_the_part_that_reads_its_input() {
     let modality = |file: &str| {
-        let (file, task) = (Some(file.into()), Some("automatic-speech-recognition".into()));
+        let file = Some(file.into());
+        let task = Some("automatic-speech-recognition".into());
         refine(&contract::report::HubIdentity { file, task, ..Default::default() }, &Default::default()).modality
     };
     let files = ["onnx/model_q4.onnx", "encoder_model.onnx", "onnx/decoder_model_merged.onnx"];

@@ -58,13 +58,15 @@ impl Convolution {
     }
 
     fn depthwise(&self, layout: &Layout, values: &[f32], made: &mut [f32]) {
-        let ([height, width], taps) = (layout.output, layout.taps.len());
-        let (read, each) = (layout.input[0] * layout.input[1], TASK.div_ceil(height * width));
+        let [height, width] = layout.output;
+        let taps = layout.taps.len();
+        let read = layout.input[0] * layout.input[1];
+        let each = TASK.div_ceil(height * width);
         let room = || (vec![0.0; layout.room()], vec![0.0; layout.sums(layout.rows)]);
         made.par_chunks_mut(each * height * width).enumerate().for_each_init(room, |(band, sums), (task, made)| {
             for (at, made) in (task * each..).zip(made.chunks_exact_mut(height * width)) {
-                let (filter, bias) =
-                    (&self.filters[at % self.channels * taps..][..taps], self.bias[at % self.channels]);
+                let filter = &self.filters[at % self.channels * taps..][..taps];
+                let bias = self.bias[at % self.channels];
                 for (top, made) in (0..).step_by(layout.rows).zip(made.chunks_mut(layout.rows * width)) {
                     let rows = made.len() / width;
                     layout.fill(band, &values[at * read..], self.before, top, rows);
@@ -80,9 +82,11 @@ impl Convolution {
 #[inline(never)]
 fn sum(band: &[f32], taps: &[usize], filter: &[f32], bias: f32, sums: &mut [f32]) {
     for (run, made) in sums.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
-        let (band, mut sums) = (&band[run * RUN..], [f32x4_splat(bias); RUN / 4]);
+        let band = &band[run * RUN..];
+        let mut sums = [f32x4_splat(bias); RUN / 4];
         for (&tap, &weight) in taps.iter().zip(filter) {
-            let (shifted, weight) = (band[tap..tap + RUN].as_chunks::<4>().0, f32x4_splat(weight));
+            let shifted = band[tap..tap + RUN].as_chunks::<4>().0;
+            let weight = f32x4_splat(weight);
             sums = from_fn(|at| multiply_add(load(shifted[at]), weight, sums[at]));
         }
         made.as_chunks_mut::<4>().0.iter_mut().zip(sums).for_each(|(made, sum)| *made = store(sum));

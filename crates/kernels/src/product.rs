@@ -59,7 +59,8 @@ impl Product {
         fn at<T: Copy + Default>(list: &[T], first: usize) -> [[T; 4]; 2] {
             from_fn(|half| from_fn(|lane| list.get(first + 4 * half + lane).copied().unwrap_or_default()))
         }
-        let (columns, shift) = (scales.len(), if *is_signed { 0 } else { 128 });
+        let columns = scales.len();
+        let shift = if *is_signed { 0 } else { 128 };
         let depth = codes.len().checked_div(columns).filter(|&depth| depth > 0)?;
         let panel = |first: usize| {
             let mut blocks = vec![Block::default(); depth.div_ceil(2)];
@@ -84,7 +85,8 @@ impl Product {
         let Some((_, leading)) = shape.split_last().filter(|(last, _)| **last == depth) else {
             return Err(Misfit { layer: format!("a product with {depth} × {columns} weights"), shape: shape.into() });
         };
-        let (rounding, mut made) = (Rounding::of(values), vec![0.0; values.len() / depth * columns]);
+        let rounding = Rounding::of(values);
+        let mut made = vec![0.0; values.len() / depth * columns];
         values.par_chunks(TASK_ROWS * depth).zip(made.par_chunks_mut(TASK_ROWS * columns)).for_each(|(rows, made)| {
             let (tiled, rest) = rows.split_at(rows.len() - rows.len() % (ROWS * depth));
             let (made_of_tiled, made_of_rest) = made.split_at_mut(tiled.len() / depth * columns);
@@ -131,7 +133,8 @@ impl Panel {
         let mut sums = [[i32x4_splat(0); 2]; N];
         // One pair at a time. Given more, the compiler regroups the sums, and runs out of registers.
         for ([left, right], pairs) in self.blocks.iter().zip(&strip.codes) {
-            let (left, right) = (widen(left), widen(right));
+            let left = widen(left);
+            let right = widen(right);
             for (sums, &pair) in sums.iter_mut().zip(pairs) {
                 sums[0] = i32x4_add(sums[0], i32x4_dot_i16x8(i32x4_splat(pair), left));
                 sums[1] = i32x4_add(sums[1], i32x4_dot_i16x8(i32x4_splat(pair), right));
@@ -143,7 +146,8 @@ impl Panel {
                 let scale = f32x4_mul(f32x4_splat(scale), load(self.scales[half]));
                 store(f32x4_add(f32x4_mul(f32x4_convert_i32x4(sum), scale), load(self.bias[half])))
             };
-            let (made, row) = ([half(0), half(1)], &mut rows[n][first..]);
+            let made = [half(0), half(1)];
+            let row = &mut rows[n][first..];
             match row.first_chunk_mut::<COLUMNS>() {
                 Some(whole) => *whole = bytemuck::cast(made),
                 None => row.copy_from_slice(&made.as_flattened()[..row.len()]),

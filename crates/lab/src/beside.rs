@@ -12,7 +12,8 @@ pub(crate) fn pending<T: Clone>(work: impl Future<Output = T> + 'static) -> Pend
 
 /// The result of `main`, as soon as it has one. `other` advances meanwhile, and is dropped if it has not ended.
 pub(crate) async fn beside<T>(main: impl Future<Output = T>, other: impl Future) -> T {
-    let (mut main, mut other) = (std::pin::pin!(main.fuse()), std::pin::pin!(other.fuse()));
+    let mut main = std::pin::pin!(main.fuse());
+    let mut other = std::pin::pin!(other.fuse());
     loop {
         select_biased! {
             result = main => return result,

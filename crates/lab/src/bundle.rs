@@ -26,7 +26,8 @@ struct NotServed(String, String);
 impl Lab {
     /// `path` is the build's place in `folder`.
     pub async fn bundle(&self, model: &Model, folder: &str, path: &str, build: &File) -> Result<Option<File>, Failure> {
-        let (mut paths, mut files) = (vec![format!("{folder}/{path}")], vec![build.clone()]);
+        let mut paths = vec![format!("{folder}/{path}")];
+        let mut files = vec![build.clone()];
         for companion in &model.companions {
             let path = Kind::usual_name(&companion.path).map(|name| format!("{folder}/{name}"));
             if let Some(path) = path.filter(|path| !paths.contains(path)) {
@@ -56,7 +57,8 @@ impl Lab {
         let reader = Reader::new(self)?;
         reader.parse(&folder, build).await?;
         reader.open(&[]).await?;
-        let (builder, mut settings) = (reader.finish().0, report.config.inputs.clone());
+        let builder = reader.finish().0;
+        let mut settings = report.config.inputs.clone();
         self.step("Packing the build with its engine");
         settings.shapes = report.inputs.inputs.iter().map(|input| (input.name.clone(), input.shape.clone())).collect();
         (settings.batch, settings.context, settings.dims) = Default::default();
@@ -66,8 +68,8 @@ impl Lab {
             Target { export, engine: report.engine, kernels: report.kernels.unwrap_or_default(), ..Target::default() };
         let built = builder.ask(Build { target }, Vec::new()).await?;
 
-        let (optimizer, saves_memory) =
-            (report.engine_optimize.unwrap_or_default(), report.warning(WarningKind::NotPacked).is_some());
+        let optimizer = report.engine_optimize.unwrap_or_default();
+        let saves_memory = report.warning(WarningKind::NotPacked).is_some();
         let load = LoadOptions { optimizer, saves_memory, ..LoadOptions::default() };
         let description = describe(report, &load, built.is_bound || report.config.export.fix_axes);
         Ok(builder

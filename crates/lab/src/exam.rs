@@ -74,12 +74,16 @@ pub struct Survey {
 impl Exam {
     /// `None` where there is nothing but synthetic inputs.
     pub fn of(lab: &Lab, model: &Rc<Model>, files: &Examples, config: &Config) -> Result<Option<Self>, Failure> {
-        let (clues, settings) = (model.clues(config), config.examples.clone());
+        let clues = model.clues(config);
+        let settings = config.examples.clone();
         let set = model.examples_among(&LocalFile::paths(files), config).map_err(Failure::refused)?;
         let has_sentences =
             settings.judge == JudgeOn::Examples && model.has_tokenizer() && clues.modality == Modality::Text;
         let set = set.or(has_sentences.then(|| Set { data: Data::BuiltIn, ..Set::default() }));
-        let (lab, model, files, evaluator) = (lab.clone(), model.clone(), files.clone(), RefCell::default());
+        let lab = lab.clone();
+        let model = model.clone();
+        let files = files.clone();
+        let evaluator = RefCell::default();
         Ok(set.map(|set| Self { lab, model, files, set, settings, clues, evaluator, timed_example: 0.into() }))
     }
 
@@ -210,7 +214,8 @@ impl Exam {
         if let Some(npz) = self.lone_npz() {
             return Ok(Some(Timed { file: npz.file.clone(), shapes: None, seconds: None }));
         }
-        let (evaluator, mut first_failure) = (self.evaluator().await?, None);
+        let evaluator = self.evaluator().await?;
+        let mut first_failure = None;
         for example in (evaluator.dataset_info.typical..evaluator.dataset_info.count).take(MOST_TRIES) {
             let attempt = async {
                 self.timed_example.set(example);

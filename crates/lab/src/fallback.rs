@@ -59,7 +59,8 @@ impl Session {
             (Ok(wrong), second) if fault(&second).is_some() => Ok(wrong),
             (_, Ok(mut trial)) => {
                 let of_device = trial.report.fallback.take().map(|reason| format!(" {reason}")).unwrap_or_default();
-                (trial.report.fallback, trial.report.config) = (Some(reason + &of_device), config.clone());
+                trial.report.fallback = Some(reason + &of_device);
+                trial.report.config = config.clone();
                 Ok(trial)
             }
             (Err(first), Err(second)) => Err(Failure::OnBoth(first.into(), second.into())),

@@ -78,7 +78,8 @@ impl<'a> Side<'a> {
             true => Ok::<_, Failure>(self.trial.build.builder.call(translate, Vec::from_iter(tensors)).await?.1),
             false => Ok(tensors),
         };
-        let (id, slot) = (self.trial.build.built.id, self.twin_slot.unwrap_or(self.trial.slot));
+        let id = self.trial.build.built.id;
+        let slot = self.twin_slot.unwrap_or(self.trial.slot);
         let feeds = translated(Translate::Feeds(id), evaluator.call(Feeds(example), Vec::new()).await?.1).await?;
         translated(Translate::Outputs(id), self.trial.runner.call(Infer { slot }, Vec::from_iter(feeds)).await?.1).await
     }
@@ -104,7 +105,8 @@ impl Session {
             return None;
         }
         let is_tuned = is_mixed || trial.report.config.export.precision() == Precision::Int8Static;
-        let (exam, start) = (self.exam.clone()?, self.lab.now());
+        let exam = self.exam.clone()?;
+        let start = self.lab.now();
         if is_tuned && exam.evaluator().await.is_ok_and(|evaluator| evaluator.dataset_info.count == 1) {
             trial.report.quality = None;
         }
@@ -217,7 +219,8 @@ impl Session {
                 .check
                 .failure()
                 .map_or(Ok(()), |reason| Err(Failure::refused(WrongSource(reason.into()))))?;
-            (*source, *loads) = (Some(prepared), loads.map(|loads| loads + 1));
+            *source = Some(prepared);
+            *loads = loads.map(|loads| loads + 1);
         }
         Ok(())
     }
@@ -254,7 +257,8 @@ impl Session {
                 }
                 answered => answered,
             };
-        let (count, mut shown_at) = (examples.len(), self.lab.now());
+        let count = examples.len();
+        let mut shown_at = self.lab.now();
         self.lab.step("Judging the examples");
         let mut answers =
             stream::iter(examples.iter().copied()).map(&answer_or_leave_out).buffered(IN_FLIGHT).enumerate();
@@ -275,7 +279,8 @@ pub(crate) fn adopt(report: &mut Report, quality: Quality) {
     if agreement.is_some() {
         report.warnings.retain(|warning| !warning.is(WarningKind::LargeBuildError));
     }
-    let (measure, judged_on) = (quality.task.measure(), quality.judged_on());
+    let measure = quality.task.measure();
+    let judged_on = quality.judged_on();
     let low = agreement.filter(|&agreement| agreement < USUAL_LEAST_AGREEMENT);
     report.warnings.extend(low.map(|agreement| Warning::LowAgreement { agreement, measure, judged_on }.into()));
     report.quality = Some(quality);

@@ -58,7 +58,8 @@ impl Session {
             may_split: config.device == Device::Split && engine.row().lowering == Lowering::Gpu,
         };
         let made = self.build(target, CacheMode::of(config)).await?;
-        let (built, webgpu) = (&made.build.built, device == Device::Webgpu);
+        let built = &made.build.built;
+        let webgpu = device == Device::Webgpu;
         if placement.computes_in_fp16(built) && !self.adapter.as_ref().is_ok_and(|adapter| adapter.shader_f16) {
             return Err(Failure::NoShaderF16(engine));
         }
@@ -66,8 +67,9 @@ impl Session {
         let saves_memory = built.footprint.room_on(engine, device)? == Room::Tight;
         let options =
             LoadOptions { webgpu, optimizer, saves_memory, resident: self.resident.clone(), is_profiled: false };
-        let (host, start, call) =
-            (self.lab.host.clone(), runners.get(&self.lab.host, placement), Load(options.clone()));
+        let host = self.lab.host.clone();
+        let start = runners.get(&self.lab.host, placement);
+        let call = Load(options.clone());
         let files = beside(made.build.engine_files(), start.clone()).await?;
         let load = pending(async move {
             let runner = start.await?;
@@ -79,7 +81,8 @@ impl Session {
     }
 
     async fn build(&self, target: Target, mode: CacheMode) -> Result<Made, Failure> {
-        let (start, label) = (self.lab.now(), target.label());
+        let start = self.lab.now();
+        let label = target.label();
         let key = self.builder.ask(Key(target.clone()), Vec::new()).await?;
         let store = if mode == CacheMode::Ignore { None } else { Some(self.lab.host.store().await) };
         let (store, not_cached) = match store.transpose() {

@@ -114,11 +114,13 @@ impl ModelReader<File> for Reader {
 impl Lab {
     /// Opens `files[model]`, with its external data from among the others.
     pub async fn open(&self, files: &[LocalFile], model: usize) -> Result<Model, NotOpened> {
-        let (LocalFile { path, file }, paths) = (&files[model], LocalFile::paths(files));
+        let LocalFile { path, file } = &files[model];
+        let paths = LocalFile::paths(files);
         let refuse = |awaits_data| move |failure: Failure| NotOpened { failure: failure.about(path), awaits_data };
         let reader = Reader::new(self).map_err(refuse(false))?;
         let locations = reader.parse(path, file).await.map_err(refuse(false))?;
-        let (mut data, mut missing) = (Vec::new(), Vec::new());
+        let mut data = Vec::new();
+        let mut missing = Vec::new();
         for location in locations {
             match files::find_data(&location, path, &paths) {
                 Some(at) => data.push(files[at].file.clone()),
@@ -145,7 +147,8 @@ impl Lab {
         if let Some((_, challenger)) = model.challengers.iter().find(|(name, _)| name == file) {
             return Ok(challenger.clone());
         }
-        let (own, dropped) = (model.address.clone(), &model.dropped);
+        let own = model.address.clone();
+        let dropped = &model.dropped;
         let Some(repo) = model.hub() else {
             let by_name = || dropped.iter().position(|other| file_name(&other.path) == file);
             let at = dropped.iter().position(|other| other.path == file).or_else(by_name);
@@ -219,7 +222,8 @@ impl Lab {
     pub async fn fetch(&self, config: &Config) -> Result<Result<Model, Unfetched>, Failure> {
         let reader = Reader::new(self)?;
         let Download { fetched, ms: download_ms } = self.host.fetch(config, &reader).await?;
-        let (name, address) = (fetched.name, Address::of(config));
+        let name = fetched.name;
+        let address = Address::of(config);
         let repo = fetched.repo.map(|identity| Repo { identity, variants: fetched.variants });
         Ok(match fetched.files {
             Ok((file, data)) => {

@@ -78,16 +78,20 @@ impl Session {
             }
             None => self.start_loading(placement, config, module, runners).await?,
         };
-        let (Placement { engine, device, .. }, built) = (placement, &made.build.built);
+        let Placement { engine, device, .. } = placement;
+        let built = &made.build.built;
         let step = |doing: String| module.is_none().then(|| self.lab.step(doing));
 
         step(format!("Loading on {engine}"));
         let mut report = Report { engine, device, config: config.clone(), ..self.base.clone() };
-        (report.cache, report.build, report.phases_ms.build) = (made.cache.clone(), built.record.clone(), made.ms);
+        report.cache = made.cache.clone();
+        report.build = built.record.clone();
+        report.phases_ms.build = made.ms;
         if placement.computes_in_fp16(built) {
             report.build.compute_in_fp16();
         }
-        let (asked, row) = (config.engine_optimize, engine.row());
+        let asked = config.engine_optimize;
+        let row = engine.row();
         report.engine_optimize = row.has_optimizer.then_some(row.level(options.optimizer));
         let fuses = matches!(options.optimizer, Optimizer::Extended | Optimizer::All) && device == Device::Cpu;
         if built.is_fusable && row.fuses_codes && fuses {
@@ -122,19 +126,23 @@ impl Session {
 
     /// Says which executors the build has, and what they cost to download.
     fn note_layout(&self, report: &mut Report, Built { layout, record, .. }: &Built) {
-        let (engine, device, host) = (report.engine, report.device, &self.lab.host);
+        let engine = report.engine;
+        let device = report.device;
+        let host = &self.lab.host;
         let ran = if layout.is_tuned { Kernels::Tuned } else { Kernels::Stock };
         report.kernels = (engine.row().lowering == Lowering::Cpu).then_some(ran);
         let is_idle = report.kernels.is_none() && report.config.kernels == Kernels::Stock;
         report.warnings.extend(is_idle.then(|| Warning::IdleKernels(engine).into()));
-        let (stored, is_all_floats) = (record.stored, record.computed != Arithmetic::Int8);
+        let stored = record.stored;
+        let is_all_floats = record.computed != Arithmetic::Int8;
         let is_widened = engine.row().widens_codes && is_all_floats && matches!(stored, Storage::Int8 | Storage::Int4);
         report.warnings.extend(is_widened.then(|| Warning::Widened { engine, stored }.into()));
         report.gpu_read_backs = device.uses_gpu().then_some(layout.read_backs);
         report.engine_download_bytes = host.download_bytes(engine, device);
         if let Some(division) = layout.division.clone() {
             let both = report.engine_download_bytes.zip(host.download_bytes(division.cpu_engine, Device::Cpu));
-            (report.device, report.engine_download_bytes) = (Device::Split, both.map(|(gpu, cpu)| gpu + cpu));
+            report.device = Device::Split;
+            report.engine_download_bytes = both.map(|(gpu, cpu)| gpu + cpu);
             report.split = Some(Split { division, ..Split::default() }.into());
         }
     }

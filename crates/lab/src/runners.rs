@@ -38,7 +38,8 @@ impl Placement {
     }
 
     pub fn new(config: &Config, device: Device, environment: &Environment) -> Self {
-        let (engine, isolated) = (EngineKind::of(config.runtime, device), environment.isolated);
+        let engine = EngineKind::of(config.runtime, device);
+        let isolated = environment.isolated;
         let threads = if isolated && device == Device::Cpu { config.thread_count(environment.cores) } else { 1 };
         Self { engine, device, threads, spares_optimizer: false, isolated }
     }

@@ -93,13 +93,17 @@ impl Session {
             Some(builder) => (builder, model.read_ms),
             None => read_again(lab, model).await?,
         };
-        let (origin, file_bytes) = (Origin::Model(model.clone()), model.opened.file_bytes);
+        let origin = Origin::Model(model.clone());
+        let file_bytes = model.opened.file_bytes;
         let mut session = Self::new(lab, builder, origin, model.identity(), file_bytes).await;
-        (session.base.phases_ms.download, session.base.phases_ms.read) = (model.download_ms, read_ms);
+        session.base.phases_ms.download = model.download_ms;
+        session.base.phases_ms.read = read_ms;
         session.idle_settings =
             idle_settings(&config.examples, exam.as_ref().map(|exam| exam.data()).unwrap_or_default())
                 .filter(|_| takes_examples(model, config));
-        (session.exam, session.clues, session.footprint) = (exam, Some(model.clues(config)), model.opened.footprint);
+        session.exam = exam;
+        session.clues = Some(model.clues(config));
+        session.footprint = model.opened.footprint;
         Ok(session)
     }
 
@@ -235,8 +239,10 @@ impl Session {
         let bind = Bind { settings: settings.clone(), hints, is_unpacked, trace_crash };
         let (bound, trace_ms) =
             self.lab.timed(self.builder.ask(bind, Vec::from_iter(timed.map(|timed| timed.file)))).await?;
-        (self.base.inputs, self.base.work) = (bound.plan.clone(), bound.work.clone());
-        (self.base.warnings, self.base.phases_ms.trace) = (bound.warnings.clone(), trace_ms);
+        self.base.inputs = bound.plan.clone();
+        self.base.work = bound.work.clone();
+        self.base.warnings = bound.warnings.clone();
+        self.base.phases_ms.trace = trace_ms;
         if let Origin::Model(model) = &self.origin {
             self.base.warnings.extend(model.warnings.iter().cloned().chain(self.idle_settings.clone().map(Into::into)));
         }

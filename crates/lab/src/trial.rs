@@ -57,7 +57,9 @@ impl Trial {
         Loaded { slot, load_ms }: Loaded,
         mut report: Report,
     ) -> Self {
-        (report.threads, report.runs_per_sample, report.phases_ms.load) = (runner.threads, 1, load_ms);
+        report.threads = runner.threads;
+        report.runs_per_sample = 1;
+        report.phases_ms.load = load_ms;
         report.phases_ms.start = runner.started.start_ms;
         report.environment.clock_step_ms = runner.started.clock_step_ms;
         report.environment.relaxed_simd = runner.started.relaxed_simd;

@@ -37,7 +37,8 @@ pub(crate) fn set_aside(count: usize, timed: usize) -> Vec<usize> {
     let spans = (count / 2).min(MOST_TUNING_EXAMPLES);
     // Not every other one, since files often hold two kinds by turns.
     let choose = |span: usize| {
-        let (start, offset) = (span * count / spans, (span.count_ones() as usize + 1) % 2);
+        let start = span * count / spans;
+        let offset = (span.count_ones() as usize + 1) % 2;
         start + if start + offset == timed { 1 - offset } else { offset }
     };
     if count == 1 { vec![0] } else { (0..spans).map(choose).collect() }
@@ -60,7 +61,9 @@ impl Session {
     /// Returns how many the builder got.
     async fn send_tuning_examples(&self, config: &Config) -> Result<usize, Failure> {
         let exam = self.exam.as_ref().ok_or(NoExamples).map_err(Failure::refused)?;
-        let (evaluator, mut files, mut first_failure) = (exam.evaluator().await?, Vec::new(), None);
+        let evaluator = exam.evaluator().await?;
+        let mut files = Vec::new();
+        let mut first_failure = None;
         evaluator
             .call(StartEvaluation { settings: self.refined(&config.inputs), ..StartEvaluation::default() }, Vec::new())
             .await?;
@@ -97,7 +100,8 @@ impl Session {
             .get(&self.lab.host, Placement::new(&on_any_model, Device::Cpu, &self.base.environment))
             .await?;
         let slot = runner.call(Load(LoadOptions::default()), Vec::from_iter(file)).await?.0.slot;
-        let (switches, prober) = (layers.len() + 1, Prober { session: self, runner: &runner, slot });
+        let switches = layers.len() + 1;
+        let prober = Prober { session: self, runner: &runner, slot };
         prober.score_probe(count, vec![false; switches]).await?;
 
         let examples = (RANKING_INFERENCES / switches).max(2).min(count);
@@ -111,7 +115,8 @@ impl Session {
         order.sort_by(|&a, &b| layers[b].error.total_cmp(&layers[a].error));
 
         self.lab.progress("Finding the fewest layers to keep", None);
-        let (mut fewest, mut enough) = (1, layers.len());
+        let mut fewest = 1;
+        let mut enough = layers.len();
         while fewest < enough {
             let kept = &order[..(fewest + enough) / 2];
             let heard = prober
@@ -143,7 +148,8 @@ struct Prober<'a> {
 impl Prober<'_> {
     /// Over the first `examples`, with the mean of their errors.
     async fn score_probe(&self, examples: usize, switches: Vec<bool>) -> Result<ProbeScore, Failure> {
-        let (builder, mut all) = (&self.session.builder, ProbeScore::default());
+        let builder = &self.session.builder;
+        let mut all = ProbeScore::default();
         for example in 0..examples {
             let feeds = builder.call(ProbeFeeds { example, switches: switches.clone() }, Vec::new()).await?.1;
             let outputs = self.runner.call(Infer { slot: self.slot }, Vec::from_iter(feeds)).await?.1;

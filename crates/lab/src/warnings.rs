@@ -24,7 +24,8 @@ pub(crate) fn idle_work(config: &Config) -> Option<Warning> {
 
 /// What the samples, the clock and the device call for.
 pub(crate) fn of_run(report: &Report) -> Vec<Notice> {
-    let (environment, runs) = (&report.environment, report.runs_per_sample);
+    let environment = &report.environment;
+    let runs = report.runs_per_sample;
     let software = environment.adapter.as_ref().filter(|adapter| adapter.software && report.device.uses_gpu());
     let read_backs = report.gpu_read_backs.unwrap_or(1);
     let floor_ms = report.gpu_floor_ms.filter(|floor| floor * read_backs as f64 > report.latency_ms.mean / 4.0);
@@ -53,7 +54,8 @@ fn of_samples(samples: &[f64], resolution_ms: f64) -> Vec<Warning> {
     let slow_start = samples.iter().take_while(|&&sample| sample > centre + cold).count();
     let outliers = samples[slow_start..].iter().filter(|&&sample| (sample - centre).abs() > reach).count();
     let (early, late) = samples.split_at(samples.len() / 2);
-    let (early_ms, late_ms) = (median(early), median(late));
+    let early_ms = median(early);
+    let late_ms = median(late);
     let has_drifted = (late_ms - early_ms).abs() > (NOTICEABLE * centre).max(2.0 * resolution_ms);
     let warnings = [
         (slow_start > 0).then_some(Warning::ShortWarmup { first_ms: samples[0], median_ms: centre }),

@@ -57,7 +57,8 @@ impl Ensemble {
 
     /// For another file of the model, which brings its own other parts.
     pub fn for_variant(&self, variant: &Rc<Model>) -> Box<Self> {
-        let (examples, scribe) = (self.examples.clone(), self.scribe.clone());
+        let examples = self.examples.clone();
+        let scribe = self.scribe.clone();
         Self { model: variant.clone(), examples, scribe, others: Vec::new(), manner: self.manner }.into()
     }
 
@@ -73,7 +74,9 @@ impl Ensemble {
         if config.work.workload != Workload::Pipeline && placement.engine.row().lowering == Lowering::Gpu {
             return Err(Failure::NoLoops(placement.engine));
         }
-        let (mut trials, mut exams, mut memory) = (Vec::new(), Vec::new(), Vec::new());
+        let mut trials = Vec::new();
+        let mut exams = Vec::new();
+        let mut memory = Vec::new();
         for (at, member) in members.iter().enumerate() {
             let session = if at == 0 { &mut *own } else { &mut self.others[at - 1].1 };
             let of_part = casting::config_of(session, &member.name, at == 0, config)?;

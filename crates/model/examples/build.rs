@@ -38,7 +38,9 @@ fn read(path: &Path) -> Result<Model, Box<dyn Error>> {
 }
 
 fn build(job: &Job) -> Result<PassLog, Box<dyn Error>> {
-    let (mut model, mut log, options) = (read(&job.model)?, PassLog::default(), TraceOptions::default());
+    let mut model = read(&job.model)?;
+    let mut log = PassLog::default();
+    let options = TraceOptions::default();
     let feeds = job.inputs.iter().map(|path| Ok(npz::read(&fs::read(path)?)?));
     let feeds = feeds.collect::<Result<Vec<_>, Box<dyn Error>>>()?;
     let traced =

@@ -87,8 +87,8 @@ impl Histogram {
 
     fn add(&mut self, values: &[f32]) {
         for &value in values {
-            let (side, bin) =
-                (usize::from(value < 0.0), (value.abs().to_bits() >> DROPPED_BITS).saturating_sub(FIRST_BIN));
+            let side = usize::from(value < 0.0);
+            let bin = (value.abs().to_bits() >> DROPPED_BITS).saturating_sub(FIRST_BIN);
             self.counts[side][(bin as usize).min(BINS)] += 1;
             self.largest[side] = self.largest[side].max(value.abs());
         }
@@ -109,7 +109,8 @@ impl Histogram {
 
     /// The ends that one side may have, each with the squared error of what it clips.
     fn ends(&self, side: usize) -> Vec<(f32, f64)> {
-        let (counts, largest) = (&self.counts[side], self.largest[side]);
+        let counts = &self.counts[side];
+        let largest = self.largest[side];
         let top = counts.iter().rposition(|&count| count > 0).unwrap_or(0);
         let clipping = |end: usize| {
             let lost = |bin: usize| counts[bin] as f64 * f64::from(edge(bin + 1).min(largest) - edge(end)).powi(2);

@@ -70,7 +70,8 @@ pub fn flops(node: &Node, trace: &Trace) -> Option<u64> {
     let shape = |index: usize| trace.facts.get(node.input(index)).map_or(&[][..], |fact| &fact.shape);
     let from_end = |index: usize, back: usize| shape(index).iter().nth_back(back).map_or(1, |&size| size as u64);
     let per_filter = |index: usize| element_count(shape(index).get(1..).unwrap_or_default());
-    let (inputs, outputs) = (element_count(shape(0)), element_count(&output.shape));
+    let inputs = element_count(shape(0));
+    let outputs = element_count(&output.shape);
     let bias = |index: usize| if node.input(index).is_empty() { 0 } else { outputs };
     Some(match node.operator().cost {
         Cost::Unknown => return None,

@@ -26,7 +26,8 @@ pub fn chance_spectra(graph: &Graph) -> HashSet<String> {
 }
 
 fn descends(value: &str, index: &Index, is_sought: &dyn Fn(&Node) -> bool) -> bool {
-    let (mut pending, mut seen) = (Vec::from_iter(index.producer(value)), HashSet::new());
+    let mut pending = Vec::from_iter(index.producer(value));
+    let mut seen = HashSet::new();
     while let Some(node) = pending.pop() {
         if is_sought(node) {
             return true;
@@ -41,7 +42,9 @@ fn descends(value: &str, index: &Index, is_sought: &dyn Fn(&Node) -> bool) -> bo
 pub fn with_fixed_draws(model: &Model) -> Result<Model, Obstacle> {
     let mut twin = lower::modernise(model)?;
     twin.graph.remove_dead();
-    let (types, spectra, mut seed) = (types::infer(&twin.graph), chance_spectra(&twin.graph), 0);
+    let types = types::infer(&twin.graph);
+    let spectra = chance_spectra(&twin.graph);
+    let mut seed = 0;
     let Ok(_) = rewrite(&mut twin.graph, |node, emit| {
         if node.is_random() || spectra.contains(node.output(0)) {
             let dtype = types.get(node.output(0)).copied().unwrap_or_default();
@@ -75,11 +78,13 @@ impl Draws<'_, '_> {
             "RandomNormal" | "RandomNormalLike" | "STFT" => self
                 .table(&shape, |rng| float("mean", 0.0) + float("scale", 1.0) * rng.sample::<f32, _>(StandardNormal)),
             "RandomUniform" | "RandomUniformLike" => {
-                let (low, high) = (float("low", 0.0), float("high", 1.0));
+                let low = float("low", 0.0);
+                let high = float("high", 1.0);
                 self.table(&shape, |rng| low + (high - low) * rng.sample::<f32, _>(Open01))
             }
             "Bernoulli" => {
-                let (draws, chance) = (self.uniform(&shape), self.emit.cast(node.input(0), DType::F32));
+                let draws = self.uniform(&shape);
+                let chance = self.emit.cast(node.input(0), DType::F32);
                 self.emit.op("Less", &[&draws, &chance])
             }
             "Multinomial" => self.classes(&shape),
@@ -89,7 +94,8 @@ impl Draws<'_, '_> {
     }
 
     fn table(&mut self, shape: &str, mut draw: impl FnMut(&mut rand_pcg::Pcg64) -> f32) -> String {
-        let (emit, mut rng) = (&mut *self.emit, rand_pcg::Pcg64::seed_from_u64(self.seed));
+        let emit = &mut *self.emit;
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(self.seed);
         let table = emit.constant(Tensor::f32s(&[TABLE_LENGTH], (0..TABLE_LENGTH).map(|_| draw(&mut rng)).collect()));
         let [zero, one, length] = [0, 1, TABLE_LENGTH].map(|value| emit.scalar(DType::I64, value as f64));
         let blank = emit.op("Expand", &[&zero, shape]);
@@ -116,7 +122,8 @@ impl Draws<'_, '_> {
     }
 
     fn dropout(&mut self, shape: &str) -> String {
-        let (node, draws) = (self.node, self.uniform(shape));
+        let node = self.node;
+        let draws = self.uniform(shape);
         let emit = &mut *self.emit;
         let ratio = match node.input(1) {
             "" => emit.scalar(DType::F32, 0.5),
@@ -126,9 +133,11 @@ impl Draws<'_, '_> {
         let ratio = emit.op("Mul", &[&ratio, &is_training]);
         let mask = if node.output(1).is_empty() { emit.fresh() } else { node.output(1).into() };
         emit.node(Node::new("Greater", &[&draws, &ratio], &[&mask]));
-        let (x, kept, one) =
-            (emit.cast(node.input(0), DType::F32), emit.cast(&mask, DType::F32), emit.scalar(DType::F32, 1.0));
-        let (x, share) = (emit.op("Mul", &[&x, &kept]), emit.op("Sub", &[&one, &ratio]));
+        let x = emit.cast(node.input(0), DType::F32);
+        let kept = emit.cast(&mask, DType::F32);
+        let one = emit.scalar(DType::F32, 1.0);
+        let x = emit.op("Mul", &[&x, &kept]);
+        let share = emit.op("Sub", &[&one, &ratio]);
         emit.op("Div", &[&x, &share])
     }
 }

@@ -27,11 +27,13 @@ pub fn compute_alike(a: &Model, b: &Model) -> bool {
     if a.opsets != b.opsets || a.graph.inputs != b.graph.inputs || a.graph.outputs != b.graph.outputs {
         return false;
     }
-    let (a, b) = (Makers::of(&a.graph), Makers::of(&b.graph));
+    let a = Makers::of(&a.graph);
+    let b = Makers::of(&b.graph);
     let mut pending = Vec::from_iter(a.0.outputs.iter().map(|output| (output.name.as_str(), output.name.as_str())));
     let mut seen = HashSet::new();
     while let Some((x, y)) = pending.pop() {
-        let (x, y) = (a.behind_identities(x), b.behind_identities(y));
+        let x = a.behind_identities(x);
+        let y = b.behind_identities(y);
         if !seen.insert((x, y)) {
             continue;
         }
@@ -76,8 +78,9 @@ mod tests {
         let port = |name| ValueInfo::fixed(name, DType::F32, &[2]);
         let weight = |(name, value): (&str, f32)| (name.into(), Tensor::f32s(&[], vec![value]));
         let weights = [("one", 1.0), ("unit", 1.0), ("two", 2.0)].map(weight).into();
-        let (nodes, inputs, outputs) =
-            (nodes.split("; ").map(node).collect(), vec![port("x"), port("z")], vec![port("y")]);
+        let nodes = nodes.split("; ").map(node).collect();
+        let inputs = vec![port("x"), port("z")];
+        let outputs = vec![port("y")];
         Model::new(Graph { nodes, weights, inputs, outputs, ..Graph::default() }, 17)
     }
 

@@ -118,7 +118,8 @@ pub fn prepare(
     }
     let trace = if let Evaluation::AtShapes(trace) = evaluation { Some(trace) } else { None };
     let shapes = fold::fixed_shapes(&model.graph, trace);
-    let (stored, has_rten) = (precision::floats(model), !matches!(evaluation, Evaluation::Unavailable));
+    let stored = precision::floats(model);
+    let has_rten = !matches!(evaluation, Evaluation::Unavailable);
     let mut build = Build { model, log, level: export.optimize, precision, stored, has_rten };
     if trace.is_some() || (export.fix_axes && !has_rten) {
         build.fix_axes(&shapes);
@@ -187,7 +188,8 @@ impl Build<'_> {
 
     /// Every conversion starts from fp32.
     fn widen(&mut self) {
-        let (stored, precision) = (self.stored, self.precision);
+        let stored = self.stored;
+        let precision = self.precision;
         if precision == Precision::Fp32
             || (stored.is_half() && precision.storage().is_some_and(|asked| asked != stored))
         {
@@ -219,7 +221,8 @@ impl Build<'_> {
     }
 
     fn convert_opset(&mut self, asked: i64, mut shapes: Shapes) -> Result<(), ExportError> {
-        let (source, precision) = (self.model.opset(), self.precision);
+        let source = self.model.opset();
+        let precision = self.precision;
         let target = asked.max(match precision {
             Precision::Bf16 => BF16_OPSET,
             _ if precision.is_quantised() => quantise::opset(precision),
@@ -266,7 +269,8 @@ impl Build<'_> {
 
 impl Prepared {
     pub fn narrow(&self, model: &mut Model, guidance: &Guidance, log: &mut PassLog) -> Result<(), ExportError> {
-        let (Self { precision, keep_as, stored }, quantised) = (*self, is_quantised(model));
+        let Self { precision, keep_as, stored } = *self;
+        let quantised = is_quantised(model);
         let (name, lacks) = match precision {
             Precision::Source | Precision::Fp32 => return Ok(()),
             Precision::Fp16 => ("Convert to fp16", "fp32 weight or matrix product that fits it"),

@@ -9,7 +9,8 @@ use crate::precision::is_scaled_up;
 use crate::rewrite::Index;
 
 pub fn of(model: &Model) -> Footprint {
-    let (index, mut footprint) = (Index::of(&model.graph), Footprint::default());
+    let index = Index::of(&model.graph);
+    let mut footprint = Footprint::default();
     for (name, weight) in model.graph.all_weights() {
         let bytes = weight.data.len() as u64;
         let mut readers = index.readers(name).iter();

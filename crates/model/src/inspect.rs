@@ -52,7 +52,8 @@ fn port(value: &ValueInfo) -> Port {
 }
 
 fn describe_inputs(model: &Model) -> Vec<Port> {
-    let (graph, index) = (&model.graph, Index::of(&model.graph));
+    let graph = &model.graph;
+    let index = Index::of(&model.graph);
     let mut ports: Vec<Port> = graph.inputs.iter().map(port).collect();
     readers::describe(&mut ports, graph, &index);
     axes::describe(&mut ports, graph, &index);

@@ -26,7 +26,8 @@ pub fn tree(model: &Model, trace: Option<&Trace>) -> ModuleTree {
     let Assignment { mut tree, owners } = Assignment::of(&flat);
     let working = trace.map(|trace| flat.working(trace));
     for module in &mut tree.modules {
-        (module.flops, module.idle) = (trace.map(|_| 0), trace.is_some());
+        module.flops = trace.map(|_| 0);
+        module.idle = trace.is_some();
     }
     let mut parameters = Parameters::of(&model.graph);
     for (at, (step, &owner)) in flat.steps.iter().zip(&owners).enumerate().filter(|(_, (step, _))| step.runs) {

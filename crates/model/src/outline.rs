@@ -23,20 +23,23 @@ pub fn outline(model: &Model, trace: Option<&Trace>, stopped_by: Option<&Obstacl
     let mut on_rten = lower::cpu::obstacles(model);
     let on_wonnx = reasons(lower::gpu::obstacles(model, &on_rten));
     on_rten.extend(stopped_by.cloned());
-    let (roster, on_rten) = (Roster::of(model), reasons(on_rten));
+    let roster = Roster::of(model);
+    let on_rten = reasons(on_rten);
     let mut writer =
         Writer { flat: &flat, trace, roster, on_rten, on_wonnx, values: IndexSet::new(), nodes: Vec::new() };
     for (step, &module) in flat.steps.iter().zip(&owners).filter(|(step, _)| step.runs) {
         writer.add(step.node, module);
     }
 
-    let (weights, types) = (model.graph.all_weights(), types::infer(&model.graph));
+    let weights = model.graph.all_weights();
+    let types = types::infer(&model.graph);
     let ports = model.graph.inputs.iter().chain(&model.graph.outputs);
     let declared: HashMap<&str, _> = ports.map(|port| (flat.resolve(&port.name), port)).collect();
     let outputs: HashMap<&str, &str> =
         model.graph.outputs.iter().map(|output| (flat.resolve(&output.name), output.name.as_str())).collect();
     let value = |&name: &&str| {
-        let (fact, weight) = (trace.and_then(|trace| trace.facts.get(name)), weights.get(name));
+        let fact = trace.and_then(|trace| trace.facts.get(name));
+        let weight = weights.get(name);
         let sizes = weight.map(|weight| &weight.shape).or(fact.map(|fact| &fact.shape));
         let as_declared = || Some(format::shape(declared.get(name)?.shape.as_ref()?));
         OutlineValue {
@@ -72,7 +75,8 @@ impl<'a> Writer<'a> {
         let place = self.nodes.len();
         inner.into_iter().for_each(|inner| self.nodes[inner].within = Some(place));
         let results = node.subgraphs().flat_map(|graph| &graph.outputs).map(|output| &output.name);
-        let (reads, writes) = (self.places(node.inputs.iter().chain(results)), self.places(node.outputs.iter()));
+        let reads = self.places(node.inputs.iter().chain(results));
+        let writes = self.places(node.outputs.iter());
         let ran = self.trace.filter(|trace| trace.facts.contains_key(node.output(0)) && node.op != "If");
         self.nodes.push(OutlineNode {
             name: self.roster.name(node.id()),

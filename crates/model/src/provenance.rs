@@ -56,7 +56,9 @@ impl Provenance {
     /// In the source's order. Empty only for a node that touches none of the source's, such as the `Cast` of an input
     /// that nothing reads.
     pub fn origins(&self) -> Vec<NodeId> {
-        let (mut found, mut opened, mut pending) = (BTreeSet::new(), HashSet::new(), vec![&self.origins]);
+        let mut found = BTreeSet::new();
+        let mut opened = HashSet::new();
+        let mut pending = vec![&self.origins];
         while let Some(origins) = pending.pop() {
             match origins {
                 Origins::One(id) => _ = found.insert(*id),

@@ -94,7 +94,8 @@ impl<'a> Emit<'a> {
     /// Ends a fusion. What was emitted also comes from every node between the values it reads and the replaced node.
     pub fn absorb_bypassed(&mut self, index: &Index) {
         let mut reached: HashSet<&str> = self.nodes.iter().flat_map(|node| &node.inputs).map(String::as_str).collect();
-        let (mut fused, mut pending) = (Vec::new(), vec![self.source]);
+        let mut fused = Vec::new();
+        let mut pending = vec![self.source];
         while let Some(node) = pending.pop() {
             let bypassed = node.inputs.iter().filter(|input| reached.insert(input));
             for maker in bypassed.filter_map(|input| index.producer(input)) {

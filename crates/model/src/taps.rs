@@ -41,9 +41,12 @@ pub fn add(
     against: Baseline,
     must: Option<&str>,
 ) -> Taps {
-    let (roster, layers, index) = (Roster::of(source), LayerNames::new(source), Index::of(&source.graph));
+    let roster = Roster::of(source);
+    let layers = LayerNames::new(source);
+    let index = Index::of(&source.graph);
     let counterpart = |node: &Node| {
-        let (name, fact) = (node.output(0), trace.facts.get(node.output(0))?);
+        let name = node.output(0);
+        let fact = trace.facts.get(node.output(0))?;
         // An fp16 build computes a twin of each value, which is named after it.
         let original = Names::stem(name).filter(|_| fact.dtype == DType::F16 && node.op != "Cast");
         let is_alike = |name: &&str| of_source.facts.get(*name).is_some_and(|own| own.shape == fact.shape);
@@ -82,7 +85,8 @@ pub fn add(
             Baseline::Source => (counterpart(node).filter(|_| fact.dtype.is_float())?, layer_behind(node)),
             Baseline::Reference => (node.output(0).into(), is_layer(&node).then_some(node)),
         };
-        let (value, spot) = (node.output(0).into(), spot(layer.unwrap_or(node), None)?);
+        let value = node.output(0).into();
+        let spot = spot(layer.unwrap_or(node), None)?;
         let tap = Tap { value, spot, after: Vec::new(), is_layer: layer.is_some(), counterpart };
         paired.insert(tap.counterpart.clone()).then(|| (at, tap, element_count(&fact.shape)))
     };
@@ -100,7 +104,8 @@ pub fn add(
 /// Each candidate has its node's place and its size. Where they do not all fit, the layers come first, and each kind is
 /// thinned evenly.
 fn within_room(candidates: Vec<(usize, Tap, u64)>, must: Option<&str>) -> HashMap<usize, Tap> {
-    let (mut chosen, mut room) = (HashMap::new(), MOST_ELEMENTS);
+    let mut chosen = HashMap::new();
+    let mut room = MOST_ELEMENTS;
     let (layers, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|(_, tap, _)| tap.is_layer);
     for kind in [layers, others] {
         let elements: u64 = kind.iter().map(|(.., elements)| elements).sum();
@@ -118,7 +123,8 @@ fn within_room(candidates: Vec<(usize, Tap, u64)>, must: Option<&str>) -> HashMa
 
 /// `chosen` goes by the places of their nodes.
 fn linked(nodes: &[Node], mut chosen: HashMap<usize, Tap>) -> Vec<Tap> {
-    let (mut taps, mut nearest) = (Vec::new(), HashMap::<&str, Vec<usize>>::new());
+    let mut taps = Vec::new();
+    let mut nearest = HashMap::<&str, Vec<usize>>::new();
     for (at, node) in nodes.iter().enumerate() {
         let mut after =
             Vec::from_iter(node.reads().into_iter().filter_map(|name| nearest.get(name)).flatten().copied());

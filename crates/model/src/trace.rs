@@ -216,7 +216,9 @@ struct Tracer<'a> {
 impl Tracer<'_> {
     async fn run_graph(&mut self, graph: &Graph) -> Result<(), TraceError> {
         for (name, weight) in &graph.weights {
-            let (dtype, shape, constant) = (weight.dtype, weight.shape.clone(), Some(weight.clone()));
+            let dtype = weight.dtype;
+            let shape = weight.shape.clone();
+            let constant = Some(weight.clone());
             self.facts.insert(name.clone(), Fact { dtype, shape, constant, ..Fact::default() });
             self.values.insert(name.clone(), Value::Tensor(weight.clone()));
         }
@@ -249,7 +251,8 @@ impl Tracer<'_> {
         for (outer, inner) in node.outputs.iter().zip(&taken.outputs) {
             let value = self.values.get(&inner.name).cloned().ok_or_else(malformed)?;
             let Fact { dtype, value_from, shape_from, .. } = self.facts[&inner.name];
-            let (value_from, shape_from) = (value_from | decided_by, shape_from | decided_by);
+            let value_from = value_from | decided_by;
+            let shape_from = shape_from | decided_by;
             self.record(outer, value, Fact { dtype, value_from, shape_from, ..Fact::default() });
         }
         Ok(())

@@ -97,7 +97,8 @@ impl ConfigJson {
         let width = self.size("hidden_size d_model n_embd dim")?;
         let layers = self.size("encoder_layers num_hidden_layers n_layer n_layers num_layers")?;
         let mut model = Architecture::transformer(family, layers, width);
-        let (block, model_type) = (&mut model.block, self.text("model_type"));
+        let block = &mut model.block;
+        let model_type = self.text("model_type");
 
         let heads = self.size("encoder_attention_heads num_attention_heads n_head n_heads num_heads");
         block.heads = heads.unwrap_or(block.heads);
@@ -122,12 +123,15 @@ impl ConfigJson {
         block.rotary = is_among(model_type, LLAMA_LIKE) || self.0["rms_norm_eps"].is_number();
         block.gated = block.rotary || activation.starts_with("gated") || model_type == "modernbert";
         if self.0["use_swiglu_ffn"] == true {
-            (block.gated, block.activation, block.ffn) = (true, Activation::Silu, block.ffn / 3 * 2);
+            block.gated = true;
+            block.activation = Activation::Silu;
+            block.ffn = block.ffn / 3 * 2;
         }
 
         match family {
             Family::VisionTransformer => {
-                (model.patch, model.outputs) = (self.size("patch_size").unwrap_or(model.patch), self.classes());
+                model.patch = self.size("patch_size").unwrap_or(model.patch);
+                model.outputs = self.classes();
             }
             Family::AudioEncoder => model.mels = self.size("num_mel_bins").unwrap_or(model.mels),
             _ => {

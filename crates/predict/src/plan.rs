@@ -57,7 +57,8 @@ pub fn plan(model: &Architecture, work: Workload, budget: Budget) -> Result<Vec<
     if past > LARGEST_AXIS || [batch, tokens, height, width, frames].iter().any(|n| !(1..=LARGEST_AXIS).contains(n)) {
         return Err(PlanError::AxisOutOfRange);
     }
-    let (hidden, image) = (model.block.width, [batch, 3, height, width]);
+    let hidden = model.block.width;
+    let image = [batch, 3, height, width];
     let (stem, tokens, head_rows) = match model.family {
         Family::Resnet => return Ok(resnet(model, image, budget)),
         Family::TextEncoder | Family::Decoder => {
@@ -90,7 +91,8 @@ fn resnet(model: &Architecture, image: [usize; 4], budget: Budget) -> Vec<Piece>
     let blocks = model.stages.iter().map(|&(_, first)| first).collect();
     let once = StandIn::ResNet { image, stem: Some(STEM_CHANNELS), blocks, classes: model.outputs };
     let mut pieces = vec![piece("stem, first blocks and head", once, 1, budget)];
-    let ([batch, _, height, width], mut stride) = (image, 4);
+    let [batch, _, height, width] = image;
+    let mut stride = 4;
     for (index, &(depth, first)) in model.stages.iter().enumerate() {
         stride *= first.stride;
         let image = [batch, first.channels, height.div_ceil(stride), width.div_ceil(stride)];
@@ -169,7 +171,8 @@ fn cut_weights(part: &mut StandIn, excess: f64) {
             *outputs = split(*outputs, excess, 64).next_multiple_of(64).min(*outputs);
         }
         StandIn::Blocks { block, .. } if excess > 1.0 => {
-            let (group, heads) = (block.heads / block.kv_heads, split(block.heads, excess, 1));
+            let group = block.heads / block.kv_heads;
+            let heads = split(block.heads, excess, 1);
             let kv_heads = (heads / group).max(1);
             let heads = heads.min(kv_heads * group);
             let ffn = split(block.ffn, block.heads as f64 / heads as f64, 16).next_multiple_of(16);
@@ -207,7 +210,8 @@ fn cut_rows(part: &mut StandIn, excess: f64, least: usize) {
             let step = if stem.is_some() { 32 } else { 1 };
             let cut = |size: usize, excess| split(size, excess, 4).next_multiple_of(step).min(size);
             let kept = cut(*height, excess);
-            (*height, *width) = (kept, cut(*width, excess * kept as f64 / *height as f64 / 2.0));
+            *height = kept;
+            *width = cut(*width, excess * kept as f64 / *height as f64 / 2.0);
         }
     }
 }

@@ -14,10 +14,13 @@ pub struct Prediction {
 /// `timed` pairs each piece with its runs' times. `floor_ms` is what even an empty run costs, which a model pays once.
 /// The range is `uncertainty` around the lower and upper quartiles of the runs. `None` if a piece has no run.
 pub fn predict(timed: &[(Piece, Vec<f64>)], floor_ms: f64, uncertainty: f64) -> Option<Prediction> {
-    let (mut totals, mut parts) = ([floor_ms; 3], Vec::new());
+    let mut totals = [floor_ms; 3];
+    let mut parts = Vec::new();
     for (piece, samples) in timed {
         let sorted = stats::sorted(samples);
-        let (last, quarter, median) = (sorted.len().checked_sub(1)?, sorted.len() / 4, stats::median(samples));
+        let last = sorted.len().checked_sub(1)?;
+        let quarter = sorted.len() / 4;
+        let median = stats::median(samples);
         let scaled = [sorted[quarter], median, sorted[last - quarter]].map(|ms| (ms - floor_ms).max(0.0) * piece.times);
         totals = std::array::from_fn(|index| totals[index] + scaled[index]);
         parts.push(Part { name: piece.name.clone(), stand_in_ms: median, times: piece.times, predicted_ms: scaled[1] });

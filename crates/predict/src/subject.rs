@@ -62,12 +62,14 @@ impl Subject {
 
     /// `ran` is a stand-in's report, for where and how they all ran. `None` if a piece has no run.
     pub fn report(&self, config: &Config, ran: Report, timed: &[(Piece, Vec<f64>)], floor_ms: f64) -> Option<Report> {
-        let (model, inputs) = (&self.guess.architecture, self.inputs(config).ok()?);
+        let model = &self.guess.architecture;
+        let inputs = self.inputs(config).ok()?;
         let uncertainty = self.guess.uncertainty * if ran.device.uses_gpu() { GPU_UNCERTAINTY } else { 1.0 };
         let prediction = predict(timed, floor_ms, uncertainty)?;
         let flops: f64 = timed.iter().map(|(piece, _)| piece.times * piece.stand_in.flops()).sum();
         let file_bytes = model.parameters().saturating_mul(self.file_bits()) / 8;
-        let (reason, guess) = (self.reason.clone(), Guess { uncertainty, ..self.guess.clone() });
+        let reason = self.reason.clone();
+        let guess = Guess { uncertainty, ..self.guess.clone() };
         let BuildRecord { opset, stored, floats, computed, arithmetic, .. } = ran.build;
         let mut report = Report {
             schema: ran.schema,
@@ -109,7 +111,8 @@ impl Subject {
 
     /// The settings that a simulation cannot honour.
     fn left_out(&self, config: &Config) -> Option<Warning> {
-        let (usual, modality) = (Config::default(), config.inputs.modality);
+        let usual = Config::default();
+        let modality = config.inputs.modality;
         let settings = [
             ("module", config.module.is_some()),
             ("operators", config.operators),

@@ -74,7 +74,8 @@ fn a_name_gives_about_the_same_with_a_wider_range() {
 #[test]
 fn file_sizes_outrank_a_name_that_they_contradict() {
     let learn = |name: &str, tag: &str, task: &str| {
-        let (tags, pipeline_tag) = (vec![tag.into()], Some(task.into()));
+        let tags = vec![tag.into()];
+        let pipeline_tag = Some(task.into());
         let clues = Clues { name: name.into(), tags, pipeline_tag, parameters: Some(335_000_000), ..Clues::default() };
         let Guess { architecture, basis, uncertainty, .. } = learn(&clues).unwrap();
         assert_eq!(basis, Basis::Files);
@@ -149,7 +150,8 @@ fn a_simulated_picture_has_the_size_that_the_real_model_would_get() {
         let subject = Subject { guess: from_config("dinov2-small"), hints, ..Subject::default() };
         Workload::of(&subject.inputs(&Config::from_query(query).0).unwrap()).height
     };
-    let (config, preprocessor) = (Some(r#"{"image_size": 384}"#), Some(r#"{"crop_size": 256}"#));
+    let config = Some(r#"{"image_size": 384}"#);
+    let preprocessor = Some(r#"{"crop_size": 256}"#);
     assert_eq!(side(None, Some("<html>"), ""), 224);
     assert_eq!(side(config, None, ""), 384);
     assert_eq!(side(config, preprocessor, ""), 256);
@@ -166,7 +168,8 @@ fn a_simulated_report_keeps_nothing_that_was_measured_of_a_stand_in() {
     assert_eq!(queries, ["dtype=int8&ignore-cache=1", "ignore-cache=1"]);
 
     let mut ran = contract::report::Report { samples_ms: vec![2.0], threads: 2, ..Default::default() };
-    (ran.check.status, ran.memory.measured_bytes) = (contract::check::CheckStatus::Passed, Some(1));
+    ran.check.status = contract::check::CheckStatus::Passed;
+    ran.memory.measured_bytes = Some(1);
     let timed = [(Piece { name: String::new(), stand_in: StandIn::EMPTY, times: 50.0 }, vec![2.0])];
     let report = subject.report(&config, ran, &timed, 0.0).unwrap();
     let json: serde_json::Value = serde_json::from_str(&Outcome::from(report.clone()).to_json()).unwrap();

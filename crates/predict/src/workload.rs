@@ -52,7 +52,8 @@ pub fn summary(model: &Architecture) -> ModelSummary {
         let shape = Some([&[Dim::Named("batch_size".into())], rest].concat());
         Port { name: name.into(), dtype, shape, ..Port::default() }
     };
-    let (free, fixed) = (|name: &str| Dim::Named(name.into()), Dim::Fixed);
+    let free = |name: &str| Dim::Named(name.into());
+    let fixed = Dim::Fixed;
     let mut inputs = vec![match model.family.modality() {
         Some(Modality::Text) => port("input_ids", DType::I64, &[free("sequence_length")]),
         Some(Modality::Vision) => port("pixel_values", DType::F32, &[fixed(3), free("height"), free("width")]),

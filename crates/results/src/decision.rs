@@ -78,11 +78,14 @@ pub fn decisions(sweep: &Sweep) -> Vec<Decision> {
 }
 
 fn recommended(sweep: &Sweep, best: &Recommendation) -> Option<Card> {
-    let (cell, (ms, _)) = (&sweep.cells[best.cell], speed(sweep, best.cell)?);
-    let (report, error) = (cell.report.as_ref()?, cell.error.map_or("not measurable".into(), number));
+    let cell = &sweep.cells[best.cell];
+    let (ms, _) = speed(sweep, best.cell)?;
+    let report = cell.report.as_ref()?;
+    let error = cell.error.map_or("not measurable".into(), number);
     let headline = format!("{} · {} · error {error} · {}", duration(ms), size(report), report.where_it_ran());
     let margins = best.margins.iter().map(|Margin { cell, comparison }| {
-        let (other, figures) = (build_label(&sweep.cells[*cell]), figures(comparison));
+        let other = build_label(&sweep.cells[*cell]);
+        let figures = figures(comparison);
         format!("It takes {figures} the time of #{} ({other}): {}.", cell + 1, comparison.verdict)
     });
     let alone = best.margins.is_empty().then(|| "No other build was left to race against.".into());
@@ -112,8 +115,8 @@ fn missed(sweep: &Sweep, runtime: Runtime) -> Option<Card> {
     let mut misses: Vec<(f64, String)> = own()
         .filter_map(|(index, cell)| {
             let (State::Dropped(reason), (ms, _)) = (&cell.state, speed(sweep, index)?) else { return None };
-            let (size, agreement) =
-                (size(cell.report.as_ref()?), cell.quality().map_or("–".into(), |quality| quality.marked_figure()));
+            let size = size(cell.report.as_ref()?);
+            let agreement = cell.quality().map_or("–".into(), |quality| quality.marked_figure());
             let figures = format!("{}, {size}, agreement {agreement}", duration(ms));
             Some((
                 distance(cell).unwrap_or(f64::MAX),

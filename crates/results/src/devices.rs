@@ -72,7 +72,8 @@ fn runs_of(outcome: &Outcome) -> Vec<Run<'_>> {
 impl<'a> Grid<'a> {
     /// A device that ran a build twice gets a second column, since two phones of one make look alike.
     pub fn of(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Self {
-        let (mut grid, mut builds) = (Self::default(), IndexMap::<Vec<String>, ()>::new());
+        let mut grid = Self::default();
+        let mut builds = IndexMap::<Vec<String>, ()>::new();
         let distinct: IndexMap<String, &Outcome> =
             outcomes.into_iter().map(|outcome| (outcome.key(), outcome)).collect();
         for outcome in distinct.into_values() {
@@ -179,8 +180,9 @@ mod tests {
     fn run(browser: &str, query: &str, ms: f64) -> Report {
         let mut report =
             Report { created: ms.to_string(), config: Config::from_query(query).0, threads: 1, ..Report::default() };
-        (report.environment.browser, report.latency_ms.p50, report.model.name) =
-            (browser.into(), Some(ms), "a.onnx".into());
+        report.environment.browser = browser.into();
+        report.latency_ms.p50 = Some(ms);
+        report.model.name = "a.onnx".into();
         report
     }
 
@@ -206,8 +208,10 @@ mod tests {
 
     #[test]
     fn no_run_hides_another_and_none_passes_for_more_than_it_is() {
-        let (mut wrong, mut simulated) = (run(PHONE, "", 1.0), run(PHONE, "", 2.0));
-        (wrong.check.status, simulated.simulated) = (CheckStatus::Failed, true);
+        let mut wrong = run(PHONE, "", 1.0);
+        let mut simulated = run(PHONE, "", 2.0);
+        wrong.check.status = CheckStatus::Failed;
+        simulated.simulated = true;
         assert_eq!(
             figures(vec![run(PHONE, "", 3.0), wrong, simulated])[1],
             "a.onnx | 3.00 ms | wrong outputs | about 2.00 ms, simulated"

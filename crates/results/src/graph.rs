@@ -42,7 +42,8 @@ impl Camera {
 
     /// What is at `fixed` on the canvas stays there.
     pub fn zoomed(self, factor: f64, fixed: Pair) -> Self {
-        let (zoom, (x, y)) = ((self.zoom * factor).clamp(ZOOMS.0, ZOOMS.1), self.to_scene(fixed));
+        let zoom = (self.zoom * factor).clamp(ZOOMS.0, ZOOMS.1);
+        let (x, y) = self.to_scene(fixed);
         Self { offset: (fixed.0 - x * zoom, fixed.1 - y * zoom), zoom }
     }
 
@@ -54,7 +55,8 @@ impl Camera {
     /// It moves only if the top of `rect` is out of sight, or too small to read.
     pub fn showing(self, rect: Rect, (width, height): Pair) -> Self {
         const CLEARANCE: f64 = 48.0;
-        let (x, y) = (top(rect).0 * self.zoom + self.offset.0, rect.y * self.zoom + self.offset.1);
+        let x = top(rect).0 * self.zoom + self.offset.0;
+        let y = rect.y * self.zoom + self.offset.1;
         if self.zoom >= LEGIBLE && (CLEARANCE..width - CLEARANCE).contains(&x) && (0.0..height - CLEARANCE).contains(&y)
         {
             return self;
@@ -64,7 +66,8 @@ impl Camera {
     }
 
     pub fn sees(self, rect: Rect, canvas: Pair) -> bool {
-        let ((left, up), (right, down)) = (self.to_scene((0.0, 0.0)), self.to_scene(canvas));
+        let (left, up) = self.to_scene((0.0, 0.0));
+        let (right, down) = self.to_scene(canvas);
         rect.x < right && rect.y < down && rect.x + rect.width > left && rect.y + rect.height > up
     }
 }
@@ -198,7 +201,8 @@ mod tests {
 
     #[test]
     fn zooming_keeps_the_point_under_the_pointer_and_a_far_box_is_brought_into_sight() {
-        let (scene, canvas) = (scene(), (800.0, 400.0));
+        let scene = scene();
+        let canvas = (800.0, 400.0);
         let camera = Camera::at_first(&scene, canvas);
         assert_eq!(camera.zoomed(2.0, (400.0, 75.0)).to_scene((400.0, 75.0)), (50.0, 100.0));
         assert_eq!(camera.showing(scene.items[1].rect, canvas), camera);

@@ -82,7 +82,8 @@ mod tests {
 
     #[test]
     fn the_caption_gives_the_count_the_interval_and_the_kind_of_data() {
-        let (agreement, interval) = (Some(1.0), Some((0.676, 1.0)));
+        let agreement = Some(1.0);
+        let interval = Some((0.676, 1.0));
         let real = Quality {
             task: Task::Classification,
             real: true,

@@ -54,7 +54,8 @@ pub fn summary(sweep: &Sweep, Decision { runtime, winner, card }: &Decision) -> 
     let winner = (*winner)?;
     let report = sweep.cells[winner].report.as_ref()?;
     let row = |(index, cell): (usize, &Cell)| {
-        let (size, (ms, _)) = (size(cell.report.as_ref()?), speed(sweep, index)?);
+        let size = size(cell.report.as_ref()?);
+        let (ms, _) = speed(sweep, index)?;
         let agreement = cell.quality().map(|quality| format!("{} on {}", quality.figure(), quality.judged_on()));
         let mark = if index == winner {
             "chosen"
@@ -86,7 +87,8 @@ pub fn summary(sweep: &Sweep, Decision { runtime, winner, card }: &Decision) -> 
     let warnings = report.warnings.iter().map(|warning| warning.message().to_string());
     let points: String =
         card.lines.iter().cloned().chain(warnings).chain(setting).map(|line| format!("- {}\n", inert(&line))).collect();
-    let (title, model) = (inert(&card.title), inert(&sweep.model.label()));
+    let title = inert(&card.title);
+    let model = inert(&sweep.model.label());
     Some(format!("### {model}: {title}\n\n{}\n\n{}\n{points}", brief(sweep)?, table::to_markdown(&rows)))
 }
 
@@ -102,7 +104,8 @@ mod tests {
             let hub =
                 file.map(|file| HubIdentity { id: name.into(), file: Some(file.into()), ..HubIdentity::default() });
             let mut build = Report::default();
-            (build.build.stored, build.build.floats) = (stored, floats);
+            build.build.stored = stored;
+            build.build.floats = floats;
             let layout = Layout::of(&ModelIdentity { name: name.into(), hub, ..ModelIdentity::default() }, &build);
             format!("{}/{} {} {}", layout.folder, layout.path, layout.dtype, layout.is_whole)
         };

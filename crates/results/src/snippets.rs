@@ -63,7 +63,8 @@ fn feed(input: &PlannedInput) -> Option<String> {
 
 /// For the build as it is downloaded alone.
 pub fn onnxruntime(report: &Report) -> Option<String> {
-    let ((provider, level), inputs) = (options(report)?, &report.inputs.inputs);
+    let (provider, level) = options(report)?;
+    let inputs = &report.inputs.inputs;
     let feeds = inputs.iter().map(feed).collect::<Option<String>>().filter(|_| inputs.len() <= MOST_INPUTS);
     let run = match feeds {
         Some(feeds) => format!(
@@ -71,10 +72,8 @@ pub fn onnxruntime(report: &Report) -> Option<String> {
         ),
         None => "// Give session.run a tensor for each of session.inputNames.".into(),
     };
-    let (threads, file) = (
-        threads(report, "ort.env.wasm"),
-        quoted(&format!("./{}", utf8_percent_encode(&built_model(report), IN_A_PATH))),
-    );
+    let threads = threads(report, "ort.env.wasm");
+    let file = quoted(&format!("./{}", utf8_percent_encode(&built_model(report), IN_A_PATH)));
     Some(format!(
         "import * as ort from \"onnxruntime-web/{provider}\";
 
@@ -90,7 +89,8 @@ const session = await ort.InferenceSession.create({file}, {{
 
 /// For a whole model, unpacked into the site's `models` folder.
 pub fn transformers_js(report: &Report, layout: &Layout) -> Option<String> {
-    let ((device, level), Layout { folder, dtype, .. }) = (options(report).filter(|_| layout.is_whole)?, layout);
+    let (device, level) = options(report).filter(|_| layout.is_whole)?;
+    let Layout { folder, dtype, .. } = layout;
     let threads = threads(report, "env.backends.onnx.wasm");
     Some(format!(
         "import {{ AutoModel, env }} from \"@huggingface/transformers\";

@@ -87,7 +87,8 @@ pub fn speed(sweep: &Sweep, index: usize) -> Option<(f64, f64)> {
 pub fn fate(sweep: &Sweep, index: usize) -> String {
     match (&sweep.cells[index].state, &sweep.cells[index].against) {
         (State::Measured, Some(margin)) => {
-            let (verdict, other) = (margin.comparison.verdict, margin.cell + 1);
+            let verdict = margin.comparison.verdict;
+            let other = margin.cell + 1;
             let link = match verdict {
                 Verdict::Faster | Verdict::Slower => "than",
                 Verdict::Same => "as",
@@ -122,7 +123,8 @@ pub fn table(sweep: &Sweep) -> Vec<Vec<table::Cell>> {
         "gzipped MB",
     ];
     let row = |(index, cell): (usize, &Cell)| {
-        let (report, (ms, throughput)) = (cell.report.as_ref(), speed(sweep, index).unzip());
+        let report = cell.report.as_ref();
+        let (ms, throughput) = speed(sweep, index).unzip();
         vec![
             (index + 1).to_string().into(),
             cell.label().into(),

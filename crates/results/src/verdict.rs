@@ -41,7 +41,8 @@ fn failed_sides(sweep: &Sweep) -> Option<Card> {
 }
 
 fn compared(sweep: &Sweep, comparison: Comparison) -> Card {
-    let (Comparison { pairs, loads, verdict, .. }, band) = (comparison, percent(NOISE_BAND - 1.0));
+    let Comparison { pairs, loads, verdict, .. } = comparison;
+    let band = percent(NOISE_BAND - 1.0);
     let [a, b] = [0, 1].map(|side| sweep.cells[side].label());
     let meaning = match verdict {
         Verdict::Faster | Verdict::Slower => format!("All of it is more than {band} from 1."),

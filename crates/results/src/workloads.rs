@@ -59,7 +59,8 @@ pub fn figures(report: &Report) -> Vec<Figure> {
 
 /// Such as "the cache is 3.2 MB of it, 0.3%".
 pub fn cache_share(report: &Report) -> Option<String> {
-    let (cache, all) = (report.generation.as_ref()?.cache_bytes, report.memory.measured_bytes?);
+    let cache = report.generation.as_ref()?.cache_bytes;
+    let all = report.memory.measured_bytes?;
     Some(format!("the cache is {} of it, {}", bytes(cache), percent(cache as f64 / all.max(1) as f64)))
 }
 

@@ -90,7 +90,9 @@ impl<X: Executor> Chain<X> {
     /// With an executor for each of the plan's segments.
     pub fn new(plan: &Plan, executors: Vec<X>) -> Result<Self, EngineError> {
         let inputs: HashMap<String, usize> = plan.inputs.iter().cloned().zip(0..).collect();
-        let (mut made, mut count, mut links) = (HashMap::new(), plan.inputs.len(), Vec::new());
+        let mut made = HashMap::new();
+        let mut count = plan.inputs.len();
+        let mut links = Vec::new();
         for (segment, executor) in plan.segments.iter().zip(executors) {
             let place = |name: &String| Some((*inputs.get(name).or(made.get(name))?, false));
             let reads = segment.reads.iter().map(place).collect::<Option<_>>().ok_or(EngineError::BadRequest)?;
@@ -162,7 +164,8 @@ impl<X: Executor> Engine for Chain<X> {
     }
 
     fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError> {
-        let (from, to) = (self.output(output)?, self.input(input)?);
+        let from = self.output(output)?;
+        let to = self.input(input)?;
         self.values[to] = Some(self.values[from].take().ok_or_else(|| EngineError::NoOutput(output.into()))?);
         Ok(())
     }

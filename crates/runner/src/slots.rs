@@ -44,7 +44,8 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
         _: Vec<B::File>,
     ) -> Result<Reply<Started>, EngineError> {
         self.backend.start(threads, webgpu).await?;
-        let (start_ms, relaxed_simd) = (self.clock.now(), cfg!(target_feature = "relaxed-simd"));
+        let start_ms = self.clock.now();
+        let relaxed_simd = cfg!(target_feature = "relaxed-simd");
         Ok(Started { start_ms, clock_step_ms: self.clock.step(), relaxed_simd }.into())
     }
 
@@ -74,7 +75,8 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
     }
 
     async fn read(&mut self, Read { slot, outputs }: Read, _: Vec<B::File>) -> Result<Reply<()>, EngineError> {
-        let (engine, mut tensors) = (loaded(&mut self.slots, slot)?, Tensors::new());
+        let engine = loaded(&mut self.slots, slot)?;
+        let mut tensors = Tensors::new();
         for output in outputs.unwrap_or_else(|| engine.outputs()) {
             let tensor = engine.read(&output).await?;
             tensors.insert(output, tensor);

@@ -53,7 +53,8 @@ pub async fn time<E>(
     runs_per_sample: usize,
     mut infer: impl AsyncFnMut() -> Result<(), E>,
 ) -> Result<Vec<f64>, E> {
-    let (mut taken, mut stopwatch) = (Vec::with_capacity(samples), Stopwatch::new(clock));
+    let mut taken = Vec::with_capacity(samples);
+    let mut stopwatch = Stopwatch::new(clock);
     for _ in 0..samples {
         let runs = async {
             for _ in 0..runs_per_sample {
@@ -98,7 +99,8 @@ mod tests {
     }
 
     fn sample(costs: &[f64], samples: usize, runs: usize) -> Result<Vec<f64>, &'static str> {
-        let (clock, mut costs) = (Coarse { ms: 0.0.into(), per_reading: 0.0 }, costs.iter());
+        let clock = Coarse { ms: 0.0.into(), per_reading: 0.0 };
+        let mut costs = costs.iter();
         let infer = async || costs.next().map(|cost| clock.ms.set(clock.ms.get() + cost)).ok_or("device lost");
         pollster::block_on(time(&clock, samples, runs, infer))
     }

@@ -76,7 +76,8 @@ impl Workload {
         clock: &impl Clock,
         run_workload: &RunWorkload,
     ) -> Result<(WorkloadRun, Option<Tensors>), EngineError> {
-        let (parts, stopwatch) = (&mut Parts { slots: &self.slots, engines }, &mut Stopwatch::new(clock));
+        let parts = &mut Parts { slots: &self.slots, engines };
+        let stopwatch = &mut Stopwatch::new(clock);
         match &self.spec {
             WorkloadSpec::Generation(generation) => {
                 let so_far = self.paused.take().filter(|_| run_workload.pauses_at.is_some()).unwrap_or_default();

@@ -74,7 +74,8 @@ impl Comparison {
         let (logs, variances): (Vec<f64>, Vec<f64>) =
             replicates.iter().map(|one| (one.log_ratio, one.variance)).unzip();
         // A few loads can agree by chance, better than their own pairs allow.
-        let (deviation, loads) = (std_dev(&logs)?.max(median(&variances).sqrt()), logs.len());
+        let deviation = std_dev(&logs)?.max(median(&variances).sqrt());
+        let loads = logs.len();
         let reach = STUDENT_T[(loads - 2).min(STUDENT_T.len() - 1)] * deviation / (loads as f64).sqrt();
         Some(Self::around(mean(&logs), reach, replicates))
     }

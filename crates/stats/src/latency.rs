@@ -57,7 +57,8 @@ pub fn median(samples: &[f64]) -> f64 {
 /// Interpolates between the two nearest ranks, as NumPy does.
 pub fn percentile(sorted: &[f64], share: f64) -> Option<f64> {
     let rank = share * sorted.len().checked_sub(1)? as f64;
-    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    let below = sorted[rank.floor() as usize];
+    let above = sorted[rank.ceil() as usize];
     Some(below + (above - below) * rank.fract())
 }
 
@@ -74,7 +75,8 @@ fn mean_interval(samples: &[f64]) -> Option<(f64, f64)> {
     let count = Some(samples.len()).filter(|&count| count >= 2 * STRETCHES)?;
     let stretch = |at: usize| mean(&samples[at * count / STRETCHES..(at + 1) * count / STRETCHES]);
     let means: Vec<f64> = (0..STRETCHES).map(stretch).collect();
-    let (centre, reach) = (mean(samples), STUDENT_T * std_dev(&means)? / (STRETCHES as f64).sqrt());
+    let centre = mean(samples);
+    let reach = STUDENT_T * std_dev(&means)? / (STRETCHES as f64).sqrt();
     Some(((centre - reach).max(0.0), centre + reach))
 }
 
@@ -109,7 +111,8 @@ mod tests {
     #[test]
     fn the_interval_holds_the_true_mean_of_correlated_samples() {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
-        let (mut held, mut held_if_independent) = (0, 0);
+        let mut held = 0;
+        let mut held_if_independent = 0;
         for _ in 0..400 {
             let mut drift = 0.0;
             let step = || {

@@ -39,7 +39,8 @@ impl Replication {
         let allowed_ms = self.allowed_ms * if self.goal == Goal::FindFaster { OVERTIME } else { 1.0 };
         let is_spent = self.loads >= MOST_LOADS || (self.loads >= FEWEST_LOADS && would_take_ms > allowed_ms);
         let is_over = is_spent || self.comparison().is_some_and(|comparison| self.is_settled(comparison));
-        (self.loads, self.loading_since_ms) = (self.loads + 1, now_ms);
+        self.loads = self.loads + 1;
+        self.loading_since_ms = now_ms;
         (!is_over).then_some(self.loads - 1)
     }
 
@@ -83,7 +84,8 @@ mod tests {
         while replication.next_load(machine.now).is_some() {
             machine.now += LOAD_MS;
             let costs = costs.map(|cost| cost * machine.luck());
-            let (mut turns, mut taken) = (replication.turns(seen_ms, machine.now), [vec![], vec![]]);
+            let mut turns = replication.turns(seen_ms, machine.now);
+            let mut taken = [vec![], vec![]];
             while let Some(Turn { side, samples }) = turns.next(&taken, machine.now) {
                 taken[side].extend(machine.time(costs[side], samples));
             }

@@ -6,7 +6,8 @@ const Z: f64 = 1.959_964;
 
 /// Wilson's, for `count` trials that each succeed or fail. Values from 0 to 1 cannot vary more than those do.
 fn wilson(share: f64, count: f64) -> (f64, f64) {
-    let (centre, scale) = (share + Z * Z / (2.0 * count), 1.0 + Z * Z / count);
+    let centre = share + Z * Z / (2.0 * count);
+    let scale = 1.0 + Z * Z / count;
     let reach = Z * (share * (1.0 - share) / count + Z * Z / (4.0 * count * count)).sqrt();
     ((centre - reach) / scale, (centre + reach) / scale)
 }
@@ -14,7 +15,8 @@ fn wilson(share: f64, count: f64) -> (f64, f64) {
 /// The share and its 95% interval, from how much of each example agreed and how much there was of it. `is_counted` says
 /// that those are counts of things that agree or do not, so that seeing no miss does not rule one out.
 pub fn share_with_interval(parts: &[(f64, f64)], is_counted: bool) -> Option<(f64, (f64, f64))> {
-    let (count, whole) = (parts.len() as f64, parts.iter().map(|part| part.1).sum::<f64>());
+    let count = parts.len() as f64;
+    let whole = parts.iter().map(|part| part.1).sum::<f64>();
     let share = Some(parts.iter().map(|part| part.0).sum::<f64>() / whole).filter(|share| share.is_finite())?;
     let (low, high) = if parts.len() < ENOUGH_FOR_A_SPREAD {
         wilson(share, count)

@@ -167,7 +167,8 @@ impl Tensor {
 
     /// One step along the first axis, which it keeps.
     pub fn row(&self, row: usize) -> Self {
-        let (rows, shape) = (self.shape[0], [&[1], &self.shape[1..]].concat());
+        let rows = self.shape[0];
+        let shape = [&[1], &self.shape[1..]].concat();
         match self.dtype {
             DType::String => Self::strings(&shape, &self.to_strings()[row * self.len() / rows..][..self.len() / rows]),
             dtype => Self {

@@ -70,7 +70,8 @@ impl OnCpu {
         lap.cpu_ms = fed.and(ran)?.0.iter().sum();
         let made = wire::decode(&Uint8Array::new(&read?.1).to_vec()).map_err(|_| EngineError::BadRequest)?;
         let copied = || given.values().chain(made.values());
-        (lap.copies, lap.copied_bytes) = (copied().count(), copied().map(|value| value.data.len() as u64).sum());
+        lap.copies = copied().count();
+        lap.copied_bytes = copied().map(|value| value.data.len() as u64).sum();
         self.watched.iter_mut().for_each(|watched| watched.ms.push(lap.cpu_ms));
         if !std::mem::replace(&mut self.has_run, true) {
             WASM_BYTES.set(ask(kind, MemoryUsage, None).await?.0.wasm_bytes);

@@ -40,7 +40,8 @@ impl Backend for WonnxBackend {
         _: Option<Bytes>,
         options: &LoadOptions,
     ) -> Result<Self::Engine, EngineError> {
-        let ((plan, files), mut executors) = (Plan::open(model.into())?, Vec::new());
+        let (plan, files) = Plan::open(model.into())?;
+        let mut executors = Vec::new();
         for (segment, file) in plan.segments.iter().zip(files) {
             executors.push(Loaded::new(segment, file, options).await?);
         }

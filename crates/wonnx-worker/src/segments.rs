@@ -53,7 +53,8 @@ impl Executor for Loaded {
     async fn run(&mut self, reads: Reads<'_, Tensor>, wanted: &[usize]) -> Result<Vec<Tensor>, EngineError> {
         let named = |(name, value): (&String, Option<Cow<Tensor>>)| Some((name.clone(), value?.into_owned()));
         let given: Tensors = self.segment.reads.iter().zip(reads).filter_map(named).collect();
-        let (start, mut lap) = (port::now(), Lap::default());
+        let start = port::now();
+        let mut lap = Lap::default();
         let miswired = |error: WiringError| EngineError::Run(error.to_string());
         let mut made = match &mut self.work {
             Work::Wonnx(session) => session.run(&given).await?,

@@ -162,7 +162,8 @@ impl Plot {
                     area.draw_text(text, &font(*tone).pos(Pos::new(HPos::Left, VPos::Center)), (x + 6, y))
                 }
                 Mark::Bubble { at: point, radius, opacity, label, tone } => {
-                    let ((x, y), length) = (at(point), pixels(label));
+                    let (x, y) = at(point);
+                    let length = pixels(label);
                     let is_free = |&(left, line): &(i32, i32)| {
                         let is_clear = |&(from, to, other): &(i32, i32, i32)| {
                             to + 6 < left || left + length + 6 < from || (other - line).abs() >= LINE_PIXELS

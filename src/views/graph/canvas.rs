@@ -44,7 +44,8 @@ pub fn graph_card(pane: Pane) -> AnyView {
         pane.get().resize((width.into(), height.into()));
         painting::draw(pane, colouring.get());
     });
-    let (search, never) = (NodeRef::<html::Input>::new(), Signal::stored(false));
+    let search = NodeRef::<html::Input>::new();
+    let never = Signal::stored(false);
     let state = move || match (pane.get().scene.read().is_some(), pane.get().is_drawing.get()) {
         (true, false) => "ready",
         (true, true) => "tracing",
@@ -140,7 +141,8 @@ fn canvas(pane: Pane, search: NodeRef<html::Input>) -> AnyView {
     let wheel = move |event: WheelEvent| {
         let has_focus = pane.canvas.get_untracked().is_some_and(|canvas| canvas.matches(":focus").unwrap_or(false));
         let unit = if event.delta_mode() == WheelEvent::DOM_DELTA_PIXEL { 1.0 } else { 30.0 };
-        let (right, down) = (event.delta_x() * unit, event.delta_y() * unit);
+        let right = event.delta_x() * unit;
+        let down = event.delta_y() * unit;
         match (event.ctrl_key() || event.meta_key(), has_focus) {
             (true, _) => {
                 pane.get().move_camera(|camera| camera.zoomed((-down.clamp(-40.0, 40.0) / 150.0).exp(), at(&event)))
@@ -172,7 +174,8 @@ fn toggle(pane: Pane, item: Item) {
 /// Whether the key is one of the graph's.
 fn press_key(pane: Pane, search: NodeRef<html::Input>, event: &KeyboardEvent) -> bool {
     let explorer = pane.get();
-    let (scene, selected) = (explorer.scene.get_untracked().unwrap_or_default(), explorer.selected.get_untracked());
+    let scene = explorer.scene.get_untracked().unwrap_or_default();
+    let selected = explorer.selected.get_untracked();
     let item = selected.as_ref().and_then(|key| graph::item(&scene, key));
     let go_to = |item: Option<&Item>| item.into_iter().for_each(|item| explorer.go_to(item.key.clone()));
     let pan = |right: f64, down: f64| explorer.move_camera(|camera| camera.panned((right * PAN_PX, down * PAN_PX)));
@@ -199,7 +202,8 @@ fn press_key(pane: Pane, search: NodeRef<html::Input>, event: &KeyboardEvent) ->
 }
 
 fn details(pane: Pane) -> AnyView {
-    let (explorer, workbench) = (pane.get(), Workbench::get());
+    let explorer = pane.get();
+    let workbench = Workbench::get();
     let Some(details) = explorer.details.get() else { return hint("Select a box to see what it holds.") };
     let item = move || Some(graph::item(pane.get().scene.get().as_ref()?, &pane.get().selected.get()?)?.clone());
     let form = move || item().map(|item| item.form);

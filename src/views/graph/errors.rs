@@ -25,7 +25,8 @@ pub fn cards(workbench: Workbench, report: &Report, pane: Option<Pane>) -> Optio
         });
         view! { <li class="row"><p class="grow">{text}</p>{actions}</li> }
     };
-    let (compared, values) = (divergence.points.len(), divergence.values);
+    let compared = divergence.points.len();
+    let values = divergence.values;
     let thinned = (compared < values).then(|| {
         let [compared, values] = [compared, values].map(|number| count(number as u64));
         hint(format!(

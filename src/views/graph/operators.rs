@@ -26,7 +26,8 @@ enum Listing {
 }
 
 pub fn table_card(report: Arc<Report>, pane: Option<Pane>) -> AnyView {
-    let (listing, column) = (RwSignal::new(Listing::Nodes), RwSignal::new(Column::Time));
+    let listing = RwSignal::new(Listing::Nodes);
+    let column = RwSignal::new(Column::Time);
     let selected = Memo::new(move |_| {
         pane.and_then(|pane| Some(pane.get().details.read().as_ref()?.operators.clone())).unwrap_or_default()
     });
@@ -34,7 +35,9 @@ pub fn table_card(report: Arc<Report>, pane: Option<Pane>) -> AnyView {
         chip(label.into(), id.into(), Signal::derive(move || listing.get() == own), move || listing.set(own))
     };
     let is_divided = report.placement.is_some_and(|placement| placement.on_cpu > 0);
-    let (sum, method, placement) = (operators::sum_line(&report), operators::method(&report), report.placement);
+    let sum = operators::sum_line(&report);
+    let method = operators::method(&report);
+    let placement = report.placement;
     let report = StoredValue::new(report);
     let save = move |ending: &str, text: fn(&Report) -> String| {
         let report = report.read_value();
@@ -73,7 +76,8 @@ fn table(
     pane: Option<Pane>,
 ) -> AnyView {
     let sum_ms = report.operator_profile.as_ref().map_or(0.0, |profile| profile.sum_ms);
-    let (is_by_type, on_gpu) = (listing == Listing::Types, report.device.uses_gpu());
+    let is_by_type = listing == Listing::Types;
+    let on_gpu = report.device.uses_gpu();
     let source = StoredValue::new((report.clone(), is_by_type.then(|| operators::by_type(&report.operators))));
     let with_rows = move |read: &mut dyn FnMut(&[OperatorTime])| {
         source.with_value(|(report, types)| read(types.as_ref().unwrap_or(&report.operators)))

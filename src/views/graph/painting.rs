@@ -23,7 +23,9 @@ struct Brush {
 
 pub fn draw(pane: Pane, colouring: Option<Colouring>) -> Option<()> {
     let explorer = pane.get();
-    let (scene, camera, selected) = (explorer.scene.get()?, explorer.camera()?, explorer.selected.get());
+    let scene = explorer.scene.get()?;
+    let camera = explorer.camera()?;
+    let selected = explorer.selected.get();
     let context: CanvasRenderingContext2d = pane.canvas.get()?.get_context("2d").ok()??.unchecked_into();
     context.translate(camera.offset.0, camera.offset.1).ok()?;
     context.scale(camera.zoom, camera.zoom).ok()?;
@@ -70,7 +72,8 @@ impl Brush {
             let ([first, ..], [.., before, last]) = (&points[..], &points[..]) else { continue };
             context.move_to(first.0, first.1);
             for pair in points[1..].windows(2) {
-                let (bend, next) = (pair[0], pair[1]);
+                let bend = pair[0];
+                let next = pair[1];
                 context.quadratic_curve_to(bend.0, bend.1, (bend.0 + next.0) / 2.0, (bend.1 + next.1) / 2.0);
             }
             context.line_to(last.0, last.1);

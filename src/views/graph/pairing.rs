@@ -31,7 +31,9 @@ pub fn card_of(report: Arc<Report>, others: Vec<Arc<Outcome>>, pane: Option<Pane
     let options = profiles.iter().enumerate().map(option).collect_view();
     let has_repeats = Pairing::has_repeats(&report.operators);
     let first_depth = Pairing::first_depth(&report.operators);
-    let (chosen, depth, joins_repeats) = (RwSignal::new(first), RwSignal::new(first_depth), RwSignal::new(has_repeats));
+    let chosen = RwSignal::new(first);
+    let depth = RwSignal::new(first_depth);
+    let joins_repeats = RwSignal::new(has_repeats);
     let level = |own: usize| view! { <option value=own selected=own == first_depth>{format!("Level {own}")}</option> };
     let levels = (1..=Pairing::deepest(&report.operators)).map(level).collect_view();
     let choose = |signal: RwSignal<usize>| move |event| signal.set(event_target_value(&event).parse().unwrap_or(0));
@@ -57,7 +59,8 @@ fn table(own: &Report, other: &Report, depth: usize, joins_repeats: bool, pane: 
     let row = |pairing: &Pairing, pane: Option<Pane>| {
         let name =
             link(pane.filter(|_| pairing.is_one_module()), pairing.module.clone(), Key::Module(pairing.module.clone()));
-        let ([ours, theirs], gain) = (pairing.ms, pairing.gain());
+        let [ours, theirs] = pairing.ms;
+        let gain = pairing.gain();
         let change = format!("{}{}", if gain > 0.0 { "−" } else { "+" }, duration(gain.abs()));
         let ratio = if ours > 0.0 && theirs > 0.0 { number(theirs / ours) } else { String::new() };
         view! { <tr><th scope="row">{name}</th>{[duration(ours), duration(theirs), change, ratio].map(|text| view! { <td>{text}</td> })}</tr> }

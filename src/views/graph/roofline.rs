@@ -33,7 +33,8 @@ pub fn chart(report: &Report) -> Option<AnyView> {
             .map(|&(_, rates)| at(rates))
             .chain([(ridge.0 - 0.5, ridge.1 - 0.5), (ridge.0 + 0.5, ridge.1 + 0.2)])
     };
-    let (x, y) = (Axis::log("FLOPs per byte", points().map(|at| at.0)), Axis::log("GFLOP/s", points().map(|at| at.1)));
+    let x = Axis::log("FLOPs per byte", points().map(|at| at.0));
+    let y = Axis::log("GFLOP/s", points().map(|at| at.1));
 
     let slope = (ridge.0 - x.range.start).min(ridge.1 - y.range.start);
     let mut marks =

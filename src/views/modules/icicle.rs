@@ -25,7 +25,8 @@ pub fn icicle_card(modules: Modules) -> AnyView {
 
     let under = move |event: &MouseEvent| {
         let bounds = canvas.get()?.get_bounding_client_rect();
-        let (x, y) = (event.client_x() - bounds.left(), event.client_y() - bounds.top());
+        let x = event.client_x() - bounds.left();
+        let y = event.client_y() - bounds.top();
         let module = icicle.read().hit(x / bounds.width(), y as usize / ROW_PX as usize)?;
         Some((module, x / bounds.width(), y))
     };
@@ -75,7 +76,9 @@ fn describe(profile: &Profile, index: usize) -> String {
 }
 
 fn draw(area: &Area, modules: Modules, icicle: &Icicle) {
-    let (profile, search, chosen) = (modules.profile.read_value(), modules.search.get(), modules.chosen.get());
+    let profile = modules.profile.read_value();
+    let search = modules.search.get();
+    let chosen = modules.chosen.get();
     let [text, accent, muted, found] = [Tone::Text, Tone::Accent, Tone::Muted, Tone::Second].map(Tone::color);
     let font = ("sans-serif", FONT_PX).into_font().color(&text).pos(Pos::new(HPos::Left, VPos::Center));
     let width = f64::from(area.dim_in_pixel().0);

@@ -47,10 +47,12 @@ fn operator_table(profile: &Profile) -> AnyView {
 
 fn module_table(modules: Modules) -> AnyView {
     let Modules { profile, search, .. } = modules;
-    let (sort, unfolded) = (RwSignal::new(None::<Sort>), RwSignal::new(profile.read_value().unfolded()));
+    let sort = RwSignal::new(None::<Sort>);
+    let unfolded = RwSignal::new(profile.read_value().unfolded());
     let shown = Memo::new(move |_| profile.read_value().rows(sort.get(), &search.read(), &unfolded.read()));
     let is_tree = Memo::new(move |_| sort.get().is_none() && search.read().trim().is_empty());
-    let (columns, has_run) = (profile.read_value().columns(), profile.read_value().has_results());
+    let columns = profile.read_value().columns();
+    let has_run = profile.read_value().has_results();
     let heading = move |&column: &Column| {
         let order = move || {
             let sort = sort.get().filter(|sort| sort.column == column)?;
@@ -89,15 +91,16 @@ fn fold_button(modules: Modules, index: usize, has_children: bool, unfolded: RwS
         return view! { <span class="fold" style=indent></span> }.into_any();
     }
     let toggle = move |_| unfolded.update(|unfolded| _ = unfolded.remove(&index) || unfolded.insert(index));
-    let (label, is_open) =
-        (format!("Inside {}", tree.modules[index].label()), move || unfolded.read().contains(&index).to_string());
+    let label = format!("Inside {}", tree.modules[index].label());
+    let is_open = move || unfolded.read().contains(&index).to_string();
     view! { <button class="fold" style=indent aria-label=label aria-expanded=is_open on:click=toggle></button> }
         .into_any()
 }
 
 fn module_row(modules: Modules, index: usize, fold: Option<AnyView>, columns: &[Column], has_run: bool) -> AnyView {
     let profile = modules.profile.read_value();
-    let (module, result) = (&profile.tree.modules[index], profile.result(index));
+    let module = &profile.tree.modules[index];
+    let result = profile.result(index);
     let name = if fold.is_some() { profile.tree.name(index) } else { module.label() }.to_string();
     let is_chosen = move || modules.chosen.read().contains(&index).to_string();
     let cell = |&column: &Column| {
@@ -107,7 +110,8 @@ fn module_row(modules: Modules, index: usize, fold: Option<AnyView>, columns: &[
     };
     let cells = match result.and_then(|result| result.problem()) {
         Some(problem) => {
-            let (span, class) = (columns.len() + 2, if module.idle { "problem hint" } else { "problem refused" });
+            let span = columns.len() + 2;
+            let class = if module.idle { "problem hint" } else { "problem refused" };
             vec![view! { <td colspan=span class=class>{problem.to_string()}</td> }.into_any()]
         }
         None => {

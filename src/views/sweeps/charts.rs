@@ -19,7 +19,8 @@ pub fn charts(sweep: &Sweep) -> Option<AnyView> {
     let (_, _, first, _) = sweep.measured().next().filter(|_| sweep.purpose != Purpose::Compare)?;
     let mut figures = Vec::new();
     for axis in size_axes(sweep) {
-        let (curves, size) = (curves(sweep, &axis), axis.strip_prefix("dim.").unwrap_or(&axis));
+        let curves = curves(sweep, &axis);
+        let size = axis.strip_prefix("dim.").unwrap_or(&axis);
         figures.push(against_size("Latency", size, "ms", &curves, |point| point.1));
         figures.push(against_size("Throughput", size, &first.inputs.unit, &curves, |point| point.2));
     }
@@ -77,8 +78,8 @@ fn against_size(what: &str, size: &str, unit: &str, curves: &[Curve], value: fn(
 
 fn against_cost(sweep: &Sweep, cost: &str, unit: &str, scale: f64, points: &[TradeOff]) -> Option<Figure> {
     points.get(1)?;
-    let (at, label) =
-        (|point: &TradeOff| (point.cost * scale, point.latency_ms), |point: &TradeOff| sweep.cells[point.cell].label());
+    let at = |point: &TradeOff| (point.cost * scale, point.latency_ms);
+    let label = |point: &TradeOff| sweep.cells[point.cell].label();
     let of = |is_best: bool| points.iter().filter(|point| point.is_best == is_best).map(at).collect::<Vec<_>>();
     let mut front = of(true);
     front.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -98,7 +99,8 @@ fn against_cost(sweep: &Sweep, cost: &str, unit: &str, scale: f64, points: &[Tra
     // Points that nearly coincide share one label.
     let mut labels: Vec<((f64, f64), String)> = Vec::new();
     for point in points {
-        let ((x, y), name) = (at(point), (point.cell + 1).to_string());
+        let (x, y) = at(point);
+        let name = (point.cell + 1).to_string();
         let near = |other: &(f64, f64)| {
             (other.0 - x).abs() < plot.x.range.end * 0.06 && (other.1 - y).abs() < plot.y.range.end * 0.07
         };

@@ -35,7 +35,8 @@ fn actions(
     id: &dyn Fn(&str) -> String,
 ) -> Option<AnyView> {
     let winner = decision.winner?;
-    let (cell, build) = (&sweep.cells[winner], job_view.build_of(winner));
+    let cell = &sweep.cells[winner];
+    let build = job_view.build_of(winner);
     let report = cell.report.as_ref()?;
     let download = build.map(|build| {
         // It lasts as long as this view does.
@@ -51,7 +52,8 @@ fn actions(
     let for_transformers =
         model.and_then(|_| snippets::transformers_js(report, &layout)).filter(|_| !report.config.work.is_whole());
     let in_layout = model.zip(build).map(|(model, build)| {
-        let (title, parts) = (format!("A zip of {} and the companion files", layout.path), (model.clone(), build.clone(), layout));
+        let title = format!("A zip of {} and the companion files", layout.path);
+let parts = (model.clone(), build.clone(), layout);
         let save = move |_| workbench.save_in_layout(parts.0.clone(), parts.1.clone(), parts.2.clone());
         view! { <button data-testid=id("download-layout") title=title disabled=move || workbench.is_busy() on:click=save>"For Transformers.js"</button> }
     });

@@ -150,7 +150,8 @@ fn tick_row(
     };
     let tick = |value: String| {
         let text = if value.is_empty() { "loaded" } else { file_name(&value) }.to_string();
-        let (id, own) = (format!("tick-{name}-{text}"), value.clone());
+        let id = format!("tick-{name}-{text}");
+        let own = value.clone();
         let toggle = move |event| {
             let (name, mut values) = row.get_value();
             values.retain(|other| if *other == own { event_target_checked(&event) } else { is_ticked(other) });
@@ -164,8 +165,8 @@ fn tick_row(
 
 fn typed_row(workbench: Workbench, name: String, vary: impl Fn(&str, Vec<String>) + 'static) -> AnyView {
     let label = name.strip_prefix("dim.").unwrap_or(&name).to_string();
-    let (id, example) =
-        (format!("sizes-{label}"), if name == "batch" { "such as 1 4 16" } else { "such as 32 128 512" });
+    let id = format!("sizes-{label}");
+    let example = if name == "batch" { "such as 1 4 16" } else { "such as 32 128 512" };
     let entered = workbench.model_state().job.read_untracked().vary.get(&name).map(|values| values.join(" "));
     let enter = move |event| {
         vary(

@@ -29,7 +29,9 @@ pub fn chart(sweep: &Sweep) -> Option<AnyView> {
     let label = if is_real { "agreement" } else { "agreement, synthetic" }.into();
     let y = Axis { label, range: (lowest - 0.3).floor().max(-0.2)..nines(1.0) + 0.9, scale: Scale::Nines };
 
-    let (right, bottom, top) = (x.range.end, y.range.start, y.range.end);
+    let right = x.range.end;
+    let bottom = y.range.start;
+    let top = y.range.end;
     let corner = (max_mb.unwrap_or(right), min_agreement.map_or(bottom, nines));
     let mut marks = vec![Mark::Bar((0.0, top), corner, 0.07, Tone::Good)];
     marks.extend(min_agreement.map(|_| Mark::Line(vec![(0.0, corner.1), (right, corner.1)], Tone::Good)));

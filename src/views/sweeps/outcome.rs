@@ -60,10 +60,12 @@ fn reviews(job_view: &Rc<JobView>, sweep: &Sweep) -> Option<AnyView> {
     let agreement = |cell: usize| sweep.cells[cell].quality().and_then(|quality| quality.agreement).unwrap_or(1.0);
     let least = judged.iter().copied().min_by(|&a, &b| agreement(a).total_cmp(&agreement(b)))?;
     let first = sweep.winner().map(|(cell, _)| cell).filter(|cell| judged.contains(cell)).unwrap_or(least);
-    let (chosen, job_view) = (RwSignal::new(first), StoredValue::new_local(job_view.clone()));
+    let chosen = RwSignal::new(first);
+    let job_view = StoredValue::new_local(job_view.clone());
     let option = |&cell: &usize| view! { <option value=cell selected=cell == first>{format!("#{} {}", cell + 1, sweep.cells[cell].label())}</option> };
     let shown = move || {
-        let (job_view, at) = (job_view.get_value(), chosen.get());
+        let job_view = job_view.get_value();
+        let at = chosen.get();
         let cell = &job_view.outcome.sweep()?.cells[at];
         Some(review(
             format!("Agreement of {} with the source", cell.label()),
@@ -78,7 +80,8 @@ fn reviews(job_view: &Rc<JobView>, sweep: &Sweep) -> Option<AnyView> {
 
 fn cells(job_view: &Rc<JobView>, sweep: &Sweep) -> AnyView {
     let row = |(index, cell): (usize, &Cell)| {
-        let (report, speed) = (cell.report.as_ref(), speed(sweep, index));
+        let report = cell.report.as_ref();
+        let speed = speed(sweep, index);
         let or_dash = |text: Option<String>| text.unwrap_or("–".into());
         [
             (index + 1).to_string(),
@@ -95,7 +98,8 @@ fn cells(job_view: &Rc<JobView>, sweep: &Sweep) -> AnyView {
     };
     let header = ["#", "Cell", "Latency", "Throughput", "Error", "Agreement", "File", "Gzipped", "Outcome", "Ran on"];
     let export = |label: &'static str, name: &'static str, write: fn(&Outcome) -> String| {
-        let (job_view, id) = (job_view.clone(), format!("sweep-{}", label.to_lowercase()));
+        let job_view = job_view.clone();
+        let id = format!("sweep-{}", label.to_lowercase());
         view! { <button class="quiet" data-testid=id on:click=move |_| save(name, &text_blob(&write(&job_view.outcome)))>{label}</button> }
     };
     let ending = if sweep.is_cancelled() { ", cancelled" } else { "" };

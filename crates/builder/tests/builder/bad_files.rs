@@ -51,7 +51,8 @@ fn a_file_of_another_kind_is_named_for_what_it_is() {
 
 #[test]
 fn bad_external_data_is_named() {
-    let (model, data) = (fixture("zoo/convnext-dynamo/model.onnx"), fixture("zoo/convnext-dynamo/model.onnx.data"));
+    let model = fixture("zoo/convnext-dynamo/model.onnx");
+    let data = fixture("zoo/convnext-dynamo/model.onnx.data");
     assert_refused(model.clone(), vec![data.slice(..50_000)], "\"model.onnx.data\" is incomplete");
     assert_refused(model.clone(), vec![data.slice(..50_000)], &format!("the model needs {}", data.len()));
     assert_refused(model, vec![fixture("odd-files/lfs-pointer/model.onnx")], "Git LFS pointer");
@@ -165,7 +166,8 @@ fn mutated_models_never_panic_our_own_code() {
     }));
     let models = small_models();
     let rounds = std::env::var("MUTATIONS").map_or(3000, |count| count.parse().unwrap());
-    let (mut built, mut ours) = (0, std::collections::BTreeSet::new());
+    let mut built = 0;
+    let mut ours = std::collections::BTreeSet::new();
     for seed in 0..rounds {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
         let mut file = models[rng.random_range(0..models.len())].to_vec();

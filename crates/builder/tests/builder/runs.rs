@@ -271,7 +271,8 @@ fn too_many_tokens_are_told_the_size_of_the_table() {
 
 #[test]
 fn a_build_made_before_the_inputs_is_the_same_and_is_checked_on_them() {
-    let (mut early, mut usual) = (Page::of("zoo/bert"), Page::of("zoo/bert"));
+    let mut early = Page::of("zoo/bert");
+    let mut usual = Page::of("zoo/bert");
     assert!(early.build("fix-axes=1", None).is_err());
     let (built, artifact) = early.build("optimize=O2", None).unwrap();
     for page in [&mut early, &mut usual] {

@@ -69,7 +69,8 @@ mod tests {
     use super::*;
 
     fn command(query: &str, id: &str, model_type: Option<&str>) -> String {
-        let (task, model_type) = (Some("fill-mask".into()), model_type.map(String::from));
+        let task = Some("fill-mask".into());
+        let model_type = model_type.map(String::from);
         Config::from_query(query).0.optimum_command(&HubIdentity {
             id: id.into(),
             task,

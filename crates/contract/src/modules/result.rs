@@ -33,7 +33,9 @@ impl ModuleResult {
         let Latency { p50: whole_p50_ms, p95: whole_p95_ms, .. } = Latency::of(whole_ms);
         let mut result = Self { path: path.into(), cache, check, whole_p50_ms, whole_p95_ms, ..Self::default() };
         if result.problem().is_none() {
-            (result.latency_ms, result.samples_ms, result.runs_per_sample) = (latency_ms, samples_ms, runs_per_sample);
+            result.latency_ms = latency_ms;
+            result.samples_ms = samples_ms;
+            result.runs_per_sample = runs_per_sample;
         }
         result
     }

@@ -109,7 +109,8 @@ impl Architecture {
     /// `depths` has the blocks of each stage.
     pub fn resnet(depths: &[usize], bottleneck: bool) -> Self {
         let stage = |(index, &depth): (usize, &usize)| {
-            let (inner, stride) = (STEM_CHANNELS << index.min(8), if index == 0 { 1 } else { 2 });
+            let inner = STEM_CHANNELS << index.min(8);
+            let stride = if index == 0 { 1 } else { 2 };
             let channels = if bottleneck { 4 * inner } else { inner };
             (depth, Residual { channels, stride, bottleneck: bottleneck.then_some(inner) })
         };
@@ -155,14 +156,16 @@ impl Architecture {
     /// The same design at another depth and width.
     pub fn reshaped(&self, layers: usize, width: usize) -> Self {
         let scale = |size: usize| (size as f64 * width as f64 / self.block.width as f64).round().max(1.0) as usize;
-        let (kv_heads, ffn) = (scale(self.block.kv_heads), scale(self.block.ffn));
+        let kv_heads = scale(self.block.kv_heads);
+        let ffn = scale(self.block.ffn);
         let heads = kv_heads.saturating_mul(self.block.heads / self.block.kv_heads.max(1));
         Self { layers, block: Block { width, heads, kv_heads, ffn, ..self.block }, ..self.clone() }
     }
 
     /// Leaves out biases, norms and positions, and takes a language model's head to share its table.
     pub fn parameters(&self) -> u64 {
-        let (width, tied) = (self.block.width as f64, self.vocabulary > 0);
+        let width = self.block.width as f64;
+        let tied = self.vocabulary > 0;
         let ends =
             self.vocabulary as f64 + 3.0 * (self.patch as f64).powi(2) + if tied { 0.0 } else { self.outputs as f64 };
         let convolutions = if self.mels > 0 { 3.0 * (self.mels as f64 + width) } else { 0.0 };
@@ -172,7 +175,8 @@ impl Architecture {
                 let blocks = self.stages.iter().flat_map(|&(depth, first)| {
                     (0..depth).map(move |index| if index == 0 { first } else { Residual { stride: 1, ..first } })
                 });
-                let (stem, blocks) = (Some(STEM_CHANNELS), blocks.collect());
+                let stem = Some(STEM_CHANNELS);
+                let blocks = blocks.collect();
                 StandIn::ResNet { image: [1, 3, 1, 1], stem, blocks, classes: self.outputs }.parameters() as u64
             }
             _ => {

@@ -130,13 +130,17 @@ impl StandIn {
             Self::Linear { rows, inputs, outputs } => vec![(product([inputs, outputs]), rows as f64)],
             Self::ResNet { image: [batch, mut channels, y, x], stem, ref blocks, classes } => {
                 let pixels = |stride: usize| product([batch, y.div_ceil(stride.max(1)), x.div_ceil(stride.max(1))]);
-                let (mut layers, mut stride) = (Vec::new(), 1);
+                let mut layers = Vec::new();
+                let mut stride = 1;
                 if let Some(stem) = stem {
                     layers.push((product([49, channels, stem]), pixels(2)));
-                    (channels, stride) = (stem, 4);
+                    channels = stem;
+                    stride = 4;
                 }
                 for block in blocks {
-                    let (before, after, out) = (pixels(stride), pixels(stride * block.stride), block.channels);
+                    let before = pixels(stride);
+                    let after = pixels(stride * block.stride);
+                    let out = block.channels;
                     match block.bottleneck {
                         Some(inner) => layers
                             .extend([(product([channels, inner]), before), (product([inner, 9 * inner + out]), after)]),
@@ -145,7 +149,8 @@ impl StandIn {
                     if channels != out || block.stride != 1 {
                         layers.push((product([channels, out]), after));
                     }
-                    (channels, stride) = (out, stride * block.stride);
+                    channels = out;
+                    stride = stride * block.stride;
                 }
                 layers.push((product([channels, classes]), batch as f64));
                 layers

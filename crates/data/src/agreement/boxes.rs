@@ -26,7 +26,8 @@ impl Found {
         if self.class != other.class {
             return 0.0;
         }
-        let (a, b) = (self.edges, other.edges);
+        let a = self.edges;
+        let b = other.edges;
         let area = |[left, top, right, bottom]: [f32; 4]| (right - left).max(0.0) * (bottom - top).max(0.0);
         let shared = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
         if a == b { 1.0 } else { (shared / (area(a) + area(b) - shared)).max(0.0) }
@@ -52,7 +53,8 @@ pub fn score(mut source: Vec<Found>, mut build: Vec<Found>) -> Score {
         if let Some((_, given)) =
             free.filter(|(overlap, _)| *overlap >= LEAST_OVERLAP).max_by(|a, b| a.0.total_cmp(&b.0))
         {
-            (wanted.is_matched, given.is_matched) = (true, true);
+            wanted.is_matched = true;
+            given.is_matched = true;
         }
     }
     let matched = source.iter().filter(|found| found.is_matched).count();

@@ -85,9 +85,11 @@ fn share_equal<T: PartialEq>(source: &[T], build: &[T], is_kept: impl Fn(usize) 
 
 fn of_values(source: &[f32], build: &[f32], axes: &[usize], is_kept: impl Fn(usize) -> bool) -> f64 {
     let [first, last] = [axes.first(), axes.last()].map(|size| size.copied().unwrap_or(1).max(1));
-    let (mut whole, mut by_first, mut by_last) =
-        (Sums::default(), vec![Sums::default(); first], vec![Sums::default(); last]);
-    let (stride, mut largest) = ((source.len() / first).max(1), 0.0_f64);
+    let mut whole = Sums::default();
+    let mut by_first = vec![Sums::default(); first];
+    let mut by_last = vec![Sums::default(); last];
+    let stride = (source.len() / first).max(1);
+    let mut largest = 0.0_f64;
     for (at, (&a, &b)) in source.iter().zip(build).enumerate().filter(|&(at, _)| is_kept(at)) {
         match (a.abs() < LARGEST_VALUE, b.abs() < LARGEST_VALUE) {
             (true, true) => {}

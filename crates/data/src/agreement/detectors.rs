@@ -70,7 +70,8 @@ impl Detector {
     }
 
     fn of_table(clues: &TaskClues, case: &Case, name: &str, output: &Tensor) -> Option<Self> {
-        let ((rows, columns), values) = (table(output).filter(|_| output.dtype.is_float())?, output.to_f32s());
+        let (rows, columns) = table(output).filter(|_| output.dtype.is_float())?;
+        let values = output.to_f32s();
         let is_cell_count =
             |count: usize| case.frame.is_some_and(|frame| (3..=4).any(|n| cells(frame, n).count() == count));
         let is_class = |value: &f32| *value >= 0.0 && value.fract() == 0.0;
@@ -112,10 +113,12 @@ impl Detector {
     pub fn read(&self, case: &Case, outputs: &Tensors) -> Option<Vec<Found>> {
         let rows_of = |name: &String| Some((outputs.get(name)?.to_f32s(), table(outputs.get(name)?)?));
         let found = |class: usize, score: f32, edges: [f32; 4]| Found { class, score, edges, is_matched: false };
-        let (mut all, mut suppresses) = (Vec::new(), false);
+        let mut all = Vec::new();
+        let mut suppresses = false;
         match self {
             Self::Queries { logits, boxes, has_sigmoid } => {
-                let ((logits, (_, classes)), (boxes, _)) = (rows_of(logits)?, rows_of(boxes)?);
+                let (logits, (_, classes)) = rows_of(logits)?;
+                let (boxes, _) = rows_of(boxes)?;
                 for (logits, &place) in logits.chunks(classes.max(1)).zip(boxes.as_chunks().0) {
                     let mut scores =
                         if *has_sigmoid { logits.iter().copied().map(sigmoid).collect() } else { softmax(logits) };
@@ -128,7 +131,8 @@ impl Detector {
                 let (values, (rows, columns)) = rows_of(output)?;
                 let (anchors, width) = if is_transposed { (columns, rows) } else { (rows, columns) };
                 let first_class = Some(4 + usize::from(has_objectness)).filter(|first| first + classes <= width)?;
-                let (mut cells, mut row) = (cells(case.frame.unwrap_or_default(), STRIDES.len()), Vec::new());
+                let mut cells = cells(case.frame.unwrap_or_default(), STRIDES.len());
+                let mut row = Vec::new();
                 for anchor in 0..anchors {
                     row.clear();
                     row.extend(

@@ -130,7 +130,8 @@ impl Search<'_> {
         let modality = self.clues.modality;
         let is_lone = self.named(|_, _| true).len() == 1;
         let is_borne_out = |head: &Head| {
-            let (name, output) = (&head.outputs[0], &self.outputs[&head.outputs[0]]);
+            let name = &head.outputs[0];
+            let output = &self.outputs[&head.outputs[0]];
             let width = output.shape.last().copied().unwrap_or(1);
             let starts_with_shares = || is_distribution(&output.to_f32s()[..width]);
             let is_named_class = mentions(name, &["logit", "prob", "class", "label", "softmax"]);

@@ -108,7 +108,8 @@ fn boxes_are_matched_by_class_and_overlap_after_suppression() {
 
 #[test]
 fn zeroed_scores_fool_no_measure_and_a_little_noise_upsets_none() {
-    let (source, wobble) = (yolo(&[(0, 0, 10.0, 0.9), (2, 1, 30.0, 0.7)]), noise(7 * 84, 2));
+    let source = yolo(&[(0, 0, 10.0, 0.9), (2, 1, 30.0, 0.7)]);
+    let wobble = noise(7 * 84, 2);
     let zeroed = changed(&source, |at, value| if at < 4 * 84 { value } else { 0.0 });
     let rounded = changed(&source, |at, value| value * (1.0 + 0.03 * wobble[at]));
     for task in [Task::Detection, Task::Tensor] {
@@ -233,7 +234,9 @@ fn no_outputs_make_a_measure_panic() {
             };
             (0..1 + seed % 3).map(output).collect::<Tensors>()
         };
-        let (source, other, case) = (outputs(), outputs(), plain(1 + seed as usize % 2));
+        let source = outputs();
+        let other = outputs();
+        let case = plain(1 + seed as usize % 2);
         for (&set, build) in
             <Task as strum::VariantArray>::VARIANTS.iter().flat_map(|set| [(set, &source), (set, &other)])
         {

@@ -19,7 +19,8 @@ pub fn score(valid: &Valid, sides: [&Tensor; 2]) -> Option<Score> {
     let scores = sides.map(|output| output.cast(tensor::DType::F32));
     let [source, build] = scores.each_ref().map(Tensor::elements::<f32>);
     let are_logits = !is_distribution(&source[..width]);
-    let (mut chosen, mut divergence) = ([Vec::new(), Vec::new()], 0.0);
+    let mut chosen = [Vec::new(), Vec::new()];
+    let mut divergence = 0.0;
     let positions = source.chunks(width).zip(build.chunks(width)).zip(valid.along(source.len() / width));
     for ((a, b), _) in positions.filter(|(_, is_valid)| *is_valid) {
         let choose = |scores: &[f32]| if has_scores { top(scores) } else { Some(scores[0] as usize) };
@@ -30,7 +31,8 @@ pub fn score(valid: &Valid, sides: [&Tensor; 2]) -> Option<Score> {
             divergence += if are_logits { kl(&softmax(a), &softmax(b)) } else { kl(a, b) };
         }
     }
-    let (agreed, of) = (chosen[0].iter().zip(&chosen[1]).filter(|(a, b)| a == b).count(), chosen[0].len());
+    let agreed = chosen[0].iter().zip(&chosen[1]).filter(|(a, b)| a == b).count();
+    let of = chosen[0].len();
     Some(Score {
         agreed: agreed as f64,
         of: of as f64,

@@ -85,8 +85,8 @@ impl OutputCheck<'_> {
         let spread = self.spread.as_ref()?;
         let mut others = [self.outputs].into_iter().chain(first.map(|first| &first.outputs));
         others.all(|outputs| spread.explains(outputs, &second.outputs, second.tolerance)).then_some(())?;
-        let (by_second, by_first) =
-            (self.compared_with(SECOND, second), first.map(|first| self.compared_with(FIRST, first)));
+        let by_second = self.compared_with(SECOND, second);
+        let by_first = first.map(|first| self.compared_with(FIRST, first));
         let unsure = Check { status: CheckStatus::Unchecked, reason: Some(spread.reason()), ..by_second.clone() };
         Some(
             [by_second].into_iter().chain(by_first).find(|check| check.status == CheckStatus::Passed).unwrap_or(unsure),
@@ -105,7 +105,8 @@ impl OutputCheck<'_> {
     }
 
     fn of_three(&self, first: &ReferenceRun, second: &ReferenceRun) -> Verdict {
-        let (by_first, by_second) = (self.compared_with(FIRST, first), self.compared_with(SECOND, second));
+        let by_first = self.compared_with(FIRST, first);
+        let by_second = self.compared_with(SECOND, second);
         let between = against(&first.outputs, &second.outputs, first.tolerance.max(second.tolerance));
         let agrees_with_first = against(self.outputs, &first.outputs, first.tolerance).failure().is_none();
         let Some(gap) = between.failure() else {

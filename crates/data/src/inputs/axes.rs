@@ -78,7 +78,8 @@ impl<'a> Sizer<'a> {
             settings.dims.iter().map(|(name, &size)| (name.as_str(), size)).collect();
         for (slot, size) in free.iter().filter_map(|slot| Some((slot, slot.given?))) {
             if let Some(&asked) = settings.dims.get(&slot.name).filter(|&&asked| asked != size) {
-                let (axis, input) = (slot.name.clone(), slot.port.name.clone());
+                let axis = slot.name.clone();
+                let input = slot.port.name.clone();
                 return Err(InputError::AxisAgainstShape { axis, asked, input, size });
             }
             pinned.entry(&slot.name).or_insert(size);
@@ -179,10 +180,12 @@ pub fn bind(
     let mut axes: IndexMap<&str, Axis> = IndexMap::new();
     let follows = |slot: &Slot| slot.leader != slot.name && !settings.dims.contains_key(&slot.name);
     for slot in parts().filter(|slot| derived(slot).is_none() && !follows(slot)) {
-        let (Choice { size, basis }, role) = (sizer.choice(slot), slot.role);
+        let Choice { size, basis } = sizer.choice(slot);
+        let role = slot.role;
         let is_set =
             (role == Role::Batch && settings.batch.is_some()) || (role == Role::Past && settings.context.is_some());
-        let (pinned, guessed) = (is_set || basis == Basis::Pinned, basis == Basis::Guess);
+        let pinned = is_set || basis == Basis::Pinned;
+        let guessed = basis == Basis::Guess;
         let source = basis.source().filter(|_| !pinned);
         axes.entry(&slot.name).or_insert(Axis { name: slot.name.clone(), size, role, pinned, guessed, source });
     }
@@ -204,11 +207,13 @@ pub fn bind(
 
 fn slots_of<'a>(port: &'a Port, roles: &[Role], given: Option<&[usize]>, layout: &Layout) -> Vec<Slot<'a>> {
     let slot = |(axis, dim): (usize, &Dim)| {
-        let (name, role) = (port.axis_name(axis).unwrap_or_else(|| format!("{}:{axis}", port.name)), roles[axis]);
+        let name = port.axis_name(axis).unwrap_or_else(|| format!("{}:{axis}", port.name));
+        let role = roles[axis];
         let equal = port.uses.get(axis).and_then(|found| found.same_as.clone());
         let leader = equal.filter(|leader| layout.role_of_axis.get(leader) == Some(&role)).unwrap_or(name.clone());
         let fixed = if let Dim::Fixed(size) = *dim { Some(size) } else { None };
-        let (given, default) = (given.map(|shape| shape[axis]), defaults::choose(port, axis, roles, layout));
+        let given = given.map(|shape| shape[axis]);
+        let default = defaults::choose(port, axis, roles, layout);
         Slot { port, name, role, fixed, given, default, leader }
     };
     port.dims().iter().enumerate().map(slot).collect()

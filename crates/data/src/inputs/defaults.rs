@@ -36,7 +36,8 @@ impl Basis {
 
 /// `roles` are those of all of the port's axes.
 pub fn choose(port: &Port, axis: usize, roles: &[Role], layout: &Layout) -> Choice {
-    let (role, unused) = (roles[axis], AxisUse::default());
+    let role = roles[axis];
+    let unused = AxisUse::default();
     let found = port.uses.get(axis).unwrap_or(&unused);
     let of_weights = port.channels.filter(|_| matches!(role, Role::Channels | Role::Mel));
     let of_weights = of_weights.map(|size| Ground { size, source: "the model's weights".into() });
@@ -92,7 +93,8 @@ fn stated(port: &Port, axis: usize, roles: &[Role]) -> Option<Ground> {
         Role::Frames => first(&["nb_max_frames"]),
         Role::Samples => first(&["n_samples"]),
         Role::Encoder => first(&["max_source_positions"]).or_else(|| {
-            let (image, patch) = (first(&["encoder.image_size"])?, first(&["encoder.patch_size"])?);
+            let image = first(&["encoder.image_size"])?;
+            let patch = first(&["encoder.patch_size"])?;
             // A patch for each cell, and the class token.
             Some(Ground { size: image.size.checked_div(patch.size)?.saturating_pow(2).saturating_add(1), ..image })
         }),

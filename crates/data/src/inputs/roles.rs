@@ -65,7 +65,8 @@ pub fn is_sampling_rate(port: &Port) -> bool {
 
 /// What one input looks like. `has_rate` says that another gives a sampling rate.
 fn looks_like(port: &Port, has_rate: bool) -> Modality {
-    let (dims, name) = (port.dims(), port.name.as_str());
+    let dims = port.dims();
+    let name = port.name.as_str();
     let is_signal = port.dtype.is_float() || port.dtype == DType::U8;
     let is_audio = mentions(name, &["input_features", "input_values", "audio", "mel", "wav", "speech", "pcm"]);
     match dims {
@@ -125,7 +126,8 @@ impl Layout {
 
 fn role(port: &Port, axis: usize, look: Modality, model: Modality, has_cache: bool) -> Role {
     let dims = port.dims();
-    let (rank, label) = (dims.len(), dims[axis].to_string());
+    let rank = dims.len();
+    let label = dims[axis].to_string();
     let is_last = axis + 1 == rank;
     let is_batch = |dim: &Dim| mentions(&dim.to_string(), &["batch"]);
     if is_state(port) {
@@ -182,7 +184,8 @@ fn role(port: &Port, axis: usize, look: Modality, model: Modality, has_cache: bo
         }
         Modality::Audio if axis + 2 >= rank => {
             let is_fixed = |dim: &Dim| matches!(dim, Dim::Fixed(_));
-            let (before, last) = (&dims[rank - 2], &dims[rank - 1]);
+            let before = &dims[rank - 2];
+            let last = &dims[rank - 1];
             let mel_last = !is_mel(before) && (is_mel(last) || (is_fixed(last) && !is_fixed(before)));
             if is_last == mel_last { Role::Mel } else { Role::Frames }
         }

@@ -10,7 +10,8 @@ fn ports(text: &str) -> Vec<Port> {
         |dim: &str| dim.parse().map_or(if dim == "?" { Dim::Unknown } else { Dim::Named(dim.into()) }, Dim::Fixed);
     let port = |text: &str| {
         let mut words = text.trim().splitn(3, ' ');
-        let (name, dtype) = (words.next().unwrap(), words.next().unwrap());
+        let name = words.next().unwrap();
+        let dtype = words.next().unwrap();
         Port {
             name: name.into(),
             dtype: serde_json::from_value(dtype.into()).unwrap(),

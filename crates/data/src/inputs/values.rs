@@ -38,7 +38,8 @@ pub fn choose(
 }
 
 fn checked(port: &Port, shape: &[usize], values: &Values) -> Result<(), InputError> {
-    let (name, elements) = (&port.name, element_count(shape));
+    let name = &port.name;
+    let elements = element_count(shape);
     let numbers = match values {
         Values::List(list) if elements % list.len() as u64 != 0 => {
             return Err(InputError::UnevenList { input: name.clone(), count: list.len(), elements });

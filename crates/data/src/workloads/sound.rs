@@ -32,7 +32,8 @@ fn stated_rate(ports: &[Port], config: &Config) -> Option<usize> {
 /// `heard` is the length in seconds of the file that fills the input, which may have been padded.
 pub fn taken(ports: &[Port], plan: &InputPlan, config: &Config, heard: Option<f64>) -> Option<Sound> {
     let layout = Some(Layout::of(ports, plan.modality)).filter(|layout| layout.modality == Modality::Audio)?;
-    let (roles, main) = (layout.roles.get(layout.main)?, plan.inputs.get(layout.main)?);
+    let roles = layout.roles.get(layout.main)?;
+    let main = plan.inputs.get(layout.main)?;
     let size =
         |wanted: Role| roles.iter().position(|&role| role == wanted).and_then(|axis| main.shape.get(axis).copied());
     let fed_rate =

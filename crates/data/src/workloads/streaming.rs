@@ -53,7 +53,8 @@ pub fn pairs(
         check("input", input, inputs)?;
         (output != UNPAIRED).then(|| check("output", output, outputs)).transpose()?;
     }
-    let (mut pairs, layout) = (given.clone(), Layout::of(inputs, Modality::Auto));
+    let mut pairs = given.clone();
+    let layout = Layout::of(inputs, Modality::Auto);
     // Before the looser rule, by which `cache_10` is a `cache_1`.
     let by_stem = |input: &Port, output: &Port| {
         stems(&input.name).first().is_some_and(|stem| stems(&output.name).first() == Some(stem))

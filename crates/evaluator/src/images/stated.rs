@@ -129,7 +129,8 @@ fn of_preprocessor(config: &Value, plain: &Recipe) -> Option<Recipe> {
 }
 
 fn of_timm(config: &Value, plain: &Recipe) -> Option<Recipe> {
-    let ([mean, std], size) = (normalisation(&config["mean"], &config["std"])?, &config["input_size"]);
+    let [mean, std] = normalisation(&config["mean"], &config["std"])?;
+    let size = &config["input_size"];
     let margin = 1.0 / config["crop_pct"].as_f64().filter(|&share| share > 0.1).unwrap_or(USUAL_CROP);
     Some(Recipe {
         size: [whole(&size[1])?, whole(&size[2])?],
@@ -169,7 +170,8 @@ fn is_yolox(output: &Port, [height, width]: Sides) -> bool {
 }
 
 fn guess(request: &LoadDataset, spec: &InputSpec, channels: usize, plain: &Recipe) -> Recipe {
-    let (plain, [mean, std]) = (plain.clone(), IMAGENET);
+    let plain = plain.clone();
+    let [mean, std] = IMAGENET;
     let is_named = |words: &[&str]| request.outputs.iter().any(|port| mentions(&port.name, words));
     let ranks: Vec<usize> = request.outputs.iter().map(|port| port.dims().len()).collect();
     let is_strip = plain.size[0] <= 64

@@ -47,8 +47,11 @@ impl LogMel {
 
     /// Band by band, with a frame for each hop. The samples after the first `heard` are zeros.
     pub fn features(&self, samples: &[f32], heard: usize) -> Vec<f32> {
-        let (frames, half, last) = (samples.len() / self.hop, self.window.len() / 2, samples.len() - 1);
-        let (mut input, mut spectrum) = (self.fft.make_input_vec(), self.fft.make_output_vec());
+        let frames = samples.len() / self.hop;
+        let half = self.window.len() / 2;
+        let last = samples.len() - 1;
+        let mut input = self.fft.make_input_vec();
+        let mut spectrum = self.fft.make_output_vec();
         let mut features = vec![LEAST_POWER.log10(); self.bands * frames];
         for frame in (0..frames).take_while(|frame| frame * self.hop < heard + half) {
             for (at, (value, weight)) in input.iter_mut().zip(&self.window).enumerate() {

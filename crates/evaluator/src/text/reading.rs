@@ -43,7 +43,8 @@ impl<'a> Reading<'a> {
     }
 
     pub fn read(&mut self, path: &str, bytes: &[u8]) -> Result<(), ExampleError> {
-        let (text, before) = (decode(path, bytes)?, self.lines.len() + self.left_out.len());
+        let text = decode(path, bytes)?;
+        let before = self.lines.len() + self.left_out.len();
         match path.rsplit('.').next().unwrap_or_default().to_lowercase().as_str() {
             "csv" | "tsv" => self.read_table(path, &text)?,
             "jsonl" | "ndjson" => self.read_json(path, &text)?,
@@ -82,7 +83,9 @@ impl<'a> Reading<'a> {
         self.use_columns(path, &table.names, table.columns)?;
         for Row { line, cells } in &table.rows {
             if cells.len() > table.names.len() {
-                let (name, cells, columns) = (file_name(path), cells.len(), table.names.len());
+                let name = file_name(path);
+                let cells = cells.len();
+                let columns = table.names.len();
                 self.left_out.push(format!(
                     "{name}, line {line}: It has {cells} cells for {columns} columns. Put its text in quotes."
                 ));
@@ -97,7 +100,8 @@ impl<'a> Reading<'a> {
         let as_text = |value: &Value| {
             value.as_str().map_or_else(|| if value.is_null() { String::new() } else { value.to_string() }, String::from)
         };
-        let (mut no_column, before) = (None, self.lines.len());
+        let mut no_column = None;
+        let before = self.lines.len();
         for (number, line) in (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()) {
             let (cells, columns): (Vec<String>, _) = match serde_json::from_str(line) {
                 Ok(Value::Object(fields)) => {

@@ -152,8 +152,8 @@ pub fn first_row(text: &str) -> Vec<String> {
 }
 
 pub fn no_column(path: &str, names: Vec<String>, wanted: &'static str, set: &Option<String>) -> ExampleError {
-    let (path, found) =
-        (path.into(), first_few(names.iter().map(|name| name.chars().take(40).collect()), 8).join(", "));
+    let path = path.into();
+    let found = first_few(names.iter().map(|name| name.chars().take(40).collect()), 8).join(", ");
     match set.clone() {
         Some(name) => ExampleError::NoSuchColumn { path, name, found },
         None => ExampleError::NoColumn { path, wanted, found },

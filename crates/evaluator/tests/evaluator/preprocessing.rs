@@ -15,7 +15,8 @@ fn largest_difference(got: &Tensor, expected: &Tensor) -> f32 {
 fn of_text(family: &str, query: &'static str, lines: String) -> Paper {
     let companions =
         ["tokenizer.json", "tokenizer_config.json"].map(|name| (name, fixture(&format!("{family}/{name}"))));
-    let (outputs, texts) = (vec![port("logits", DType::F32, "batch 2")], vec![("a.jsonl", lines.into())]);
+    let outputs = vec![port("logits", DType::F32, "batch 2")];
+    let texts = vec![("a.jsonl", lines.into())];
     Paper { data: Data::Text, inputs: bert(), outputs, query, companions: companions.into(), texts, ..Paper::default() }
 }
 
@@ -60,7 +61,8 @@ fn image(sides: [usize; 2], rgba: Vec<u8>) -> Vec<Content> {
 }
 
 fn of_images(shape: &str, query: &'static str) -> Paper {
-    let (inputs, outputs) = (vec![port("pixel_values", DType::F32, shape)], vec![port("logits", DType::F32, "1 10")]);
+    let inputs = vec![port("pixel_values", DType::F32, shape)];
+    let outputs = vec![port("logits", DType::F32, "1 10")];
     Paper { data: Data::Images, inputs, outputs, query, labels: vec![None], ..Paper::default() }
 }
 

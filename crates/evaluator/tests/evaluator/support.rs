@@ -55,7 +55,8 @@ pub struct Exam {
 
 impl Paper {
     pub fn load_dataset(self) -> Result<Exam, Failure> {
-        let (config, mut evaluator) = (Config::from_query(self.query).0, Evaluator::default());
+        let config = Config::from_query(self.query).0;
+        let mut evaluator = Evaluator::default();
         let paths = |files: &[(&str, Bytes)]| files.iter().map(|(path, _)| path.to_string()).collect();
         let item =
             |(at, label): (usize, &Option<&str>)| Item { name: format!("{at}.bin"), label: label.map(String::from) };

@@ -77,7 +77,8 @@ impl Layout {
             let first = (place * across.stride + phase).saturating_sub(across.before);
             [first, place, input[1].saturating_sub(first).div_ceil(across.stride).min(pitch - place)]
         };
-        let (taps, columns) = (down.taps().flat_map(row_of_taps).collect(), (0..across.stride).map(columns).collect());
+        let taps = down.taps().flat_map(row_of_taps).collect();
+        let columns = (0..across.stride).map(columns).collect();
         Some(Self { windows, input, output, rows, pitch, plane, taps, columns })
     }
 
@@ -100,7 +101,8 @@ impl Layout {
 
     /// For `rows` of output, from `top` on. The input goes on past its `channel`, which saves the last loads a check.
     pub fn fill(&self, band: &mut [f32], channel: &[f32], activation: Activation, top: usize, rows: usize) {
-        let ([down, across], [height, width]) = (self.windows, self.input);
+        let [down, across] = self.windows;
+        let [height, width] = self.input;
         for high in 0..down.stride {
             for (low, &[first, place, count]) in self.columns.iter().enumerate().filter(|(_, [.., count])| *count > 0) {
                 let plane =

@@ -25,9 +25,12 @@ struct Tap {
 
 impl Convolution {
     pub(super) fn dense(&self, layout: &Layout, values: &[f32], made: &mut [f32]) {
-        let ([height, width], read, filters) = (layout.output, layout.input[0] * layout.input[1], self.bias.len());
+        let [height, width] = layout.output;
+        let read = layout.input[0] * layout.input[1];
+        let filters = self.bias.len();
         // An odd number of cache lines, so that the channels do not fall on the same ones.
-        let (room, each) = (16 * (layout.room().div_ceil(16) | 1), self.channels * layout.taps.len());
+        let room = 16 * (layout.room().div_ceil(16) | 1);
+        let each = self.channels * layout.taps.len();
         let tile = |first: usize| {
             let places = (0..self.channels).flat_map(|channel| layout.taps.iter().map(move |tap| channel * room + tap));
             let weights =
@@ -47,7 +50,9 @@ impl Convolution {
         }
         let scratch = || (vec![0.0; self.channels * room], from_fn(|_| vec![0.0; layout.sums(layout.rows)]));
         tasks.into_par_iter().enumerate().for_each_init(scratch, |(all, sums), (task, mut made)| {
-            let (first, top, rows) = (task / bands * self.channels, task % bands * layout.rows, made[0].len() / width);
+            let first = task / bands * self.channels;
+            let top = task % bands * layout.rows;
+            let rows = made[0].len() / width;
             for (channel, band) in (first..).zip(all.chunks_exact_mut(room)) {
                 layout.fill(band, &values[channel * read..], self.before, top, rows);
             }
@@ -69,7 +74,8 @@ impl Convolution {
 fn sum(bands: &[f32], taps: &[Tap], bias: [f32; FILTERS], count: usize, made: &mut [Vec<f32>; FILTERS]) {
     let furthest = taps.iter().map(|tap| tap.place).max().unwrap_or(0);
     for first in (0..count).step_by(OUTPUTS) {
-        let (bands, mut sums) = (&bands[first..][..furthest + OUTPUTS], bias.map(|bias| [f32x4_splat(bias); 2]));
+        let bands = &bands[first..][..furthest + OUTPUTS];
+        let mut sums = bias.map(|bias| [f32x4_splat(bias); 2]);
         for Tap { place, weights } in taps {
             // SAFETY: `bands` reaches so far past the furthest place.
             let [left, right] = unsafe { bands.as_ptr().add(*place).cast::<[[f32; 4]; 2]>().read() }.map(load);

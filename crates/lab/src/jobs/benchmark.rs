@@ -47,7 +47,8 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Con
         trial.report.config = config.clone();
         measured = measure(lab, config, &mut trial).await;
     }
-    let (samples, files) = (measured?, trial.files().await?);
+    let samples = measured?;
+    let files = trial.files().await?;
     trial.keep_memory().await?;
     let reviews = Vec::from_iter(session.judge(&mut trial, &mut Answering::default(), false).await);
     let mut report = trial.report_of(samples).await?;
@@ -66,7 +67,8 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, config: &Con
 fn refuse_without_room(model: &Model, config: &Config) -> Result<(), Failure> {
     let footprint = model.opened.footprint.at(config.export.precision());
     let room = |engine: EngineKind| footprint.room_on(engine, config.device).map(drop);
-    let (first, last) = (EngineKind::of(config.runtime, Device::Cpu), EngineKind::unlowered());
+    let first = EngineKind::of(config.runtime, Device::Cpu);
+    let last = EngineKind::unlowered();
     match (room(first), room(last)) {
         (Err(failure), Err(_)) if first == last => Err(failure),
         (Err(on_first), Err(on_last)) => Err(Failure::OnBoth(on_first.into(), on_last.into())),
@@ -78,7 +80,8 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f6
     lab.step("Warming up");
     draw(lab, &trial.report, &[]).await;
     // The usual counts are for single inferences.
-    let (usual, is_whole) = (Config::default(), config.work.is_whole());
+    let usual = Config::default();
+    let is_whole = config.work.is_whole();
     match if is_whole && config.warmup == usual.warmup { Warmup::Auto } else { config.warmup } {
         Warmup::Auto => {
             let until_ms = lab.now() + lab.budgets().engine_compile_ms;
@@ -97,7 +100,8 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f6
     let samples = loop {
         let earlier = trial.report.runs_per_sample;
         trial.batch_short_runs();
-        let (run_ms, runs_per_sample) = (trial.fastest_ms(), trial.report.runs_per_sample);
+        let run_ms = trial.fastest_ms();
+        let runs_per_sample = trial.report.runs_per_sample;
         let counts_first_run = config.warmup == Warmup::Runs(0) && runs_per_sample == 1 && trial.runs() == 1;
         trial.report.warmups = Some(if counts_first_run { 0 } else { trial.runs() });
         // Where no larger batch was found, there is no use in looking again.

@@ -63,7 +63,10 @@ pub(super) async fn profile(
     let mut failed =
         report.modules.iter().filter(|result| !is_idle(&result.path)).filter_map(|r| Some((&r.path, r.problem()?)));
     if let Some((path, problem)) = failed.next() {
-        let (count, modules, path, problem) = (failed.count() + 1, paths.len(), path.clone(), problem.into());
+        let count = failed.count() + 1;
+        let modules = paths.len();
+        let path = path.clone();
+        let problem = problem.into();
         report.warnings.push(Warning::ModulesFailed { count, modules, path, problem }.into());
     }
     for warning in warnings {
@@ -115,7 +118,8 @@ impl Profiler<'_> {
     async fn prepare(&mut self, module: Option<&str>) -> Result<Trial, Failure> {
         let mut config = self.whole.report.config.clone();
         if module == Some(FLOOR) {
-            (config.export, config.ignore_cache) = (BuildOptions::default(), true);
+            config.export = BuildOptions::default();
+            config.ignore_cache = true;
         }
         self.session.prepare_at(self.whole.placement, &config, module, &self.runners).await
     }
@@ -143,9 +147,11 @@ impl Profiler<'_> {
 
     /// When a part fails, the others are timed afresh. When the whole model does, the round fails.
     async fn time(&mut self, title: &str, mut parts: Vec<(String, Trial)>) -> Result<Result<(), WorkerLost>, Failure> {
-        let (lab, passes) = (self.session.lab.clone(), self.whole.report.config.iterations);
+        let lab = self.session.lab.clone();
+        let passes = self.whole.report.config.iterations;
         while !parts.is_empty() {
-            let (mut taken, mut shown_at) = (Vec::new(), f64::MIN);
+            let mut taken = Vec::new();
+            let mut shown_at = f64::MIN;
             let show = async |_: &Rounds, taken: &[Vec<f64>]| {
                 if lab.now() - shown_at >= PROGRESS_EVERY_MS {
                     shown_at = lab.now();

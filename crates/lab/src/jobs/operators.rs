@@ -80,14 +80,16 @@ pub(super) async fn look_inside(session: &Session, runners: &Runners, trial: &mu
 }
 
 async fn profile(trial: &mut Trial, budget_ms: f64) -> Result<(Vec<OperatorTime>, OperatorProfile), Failure> {
-    let (lab, was_right) = (trial.lab.clone(), trial.report.check.failure().is_none());
+    let lab = trial.lab.clone();
+    let was_right = trial.report.check.failure().is_none();
     lab.step("Timing the operators");
     let double = Double::watched(trial).await?;
     double.run(1).await?;
     let nodes = trial.report.build.passes.last().map_or(1, |pass| pass.after.nodes.max(1));
     let most = (MOST_EVENTS / nodes).clamp(FEWEST_RUNS, MOST_RUNS);
-    let (mut rounds, mut taken, mut ran) =
-        (Rounds::within(FEWEST_RUNS..=most, lab.now() + budget_ms), Vec::new(), Ok(()));
+    let mut rounds = Rounds::within(FEWEST_RUNS..=most, lab.now() + budget_ms);
+    let mut taken = Vec::new();
+    let mut ran = Ok(());
     // They take turns, so that the sum and the whole meet the same machine.
     let between = async |_: &Rounds, _: &[Vec<f64>]| {
         if ran.is_ok() {
@@ -104,7 +106,8 @@ async fn profile(trial: &mut Trial, budget_ms: f64) -> Result<(Vec<OperatorTime>
     if shaders.peek().is_some() && shaders.all(|shader| shader.ms == 0.0) {
         return Err(Failure::refused(LookError::NoTimestamps));
     }
-    let (sum_ms, whole_ms) = (operators.iter().map(|row| row.ms).sum(), undisturbed_ms(&taken[0], 0.0));
+    let sum_ms = operators.iter().map(|row| row.ms).sum();
+    let whole_ms = undisturbed_ms(&taken[0], 0.0);
     Ok((operators, OperatorProfile { runs: taken[0].len(), sum_ms, whole_ms, peaks: None }))
 }
 
@@ -122,8 +125,10 @@ async fn node_placement(trial: &Trial, timed: &[OperatorTime]) -> Result<NodePla
 
 /// They are timed as the model's operators are, so that the two can be set against each other.
 async fn peaks(session: &Session, runners: &Runners, trial: &Trial) -> Result<Option<Peaks>, Failure> {
-    let (lab, placement) = (&session.lab, trial.placement);
-    let (builder, config) = (Builder::spawn(&*lab.host)?, Config { ignore_cache: true, ..Config::default() });
+    let lab = &session.lab;
+    let placement = trial.placement;
+    let builder = Builder::spawn(&*lab.host)?;
+    let config = Config { ignore_cache: true, ..Config::default() };
     let quiet = lab.without_steps();
     lab.step("Measuring this machine's peaks");
     let mut side = if placement.device == Device::Cpu { 512 } else { 256 };
@@ -203,7 +208,8 @@ impl Double {
 
     async fn operators(self, trial: &Trial) -> Result<Vec<OperatorTime>, Failure> {
         let ((), kernels) = self.runner.call(EndProfile { slot: self.slot }, Vec::new()).await?;
-        let (build, keeps_fp16) = (self.build.built.id, trial.placement.computes_in_fp16(&self.build.built));
+        let build = self.build.built.id;
+        let keeps_fp16 = trial.placement.computes_in_fp16(&self.build.built);
         let clock_step_ms = self.runner.started.clock_step_ms;
         let clock_step_ms =
             if trial.placement.device == Device::Webgpu { clock_step_ms.max(GPU_STEP_MS) } else { clock_step_ms };

@@ -28,7 +28,8 @@ pub async fn run(lab: &Lab, model: &Unfetched, config: &Config) -> Result<Finish
     };
     let work = Workload::of(&subject.inputs(config).map_err(Failure::refused)?);
     let is_slow = config.device.uses_gpu() && lab.host.adapter().await.is_ok_and(|adapter| adapter.software);
-    let (builder, runners) = (Builder::spawn(&*lab.host)?, Runners::default());
+    let builder = Builder::spawn(&*lab.host)?;
+    let runners = Runners::default();
     let mut stage = Stage { lab, builder, runners, subject: &subject, config, fallback: None };
 
     // A model runs on one device, so when one stand-in falls back, all start again on the CPU.
@@ -101,7 +102,8 @@ impl Stage<'_> {
     }
 
     async fn time(&mut self, trials: &mut [Trial]) -> Result<Option<Vec<Vec<f64>>>, Failure> {
-        let (lab, mut taken) = (self.lab, Vec::new());
+        let lab = self.lab;
+        let mut taken = Vec::new();
         let budgets = lab.budgets();
         let mut rounds = Rounds::within(ROUNDS, lab.began_ms + budgets.simulation_ms);
         let show = async |_: &Rounds, taken: &[Vec<f64>]| {

@@ -46,7 +46,8 @@ pub async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, job: &Job) -
         cells,
         ..Sweep::default()
     };
-    let (limits, skips_twins) = (Limits::of(job), job.kind == JobKind::Best && candidates::are_usual(job));
+    let limits = Limits::of(job);
+    let skips_twins = job.kind == JobKind::Best && candidates::are_usual(job);
     let (reviews, rankings, tuning_ms, turn, is_over) = Default::default();
     let mut race = Race { lab, source, sweep, limits, skips_twins, reviews, rankings, tuning_ms, turn, is_over };
     let mut winners = Vec::new();
@@ -147,7 +148,8 @@ impl Race<'_> {
         if let Some(Report { quality, warnings, phases_ms, build, generation, .. }) =
             self.sweep.cells[cell].report.as_ref()
         {
-            (trial.report.phases_ms.judge, trial.report.build.gzip_bytes) = (phases_ms.judge, build.gzip_bytes);
+            trial.report.phases_ms.judge = phases_ms.judge;
+            trial.report.build.gzip_bytes = build.gzip_bytes;
             trial.report.warnings.extend(warnings.iter().filter(|warning| warning.is(WarningKind::NotJudged)).cloned());
             trial
                 .report
@@ -161,7 +163,8 @@ impl Race<'_> {
     }
 
     fn tell(&self, detail: &str) {
-        let (done, all) = (self.sweep.finished(), self.sweep.cells.len());
+        let done = self.sweep.finished();
+        let all = self.sweep.cells.len();
         let doing = match self.turn {
             Some(cell) => format!("Cell {} of {all}: {}", cell + 1, self.sweep.cells[cell].label()),
             None => "Measuring the margins".into(),
@@ -182,7 +185,8 @@ impl Race<'_> {
     async fn admit(&mut self, cell: usize) -> Option<Loaded> {
         let listed = self.sweep.cells[cell].variant().and_then(|file| self.source.listed_bytes(file));
         let too_large = listed.and_then(|bytes| self.limits?.too_large(bytes));
-        (self.turn, self.sweep.cells[cell].state) = (Some(cell), too_large.map_or(State::Running, State::Dropped));
+        self.turn = Some(cell);
+        self.sweep.cells[cell].state = too_large.map_or(State::Running, State::Dropped);
         self.show();
         (self.sweep.cells[cell].state == State::Running).then_some(())?;
         let mut loaded = self.load(cell).await?;
@@ -212,7 +216,8 @@ impl Race<'_> {
         mut sides: [&mut Loaded; N],
         schedule: &mut impl Schedule,
     ) -> Option<Vec<Vec<f64>>> {
-        let (mut trials, mut taken) = (sides.each_mut().map(|side| &mut side.trial), Vec::new());
+        let mut trials = sides.each_mut().map(|side| &mut side.trial);
+        let mut taken = Vec::new();
         if let Err(Lost { side, failure }) = sample(self.lab, &mut trials, schedule, &mut taken, async |_, _| {}).await
         {
             return self.survive(sides[side].cell, Err(failure));

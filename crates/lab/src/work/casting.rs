@@ -20,7 +20,8 @@ const CHECKED_TOKENS: usize = 8;
 
 /// The whole workloads that the model looks made for.
 pub fn suited(model: &Model) -> Vec<Workload> {
-    let (summary, ports) = (&model.opened.summary, model.inputs());
+    let summary = &model.opened.summary;
+    let ports = model.inputs();
     let is_of_several = parts::role(model.path()).is_some() && beside(model, DECODER).is_some();
     let generates = is_of_several || (decoding::is_decoder(summary) && decoding::has_cache(summary));
     let layout = Layout::of(&ports, Modality::Auto);
@@ -77,7 +78,8 @@ pub(super) fn config_of(session: &Session, name: &str, is_subject: bool, config:
     if let Some((setting, _, why)) = unfit.into_iter().find(|(_, is_set, _)| *is_set) {
         return Err(WorkloadError::Setting(setting, why).into());
     }
-    let (summary, data) = (&session.base.model.summary, session.exam.as_ref().map(|exam| exam.data()));
+    let summary = &session.base.model.summary;
+    let data = session.exam.as_ref().map(|exam| exam.data());
     let is_prompted = session.has_tokenizer() && data.is_none_or(|data| data == Data::BuiltIn);
     if name == WITH_PAST {
         own.inputs.phase = Phase::Decode;
@@ -108,7 +110,8 @@ impl Ensemble {
     }
 
     async fn of_generation(&mut self, lab: &Lab, config: &Config) -> Result<Vec<PartSpec>, Failure> {
-        let (model, own) = (self.model.clone(), own_member(&self.model, config)?);
+        let model = self.model.clone();
+        let own = own_member(&self.model, config)?;
         let is_named = |part: &str| config.work.parts.get(part).is_some_and(|own| own.contains_key("file"));
         let find = |part: &str| {
             let named = || {
@@ -121,7 +124,8 @@ impl Ensemble {
         if is_named(&own.name) {
             return Err(WorkloadError::Setting("A file for the loaded part", "load that file in its place").into());
         }
-        let (mut members, mut decoder) = (vec![own.clone()], model.opened.summary.clone());
+        let mut members = vec![own.clone()];
+        let mut decoder = model.opened.summary.clone();
         if own.name != DECODER {
             let member = find(DECODER)?.ok_or(if own.name == ENCODER {
                 WorkloadError::NoDecoder

@@ -29,7 +29,8 @@ impl Session {
     }
 
     async fn agreement_of_loop(&mut self, trial: &mut Trial, answering: &mut Answering) -> Result<Quality, Failure> {
-        let (data, is_stream) = (trial.work().plot.data, trial.report.stream.is_some());
+        let data = trial.work().plot.data;
+        let is_stream = trial.report.stream.is_some();
         let task = if is_stream { Task::Tensor } else { Task::Tokens };
         let quality = Quality { task, data, real: data != Data::Synthetic, examples: 1, ..Quality::default() };
         if trial.report.quality.as_ref().is_some_and(|quality| quality.is_source) {
@@ -75,7 +76,8 @@ struct Judged {
 impl Trial {
     /// The timed cue, and then the other examples of its kind.
     async fn beside(&self, source: &Trial) -> Result<Judged, Failure> {
-        let (plot, mut judged) = (&self.work().plot, Judged::default());
+        let plot = &self.work().plot;
+        let mut judged = Judged::default();
         let (mark, tokens) = self.mark(source, None).await?;
         judged.marks.push(mark);
         if self.report.generation.is_some() {
@@ -106,7 +108,8 @@ impl Trial {
 
     /// On that example, or with none on the timed cue. A text ends where the model ends it.
     async fn cue_for(&self, example: Option<usize>) -> Result<Cue, Failure> {
-        let (work, mut cue) = (self.work(), self.work().plot.cue.clone());
+        let work = self.work();
+        let mut cue = self.work().plot.cue.clone();
         let WorkloadSpec::Generation(script) = &mut cue.script else {
             return Ok(Cue { given: example.map_or(cue.given, Given::Wave), ..cue });
         };

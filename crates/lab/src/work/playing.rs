@@ -155,7 +155,8 @@ impl Trial {
 
     /// Several parts make one archive, and a stream's outputs are those of all its chunks.
     pub async fn files_of_work(&self, mut files: RunFiles) -> Result<RunFiles, Failure> {
-        let (work, builder) = (self.work(), &self.build.builder);
+        let work = self.work();
+        let builder = &self.build.builder;
         let outputs = work.outputs.borrow().clone();
         if let Some(outputs) = outputs {
             files.outputs = builder.call(Archive, vec![outputs]).await?.1.unwrap_or(files.outputs);

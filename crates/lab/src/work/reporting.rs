@@ -18,10 +18,12 @@ use crate::trial::Trial;
 impl Trial {
     /// All but its times. `memory` is the worker's after each part.
     pub(super) async fn describe_work(&mut self, first: &WorkloadRun, memory: &[u64]) -> Result<(), Failure> {
-        let (work, mut report) = (self.work(), self.report.clone());
+        let work = self.work();
+        let mut report = self.report.clone();
         let lead = &self.parts().nth(work.plot.lead).unwrap_or(self).report;
-        (report.timed_on, report.sound, report.phases_ms.first_run) =
-            (Some(work.plot.data), lead.sound, first.total_ms());
+        report.timed_on = Some(work.plot.data);
+        report.sound = lead.sound;
+        report.phases_ms.first_run = first.total_ms();
         report.work = Default::default();
         self.add_parts(&mut report, memory);
         let (items, unit) = match &work.plot.cue.script {
@@ -48,7 +50,8 @@ impl Trial {
                 (first.tokens.len(), "tokens/s")
             }
             WorkloadSpec::Stream(script) => {
-                let (chunks, chunk_ms) = (first.steps_ms.len(), work.plot.chunk_ms);
+                let chunks = first.steps_ms.len();
+                let chunk_ms = work.plot.chunk_ms;
                 let states = script.states.iter().map(|state| (state.input.clone(), state.output.clone())).collect();
                 report.stream = Some(Stream { chunks, chunk_ms, overlap: script.overlap, states, ..Stream::default() });
                 let of_chunk = lead.sound.filter(|sound| !sound.is_made && script.window > 0).unwrap_or_default();
@@ -58,12 +61,15 @@ impl Trial {
             }
             WorkloadSpec::Pipeline(calls) => {
                 let read_backs = self.parts().zip(calls).map(|(part, calls)| Some(part.report.gpu_read_backs? * calls));
-                (report.sound, report.gpu_read_backs) = (None, read_backs.sum());
+                report.sound = None;
+                report.gpu_read_backs = read_backs.sum();
                 (1, "items/s")
             }
         };
-        (report.inputs.items_per_run, report.inputs.unit) = (items as u64, unit.into());
-        (self.report, self.made_sound) = (report, None);
+        report.inputs.items_per_run = items as u64;
+        report.inputs.unit = unit.into();
+        self.report = report;
+        self.made_sound = None;
         self.join_qualities();
         Ok(())
     }
@@ -71,17 +77,18 @@ impl Trial {
     fn add_parts(&self, report: &mut Report, memory: &[u64]) {
         let work = self.work();
         for Trial { report: own, .. } in &work.others {
-            (report.file_bytes, report.build.file_bytes) =
-                (report.file_bytes + own.file_bytes, report.build.file_bytes + own.build.file_bytes);
-            (report.phases_ms.build, report.phases_ms.load) =
-                (report.phases_ms.build + own.phases_ms.build, report.phases_ms.load + own.phases_ms.load);
+            report.file_bytes = report.file_bytes + own.file_bytes;
+            report.build.file_bytes = report.build.file_bytes + own.build.file_bytes;
+            report.phases_ms.build = report.phases_ms.build + own.phases_ms.build;
+            report.phases_ms.load = report.phases_ms.load + own.phases_ms.load;
             let new = Vec::from_iter(own.warnings.iter().filter(|notice| !report.warnings.contains(notice)).cloned());
             report.warnings.extend(new);
             report.kernels = own.kernels.filter(|&kernels| kernels == Kernels::Tuned).or(report.kernels);
         }
         let divisions = self.parts().filter_map(|part| part.build.built.layout.division.clone());
         if let Some(division) = divisions.reduce(Division::join) {
-            (report.device, report.split) = (Device::Split, Some(Split { division, ..Split::default() }.into()));
+            report.device = Device::Split;
+            report.split = Some(Split { division, ..Split::default() }.into());
         }
         let part = |(at, Trial { report: own, .. }): (usize, &Trial)| Part {
             name: work.members[at].name.clone(),
@@ -128,7 +135,8 @@ impl Trial {
     }
 
     async fn generation(&self, script: &workload::Generation, first: &WorkloadRun) -> Result<Generation, Failure> {
-        let (work, tokens) = (self.work(), first.begun_with + first.tokens.len() - 1);
+        let work = self.work();
+        let tokens = first.begun_with + first.tokens.len() - 1;
         let widens = self.report.engine.row().lowering == Lowering::Cpu;
         let bytes = |cache: &workload::Cache| {
             if widens { cache.dtype.on_cpu() } else { cache.dtype }.bytes_for(cache_elements(
@@ -165,16 +173,18 @@ impl Trial {
         let mut of_parts = Vec::new();
         if let Some(made) = &mut report.generation {
             let later_ms = |run: &WorkloadRun| run.steps_ms[1..].iter().sum::<f64>();
-            let (encoder_ms, prefill_ms) =
-                (typical(&|run| Some(run.encoder_ms)), typical(&|run| Some(run.steps_ms[0])));
-            (made.steps_ms, made.encoder_ms) = (steps_ms(), (last.encoded > 0).then_some(encoder_ms));
+            let encoder_ms = typical(&|run| Some(run.encoder_ms));
+            let prefill_ms = typical(&|run| Some(run.steps_ms[0]));
+            made.steps_ms = steps_ms();
+            made.encoder_ms = (last.encoded > 0).then_some(encoder_ms);
             made.first_token_ms = typical(&|run| Some(run.encoder_ms + run.steps_ms[0]));
             made.prefill_tokens_per_second =
                 if prefill_ms > 0.0 { made.first_context as f64 * 1000.0 / prefill_ms } else { 0.0 };
             let each_ms =
                 typical(&|run| (run.steps_ms.len() > 1).then(|| later_ms(run) / (run.steps_ms.len() - 1) as f64));
             made.tokens_per_second = (last.steps_ms.len() > 1 && each_ms > 0.0).then(|| 1000.0 / each_ms);
-            let (later, steps) = (typical(&|run| Some(later_ms(run))), last.steps_ms.len());
+            let later = typical(&|run| Some(later_ms(run)));
+            let steps = last.steps_ms.len();
             let has_past =
                 matches!(&self.work().plot.cue.script, WorkloadSpec::Generation(script) if script.with_past.is_some());
             of_parts.extend(report.parts.iter().map(|part| match part.name.as_str() {
@@ -186,7 +196,8 @@ impl Trial {
         } else if let Some(stream) = &mut report.stream {
             let all = sorted(&Vec::from_iter(runs.iter().flat_map(|run| run.steps_ms.iter().copied())));
             [stream.p50_ms, stream.p99_ms] = [0.5, 0.99].map(|share| percentile(&all, share).unwrap_or_default());
-            (stream.timed_chunks, stream.missed) = (all.len(), all.iter().filter(|&&ms| ms > stream.chunk_ms).count());
+            stream.timed_chunks = all.len();
+            stream.missed = all.iter().filter(|&&ms| ms > stream.chunk_ms).count();
             stream.chunks_ms = last.steps_ms.clone();
             let missed =
                 Warning::MissedDeadlines { missed: stream.missed, chunks: all.len(), chunk_ms: stream.chunk_ms };
@@ -196,7 +207,9 @@ impl Trial {
         }
         let total: f64 = of_parts.iter().map(|(_, ms)| ms).sum();
         for (part, (calls, ms)) in report.parts.iter_mut().zip(of_parts) {
-            (part.calls, part.ms, part.share) = (calls, ms, if total > 0.0 { ms / total } else { 0.0 });
+            part.calls = calls;
+            part.ms = ms;
+            part.share = if total > 0.0 { ms / total } else { 0.0 };
         }
     }
 }

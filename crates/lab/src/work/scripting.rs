@@ -59,9 +59,10 @@ impl Ensemble {
         let part = |name: &str| cast.members.iter().position(|member| member.name == name);
         let is_generating = config.work.workload == Workload::Generate;
         let lead = part(ENCODER).or(part(DECODER)).filter(|_| is_generating).unwrap_or(0);
-        let (report, exam) = (&cast.trials[lead].report, cast.exams[lead].clone());
-        let (data, script) =
-            (report.timed_on(), WorkloadSpec::Pipeline(cast.members.iter().map(|member| member.calls).collect()));
+        let report = &cast.trials[lead].report;
+        let exam = cast.exams[lead].clone();
+        let data = report.timed_on();
+        let script = WorkloadSpec::Pipeline(cast.members.iter().map(|member| member.calls).collect());
         let cue = Cue { script, given: Given::Nothing };
         let mut plot = Plot { cue, lead, exam, data, words: data.as_timed().into(), chunk_ms: 0.0 };
         if is_generating {
@@ -77,7 +78,8 @@ impl Ensemble {
             let of_lead = config.of_part(&cast.members[lead].name, lead == 0);
             self.prompt(lab, stages, decoding::takes_ids(summary(lead)), &of_lead, &mut plot).await?;
         } else if config.work.workload == Workload::Stream {
-            let (summary, rate) = (&report.model.summary, report.sound.map_or(1, |sound| sound.sample_rate));
+            let summary = &report.model.summary;
+            let rate = report.sound.map_or(1, |sound| sound.sample_rate);
             let (stream, chunk_ms) =
                 streaming::script(&summary.inputs, &summary.outputs, &report.inputs, &config.work, rate)?;
             let given = match plot.exam.as_ref().filter(|_| data == Data::Sound) {
@@ -87,7 +89,8 @@ impl Ensemble {
                 Some(exam) => Given::Wave(exam.timed_example()),
                 None => Given::Bound,
             };
-            (plot.cue, plot.chunk_ms) = (Cue { script: WorkloadSpec::Stream(stream), given }, chunk_ms);
+            plot.cue = Cue { script: WorkloadSpec::Stream(stream), given };
+            plot.chunk_ms = chunk_ms;
         }
         Ok(plot)
     }
@@ -100,7 +103,8 @@ impl Ensemble {
         config: &Config,
         plot: &mut Plot,
     ) -> Result<(), Failure> {
-        let (generation_config, settings) = (self.scribe.generation_config(lab).await?, &config.work);
+        let generation_config = self.scribe.generation_config(lab).await?;
+        let settings = &config.work;
         let mut script = Generation {
             start: Some(generation_config.start.clone()).filter(|start| !start.is_empty()).unwrap_or(vec![0]),
             most_tokens: settings.max_new_tokens.unwrap_or(USUAL_NEW_TOKENS),
@@ -137,7 +141,8 @@ impl Ensemble {
             _ => None,
         };
         if let Some((text, data, words)) = text {
-            (plot.data, plot.words) = (data, words.into());
+            plot.data = data;
+            plot.words = words.into();
             script.prompt = Some(self.scribe.prompt(lab, text, settings.raw_prompt).await?);
         }
         let begun_with =

@@ -29,7 +29,8 @@ pub(super) struct Reference {
 }
 
 fn fail(check: &mut Check, reason: String) {
-    (check.status, check.reason) = (CheckStatus::Failed, Some(reason));
+    check.status = CheckStatus::Failed;
+    check.reason = Some(reason);
 }
 
 impl Trial {
@@ -62,8 +63,8 @@ impl Trial {
         for (member, part) in self.work().members.iter().zip(self.parts()).skip(1) {
             let own = &part.report.check;
             if own.status != CheckStatus::Passed && joined.status != CheckStatus::Failed {
-                (joined.status, joined.reason) =
-                    (own.status, own.reason.as_ref().map(|reason| format!("{}: {reason}", member.name)));
+                joined.status = own.status;
+                joined.reason = own.reason.as_ref().map(|reason| format!("{}: {reason}", member.name));
             }
             for (worst, error) in
                 [(&mut joined.engine_error, &own.engine_error), (&mut joined.build_error, &own.build_error)]
@@ -78,19 +79,23 @@ impl Trial {
 
     /// With the number of near ties.
     async fn against_reference(&self) -> Result<(Check, usize), Failure> {
-        let (work, mut check) = (self.work(), self.report.check.clone());
-        let (tokens, known) = (work.last_tokens(), work.reference.borrow().clone());
+        let work = self.work();
+        let mut check = self.report.check.clone();
+        let tokens = work.last_tokens();
+        let known = work.reference.borrow().clone();
         let answer = match known.answer.filter(|_| known.tokens == tokens) {
             Some(answer) => answer,
             None => self.play_on_reference(tokens.clone()).await,
         };
         work.reference.replace(Reference { tokens, answer: Some(answer.clone()) });
-        let (tolerance, outputs) = (check.tolerance.unwrap_or(USUAL_TOLERANCE), work.outputs.borrow().clone());
+        let tolerance = check.tolerance.unwrap_or(USUAL_TOLERANCE);
+        let outputs = work.outputs.borrow().clone();
         let mut near_ties = 0;
         match (answer, outputs) {
             (Err(failure), _) => {
                 let reason = format!("One inference was checked, but not the whole loop. {}", failure.cause());
-                (check.status, check.reason) = (CheckStatus::Unchecked, Some(reason));
+                check.status = CheckStatus::Unchecked;
+                check.reason = Some(reason);
             }
             (Ok((_, Some(right))), Some(outputs)) => {
                 let compare_tensors = CompareTensors { tolerance: (tolerance * BUILD_UP).min(LOOSEST) };
@@ -118,7 +123,8 @@ impl Trial {
         self.lab.step("Running the reference");
         let config = Config { runtime: EngineKind::unlowered().row().runtime, ..self.report.config.clone() };
         let placement = Placement::new(&config, Device::Cpu, &self.report.environment);
-        let (runner, mut slots) = (Runners::default().get(&self.lab.host, placement).await?, Vec::new());
+        let runner = Runners::default().get(&self.lab.host, placement).await?;
+        let mut slots = Vec::new();
         for Trial { build, report, .. } in self.parts() {
             let files = if report.engine == placement.engine {
                 build.engine_files().await?

@@ -265,7 +265,8 @@ impl Host for Fake {
     }
 
     async fn fetch(&self, config: &Config, reader: &Reader) -> Result<Download, Failure> {
-        let (id, path) = (config.model.clone().unwrap(), config.file.clone().unwrap_or("onnx/model.onnx".into()));
+        let id = config.model.clone().unwrap();
+        let path = config.file.clone().unwrap_or("onnx/model.onnx".into());
         let file = File::new(Bytes::from(format!("{id}/{path}")));
         reader.parse(&path, &file).await?;
         reader.open(&[]).await?;

@@ -52,7 +52,8 @@ fn auto_takes_a_hardware_adapter_and_leaves_a_software_one() {
     assert_eq!((hardware.engine, hardware.threads, hardware.fallback), (EngineKind::Wonnx, 1, None));
     let adapter = Some(Adapter { software: true, ..Adapter::default() });
     let fake = Fake::new(Setup { adapter, ..Setup::default() });
-    let (auto, asked) = (fake.report(""), fake.report("device=webgpu"));
+    let auto = fake.report("");
+    let asked = fake.report("device=webgpu");
     assert_eq!((auto.engine, &auto.fallback, kinds(&auto.warnings)), (EngineKind::Rten, &None, vec!["auto-cpu"]));
     assert_eq!((asked.engine, kinds(&asked.warnings)), (EngineKind::Wonnx, vec!["software-adapter"]));
 }

@@ -5,7 +5,8 @@ use crate::fixtures::*;
 
 #[test]
 fn the_headline_and_the_whole_carry_none_of_the_profilers_cost() {
-    let (plain, report) = (Fake::usual().report("device=cpu"), Fake::usual().report("device=cpu&operators=1"));
+    let plain = Fake::usual().report("device=cpu");
+    let report = Fake::usual().report("device=cpu&operators=1");
     assert_eq!(
         (&report.samples_ms, &report.memory, kinds(&report.warnings)),
         (&plain.samples_ms, &plain.memory, vec!["profiler-overhead"])

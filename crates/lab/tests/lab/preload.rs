@@ -8,7 +8,8 @@ fn count(fake: &Fake, request: &str) -> usize {
 }
 
 fn opened_for(fake: &Fake, query: &str) -> Subject {
-    let (lab, next) = (fake.lab(), job(query));
+    let lab = fake.lab();
+    let next = job(query);
     let opening = async { lab.fetch(&job("model=a/model").config).await.unwrap().map_err(drop) };
     Subject::Model {
         model: drive(lab.open_for(Some(&next), opening), || false).unwrap().unwrap().into(),

@@ -55,7 +55,8 @@ fn a_search_over_a_generation_gives_all_its_parts() {
     let query = "workload=generate&prompt=A cat.&max-new-tokens=4&job=best&goal=size&min-agreement=0.2";
     let finished =
         Dropped::briefly(files(&["workloads/t5"])).run(&format!("{query}&vary.runtime=rust&vary.dtype=source,fp16"));
-    let (report, parts) = (report_of(&finished), unzip(&built_model(&finished)));
+    let report = report_of(&finished);
+    let parts = unzip(&built_model(&finished));
     assert_eq!((report.config.export.dtype.to_string().as_str(), parts.len()), ("fp16", 3));
     assert_eq!(parts.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>(), report.build.file_bytes);
 }

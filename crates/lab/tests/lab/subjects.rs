@@ -4,7 +4,8 @@ use crate::fake::*;
 fn sizes_go_only_to_the_model_that_they_were_set_for() {
     let fake = Fake::usual();
     let [model, another, simulated] = ["a/model", "b/model", "blocked/bert-base"].map(|id| fake.subject(id));
-    let (fitting, unfit) = (job("dim.sequence_length=8"), job("dim.height=8"));
+    let fitting = job("dim.sequence_length=8");
+    let unfit = job("dim.height=8");
     let cases = [
         ("a link's, even if they will be refused", &model, &unfit, None, true),
         ("its own, after a reload", &model, &fitting, Some(model.identity()), true),

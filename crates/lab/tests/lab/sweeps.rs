@@ -62,7 +62,8 @@ fn a_failed_cell_ends_only_itself_whenever_it_fails_and_even_as_the_baseline() {
         let sweep = |dtypes: &str| {
             Fake::new(Setup { engine_fault, ..Setup::default() }).sweep(&format!("job=sweep&vary.dtype={dtypes}"))
         };
-        let (first, later) = (sweep("bf16,fp32,source,int8"), sweep("source,fp32,int8"));
+        let first = sweep("bf16,fp32,source,int8");
+        let later = sweep("source,fp32,int8");
         assert!(fates(&first)[1].starts_with(failed) && fates(&later)[1].starts_with(failed), "{:?}", fates(&first));
         assert_eq!(
             [&fates(&first)[0], &fates(&first)[2], &fates(&first)[3]],
@@ -196,7 +197,8 @@ fn each_load_is_fresh_and_shares_a_worker_where_both_sides_have_one_engine() {
 #[test]
 fn the_card_of_a_comparison_says_which_side_failed() {
     let card = |query: &str| results::verdict::card(&Fake::usual().sweep(query)).unwrap();
-    let (of_b, of_a) = (card("job=compare&against=dtype%3Dbf16"), card("job=compare&dtype=bf16&against=dtype%3Dint8"));
+    let of_b = card("job=compare&against=dtype%3Dbf16");
+    let of_a = card("job=compare&dtype=bf16&against=dtype%3Dint8");
     assert_eq!(
         (of_b.title.as_str(), &of_b.lines[..]),
         ("No verdict: B failed", &["B (bf16): No bf16.".to_string()][..])

@@ -62,7 +62,9 @@ struct Claims<'a> {
 
 impl<'a> Claims<'a> {
     fn new(nodes: &'a [&'a Node], facts: &'a Facts, kernels: usize) -> Self {
-        let (mut made, mut makers, mut readers) = (HashMap::new(), Vec::new(), vec![Vec::new(); nodes.len()]);
+        let mut made = HashMap::new();
+        let mut makers = Vec::new();
+        let mut readers = vec![Vec::new(); nodes.len()];
         for (at, node) in nodes.iter().enumerate() {
             let own: Vec<usize> = node.inputs.iter().filter_map(|name| made.get(name).copied()).collect();
             own.iter().for_each(|&maker| readers[maker].push(at));

@@ -52,7 +52,8 @@ impl Marked {
         traces: Traces,
         counting: Counting,
     ) -> Vec<OperatorTime> {
-        let (nodes, none) = (self.model.graph.nodes_as_run(), Facts::new());
+        let nodes = self.model.graph.nodes_as_run();
+        let none = Facts::new();
         let facts = traces.built.map_or(&none, |trace| &trace.facts);
         let flops = Vec::from_iter(nodes.iter().map(|node| flops(node, traces.built)));
         let mut groups: IndexMap<(Option<usize>, Option<usize>), Group> = IndexMap::new();
@@ -171,19 +172,23 @@ fn shortened(rows: Vec<OperatorTime>) -> Vec<OperatorTime> {
     let mut by_time = Vec::from_iter(0..rows.len());
     by_time.sort_by(|&a, &b| rows[b].ms.total_cmp(&rows[a].ms));
     let quick: HashSet<usize> = by_time.into_iter().skip(MOST_LISTED).collect();
-    let (mut listed, mut joined) = (Vec::new(), IndexMap::new());
+    let mut listed = Vec::new();
+    let mut joined = IndexMap::new();
     for (at, row) in rows.into_iter().enumerate() {
         if !quick.contains(&at) {
             listed.push(row);
             continue;
         }
         let OperatorTime { op, device, role, .. } = row;
-        let (name, flops, bytes) = ("(the quickest, joined)".into(), Some(0), Some(0));
+        let name = "(the quickest, joined)".into();
+        let flops = Some(0);
+        let bytes = Some(0);
         let none =
             OperatorTime { name, op: op.clone(), device, role, flops, bytes, joined: Some(0), ..Default::default() };
         let sum = joined.entry((op, device == Device::Cpu, role)).or_insert(none);
         let add = |sum: Option<u64>, more: Option<u64>| Some(sum? + more?);
-        (sum.flops, sum.bytes) = (add(sum.flops, row.flops), add(sum.bytes, row.bytes));
+        sum.flops = add(sum.flops, row.flops);
+        sum.bytes = add(sum.bytes, row.bytes);
         (sum.ms, sum.joined) = (sum.ms + row.ms, Some(sum.kernels() + 1));
     }
     listed.into_iter().chain(joined.into_values()).collect()

@@ -148,7 +148,8 @@ impl Folder<'_> {
                 .map(|(_, t)| t.data.len())
                 .sum()
         };
-        let (freed, allowed) = (bytes(true), NODE_GROWTH_BYTES.min(TOTAL_GROWTH_BYTES - self.grown));
+        let freed = bytes(true);
+        let allowed = NODE_GROWTH_BYTES.min(TOTAL_GROWTH_BYTES - self.grown);
         // Judged ahead where it can be, so that nothing large is made only to be thrown away.
         let least = match node.op.as_str() {
             "Gather" | "Slice" => 0.0,

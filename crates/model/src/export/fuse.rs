@@ -38,7 +38,8 @@ fn replace(model: &mut Model, mut rule: impl FnMut(&View, &Node, &mut Emit) -> O
 
 /// Fuses into `op` if the model's opset has it, and otherwise says which opset would.
 fn fuse_into(model: &mut Model, op: &str, since: i64, find: impl Fn(&View, &Node) -> Option<Node>) -> Outcome {
-    let (opset, mut found) = (model.opset(), 0);
+    let opset = model.opset();
+    let mut found = 0;
     let rewrites = replace(model, |view, node, _| find(view, node).inspect(|_| found += 1).filter(|_| opset >= since));
     let note = format!("Found {found}, but opset {opset} has no {op}. Set the opset to {since} or later to fuse them.");
     Outcome { rewrites, note: (found > rewrites).then_some(note) }
@@ -146,7 +147,8 @@ impl<'a> View<'a> {
     fn layer_norm(&self, node: &Node) -> Option<Node> {
         let scaled = |product: &Node| {
             either_way(product).filter(|_| product.op == "Mul").find_map(|(value, scale)| {
-                let ((x, axes, epsilon), shape) = (self.standardised(value)?, &self.index.weight(scale)?.shape);
+                let (x, axes, epsilon) = self.standardised(value)?;
+                let shape = &self.index.weight(scale)?.shape;
                 let fused = Node::new("LayerNormalization", &[x, scale], &[]).with("axis", -(axes as i64));
                 let fits = shape.len() == axes && !shape.contains(&1) && self.statics.dtype(scale) != DType::F64;
                 fits.then(|| fused.with("epsilon", epsilon as f32))
@@ -192,7 +194,9 @@ impl<'a> View<'a> {
     fn gemm(&self, node: &Node) -> Option<Node> {
         either_way(node).filter(|_| node.op == "Add").find_map(|(value, bias)| {
             let product = self.only_reader(value).and(self.index.made_by(value, "MatMul"))?;
-            let (a, b, added) = (product.input(0), product.input(1), self.index.weight(bias)?);
+            let a = product.input(0);
+            let b = product.input(1);
+            let added = self.index.weight(bias)?;
             let matrices = [a, b].iter().all(|side| self.statics.rank(side) == Some(2));
             let by_column = matches!(added.shape[..], [n] | [1, n] if Some(n) == self.statics.size(b, -1));
             (matrices && by_column && added.dtype.is_float()).then(|| Node::new("Gemm", &[a, b, bias], &[]))
@@ -207,7 +211,10 @@ impl<'a> View<'a> {
         let by_channel =
             |name: &str| Some(self.index.weight(name)?.to_f64s()).filter(|values| values.len() == channels);
         let [scale, shift, mean, variance] = [1, 2, 3, 4].map(|at| by_channel(node.input(at)));
-        let (scale, shift, mean, variance) = (scale?, shift?, mean?, variance?);
+        let scale = scale?;
+        let shift = shift?;
+        let mean = mean?;
+        let variance = variance?;
         let bias = if conv.input(2).is_empty() { vec![0.0; channels] } else { by_channel(conv.input(2))? };
         let epsilon = f64::from(node.float("epsilon").unwrap_or(1e-5));
         let gain: Vec<f64> = (0..channels).map(|c| scale[c] / (variance[c] + epsilon).sqrt()).collect();

@@ -57,7 +57,8 @@ fn activations(graph: &Graph, statics: &Statics) -> HashSet<String> {
 
 /// Puts the learnt fp32 weights behind a `Cast` from `dtype`. Returns the stored name of each, and how many did not fit.
 fn store(graph: &mut Graph, dtype: DType, converts: Converts) -> (HashMap<String, String>, usize) {
-    let (signal, index) = (activations(graph, &Statics::of(graph)), Index::of(graph));
+    let signal = activations(graph, &Statics::of(graph));
+    let index = Index::of(graph);
     let is_learnt = |name: &str, weight: &Tensor| {
         index.readers(name).iter().all(|reader| match is_matrix(weight) {
             _ if !converts(reader) => false,
@@ -67,7 +68,8 @@ fn store(graph: &mut Graph, dtype: DType, converts: Converts) -> (HashMap<String
     };
     let weights = graph.all_weights().into_iter().filter(|(_, w)| w.dtype == DType::F32 && w.len() > 1);
     let learnt: HashSet<String> = weights.filter(|(name, w)| is_learnt(name, w)).map(|(name, _)| name.into()).collect();
-    let (mut names, mut stored) = (Names::of(graph), HashMap::new());
+    let mut names = Names::of(graph);
+    let mut stored = HashMap::new();
     graph.for_each_graph(&mut |graph| {
         let mut casts = Vec::new();
         for (name, weight) in std::mem::take(&mut graph.weights) {
@@ -102,7 +104,8 @@ pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
     let sources: HashSet<String> = graph.all_nodes().flat_map(|node| node.outputs.clone()).collect();
     let (mut twins, misfits) = store(graph, DType::F16, converts);
     let stored = twins.len();
-    let (mut added, mut converted) = (twins.keys().cloned().collect::<HashSet<_>>(), 0);
+    let mut added = twins.keys().cloned().collect::<HashSet<_>>();
+    let mut converted = 0;
     let Ok(_) = rewrite(graph, |node, emit| {
         let is_float = |name: &&String| statics.dtype(name) == DType::F32;
         let floats = || node.inputs.iter().filter(is_float);
@@ -152,8 +155,10 @@ pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
 
 /// Makes everything half-precision inside the model fp32, and returns how many weights and nodes that changed.
 pub fn widen(graph: &mut Graph) -> usize {
-    let (mut names, mut widened) = (Names::of(graph), 0);
-    let (inputs, outputs) = (graph.inputs.clone(), graph.outputs.clone());
+    let mut names = Names::of(graph);
+    let mut widened = 0;
+    let inputs = graph.inputs.clone();
+    let outputs = graph.outputs.clone();
     graph.for_each_graph(&mut |graph| {
         let ports = graph.inputs.iter_mut().chain(&mut graph.outputs);
         ports.filter(|port| is_half(port.dtype)).for_each(|port| port.dtype = DType::F32);
@@ -181,6 +186,7 @@ pub fn widen(graph: &mut Graph) -> usize {
     let computed = outputs.iter().filter(|output| inputs.iter().all(|input| input.name != output.name));
     graph.nodes.extend(computed.filter_map(|port| Some(cast(inner.get(&*port.name)?, &port.name, port.dtype))));
     widened += inner.len();
-    (graph.inputs, graph.outputs) = (inputs.clone(), outputs.clone());
+    graph.inputs = inputs.clone();
+    graph.outputs = outputs.clone();
     widened
 }

@@ -29,7 +29,9 @@ pub fn output_names(graph: &Graph) -> HashSet<String> {
 }
 
 pub fn remove_identities(graph: &mut Graph) -> usize {
-    let (statics, outputs, mut aliases) = (Statics::of(graph), output_names(graph), Aliases::default());
+    let statics = Statics::of(graph);
+    let outputs = output_names(graph);
+    let mut aliases = Aliases::default();
     bypass(graph, &statics, &outputs, &mut aliases);
     // One that makes an output goes too, where the node before it can make that output instead.
     let mut renamed = HashMap::new();
@@ -53,7 +55,8 @@ fn bypass(graph: &mut Graph, statics: &Statics, outputs: &HashSet<String>, alias
             return true;
         }
         if outputs.contains(node.output(0)) {
-            (node.op, node.attrs) = ("Identity".into(), Default::default());
+            node.op = "Identity".into();
+            node.attrs = Default::default();
             node.inputs.truncate(1);
             node.outputs.truncate(1);
             return true;
@@ -82,12 +85,14 @@ fn passes_on(node: &Node, statics: &Statics) -> bool {
 
 /// Merges equal weights, and then equal nodes, within each graph.
 pub fn merge_duplicates(graph: &mut Graph) -> usize {
-    let (outputs, mut aliases) = (output_names(graph), Aliases::default());
+    let outputs = output_names(graph);
+    let mut aliases = Aliases::default();
     graph.for_each_graph(&mut |graph| {
         // Keyed on their ends, so that large weights are compared only when they are likely to be equal.
         let mut first = HashMap::new();
         for (name, weight) in graph.weights.iter().filter(|(name, _)| !outputs.contains(*name)) {
-            let (data, end) = (&weight.data, weight.data.len().min(256));
+            let data = &weight.data;
+            let end = weight.data.len().min(256);
             let key = (weight.dtype, &weight.shape, &data[..end], &data[data.len() - end..]);
             let (kept, kept_data) = *first.entry(key).or_insert((name, data));
             aliases.0.extend((kept != name && kept_data == data).then(|| (name.clone(), kept.clone())));

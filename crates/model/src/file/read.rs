@@ -53,7 +53,8 @@ impl Parsed {
     }
 
     fn all_tensors(&self) -> Vec<&proto::Tensor> {
-        let (mut tensors, mut graphs) = (Vec::new(), vec![&self.graph]);
+        let mut tensors = Vec::new();
+        let mut graphs = vec![&self.graph];
         while let Some(graph) = graphs.pop() {
             let attributes = || graph.node.iter().flat_map(|node| &node.attribute);
             graphs.extend(attributes().filter_map(|attribute| attribute.g.as_deref()));
@@ -75,7 +76,8 @@ impl Parsed {
     }
 
     pub fn into_model(self, files: &DataFiles) -> Result<Model, ReadError> {
-        let (sizes, Self { header, graph }) = (self.data_sizes(), self);
+        let sizes = self.data_sizes();
+        let Self { header, graph } = self;
         let mut graph = convert_graph(graph, files).map_err(|mut error| {
             if let ReadError::DataTooShort { location, needs, .. } = &mut error {
                 *needs = sizes.get(location).copied().unwrap_or_default().max(*needs);

@@ -41,7 +41,9 @@ pub fn read_tensor(bytes: Bytes) -> Option<(String, Tensor)> {
 pub fn decode_sparse(sparse: &proto::SparseTensor, files: &DataFiles) -> Result<(String, Tensor), ReadError> {
     let malformed = || invalid("a sparse tensor is malformed");
     let (values, indices) = sparse.values.as_ref().zip(sparse.indices.as_ref()).ok_or_else(malformed)?;
-    let (name, values, indices) = (&values.name, decode(values, files)?, decode(indices, files)?.to_i64s());
+    let name = &values.name;
+    let values = decode(values, files)?;
+    let indices = decode(indices, files)?.to_i64s();
     let (shape, bytes) = checked_shape(name, values.dtype, &sparse.dims)?;
     if !values.dtype.is_numeric() {
         return Err(malformed());

@@ -35,7 +35,8 @@ pub fn encode_chunks(model: &Model, inner_values: &[ValueInfo]) -> Vec<Bytes> {
 
 /// The file, and the external data that it keeps its large weights in, each as pieces to be joined.
 pub fn encode_with_data(model: &Model, location: &str) -> (Vec<Bytes>, Vec<Bytes>) {
-    let (mut data, mut end) = (Vec::new(), 0_u64);
+    let mut data = Vec::new();
+    let mut end = 0_u64;
     let graph = graph_proto(&model.graph, &mut |name, weight| {
         if !is_shared(weight) {
             return tensor_proto(name, weight);

@@ -36,7 +36,8 @@ pub fn describe(ports: &mut [Port], graph: &Graph, index: &Index) {
         per_group.checked_mul(usize::try_from(node.int("group").unwrap_or(1)).ok()?)
     });
     for port in ports {
-        let (name, dims) = (port.name.as_str(), port.dims());
+        let name = port.name.as_str();
+        let dims = port.dims();
         let is_flag = port.dtype == DType::Bool && dims.iter().all(|dim| *dim == Dim::Fixed(1));
         port.channels = channels.get(name).copied().filter(|_| dims.len() > 2 && !name.contains("past"));
         port.table_rows = rows.get(name).copied().filter(|_| port.dtype.is_integer());

@@ -45,7 +45,8 @@ pub fn steady_phases(graph: &mut Graph) {
         return;
     }
     let before = graph.clone();
-    let (index, types) = (Index::of(&before), types::infer(&before));
+    let index = Index::of(&before);
+    let types = types::infer(&before);
     let Ok(_) = rewrite(graph, |node, emit| {
         let is_phase = node.op == "Div"
             && node.check_familiar().is_ok()

@@ -47,8 +47,9 @@ pub fn segmented(
     kernels: Kernels,
     log: &mut PassLog,
 ) -> Result<Segmented, Obstacle> {
-    let (inputs, outputs, mut lowered) =
-        (names(&model.graph.inputs), names(&model.graph.outputs), lower(model, trace, log)?);
+    let inputs = names(&model.graph.inputs);
+    let outputs = names(&model.graph.outputs);
+    let mut lowered = lower(model, trace, log)?;
     let waypoints = lowered.graph.outputs.len() - outputs.len();
     let mut bare = lowered.clone();
     bare.graph.outputs.drain(..waypoints);
@@ -126,7 +127,8 @@ pub fn obstacles(model: &Model) -> Vec<Obstacle> {
         Ok(model) => model,
         Err(obstacle) => return vec![obstacle],
     };
-    let (kernel, weights) = (Kernel::new(&model), model.graph.all_weights());
+    let kernel = Kernel::new(&model);
+    let weights = model.graph.all_weights();
     let fact = |(name, dtype): (String, DType)| {
         let constant = weights.get(name.as_str()).map(|&weight| weight.clone());
         let shape = constant.as_ref().map(|weight| weight.shape.clone()).unwrap_or_default();

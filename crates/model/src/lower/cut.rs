@@ -27,8 +27,9 @@ pub fn cut(graph: &Graph, is_apart: &dyn Fn(&Node) -> bool, port: &dyn Fn(&str) 
     }
     let mut pieces = Vec::new();
     while let Some((turn, outputs)) = wanted.pop_last() {
-        let (mut members, mut seen, mut pending) =
-            (Vec::new(), HashSet::new(), Vec::from_iter(outputs.iter().copied()));
+        let mut members = Vec::new();
+        let mut seen = HashSet::new();
+        let mut pending = Vec::from_iter(outputs.iter().copied());
         let mut piece = Graph { name: graph.name.clone(), ..Graph::default() };
         while let Some(name) = pending.pop() {
             match (makers.get(name), turn_of(name)) {
@@ -65,7 +66,8 @@ fn turns(
     makers: &HashMap<&str, usize>,
     is_apart: &dyn Fn(&Node) -> bool,
 ) -> Vec<Option<usize>> {
-    let (inputs, mut turns) = (HashSet::<&str>::from_iter(graph.input_names()), Vec::<Option<usize>>::new());
+    let inputs = HashSet::<&str>::from_iter(graph.input_names());
+    let mut turns = Vec::<Option<usize>>::new();
     for (node, reads) in graph.nodes.iter().zip(reads) {
         let turn_of = |name: &&str| makers.get(name).map_or(inputs.contains(name).then_some(0), |&maker| turns[maker]);
         let is_apart = is_apart(node);

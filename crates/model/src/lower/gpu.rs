@@ -62,7 +62,9 @@ fn refusal(node: &Node) -> Option<Refusal> {
 
 /// The model that wonnx is given, for the shapes that `trace` ran at.
 pub fn lower(trace: &Trace, log: &mut PassLog) -> Result<Lowered, Obstacle> {
-    let (mut segments, mut wiring, mut results) = (Vec::new(), Wiring::default(), Vec::new());
+    let mut segments = Vec::new();
+    let mut wiring = Wiring::default();
+    let mut results = Vec::new();
     log.run("Lower for wonnx", &mut trace.model.clone(), |model| {
         let program = Program::new();
         (wiring, results) = translate(&program, trace, &trace.model.graph)?;
@@ -104,7 +106,8 @@ fn translate(program: &Program, trace: &Trace, graph: &Graph) -> Result<(Wiring,
     }
     let input_steps = program.steps().len();
     walk.lower_graph(graph)?;
-    let (index, mut results) = (Index::of(graph), Vec::new());
+    let index = Index::of(graph);
+    let mut results = Vec::new();
     for ValueInfo { name, .. } in &graph.outputs {
         let dtype = trace.outputs.get(name).map_or(trace.facts[name].dtype, |traced| traced.dtype);
         let mut value = walk.value_of(name).filter(|value| value.len() > 0);
@@ -218,7 +221,8 @@ impl Walk<'_> {
         let mut emit = Emit::new(node, &mut names);
         composite::expand(node, &mut emit, facts)?;
         let mut graph = Graph { nodes: emit.nodes, weights: emit.weights, ..Graph::default() };
-        let (mut zeros, mut values) = (Tensors::new(), HashMap::new());
+        let mut zeros = Tensors::new();
+        let mut values = HashMap::new();
         for (name, fact) in node.inputs.iter().filter_map(|name| Some((name, facts.get(name)?))) {
             if let Some(constant) = &fact.constant {
                 graph.weights.insert(name.clone(), constant.clone());

@@ -57,7 +57,8 @@ pub fn of(node: &Node, kernel: Option<&[usize]>, input: Option<&[usize]>) -> Res
         };
         let length =
             || input.and_then(|input| input.get(axis)).map(|&length| length as i64).ok_or(WindowError::NoShape);
-        let (span, stride) = (window.span() as i64, window.stride as i64);
+        let span = window.span() as i64;
+        let stride = window.stride as i64;
         let extra = attribute("output_padding", axis, 0)? as i64;
         let total = match node.ints("output_shape").and_then(|shape| shape.iter().rev().nth(rank - 1 - axis)) {
             Some(&wanted) => ((length()? - 1) * stride + extra + span).saturating_sub(wanted),

@@ -108,7 +108,8 @@ fn in_running_order(flat: &Flat, tree: ModuleTree, owners: &[usize]) -> Assignme
         }
     }
     let mut children = tree.children();
-    let (mut order, mut pending) = (Vec::new(), vec![ROOT]);
+    let mut order = Vec::new();
+    let mut pending = vec![ROOT];
     while let Some(next) = pending.pop() {
         order.push(next);
         children[next].sort_by_key(|&child| std::cmp::Reverse(ends[child].map(|(at, _)| at)));

@@ -32,7 +32,8 @@ pub fn split(flat: &Flat) -> Vec<Option<Scope>> {
     let is_heavy = |node: &&Node| reads_weight(node, 2) || node.op.starts_with("MatMul") || node.op.starts_with("Conv");
     let any_heavy = nodes.iter().any(is_heavy);
     let mut scopes = vec![None; flat.steps.len()];
-    let (mut start, mut begun) = (0, 0_usize);
+    let mut start = 0;
+    let mut begun = 0_usize;
     for length in segments(limit) {
         let segment = start..start + length;
         begun += usize::from(!any_heavy || nodes[segment.clone()].iter().any(is_heavy));
@@ -46,7 +47,8 @@ pub fn split(flat: &Flat) -> Vec<Option<Scope>> {
 /// The steps from where the inputs' values first meet a node that `starts` accepts.
 fn trunk(flat: &Flat, starts: &dyn Fn(&Node) -> bool) -> Vec<usize> {
     let varying = Varying::of(flat.steps.iter().map(|step| step.node), flat.graph.input_names(), |_| false);
-    let (mut activations, mut trunk) = (HashSet::new(), Vec::new());
+    let mut activations = HashSet::new();
+    let mut trunk = Vec::new();
     for (at, node) in flat.steps.iter().map(|step| step.node).enumerate() {
         let is_fed = node.outputs.iter().any(|name| varying.contains(name));
         if is_fed && (starts(node) || node.reads().iter().any(|name| activations.contains(name))) {
@@ -61,7 +63,8 @@ fn trunk(flat: &Flat, starts: &dyn Fn(&Node) -> bool) -> Vec<usize> {
 fn widths(nodes: &[&Node]) -> Vec<usize> {
     let reads = nodes.iter().enumerate().flat_map(|(at, node)| node.reads().into_iter().map(move |name| (name, at)));
     let last_read: HashMap<&str, usize> = reads.collect();
-    let (mut ending, mut width) = (vec![0; nodes.len()], 0);
+    let mut ending = vec![0; nodes.len()];
+    let mut width = 0;
     let after = |(at, node): (usize, &&Node)| {
         for &last in node.outputs.iter().filter_map(|name| last_read.get(name.as_str())).filter(|&&last| last > at) {
             ending[last] += 1;

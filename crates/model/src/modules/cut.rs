@@ -69,7 +69,8 @@ impl<'a> Cutter<'a> {
             steps[owner].push(at);
             for name in flat.reads(flat.steps[at].node).filter(|_| is_working) {
                 let [first, last] = users.entry(name).or_insert([owner; 2]);
-                (*first, *last) = (owner.min(*first), owner.max(*last));
+                *first = owner.min(*first);
+                *last = owner.max(*last);
             }
         }
         let spans = tree.modules.into_iter().enumerate().map(|(at, module)| (module.path, at..ends[at])).collect();

@@ -46,7 +46,8 @@ fn from_name(node: &Node) -> Option<Scope> {
     }
     // TensorFlow Lite joins the names of fused operations with semicolons.
     let (scopes, _operation) = node.name.split(';').next()?.rsplit_once('/')?;
-    let (mut scope, mut previous) = (Scope::new(), "");
+    let mut scope = Scope::new();
+    let mut previous = "";
     for name in scopes.split('/').filter(|name| !name.is_empty() && !name.contains("PartitionedCall")).take(DEEPEST) {
         // A `Sequential` is named again in its children: `/layer1/layer1.0`.
         let index = name.strip_prefix(previous).and_then(|rest| rest.strip_prefix('.'));

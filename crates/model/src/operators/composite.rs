@@ -94,7 +94,8 @@ pub fn selu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandErr
 
 /// `value` where `measure` is over `threshold`, and otherwise zero.
 fn where_over(emit: &mut Emit, measure: &str, threshold: f32, value: &str) -> String {
-    let (over, zero) = (with_scalar(emit, "Greater", measure, threshold), emit.scalar(DType::F32, 0.0));
+    let over = with_scalar(emit, "Greater", measure, threshold);
+    let zero = emit.scalar(DType::F32, 0.0);
     emit.op("Where", &[&over, value, &zero])
 }
 
@@ -103,7 +104,8 @@ pub fn thresholded_relu(node: &Node, emit: &mut Emit, _: &Facts) -> Result<Strin
 }
 
 pub fn shrink(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
-    let (size, sign) = (emit.op("Abs", &[node.input(0)]), emit.op("Sign", &[node.input(0)]));
+    let size = emit.op("Abs", &[node.input(0)]);
+    let sign = emit.op("Sign", &[node.input(0)]);
     let bias = with_scalar(emit, "Mul", &sign, node.float("bias").unwrap_or(0.0));
     let shrunk = emit.op("Sub", &[node.input(0), &bias]);
     Ok(where_over(emit, &size, node.float("lambd").unwrap_or(0.5), &shrunk))
@@ -112,8 +114,10 @@ pub fn shrink(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandE
 pub fn hardmax(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
     let axis = node.int("axis").unwrap_or(-1);
     let best = emit.node(Node::new("ArgMax", &[node.input(0)], &[]).with("axis", axis).with("keepdims", 0));
-    let (shape, index) = (emit.op("Shape", &[node.input(0)]), emit.scalar(DType::I64, axis as f64));
-    let (depth, values) = (emit.op("Gather", &[&shape, &index]), emit.constant(Tensor::f32s(&[2], vec![0.0, 1.0])));
+    let shape = emit.op("Shape", &[node.input(0)]);
+    let index = emit.scalar(DType::I64, axis as f64);
+    let depth = emit.op("Gather", &[&shape, &index]);
+    let values = emit.constant(Tensor::f32s(&[2], vec![0.0, 1.0]));
     Ok(emit.node(Node::new("OneHot", &[&best, &depth, &values], &[]).with("axis", axis)))
 }
 
@@ -141,7 +145,9 @@ pub fn group_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, Exp
     let epsilon = node.float("epsilon").unwrap_or(1e-5);
     let unit = emit.node(Node::new("InstanceNormalization", &[&grouped, &ones, &zeros], &[]).with("epsilon", epsilon));
     // The scale has an element for each group before opset 21, and for each channel from then on.
-    let (batch, rows, rest) = (emit.ints(&[0]), emit.op("Shape", &[node.input(1)]), emit.ints(&[-1]));
+    let batch = emit.ints(&[0]);
+    let rows = emit.op("Shape", &[node.input(1)]);
+    let rest = emit.ints(&[-1]);
     let shape = concat(emit, 0, vec![&batch, &rows, &rest]);
     let unit = emit.op("Reshape", &[&unit, &shape]);
     let [scale, bias] = [1, 2].map(|index| with_ints(emit, "Reshape", node.input(index), &[-1, 1]));
@@ -151,8 +157,8 @@ pub fn group_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, Exp
 }
 
 pub fn local_response_norm(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, ExpandError> {
-    let (x, size) =
-        (node.input(0), node.int("size").filter(|&size| size > 0).ok_or(ExpandError::Malformed("it has no size"))?);
+    let x = node.input(0);
+    let size = node.int("size").filter(|&size| size > 0).ok_or(ExpandError::Malformed("it has no size"))?;
     let squares = emit.op("Mul", &[x, x]);
     let rows = with_ints(emit, "Reshape", &squares, &[0, 0, -1]);
     let image = with_ints(emit, "Unsqueeze", &rows, &[1]);

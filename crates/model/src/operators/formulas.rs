@@ -67,19 +67,24 @@ fn near_zero_or(x: &str, near: &str, far: &str, dtype: DType, emit: &mut Emit) -
 
 /// Near 0 it is 2t / (1 − t), with t = tanh(x / 2).
 pub fn exp_minus_one(node: &Node, dtype: DType, emit: &mut Emit) -> Option<Node> {
-    let (x, one) = (node.input(0), emit.scalar(known(dtype)?, 1.0));
+    let x = node.input(0);
+    let one = emit.scalar(known(dtype)?, 1.0);
     let half = with_scalar("Mul", x, 0.5, dtype, emit);
     let tanh = emit.op("Tanh", &[&half]);
-    let (twice, rest) = (emit.op("Add", &[&tanh, &tanh]), emit.op("Sub", &[&one, &tanh]));
-    let (near, power) = (emit.op("Div", &[&twice, &rest]), emit.op("Exp", &[x]));
+    let twice = emit.op("Add", &[&tanh, &tanh]);
+    let rest = emit.op("Sub", &[&one, &tanh]);
+    let near = emit.op("Div", &[&twice, &rest]);
+    let power = emit.op("Exp", &[x]);
     Some(near_zero_or(x, &near, &emit.op("Sub", &[&power, &one]), dtype, emit))
 }
 
 /// Near 0 the logarithm is corrected by what rounding 1 + x has lost.
 pub fn log_of_one_plus(node: &Node, dtype: DType, emit: &mut Emit) -> Option<Node> {
-    let (x, one) = (node.input(0), emit.scalar(known(dtype)?, 1.0));
+    let x = node.input(0);
+    let one = emit.scalar(known(dtype)?, 1.0);
     let sum = emit.op("Add", &[x, &one]);
-    let (far, kept) = (emit.op("Log", &[&sum]), emit.op("Sub", &[&sum, &one]));
+    let far = emit.op("Log", &[&sum]);
+    let kept = emit.op("Sub", &[&sum, &one]);
     let lost = emit.op("Sub", &[x, &kept]);
     let correction = emit.op("Div", &[&lost, &sum]);
     Some(near_zero_or(x, &emit.op("Add", &[&far, &correction]), &far, dtype, emit))
@@ -101,7 +106,8 @@ pub fn tanh_gelu(x: &str, dtype: DType, emit: &mut Emit) -> Node {
 
 /// `LayerNormalization` for opset 16, or `RMSNormalization` for opset 22. Half types are normalised in fp32.
 pub fn normalisation(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
-    let (given, centred) = (statics.dtype(node.input(0)), node.op == "LayerNormalization");
+    let given = statics.dtype(node.input(0));
+    let centred = node.op == "LayerNormalization";
     let first =
         statics.axis_from_back(node.input(0), node.int("axis").unwrap_or(-1)).filter(|axis| (-32..0).contains(axis))?;
     if !given.is_float() || node.outputs.iter().skip(1).any(|name| !name.is_empty()) {
@@ -145,13 +151,15 @@ pub fn or_equal(node: &Node, _: DType, emit: &mut Emit) -> Option<Node> {
 }
 
 pub fn size_of_axis(x: &str, axis: i64, emit: &mut Emit) -> String {
-    let (shape, axis) = (emit.op("Shape", &[x]), emit.constant(Tensor::i64s(&[], vec![axis])));
+    let shape = emit.op("Shape", &[x]);
+    let axis = emit.constant(Tensor::i64s(&[], vec![axis]));
     emit.op("Gather", &[&shape, &axis])
 }
 
 pub fn triangle(node: &Node, dtype: DType, emit: &mut Emit) -> Option<Node> {
     let dtype = known(dtype)?;
-    let (x, [zero, one]) = (node.input(0), [0.0, 1.0].map(|value| emit.scalar(DType::I64, value)));
+    let x = node.input(0);
+    let [zero, one] = [0.0, 1.0].map(|value| emit.scalar(DType::I64, value));
     let [rows, columns] = [-2, -1].map(|axis| {
         let size = size_of_axis(x, axis, emit);
         emit.op("Range", &[&zero, &size, &one])

@@ -97,15 +97,18 @@ impl Net {
 
     /// `kernel` is output channels, input channels, and the size along each axis.
     pub fn conv(&mut self, x: &str, kernel: &[usize], stride: usize, pad: usize) -> String {
-        let (weight, bias) = (self.random(kernel, kernel[1..].iter().product()), self.random(&kernel[..1], 100));
-        let (size, axes) = (kernel[2] as i64, kernel.len() - 2);
+        let weight = self.random(kernel, kernel[1..].iter().product());
+        let bias = self.random(&kernel[..1], 100);
+        let size = kernel[2] as i64;
+        let axes = kernel.len() - 2;
         let conv = Node::new("Conv", &[x, &weight, &bias], &[]).with("group", 1).with("dilations", vec![1_i64; axes]);
         let conv = conv.with("kernel_shape", vec![size; axes]).with("strides", vec![stride as i64; axes]);
         self.node(conv.with("pads", vec![pad as i64; 2 * axes]))
     }
 
     pub fn layer_norm(&mut self, x: &str, width: usize) -> String {
-        let (scale, bias) = (self.random(&[width], 1), self.random(&[width], 100));
+        let scale = self.random(&[width], 1);
+        let bias = self.random(&[width], 100);
         self.node(Node::new("LayerNormalization", &[x, &scale, &bias], &[]).with("axis", -1).with("epsilon", 1e-5_f32))
     }
 
@@ -114,7 +117,8 @@ impl Net {
         let axes = self.constant(Tensor::i64s(&[1], vec![-1]));
         let mean = self.node(Node::new("ReduceMean", &[&squares, &axes], &[]).with("keepdims", 1));
         let mean = self.with_scalar("Add", &mean, 1e-5);
-        let (root, one) = (self.op("Sqrt", &[&mean]), self.scalar(1.0));
+        let root = self.op("Sqrt", &[&mean]);
+        let one = self.scalar(1.0);
         let inverse = self.op("Div", &[&one, &root]);
         let normal = self.op("Mul", &[x, &inverse]);
         self.with_random("Mul", &normal, &[width])
@@ -135,7 +139,8 @@ impl Net {
                 self.with_scalar("Mul", &gated, 0.5)
             }
             Activation::GeluTanh => {
-                let (half, cube) = (self.with_scalar("Mul", x, 0.5), self.with_scalar("Pow", x, 3.0));
+                let half = self.with_scalar("Mul", x, 0.5);
+                let cube = self.with_scalar("Pow", x, 3.0);
                 let cube = self.with_scalar("Mul", &cube, 0.044_715);
                 let sum = self.op("Add", &[x, &cube]);
                 let scaled = self.with_scalar("Mul", &sum, std::f64::consts::FRAC_2_PI.sqrt());

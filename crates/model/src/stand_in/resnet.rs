@@ -7,21 +7,25 @@ use crate::graph::Node;
 
 impl Net {
     pub fn resnet(&mut self, image: [usize; 4], stem: Option<usize>, blocks: &[Residual], classes: usize) -> String {
-        let (mut x, mut channels) = (self.input("pixel_values", &image), image[1]);
+        let mut x = self.input("pixel_values", &image);
+        let mut channels = image[1];
         if let Some(stem) = stem {
             let features = self.conv_relu(&x, [stem, channels], 7, 2);
             let pool = Node::new("MaxPool", &[&features], &[]).with("kernel_shape", vec![3_i64; 2]);
-            (x, channels) = (self.node(pool.with("strides", vec![2_i64; 2]).with("pads", vec![1_i64; 4])), stem);
+            x = self.node(pool.with("strides", vec![2_i64; 2]).with("pads", vec![1_i64; 4]));
+            channels = stem;
         }
         for &block in blocks {
-            (x, channels) = (self.residual(&x, channels, block), block.channels);
+            x = self.residual(&x, channels, block);
+            channels = block.channels;
         }
         if classes == 0 {
             return x;
         }
         let pooled = self.op("GlobalAveragePool", &[&x]);
         let flat = self.node(Node::new("Flatten", &[&pooled], &[]).with("axis", 1));
-        let (weight, bias) = (self.random(&[classes, channels], channels), self.random(&[classes], 100));
+        let weight = self.random(&[classes, channels], channels);
+        let bias = self.random(&[classes], 100);
         self.node(Node::new("Gemm", &[&flat, &weight, &bias], &[]).with("transB", 1))
     }
 

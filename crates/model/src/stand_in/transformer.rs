@@ -27,9 +27,10 @@ impl Net {
     }
 
     pub fn patches(&mut self, image: [usize; 4], patch: usize, width: usize) -> String {
-        let ([batch, channels, y, x], pixels) = (image, self.input("pixel_values", &image));
-        let (grid, tokens) =
-            (self.conv(&pixels, &[width, channels, patch, patch], patch, 0), (y / patch) * (x / patch));
+        let [batch, channels, y, x] = image;
+        let pixels = self.input("pixel_values", &image);
+        let grid = self.conv(&pixels, &[width, channels, patch, patch], patch, 0);
+        let tokens = (y / patch) * (x / patch);
         let flat = self.shaped("Reshape", &grid, &[batch, width, tokens]);
         let rows = self.transpose(&flat, &[0, 2, 1]);
         self.positioned(&rows, tokens, width)
@@ -124,7 +125,8 @@ impl Net {
 
     /// Joins keys or values to the earlier ones, and repeats them for the heads that share them.
     fn with_past(&mut self, mut x: String, layer: &Layer) -> String {
-        let (Layer { batch, tokens, past, .. }, Block { heads, kv_heads, head_width, .. }) = (layer, layer.block);
+        let Layer { batch, tokens, past, .. } = layer;
+        let Block { heads, kv_heads, head_width, .. } = layer.block;
         if *past > 0 {
             let name = format!("earlier_{}", self.graph.inputs.len());
             let earlier = self.input(&name, &[*batch, kv_heads, *past, head_width]);

@@ -36,7 +36,8 @@ impl BitOr for Sources {
 
 /// The sources of the values, and of the shapes, of `node`'s outputs.
 pub fn of_outputs(node: &Node, facts: &Facts) -> (Sources, Sources) {
-    let (mut values, mut shapes) = (Sources::NONE, Sources::NONE);
+    let mut values = Sources::NONE;
+    let mut shapes = Sources::NONE;
     let sizing = sizing_inputs(&node.op);
     for fact in node.reads().into_iter().filter_map(|name| facts.get(name)) {
         values = values | fact.value_from;

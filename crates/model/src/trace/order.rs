@@ -8,14 +8,16 @@ use crate::graph::{Graph, Node};
 /// weight's `DequantizeLinear` first, and those values do not all fit in memory at once.
 pub fn unpacking_last<'a>(graph: &'a Graph, is_constant: &dyn Fn(&str) -> bool) -> Vec<&'a Node> {
     let mut makers: HashMap<&str, usize> = HashMap::new();
-    let (mut is_waiting, mut order) = (vec![false; graph.nodes.len()], Vec::new());
+    let mut is_waiting = vec![false; graph.nodes.len()];
+    let mut order = Vec::new();
     for (at, node) in graph.nodes.iter().enumerate() {
         if node.reads().into_iter().all(|name| is_constant(name) || makers.contains_key(name)) {
             makers.extend(node.outputs.iter().map(|name| (name.as_str(), at)));
             is_waiting[at] = true;
             continue;
         }
-        let (mut due, mut visited) = (vec![at], 0);
+        let mut due = vec![at];
+        let mut visited = 0;
         while let Some(&reader) = due.get(visited) {
             let read = graph.nodes[reader].reads().into_iter().filter_map(|name| makers.get(name).copied());
             due.extend(read.filter(|&maker| std::mem::take(&mut is_waiting[maker])));

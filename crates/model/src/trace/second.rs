@@ -24,7 +24,8 @@ pub async fn run<'a>(
     facts: &Facts,
     on_rten: &TraceError,
 ) -> Result<Vec<Value>, TraceError> {
-    let (mut graph, mut feeds) = (Graph { nodes: vec![node.clone()], ..Graph::default() }, Tensors::new());
+    let mut graph = Graph { nodes: vec![node.clone()], ..Graph::default() };
+    let mut feeds = Tensors::new();
     for name in node.reads().into_iter().collect::<IndexSet<_>>() {
         let (held, fact) =
             value_of(name).and_then(Value::tensor).zip(facts.get(name)).ok_or_else(|| on_rten.clone())?;

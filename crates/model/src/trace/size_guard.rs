@@ -27,7 +27,8 @@ fn output_elements(node: &Node, inputs: &[Option<&Tensor>]) -> Option<f64> {
             None => elements(0)? * product(values(2)?),
         },
         "Pad" => {
-            let (shape, pads) = (shape(0)?, values(1)?);
+            let shape = shape(0)?;
+            let pads = values(1)?;
             let (before, after) = pads.split_at(pads.len() / 2);
             shape.iter().zip(before).zip(after).map(|((size, before), after)| size + before + after).product()
         }
@@ -37,7 +38,8 @@ fn output_elements(node: &Node, inputs: &[Option<&Tensor>]) -> Option<f64> {
             elements(1)? * elements(0)? / shape[axis].max(1.0)
         }
         "MatMul" | "MatMulInteger" => {
-            let (mut left, mut right) = (shape(0)?, shape(1).filter(|right| right.len() > 1)?);
+            let mut left = shape(0)?;
+            let mut right = shape(1).filter(|right| right.len() > 1)?;
             *left.last_mut()? = 1.0;
             *right.iter_mut().nth_back(1)? = 1.0;
             broadcast([left, right])

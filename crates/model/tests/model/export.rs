@@ -18,7 +18,8 @@ fn settings(optimize: Optimize, dtype: Precision, opset: Option<i64>) -> BuildOp
 }
 
 fn try_build(source: &Model, export: &BuildOptions) -> Result<(Model, String), ExportError> {
-    let (mut model, mut log) = (source.clone(), PassLog::default());
+    let mut model = source.clone();
+    let mut log = PassLog::default();
     export::apply(&mut model, export, Evaluation::Constants, &mut log)?;
     Ok((model, log.0.into_iter().filter_map(|pass| pass.note).collect()))
 }
@@ -74,7 +75,8 @@ fn fusions_follow_the_opset_and_say_which_would_allow_them() {
 fn shape_arithmetic_is_folded_only_when_the_axes_are_fixed() {
     let Fixture { model, mut inputs, .. } = fixture("zoo/bert");
     assert!(count(&at_o1(&model), "Shape") > 0);
-    let (mut fixed, export) = (model.clone(), BuildOptions { fix_axes: true, ..BuildOptions::default() });
+    let mut fixed = model.clone();
+    let export = BuildOptions { fix_axes: true, ..BuildOptions::default() };
     export::apply(&mut fixed, &export, Evaluation::AtShapes(&traced(&model, &inputs)), &mut PassLog::default())
         .unwrap();
     assert_eq!(count(&fixed, "Shape"), 0);
@@ -212,7 +214,8 @@ fn a_setting_that_cannot_take_effect_is_refused_or_noted() {
 fn without_rten_a_build_is_right_and_names_the_passes_that_it_skipped() {
     let Fixture { model, inputs, outputs, tolerance } = fixture("zoo/bert");
     let export = BuildOptions { fix_axes: true, ..settings(Optimize::O2, Precision::Source, Some(13)) };
-    let (mut built, mut log) = (model.clone(), PassLog::default());
+    let mut built = model.clone();
+    let mut log = PassLog::default();
     export::apply(&mut built, &export, Evaluation::Unavailable, &mut log).unwrap();
     let skipped = log.0.iter().filter(|pass| pass.note.as_ref().is_some_and(|note| note.contains("rten")));
     assert_eq!(
@@ -236,7 +239,8 @@ fn without_rten_no_constant_is_computed() {
 #[test]
 fn a_long_graph_builds() {
     let mut rng = Pcg64::seed_from_u64(4);
-    let (feeds, weights) = (named([("v0", noise(&mut rng, &[1, 2]))]), named([("w", noise(&mut rng, &[2, 2]))]));
+    let feeds = named([("v0", noise(&mut rng, &[1, 2]))]);
+    let weights = named([("w", noise(&mut rng, &[2, 2]))]);
     let step = |at: usize| {
         let (op, arity) = [("MatMul", 2), ("Tanh", 1), ("Identity", 1), ("Relu", 1)][at % 4];
         Node::new(op, &[&format!("v{at}"), "w"][..arity], &[&format!("v{}", at + 1)])

@@ -122,7 +122,8 @@ fn arithmetic_broadcasts() {
 #[test]
 fn whole_numbers_divide_exactly() {
     check(|case| {
-        let (shape, divisors) = (case.any_shape(), if case.rng.random() { 1..50 } else { -50..0 });
+        let shape = case.any_shape();
+        let divisors = if case.rng.random() { 1..50 } else { -50..0 };
         case.whole(DType::I64, &shape, -1_000_000..1_000_000);
         let other = case.within(&shape);
         case.whole(DType::I64, &other, divisors);
@@ -147,7 +148,8 @@ fn elements_move() {
     for op in ["Transpose", "Slice", "Concat", "Pad", "Tile", "Gather", "GatherElements"] {
         check(|case| {
             let mut shape = case.any_shape();
-            let ((axis, named_axis), rank) = (case.axis(&shape), shape.len());
+            let (axis, named_axis) = case.axis(&shape);
+            let rank = shape.len();
             let size = shape[axis] as i64;
             case.floats(&shape);
             match op {
@@ -157,7 +159,8 @@ fn elements_move() {
                     return case.node(op).with("perm", perm);
                 }
                 "Slice" => {
-                    let (start, step) = (case.rng.random_range(-size..size), case.pick(&[1, 2, -1]));
+                    let start = case.rng.random_range(-size..size);
+                    let step = case.pick(&[1, 2, -1]);
                     [start, step * 99, named_axis, step].into_iter().for_each(|value| case.ints(vec![value]));
                 }
                 "Concat" => (0..case.up_to(5)).for_each(|_| {
@@ -205,7 +208,8 @@ fn reductions_take_any_axes() {
 #[test]
 fn matrices_multiply_at_any_size() {
     check(|case| {
-        let (stack, [rows, depth, columns]) = (case.shape(2), [(); 3].map(|()| case.pick(&[1, 3, 4, 16, 19, 32])));
+        let stack = case.shape(2);
+        let [rows, depth, columns] = [(); 3].map(|()| case.pick(&[1, 3, 4, 16, 19, 32]));
         for matrix in [[rows, depth], [depth, columns]] {
             let shape = [&case.within(&stack)[..], &matrix].concat();
             case.floats(&shape);
@@ -218,7 +222,10 @@ fn matrices_multiply_at_any_size() {
 fn windows_slide() {
     for op in ["Conv", "ConvTranspose", "MaxPool", "AveragePool"] {
         check(|case| {
-            let (axes, groups, inputs, outputs) = (case.up_to(2), case.up_to(2), case.up_to(4), case.up_to(4));
+            let axes = case.up_to(2);
+            let groups = case.up_to(2);
+            let inputs = case.up_to(4);
+            let outputs = case.up_to(4);
             let image: Vec<usize> = (0..axes).map(|_| 6 + case.up_to(5)).collect();
             let kernel: Vec<usize> = (0..axes).map(|_| 1 + case.up_to(3)).collect();
             let batch = case.up_to(2);
@@ -241,7 +248,10 @@ fn windows_slide() {
 #[test]
 fn a_wide_convolution_becomes_patches_and_a_product() {
     check(|case| {
-        let (batch, inputs, height, width) = (case.up_to(2), case.pick(&[1, 16]), case.pick(&[1, 2, 4]), case.up_to(4));
+        let batch = case.up_to(2);
+        let inputs = case.pick(&[1, 16]);
+        let height = case.pick(&[1, 2, 4]);
+        let width = case.up_to(4);
         case.floats(&[batch, inputs, 9, 8]);
         case.weight(&[64, inputs, height, width]);
         case.floats(&[64]);

@@ -21,7 +21,8 @@ fn models() -> Vec<String> {
 fn second_input(feeds: &Tensors) -> Tensors {
     let mut rng = Pcg64::seed_from_u64(2);
     let other = |(name, feed): (&String, &Tensor)| {
-        let (mut values, width) = (feed.to_f64s(), feed.shape.last().copied().unwrap_or(1));
+        let mut values = feed.to_f64s();
+        let width = feed.shape.last().copied().unwrap_or(1);
         if name.contains("mask") {
             values.iter_mut().enumerate().filter(|(at, _)| at % width > width * 2 / 3).for_each(|(_, v)| *v = 0.0);
         } else if feed.dtype.is_float() {

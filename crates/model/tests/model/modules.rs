@@ -145,7 +145,8 @@ fn every_module_computes_alone_what_it_did_in_the_model() {
     for name in fixtures_in("zoo") {
         let Fixture { model, inputs, tolerance, .. } = fixture(&name);
         let trace = traced(&model, &inputs);
-        let (tree, cutter) = (tree(&model, Some(&trace)), Cutter::new(&model, &trace));
+        let tree = tree(&model, Some(&trace));
+        let cutter = Cutter::new(&model, &trace);
         let kept = keeping(&model, &inputs, &cutter.boundary(&paths(&tree)));
         let everything = keeping(&model, &inputs, &trace.facts.keys().cloned().collect::<Vec<_>>());
         for module in tree.parts() {

@@ -72,10 +72,13 @@ fn one_expansion_serves_an_older_opset_and_both_engines() {
     let mish: fn(f32) -> f32 = |x| x * x.exp().ln_1p().tanh();
     let celu: fn(f32) -> f32 = |x| x.max(0.0) + (2.0 * ((x / 2.0).exp() - 1.0)).min(0.0);
     for (node, formula) in [(on_x("Mish"), mish), (on_x("Celu").with("alpha", 2.0), celu)] {
-        let (op, model, x) = (node.op.clone(), alone(node), [-2.0, 0.0, 1.5]);
+        let op = node.op.clone();
+        let model = alone(node);
+        let x = [-2.0, 0.0, 1.5];
         let feeds = named([("x", Tensor::f32s(&[3], x.to_vec()))]);
         let expected = named([("y", Tensor::f32s(&[3], x.map(formula).to_vec()))]);
-        let (mut older, for_rten) = (model.clone(), for_cpu(&model, &feeds));
+        let mut older = model.clone();
+        let for_rten = for_cpu(&model, &feeds);
         opset::convert(&mut older, 11).unwrap();
         assert_eq!(older.graph.nodes[..2], for_rten.graph.nodes[..2]);
         assert_close(&traced(&older, &feeds).outputs, &expected, 1e-6, &op);

@@ -18,7 +18,8 @@ use crate::lower_support::*;
 use crate::support::*;
 
 fn try_build(source: &Model, feeds: &Tensors, export: &BuildOptions) -> Result<Model, ExportError> {
-    let (mut model, shapes) = (source.clone(), export.fix_axes.then(|| traced(source, feeds)));
+    let mut model = source.clone();
+    let shapes = export.fix_axes.then(|| traced(source, feeds));
     let evaluation = shapes.as_ref().map_or(Evaluation::Constants, Evaluation::AtShapes);
     export::apply(&mut model, export, evaluation, &mut PassLog::default()).map(|()| model)
 }
@@ -45,7 +46,8 @@ fn story(source: &Model, built: &Model) -> String {
 fn assert_accounted_for(source: &Model, built: &Model, what: &str) {
     let (known, mut seen): (HashSet<NodeId>, _) = (ids(source).into_iter().collect(), HashSet::new());
     for node in built.graph.all_nodes() {
-        let (id, origins) = (node.id(), node.provenance.origins());
+        let id = node.id();
+        let origins = node.provenance.origins();
         let what = format!("{what}: {} {} from {origins:?}", node.op, node.label());
         assert!(seen.insert(id), "{what} shares its id");
         assert!(!origins.is_empty() && origins.iter().all(|origin| known.contains(origin)), "{what}");
@@ -69,7 +71,8 @@ fn every_built_and_lowered_node_has_its_own_id_and_origins_in_the_source() {
         (Optimize::O2, Precision::Int8, Some(20), false),
         (Optimize::O4, Precision::Source, Some(17), false),
     ];
-    let (mut builds, mut on_wonnx) = (0, 0);
+    let mut builds = 0;
+    let mut on_wonnx = 0;
     for name in ["zoo", "operators", "architectures", "odd-files"].into_iter().flat_map(fixtures_in) {
         let Fixture { model, inputs, .. } = fixture(&name);
         let exports = configs.map(|(optimize, dtype, opset, fix_axes)| BuildOptions {
@@ -223,7 +226,8 @@ fn a_shader_comes_from_the_nodes_whose_work_it_does() {
 
 #[test]
 fn a_cut_module_holds_the_source_s_own_nodes() {
-    let (Fixture { model, inputs, .. }, path) = (fixture("zoo/bert"), "encoder.layer.1");
+    let Fixture { model, inputs, .. } = fixture("zoo/bert");
+    let path = "encoder.layer.1";
     let whole = traced(&model, &inputs);
     let cutter = Cutter::new(&model, &whole);
     let kept =

@@ -11,7 +11,8 @@ use workbench_model::rewrite::PassLog;
 use crate::support::*;
 
 fn build(source: &Model, dtype: Precision, keep: Option<&str>, keep_as: KeepAs) -> Result<Model, ExportError> {
-    let (mut model, mut log) = (source.clone(), PassLog::default());
+    let mut model = source.clone();
+    let mut log = PassLog::default();
     let export = BuildOptions { optimize: Optimize::None, dtype, keep_as, ..BuildOptions::default() };
     let guidance = Guidance { kept: Kept::of(source, keep).unwrap(), ranges: None };
     export::prepare(&mut model, &export, Evaluation::Constants, &mut log)?.narrow(&mut model, &guidance, &mut log)?;

@@ -36,7 +36,8 @@ fn every_planned_piece_runs_and_costs_what_the_plan_says() {
     let work = Workload { batch: 2, tokens: 24, past: 5, height: 36, width: 50, frames: 61 };
     for budget in [Budget { flops: 1e8, bytes: 2e6 }, Budget { flops: 3e6, bytes: 1e6 }] {
         for piece in models.iter().flat_map(|model| plan(model, work, budget).unwrap()) {
-            let (mut model, what) = (stand_in::generate(&piece.stand_in).unwrap(), format!("{:?}", piece.stand_in));
+            let mut model = stand_in::generate(&piece.stand_in).unwrap();
+            let what = format!("{:?}", piece.stand_in);
             repair::fill_default_attributes(&mut model);
             let feeds = feeds(&model);
             let trace = crate::support::traced(&model, &feeds);

@@ -71,7 +71,8 @@ fn a_failure_says_whether_other_inputs_could_help() {
         ),
     ];
     for (node, x, w, cause, words) in cases {
-        let (op, feeds) = (node.op.clone(), named([("x", x)]));
+        let op = node.op.clone();
+        let feeds = named([("x", x)]);
         let error =
             trace(&model_of(vec![node], &feeds, named([("w", w)]), 17), &feeds, &TraceOptions::default()).unwrap_err();
         assert_eq!((error.cause, &error.obstacle.op), (cause, &op), "{error}");

@@ -18,7 +18,8 @@ impl Profile {
         header.extend(Column::VARIANTS.iter().map(|column| title(column).into()));
         header.extend(["check", "cache", "problem"].map(Cell::from));
         let row = |at: usize| {
-            let (module, result) = (&self.tree.modules[at], self.result(at));
+            let module = &self.tree.modules[at];
+            let result = self.result(at);
             let mut row = vec![module.label().into(), module.class.clone().into(), (self.tree.depth(at) as f64).into()];
             row.extend(Column::VARIANTS.iter().map(|column| Cell::from(column.value(self, at))));
             let ran = result.filter(|result| result.error.is_none());
@@ -35,7 +36,9 @@ impl Profile {
     pub fn to_speedscope(&self, name: &str) -> Option<String> {
         let whole_ms = self.whole.p50?;
         let bars = Icicle::of(self).bars;
-        let (mut events, mut open, mut now) = (Vec::new(), Vec::<usize>::new(), 0.0);
+        let mut events = Vec::new();
+        let mut open = Vec::<usize>::new();
+        let mut now = 0.0;
         let mut event = |kind: &str, frame: usize, share: f64| {
             // Rounding must not turn time back, or speedscope refuses the file.
             now = (share * whole_ms).min(whole_ms).max(now);

@@ -21,7 +21,9 @@ impl Icicle {
     /// A module that was not timed is as wide as what was timed inside it. Children that take longer alone than their
     /// parent does are narrowed to fit it. With nothing timed, widths are FLOPs, or failing those, nodes.
     pub fn of(profile: &Profile) -> Self {
-        let (modules, children, is_timed) = (&profile.tree.modules, profile.tree.children(), profile.is_timed());
+        let modules = &profile.tree.modules;
+        let children = profile.tree.children();
+        let is_timed = profile.is_timed();
         let has_flops = modules.first().is_some_and(|whole| whole.flops > Some(0));
         let mut sizes = vec![0.0; modules.len()];
         for (at, module) in modules.iter().enumerate().rev() {
@@ -63,7 +65,8 @@ impl Icicle {
             (outer.start..outer.start + outer.width).contains(&(inner.start + inner.width / 2.0))
         };
         let stretch = |bar: &Bar| {
-            let (start, width) = ((bar.start - focus.start) / focus.width, bar.width / focus.width);
+            let start = (bar.start - focus.start) / focus.width;
+            let width = bar.width / focus.width;
             match bar.depth < focus.depth {
                 true => holds(bar, focus).then_some(Bar { start: 0.0, width: 1.0, ..*bar }),
                 false => holds(focus, bar).then_some(Bar { start, width, ..*bar }),

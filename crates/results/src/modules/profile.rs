@@ -70,7 +70,8 @@ impl Profile {
     /// A warning, if the whole model's p50 moved much between the levels and its own benchmark.
     pub fn drift(&self, benchmark: &Latency) -> Option<String> {
         let medians = self.results.iter().flatten().filter_map(|result| result.whole_p50_ms).chain(benchmark.p50);
-        let (low, high) = (medians.clone().reduce(f64::min)?, medians.reduce(f64::max)?);
+        let low = medians.clone().reduce(f64::min)?;
+        let high = medians.reduce(f64::max)?;
         let [from, to] = [low, high].map(format::duration);
         let advice = "Compare shares rather than times, or profile again on an idle machine.";
         (high > 1.2 * low)
@@ -98,7 +99,8 @@ impl Profile {
         let modules = &self.tree.modules;
         let is_timed = |&at: &usize| at > 0 && self.share(at).is_some();
         let timed: Vec<_> = (0..modules.len()).filter(is_timed).collect();
-        let (mut levels, mut is_split) = (vec![0; modules.len()], vec![false; modules.len()]);
+        let mut levels = vec![0; modules.len()];
+        let mut is_split = vec![false; modules.len()];
         for &at in &timed {
             for around in self.tree.lineage(at).skip(1).filter(is_timed) {
                 levels[at] += 1;

@@ -88,7 +88,8 @@ fn each_level_is_summed_against_its_own_runs_of_the_whole() {
 #[test]
 fn a_part_that_fails_its_check_has_no_time_and_is_left_out() {
     let mut wrong = timed("layer.1", 0.001, 16.0);
-    (wrong.check.status, wrong.check.reason) = (CheckStatus::Failed, Some("It is off.".into()));
+    wrong.check.status = CheckStatus::Failed;
+    wrong.check.reason = Some("It is off.".into());
     let profile = Profile::new(tree(), &[timed("layer.0", 4.0, 16.0), wrong]);
     assert_eq!([Column::P50, Column::Share, Column::Gflops].map(|column| column.value(&profile, 5)), [None; 3]);
     assert_eq!(profile.sums()[0].explain(None), "The parts leave out 6 nodes, with 50.0% of the FLOPs.");
@@ -123,7 +124,8 @@ fn the_icicle_is_as_wide_as_time_and_zooms() {
 
 #[test]
 fn rows_fold_sort_and_are_searched() {
-    let (profile, unfolded) = (profile(), HashSet::from([0, 5]));
+    let profile = profile();
+    let unfolded = HashSet::from([0, 5]);
     assert_eq!(profile.rows(None, "", &unfolded), [0, 1, 2, 5, 6, 7, 8]);
     let down = Sort::after_click(None, Column::Share);
     let up = Sort::after_click(down, Column::Share);
@@ -150,7 +152,9 @@ fn exports_hold_the_times_and_keep_names_as_text() {
 #[test]
 fn a_saved_tree_with_false_parents_is_still_shown() {
     let mut tree = tree();
-    (tree.modules[0].parent, tree.modules[2].parent, tree.modules[5].parent) = (Some(0), Some(3), Some(99));
+    tree.modules[0].parent = Some(0);
+    tree.modules[2].parent = Some(3);
+    tree.modules[5].parent = Some(99);
     let profile = Profile::new(tree, &[timed("layer.0.fc", 1.0, 2.0)]);
     assert_eq!(profile.rows(None, "", &profile.unfolded()).len(), 9);
     assert_eq!((profile.sums().len(), Icicle::of(&profile).rows()), (1, 1));

@@ -46,7 +46,8 @@ fn slowest_type(report: &Report) -> Option<String> {
         let beside = peak.map(|peak| format!(", where this engine's fp32 peak here is {}", number(peak)));
         format!(", at {} GFLOP/s{}", number(rate), beside.unwrap_or_default())
     });
-    let (time, kernels) = (time(report, slowest.ms), kernels(slowest.kernels()));
+    let time = time(report, slowest.ms);
+    let kernels = kernels(slowest.kernels());
     Some(format!("{} takes the most time: {time} in {kernels}{}.", slowest.op, rate.unwrap_or_default()))
 }
 
@@ -82,7 +83,9 @@ fn helped(report: &Report, others: &[&Report]) -> Option<String> {
     let agreement =
         agreement.map(|quality| format!(", at an agreement of {} on {}", quality.figure(), quality.judged_on()));
     (whole(best) < CLEAR_GAIN * whole(report)).then(|| {
-        let (theirs, ours, agreement) = (duration(whole(best)), duration(whole(report)), agreement.unwrap_or_default());
+        let theirs = duration(whole(best));
+        let ours = duration(whole(report));
+        let agreement = agreement.unwrap_or_default();
         format!(
             "A run at another time ({}) took {theirs} against {ours}{agreement}, and gained most in {}.",
             profile_line(best),
@@ -127,7 +130,9 @@ pub fn sum_line(report: &Report) -> Option<String> {
     let all = kernels(report.operators.iter().map(OperatorTime::kernels).sum());
     let ratio =
         Some(profile.whole_ms).filter(|&ms| ms > 0.0).map(|ms| format!(", which is {}", percent(profile.sum_ms / ms)));
-    let (sum, whole, ratio) = (duration(profile.sum_ms), duration(profile.whole_ms), ratio.unwrap_or_default());
+    let sum = duration(profile.sum_ms);
+    let whole = duration(profile.whole_ms);
+    let ratio = ratio.unwrap_or_default();
     Some(format!(
         "The {all} sum to {sum}{ratio} of the {whole} that the whole took in the runs beside them. All are times of the quieter runs."
     ))

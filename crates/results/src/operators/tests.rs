@@ -55,8 +55,10 @@ fn the_findings_name_the_slowest_type_and_what_was_measured_to_help() {
 fn an_error_and_work_on_the_cpu_come_before_the_rest() {
     let mut report =
         profile(&[("a", "MatMulInteger", 3.0), ("b", "Gather", 1.0), ("c", "MemcpyToHost", 2.0), ("d", "Add", 1.0)]);
-    (report.operators[1].role, report.operators[2].role) = (Role::Shape, Role::Copy);
-    (report.operators[2].device, report.operators[3].device) = (Device::Webgpu, Device::Webgpu);
+    report.operators[1].role = Role::Shape;
+    report.operators[2].role = Role::Copy;
+    report.operators[2].device = Device::Webgpu;
+    report.operators[3].device = Device::Webgpu;
     report.placement = Some(NodePlacement::of(&report.operators));
     let spot = Some(Spot { node: "n".into(), op: "Sqrt".into(), ..Spot::default() });
     report.divergence =
@@ -67,7 +69,8 @@ fn an_error_and_work_on_the_cpu_come_before_the_rest() {
 
 #[test]
 fn modules_are_paired_at_a_level_with_or_without_their_repeats() {
-    let (ours, theirs) = (slow(), profile(&[("layer.0.up", "MatMul", 2.5), ("", "Transpose", 1.0)]));
+    let ours = slow();
+    let theirs = profile(&[("layer.0.up", "MatMul", 2.5), ("", "Transpose", 1.0)]);
     let paired = |depth, joins| {
         let pairings = Pairing::of([&ours.operators, &theirs.operators], depth, joins);
         Vec::from_iter(pairings.into_iter().map(|pairing| format!("{} {:?}", pairing.module, pairing.ms)))

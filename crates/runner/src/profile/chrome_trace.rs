@@ -27,8 +27,11 @@ struct Arguments {
 /// The kernels, in the order that they first ended. One on the GPU has the time of its shaders, and not that of
 /// dispatching them.
 pub fn of_chrome_trace<'a>(lines: impl IntoIterator<Item = &'a str>) -> Vec<Kernel> {
-    let (mut kernels, mut places) = (Vec::<Kernel>::new(), HashMap::new());
-    let (mut runs, mut ended, mut shaders) = (0, Vec::<(f64, f64)>::new(), HashMap::<_, Vec<f64>>::new());
+    let mut kernels = Vec::<Kernel>::new();
+    let mut places = HashMap::new();
+    let mut runs = 0;
+    let mut ended = Vec::<(f64, f64)>::new();
+    let mut shaders = HashMap::<_, Vec<f64>>::new();
     let events = lines.into_iter().filter_map(|line| serde_json::from_str(line.trim().trim_end_matches(',')).ok());
     for Event { cat, name, ts, dur, args } in events {
         if let Some(node) = name.strip_suffix("_kernel_time").filter(|_| cat == "Node") {

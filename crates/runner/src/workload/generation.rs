@@ -132,7 +132,9 @@ impl Generation {
         sequence.extend(&run.tokens);
         let most = run_workload.forced.as_ref().map_or(self.most_tokens, Vec::len);
         while !run.is_over && run_workload.pauses_at.is_none_or(|count| run.tokens.len() < count) {
-            let (made, mut logits, mut token) = (run.tokens.len(), Vec::new(), 0);
+            let made = run.tokens.len();
+            let mut logits = Vec::new();
+            let mut token = 0;
             let step = async {
                 logits = self.step(parts, &sequence, made, run.encoded).await?;
                 token = self.choose(&mut logits, made)?;

@@ -57,7 +57,8 @@ impl Stream {
             .iter()
             .try_for_each(|state| engine.feed(&state.input, &Tensor::zeros(state.dtype, &state.shape)))?;
         engine.fetch(None)?;
-        let (mut times, mut made) = (Vec::with_capacity(chunks), vec![Vec::new(); self.outputs.len()]);
+        let mut times = Vec::with_capacity(chunks);
+        let mut made = vec![Vec::new(); self.outputs.len()];
         for at in 0..chunks {
             let chunk = wave.as_ref().map(|wave| self.chunk(wave, at)).unwrap_or_else(|| {
                 // So that the state does not come to rest.

@@ -34,7 +34,8 @@ impl Engine for Summing {
     async fn run(&mut self) -> Result<(), EngineError> {
         let sum: f32 = ["x", "past"].iter().filter_map(|&name| self.inputs.get(name)).flat_map(Tensor::to_f32s).sum();
         let logits = (0..10).map(|token| [4.0, 3.0].get((token + 10 - sum as usize % 10) % 10).copied().unwrap_or(0.0));
-        let (sum, logits) = (Tensor::f32s(&[1], vec![sum]), Tensor::f32s(&[1, 1, 10], logits.collect()));
+        let sum = Tensor::f32s(&[1], vec![sum]);
+        let logits = Tensor::f32s(&[1, 1, 10], logits.collect());
         self.outputs = Tensors::from([("sum".into(), sum.clone()), ("present".into(), sum), ("logits".into(), logits)]);
         Ok(())
     }
@@ -66,8 +67,8 @@ fn run_all<const N: usize>(
     given: Tensors,
     calls: [RunWorkload; N],
 ) -> [(WorkloadRun, Option<Tensors>); N] {
-    let (mut workload, mut engines) =
-        (Workload::new(vec![0, 1], spec, given), [(); 2].map(|()| Some(Summing::default())));
+    let mut workload = Workload::new(vec![0, 1], spec, given);
+    let mut engines = [(); 2].map(|()| Some(Summing::default()));
     calls.map(|run_workload| {
         pollster::block_on(workload.run_workload(&mut engines, &Ticking(0.0.into()), &run_workload)).unwrap()
     })
@@ -110,7 +111,9 @@ fn it_ends_at_its_token_spares_those_that_are_suppressed_and_weighs_forced_ones(
 #[test]
 fn a_stream_overlaps_pads_and_starts_afresh() {
     let state = State { input: "past".into(), output: "present".into(), dtype: DType::F32, shape: vec![1] };
-    let (input, states, outputs) = ("x".into(), vec![state], vec!["sum".into()]);
+    let input = "x".into();
+    let states = vec![state];
+    let outputs = vec!["sum".into()];
     let stream = Stream {
         input,
         dtype: DType::F32,

@@ -28,7 +28,8 @@ impl BatchedSampling {
     /// Then it ends early, so that the runs can be timed again in larger batches. Those that are in batches already have
     /// some slack, or each new fastest one would start it all again.
     pub fn is_too_short(&self, samples: &[f64]) -> bool {
-        let (runs, slack) = (self.runs_per_sample as f64, self.runs_per_sample.min(2) as f64);
+        let runs = self.runs_per_sample as f64;
+        let slack = self.runs_per_sample.min(2) as f64;
         samples.iter().any(|ms| ms * runs * slack < self.shortest_ms)
     }
 

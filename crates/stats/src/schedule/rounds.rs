@@ -42,7 +42,8 @@ mod tests {
 
     /// Of two sides whose samples take 10 ms.
     fn order(mut rounds: Rounds) -> Vec<usize> {
-        let (mut taken, mut order) = ([vec![], vec![]], Vec::new());
+        let mut taken = [vec![], vec![]];
+        let mut order = Vec::new();
         while let Some(Turn { side, .. }) = rounds.next(&taken, order.len() as f64 * 10.0) {
             taken[side].push(10.0);
             order.push(side);

@@ -33,9 +33,11 @@ impl Schedule for Warmup {
         if side == 0 && done > 0 {
             let round_ms: f64 = taken.iter().map(|samples| samples[done - 1]).sum();
             if round_ms < GAIN * self.best_ms {
-                (self.best_ms, self.gained) = (round_ms, (done, now_ms));
+                self.best_ms = round_ms;
+                self.gained = (done, now_ms);
             }
-            let (calm_rounds, calm_ms) = (done - self.gained.0, now_ms - self.gained.1);
+            let calm_rounds = done - self.gained.0;
+            let calm_ms = now_ms - self.gained.1;
             let is_calm = calm_ms >= if calm_rounds >= CALM_ROUNDS { CALM_MS } else { LONG_CALM_MS };
             if done >= self.fewest_rounds && (is_calm || now_ms >= self.until_ms) {
                 return None;
@@ -51,7 +53,8 @@ mod tests {
 
     /// The warm-ups of one side, whose runs take `run_ms` at each moment.
     fn warm_ups(fewest_rounds: usize, run_ms: impl Fn(f64) -> f64) -> Vec<f64> {
-        let (mut warmup, mut taken) = (Warmup::new(run_ms(0.0), fewest_rounds, 0.0, 3000.0), [Vec::new()]);
+        let mut warmup = Warmup::new(run_ms(0.0), fewest_rounds, 0.0, 3000.0);
+        let mut taken = [Vec::new()];
         while warmup.next(&taken, taken[0].iter().sum()).is_some() {
             taken[0].push(run_ms(taken[0].iter().sum()));
         }

@@ -20,7 +20,8 @@ pub(super) async fn reload(lab: &Lab, trials: &mut [&mut Trial; 2], first: usize
     for (side, trial) in trials.iter().enumerate() {
         bytes += trial.memory().await.map_err(lost(side))?.wasm_bytes;
     }
-    let (shared, own) = (Runners::default(), Runners::default());
+    let shared = Runners::default();
+    let own = Runners::default();
     for side in [first, 1 - first] {
         let runners = if side == first || bytes <= SHARED_BYTES { &shared } else { &own };
         trials[side].reload(runners).await.map_err(lost(side))?;

@@ -18,7 +18,9 @@ const PLAIN_TO_SEE: f64 = 1.3;
 impl Race<'_> {
     /// Returns each winner's cell and files.
     pub(super) async fn search(&mut self, limits: Limits) -> Vec<(usize, RunFiles)> {
-        let (mut held, mut winners, mut cell) = (None, Vec::new(), 0);
+        let mut held = None;
+        let mut winners = Vec::new();
+        let mut cell = 0;
         while cell < self.sweep.cells.len() {
             if let Some(next) = self.admit(cell).await {
                 held = self.challenge(held, next, limits.goal).await;
@@ -51,10 +53,13 @@ impl Race<'_> {
 
     /// Times `next` beside the cell that is held, and returns the one to hold from now on.
     async fn challenge(&mut self, held: Option<Loaded>, mut next: Loaded, goal: SearchGoal) -> Option<Loaded> {
-        let (runtime, mut held, mut wins) = (self.runtime(next.cell), self.revived(held).await, false);
+        let runtime = self.runtime(next.cell);
+        let mut held = self.revived(held).await;
+        let mut wins = false;
         if let Some(held) = &mut held {
             let bytes = |side: &Loaded| side.trial.report.build.file_bytes as f64;
-            let (by_size, left) = (bytes(&next) / bytes(held), self.sweep.cells.len() - next.cell);
+            let by_size = bytes(&next) / bytes(held);
+            let left = self.sweep.cells.len() - next.cell;
             let size_decides = goal == SearchGoal::Size && by_size.max(1.0 / by_size) > SAME_SIZE;
             let is_contest = self.leads(held.cell, runtime) && self.leads(next.cell, runtime) && !size_decides;
             let mut comparison = self.glance([held, &mut next], left).await;

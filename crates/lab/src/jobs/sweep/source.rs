@@ -65,7 +65,8 @@ impl<'a> Source<'a> {
     }
 
     pub fn field(&self, config: &Config) -> Field {
-        let (model, gpu) = (self.model, self.session.adapter.as_ref().ok().filter(|adapter| !adapter.software));
+        let model = self.model;
+        let gpu = self.session.adapter.as_ref().ok().filter(|adapter| !adapter.software);
         Field {
             rivals: model.rivals(config.work.workload),
             siblings: if model.repo.is_some() && config.work.workload != Workload::Pipeline {

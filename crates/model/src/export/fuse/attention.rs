@@ -58,7 +58,9 @@ impl<'a> View<'a> {
         (form(&query) == form(&value) && form(&key) == form(&value) && scale > 0.0).then_some(())?;
         let flags = mask.filter(|_| on_codes).map_or(Some(None), |mask| self.padding(mask).map(Some))?;
 
-        let (x, depth, columns) = (value.input, value.matrix.shape[0], value.heads * value.width);
+        let x = value.input;
+        let depth = value.matrix.shape[0];
+        let columns = value.heads * value.width;
         let parts = [&query, &key, &value];
         let row = |row: usize| parts.map(|part| &part.matrix.data[4 * row * columns..][..4 * columns]);
         let matrix = (0..depth).flat_map(row).collect::<Vec<_>>().concat();
@@ -114,7 +116,8 @@ impl<'a> View<'a> {
         let reshape = self.index.made_by(transposed(self.index.producer(value)?, order)?, "Reshape")?;
         let (product, bias) = either_way(self.index.made_by(reshape.input(0), "Add")?)
             .find_map(|(product, bias)| Some((self.index.made_by(product, "MatMul")?, self.index.weight(bias)?)))?;
-        let (input, matrix) = (product.input(0), self.index.weight(product.input(1))?);
+        let input = product.input(0);
+        let matrix = self.index.weight(product.input(1))?;
         let fits = matrix.dtype == DType::F32
             && matrix.shape.len() == 2
             && !matrix.is_empty()
@@ -189,7 +192,8 @@ impl<'a> View<'a> {
             .filter(|step| among(&step.op, "Cast Unsqueeze") || (step.op == "Expand" && added == 0))
         {
             if step.op == "Unsqueeze" {
-                let (axes, rank) = (self.statics.list(step, "axes", 1)?, self.statics.rank(step.output(0))? as i64);
+                let axes = self.statics.list(step, "axes", 1)?;
+                let rank = self.statics.rank(step.output(0))? as i64;
                 axes.iter().all(|axis| (1..rank - 1).contains(axis)).then_some(())?;
                 added += axes.len();
             }
@@ -221,7 +225,9 @@ fn transposed(node: &Node, order: [i64; 4]) -> Option<&str> {
 
 /// The operator does not broadcast a mask over the positions of `x`.
 fn as_square(mask: &str, x: &str, emit: &mut Emit) -> String {
-    let (shape, twice, ones) = (emit.op("Shape", &[x]), emit.ints(&[1, 1]), emit.ints(&[1, 1]));
+    let shape = emit.op("Shape", &[x]);
+    let twice = emit.ints(&[1, 1]);
+    let ones = emit.ints(&[1, 1]);
     let lengths = emit.op("Gather", &[&shape, &twice]);
     let square = emit.node(Node::new("Concat", &[&ones, &lengths], &[]).with("axis", 0));
     emit.op("Expand", &[mask, &square])

@@ -42,7 +42,8 @@ pub fn from(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> St
 
 /// The node as the version before writes it, where that differs. The error is what that version cannot say.
 fn respell(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Result<Option<Node>, &'static str> {
-    let (x, has) = (node.input(0), |name: &str| node.attrs.contains_key(name));
+    let x = node.input(0);
+    let has = |name: &str| node.attrs.contains_key(name);
     let dtype = statics.dtype(x);
     Ok(Some(match (version, node.op.as_str()) {
         (29, "Gemm") if statics.rank(x) != Some(2) => {
@@ -149,7 +150,8 @@ fn decompose(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
 
 /// An operator on a type that it did not take until `version`.
 fn on_new_type(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
-    let (x, dtype) = (node.input(0), data_type(node, statics).ok()?);
+    let x = node.input(0);
+    let dtype = data_type(node, statics).ok()?;
     let bounds: Vec<(&str, &str)> = match (version, node.op.as_str()) {
         (12, "Pow") if dtype.is_float() => return Some(Node::new("Pow", &[x, &emit.cast(node.input(1), dtype)], &[])),
         (28, "Celu") => return decompose(node, statics, emit),
@@ -168,7 +170,8 @@ fn on_new_type(version: i64, node: &Node, statics: &Statics, emit: &mut Emit) ->
 
 /// Before opset 13, only the last axis can be taken on its own.
 fn softmax(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
-    let (x, axis) = (node.input(0), node.int("axis").unwrap_or(-1));
+    let x = node.input(0);
+    let axis = node.int("axis").unwrap_or(-1);
     if statics.axis_from_back(x, axis)? == -1 {
         return Some(node.clone().with("axis", -1));
     }
@@ -182,10 +185,15 @@ fn softmax(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
 
 /// As slices, since the last part may be shorter, which the older `Split` allows only at known sizes.
 fn split_evenly(node: &Node, emit: &mut Emit) {
-    let (x, axis, parts) = (node.input(0), node.int("axis").unwrap_or(0), node.outputs.len() as i64);
-    let (size, spare, count) = (size_of_axis(x, axis, emit), emit.ints(&[parts - 1]), emit.ints(&[parts]));
+    let x = node.input(0);
+    let axis = node.int("axis").unwrap_or(0);
+    let parts = node.outputs.len() as i64;
+    let size = size_of_axis(x, axis, emit);
+    let spare = emit.ints(&[parts - 1]);
+    let count = emit.ints(&[parts]);
     let rounded_up = emit.op("Add", &[&size, &spare]);
-    let (part, axes) = (emit.op("Div", &[&rounded_up, &count]), emit.ints(&[axis]));
+    let part = emit.op("Div", &[&rounded_up, &count]);
+    let axes = emit.ints(&[axis]);
     let mut start = emit.ints(&[0]);
     for output in &node.outputs {
         let end = emit.op("Add", &[&start, &part]);
@@ -198,7 +206,8 @@ fn dequantize_by_axis(node: &Node, statics: &Statics, emit: &mut Emit) -> Option
     let rank = statics.rank(node.input(0)).filter(|_| node.op == "DequantizeLinear")?;
     let mut along_axis = vec![1; rank];
     along_axis[resolve_axis(node.int("axis").unwrap_or(1), rank)?] = -1;
-    let (along_axis, mut value) = (emit.ints(&along_axis), emit.cast(node.input(0), DType::F32));
+    let along_axis = emit.ints(&along_axis);
+    let mut value = emit.cast(node.input(0), DType::F32);
     if !node.input(2).is_empty() {
         let zero = emit.cast(node.input(2), DType::F32);
         let zero = emit.op("Reshape", &[&zero, &along_axis]);

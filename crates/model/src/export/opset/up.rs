@@ -102,7 +102,8 @@ fn resize(node: &Node, statics: &Statics, emit: &mut Emit) -> Result<Node, Uncon
 
 /// Before opset 13, the axis and all that follow it are taken as one.
 fn softmax(node: &Node, statics: &Statics, emit: &mut Emit) -> Node {
-    let (x, axis) = (node.input(0), node.int("axis").unwrap_or(1));
+    let x = node.input(0);
+    let axis = node.int("axis").unwrap_or(1);
     if statics.axis_from_back(x, axis) == Some(-1) {
         return node.clone().with("axis", -1);
     }

@@ -12,7 +12,8 @@ use crate::statics::Statics;
 
 /// `Gemm` with a first input of any rank.
 pub fn gemm(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
-    let (dtype, mut sides) = (statics.dtype(node.input(1)), [0, 1].map(|at| node.input(at).to_string()));
+    let dtype = statics.dtype(node.input(1));
+    let mut sides = [0, 1].map(|at| node.input(at).to_string());
     for (side, flag, rank) in [(0, "transA", statics.rank(node.input(0))), (1, "transB", Some(2))] {
         if node.int(flag).is_some_and(|flag| flag != 0) && rank? > 1 {
             let mut swap: Vec<i64> = (0..rank? as i64).collect();
@@ -33,10 +34,12 @@ pub fn gemm(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
 
 /// `SpaceToDepth` that keeps each channel's block together, as a shuffle of the one that does not.
 pub fn space_to_depth_by_channel(node: &Node, emit: &mut Emit) -> Option<Node> {
-    let (x, cells) = (node.input(0), node.int("blocksize")?.checked_pow(2)?);
+    let x = node.input(0);
+    let cells = node.int("blocksize")?.checked_pow(2)?;
     let by_cell = emit.node(Node { outputs: Vec::new(), ..without(node, &["mode"]) });
     let channels = emit.node(Node::new("Shape", &[x], &[]).with("start", 1).with("end", 2));
-    let (front, rest) = (emit.ints(&[0, cells]), emit.ints(&[-1]));
+    let front = emit.ints(&[0, cells]);
+    let rest = emit.ints(&[-1]);
     let apart = emit.node(Node::new("Concat", &[&front, &channels, &rest], &[]).with("axis", 0));
     let apart = emit.op("Reshape", &[&by_cell, &apart]);
     let by_channel = emit.node(Node::new("Transpose", &[&apart], &[]).with("perm", vec![0, 2, 1, 3]));
@@ -57,7 +60,8 @@ pub fn hamming_window(node: &Node, emit: &mut Emit) -> Node {
 pub fn mean_variance_norm(node: &Node, statics: &Statics, emit: &mut Emit) -> Option<Node> {
     let given = Some(statics.dtype(node.input(0))).filter(|dtype| dtype.is_float())?;
     let dtype = if given == DType::F64 { given } else { DType::F32 };
-    let (x, axes) = (emit.cast(node.input(0), dtype), emit.ints(node.ints("axes").unwrap_or(&[0, 2, 3])));
+    let x = emit.cast(node.input(0), dtype);
+    let axes = emit.ints(node.ints("axes").unwrap_or(&[0, 2, 3]));
     let mean = emit.op("ReduceMean", &[&x, &axes]);
     let centred = emit.op("Sub", &[&x, &mean]);
     let squares = emit.op("Mul", &[&centred, &centred]);
@@ -107,7 +111,8 @@ pub fn pool_rounding_down(node: &Node) -> Option<Node> {
 
 /// `Dropout` outside training, whose mask the older version leaves undefined.
 pub fn dropout_with_mask(node: &Node, emit: &mut Emit) {
-    let (shape, kept) = (emit.op("Shape", &[node.input(0)]), Tensor::from_f64s(DType::Bool, &[1], [1.0]));
+    let shape = emit.op("Shape", &[node.input(0)]);
+    let kept = Tensor::from_f64s(DType::Bool, &[1], [1.0]);
     emit.node(Node::new("Dropout", &[node.input(0)], &[node.output(0)]));
     emit.node(Node::new("ConstantOfShape", &[&shape], &[node.output(1)]).with("value", kept));
 }

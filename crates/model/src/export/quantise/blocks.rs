@@ -19,13 +19,15 @@ const REACHES: [f32; 7] = [-7.0, -7.4, -7.7, -8.0, -8.3, -8.6, -9.0];
 
 pub fn product<'a>(node: &Node, factor: &Use<'a>, quantised: &mut QuantisedWeights<'a>, emit: &mut Emit) {
     let columns = factor.grouping.count(&factor.weight.shape);
-    let (depth, dtype) = (factor.weight.len() / columns, factor.dtype);
+    let depth = factor.weight.len() / columns;
+    let dtype = factor.dtype;
     let (block, packed): (usize, fn(&Use, usize, usize) -> _) =
         if depth >= 2 * columns { (FINE_BLOCK, packed::<FINE_BLOCK>) } else { (USUAL_BLOCK, packed::<USUAL_BLOCK>) };
     let pack = |_: &mut QuantisedWeights, emit: &mut Emit| {
         packed(factor, columns, depth).map(|part| emit.constant(part)).into()
     };
-    let (parts, x) = (quantised.once(factor, Item::Blocks(dtype), emit, pack), left_factor(node, emit));
+    let parts = quantised.once(factor, Item::Blocks(dtype), emit, pack);
+    let x = left_factor(node, emit);
     let x = times(&x, node.float("alpha"), dtype, emit);
     let sizes = [("K", depth), ("N", columns), ("bits", 4), ("block_size", block)];
     let product = Node::new("com.microsoft.MatMulNBits", &[&x, &parts[0], &parts[1]], &[]);
@@ -40,7 +42,8 @@ pub fn product<'a>(node: &Node, factor: &Use<'a>, quantised: &mut QuantisedWeigh
 /// The codes, two to a byte, and the scales.
 fn packed<const BLOCK: usize>(factor: &Use, columns: usize, depth: usize) -> [Tensor; 2] {
     let blocks = depth.div_ceil(BLOCK);
-    let (mut codes, mut scales) = (vec![0_u8; columns * blocks * BLOCK / 2], vec![0.0; columns * blocks]);
+    let mut codes = vec![0_u8; columns * blocks * BLOCK / 2];
+    let mut scales = vec![0.0; columns * blocks];
     let mut put = |at: usize, value: &dyn Fn(usize) -> Option<f32>| {
         let values: [f32; BLOCK] = std::array::from_fn(|within| value(within).unwrap_or(0.0));
         scales[at] = round(&values, &mut codes[at * BLOCK / 2..][..BLOCK / 2]);
@@ -71,12 +74,17 @@ fn round<const BLOCK: usize>(values: &[f32; BLOCK], pairs: &mut [u8]) -> f32 {
         return 0.0;
     }
     let shares = values.map(|value| value / largest);
-    let (mut best, mut best_fit, mut best_scale) = ([0.0; BLOCK], 0.0, 0.0);
+    let mut best = [0.0; BLOCK];
+    let mut best_fit = 0.0;
+    let mut best_scale = 0.0;
     for reach in REACHES {
         let codes = shares.map(|share| (share * reach).round_ties_even().clamp(-8.0, 7.0));
-        let (along, length) = (dot(&codes, &shares), dot(&codes, &codes));
+        let along = dot(&codes, &shares);
+        let length = dot(&codes, &codes);
         if along * along / length > best_fit {
-            (best, best_fit, best_scale) = (codes, along * along / length, along / length);
+            best = codes;
+            best_fit = along * along / length;
+            best_scale = along / length;
         }
     }
     let nibble = |at: usize| (best[at] + 8.0) as u8;

@@ -74,7 +74,8 @@ impl<'a> Calibrated<'a> {
         quantised: &mut QuantisedWeights<'a>,
         emit: &mut Emit,
     ) -> bool {
-        let (shape, channels) = (&factor.weight.shape, factor.grouping.count(&factor.weight.shape));
+        let shape = &factor.weight.shape;
+        let channels = factor.grouping.count(&factor.weight.shape);
         let mut bias = self.index.weight(node.input(2)).filter(|bias| bias.shape == [channels]).map(Tensor::to_f32s);
         if bias.is_none() && !node.input(2).is_empty() {
             return false;
@@ -153,7 +154,8 @@ impl<'a> Calibrated<'a> {
         let is_exposed = among(&layer.op, "Conv ConvTranspose Gemm MatMul") && self.leads_to_a_layer(layer);
         if let Some((codes, steps)) = self.coded.get(layer.input(0)).filter(|_| is_exposed && !self.rounds_every_input)
         {
-            let (mut value, zero) = (emit.cast(codes, DType::F32), emit.scalar(DType::F32, steps.zero.into()));
+            let mut value = emit.cast(codes, DType::F32);
+            let zero = emit.scalar(DType::F32, steps.zero.into());
             value = emit.op("Sub", &[&value, &zero]);
             layer.inputs[0] = emit.op("Mul", &[&value, &steps.names[0]]);
         }
@@ -213,7 +215,8 @@ impl<'a> Calibrated<'a> {
 
 /// What rounding a convolution's filters adds to each of its outputs, on average. `means` are of its input's channels.
 fn drifts(filters: &Tensor, codes: &[i8], scales: &[f32], means: &[f32]) -> Vec<f32> {
-    let (width, area) = (filters.len() / scales.len(), filters.shape[2..].iter().product::<usize>());
+    let width = filters.len() / scales.len();
+    let area = filters.shape[2..].iter().product::<usize>();
     let groups = (means.len() / filters.shape[1]).max(1);
     let drift = |(at, (filter, codes)): (usize, (Vec<f32>, &[i8]))| {
         let errors = filter.iter().zip(codes).map(|(value, &code)| f32::from(code) * scales[at] - value);

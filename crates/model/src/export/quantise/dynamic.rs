@@ -11,7 +11,8 @@ use crate::rewrite::Emit;
 
 pub fn product<'a>(node: &Node, factor: &Use<'a>, quantised: &mut QuantisedWeights<'a>, emit: &mut Emit) {
     let [codes, scales] = quantised.codes(factor, factor.grouping != Grouping::Columns, emit);
-    let (x, columns) = (left_factor(node, emit), factor.grouping.count(&factor.weight.shape));
+    let x = left_factor(node, emit);
+    let columns = factor.grouping.count(&factor.weight.shape);
     let [x_codes, x_scale, x_zero, zeros] = rounded(&x, columns, emit);
     let scales = times(&scales, node.float("alpha"), DType::F32, emit);
     let scale = emit.op("Mul", &[&x_scale, &scales]);
@@ -21,7 +22,8 @@ pub fn product<'a>(node: &Node, factor: &Use<'a>, quantised: &mut QuantisedWeigh
 }
 
 pub fn attention<'a>(node: &Node, matrices: &Use<'a>, quantised: &mut QuantisedWeights<'a>, emit: &mut Emit) {
-    let ([codes, scales], columns) = (quantised.codes(matrices, false, emit), matrices.weight.shape[1]);
+    let [codes, scales] = quantised.codes(matrices, false, emit);
+    let columns = matrices.weight.shape[1];
     let [x_codes, x_scale, x_zero, zeros] = rounded(node.input(0), columns, emit);
     let inputs = [&x_codes, &codes, node.input(2), &x_scale, &scales, node.input(3), &x_zero, &zeros];
     emit.finish(Node { attrs: node.attrs.clone(), ..Node::new("com.microsoft.QAttention", &inputs, &[]) });

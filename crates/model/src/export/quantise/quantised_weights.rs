@@ -56,7 +56,8 @@ impl<'a> QuantisedWeights<'a> {
         if let Some(names) = self.made.get(&key) {
             return names.clone();
         }
-        let (earlier_nodes, earlier_weights) = (emit.nodes.len(), emit.weights.len());
+        let earlier_nodes = emit.nodes.len();
+        let earlier_weights = emit.weights.len();
         let names = make(self, emit);
         self.scales.extend(
             emit.weights[earlier_weights..]

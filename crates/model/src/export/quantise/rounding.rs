@@ -59,8 +59,8 @@ pub fn to_bytes(weight: &Tensor, grouping: Grouping, spares_pairs: bool, least: 
     for (at, scale) in scales.iter_mut().enumerate() {
         *scale = (*scale / 127.0).max(*least.get(at).unwrap_or(&0.0)).max(f32::MIN_POSITIVE);
     }
-    let (mut codes, code) =
-        (Vec::with_capacity(weight.len()), |value: f32, scale: f32| (value / scale).round_ties_even() as i8);
+    let mut codes = Vec::with_capacity(weight.len());
+    let code = |value: f32, scale: f32| (value / scale).round_ties_even() as i8;
     for (at, row) in rows(weight, grouping).enumerate() {
         match grouping {
             Grouping::Columns => codes.extend(row.iter().zip(&scales).map(|(&value, &scale)| code(value, scale))),

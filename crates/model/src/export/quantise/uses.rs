@@ -148,7 +148,10 @@ fn is_step(node: &Node) -> bool {
 }
 
 fn read<'a>(node: &'a Node, input: usize, index: &Index<'a>) -> Option<Use<'a>> {
-    let (mut name, mut steps, mut is_turned, mut is_widened) = (node.input(input), Vec::new(), false, false);
+    let mut name = node.input(input);
+    let mut steps = Vec::new();
+    let mut is_turned = false;
+    let mut is_widened = false;
     while let Some(step) = step(name, index).filter(|_| steps.len() < MOST_STEPS) {
         is_turned ^= step.op == "Transpose";
         is_widened |= step.op == "Cast";
@@ -156,7 +159,8 @@ fn read<'a>(node: &'a Node, input: usize, index: &Index<'a>) -> Option<Use<'a>> 
         name = step.input(0);
     }
     let weight = index.weight(name).filter(|weight| matches!(weight.dtype, DType::F32 | DType::F16))?;
-    let (rank, sides) = (weight.shape.len(), weight.shape.iter().filter(|&&size| size > 1).count());
+    let rank = weight.shape.len();
+    let sides = weight.shape.iter().filter(|&&size| size > 1).count();
     let role = match (node.op.as_str(), input) {
         ("MatMul" | "Gemm", 1) if rank == 2 => Role::Product,
         ("com.microsoft.Attention", 1) if rank == 2 && !is_turned => Role::Projections,
@@ -202,7 +206,8 @@ fn is_learnt(weight: &Tensor) -> bool {
 
 /// Whether a sine or a cosine is taken of the product. A small error in a large angle is a large error there.
 fn gives_angles(product: &Node, index: &Index) -> bool {
-    let (mut pending, mut seen) = (vec![product.output(0)], HashSet::new());
+    let mut pending = vec![product.output(0)];
+    let mut seen = HashSet::new();
     while let Some(value) =
         pending.pop().filter(|_| matches!(product.operator().cost, Cost::MatMul | Cost::Gemm | Cost::Einsum))
     {
@@ -223,7 +228,8 @@ fn gives_angles(product: &Node, index: &Index) -> bool {
 
 /// The values whose contents `nodes` are computed from.
 fn ancestors<'a>(nodes: impl Iterator<Item = &'a Node>, index: &Index<'a>) -> HashSet<&'a str> {
-    let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(nodes));
+    let mut found = HashSet::new();
+    let mut pending = Vec::from_iter(nodes);
     while let Some(node) = pending.pop() {
         let results = node.subgraphs().flat_map(|graph| &graph.outputs).map(|output| output.name.as_str());
         let read = node.inputs.iter().map(String::as_str).chain(results).filter(|name| found.insert(*name));

@@ -37,8 +37,10 @@ impl Findings {
     }
 
     pub fn reaches(&mut self, track: Track) {
-        let (found, size) = (&mut self.axes[track.root], |length: i64| u32::try_from(length).unwrap_or(0) as usize);
-        (found.least, found.stride) = (found.least.max(size(track.least)), found.stride.max(size(track.stride)));
+        let found = &mut self.axes[track.root];
+        let size = |length: i64| u32::try_from(length).unwrap_or(0) as usize;
+        found.least = found.least.max(size(track.least));
+        found.stride = found.stride.max(size(track.stride));
     }
 
     /// The two are of one length. That holds for the inputs' axes too, if they have come the same way.
@@ -61,11 +63,13 @@ impl Findings {
     pub fn write(mut self, ports: &mut [Port]) {
         let firsts: Vec<usize> = (0..self.axes.len()).map(|root| self.first_equal(root)).collect();
         for (root, &first) in firsts.iter().enumerate() {
-            let (own, shared) = (self.axes[root].clone(), &mut self.axes[first]);
+            let own = self.axes[root].clone();
+            let shared = &mut self.axes[first];
             shared.needs = shared.needs.take().or(own.needs);
             shared.suits = shared.suits.take().or(own.suits);
             shared.role = shared.role.or(own.role);
-            (shared.least, shared.stride) = (shared.least.max(own.least), shared.stride.max(own.stride));
+            shared.least = shared.least.max(own.least);
+            shared.stride = shared.stride.max(own.stride);
         }
         let of_axis = |name: String| {
             let (first, shared) = self.axes.get_index(firsts[self.axes.get_index_of(&name)?])?;

@@ -35,7 +35,8 @@ pub fn apply(node: &Node, mut axes: Axes, index: &Index) -> Option<Moved> {
         }
         "Unsqueeze" => {
             let added = listed("axes", 1)?;
-            let (wider, mut old) = (rank + added.len(), axes.into_iter());
+            let wider = rank + added.len();
+            let mut old = axes.into_iter();
             let added = positions(added, wider)?;
             axes = (0..wider).map(|axis| if added.contains(&axis) { None } else { old.next().flatten() }).collect();
         }

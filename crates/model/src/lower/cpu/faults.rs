@@ -60,7 +60,8 @@ pub fn pads_wrongly(node: &Node) -> bool {
 
 pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), Fault> {
     check_range(node, around)?;
-    let (input, output) = (around.dtype(node.input(0)), around.dtype(node.output(0)));
+    let input = around.dtype(node.input(0));
+    let output = around.dtype(node.output(0));
     match node.op.as_str() {
         "NonMaxSuppression" => return Err(Fault::OtherBoxes),
         "BitCast" if input != input.on_cpu() || output != output.on_cpu() => {
@@ -83,14 +84,15 @@ pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), F
         "Sign" if !input.is_integer() => sign(node, emit),
         // rten holds a truth value as an integer, and a cast leaves it at whatever it was.
         "Cast" | "CastLike" if output == DType::Bool && input != DType::Bool => {
-            let (x, zero) = (emit.cast(node.input(0), DType::F32), emit.scalar(DType::F32, 0.0));
+            let x = emit.cast(node.input(0), DType::F32);
+            let zero = emit.scalar(DType::F32, 0.0);
             let is_zero = emit.op("Equal", &[&x, &zero]);
             emit.finish(Node::new("Not", &[&is_zero], &[]));
         }
         // Of no elements, rten gives the extreme integer.
         "ReduceMax" | "ReduceMin" if input == DType::Bool => {
-            let (extreme, zero) =
-                (emit.node(Node { outputs: Vec::new(), ..node.clone() }), emit.scalar(DType::I32, 0.0));
+            let extreme = emit.node(Node { outputs: Vec::new(), ..node.clone() });
+            let zero = emit.scalar(DType::I32, 0.0);
             emit.finish(Node::new("Greater", &[&extreme, &zero], &[]));
         }
         // Of a stack of matrices and a vector, rten leaves an axis too many.
@@ -129,7 +131,8 @@ pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), F
 /// rten saturates 64-bit whole numbers to 32. That does no harm to a bound, as of a slice, but it does to arithmetic.
 fn check_range(node: &Node, around: &Surroundings) -> Result<(), Fault> {
     let sizes = || node.inputs.iter().map(|input| around.largest_int(input));
-    let (limit, widest) = (-f64::from(i32::MIN), sizes().fold(0.0, f64::max));
+    let limit = -f64::from(i32::MIN);
+    let widest = sizes().fold(0.0, f64::max);
     let largest = match node.op.as_str() {
         // At the limit itself is an infinity that was cast, which has no right answer.
         "Mul" if widest < limit - 1.0 => sizes().product(),

@@ -63,7 +63,8 @@ impl<'a> Surroundings<'a> {
     fn constant_within(&self, name: &str, depth: usize) -> Option<Tensor> {
         self.index.weight(name).cloned().or_else(|| {
             let is_plain = |maker: &&Node| !maker.is_random() && maker.subgraphs().count() == 0;
-            let (maker, depth) = (self.index.producer(name).filter(is_plain)?, depth.checked_sub(1)?);
+            let maker = self.index.producer(name).filter(is_plain)?;
+            let depth = depth.checked_sub(1)?;
             let input =
                 |name: &String| if name.is_empty() { Some(None) } else { self.constant_within(name, depth).map(Some) };
             let inputs = maker.inputs.iter().map(input).collect::<Option<Vec<_>>>()?;
@@ -113,7 +114,8 @@ pub fn tune(model: &Model) -> Option<Tuned> {
         let shape = statics.rank(name).map(|rank| (0..rank).map(size).collect());
         ValueInfo { name: name.into(), dtype, shape, other_type: None }
     };
-    let (mut segments, mut kinds) = (Vec::new(), BTreeMap::new());
+    let mut segments = Vec::new();
+    let mut kinds = BTreeMap::new();
     for Piece { graph, is_apart } in
         cut(&with_stand_ins(graph, &layers), &|node| layers.contains_key(&node.id()), &port)
     {
@@ -129,7 +131,8 @@ pub fn tune(model: &Model) -> Option<Tuned> {
                 Recipe::Convolution(_) => "narrow convolution",
             };
             *kinds.entry(kind).or_insert(0) += 1;
-            let (inputs, outputs) = (vec![port(node.input(0))], vec![port(node.output(0))]);
+            let inputs = vec![port(node.input(0))];
+            let outputs = vec![port(node.output(0))];
             let alone =
                 Model { graph: Graph { nodes: vec![node], inputs, outputs, ..Graph::default() }, ..Model::default() };
             segments.push(Segment::of(Kind::Tuned, alone, File::Other(vec![recipe.encode().into(), codes.clone()])));
@@ -146,7 +149,8 @@ fn with_stand_ins(graph: &Graph, layers: &HashMap<NodeId, Layer>) -> Graph {
     let mut graph = graph.clone();
     for node in &mut graph.nodes {
         if let Some(layer) = layers.get(&node.id()) {
-            (node.op, node.inputs) = ("Tuned".into(), vec![layer.input.into()]);
+            node.op = "Tuned".into();
+            node.inputs = vec![layer.input.into()];
             node.provenance.absorb(layer.nodes.iter().map(|member| &member.provenance));
         }
     }

@@ -17,7 +17,8 @@ pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), F
     if !node.input(4).is_empty() {
         return Err(Fault::LacksForm("4-bit weights whose rows are regrouped by g_idx"));
     }
-    let (blocks, spare) = (packing.blocks(), (block - depth % block) % block);
+    let blocks = packing.blocks();
+    let spare = (block - depth % block) % block;
     if spare == 0 && node.inputs.len() <= 3 {
         return Ok(());
     }
@@ -34,7 +35,8 @@ pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), F
     let mut y = emit.node(plain.with("K", depth as i64 + spare as i64));
     if let Some(offsets) = offsets {
         let shape = ending_in(&x, &[blocks as i64, block as i64], emit);
-        let (by_block, last) = (emit.op("Reshape", &[&x, &shape]), emit.ints(&[-1]));
+        let by_block = emit.op("Reshape", &[&x, &shape]);
+        let last = emit.ints(&[-1]);
         let sums = emit.node(Node::new("ReduceSum", &[&by_block, &last], &[]).with("keepdims", 0));
         let offsets = emit.constant(offsets);
         let shift = emit.op("MatMul", &[&sums, &offsets]);
@@ -49,7 +51,8 @@ pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), F
 
 /// The shape of `x`, with `sizes` in place of its last.
 fn ending_in(x: &str, sizes: &[i64], emit: &mut Emit) -> String {
-    let (leading, sizes) = (emit.node(Node::new("Shape", &[x], &[]).with("end", -1)), emit.ints(sizes));
+    let leading = emit.node(Node::new("Shape", &[x], &[]).with("end", -1));
+    let sizes = emit.ints(sizes);
     emit.node(Node::new("Concat", &[&leading, &sizes], &[]).with("axis", 0))
 }
 
@@ -59,8 +62,10 @@ fn offsets(node: &Node, packing: Packing, around: &Surroundings) -> Result<Optio
         return Ok(None);
     }
     let constant = |at: usize| around.constant(node.input(at)).ok_or(Fault::LacksForm("computed 4-bit zero points"));
-    let (scales, zeros) = (constant(2)?.to_f32s(), packing.zeros(constant(3)?));
-    let (columns, blocks) = (packing.columns, packing.blocks());
+    let scales = constant(2)?.to_f32s();
+    let zeros = packing.zeros(constant(3)?);
+    let columns = packing.columns;
+    let blocks = packing.blocks();
     if columns.checked_mul(blocks) != Some(scales.len()) || zeros.len() != scales.len() {
         return Err(Fault::LacksForm("4-bit weights without one scale and one zero point for each block"));
     }

@@ -39,7 +39,8 @@ pub fn needs_a_rank(graph: &Graph) -> bool {
 }
 
 pub fn quantise(node: &Node, emit: &mut Emit, around: &Surroundings) {
-    let (steps, mut whole) = (quotient(node, emit, around), node.clone());
+    let steps = quotient(node, emit, around);
+    let mut whole = node.clone();
     whole.inputs.splice(..2, [emit.node(steps), emit.scalar(DType::F32, 1.0)]);
     emit.finish(whole);
 }
@@ -51,7 +52,8 @@ fn divide_exactly(dividend: &str, divisor: &str, has_several: bool, emit: &mut E
     if has_several {
         return Node::new("Div", &[dividend, &spread], &[]);
     }
-    let (front, first) = (emit.ints(&[0]), emit.scalar(DType::I64, 0.0));
+    let front = emit.ints(&[0]);
+    let first = emit.scalar(DType::I64, 0.0);
     let copy = emit.op("Unsqueeze", &[&spread, &front]);
     let twice = emit.node(Node::new("Concat", &[&copy, &copy], &[]).with("axis", 0));
     Node::new("Gather", &[&emit.op("Div", &[dividend, &twice]), &first], &[])
@@ -67,7 +69,9 @@ pub fn feeds_integer_products(node: &Node, index: &Index) -> bool {
 pub fn quantise_dynamically(node: &Node, emit: &mut Emit) {
     let named =
         |at: usize, emit: &mut Emit| if node.output(at).is_empty() { emit.fresh() } else { node.output(at).into() };
-    let (found, scale, zero_point) = (emit.fresh(), named(1, emit), named(2, emit));
+    let found = emit.fresh();
+    let scale = named(1, emit);
+    let zero_point = named(2, emit);
     let outputs = vec![emit.fresh(), found.clone(), zero_point.clone()];
     emit.node(Node { outputs, ..node.clone() });
     let [zero, one] = [0.0, 1.0].map(|value| emit.scalar(DType::F32, value));
@@ -76,7 +80,8 @@ pub fn quantise_dynamically(node: &Node, emit: &mut Emit) {
     // A lone element is at an end of its range, and so no tie.
     let steps = divide_exactly(node.input(0), &scale, true, emit);
     let steps = emit.node(steps);
-    let (rounded, zero_point) = (emit.op("Round", &[&steps]), emit.cast(&zero_point, DType::F32));
+    let rounded = emit.op("Round", &[&steps]);
+    let zero_point = emit.cast(&zero_point, DType::F32);
     let codes = emit.op("Add", &[&rounded, &zero_point]);
     // rten's cast saturates.
     emit.node(Node::new("Cast", &[&codes], &[node.output(0)]).with("to", DType::U8));

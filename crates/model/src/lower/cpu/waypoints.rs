@@ -21,7 +21,8 @@ pub fn add(graph: &mut Graph) -> usize {
     }
     // An output would bring a dead node to life, and into the time.
     graph.remove_dead();
-    let (values, mut names) = (find(graph), Names::of(graph));
+    let values = find(graph);
+    let mut names = Names::of(graph);
     for (at, value) in values.iter().enumerate() {
         let [axes, name] = [(); 2].map(|()| names.fresh("waypoint"));
         graph.nodes.push(Node::new("Unsqueeze", &[value, &axes], &[&name]));
@@ -33,7 +34,8 @@ pub fn add(graph: &mut Graph) -> usize {
 
 fn find(graph: &Graph) -> Vec<String> {
     let varying = Varying::of(&graph.nodes, graph.input_names(), |_| false);
-    let (mut depths, mut found) = (HashMap::new(), Vec::new());
+    let mut depths = HashMap::new();
+    let mut found = Vec::new();
     for node in &graph.nodes {
         let mut depth = 1 + node.reads().iter().filter_map(|name| depths.get(name)).max().unwrap_or(&0);
         if depth >= MAX_DEPTH && varying.contains(node.output(0)) && gives_a_tensor(node) {

@@ -33,11 +33,13 @@ pub fn change_refused_types(graph: &mut Graph) {
 
 /// Drops the casts from one float type to another, since rten holds them all as `f32`. Returns how many went.
 pub fn drop_float_casts(graph: &mut Graph) -> usize {
-    let (types, index) = (types::infer(graph), Index::of(graph));
+    let types = types::infer(graph);
+    let index = Index::of(graph);
     let is_float = |value: &str| types.get(value).is_some_and(|dtype| dtype.is_float());
     let mut sources: HashMap<String, String> = HashMap::new();
     for node in graph.all_nodes().filter(|node| node.op == "Cast") {
-        let (input, output) = (node.input(0), node.output(0));
+        let input = node.input(0);
+        let output = node.output(0);
         if is_float(input) && is_float(output) && !index.is_output(output) {
             sources.insert(output.into(), sources.get(input).map_or(input, String::as_str).into());
         }

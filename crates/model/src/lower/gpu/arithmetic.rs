@@ -86,7 +86,8 @@ impl Program {
     /// A factor and an offset for each channel, as a depthwise convolution. wonnx's own arithmetic takes two
     /// dispatches for that, with one invocation to a workgroup.
     pub fn per_channel(&self, x: &Value, factor: &Value, offset: Option<&Value>) -> Value {
-        let (factor, offset) = (factor.view(&[x.shape[1], 1, 1, 1]), offset.map(Value::flat));
+        let factor = factor.view(&[x.shape[1], 1, 1, 1]);
+        let offset = offset.map(Value::flat);
         let inputs: Vec<&Value> = [x, &factor].into_iter().chain(&offset).collect();
         self.dispatch(depthwise(x.shape[1]), &inputs, &x.shape)
     }
@@ -137,7 +138,8 @@ impl Program {
 
     /// wonnx prints the bounds with one decimal, so others go the long way.
     pub fn clip(&self, x: &Value, min: f32, max: f32) -> Value {
-        let (min, max) = (min.max(f32::MIN), max.min(f32::MAX));
+        let min = min.max(f32::MIN);
+        let max = max.min(f32::MAX);
         if survives_rounding(min) && survives_rounding(max) && min <= max {
             let bounds = [min, max].map(Value::scalar);
             return self.dispatch_by(4, op("Clip"), &[&x.flat(), &bounds[0], &bounds[1]], &[x.len()]).view(&x.shape);

@@ -131,7 +131,8 @@ impl Writer {
         if let Some(name) = self.views.get(&key) {
             return name.clone();
         }
-        let (name, shape) = (format!("view{}", self.views.len()), self.shape(&value.shape));
+        let name = format!("view{}", self.views.len());
+        let shape = self.shape(&value.shape);
         self.add(Node::new("Reshape", &[&step_name(step), &shape], &[&name]), steps[step].dtype, &value.shape);
         self.views.insert(key, name.clone());
         name

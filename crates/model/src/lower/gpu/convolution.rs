@@ -41,7 +41,8 @@ impl Program {
         groups: usize,
         area: &[usize; 2],
     ) -> Value {
-        let (outputs, depth) = (kernel.shape[0], kernel.shape[1]);
+        let outputs = kernel.shape[0];
+        let depth = kernel.shape[1];
         let all = |test: fn(&Window) -> bool| windows.iter().all(test);
         let in_fours = groups == 1 && outputs.is_multiple_of(4) && all(|w| w.stride == 1);
         let three_by_three = in_fours && all(|w| w.size == 3);
@@ -53,7 +54,8 @@ impl Program {
             return self.conv(&patches, &kernel, bias, &[Window::POINT; 2], 1, area);
         }
         let mut node = sliding("Conv", windows).with("group", groups as i64);
-        let (mut bias, mut width) = (bias, 1);
+        let mut bias = bias;
+        let mut width = 1;
         if three_by_three && all(|w| w.dilation == 1) {
             // wonnx's 3 × 3 shader needs padded weights, which its optimizer makes only from constants with a bias.
             if kernel.step().is_some() {
@@ -79,7 +81,8 @@ impl Program {
 
     /// A channel for each tap of each channel of `image`. wonnx's `Gather` would run one invocation to a workgroup.
     fn patches(&self, image: &Value, windows: &[Window; 2], area: &[usize; 2]) -> Value {
-        let (channels, taps) = (image.shape[1], windows[0].size * windows[1].size);
+        let channels = image.shape[1];
+        let taps = windows[0].size * windows[1].size;
         let shape = [channels * taps, 1, windows[0].size, windows[1].size];
         let pickers = Value::table(&shape, |index| f32::from(index / taps % taps == index % taps));
         self.conv(image, &pickers, None, windows, channels, area)
@@ -88,7 +91,8 @@ impl Program {
 
 /// Whether copying out each window, to reach the vectorised 1 × 1 shader, is a small part of the work and the memory.
 fn patches_pay(image: &Value, kernel: &Value, area: &[usize; 2]) -> bool {
-    let (outputs, taps) = (kernel.shape[0], kernel.shape[2] * kernel.shape[3]);
+    let outputs = kernel.shape[0];
+    let taps = kernel.shape[2] * kernel.shape[3];
     let depth = kernel.shape[1] * taps;
     let is_small = element_count(&[image.shape[0], depth, area[0], area[1]]) <= MAX_PATCH_ELEMENTS;
     outputs.is_multiple_of(4) && depth.is_multiple_of(16) && outputs >= 4 * taps && is_small
@@ -105,7 +109,8 @@ fn planar(shape: &[usize]) -> Result<[usize; 4], Refusal> {
 
 /// The image, the windows, and the height and width of the result.
 fn geometry(at: &Site, kernel: Option<&Value>) -> Result<(Value, [Window; 2], [usize; 2]), Refusal> {
-    let (x, [_, _, height, width]) = (at.input(0)?, planar(&at.output.shape)?);
+    let x = at.input(0)?;
+    let [_, _, height, width] = planar(&at.output.shape)?;
     let image = x.view(&planar(&x.shape)?);
     match window::of(at.node, kernel.and_then(|kernel| kernel.shape.get(2..)), x.shape.get(2..))?[..] {
         [across] => Ok((image, [Window::POINT, across], [height, width])),
@@ -127,8 +132,10 @@ fn conv_transpose(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let (image, windows, area) = geometry(at, Some(&kernel))?;
     let [inputs, per_group, height, width] = planar(&kernel.shape)?;
     let groups = at.node.int("group").unwrap_or(1).max(1) as usize;
-    let (depth, outputs) = (inputs / groups, per_group * groups);
-    let (phases, taps) = (windows.map(|w| w.stride), windows.map(|w| w.span().div_ceil(w.stride)));
+    let depth = inputs / groups;
+    let outputs = per_group * groups;
+    let phases = windows.map(|w| w.stride);
+    let taps = windows.map(|w| w.span().div_ceil(w.stride));
 
     let kernel = p.transpose(&kernel.view(&[groups, depth, per_group, height, width]), &[0, 2, 1, 3, 4]);
     let spread = [outputs, depth, taps[0] * phases[0], taps[1] * phases[1]];
@@ -171,7 +178,8 @@ fn pool(p: &Program, at: &Site) -> Result<Value, Refusal> {
     }
     // wonnx would count the part of a last window that hangs over the padding.
     let share_inside = |axis: usize, at: usize| {
-        let (Window { size, stride, before, after, .. }, length) = (windows[axis], image.shape[2 + axis]);
+        let Window { size, stride, before, after, .. } = windows[axis];
+        let length = image.shape[2 + axis];
         let overlap =
             |from: usize, to: usize| (at * stride + size).min(to).saturating_sub((at * stride).max(from)) as f32;
         overlap(before, before + length) / overlap(0, before + length + after)

@@ -51,12 +51,14 @@ pub fn rule(name: &str) -> Option<Rule> {
 }
 
 fn divide(p: &Program, at: &Site) -> Result<Value, Refusal> {
-    let (a, b) = (at.input(0)?, at.input(1)?);
+    let a = at.input(0)?;
+    let b = at.input(1)?;
     Ok(if at.output.dtype.is_float() { p.div(&a, &b) } else { p.truncated_quotient(&a, &b) })
 }
 
 fn remainder(p: &Program, at: &Site) -> Result<Value, Refusal> {
-    let (a, b) = (at.input(0)?, at.input(1)?);
+    let a = at.input(0)?;
+    let b = at.input(1)?;
     let is_finite = b.constant().is_some_and(|b| b.to_f32s().iter().all(|b| b.is_finite()));
     if at.output.dtype.is_float() && !at.flag("fmod") && !is_finite {
         return Err(Refusal::BeyondShaders("its divisor may be infinite, and WebGPU need not compute with infinities"));
@@ -66,7 +68,8 @@ fn remainder(p: &Program, at: &Site) -> Result<Value, Refusal> {
 }
 
 fn power(p: &Program, at: &Site) -> Result<Value, Refusal> {
-    let (base, exponent) = (at.input(0)?, at.input(1)?);
+    let base = at.input(0)?;
+    let exponent = at.input(1)?;
     let all = |x: &Value, test: fn(&f32) -> bool| x.constant().is_some_and(|x| x.to_f32s().iter().all(test));
     let is_float = at.output.dtype.is_float();
     match exponent.item() {
@@ -96,7 +99,9 @@ fn variadic(p: &Program, at: &Site) -> Result<Value, Refusal> {
 
 fn clip(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let bound = |index: usize, default: f32| at.optional(index).unwrap_or(Value::scalar(default));
-    let (x, min, max) = (at.input(0)?, bound(1, f32::MIN), bound(2, f32::MAX));
+    let x = at.input(0)?;
+    let min = bound(1, f32::MIN);
+    let max = bound(2, f32::MAX);
     Ok(match (min.item(), max.item()) {
         (Some(min), Some(max)) => p.clip(&x, min, max),
         _ => p.extreme("ReduceMin", &p.extreme("ReduceMax", &x, &min), &max),
@@ -104,7 +109,9 @@ fn clip(p: &Program, at: &Site) -> Result<Value, Refusal> {
 }
 
 fn cast(p: &Program, at: &Site) -> Result<Value, Refusal> {
-    let (x, from, to) = (at.input(0)?, at.fact(0)?.dtype, at.output.dtype);
+    let x = at.input(0)?;
+    let from = at.fact(0)?.dtype;
+    let to = at.output.dtype;
     Ok(match to {
         _ if from == to || from == DType::Bool || to.is_float() => x,
         DType::Bool => p.nonzero(&x),

@@ -24,9 +24,11 @@ pub fn rule(name: &str) -> Option<Rule> {
 impl Program {
     /// Both have two axes or more, and those before the last two broadcast.
     pub fn matmul(&self, a: &Value, b: &Value) -> Value {
-        let ((a_stack, a_matrix), (b_stack, b_matrix)) =
-            (a.shape.split_at(a.shape.len() - 2), b.shape.split_at(b.shape.len() - 2));
-        let (rows, depth, columns) = (a_matrix[0], a_matrix[1], b_matrix[1]);
+        let (a_stack, a_matrix) = a.shape.split_at(a.shape.len() - 2);
+        let (b_stack, b_matrix) = b.shape.split_at(b.shape.len() - 2);
+        let rows = a_matrix[0];
+        let depth = a_matrix[1];
+        let columns = b_matrix[1];
         let stack = broadcast(&[a_stack, b_stack]);
         let count: usize = stack.iter().product();
         let product = if b.len() == depth * columns {
@@ -42,7 +44,10 @@ impl Program {
 
     /// A grouped convolution has no vectorised shader, so here wonnx's `MatMul` is used at the sizes it gets right.
     fn stack_times_stack(&self, a: &Value, b: &Value) -> Value {
-        let (count, rows, depth, columns) = (a.shape[0], a.shape[1], a.shape[2], b.shape[2]);
+        let count = a.shape[0];
+        let rows = a.shape[1];
+        let depth = a.shape[2];
+        let columns = b.shape[2];
         let is_exact = |invocations: usize| invocations.is_multiple_of(invocations.div_ceil(MAX_WORKGROUPS));
         let in_fours = [rows, depth, columns].iter().all(|size| size.is_multiple_of(4));
         if in_fours && count <= MAX_WORKGROUPS && is_exact(rows / 4 * (columns / 4)) {
@@ -52,7 +57,9 @@ impl Program {
     }
 
     fn rows_times_matrix(&self, a: &Value, b: &Value) -> Value {
-        let (rows, depth, columns) = (a.shape[0], a.shape[1], b.shape[1]);
+        let rows = a.shape[0];
+        let depth = a.shape[1];
+        let columns = b.shape[1];
         let padded =
             if depth.is_multiple_of(16) && rows >= ROWS_WORTH_PADDING { rows.next_multiple_of(4) } else { rows };
         let a = self.join(&[a.clone(), Value::table(&[padded - rows, depth], |_| 0.0)]).view(&[padded, depth]);
@@ -62,15 +69,18 @@ impl Program {
 
     /// `image` is batch, channel and position; `kernel` is output channel and input channel.
     fn pointwise(&self, image: &Value, kernel: &Value, groups: usize) -> Value {
-        let (batch, channels, positions) = (image.shape[0], image.shape[1], image.shape[2]);
-        let (image, kernel) =
-            (image.view(&[batch, channels, 1, positions]), kernel.view(&[kernel.shape[0], kernel.shape[1], 1, 1]));
+        let batch = image.shape[0];
+        let channels = image.shape[1];
+        let positions = image.shape[2];
+        let image = image.view(&[batch, channels, 1, positions]);
+        let kernel = kernel.view(&[kernel.shape[0], kernel.shape[1], 1, 1]);
         self.conv(&image, &kernel, None, &[Window::POINT; 2], groups, &[1, positions])
     }
 }
 
 fn matmul(p: &Program, at: &Site) -> Result<Value, Refusal> {
-    let (a, b) = (at.input(0)?, at.input(1)?);
+    let a = at.input(0)?;
+    let b = at.input(1)?;
     let b = if b.shape.len() < 2 { b.view(&[b.len(), 1]) } else { b };
     Ok(p.matmul(&a.view(&at_rank(&a.shape, 2)), &b))
 }

@@ -42,13 +42,15 @@ fn by_table(p: &Program, at: &Site, data: &[usize]) -> Result<Value, Refusal> {
     let exact = sources.iter().map(|source| source.len() as f64).sum::<f64>() < LARGEST_EXACT;
     let dtype = if exact { DType::F32 } else { DType::I32 };
     // Numbers start from 1, so that 0 marks what an operator fills in.
-    let (mut next, mut fill) = (1, 0.0);
+    let mut next = 1;
+    let mut fill = 0.0;
     let mut inputs = Vec::new();
     for (index, name) in at.node.inputs.iter().enumerate() {
         inputs.push(match index {
             _ if name.is_empty() => None,
             _ if data.contains(&index) => {
-                let (shape, first) = (&at.fact(index)?.shape, next);
+                let shape = &at.fact(index)?.shape;
+                let first = next;
                 next += shape.iter().product::<usize>();
                 Some(Tensor::from_f64s(dtype, shape, (first..next).map(|number| number as f64)))
             }
@@ -105,7 +107,8 @@ fn offsets(shape: &[usize], offset: impl Fn(usize, usize) -> usize) -> Value {
 }
 
 fn gather(p: &Program, at: &Site) -> Result<Value, Refusal> {
-    let (x, indices) = (at.input(0)?, at.input(1)?.flat());
+    let x = at.input(0)?;
+    let indices = at.input(1)?.flat();
     let axis = at.axis(&x, 0)?;
     let [outer, size, row] = x.around(axis..axis + 1);
     if outer == 1 {
@@ -116,15 +119,18 @@ fn gather(p: &Program, at: &Site) -> Result<Value, Refusal> {
 }
 
 fn gather_elements(p: &Program, at: &Site) -> Result<Value, Refusal> {
-    let (x, indices) = (at.input(0)?, at.input(1)?);
-    let (axis, strides) = (at.axis(&x, 0)?, strides(&x.shape));
+    let x = at.input(0)?;
+    let indices = at.input(1)?;
+    let axis = at.axis(&x, 0)?;
+    let strides = strides(&x.shape);
     let starts = offsets(&indices.shape, |along, at| if along == axis { 0 } else { at * strides[along] });
     let indices = from_front(p, &indices, &Value::scalar(x.shape[axis] as f32));
     Ok(p.look_up(&x, 1, &p.add(&p.scale(&indices, strides[axis] as f32), &starts)))
 }
 
 fn gather_nd(p: &Program, at: &Site) -> Result<Value, Refusal> {
-    let (x, indices) = (at.input(0)?, at.input(1)?);
+    let x = at.input(0)?;
+    let indices = at.input(1)?;
     let first = at.node.int("batch_dims").unwrap_or(0) as usize;
     let depth = *indices.shape.last().ok_or(Refusal::Malformed("its indices are a scalar"))?;
     let sizes = x.shape.get(first..first + depth).ok_or(Refusal::Malformed("its indices are too long"))?;
@@ -142,7 +148,8 @@ fn pick(p: &Program, condition: &Value, yes: &Value, no: &Value, shape: &[usize]
         let shape = at_rank(&x.shape, shape.len());
         Value::table(&shape, |index| index as f32)
     };
-    let (of_no, of_yes) = (places(no), p.shift(&places(yes), no.len() as f32));
+    let of_no = places(no);
+    let of_yes = p.shift(&places(yes), no.len() as f32);
     let indices = p.add(&p.mul(condition, &p.sub(&of_yes, &of_no)), &of_no);
     p.look_up(&p.join(&[no.clone(), yes.clone()]), 1, &indices)
 }
@@ -152,7 +159,9 @@ fn choose(p: &Program, at: &Site) -> Result<Value, Refusal> {
 }
 
 fn one_hot(p: &Program, at: &Site) -> Result<Value, Refusal> {
-    let (indices, values, shape) = (at.input(0)?, at.input(2)?.flat(), &at.output.shape);
+    let indices = at.input(0)?;
+    let values = at.input(2)?.flat();
+    let shape = &at.output.shape;
     let axis = resolve_axis(at.node.int("axis").unwrap_or(-1), shape.len())
         .ok_or(Refusal::Malformed("its axis is outside its output"))?;
     let [outer, inner, _] = indices.around(axis..axis).map(|size| size.max(1));

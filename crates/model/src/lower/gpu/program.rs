@@ -156,7 +156,8 @@ impl Program {
                 Err(refusal) => self.fail(refusal),
             }
         }
-        let (elements, limit) = (element_count(shape), MAX_INVOCATIONS.saturating_mul(width as u64));
+        let elements = element_count(shape);
+        let limit = MAX_INVOCATIONS.saturating_mul(width as u64);
         if elements > limit {
             self.fail(Refusal::TooManyElements { elements, shader: node.op.clone(), limit });
         }

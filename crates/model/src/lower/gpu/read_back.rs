@@ -13,7 +13,9 @@ use crate::graph::Node;
 pub fn join(program: &Program, mut results: Vec<(Value, Option<&Node>)>, wiring: &mut Wiring) -> Vec<usize> {
     results.sort_by_key(|(value, _)| (value.len(), value.step()));
     results.dedup_by_key(|(value, _)| value.step());
-    let (mut steps, mut places, mut rest) = (Vec::new(), HashMap::new(), &results[..]);
+    let mut steps = Vec::new();
+    let mut places = HashMap::new();
+    let mut rest = &results[..];
     while !rest.is_empty() {
         let mut length = 0;
         let fits = |(value, _): &&(Value, _)| {
@@ -27,7 +29,8 @@ pub fn join(program: &Program, mut results: Vec<(Value, Option<&Node>)>, wiring:
         // Joining is a tree of copies, and the largest takes part in the last alone.
         let largest = values.split_off(values.len() - 1);
         let joined = program.join(&[vec![program.join(&values)], largest].concat());
-        let (step, mut offset) = (joined.step().expect("a result is computed, and not empty"), 0);
+        let step = joined.step().expect("a result is computed, and not empty");
+        let mut offset = 0;
         for (value, _) in group {
             places.extend(value.step().map(|own| (step_name(own), (step_name(step), offset))));
             offset += value.len();

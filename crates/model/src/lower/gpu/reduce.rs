@@ -84,7 +84,8 @@ fn position_of_extreme(p: &Program, at: &Site) -> Result<Value, Refusal> {
     let axis = at.axis(&x, 0)?;
     let x = x.view(&x.around(axis..axis + 1));
     let extreme = p.reduce(if at.node.op == "ArgMax" { "ReduceMax" } else { "ReduceMin" }, &x, 1..2);
-    let (last, from_end) = (x.shape[1] - 1, !at.flag("select_last_index"));
+    let last = x.shape[1] - 1;
+    let from_end = !at.flag("select_last_index");
     let ranks = Value::table(&[last + 1, 1], |index| if from_end { last - index } else { index } as f32);
     let best = p.reduce("ReduceMax", &p.mul(&p.equal(&x, &extreme), &ranks), 1..2);
     Ok(if from_end { p.affine(&best, -1.0, last as f32) } else { best })
@@ -97,7 +98,8 @@ fn running_sum(p: &Program, at: &Site) -> Result<Value, Refusal> {
     if size > LONGEST_CUMSUM {
         return Err(Refusal::LongSum { size, limit: LONGEST_CUMSUM });
     }
-    let (reverse, exclusive) = (at.flag("reverse"), at.flag("exclusive"));
+    let reverse = at.flag("reverse");
+    let exclusive = at.flag("exclusive");
     let counts = |to: usize, from: usize| if to == from { !exclusive } else { (from > to) == reverse };
     let triangle = Value::table(&[size, size], |index| f32::from(counts(index / size, index % size)));
     Ok(p.matmul(&triangle, &x.view(&[outer, size, inner])))

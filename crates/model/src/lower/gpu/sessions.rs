@@ -16,7 +16,8 @@ pub fn divide(steps: &[Step], outputs: &[usize]) -> Result<Vec<Session>, Obstacl
     }
     outputs.iter().for_each(|&output| last_reads[output] = steps.len());
 
-    let (mut sessions, mut start) = (Vec::new(), 0);
+    let mut sessions = Vec::new();
+    let mut start = 0;
     while start < steps.len() {
         let leaving = |end: usize| {
             Vec::from_iter((start..end).filter(|&at| last_reads[at] >= end && !steps[at].inputs.is_empty()))

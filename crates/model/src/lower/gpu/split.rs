@@ -40,7 +40,8 @@ pub fn split(trace: &Trace, log: &mut PassLog) -> Result<Option<(Segmented, Divi
     } else {
         EngineKind::Rten
     };
-    let (inputs, outputs) = (names(&model.graph.inputs), names(&model.graph.outputs));
+    let inputs = names(&model.graph.inputs);
+    let outputs = names(&model.graph.outputs);
     let division = Division::new(cpu_engine, model.graph.nodes.len(), on_cpu.len(), obstacles);
 
     let mut segments = Vec::new();
@@ -87,7 +88,8 @@ fn beyond_wonnx(trace: &Trace, graph: &Graph) -> (HashSet<NodeId>, Vec<Obstacle>
     };
     graph.inputs.iter().for_each(|input| take_in(&input.name));
     let needed = needed_values(graph, &|name| walk.constant(name).is_some());
-    let (mut on_cpu, mut obstacles) = (HashSet::new(), Vec::new());
+    let mut on_cpu = HashSet::new();
+    let mut obstacles = Vec::new();
     for node in &graph.nodes {
         let stays_behind = node.inputs.iter().find(|name| !name.is_empty() && walk.value_of(name).is_none());
         let lowered = match (refusal(node), stays_behind) {
@@ -116,8 +118,8 @@ fn on_gpu(program: &Program, trace: &Trace, graph: &Graph) -> Result<Vec<Segment
     };
     let (own, lowered) = inputs.iter().map(|port| (port.name.clone(), port.lowered_name.clone())).unzip();
     let inlet = converting(Kind::Inlet, Wiring { inputs, outputs: Vec::new() }, own, lowered);
-    let (lowered, own) =
-        (results.into_iter().map(super::assemble::step_name).collect(), outputs.iter().map(Output::name).collect());
+    let lowered = results.into_iter().map(super::assemble::step_name).collect();
+    let own = outputs.iter().map(Output::name).collect();
     let outlet = converting(Kind::Outlet, Wiring { inputs: Vec::new(), outputs }, lowered, own);
     Ok([inlet].into_iter().chain(sessions).chain([outlet]).collect())
 }

@@ -42,12 +42,14 @@ pub fn attention(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, 
     let (mut value, [.., width]) = by_head(emit, node.input(2), node.int("kv_num_heads"), facts)?;
     let past = facts.get(node.input(4)).and_then(|fact| fact.shape.get(2).copied());
     if past.is_some() {
-        (key, value) = (concat(emit, 2, vec![node.input(4), &key]), concat(emit, 2, vec![node.input(5), &value]));
+        key = concat(emit, 2, vec![node.input(4), &key]);
+        value = concat(emit, 2, vec![node.input(5), &value]);
     }
     name_output(node, emit, 1, &key);
     name_output(node, emit, 2, &value);
     let past = past.unwrap_or(0);
-    let (total, rows) = (past + new, heads / groups.max(1) * length);
+    let total = past + new;
+    let rows = heads / groups.max(1) * length;
 
     // The heads that share a key are rows of one matrix.
     let query = with_scalar(emit, "Mul", &query, node.float("scale").unwrap_or((depth as f32).sqrt().recip()));
@@ -76,7 +78,8 @@ pub fn attention(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, 
     let mut weights = emit.op("Softmax", &[&scores]);
     // A position that may see nothing gives zeros.
     if !node.input(3).is_empty() {
-        let (blind, zero) = (emit.op("IsNaN", &[&weights]), emit.scalar(DType::F32, 0.0));
+        let blind = emit.op("IsNaN", &[&weights]);
+        let zero = emit.scalar(DType::F32, 0.0);
         weights = emit.op("Where", &[&blind, &zero, &weights]);
     }
     let weights = reshape(emit, &weights, &[batch, groups, rows, total]);

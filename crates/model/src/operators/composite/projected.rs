@@ -28,7 +28,9 @@ pub fn attention(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, Expa
     }
     // The weights are split, and not their product, so that engines find the layers that they know.
     let mut split = |input: usize, axis: i64| thirds(emit, node.input(input), axis);
-    let (matrices, biases, of_codes) = (split(1, 1), split(2, 0), on_codes.then(|| [split(4, 0), split(7, 0)]));
+    let matrices = split(1, 1);
+    let biases = split(2, 0);
+    let of_codes = on_codes.then(|| [split(4, 0), split(7, 0)]);
     let [query, key, value] = [0, 1, 2].map(|at| {
         let product = match &of_codes {
             None => emit.op("MatMul", &[node.input(0), &matrices[at]]),
@@ -49,7 +51,8 @@ pub fn attention(node: &Node, emit: &mut Emit, _: &Facts) -> Result<String, Expa
     let mut scores = with_scalar(emit, "Mul", &product, scale);
     let [flags, added] = if on_codes { [node.input(5), ""] } else { [node.input(3), node.input(5)] };
     if !flags.is_empty() {
-        let (flags, one) = (emit.cast(flags, DType::F32), emit.scalar(DType::F32, 1.0));
+        let flags = emit.cast(flags, DType::F32);
+        let one = emit.scalar(DType::F32, 1.0);
         let is_padding = emit.op("Sub", &[&one, &flags]);
         let mask = with_scalar(emit, "Mul", &is_padding, HIDDEN);
         let mask = with_ints(emit, "Unsqueeze", &mask, &[1, 2]);
@@ -70,7 +73,8 @@ fn thirds(emit: &mut Emit, x: &str, axis: i64) -> [String; 3] {
     let shape = emit.op("Shape", &[x]);
     let size = with_ints(emit, "Gather", &shape, &[axis]);
     let third = with_ints(emit, "Div", &size, &[3]);
-    let (sizes, parts) = (concat(emit, 0, vec![&third; 3]), [(); 3].map(|()| emit.fresh()));
+    let sizes = concat(emit, 0, vec![&third; 3]);
+    let parts = [(); 3].map(|()| emit.fresh());
     emit.node(Node { outputs: parts.to_vec(), ..Node::new("Split", &[x, &sizes], &[]).with("axis", axis) });
     parts
 }

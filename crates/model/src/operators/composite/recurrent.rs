@@ -43,8 +43,8 @@ fn needs_unrolling(node: &Node) -> bool {
 
 /// `node` as rten's own operator, where all that rten lacks are lengths that cut no sequence short.
 pub fn without_full_lengths(node: &Node, facts: &Facts) -> Option<Node> {
-    let (steps, lengths) =
-        (*facts.get(node.input(0))?.shape.first()?, facts.get(node.input(LENGTHS))?.constant.as_ref()?);
+    let steps = *facts.get(node.input(0))?.shape.first()?;
+    let lengths = facts.get(node.input(LENGTHS))?.constant.as_ref()?;
     let is_full = lengths.to_i64s().iter().all(|&length| length == steps as i64);
     let mut plain = node.clone();
     plain.inputs[LENGTHS].clear();
@@ -117,7 +117,8 @@ fn run(node: &Node, emit: &mut Emit, direction: usize, [steps, batch, hidden]: [
         let mut next = cell.step(emit, &inputs[step], &state);
         outputs[step].clone_from(&next[0]);
         if let Some(lengths) = &lengths {
-            let (position, zero) = (emit.scalar(DType::I32, step as f64), emit.scalar(DType::F32, 0.0));
+            let position = emit.scalar(DType::I32, step as f64);
+            let zero = emit.scalar(DType::F32, 0.0);
             let inside = emit.op("Greater", &[lengths, &position]);
             outputs[step] = emit.op("Where", &[&inside, &next[0], &zero]);
             next = next.iter().zip(&state).map(|(new, old)| emit.op("Where", &[&inside, new, old])).collect();
@@ -169,11 +170,14 @@ impl Cell<'_> {
             let sum = emit.op("Add", &[&gates[index], &peeped]);
             self.activate(emit, 0, &sum)
         };
-        let (admit, keep, candidate) =
-            (gate(emit, 0, memory), gate(emit, 2, memory), self.activate(emit, 1, &gates[3]));
-        let (kept, admitted) = (emit.op("Mul", &[&keep, memory]), emit.op("Mul", &[&admit, &candidate]));
+        let admit = gate(emit, 0, memory);
+        let keep = gate(emit, 2, memory);
+        let candidate = self.activate(emit, 1, &gates[3]);
+        let kept = emit.op("Mul", &[&keep, memory]);
+        let admitted = emit.op("Mul", &[&admit, &candidate]);
         let memory = emit.op("Add", &[&kept, &admitted]);
-        let (show, shown) = (gate(emit, 1, &memory), emit.op(self.activations[2], &[&memory]));
+        let show = gate(emit, 1, &memory);
+        let shown = emit.op(self.activations[2], &[&memory]);
         vec![emit.op("Mul", &[&show, &shown]), memory]
     }
 

@@ -48,7 +48,8 @@ pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, Exp
 
 /// Replaces the middle axis of `x`, seen at `shape`, by one element for each of `taps`.
 fn weigh(emit: &mut Emit, x: &str, shape: [usize; 3], taps: &[Taps]) -> String {
-    let ([outer, from, inner], to) = (shape, taps.len());
+    let [outer, from, inner] = shape;
+    let to = taps.len();
     let count = taps.iter().map(Vec::len).max().unwrap_or(0);
     if count > 1 && from.saturating_mul(to) <= LARGEST_MATRIX {
         let mut matrix = vec![0.0; from * to];
@@ -128,7 +129,9 @@ fn stretches(node: &Node, shape: &[usize], facts: &Facts) -> Result<Vec<Stretch>
 impl Stretch {
     /// Where output `at` lies in the input.
     fn source(&self, node: &Node, at: usize) -> Result<f32, ExpandError> {
-        let (at, from, to) = (at as f32, self.from as f32, self.to as f32);
+        let at = at as f32;
+        let from = self.from as f32;
+        let to = self.to as f32;
         let centred = (at + 0.5) / self.scale - 0.5;
         Ok(match node.text("coordinate_transformation_mode").unwrap_or("half_pixel") {
             "pytorch_half_pixel" | "align_corners" if self.to == 1 => 0.0,
@@ -142,7 +145,8 @@ impl Stretch {
     }
 
     fn taps(&self, node: &Node, at: usize) -> Result<Taps, ExpandError> {
-        let (source, last) = (self.source(node, at)?, self.from as i64 - 1);
+        let source = self.source(node, at)?;
+        let last = self.from as i64 - 1;
         let a = node.float("cubic_coeff_a").unwrap_or(-0.75);
         let cubic = |d: f32| match d {
             ..=1.0 => ((a + 2.0) * d - (a + 3.0)) * d * d + 1.0,

@@ -11,7 +11,8 @@ pub fn dequantize_linear(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<
     if node.int("block_size").is_some_and(|size| size != 0) {
         return Err(ExpandError::Unsupported("a scale for each block of computed codes".into()));
     }
-    let (rank, scales) = (shape_of(node.input(0), facts)?.len(), shape_of(node.input(1), facts)?.iter().product());
+    let rank = shape_of(node.input(0), facts)?.len();
+    let scales = shape_of(node.input(1), facts)?.iter().product();
     let mut along = vec![1; rank];
     if scales != 1 {
         along[resolve_axis(node.int("axis").unwrap_or(1), rank)
@@ -83,15 +84,18 @@ impl Packing {
 
 fn unpacked(node: &Node, codes: &Tensor, scales: &[f32], zeros: Option<&Tensor>) -> Option<Tensor> {
     let packing @ Packing { depth, columns, block, bits } = Packing::of(node)?;
-    let (blocks, block_bytes) = (columns.checked_mul(packing.blocks())?, block.div_ceil(8 / bits));
+    let blocks = columns.checked_mul(packing.blocks())?;
+    let block_bytes = block.div_ceil(8 / bits);
     if scales.len() != blocks || blocks.checked_mul(block_bytes)? != codes.data.len() {
         return None;
     }
     let middle = f32::from(1_u8 << (bits - 1));
     let zeros = Some(zeros.map_or_else(|| vec![middle; blocks], |given| packing.zeros(given)));
-    let (zeros, mut matrix) = (zeros.filter(|zeros| zeros.len() == blocks)?, vec![0.0; depth * columns]);
+    let zeros = zeros.filter(|zeros| zeros.len() == blocks)?;
+    let mut matrix = vec![0.0; depth * columns];
     for (at, bytes) in codes.data.chunks(block_bytes).enumerate() {
-        let (column, first) = (at / packing.blocks(), at % packing.blocks() * block);
+        let column = at / packing.blocks();
+        let first = at % packing.blocks() * block;
         for (row, code) in (first..depth.min(first + block)).zip(packing.codes(bytes)) {
             matrix[row * columns + column] = (code - zeros[at]) * scales[at];
         }

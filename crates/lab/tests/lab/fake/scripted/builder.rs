@@ -174,7 +174,8 @@ impl BuilderCalls for FakeBuilder {
         if target.export.dtype == Precision::Bf16 {
             return Err(Failure::Refused("No bf16.".into()));
         }
-        let (artifact, (factor, _, file_bytes)) = (Bytes::from(self.key_of(&target)), traits(&target));
+        let artifact = Bytes::from(self.key_of(&target));
+        let (factor, _, file_bytes) = traits(&target);
         let reused = parts.first() == Some(&artifact);
         if !reused {
             self.fake.builds_made.set(self.fake.builds_made.get() + 1);
@@ -187,7 +188,8 @@ impl BuilderCalls for FakeBuilder {
         };
         let cost_ms = INFERENCE_MS * factor * if self.opened.hash.ends_with("model.onnx") { 1.0 } else { 0.3 };
         let computes_in_fp16 = record.floats == Storage::Fp16;
-        let (id, read_backs) = (self.builds.len(), if self.opened.hash.contains("outputs") { 40 } else { 1 });
+        let id = self.builds.len();
+        let read_backs = if self.opened.hash.contains("outputs") { 40 } else { 1 };
         let built = Built {
             id,
             reused,
@@ -229,8 +231,8 @@ impl BuilderCalls for FakeBuilder {
         CheckOutputs { build: id, .. }: CheckOutputs,
         parts: Vec<Bytes>,
     ) -> Answer<Checked> {
-        let (outputs, right) =
-            (wire::decode(&parts[0]).unwrap(), Tensors::from([("y".into(), Tensor::f32s(&[1], vec![1.0]))]));
+        let outputs = wire::decode(&parts[0]).unwrap();
+        let right = Tensors::from([("y".into(), Tensor::f32s(&[1], vec![1.0]))]);
         let relative_error = traits(&self.builds[id].as_ref().unwrap().target).1;
         let build_error = Some(Difference { relative_error, ..Difference::default() });
         let check = if self.is_traced() {

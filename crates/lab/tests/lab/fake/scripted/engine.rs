@@ -85,7 +85,8 @@ impl Engine for FakeEngine {
             1.0
         };
         fake.spend(self.cost_ms * self.batch * factor);
-        (self.runs, self.is_right) = (self.runs + 1, fault.is_none());
+        self.runs = self.runs + 1;
+        self.is_right = fault.is_none();
         has_crashed.set(has_crashed.get() || fault == Some(Fault::Crash));
         if fault == Some(Fault::Error) { Err(EngineError::Run("on cue".into())) } else { Ok(()) }
     }

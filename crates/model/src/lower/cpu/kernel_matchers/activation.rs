@@ -71,7 +71,8 @@ fn lines<'a>(mut value: &'a str, around: &Surroundings<'a>, nodes: &mut Vec<&'a 
         && longer.0.is_finite()
         && longer.1.is_finite()
     {
-        (all, value) = (longer, next.output(0));
+        all = longer;
+        value = next.output(0);
         nodes.push(next);
     }
     (all, value)
@@ -80,7 +81,8 @@ fn lines<'a>(mut value: &'a str, around: &Surroundings<'a>, nodes: &mut Vec<&'a 
 fn clamp(node: &Node, value: &str, around: &Surroundings) -> Option<Activation> {
     let bound =
         |at: usize, open: f32| if node.input(at).is_empty() { Some(open) } else { number(node.input(at), around) };
-    let (open, unit) = (Activation::NONE, Activation { least: 0.0, most: 1.0, ..Activation::NONE });
+    let open = Activation::NONE;
+    let unit = Activation { least: 0.0, most: 1.0, ..Activation::NONE };
     match node.op.as_str() {
         _ if node.input(0) != value => None,
         "Relu" => Some(Activation { least: 0.0, ..open }),

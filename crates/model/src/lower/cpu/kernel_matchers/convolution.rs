@@ -34,12 +34,17 @@ pub fn at<'a>(conv: &'a Node, around: &Surroundings<'a>, is_taken: &dyn Fn(&Node
         "" => vec![0.0; count],
         name => Some(around.constant(name)?.to_f32s()).filter(|bias| bias.len() == count)?,
     };
-    let (is_depthwise, before, after) = (groups > 1, Activation::NONE, Activation::NONE);
+    let is_depthwise = groups > 1;
+    let before = Activation::NONE;
+    let after = Activation::NONE;
     let mut layer = Convolution { windows, is_depthwise, channels, filters: filters.to_f32s(), bias, before, after };
 
-    let (mut input, mut nodes, mut last) = (conv.input(0), vec![conv], conv);
+    let mut input = conv.input(0);
+    let mut nodes = vec![conv];
+    let mut last = conv;
     if let Some((start, found)) = activation::leading_to(input, around, is_taken) {
-        (input, layer.before) = (start, found.activation);
+        input = start;
+        layer.before = found.activation;
         nodes.splice(..0, found.nodes);
     }
     while let Some((next, line)) = line_after(last, &filters.shape, around) {
@@ -60,7 +65,8 @@ pub fn at<'a>(conv: &'a Node, around: &Surroundings<'a>, is_taken: &dyn Fn(&Node
 
 /// The node after `last` if it only scales and shifts each channel, with that scale and shift. `shape` is the filters'.
 fn line_after<'a>(last: &Node, shape: &[usize], around: &Surroundings<'a>) -> Option<(&'a Node, Vec<(f32, f32)>)> {
-    let (next, channels) = (around.next(last)?, shape[0]);
+    let next = around.next(last)?;
+    let channels = shape[0];
     let line: Vec<(f32, f32)> = match next.op.as_str() {
         "Add" | "Mul" => {
             let other = around.constant(around.next_with(last, &next.op)?.1)?;
@@ -72,7 +78,10 @@ fn line_after<'a>(last: &Node, shape: &[usize], around: &Surroundings<'a>) -> Op
         "BatchNormalization" if next.outputs.len() == 1 && next.int("training_mode").unwrap_or(0) == 0 => {
             let list =
                 |at: usize| Some(around.constant(next.input(at))?.to_f32s()).filter(|list| list.len() == channels);
-            let (gain, shift, mean, variance) = (list(1)?, list(2)?, list(3)?, list(4)?);
+            let gain = list(1)?;
+            let shift = list(2)?;
+            let mean = list(3)?;
+            let variance = list(4)?;
             let of_channel = |at: usize| {
                 let scale = gain[at] / (variance[at] + next.float("epsilon").unwrap_or(1e-5)).sqrt();
                 (scale, shift[at] - mean[at] * scale)

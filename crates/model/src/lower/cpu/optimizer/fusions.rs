@@ -11,7 +11,8 @@ pub fn lost_rank(view: &View, node: &Node) -> Option<Guard> {
     }
     let first = usize::from(node.op == "Where");
     [(first, first + 1), (first + 1, first)].into_iter().find_map(|(at, input)| {
-        let (constant, other) = (node.input(at), node.input(input));
+        let constant = node.input(at);
+        let other = node.input(input);
         let rank = view.statics.rank(constant).filter(|_| view.is_constant(constant) && !other.is_empty())?;
         let mut sizes = (0..rank as i64).map(|axis| view.statics.size(constant, axis));
         // A value of unknown rank is next to never a scalar, and a guard would cost many models their fusions.
@@ -115,7 +116,8 @@ fn repeats_heads(view: &View, merge: &Node) -> bool {
     if !after_heads || !view.statics.dtype(merge.input(0)).is_float() {
         return false;
     }
-    let (repeated, merged) = (sizes(view, expand.input(1)), sizes(view, merge.input(1)));
+    let repeated = sizes(view, expand.input(1));
+    let merged = sizes(view, merge.input(1));
     match (&repeated[..], &merged[..]) {
         (&[_, Size::Fixed(heads), Size::Fixed(times), _, _], &[_, Size::Fixed(all), _, _])
             if heads > 1 && heads.checked_mul(times) == Some(all) =>
