@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use contract::config::Config;
-use contract::failure::Failure;
-use contract::job::Job;
-use contract::order::{JobResult, NamedModel, ProgressMessage};
+use contract::protocol::Failure;
+use contract::protocol::command::{JobResult, NamedModel, ProgressMessage};
+use contract::settings::{Config, Job};
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use lab::host::Host;

@@ -11,11 +11,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use call::Crash;
-use contract::cache::StoreError;
-use contract::config::{Config, Device};
-use contract::engines::EngineKind;
-use contract::failure::Failure;
-use contract::report::{Adapter, Environment};
+use contract::protocol::Failure;
+use contract::reports::cache::StoreError;
+use contract::reports::{Adapter, Environment};
+use contract::settings::{Config, Device, EngineKind};
 use gloo_timers::future::TimeoutFuture;
 use hub::{Client, Hub, Location, Token};
 use lab::host::{Download, File, Host, Store, Worker, async_trait};

@@ -8,7 +8,7 @@ fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
     for path in [
         "src",
-        "../contract/src/precision.rs",
+        "../contract/src/settings/precision.rs",
         "../model/src",
         "../runner/src",
         "../tensor/src",

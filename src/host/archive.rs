@@ -1,6 +1,6 @@
 //! Where the history is kept: IndexedDB, through `public/archive.js`.
 
-use contract::cache::StoreError;
+use contract::reports::cache::StoreError;
 use wasm_bindgen::prelude::*;
 
 use super::browser;

@@ -1,7 +1,7 @@
 //! Small things that the page needs of the browser.
 
-use contract::cache::StoreError;
-use contract::report::Adapter;
+use contract::reports::Adapter;
+use contract::reports::cache::StoreError;
 use lab::host::File;
 use leptos::prelude::*;
 use serde::Serialize;

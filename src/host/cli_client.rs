@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use contract::cache::{ENTRY_VERSION, Entry, StoreError};
-use contract::failure::Failure;
-use contract::order::{JobRequest, ServedFile};
+use contract::protocol::Failure;
+use contract::protocol::command::{JobRequest, ServedFile};
+use contract::reports::cache::{ENTRY_VERSION, Entry, StoreError};
 use futures::{StreamExt, TryStreamExt, stream};
 use gloo_net::http::{Request, Response};
 use lab::LocalFile;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use contract::cache::{DEFAULT_CAP_BYTES, ENTRY_VERSION, Entry, StoreError, evictions};
+use contract::reports::cache::{DEFAULT_CAP_BYTES, ENTRY_VERSION, Entry, StoreError, evictions};
 use lab::host::{self, Store, async_trait};
 use leptos::prelude::window;
 use wasm_bindgen::prelude::*;

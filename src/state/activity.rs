@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use contract::failure::Failure;
-use contract::report::Report;
+use contract::protocol::Failure;
+use contract::reports::Report;
 use futures::future::{AbortHandle, LocalBoxFuture, abortable};
 use lab::{LocalFile, Unfetched};
 use leptos::prelude::*;

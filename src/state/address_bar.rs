@@ -1,6 +1,6 @@
 //! The job lives in the page's query, so that a link reproduces it.
 
-use contract::job::{Job, JobKind};
+use contract::settings::{Job, JobKind};
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 

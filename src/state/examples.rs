@@ -1,8 +1,8 @@
 //! The examples of the study: bringing them, typing them, and finding out what they are.
 
-use contract::examining::MOST_EXAMPLES;
-use contract::failure::Failure;
 use contract::format::first_few;
+use contract::protocol::Failure;
+use contract::protocol::evaluator::MOST_EXAMPLES;
 use data::files::DropError;
 use lab::{Lab, LocalFile, Subject};
 use leptos::prelude::*;

@@ -4,10 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use contract::config::{Config, ExampleSettings, InputSettings};
-use contract::diagram::{Describe, Details, Find, Found, Key, LayOut, Overlay, Scene};
-use contract::failure::Failure;
-use contract::report::Report;
+use contract::protocol::Failure;
+use contract::protocol::diagram::{Describe, Details, Find, Found, Key, LayOut, Overlay, Scene};
+use contract::reports::Report;
+use contract::settings::{Config, ExampleSettings, InputSettings};
 use futures::FutureExt;
 use futures::future::RemoteHandle;
 use lab::{Drawing, Examples, Lab, Model};

@@ -1,7 +1,7 @@
 //! From an address to a model, or to its simulation.
 
-use contract::failure::Failure;
-use contract::job::JobKind;
+use contract::protocol::Failure;
+use contract::settings::JobKind;
 use lab::{Address, Subject, Unfetched};
 use leptos::prelude::*;
 use predict::{Correction, PlanError};

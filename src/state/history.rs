@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use contract::cache::StoreError;
-use contract::outcome::Outcome;
+use contract::reports::Outcome;
+use contract::reports::cache::StoreError;
 use futures::lock::Mutex;
 use leptos::prelude::*;
 use wasm_bindgen_futures::spawn_local;

@@ -3,8 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use contract::outcome::Outcome;
-use contract::report::Report;
+use contract::reports::{Outcome, Report};
 use lab::host::File;
 use lab::{Finished, Reviewed, RunFiles, Subject};
 

@@ -3,9 +3,8 @@
 
 use std::rc::Rc;
 
-use contract::config::{ConfigError, Phase};
-use contract::failure::Failure;
-use contract::job::{Job, belongs_to_a_model};
+use contract::protocol::Failure;
+use contract::settings::{ConfigError, Job, Phase, belongs_to_a_model};
 use lab::{Examples, LocalFile, Model, Subject, Survey, Unfetched};
 use leptos::prelude::*;
 

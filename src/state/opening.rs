@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use contract::failure::Failure;
-use contract::job::Job;
-use contract::outcome::{Outcome, OutcomeError};
+use contract::protocol::Failure;
+use contract::reports::{Outcome, OutcomeError};
+use contract::settings::Job;
 use data::files::{self, DropError};
 use gloo_timers::future::TimeoutFuture;
 use lab::{Lab, LocalFile, Model, NotOpened, Subject};

@@ -2,12 +2,11 @@
 
 use std::rc::Rc;
 
-use contract::building::BuildFile;
-use contract::config::{Config, Device, Workload};
-use contract::failure::Failure;
 use contract::format::file_name;
-use contract::job::{Job, JobKind};
-use contract::report::Report;
+use contract::protocol::Failure;
+use contract::protocol::builder::BuildFile;
+use contract::reports::Report;
+use contract::settings::{Config, Device, Job, JobKind, Workload};
 use gloo_timers::future::TimeoutFuture;
 use lab::host::File;
 use lab::{Examples, Model, Subject};

@@ -3,9 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use contract::config::{Config, ExampleSettings};
-use contract::outcome::Outcome;
-use contract::report::Report;
+use contract::reports::{Outcome, Report};
+use contract::settings::{Config, ExampleSettings};
 use hub::{Hub, Token};
 use lab::{Address, Event, Lab};
 use leptos::prelude::*;
@@ -70,7 +69,7 @@ impl Workbench {
         workbench
             .activity
             .link_remarks
-            .set(contract::job::Job::ignored(&window().location().search().unwrap_or_default()));
+            .set(contract::settings::Job::ignored(&window().location().search().unwrap_or_default()));
         checked.err().into_iter().for_each(|failure| workbench.activity.fail(failure.into()));
         Effect::new(move || address_bar::write(&workbench.model_state()));
         Effect::new(move || drop(workbench.explorer()));

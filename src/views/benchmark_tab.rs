@@ -2,13 +2,9 @@
 
 use std::sync::Arc;
 
-use contract::check::{CheckStatus, Difference};
 use contract::format::{self, duration, number};
-use contract::job::JobKind;
-use contract::quality::{Quality, USUAL_LEAST_AGREEMENT};
-use contract::report::Report;
-use contract::split::Split;
-use contract::warnings::{Notice, WarningKind};
+use contract::reports::{CheckStatus, Difference, Notice, Quality, Report, Split, USUAL_LEAST_AGREEMENT, WarningKind};
+use contract::settings::JobKind;
 use leptos::prelude::*;
 
 use super::latency_charts::LatencyCharts;

@@ -1,7 +1,7 @@
 //! What is stored, and deletion.
 
-use contract::cache::{Entry, StoreError, by_model};
 use contract::format;
+use contract::reports::cache::{Entry, StoreError, by_model};
 use leptos::prelude::*;
 use wasm_bindgen_futures::spawn_local;
 

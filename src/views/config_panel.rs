@@ -1,9 +1,8 @@
 //! The export config and the settings of a run.
 
-use contract::config::{Device, EngineOptimize, Kernels, PRESETS, Reference, Runtime};
-use contract::job::JobKind;
-use contract::precision::{KeepAs, Precision};
-use contract::spec::Optimize;
+use contract::settings::{
+    Device, EngineOptimize, JobKind, KeepAs, Kernels, Optimize, PRESETS, Precision, Reference, Runtime,
+};
 use leptos::prelude::*;
 use strum::VariantArray;
 

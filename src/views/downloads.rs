@@ -1,7 +1,6 @@
 //! The outcome of the last job, and its files.
 
-use contract::outcome::Outcome;
-use contract::report::Report;
+use contract::reports::{Outcome, Report};
 use lab::host::File;
 use leptos::prelude::*;
 use results::names::{built_model, stem};

@@ -1,8 +1,8 @@
 //! The user's examples, and the settings that their kind has.
 
-use contract::config::{ImageChannels, ImageFit, JudgeOn, Modality, Task};
 use contract::format::{count, first_few};
-use contract::quality::Data;
+use contract::reports::Data;
+use contract::settings::{ImageChannels, ImageFit, JudgeOn, Modality, Task};
 use leptos::prelude::*;
 use strum::VariantArray;
 

@@ -11,9 +11,7 @@ mod roofline;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contract::outcome::Outcome;
-use contract::report::Report;
-use contract::warnings::WarningKind;
+use contract::reports::{Outcome, Report, WarningKind};
 use leptos::prelude::*;
 use results::operators::findings;
 

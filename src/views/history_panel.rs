@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use contract::format::number;
-use contract::outcome::Outcome;
-use contract::report::Report;
+use contract::reports::{Outcome, Report};
 use leptos::prelude::*;
 use results::runs;
 use results::table::{Cell, to_csv, to_markdown};

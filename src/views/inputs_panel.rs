@@ -1,8 +1,7 @@
 //! The sizes and values of the model's inputs. An empty field shows what the run will use.
 
-use contract::config::{InputSettings, Modality, Phase};
-use contract::inputs::{Axis, InputPlan, PlannedInput, Role, Shapes};
-use contract::quality::Data;
+use contract::reports::{Axis, AxisRole, Data, InputPlan, PlannedInput, Shapes};
+use contract::settings::{InputSettings, Modality, Phase};
 use lab::{Subject, Survey};
 use leptos::prelude::*;
 use strum::VariantArray;
@@ -50,7 +49,7 @@ pub fn InputsPanel() -> impl IntoView {
     let untouched = Memo::new(move |_| planned(&InputSettings::default()).unwrap_or_default());
     // Whatever is set keeps its field, so that a wrong one can be cleared.
     let axis_names = Memo::new(move |_| {
-        let axes = untouched.get().axes.into_iter().filter(|axis| axis.role != Role::Batch);
+        let axes = untouched.get().axes.into_iter().filter(|axis| axis.role != AxisRole::Batch);
         let mut names: Vec<String> = axes.take(MOST_FIELDS).map(|axis| axis.name).collect();
         names.extend(
             workbench.config().inputs.dims.keys().filter(|name| !names.contains(name)).cloned().collect::<Vec<_>>(),
@@ -105,7 +104,10 @@ pub fn InputsPanel() -> impl IntoView {
     };
     let batch = shown(Box::new(|plan| {
         Some(
-            plan.axes.iter().find(|axis| axis.role == Role::Batch).map_or("fixed".into(), |axis| axis.size.to_string()),
+            plan.axes
+                .iter()
+                .find(|axis| axis.role == AxisRole::Batch)
+                .map_or("fixed".into(), |axis| axis.size.to_string()),
         )
     }));
     let verdict = move || match plan.get() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use contract::format::{duration, number};
-use contract::report::Report;
+use contract::reports::Report;
 use leptos::prelude::*;
 use stats::histogram;
 

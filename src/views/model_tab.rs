@@ -1,8 +1,7 @@
 //! What the model is, what each engine can run of it, and what the build changed.
 
 use contract::format::{self, count, scaled};
-use contract::report::{Report, Work};
-use contract::summary::{ModelSummary, Obstacle, OperatorCount, PassRecord, Port};
+use contract::reports::{ModelSummary, Obstacle, OperatorCount, PassRecord, Port, Report, Work};
 use leptos::prelude::*;
 
 use super::chart::{Axis, Chart, Mark, Plot, Tone};
@@ -20,10 +19,10 @@ pub fn ModelTab() -> impl IntoView {
             Some(saved) => saved.outcome.model().hub.clone()?,
             None => model_state.subject()?.repo()?.identity.clone(),
         };
-        let command = workbench.config().optimum_command(&hub);
+        let command = results::optimum::command(&workbench.config(), &hub);
         let note =
             "Optimum exports from a repo's PyTorch or safetensors weights: for an ONNX-only repo, name the original.";
-        let content = view! { <pre data-testid="optimum-command">{command.clone()}</pre>{copy_button("Copy", Signal::stored(command.clone()))}{hint(note)}{workbench.config().export.beyond_optimum().map(hint)} };
+        let content = view! { <pre data-testid="optimum-command">{command.clone()}</pre>{copy_button("Copy", Signal::stored(command.clone()))}{hint(note)}{results::optimum::left_out(&workbench.config().export).map(hint)} };
         Some(card("The same export with Optimum", content))
     };
     let described = move || match (workbench.report(), workbench.model_state().model()) {

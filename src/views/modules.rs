@@ -4,12 +4,10 @@ mod icicle;
 mod selection;
 mod table;
 
-use contract::building::BuildFile;
 use contract::format;
-use contract::job::JobKind;
-use contract::modules::{EVERYTHING, Naming};
-use contract::report::Report;
-use contract::warnings::WarningKind;
+use contract::protocol::builder::BuildFile;
+use contract::reports::{EVERYTHING, Naming, Report, WarningKind};
+use contract::settings::JobKind;
 use leptos::prelude::*;
 use results::modules::{Profile, Sum};
 

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use contract::format::first_few;
-use contract::quality::{Quality, share};
-use contract::review::{Answer, Entry, Figure, Ink, Shape};
+use contract::protocol::review::{Answer, Entry, Figure, Ink, Shape};
+use contract::reports::{Quality, format_agreement};
 use lab::Reviewed;
 use lab::host::File;
 use leptos::prelude::*;
@@ -93,7 +93,7 @@ fn example(reviewed: &Reviewed, at: usize) -> AnyView {
     view! {
         <div class="example" data-testid="example">
             <div>
-                <p><b class="mark" class:is-low=agreement.is_some_and(|share| share < 0.99)>{agreement.map_or("–".into(), share)}</b>{name.clone()}</p>
+                <p><b class="mark" class:is-low=agreement.is_some_and(|share| share < 0.99)>{agreement.map_or("–".into(), format_agreement)}</b>{name.clone()}</p>
                 {fed.text.clone().map(|text| view! { <p class="text">{text}</p> })}
                 <p class="tokens">{fed.tokens.iter().map(|token| view! { <span>{token.clone()}</span> }).collect_view()}</p>
                 {fed.figure.as_ref().map(|figure| drawing(figure, &figure.shapes, original.clone()))}

@@ -1,7 +1,7 @@
 //! Says when what is on show is a saved outcome or one that was not kept, and which model a job would run on.
 
-use contract::job::JobKind;
-use contract::outcome::Outcome;
+use contract::reports::Outcome;
+use contract::settings::JobKind;
 use leptos::prelude::*;
 
 use crate::host::browser;

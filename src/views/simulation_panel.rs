@@ -1,7 +1,7 @@
 //! Why a profile is simulated, what it was made from, and the form that corrects it.
 
 use contract::format;
-use contract::simulate::{Family, Guess, Part, Simulation, parameter_count};
+use contract::reports::simulate::{Family, Guess, Part, Simulation, parameter_count};
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
 use predict::{Correction, parse_count};
@@ -30,7 +30,7 @@ pub fn SimulationPanel() -> impl IntoView {
             .as_ref()
             .filter(|hub| hub.commit.is_none())
             .map(|_| " If the repo has no ONNX file, this makes one:");
-        let command = command.map(|hub| Signal::derive(move || workbench.config().optimum_command(&hub)));
+        let command = command.map(|hub| Signal::derive(move || results::optimum::command(&workbench.config(), &hub)));
         Some(view! {
             <section class="card simulation" data-testid="simulation">
                 <h2>"Simulated, not measured"</h2>

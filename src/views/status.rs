@@ -1,6 +1,6 @@
 //! What the workbench is doing, and what went wrong.
 
-use contract::config::Runtime;
+use contract::settings::Runtime;
 use leptos::prelude::*;
 
 use super::picking::choose_files;

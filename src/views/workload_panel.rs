@@ -1,6 +1,6 @@
 //! The settings of a generation, a stream or a pipeline, for the models that suit one.
 
-use contract::config::{USUAL_NEW_TOKENS, Workload};
+use contract::settings::{USUAL_NEW_TOKENS, Workload};
 use data::workloads::{parts, streaming};
 use lab::Model;
 use leptos::prelude::*;
@@ -73,7 +73,7 @@ fn stream(model: &Model) -> AnyView {
     (states, length, hint("Each state is fed by an output of the last chunk.")).into_any()
 }
 
-fn pipeline(model: &Model, settings: &contract::config::WorkloadSettings) -> AnyView {
+fn pipeline(model: &Model, settings: &contract::settings::WorkloadSettings) -> AnyView {
     let brought = [vec![model.path()], model.dropped_models()].concat();
     let members = match parts::of_pipeline(settings, &brought, &model.listed_models()) {
         Ok(members) => members,

@@ -1,8 +1,8 @@
 //! The offer of a whole workload, and what one came to: its text, its steps and its parts.
 
-use contract::config::Workload;
 use contract::format::duration;
-use contract::report::Report;
+use contract::reports::Report;
+use contract::settings::Workload;
 use leptos::prelude::*;
 use results::workloads::{NO_GLUE, parts, texts};
 

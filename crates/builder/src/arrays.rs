@@ -1,8 +1,8 @@
 //! Reads the files in which users bring tensors.
 
 use bytes::Bytes;
-use contract::failure::Failure;
 use contract::format::file_name;
+use contract::protocol::Failure;
 use model::npz::{self, NpzError};
 use tensor::Tensors;
 

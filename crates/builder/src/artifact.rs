@@ -7,9 +7,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use contract::building::Layout;
-use contract::memory::Footprint;
-use contract::report::BuildRecord;
+use contract::protocol::Footprint;
+use contract::protocol::builder::Layout;
+use contract::reports::BuildRecord;
 use model::lower::gpu::Wiring;
 use serde::{Deserialize, Serialize};
 

@@ -2,11 +2,10 @@
 
 use std::rc::Rc;
 
-use contract::building::Bind;
-use contract::config::InputSettings;
-use contract::failure::{Failure, NoTrace};
-use contract::inputs::{InputPlan, Role, Shapes};
-use contract::warnings::Warning;
+use contract::protocol::builder::Bind;
+use contract::protocol::{Failure, NoTrace};
+use contract::reports::{AxisRole, InputPlan, Shapes, Warning};
+use contract::settings::InputSettings;
 use data::inputs::{self, Trial};
 use model::file::limits;
 use tensor::Tensors;
@@ -25,7 +24,7 @@ pub async fn choose(
     arrays: Option<Tensors>,
     evaluators: &Evaluators,
 ) -> Result<(Subject, InputPlan, Vec<Warning>), Failure> {
-    let ports = &contract::hints::added(&source.summary.inputs, hints);
+    let ports = &contract::reports::hints::added(&source.summary.inputs, hints);
     let brought =
         arrays.map(|arrays| inputs::fit(arrays, ports)).transpose().map_err(Failure::refused)?.unwrap_or_default();
     let attempt = |trial: Option<Trial>| {
@@ -57,7 +56,7 @@ pub async fn choose(
     if let Err(NoTrace::FailsOnInputs(_)) = subject.trace().await {
         let usual = InputSettings { modality: settings.modality, ..InputSettings::default() };
         let works = async |tokens: usize| {
-            let trial = Trial { role: Role::Sequence, from: None, to: tokens };
+            let trial = Trial { role: AxisRole::Sequence, from: None, to: tokens };
             let Ok(plan) = inputs::plan(ports, &usual, &Shapes::new(), Some(trial)) else {
                 return false;
             };

@@ -5,14 +5,11 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use call::Part;
-use contract::building::{BuildFile, Built, CheckOutputs, Checked};
-use contract::clues::TaskClues;
-use contract::failure::{Failure, Traced};
-use contract::memory::Footprint;
-use contract::precision::{self, Arithmetic};
-use contract::quality::Quality;
-use contract::report::BuildRecord;
-use contract::spec::BuildSpec;
+use contract::protocol::builder::{BuildFile, Built, CheckOutputs, Checked};
+use contract::protocol::clues::TaskClues;
+use contract::protocol::{BuildSpec, Failure, Footprint, Traced};
+use contract::reports::{BuildRecord, Quality};
+use contract::settings::{Arithmetic, arithmetic_label};
 use model::equivalence::compute_alike;
 use model::export::{Evaluation, ExportError, Guidance};
 use model::graph::Model;
@@ -76,7 +73,7 @@ impl Build {
             file_bytes: standard_file.iter().map(|chunk| chunk.len() as u64).sum(),
             gzip_bytes: None,
             opset: standard.opset(),
-            arithmetic: precision::describe(stored, computed, Arithmetic::Fp32),
+            arithmetic: arithmetic_label(stored, computed, Arithmetic::Fp32),
             passes: log.0,
             stored,
             floats: model::precision::floats(&standard),

@@ -5,14 +5,11 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use contract::building::{ProbeFeeds, ProbeScore};
-use contract::clues::TaskClues;
-use contract::config::Task;
-use contract::failure::Failure;
-use contract::precision::Precision;
-use contract::spec::{BuildOptions, Optimize};
-use contract::summary::Obstacle;
-use contract::tuning::Layer;
+use contract::protocol::Failure;
+use contract::protocol::builder::{ProbeFeeds, ProbeScore};
+use contract::protocol::clues::TaskClues;
+use contract::reports::{Layer, Obstacle};
+use contract::settings::{BuildOptions, Optimize, Precision, Task};
 use data::agreement::{self, Case, Head};
 use model::calibration::Ranges;
 use model::export::{self, Evaluation, Guidance, Prepared, SWITCHES};
@@ -98,7 +95,7 @@ impl Probing {
         let kept = Kept::of(&subject.source.model, export.keep.as_deref()).map_err(Failure::refused)?;
         let guidance = Guidance { kept, ranges: ranges.as_deref() };
         let layers = prepared.probe(&mut model, &guidance, LayerNames::new(&subject.source.model));
-        let engine = contract::engines::EngineKind::unlowered();
+        let engine = contract::settings::EngineKind::unlowered();
         let blocked = |obstacle| Failure::Unsupported(engine, obstacle);
         if model.graph.all_nodes().any(Node::is_random) {
             model = draws::with_fixed_draws(&model).map_err(blocked)?;

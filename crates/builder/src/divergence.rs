@@ -1,6 +1,6 @@
 //! Where a build's inner values first differ from what they should be.
 
-use contract::operators::{Divergence, ErrorPoint, Spot};
+use contract::reports::{Divergence, ErrorPoint, Spot};
 use data::check;
 use model::taps::{Tap, Taps};
 use tensor::{Tensor, Tensors};

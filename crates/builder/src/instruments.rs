@@ -3,10 +3,10 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use contract::building::{Attribute, Tap};
-use contract::engines::Profiler;
-use contract::failure::{Failure, NoTrace, Traced};
-use contract::operators::{Baseline, Divergence, OperatorTime};
+use contract::protocol::builder::{Attribute, Tap};
+use contract::protocol::{Failure, NoTrace, Traced};
+use contract::reports::{Baseline, Divergence, OperatorTime};
+use contract::settings::Profiler;
 use model::attribution::{self, Counting, Marked, Traces};
 use model::lower::segments::Segmented;
 use model::modules::Roster;

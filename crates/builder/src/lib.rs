@@ -21,16 +21,13 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use call::{Part, Reply};
-use contract::building::{self as calls, Bound, BuilderCalls, Built, Checked, NpzContents, Opened, ProbeScore, Target};
-use contract::check::Difference;
-use contract::clues::TaskClues;
-use contract::config::Task;
-use contract::failure::{Failure, NoTrace};
-use contract::operators::{Divergence, OperatorTime};
-use contract::precision::Precision;
-use contract::quality::Quality;
-use contract::spec::BuildSpec;
-use contract::tuning::Layer;
+use contract::protocol::builder::{
+    self as calls, Bound, BuilderCalls, Built, Checked, NpzContents, Opened, ProbeScore, Target,
+};
+use contract::protocol::clues::TaskClues;
+use contract::protocol::{BuildSpec, Failure, NoTrace};
+use contract::reports::{Difference, Divergence, Layer, OperatorTime, Quality};
+use contract::settings::{Precision, Task};
 use data::agreement::Case;
 use model::file::{self, Parsed, limits};
 use model::outline::outline;

@@ -3,10 +3,9 @@
 use std::rc::Rc;
 
 use bytes::Bytes;
-use contract::building::Layout;
-use contract::engines::Lowering;
-use contract::failure::Failure;
-use contract::spec::BuildSpec;
+use contract::protocol::builder::Layout;
+use contract::protocol::{BuildSpec, Failure};
+use contract::settings::Lowering;
 use model::graph::Model;
 use model::lower::gpu::Wiring;
 use model::lower::segments::Segmented;

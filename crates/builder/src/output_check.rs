@@ -1,11 +1,8 @@
 //! The check of what an engine gave for one build. It asks the second reference only where the first leaves a doubt.
 
-use contract::building::{CheckOutputs, Checked};
-use contract::check::CheckStatus;
-use contract::config::Reference;
-use contract::engines::EngineKind;
-use contract::precision::Arithmetic;
-use contract::warnings::Warning;
+use contract::protocol::builder::{CheckOutputs, Checked};
+use contract::reports::{CheckStatus, Warning};
+use contract::settings::{Arithmetic, EngineKind, Reference};
 use data::check::{self, OutputCheck, ReferenceRun, Spread, Verdict};
 use model::trace::Trace;
 use model::{export, precision};

@@ -3,8 +3,8 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use contract::failure::NoTrace;
-use contract::summary::Obstacle;
+use contract::protocol::NoTrace;
+use contract::reports::Obstacle;
 use model::equivalence::compute_alike;
 use model::graph::Model;
 use model::trace::Trace;

@@ -1,7 +1,7 @@
 //! ONNX Runtime inside the builder, for what rten cannot run or cannot be trusted with. It is loaded on first use.
 
 use async_trait::async_trait;
-use contract::engines::EngineKind;
+use contract::settings::EngineKind;
 use model::graph::Model;
 use model::rewrite::PassLog;
 use model::trace::SecondEngine;

@@ -1,8 +1,6 @@
 //! Sizes to try for a model that declares free axes, but works only at some sizes.
 
-use contract::inputs::{InputPlan, Role};
-use contract::summary::Obstacle;
-use contract::warnings::Warning;
+use contract::reports::{AxisRole, InputPlan, Obstacle, Warning};
 use data::inputs::Trial;
 use indexmap::IndexSet;
 use model::graph::Model;
@@ -28,12 +26,12 @@ pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
     let first_conv = model.graph.all_nodes().find(|node| node.op == "Conv");
     let patch = first_conv.and_then(|conv| usize::try_from(*conv.ints("strides")?.first()?).ok()).unwrap_or(1);
 
-    let sizes = |role: Role, default: usize| -> Vec<usize> {
+    let sizes = |role: AxisRole, default: usize| -> Vec<usize> {
         let near = |factor: usize| {
             rows.iter().map(move |&rows| rows.saturating_mul(factor)).filter(move |&size| size <= default * 8)
         };
         match role {
-            Role::Side => {
+            AxisRole::Side => {
                 // A grid of patches, with a class token, and perhaps one for distillation or four registers.
                 let grids = rows.iter().flat_map(|&rows| [1, 0, 2, 5].map(|extra| rows.saturating_sub(extra)));
                 let sides = grids
@@ -45,8 +43,8 @@ pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
                     .chain(COMMON_SIDES)
                     .collect()
             }
-            Role::Frames => near(2).chain(near(1)).collect(),
-            Role::Sequence | Role::Past | Role::Encoder | Role::Other => {
+            AxisRole::Frames => near(2).chain(near(1)).collect(),
+            AxisRole::Sequence | AxisRole::Past | AxisRole::Encoder | AxisRole::Other => {
                 // RoBERTa's positions start at 2, and a decode step needs room for its new token.
                 let mut shorter: Vec<usize> = near(1)
                     .filter(|&size| size <= default)
@@ -57,16 +55,16 @@ pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
                 shorter.sort_unstable_by(|a, b| b.cmp(a));
                 shorter.into_iter().chain(near(1).filter(|&size| size > default).rev()).collect()
             }
-            Role::Channels => vec![1, 4],
-            Role::Mel => vec![128, 64, 40],
-            Role::Samples => vec![512, 1024, 4096, 48_000],
-            Role::Group => vec![2, 8, 16],
-            Role::Batch | Role::Total => Vec::new(),
+            AxisRole::Channels => vec![1, 4],
+            AxisRole::Mel => vec![128, 64, 40],
+            AxisRole::Samples => vec![512, 1024, 4096, 48_000],
+            AxisRole::Group => vec![2, 8, 16],
+            AxisRole::Batch | AxisRole::Total => Vec::new(),
         }
     };
-    let free: IndexSet<(Role, usize)> =
+    let free: IndexSet<(AxisRole, usize)> =
         plan.axes.iter().filter(|axis| !axis.pinned && axis.size > 0).map(|axis| (axis.role, axis.size)).collect();
-    let of_role = |(role, default): (Role, usize)| {
+    let of_role = |(role, default): (AxisRole, usize)| {
         let distinct: IndexSet<usize> =
             sizes(role, default).into_iter().filter(|&size| size > 0 && size != default).collect();
         distinct.into_iter().take(TRIALS_PER_ROLE).map(move |to| Trial { role, from: Some(default), to })
@@ -84,7 +82,7 @@ pub struct TooLong {
 
 /// Whether the model fails at `plan` for having more tokens than a table of positions. `works` tries a length.
 pub async fn too_long(model: &Model, plan: &InputPlan, works: impl AsyncFn(usize) -> bool) -> Option<TooLong> {
-    let axis = plan.axes.iter().find(|axis| axis.role == Role::Sequence && axis.pinned)?;
+    let axis = plan.axes.iter().find(|axis| axis.role == AxisRole::Sequence && axis.pinned)?;
     // RoBERTa's positions start at 2.
     let lengths = table_rows(model).into_iter().flat_map(|rows| [rows, rows.saturating_sub(2)]);
     for most in lengths.filter(|length| (2..axis.size).contains(length)).take(TRIALS_PER_ROLE) {

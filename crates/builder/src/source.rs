@@ -1,10 +1,10 @@
 //! The model as the user gave it, read and repaired.
 
 use bytes::Bytes;
-use contract::building::Opened;
-use contract::memory::Footprint;
-use contract::simulate::StandIn;
-use contract::summary::{ModelSummary, PassRecord};
+use contract::protocol::Footprint;
+use contract::protocol::builder::Opened;
+use contract::reports::simulate::StandIn;
+use contract::reports::{ModelSummary, PassRecord};
 use model::file::{Parsed, ReadError};
 use model::graph::Model;
 use model::{footprint, inspect, modules, repair};

@@ -1,7 +1,7 @@
 //! The command's cache, which has the page's files and rules: `<key>.bin`, and then `<key>.json` to say that it is whole.
 
-use contract::cache::{DEFAULT_CAP_BYTES, ENTRY_VERSION, Entry, by_model, evictions};
 use contract::format::bytes;
+use contract::reports::cache::{DEFAULT_CAP_BYTES, ENTRY_VERSION, Entry, by_model, evictions};
 use results::table::{self, Cell};
 use serde::Deserialize;
 

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use contract::order::JobResult;
-use contract::outcome::Outcome;
+use contract::protocol::command::JobResult;
+use contract::reports::Outcome;
 use results::devices::Grid;
 use results::{decision, runs, sweep, table};
 use serde::{Deserialize, Serialize};

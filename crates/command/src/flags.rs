@@ -2,7 +2,7 @@
 
 use clap::builder::{EnumValueParser, PossibleValue};
 use clap::{Arg, ArgAction, Command, ValueEnum, value_parser};
-use contract::job::{FAMILIES, Job, JobKind};
+use contract::settings::{FAMILIES, Job, JobKind};
 use strum::{Display, VariantArray};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Display, VariantArray)]

@@ -1,11 +1,7 @@
 //! Whether an outcome passes. What was not measured never does.
 
 use contract::format::number;
-use contract::outcome::Outcome;
-use contract::quality::short_of;
-use contract::report::Report;
-use contract::sweep::{Purpose, State, Sweep, WRONG_OUTPUTS};
-use contract::warnings::WarningKind;
+use contract::reports::{Outcome, Purpose, Report, State, Sweep, WRONG_OUTPUTS, WarningKind, format_shortfall};
 use results::sweep::figures;
 
 use crate::exit::Exit;
@@ -82,7 +78,7 @@ fn of_cells(sweep: &Sweep) -> Vec<Ruling> {
             sweep.winner().is_none().then(|| Ruling { exit, text: "No build meets the limits.".into() }),
         );
     }
-    let ruling = |(at, cell): (usize, &contract::sweep::Cell)| {
+    let ruling = |(at, cell): (usize, &contract::reports::Cell)| {
         let State::Failed(reason) = &cell.state else { return None };
         let exit = if reason.starts_with(WRONG_OUTPUTS) { Exit::NotPassed } else { Exit::RunFailed };
         Some(Ruling { exit, text: format!("{} ({}): {reason}", crate::render::mark(sweep, at), cell.label()) })
@@ -120,7 +116,7 @@ fn of_agreement(run: Option<&Report>, least: f64) -> Ruling {
         ));
     };
     let advice = if quality.real { "" } else { " That says little of real data: add --examples." };
-    match short_of(agreement, least) {
+    match format_shortfall(agreement, least) {
         Some(figure) => failed(format!("The agreement is {figure} on {judged_on}, which is under {least}.{advice}")),
         None => passed(format!("The agreement is {} on {judged_on}. The limit is {least}.{advice}", quality.figure())),
     }

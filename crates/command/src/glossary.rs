@@ -30,8 +30,8 @@ mod tests {
     #[test]
     fn each_phrase_is_still_in_a_message() {
         let sources = [
-            include_str!("../../contract/src/warnings.rs"),
-            include_str!("../../contract/src/failure/advice.rs"),
+            include_str!("../../contract/src/reports/warnings.rs"),
+            include_str!("../../contract/src/protocol/failure/advice.rs"),
             include_str!("../../data/src/files.rs"),
             include_str!("../../hub/src/refusal.rs"),
             include_str!("../../lab/src/subject.rs"),

@@ -1,8 +1,7 @@
 //! From arguments to a job, and to what Node has to do about it. A flag that cannot take effect is an error.
 
 use clap::ArgMatches;
-use contract::config::{Config, ConfigError, Warmup, Workload};
-use contract::job::{Job, JobKind};
+use contract::settings::{Config, ConfigError, Job, JobKind, Warmup, Workload};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use strum::VariantArray;

@@ -1,10 +1,7 @@
 //! Outcomes as the blocks of a short document.
 
 use contract::format::{bytes, count, duration, number};
-use contract::outcome::Outcome;
-use contract::report::Report;
-use contract::sweep::{Cell, Purpose, State, Sweep, label};
-use contract::warnings::{Notice, WarningKind};
+use contract::reports::{Cell, Notice, Outcome, Purpose, Report, State, Sweep, WarningKind, settings_label};
 use indexmap::IndexMap;
 use results::devices::{CAVEAT, Grid};
 use results::modules::{Column, Profile, Sort};
@@ -152,7 +149,7 @@ fn cells(sweep: &Sweep) -> Vec<Block> {
         let report = cell.report.as_ref();
         // Two files may have one name.
         let file = report.filter(|_| cell.setting("file").is_some()).map(|report| report.model.label());
-        let rest = label(cell.settings.iter().filter(|(name, _)| name != "file"), "");
+        let rest = settings_label(cell.settings.iter().filter(|(name, _)| name != "file"), "");
         let name = file.map_or(cell.label(), |file| format!("{file} {rest}"));
         let result = match cell.state {
             State::Failed(_) if !matches!(sweep.purpose, Purpose::FindBest { .. }) => "failed".into(),

@@ -1,11 +1,10 @@
 //! From the names on the command line to an order, and to the only files that the server may give.
 
 use contract::LARGEST_MODEL_BYTES;
-use contract::companions;
-use contract::config::Workload;
 use contract::format::{bytes, count, file_name, first_few};
-use contract::job::{Job, JobKind};
-use contract::order::{JobRequest, NamedModel, ServedFile};
+use contract::protocol::command::{JobRequest, NamedModel, ServedFile};
+use contract::protocol::companions;
+use contract::settings::{Job, JobKind, Workload};
 use data::files;
 use data::workloads::parts;
 use hub::{DEFAULT_HUB, Hub, Location, LocationError};

@@ -13,8 +13,8 @@ mod tally;
 mod tests;
 mod tokens;
 
-use contract::clues::TaskClues;
-use contract::quality::{Boxes, Quality};
+use contract::protocol::clues::TaskClues;
+use contract::reports::{Boxes, Quality};
 use tensor::{Tensors, top};
 
 pub use boxes::Found;

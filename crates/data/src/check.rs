@@ -3,9 +3,9 @@
 mod spread;
 mod verdict;
 
-use contract::check::{Check, CheckStatus, Difference};
 use contract::format;
-use contract::precision::Arithmetic;
+use contract::reports::{Check, CheckStatus, Difference};
+use contract::settings::Arithmetic;
 use tensor::{DType, Tensor, Tensors};
 
 pub use spread::Spread;

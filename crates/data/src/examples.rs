@@ -1,11 +1,10 @@
 //! Tells the examples among a user's files by their paths, and sorts them into one set.
 
-use contract::companions;
-use contract::config::Modality;
-use contract::examining::{Item, MOST_EXAMPLES};
 use contract::format::{count, file_name};
-use contract::quality::Data;
-use contract::summary::Port;
+use contract::protocol::companions;
+use contract::protocol::evaluator::{Item, MOST_EXAMPLES};
+use contract::reports::{Data, Port};
+use contract::settings::Modality;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::inputs::Layout;
@@ -154,7 +153,7 @@ impl Set {
 
 #[cfg(test)]
 mod tests {
-    use contract::summary::Dim;
+    use contract::reports::Dim;
     use tensor::DType;
 
     use super::*;

@@ -1,7 +1,7 @@
 //! Sorts out the files of one drop by their paths.
 
-use contract::companions;
 use contract::format::file_name;
+use contract::protocol::companions;
 
 use crate::examples;
 

@@ -9,9 +9,8 @@ mod roles;
 mod tests;
 mod values;
 
-use contract::config::{InputSettings, Modality};
-use contract::inputs::{InputPlan, PlannedInput, Role, Shapes};
-use contract::summary::{Dim, Port};
+use contract::reports::{AxisRole, Dim, InputPlan, PlannedInput, Port, Shapes};
+use contract::settings::{InputSettings, Modality};
 use tensor::{DType, Tensors, element_count};
 
 pub use axes::Trial;
@@ -46,8 +45,8 @@ pub fn plan(
         Ok(PlannedInput { name: port.name.clone(), dtype: port.dtype, shape: shape.clone(), fill })
     };
     let inputs = ports.iter().zip(&bound.shapes).map(plan_input).collect::<Result<_, InputError>>()?;
-    let (per_example, unit) = match (layout.modality, bound.of_main(Role::Frames)) {
-        (Modality::Text, _) => (bound.of_main(Role::Sequence).unwrap_or(1), "tokens/s"),
+    let (per_example, unit) = match (layout.modality, bound.of_main(AxisRole::Frames)) {
+        (Modality::Text, _) => (bound.of_main(AxisRole::Sequence).unwrap_or(1), "tokens/s"),
         (Modality::Vision, _) => (1, "images/s"),
         (Modality::Audio, Some(frames)) => (frames, "frames/s"),
         _ => (1, "samples/s"),

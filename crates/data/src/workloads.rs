@@ -5,8 +5,8 @@ pub mod parts;
 pub mod sound;
 pub mod streaming;
 
-use contract::failure::Failure;
 use contract::format::first_few;
+use contract::protocol::Failure;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum WorkloadError {

@@ -1,6 +1,6 @@
-use contract::check::CheckStatus::{self, *};
-use contract::check::{Difference, Party};
-use contract::engines::EngineKind::{self, *};
+use contract::reports::CheckStatus::{self, *};
+use contract::reports::{Difference, Party};
+use contract::settings::EngineKind::{self, *};
 use tensor::{Tensor, Tensors};
 use workbench_data::check::{OutputCheck, ReferenceRun, Spread};
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use contract::config::Device;
-use contract::diagram::{Details, Figures, Key, Outline, OutlineValue};
 use contract::format::{bytes, count, duration, number, scaled};
+use contract::protocol::diagram::{Details, Figures, Key, Outline, OutlineValue};
+use contract::settings::Device;
 
 use crate::measured::Measured;
 use crate::parts::Parts;

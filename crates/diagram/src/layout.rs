@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use contract::diagram::{Figures, Form, Item, Key, Outline, Rect, Scene};
 use contract::format::count;
+use contract::protocol::diagram::{Figures, Form, Item, Key, Outline, Rect, Scene};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::measured::Measured;

@@ -9,8 +9,10 @@ mod placing;
 use std::collections::BTreeSet;
 
 use call::{Bytes, Crash, Reply};
-use contract::diagram::{Describe, Details, DiagramCalls, Find, Found, LayOut, Outline, Overlay, Scene, TakeOutline};
-use contract::failure::Failure;
+use contract::protocol::Failure;
+use contract::protocol::diagram::{
+    Describe, Details, DiagramCalls, Find, Found, LayOut, Outline, Overlay, Scene, TakeOutline,
+};
 
 use layout::Layouts;
 use measured::Measured;

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use contract::config::Device;
-use contract::diagram::{Figures, Outline, Overlay};
-use contract::operators::Role;
+use contract::protocol::diagram::{Figures, Outline, Overlay};
+use contract::reports::OperatorRole;
+use contract::settings::Device;
 
 #[derive(Default)]
 pub struct Measured {
@@ -35,7 +35,8 @@ impl Measured {
             for &node in operator.sources.iter().filter_map(|name| places.get(name)) {
                 operators[node].push(row);
                 figures[node].on_gpu |= usize::from(operator.device == Device::Webgpu);
-                figures[node].on_cpu |= usize::from(operator.device == Device::Cpu && operator.role == Role::Work);
+                figures[node].on_cpu |=
+                    usize::from(operator.device == Device::Cpu && operator.role == OperatorRole::Work);
             }
             if let Some(&node) = places.get(&operator.name) {
                 *figures[node].ms.get_or_insert(0.0) += operator.ms;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::{Index, Range};
 
-use contract::diagram::{Key, Outline};
 use contract::format::{self, count};
-use contract::modules::holding;
+use contract::protocol::diagram::{Key, Outline};
+use contract::reports::operators_label;
 
 pub const ROOT: usize = 0;
 const MOST_CHILDREN: usize = 40;
@@ -119,7 +119,7 @@ impl Parts {
     pub fn holds(&self, outline: &Outline, part: usize) -> String {
         let mut counts = HashMap::new();
         self.nodes(part).iter().for_each(|&node| *counts.entry(outline.nodes[node].op.as_str()).or_default() += 1);
-        holding(counts)
+        operators_label(counts)
     }
 
     /// A module that holds most of the model says little while it is closed.

@@ -1,6 +1,6 @@
 //! Places boxes in layers from the top down, and routes the edges between them. dagre does all but the buses.
 
-use contract::diagram::Rect;
+use contract::protocol::diagram::Rect;
 use dagre::graph::{Graph, GraphOptions};
 use dagre::{EdgeLabel, LayoutOptions, NodeLabel};
 use indexmap::IndexSet;

@@ -1,7 +1,7 @@
 use std::path::Path;
 
-use contract::diagram::*;
-use contract::operators::OperatorTime;
+use contract::protocol::diagram::*;
+use contract::reports::OperatorTime;
 use model::graph::{Graph, Model, Node, ValueInfo};
 use pollster::block_on;
 use workbench_diagram::Diagram;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use contract::quality::Accuracy;
+use contract::reports::Accuracy;
 use data::agreement::{Prediction, Score, nearest};
 
 use crate::answers::transcript;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use contract::format::{first_few, number, percent};
-use contract::review::{Answer, Figure};
+use contract::protocol::review::{Answer, Figure};
 use data::agreement::{Found, Prediction};
 
 use crate::dataset::Dataset;

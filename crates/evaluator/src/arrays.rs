@@ -1,9 +1,9 @@
 //! Examples that are tensors already. Their files name them in several ways.
 
-use contract::config::Modality;
 use contract::format;
-use contract::review::Fed;
-use contract::summary::Port;
+use contract::protocol::review::Fed;
+use contract::reports::Port;
+use contract::settings::Modality;
 use data::inputs::Layout;
 use tensor::{Tensor, Tensors};
 

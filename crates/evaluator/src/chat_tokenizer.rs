@@ -1,6 +1,6 @@
 //! A generating model's words: its chat template, its tokenizer, and the tokens that begin and end a text.
 
-use contract::examining::{Encode, GenerationConfig};
+use contract::protocol::evaluator::{Encode, GenerationConfig};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, ErrorKind, context};
 use serde_json::Value;

@@ -1,9 +1,8 @@
 //! A model's examples, and the way in which they become its inputs.
 
-use contract::config::InputSettings;
-use contract::examining::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
-use contract::inputs::{Fill, InputPlan};
-use contract::quality::Data;
+use contract::protocol::evaluator::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
+use contract::reports::{Data, Fill, InputPlan};
+use contract::settings::InputSettings;
 use data::inputs::{self, Brought};
 
 use crate::companions::Companions;
@@ -118,7 +117,8 @@ impl Dataset {
     /// The inputs that an example leaves to chance.
     pub fn noisy_inputs(&self, plan: &InputPlan, brought: &Brought) -> Vec<String> {
         let inputs = plan.inputs.iter().zip(&self.request.inputs).filter(|(input, port)| {
-            let is_chance = !matches!(input.fill, Fill::Positions(_) | Fill::Values(contract::config::Values::List(_)));
+            let is_chance =
+                !matches!(input.fill, Fill::Positions(_) | Fill::Values(contract::settings::Values::List(_)));
             is_chance
                 && !input.shape.contains(&0)
                 && !inputs::is_state(port)

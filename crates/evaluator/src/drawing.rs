@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use contract::review::{Figure, Ink, Shape};
+use contract::protocol::review::{Figure, Ink, Shape};
 use data::agreement::{Found, Mask};
 
 const SOUND_COLUMNS: usize = 120;

@@ -1,6 +1,6 @@
-use contract::examining::{MOST_EXAMPLES, MOST_PIXELS};
-use contract::failure::Failure;
 use contract::format::count;
+use contract::protocol::Failure;
+use contract::protocol::evaluator::{MOST_EXAMPLES, MOST_PIXELS};
 use data::agreement::UnfitTask;
 use data::inputs::InputError;
 

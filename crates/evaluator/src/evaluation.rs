@@ -3,12 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
-use contract::config::{InputSettings, Phase, Task, Values};
-use contract::examining::{EvaluationResult, ScoreExample, StartEvaluation};
 use contract::format::{self, first_few};
-use contract::inputs::{Fill, InputPlan, Role};
-use contract::quality::{Data, Quality};
-use contract::review::{Entry, Fed, Review};
+use contract::protocol::evaluator::{EvaluationResult, ScoreExample, StartEvaluation};
+use contract::protocol::review::{Entry, Fed, Review};
+use contract::reports::{AxisRole, Data, Fill, InputPlan, Quality};
+use contract::settings::{InputSettings, Phase, Task, Values};
 use data::agreement::{self, Case, Head, Prediction, Score};
 use data::inputs;
 use data::workloads::sound;
@@ -266,8 +265,8 @@ impl Evaluation {
 fn for_one_example(dataset: &Dataset, settings: InputSettings) -> InputSettings {
     let axes = inputs::synthetic(&dataset.request.inputs, &settings).unwrap_or_default().axes;
     let mut settings = InputSettings { batch: None, phase: Phase::Prefill, context: None, ..settings };
-    settings
-        .dims
-        .retain(|name, _| axes.iter().any(|axis| axis.name == *name && !matches!(axis.role, Role::Batch | Role::Past)));
+    settings.dims.retain(|name, _| {
+        axes.iter().any(|axis| axis.name == *name && !matches!(axis.role, AxisRole::Batch | AxisRole::Past))
+    });
     settings
 }

@@ -2,10 +2,10 @@
 
 mod stated;
 
-use contract::config::{ExampleSettings, ImageChannels, ImageFit, scale_as_text};
-use contract::examining::{DatasetInfo, LoadDataset, MOST_PIXELS};
-use contract::inputs::Role;
-use contract::review::{Fed, Figure};
+use contract::protocol::evaluator::{DatasetInfo, LoadDataset, MOST_PIXELS};
+use contract::protocol::review::{Fed, Figure};
+use contract::reports::AxisRole;
+use contract::settings::{ExampleSettings, ImageChannels, ImageFit, scale_as_text};
 use data::agreement::Valid;
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{PixelType, ResizeAlg, ResizeOptions, Resizer};
@@ -167,7 +167,7 @@ impl Recipe {
         let pixels = self.resize(image, resized).ok_or(ExampleError::LongImage)?;
         let [top, left] =
             [(resized[0], height), (resized[1], width)].map(|(own, frame)| (frame as i32 - own as i32) / 2);
-        let is_channels_last = spec.has_after(Role::Channels, Role::Side);
+        let is_channels_last = spec.has_after(AxisRole::Channels, AxisRole::Side);
         let factors = self.std.map(|std| (self.scale / std) as f32);
         let offsets = [0, 1, 2].map(|at| (self.mean[at] / self.std[at]) as f32);
         let mut values = vec![0.0; channels * height * width];
@@ -192,7 +192,7 @@ impl Recipe {
                 values[at] = value * factors[channel] - offsets[channel];
             }
         }
-        let own = [(Role::Channels, channels), (Role::Side, height), (Role::Side, width)];
+        let own = [(AxisRole::Channels, channels), (AxisRole::Side, height), (AxisRole::Side, width)];
         let place = [left, top, resized[1] as i32, resized[0] as i32];
         let fed = Fed {
             figure: Some(Figure { width: width as u32, height: height as u32, image: Some(place), shapes: Vec::new() }),
@@ -215,8 +215,8 @@ impl Recipe {
 }
 
 fn sides_and_channels(spec: &InputSpec) -> Result<([Axis; 2], usize), ExampleError> {
-    let sides = spec.axes(Role::Side).collect::<Vec<_>>();
-    let channels = spec.axis(Role::Channels).map_or(1, |axis| axis.size);
+    let sides = spec.axes(AxisRole::Side).collect::<Vec<_>>();
+    let channels = spec.axis(AxisRole::Channels).map_or(1, |axis| axis.size);
     let sides = sides.try_into().ok().filter(|_| matches!(channels, 1 | 3));
     Ok((sides.ok_or_else(|| spec.unfit_for("a grey or a colour image"))?, channels))
 }

@@ -1,10 +1,9 @@
 //! The input that an example goes into, and the sizes that it must take there.
 
-use contract::config::{InputSettings, Modality};
 use contract::format;
-use contract::inputs::{InputPlan, Role};
-use contract::review::Fed;
-use contract::summary::{Dim, Port};
+use contract::protocol::review::Fed;
+use contract::reports::{AxisRole, Dim, InputPlan, Port};
+use contract::settings::{InputSettings, Modality};
 use data::agreement::Valid;
 use data::inputs::{self, Layout};
 use tensor::{DType, Tensor, Tensors};
@@ -31,7 +30,7 @@ pub struct InputSpec {
 
 #[derive(Clone, Copy)]
 pub struct Axis {
-    pub role: Role,
+    pub role: AxisRole,
     /// With no example.
     pub size: usize,
     /// Whether the model, the user or the build allows no other.
@@ -56,7 +55,7 @@ impl InputSpec {
             .cloned()
             .map_or_else(|| inputs::synthetic(ports, &InputSettings { modality, ..settings.clone() }), Ok)?;
         let (port, planned) = ports.iter().zip(&plan.inputs).nth(layout.main).ok_or(ExampleError::OutOfOrder)?;
-        let axis = |(at, (&role, &size)): (usize, (&Role, &usize))| {
+        let axis = |(at, (&role, &size)): (usize, (&AxisRole, &usize))| {
             let is_pinned = plan.axes.iter().any(|axis| axis.pinned && Some(&axis.name) == port.axis_name(at).as_ref());
             let is_needed = matches!(port.dims()[at], Dim::Fixed(_))
                 || port.uses.get(at).is_some_and(|found| found.needs.is_some());
@@ -65,22 +64,22 @@ impl InputSpec {
         Ok(Self {
             port: port.clone(),
             is_step: layout.has_state,
-            has_past: plan.axes.iter().any(|axis| axis.role == Role::Past && axis.size > 0),
+            has_past: plan.axes.iter().any(|axis| axis.role == AxisRole::Past && axis.size > 0),
             axes: layout.roles[layout.main].iter().zip(&planned.shape).enumerate().map(axis).collect(),
         })
     }
 
-    pub fn axes(&self, role: Role) -> impl Iterator<Item = Axis> {
+    pub fn axes(&self, role: AxisRole) -> impl Iterator<Item = Axis> {
         self.axes.iter().copied().filter(move |axis| axis.role == role)
     }
 
-    pub fn axis(&self, role: Role) -> Option<Axis> {
+    pub fn axis(&self, role: AxisRole) -> Option<Axis> {
         self.axes(role).next()
     }
 
     /// Whether the axis in `role` comes after every axis in `other`.
-    pub fn has_after(&self, role: Role, other: Role) -> bool {
-        let last = |role: Role| self.axes.iter().rposition(|axis| axis.role == role);
+    pub fn has_after(&self, role: AxisRole, other: AxisRole) -> bool {
+        let last = |role: AxisRole| self.axes.iter().rposition(|axis| axis.role == role);
         last(role) > last(other)
     }
 
@@ -89,7 +88,7 @@ impl InputSpec {
     }
 
     /// `values` lie along the axes that `own` gives sizes for, in the input's order. The batch holds copies of them.
-    pub fn fill<T: bytemuck::Pod + Send>(&self, dtype: DType, own: &[(Role, usize)], values: Vec<T>) -> Tensor {
+    pub fn fill<T: bytemuck::Pod + Send>(&self, dtype: DType, own: &[(AxisRole, usize)], values: Vec<T>) -> Tensor {
         let mut left = own.to_vec();
         let mut shape = Vec::new();
         let mut inner = 1;

@@ -19,9 +19,9 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use call::{Part, Reply};
-use contract::examining::{self as calls, DatasetInfo, EvaluationResult, EvaluatorCalls};
-use contract::failure::Failure;
-use contract::inputs::Shapes;
+use contract::protocol::Failure;
+use contract::protocol::evaluator::{self as calls, DatasetInfo, EvaluationResult, EvaluatorCalls};
+use contract::reports::Shapes;
 use tensor::{Tensor, Tensors, wire};
 
 use chat_tokenizer::ChatTokenizer;
@@ -63,7 +63,7 @@ pub struct Evaluator {
 impl Evaluator {
     /// Whether the parts of a [`calls::LoadExample`] are images.
     pub fn takes_images(&self) -> bool {
-        self.dataset.as_ref().is_some_and(|dataset| dataset.request.data == contract::quality::Data::Images)
+        self.dataset.as_ref().is_some_and(|dataset| dataset.request.data == contract::reports::Data::Images)
     }
 
     fn in_sitting(&mut self) -> Result<(&Dataset, &mut Evaluation), ExampleError> {

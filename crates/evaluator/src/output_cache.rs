@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use contract::config::InputSettings;
-use contract::examining::StartEvaluation;
-use contract::inputs::InputPlan;
+use contract::protocol::evaluator::StartEvaluation;
+use contract::reports::InputPlan;
+use contract::settings::InputSettings;
 use tensor::Tensors;
 
 /// Past this, the source answers the rest again for each build.

@@ -4,12 +4,11 @@ mod mel;
 
 use std::io::Cursor;
 
-use contract::config::ExampleSettings;
-use contract::examining::{DatasetInfo, LONGEST_SOUND_SECONDS};
 use contract::format;
-use contract::inputs::Role;
-use contract::review::Fed;
-use contract::summary::Port;
+use contract::protocol::evaluator::{DatasetInfo, LONGEST_SOUND_SECONDS};
+use contract::protocol::review::Fed;
+use contract::reports::{AxisRole, Port};
+use contract::settings::ExampleSettings;
 use data::agreement::Valid;
 use data::inputs::{USUAL_RATE, is_sampling_rate, mentions};
 use data::workloads::sound::hinted_rate;
@@ -41,8 +40,8 @@ impl AudioPreprocessor {
         let in_metadata = hinted_rate(&spec.port);
         let unset_rate = stated_rate.or(in_metadata).unwrap_or(USUAL_RATE);
         let rate = settings.sample_rate.unwrap_or(unset_rate);
-        let log_mel = match (spec.axis(Role::Mel).zip(spec.axis(Role::Frames)), kind) {
-            (None, _) => spec.axis(Role::Samples).map(|_| None).ok_or_else(|| spec.unfit_for("a sound"))?,
+        let log_mel = match (spec.axis(AxisRole::Mel).zip(spec.axis(AxisRole::Frames)), kind) {
+            (None, _) => spec.axis(AxisRole::Samples).map(|_| None).ok_or_else(|| spec.unfit_for("a sound"))?,
             (Some(_), Some(kind)) if !mentions(kind, &["whisper"]) => {
                 return Err(ExampleError::OtherFeatures(kind.into()));
             }
@@ -81,10 +80,10 @@ impl AudioPreprocessor {
     pub fn prepare(&self, channels: &[Content], ports: &[Port], spec: &InputSpec) -> Result<Prepared, ExampleError> {
         let mut samples = mono(channels);
         let seconds = |samples: usize| format!("{} s", format::number(samples as f64 / self.rate as f64));
-        let frames = spec.axis(Role::Frames).map_or(0, |axis| axis.size);
+        let frames = spec.axis(AxisRole::Frames).map_or(0, |axis| axis.size);
         let firm = match &self.log_mel {
             Some(log_mel) => Some(frames * log_mel.hop),
-            None => spec.axis(Role::Samples).and_then(|axis| axis.firm().or(spec.is_step.then_some(axis.size))),
+            None => spec.axis(AxisRole::Samples).and_then(|axis| axis.firm().or(spec.is_step.then_some(axis.size))),
         };
         (firm.is_some() || samples.len() >= self.rate / 10).then_some(()).ok_or(ExampleError::ShortSound)?;
         let length = firm.unwrap_or(samples.len().min(LONGEST_SOUND_SECONDS * self.rate)).max(1);
@@ -108,10 +107,10 @@ impl AudioPreprocessor {
                 let transposed = || {
                     (0..features.len()).map(|at| features[at % log_mel.bands * frames + at / log_mel.bands]).collect()
                 };
-                let values = if spec.has_after(Role::Mel, Role::Frames) { transposed() } else { features };
-                (spec.fill(DType::F32, &[(Role::Mel, log_mel.bands), (Role::Frames, frames)], values), figure)
+                let values = if spec.has_after(AxisRole::Mel, AxisRole::Frames) { transposed() } else { features };
+                (spec.fill(DType::F32, &[(AxisRole::Mel, log_mel.bands), (AxisRole::Frames, frames)], values), figure)
             }
-            None => (spec.fill(DType::F32, &[(Role::Samples, length)], samples), wave),
+            None => (spec.fill(DType::F32, &[(AxisRole::Samples, length)], samples), wave),
         };
         let mut arrays = Tensors::from([(spec.port.name.clone(), main)]);
         for port in ports {
@@ -122,7 +121,7 @@ impl AudioPreprocessor {
                 && self.log_mel.is_none()
             {
                 let mask = (0..length).map(|at| i64::from(at < heard)).collect();
-                arrays.insert(port.name.clone(), spec.fill(DType::I64, &[(Role::Samples, length)], mask));
+                arrays.insert(port.name.clone(), spec.fill(DType::I64, &[(AxisRole::Samples, length)], mask));
             }
         }
         let caption = match (was_cut, heard < length) {

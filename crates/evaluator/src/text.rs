@@ -4,11 +4,9 @@ mod reading;
 mod tables;
 
 use bytes::Bytes;
-use contract::examining::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
-use contract::inputs::Role;
-use contract::quality::Data;
-use contract::review::Fed;
-use contract::summary::Port;
+use contract::protocol::evaluator::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
+use contract::protocol::review::Fed;
+use contract::reports::{AxisRole, Data, Port};
 use data::agreement::Valid;
 use data::inputs::mentions;
 use tensor::{DType, Tensor, Tensors};
@@ -105,7 +103,7 @@ impl Texts {
         let both = [Some(&line.text), line.pair.as_ref()].into_iter().flatten().map(|text| shortened(text));
         let mut fed = Fed { text: Some(both.collect::<Vec<_>>().join("\n")), ..Fed::default() };
         let Some(tokenizer) = &self.tokenizer else { return Ok(as_string(line, ports, fed)) };
-        let axis = spec.axis(Role::Sequence).filter(|_| spec.port.dtype.is_integer());
+        let axis = spec.axis(AxisRole::Sequence).filter(|_| spec.port.dtype.is_integer());
         let firm = axis.ok_or_else(|| spec.unfit_for("token ids"))?.firm();
         let most = firm.unwrap_or(self.most_tokens);
         let encoding = encode(tokenizer, line, most)?;
@@ -114,7 +112,7 @@ impl Texts {
         let was_cut = ids.len() >= most && encode(tokenizer, line, most + 1)?.len() > most;
         let padded = |values: &mut dyn Iterator<Item = i64>, pad: i64| {
             let values = values.chain(std::iter::repeat(pad)).take(length).collect();
-            spec.fill(DType::I64, &[(Role::Sequence, length)], values)
+            spec.fill(DType::I64, &[(AxisRole::Sequence, length)], values)
         };
         let mut arrays =
             Tensors::from([(spec.port.name.clone(), padded(&mut ids.iter().map(|&id| id.into()), self.pad_id.into()))]);
@@ -182,7 +180,7 @@ fn takes_pairs(outputs: &[Port]) -> bool {
 }
 
 fn built_in(request: &LoadDataset) -> Vec<Line> {
-    let is_one_score = |port: &Port| port.dims().last() == Some(&contract::summary::Dim::Fixed(1));
+    let is_one_score = |port: &Port| port.dims().last() == Some(&contract::reports::Dim::Fixed(1));
     let wants_pairs = request.outputs.iter().any(|port| is_one_score(port) || port.name == "start_logits")
         || request.clues.words.iter().any(|word| mentions(word, &["ranking", "zero-shot"]));
     let line = |at: usize, text: &str, pair: Option<&str>| Line {

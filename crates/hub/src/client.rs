@@ -2,9 +2,8 @@
 
 use std::cell::RefCell;
 
-use contract::companions::{self, Kind};
-use contract::report::HubIdentity;
-use contract::warnings::Warning;
+use contract::protocol::companions::{self, Kind};
+use contract::reports::{HubIdentity, Warning};
 use percent_encoding::percent_decode_str;
 use url::Url;
 

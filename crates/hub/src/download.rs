@@ -1,7 +1,7 @@
 //! One file: from the cache, or streamed, resumed after breaks, and checked before it is kept.
 
 use contract::LARGEST_MODEL_BYTES;
-use contract::warnings::Warning;
+use contract::reports::Warning;
 
 use crate::client::Client;
 use crate::host::{Host, Read};

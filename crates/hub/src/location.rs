@@ -1,6 +1,6 @@
 //! What people paste: ids, `id@revision`, the Hub's many URL forms, and any other URL.
 
-use contract::config::Config;
+use contract::settings::Config;
 use percent_encoding::percent_decode_str;
 use url::Url;
 

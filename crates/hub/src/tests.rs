@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use contract::config::Modality;
+use contract::settings::Modality;
 use pollster::block_on;
 use serde_json::json;
 
@@ -388,7 +388,7 @@ fn a_task_speaks_only_for_the_part_that_reads_its_input() {
     let modality = |file: &str| {
         let file = Some(file.into());
         let task = Some("automatic-speech-recognition".into());
-        refine(&contract::report::HubIdentity { file, task, ..Default::default() }, &Default::default()).modality
+        refine(&contract::reports::HubIdentity { file, task, ..Default::default() }, &Default::default()).modality
     };
     let files = ["onnx/model_q4.onnx", "encoder_model.onnx", "onnx/decoder_model_merged.onnx"];
     assert_eq!(files.map(modality), [Modality::Audio, Modality::Audio, Modality::Auto]);

@@ -1,11 +1,9 @@
 //! Shortens the wait for a benchmark on the CPU: its engine starts while the file is read, and loads while the model
 //! is traced. Whatever fails here is done again in its usual turn, which gives the reason.
 
-use contract::building::Bound;
-use contract::config::Config;
-use contract::failure::Failure;
-use contract::job::Job;
-use contract::precision::Precision;
+use contract::protocol::Failure;
+use contract::protocol::builder::Bound;
+use contract::settings::{Config, Job, Precision};
 use futures::future::OptionFuture;
 
 use crate::beside::beside;

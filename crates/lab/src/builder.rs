@@ -4,9 +4,8 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use call::{Call, Crash};
-use contract::building::{BuildFile, Built, Release, Take};
-use contract::engines::BUILDER_ROLE;
-use contract::failure::Failure;
+use contract::protocol::Failure;
+use contract::protocol::builder::{BUILDER_ROLE, BuildFile, Built, Release, Take};
 
 use crate::host::{File, Host};
 use crate::link::Link;

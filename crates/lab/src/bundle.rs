@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use contract::building::{Bind, Build, Pack, PackKit, Target};
-use contract::companions::Kind;
-use contract::failure::Failure;
-use contract::report::Report;
-use contract::spec::{BuildOptions, Optimize};
-use contract::warnings::WarningKind;
+use contract::protocol::Failure;
+use contract::protocol::builder::{Bind, Build, Pack, PackKit, Target};
+use contract::protocol::companions::Kind;
+use contract::reports::{Report, WarningKind};
+use contract::settings::{BuildOptions, Optimize};
 use hub::ModelReader;
 use runner::LoadOptions;
 

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use call::Call;
-use contract::building::WriteOutline;
-use contract::config::Config;
-use contract::diagram::{DIAGRAM_ROLE, TakeOutline};
-use contract::failure::Failure;
+use contract::protocol::Failure;
+use contract::protocol::builder::WriteOutline;
+use contract::protocol::diagram::{DIAGRAM_ROLE, TakeOutline};
+use contract::settings::Config;
 
 use crate::link::Link;
 use crate::session::Session;

@@ -4,16 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use call::{Call, Crash};
-use contract::building::{InspectNpz, Unpack};
-use contract::clues::TaskClues;
-use contract::companions::Kind;
-use contract::config::{Config, ExampleSettings, InputSettings, JudgeOn, Modality};
-use contract::examining::{self as calls, DatasetInfo, EVALUATOR_ROLE, LoadDataset, LoadExample};
-use contract::failure::Failure;
 use contract::format::bytes;
-use contract::inputs::Shapes;
-use contract::quality::Data;
-use contract::warnings::Warning;
+use contract::protocol::Failure;
+use contract::protocol::builder::{InspectNpz, Unpack};
+use contract::protocol::clues::TaskClues;
+use contract::protocol::companions::Kind;
+use contract::protocol::evaluator::{self as calls, DatasetInfo, EVALUATOR_ROLE, LoadDataset, LoadExample};
+use contract::reports::{Data, Shapes, Warning};
+use contract::settings::{Config, ExampleSettings, InputSettings, JudgeOn, Modality};
 use data::examples::Set;
 
 use crate::builder::Builder;

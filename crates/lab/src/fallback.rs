@@ -1,11 +1,9 @@
 //! Where a model goes when it does not run rightly where it was sent: from WebGPU to the CPU, from an engine's optimizer
 //! to none, and in a plain benchmark from the Rust engines to ONNX Runtime. The report gives the reason.
 
-use contract::config::{Config, Device};
-use contract::engines::EngineKind;
-use contract::failure::Failure;
-use contract::report::{Adapter, Environment};
-use contract::warnings::Warning;
+use contract::protocol::Failure;
+use contract::reports::{Adapter, Environment, Warning};
+use contract::settings::{Config, Device, EngineKind};
 use runner::Optimizer;
 
 use crate::runners::{Placement, Runners};

@@ -5,11 +5,10 @@ use std::rc::Rc;
 
 pub use async_trait::async_trait;
 use call::{Crash, Message};
-use contract::cache::StoreError;
-use contract::config::{Config, Device};
-use contract::engines::EngineKind;
-use contract::failure::Failure;
-use contract::report::{Adapter, Environment};
+use contract::protocol::Failure;
+use contract::reports::cache::StoreError;
+use contract::reports::{Adapter, Environment};
+use contract::settings::{Config, Device, EngineKind};
 use hub::Fetched;
 
 use crate::{Budgets, Reader};

@@ -1,15 +1,13 @@
 //! Runs the source and a build on every example, each on its engine, and has the evaluator compare their answers.
 
-use contract::building::{BuildFile, Translate};
-use contract::config::{Config, EngineOptimize};
-use contract::examining::{EvaluationResult, Feeds, FinishEvaluation, LeaveOut, ScoreExample, Sound, StartEvaluation};
-use contract::failure::Failure;
-use contract::precision::Precision;
-use contract::quality::{Data, Quality, USUAL_LEAST_AGREEMENT};
-use contract::report::Report;
-use contract::review::Review;
-use contract::spec::{BuildOptions, Optimize};
-use contract::warnings::{Warning, WarningKind};
+use contract::protocol::Failure;
+use contract::protocol::builder::{BuildFile, Translate};
+use contract::protocol::evaluator::{
+    EvaluationResult, Feeds, FinishEvaluation, LeaveOut, ScoreExample, Sound, StartEvaluation,
+};
+use contract::protocol::review::Review;
+use contract::reports::{Data, Quality, Report, USUAL_LEAST_AGREEMENT, Warning, WarningKind};
+use contract::settings::{BuildOptions, Config, EngineOptimize, Optimize, Precision};
 use futures::future::OptionFuture;
 use futures::{StreamExt, stream};
 use runner::calls::{Infer, Load};

@@ -29,12 +29,9 @@ mod work;
 
 use std::rc::Rc;
 
-use contract::config::Config;
-use contract::failure::Failure;
-use contract::job::{Job, JobKind};
-use contract::outcome::Outcome;
-use contract::report::Report;
-use contract::sweep::Sweep;
+use contract::protocol::Failure;
+use contract::reports::{Outcome, Report, Sweep};
+use contract::settings::{Config, Job, JobKind};
 
 pub use budgets::Budgets;
 pub use drawing::Drawing;

@@ -2,13 +2,11 @@
 
 use std::rc::Rc;
 
-use contract::building::{Build, Key, Target};
-use contract::cache::{CacheMode, CacheUse};
-use contract::config::{Config, Device, Kernels};
-use contract::engines::Lowering;
-use contract::failure::Failure;
-use contract::memory::Room;
-use contract::warnings::Warning;
+use contract::protocol::builder::{Build, Key, Target};
+use contract::protocol::{Failure, Room};
+use contract::reports::Warning;
+use contract::reports::cache::{CacheMode, CacheUse};
+use contract::settings::{Config, Device, Kernels, Lowering};
 use runner::calls::{Load, Loaded};
 use runner::{LoadOptions, Optimizer};
 

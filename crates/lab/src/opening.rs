@@ -3,14 +3,13 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use contract::building::{Open, Opened, Parse, Sha256};
-use contract::clues::TaskClues;
-use contract::companions::{self, Kind};
-use contract::config::Config;
-use contract::failure::Failure;
 use contract::format::{self, file_name};
-use contract::hints;
-use contract::warnings::{Warning, WarningKind};
+use contract::protocol::Failure;
+use contract::protocol::builder::{Open, Opened, Parse, Sha256};
+use contract::protocol::clues::TaskClues;
+use contract::protocol::companions::{self, Kind};
+use contract::reports::{Warning, WarningKind, hints};
+use contract::settings::Config;
 use data::files::{self, DropError};
 use hub::ModelReader;
 use serde_json::Value;

@@ -1,13 +1,9 @@
 //! From a session and a config to a trial in one place: building, loading, running once, and checking.
 
-use contract::building::{BuildFile, Built, Rebind, RunReference};
-use contract::config::{Config, Device, Kernels};
-use contract::engines::Lowering;
-use contract::failure::Failure;
-use contract::precision::{Arithmetic, Storage};
-use contract::report::Report;
-use contract::split::Split;
-use contract::warnings::Warning;
+use contract::protocol::Failure;
+use contract::protocol::builder::{BuildFile, Built, Rebind, RunReference};
+use contract::reports::{Report, Split, Warning};
+use contract::settings::{Arithmetic, Config, Device, Kernels, Lowering, Storage};
 use data::workloads::sound;
 use futures::future::OptionFuture;
 use runner::Optimizer;

@@ -4,11 +4,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use call::{Call, Crash};
-use contract::building::Built;
-use contract::config::{Config, Device};
-use contract::engines::{EngineKind, Program, Threads};
-use contract::failure::Failure;
-use contract::report::Environment;
+use contract::protocol::Failure;
+use contract::protocol::builder::Built;
+use contract::reports::Environment;
+use contract::settings::{Config, Device, EngineKind, Program, Threads};
 use runner::EngineError;
 use runner::calls::{Start, Started, Unload};
 

@@ -1,7 +1,7 @@
 //! The one loop that takes samples, for every job. It ends by checking each trial's last outputs, since an engine can
 //! go wrong after a good first run.
 
-use contract::failure::Failure;
+use contract::protocol::Failure;
 use stats::schedule::{Schedule, Turn, Warmup};
 
 use crate::Lab;

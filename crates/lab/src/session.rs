@@ -3,15 +3,12 @@
 use std::rc::Rc;
 
 use call::Crash;
-use contract::building::{Bind, Bound, Cut, OpenStandIn, Opened};
-use contract::clues::TaskClues;
-use contract::config::{Config, InputSettings};
-use contract::failure::Failure;
-use contract::memory::Footprint;
-use contract::report::{Adapter, Environment, Memory, ModelIdentity, Report, SCHEMA};
-use contract::simulate::StandIn;
-use contract::summary::Port;
-use contract::warnings::Warning;
+use contract::protocol::builder::{Bind, Bound, Cut, OpenStandIn, Opened};
+use contract::protocol::clues::TaskClues;
+use contract::protocol::{Failure, Footprint};
+use contract::reports::simulate::StandIn;
+use contract::reports::{Adapter, Environment, Memory, ModelIdentity, Port, Report, SCHEMA, Warning};
+use contract::settings::{Config, InputSettings};
 use futures::future::OptionFuture;
 use hub::ModelReader;
 

@@ -3,17 +3,13 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use contract::building::Opened;
-use contract::clues::TaskClues;
-use contract::companions::Kind;
-use contract::config::{Config, Workload};
-use contract::hints::{self, Hint};
-use contract::job::Job;
-use contract::quality::Data;
-use contract::report::{HubIdentity, ModelIdentity};
-use contract::simulate::Guess;
-use contract::summary::Port;
-use contract::warnings::Notice;
+use contract::protocol::builder::Opened;
+use contract::protocol::clues::TaskClues;
+use contract::protocol::companions::Kind;
+use contract::reports::hints::{self, Hint};
+use contract::reports::simulate::Guess;
+use contract::reports::{Data, HubIdentity, ModelIdentity, Notice, Port};
+use contract::settings::{Config, Job, Workload};
 use data::examples::{self, Set, SetError};
 use data::inputs::Layout;
 use data::workloads::{decoding, parts};

@@ -3,14 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use contract::building::{BuildFile, CheckOutputs, Checked, Gzip};
-use contract::clues::TaskClues;
-use contract::config::{Device, Reference, Warmup};
-use contract::failure::Failure;
-use contract::quality::{Data, Quality};
-use contract::report::{Memory, Report, Throughput};
-use contract::warnings::{OneThread, Warning, WarningKind};
-use contract::workloads::Sound;
+use contract::protocol::Failure;
+use contract::protocol::builder::{BuildFile, CheckOutputs, Checked, Gzip};
+use contract::protocol::clues::TaskClues;
+use contract::reports::{Data, Memory, OneThread, Quality, Report, Sound, Throughput, Warning, WarningKind};
+use contract::settings::{Device, Reference, Warmup};
 use runner::calls::{DeviceTimes, Feed, Load, Loaded, MemoryUsage, Read, Run};
 use runner::chain::Lap;
 use runner::timing::runs_per_sample;

@@ -1,13 +1,10 @@
 //! Gives the builder the examples that are set aside for tuning, and measures a build's layers on them.
 
-use contract::building::{Probe, ProbeFeeds, ProbeScore, ScoreProbe, SetCalibrationData};
-use contract::config::{Config, Device};
-use contract::engines::EngineKind;
-use contract::examining::{CalibrationFeeds, StartEvaluation};
-use contract::failure::Failure;
-use contract::precision::Precision;
-use contract::quality::Data;
-use contract::tuning::{Layer, Ranking};
+use contract::protocol::Failure;
+use contract::protocol::builder::{Probe, ProbeFeeds, ProbeScore, ScoreProbe, SetCalibrationData};
+use contract::protocol::evaluator::{CalibrationFeeds, StartEvaluation};
+use contract::reports::{Data, Layer, Ranking};
+use contract::settings::{Config, Device, EngineKind, Precision};
 use runner::LoadOptions;
 use runner::calls::{Infer, Load};
 

@@ -1,8 +1,7 @@
 //! When a finished run is to be doubted. Every job's reports get their warnings here.
 
-use contract::config::{Config, Device};
-use contract::report::Report;
-use contract::warnings::{Notice, OneThread, Warning, WarningKind};
+use contract::reports::{Notice, OneThread, Report, Warning, WarningKind};
+use contract::settings::{Config, Device};
 use stats::median;
 
 use crate::Lab;
@@ -67,7 +66,7 @@ fn of_samples(samples: &[f64], resolution_ms: f64) -> Vec<Warning> {
 
 #[cfg(test)]
 mod tests {
-    use contract::warnings::WarningKind::*;
+    use contract::reports::WarningKind::*;
 
     use super::*;
 

@@ -11,9 +11,8 @@ mod verifying;
 
 use std::rc::Rc;
 
-use contract::config::{Config, Workload};
-use contract::engines::Lowering;
-use contract::failure::Failure;
+use contract::protocol::Failure;
+use contract::settings::{Config, Lowering, Workload};
 use data::workloads::decoding;
 
 use crate::runners::{Placement, Runners};

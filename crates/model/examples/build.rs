@@ -6,8 +6,7 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use contract::precision::Precision;
-use contract::spec::{BuildOptions, Optimize};
+use contract::settings::{BuildOptions, Optimize, Precision};
 use serde_json::json;
 use workbench_model::calibration::Ranges;
 use workbench_model::export::{Evaluation, Guidance};

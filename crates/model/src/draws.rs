@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::convert::Infallible;
 
-use contract::summary::Obstacle;
+use contract::reports::Obstacle;
 use rand::{Rng, SeedableRng};
 use rand_distr::{Open01, StandardNormal};
 use tensor::{DType, Tensor};

@@ -10,10 +10,8 @@ mod tidy;
 use std::collections::HashSet;
 use std::convert::Infallible;
 
-use contract::precision::{KeepAs, Precision, Storage};
-use contract::spec::{BuildOptions, Optimize};
-use contract::summary::{Dim, Obstacle};
-use contract::tuning::Layer;
+use contract::reports::{Dim, Layer, Obstacle};
+use contract::settings::{BuildOptions, KeepAs, Optimize, Precision, Storage};
 use tensor::DType;
 
 use crate::calibration::Ranges;

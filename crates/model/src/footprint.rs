@@ -1,6 +1,6 @@
 //! How much of a model's weights an engine would hold in a wider form.
 
-use contract::memory::Footprint;
+use contract::protocol::Footprint;
 use tensor::{DType, element_count};
 
 use crate::graph::Model;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bytes::Bytes;
-use contract::summary::{Dim, GraphSize, Obstacle};
+use contract::reports::{Dim, GraphSize, Obstacle};
 use tensor::{DType, Tensor, Tensors};
 
 use crate::provenance::{NodeId, Provenance};

@@ -6,8 +6,8 @@ mod track;
 
 use std::collections::HashSet;
 
-use contract::hints::{self, Hint};
-use contract::summary::{Dim, ModelSummary, Obstacle, OperatorCount, Port};
+use contract::reports::hints::{self, Hint};
+use contract::reports::{Dim, ModelSummary, Obstacle, OperatorCount, Port};
 use indexmap::IndexMap;
 use tensor::Tensor;
 

@@ -8,7 +8,7 @@ pub mod onnxruntime;
 pub mod segments;
 pub(crate) mod window;
 
-use contract::summary::Obstacle;
+use contract::reports::Obstacle;
 
 use crate::export::opset;
 use crate::graph::Model;

@@ -8,7 +8,7 @@ mod keeping;
 mod roster;
 mod scopes;
 
-use contract::modules::ModuleTree;
+use contract::reports::ModuleTree;
 
 use crate::cost::{self, Parameters};
 use crate::graph::{Model, Node};

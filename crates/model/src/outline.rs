@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use contract::diagram::{Outline, OutlineNode, OutlineValue};
 use contract::format;
-use contract::summary::Obstacle;
+use contract::protocol::diagram::{Outline, OutlineNode, OutlineValue};
+use contract::reports::Obstacle;
 use indexmap::IndexSet;
 use tensor::{DType, Tensor};
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use contract::precision::{Arithmetic, Storage};
+use contract::settings::{Arithmetic, Storage};
 use tensor::DType;
 
 use crate::graph::{Model, Node};

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contract::summary::PassRecord;
+use contract::reports::PassRecord;
 use tensor::{DType, Tensor, Tensors};
 
 use crate::graph::{Graph, Model, Node};

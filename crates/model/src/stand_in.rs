@@ -6,7 +6,7 @@ mod resnet;
 mod transformer;
 
 use contract::format;
-use contract::simulate::StandIn;
+use contract::reports::simulate::StandIn;
 
 use crate::graph::Model;
 use net::Net;

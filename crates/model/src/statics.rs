@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use contract::summary::Dim;
+use contract::reports::Dim;
 use tensor::{DType, Tensor};
 
 use crate::file::limits;

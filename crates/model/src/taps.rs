@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contract::operators::{Baseline, Spot};
+use contract::reports::{Baseline, Spot};
 use tensor::{DType, element_count};
 
 use crate::export::FP16_MAX;

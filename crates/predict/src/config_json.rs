@@ -1,6 +1,6 @@
 //! Reading an architecture from a Transformers config.json.
 
-use contract::simulate::{Activation, Architecture, Family, Residual};
+use contract::reports::simulate::{Activation, Architecture, Family, Residual};
 use serde_json::Value;
 
 /// Model types whose blocks the stand-ins mirror.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use contract::simulate::{Architecture, Family, Guess};
+use contract::reports::simulate::{Architecture, Family, Guess};
 
 use crate::guess::{entered, parse_count};
 use crate::plan::PlanError;

@@ -1,7 +1,7 @@
 //! Learning an architecture from the best source that could be reached.
 
-use contract::config::Modality;
-use contract::simulate::{Architecture, Basis, Family, Guess};
+use contract::reports::simulate::{Architecture, Basis, Family, Guess};
+use contract::settings::Modality;
 use hub::{Clues, modality_of};
 
 use crate::config_json::{ConfigJson, family_of_type, is_among};

@@ -1,7 +1,7 @@
 //! Which stand-ins to time, and how many times each counts. A piece that is too large is sliced, never narrowed:
 //! fewer examples, rows or heads at the true width.
 
-use contract::simulate::{Architecture, Block, Family, Residual, STEM_CHANNELS, StandIn};
+use contract::reports::simulate::{Architecture, Block, Family, Residual, STEM_CHANNELS, StandIn};
 
 use crate::workload::Workload;
 

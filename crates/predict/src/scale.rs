@@ -1,6 +1,6 @@
 //! Scaling the stand-ins' times up to the whole model.
 
-use contract::simulate::Part;
+use contract::reports::simulate::Part;
 
 use crate::plan::Piece;
 

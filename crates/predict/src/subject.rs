@@ -1,15 +1,12 @@
 //! A model that is being simulated, and the report that its stand-ins add up to.
 
-use contract::cache::CacheUse;
-use contract::check::Check;
-use contract::config::{Config, Modality, Warmup};
-use contract::hints::Hint;
-use contract::inputs::InputPlan;
-use contract::precision::Precision;
-use contract::report::{BuildRecord, HubIdentity, Memory, ModelIdentity, Report, Throughput, Work};
-use contract::simulate::{Guess, Simulation, StandIn};
-use contract::spec::Optimize;
-use contract::warnings::{Warning, WarningKind};
+use contract::reports::cache::CacheUse;
+use contract::reports::hints::Hint;
+use contract::reports::simulate::{Guess, Simulation, StandIn};
+use contract::reports::{
+    BuildRecord, Check, HubIdentity, InputPlan, Memory, ModelIdentity, Report, Throughput, Warning, WarningKind, Work,
+};
+use contract::settings::{Config, Modality, Optimize, Precision, Warmup};
 use data::inputs::{self, InputError};
 use stats::Latency;
 

@@ -1,6 +1,6 @@
-use contract::config::Config;
-use contract::outcome::Outcome;
-use contract::simulate::*;
+use contract::reports::Outcome;
+use contract::reports::simulate::*;
+use contract::settings::Config;
 use hub::Clues;
 
 use super::*;
@@ -160,15 +160,15 @@ fn a_simulated_picture_has_the_size_that_the_real_model_would_get() {
 
 #[test]
 fn a_simulated_report_keeps_nothing_that_was_measured_of_a_stand_in() {
-    let hub = contract::report::HubIdentity { file: Some("onnx/model_quantized.onnx".into()), ..Default::default() };
+    let hub = contract::reports::HubIdentity { file: Some("onnx/model_quantized.onnx".into()), ..Default::default() };
     let subject = Subject { hub: Some(hub), guess: from_config("all-MiniLM-L6-v2"), ..Subject::default() };
     let (config, _) = Config::from_query("batch=2&module=encoder");
     let stand_ins = [StandIn::EMPTY, StandIn::Embedding { batch: 1, tokens: 1, width: 1 }];
     let queries = stand_ins.map(|stand_in| subject.stand_in_config(&config, &stand_in).to_query());
     assert_eq!(queries, ["dtype=int8&ignore-cache=1", "ignore-cache=1"]);
 
-    let mut ran = contract::report::Report { samples_ms: vec![2.0], threads: 2, ..Default::default() };
-    ran.check.status = contract::check::CheckStatus::Passed;
+    let mut ran = contract::reports::Report { samples_ms: vec![2.0], threads: 2, ..Default::default() };
+    ran.check.status = contract::reports::CheckStatus::Passed;
     ran.memory.measured_bytes = Some(1);
     let timed = [(Piece { name: String::new(), stand_in: StandIn::EMPTY, times: 50.0 }, vec![2.0])];
     let report = subject.report(&config, ran, &timed, 0.0).unwrap();

@@ -1,10 +1,9 @@
 //! A simulated model declares the inputs that its export would, so that shapes are bound as for a real one.
 
-use contract::config::Modality;
-use contract::hints::{self, Hint};
-use contract::inputs::InputPlan;
-use contract::simulate::{Architecture, Family};
-use contract::summary::{Dim, ModelSummary, Port};
+use contract::reports::hints::{self, Hint};
+use contract::reports::simulate::{Architecture, Family};
+use contract::reports::{Dim, InputPlan, ModelSummary, Port};
+use contract::settings::Modality;
 use tensor::DType;
 
 /// The sizes of one run. A family reads only those that apply to it.

@@ -1,11 +1,8 @@
 //! What a search came to on each runtime: the build to ship, or the nearest misses.
 
-use contract::config::Runtime;
 use contract::format::{bytes, count, duration, number, percent};
-use contract::job::SearchGoal;
-use contract::report::Report;
-use contract::sweep::{Cell, Margin, Purpose, Recommendation, State, Sweep, label};
-use contract::tuning::{Layer, Ranking};
+use contract::reports::{Cell, Layer, Margin, Purpose, Ranking, Recommendation, Report, State, Sweep, settings_label};
+use contract::settings::{Runtime, SearchGoal};
 use strum::VariantArray;
 
 use crate::sweep::{figures, speed};
@@ -40,7 +37,7 @@ pub fn runtime_name(runtime: Runtime) -> &'static str {
 
 /// A cell's label, without the runtime.
 pub fn build_label(cell: &Cell) -> String {
-    label(cell.settings.iter().filter(|(name, _)| name != "runtime"), "as configured")
+    settings_label(cell.settings.iter().filter(|(name, _)| name != "runtime"), "as configured")
 }
 
 /// Such as "23.0 MB (15.9 MB gzipped)".

@@ -4,10 +4,8 @@ mod naming;
 
 use std::collections::BTreeMap;
 
-use contract::check::CheckStatus;
 use contract::format::duration;
-use contract::outcome::Outcome;
-use contract::report::{Environment, Report};
+use contract::reports::{CheckStatus, Environment, Outcome, Report};
 use indexmap::IndexMap;
 
 use crate::sweep::speed;
@@ -169,7 +167,7 @@ impl Device<'_> {
 
 #[cfg(test)]
 mod tests {
-    use contract::config::Config;
+    use contract::settings::Config;
 
     use super::*;
 

@@ -1,9 +1,7 @@
 //! A sweep of one build over engines and devices: what each costs to fetch, to start and to run.
 
 use contract::format::{bytes, duration};
-use contract::report::Report;
-use contract::sweep::{Purpose, Sweep};
-use contract::warnings::WarningKind;
+use contract::reports::{Purpose, Report, Sweep, WarningKind};
 
 use crate::verdict::Card;
 

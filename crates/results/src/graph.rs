@@ -1,7 +1,7 @@
 //! Looking at a laid-out graph: the camera, the keyboard's moves, and the colours.
 
-use contract::diagram::{Figures, Form, Item, Key, Rect, Scene};
 use contract::format::{count, duration, number, scaled};
+use contract::protocol::diagram::{Figures, Form, Item, Key, Rect, Scene};
 use strum::{Display, VariantArray};
 
 type Pair = (f64, f64);

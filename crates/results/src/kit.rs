@@ -1,10 +1,7 @@
 //! The description of a build, which the module in its folder reads: see `public/kit`.
 
-use contract::config::{Device, Values};
-use contract::engines::Lowering;
-use contract::inputs::{Fill, PlannedInput};
-use contract::report::Report;
-use contract::summary::Port;
+use contract::reports::{Fill, PlannedInput, Port, Report};
+use contract::settings::{Device, Lowering, Values};
 use serde_json::json;
 use tensor::DType;
 

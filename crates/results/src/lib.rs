@@ -8,6 +8,7 @@ pub mod kit;
 pub mod modules;
 pub mod names;
 pub mod operators;
+pub mod optimum;
 pub mod qr;
 pub mod quality;
 pub mod runs;

@@ -1,7 +1,7 @@
 //! The names of downloads, which say which model and which build they are of.
 
 use contract::format::file_name;
-use contract::report::{HubIdentity, ModelIdentity, Report};
+use contract::reports::{HubIdentity, ModelIdentity, Report};
 
 fn without_extension(path: &str) -> &str {
     path.rsplit_once('.').filter(|(_, end)| end.eq_ignore_ascii_case("onnx")).map_or(path, |(stem, _)| stem)

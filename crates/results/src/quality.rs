@@ -1,12 +1,11 @@
 //! A build's agreement with its source, in words.
 
 use contract::format::{count, number, percent};
-use contract::quality::{Details, Quality, share};
-use contract::report::Report;
+use contract::reports::{Details, Quality, Report, format_agreement};
 
 fn interval(quality: &Quality) -> Option<String> {
     let (low, high) = quality.interval.filter(|_| !quality.is_source)?;
-    Some(format!("{} to {}", share(low), share(high)))
+    Some(format!("{} to {}", format_agreement(low), format_agreement(high)))
 }
 
 /// What stands under the figure.
@@ -54,9 +53,12 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
             (quality.set_aside > 0)
                 .then(|| format!("{} that tuned the build", quality.data.counted(quality.set_aside))),
         ),
-        ("Agreement", quality.agreement.map(|agreement| format!("{} ({})", share(agreement), quality.task.measure()))),
+        (
+            "Agreement",
+            quality.agreement.map(|agreement| format!("{} ({})", format_agreement(agreement), quality.task.measure())),
+        ),
         ("95% interval", interval(quality)),
-        ("Worst example", quality.worst.map(share)),
+        ("Worst example", quality.worst.map(format_agreement)),
         ("Nearest neighbours kept", neighbours_kept.map(percent)),
         ("Top-5 overlap", top5_overlap.map(percent)),
         ("Largest change in probability", largest_probability_change.map(number)),
@@ -66,7 +68,7 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
             "Boxes",
             boxes.map(|boxes| format!("{} matched, {} lost, {} gained", boxes.matched, boxes.lost, boxes.gained)),
         ),
-        ("As plain tensors", tensor_agreement.map(share)),
+        ("As plain tensors", tensor_agreement.map(format_agreement)),
         ("Accuracy", accuracy.map(|found| format!("source {}, build {}", percent(found.source), percent(found.build)))),
         ("Right means", accuracy.map(|found| format!("{} ({} labelled)", found.measure, count(found.labelled as u64)))),
     ];
@@ -75,8 +77,8 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
 
 #[cfg(test)]
 mod tests {
-    use contract::config::Task;
-    use contract::quality::Data;
+    use contract::reports::Data;
+    use contract::settings::Task;
 
     use super::*;
 

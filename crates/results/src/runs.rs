@@ -1,10 +1,7 @@
 //! Past outcomes as lines of a list, and several runs as one table.
 
 use contract::format::duration;
-use contract::outcome::Outcome;
-use contract::quality::Quality;
-use contract::report::Report;
-use contract::sweep::{Purpose, Sweep};
+use contract::reports::{Outcome, Purpose, Quality, Report, Sweep};
 
 use crate::sweep::figures;
 use crate::table::Cell;

@@ -1,9 +1,8 @@
 //! A winner as it is taken away: its place in Transformers.js's layout, and a summary for a pull request.
 
 use contract::format::{duration, file_name};
-use contract::precision::Storage;
-use contract::report::{ModelIdentity, Report};
-use contract::sweep::{Cell, State, Sweep};
+use contract::reports::{Cell, ModelIdentity, Report, State, Sweep};
+use contract::settings::Storage;
 
 use crate::decision::{Decision, brief, build_label, size};
 use crate::names::stem;
@@ -94,7 +93,7 @@ pub fn summary(sweep: &Sweep, Decision { runtime, winner, card }: &Decision) -> 
 
 #[cfg(test)]
 mod tests {
-    use contract::report::HubIdentity;
+    use contract::reports::HubIdentity;
 
     use super::*;
 

@@ -1,9 +1,7 @@
 //! JavaScript that loads a build with the options that it was measured with.
 
-use contract::config::{Device, Values};
-use contract::engines::EngineKind;
-use contract::inputs::{Fill, PlannedInput};
-use contract::report::Report;
+use contract::reports::{Fill, PlannedInput, Report};
+use contract::settings::{Device, EngineKind, Values};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use runner::Optimizer;
 use tensor::DType;

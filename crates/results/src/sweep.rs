@@ -1,10 +1,8 @@
 //! A sweep as tables, curves and words.
 
 use contract::format::number;
-use contract::job::is_size;
-use contract::quality::Quality;
-use contract::report::Report;
-use contract::sweep::{Cell, State, Sweep, label};
+use contract::reports::{Cell, Quality, Report, State, Sweep, settings_label};
+use contract::settings::is_size;
 use indexmap::IndexMap;
 use stats::{Comparison, NOISE_BAND, Verdict};
 
@@ -40,7 +38,8 @@ pub fn size_axes(sweep: &Sweep) -> Vec<String> {
 pub fn curves(sweep: &Sweep, axis: &str) -> Vec<Curve> {
     let mut curves: IndexMap<String, Vec<(f64, f64, f64)>> = IndexMap::new();
     for (_, cell, report, ms) in sweep.measured() {
-        let points = curves.entry(label(cell.settings.iter().filter(|(name, _)| name != axis), "")).or_default();
+        let points =
+            curves.entry(settings_label(cell.settings.iter().filter(|(name, _)| name != axis), "")).or_default();
         points.extend(cell.setting(axis).and_then(|size| Some((size.parse().ok()?, ms, throughput(report, ms)))));
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
     }

@@ -1,7 +1,7 @@
 //! What a comparison or a race of the engines came to, in words.
 
 use contract::format::percent;
-use contract::sweep::{Cell, Purpose, State, Sweep};
+use contract::reports::{Cell, Purpose, State, Sweep};
 use stats::{Comparison, NOISE_BAND, Verdict};
 
 use crate::engines;

@@ -1,7 +1,7 @@
 //! A generation, a stream, a pipeline or a sound, in words and tables.
 
 use contract::format::{bytes, count, duration, number, percent};
-use contract::report::Report;
+use contract::reports::Report;
 
 use crate::table::Cell;
 
@@ -77,7 +77,7 @@ pub fn texts(report: &Report) -> Vec<(&'static str, String)> {
 
 /// A header, and a row for each part.
 pub fn parts(report: &Report) -> Option<Vec<Vec<Cell>>> {
-    let row = |part: &contract::workloads::Part| {
+    let row = |part: &contract::reports::Part| {
         let (time, share) =
             if part.share > 0.0 { (duration(part.ms), percent(part.share)) } else { Default::default() };
         let cells =

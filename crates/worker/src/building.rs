@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use builder::{Builder, Second};
 use call::{Bytes, Reply};
-use contract::building::BuilderRequest;
-use contract::failure::Failure;
+use contract::protocol::Failure;
+use contract::protocol::builder::BuilderRequest;
 use port::worker::{Blob, answer, read, wasm_bytes};
 use wasm_bindgen::prelude::*;
 

@@ -1,7 +1,7 @@
 //! The graph's card: its tools, its canvas with the pointer and the keys, and the details of the selection.
 
-use contract::diagram::{Form, Item, Key};
 use contract::format::count;
+use contract::protocol::diagram::{Form, Item, Key};
 use leptos::html;
 use leptos::prelude::*;
 use results::graph::{self, Colouring};

@@ -1,9 +1,8 @@
 //! Where a build's error starts, and how it grows through the model.
 
-use contract::diagram::Key;
 use contract::format::{count, number};
-use contract::operators::{Divergence, ErrorPoint, Spot};
-use contract::report::Report;
+use contract::protocol::diagram::Key;
+use contract::reports::{Divergence, ErrorPoint, Report, Spot};
 use leptos::prelude::*;
 use results::operators::starts;
 

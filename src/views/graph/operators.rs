@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use contract::config::Device;
-use contract::diagram::Key;
 use contract::format::count;
-use contract::operators::{OperatorTime, Role};
-use contract::report::Report;
+use contract::protocol::diagram::Key;
+use contract::reports::{OperatorRole, OperatorTime, Report};
+use contract::settings::Device;
 use leptos::prelude::*;
 use results::operators::{self, Column};
 use strum::VariantArray;
@@ -88,7 +87,9 @@ fn table(
             order = operators::sorted(rows, column.get());
             match listing {
                 Listing::Selection => selected.with(|selected| order.retain(|at| selected.binary_search(at).is_ok())),
-                Listing::OffTheGpu => order.retain(|&at| rows[at].device == Device::Cpu || rows[at].role == Role::Copy),
+                Listing::OffTheGpu => {
+                    order.retain(|&at| rows[at].device == Device::Cpu || rows[at].role == OperatorRole::Copy)
+                }
                 Listing::Nodes | Listing::Types => {}
             }
         });
@@ -141,10 +142,10 @@ fn cells(row: &OperatorTime, is_by_type: bool, on_gpu: bool, sum_ms: f64) -> Any
         (None, _) => row.op.clone(),
     };
     let device = match (row.role, row.device) {
-        (Role::Copy, _) => "copy",
+        (OperatorRole::Copy, _) => "copy",
         (_, Device::Webgpu) => "GPU",
-        (Role::Shape, _) => "CPU, shapes",
-        (Role::Work, _) => "CPU, work",
+        (OperatorRole::Shape, _) => "CPU, shapes",
+        (OperatorRole::Work, _) => "CPU, work",
     };
     let words = |text: String, title: Option<String>| view! { <td class="words" title=title>{text}</td> };
     let figure = |&column: &Column| {

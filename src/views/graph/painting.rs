@@ -1,6 +1,6 @@
 //! Draws the boxes and the edges that the camera sees.
 
-use contract::diagram::{Form, Item, Rect};
+use contract::protocol::diagram::{Form, Item, Rect};
 use leptos::prelude::*;
 use plotters::style::RGBColor;
 use results::graph::{Colouring, Shade};

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use contract::diagram::Key;
 use contract::format::{duration, number};
-use contract::outcome::Outcome;
-use contract::report::Report;
+use contract::protocol::diagram::Key;
+use contract::reports::{Outcome, Report};
 use leptos::prelude::*;
 use results::operators::{Pairing, caveat, profile_line};
 

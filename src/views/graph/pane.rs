@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use contract::diagram::Key;
+use contract::protocol::diagram::Key;
 use leptos::html;
 use leptos::prelude::*;
 

@@ -1,9 +1,7 @@
 //! Each kernel's rate against what its arithmetic and its memory traffic allow on this machine.
 
 use contract::format::{duration, number};
-use contract::operators::OperatorTime;
-use contract::report::Report;
-use contract::warnings::WarningKind;
+use contract::reports::{OperatorTime, Report, WarningKind};
 use leptos::prelude::*;
 use results::operators::{Column, by_type, sorted};
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use contract::modules::Naming;
+use contract::reports::Naming;
 use leptos::prelude::*;
 use results::modules::{Column, OperatorGroup, Profile, Sort};
 

@@ -1,7 +1,7 @@
 //! Latency and throughput against a size, and latency against what it costs.
 
 use contract::format::{duration, number};
-use contract::sweep::{Purpose, Sweep};
+use contract::reports::{Purpose, Sweep};
 use leptos::prelude::*;
 use results::sweep::{Curve, TradeOff, by_error, by_file_size, curves, size_axes};
 

@@ -2,8 +2,7 @@
 
 use std::rc::Rc;
 
-use contract::sweep::{Cell, Sweep};
-use contract::tuning::Ranking;
+use contract::reports::{Cell, Ranking, Sweep};
 use lab::Subject;
 use leptos::prelude::*;
 use results::decision::{Decision, RANKING_HEADER, brief, build_label, decisions, ranking_rows};

@@ -1,11 +1,8 @@
 //! What to sweep, what to compare, and the limits that the best build must meet. It writes them into the study's job.
 
-use contract::config::Runtime;
 use contract::format::file_name;
-use contract::inputs::Role;
-use contract::job::{Job, JobKind, SearchGoal};
-use contract::precision::Precision;
-use contract::spec::Optimize;
+use contract::reports::AxisRole;
+use contract::settings::{Job, JobKind, Optimize, Precision, Runtime, SearchGoal};
 use leptos::prelude::*;
 use strum::VariantArray;
 
@@ -36,8 +33,8 @@ fn offered(workbench: Workbench) -> Vec<Row> {
         ("threads", words(&threads)),
     ];
     let axes = data::inputs::synthetic(&model.inputs(), &job.config.inputs).unwrap_or_default().axes;
-    let batch = axes.iter().any(|axis| axis.role == Role::Batch).then(|| "batch".into());
-    let lengths = axes.iter().filter(|axis| !matches!(axis.role, Role::Batch | Role::Channels | Role::Mel));
+    let batch = axes.iter().any(|axis| axis.role == AxisRole::Batch).then(|| "batch".into());
+    let lengths = axes.iter().filter(|axis| !matches!(axis.role, AxisRole::Batch | AxisRole::Channels | AxisRole::Mel));
     let sizes = batch.into_iter().chain(lengths.take(4).map(|axis| format!("dim.{}", axis.name)));
     let ticks = ticks.into_iter().filter(|(_, values)| values.len() > 1).map(|(name, values)| (name.into(), values));
     let mut rows: Vec<Row> = ticks.chain(sizes.map(|name| (name, Vec::new()))).collect();

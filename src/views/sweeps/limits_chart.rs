@@ -1,9 +1,8 @@
 //! A search's builds by size, agreement and speed, with its limits drawn in.
 
-use contract::config::Runtime;
 use contract::format::{duration, number};
-use contract::quality::share;
-use contract::sweep::{Purpose, Sweep};
+use contract::reports::{Purpose, Sweep, format_agreement};
+use contract::settings::Runtime;
 use leptos::prelude::*;
 use results::decision::{Candidate, candidates, runtime_name};
 
@@ -79,5 +78,5 @@ pub fn chart(sweep: &Sweep) -> Option<AnyView> {
 
 fn describe(sweep: &Sweep, build: &Candidate) -> [String; 4] {
     let label = format!("#{} {}", build.cell + 1, sweep.cells[build.cell].label());
-    [label, number(build.megabytes), share(build.agreement), duration(build.latency_ms)]
+    [label, number(build.megabytes), format_agreement(build.agreement), duration(build.latency_ms)]
 }

@@ -3,9 +3,7 @@
 use std::rc::Rc;
 
 use contract::format::{bytes, duration, number};
-use contract::outcome::Outcome;
-use contract::quality::Quality;
-use contract::sweep::{Cell, Sweep};
+use contract::reports::{Cell, Outcome, Quality, Sweep};
 use leptos::prelude::*;
 use results::engines;
 use results::sweep::{fate, speed, table};

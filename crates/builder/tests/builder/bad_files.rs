@@ -2,9 +2,9 @@ use std::cell::RefCell;
 use std::panic;
 
 use bytes::Bytes;
-use contract::building::*;
-use contract::engines::EngineKind;
-use contract::summary::Dim;
+use contract::protocol::builder::*;
+use contract::reports::Dim;
+use contract::settings::EngineKind;
 use model::graph::{Graph, Node, ValueInfo};
 use rand::{Rng, SeedableRng};
 use tensor::{DType, Tensor, Tensors};

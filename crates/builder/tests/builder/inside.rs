@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use contract::building::{Attribute, BuildFile, Built, Diverge, NameNodes, SetCalibrationData, Tap};
-use contract::operators::{Baseline, Divergence, MOST_LISTED, OperatorTime, Role, Spot};
-use contract::summary::Dim;
+use contract::protocol::builder::{Attribute, BuildFile, Built, Diverge, NameNodes, SetCalibrationData, Tap};
+use contract::reports::{Baseline, Dim, Divergence, MOST_LISTED, OperatorRole, OperatorTime, Spot};
 use model::graph::Node;
 use runner::Engine;
 use tensor::{Tensor, Tensors, wire};
@@ -89,7 +88,7 @@ fn a_fused_kernel_lists_the_users_nodes_and_a_folded_weight_has_none() {
     let count = |op: &str| operators.iter().filter(|row| row.op == op).count();
     assert_eq!((count("Gelu"), count("Erf")), (3, 0));
     assert!(operators.iter().all(|row| row.op != "DequantizeLinear" || row.module.starts_with("embeddings")));
-    assert!(operators.iter().any(|row| row.role == Role::Shape) && dense.role == Role::Work);
+    assert!(operators.iter().any(|row| row.role == OperatorRole::Shape) && dense.role == OperatorRole::Work);
 }
 
 #[test]

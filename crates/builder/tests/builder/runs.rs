@@ -1,8 +1,7 @@
-use contract::building::{BuildFile, CheckOutputs, Rebind};
-use contract::check::CheckStatus;
-use contract::config::Modality;
-use contract::engines::EngineKind::{Rten, Wonnx};
-use contract::summary::Dim;
+use contract::protocol::builder::{BuildFile, CheckOutputs, Rebind};
+use contract::reports::{CheckStatus, Dim};
+use contract::settings::EngineKind::{Rten, Wonnx};
+use contract::settings::Modality;
 use model::graph::Node;
 use tensor::{Tensor, Tensors, wire};
 
@@ -39,7 +38,7 @@ fn every_zoo_model_runs_on_inputs_that_nobody_touched() {
 }
 
 /// Every output of the one graph that rten is given.
-fn with_waypoints(page: &mut Page, built: &contract::building::Built) -> Tensors {
+fn with_waypoints(page: &mut Page, built: &contract::protocol::builder::Built) -> Tensors {
     let [plan, feeds] = [BuildFile::EngineModel, BuildFile::EngineFeeds].map(|file| page.file(built, file));
     let graph = runner::plan::Plan::open(plan.into()).unwrap().1.remove(0);
     cpu::run_once(graph, &wire::decode(&feeds).unwrap(), true).unwrap()

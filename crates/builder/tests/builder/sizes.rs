@@ -1,6 +1,5 @@
-use contract::building::Bind;
-use contract::check::CheckStatus;
-use contract::hints;
+use contract::protocol::builder::Bind;
+use contract::reports::{CheckStatus, hints};
 
 use crate::support::*;
 

@@ -6,11 +6,9 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use call::{Call, Part};
-use contract::building::*;
-use contract::config::Config;
-use contract::engines::EngineKind;
-use contract::failure::Failure;
-use contract::spec::Optimize;
+use contract::protocol::Failure;
+use contract::protocol::builder::*;
+use contract::settings::{Config, EngineKind, Optimize};
 use runner::{Engine, LoadOptions, Optimizer};
 use tensor::{Tensors, wire};
 use workbench_builder::Builder;
@@ -137,7 +135,7 @@ pub fn run_on_cpu(file: Bytes, feeds: &[u8], optimizer: bool) -> Tensors {
 }
 
 /// A model of `nodes` whose one input is `x`, and whose output is the last node's.
-pub fn model_file(shape: &[contract::summary::Dim], nodes: Vec<model::graph::Node>, weights: Tensors) -> Bytes {
+pub fn model_file(shape: &[contract::reports::Dim], nodes: Vec<model::graph::Node>, weights: Tensors) -> Bytes {
     use model::graph::{Graph, Model, ValueInfo};
     let value = |name: &str, shape| ValueInfo { name: name.into(), dtype: tensor::DType::F32, shape, other_type: None };
     let outputs = vec![value(nodes.last().unwrap().output(0), None)];

@@ -1,12 +1,9 @@
 use command::{Answer, Printed};
-use contract::check::CheckStatus;
-use contract::config::{Device, Runtime};
-use contract::order::JobResult;
-use contract::outcome::Outcome;
-use contract::quality::{Data, Quality};
-use contract::report::Report;
-use contract::sweep::{Cell, Margin, Purpose, State, Sweep, WRONG_OUTPUTS};
-use contract::warnings::Warning;
+use contract::protocol::command::JobResult;
+use contract::reports::{
+    Cell, CheckStatus, Data, Margin, Outcome, Purpose, Quality, Report, State, Sweep, WRONG_OUTPUTS, Warning,
+};
+use contract::settings::{Device, Runtime};
 use stats::{Comparison, Latency, Verdict};
 
 use crate::read;

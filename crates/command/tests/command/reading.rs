@@ -1,4 +1,4 @@
-use contract::job::Job;
+use contract::settings::Job;
 
 use crate::read;
 use crate::resolve_files::resolved;

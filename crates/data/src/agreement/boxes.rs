@@ -1,6 +1,6 @@
 //! Detectors agree by the F1 of their boxes, matched by class and overlap.
 
-use contract::quality::Boxes;
+use contract::reports::Boxes;
 
 use super::{Prediction, Score};
 

@@ -1,6 +1,6 @@
 //! How detectors lay their boxes out, and how each layout is read.
 
-use contract::clues::TaskClues;
+use contract::protocol::clues::TaskClues;
 use tensor::{Tensor, Tensors};
 
 use super::boxes::{self, Found};

@@ -1,8 +1,8 @@
 //! Which outputs hold a model's answers, and of which kind they are.
 
-use contract::clues::TaskClues;
-use contract::config::{Modality, Task};
 use contract::format;
+use contract::protocol::clues::TaskClues;
+use contract::settings::{Modality, Task};
 use tensor::{Tensor, Tensors};
 
 use super::detectors::Detector;

@@ -1,8 +1,7 @@
 //! Which parts of a run's outputs belong to which example, and which only to padding.
 
-use contract::config::Modality;
-use contract::inputs::Role;
-use contract::summary::Port;
+use contract::reports::{AxisRole, Port};
+use contract::settings::Modality;
 use tensor::{Tensor, Tensors};
 
 use crate::inputs::{Layout, mentions};
@@ -44,11 +43,11 @@ impl Case {
     pub fn of(ports: &[Port], modality: Modality, feeds: &Tensors) -> Self {
         let layout = Layout::of(ports, modality);
         let main = ports.get(layout.main).and_then(|port| feeds.get(&port.name));
-        let sizes = |role: Role| {
+        let sizes = |role: AxisRole| {
             let axes = main.into_iter().flat_map(|main| main.shape.iter().zip(&layout.roles[layout.main]));
             axes.filter(|(_, own)| **own == role).map(|(&size, _)| size).collect::<Vec<_>>()
         };
-        let batch = sizes(Role::Batch).first().copied().unwrap_or(1).max(1);
+        let batch = sizes(AxisRole::Batch).first().copied().unwrap_or(1).max(1);
         let is_mask = |(name, feed): &(&String, &Tensor)| {
             mentions(name, &["mask"])
                 && !mentions(name, &["encoder"])
@@ -61,7 +60,7 @@ impl Case {
         let masks =
             feeds.iter().find(is_mask).map(|(_, mask)| mask.to_f32s().chunks(mask.shape[1]).map(valid).collect());
         let rows = masks.filter(|rows: &Vec<Valid>| rows.len() == batch).unwrap_or(vec![Valid::ALL; batch]);
-        Self { batch, rows, frame: sizes(Role::Side).try_into().ok() }
+        Self { batch, rows, frame: sizes(AxisRole::Side).try_into().ok() }
     }
 
     /// With a batch of one. An output that has no batch axis stays whole.

@@ -1,7 +1,7 @@
 //! From each example's mark to the figures of a report.
 
-use contract::config::Task;
-use contract::quality::{Boxes, Details, Quality};
+use contract::reports::{Boxes, Details, Quality};
+use contract::settings::Task;
 
 use super::{Head, Prediction, Score, nearest};
 

@@ -1,4 +1,4 @@
-use contract::config::{Modality, Task};
+use contract::settings::{Modality, Task};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use tensor::Tensor;

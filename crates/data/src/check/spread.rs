@@ -1,7 +1,7 @@
 //! How far a reference moves when only the last bits of its numbers change. Two right engines may be as far apart.
 
-use contract::check::Difference;
 use contract::format;
+use contract::reports::Difference;
 use tensor::Tensors;
 
 use super::{difference, nan_count};

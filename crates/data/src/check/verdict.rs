@@ -1,9 +1,8 @@
 //! Weighs an engine's outputs against one reference, or two.
 
-use contract::check::{Check, CheckStatus, Difference, Party};
-use contract::engines::EngineKind;
 use contract::format;
-use contract::warnings::Warning;
+use contract::reports::{Check, CheckStatus, Difference, Party, Warning};
+use contract::settings::EngineKind;
 use tensor::Tensors;
 
 use super::{Spread, against, nan_count, unchecked};

@@ -2,10 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contract::config::{InputSettings, Phase};
 use contract::format;
-use contract::inputs::{Axis, Role, Shapes};
-use contract::summary::{Dim, Port};
+use contract::reports::{Axis, AxisRole, Dim, Port, Shapes};
+use contract::settings::{InputSettings, Phase};
 use indexmap::IndexMap;
 
 use super::defaults::{self, Basis, Choice, TOKENS};
@@ -15,7 +14,7 @@ use super::roles::Layout;
 /// A size to try in place of a default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Trial {
-    pub role: Role,
+    pub role: AxisRole,
     /// The default that it replaces, or any.
     pub from: Option<usize>,
     pub to: usize,
@@ -26,19 +25,19 @@ pub struct Bound {
     /// For each input.
     pub shapes: Vec<Vec<usize>>,
     pub past: usize,
-    main: Vec<(Role, usize)>,
+    main: Vec<(AxisRole, usize)>,
 }
 
 impl Bound {
     /// The size of the main input's axis in `role`.
-    pub fn of_main(&self, role: Role) -> Option<usize> {
+    pub fn of_main(&self, role: AxisRole) -> Option<usize> {
         self.main.iter().find(|(own, _)| *own == role).map(|&(_, size)| size)
     }
 
     /// How many the main input holds: its batch, times any groups within that.
     pub fn examples(&self) -> u64 {
-        let groups = self.main.iter().filter(|(role, _)| *role == Role::Group).map(|&(_, size)| size as u64);
-        groups.fold(self.of_main(Role::Batch).unwrap_or(1) as u64, u64::saturating_mul)
+        let groups = self.main.iter().filter(|(role, _)| *role == AxisRole::Group).map(|&(_, size)| size as u64);
+        groups.fold(self.of_main(AxisRole::Batch).unwrap_or(1) as u64, u64::saturating_mul)
     }
 }
 
@@ -46,7 +45,7 @@ impl Bound {
 struct Slot<'a> {
     port: &'a Port,
     name: String,
-    role: Role,
+    role: AxisRole,
     fixed: Option<usize>,
     /// From a whole shape that the user gave or brought.
     given: Option<usize>,
@@ -63,7 +62,7 @@ struct Sizer<'a> {
     names_of_parts: HashSet<&'a str>,
     of_leader: HashMap<&'a str, Choice>,
     /// Exporters often name each input's batch and length apart, though they must be equal.
-    of_role: HashMap<Role, Choice>,
+    of_role: HashMap<AxisRole, Choice>,
 }
 
 impl<'a> Sizer<'a> {
@@ -85,11 +84,11 @@ impl<'a> Sizer<'a> {
             pinned.entry(&slot.name).or_insert(size);
         }
         let names_of_parts =
-            free.iter().filter(|slot| slot.role != Role::Total).map(|slot| slot.name.as_str()).collect();
+            free.iter().filter(|slot| slot.role != AxisRole::Total).map(|slot| slot.name.as_str()).collect();
         let (of_leader, of_role) = Default::default();
         let mut sizer = Self { settings, trial, pinned, names_of_parts, of_leader, of_role };
         // Of the axes that go together, the first with the best claim decides.
-        let slots = main.iter().chain(free.iter().copied()).filter(|slot| slot.role != Role::Total);
+        let slots = main.iter().chain(free.iter().copied()).filter(|slot| slot.role != AxisRole::Total);
         let mut claims: Vec<(&Slot, Choice)> = slots.map(|slot| (slot, sizer.own(slot))).collect();
         claims.sort_by_key(|(_, choice)| match choice.basis {
             Basis::Pinned => 0,
@@ -98,7 +97,7 @@ impl<'a> Sizer<'a> {
             Basis::Usual | Basis::Guess => 3,
         });
         for (slot, choice) in claims {
-            if !matches!(slot.role, Role::Other | Role::Group | Role::Channels | Role::Side) {
+            if !matches!(slot.role, AxisRole::Other | AxisRole::Group | AxisRole::Channels | AxisRole::Side) {
                 sizer.of_role.entry(slot.role).or_insert(choice.clone());
             }
             sizer.of_leader.entry(&slot.leader).or_insert(choice);
@@ -107,7 +106,7 @@ impl<'a> Sizer<'a> {
     }
 
     fn known(&self, slot: &Slot) -> Option<usize> {
-        let has_own_name = slot.role != Role::Total || !self.names_of_parts.contains(slot.name.as_str());
+        let has_own_name = slot.role != AxisRole::Total || !self.names_of_parts.contains(slot.name.as_str());
         slot.fixed.or(slot.given).or(self.pinned.get(slot.name.as_str()).copied().filter(|_| has_own_name))
     }
 
@@ -117,13 +116,13 @@ impl<'a> Sizer<'a> {
             .map_or_else(|| self.unpinned(slot.role, &slot.default), |size| Choice { size, basis: Basis::Pinned })
     }
 
-    fn unpinned(&self, role: Role, default: &Choice) -> Choice {
+    fn unpinned(&self, role: AxisRole, default: &Choice) -> Choice {
         let InputSettings { phase, batch, context, .. } = *self.settings;
         let usual = |size| Choice { size, basis: Basis::Usual };
         let default = match (role, batch, context) {
-            (Role::Batch, Some(size), _) | (Role::Past, _, Some(size)) => usual(size),
-            (Role::Sequence, ..) if phase == Phase::Decode => usual(1),
-            (Role::Past, ..) if phase == Phase::Decode => usual(TOKENS),
+            (AxisRole::Batch, Some(size), _) | (AxisRole::Past, _, Some(size)) => usual(size),
+            (AxisRole::Sequence, ..) if phase == Phase::Decode => usual(1),
+            (AxisRole::Past, ..) if phase == Phase::Decode => usual(TOKENS),
             _ => default.clone(),
         };
         match self.trial.filter(|trial| trial.role == role && trial.from.is_none_or(|from| from == default.size)) {
@@ -138,14 +137,17 @@ impl<'a> Sizer<'a> {
         if own.basis == Basis::Pinned {
             return own;
         }
-        if slot.role == Role::Total {
+        if slot.role == AxisRole::Total {
             let part = |role, size| {
                 self.of_role
                     .get(&role)
                     .cloned()
                     .unwrap_or_else(|| self.unpinned(role, &Choice { size, basis: Basis::Usual }))
             };
-            return Choice { size: part(Role::Past, 0).size.saturating_add(part(Role::Sequence, TOKENS).size), ..own };
+            return Choice {
+                size: part(AxisRole::Past, 0).size.saturating_add(part(AxisRole::Sequence, TOKENS).size),
+                ..own
+            };
         }
         let of_leader = self.of_leader.get(slot.leader.as_str());
         let is_firm = |choice: &&Choice| matches!(choice.basis, Basis::Pinned | Basis::Needed(_));
@@ -170,10 +172,10 @@ pub fn bind(
 
     let main = slots.get(layout.main).map_or(&[][..], Vec::as_slice);
     let sizer = Sizer::new(main, &free, settings, trial)?;
-    let parts = || free.iter().filter(|slot| slot.role != Role::Total);
+    let parts = || free.iter().filter(|slot| slot.role != AxisRole::Total);
     let variables: HashMap<&str, usize> = parts().map(|slot| (slot.name.as_str(), sizer.choice(slot).size)).collect();
     let derived = |slot: &Slot| {
-        formula(&slot.name, &variables).filter(|_| sizer.known(slot).is_none() && slot.role != Role::Total)
+        formula(&slot.name, &variables).filter(|_| sizer.known(slot).is_none() && slot.role != AxisRole::Total)
     };
     let size = |slot: &Slot| derived(slot).unwrap_or_else(|| sizer.choice(slot).size);
 
@@ -182,8 +184,8 @@ pub fn bind(
     for slot in parts().filter(|slot| derived(slot).is_none() && !follows(slot)) {
         let Choice { size, basis } = sizer.choice(slot);
         let role = slot.role;
-        let is_set =
-            (role == Role::Batch && settings.batch.is_some()) || (role == Role::Past && settings.context.is_some());
+        let is_set = (role == AxisRole::Batch && settings.batch.is_some())
+            || (role == AxisRole::Past && settings.context.is_some());
         let pinned = is_set || basis == Basis::Pinned;
         let guessed = basis == Basis::Guess;
         let source = basis.source().filter(|_| !pinned);
@@ -195,17 +197,17 @@ pub fn bind(
     let bound = Bound {
         axes: axes.into_values().collect(),
         shapes: given.iter().zip(&slots).map(shape).collect(),
-        past: slots.iter().flatten().find(|slot| slot.role == Role::Past).map_or(0, size),
+        past: slots.iter().flatten().find(|slot| slot.role == AxisRole::Past).map_or(0, size),
         main: main.iter().map(|slot| (slot.role, size(slot))).collect(),
     };
-    let batch = bound.of_main(Role::Batch).unwrap_or(1);
+    let batch = bound.of_main(AxisRole::Batch).unwrap_or(1);
     match settings.batch {
         Some(asked) if asked != batch => Err(InputError::FixedBatch { asked, fixed: batch }),
         _ => Ok(bound),
     }
 }
 
-fn slots_of<'a>(port: &'a Port, roles: &[Role], given: Option<&[usize]>, layout: &Layout) -> Vec<Slot<'a>> {
+fn slots_of<'a>(port: &'a Port, roles: &[AxisRole], given: Option<&[usize]>, layout: &Layout) -> Vec<Slot<'a>> {
     let slot = |(axis, dim): (usize, &Dim)| {
         let name = port.axis_name(axis).unwrap_or_else(|| format!("{}:{axis}", port.name));
         let role = roles[axis];

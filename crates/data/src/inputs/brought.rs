@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use contract::inputs::Shapes;
-use contract::summary::Port;
+use contract::reports::{Port, Shapes};
 use tensor::{DType, Tensor, Tensors};
 
 use super::error::{InputError, Misfit, Names};

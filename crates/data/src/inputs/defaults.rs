@@ -1,8 +1,7 @@
 //! The size of a free axis that the user left alone, and what bears it out.
 
-use contract::config::Modality;
-use contract::inputs::{AxisUse, Ground, Role};
-use contract::summary::Port;
+use contract::reports::{AxisRole, AxisUse, Ground, Port};
+use contract::settings::Modality;
 
 use super::roles::{Layout, mentions};
 
@@ -35,34 +34,34 @@ impl Basis {
 }
 
 /// `roles` are those of all of the port's axes.
-pub fn choose(port: &Port, axis: usize, roles: &[Role], layout: &Layout) -> Choice {
+pub fn choose(port: &Port, axis: usize, roles: &[AxisRole], layout: &Layout) -> Choice {
     let role = roles[axis];
     let unused = AxisUse::default();
     let found = port.uses.get(axis).unwrap_or(&unused);
-    let of_weights = port.channels.filter(|_| matches!(role, Role::Channels | Role::Mel));
+    let of_weights = port.channels.filter(|_| matches!(role, AxisRole::Channels | AxisRole::Mel));
     let of_weights = of_weights.map(|size| Ground { size, source: "the model's weights".into() });
-    if let Some(Ground { size, source }) = of_weights.or(found.needs.clone()).filter(|_| role != Role::Past) {
+    if let Some(Ground { size, source }) = of_weights.or(found.needs.clone()).filter(|_| role != AxisRole::Past) {
         return Choice { size, basis: Basis::Needed(source) };
     }
     let (size, is_usual) = match role {
-        Role::Batch | Role::Group => (1, true),
-        Role::Past => (0, true),
-        Role::Sequence | Role::Total => (TOKENS, layout.modality == Modality::Text),
-        Role::Encoder => (TOKENS, layout.encodes_text),
-        Role::Other => (TOKENS, false),
-        Role::Channels => (3, layout.modality == Modality::Vision),
-        Role::Side => (if port.is_searched { 640 } else { 224 }, false),
-        Role::Mel => (80, false),
-        Role::Frames => (3000, false),
-        Role::Samples => (sampling_rate(port), false),
+        AxisRole::Batch | AxisRole::Group => (1, true),
+        AxisRole::Past => (0, true),
+        AxisRole::Sequence | AxisRole::Total => (TOKENS, layout.modality == Modality::Text),
+        AxisRole::Encoder => (TOKENS, layout.encodes_text),
+        AxisRole::Other => (TOKENS, false),
+        AxisRole::Channels => (3, layout.modality == Modality::Vision),
+        AxisRole::Side => (if port.is_searched { 640 } else { 224 }, false),
+        AxisRole::Mel => (80, false),
+        AxisRole::Frames => (3000, false),
+        AxisRole::Samples => (sampling_rate(port), false),
     };
-    let is_step = role == Role::Samples && layout.has_state && found.stride > 1;
+    let is_step = role == AxisRole::Samples && layout.has_state && found.stride > 1;
     let step = is_step.then(|| Ground { size: found.stride.max(found.least), source: "the model's strides".into() });
     let exported = || found.suits.clone().or(step).filter(|_| !is_usual);
     match stated(port, axis, roles).filter(|ground| ground.size > 0).or_else(exported) {
         Some(Ground { size, source }) => Choice { size, basis: Basis::Stated(source) },
         None if is_usual => Choice { size, basis: Basis::Usual },
-        None if role == Role::Side && is_narrowed(port, found) => {
+        None if role == AxisRole::Side && is_narrowed(port, found) => {
             Choice { size: found.least.max(found.stride / 2 + 1).next_multiple_of(16), basis: Basis::Guess }
         }
         None => {
@@ -83,16 +82,16 @@ pub fn sampling_rate(port: &Port) -> usize {
 }
 
 /// What a config file or the metadata gives.
-fn stated(port: &Port, axis: usize, roles: &[Role]) -> Option<Ground> {
+fn stated(port: &Port, axis: usize, roles: &[AxisRole]) -> Option<Ground> {
     let first = |keys: &[&str]| first_of(port, keys, 0);
     match roles[axis] {
-        Role::Side if is_picture(port) => side(port, roles[axis + 1..].contains(&Role::Side)),
-        Role::Group if mentions(&port.dims()[axis].to_string(), &["frame"]) => first(&["num_frames"]),
-        Role::Channels => first(&["num_channels"]),
-        Role::Mel => first(&["num_mel_bins", "feature_size"]).filter(|ground| ground.size > 1),
-        Role::Frames => first(&["nb_max_frames"]),
-        Role::Samples => first(&["n_samples"]),
-        Role::Encoder => first(&["max_source_positions"]).or_else(|| {
+        AxisRole::Side if is_picture(port) => side(port, roles[axis + 1..].contains(&AxisRole::Side)),
+        AxisRole::Group if mentions(&port.dims()[axis].to_string(), &["frame"]) => first(&["num_frames"]),
+        AxisRole::Channels => first(&["num_channels"]),
+        AxisRole::Mel => first(&["num_mel_bins", "feature_size"]).filter(|ground| ground.size > 1),
+        AxisRole::Frames => first(&["nb_max_frames"]),
+        AxisRole::Samples => first(&["n_samples"]),
+        AxisRole::Encoder => first(&["max_source_positions"]).or_else(|| {
             let image = first(&["encoder.image_size"])?;
             let patch = first(&["encoder.patch_size"])?;
             // A patch for each cell, and the class token.

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use contract::config::Modality;
-use contract::inputs::Role;
-use contract::summary::{Dim, Port};
+use contract::reports::{AxisRole, Dim, Port};
+use contract::settings::Modality;
 use tensor::DType;
 
 pub struct Layout {
@@ -19,9 +18,9 @@ pub struct Layout {
     /// Whether it reads an encoder's output with a mask, as a model of text does.
     pub encodes_text: bool,
     /// For each input, for each axis.
-    pub roles: Vec<Vec<Role>>,
+    pub roles: Vec<Vec<AxisRole>>,
     /// By a free axis's name, its role where it first appears.
-    pub role_of_axis: HashMap<String, Role>,
+    pub role_of_axis: HashMap<String, AxisRole>,
 }
 
 pub fn mentions(name: &str, words: &[&str]) -> bool {
@@ -29,7 +28,7 @@ pub fn mentions(name: &str, words: &[&str]) -> bool {
     words.iter().any(|word| name.contains(word))
 }
 
-fn role_in_graph(port: &Port, axis: usize) -> Option<Role> {
+fn role_in_graph(port: &Port, axis: usize) -> Option<AxisRole> {
     port.uses.get(axis)?.role
 }
 
@@ -38,13 +37,13 @@ pub fn is_state(port: &Port) -> bool {
     let name = port.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').to_lowercase();
     let is_named = matches!(name.as_str(), "h" | "c" | "hx" | "cx" | "hidden" | "cell") || mentions(&name, &["state"]);
     let is_states = name.ends_with("hidden_states") || name.ends_with("hidden_state");
-    let is_batch = role_in_graph(port, 1) == Some(Role::Batch) || (is_named && !is_states);
+    let is_batch = role_in_graph(port, 1) == Some(AxisRole::Batch) || (is_named && !is_states);
     port.dtype.is_float() && matches!(port.dims(), [Dim::Fixed(1..=8), _, Dim::Fixed(_)]) && is_batch
 }
 
 fn is_samples(port: &Port, axis: usize) -> bool {
     let is_named = axis + 1 == port.dims().len() && mentions(&port.dims()[axis].to_string(), &["sample"]);
-    role_in_graph(port, axis) == Some(Role::Samples) || (is_named && axis > 0)
+    role_in_graph(port, axis) == Some(AxisRole::Samples) || (is_named && axis > 0)
 }
 
 pub fn is_cache(port: &Port) -> bool {
@@ -98,13 +97,13 @@ impl Layout {
             let look = if at == main { modality } else { looks[at] };
             (0..port.dims().len()).map(|axis| role(port, axis, look, modality, has_cache)).collect()
         };
-        let mut roles: Vec<Vec<Role>> = ports.iter().enumerate().map(roles_of).collect();
+        let mut roles: Vec<Vec<AxisRole>> = ports.iter().enumerate().map(roles_of).collect();
         // A name means one size everywhere, so the main input's reading of it holds for the others.
-        let main_axes: Vec<(&Dim, Role)> =
+        let main_axes: Vec<(&Dim, AxisRole)> =
             ports.get(main).map_or(Vec::new(), |port| port.dims().iter().zip(roles[main].clone()).collect());
         for (dim, role) in ports.iter().flat_map(Port::dims).zip(roles.iter_mut().flatten()) {
             let shared = main_axes.iter().find(|(named, _)| matches!(dim, Dim::Named(_)) && *named == dim);
-            if let Some(&(_, main_role)) = shared.filter(|_| !matches!(role, Role::Total | Role::Past)) {
+            if let Some(&(_, main_role)) = shared.filter(|_| !matches!(role, AxisRole::Total | AxisRole::Past)) {
                 *role = main_role;
             }
         }
@@ -112,7 +111,7 @@ impl Layout {
         for (port, roles) in ports.iter().zip(&mut roles) {
             for (axis, role) in roles.iter_mut().enumerate() {
                 let equal = port.uses.get(axis).and_then(|found| role_of_axis.get(found.same_as.as_ref()?).copied());
-                *role = equal.filter(|_| *role == Role::Other).unwrap_or(*role);
+                *role = equal.filter(|_| *role == AxisRole::Other).unwrap_or(*role);
                 if let Some(name) = port.axis_name(axis) {
                     role_of_axis.entry(name).or_insert(*role);
                 }
@@ -124,19 +123,19 @@ impl Layout {
     }
 }
 
-fn role(port: &Port, axis: usize, look: Modality, model: Modality, has_cache: bool) -> Role {
+fn role(port: &Port, axis: usize, look: Modality, model: Modality, has_cache: bool) -> AxisRole {
     let dims = port.dims();
     let rank = dims.len();
     let label = dims[axis].to_string();
     let is_last = axis + 1 == rank;
     let is_batch = |dim: &Dim| mentions(&dim.to_string(), &["batch"]);
     if is_state(port) {
-        return if axis == 1 { Role::Batch } else { Role::Other };
+        return if axis == 1 { AxisRole::Batch } else { AxisRole::Other };
     }
     if is_samples(port, axis) {
-        return Role::Samples;
+        return AxisRole::Samples;
     }
-    let has_batch = (0..rank).any(|axis| is_batch(&dims[axis]) || role_in_graph(port, axis) == Some(Role::Batch));
+    let has_batch = (0..rank).any(|axis| is_batch(&dims[axis]) || role_in_graph(port, axis) == Some(AxisRole::Batch));
     let can_be_batch = match look {
         Modality::Vision => rank > 3,
         Modality::Text | Modality::Audio => rank > 1,
@@ -144,42 +143,42 @@ fn role(port: &Port, axis: usize, look: Modality, model: Modality, has_cache: bo
     };
     let in_graph = role_in_graph(port, axis);
     let is_leading = axis == 0 && can_be_batch && !has_batch && in_graph.is_none() && !mentions(&label, &["seq"]);
-    if is_batch(&dims[axis]) || in_graph == Some(Role::Batch) || is_leading {
-        return Role::Batch;
+    if is_batch(&dims[axis]) || in_graph == Some(AxisRole::Batch) || is_leading {
+        return AxisRole::Batch;
     }
     if mentions(&port.name, &["encoder"]) && look != Modality::Text && (axis + 2 == rank || rank == 2) {
-        return Role::Encoder;
+        return AxisRole::Encoder;
     }
     if is_cache(port) {
         let is_length = |dim: &Dim| mentions(&dim.to_string(), &["past", "seq", "len"]);
         let here = if dims.iter().any(is_length) { is_length(&dims[axis]) } else { axis + 2 == rank };
-        return if here { Role::Past } else { Role::Other };
+        return if here { AxisRole::Past } else { AxisRole::Other };
     }
     let is_mask = mentions(&port.name, &["mask"]);
     match if look == Modality::Auto && is_mask { model } else { look } {
-        _ if is_mask && is_last && has_cache => Role::Total,
+        _ if is_mask && is_last && has_cache => AxisRole::Total,
         Modality::Vision if is_mask => {
             if rank > 2 {
-                Role::Side
+                AxisRole::Side
             } else {
-                Role::Sequence
+                AxisRole::Sequence
             }
         }
         Modality::Vision => {
             let first = rank.saturating_sub(3);
             let channels_last = is_channels(&dims[rank - 1]) && !is_channels(&dims[first]);
             match axis.checked_sub(first) {
-                _ if axis == if channels_last { rank - 1 } else { first } => Role::Channels,
-                Some(_) => Role::Side,
-                None => Role::Group,
+                _ if axis == if channels_last { rank - 1 } else { first } => AxisRole::Channels,
+                Some(_) => AxisRole::Side,
+                None => AxisRole::Group,
             }
         }
-        Modality::Audio if rank < 3 => Role::Samples,
+        Modality::Audio if rank < 3 => AxisRole::Samples,
         Modality::Audio if rank == 3 && dims[1] == Dim::Fixed(1) => {
             if is_last {
-                Role::Samples
+                AxisRole::Samples
             } else {
-                Role::Other
+                AxisRole::Other
             }
         }
         Modality::Audio if axis + 2 >= rank => {
@@ -187,22 +186,22 @@ fn role(port: &Port, axis: usize, look: Modality, model: Modality, has_cache: bo
             let before = &dims[rank - 2];
             let last = &dims[rank - 1];
             let mel_last = !is_mel(before) && (is_mel(last) || (is_fixed(last) && !is_fixed(before)));
-            if is_last == mel_last { Role::Mel } else { Role::Frames }
+            if is_last == mel_last { AxisRole::Mel } else { AxisRole::Frames }
         }
         Modality::Text if rank == 3 && port.dtype.is_integer() && !is_mask => {
             if is_last {
-                Role::Sequence
+                AxisRole::Sequence
             } else {
-                Role::Group
+                AxisRole::Group
             }
         }
-        Modality::Text if axis < 2 || is_mask => Role::Sequence,
-        _ if mentions(&label, &["height", "width"]) => Role::Side,
-        _ if mentions(&label, &["channel"]) => Role::Channels,
+        Modality::Text if axis < 2 || is_mask => AxisRole::Sequence,
+        _ if mentions(&label, &["height", "width"]) => AxisRole::Side,
+        _ if mentions(&label, &["channel"]) => AxisRole::Channels,
         _ if mentions(&label, &["seq", "len", "time", "token"]) || (port.dtype.is_integer() && is_last) => {
-            Role::Sequence
+            AxisRole::Sequence
         }
-        _ if mentions(&label, &["choices", "images", "crops", "views", "beams"]) => Role::Group,
-        _ => in_graph.unwrap_or(Role::Other),
+        _ if mentions(&label, &["choices", "images", "crops", "views", "beams"]) => AxisRole::Group,
+        _ => in_graph.unwrap_or(AxisRole::Other),
     }
 }

@@ -1,8 +1,8 @@
 use tensor::Tensor;
 
 use super::*;
-use contract::config::Config;
-use contract::summary::Dim;
+use contract::reports::Dim;
+use contract::settings::Config;
 
 /// Ports written as `name type axis,axis; …`.
 fn ports(text: &str) -> Vec<Port> {

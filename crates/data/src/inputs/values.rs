@@ -1,9 +1,8 @@
 //! What to fill each input with, so that the model does its usual work.
 
 use bytes::Bytes;
-use contract::config::{InputSettings, Phase, Values};
-use contract::inputs::{Fill, PlannedInput, Role};
-use contract::summary::Port;
+use contract::reports::{AxisRole, Fill, PlannedInput, Port};
+use contract::settings::{InputSettings, Phase, Values};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use tensor::{DType, Tensor, element_count};
@@ -58,8 +57,9 @@ fn default_fill(port: &Port, shape: &[usize], bound: &Bound, phase: Phase) -> Fi
     let constant = |value: usize| Fill::Values(Values::List(vec![value as f64]));
     let below = |end: usize| Fill::Values(Values::Range(0.0, end.saturating_sub(1) as f64));
     let named = |words: &[&str]| mentions(&port.name, words);
-    let length =
-        [Role::Sequence, Role::Frames, Role::Samples, Role::Other].into_iter().find_map(|role| bound.of_main(role));
+    let length = [AxisRole::Sequence, AxisRole::Frames, AxisRole::Samples, AxisRole::Other]
+        .into_iter()
+        .find_map(|role| bound.of_main(role));
     let length = length.unwrap_or(1);
     let is_setting = shape.len() < 2 && element_count(shape) <= 4;
     match port.dtype {
@@ -86,7 +86,7 @@ fn default_fill(port: &Port, shape: &[usize], bound: &Bound, phase: Phase) -> Fi
         _ if is_sampling_rate(port) => constant(sampling_rate(port)),
         _ if named(&["byte"]) => below(port.table_rows.unwrap_or(256).min(256)),
         _ if port.table_rows.is_some() => below(port.table_rows.unwrap_or(1)),
-        _ if named(&["size", "shape"]) => constant(bound.of_main(Role::Side).unwrap_or(1)),
+        _ if named(&["size", "shape"]) => constant(bound.of_main(AxisRole::Side).unwrap_or(1)),
         DType::U8 => below(256),
         _ if is_setting => constant(1),
         // With no table in sight, only the first two ids are sure to exist.

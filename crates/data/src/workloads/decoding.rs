@@ -1,8 +1,7 @@
 //! What each input and output of a generating model is for.
 
-use contract::config::Modality;
-use contract::inputs::{InputPlan, Role};
-use contract::summary::{Dim, ModelSummary, Port};
+use contract::reports::{AxisRole, Dim, InputPlan, ModelSummary, Port};
+use contract::settings::Modality;
 use runner::workload::{Cache, Input, Stage, Supply};
 
 use super::WorkloadError;
@@ -75,8 +74,8 @@ pub fn decoder(
         let named = |words: &[&str]| mentions(&port.name, words);
         let supply = match () {
             () if is_cache(port) => {
-                let size = |((role, &size), dim): ((&Role, &usize), &Dim)| match (role, dim) {
-                    (Role::Past | Role::Encoder, Dim::Named(_) | Dim::Unknown) => 0,
+                let size = |((role, &size), dim): ((&AxisRole, &usize), &Dim)| match (role, dim) {
+                    (AxisRole::Past | AxisRole::Encoder, Dim::Named(_) | Dim::Unknown) => 0,
                     _ => size,
                 };
                 stage.caches.push(Cache {
@@ -85,7 +84,7 @@ pub fn decoder(
                         .ok_or_else(|| WorkloadError::NoPresent(port.name.clone()))?,
                     dtype: port.dtype,
                     empty: roles.iter().zip(&planned.shape).zip(port.dims()).map(size).collect(),
-                    is_constant: roles.contains(&Role::Encoder),
+                    is_constant: roles.contains(&AxisRole::Encoder),
                 });
                 continue;
             }

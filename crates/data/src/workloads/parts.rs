@@ -1,7 +1,7 @@
 //! Which files are the parts of a workload.
 
-use contract::config::WorkloadSettings;
 use contract::format::file_name;
+use contract::settings::WorkloadSettings;
 
 use super::WorkloadError;
 
@@ -116,7 +116,7 @@ pub fn of_pipeline(
 
 #[cfg(test)]
 mod tests {
-    use contract::config::Config;
+    use contract::settings::Config;
 
     use super::*;
 

@@ -1,9 +1,7 @@
 //! How much sound one run takes or makes.
 
-use contract::config::{Config, Modality, Values};
-use contract::inputs::{Fill, InputPlan, Role};
-use contract::summary::Port;
-use contract::workloads::Sound;
+use contract::reports::{AxisRole, Fill, InputPlan, Port, Sound};
+use contract::settings::{Config, Modality, Values};
 use tensor::{Tensor, Tensors};
 
 use crate::inputs::{Layout, USUAL_RATE, is_sampling_rate, mentions};
@@ -35,7 +33,7 @@ pub fn taken(ports: &[Port], plan: &InputPlan, config: &Config, heard: Option<f6
     let roles = layout.roles.get(layout.main)?;
     let main = plan.inputs.get(layout.main)?;
     let size =
-        |wanted: Role| roles.iter().position(|&role| role == wanted).and_then(|axis| main.shape.get(axis).copied());
+        |wanted: AxisRole| roles.iter().position(|&role| role == wanted).and_then(|axis| main.shape.get(axis).copied());
     let fed_rate =
         ports.iter().zip(&plan.inputs).find(|(port, _)| is_sampling_rate(port)).map(|(_, input)| match &input.fill {
             Fill::Values(Values::List(rates)) if rates[0] >= 1.0 => rates[0] as usize,
@@ -52,10 +50,10 @@ pub fn taken(ports: &[Port], plan: &InputPlan, config: &Config, heard: Option<f6
                 .hints
                 .iter()
                 .any(|hint| ["nb_max_frames", "max_source_positions"].contains(&hint.key.as_str()));
-            (size(Role::Frames)? as f64 / FRAMES_PER_SECOND, !is_stated)
+            (size(AxisRole::Frames)? as f64 / FRAMES_PER_SECOND, !is_stated)
         }
     };
-    let seconds = seconds.min(heard.unwrap_or(seconds)) * size(Role::Batch).unwrap_or(1) as f64;
+    let seconds = seconds.min(heard.unwrap_or(seconds)) * size(AxisRole::Batch).unwrap_or(1) as f64;
     (seconds > 0.0).then_some(Sound { seconds, sample_rate, is_made: false, is_guessed })
 }
 

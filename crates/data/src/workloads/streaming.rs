@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use contract::config::{Modality, WorkloadSettings};
-use contract::inputs::{InputPlan, Role};
-use contract::summary::{Dim, Port};
+use contract::reports::{AxisRole, Dim, InputPlan, Port};
+use contract::settings::{Modality, WorkloadSettings};
 use runner::workload::{State, Stream};
 
 use super::WorkloadError;
@@ -77,7 +76,7 @@ pub fn pairs(
 /// Of the main input: its samples, and how many of those the model's strides leave over, as context.
 pub fn window(inputs: &[Port], plan: &InputPlan) -> Option<(usize, usize)> {
     let layout = Layout::of(inputs, plan.modality);
-    let axis = layout.roles.get(layout.main)?.iter().position(|&role| role == Role::Samples)?;
+    let axis = layout.roles.get(layout.main)?.iter().position(|&role| role == AxisRole::Samples)?;
     let size = *plan.inputs.get(layout.main)?.shape.get(axis)?;
     let stride =
         inputs[layout.main].uses.get(axis).map(|found| found.stride).filter(|stride| (1..size).contains(stride));
@@ -116,7 +115,7 @@ pub fn script(
         _ if overlap >= window => return Err(WorkloadError::AllOverlap(window, overlap)),
         _ => (window - overlap) as f64 * 1000.0 / rate as f64,
     };
-    let state = |input: &contract::inputs::PlannedInput| {
+    let state = |input: &contract::reports::PlannedInput| {
         Some(State {
             input: input.name.clone(),
             output: pairs.get(&input.name)?.clone(),

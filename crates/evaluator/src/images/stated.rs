@@ -1,9 +1,8 @@
 //! The recipe that a model's files state, or else the usual one for its kind.
 
-use contract::clues::entry;
-use contract::examining::LoadDataset;
-use contract::inputs::Role;
-use contract::summary::{Dim, Port};
+use contract::protocol::clues::entry;
+use contract::protocol::evaluator::LoadDataset;
+use contract::reports::{AxisRole, Dim, Port};
 use data::inputs::mentions;
 use fast_image_resize::{FilterType, ResizeAlg};
 use serde_json::Value;
@@ -175,12 +174,15 @@ fn guess(request: &LoadDataset, spec: &InputSpec, channels: usize, plain: &Recip
     let is_named = |words: &[&str]| request.outputs.iter().any(|port| mentions(&port.name, words));
     let ranks: Vec<usize> = request.outputs.iter().map(|port| port.dims().len()).collect();
     let is_strip = plain.size[0] <= 64
-        && spec.axes(Role::Side).last().is_some_and(|width| width.firm().is_none_or(|size| size > 2 * plain.size[0]));
+        && spec
+            .axes(AxisRole::Side)
+            .last()
+            .is_some_and(|width| width.firm().is_none_or(|size| size > 2 * plain.size[0]));
     let centred = Recipe { mean: [0.5; 3], std: [0.5; 3], ..plain.clone() };
     match ranks[..] {
         _ if channels == 1 => plain,
         // TensorFlow's models, and those that read a line of text.
-        _ if spec.has_after(Role::Channels, Role::Side) => centred,
+        _ if spec.has_after(AxisRole::Channels, AxisRole::Side) => centred,
         [3] if is_strip && !is_named(&["hidden"]) => {
             Recipe { fit: Fit::Keep { longest: None, multiple: 1 }, ..centred }
         }

@@ -1,8 +1,7 @@
 //! From files of text to examples: plain lines, JSON lines, and tables.
 
-use contract::config::ExampleSettings;
 use contract::format::file_name;
-use contract::job::Setting;
+use contract::settings::{ExampleSettings, Setting};
 use serde_json::Value;
 
 use super::tables::{self, Columns, Row};

@@ -1,8 +1,8 @@
 //! Finds a table's row of names, and the columns that hold an example.
 
-use contract::config::ExampleSettings;
-use contract::examining::Item;
 use contract::format::{file_name, first_few};
+use contract::protocol::evaluator::Item;
+use contract::settings::ExampleSettings;
 
 use super::decode;
 use crate::error::ExampleError;

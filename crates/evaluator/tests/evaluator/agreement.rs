@@ -1,7 +1,7 @@
 //! From outputs to the figures and the review.
 
-use contract::examining::EvaluationResult;
-use contract::quality::Data;
+use contract::protocol::evaluator::EvaluationResult;
+use contract::reports::Data;
 use tensor::{DType, Tensor, Tensors, wire};
 use workbench_evaluator::Content;
 

@@ -1,6 +1,6 @@
 //! Each preprocessor against what Python's `transformers` gave: see tests/fixtures/make_examples.py.
 
-use contract::quality::Data;
+use contract::reports::Data;
 use serde_json::Value;
 use tensor::{DType, Tensor};
 use workbench_evaluator::{Content, Pixels};

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use call::{Part, Reply};
-use contract::config::Config;
-use contract::examining::*;
-use contract::failure::Failure;
-use contract::quality::Data;
-use contract::summary::{Dim, Port};
+use contract::protocol::Failure;
+use contract::protocol::evaluator::*;
+use contract::reports::{Data, Dim, Port};
+use contract::settings::Config;
 use pollster::block_on;
 use tensor::{DType, Tensors, wire};
 use workbench_evaluator::{Content, Evaluator};

@@ -2,11 +2,9 @@
 
 use std::rc::Rc;
 
-use contract::config::{Config, Device, Warmup};
-use contract::engines::EngineKind;
-use contract::failure::Failure;
-use contract::report::Report;
-use contract::warnings::Warning;
+use contract::protocol::Failure;
+use contract::reports::{Report, Warning};
+use contract::settings::{Config, Device, EngineKind, Warmup};
 use data::workloads::WorkloadError;
 use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::BatchedSampling;

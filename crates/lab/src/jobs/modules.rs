@@ -3,15 +3,11 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use contract::building::{Build, BuildFile, Target};
-use contract::cache::CacheUse;
-use contract::config::Config;
-use contract::engines::EngineKind;
-use contract::failure::Failure;
-use contract::modules::{FLOOR, ModuleResult, ModuleTree};
-use contract::report::Report;
-use contract::spec::BuildOptions;
-use contract::warnings::{Notice, Warning};
+use contract::protocol::Failure;
+use contract::protocol::builder::{Build, BuildFile, Target};
+use contract::reports::cache::CacheUse;
+use contract::reports::{FLOOR, ModuleResult, ModuleTree, Notice, Report, Warning};
+use contract::settings::{BuildOptions, Config, EngineKind};
 use stats::schedule::Rounds;
 
 use crate::host::File;

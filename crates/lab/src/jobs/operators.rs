@@ -3,14 +3,13 @@
 
 use std::rc::Rc;
 
-use contract::building::{Attribute, BuildFile, Built, Diverge, NameNodes, Tap};
-use contract::config::{Config, Device};
-use contract::failure::Failure;
-use contract::operators::{Baseline, Divergence, NodePlacement, OperatorProfile, OperatorTime, Peaks, Role};
-use contract::precision::Arithmetic;
-use contract::report::Report;
-use contract::simulate::StandIn;
-use contract::warnings::Warning;
+use contract::protocol::Failure;
+use contract::protocol::builder::{Attribute, BuildFile, Built, Diverge, NameNodes, Tap};
+use contract::reports::simulate::StandIn;
+use contract::reports::{
+    Baseline, Divergence, NodePlacement, OperatorProfile, OperatorRole, OperatorTime, Peaks, Report, Warning,
+};
+use contract::settings::{Arithmetic, Config, Device};
 use runner::LoadOptions;
 use runner::calls::{EndProfile, Feed, Load, Read, Run, StartProfile};
 use runner::profile::undisturbed_ms;
@@ -102,7 +101,8 @@ async fn profile(trial: &mut Trial, budget_ms: f64) -> Result<(Vec<OperatorTime>
         return Err(Failure::refused(LookError::Spoiled(reason.into())));
     }
     let operators = double.operators(trial).await?;
-    let mut shaders = operators.iter().filter(|row| row.device == Device::Webgpu && row.role != Role::Copy).peekable();
+    let mut shaders =
+        operators.iter().filter(|row| row.device == Device::Webgpu && row.role != OperatorRole::Copy).peekable();
     if shaders.peek().is_some() && shaders.all(|shader| shader.ms == 0.0) {
         return Err(Failure::refused(LookError::NoTimestamps));
     }

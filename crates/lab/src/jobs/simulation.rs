@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use contract::check::CheckStatus;
-use contract::config::{Config, Device, Warmup};
-use contract::failure::Failure;
-use contract::simulate::StandIn;
+use contract::protocol::Failure;
+use contract::reports::CheckStatus;
+use contract::reports::simulate::StandIn;
+use contract::settings::{Config, Device, Warmup};
 use predict::{Budget, Piece, Subject, Workload};
 use stats::schedule::Rounds;
 

@@ -10,14 +10,9 @@ mod source;
 
 use std::rc::Rc;
 
-use contract::config::Config;
-use contract::failure::Failure;
-use contract::job::{Job, JobKind};
-use contract::report::{Report, SCHEMA};
-use contract::spec::BuildOptions;
-use contract::sweep::{Cell, Margin, Purpose, State, Sweep};
-use contract::tuning::Ranking;
-use contract::warnings::{Warning, WarningKind};
+use contract::protocol::Failure;
+use contract::reports::{Cell, Margin, Purpose, Ranking, Report, SCHEMA, State, Sweep, Warning, WarningKind};
+use contract::settings::{BuildOptions, Config, Job, JobKind};
 use stats::schedule::{Rounds, Schedule};
 use stats::{Comparison, Goal, Replication};
 

@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use contract::config::{Config, Modality, Phase, Workload};
-use contract::failure::Failure;
-use contract::inputs::Role;
-use contract::quality::Data;
+use contract::protocol::Failure;
+use contract::reports::{AxisRole, Data};
+use contract::settings::{Config, Modality, Phase, Workload};
 use data::inputs::{self, Layout};
 use data::workloads::parts::{self, DECODER, ENCODER, PartSpec, WITH_PAST};
 use data::workloads::{WorkloadError, decoding, streaming};
@@ -86,7 +85,7 @@ pub(super) fn config_of(session: &Session, name: &str, is_subject: bool, config:
     } else if (is_prompted || decoding::follows_an_encoder(summary)) && !has_own_inputs(&own) {
         let axes = inputs::synthetic(&summary.inputs, &own.inputs).map(|plan| plan.axes).unwrap_or_default();
         own.inputs.dims.extend(
-            axes.into_iter().filter(|axis| axis.role == Role::Sequence).map(|axis| (axis.name, CHECKED_TOKENS)),
+            axes.into_iter().filter(|axis| axis.role == AxisRole::Sequence).map(|axis| (axis.name, CHECKED_TOKENS)),
         );
     }
     Ok(own)

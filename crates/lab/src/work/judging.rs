@@ -1,11 +1,10 @@
 //! A loop's agreement with its source. A generation is fed the source's tokens, so that one other choice does not count
 //! against all that follow it. A stream runs whole, since its error builds up in its state.
 
-use contract::building::CompareTensors;
-use contract::config::{JudgeOn, Task};
-use contract::failure::Failure;
-use contract::quality::{Data, Quality};
-use contract::warnings::Warning;
+use contract::protocol::Failure;
+use contract::protocol::builder::CompareTensors;
+use contract::reports::{Data, Quality, Warning};
+use contract::settings::{JudgeOn, Task};
 use runner::workload::{Generation, WorkloadSpec};
 
 use super::Manner;

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use contract::building::{Archive, BuildFile, Pack, Translate};
-use contract::failure::Failure;
 use contract::format::file_name;
+use contract::protocol::Failure;
+use contract::protocol::builder::{Archive, BuildFile, Pack, Translate};
 use data::workloads::parts::PartSpec;
 use runner::calls::{RunWorkload, SetUpWorkload};
 use runner::workload::{WorkloadRun, WorkloadSpec};

@@ -1,13 +1,10 @@
 //! What a workload adds to its trial's report.
 
-use contract::config::{Device, Kernels};
-use contract::engines::Lowering;
-use contract::failure::Failure;
-use contract::quality::Quality;
-use contract::report::Report;
-use contract::split::{Division, Split};
-use contract::warnings::{Notice, Warning, WarningKind};
-use contract::workloads::{Generation, Part, Sound, Stream};
+use contract::protocol::Failure;
+use contract::reports::{
+    Division, Generation, Notice, Part, Quality, Report, Sound, Split, Stream, Warning, WarningKind,
+};
+use contract::settings::{Device, Kernels, Lowering};
 use data::workloads::decoding::cache_elements;
 use data::workloads::parts::ENCODER;
 use runner::workload::{self, WorkloadRun, WorkloadSpec};

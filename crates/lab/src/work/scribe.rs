@@ -3,8 +3,8 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use contract::examining::{Decode, Encode, GenerationConfig, LoadTokenizer};
-use contract::failure::Failure;
+use contract::protocol::Failure;
+use contract::protocol::evaluator::{Decode, Encode, GenerationConfig, LoadTokenizer};
 
 use crate::exam::Evaluator;
 use crate::{Lab, LocalFile, Model};

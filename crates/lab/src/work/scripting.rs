@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use contract::config::{Config, USUAL_NEW_TOKENS, Workload};
-use contract::examining::Encode;
-use contract::failure::Failure;
-use contract::quality::Data;
+use contract::protocol::Failure;
+use contract::protocol::evaluator::Encode;
+use contract::reports::Data;
+use contract::settings::{Config, USUAL_NEW_TOKENS, Workload};
 use data::workloads::parts::{DECODER, ENCODER, PartSpec, WITH_PAST};
 use data::workloads::{WorkloadError, decoding, streaming};
 use runner::workload::{Generation, WorkloadSpec};

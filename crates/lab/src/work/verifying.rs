@@ -1,11 +1,10 @@
 //! A workload's check. Each part has passed its own on one inference, and a loop is then held to the same builds on
 //! ONNX Runtime's CPU with its optimizer off.
 
-use contract::building::{BuildFile, CompareTensors};
-use contract::check::{Check, CheckStatus};
-use contract::config::{Config, Device};
-use contract::engines::EngineKind;
-use contract::failure::Failure;
+use contract::protocol::Failure;
+use contract::protocol::builder::{BuildFile, CompareTensors};
+use contract::reports::{Check, CheckStatus};
+use contract::settings::{Config, Device, EngineKind};
 use runner::calls::{Feed, Load, RunWorkload};
 use runner::workload::WorkloadRun;
 use runner::{LoadOptions, Optimizer};

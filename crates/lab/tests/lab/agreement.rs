@@ -1,8 +1,7 @@
 //! Agreement in each task's terms, on real models and examples.
 
-use contract::config::Task;
-use contract::quality::{Boxes, Data};
-use contract::sweep::{Cell, State, Sweep};
+use contract::reports::{Boxes, Cell, Data, State, Sweep};
+use contract::settings::Task;
 
 use crate::fake::kinds;
 use crate::fixtures::*;

@@ -1,5 +1,4 @@
-use contract::check::CheckStatus;
-use contract::outcome::Outcome;
+use contract::reports::{CheckStatus, Outcome};
 use workbench_lab::Event;
 
 use crate::fake::*;

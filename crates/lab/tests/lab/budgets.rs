@@ -1,6 +1,6 @@
 //! The host's budgets decide how long a job measures, and nothing of what it finds.
 
-use contract::check::CheckStatus;
+use contract::reports::CheckStatus;
 use workbench_lab::Budgets;
 use workbench_lab::host::Host;
 

@@ -1,8 +1,8 @@
 //! Builds of real models: what they store, what they lose, and that their download is what ran.
 
-use contract::cache::CacheState;
-use contract::check::CheckStatus;
-use contract::precision::Storage;
+use contract::reports::CheckStatus;
+use contract::reports::cache::CacheState;
+use contract::settings::Storage;
 use results::names::built_model as download_name;
 
 use crate::fake::kinds;

@@ -1,6 +1,6 @@
 use bytes::Bytes;
-use contract::cache::CacheState::*;
-use contract::cache::StoreError;
+use contract::reports::cache::CacheState::*;
+use contract::reports::cache::StoreError;
 use workbench_lab::host::File;
 
 use crate::fake::*;

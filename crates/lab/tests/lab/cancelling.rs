@@ -1,6 +1,6 @@
 use std::cell::Cell;
 
-use contract::sweep::State;
+use contract::reports::State;
 use workbench_lab::Event;
 
 use crate::fake::*;

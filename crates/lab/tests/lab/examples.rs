@@ -1,7 +1,6 @@
 //! Each kind of example on its way to a report: which is timed, which are judged, and which are left out.
 
-use contract::quality::Data;
-use contract::report::Report;
+use contract::reports::{Data, Report};
 use tensor::{Tensor, Tensors};
 use workbench_lab::Event;
 

@@ -1,8 +1,6 @@
-use contract::check::CheckStatus;
-use contract::config::Device;
-use contract::engines::EngineKind;
-use contract::failure::{Advice, Failure};
-use contract::report::Adapter;
+use contract::protocol::{Advice, Failure};
+use contract::reports::{Adapter, CheckStatus};
+use contract::settings::{Device, EngineKind};
 use runner::Optimizer;
 
 use crate::fake::*;

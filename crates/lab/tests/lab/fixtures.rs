@@ -5,10 +5,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use contract::failure::Failure;
-use contract::quality::Quality;
-use contract::report::Report;
-use contract::sweep::Sweep;
+use contract::protocol::Failure;
+use contract::reports::{Quality, Report, Sweep};
 use tensor::Tensors;
 use workbench_lab::host::File;
 use workbench_lab::{Budgets, Finished, LocalFile, Subject};

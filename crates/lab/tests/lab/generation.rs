@@ -1,9 +1,7 @@
 //! Generating text, on tiny models whose right tokens are those of Transformers.
 
-use contract::check::CheckStatus;
-use contract::config::{Device, Task};
-use contract::quality::Data;
-use contract::sweep::State;
+use contract::reports::{CheckStatus, Data, State};
+use contract::settings::{Device, Task};
 use serde_json::Value;
 use workbench_lab::Event;
 

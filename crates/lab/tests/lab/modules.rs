@@ -1,9 +1,8 @@
 use std::collections::HashSet;
 
-use contract::building::BuilderRequest;
-use contract::cache::CacheState;
-use contract::check::CheckStatus;
-use contract::report::Report;
+use contract::protocol::builder::BuilderRequest;
+use contract::reports::cache::CacheState;
+use contract::reports::{CheckStatus, Report};
 
 use crate::fake::*;
 use crate::fixtures::*;

@@ -1,4 +1,4 @@
-use contract::building::BuilderRequest;
+use contract::protocol::builder::BuilderRequest;
 
 use crate::fake::*;
 use crate::fixtures::*;

@@ -1,6 +1,6 @@
 //! Several models as one run.
 
-use contract::check::CheckStatus;
+use contract::reports::CheckStatus;
 
 use crate::fake::kinds;
 use crate::fixtures::*;

@@ -1,4 +1,4 @@
-use contract::building::BuilderRequest;
+use contract::protocol::builder::BuilderRequest;
 use workbench_lab::Subject;
 
 use crate::fake::*;

@@ -1,7 +1,7 @@
 //! The search for the best build, on real models.
 
-use contract::config::Runtime;
-use contract::sweep::State;
+use contract::reports::State;
+use contract::settings::Runtime;
 use results::decision::decisions;
 use serde_json::{Value, json};
 

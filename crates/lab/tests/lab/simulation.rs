@@ -1,5 +1,5 @@
-use contract::check::CheckStatus;
-use contract::config::Device;
+use contract::reports::CheckStatus;
+use contract::settings::Device;
 
 use crate::fake::*;
 

@@ -3,7 +3,7 @@
 
 mod text;
 
-use contract::outcome::Outcome;
+use contract::reports::Outcome;
 use insta::assert_snapshot;
 
 use crate::fake::*;

@@ -1,7 +1,6 @@
 //! Streaming sound through a model with state, whose right probabilities are Python's.
 
-use contract::check::CheckStatus;
-use contract::quality::Data;
+use contract::reports::{CheckStatus, Data};
 use workbench_lab::Finished;
 
 use crate::fixtures::*;

@@ -1,10 +1,7 @@
 use bytes::Bytes;
-use contract::building::Target;
-use contract::config::Device;
-use contract::job::Job;
-use contract::precision::Precision;
-use contract::report::Adapter;
-use contract::sweep::{Cell, Recommendation, Sweep};
+use contract::protocol::builder::Target;
+use contract::reports::{Adapter, Cell, Recommendation, Sweep};
+use contract::settings::{Device, Job, Precision};
 use results::decision::decisions;
 use results::sweep::{TradeOff, by_error, by_file_size, curves, fate, size_axes, speed};
 use serde_json::{Value, json};

@@ -1,10 +1,7 @@
-use contract::building::BuilderRequest;
-use contract::check::CheckStatus;
-use contract::config::Device;
-use contract::engines::EngineKind;
-use contract::failure::Advice;
-use contract::precision::Precision;
-use contract::sweep::State;
+use contract::protocol::Advice;
+use contract::protocol::builder::BuilderRequest;
+use contract::reports::{CheckStatus, State};
+use contract::settings::{Device, EngineKind, Precision};
 
 use crate::fake::*;
 

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
-use contract::config::Device;
 use contract::format;
-use contract::operators::{MOST_LISTED, OperatorTime, Role};
+use contract::reports::{MOST_LISTED, OperatorRole, OperatorTime};
+use contract::settings::Device;
 use indexmap::{IndexMap, IndexSet};
 use runner::profile::{Kernel, undisturbed_ms};
 use tensor::{DType, element_count};
@@ -122,7 +122,7 @@ impl Describer<'_> {
         }
     }
 
-    fn role(&self, kernel: &Kernel, members: &[&Node]) -> Role {
+    fn role(&self, kernel: &Kernel, members: &[&Node]) -> OperatorRole {
         let outputs = Vec::from_iter(members.iter().filter_map(|node| self.facts.get(node.output(0))));
         let is_small = |shape: &[usize]| element_count(shape) <= FEW;
         let is_shape = match outputs.is_empty() {
@@ -130,9 +130,9 @@ impl Describer<'_> {
             false => outputs.iter().all(|fact| fact.is_constant() && is_small(&fact.shape)),
         };
         match () {
-            () if kernel.is_copy() => Role::Copy,
-            () if is_shape => Role::Shape,
-            () => Role::Work,
+            () if kernel.is_copy() => OperatorRole::Copy,
+            () if is_shape => OperatorRole::Shape,
+            () => OperatorRole::Work,
         }
     }
 

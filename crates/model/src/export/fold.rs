@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contract::summary::Dim;
+use contract::reports::Dim;
 use tensor::{DType, Tensor};
 
 use super::tidy;

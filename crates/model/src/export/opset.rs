@@ -8,7 +8,7 @@ mod written_out;
 
 use std::ops::RangeInclusive;
 
-use contract::summary::Obstacle;
+use contract::reports::Obstacle;
 use tensor::DType;
 
 use crate::file::ir;
@@ -19,7 +19,7 @@ use crate::statics::Statics;
 use containers::Containers;
 
 /// The opsets that a build can be asked for.
-pub const TARGETS: RangeInclusive<i64> = contract::spec::OPSETS;
+pub const TARGETS: RangeInclusive<i64> = contract::settings::OPSETS;
 
 /// Why a node cannot be written in another version.
 #[derive(Debug, thiserror::Error)]

@@ -11,7 +11,7 @@ mod uses;
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 
-use contract::precision::{KeepAs, Precision};
+use contract::settings::{KeepAs, Precision};
 
 use super::{Guidance, tidy};
 use crate::graph::{Graph, Model, Node};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
-use contract::summary::Dim;
+use contract::reports::Dim;
 use prost::Message;
 use tensor::{DType, Tensor};
 

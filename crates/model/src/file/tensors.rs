@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use tensor::{DType, Tensor, element_count};
 
-use super::{ReadError, invalid, kind::other_kind, limits, proto};
+use super::kind::other_kind;
+use super::{ReadError, invalid, limits, proto};
 
 /// External data files, by normalised location.
 pub type DataFiles = HashMap<String, Bytes>;

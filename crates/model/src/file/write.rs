@@ -1,7 +1,7 @@
 //! From a [`Model`] to a standard ONNX file.
 
 use bytes::Bytes;
-use contract::summary::Dim;
+use contract::reports::Dim;
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint};
 use tensor::{DType, Tensor};

@@ -6,8 +6,7 @@ mod moves;
 
 use std::collections::HashMap;
 
-use contract::inputs::Role;
-use contract::summary::{Dim, Port};
+use contract::reports::{AxisRole, Dim, Port};
 
 use super::track::Track;
 use super::{filters, stored_weight};
@@ -100,7 +99,7 @@ impl<'a> Walk<'a, '_> {
             "MaxPool" | "AveragePool" | "LpPool" => self.slid(node, first?, None),
             "MatMul" | "MatMulInteger" | "Gemm" => self.multiplied(node, first?),
             "STFT" => {
-                self.findings.acts_as((*first?.get(1)?)?, Role::Samples);
+                self.findings.acts_as((*first?.get(1)?)?, AxisRole::Samples);
                 None
             }
             _ => match filters(node, self.index) {
@@ -164,7 +163,7 @@ impl<'a> Walk<'a, '_> {
             let Some(track) = axis else { continue };
             let is_long = window.size >= SHORTEST_FILTER_BANK || (window.size >= 10 && window.stride >= 4);
             if track.stride == 1 && is_long && matches!(filters, Some([_, 1, _])) {
-                self.findings.acts_as(*track, Role::Samples);
+                self.findings.acts_as(*track, AxisRole::Samples);
             }
             *track = track.through(window);
             self.findings.reaches(*track);
@@ -193,9 +192,9 @@ impl<'a> Walk<'a, '_> {
 
     fn note_recurrence(&mut self, node: &Node) {
         let batch = usize::from(node.int("layout") != Some(1));
-        for (at, axis, role) in [(0, batch, Role::Batch), (0, 1 - batch, Role::Sequence)]
+        for (at, axis, role) in [(0, batch, AxisRole::Batch), (0, 1 - batch, AxisRole::Sequence)]
             .into_iter()
-            .chain([5, 6].map(|state| (state, batch, Role::Batch)))
+            .chain([5, 6].map(|state| (state, batch, AxisRole::Batch)))
         {
             let track = self.values.get(node.input(at)).filter(|axes| axes.len() == 3).and_then(|axes| axes[axis]);
             if let Some(track) = track.filter(|track| track.is_unchanged()) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use contract::summary::{Dim, Port};
+use contract::reports::{Dim, Port};
 use tensor::DType;
 
 use super::{filters, stored_weight};

@@ -8,8 +8,8 @@ mod rounding;
 mod waypoints;
 mod widen;
 
-use contract::config::Kernels;
-use contract::summary::Obstacle;
+use contract::reports::Obstacle;
+use contract::settings::Kernels;
 use runner::plan::Kind;
 use tensor::DType;
 

@@ -18,7 +18,7 @@ mod split;
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use contract::summary::Obstacle;
+use contract::reports::Obstacle;
 use runner::wiring::{LARGEST_EXACT, Output, Port};
 pub use runner::wiring::{Wiring, WiringError};
 use tensor::{DType, Tensor, Tensors};

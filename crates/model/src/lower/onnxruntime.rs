@@ -1,6 +1,6 @@
 //! ONNX Runtime gets the standard file as it is, so its faults are not mended. Where it has one, it is no reference.
 
-use contract::summary::Obstacle;
+use contract::reports::Obstacle;
 
 use crate::graph::{Model, Node};
 use crate::statics::among;

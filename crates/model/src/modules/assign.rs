@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contract::modules::{Module, ModuleTree, Naming, OWN};
+use contract::reports::{Module, ModuleTree, Naming, OWN};
 
 use super::flat::Flat;
 use super::scopes::{Level, Scope};

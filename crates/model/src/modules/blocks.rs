@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contract::modules::Naming;
+use contract::reports::Naming;
 
 use super::flat::Flat;
 use super::scopes::{Level, Scope};

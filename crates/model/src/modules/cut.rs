@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use contract::modules::{FLOOR, NOTHING_TO_TIME};
-use contract::summary::Dim;
+use contract::reports::{Dim, FLOOR, NOTHING_TO_TIME};
 use indexmap::IndexSet;
 use tensor::{DType, Tensor, Tensors};
 

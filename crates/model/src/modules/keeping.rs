@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contract::modules::{ModuleTree, Naming, NoMatch};
+use contract::reports::{ModuleTree, Naming, NoMatch};
 
 use super::roster::leaves;
 use crate::graph::{Model, Node};

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contract::modules::ModuleTree;
+use contract::reports::ModuleTree;
 
 use super::assign::Assignment;
 use super::flat::Flat;

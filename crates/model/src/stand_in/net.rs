@@ -1,6 +1,6 @@
 //! Building a graph a layer at a time.
 
-use contract::simulate::Activation;
+use contract::reports::simulate::Activation;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 use tensor::{DType, Tensor};

@@ -1,6 +1,6 @@
 //! ResNet's layers, with batch normalisation folded into the convolutions as exporters leave it.
 
-use contract::simulate::Residual;
+use contract::reports::simulate::Residual;
 
 use super::net::Net;
 use crate::graph::Node;

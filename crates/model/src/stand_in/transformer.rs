@@ -1,6 +1,6 @@
 //! A transformer's stems and layers.
 
-use contract::simulate::{Activation, Block};
+use contract::reports::simulate::{Activation, Block};
 use tensor::DType;
 
 use super::net::Net;

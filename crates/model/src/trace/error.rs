@@ -1,6 +1,6 @@
 //! Why rten cannot run a node, and whether other inputs could help.
 
-use contract::summary::Obstacle;
+use contract::reports::Obstacle;
 use tensor::DType;
 
 use crate::file::limits::OverLimit;

@@ -1,6 +1,6 @@
 //! The nodes behind the kernels of an engine that names one node of each at most, as ONNX Runtime does.
 
-use contract::operators::Role;
+use contract::reports::OperatorRole;
 use runner::profile::Kernel;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::attribution::{Counting, Marked, Traces};
@@ -37,7 +37,7 @@ fn sources(nodes: &str, kernels: &str) -> Vec<String> {
     let kernels = Vec::from_iter(kernels.split("; ").map(kernel));
     let rows =
         marked.operators(&kernels, &Roster::of(&source), traces, Counting { clock_step_ms: 0.0, keeps_fp16: false });
-    assert!(rows.iter().all(|row| (row.role == Role::Copy) == row.op.starts_with("Memcpy")));
+    assert!(rows.iter().all(|row| (row.role == OperatorRole::Copy) == row.op.starts_with("Memcpy")));
     rows.into_iter().map(|row| row.sources.join(",")).collect()
 }
 

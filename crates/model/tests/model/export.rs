@@ -1,8 +1,7 @@
 //! What each level and dtype does to a graph. `tests/onnx` holds the built files to ONNX Runtime and the checker.
 
-use contract::precision::{Precision, Storage};
-use contract::spec::{BuildOptions, Optimize};
-use contract::summary::Dim;
+use contract::reports::Dim;
+use contract::settings::{BuildOptions, Optimize, Precision, Storage};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use tensor::{DType, Tensor, Tensors};

@@ -10,7 +10,7 @@ use workbench_model::trace::{TraceOptions, trace};
 use crate::lower_support::*;
 use crate::support::*;
 
-fn ops(obstacles: Vec<contract::summary::Obstacle>) -> Vec<String> {
+fn ops(obstacles: Vec<contract::reports::Obstacle>) -> Vec<String> {
     obstacles.into_iter().map(|obstacle| obstacle.op).collect()
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use contract::summary::Obstacle;
+use contract::reports::Obstacle;
 use runner::plan::Kind;
 use tensor::{DType, Tensors};
 use workbench_model::graph::{Model, Node, ValueInfo};

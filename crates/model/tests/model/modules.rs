@@ -1,6 +1,6 @@
 //! Module trees of exported models, and the modules cut out of them.
 
-use contract::modules::{ModuleTree, Naming};
+use contract::reports::{ModuleTree, Naming};
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
 use workbench_model::modules::{Cut, CutError, Cutter, tree};

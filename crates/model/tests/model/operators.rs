@@ -1,6 +1,6 @@
 //! The table of operators, and what is read from it.
 
-use contract::precision::{Arithmetic, Storage};
+use contract::settings::{Arithmetic, Storage};
 use tensor::Tensor;
 use workbench_model::export::opset;
 use workbench_model::graph::{Graph, Model, Node};

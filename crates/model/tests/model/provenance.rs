@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contract::precision::Precision;
-use contract::simulate::StandIn;
-use contract::spec::{BuildOptions, Optimize};
+use contract::reports::simulate::StandIn;
+use contract::settings::{BuildOptions, Optimize, Precision};
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::export::{self, Evaluation, ExportError};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};

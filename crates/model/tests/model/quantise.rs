@@ -1,7 +1,6 @@
 //! Which weights each quantised build rounds, and which it spares.
 
-use contract::precision::{KeepAs, Precision};
-use contract::spec::{BuildOptions, Optimize};
+use contract::settings::{BuildOptions, KeepAs, Optimize, Precision};
 use tensor::{DType, Tensor};
 use workbench_model::export::{self, Evaluation, ExportError, Guidance};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};

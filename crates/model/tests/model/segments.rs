@@ -1,6 +1,6 @@
 //! A build in segments gives what it gives whole: with our own kernels, in several of wonnx's sessions, and split.
 
-use contract::config::Kernels;
+use contract::settings::Kernels;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use runner::plan::Kind;

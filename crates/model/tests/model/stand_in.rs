@@ -1,7 +1,7 @@
 //! Stand-ins run, and do the work that their plan counts on.
 
-use contract::simulate::{Activation, Architecture, Block, Family, StandIn};
-use contract::summary::Dim;
+use contract::reports::Dim;
+use contract::reports::simulate::{Activation, Architecture, Block, Family, StandIn};
 use predict::{Budget, Workload, plan};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;

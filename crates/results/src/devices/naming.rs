@@ -1,7 +1,7 @@
 //! Short names for builds and browsers.
 
-use contract::config::Config;
-use contract::report::Report;
+use contract::reports::Report;
+use contract::settings::Config;
 
 /// The first that a user agent holds is its own, since each also claims to be the later ones.
 const BROWSERS: [(&str, &str); 8] = [

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use contract::format;
-use contract::modules::{Module, ModuleResult, ModuleTree};
-use contract::operators::gflops;
+use contract::reports::{Module, ModuleResult, ModuleTree, gflops};
 use indexmap::IndexMap;
 use stats::Latency;
 

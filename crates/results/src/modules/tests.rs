@@ -1,7 +1,6 @@
 use std::collections::HashSet;
 
-use contract::check::CheckStatus;
-use contract::modules::*;
+use contract::reports::{CheckStatus, *};
 use stats::Latency;
 
 use super::*;

@@ -1,8 +1,7 @@
 //! A report's operators as files for other tools.
 
-use contract::config::Device;
-use contract::operators::OperatorTime;
-use contract::report::Report;
+use contract::reports::{OperatorTime, Report};
+use contract::settings::Device;
 use serde_json::json;
 use strum::VariantArray;
 

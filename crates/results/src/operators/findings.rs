@@ -1,10 +1,8 @@
 //! What a profile shows, in sentences. Each states a measurement, and none gives advice that was not measured.
 
-use contract::config::Device;
-use contract::engines::Profiler;
 use contract::format::{count, duration, number, percent};
-use contract::operators::{Baseline, Divergence, MOST_LISTED, OperatorTime, Role, Spot};
-use contract::report::Report;
+use contract::reports::{Baseline, Divergence, MOST_LISTED, OperatorRole, OperatorTime, Report, Spot};
+use contract::settings::{Device, Profiler};
 
 use super::{Pairing, by_type, caveat, profile_line};
 
@@ -59,9 +57,9 @@ fn slowest_node(report: &Report) -> Option<String> {
 
 fn on_cpu(report: &Report) -> Option<String> {
     let placement = report.placement.filter(|placement| placement.working_on_cpu() > 0)?;
-    let is_working = |row: &&OperatorTime| row.device == Device::Cpu && row.role == Role::Work;
+    let is_working = |row: &&OperatorTime| row.device == Device::Cpu && row.role == OperatorRole::Work;
     let types = by_type(&Vec::from_iter(report.operators.iter().filter(is_working).cloned()));
-    let copies_ms: f64 = report.operators.iter().filter(|row| row.role == Role::Copy).map(|row| row.ms).sum();
+    let copies_ms: f64 = report.operators.iter().filter(|row| row.role == OperatorRole::Copy).map(|row| row.ms).sum();
     let work_ms = duration(types.iter().map(|row| row.ms).sum());
     Some(format!(
         "{} of {} nodes do real work on the CPU, above all {}: they take {work_ms}, and the copies at least {}.",

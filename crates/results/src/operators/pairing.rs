@@ -1,8 +1,6 @@
 //! Two profiles of one model, side by side by module.
 
-use contract::modules::Naming;
-use contract::operators::OperatorTime;
-use contract::report::Report;
+use contract::reports::{Naming, OperatorTime, Report};
 use indexmap::IndexMap;
 
 const NO_MODULE: &str = "(in no module)";
@@ -64,14 +62,15 @@ impl Pairing {
 /// Tells one profile of a model from another.
 pub fn profile_line(report: &Report) -> String {
     let export = report.config.export.in_effect();
-    let kept = export.keep.as_ref().map(|keep| format!(", {}", contract::sweep::kept(keep))).unwrap_or_default();
+    let kept =
+        export.keep.as_ref().map(|keep| format!(", {}", contract::reports::keep_label(keep))).unwrap_or_default();
     format!("{}, dtype {}{kept}, {}", report.where_it_ran(), export.dtype, report.optimized_as())
 }
 
 /// Why their difference is not that of the builds or the engines alone.
 pub fn caveat(own: &Report, other: &Report) -> Option<&'static str> {
     let shapes = |report: &Report| Vec::from_iter(report.inputs.inputs.iter().map(|input| input.shape.clone()));
-    let is_software = |report: &Report| report.warning(contract::warnings::WarningKind::SoftwareAdapter).is_some();
+    let is_software = |report: &Report| report.warning(contract::reports::WarningKind::SoftwareAdapter).is_some();
     match () {
         () if shapes(own) != shapes(other) => Some("They ran at different sizes."),
         () if !own.environment.is_same_machine(&other.environment) => {

@@ -1,7 +1,7 @@
 //! The tables by node and by operator type.
 
 use contract::format;
-use contract::operators::{OperatorTime, Role};
+use contract::reports::{OperatorRole, OperatorTime};
 use indexmap::IndexMap;
 use strum::{Display, VariantArray};
 
@@ -66,7 +66,7 @@ pub fn by_type(operators: &[OperatorTime]) -> Vec<OperatorTime> {
         OperatorTime {
             name: rows[0].kind().into(),
             op: rows[0].kind().into(),
-            role: if rows.iter().all(|row| row.role == rows[0].role) { rows[0].role } else { Role::Work },
+            role: if rows.iter().all(|row| row.role == rows[0].role) { rows[0].role } else { OperatorRole::Work },
             ms: rows.iter().map(|row| row.ms).sum(),
             flops: known(|row| row.flops),
             bytes: known(|row| row.bytes),

@@ -1,7 +1,5 @@
-use contract::config::Device;
-use contract::operators::{Divergence, NodePlacement, OperatorProfile, OperatorTime, Role, Spot};
-use contract::precision::Precision;
-use contract::report::Report;
+use contract::reports::{Divergence, NodePlacement, OperatorProfile, OperatorRole, OperatorTime, Report, Spot};
+use contract::settings::{Device, Precision};
 
 use super::*;
 
@@ -55,8 +53,8 @@ fn the_findings_name_the_slowest_type_and_what_was_measured_to_help() {
 fn an_error_and_work_on_the_cpu_come_before_the_rest() {
     let mut report =
         profile(&[("a", "MatMulInteger", 3.0), ("b", "Gather", 1.0), ("c", "MemcpyToHost", 2.0), ("d", "Add", 1.0)]);
-    report.operators[1].role = Role::Shape;
-    report.operators[2].role = Role::Copy;
+    report.operators[1].role = OperatorRole::Shape;
+    report.operators[2].role = OperatorRole::Copy;
     report.operators[2].device = Device::Webgpu;
     report.operators[3].device = Device::Webgpu;
     report.placement = Some(NodePlacement::of(&report.operators));

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use contract::diagram::DiagramRequest;
+use contract::protocol::diagram::DiagramRequest;
 use diagram::Diagram;
 use port::worker::{answer, read};
 use wasm_bindgen::prelude::*;

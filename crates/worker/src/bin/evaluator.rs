@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use call::Reply;
-use contract::examining::{EvaluatorRequest, MOST_PIXELS};
-use contract::failure::Failure;
 use contract::format::count;
+use contract::protocol::Failure;
+use contract::protocol::evaluator::{EvaluatorRequest, MOST_PIXELS};
 use evaluator::{Content, Evaluator, Pixels};
 use js_sys::Uint8Array;
 use port::worker::{answer, read};

@@ -1,12 +1,8 @@
 //! Whether a cell's time may stand beside the others'.
 
 use contract::format;
-use contract::job::{Job, JobKind, SearchGoal};
-use contract::precision::Precision;
-use contract::quality::{Quality, USUAL_LEAST_AGREEMENT};
-use contract::report::Report;
-use contract::spec::Optimize;
-use contract::sweep::{Cell, Purpose, State, WRONG_OUTPUTS};
+use contract::reports::{Cell, Purpose, Quality, Report, State, USUAL_LEAST_AGREEMENT, WRONG_OUTPUTS};
+use contract::settings::{Job, JobKind, Optimize, Precision, SearchGoal};
 
 /// A difference this small is rounding in fp32.
 const FAITHFUL: f64 = 1e-4;
@@ -126,6 +122,6 @@ fn too_low(quality: Option<&Quality>, least: f64) -> Option<String> {
     let Some(agreement) = quality.agreement.or(of_tensors) else {
         return Some("The source finds nothing in the examples, so no agreement can be shown.".into());
     };
-    let figure = contract::quality::short_of(agreement, least)?;
+    let figure = contract::reports::format_shortfall(agreement, least)?;
     Some(format!("Its agreement, {figure} on {}, is under {least}.", quality.judged_on()))
 }

@@ -1,8 +1,6 @@
 //! What a search tries, and where.
 
-use contract::config::{Device, Modality, Runtime};
-use contract::engines::{EngineKind, Lowering};
-use contract::job::{Job, SearchGoal, Setting};
+use contract::settings::{Device, EngineKind, Job, Lowering, Modality, Runtime, SearchGoal, Setting};
 use strum::VariantArray;
 
 use super::cells::{CellsError, as_it_comes, combinations, setting};

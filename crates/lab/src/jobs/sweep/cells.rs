@@ -1,8 +1,7 @@
 //! From a job to the cells of its sweep.
 
-use contract::config::{Config, ConfigError};
-use contract::job::{Job, JobKind, Setting};
-use contract::sweep::{Cell, MOST_CELLS, Purpose};
+use contract::reports::{Cell, MOST_CELLS, Purpose};
+use contract::settings::{Config, ConfigError, Job, JobKind, Setting};
 use indexmap::IndexSet;
 
 use super::admission::Limits;

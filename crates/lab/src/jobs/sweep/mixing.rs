@@ -1,10 +1,7 @@
 //! Where a quantised build misses the agreement alone, tries it with its costliest layers kept in a higher precision.
 
-use contract::job::SearchGoal;
-use contract::precision::{KeepAs, Precision};
-use contract::sweep::{Cell, MOST_CELLS, State};
-use contract::tuning::Ranking;
-use contract::warnings::Warning;
+use contract::reports::{Cell, MOST_CELLS, Ranking, State, Warning};
+use contract::settings::{KeepAs, Precision, SearchGoal};
 
 use super::Race;
 use super::admission::Limits;

@@ -1,9 +1,7 @@
 //! Finds the best build for each runtime. One cell is held at a time: the leader, or with none any that can set the pace.
 
-use contract::config::Runtime;
-use contract::job::SearchGoal;
-use contract::sweep::{Margin, Recommendation, State};
-use contract::warnings::{Warning, WarningKind};
+use contract::reports::{Margin, Recommendation, State, Warning, WarningKind};
+use contract::settings::{Runtime, SearchGoal};
 use stats::{Goal, Verdict};
 
 use super::admission::{Limits, is_faithful};

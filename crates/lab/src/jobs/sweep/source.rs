@@ -3,12 +3,10 @@
 
 use std::rc::Rc;
 
-use contract::building::{AgainstSource, BuildFile};
-use contract::config::{Config, Workload};
-use contract::failure::Failure;
-use contract::inputs::InputPlan;
-use contract::sweep::Cell;
-use contract::tuning::Ranking;
+use contract::protocol::Failure;
+use contract::protocol::builder::{AgainstSource, BuildFile};
+use contract::reports::{Cell, InputPlan, Ranking};
+use contract::settings::{Config, Workload};
 
 use super::candidates::Field;
 use crate::judging::Answering;

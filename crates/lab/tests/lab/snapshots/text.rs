@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use contract::outcome::Outcome;
+use contract::reports::Outcome;
 use serde_json::Value;
 
 /// A list or an object that is longer than this gets a line for each entry.

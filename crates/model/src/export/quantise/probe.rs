@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use contract::tuning::Layer;
+use contract::reports::Layer;
 use indexmap::IndexMap;
 use tensor::DType;
 

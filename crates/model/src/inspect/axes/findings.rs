@@ -1,7 +1,6 @@
 //! What has been learnt of each free axis, and which of them must be equal.
 
-use contract::inputs::{AxisUse, Ground, Role};
-use contract::summary::Port;
+use contract::reports::{AxisRole, AxisUse, Ground, Port};
 use indexmap::IndexMap;
 
 use crate::inspect::track::Track;
@@ -32,7 +31,7 @@ impl Findings {
         note(&mut self.axes[track.root].suits, track, length, source);
     }
 
-    pub fn acts_as(&mut self, track: Track, role: Role) {
+    pub fn acts_as(&mut self, track: Track, role: AxisRole) {
         self.axes[track.root].role.get_or_insert(role);
     }
 

@@ -7,7 +7,7 @@ mod product;
 use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
-use contract::summary::Dim;
+use contract::reports::Dim;
 use kernels::Recipe;
 use runner::plan::Kind;
 use tensor::{DType, Tensor};

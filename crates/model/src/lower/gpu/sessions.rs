@@ -1,6 +1,6 @@
 //! Divides a program that is too deep for one of wonnx's sessions between several.
 
-use contract::summary::Obstacle;
+use contract::reports::Obstacle;
 use tensor::DType;
 
 use super::assemble::{Session, TooDeep, assemble, count_readers};

@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use contract::engines::EngineKind;
-use contract::split::Division;
-use contract::summary::Obstacle;
+use contract::reports::{Division, Obstacle};
+use contract::settings::EngineKind;
 use runner::plan::Kind;
 use runner::wiring::{LARGEST_EXACT, Output, Wiring};
 

@@ -3,20 +3,13 @@
 
 use bytes::Bytes;
 use call::{Crash, Part, Reply};
-use contract::building::*;
-use contract::check::{Check, Difference};
-use contract::config::Device;
-use contract::failure::{Failure, NoTrace, Traced};
-use contract::inputs::InputPlan;
-use contract::modules::{Module, ModuleTree};
-use contract::operators::{Divergence, OperatorTime};
-use contract::precision::{Precision, Storage};
-use contract::quality::Quality;
-use contract::report::BuildRecord;
-use contract::spec::Optimize;
-use contract::summary::{Dim, ModelSummary, Port};
-use contract::tuning::Layer;
-use contract::warnings::Warning;
+use contract::protocol::builder::*;
+use contract::protocol::{Failure, NoTrace, Traced};
+use contract::reports::{
+    BuildRecord, Check, Difference, Dim, Divergence, InputPlan, Layer, ModelSummary, Module, ModuleTree, OperatorTime,
+    Port, Quality, Warning,
+};
+use contract::settings::{Device, Optimize, Precision, Storage};
 use runner::profile::Kernel;
 use tensor::{DType, Tensor, Tensors, wire};
 

@@ -1,7 +1,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use contract::building::Target;
+use contract::protocol::builder::Target;
 use runner::profile::{Kernel, Step};
 use runner::{Backend, Bytes, Engine, EngineError, LoadOptions, Memory};
 use tensor::Tensor;

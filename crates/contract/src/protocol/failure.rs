@@ -1,0 +1,190 @@
+//! Why a job, or a part of one, ended. Each has a cause, and the advice that fits that cause.
+
+mod advice;
+
+use std::fmt::{self, Display};
+
+use call::Crash;
+use runner::EngineError;
+use serde::{Deserialize, Serialize};
+
+use crate::format;
+use crate::protocol::ROOM_BYTES;
+use crate::reports::Obstacle;
+use crate::settings::EngineKind;
+pub use advice::Advice;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Failure {
+    /// A file or a setting is at fault, whatever the engine. The text is that of the concern's own error type, which
+    /// gives its own advice.
+    Refused(String),
+    /// The engine lacks an operator, or a form of one.
+    Unsupported(EngineKind, Obstacle),
+    /// The engine has the operator, which failed on these inputs.
+    FailsOnInputs(EngineKind, Obstacle),
+    /// One of its values would not fit in memory.
+    TooLarge(EngineKind, Obstacle),
+    /// Its weights would not, in the form that the engine holds them in.
+    NoRoom {
+        engine: EngineKind,
+        bytes: u64,
+        fits_as_external: bool,
+    },
+    NeedsTrace(Traced, NoTrace),
+    NoShaderF16(EngineKind),
+    /// It is built for one step at fixed shapes.
+    NoLoops(EngineKind),
+    Engine(EngineKind, EngineError),
+    EngineCrashed(EngineKind, Crash),
+    BuilderCrashed(Crash),
+    EvaluatorCrashed(Crash),
+    DiagramCrashed(Crash),
+    /// An exception escaped the page's own code.
+    PageCrashed(String),
+    /// On inputs that rten could not trace the model on. So they may be at fault, and no other runtime is left.
+    Untraced(Box<Failure>),
+    /// What stopped the runtime that was asked for, and then the one that the job fell back to.
+    OnBoth(Box<Failure>, Box<Failure>),
+    /// The name of the file or the model that the failure is about.
+    About(String, Box<Failure>),
+}
+
+/// What cannot be had without a trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Traced {
+    Engine(EngineKind),
+    FixedAxes,
+    Modules,
+    InnerValues,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum NoTrace {
+    #[error("rten cannot run {0}")]
+    Unsupported(Obstacle),
+    #[error("rten cannot run {0}")]
+    FailsOnInputs(Obstacle),
+    #[error("rten cannot run {0}")]
+    TooLarge(Obstacle),
+    #[error("the worker that ran it on rten {0}")]
+    Crashed(Crash),
+}
+
+impl NoTrace {
+    pub fn obstacle(&self) -> Option<&Obstacle> {
+        match self {
+            Self::Unsupported(obstacle) | Self::FailsOnInputs(obstacle) | Self::TooLarge(obstacle) => Some(obstacle),
+            Self::Crashed(_) => None,
+        }
+    }
+
+    /// The failure of an engine that cannot do without the trace.
+    pub fn stops(self, engine: EngineKind) -> Failure {
+        match self {
+            why if !engine.row().is_reference => Failure::NeedsTrace(Traced::Engine(engine), why),
+            Self::Unsupported(obstacle) => Failure::Unsupported(engine, obstacle),
+            Self::FailsOnInputs(obstacle) => Failure::FailsOnInputs(engine, obstacle),
+            Self::TooLarge(obstacle) => Failure::TooLarge(engine, obstacle),
+            why @ Self::Crashed(_) => Failure::NeedsTrace(Traced::Engine(engine), why),
+        }
+    }
+}
+
+impl Failure {
+    /// `error` says the cause and the next step itself.
+    pub fn refused(error: impl std::error::Error) -> Self {
+        Self::Refused(error.to_string())
+    }
+
+    pub fn about(self, name: &str) -> Self {
+        Self::About(name.into(), self.into())
+    }
+
+    /// What went wrong, as a sentence. It is all that is said where the job has found its own way on.
+    pub fn cause(&self) -> String {
+        let cause = match self {
+            Self::Refused(text) => return text.clone(),
+            Self::Untraced(failure) => return failure.cause(),
+            Self::OnBoth(first, second) => return format!("{} {}", first.cause(), second.cause()),
+            Self::About(name, failure) => return format!("{name}: {}", failure.cause()),
+            Self::Unsupported(engine, obstacle)
+            | Self::FailsOnInputs(engine, obstacle)
+            | Self::TooLarge(engine, obstacle) => {
+                format!("{engine} cannot run {obstacle}")
+            }
+            Self::NoRoom { engine, bytes, .. } => format!(
+                "{engine} would need about {} for this build's weights, and WebAssembly has room for {}",
+                format::bytes(*bytes),
+                format::bytes(ROOM_BYTES)
+            ),
+            Self::NeedsTrace(Traced::Engine(engine), why) => format!("{engine} needs a trace of the model, but {why}"),
+            Self::NeedsTrace(Traced::FixedAxes, why) => {
+                format!("Fixing the axes needs a trace of the model, but {why}")
+            }
+            Self::NeedsTrace(Traced::Modules, why) => format!("Modules need a trace of the model, but {why}"),
+            Self::NeedsTrace(Traced::InnerValues, why) => format!("That needs a trace of the model, but {why}"),
+            Self::NoShaderF16(engine) => {
+                format!("{engine} needs shader-f16 for an fp16 model, and this adapter lacks it")
+            }
+            Self::NoLoops(engine) => {
+                format!(
+                    "{engine} is built for fixed shapes and reads all outputs back, so it cannot keep a cache or a state"
+                )
+            }
+            Self::Engine(engine, error) => format!("{engine} failed: {error}"),
+            Self::EngineCrashed(engine, crash) => format!("The worker of {engine} {crash}"),
+            Self::BuilderCrashed(crash) => format!("The worker that reads and builds models {crash}"),
+            Self::EvaluatorCrashed(crash) => format!("The worker that reads examples {crash}"),
+            Self::DiagramCrashed(crash) => format!("The worker that lays the graph out {crash}"),
+            Self::PageCrashed(error) => format!("The page itself failed ({error})"),
+        };
+        format!("{}.", cause.trim_end().trim_end_matches('.'))
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause())?;
+        self.advice().map_or(Ok(()), |advice| write!(f, " {advice}"))
+    }
+}
+
+impl std::error::Error for Failure {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_advice_fits_the_cause() {
+        let obstacle = || Obstacle { op: "Add".into(), node: "n".into(), reason: "no.".into() };
+        let rten = EngineKind::Rten;
+        let wonnx = EngineKind::Wonnx;
+        let cases = [
+            (
+                Failure::Unsupported(rten, obstacle()),
+                "rten cannot run Add (node \"n\"): no. Try ONNX Runtime, which has more operators.",
+            ),
+            (
+                Failure::FailsOnInputs(rten, obstacle()),
+                "rten cannot run Add (node \"n\"): no. Check the sizes and values under Inputs.",
+            ),
+            (
+                Failure::EngineCrashed(wonnx, Crash::NotLoaded("404".into())),
+                "The worker of wonnx could not be loaded (404). Check the connection, and reload the page.",
+            ),
+            (
+                Failure::BuilderCrashed(Crash::OtherVersion).about("a.onnx"),
+                "a.onnx: The worker that reads and builds models is of another version than the page. Reload the page: past runs and the cache are kept.",
+            ),
+        ];
+        for (failure, message) in cases {
+            assert_eq!(failure.to_string(), message);
+        }
+        let custom = Failure::Unsupported(rten, Obstacle { op: "com.example.Sparkle".into(), ..obstacle() });
+        assert!(!custom.is_the_engines() && !Failure::FailsOnInputs(rten, obstacle()).is_the_engines());
+        let too_large = Failure::NeedsTrace(Traced::Engine(rten), NoTrace::Crashed(Crash::OutOfMemory));
+        assert_eq!((too_large.advice(), too_large.is_the_engines()), (Some(Advice::Smaller), true));
+    }
+}

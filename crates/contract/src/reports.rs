@@ -1,0 +1,32 @@
+//! What a job finds. Its JSON is a stored format: add fields with defaults, and never rename or remove one.
+
+pub mod cache;
+mod check;
+pub mod hints;
+mod inputs;
+mod modules;
+mod operators;
+mod outcome;
+mod quality;
+mod ranking;
+mod report;
+pub mod simulate;
+mod split;
+mod summary;
+mod sweep;
+mod warnings;
+mod workloads;
+
+pub use check::*;
+pub use inputs::*;
+pub use modules::*;
+pub use operators::*;
+pub use outcome::*;
+pub use quality::*;
+pub use ranking::*;
+pub use report::*;
+pub use split::*;
+pub use summary::*;
+pub use sweep::*;
+pub use warnings::*;
+pub use workloads::*;

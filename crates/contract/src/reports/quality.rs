@@ -1,0 +1,195 @@
+//! Whether a build gives its source's answers, in the task's terms. It is part of a stored format, and holds nothing
+//! of the examples but their number.
+
+use serde::{Deserialize, Serialize};
+
+use crate::format;
+use crate::settings::{Modality, Task};
+
+/// The least agreement that a search accepts unless it is told another.
+pub const USUAL_LEAST_AGREEMENT: f64 = 0.99;
+
+/// What a run was timed or judged on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Data {
+    #[default]
+    Synthetic,
+    /// The sentences that come with the page.
+    BuiltIn,
+    Text,
+    Images,
+    Sound,
+    Tensors,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Quality {
+    /// Never `auto`.
+    pub task: Task,
+    /// False on synthetic inputs.
+    pub real: bool,
+    pub data: Data,
+    pub examples: usize,
+    /// How many more could not be used.
+    pub left_out: usize,
+    /// How many more were used to tune the build, and so not to judge it.
+    pub set_aside: usize,
+    /// From 0 to 1. `None` where the source finds nothing to agree with.
+    pub agreement: Option<f64>,
+    /// At 95%, for other examples of the same kind.
+    pub interval: Option<(f64, f64)>,
+    /// The agreement on the worst example.
+    pub worst: Option<f64>,
+    /// Whether the build has the source's own operators and weights, so that it was run for both.
+    pub is_source: bool,
+    /// The outputs that the answers were read from.
+    pub outputs: Vec<String>,
+    /// How the examples became tensors.
+    pub preprocessing: Option<String>,
+    /// Whether nothing that came with the model bears that out.
+    pub is_guessed: bool,
+    pub accuracy: Option<Accuracy>,
+    #[serde(flatten)]
+    pub details: Details,
+    /// What limits the meaning of the figure, in sentences.
+    pub notes: Vec<String>,
+}
+
+/// The figures that only some tasks have.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Details {
+    /// The share of examples whose nearest other example is the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub neighbours_kept: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top5_overlap: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub largest_probability_change: Option<f64>,
+    /// Of a model with one score: the share of pairs of examples that it puts in the same order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order_kept: Option<f64>,
+    /// In nats, for each position.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kl_divergence: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boxes: Option<Boxes>,
+    /// Where the source finds nothing, the measure of the `tensor` task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tensor_agreement: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Boxes {
+    pub matched: usize,
+    pub lost: usize,
+    pub gained: usize,
+}
+
+/// Against the user's labels.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Accuracy {
+    pub labelled: usize,
+    pub source: f64,
+    pub build: f64,
+    /// What counts as right.
+    pub measure: String,
+}
+
+impl Data {
+    pub fn modality(self) -> Modality {
+        match self {
+            Self::BuiltIn | Self::Text => Modality::Text,
+            Self::Images => Modality::Vision,
+            Self::Sound => Modality::Audio,
+            Self::Synthetic | Self::Tensors => Modality::Auto,
+        }
+    }
+
+    /// Such as "12 images".
+    pub fn counted(self, count: usize) -> String {
+        let noun = match self {
+            Self::Synthetic => "synthetic input",
+            Self::BuiltIn => "built-in sentence",
+            Self::Text => "text",
+            Self::Images => "image",
+            Self::Sound => "sound file",
+            Self::Tensors => "tensor example",
+        };
+        format!("{} {noun}{}", format::count(count as u64), if count == 1 { "" } else { "s" })
+    }
+
+    /// Follows "timed on".
+    pub fn as_timed(self) -> &'static str {
+        match self {
+            Self::Synthetic | Self::BuiltIn => "synthetic inputs",
+            Self::Text => "your text of median length",
+            Self::Images => "your first image",
+            Self::Sound => "your first sound file",
+            Self::Tensors => "your tensors",
+        }
+    }
+}
+
+impl Task {
+    /// What its agreement is.
+    pub fn measure(self) -> &'static str {
+        match self {
+            Self::Embedding => "mean cosine",
+            Self::Classification => "same top class",
+            Self::Tokens => "same top token",
+            Self::Detection => "F1 of matched boxes",
+            Self::Segmentation => "mean overlap of masks",
+            Self::Auto | Self::Tensor => "concordance of the outputs",
+        }
+    }
+}
+
+/// An agreement, with enough digits that only 1 reads as 1.
+pub fn format_agreement(agreement: f64) -> String {
+    match agreement {
+        1.0.. => "1".into(),
+        0.9995.. => format!("{:.4}", agreement.min(0.9999)),
+        _ => format!("{agreement:.3}"),
+    }
+}
+
+/// `agreement` with as many digits as it takes to read as less than `least`. `None` if it is not less.
+pub fn format_shortfall(agreement: f64, least: f64) -> Option<String> {
+    let mut figures =
+        [format_agreement(agreement)].into_iter().chain((4..=17).map(|digits| format!("{agreement:.digits$}")));
+    figures.find(|figure| agreement < least && figure.parse().is_ok_and(|shown: f64| shown < least))
+}
+
+impl Quality {
+    /// The agreement, or why there is none.
+    pub fn figure(&self) -> String {
+        self.agreement.map_or("nothing found".into(), format_agreement)
+    }
+
+    /// The figure, marked if it is from synthetic inputs.
+    pub fn marked_figure(&self) -> String {
+        if self.real { self.figure() } else { format!("{} (synthetic)", self.figure()) }
+    }
+
+    pub fn judged_on(&self) -> String {
+        self.data.counted(self.examples)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_full_agreement_reads_as_one() {
+        assert_eq!(
+            [1.0, 0.999_999, 0.9996, 0.9914, 0.0].map(format_agreement),
+            ["1", "0.9999", "0.9996", "0.991", "0.000"]
+        );
+    }
+}

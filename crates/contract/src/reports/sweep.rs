@@ -1,0 +1,260 @@
+//! The outcome of several configs of one model, each interleaved with another so that their times can be compared.
+//!
+//! A comparison is a sweep of two cells. "Find the best build" is a sweep in which the fastest so far is the one to beat.
+//! Its JSON is a stored format: add fields with defaults, and never rename or remove one.
+
+use serde::{Deserialize, Serialize, Serializer};
+use stats::Comparison;
+
+use crate::reports::{ModelIdentity, Notice, Quality, Ranking, Report};
+use crate::settings::{Config, JobKind, Runtime, SearchGoal, Setting};
+
+pub const MOST_CELLS: usize = 200;
+/// How the reason starts, where a cell failed its check.
+pub const WRONG_OUTPUTS: &str = "Its outputs are wrong.";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sweep {
+    pub schema: u32,
+    /// What the user called it.
+    pub name: Option<String>,
+    /// ISO 8601, in UTC.
+    pub created: String,
+    /// The job's URL form.
+    pub query: String,
+    pub purpose: Purpose,
+    /// That of the configured runtime, or else of the other.
+    pub recommendation: Option<Recommendation>,
+    /// That of the runtime which raced second.
+    pub other_recommendations: Vec<Recommendation>,
+    /// One for each build whose layers were measured.
+    pub rankings: Vec<Ranking>,
+    pub elapsed_ms: f64,
+    /// Those about the whole job. Each cell's report has its own.
+    pub warnings: Vec<Notice>,
+    #[serde(serialize_with = "with_summaries")]
+    pub cells: Vec<Cell>,
+    pub model: ModelIdentity,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    Compare,
+    #[default]
+    Sweep,
+    FindBest {
+        /// As a share of an output's largest value.
+        error_limit: f64,
+        /// `None` where the error alone decides.
+        #[serde(default)]
+        min_agreement: Option<f64>,
+        #[serde(default)]
+        goal: SearchGoal,
+        #[serde(default)]
+        max_mb: Option<f64>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    #[default]
+    Waiting,
+    Running,
+    Measured,
+    /// It cannot be recommended, and why.
+    Dropped(String),
+    Failed(String),
+    Cancelled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cell {
+    /// What it is built from: the path in the repo, or the dropped file's name.
+    pub file: String,
+    /// What sets it apart from the other cells.
+    pub settings: Vec<Setting>,
+    pub config: Config,
+    pub state: State,
+    /// How far its outputs are from the source's, as a share of an output's largest value.
+    pub error: Option<f64>,
+    pub against: Option<Margin>,
+    /// The cell whose costliest layers this one keeps in a higher precision.
+    pub mixed_from: Option<usize>,
+    pub report: Option<Report>,
+}
+
+/// A cell's time over that of the cell which it was interleaved with.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Margin {
+    pub cell: usize,
+    #[serde(flatten)]
+    pub comparison: Comparison,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recommendation {
+    pub cell: usize,
+    /// Against the first cell and the runner-up. They are measured afresh, since a winner has often had some luck.
+    pub margins: Vec<Margin>,
+}
+
+impl Cell {
+    /// Such as "dtype int8, batch 4".
+    pub fn label(&self) -> String {
+        settings_label(&self.settings, "as configured")
+    }
+
+    /// The same cell, waiting.
+    pub fn unrun(&self) -> Self {
+        Self {
+            file: self.file.clone(),
+            settings: self.settings.clone(),
+            config: self.config.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn quality(&self) -> Option<&Quality> {
+        self.report.as_ref()?.quality.as_ref()
+    }
+
+    /// The other file of the model's repo, or of its drop, that it is built from.
+    pub fn variant(&self) -> Option<&str> {
+        self.setting("file").filter(|file| !file.is_empty())
+    }
+
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.settings.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+}
+
+/// A value of `keep` in a few words.
+pub fn keep_label(keep: &str) -> String {
+    match keep.split(',').count() {
+        1 => format!("keeping {keep}"),
+        count => format!("keeping {count} layers"),
+    }
+}
+
+/// Settings in words.
+pub fn settings_label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_none: &str) -> String {
+    let word = |(name, value): &Setting| match name.as_str() {
+        "file" if value.is_empty() => "the loaded file".into(),
+        "file" => crate::format::file_name(value).into(),
+        "optimize" if value != "none" => value.clone(),
+        "device" | "runtime" => value.clone(),
+        "keep" if !value.is_empty() => keep_label(value),
+        _ if name.starts_with("part.") => format!("{} {value}", name["part.".len()..].replacen('.', " ", 1)),
+        "keep-as" => format!("as {value}"),
+        "dtype" if value != "source" => value.clone(),
+        _ => {
+            format!("{} {}", name.strip_prefix("dim.").unwrap_or(name), if value.is_empty() { "unset" } else { value })
+        }
+    };
+    let words: Vec<String> = settings.into_iter().map(word).collect();
+    if words.is_empty() { if_none.into() } else { words.join(", ") }
+}
+
+impl Sweep {
+    /// A cell's median latency with the machine's slow spells taken out: the median of the cell that it was
+    /// interleaved with, times their ratio.
+    pub fn latency_ms(&self, index: usize) -> Option<f64> {
+        let cell = &self.cells[index];
+        match cell.against {
+            Some(margin) => Some(self.latency_ms(margin.cell)? * margin.comparison.ratio),
+            None => cell.report.as_ref().map(|report| stats::median(&report.samples_ms)).filter(|&ms| ms > 0.0),
+        }
+    }
+
+    /// Each measured cell with its index, report and latency.
+    pub fn measured(&self) -> impl Iterator<Item = (usize, &Cell, &Report, f64)> {
+        let cells = self.cells.iter().enumerate().filter(|(_, cell)| cell.state == State::Measured);
+        cells.filter_map(|(index, cell)| Some((index, cell, cell.report.as_ref()?, self.latency_ms(index)?)))
+    }
+
+    pub fn finished(&self) -> usize {
+        self.cells
+            .iter()
+            .filter(|cell| !matches!(cell.state, State::Waiting | State::Running | State::Cancelled))
+            .count()
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cells.iter().any(|cell| cell.state == State::Cancelled)
+    }
+
+    /// What was measured so far stays.
+    pub fn cancel(&mut self) {
+        let unfinished = self.cells.iter_mut().filter(|cell| matches!(cell.state, State::Waiting | State::Running));
+        unfinished.for_each(|cell| cell.state = State::Cancelled);
+    }
+
+    pub fn kind(&self) -> JobKind {
+        match self.purpose {
+            Purpose::Compare => JobKind::Compare,
+            Purpose::Sweep => JobKind::Sweep,
+            Purpose::FindBest { .. } => JobKind::Best,
+        }
+    }
+
+    /// Of B against A, in a comparison that ended.
+    pub fn comparison(&self) -> Option<Comparison> {
+        Some(self.cells.get(1).filter(|_| self.purpose == Purpose::Compare)?.against?.comparison)
+    }
+
+    /// The recommended cell, with its index.
+    pub fn winner(&self) -> Option<(usize, &Cell)> {
+        let index = self.recommendation.as_ref()?.cell;
+        Some((index, self.cells.get(index)?))
+    }
+
+    pub fn recommend(&mut self, recommendation: Recommendation) {
+        match self.recommendation {
+            None => self.recommendation = Some(recommendation),
+            Some(_) => self.other_recommendations.push(recommendation),
+        }
+    }
+
+    pub fn recommendations(&self) -> impl Iterator<Item = &Recommendation> {
+        self.recommendation.iter().chain(&self.other_recommendations)
+    }
+
+    pub fn recommendation_for(&self, runtime: Runtime) -> Option<&Recommendation> {
+        self.recommendations().find(|best| self.cells[best.cell].config.runtime == runtime)
+    }
+
+    /// Whether its cells name only cells that exist, and none is measured against a later one. A file may hold anything.
+    pub(crate) fn is_sound(&self) -> bool {
+        let recommended =
+            self.recommendations().flat_map(|best| best.margins.iter().map(|margin| margin.cell).chain([best.cell]));
+        let mut named = recommended.chain(self.rankings.iter().map(|ranking| ranking.cell));
+        let mut cells = self.cells.iter().enumerate();
+        named.all(|cell| cell < self.cells.len())
+            && cells.all(|(index, cell)| cell.against.is_none_or(|margin| margin.cell < index))
+            && self.cells.len() <= MOST_CELLS
+    }
+}
+
+/// Adds what a script would otherwise have to work out.
+fn with_summaries<S: Serializer>(cells: &[Cell], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Summarised<'a> {
+        file_bytes: Option<u64>,
+        gzip_bytes: Option<u64>,
+        quality: Option<&'a Quality>,
+        eligible: bool,
+        #[serde(flatten)]
+        cell: &'a Cell,
+    }
+    serializer.collect_seq(cells.iter().map(|cell| Summarised {
+        file_bytes: cell.report.as_ref().map(|report| report.build.file_bytes),
+        gzip_bytes: cell.report.as_ref().and_then(|report| report.build.gzip_bytes),
+        quality: cell.quality(),
+        eligible: cell.state == State::Measured,
+        cell,
+    }))
+}

@@ -1,0 +1,275 @@
+//! Every setting of a run. It lives in the page's query, so that a link reproduces the run.
+
+use std::collections::BTreeMap;
+
+use runner::Optimizer;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
+
+use crate::settings::{BuildOptions, ExampleSettings, KeepAs, Optimize, Precision, WorkloadSettings};
+
+macro_rules! choices {
+    ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
+        #[serde(rename_all = "lowercase")]
+        #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+        pub enum $name { #[default] $($variants)* }
+    };
+}
+
+choices!(Device {
+    Auto,
+    Cpu,
+    #[strum(to_string = "webgpu", serialize = "gpu", serialize = "cuda")]
+    Webgpu,
+    /// WebGPU, with the nodes that it cannot run on the CPU.
+    Split
+});
+choices!(
+    /// `Stock` is rten alone. `Tuned` has our own kernels between its graphs.
+    Kernels { Tuned, Stock }
+);
+choices!(Runtime { Rust, Onnxruntime });
+choices!(
+    /// `Auto` is rten, with ONNX Runtime only where rten leaves a doubt.
+    Reference { Auto, Onnxruntime }
+);
+choices!(
+    /// How much of its own optimizer an engine is asked to use.
+    EngineOptimize { All, None, Basic, Extended, Match }
+);
+choices!(
+    /// As the result of detection, `Auto` means none of the others.
+    Modality { Auto, Text, Vision, Audio }
+);
+choices!(
+    /// What of a decoder is timed: the whole prompt, or one new token after a filled cache.
+    Phase { Prefill, Decode }
+);
+
+choices!(
+    /// What a model's answers are, and so how two of them are compared.
+    Task { Auto, Embedding, Classification, Tokens, Detection, Segmentation, Tensor }
+);
+choices!(
+    /// `Timed` judges the inputs of the timed run alone, which takes no further run.
+    JudgeOn { Examples, Timed }
+);
+choices!(
+    /// `Keep` keeps an image's proportions, for a model that takes any size.
+    ImageFit { Auto, Crop, Letterbox, Stretch, Keep }
+);
+choices!(
+    /// What one timed run is. In a job that has been resolved, `Auto` is one inference.
+    Workload { Auto, Inference, Generate, Stream, Pipeline }
+);
+choices!(ImageChannels { Auto, Rgb, Bgr });
+
+impl Device {
+    pub fn uses_gpu(self) -> bool {
+        matches!(self, Self::Webgpu | Self::Split)
+    }
+}
+
+impl EngineOptimize {
+    /// What a stored config that does not say was run with.
+    fn unsaid() -> Self {
+        Self::Match
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+pub enum Warmup {
+    /// Until the browser's compiler has settled.
+    #[strum(to_string = "auto")]
+    Auto,
+    #[serde(untagged)]
+    #[strum(to_string = "{0}")]
+    Runs(usize),
+}
+
+/// The values that the user gave an input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Values {
+    /// Repeated until the tensor is full.
+    List(Vec<f64>),
+    /// Uniform, with both ends included.
+    Range(f64, f64),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InputSettings {
+    pub modality: Modality,
+    pub batch: Option<usize>,
+    pub phase: Phase,
+    /// Tokens already in the cache at a decode step.
+    pub context: Option<usize>,
+    /// Sizes of free axes, by the axis's name.
+    pub dims: BTreeMap<String, usize>,
+    /// Whole shapes, by the input's name.
+    pub shapes: BTreeMap<String, Vec<usize>>,
+    pub values: BTreeMap<String, Values>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    /// A Hub id or a URL.
+    pub model: Option<String>,
+    pub file: Option<String>,
+    pub revision: Option<String>,
+    pub hub: Option<String>,
+    pub device: Device,
+    pub runtime: Runtime,
+    pub reference: Reference,
+    #[serde(default = "EngineOptimize::unsaid")]
+    pub engine_optimize: EngineOptimize,
+    pub kernels: Kernels,
+    #[serde(flatten)]
+    pub export: BuildOptions,
+    #[serde(flatten)]
+    pub inputs: InputSettings,
+    #[serde(flatten)]
+    pub examples: ExampleSettings,
+    #[serde(flatten)]
+    pub work: WorkloadSettings,
+    pub warmup: Warmup,
+    pub iterations: usize,
+    /// Seconds for which to time at least, though that takes more than `iterations`.
+    pub duration: Option<f64>,
+    /// Seconds for which to go on past `iterations` until the mean is stable.
+    pub until_stable: Option<usize>,
+    /// `None` is `auto`.
+    pub threads: Option<usize>,
+    pub module: Option<String>,
+    /// Whether each operator is timed too.
+    pub operators: bool,
+    /// The user's correction of a simulated model's architecture.
+    pub simulate: Option<String>,
+    pub rebuild: bool,
+    pub ignore_cache: bool,
+    pub run: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            model: None,
+            file: None,
+            revision: None,
+            hub: None,
+            device: Device::Auto,
+            runtime: Runtime::Rust,
+            reference: Reference::Auto,
+            engine_optimize: EngineOptimize::All,
+            kernels: Kernels::Tuned,
+            export: BuildOptions::default(),
+            inputs: InputSettings::default(),
+            examples: ExampleSettings::default(),
+            work: WorkloadSettings::default(),
+            warmup: Warmup::Runs(3),
+            iterations: 20,
+            duration: None,
+            until_stable: None,
+            threads: None,
+            module: None,
+            operators: false,
+            simulate: None,
+            rebuild: false,
+            ignore_cache: false,
+            run: false,
+        }
+    }
+}
+
+/// Named export configs: label, level and type.
+pub const PRESETS: [(&str, Optimize, Precision); 5] = [
+    ("As exported", Optimize::None, Precision::Source),
+    ("Default", Optimize::O1, Precision::Source),
+    ("Fused", Optimize::O2, Precision::Source),
+    ("Half size", Optimize::O2, Precision::Fp16),
+    ("Quarter size", Optimize::O2, Precision::Int8),
+];
+
+impl Config {
+    /// The settings that carry over to the next visit: none that belong to one model or one run.
+    pub fn remembered(&self) -> Self {
+        let &Self { device, runtime, reference, engine_optimize, kernels, threads, .. } = self;
+        let &Self { warmup, iterations, duration, until_stable, .. } = self;
+        let export = BuildOptions { keep: None, keep_as: KeepAs::Source, ..self.export.clone() };
+        Self {
+            device,
+            runtime,
+            reference,
+            engine_optimize,
+            kernels,
+            export,
+            warmup,
+            iterations,
+            duration,
+            until_stable,
+            threads,
+            ..Self::default()
+        }
+    }
+
+    /// The settings in use that only a benchmark heeds.
+    pub fn for_benchmarks_alone(&self) -> Vec<&'static str> {
+        let names = ["module", "operators", "duration", "until-stable"].into_iter();
+        names.filter(|name| self.get(name) != Self::default().get(name)).collect()
+    }
+
+    /// The same with none of those.
+    pub fn for_interleaving(self) -> Self {
+        Self { module: None, operators: false, duration: None, until_stable: None, ..self }
+    }
+
+    /// What `engine_optimize` asks for, at this config's `optimize`.
+    pub fn optimizer(&self) -> Optimizer {
+        use EngineOptimize::{All, Basic, Extended, Match};
+        match (self.engine_optimize, self.export.optimize) {
+            (EngineOptimize::None, _) | (All | Match, Optimize::None) => Optimizer::Off,
+            (Basic, _) | (Match, Optimize::O1) => Optimizer::Basic,
+            (Extended, _) | (Match, Optimize::O2) => Optimizer::Extended,
+            (All | Match, _) => Optimizer::All,
+        }
+    }
+
+    /// The threads for a CPU engine on a page that may use them.
+    pub fn thread_count(&self, logical_cores: usize) -> usize {
+        // Past four, logical cores are usually hyperthreads or efficiency cores, which slow a matrix product down.
+        self.threads.unwrap_or(if logical_cores <= 4 { logical_cores.max(1) } else { (logical_cores / 2).clamp(4, 8) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_engines_optimizer_is_whole_unless_it_is_set_or_the_build_has_none() {
+        let levels = |own: &str| {
+            let config = |level| Config::from_query(&format!("engine-optimize={own}&optimize={level}")).0;
+            ["none", "O1", "O2", "O3"].map(|level| config(level).optimizer().to_string()).join(" ")
+        };
+        assert_eq!(["", "match"].map(levels), ["none all all all", "none basic extended all"]);
+        assert_eq!(["none", "basic"].map(levels), ["none none none none", "basic basic basic basic"]);
+    }
+
+    #[test]
+    fn a_stored_config_keeps_the_optimizer_and_the_warm_ups_that_it_ran_with() {
+        let query = |json: &str| serde_json::from_str::<Config>(json).unwrap().to_query();
+        assert_eq!(query(r#"{"warmup": 5}"#), "engine-optimize=match&warmup=5");
+        assert_eq!(query(r#"{"warmup": "auto", "engine_optimize": "all"}"#), "warmup=auto");
+    }
+
+    #[test]
+    fn cache_switches_and_the_model_are_never_remembered() {
+        let (config, _) = Config::from_query("model=a/b&dtype=int8&rebuild=1&ignore-cache=1&run=1&dim.n=3&module=x");
+        assert_eq!(config.remembered().to_query(), "dtype=int8");
+    }
+}
