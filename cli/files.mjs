@@ -2,7 +2,7 @@
 
 import { randomBytes } from "node:crypto";
 import { mkdir, rename, rm, stat, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
+import { dirname, isAbsolute, join } from "node:path";
 import { reason, refusal } from "./core.mjs";
 
 /** @typedef {string | AsyncIterable<Uint8Array>} Content */
@@ -42,6 +42,38 @@ export class Draft {
     } finally {
       await this.discard();
     }
+  }
+}
+
+/** What `--save` names: one file, or a folder whose other files stay as they are. */
+export class Drafts {
+  #path;
+  /** @type {Draft[]} */
+  #drafts = [];
+
+  /** @param {string} path */
+  constructor(path) {
+    this.#path = path;
+  }
+
+  /** @param {string} within Empty for a lone file. @param {Content} content */
+  write(within, content) {
+    if (isAbsolute(within) || within.split(/[/\\]/).includes("..")) throw new Error("that path leaves the folder");
+    const draft = new Draft(join(this.#path, within));
+    this.#drafts.push(draft);
+    return draft.write(content);
+  }
+
+  keep() {
+    return Promise.all(this.#drafts.map((draft) => draft.keep()));
+  }
+
+  discard() {
+    return Promise.all(this.#drafts.map((draft) => draft.discard()));
+  }
+
+  rehearse() {
+    return new Draft(/[/\\]$/.test(this.#path) ? join(this.#path, "model.onnx") : this.#path).rehearse();
   }
 }
 

@@ -14,7 +14,7 @@ import { relay, serve } from "./server.mjs";
  * @property {import("./core.mjs").ResolvedFiles} resolved
  * @property {number} port 0 for any free one.
  * @property {import("./cache.mjs").Cache} [cache]
- * @property {import("./files.mjs").Draft} [build]
+ * @property {import("./files.mjs").Drafts} [build]
  * @property {(message: import("./core.mjs").ProgressMessage) => void} [onProgress]
  * @property {() => void} [onArrival]
  * @property {(result: import("./core.mjs").JobResult) => void} [onResult]
@@ -90,7 +90,7 @@ export class JobServer {
     else if (is("GET relay")) await this.#relay(new URL(searchParams.get("url") ?? ""), request, response);
     else if (is("GET cache") && cache) await send(await cache.open(name), response);
     else if (is("POST cache") && cache) await cache.put(name, searchParams.get("entry") ?? "", request);
-    else if (is("POST build") && build) await build.write(request);
+    else if (is("POST build") && build) await build.write(searchParams.get("path") ?? "", request);
     else if (is("POST progress")) onProgress?.(/** @type {import("./core.mjs").ProgressMessage} */ (await json(request)));
     else if (is("POST result")) onResult?.(/** @type {import("./core.mjs").JobResult} */ (await json(request)));
     else if (is("GET line")) {
@@ -99,7 +99,7 @@ export class JobServer {
       response.write(".");
       await new Promise((resolve) => response.on("close", resolve));
       clearInterval(heartbeat);
-      onResult?.({ failed: PAGE_DIED });
+      onResult?.({ failed: [PAGE_DIED, null] });
     } else throw new Error("there is no such thing");
   }
 

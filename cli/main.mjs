@@ -6,7 +6,7 @@ import { constants } from "node:os";
 import { Cache } from "./cache.mjs";
 import { Halt, Invocation, reason, refusal } from "./core.mjs";
 import { JobServer } from "./job-server.mjs";
-import { Draft, writeWhole } from "./files.mjs";
+import { Draft, Drafts, writeWhole } from "./files.mjs";
 import { runEverywhere } from "./running.mjs";
 
 const USUAL_PORT = 8080;
@@ -17,7 +17,7 @@ const USUAL_PORT = 8080;
 async function run(invocation, signal) {
   const { plan } = invocation;
   const [resolved, cache] = [invocation.resolveFiles(), new Cache(plan.cacheDir)];
-  const build = plan.save ? new Draft(plan.save) : undefined;
+  const build = plan.save ? new Drafts(plan.save) : undefined;
   try {
     const printed = invocation.conclude(await runEverywhere({ plan, resolved, cache, build, signal }));
     if (printed.saves) await build?.keep();
@@ -42,9 +42,9 @@ async function serve(invocation, signal) {
 /** @param {string} path @returns {Promise<import("./core.mjs").Answer>} */
 async function saved(path) {
   try {
-    return { from: path, result: { done: new TextDecoder().decode(await readFile(path)) } };
+    return { from: path, result: { done: [new TextDecoder().decode(await readFile(path)), null] } };
   } catch (error) {
-    return { from: path, result: { refused: `It could not be read (${reason(error)}). Check the path.` } };
+    return { from: path, result: { refused: [`It could not be read (${reason(error)}). Check the path.`, null] } };
   }
 }
 
@@ -52,7 +52,8 @@ async function saved(path) {
 async function act(invocation, signal) {
   const { action, models, outputs, save, cacheDir } = invocation.plan;
   // Before the run, which may take minutes.
-  for (const path of save ? [...outputs, save] : outputs) await new Draft(path).rehearse();
+  for (const path of outputs) await new Draft(path).rehearse();
+  if (save) await new Drafts(save).rehearse();
   const cache = new Cache(cacheDir);
   switch (action) {
     case "run":

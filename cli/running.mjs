@@ -22,7 +22,7 @@ import { Endpoint } from "./webdriver.mjs";
  * @property {import("./core.mjs").Plan} plan
  * @property {import("./core.mjs").ResolvedFiles} resolved
  * @property {import("./cache.mjs").Cache} cache
- * @property {import("./files.mjs").Draft} [build]
+ * @property {import("./files.mjs").Drafts} [build]
  * @property {AbortSignal} signal
  */
 
@@ -42,7 +42,7 @@ async function runAt(place, { plan, resolved, cache, build, signal }, progress) 
   let end = () => {};
   /** @type {Promise<JobResult>} */
   const result = new Promise((resolve) => (end = resolve));
-  const fail = (/** @type {string} */ why) => end({ failed: why });
+  const fail = (/** @type {string} */ why) => end({ failed: [why, null] });
   const after = (/** @type {number} */ seconds, /** @type {() => unknown} */ act) => setTimeout(act, seconds * 1000).unref();
   let hasArrived = false;
   const [port, onArrival] = [plan.port ?? 0, () => (hasArrived = true)];

@@ -1,19 +1,18 @@
-//! The lab's second door. A page that the command has opened draws nothing: it runs one job, and sends back its outcome.
+//! A page that the command has opened draws nothing: it runs one job, and sends back its outcome.
 
 use std::rc::Rc;
 
 use contract::protocol::Failure;
-use contract::protocol::command::{JobResult, NamedModel, ProgressMessage};
-use contract::settings::{Config, Job};
+use contract::protocol::command::{JobResult, NamedModel, ProgressMessage, Save};
+use contract::settings::{Artifact, Config, Job, JobKind};
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use lab::host::Host;
-use lab::{Address, Event, Lab, LocalFile, Model, Subject, Unfetched};
+use lab::{Address, Event, Finished, Lab, LocalFile, Model, Subject, Unfetched, export};
 use leptos::prelude::{window, window_event_listener};
 use wasm_bindgen_futures::spawn_local;
 
 use crate::host::Browser;
-use crate::host::browser::blob_of;
 use crate::host::cli_client::CliClient;
 
 struct HeadlessRun<'a> {
@@ -53,7 +52,10 @@ async fn work(cli_client: &CliClient, progress: UnboundedSender<ProgressMessage>
     let browser = Rc::new(Browser::new(job.config.hub.as_deref(), Some(cli_client.clone())));
     if job.config.device.uses_gpu() {
         let refuse = |why| {
-            JobResult::Refused(format!("WebGPU cannot be used, since {why}. Use --device cpu, or another browser."))
+            JobResult::Refused(
+                format!("WebGPU cannot be used, since {why}. Use --device cpu, or another browser."),
+                None,
+            )
         };
         browser.adapter().await.map_err(refuse)?;
     }
@@ -65,21 +67,50 @@ async fn work(cli_client: &CliClient, progress: UnboundedSender<ProgressMessage>
     });
     let headless = HeadlessRun { cli_client, lab, job, progress };
     let finished = headless.lab.run(&headless.subject().await?, &headless.job).await?;
-    if let Some(files) = finished.files.filter(|_| cli_client.request.wants_the_build) {
-        let sent = cli_client.send("build", blob_of(&files.model)).await;
-        sent.map_err(|why| JobResult::Failed(format!("The build could not be saved ({why}).")))?;
-    }
-    Ok(JobResult::Done(finished.outcome.to_compact_json()))
+    let not_saved = match cli_client.request.save {
+        Some(save) => headless.send(&finished, save).await?,
+        None => None,
+    };
+    Ok(JobResult::Done(finished.outcome.to_compact_json(), not_saved))
 }
 
 fn not_fetched(model: Unfetched) -> JobResult {
-    let message = Failure::refused(&model.refusal).about(&model.name).to_string();
-    if model.refusal.is_outage() { JobResult::Failed(message) } else { JobResult::Refused(message) }
+    let result = if model.refusal.is_outage() { JobResult::Failed } else { JobResult::Refused };
+    let failure = Failure::from(model.refusal).about(&model.name);
+    result(failure.cause(), failure.remedy())
 }
 
 impl HeadlessRun<'_> {
     fn remark(&self, lines: impl IntoIterator<Item = String>) {
         lines.into_iter().for_each(|line| _ = self.progress.unbounded_send(ProgressMessage::Remark(line)));
+    }
+
+    /// Returns why there is no such artifact, if there is none.
+    async fn send(
+        &self,
+        finished: &Finished,
+        Save { artifact, runtime, is_folder }: Save,
+    ) -> Result<Option<String>, JobResult> {
+        let profiled = match (finished.chosen(runtime), &finished.subject) {
+            (Some((winner, _)), Some(subject)) if artifact == Artifact::Trace && self.job.kind == JobKind::Best => {
+                Some(self.lab.profile(subject, winner).await?)
+            }
+            _ => None,
+        };
+        let export = match export(profiled.as_ref().unwrap_or(finished), runtime, artifact) {
+            Ok(export) => export,
+            Err(why) => return Ok(Some(why.to_string())),
+        };
+        let files = if is_folder {
+            self.lab.files_of(&export).await?
+        } else {
+            vec![(String::new(), self.lab.file_of(&export).await?)]
+        };
+        for (path, file) in files {
+            let sent = self.cli_client.save(&path, &file).await;
+            sent.map_err(|why| JobResult::Failed(format!("The build could not be saved ({why})."), None))?;
+        }
+        Ok(None)
     }
 
     async fn subject(&self) -> Result<Subject, JobResult> {

@@ -146,6 +146,10 @@ impl Host for Browser {
         }
     }
 
+    fn text_file(&self, text: &str) -> File {
+        browser::file_of(browser::text_blob(text))
+    }
+
     fn size(&self, file: &File) -> u64 {
         match file.content::<JsValue>().dyn_ref::<js_sys::ArrayBuffer>() {
             Some(buffer) => buffer.byte_length().into(),

@@ -13,7 +13,7 @@ mod opening;
 mod running;
 mod workbench;
 
-pub use activity::{Activity, Remedy, State};
+pub use activity::{Activity, Recovery, State};
 pub use explorer::Explorer;
 pub use history::{Entry, History, Standing};
 pub use job_view::JobView;

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use contract::protocol::Failure;
 use contract::protocol::command::{JobRequest, ServedFile};
+use contract::protocol::{Failure, UserError};
 use contract::reports::cache::{ENTRY_VERSION, Entry, StoreError};
 use futures::{StreamExt, TryStreamExt, stream};
 use gloo_net::http::{Request, Response};
@@ -21,6 +21,8 @@ const FILES_AT_ONCE: usize = 4;
 #[derive(Debug, thiserror::Error)]
 #[error("The command could not hand it over. Check that it can be read, and that the command is still running.")]
 struct NotServed;
+
+impl UserError for NotServed {}
 
 #[derive(Clone)]
 pub struct CliClient {
@@ -86,8 +88,13 @@ impl CliClient {
         _ = self.send(route, &serde_json::to_string(what).unwrap_or_default().into()).await;
     }
 
+    /// `path` is within the folder that is saved, or empty for a lone file.
+    pub async fn save(&self, path: &str, file: &File) -> Result<(), String> {
+        self.send(&format!("build?path={}", encoded(path)), file.content()).await
+    }
+
     /// The error is the server's own words.
-    pub async fn send(&self, route: &str, body: &JsValue) -> Result<(), String> {
+    async fn send(&self, route: &str, body: &JsValue) -> Result<(), String> {
         let request = Request::post(&format!("{}/{route}", self.base)).body(body);
         let response = async { request?.send().await }.await.map_err(|error| error.to_string())?;
         if response.ok() { Ok(()) } else { Err(response.text().await.unwrap_or_default()) }

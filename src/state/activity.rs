@@ -28,11 +28,11 @@ pub enum State {
 #[derive(Clone)]
 pub struct Problem {
     pub failure: Failure,
-    pub remedy: Option<Remedy>,
+    pub recovery: Option<Recovery>,
 }
 
 #[derive(Clone)]
-pub enum Remedy {
+pub enum Recovery {
     /// The first of these files is a model that is waiting for its external data.
     AddData(Vec<LocalFile>),
     /// A token, another file of its repo, or a simulation.
@@ -41,7 +41,7 @@ pub enum Remedy {
 
 impl From<Failure> for Problem {
     fn from(failure: Failure) -> Self {
-        Self { failure, remedy: None }
+        Self { failure, recovery: None }
     }
 }
 
@@ -92,8 +92,8 @@ impl Activity {
         matches!(self.state.get(), State::Loading | State::Running)
     }
 
-    pub fn remedy(self) -> Option<Remedy> {
-        self.problem.read().as_ref()?.remedy.clone()
+    pub fn recovery(self) -> Option<Recovery> {
+        self.problem.read().as_ref()?.recovery.clone()
     }
 
     /// Runs `task` in place of any other. It ends in the state that it returns.

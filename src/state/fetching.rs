@@ -6,7 +6,7 @@ use lab::{Address, Subject, Unfetched};
 use leptos::prelude::*;
 use predict::{Correction, PlanError};
 
-use super::activity::{Problem, Remedy, State};
+use super::activity::{Problem, Recovery, State};
 use super::workbench::{Tab, Workbench};
 
 const SAMPLES: &str = "./samples/";
@@ -56,8 +56,8 @@ impl Workbench {
             Ok(model) => Ok(self.adopt(model).await.map(|()| None)?),
             Err(model) if model.refusal.simulates() && !is_sample => Ok(Some(model)),
             Err(model) => {
-                let failure = Failure::refused(&model.refusal).about(&model.name);
-                Err(Problem { failure, remedy: (!is_sample).then(|| Remedy::Refetch(model.into())) })
+                let failure = Failure::refused(model.refusal.clone()).about(&model.name);
+                Err(Problem { failure, recovery: (!is_sample).then(|| Recovery::Refetch(model.into())) })
             }
         }
     }
@@ -84,7 +84,7 @@ impl Workbench {
 
     /// It is simulated at once, if enough is known of it.
     async fn adopt_unfetched(self, model: Unfetched) -> Result<State, Problem> {
-        self.activity.note(&format!("Simulating {}. {}", model.name, model.refusal));
+        self.activity.note(&format!("Simulating {}. {}", model.name, model.reason()));
         let is_guessed = model.guess.is_some();
         self.move_on(Subject::Unfetched(model.into()), Vec::new());
         self.tab.set(Tab::Benchmark);

@@ -1,63 +1,36 @@
-//! An outcome as the page holds it.
+//! A job's outcome and files, as the page holds them.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use contract::reports::{Outcome, Report};
-use lab::host::File;
-use lab::{Finished, Reviewed, RunFiles, Subject};
-
-use crate::host::browser::{ObjectUrl, blob_of};
+use lab::Finished;
 
 pub struct JobView {
-    pub outcome: Outcome,
+    finished: Finished,
     /// The outcome's, in a form that views can share.
     pub report: Option<Arc<Report>>,
-    pub files: Option<FileUrls>,
-    /// Each recommended cell, with its build.
-    pub winners: Vec<(usize, File)>,
-    pub reviews: Vec<Rc<Reviewed>>,
-    /// The model and the inputs that it was made with, if it was made in this visit.
-    pub subject: Option<Subject>,
-}
-
-pub struct FileUrls {
-    /// What `model` leads to.
-    pub build: File,
-    pub model: ObjectUrl,
-    pub inputs: ObjectUrl,
-    pub outputs: ObjectUrl,
+    /// The same for each of that report's steps, with its operators and modules.
+    pub steps: Vec<Arc<Report>>,
 }
 
 impl JobView {
+    pub fn new(finished: Finished) -> Self {
+        let report = finished.outcome.report();
+        let steps =
+            report.iter().flat_map(|report| report.steps.iter().map(|step| Arc::new(report.of_step(step)))).collect();
+        Self { report: report.cloned().map(Arc::new), steps, finished }
+    }
+
+    /// Of an outcome that has no files: a saved one, or a sweep that is under way.
     pub fn of(outcome: Outcome) -> Self {
-        Self {
-            report: outcome.report().cloned().map(Arc::new),
-            outcome,
-            files: None,
-            winners: Vec::new(),
-            reviews: Vec::new(),
-            subject: None,
-        }
+        Self::new(outcome.into())
     }
+}
 
-    pub fn made(Finished { outcome, files, winners, reviews }: Finished, subject: Subject) -> Self {
-        let urls = |files: RunFiles| {
-            let [model, inputs, outputs] =
-                [&files.model, &files.inputs, &files.outputs].map(|file| ObjectUrl::new(blob_of(file)));
-            FileUrls { build: files.model, model, inputs, outputs }
-        };
-        let reviews = reviews.into_iter().map(Rc::new).collect();
-        Self { files: files.map(urls), winners, reviews, subject: Some(subject), ..Self::of(outcome) }
-    }
+impl std::ops::Deref for JobView {
+    type Target = Finished;
 
-    pub fn build_of(&self, winner: usize) -> Option<&File> {
-        self.winners.iter().find(|(cell, _)| *cell == winner).map(|(_, build)| build)
-    }
-
-    /// Of that cell of its sweep, or with none of its report.
-    pub fn review(&self, cell: Option<usize>) -> Option<Rc<Reviewed>> {
-        let cell = cell.or_else(|| Some(self.outcome.sweep()?.winner()?.0));
-        self.reviews.iter().find(|reviewed| reviewed.cell == cell).cloned()
+    fn deref(&self) -> &Finished {
+        &self.finished
     }
 }

@@ -1,4 +1,4 @@
-//! All that belongs to one model: its files, its settings and its results. Another model gets another study, so
+//! All that belongs to one model: its files, its settings and its results. Another model gets another state, so
 //! nothing is reset by hand.
 
 use std::rc::Rc;
@@ -37,6 +37,8 @@ pub struct ModelState {
     pub step: f64,
     /// The last outcome with a report: a benchmark's, or that of a search with a winner.
     pub run: Slot,
+    /// The step of a workload whose profile the user chose to see.
+    pub chosen_step: ArcRwSignal<Option<String>>,
     /// The last sweep, as far as it has come.
     pub sweep: Slot,
     /// The outcome of the last job that ended.
@@ -56,7 +58,7 @@ impl ModelState {
         }
     }
 
-    /// The study of the next subject, with the settings of this one that hold for it.
+    /// The state of the next subject, with the settings of this one that hold for it.
     pub fn followed_by(&self, subject: Subject, files: Vec<LocalFile>) -> Self {
         let mut job = self.job.get_untracked();
         let mut refused = self.refused.get_untracked();
@@ -139,7 +141,7 @@ impl ModelState {
     /// The job, unless a parameter was refused.
     pub fn checked_job(&self) -> Result<Job, Failure> {
         let errors: Vec<String> = self.refused.read_untracked().iter().map(ToString::to_string).collect();
-        if errors.is_empty() { Ok(self.job.get_untracked()) } else { Err(Failure::Refused(errors.join(" "))) }
+        if errors.is_empty() { Ok(self.job.get_untracked()) } else { Err(Failure::Refused(errors.join(" "), None)) }
     }
 
     /// The job's query, with a Hub model pinned to its commit.

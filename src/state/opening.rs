@@ -11,7 +11,7 @@ use lab::{Lab, LocalFile, Model, NotOpened, Subject};
 use leptos::prelude::*;
 use results::devices::Grid;
 
-use super::activity::{Problem, Remedy, State};
+use super::activity::{Problem, Recovery, State};
 use super::workbench::{Tab, Workbench};
 use crate::host::browser;
 use crate::host::cli_client::CliClient;
@@ -33,8 +33,8 @@ type Reading = Result<(Picked, Vec<String>), Problem>;
 impl Workbench {
     /// Loads whatever `files` turn out to be: a model, its data, examples for it, or saved outcomes.
     pub fn open_files(self, files: impl Future<Output = Vec<LocalFile>> + 'static) {
-        let waiting = match untrack(|| self.activity.remedy()) {
-            Some(Remedy::AddData(waiting)) => waiting,
+        let waiting = match untrack(|| self.activity.recovery()) {
+            Some(Recovery::AddData(waiting)) => waiting,
             _ => Vec::new(),
         };
         let next = self.job_to_follow();
@@ -191,7 +191,7 @@ async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>,
             }
         }
         if outcomes.is_empty() {
-            return Err(Failure::Refused(remarks.join(" ")).into());
+            return Err(Failure::Refused(remarks.join(" "), None).into());
         }
         remarks.extend(files::unused_note(&paths, |at| selection.reports.contains(&at)));
         return Ok((Picked::Saved(outcomes), remarks));
@@ -221,7 +221,7 @@ async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize, next: Opt
         }
         Err(NotOpened { failure, awaits_data }) => {
             dropped.swap(0, at);
-            Err(Problem { failure, remedy: awaits_data.then_some(Remedy::AddData(dropped)) })
+            Err(Problem { failure, recovery: awaits_data.then_some(Recovery::AddData(dropped)) })
         }
     }
 }

@@ -3,15 +3,12 @@
 use std::rc::Rc;
 
 use contract::format::file_name;
-use contract::protocol::Failure;
 use contract::protocol::builder::BuildFile;
-use contract::reports::Report;
+use contract::protocol::{Failure, UserError};
 use contract::settings::{Config, Device, Job, JobKind, Workload};
 use gloo_timers::future::TimeoutFuture;
-use lab::host::File;
-use lab::{Examples, Model, Subject};
+use lab::{Examples, Export, Model, Subject};
 use leptos::prelude::*;
-use results::shipping::Layout;
 
 use super::activity::{Problem, State};
 use super::job_view::JobView;
@@ -21,6 +18,8 @@ use crate::host::browser;
 #[derive(Debug, thiserror::Error)]
 #[error("There is no model to run. Drop one, or paste a Hub id.")]
 struct NoModel;
+
+impl UserError for NoModel {}
 
 /// What a module's files are cut from.
 pub struct Cutting {
@@ -40,20 +39,26 @@ impl Workbench {
         self.activity.start(State::Running, self.run_now(change));
     }
 
-    /// One inference of the model, with its operators.
+    /// A benchmark of the workload that Run is set to, with a change that holds for this once.
+    pub fn run_profile(self, change: impl FnOnce(&mut Config) + 'static) {
+        self.run_changed(|job| {
+            *job = Job { kind: JobKind::Benchmark, ..job.resolved() };
+            change(&mut job.config);
+        });
+    }
+
     pub fn run_operators(self) {
         self.tab.set(Tab::Graph);
-        self.run_changed(|job| {
-            job.kind = JobKind::Benchmark;
-            job.config = Config { operators: true, module: None, work: Default::default(), ..job.config.clone() };
+        self.run_profile(|config| {
+            config.operators = true;
+            config.module = None;
         });
     }
 
     /// Makes that workload what Run starts, and starts it.
     pub fn run_workload(self, workload: Workload) {
-        let is_a_job = matches!(workload, Workload::Generate | Workload::Stream);
-        self.set("job", &if is_a_job { workload.to_string() } else { String::new() });
-        self.set("workload", &if is_a_job { String::new() } else { workload.to_string() });
+        self.set("job", "");
+        self.set("workload", &workload.to_string());
         self.run();
     }
 
@@ -78,9 +83,9 @@ impl Workbench {
             self.tab.set(Tab::Compare);
         }
         let finished = self.lab().run(&subject, &job).await?;
-        // Ending the workers, making the addresses and drawing the outcome each block the page, so each gets its own task.
+        // Ending the workers, copying the report and drawing the outcome each block the page, so each gets its own task.
         TimeoutFuture::new(0).await;
-        let job_view = JobView::made(finished, subject);
+        let job_view = JobView::new(finished);
         TimeoutFuture::new(0).await;
         self.history.add(&job_view.outcome).await;
         model_state.record(job_view);
@@ -99,12 +104,13 @@ impl Workbench {
     }
 
     /// The model, inputs and config of the profile on show, or with none those of the next run. `None` for a saved
-    /// profile whose model or inputs are not here.
+    /// profile whose model or inputs are not here, and for a workload's, whose inputs came from its loop.
     pub fn cutting(self) -> Option<Cutting> {
         let model_state = self.model_state();
         let model = model_state.model()?.clone();
         let profiled = model_state.shown_run().and_then(|run| Some((run.report.clone()?, run.subject.clone())));
         match profiled.filter(|(report, _)| !report.modules.is_empty()) {
+            Some((report, _)) if !report.steps.is_empty() => None,
             None => Some(Cutting { model, examples: model_state.examples.get(), config: self.config() }),
             Some((report, Some(Subject::Model { model, examples }))) => {
                 Some(Cutting { model, examples, config: report.config.clone() })
@@ -116,21 +122,9 @@ impl Workbench {
         }
     }
 
-    /// With the model's companions, as an archive.
-    pub fn save_in_layout(self, model: Rc<Model>, build: File, Layout { folder, path, .. }: Layout) {
+    pub fn save(self, export: Export) {
         self.activity.start(State::Running, async move {
-            let archive = self.lab().bundle(&model, &folder, &path, &build).await?;
-            archive.iter().for_each(|archive| browser::save(&format!("{folder}.zip"), browser::blob_of(archive)));
-            Ok(State::Done)
-        });
-    }
-
-    /// With the engine that timed it, as an archive.
-    pub fn save_with_engine(self, build: File, report: Report) {
-        self.activity.start(State::Running, async move {
-            let folder = results::kit::folder(&report);
-            let archive = self.lab().kit(&build, &report, folder.clone(), results::kit::description).await?;
-            archive.iter().for_each(|archive| browser::save(&format!("{folder}.zip"), browser::blob_of(archive)));
+            browser::save(&export.name, browser::blob_of(&self.lab().file_of(&export).await?));
             Ok(State::Done)
         });
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use contract::reports::{Outcome, Report};
-use contract::settings::{Config, ExampleSettings};
+use contract::settings::{Config, is_of_examples};
 use hub::{Hub, Token};
 use lab::{Address, Event, Lab};
 use leptos::prelude::*;
@@ -34,15 +34,15 @@ pub struct Workbench {
     pub activity: Activity,
     pub history: History,
     pub tab: RwSignal<Tab>,
-    /// What was last asked of the Hub. It enters the config only once it is the study's model.
+    /// What was last asked of the Hub. It enters the config only once it is the open model.
     pub asked: RwSignal<Address>,
     /// The Hub that last answered.
     pub hub: RwSignal<Hub>,
     pub(super) model_state: RwSignal<Rc<ModelState>, LocalStorage>,
-    /// The studies that Back and Forward can return to.
+    /// The states that Back and Forward can return to.
     pub(super) navigation: StoredValue<Vec<Rc<ModelState>>, LocalStorage>,
     pub(super) browser: StoredValue<Rc<Browser>, LocalStorage>,
-    /// Not in the study, since it has a worker, which those on the trail would keep.
+    /// Not in the model's state, since it has a worker, which those of earlier models would keep.
     explorer: StoredValue<Option<Rc<Explorer>>, LocalStorage>,
     token: RwSignal<Option<Token>>,
 }
@@ -95,7 +95,24 @@ impl Workbench {
         self.model_state().shown_run()?.report.clone()
     }
 
-    /// Of the study's model.
+    /// The place of the step on show: the one that the user chose, or else the one that takes most of a run.
+    pub fn shown_step(self) -> Option<usize> {
+        let report = self.report()?;
+        let chosen = self.model_state().chosen_step.get();
+        report
+            .steps
+            .iter()
+            .position(|step| Some(&step.name) == chosen.as_ref())
+            .or(results::workloads::longest_step(&report))
+    }
+
+    /// The report whose operators and modules are on show: that step's, or else the run's own.
+    pub fn profile(self) -> Option<Arc<Report>> {
+        let run = self.model_state().shown_run()?;
+        self.shown_step().map_or(run.report.clone(), |step| run.steps.get(step).cloned())
+    }
+
+    /// Of the open model.
     pub fn explorer(self) -> Option<Rc<Explorer>> {
         let model_state = self.model_state();
         let mut slot = self.explorer.write_value();
@@ -107,7 +124,7 @@ impl Workbench {
     /// Has the graph drawn while no job runs, at the sizes of the profile on show, or else at those of the next run.
     pub fn keep_drawn(self) {
         let (model_state, Some(explorer)) = (self.model_state(), self.explorer()) else { return };
-        let report = self.report().filter(|report| report.model.hash == explorer.hash);
+        let report = self.profile().filter(|report| report.model.hash == explorer.hash);
         let report = report.filter(|report| !report.operators.is_empty() || report.divergence.is_some());
         let config = report.as_ref().map_or_else(|| self.config(), |report| report.config.clone());
         explorer.show_report(report);
@@ -136,7 +153,7 @@ impl Workbench {
         let was_refused = model_state.checked_job().is_err();
         model_state.set(name, value);
         self.drop_stale_error();
-        if ExampleSettings::has(name) || name == "modality" {
+        if is_of_examples(name) || name == "modality" {
             self.survey_quietly();
         }
         if was_refused && self.activity.state.get_untracked() == State::Idle {
@@ -146,7 +163,7 @@ impl Workbench {
 
     /// After a change of settings, the error on show may no longer hold. One that waits for files or a token still does.
     pub fn drop_stale_error(self) {
-        if self.activity.state.get_untracked() == State::Error && untrack(|| self.activity.remedy()).is_none() {
+        if self.activity.state.get_untracked() == State::Error && untrack(|| self.activity.recovery()).is_none() {
             match self.model_state.get_untracked().checked_job() {
                 Ok(_) => self.dismiss(),
                 Err(failure) => self.activity.problem.set(Some(failure.into())),
@@ -188,7 +205,7 @@ impl Workbench {
         });
     }
 
-    /// Puts a past run or a file on show. The study's own results wait behind it.
+    /// Puts a past run or a file on show. The model's own results wait behind it.
     pub fn show_saved(self, outcome: Outcome) {
         self.tab.set(if outcome.sweep().is_some() { Tab::Compare } else { Tab::Benchmark });
         self.model_state.get_untracked().saved.set(Some(JobView::of(outcome).into()));
@@ -201,7 +218,7 @@ impl Workbench {
         if model_state.latest.read_untracked().is_some() { self.activity.settle(State::Done) } else { self.dismiss() }
     }
 
-    /// Its events go to the study of this moment, whatever has replaced it by then.
+    /// Its events go to the state of this moment, whatever has replaced it by then.
     pub(super) fn lab(self) -> Lab {
         let activity = self.activity;
         let sweep = self.model_state.get_untracked().sweep.clone();

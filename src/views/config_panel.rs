@@ -1,7 +1,8 @@
 //! The export config and the settings of a run.
 
 use contract::settings::{
-    Device, EngineOptimize, JobKind, KeepAs, Kernels, Optimize, PRESETS, Precision, Reference, Runtime,
+    Device, EngineOptimize, JOB_NAMES, JobKind, KeepAs, Kernels, Optimize, PRESETS, Precision, Reference, Runtime,
+    Workload,
 };
 use leptos::prelude::*;
 use strum::VariantArray;
@@ -46,13 +47,16 @@ pub fn ConfigPanel() -> impl IntoView {
         export.precision().narrows() || export.keep.is_some()
     });
     let can_run = move || !workbench.is_busy() && workbench.model_state().name().is_some();
-    let run = move || match workbench.model_state().job.read().kind {
-        JobKind::Benchmark => "Run",
-        JobKind::Compare => "Run the comparison",
-        JobKind::Sweep => "Run the sweep",
-        JobKind::Best => "Run the search",
-        JobKind::Generate => "Generate",
-        JobKind::Stream => "Run the stream",
+    let run = move || {
+        let job = workbench.model_state().job.get();
+        match (job.kind, job.config.work.workload) {
+            (JobKind::Benchmark, Workload::Generate) => "Generate",
+            (JobKind::Benchmark, Workload::Stream) => "Run the stream",
+            (JobKind::Benchmark, _) => "Run",
+            (JobKind::Compare, _) => "Run the comparison",
+            (JobKind::Sweep, _) => "Run the sweep",
+            (JobKind::Best, _) => "Run the search",
+        }
     };
     view! {
         <aside class="config" aria-label="Config">
@@ -86,9 +90,9 @@ pub fn ConfigPanel() -> impl IntoView {
             <InputsPanel />
             <fieldset>
                 <legend>"Timing"</legend>
-                {select("Run starts", "job", JobKind::VARIANTS)}
-                {text("Warm-ups", "warmup", "3, or auto")}
-                {text("Timed runs", "iterations", "20")}
+                {select("Run starts", "job", &JOB_NAMES)}
+                {text("Warm-ups", "warmup", "auto, or a number")}
+                {text("Timed runs", "iterations", "auto, or a number")}
                 {text("For at least, s", "duration", "off")}
                 {text("Until stable, s", "until-stable", "off")}
                 {text("Module", "module", "whole model")}

@@ -1,12 +1,13 @@
 //! The outcome of the last job, and its files.
 
-use contract::reports::{Outcome, Report};
-use lab::host::File;
+use contract::reports::Outcome;
+use contract::settings::{Artifact, Runtime};
+use lab::{Export, export};
 use leptos::prelude::*;
-use results::names::{built_model, stem};
+use results::names::stem;
 
 use super::saved::noun;
-use crate::host::browser::{ObjectUrl, text_blob};
+use crate::host::browser::{ObjectUrl, blob_of, text_blob};
 use crate::state::{JobView, Workbench};
 
 #[component]
@@ -36,32 +37,31 @@ fn links(workbench: Workbench, job_view: &JobView, id: &str) -> AnyView {
     };
     let outcome = &job_view.outcome;
     let named = workbench.history.entry_of(&job_view.outcome);
-    // It lasts as long as this view does.
+    // The addresses last as long as this view does.
     let json =
         StoredValue::new(ObjectUrl::new(&text_blob(&named.as_ref().map_or(outcome, |entry| &entry.outcome).to_json())));
     let mut links = vec![link("report", noun(outcome), json_name(outcome), &json.read_value())];
-    let run = job_view.files.as_ref().zip(job_view.report.as_ref());
-    if let Some((files, report)) = run {
-        let stem = stem(&report.model);
-        links.push(link("model", "Built model", built_model(report), &files.model));
-        links.push(link("inputs", "Inputs", format!("{stem}.inputs.npz"), &files.inputs));
-        links.push(link("outputs", "Outputs", format!("{stem}.outputs.npz"), &files.outputs));
+    for (artifact, label) in
+        [(Artifact::Model, "Built model"), (Artifact::Inputs, "Inputs"), (Artifact::Outputs, "Outputs")]
+    {
+        let Ok(Export { name, file: Some(file), .. }) = export(job_view, None, artifact) else { continue };
+        let url = StoredValue::new(ObjectUrl::new(blob_of(&file)));
+        links.push(link(&artifact.to_string(), label, name, &url.read_value()));
     }
-    let kit = run.and_then(|(files, report)| kit_button(workbench, &files.build, report, format!("{id}-kit"), "quiet"));
-    (links, kit).into_any()
+    (links, kit_button(workbench, job_view, None, format!("{id}-kit"), "quiet")).into_any()
 }
 
 /// For a result on the Rust CPU engine.
 pub fn kit_button(
     workbench: Workbench,
-    build: &File,
-    report: &Report,
+    job_view: &JobView,
+    runtime: Option<Runtime>,
     id: String,
     class: &'static str,
 ) -> Option<AnyView> {
-    let (build, report) = results::kit::applies_to(report).then(|| (build.clone(), report.clone()))?;
+    let kit = export(job_view, runtime, Artifact::Kit).ok()?;
     let title =
         "A folder that runs this build in your own page as it ran here: the engine, a small module and an example";
-    let save = move |_| workbench.save_with_engine(build.clone(), report.clone());
+    let save = move |_| workbench.save(kit.clone());
     Some(view! { <button class=class data-testid=id title=title disabled=move || workbench.is_busy() on:click=save>"With its engine"</button> }.into_any())
 }

@@ -2,7 +2,7 @@
 
 use contract::format::{count, first_few};
 use contract::reports::Data;
-use contract::settings::{ImageChannels, ImageFit, JudgeOn, Modality, Task};
+use contract::settings::{ImageChannels, ImageFit, JudgeOn, Modality, Task, is_of_examples};
 use leptos::prelude::*;
 use strum::VariantArray;
 
@@ -121,7 +121,14 @@ fn settings(workbench: Workbench) -> impl IntoView {
                 .iter()
                 .any(|file| data::examples::kind(&file.path) == Some(data) && has_columns(&file.path));
             let refused: Vec<String> = model_state.refused.read().iter().map(|error| error.name.clone()).collect();
-            has_kind || workbench.config().examples.changed().chain(refused).any(|name| name.contains(mark))
+            has_kind
+                || workbench
+                    .config()
+                    .settings()
+                    .into_iter()
+                    .map(|(name, _)| name)
+                    .chain(refused)
+                    .any(|name| is_of_examples(&name) && name.contains(mark))
         });
         move || is_shown.get().then(&fields)
     };

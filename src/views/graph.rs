@@ -16,6 +16,7 @@ use leptos::prelude::*;
 use results::operators::findings;
 
 use super::widgets::{card, hint};
+use super::workloads::StepPicker;
 use crate::state::Workbench;
 use pane::Pane;
 
@@ -28,18 +29,21 @@ pub fn GraphTab() -> impl IntoView {
     // Out of sight, nothing would stop it for a job.
     on_cleanup(move || untrack(|| workbench.explorer()).iter().for_each(|explorer| explorer.pause()));
     let is_its_model = Memo::new(move |_| {
-        pane.is_some_and(|pane| workbench.report().is_none_or(|report| report.model.hash == pane.get().hash))
+        pane.is_some_and(|pane| workbench.profile().is_none_or(|report| report.model.hash == pane.get().hash))
     });
     let pane = move || pane.filter(|_| is_its_model.get());
-    let graph = move || match (pane(), untrack(|| workbench.report())) {
+    let graph = move || match (pane(), untrack(|| workbench.profile())) {
         (Some(pane), _) => (start_card(workbench), canvas::graph_card(pane)).into_any(),
         (None, Some(report)) if report.simulated => hint("A simulated profile has no graph."),
+        (None, Some(_)) if untrack(|| workbench.shown_step()).is_some() => {
+            hint("Open this step's file to see its graph.")
+        }
         (None, Some(_)) => hint("Load this report's model to see its graph."),
         (None, None) => view! { <p class="empty">"Load a model to see its graph."</p> }.into_any(),
     };
-    let above = move || workbench.report().map(|report| summary(workbench, &report));
+    let above = move || workbench.profile().map(|report| summary(workbench, &report));
     let below = move || {
-        let report = workbench.report()?;
+        let report = workbench.profile()?;
         let pane = pane();
         let in_turn = |turn: u64, draw: fn(Workbench, Arc<Report>, Option<Pane>) -> Option<AnyView>| {
             let report = report.clone();
@@ -56,7 +60,7 @@ pub fn GraphTab() -> impl IntoView {
         });
         Some((in_turn(1, |workbench, report, pane| errors::cards(workbench, &report, pane)), timed))
     };
-    (above, graph, below)
+    (view! { <StepPicker /> }, above, graph, below)
 }
 
 /// In a task of its own, since together the cards of a large model would block the page.

@@ -8,7 +8,7 @@ use leptos::prelude::*;
 
 use super::fields::returning_to;
 use crate::host::browser::page_url;
-use crate::state::{Remedy, Workbench};
+use crate::state::{Recovery, Workbench};
 
 #[component]
 pub fn HubField() -> impl IntoView {
@@ -50,8 +50,8 @@ pub fn HubField() -> impl IntoView {
 
 /// The model that was refused, for as long as its error or its simulation is on show.
 fn refused(workbench: Workbench) -> Option<Unfetched> {
-    match workbench.activity.remedy() {
-        Some(Remedy::Refetch(model)) => Some(*model),
+    match workbench.activity.recovery() {
+        Some(Recovery::Refetch(model)) => Some(*model),
         _ => workbench.model_state().unfetched().map(|model| Unfetched::clone(model)),
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use contract::format::{duration, number};
 use contract::reports::Report;
+use contract::settings::USUAL_ITERATIONS;
 use leptos::prelude::*;
 use stats::histogram;
 
@@ -67,7 +68,12 @@ fn per_run(report: &Report, unit: &str, tone: Tone, value: &dyn Fn(f64) -> f64) 
     let all: Vec<(f64, f64)> =
         report.samples_ms.iter().enumerate().map(|(at, &ms)| (at as f64 + 1.0, value(ms))).collect();
     let points = extremes(&all);
-    let last = all.len().max(if report.config.work.is_whole() { 1 } else { report.config.iterations }) as f64 + 0.5;
+    let last = all.len().max(report.config.iterations.unwrap_or(if report.config.work.is_whole() {
+        1
+    } else {
+        USUAL_ITERATIONS
+    })) as f64
+        + 0.5;
     let y = Axis::from_zero(unit, points.iter().map(|point| point.1));
     let mut marks = vec![
         Mark::Line(points.clone(), tone),

@@ -7,11 +7,11 @@ mod table;
 use contract::format;
 use contract::protocol::builder::BuildFile;
 use contract::reports::{EVERYTHING, Naming, Report, WarningKind};
-use contract::settings::JobKind;
 use leptos::prelude::*;
 use results::modules::{Profile, Sum};
 
 use super::widgets::{Table, button, card, hint, rows};
+use super::workloads::StepPicker;
 use crate::host::browser;
 use crate::state::Workbench;
 use icicle::icicle_card;
@@ -21,9 +21,9 @@ use table::table_card;
 #[component]
 pub fn ModulesTab() -> impl IntoView {
     let workbench = Workbench::get();
-    move || {
+    let profile = move || {
         let model_state = workbench.model_state();
-        let shown = workbench.report();
+        let shown = workbench.profile();
         let model = model_state
             .model()
             .filter(|model| shown.as_ref().is_none_or(|shown| shown.model.hash == model.opened.hash));
@@ -39,8 +39,12 @@ pub fn ModulesTab() -> impl IntoView {
         if profile.tree.parts().is_empty() {
             return view! { <p class="empty">"This model is too small to have modules."</p> }.into_any();
         }
-        tab(workbench, profile, report, model.is_some())
-    }
+        let is_loaded = model_state
+            .model()
+            .is_some_and(|model| workbench.report().is_none_or(|whole| whole.model.hash == model.opened.hash));
+        tab(workbench, profile, report, is_loaded)
+    };
+    (view! { <StepPicker /> }, profile)
 }
 
 fn tab(workbench: Workbench, profile: Profile, report: Option<&Report>, is_loaded: bool) -> AnyView {
@@ -60,14 +64,8 @@ fn choosing_card(modules: Modules, is_loaded: bool) -> AnyView {
     let Modules { workbench, profile, chosen, zoom, .. } = modules;
     let cannot_run = Signal::derive(move || !is_loaded || workbench.is_busy());
     let never = Signal::stored(false);
-    let profile_chosen =
-        move || workbench.run_changed(|job| (job.kind, job.config.work) = (JobKind::Benchmark, Default::default()));
-    let profile_all = move |_| {
-        workbench.run_changed(|job| {
-            (job.kind, job.config.work, job.config.module) =
-                (JobKind::Benchmark, Default::default(), Some(EVERYTHING.into()))
-        });
-    };
+    let profile_chosen = move || workbench.run_profile(|_| {});
+    let profile_all = move |_| workbench.run_profile(|config| config.module = Some(EVERYTHING.into()));
     let of_one = move |index: usize| {
         let module = profile.read_value().tree.modules[index].clone();
         let like = profile.read_value().tree.like(&module);
@@ -109,7 +107,7 @@ fn choosing_card(modules: Modules, is_loaded: bool) -> AnyView {
                 {move || only_chosen.get().map(&of_one)}
             </div>
             {(!is_loaded).then(|| hint("Load this report's model to profile it again."))}
-            {move || (is_loaded && workbench.cutting().is_none()).then(|| hint("This profile's examples are no longer here. Profile again to download a module."))}
+            {move || (is_loaded && workbench.cutting().is_none()).then(|| hint("The inputs of this profile are not here. To download a module, profile one inference."))}
             {(profile.read_value().tree.naming == Naming::NarrowPoints)
                 .then(|| hint("This file names no modules, so it is split into blocks at its narrow points."))}
         </section>
@@ -140,7 +138,9 @@ fn sums_card(modules: Modules, report: &Report) -> AnyView {
     let save = move |ending: &str, text: &str| {
         browser::save(&format!("{}.{ending}", name.get_value()), &browser::text_blob(text))
     };
-    let save_csv = move || save("modules.csv", &profile.read_value().to_csv());
+    let save_csv = move || {
+        untrack(|| modules.workbench.report()).iter().for_each(|whole| save("modules.csv", &Profile::csv_of(whole)))
+    };
     let save_speedscope =
         move || profile.read_value().to_speedscope(&title).iter().for_each(|text| save("speedscope.json", text));
     let content = view! {

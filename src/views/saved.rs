@@ -9,7 +9,7 @@ use crate::state::{ModelState, Standing, Workbench};
 
 pub fn noun(outcome: &Outcome) -> &'static str {
     match outcome.kind() {
-        JobKind::Benchmark | JobKind::Generate | JobKind::Stream => "Report",
+        JobKind::Benchmark => "Report",
         JobKind::Compare => "Comparison",
         JobKind::Sweep => "Sweep",
         JobKind::Best => "Search",

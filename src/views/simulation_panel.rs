@@ -20,7 +20,7 @@ pub fn SimulationPanel() -> impl IntoView {
         let model = model_state.unfetched().filter(|_| model_state.saved.read().is_none());
         let (reason, guess) = match (&made, &model) {
             (Some(made), _) => (made.reason.clone(), Some(made.guess.clone())),
-            (None, Some(model)) => (model.refusal.to_string(), untrack(|| model.corrected(&workbench.config())).ok()),
+            (None, Some(model)) => (model.reason(), untrack(|| model.corrected(&workbench.config())).ok()),
             (None, None) => return None,
         };
         let command =

@@ -4,7 +4,7 @@ use contract::settings::Runtime;
 use leptos::prelude::*;
 
 use super::picking::choose_files;
-use crate::state::{Activity, Remedy, State, Workbench};
+use crate::state::{Activity, Recovery, State, Workbench};
 
 #[component]
 pub fn StatusBar() -> impl IntoView {
@@ -50,9 +50,9 @@ pub fn ErrorBanner() -> impl IntoView {
         let problem = workbench.activity.problem.get()?;
         let may_run_elsewhere =
             problem.failure.is_the_engines() && untrack(|| workbench.config()).runtime == Runtime::Rust;
-        let remedy = match problem.remedy {
-            Some(Remedy::AddData(_)) => view! { <button on:click=choose_files>"Add data files…"</button> }.into_any(),
-            Some(Remedy::Refetch(model)) if model.refusal.offers_simulation() => {
+        let recovery = match problem.recovery {
+            Some(Recovery::AddData(_)) => view! { <button on:click=choose_files>"Add data files…"</button> }.into_any(),
+            Some(Recovery::Refetch(model)) if model.refusal.offers_simulation() => {
                 let simulate = move |_| workbench.simulate((*model).clone());
                 view! { <button type="button" data-testid="simulate" on:click=simulate>"Simulate it instead"</button> }
                     .into_any()
@@ -66,7 +66,7 @@ pub fn ErrorBanner() -> impl IntoView {
         Some(view! {
             <div class="banner bad page-wide" role="alert">
                 <p class="grow" data-testid="error">{problem.failure.to_string()}</p>
-                {remedy}
+                {recovery}
                 {(!workbench.model_state().refused.read().is_empty()).then(|| view! { <button on:click=use_defaults>"Use the default"</button> })}
                 <button class="quiet" on:click=move |_| workbench.dismiss()>"Dismiss"</button>
             </div>

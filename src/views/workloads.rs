@@ -1,14 +1,14 @@
 //! The offer of a whole workload, and what one came to: its text, its steps and its parts.
 
 use contract::format::duration;
-use contract::reports::Report;
+use contract::reports::{Report, StepProfile, WarningKind};
 use contract::settings::Workload;
 use leptos::prelude::*;
-use results::workloads::{NO_GLUE, parts, texts};
+use results::workloads::{NO_GLUE, parts, step_title, texts};
 
 use super::chart::{Axis, Chart, Mark, Plot, Tone};
 use super::latency_charts::extremes;
-use super::widgets::{Table, card, hint, rows, shown};
+use super::widgets::{Table, card, chip, hint, rows, shown};
 use crate::state::Workbench;
 
 #[component]
@@ -40,6 +40,28 @@ pub fn Offers() -> impl IntoView {
         Vec::from_iter(suited.into_iter().filter(|&workload| Some(workload) != ran))
     });
     move || offered.get().into_iter().map(offer).collect_view()
+}
+
+/// Chooses which of a workload's steps the Modules and Graph tabs show.
+#[component]
+pub fn StepPicker() -> impl IntoView {
+    let workbench = Workbench::get();
+    let of_step = move |(at, step): (usize, &StepProfile)| {
+        let name = step.name.clone();
+        let choose = move || workbench.model_state().chosen_step.set(Some(name.clone()));
+        let is_shown = Signal::derive(move || workbench.shown_step() == Some(at));
+        chip(step_title(step), format!("step-{}", step.name), is_shown, choose)
+    };
+    move || {
+        let report = workbench.report()?;
+        let failures = report.warnings.iter().filter(|warning| warning.is(WarningKind::StepFailed));
+        let failures =
+            failures.map(|warning| view! { <p class="banner warn">{warning.message().to_string()}</p> }).collect_view();
+        let chips = (!report.steps.is_empty()).then(|| {
+            view! { <div class="row" role="group" aria-label="Steps" data-testid="steps">{report.steps.iter().enumerate().map(of_step).collect_view()}</div> }
+        });
+        Some((failures, chips))
+    }
 }
 
 fn text_card(title: &str, text: impl IntoView + 'static) -> AnyView {

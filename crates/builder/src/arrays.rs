@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use contract::format::file_name;
-use contract::protocol::Failure;
+use contract::protocol::{Failure, UserError};
 use model::npz::{self, NpzError};
 use tensor::Tensors;
 
@@ -13,6 +13,8 @@ enum ArraysError {
     #[error("{0} is not a whole ONNX tensor. Save it again with `onnx.save_tensor`.")]
     Proto(String),
 }
+
+impl UserError for ArraysError {}
 
 pub fn read_npz(npz: &[u8]) -> Result<Tensors, Failure> {
     npz::read(npz).map_err(ArraysError::Npz).map_err(Failure::refused)

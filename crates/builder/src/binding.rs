@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use contract::protocol::builder::Bind;
-use contract::protocol::{Failure, NoTrace};
+use contract::protocol::{Failure, NoTrace, UserError};
 use contract::reports::{AxisRole, InputPlan, Shapes, Warning};
 use contract::settings::InputSettings;
 use data::inputs::{self, Trial};
@@ -17,6 +17,8 @@ use crate::subject::{Evaluators, Subject};
 #[derive(Debug, thiserror::Error)]
 #[error("The inputs are {0}. Lower the batch or an axis.")]
 struct LargeInputs(limits::OverLimit);
+
+impl UserError for LargeInputs {}
 
 pub async fn choose(
     source: &Rc<Source>,

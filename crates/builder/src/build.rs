@@ -158,10 +158,6 @@ impl Build {
         &self.artifact.standard
     }
 
-    pub fn engine_file(&self) -> &[Bytes] {
-        &self.artifact.engine
-    }
-
     pub async fn file(&self, file: BuildFile) -> Result<Part, Failure> {
         let artifact = &self.artifact;
         let feeds = &self.subject.feeds;

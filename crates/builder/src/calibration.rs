@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use contract::protocol::Failure;
 use contract::protocol::builder::{ProbeFeeds, ProbeScore};
 use contract::protocol::clues::TaskClues;
+use contract::protocol::{Failure, UserError};
 use contract::reports::{Layer, Obstacle};
-use contract::settings::{BuildOptions, Optimize, Precision, Task};
+use contract::settings::{BuildOptions, Optimize, Task};
 use data::agreement::{self, Case, Head};
 use model::calibration::Ranges;
 use model::export::{self, Evaluation, Guidance, Prepared, SWITCHES};
@@ -26,6 +26,8 @@ use crate::{decoded, needed};
 #[derive(Debug, thiserror::Error)]
 #[error("The model could not be calibrated, since it fails on an example. {0}. Use int8, which needs no calibration.")]
 struct NotCalibrated(Obstacle);
+
+impl UserError for NotCalibrated {}
 
 /// What decides the graph that ranges are of.
 type LevelAndOpset = (Optimize, Option<i64>);
@@ -90,7 +92,7 @@ impl Probing {
         clues: TaskClues,
     ) -> Result<(Self, Vec<Layer>, Vec<Bytes>), Failure> {
         let (mut model, prepared) = prepared(&subject, export)?;
-        let is_static = export.dtype == Precision::Int8Static;
+        let is_static = export.dtype.row().needs_examples;
         let ranges = if is_static { Some(calibration.ranges(&subject, export).await?) } else { None };
         let kept = Kept::of(&subject.source.model, export.keep.as_deref()).map_err(Failure::refused)?;
         let guidance = Guidance { kept, ranges: ranges.as_deref() };

@@ -25,9 +25,9 @@ use contract::protocol::builder::{
     self as calls, Bound, BuilderCalls, Built, Checked, NpzContents, Opened, ProbeScore, Target,
 };
 use contract::protocol::clues::TaskClues;
-use contract::protocol::{BuildSpec, Failure, NoTrace};
+use contract::protocol::{BuildSpec, Failure, NoTrace, UserError};
 use contract::reports::{Difference, Divergence, Layer, OperatorTime, Quality};
-use contract::settings::{Precision, Task};
+use contract::settings::Task;
 use data::agreement::Case;
 use model::file::{self, Parsed, limits};
 use model::outline::outline;
@@ -51,6 +51,8 @@ enum RequestError {
     #[error("The builder was asked for a step before the one that it needs. Load the model again.")]
     OutOfOrder,
 }
+
+impl UserError for RequestError {}
 
 fn needed<T>(earlier: Option<T>) -> Result<T, Failure> {
     earlier.ok_or(RequestError::OutOfOrder).map_err(Failure::refused)
@@ -113,7 +115,7 @@ impl Builder {
     }
 
     fn spec(&self, subject: &Subject, target: &Target) -> BuildSpec {
-        let calibration = self.calibration.as_ref().filter(|_| target.export.precision() == Precision::Int8Static);
+        let calibration = self.calibration.as_ref().filter(|_| target.export.precision().row().needs_examples);
         BuildSpec { calibration: calibration.map(|calibration| calibration.hash.clone()), ..subject.spec(target) }
     }
 
@@ -247,13 +249,6 @@ impl BuilderCalls for Builder {
 
     async fn pack(&mut self, calls::Pack(paths): calls::Pack, parts: Vec<Bytes>) -> Answer<()> {
         Ok(Reply::of(Part::File(vec![packing::archive(&paths, &parts).map_err(Failure::refused)?.into()])))
-    }
-
-    async fn pack_kit(&mut self, pack_kit: calls::PackKit, mut parts: Vec<Bytes>) -> Answer<()> {
-        let calls::PackKit { build, folder, paths, description } = pack_kit;
-        let paths = paths.iter().map(String::as_str).chain(["model.bin", "model.json"]);
-        parts.extend([self.held(build)?.engine_file().concat().into(), description.into()]);
-        self.pack(calls::Pack(paths.map(|path| format!("{folder}/{path}")).collect()), parts).await
     }
 
     async fn translate(&mut self, translate: calls::Translate, mut parts: Vec<Bytes>) -> Answer<()> {

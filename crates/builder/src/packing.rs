@@ -3,6 +3,7 @@
 use std::io::{Cursor, Write};
 
 use bytes::Bytes;
+use contract::protocol::UserError;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use zip::write::SimpleFileOptions;
@@ -33,12 +34,18 @@ pub fn gzip_bytes(chunks: &[Bytes]) -> u64 {
     (packed as f64 * total as f64 / read.max(1) as f64).round() as u64
 }
 
-pub fn archive(paths: &[String], files: &[Bytes]) -> Result<Vec<u8>, zip::result::ZipError> {
+#[derive(Debug, thiserror::Error)]
+#[error("The files could not be zipped ({0}).")]
+pub struct NotZipped(#[from] zip::result::ZipError);
+
+impl UserError for NotZipped {}
+
+pub fn archive(paths: &[String], files: &[Bytes]) -> Result<Vec<u8>, NotZipped> {
     let room = files.iter().map(|file| file.len() + 1024).sum();
     let mut archive = ZipWriter::new(Cursor::new(Vec::with_capacity(room)));
     for (path, file) in paths.iter().zip(files) {
         archive.start_file(path, SimpleFileOptions::default().compression_method(CompressionMethod::Stored))?;
-        archive.write_all(file)?;
+        archive.write_all(file).map_err(zip::result::ZipError::from)?;
     }
     Ok(archive.finish()?.into_inner())
 }

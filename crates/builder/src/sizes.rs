@@ -1,5 +1,6 @@
 //! Sizes to try for a model that declares free axes, but works only at some sizes.
 
+use contract::protocol::UserError;
 use contract::reports::{AxisRole, InputPlan, Obstacle, Warning};
 use data::inputs::Trial;
 use indexmap::IndexSet;
@@ -79,6 +80,8 @@ pub struct TooLong {
     size: usize,
     most: usize,
 }
+
+impl UserError for TooLong {}
 
 /// Whether the model fails at `plan` for having more tokens than a table of positions. `works` tries a length.
 pub async fn too_long(model: &Model, plan: &InputPlan, works: impl AsyncFn(usize) -> bool) -> Option<TooLong> {

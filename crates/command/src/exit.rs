@@ -5,14 +5,14 @@ use std::fmt::Display;
 use contract::protocol::command::JobResult;
 use contract::reports::Outcome;
 use results::devices::Grid;
+use results::modules::Profile;
 use results::{decision, runs, sweep, table};
 use serde::{Deserialize, Serialize};
 
 use crate::document::{Block, Colours, Tone, to_markdown, to_text, visible_lines};
 use crate::flags::Format;
-use crate::glossary::for_a_terminal;
 use crate::invocation::{Action, Invocation};
-use crate::render;
+use crate::{remedies, render};
 
 /// The graver, the higher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +63,8 @@ struct Conclusion {
     /// Warnings and errors.
     notes: Vec<Block>,
     exits: Vec<Exit>,
+    /// Why the page could not make what was to be saved.
+    not_saved: Option<String>,
 }
 
 impl Invocation {
@@ -91,12 +93,14 @@ impl Invocation {
     }
 
     fn weigh(&self, Answer { from, result }: Answer, conclusion: &mut Conclusion) {
-        let about =
-            |message: &str| for_a_terminal(&from.as_ref().map_or(message.into(), |from| format!("{from}: {message}")));
+        let about = |message: &str| from.as_ref().map_or(message.into(), |from| format!("{from}: {message}"));
         let read = match result {
-            JobResult::Done(json) => Outcome::all_from_json(&json).map_err(|error| (Exit::Misused, error.to_string())),
-            JobResult::Refused(message) => Err((Exit::Misused, message)),
-            JobResult::Failed(message) => Err((Exit::RunFailed, message)),
+            JobResult::Done(json, not_saved) => {
+                conclusion.not_saved = not_saved;
+                Outcome::all_from_json(&json).map_err(|error| (Exit::Misused, error.to_string()))
+            }
+            JobResult::Refused(cause, remedy) => Err((Exit::Misused, remedies::of_failure(&cause, remedy))),
+            JobResult::Failed(cause, remedy) => Err((Exit::RunFailed, remedies::of_failure(&cause, remedy))),
         };
         let outcomes = read.unwrap_or_else(|(exit, message)| {
             conclusion.notes.push(error(about(&message)));
@@ -122,20 +126,25 @@ impl Invocation {
         let path = self.plan.save.as_ref()?;
         let outcome = conclusion.outcomes.first()?;
         let has_passed = conclusion.exits.iter().all(|&exit| exit == Exit::Success);
-        let Some(report) = outcome.report().filter(|report| has_passed && !report.simulated) else {
-            conclusion.notes.push(error(format!("{path} was not written, since no real build has passed.")));
-            conclusion.exits.push(Exit::NotPassed);
-            return None;
+        let chosen = outcome.chosen(self.save?.runtime).filter(|(_, report)| has_passed && !report.simulated);
+        let (exit, why) = match (chosen, conclusion.not_saved.take()) {
+            (None, _) => (Exit::NotPassed, ", since no real build has passed.".into()),
+            (Some(_), Some(why)) => (Exit::Misused, format!(". {why}")),
+            (Some((winner, report)), None) => {
+                let build = outcome.sweep().zip(winner).map_or(report.build.arithmetic.clone(), |(sweep, winner)| {
+                    let cell = &sweep.cells[winner];
+                    format!(
+                        "{}, the winner on {}",
+                        decision::build_label(cell),
+                        decision::runtime_name(cell.config.runtime)
+                    )
+                });
+                return Some(format!("{path} ({build}; {})", decision::size(report)));
+            }
         };
-        let build =
-            outcome.sweep().and_then(|sweep| sweep.winner()).map_or(report.build.arithmetic.clone(), |(_, cell)| {
-                format!(
-                    "{}, the winner on {}",
-                    decision::build_label(cell),
-                    decision::runtime_name(cell.config.runtime)
-                )
-            });
-        Some(format!("{path} ({build}; {})", decision::size(report)))
+        conclusion.notes.push(error(format!("{path} was not written{why}")));
+        conclusion.exits.push(exit);
+        None
     }
 
     fn format_of(&self, path: &str) -> Format {
@@ -187,7 +196,7 @@ fn csv(outcome: &Outcome) -> String {
     match outcome {
         Outcome::Sweep(found) => table::to_csv(&sweep::table(found)),
         Outcome::Report(report) if !report.operators.is_empty() => results::operators::to_csv(&report.operators),
-        Outcome::Report(report) => render::profile(report)
-            .map_or_else(|| table::to_csv(&runs::table(&runs::reports(outcome))), |profile| profile.to_csv()),
+        Outcome::Report(report) if !report.modules.is_empty() => Profile::csv_of(report),
+        Outcome::Report(_) => table::to_csv(&runs::table(&runs::reports(outcome))),
     }
 }

@@ -1,8 +1,9 @@
-//! The command line. Each of a job's parameters is a flag because the job lists it, so the two cannot drift.
+//! The command line. Each of a job's parameters is a flag because their table lists it, so the two cannot drift.
 
-use clap::builder::{EnumValueParser, PossibleValue};
+use clap::builder::{EnumValueParser, PossibleValue, PossibleValuesParser};
 use clap::{Arg, ArgAction, Command, ValueEnum, value_parser};
-use contract::settings::{FAMILIES, Job, JobKind};
+use contract::settings::{Artifact, JOB_NAMES, PARAMETERS, Parameter};
+use indexmap::IndexMap;
 use strum::{Display, VariantArray};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Display, VariantArray)]
@@ -26,8 +27,6 @@ impl ValueEnum for Format {
     }
 }
 
-/// A line is a heading, or a parameter with its value and its help.
-const HELP: &str = include_str!("flags.txt");
 /// What `winml perf` calls them.
 const ALIASES: [(&str, &str); 3] = [("dtype", "precision"), ("batch", "batch-size"), ("ignore-cache", "no-use-cache")];
 const SHORT: [(&str, char); 2] = [("model", 'm'), ("device", 'd')];
@@ -35,52 +34,46 @@ const SHORT: [(&str, char); 2] = [("model", 'm'), ("device", 'd')];
 /// Flags of `winml perf` that mean nothing here, and why.
 pub const FOREIGN: [(&str, &str); 1] = [("ep", "a browser has only wasm and WebGPU. Use --device cpu or --device gpu")];
 
-pub fn subcommand_of(kind: JobKind) -> String {
-    if kind == JobKind::Benchmark { "perf".into() } else { kind.to_string() }
+/// `job` is a value of that parameter.
+pub fn subcommand_of(job: &str) -> &str {
+    if job == JOB_NAMES[0] { "perf" } else { job }
 }
 
-fn about(kind: JobKind) -> &'static str {
-    match kind {
-        JobKind::Benchmark => "Time a model, and check its outputs",
-        JobKind::Compare => "Time two models, or two settings of one, interleaved in one run",
-        JobKind::Sweep => "Time every combination of the values of --vary.PARAMETER",
-        JobKind::Best => "Find the build to ship",
-        JobKind::Generate => "Time a loop of tokens: the first, and those after it",
-        JobKind::Stream => "Time a sound through a model with a state, chunk by chunk",
-    }
-}
+/// For each of [`JOB_NAMES`].
+const ABOUT: [&str; JOB_NAMES.len()] = [
+    "Time a model, and check its outputs",
+    "Time two models, or two settings of one, interleaved in one run",
+    "Time every combination of the values of --vary.PARAMETER",
+    "Find the build to ship",
+    "Time a loop of tokens: the first, and those after it",
+    "Time a sound through a model with a state, chunk by chunk",
+];
 
-/// The heading, the value's name and the help of a parameter, and its place among the others.
-fn help_of(name: &str) -> Option<(usize, &'static str, &'static str, &'static str)> {
-    let mut heading = "";
-    HELP.lines().enumerate().find_map(|(at, line)| match line.split(" | ").collect::<Vec<_>>()[..] {
-        [own, value, help] => (own == name).then_some((at, heading, value, help)),
-        _ => {
-            heading = line;
-            None
-        }
-    })
-}
-
-fn parameter(name: &str) -> Arg {
-    let (place, heading, value, help) = help_of(name).unwrap_or((usize::MAX, "Others", "VALUE", ""));
-    let flag = Arg::new(name.to_string()).long(name.to_string()).value_name(value).help(help).help_heading(heading);
-    let flag = flag.display_order(100_usize.saturating_add(place));
+/// `name` is the row's own, or one of its family.
+fn parameter(name: &str, row: &Parameter) -> Arg {
+    let default =
+        Some(row.default_value()).filter(|value| !value.is_empty()).map(|value| format!("; default: {value}"));
+    let values =
+        if row.is_switch() { String::new() } else { format!(" [{}{}]", (row.values)(), default.unwrap_or_default()) };
+    let flag = Arg::new(name.to_string()).long(name.to_string()).help(format!("{}{values}", row.help));
+    let flag = flag.help_heading(row.group.to_string()).value_name(if row.is_switch() { "0|1" } else { "VALUE" });
     let flag = flag.short(SHORT.iter().find(|(own, _)| *own == name).map(|&(_, short)| short));
     let flag = flag.visible_aliases(ALIASES.iter().filter(|(own, _)| *own == name).map(|&(_, alias)| alias));
-    match (Job::default().get(name).as_str(), name) {
-        ("0", _) => flag.num_args(0..=1).require_equals(true).default_missing_value("1"),
-        (_, "model") => flag.action(ArgAction::Append),
+    match row.name {
+        _ if row.is_switch() => flag.num_args(0..=1).require_equals(true).default_missing_value("1"),
+        "model" => flag.action(ArgAction::Append),
         _ => flag.allow_hyphen_values(name.contains("value.") || ["image-mean", "prompt"].contains(&name)),
     }
 }
 
-/// The flags such as `--dim.height` that `arguments` hold, which no list could know.
-pub fn of_families(arguments: &[String]) -> Vec<String> {
-    let names = arguments.iter().filter_map(|argument| argument.strip_prefix("--")?.split('=').next());
-    let is_member =
-        |name: &&str| name.split_once('.').is_some_and(|(family, own)| FAMILIES.contains(&family) && !own.is_empty());
-    indexmap::IndexSet::<_>::from_iter(names.filter(is_member)).into_iter().map(String::from).collect()
+/// The table's parameters, and those such as `--dim.height` that `arguments` hold, which no table could know.
+pub fn parameters(arguments: &[String]) -> IndexMap<&str, &'static Parameter> {
+    let mut rows = Vec::from_iter(PARAMETERS);
+    rows.sort_by_key(|row| row.group);
+    let typed = arguments.iter().filter_map(|argument| argument.strip_prefix("--")?.split('=').next());
+    let typed =
+        typed.filter_map(|name| Parameter::find(name).filter(|(_, own)| !own.is_empty()).map(|(row, _)| (name, row)));
+    rows.into_iter().map(|row| (row.name, row)).chain(typed).collect()
 }
 
 fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
@@ -116,25 +109,25 @@ fn cache_dir() -> Arg {
 }
 
 fn with_a_job(command: Command, arguments: &[String]) -> Command {
-    let listed = FAMILIES.map(|family| format!("{family}.NAME"));
-    let typed = of_families(arguments).into_iter().filter(|name| !listed.contains(name));
     let examples = "A file or a folder of examples, or a tokenizer or config file. Repeatable";
     let op_tracing = option("op-tracing", "LEVEL", "As --operators, at basic and detail alike").help_heading("Timing");
     let op_tracing = op_tracing.value_parser(["basic", "detail"]).num_args(0..=1).default_missing_value("basic");
     command
         .arg(Arg::new("models").value_name("MODEL").num_args(0..).help("As --model"))
-        .args(Job::parameters().iter().chain(&listed).map(|name| parameter(name)))
-        .args(typed.map(|name| parameter(&name).hide(true)))
+        .args(parameters(arguments).into_iter().map(|(name, row)| parameter(name, row).hide(name != row.name)))
         .arg(repeatable("examples", "PATH", examples).visible_alias("input-data").help_heading("Examples"))
         .arg(op_tracing)
         .args(FOREIGN.map(|(name, _)| option(name, "VALUE", "").num_args(0..=1).default_missing_value("").hide(true)))
 }
 
-fn job(kind: JobKind, arguments: &[String]) -> Command {
+fn job(name: &str, about: &'static str, arguments: &[String]) -> Command {
     let own = [
         format(),
         output(),
-        option("save", "FILE", "Write the built model: for best, the winner"),
+        option("save", "PATH", "Write the build: for best, the winner. A path that ends in / is a folder"),
+        option("save-as", "ARTIFACT", "What --save writes: model by default, and transformers for a folder")
+            .value_parser(PossibleValuesParser::new(Artifact::VARIANTS.iter().map(Artifact::to_string)))
+            .ignore_case(true),
         option("max-slowdown", "PERCENT", "For compare: fail if B takes more than so much longer than A, as in 5%")
             .allow_hyphen_values(true),
         option("top-k", "N", "With --module or --operators: list only the N slowest")
@@ -157,7 +150,7 @@ fn job(kind: JobKind, arguments: &[String]) -> Command {
         option("site-url", "URL", "The address at which a remote browser reaches --port"),
         port("The loopback port of the site. Any free one, by default"),
     ];
-    let command = Command::new(subcommand_of(kind)).about(about(kind)).args(own);
+    let command = Command::new(subcommand_of(name).to_string()).about(about).args(own);
     with_a_job(command, arguments).args(of_browsers.map(|flag| flag.help_heading("Browsers")))
 }
 
@@ -183,7 +176,7 @@ pub fn command(arguments: &[String]) -> Command {
         .args_override_self(true)
         .arg_required_else_help(true)
         .subcommand_required(true)
-        .subcommands(JobKind::VARIANTS.iter().map(|&kind| job(kind, arguments)))
+        .subcommands(JOB_NAMES.into_iter().zip(ABOUT).map(|(name, about)| job(name, about, arguments)))
         .subcommands([report.args([reports, format(), output()]), with_a_job(serve, arguments), cache])
 }
 
@@ -192,18 +185,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_help_and_the_manual_cover_every_parameter() {
+    fn the_manual_covers_every_flag() {
         command(&["--dim.a".into(), "--dim.NAME".into()]).debug_assert();
-        let described = HELP.lines().filter_map(|line| Some(line.split_once(" | ")?.0));
-        let mut described: Vec<&str> = described.filter(|name| !name.ends_with(".NAME")).collect();
-        let mut parameters = Job::parameters();
-        described.sort_unstable();
-        parameters.sort_unstable();
-        assert_eq!(described, parameters);
         let manual = include_str!("../../../docs/reference.md");
-        for flag in
-            job(JobKind::Benchmark, &[]).get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(Arg::get_long)
-        {
+        for flag in job("best", "", &[]).get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(Arg::get_long) {
             let name = flag.trim_end_matches("NAME");
             assert!([format!("`{name}"), format!("`--{name}")].iter().any(|form| manual.contains(form)), "{flag}");
         }

@@ -81,6 +81,7 @@ fn of_cells(sweep: &Sweep) -> Vec<Ruling> {
     let ruling = |(at, cell): (usize, &contract::reports::Cell)| {
         let State::Failed(reason) = &cell.state else { return None };
         let exit = if reason.starts_with(WRONG_OUTPUTS) { Exit::NotPassed } else { Exit::RunFailed };
+        let reason = crate::remedies::of_cell(reason, cell.remedy);
         Some(Ruling { exit, text: format!("{} ({}): {reason}", crate::render::mark(sweep, at), cell.label()) })
     };
     sweep.cells.iter().enumerate().filter_map(ruling).collect()

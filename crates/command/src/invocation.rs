@@ -1,10 +1,10 @@
 //! From arguments to a job, and to what Node has to do about it. A flag that cannot take effect is an error.
 
 use clap::ArgMatches;
-use contract::settings::{Config, ConfigError, Job, JobKind, Warmup, Workload};
+use contract::protocol::command::Save;
+use contract::settings::{Artifact, ConfigError, JOB_NAMES, Job, JobKind, Runtime, Workload, to_query};
 use serde::Serialize;
 use serde_json::{Map, Value};
-use strum::VariantArray;
 
 use crate::document::{Colours, visible_lines};
 use crate::exit::{Exit, Printed};
@@ -51,6 +51,7 @@ pub struct Invocation {
     /// The value of `HF_ENDPOINT`.
     pub(crate) usual_hub: Option<String>,
     pub(crate) gates: Gates,
+    pub(crate) save: Option<Save>,
     pub(crate) format: Format,
     pub(crate) top_k: Option<u32>,
     pub(crate) colours: Colours,
@@ -75,7 +76,7 @@ pub(crate) fn idle(flag: &str, why: impl Into<String>) -> Misuse {
 }
 
 fn bad_value(flag: &str, value: &str, advice: &str) -> Misuse {
-    ConfigError { name: flag.into(), value: value.into(), advice: advice.into() }.into()
+    ConfigError::new(flag, value, advice).into()
 }
 
 /// A subcommand that lacks a flag has no value for it.
@@ -119,12 +120,12 @@ impl Invocation {
         let (name, matches) = matches.subcommand().unwrap_or((name, matches));
         let usual_hub = usual_hub.filter(|hub| !hub.trim().is_empty()).map(String::from);
         let mut invocation = Self { usual_hub, colours, ..Self::default() };
-        let filled = invocation.fill(name, &Flags(matches), &flags::of_families(arguments));
+        let filled = invocation.fill(name, &Flags(matches), arguments);
         filled.map_err(|misuse| Printed::refusal(misuse, colours))?;
         Ok(invocation)
     }
 
-    fn fill(&mut self, subcommand: &str, flags: &Flags, families: &[String]) -> Result<(), Misuse> {
+    fn fill(&mut self, subcommand: &str, flags: &Flags, arguments: &[String]) -> Result<(), Misuse> {
         if let Some(&(name, why)) = FOREIGN.iter().find(|(name, _)| flags.has(name)) {
             return Err(idle(name, why));
         }
@@ -138,21 +139,22 @@ impl Invocation {
         self.plan = plan(action, flags)?;
         self.format = flags.one("format").unwrap_or_default();
         self.top_k = flags.one("top-k");
-        let kind = JobKind::VARIANTS.iter().copied().find(|&kind| subcommand_of(kind) == subcommand);
-        self.job = job(kind, flags, families)?;
-        if kind.is_some() {
+        let named = JOB_NAMES.into_iter().find(|&job| subcommand_of(job) == subcommand);
+        self.job = job(named, flags, arguments)?;
+        if named.is_some() {
             self.gates = gates(self.job.kind, flags)?;
-            self.check_run(flags)?;
+            self.save = save(&mut self.job, flags)?;
+            self.check_run(subcommand, flags)?;
         }
         Ok(())
     }
 
-    fn check_run(&mut self, flags: &Flags) -> Result<(), Misuse> {
-        let work = self.job.resolved().config.work;
-        if let Some(name) = work.idle().first() {
+    fn check_run(&mut self, subcommand: &str, flags: &Flags) -> Result<(), Misuse> {
+        let resolved = self.job.resolved().config;
+        if let Some(name) = resolved.for_other_workloads().first() {
             return Err(idle(name, "it is for another workload. Use generate or stream, or set --workload"));
         }
-        let workload = work.workload;
+        let workload = resolved.work.workload;
         let plan = &mut self.plan;
         let kind = self.job.kind;
         let config = &mut self.job.config;
@@ -164,8 +166,8 @@ impl Invocation {
         match (kind, plan.models.len()) {
             (_, 0) => return Err(Misuse::NoModel),
             (_, 2..) if workload == Workload::Pipeline && kind != JobKind::Compare => {}
-            (_, 2..) if !kind.is_interleaved() => return Err(Misuse::TooManyModels(subcommand_of(kind), "one model")),
-            (JobKind::Compare, 3..) => return Err(Misuse::TooManyModels(subcommand_of(kind), "two models")),
+            (_, 2..) if !kind.is_interleaved() => return Err(Misuse::TooManyModels(subcommand.into(), "one model")),
+            (JobKind::Compare, 3..) => return Err(Misuse::TooManyModels(subcommand.into(), "two models")),
             (JobKind::Compare, 1) if !flags.has("against") => return Err(Misuse::NothingToCompare),
             _ => {}
         }
@@ -175,18 +177,8 @@ impl Invocation {
         if self.top_k.is_some() && config.module.is_none() && !config.operators {
             return Err(idle("top-k", "it shortens a list, which needs --module or --operators"));
         }
-        if plan.save.is_some() && matches!(kind, JobKind::Compare | JobKind::Sweep) {
-            return Err(idle("save", format!("{kind} has several builds and no winner. Use perf or best")));
-        }
-        if flags.has("workload") && ![workload, Workload::Auto].contains(&config.work.workload) {
-            return Err(idle("workload", format!("the job is {kind} already")));
-        }
         if flags.has("run") && !config.run {
             return Err(idle("run", "only serve can wait for you to press Run"));
-        }
-        // Each invocation has a new browser, whose compiler takes seconds to settle.
-        if !kind.is_interleaved() && !flags.has("warmup") {
-            config.warmup = Warmup::Auto;
         }
         config.run = false;
         Ok(())
@@ -197,32 +189,59 @@ pub(crate) fn is_outcome(path: &str) -> bool {
     path.to_lowercase().ends_with(".json")
 }
 
-/// `kind` is `None` where the subcommand names none.
-fn job(kind: Option<JobKind>, flags: &Flags, families: &[String]) -> Result<Job, Misuse> {
-    let mut named = Job { kind: kind.unwrap_or_default(), ..Job::default() };
-    flags.one::<String>("job").map(|job| named.set("job", &job)).transpose()?;
-    if let Some(kind) = kind.filter(|&kind| kind != JobKind::Benchmark && kind != named.kind) {
-        return Err(idle("job", format!("the job is {kind} already")));
+/// `named` is the job that the subcommand names, if any.
+fn job(named: Option<&str>, flags: &Flags, arguments: &[String]) -> Result<Job, Misuse> {
+    let mut bare = Job::default();
+    bare.set("job", &flags.one::<String>("job").unwrap_or(named.unwrap_or_default().into()))?;
+    let name = bare.get("job");
+    if let Some(named) = named.filter(|&named| subcommand_of(named) != "perf" && named != name) {
+        return Err(idle("job", format!("the job is {named} already")));
     }
     let is_gate =
-        |name: &str| name == "min-agreement" && kind.is_some() && !matches!(named.kind, JobKind::Sweep | JobKind::Best);
-    let names = Job::parameters().into_iter().chain(families.iter().cloned());
-    let mut query = form_urlencoded::Serializer::new(String::new());
-    query.append_pair("job", &named.kind.to_string());
-    for name in names.filter(|name| name != "model" && name != "job" && !is_gate(name)) {
-        // As `winml perf` has it.
-        let is_auto = |value: &String| name == "dtype" && value.eq_ignore_ascii_case("auto");
-        query.extend_pairs(
-            flags.one::<String>(&name).filter(|value| !is_auto(value)).map(|value| (name.as_str(), value)),
-        );
+        |name: &str| name == "min-agreement" && named.is_some() && !matches!(bare.kind, JobKind::Sweep | JobKind::Best);
+    let names =
+        flags::parameters(arguments).into_keys().filter(|&name| name != "model" && name != "job" && !is_gate(name));
+    let given = names.filter_map(|name| Some((name.to_string(), flags.one::<String>(name)?)));
+    // As `winml perf` has it.
+    let given = given.filter(|(name, value)| name != "dtype" || !value.eq_ignore_ascii_case("auto"));
+    let operators = flags.has("op-tracing").then(|| ("operators".into(), "1".into()));
+    let (job, errors) =
+        Job::from_query(&to_query([("job".into(), name.clone())].into_iter().chain(given).chain(operators)));
+    let asked = flags.one::<String>("workload").and_then(|workload| workload.trim().parse().ok());
+    match errors.into_iter().next() {
+        Some(error) if error.needs_job.is_empty() => Err(error.into()),
+        Some(error) => {
+            Err(idle(&error.name, error.advice_with(if named.is_some() { "onnx-workbench " } else { "--job " })))
+        }
+        None if asked.is_some_and(|asked| ![Workload::Auto, job.config.work.workload].contains(&asked)) => {
+            Err(idle("workload", format!("the job is {name} already")))
+        }
+        None => Ok(job),
     }
-    query.extend_pairs(flags.has("op-tracing").then_some(("operators", "1")));
-    let (job, errors) = Job::from_query(&query.finish());
-    errors.into_iter().next().map_or(Ok(job), |error| match error.advice.contains("it needs job=") {
-        true if kind.is_some() => Err(idle(&error.name, error.advice.replace("job=", "onnx-workbench "))),
-        true => Err(idle(&error.name, error.advice.replace("job=", "--job "))),
-        false => Err(error.into()),
-    })
+}
+
+/// What `--save` is to get. Of a search, that is the winner on `--runtime`, or on the runtime that the artifact is for.
+fn save(job: &mut Job, flags: &Flags) -> Result<Option<Save>, Misuse> {
+    let asked: Option<Artifact> = flags.one::<String>("save-as").and_then(|artifact| artifact.parse().ok());
+    let Some(path) = flags.one::<String>("save") else {
+        return asked.map_or(Ok(None), |_| Err(idle("save-as", "it needs a path. Add --save")));
+    };
+    let is_folder = path.ends_with(['/', '\\']);
+    let artifact = asked.unwrap_or(if is_folder { Artifact::Transformers } else { Artifact::Model });
+    let config = &mut job.config;
+    let named = flags.has("runtime").then_some(config.runtime);
+    match (job.kind, artifact, named) {
+        (kind @ (JobKind::Compare | JobKind::Sweep), ..) => {
+            return Err(idle("save", format!("{kind} has several builds and no winner. Use perf or best")));
+        }
+        (_, Artifact::Snippet, Some(Runtime::Rust)) | (_, Artifact::Kit, Some(Runtime::Onnxruntime)) => {
+            return Err(idle("save-as", format!("a {artifact} is for the other runtime. Leave --runtime out")));
+        }
+        (JobKind::Benchmark, Artifact::Trace, _) => config.operators = true,
+        (JobKind::Benchmark, _, None) => config.runtime = artifact.runtime().unwrap_or(config.runtime),
+        _ => {}
+    }
+    Ok(Some(Save { artifact, runtime: named.or(artifact.runtime()), is_folder }))
 }
 
 fn gates(kind: JobKind, flags: &Flags) -> Result<Gates, Misuse> {
@@ -297,6 +316,6 @@ fn plan(action: Action, flags: &Flags) -> Result<Plan, Misuse> {
 impl Invocation {
     /// Interleaved runs go on until their ratio is known.
     pub(crate) fn has_idle_iterations(&self) -> bool {
-        self.job.kind.is_interleaved() && self.job.config.iterations != Config::default().iterations
+        self.job.kind.is_interleaved() && self.job.config.iterations.is_some()
     }
 }

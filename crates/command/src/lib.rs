@@ -6,8 +6,8 @@ mod document;
 mod exit;
 mod flags;
 mod gates;
-mod glossary;
 mod invocation;
+mod remedies;
 mod render;
 mod resolve_files;
 

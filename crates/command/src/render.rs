@@ -10,6 +10,7 @@ use results::verdict::Card;
 use results::{decision, operators, quality, runs, table, verdict, workloads};
 
 use crate::document::Block;
+use crate::remedies;
 
 /// How many operators are listed, unless `--top-k` says.
 const USUAL_OPERATORS: u32 = 10;
@@ -26,8 +27,13 @@ pub(crate) fn outcome(outcome: &Outcome, top_k: Option<u32>) -> Vec<Block> {
             head.into_iter()
                 .chain(parts)
                 .chain(texts(report))
-                .chain(modules(report, top_k))
-                .chain(slowest_operators(report, top_k))
+                .chain(workloads::profiles(report).into_iter().flat_map(|(title, own)| {
+                    title
+                        .map(Block::Heading)
+                        .into_iter()
+                        .chain(modules(&own, top_k))
+                        .chain(slowest_operators(&own, top_k))
+                }))
                 .collect()
         }
         Outcome::Sweep(sweep) => cells(sweep),
@@ -75,12 +81,11 @@ fn texts(report: &Report) -> impl Iterator<Item = Block> {
     workloads::texts(report).into_iter().flat_map(blocks)
 }
 
-pub(crate) fn profile(report: &Report) -> Option<Profile> {
-    (!report.modules.is_empty()).then(|| Profile::new(report.module_tree.clone(), &report.modules))
-}
-
 fn modules(report: &Report, top_k: Option<u32>) -> Vec<Block> {
-    let Some(profile) = profile(report) else { return Vec::new() };
+    if report.modules.is_empty() {
+        return Vec::new();
+    }
+    let profile = Profile::new(report.module_tree.clone(), &report.modules);
     let listed: Vec<usize> = match top_k {
         Some(most) => {
             let slowest = profile.rows(Some(Sort { column: Column::P50, ascending: false }), "", &Default::default());
@@ -206,7 +211,7 @@ pub(crate) fn devices(grid: &Grid) -> Vec<Block> {
 pub(crate) fn warnings(outcome: &Outcome) -> Vec<String> {
     let fallback =
         |report: &Report| report.fallback.as_ref().map(|reason| format!("{} {reason}", report.fallen_back_to()));
-    let messages = |notices: &[Notice]| Vec::from_iter(notices.iter().map(|notice| notice.message().to_string()));
+    let messages = |notices: &[Notice]| Vec::from_iter(notices.iter().map(remedies::of_warning));
     let sweep = match outcome {
         Outcome::Report(report) => return fallback(report).into_iter().chain(messages(&report.warnings)).collect(),
         Outcome::Sweep(sweep) => sweep,

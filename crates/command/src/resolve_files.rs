@@ -3,8 +3,8 @@
 use contract::LARGEST_MODEL_BYTES;
 use contract::format::{bytes, count, file_name, first_few};
 use contract::protocol::command::{JobRequest, NamedModel, ServedFile};
-use contract::protocol::companions;
-use contract::settings::{Job, JobKind, Workload};
+use contract::protocol::{UserError, companions};
+use contract::settings::{Job, JobKind, Workload, to_query};
 use data::files;
 use data::workloads::parts;
 use hub::{DEFAULT_HUB, Hub, Location, LocationError};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::exit::Printed;
 use crate::invocation::{Action, Invocation, Misuse, idle, is_outcome};
+use crate::remedies;
 
 /// As for a folder that is dropped on the page.
 const MOST_FILES: usize = 20_000;
@@ -67,7 +68,7 @@ enum FilesError {
     MixedModels,
     #[error("The Hub cannot be \"{0}\". Set --hub or HF_ENDPOINT to an address that starts with https:// or http://.")]
     NoHub(String),
-    #[error(transparent)]
+    #[error("{}", remedies::of_failure(&.0.to_string(), .0.remedy()))]
     Address(#[from] LocationError),
     #[error(transparent)]
     Misuse(#[from] Misuse),
@@ -130,7 +131,7 @@ impl<D: Disk> FileResolver<'_, D> {
         let relayed = self.relay(&addresses, invocation)?;
         if let (JobKind::Compare, [_, second]) = (self.job.kind, &models[..]) {
             let against = self.job.changes().into_iter().chain([("file".into(), second.name.clone())]);
-            self.job.against = form_urlencoded::Serializer::new(String::new()).extend_pairs(against).finish();
+            self.job.against = to_query(against);
         }
         let is_read =
             |path: &&String| self.disk.find(path).is_some_and(|found| self.resolved.files.contains(&found.path));
@@ -138,9 +139,9 @@ impl<D: Disk> FileResolver<'_, D> {
             return Err(FilesError::Overwritten(path.clone()));
         }
         let query = self.job.to_query();
-        let wants_the_build = plan.save.is_some();
+        let save = invocation.save;
         Ok(ResolvedFiles {
-            request: JobRequest { is_for_a_person, query, models, examples, relayed, wants_the_build },
+            request: JobRequest { is_for_a_person, query, models, examples, relayed, save },
             ..self.resolved
         })
     }
@@ -266,7 +267,7 @@ impl<D: Disk> FileResolver<'_, D> {
     fn other_parts(&self, model: &str, paths: &[&str]) -> Vec<String> {
         let settings = &self.job.config.work;
         let paths = Vec::from_iter(paths.iter().copied().filter(|path| path.ends_with(".onnx")));
-        let find = |part: &&str| match settings.parts.get(*part).is_some_and(|own| own.contains_key("file")) {
+        let find = |part: &&str| match settings.names_file_of(part) {
             true => parts::named(part, settings, &paths).ok(),
             false => parts::beside(model, part, &paths).filter(|_| parts::role(model) != Some(part)),
         };

@@ -1,9 +1,9 @@
 //! Tells the examples among a user's files by their paths, and sorts them into one set.
 
 use contract::format::{count, file_name};
-use contract::protocol::companions;
 use contract::protocol::evaluator::{Item, MOST_EXAMPLES};
-use contract::reports::{Data, Port};
+use contract::protocol::{UserError, companions};
+use contract::reports::{Data, Port, Remedy};
 use contract::settings::Modality;
 use indexmap::{IndexMap, IndexSet};
 
@@ -33,11 +33,17 @@ const NOT_EXAMPLES: [&str; 10] = [
 pub enum SetError {
     #[error("That is {} examples, and the most is {}. Bring a sample of them.", count(*.0 as u64), count(MOST_EXAMPLES as u64))]
     TooMany(usize),
-    #[error(
-        "{path} is {what}, and no input of this model looks as if it took that. If one does, set the modality under \
-         Inputs and drop it again. Otherwise bring its tensors as .npz files."
-    )]
+    #[error("{path} is {what}, and no input of this model looks as if it took that.")]
     OtherKind { path: String, what: &'static str },
+}
+
+impl UserError for SetError {
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::OtherKind { .. } => Some(Remedy::SetModality),
+            _ => None,
+        }
+    }
 }
 
 /// Examples of one kind. Files are given by their places among the paths.

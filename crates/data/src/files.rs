@@ -1,7 +1,8 @@
 //! Sorts out the files of one drop by their paths.
 
 use contract::format::file_name;
-use contract::protocol::companions;
+use contract::protocol::{UserError, companions};
+use contract::reports::Remedy;
 
 use crate::examples;
 
@@ -23,15 +24,21 @@ pub enum DropError {
     #[error("{0} is kept for the next model, since there is no model yet. Add the .onnx file, or paste a Hub id.")]
     InputsAlone(String),
     #[error(
-        "The model keeps its weights in {}, which did not come with it. Drop or choose the data now: the model is kept.",
+        "The model keeps its weights in {}, which did not come with it.",
         first_few(.0)
     )]
     MissingData(Vec<String>),
-    #[error(
-        "The model keeps its weights in {wanted}, and {given} has another name. If it is that file, rename it and drop \
-         it again: the model is kept."
-    )]
+    #[error("The model keeps its weights in {wanted}, and {given} has another name. If it is that file, rename it.")]
     MisnamedData { wanted: String, given: String },
+}
+
+impl UserError for DropError {
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::MissingData(_) | Self::MisnamedData { .. } => Some(Remedy::AddData),
+            _ => None,
+        }
+    }
 }
 
 impl DropError {

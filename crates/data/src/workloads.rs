@@ -6,7 +6,8 @@ pub mod sound;
 pub mod streaming;
 
 use contract::format::first_few;
-use contract::protocol::Failure;
+use contract::protocol::UserError;
+use contract::reports::Remedy;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum WorkloadError {
@@ -37,7 +38,7 @@ pub enum WorkloadError {
     FixedLength(String),
     #[error("{0} cannot be used with this workload: {1}.")]
     Setting(&'static str, &'static str),
-    #[error("A prompt needs the model's tokenizer.json. Bring that file, or the ids as input_ids in an .npz.")]
+    #[error("A prompt needs the model's tokenizer.json.")]
     NoTokenizer,
     #[error("The prompt's {0} tokens and {1} new ones pass the {2} positions that this model has. Ask for fewer.")]
     TooLong(usize, usize, usize),
@@ -53,8 +54,11 @@ pub enum WorkloadError {
     AllOverlap(usize, usize),
 }
 
-impl From<WorkloadError> for Failure {
-    fn from(error: WorkloadError) -> Self {
-        Self::refused(error)
+impl UserError for WorkloadError {
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::NoTokenizer => Some(Remedy::AddTokenizer),
+            _ => None,
+        }
     }
 }

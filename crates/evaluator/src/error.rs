@@ -1,6 +1,7 @@
 use contract::format::count;
-use contract::protocol::Failure;
+use contract::protocol::UserError;
 use contract::protocol::evaluator::{MOST_EXAMPLES, MOST_PIXELS};
+use contract::reports::Remedy;
 use data::agreement::UnfitTask;
 use data::inputs::InputError;
 
@@ -28,7 +29,7 @@ pub enum ExampleError {
     NoSuchColumn { path: String, name: String, found: String },
     #[error("{path} has a quote that opens on line {line} and never closes. Close it, or remove it.")]
     OpenQuote { path: String, line: u64 },
-    #[error("Text needs the model's tokenizer.json. Drop that file here, or bring the token ids as an .npz.")]
+    #[error("Text needs the model's tokenizer.json.")]
     NoTokenizer,
     #[error("{path} cannot be read ({cause}). Download it again from the model's repo.")]
     Companion { path: String, cause: String },
@@ -50,10 +51,7 @@ pub enum ExampleError {
          bring them as .npz files."
     )]
     OtherFeatures(String),
-    #[error(
-        "The input \"{input}\" is {shape}, which does not hold {what}. Bring its tensors as .npz files, or correct the \
-         modality under Inputs."
-    )]
+    #[error("The input \"{input}\" is {shape}, which does not hold {what}.")]
     OtherLayout { input: String, shape: String, what: &'static str },
     #[error("This build runs only with \"{input}\" at {bound}, and here it is {given}.")]
     OtherShape { input: String, bound: String, given: String },
@@ -65,8 +63,12 @@ pub enum ExampleError {
     Task(#[from] UnfitTask),
 }
 
-impl From<ExampleError> for Failure {
-    fn from(error: ExampleError) -> Self {
-        Self::refused(error)
+impl UserError for ExampleError {
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::NoTokenizer => Some(Remedy::AddTokenizer),
+            Self::OtherLayout { .. } => Some(Remedy::SetModality),
+            _ => None,
+        }
     }
 }

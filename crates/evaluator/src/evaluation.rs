@@ -217,7 +217,7 @@ impl Evaluation {
         let accuracy = accuracy::of(dataset, &marks, &labels);
         let noisy = Some(first_few(self.noisy_inputs.iter().cloned(), 4)).filter(|names| !names.is_empty());
         let cut_by = if self.bound.is_some() {
-            "the one size that this build runs at. Set a larger one under Inputs"
+            "the one size that this build runs at. Set a larger shape"
         } else {
             "the model's input"
         };

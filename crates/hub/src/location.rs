@@ -1,5 +1,7 @@
 //! What people paste: ids, `id@revision`, the Hub's many URL forms, and any other URL.
 
+use contract::protocol::UserError;
+use contract::reports::Remedy;
 use contract::settings::Config;
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -41,12 +43,21 @@ pub enum LocationError {
     NotAnId(String),
     #[error("That address is in the Hub's {0}, not a model repo. Paste the address of a model's page, or its id.")]
     NotAModel(String),
-    #[error("A page can fetch only http and https addresses. To open a file of this machine, drop it here.")]
+    #[error("A page can fetch only http and https addresses.")]
     Scheme,
-    #[error("Browsers do not fetch a URL that holds a user name or password. Download the file, and drop it here.")]
+    #[error("Browsers do not fetch a URL that holds a user name or password.")]
     Credentials,
     #[error("The parameters file and revision apply to a Hub repo, and model is a URL. Remove them.")]
     NotARepo,
+}
+
+impl UserError for LocationError {
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::Scheme { .. } | Self::Credentials { .. } => Some(Remedy::LocalFile),
+            _ => None,
+        }
+    }
 }
 
 impl Location {

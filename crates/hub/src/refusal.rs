@@ -2,33 +2,29 @@
 
 use contract::LARGEST_MODEL_BYTES;
 use contract::format::bytes;
+use contract::protocol::UserError;
+use contract::reports::Remedy;
 
 use crate::host::Reply;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error(
-        "The browser could not fetch from {0}: the network is down, or CORS or a firewall blocks it. To measure the \
-         model, download its ONNX file and drop it here."
-    )]
+    #[error("The browser could not fetch from {0}: the network is down, or CORS or a firewall blocks it.")]
     Blocked(String),
-    #[error(
-        "This repo is gated. To measure the model, accept its terms on its Hub page and enter an access token, or \
-         download its ONNX file and drop it here."
-    )]
+    #[error("This repo is gated.")]
     Gated,
     #[error(
-        "This repo is gated, and the token's account has no access. To measure the model, accept its terms on its \
-         Hub page, or use a token that may read gated repos."
+        "This repo is gated, and the token's account has no access. To measure the model, accept its terms on its Hub \
+         page, or use a token that may read gated repos."
     )]
     GatedForToken,
-    #[error("This repo has no ONNX file. To measure the model, export it to ONNX and drop the file here.")]
+    #[error("This repo has no ONNX file.")]
     NoOnnx,
     #[error("The model takes {}, and a page can open {}. To measure it, choose a smaller file.", bytes(*.0), bytes(LARGEST_MODEL_BYTES))]
     TooLarge(u64),
-    #[error("The repo was not found, or is private. Check the id's spelling, or enter an access token.")]
+    #[error("The repo was not found, or is private.")]
     NotFound,
-    #[error("The Hub did not accept the access token. Enter a valid read token, or clear it.")]
+    #[error("The Hub did not accept the access token.")]
     BadToken,
     #[error("The repo has no such revision. Name one of its branches, tags or commits, or leave the revision out.")]
     BadRevision,
@@ -38,15 +34,15 @@ pub enum Refusal {
     Disabled,
     #[error("Too many requests came from this address. Try again in up to 5 minutes; a token raises the Hub's limit.")]
     RateLimited,
-    #[error("Access was refused (HTTP {0}). Check that the link or the token is still valid, or drop the file here.")]
+    #[error("Access was refused (HTTP {0}). Check that the link or the token is still valid.")]
     Forbidden(u16),
-    #[error("The server answered with HTTP {0}. Try again later, or download the file and drop it here.")]
+    #[error("The server answered with HTTP {0}. Try again later.")]
     Server(u16),
-    #[error("The Hub refused, and said: \"{0}\". If that lasts, download the file from its page and drop it here.")]
+    #[error("The Hub refused, and said: \"{0}\".")]
     Said(String),
     #[error(
-        "The server answered with a web page in place of \"{0}\", as a login screen or a maintenance notice does. Open \
-         its address in a tab to see which, and try again."
+        "The server answered with a web page in place of \"{0}\", as a login screen or a maintenance notice does. \
+         Open its address in a tab to see which, and try again."
     )]
     WebPage(String),
     #[error("The server's answer is not a Hub's. Check the hub parameter.")]
@@ -57,6 +53,19 @@ pub enum Refusal {
     Damaged(String),
     #[error("The download could not be read back. {0}")]
     NoRoom(String),
+}
+
+impl UserError for Refusal {
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::Blocked(_) | Self::Forbidden(_) | Self::Server(_) | Self::Said(_) => Some(Remedy::LocalFile),
+            Self::Gated => Some(Remedy::GatedAccess),
+            Self::NoOnnx => Some(Remedy::ExportToOnnx),
+            Self::NotFound => Some(Remedy::IdOrToken),
+            Self::BadToken => Some(Remedy::ValidToken),
+            _ => None,
+        }
+    }
 }
 
 impl Refusal {

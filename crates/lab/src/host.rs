@@ -1,5 +1,13 @@
 //! What the lab needs of the place where it runs: the browser, or a fake in native tests.
 
+mod budgets;
+mod builder;
+mod concurrently;
+mod lab;
+mod link;
+mod reader;
+mod runners;
+
 use std::any::Any;
 use std::rc::Rc;
 
@@ -11,7 +19,14 @@ use contract::reports::{Adapter, Environment};
 use contract::settings::{Config, Device, EngineKind};
 use hub::Fetched;
 
-use crate::{Budgets, Reader};
+pub use budgets::Budgets;
+pub(crate) use builder::{Builder, HeldBuild};
+pub(crate) use concurrently::{Pending, concurrently, pending};
+pub(crate) use lab::PROGRESS_EVERY_MS;
+pub use lab::{Event, Lab};
+pub(crate) use link::{Client, Link};
+pub use reader::Reader;
+pub(crate) use runners::{Placement, Runner, Runners};
 
 /// Bytes that the host holds. The lab passes them on, and reads none but a config's.
 #[derive(Clone)]
@@ -78,6 +93,8 @@ pub trait Host {
     async fn store(&self) -> Result<Box<dyn Store>, StoreError>;
 
     fn size(&self, file: &File) -> u64;
+
+    fn text_file(&self, text: &str) -> File;
 
     /// The first `most_samples` of each channel, resampled to `rate`, as `f32`. `None` if `file` is no sound.
     async fn decode_sound(&self, file: &File, rate: u32, most_samples: usize) -> Option<Vec<File>>;

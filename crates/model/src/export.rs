@@ -10,6 +10,7 @@ mod tidy;
 use std::collections::HashSet;
 use std::convert::Infallible;
 
+use contract::protocol::UserError;
 use contract::reports::{Dim, Layer, Obstacle};
 use contract::settings::{BuildOptions, KeepAs, Optimize, Precision, Storage};
 use tensor::DType;
@@ -29,8 +30,6 @@ pub(crate) use quantise::before_a_layer;
 
 /// The largest finite fp16 value.
 pub(crate) const FP16_MAX: f64 = 65504.0;
-/// The first opset in which `Cast` reads bf16.
-const BF16_OPSET: i64 = 13;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ExportError {
@@ -56,6 +55,8 @@ pub enum ExportError {
     #[error("keep-as=int8-weights is no finer than {0}. Set keep-as to source.")]
     KeptCoarser(Precision),
 }
+
+impl UserError for ExportError {}
 
 /// What a conversion is told beside the export config.
 #[derive(Default)]
@@ -189,7 +190,7 @@ impl Build<'_> {
         let stored = self.stored;
         let precision = self.precision;
         if precision == Precision::Fp32
-            || (stored.is_half() && precision.storage().is_some_and(|asked| asked != stored))
+            || (stored.is_half() && precision.row().storage.is_some_and(|asked| asked != stored))
         {
             self.pass("Widen to fp32", |model| {
                 let rewrites = half::widen(&mut model.graph);
@@ -221,11 +222,7 @@ impl Build<'_> {
     fn convert_opset(&mut self, asked: i64, mut shapes: Shapes) -> Result<(), ExportError> {
         let source = self.model.opset();
         let precision = self.precision;
-        let target = asked.max(match precision {
-            Precision::Bf16 => BF16_OPSET,
-            _ if precision.is_quantised() => quantise::opset(precision),
-            _ => 0,
-        });
+        let target = asked.max(precision.row().least_opset);
         if (asked, target) == (source, source) {
             return Ok(());
         }
@@ -286,14 +283,14 @@ impl Prepared {
             return Err(ExportError::KeptCoarser(precision));
         }
         log.run(name, model, |model| {
-            let mut outcome = if precision.storage() == Some(stored) && !quantised {
+            let mut outcome = if precision.row().storage == Some(stored) && !quantised {
                 0.into()
             } else {
                 with_unfamiliar_aside(model, |model| self.convert(model, guidance))
             };
             if quantised {
                 outcome.note = Some(outcome.note.map_or(STAYS_QUANTISED.into(), |n| format!("{n} {STAYS_QUANTISED}")));
-            } else if precision.storage() == Some(stored) {
+            } else if precision.row().storage == Some(stored) {
                 outcome.note = Some(format!("The source is already stored as {precision}."));
             } else if outcome.rewrites == 0 && guidance.kept.is_empty() {
                 return Err(ExportError::NothingToConvert { precision, lacks });

@@ -12,6 +12,7 @@ mod tensors;
 mod write;
 
 use contract::format;
+use contract::protocol::UserError;
 
 pub use kind::other_kind;
 pub use read::{Parsed, read};
@@ -52,6 +53,8 @@ pub enum ReadError {
     #[error("\"{location}\" does not hold the model's weights. {cause}")]
     DataOfOtherKind { location: String, cause: Box<ReadError> },
 }
+
+impl UserError for ReadError {}
 
 fn invalid(reason: impl ToString) -> ReadError {
     ReadError::Invalid(reason.to_string())

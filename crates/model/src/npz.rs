@@ -5,6 +5,7 @@ use std::io::{Cursor, Read, Write};
 use std::num::NonZeroU32;
 
 use bytes::Bytes;
+use contract::protocol::UserError;
 use npyz::{NpyHeader, Order, WriterBuilder};
 use tensor::{DType, Tensor, Tensors};
 use zip::write::SimpleFileOptions;
@@ -51,6 +52,8 @@ pub enum NpzError {
     #[error("The .npz could not be written ({0}). Try smaller inputs.")]
     NotWritten(String),
 }
+
+impl UserError for NpzError {}
 
 pub fn read(bytes: &[u8]) -> Result<Tensors, NpzError> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(|e| NpzError::NotAnArchive(e.to_string()))?;

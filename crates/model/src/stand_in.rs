@@ -6,6 +6,7 @@ mod resnet;
 mod transformer;
 
 use contract::format;
+use contract::protocol::UserError;
 use contract::reports::simulate::StandIn;
 
 use crate::graph::Model;
@@ -20,6 +21,8 @@ pub enum StandInError {
     #[error("Even a slice of this model takes {}. Choose a smaller size or shorter inputs.", format::bytes(*.bytes))]
     TooLarge { bytes: u64 },
 }
+
+impl UserError for StandInError {}
 
 /// The same request always gives the same model.
 pub fn generate(stand_in: &StandIn) -> Result<Model, StandInError> {

@@ -1,6 +1,8 @@
 //! Which stand-ins to time, and how many times each counts. A piece that is too large is sliced, never narrowed:
 //! fewer examples, rows or heads at the true width.
 
+use contract::protocol::UserError;
+use contract::reports::Remedy;
 use contract::reports::simulate::{Architecture, Block, Family, Residual, STEM_CHANNELS, StandIn};
 
 use crate::workload::Workload;
@@ -19,8 +21,17 @@ pub enum PlanError {
     Unsound,
     #[error("A simulation needs every axis to be between 1 and 1,048,576. Change the shapes.")]
     AxisOutOfRange,
-    #[error("An image of {height} × {width} does not suit patches of {patch} pixels. Change its size under Inputs.")]
+    #[error("An image of {height} × {width} does not suit patches of {patch} pixels.")]
     UnfitImage { height: usize, width: usize, patch: usize },
+}
+
+impl UserError for PlanError {
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::UnfitImage { .. } => Some(Remedy::OtherInputs),
+            _ => None,
+        }
+    }
 }
 
 /// What one stand-in may cost.

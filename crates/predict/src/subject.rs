@@ -37,9 +37,7 @@ impl Subject {
         let mut config = Config { inputs: Default::default(), module: None, ignore_cache: true, ..config.clone() };
         config.export.keep = None;
         // A stand-in has no examples to be calibrated on.
-        if config.export.dtype == Precision::Int8Static {
-            config.export.dtype = Precision::Int8;
-        }
+        config.export.dtype = config.export.dtype.uncalibrated();
         if config.export.dtype == Precision::Source && config.export.optimize != Optimize::O4 {
             config.export.dtype = match self.file_bits() {
                 16 => Precision::Fp16,
@@ -114,13 +112,13 @@ impl Subject {
             ("module", config.module.is_some()),
             ("operators", config.operators),
             ("warmup", ![usual.warmup, Warmup::Auto].contains(&config.warmup)),
-            ("iterations", config.iterations != usual.iterations || config.until_stable.is_some()),
+            ("iterations", config.iterations.is_some() || config.until_stable.is_some()),
             ("workload", config.work != usual.work),
             ("duration", config.duration.is_some()),
             ("input values", !config.inputs.values.is_empty()),
             ("modality", modality != Modality::Auto && Some(modality) != self.guess.architecture.family.modality()),
             ("keep", config.export.keep.is_some()),
-            ("calibration, for which int8 stands in", config.export.dtype == Precision::Int8Static),
+            ("calibration, for which int8 stands in", config.export.dtype.row().needs_examples),
             ("weights of under 8 bits", self.file_bits() < 8),
         ];
         let names: Vec<&str> = settings.iter().filter(|(_, set)| *set).map(|&(name, _)| name).collect();

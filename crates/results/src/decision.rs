@@ -161,7 +161,8 @@ pub fn ranking_rows(sweep: &Sweep, ranking: &Ranking) -> Vec<[String; 4]> {
     };
     let row = |layer: &Layer| {
         let keeps = |cell: &Cell| {
-            cell.config.export.keep.iter().flat_map(|keep| keep.split(',')).any(|name| name == layer.name)
+            let name = ranking.part.as_ref().map_or("keep".into(), |part| format!("part.{part}.keep"));
+            cell.config.get(&name).split(',').any(|name| name == layer.name)
         };
         let kept_by: Vec<String> =
             mixed().filter(|(_, cell)| keeps(cell)).map(|(index, _)| format!("#{}", index + 1)).collect();

@@ -2,7 +2,8 @@
 
 use contract::format::{duration, file_name};
 use contract::reports::{Cell, ModelIdentity, Report, State, Sweep};
-use contract::settings::Storage;
+use contract::settings::{Modality, Precision, Workload};
+use strum::VariantArray;
 
 use crate::decision::{Decision, brief, build_label, size};
 use crate::names::stem;
@@ -15,36 +16,100 @@ const WHOLE: &str = "model";
 const PARTS: &str = "decoder_model_merged decoder_with_past_model decoder_model encoder_model text_model vision_model \
     audio_model embed_tokens vision_encoder audio_encoder prompt_encoder_mask_decoder";
 
+/// One of the files that a run's build is made of.
 #[derive(Clone)]
+pub struct ShippedPart {
+    pub name: String,
+    /// In the download of several.
+    pub file_name: String,
+    pub calls: usize,
+    /// Of one inference of it.
+    pub report: Report,
+}
+
+/// A generation's parts keep the names that say which they are.
+pub fn part_file_name(name: &str, path: &str, workload: Workload) -> String {
+    if workload == Workload::Pipeline {
+        format!("{}.onnx", name.replace(['/', '\\'], "_"))
+    } else {
+        file_name(path).into()
+    }
+}
+
 pub struct Layout {
     /// The id that Transformers.js is given.
     pub folder: String,
-    /// Of the build, within that.
-    pub path: String,
-    /// What Transformers.js calls the build's precision.
+    /// One for each part.
+    pub files: Vec<LayoutFile>,
+    /// The class that loads the folder. `None` where it lacks a part of the model, or holds several models.
+    pub class: Option<&'static str>,
+}
+
+pub struct LayoutFile {
+    /// What Transformers.js calls that part, and its precision.
+    pub name: String,
     pub dtype: &'static str,
-    /// False where the model has other parts, which the folder lacks.
-    pub is_whole: bool,
+    pub path: String,
+}
+
+impl LayoutFile {
+    fn of(name: &str, build: &Report) -> Self {
+        let rows = || {
+            Precision::VARIANTS
+                .iter()
+                .map(|precision| precision.row())
+                .filter(|row| row.storage == Some(build.build.stored))
+        };
+        let row =
+            rows().find(|row| row.floats == build.build.floats).or(rows().next()).unwrap_or(Precision::Source.row());
+        let (dtype, suffix) = row.transformers_js;
+        Self { name: name.into(), dtype, path: format!("onnx/{name}{suffix}.onnx") }
+    }
+}
+
+fn usual_name(path: &str) -> Option<&'static str> {
+    PARTS.split(' ').find(|part| file_name(path).starts_with(part))
+}
+
+/// Of a generation: its class, and each part's name.
+fn of_generation(parts: &[ShippedPart]) -> Option<(&'static str, Vec<&str>)> {
+    let Some(encoder) = parts.iter().find(|part| part.name == "encoder") else {
+        return (parts.len() == 1).then(|| ("AutoModelForCausalLM", vec![WHOLE]));
+    };
+    let class = match encoder.report.inputs.modality {
+        Modality::Audio => "AutoModelForSpeechSeq2Seq",
+        Modality::Vision => "AutoModelForVision2Seq",
+        Modality::Text | Modality::Auto => "AutoModelForSeq2SeqLM",
+    };
+    let name = |part: &ShippedPart| if part.name == encoder.name { "encoder_model" } else { "decoder_model_merged" };
+    (parts.len() == 2).then(|| (class, parts.iter().map(name).collect()))
+}
+
+/// Of several files, one's name is not the model's.
+fn named_by_folder(source: &ModelIdentity, parts: &[ShippedPart]) -> String {
+    if parts.len() > 1 { format!("{WHOLE}-{}", source.short_hash()) } else { stem(source) }
 }
 
 impl Layout {
-    /// `source` is the model that the search was of.
-    pub fn of(source: &ModelIdentity, build: &Report) -> Self {
-        let (dtype, suffix) = match (build.build.stored, build.build.floats) {
-            (Storage::Int4, Storage::Fp16) => ("q4f16", "_q4f16"),
-            (Storage::Int4, _) => ("q4", "_q4"),
-            (Storage::Int8, _) => ("q8", "_quantized"),
-            (Storage::Fp16, _) => ("fp16", "_fp16"),
-            (Storage::Fp32 | Storage::Bf16, _) => ("fp32", ""),
-        };
+    /// `source` is the model that the job was of. `None` for a decoder in two files, which Transformers.js cannot run.
+    pub fn of(source: &ModelIdentity, build: &Report, parts: &[ShippedPart]) -> Option<Self> {
         let file = source.hub.as_ref().and_then(|repo| repo.file.as_deref()).unwrap_or(&source.name);
-        let name = PARTS.split(' ').find(|part| file_name(file).starts_with(part)).unwrap_or(WHOLE);
+        let (class, names) = match build.config.work.workload {
+            Workload::Generate => of_generation(parts).map(|(class, names)| (Some(class), names))?,
+            Workload::Pipeline => {
+                let name = |part| usual_name(part).unwrap_or(str::trim_end_matches(part, ".onnx"));
+                (None, parts.iter().map(|part| name(&part.file_name)).collect())
+            }
+            _ => (usual_name(file).is_none().then_some("AutoModel"), vec![usual_name(file).unwrap_or(WHOLE)]),
+        };
+        let files = names.into_iter().zip(parts).map(|(name, part)| LayoutFile::of(name, &part.report)).collect();
         // Transformers.js takes only what could be a Hub id, and an archive's paths must stay inside it.
-        let named = source.hub.as_ref().map_or_else(|| stem(source), |repo| file_name(&repo.id).into());
+        let named =
+            source.hub.as_ref().map_or_else(|| named_by_folder(source, parts), |repo| file_name(&repo.id).into());
         let words: Vec<&str> =
             named.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
         let folder = if words.is_empty() { WHOLE.into() } else { words.join("-") };
-        Self { folder, path: format!("onnx/{name}{suffix}.onnx"), dtype, is_whole: name == WHOLE }
+        Some(Self { folder, files, class })
     }
 }
 
@@ -94,6 +159,7 @@ pub fn summary(sweep: &Sweep, Decision { runtime, winner, card }: &Decision) -> 
 #[cfg(test)]
 mod tests {
     use contract::reports::HubIdentity;
+    use contract::settings::Storage;
 
     use super::*;
 
@@ -105,8 +171,11 @@ mod tests {
             let mut build = Report::default();
             build.build.stored = stored;
             build.build.floats = floats;
-            let layout = Layout::of(&ModelIdentity { name: name.into(), hub, ..ModelIdentity::default() }, &build);
-            format!("{}/{} {} {}", layout.folder, layout.path, layout.dtype, layout.is_whole)
+            let parts = [ShippedPart { name: "model".into(), file_name: name.into(), calls: 1, report: build.clone() }];
+            let layout =
+                Layout::of(&ModelIdentity { name: name.into(), hub, ..ModelIdentity::default() }, &build, &parts)
+                    .unwrap();
+            format!("{}/{} {} {}", layout.folder, layout.files[0].path, layout.files[0].dtype, layout.class.is_some())
         };
         assert_eq!(
             place("a/mini-v2", Some("onnx/model.onnx"), Storage::Int8, Storage::Fp32),

@@ -1,13 +1,17 @@
 //! JavaScript that loads a build with the options that it was measured with.
 
+mod generation;
+mod stream;
+
 use contract::reports::{Fill, PlannedInput, Report};
 use contract::settings::{Device, EngineKind, Values};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use runner::Optimizer;
+use runner::workload::WorkloadSpec;
 use tensor::DType;
 
 use crate::names::built_model;
-use crate::shipping::Layout;
+use crate::shipping::{Layout, ShippedPart};
 
 /// Past so many, as with a cache for each layer, the inputs would bury the options.
 const MOST_INPUTS: usize = 8;
@@ -32,8 +36,9 @@ fn threads(report: &Report, wasm: &str) -> String {
     format!("{wasm}.numThreads = {};{note}", report.threads.max(1))
 }
 
-fn feed(input: &PlannedInput) -> Option<String> {
-    let (name, array) = match input.dtype {
+/// ONNX Runtime Web's name for it, and its array's.
+fn js_type(dtype: DType) -> Option<(&'static str, &'static str)> {
+    Some(match dtype {
         DType::F32 => ("float32", "Float32Array"),
         DType::F16 => ("float16", "Float16Array"),
         DType::F64 => ("float64", "Float64Array"),
@@ -44,61 +49,88 @@ fn feed(input: &PlannedInput) -> Option<String> {
         DType::U8 => ("uint8", "Uint8Array"),
         DType::Bool => ("bool", "Uint8Array"),
         _ => return None,
-    };
-    let fill = match &input.fill {
+    })
+}
+
+/// Of zeros, or of the one value that `fill` has.
+fn tensor(dtype: DType, shape: &[usize], fill: &Fill) -> Option<String> {
+    let (name, array) = js_type(dtype)?;
+    let fill = match fill {
         Fill::Values(Values::List(list)) if list.len() == 1 && list[0] != 0.0 => {
-            format!(".fill({}{})", list[0], if input.dtype == DType::I64 { "n" } else { "" })
+            format!(".fill({}{})", list[0], if dtype == DType::I64 { "n" } else { "" })
         }
         _ => String::new(),
     };
-    let count: usize = input.shape.iter().product();
-    Some(format!(
-        "  {}: new ort.Tensor(\"{name}\", new {array}({count}){fill}, {:?}),\n",
-        quoted(&input.name),
-        input.shape
-    ))
+    Some(format!("new ort.Tensor(\"{name}\", new {array}({}){fill}, {shape:?})", shape.iter().product::<usize>()))
 }
 
-/// For the build as it is downloaded alone.
-pub fn onnxruntime(report: &Report) -> Option<String> {
-    let (provider, level) = options(report)?;
-    let inputs = &report.inputs.inputs;
-    let feeds = inputs.iter().map(feed).collect::<Option<String>>().filter(|_| inputs.len() <= MOST_INPUTS);
-    let run = match feeds {
-        Some(feeds) => format!(
-            "// The sizes that were timed. Put your data in the arrays.\nconst outputs = await session.run({{\n{feeds}}});"
-        ),
-        None => "// Give session.run a tensor for each of session.inputNames.".into(),
-    };
-    let threads = threads(report, "ort.env.wasm");
-    let file = quoted(&format!("./{}", utf8_percent_encode(&built_model(report), IN_A_PATH)));
-    Some(format!(
-        "import * as ort from \"onnxruntime-web/{provider}\";
+fn feed(input: &PlannedInput) -> Option<String> {
+    Some(format!("  {}: {},\n", quoted(&input.name), tensor(input.dtype, &input.shape, &input.fill)?))
+}
 
-{threads}
-const session = await ort.InferenceSession.create({file}, {{
+fn one_run(session: &str, outputs: &str, inputs: &[PlannedInput]) -> String {
+    match inputs.iter().map(feed).collect::<Option<String>>().filter(|_| inputs.len() <= MOST_INPUTS) {
+        Some(feeds) => format!(
+            "// The sizes that were timed. Put your data in the arrays.\nconst {outputs} = await {session}.run({{\n{feeds}}});\n"
+        ),
+        None => format!("// Give {session}.run a tensor for each of {session}.inputNames.\n"),
+    }
+}
+
+/// For the build as it is downloaded, and unzipped if it has several `parts`. `spec` is the loop that it ran in.
+pub fn onnxruntime(report: &Report, parts: &[ShippedPart], spec: Option<&WorkloadSpec>) -> Option<String> {
+    let (provider, level) = options(report)?;
+    let create = |session: &str, file: &str| {
+        let file = quoted(&format!("./{}", utf8_percent_encode(file, IN_A_PATH)));
+        format!(
+            "const {session} = await ort.InferenceSession.create({file}, {{
   executionProviders: [\"{provider}\"],
   graphOptimizationLevel: \"{level}\",
 }});
-{run}
 "
-    ))
+        )
+    };
+    let file = |part: usize| if parts.len() > 1 { parts[part].file_name.clone() } else { built_model(report) };
+    let body = match spec {
+        Some(WorkloadSpec::Generation(spec)) => {
+            let sessions = generation::stages(spec).map(|(session, stage)| create(session, &file(stage.part)));
+            sessions.collect::<String>() + &generation::code(spec, report.device)?
+        }
+        Some(WorkloadSpec::Stream(spec)) => create("session", &file(0)) + &stream::code(spec, &report.inputs.inputs)?,
+        _ if parts.len() > 1 => {
+            let of_part = |(at, part): (usize, &ShippedPart)| {
+                let session = format!("part{}", at + 1);
+                let run = one_run(&session, &format!("outputs{}", at + 1), &part.report.inputs.inputs);
+                format!("\n// Runs for each item: {}.\n{}{run}", part.calls, create(&session, &file(at)))
+            };
+            parts.iter().enumerate().map(of_part).collect()
+        }
+        _ => create("session", &file(0)) + &one_run("session", "outputs", &report.inputs.inputs),
+    };
+    Some(format!("import * as ort from \"onnxruntime-web/{provider}\";\n\n{}\n{body}", threads(report, "ort.env.wasm")))
 }
 
 /// For a whole model, unpacked into the site's `models` folder.
-pub fn transformers_js(report: &Report, layout: &Layout) -> Option<String> {
-    let (device, level) = options(report).filter(|_| layout.is_whole)?;
-    let Layout { folder, dtype, .. } = layout;
+pub fn transformers_js(report: &Report, Layout { folder, files, class }: &Layout) -> Option<String> {
+    let (device, level) = options(report)?;
+    let class = (*class)?;
     let threads = threads(report, "env.backends.onnx.wasm");
+    let dtype = match &files[..] {
+        [whole] => quoted(whole.dtype),
+        parts => format!(
+            "{{ {} }}",
+            Vec::from_iter(parts.iter().map(|part| format!("{}: \"{}\"", part.name, part.dtype))).join(", ")
+        ),
+    };
     Some(format!(
-        "import {{ AutoModel, env }} from \"@huggingface/transformers\";
+        "import {{ {class}, env }} from \"@huggingface/transformers\";
 
 // The download is unpacked into /models/. A pipeline takes the same options.
 env.allowLocalModels = true;
 env.allowRemoteModels = false;
 {threads}
-const model = await AutoModel.from_pretrained(\"{folder}\", {{
-  dtype: \"{dtype}\",
+const model = await {class}.from_pretrained(\"{folder}\", {{
+  dtype: {dtype},
   device: \"{device}\",
   session_options: {{ graphOptimizationLevel: \"{level}\" }},
 }});
@@ -121,7 +153,7 @@ mod tests {
         report.model.name = "a #1\".onnx".into();
         let fill = Fill::Values(Values::List(vec![16000.0]));
         report.inputs.inputs = vec![PlannedInput { name: "s\"r\n".into(), dtype: DType::I64, shape: vec![], fill }];
-        let snippet = onnxruntime(&report).unwrap();
+        let snippet = onnxruntime(&report, &[], None).unwrap();
         let wanted = [
             "numThreads = 1;\n",
             "\"./a%20%231%22.O1-fp32.onnx\"",
@@ -129,6 +161,6 @@ mod tests {
             r#""s\"r\n": new ort.Tensor("int64", new BigInt64Array(1).fill(16000n), []),"#,
         ];
         assert!(wanted.iter().all(|part| snippet.contains(part)), "{snippet}");
-        assert_eq!(onnxruntime(&Report { engine: EngineKind::Rten, ..report }), None);
+        assert_eq!(onnxruntime(&Report { engine: EngineKind::Rten, ..report }, &[], None), None);
     }
 }

@@ -1,7 +1,7 @@
 //! A generation, a stream, a pipeline or a sound, in words and tables.
 
 use contract::format::{bytes, count, duration, number, percent};
-use contract::reports::Report;
+use contract::reports::{Report, StepProfile};
 
 use crate::table::Cell;
 
@@ -92,4 +92,24 @@ pub fn parts(report: &Report) -> Option<Vec<Vec<Cell>>> {
         .map(Cell::from)
         .into();
     (!report.parts.is_empty()).then(|| [header].into_iter().chain(report.parts.iter().map(row)).collect())
+}
+
+/// Such as "decode: 31 in a run, 24.0 ms each when timed alone".
+pub fn step_title(StepProfile { name, calls, report }: &StepProfile) -> String {
+    let each = report.latency_ms.p50.map(|ms| format!(", {} each when timed alone", duration(ms))).unwrap_or_default();
+    format!("{name}: {} in a run{each}", count(*calls as u64))
+}
+
+/// A workload's steps, each with its title, or else the report itself.
+pub fn profiles(report: &Report) -> Vec<(Option<String>, Report)> {
+    match &report.steps[..] {
+        [] => vec![(None, report.clone())],
+        steps => steps.iter().map(|step| (Some(step_title(step)), report.of_step(step))).collect(),
+    }
+}
+
+/// The place of the step that takes most of a run.
+pub fn longest_step(report: &Report) -> Option<usize> {
+    let ms = |at: &usize| report.steps[*at].calls as f64 * report.steps[*at].report.latency_ms.p50.unwrap_or_default();
+    (0..report.steps.len()).max_by(|a, b| ms(a).total_cmp(&ms(b)))
 }

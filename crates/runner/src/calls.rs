@@ -16,6 +16,7 @@ call::calls! {
     infer(Infer) -> ();
     set_up_workload(SetUpWorkload) -> ();
     run_workload(RunWorkload) -> WorkloadRun;
+    take_feeds(TakeFeeds) -> ();
     start_profile(StartProfile) -> ();
     end_profile(EndProfile) -> ();
     device_times(DeviceTimes) -> Lap;
@@ -81,7 +82,7 @@ pub struct Infer {
     pub slot: usize,
 }
 
-/// \[the tensors that the script is given\]. It is known by the first of the `slots`, which hold its parts.
+/// \[the tensors that the workload is given\]. It is known by the first of the `slots`, which hold its parts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SetUpWorkload {
     pub slots: Vec<usize>,
@@ -96,6 +97,14 @@ pub struct RunWorkload {
     pub forced: Option<Vec<i64>>,
     /// Of a generation: it stops once it has so many tokens, and the next such call goes on from there.
     pub pauses_at: Option<usize>,
+    /// How many inferences of each kind have their inputs recorded, evenly spaced. The run's times are then void.
+    pub records: usize,
+}
+
+/// → \[the inputs of the next inference that the last run recorded\]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TakeFeeds {
+    pub slot: usize,
 }
 
 /// \[the model's [steps](crate::profile::Step) as JSON\]. It was loaded for that, and has been fed.

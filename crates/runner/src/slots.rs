@@ -7,7 +7,7 @@ use tensor::{Tensors, wire};
 
 use crate::calls::{
     DeviceTimes, EndProfile, Feed, Infer, Load, Loaded, MemoryUsage, Read, Run, RunWorkload, RunnerCalls,
-    SetUpWorkload, Start, StartProfile, Started, Unload,
+    SetUpWorkload, Start, StartProfile, Started, TakeFeeds, Unload,
 };
 use crate::chain::Lap;
 use crate::profile::Step;
@@ -102,14 +102,15 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
         Ok(().into())
     }
 
-    async fn run_workload(
-        &mut self,
-        run_workload: RunWorkload,
-        _: Vec<B::File>,
-    ) -> Result<Reply<WorkloadRun>, EngineError> {
-        let workload = self.workloads.get_mut(&run_workload.slot).ok_or(EngineError::BadRequest)?;
-        let (value, outputs) = workload.run_workload(&mut self.slots, &self.clock, &run_workload).await?;
+    async fn run_workload(&mut self, call: RunWorkload, _: Vec<B::File>) -> Result<Reply<WorkloadRun>, EngineError> {
+        let workload = self.workloads.get_mut(&call.slot).ok_or(EngineError::BadRequest)?;
+        let (value, outputs) = workload.run(&mut self.slots, &self.clock, &call).await?;
         Ok(Reply { value, part: outputs.map(|outputs| Part::File(vec![wire::encode(&outputs).into()])) })
+    }
+
+    async fn take_feeds(&mut self, TakeFeeds { slot }: TakeFeeds, _: Vec<B::File>) -> Result<Reply<()>, EngineError> {
+        let feeds = self.workloads.get_mut(&slot).and_then(Workload::take_feeds).ok_or(EngineError::BadRequest)?;
+        Ok(Reply::of(Part::File(vec![wire::encode(&feeds).into()])))
     }
 
     async fn start_profile(

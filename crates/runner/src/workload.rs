@@ -1,18 +1,22 @@
 //! Loops and chains of inferences. They run inside the engine's worker, so that no step waits for a message.
 
 mod generation;
+mod parts;
 mod stream;
 #[cfg(test)]
 mod tests;
+
+use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 use tensor::Tensors;
 
 use crate::calls::RunWorkload;
-use crate::slots::loaded;
 use crate::timing::{Clock, Stopwatch};
 use crate::{Engine, EngineError};
 pub use generation::{Cache, Generation, Input, Stage, Supply};
+use parts::Parts;
+pub use parts::RecordedStep;
 pub use stream::{State, Stream, WAVE};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +41,7 @@ pub struct WorkloadRun {
     /// For each forced token, how far its logit is under the top one, as a share of the largest.
     pub gaps: Vec<f64>,
     pub is_over: bool,
+    pub recorded: Vec<RecordedStep>,
 }
 
 impl WorkloadRun {
@@ -51,43 +56,37 @@ pub(crate) struct Workload {
     given: Tensors,
     /// A generation that has paused.
     paused: Option<WorkloadRun>,
-}
-
-/// The engines of a workload's parts.
-struct Parts<'a, E> {
-    slots: &'a [usize],
-    engines: &'a mut [Option<E>],
-}
-
-impl<E> Parts<'_, E> {
-    fn get(&mut self, part: usize) -> Result<&mut E, EngineError> {
-        loaded(self.engines, *self.slots.get(part).ok_or(EngineError::BadRequest)?)
-    }
+    /// The inputs that the last run recorded.
+    feeds: VecDeque<Tensors>,
 }
 
 impl Workload {
     pub fn new(slots: Vec<usize>, spec: WorkloadSpec, given: Tensors) -> Self {
-        Self { slots, spec, given, paused: None }
+        Self { slots, spec, given, paused: None, feeds: VecDeque::new() }
     }
 
-    pub async fn run_workload<E: Engine>(
+    pub fn take_feeds(&mut self) -> Option<Tensors> {
+        self.feeds.pop_front()
+    }
+
+    pub async fn run<E: Engine>(
         &mut self,
         engines: &mut [Option<E>],
         clock: &impl Clock,
-        run_workload: &RunWorkload,
+        call: &RunWorkload,
     ) -> Result<(WorkloadRun, Option<Tensors>), EngineError> {
-        let parts = &mut Parts { slots: &self.slots, engines };
+        let mut parts = Parts::new(&self.slots, engines, call.records);
         let stopwatch = &mut Stopwatch::new(clock);
-        match &self.spec {
+        let (mut run, outputs) = match &self.spec {
             WorkloadSpec::Generation(generation) => {
-                let so_far = self.paused.take().filter(|_| run_workload.pauses_at.is_some()).unwrap_or_default();
-                let run = generation.run_workload(parts, stopwatch, &self.given, run_workload, so_far).await?;
+                let so_far = self.paused.take().filter(|_| call.pauses_at.is_some()).unwrap_or_default();
+                let run = generation.run(&mut parts, stopwatch, &self.given, call, so_far).await?;
                 self.paused = Some(run.clone()).filter(|run| !run.is_over);
-                Ok((run, None))
+                (run, None)
             }
             WorkloadSpec::Stream(stream) => {
-                let (steps_ms, outputs) = stream.run_workload(parts.get(0)?, stopwatch, &self.given).await?;
-                Ok((WorkloadRun { steps_ms, is_over: true, ..WorkloadRun::default() }, Some(outputs)))
+                let (steps_ms, outputs) = stream.run(&mut parts, stopwatch, &self.given).await?;
+                (WorkloadRun { steps_ms, is_over: true, ..WorkloadRun::default() }, Some(outputs))
             }
             WorkloadSpec::Pipeline(calls) => {
                 let mut steps_ms = vec![0.0; calls.len()];
@@ -98,8 +97,10 @@ impl Workload {
                         steps_ms[part] += stopwatch.lap(engine.run()).await?;
                     }
                 }
-                Ok((WorkloadRun { steps_ms, is_over: true, ..WorkloadRun::default() }, None))
+                (WorkloadRun { steps_ms, is_over: true, ..WorkloadRun::default() }, None)
             }
-        }
+        };
+        (run.recorded, self.feeds) = parts.recorded.into_iter().unzip();
+        Ok((run, outputs))
     }
 }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use builder::{Builder, Second};
 use call::{Bytes, Reply};
-use contract::protocol::Failure;
 use contract::protocol::builder::BuilderRequest;
+use contract::protocol::{Failure, UserError};
 use port::worker::{Blob, answer, read, wasm_bytes};
 use wasm_bindgen::prelude::*;
 
@@ -15,6 +15,8 @@ use crate::onnxruntime::OnnxRuntime;
 #[derive(Debug, thiserror::Error)]
 #[error("The file could not be read ({0}). If it was changed or moved, choose it again.")]
 struct Unreadable(String);
+
+impl UserError for Unreadable {}
 
 #[wasm_bindgen(js_name = handleBuilder)]
 pub async fn handle(message: JsValue) {

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use contract::format::count;
 use contract::protocol::diagram::Key;
 use contract::reports::{OperatorRole, OperatorTime, Report};
-use contract::settings::Device;
+use contract::settings::{Artifact, Device};
+use lab::{Export, export};
 use leptos::prelude::*;
 use results::operators::{self, Column};
 use strum::VariantArray;
 
 use super::pane::{Pane, link};
 use crate::host::browser;
+use crate::state::Workbench;
 use crate::views::widgets::{ROWS_AT_ONCE, button, chip, hint, more_rows};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,12 +40,19 @@ pub fn table_card(report: Arc<Report>, pane: Option<Pane>) -> AnyView {
     let method = operators::method(&report);
     let placement = report.placement;
     let report = StoredValue::new(report);
-    let save = move |ending: &str, text: fn(&Report) -> String| {
-        let report = report.read_value();
-        browser::save(
-            &format!("{}.{ending}", results::names::stem(&report.model)),
-            &browser::text_blob(&text(&report)),
-        );
+    // The files have all the steps of a workload.
+    let workbench = Workbench::get();
+    let save_csv = move || {
+        let Some(whole) = untrack(|| workbench.report()) else { return };
+        let name = format!("{}.operators.csv", results::names::stem(&whole.model));
+        browser::save(&name, &browser::text_blob(&operators::to_csv(&whole.operators)));
+    };
+    let save_trace = move || {
+        let trace =
+            untrack(|| workbench.model_state().shown_run()).and_then(|run| export(&run, None, Artifact::Trace).ok());
+        if let Some(Export { name, text: Some(text), .. }) = trace {
+            browser::save(&name, &browser::text_blob(&text));
+        }
     };
     let never = Signal::stored(false);
     view! {
@@ -56,8 +65,8 @@ pub fn table_card(report: Arc<Report>, pane: Option<Pane>) -> AnyView {
                     {pane.map(|_| chip("In the selection", "operators-selected", Listing::Selection))}
                     {is_divided.then(|| chip("On the CPU, and copies", "operators-on-cpu", Listing::OffTheGpu))}
                 </div>
-                {button("CSV", "download-operators-csv", never, move || save("operators.csv", |report| operators::to_csv(&report.operators)))}
-                {button("Perfetto trace", "download-trace", never, move || save("trace.json", operators::to_trace))}
+                {button("CSV", "download-operators-csv", never, save_csv)}
+                {button("Perfetto trace", "download-trace", never, save_trace)}
             </div>
             <p data-testid="operator-sum">{sum}" "{placement.map(|found| found.to_string())}</p>
             {move || table(&report.read_value(), listing.get(), column, selected, pane)}

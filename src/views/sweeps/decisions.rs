@@ -3,12 +3,11 @@
 use std::rc::Rc;
 
 use contract::reports::{Cell, Ranking, Sweep};
-use lab::Subject;
+use contract::settings::Artifact;
+use lab::{Export, export};
 use leptos::prelude::*;
 use results::decision::{Decision, RANKING_HEADER, brief, build_label, decisions, ranking_rows};
-use results::names::built_model;
-use results::shipping::{Layout, summary};
-use results::snippets;
+use results::shipping::summary;
 
 use crate::host::browser::{ObjectUrl, blob_of};
 use crate::state::{JobView, Workbench};
@@ -35,35 +34,23 @@ fn actions(
 ) -> Option<AnyView> {
     let winner = decision.winner?;
     let cell = &sweep.cells[winner];
-    let build = job_view.build_of(winner);
     let report = cell.report.as_ref()?;
-    let download = build.map(|build| {
+    let runtime = Some(decision.runtime);
+    let artifact = |artifact: Artifact| export(job_view, runtime, artifact).ok();
+    let download = artifact(Artifact::Model).and_then(|Export { name, file, .. }| {
         // It lasts as long as this view does.
-        let url = StoredValue::new(ObjectUrl::new(blob_of(build)));
-        view! { <a class="button primary" data-testid=id("download-best") download=built_model(report) href=url.read_value().0.clone()>"Download this build"</a> }
+        let url = StoredValue::new(ObjectUrl::new(blob_of(&file?)));
+        Some(view! { <a class="button primary" data-testid=id("download-best") download=name href=url.read_value().0.clone()>"Download this build"</a> })
     });
-    let layout = Layout::of(&sweep.model, report);
-    let model = job_view
-        .subject
-        .as_ref()
-        .and_then(Subject::model)
-        .filter(|model| model.has_config() && report.parts.is_empty());
-    let for_transformers =
-        model.and_then(|_| snippets::transformers_js(report, &layout)).filter(|_| !report.config.work.is_whole());
-    let in_layout = model.zip(build).map(|(model, build)| {
-        let title = format!("A zip of {} and the companion files", layout.path);
-let parts = (model.clone(), build.clone(), layout);
-        let save = move |_| workbench.save_in_layout(parts.0.clone(), parts.1.clone(), parts.2.clone());
-        view! { <button data-testid=id("download-layout") title=title disabled=move || workbench.is_busy() on:click=save>"For Transformers.js"</button> }
+    let folder = artifact(Artifact::Transformers);
+    let in_layout = folder.clone().map(|folder| {
+        let save = move |_| workbench.save(folder.clone());
+        view! { <button data-testid=id("download-layout") title="A zip of the folder that Transformers.js loads" disabled=move || workbench.is_busy() on:click=save>"For Transformers.js"</button> }
     });
-    let kit = build.and_then(|build| kit_button(workbench, build, report, id("download-best-kit"), ""));
+    let kit = kit_button(workbench, job_view, runtime, id("download-best-kit"), "");
     let texts = [
-        (
-            "Code for ONNX Runtime Web",
-            "snippet-onnxruntime",
-            snippets::onnxruntime(report).filter(|_| !report.config.work.is_whole()),
-        ),
-        ("Code for Transformers.js", "snippet-transformers", for_transformers),
+        ("Code for ONNX Runtime Web", "snippet-onnxruntime", artifact(Artifact::Snippet).and_then(|code| code.text)),
+        ("Code for Transformers.js", "snippet-transformers", folder.and_then(|folder| folder.snippet)),
         ("Summary for a pull request", "summary", summary(sweep, decision)),
     ];
     let texts = texts.into_iter().filter_map(|(title, name, text)| {
@@ -95,7 +82,7 @@ pub fn rankings(sweep: &Sweep) -> AnyView {
         );
         view! {
             <section class="card" data-testid="layer-ranking">
-                <h2>{format!("What each layer costs in {}", build_label(&sweep.cells[ranking.cell]))}</h2>
+                <h2>{format!("What each layer{} costs in {}", ranking.part.as_ref().map(|part| format!(" of {part}")).unwrap_or_default(), build_label(&sweep.cells[ranking.cell]))}</h2>
                 <Table label="Layers, the costliest first" rows=rows(RANKING_HEADER, ranking_rows(sweep, ranking)) />
                 {hint(how)}
             </section>

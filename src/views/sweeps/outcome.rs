@@ -54,7 +54,7 @@ fn headline(sweep: &Sweep) -> Option<AnyView> {
 
 /// One cell's examples at a time, at first those of the winner, or else of the cell that agrees least.
 fn reviews(job_view: &Rc<JobView>, sweep: &Sweep) -> Option<AnyView> {
-    let judged: Vec<usize> = job_view.reviews.iter().filter_map(|reviewed| reviewed.cell).collect();
+    let judged: Vec<usize> = (0..sweep.cells.len()).filter(|&cell| job_view.review(Some(cell)).is_some()).collect();
     let agreement = |cell: usize| sweep.cells[cell].quality().and_then(|quality| quality.agreement).unwrap_or(1.0);
     let least = judged.iter().copied().min_by(|&a, &b| agreement(a).total_cmp(&agreement(b)))?;
     let first = sweep.winner().map(|(cell, _)| cell).filter(|cell| judged.contains(cell)).unwrap_or(least);

@@ -29,7 +29,7 @@ fn comparison(ratio: f64, agreement: f64) -> Sweep {
 }
 
 fn answer(outcome: impl Into<Outcome>) -> Answer {
-    Answer { from: None, result: JobResult::Done(outcome.into().to_json()) }
+    Answer { from: None, result: JobResult::Done(outcome.into().to_json(), None) }
 }
 
 fn conclude(line: &str, outcome: impl Into<Outcome>) -> Printed {
@@ -84,7 +84,7 @@ fn the_exit_code_says_whose_fault_it_is() {
     };
     assert_eq!([WRONG_OUTPUTS, "It crashed."].map(with_failure), [1, 3]);
     let ended = |result| read("perf a").unwrap().conclude(vec![Answer { from: None, result }]).code;
-    assert_eq!([JobResult::Refused("No.".into()), JobResult::Failed("No.".into())].map(ended), [2, 3]);
+    assert_eq!([JobResult::Refused("No.".into(), None), JobResult::Failed("No.".into(), None)].map(ended), [2, 3]);
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_name_is_inert_in_every_format() {
 fn a_file_has_the_format_of_its_ending_and_a_lost_device_leaves_the_others() {
     let invocation = read("perf a --webdriver x --webdriver y -o a.json -o a.CSV -o a.md -o a").unwrap();
     let printed = invocation.conclude(vec![
-        Answer { from: Some("x".into()), result: JobResult::Failed("Gone.".into()) },
+        Answer { from: Some("x".into()), result: JobResult::Failed("Gone.".into(), None) },
         answer(report(1.0)),
     ]);
     assert_eq!((printed.code, printed.stderr.as_str()), (3, "Error: x: Gone.\n"));

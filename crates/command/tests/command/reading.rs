@@ -1,4 +1,4 @@
-use contract::settings::Job;
+use contract::settings::{Job, PARAMETERS};
 
 use crate::read;
 use crate::resolve_files::resolved;
@@ -9,9 +9,11 @@ fn query(line: &str) -> String {
 
 #[test]
 fn every_parameter_is_a_flag_of_its_name() {
-    for name in Job::parameters().into_iter().filter(|name| name != "model" && name != "job") {
+    for name in
+        PARAMETERS.iter().map(|row| row.name).filter(|&name| name != "model" && name != "job" && !name.contains('.'))
+    {
         let kind = if name == "against" { "compare" } else { "best" };
-        let value = Job::default().get(&name);
+        let value = Job::default().get(name);
         assert!(read(&format!("serve --job {kind} --{name}={value}")).is_ok(), "{name}");
     }
     assert_eq!(
@@ -28,7 +30,7 @@ fn the_flags_of_winml_perf_mean_the_same() {
         ),
         "model=a%2Fb&device=webgpu&dtype=fp16&batch=4&warmup=10&iterations=100&duration=2.5&ignore-cache=1"
     );
-    assert_eq!(query("perf -m a/b --precision auto"), "model=a%2Fb&warmup=auto");
+    assert_eq!(query("perf -m a/b --precision auto"), "model=a%2Fb");
     assert_eq!(read("perf -m a/b --input-data x.npz").unwrap().plan.examples, ["x.npz"]);
 }
 
@@ -67,10 +69,10 @@ fn what_cannot_take_effect_says_why() {
         ("generate a --overlap 64", "--overlap cannot take effect"),
         ("generate a --workload stream", "the job is generate already"),
     ];
-    for (line, progress) in cases {
+    for (line, words) in cases {
         let printed = read(line).unwrap_err();
         assert!(
-            printed.code == 2 && printed.stdout.is_empty() && printed.stderr.contains(progress),
+            printed.code == 2 && printed.stdout.is_empty() && printed.stderr.contains(words),
             "{line}: {}",
             printed.stderr
         );

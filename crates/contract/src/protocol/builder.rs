@@ -36,7 +36,6 @@ call::calls! {
     take(Take) -> ();
     gzip(Gzip) -> u64;
     pack(Pack) -> ();
-    pack_kit(PackKit) -> ();
     translate(Translate) -> ();
     run_reference(RunReference) -> ();
     check_outputs(CheckOutputs) -> Checked;
@@ -261,17 +260,6 @@ pub struct Gzip(pub usize);
 /// \[files\] → \[a zip that holds them at these paths\]. It needs no open model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pack(pub Vec<String>);
-
-/// \[the engine's files\] → \[a zip of a folder with those, that build as the engine loads it, and its description\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PackKit {
-    pub build: usize,
-    pub folder: String,
-    /// Within that, of each of the files.
-    pub paths: Vec<String>,
-    /// As JSON.
-    pub description: String,
-}
 
 /// \[tensors\] → \[the same for the other side\], for that build.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

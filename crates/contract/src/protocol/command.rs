@@ -3,7 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Advice, Failure};
+use crate::protocol::Failure;
+use crate::reports::Remedy;
+use crate::settings::{Artifact, Runtime};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,7 +20,16 @@ pub struct JobRequest {
     pub examples: Vec<ServedFile>,
     /// The command fetches the addresses that start so, since it has the token and needs no CORS.
     pub relayed: Vec<String>,
-    pub wants_the_build: bool,
+    pub save: Option<Save>,
+}
+
+/// What `--save` is to get.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Save {
+    pub artifact: Artifact,
+    /// Whose winner, of a search. `None` for the first that it recommends.
+    pub runtime: Option<Runtime>,
+    pub is_folder: bool,
 }
 
 impl JobRequest {
@@ -58,16 +69,16 @@ pub enum ProgressMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum JobResult {
-    /// The outcome's JSON.
-    Done(String),
+    /// The outcome's JSON, and why it has no such artifact as was to be saved.
+    Done(String, Option<String>),
     /// A file or a setting is at fault.
-    Refused(String),
-    Failed(String),
+    Refused(String, Option<Remedy>),
+    Failed(String, Option<Remedy>),
 }
 
 impl From<Failure> for JobResult {
     fn from(failure: Failure) -> Self {
-        let is_the_inputs = matches!(failure.advice(), None | Some(Advice::OtherInputs | Advice::OtherExamples));
-        if is_the_inputs { Self::Refused(failure.to_string()) } else { Self::Failed(failure.to_string()) }
+        let result = if failure.is_the_users() { Self::Refused } else { Self::Failed };
+        result(failure.cause(), failure.remedy())
     }
 }

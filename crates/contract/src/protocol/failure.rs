@@ -1,6 +1,6 @@
 //! Why a job, or a part of one, ended. Each has a cause, and the advice that fits that cause.
 
-mod advice;
+mod remedies;
 
 use std::fmt::{self, Display};
 
@@ -10,15 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::format;
 use crate::protocol::ROOM_BYTES;
-use crate::reports::Obstacle;
-use crate::settings::EngineKind;
-pub use advice::Advice;
+use crate::reports::{NoMatch, Obstacle, OutcomeError, Remedy};
+use crate::settings::{ConfigError, EngineKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Failure {
-    /// A file or a setting is at fault, whatever the engine. The text is that of the concern's own error type, which
-    /// gives its own advice.
-    Refused(String),
+    /// A file or a setting is at fault, whatever the engine. The text is that of a [`UserError`].
+    Refused(String, Option<Remedy>),
     /// The engine lacks an operator, or a form of one.
     Unsupported(EngineKind, Obstacle),
     /// The engine has the operator, which failed on these inputs.
@@ -48,6 +46,24 @@ pub enum Failure {
     OnBoth(Box<Failure>, Box<Failure>),
     /// The name of the file or the model that the failure is about.
     About(String, Box<Failure>),
+}
+
+/// An error that a user reads. Its text gives the cause, and any next step that is the same in the page and the command.
+pub trait UserError: std::error::Error {
+    /// The next step, where those two word it differently.
+    fn remedy(&self) -> Option<Remedy> {
+        None
+    }
+}
+
+impl UserError for ConfigError {}
+impl UserError for NoMatch {}
+impl UserError for OutcomeError {}
+
+impl<E: UserError> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::refused(error)
+    }
 }
 
 /// What cannot be had without a trace.
@@ -92,19 +108,23 @@ impl NoTrace {
 }
 
 impl Failure {
-    /// `error` says the cause and the next step itself.
-    pub fn refused(error: impl std::error::Error) -> Self {
-        Self::Refused(error.to_string())
+    pub fn refused(error: impl UserError) -> Self {
+        Self::Refused(error.to_string(), error.remedy())
     }
 
     pub fn about(self, name: &str) -> Self {
         Self::About(name.into(), self.into())
     }
 
+    /// Without the names of the files that it is about.
+    pub fn unnamed(self) -> Self {
+        if let Self::About(_, failure) = self { failure.unnamed() } else { self }
+    }
+
     /// What went wrong, as a sentence. It is all that is said where the job has found its own way on.
     pub fn cause(&self) -> String {
         let cause = match self {
-            Self::Refused(text) => return text.clone(),
+            Self::Refused(text, _) => return text.clone(),
             Self::Untraced(failure) => return failure.cause(),
             Self::OnBoth(first, second) => return format!("{} {}", first.cause(), second.cause()),
             Self::About(name, failure) => return format!("{name}: {}", failure.cause()),
@@ -146,7 +166,7 @@ impl Failure {
 impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.cause())?;
-        self.advice().map_or(Ok(()), |advice| write!(f, " {advice}"))
+        self.remedy().map_or(Ok(()), |advice| write!(f, " {advice}"))
     }
 }
 
@@ -185,6 +205,6 @@ mod tests {
         let custom = Failure::Unsupported(rten, Obstacle { op: "com.example.Sparkle".into(), ..obstacle() });
         assert!(!custom.is_the_engines() && !Failure::FailsOnInputs(rten, obstacle()).is_the_engines());
         let too_large = Failure::NeedsTrace(Traced::Engine(rten), NoTrace::Crashed(Crash::OutOfMemory));
-        assert_eq!((too_large.advice(), too_large.is_the_engines()), (Some(Advice::Smaller), true));
+        assert_eq!((too_large.remedy(), too_large.is_the_engines()), (Some(Remedy::Smaller), true));
     }
 }

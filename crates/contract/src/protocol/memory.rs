@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::Failure;
-use crate::settings::{Device, EngineKind, MemoryFactors, Precision};
+use crate::settings::{Device, EngineKind, MemoryFactors, Precision, Storage};
 
 /// Of wasm's 4 GiB, what the weights may take. The rest is for code, activations and gaps.
 pub const ROOM_BYTES: u64 = 4_000_000_000;
@@ -64,14 +64,11 @@ impl Footprint {
     pub fn at(self, precision: Precision) -> Self {
         let floats = self.fp32_bytes / 4 + self.half_bytes / 2;
         let rest = Self { fp32_bytes: 0, half_bytes: 0, ..self };
-        match precision {
-            Precision::Source => self,
-            Precision::Fp32 => Self { fp32_bytes: 4 * floats, ..rest },
-            Precision::Fp16 | Precision::Bf16 => Self { half_bytes: 2 * floats, ..rest },
-            Precision::Int8 | Precision::Int8Weights | Precision::Int8Static => {
-                Self { other_bytes: self.other_bytes + floats, ..rest }
-            }
-            Precision::Q4 | Precision::Q4f16 => Self { other_bytes: self.other_bytes + floats / 2, ..rest },
+        match precision.row().storage.map(Storage::bits) {
+            None => self,
+            Some(32) => Self { fp32_bytes: 4 * floats, ..rest },
+            Some(16) => Self { half_bytes: 2 * floats, ..rest },
+            Some(bits) => Self { other_bytes: self.other_bytes + floats * bits / 8, ..rest },
         }
     }
 }
@@ -79,7 +76,7 @@ impl Footprint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::Advice;
+    use crate::reports::Remedy;
 
     const MB: u64 = 1_000_000;
 
@@ -88,8 +85,8 @@ mod tests {
         let none = Footprint::default();
         let ample = Ok(Room::Ample);
         let tight = Ok(Room::Tight);
-        let fewer = Err(Advice::FewerWeights);
-        let external = Err(Advice::ExternalData);
+        let fewer = Err(Remedy::FewerWeights);
+        let external = Err(Remedy::ExternalData);
         let cases = [
             (Footprint { fp32_bytes: 900 * MB, ..none }, [ample, ample]),
             (Footprint { half_bytes: 900 * MB, ..none }, [tight, ample]),
@@ -99,7 +96,7 @@ mod tests {
             (Footprint { half_bytes: 1900 * MB, ..none }, [fewer, fewer]),
         ];
         for (footprint, expected) in cases {
-            let room = |engine| footprint.room_on(engine, Device::Cpu).map_err(|failure| failure.advice().unwrap());
+            let room = |engine| footprint.room_on(engine, Device::Cpu).map_err(|failure| failure.remedy().unwrap());
             assert_eq!([EngineKind::Rten, EngineKind::Onnxruntime].map(room), expected, "{footprint:?}");
         }
         let halved = Footprint { half_bytes: 1900 * MB, ..none }.at(Precision::Int8);

@@ -30,6 +30,9 @@ pub struct OperatorTime {
     /// Where it stands for several that are past [`MOST_LISTED`], how many.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub joined: Option<usize>,
+    /// Of a workload, the step that it ran in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
 }
 
 impl OperatorTime {

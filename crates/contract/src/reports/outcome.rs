@@ -49,7 +49,7 @@ impl From<Sweep> for Outcome {
 /// The fields that follow from the rest, ahead of it.
 #[derive(Serialize)]
 struct Headed<'a> {
-    job: JobKind,
+    job: String,
     #[serde(flatten)]
     verdict: Option<Compared>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,18 +68,34 @@ struct Compared {
 impl Outcome {
     pub fn kind(&self) -> JobKind {
         match self {
-            Self::Report(report) if report.generation.is_some() => JobKind::Generate,
-            Self::Report(report) if report.stream.is_some() => JobKind::Stream,
             Self::Report(_) => JobKind::Benchmark,
             Self::Sweep(sweep) => sweep.kind(),
         }
     }
 
+    /// As its JSON has it.
+    fn job_name(&self) -> String {
+        match self {
+            Self::Report(report) if report.generation.is_some() => "generate".into(),
+            Self::Report(report) if report.stream.is_some() => "stream".into(),
+            _ => self.kind().to_string(),
+        }
+    }
+
     /// A benchmark's report, or that of a search's winner.
     pub fn report(&self) -> Option<&Report> {
+        self.chosen(None).map(|(_, report)| report)
+    }
+
+    /// The same, of that runtime's winner if one is named, and with a winner's cell.
+    pub fn chosen(&self, runtime: Option<Runtime>) -> Option<(Option<usize>, &Report)> {
         match self {
-            Self::Report(report) => Some(report),
-            Self::Sweep(sweep) => sweep.winner()?.1.report.as_ref(),
+            Self::Report(report) => Some((None, report)),
+            Self::Sweep(sweep) => {
+                let best =
+                    runtime.map_or(sweep.recommendation.as_ref(), |runtime| sweep.recommendation_for(runtime))?;
+                Some((Some(best.cell), sweep.cells.get(best.cell)?.report.as_ref()?))
+            }
         }
     }
 
@@ -103,7 +119,7 @@ impl Outcome {
 
     /// Tells it from every other, and sorts by time. Copies of one outcome share it, whatever their names.
     pub fn key(&self) -> String {
-        format!("{} {} {}", self.created(), self.kind(), self.model().hash)
+        format!("{} {} {}", self.created(), self.job_name(), self.model().hash)
     }
 
     /// What the user called it.
@@ -132,19 +148,19 @@ impl Outcome {
     }
 
     fn headed(&self) -> Headed<'_> {
-        let job = self.kind();
+        let job = self.job_name();
         match self {
             Self::Report(_) => Headed { job, verdict: None, winners: None, rest: self },
             Self::Sweep(rest) => {
                 let found = rest.comparison();
-                let verdict = (job == JobKind::Compare).then(|| Compared {
+                let verdict = (rest.kind() == JobKind::Compare).then(|| Compared {
                     verdict: found.map(|found| found.verdict),
                     ratio: found.map(|found| found.ratio),
                     interval: found.map(|found| found.interval),
                 });
                 let of_runtime =
                     |&runtime: &Runtime| (runtime.to_string(), rest.recommendation_for(runtime).map(|best| best.cell));
-                let winners = (job != JobKind::Compare).then(|| Runtime::VARIANTS.iter().map(of_runtime).collect());
+                let winners = verdict.is_none().then(|| Runtime::VARIANTS.iter().map(of_runtime).collect());
                 Headed { job, verdict, winners, rest: self }
             }
         }

@@ -17,6 +17,9 @@ pub struct Layer {
 pub struct Ranking {
     /// The cell that missed the agreement.
     pub cell: usize,
+    /// Of a workload, unless it is the model that was opened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
     /// How many examples each layer was measured on.
     pub examples: usize,
     /// The costliest first.

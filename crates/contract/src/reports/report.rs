@@ -11,7 +11,7 @@ use crate::reports::cache::CacheUse;
 use crate::reports::simulate::Simulation;
 use crate::reports::{
     Axis, Check, Data, Divergence, Generation, InputPlan, ModelSummary, ModuleResult, ModuleTree, NodePlacement,
-    Notice, OperatorProfile, OperatorTime, Part, PassRecord, Quality, Sound, Split, Stream, WarningKind,
+    Notice, OperatorProfile, OperatorTime, Part, PassRecord, Quality, Sound, Split, StepProfile, Stream, WarningKind,
 };
 use crate::settings::{Arithmetic, Config, Device, EngineKind, Kernels, Storage, arithmetic_label};
 
@@ -82,6 +82,9 @@ pub struct Report {
     /// Where several files ran as one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Part>,
+    /// Where the modules or the operators of more than one inference were timed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepProfile>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sound: Option<Sound>,
     /// The mean time of a run ÷ the length of its `sound`.
@@ -289,6 +292,15 @@ impl Environment {
 }
 
 impl Report {
+    /// With all that follows from them.
+    pub fn with_samples(self, samples_ms: Vec<f64>) -> Self {
+        let latency_ms = Latency::of(&samples_ms);
+        let throughput = Throughput::new(&self.inputs, latency_ms.mean);
+        let sound = self.sound.filter(|_| !samples_ms.is_empty());
+        let real_time_factor = sound.map(|sound| latency_ms.mean / 1000.0 / sound.seconds);
+        Self { samples_ms, latency_ms, throughput, real_time_factor, ..self }
+    }
+
     pub fn warning(&self, kind: WarningKind) -> Option<&Notice> {
         self.warnings.iter().find(|warning| warning.is(kind))
     }

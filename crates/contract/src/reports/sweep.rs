@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize, Serializer};
 use stats::Comparison;
 
-use crate::reports::{ModelIdentity, Notice, Quality, Ranking, Report};
+use crate::reports::{ModelIdentity, Notice, Quality, Ranking, Remedy, Report};
 use crate::settings::{Config, JobKind, Runtime, SearchGoal, Setting};
 
 pub const MOST_CELLS: usize = 200;
@@ -79,6 +79,9 @@ pub struct Cell {
     pub settings: Vec<Setting>,
     pub config: Config,
     pub state: State,
+    /// The one that the text of a failed state ends with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<Remedy>,
     /// How far its outputs are from the source's, as a share of an output's largest value.
     pub error: Option<f64>,
     pub against: Option<Margin>,
@@ -148,6 +151,9 @@ pub fn settings_label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_no
         "optimize" if value != "none" => value.clone(),
         "device" | "runtime" => value.clone(),
         "keep" if !value.is_empty() => keep_label(value),
+        _ if name.starts_with("part.") && name.ends_with(".keep") => {
+            format!("{} {}", name["part.".len()..].trim_end_matches(".keep"), keep_label(value))
+        }
         _ if name.starts_with("part.") => format!("{} {value}", name["part.".len()..].replacen('.', " ", 1)),
         "keep-as" => format!("as {value}"),
         "dtype" if value != "source" => value.clone(),

@@ -104,6 +104,10 @@ pub enum Warning {
     SyntheticOnly,
     #[error("The layers could not be measured, so no mixed build was tried. {0}")]
     NotRanked(String),
+    #[error("These parts get no examples to be calibrated on, so they were built as int8: {}.", .0.join(", "))]
+    NotCalibrated(Vec<String>),
+    #[error("The workload could not be profiled in full, and its other figures stand. {0}")]
+    StepFailed(String),
     #[error("keep had no effect, since dtype={0} converts nothing to a smaller type.")]
     IdleKeep(crate::settings::Precision),
     #[error("These settings had no effect, since there are no examples of their kind: {}.", .0.join(", "))]
@@ -197,7 +201,7 @@ pub enum Warning {
     #[error("A simulation does not take account of: {}. Measure the real model for that.", .0.join(", "))]
     NotSimulated(Vec<&'static str>),
     #[error("Interleaved runs do not take account of: {}. A benchmark does.", .0.join(", "))]
-    NotInterleaved(Vec<&'static str>),
+    NotInterleaved(Vec<String>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]

@@ -6,7 +6,10 @@ use runner::Optimizer;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::settings::{BuildOptions, ExampleSettings, KeepAs, Optimize, Precision, WorkloadSettings};
+use super::{BuildOptions, ExampleSettings, Optimize, Precision, Scope, WorkloadSettings, has_scope};
+
+/// The timed runs of one inference, unless `iterations` is set.
+pub const USUAL_ITERATIONS: usize = 20;
 
 macro_rules! choices {
     ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
@@ -79,15 +82,29 @@ impl EngineOptimize {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Warmup {
     /// Until the browser's compiler has settled.
-    #[strum(to_string = "auto")]
     Auto,
     #[serde(untagged)]
-    #[strum(to_string = "{0}")]
     Runs(usize),
+}
+
+impl Default for Warmup {
+    fn default() -> Self {
+        Self::Runs(3)
+    }
+}
+
+impl Warmup {
+    pub(super) fn of(runs: Option<usize>) -> Self {
+        runs.map_or(Self::Auto, Self::Runs)
+    }
+
+    pub fn runs(self) -> Option<usize> {
+        if let Self::Runs(runs) = self { Some(runs) } else { None }
+    }
 }
 
 /// The values that the user gave an input.
@@ -115,7 +132,7 @@ pub struct InputSettings {
     pub values: BTreeMap<String, Values>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Config {
     /// A Hub id or a URL.
@@ -138,7 +155,8 @@ pub struct Config {
     #[serde(flatten)]
     pub work: WorkloadSettings,
     pub warmup: Warmup,
-    pub iterations: usize,
+    /// `None` is `auto`.
+    pub iterations: Option<usize>,
     /// Seconds for which to time at least, though that takes more than `iterations`.
     pub duration: Option<f64>,
     /// Seconds for which to go on past `iterations` until the mean is stable.
@@ -155,37 +173,6 @@ pub struct Config {
     pub run: bool,
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            model: None,
-            file: None,
-            revision: None,
-            hub: None,
-            device: Device::Auto,
-            runtime: Runtime::Rust,
-            reference: Reference::Auto,
-            engine_optimize: EngineOptimize::All,
-            kernels: Kernels::Tuned,
-            export: BuildOptions::default(),
-            inputs: InputSettings::default(),
-            examples: ExampleSettings::default(),
-            work: WorkloadSettings::default(),
-            warmup: Warmup::Runs(3),
-            iterations: 20,
-            duration: None,
-            until_stable: None,
-            threads: None,
-            module: None,
-            operators: false,
-            simulate: None,
-            rebuild: false,
-            ignore_cache: false,
-            run: false,
-        }
-    }
-}
-
 /// Named export configs: label, level and type.
 pub const PRESETS: [(&str, Optimize, Precision); 5] = [
     ("As exported", Optimize::None, Precision::Source),
@@ -198,34 +185,12 @@ pub const PRESETS: [(&str, Optimize, Precision); 5] = [
 impl Config {
     /// The settings that carry over to the next visit: none that belong to one model or one run.
     pub fn remembered(&self) -> Self {
-        let &Self { device, runtime, reference, engine_optimize, kernels, threads, .. } = self;
-        let &Self { warmup, iterations, duration, until_stable, .. } = self;
-        let export = BuildOptions { keep: None, keep_as: KeepAs::Source, ..self.export.clone() };
-        Self {
-            device,
-            runtime,
-            reference,
-            engine_optimize,
-            kernels,
-            export,
-            warmup,
-            iterations,
-            duration,
-            until_stable,
-            threads,
-            ..Self::default()
-        }
+        self.without(|name| !has_scope(name, Scope::Remembered))
     }
 
     /// The settings in use that only a benchmark heeds.
-    pub fn for_benchmarks_alone(&self) -> Vec<&'static str> {
-        let names = ["module", "operators", "duration", "until-stable"].into_iter();
-        names.filter(|name| self.get(name) != Self::default().get(name)).collect()
-    }
-
-    /// The same with none of those.
-    pub fn for_interleaving(self) -> Self {
-        Self { module: None, operators: false, duration: None, until_stable: None, ..self }
+    pub fn for_benchmarks_alone(&self) -> Vec<String> {
+        self.scoped(|scope| (scope == Scope::BenchmarkOnly).then_some(())).into_iter().map(|(name, ())| name).collect()
     }
 
     /// What `engine_optimize` asks for, at this config's `optimize`.
@@ -243,33 +208,5 @@ impl Config {
     pub fn thread_count(&self, logical_cores: usize) -> usize {
         // Past four, logical cores are usually hyperthreads or efficiency cores, which slow a matrix product down.
         self.threads.unwrap_or(if logical_cores <= 4 { logical_cores.max(1) } else { (logical_cores / 2).clamp(4, 8) })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_engines_optimizer_is_whole_unless_it_is_set_or_the_build_has_none() {
-        let levels = |own: &str| {
-            let config = |level| Config::from_query(&format!("engine-optimize={own}&optimize={level}")).0;
-            ["none", "O1", "O2", "O3"].map(|level| config(level).optimizer().to_string()).join(" ")
-        };
-        assert_eq!(["", "match"].map(levels), ["none all all all", "none basic extended all"]);
-        assert_eq!(["none", "basic"].map(levels), ["none none none none", "basic basic basic basic"]);
-    }
-
-    #[test]
-    fn a_stored_config_keeps_the_optimizer_and_the_warm_ups_that_it_ran_with() {
-        let query = |json: &str| serde_json::from_str::<Config>(json).unwrap().to_query();
-        assert_eq!(query(r#"{"warmup": 5}"#), "engine-optimize=match&warmup=5");
-        assert_eq!(query(r#"{"warmup": "auto", "engine_optimize": "all"}"#), "warmup=auto");
-    }
-
-    #[test]
-    fn cache_switches_and_the_model_are_never_remembered() {
-        let (config, _) = Config::from_query("model=a/b&dtype=int8&rebuild=1&ignore-cache=1&run=1&dim.n=3&module=x");
-        assert_eq!(config.remembered().to_query(), "dtype=int8");
     }
 }

@@ -1,280 +1,292 @@
-//! The config as URL parameters. The page's form sets its fields by the same names.
+//! A job as URL parameters. The page's form and the command's flags set it by the same names.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::ops::RangeInclusive;
-use std::str::FromStr;
 
-use strum::VariantArray;
+use indexmap::IndexMap;
 
-use super::{Config, ExampleSettings, Values, Warmup, WorkloadSettings};
-use crate::settings::OPSETS;
+use super::syntax::{Field, join};
+use super::{Config, Job, JobKind, PARAMETERS, Parameter, Scope, Workload, has_scope};
 
-const AXIS_SIZES: RangeInclusive<usize> = 0..=1_000_000_000;
+/// A parameter's name, and a value for it.
+pub type Setting = (String, String);
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("The parameter {name} cannot be \"{value}\": {advice}.")]
+/// The values of `job`. The last two are spellings of a benchmark.
+pub const JOB_NAMES: [&str; 6] = ["benchmark", "compare", "sweep", "best", "generate", "stream"];
+
+const OTHER_TOOLS_WORDS: [(&str, &str); 4] = [
+    ("precision quantize quantized", "dtype"),
+    ("backend provider ep", "device"),
+    ("iters repeat repeats", "iterations"),
+    ("seq sequence tokens", "dim.sequence_length"),
+];
+
+#[derive(Clone, Debug, Default, PartialEq, thiserror::Error)]
+#[error("The parameter {name} cannot be \"{value}\": {}.", self.advice_with("job="))]
 pub struct ConfigError {
     pub name: String,
     pub value: String,
     pub advice: String,
+    /// Those that take it, where the job is at fault.
+    pub needs_job: &'static [JobKind],
 }
 
-impl Config {
-    /// A bad parameter keeps its default, and is returned as an error.
+impl ConfigError {
+    pub fn new(name: &str, value: &str, advice: impl Into<String>) -> Self {
+        Self { name: name.into(), value: value.into(), advice: advice.into(), needs_job: &[] }
+    }
+
+    /// `prefix` is what comes before a job's name where the user writes one.
+    pub fn advice_with(&self, prefix: &str) -> String {
+        let jobs = Vec::from_iter(self.needs_job.iter().map(|job| format!(" {prefix}{job}")));
+        format!("{}{}", self.advice, jobs.join(" or"))
+    }
+}
+
+pub(super) fn pairs(query: &str) -> impl Iterator<Item = Setting> {
+    form_urlencoded::parse(query.trim().trim_start_matches('?').as_bytes()).into_owned()
+}
+
+pub fn to_query(settings: impl IntoIterator<Item = Setting>) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(settings).finish()
+}
+
+impl Job {
+    /// A bad parameter keeps its default, and is returned as an error. So is one that this kind of job does not use.
     pub fn from_query(query: &str) -> (Self, Vec<ConfigError>) {
-        let mut config = Self::default();
-        let pairs = form_urlencoded::parse(query.trim_start_matches('?').as_bytes());
-        let errors = pairs.filter_map(|(name, value)| config.set(&name, &value).err()).collect();
-        (config, errors)
+        let mut job = Self::default();
+        let (kinds, others): (Vec<_>, Vec<_>) = pairs(query).partition(|(name, _)| name == "job");
+        let mut errors = Vec::from_iter(kinds.iter().filter_map(|(name, value)| job.set(name, value).err()));
+        let spelled = job.spelled_workload();
+        for (name, value) in others {
+            errors.extend(job.check_use(&name, &value).and_then(|()| job.set(&name, &value)).err());
+        }
+        job.config.work.workload = spelled.unwrap_or(job.config.work.workload);
+        (job, errors)
     }
 
-    /// The parameters that differ from their defaults.
+    /// The parameters that it uses, and that differ from their defaults.
     pub fn to_query(&self) -> String {
-        let changed = self.parameters().into_iter().filter(|(name, value)| *value != Self::default().get(name));
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(changed).finish()
+        let is_spelled = |name: &str| name == "workload" && self.spelled_workload().is_some();
+        to_query(self.settings().filter(|(name, value)| self.check_use(name, value).is_ok() && !is_spelled(name)))
     }
 
-    /// A parameter as [`Config::set`] reads it; empty when it is not set.
+    /// Every parameter that differs from its default.
+    pub fn settings(&self) -> impl Iterator<Item = Setting> {
+        PARAMETERS.iter().flat_map(|row| {
+            let default = row.default_value();
+            let changed =
+                (row.entries)(self).into_iter().filter(move |(_, value)| row.family().is_some() || *value != default);
+            changed.map(|(name, value)| (row.name.replace("NAME", &name), value))
+        })
+    }
+
+    /// A parameter as [`Job::set`] reads it; empty when it is not set.
     pub fn get(&self, name: &str) -> String {
-        self.parameters().into_iter().find(|(known, _)| known == name).map(|(_, value)| value).unwrap_or_default()
+        let Some((row, wanted)) = Parameter::find(name) else { return String::new() };
+        (row.entries)(self).into_iter().find(|(own, _)| own == wanted).map(|(_, value)| value).unwrap_or_default()
     }
 
-    pub(crate) fn parameters(&self) -> Vec<(String, String)> {
-        fn or(value: &Option<impl Display>, unset: &str) -> String {
-            value.as_ref().map_or(unset.into(), ToString::to_string)
-        }
-        let flag = |on: bool| u8::from(on).to_string();
-        let fixed = [
-            ("model", or(&self.model, "")),
-            ("file", or(&self.file, "")),
-            ("revision", or(&self.revision, "")),
-            ("hub", or(&self.hub, "")),
-            ("device", self.device.to_string()),
-            ("runtime", self.runtime.to_string()),
-            ("reference", self.reference.to_string()),
-            ("engine-optimize", self.engine_optimize.to_string()),
-            ("kernels", self.kernels.to_string()),
-            ("dtype", self.export.dtype.to_string()),
-            ("optimize", self.export.optimize.to_string()),
-            ("opset", or(&self.export.opset, "source")),
-            ("fix-axes", flag(self.export.fix_axes)),
-            ("keep", or(&self.export.keep, "")),
-            ("keep-as", self.export.keep_as.to_string()),
-            ("modality", self.inputs.modality.to_string()),
-            ("batch", or(&self.inputs.batch, "")),
-            ("phase", self.inputs.phase.to_string()),
-            ("context", or(&self.inputs.context, "")),
-            ("warmup", self.warmup.to_string()),
-            ("iterations", self.iterations.to_string()),
-            ("duration", or(&self.duration, "off")),
-            ("until-stable", or(&self.until_stable, "off")),
-            ("threads", or(&self.threads, "auto")),
-            ("module", or(&self.module, "")),
-            ("operators", flag(self.operators)),
-            ("simulate", or(&self.simulate, "")),
-            ("rebuild", flag(self.rebuild)),
-            ("ignore-cache", flag(self.ignore_cache)),
-            ("run", flag(self.run)),
-        ];
-        let dims = self.inputs.dims.iter().map(|(name, size)| (format!("dim.{name}"), size.to_string()));
-        let shapes = self.inputs.shapes.iter().map(|(name, shape)| (format!("shape.{name}"), join(shape, "x")));
-        let values = self.inputs.values.iter().map(|(name, values)| (format!("value.{name}"), values.to_string()));
-        fixed
-            .into_iter()
-            .map(|(name, value)| (name.into(), value))
-            .chain(self.examples.parameters())
-            .chain(dims)
-            .chain(shapes)
-            .chain(values)
-            .chain(self.work.parameters())
-            .collect()
-    }
-
-    /// An empty value means the default.
+    /// An empty value means the default. Links pick up parameters that are not ours, so only a misspelling is an error.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), ConfigError> {
-        let text = if value.trim().is_empty() { Self::default().get(name) } else { value.trim().into() };
-        self.assign(name, &text).map_err(|advice| ConfigError { name: name.into(), value: value.into(), advice })
+        let assigned = match (Parameter::find(name), value.trim()) {
+            (Some((row, own)), "") => (row.assign)(self, own, &row.default_value()),
+            (Some((row, own)), text) => (row.assign)(self, own, text),
+            (None, _) => misspelling(name).map_or(Ok(()), Err),
+        };
+        assigned.map_err(|advice| ConfigError::new(name, value, advice))
     }
 
-    fn assign(&mut self, name: &str, text: &str) -> Result<(), String> {
-        let optional_text = (!text.is_empty()).then(|| text.to_string());
-        let unless = |unset: &str, range: RangeInclusive<usize>| {
-            let alternative = |advice: String| if unset.is_empty() { advice } else { format!("{advice}, or {unset}") };
-            (!text.eq_ignore_ascii_case(unset)).then(|| whole(text, range).map_err(alternative)).transpose()
-        };
-        match name {
-            "model" => self.model = optional_text,
-            "file" => self.file = optional_text,
-            "revision" => self.revision = optional_text,
-            "hub" => self.hub = optional_text,
-            "module" => self.module = optional_text,
-            "operators" => self.operators = flag(text)?,
-            "simulate" => self.simulate = optional_text,
-            "device" => self.device = choice(text)?,
-            "runtime" => self.runtime = choice(text)?,
-            "reference" => self.reference = choice(text)?,
-            "engine-optimize" => self.engine_optimize = choice(text)?,
-            "kernels" => self.kernels = choice(text)?,
-            "dtype" => self.export.dtype = choice(text)?,
-            "optimize" => self.export.optimize = choice(text)?,
-            "opset" => {
-                // A model's own opset is accepted whatever it is, so only the build can refuse a number.
-                let advice = |_| format!("use a whole number from {} to {}, or source", OPSETS.start(), OPSETS.end());
-                self.export.opset = unless("source", 1..=99).map_err(advice)?.map(|opset| opset as i64);
+    /// Refuses a parameter that a job of this kind has no use for.
+    pub(super) fn check_use(&self, name: &str, value: &str) -> Result<(), ConfigError> {
+        let of_row = |scope: &Scope| if let Scope::ForJobs(jobs) = scope { Some(*jobs) } else { None };
+        let (advice, jobs): (&str, &[JobKind]) = match name.strip_prefix("vary.") {
+            Some(varied) if self.kind == JobKind::Best && has_scope(varied, Scope::OfInputs) => {
+                ("builds race on the same inputs, so it needs", &[JobKind::Sweep])
             }
-            "fix-axes" => self.export.fix_axes = flag(text)?,
-            "keep" => self.export.keep = optional_text,
-            "keep-as" => self.export.keep_as = choice(text)?,
-            "modality" => self.inputs.modality = choice(text)?,
-            "batch" => self.inputs.batch = unless("", 1..=1_000_000)?,
-            "phase" => self.inputs.phase = choice(text)?,
-            "context" => self.inputs.context = unless("", 1..=1_000_000)?,
-            "warmup" => self.warmup = unless("auto", 0..=10_000)?.map_or(Warmup::Auto, Warmup::Runs),
-            "iterations" => self.iterations = whole(text, 1..=1_000_000)?,
-            "duration" => self.duration = (!text.eq_ignore_ascii_case("off")).then(|| seconds(text)).transpose()?,
-            "until-stable" => self.until_stable = unless("off", 1..=3600)?,
-            "threads" => self.threads = unless("auto", 1..=64)?,
-            "rebuild" => self.rebuild = flag(text)?,
-            "ignore-cache" => self.ignore_cache = flag(text)?,
-            "run" => self.run = flag(text)?,
-            _ if ExampleSettings::has(name) => self.examples.assign(name, text)?,
-            _ if WorkloadSettings::has(name) => self.work.assign(name, text)?,
-            _ => match name.split_once('.') {
-                Some(("dim", axis)) => put(&mut self.inputs.dims, axis, text, |text| whole(text, AXIS_SIZES))?,
-                Some(("shape", input)) => put(&mut self.inputs.shapes, input, text, shape)?,
-                Some(("value", input)) => put(&mut self.inputs.values, input, text, Values::from_str)?,
-                _ => {
-                    misspelling(name, self.parameters().iter().map(|(known, _)| known.as_str())).map_or(Ok(()), Err)?
-                }
-            },
-        }
-        Ok(())
-    }
-}
-
-/// The advice, if `name` is nearly one of the `known`. Links pick up parameters that are not ours, so no other is an error.
-pub(crate) fn misspelling<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let is_near = |known: &&str| strsim::osa_distance(known, &name.to_lowercase()) <= usize::from(known.len() > 4);
-    known.into_iter().find(is_near).map(|known| format!("there is no such parameter; write {known}"))
-}
-
-pub(super) fn join(items: &[impl ToString], separator: &str) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
-}
-
-fn put<T>(
-    map: &mut BTreeMap<String, T>,
-    key: &str,
-    text: &str,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Result<(), String> {
-    match text {
-        "" => map.remove(key),
-        _ => map.insert(key.into(), parse(text)?),
-    };
-    Ok(())
-}
-
-pub(super) fn choice<T: FromStr + VariantArray + Display>(text: &str) -> Result<T, String> {
-    text.parse().map_err(|_| format!("use one of {}", join(T::VARIANTS, ", ")))
-}
-
-pub(super) fn whole(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
-    let advice = || format!("use a whole number from {} to {}", range.start(), range.end());
-    text.parse().ok().filter(|number| range.contains(number)).ok_or_else(advice)
-}
-
-fn seconds(text: &str) -> Result<f64, String> {
-    let number = text.trim_end_matches(['s', ' ']).parse().ok().filter(|&seconds| seconds > 0.0 && seconds <= 3600.0);
-    number.ok_or("use a number of seconds above 0 and up to 3600, or off".into())
-}
-
-pub(super) fn flag(text: &str) -> Result<bool, String> {
-    match text.to_lowercase().as_str() {
-        "1" | "true" => Ok(true),
-        "0" | "false" => Ok(false),
-        _ => Err("use 1 or 0".into()),
-    }
-}
-
-/// The items of a list as people type or paste it: `1x3`, `1 × 3`, `[1, 3]`, `(1, 3,)`.
-pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || ",;xX×*[]()".contains(c)).filter(|item| !item.is_empty())
-}
-
-fn shape(text: &str) -> Result<Vec<usize>, String> {
-    let sizes: Result<_, _> = items(text).map(|size| whole(size, AXIS_SIZES)).collect();
-    sizes.map_err(|_| "write the sizes like 1x3x224x224".into())
-}
-
-impl FromStr for Values {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let number = |text: &str| match text.trim().to_lowercase().replace('−', "-").as_str() {
-            "true" => Some(1.0),
-            "false" => Some(0.0),
-            text => text.parse().ok().filter(|value: &f64| value.is_finite()),
-        };
-        let values = match text.split_once("..") {
-            Some((low, high)) => {
-                let ends = number(low).zip(number(high));
-                ends.filter(|(low, high)| low <= high && (high - low).is_finite()).map(|(l, h)| Self::Range(l, h))
-            }
-            None => items(text).map(number).collect::<Option<Vec<_>>>().filter(|list| !list.is_empty()).map(Self::List),
-        };
-        values.ok_or_else(|| "use a number, a list like 0.667,1,0.8, or a range like 0..9".into())
-    }
-}
-
-impl Display for Values {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::List(values) => join(values, ",").fmt(f),
-            Self::Range(low, high) => write!(f, "{low}..{high}"),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::settings::Device;
-
-    #[test]
-    fn a_query_survives_the_round_trip() {
-        let query = "model=a%2Fb&device=webgpu&dtype=int8&optimize=none&opset=17&batch=2&threads=1&ignore-cache=1\
-                     &dim.a+%2B+b%26=5&shape.x=1x3&value.ids=0..9&value.scales=0.667%2C1";
-        let (config, errors) = Config::from_query(query);
-        assert_eq!((config.to_query().as_str(), errors), (query, vec![]));
-        assert_eq!(config.inputs.dims["a + b&"], 5);
-        assert_eq!(serde_json::from_value::<Config>(serde_json::to_value(&config).unwrap()).unwrap(), config);
-    }
-
-    #[test]
-    fn values_are_read_as_people_type_them() {
-        let (config, errors) =
-            Config::from_query("?device=CUDA&optimize=o2&shape.x=[1, 3]&value.y=−1..1&until-stable=Off&utm_source=x");
-        assert_eq!((config.device, errors), (Device::Webgpu, vec![]));
-        assert_eq!(config.to_query(), "device=webgpu&optimize=O2&shape.x=1x3&value.y=-1..1");
-    }
-
-    #[test]
-    fn a_bad_value_names_its_parameter() {
-        let cases = [
-            (
-                "dtype=fp8",
-                "The parameter dtype cannot be \"fp8\": use one of source, fp32, fp16, bf16, int8, int8-weights, int8-static, q4, q4f16.",
+            _ => (
+                "it needs",
+                Parameter::find(name).and_then(|(row, _)| row.scopes.iter().find_map(of_row)).unwrap_or(&[]),
             ),
-            ("threads=0", "The parameter threads cannot be \"0\": use a whole number from 1 to 64, or auto."),
-            ("iteration=5", "The parameter iteration cannot be \"5\": there is no such parameter; write iterations."),
-            ("opset=new", "The parameter opset cannot be \"new\": use a whole number from 11 to 23, or source."),
-            ("dim.n=-1", "The parameter dim.n cannot be \"-1\": use a whole number from 0 to 1000000000."),
-        ];
-        for (query, message) in cases {
-            let (config, errors) = Config::from_query(query);
-            assert_eq!((config, errors[0].to_string().as_str()), (Config::default(), message));
-        }
+        };
+        let is_used = jobs.is_empty() || jobs.contains(&self.kind);
+        is_used.then_some(()).ok_or_else(|| ConfigError { needs_job: jobs, ..ConfigError::new(name, value, advice) })
+    }
+
+    /// Holds what a form wrote into the fields to the rules of a link.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        let mut used = self.settings().filter(|(name, value)| self.check_use(name, value).is_ok());
+        used.try_for_each(|(name, value)| Self::default().set(&name, &value))
+    }
+
+    /// The workload that `job` names in place of "benchmark".
+    fn spelled_workload(&self) -> Option<Workload> {
+        let workload = self.config.work.workload;
+        (self.kind == JobKind::Benchmark && matches!(workload, Workload::Generate | Workload::Stream))
+            .then_some(workload)
+    }
+
+    /// A note for each parameter of `query` that is none of ours, and that is neither refused nor a tracker's.
+    pub fn ignored(query: &str) -> Vec<String> {
+        let is_trackers = |name: &str| name.starts_with("utm_") || name.ends_with("clid") || name == "ref";
+        let is_ignored =
+            |name: &String| Parameter::find(name).is_none() && !is_trackers(name) && misspelling(name).is_none();
+        let note = |name: String| {
+            let meant = probably_meant(&name).map(|meant| format!(" Did you mean {meant}?")).unwrap_or_default();
+            format!("The link's parameter {name} is not one of this page's, and was ignored.{meant}")
+        };
+        pairs(query).map(|(name, _)| name).filter(is_ignored).map(note).collect()
+    }
+}
+
+/// As for a [`Job`], without the parameters that are the job's own.
+impl Config {
+    fn in_a_job(&self) -> Job {
+        Job { config: self.clone(), ..Job::default() }
+    }
+
+    pub fn from_query(query: &str) -> (Self, Vec<ConfigError>) {
+        let (job, errors) = Job::from_query(query);
+        (job.config, errors)
+    }
+
+    pub fn to_query(&self) -> String {
+        to_query(self.settings())
+    }
+
+    pub fn settings(&self) -> Vec<Setting> {
+        self.in_a_job().settings().filter(|(name, _)| name != "job").collect()
+    }
+
+    pub fn get(&self, name: &str) -> String {
+        self.in_a_job().get(name)
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), ConfigError> {
+        let mut job = self.in_a_job();
+        job.set(name, value).map(|()| *self = job.config)
+    }
+
+    /// The same, with the default for each parameter that `resets`.
+    pub fn without(&self, resets: impl Fn(&str) -> bool) -> Self {
+        let mut config = self.clone();
+        self.settings().iter().filter(|(name, _)| resets(name)).for_each(|(name, _)| _ = config.set(name, ""));
+        config
+    }
+
+    /// The names of the parameters that are set, each with what `read` finds in one of its scopes.
+    pub fn scoped<T>(&self, read: impl Fn(Scope) -> Option<T>) -> Vec<(String, T)> {
+        let found = |name: &str| Parameter::find(name)?.0.scopes.iter().copied().find_map(&read);
+        self.settings().into_iter().filter_map(|(name, _)| found(&name).map(|found| (name, found))).collect()
+    }
+}
+
+fn plain_names() -> impl Iterator<Item = &'static str> {
+    PARAMETERS.iter().filter(|row| row.family().is_none()).map(|row| row.name)
+}
+
+/// The advice, if `name` is nearly one of ours.
+fn misspelling(name: &str) -> Option<String> {
+    let name = name.to_lowercase();
+    let is_near = |known: &&str| strsim::osa_distance(known, &name) <= usize::from(known.len() > 4);
+    let of_vary = (name.split('.').next() == Some("vary")).then_some("vary.PARAMETER");
+    of_vary.or(plain_names().find(is_near)).map(|known| format!("there is no such parameter; write {known}"))
+}
+
+fn probably_meant(name: &str) -> Option<&'static str> {
+    let name = name.to_lowercase().replace('_', "-");
+    let has_word = |word: &str| format!("-{name}-").contains(&format!("-{word}-"));
+    let by_other_tools = OTHER_TOOLS_WORDS.iter().find(|(words, _)| words.split(' ').any(has_word));
+    let within = plain_names().filter(|known| has_word(known)).max_by_key(|known| known.len());
+    let likeness = |known: &&str| strsim::jaro_winkler(known, &name);
+    let alike = plain_names().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|known| likeness(known) > 0.85);
+    by_other_tools.map(|&(_, ours)| ours).or(within).or(alike)
+}
+
+/// Refuses a setting by which one cell may not differ from another.
+fn check_varied(name: &str, value: &str) -> Result<(), String> {
+    // The source that a cell is judged against has the same files.
+    if !has_scope(name, Scope::Varied) || (name.starts_with("part.") && name.ends_with(".file")) {
+        return Err(format!("\"{name}\" cannot be compared; change one of {}", names_with(&[Scope::Varied])));
+    }
+    Config::default().set(name, value).map_err(|error| format!("{name} cannot be \"{value}\"; {}", error.advice))
+}
+
+/// With commas, those that have any of these scopes.
+pub fn names_with(scopes: &[Scope]) -> String {
+    let rows = PARAMETERS.iter().filter(|row| scopes.iter().any(|scope| row.scopes.contains(scope)));
+    join(&Vec::from_iter(rows.map(|row| row.name)), ", ")
+}
+
+pub(super) fn job_name() -> Field<Job> {
+    let values = format!("one of {}", JOB_NAMES.join(", "));
+    let name = |job: &Job| job.spelled_workload().map_or(job.kind.to_string(), |workload| workload.to_string());
+    Field {
+        values: values.clone(),
+        entries: Box::new(move |job| vec![(String::new(), name(job))]),
+        assign: Box::new(move |job, _, text| {
+            match (text.parse(), text.parse()) {
+                (Ok(JobKind::Benchmark), _) if job.spelled_workload().is_some() => {
+                    job.config.work.workload = Workload::Auto
+                }
+                (Ok(kind), _) => job.kind = kind,
+                (_, Ok(workload @ (Workload::Generate | Workload::Stream))) => {
+                    job.kind = JobKind::Benchmark;
+                    job.config.work.workload = workload;
+                }
+                _ => return Err(format!("use {values}")),
+            }
+            Ok(())
+        }),
+    }
+}
+
+pub(super) fn changes() -> Field<String> {
+    Field {
+        values: "a query, as in dtype=int8&threads=1, which a link has to encode".into(),
+        entries: Box::new(|against| vec![(String::new(), against.clone())]),
+        assign: Box::new(|against, _, text| {
+            pairs(text).try_for_each(|(name, value)| check_varied(&name, &value)).map(|()| *against = text.into())
+        }),
+    }
+}
+
+pub(super) fn varied() -> Field<IndexMap<String, Vec<String>>> {
+    Field {
+        values: "values with commas, as in source,int8".into(),
+        entries: Box::new(|vary| vary.iter().map(|(name, values)| (name.clone(), values.join(","))).collect()),
+        assign: Box::new(|vary, name, text| {
+            let values = text.split(',').map(str::trim).filter(|value| !value.is_empty() || name == "file");
+            values.clone().try_for_each(|value| check_varied(name, value))?;
+            match text {
+                "" => vary.shift_remove(name),
+                _ => vary.insert(name.into(), values.map(String::from).collect()),
+            };
+            Ok(())
+        }),
+    }
+}
+
+pub(super) fn of_parts() -> Field<BTreeMap<String, BTreeMap<String, String>>> {
+    const OWN: [Scope; 2] = [Scope::OfBuild, Scope::OfInputs];
+    Field {
+        values: "as for that parameter".into(),
+        entries: Box::new(|parts| {
+            let all = parts.iter().flat_map(|(part, own)| own.iter().map(move |setting| (part, setting)));
+            all.map(|(part, (name, value))| (format!("{part}.{name}"), value.clone())).collect()
+        }),
+        assign: Box::new(|parts, name, text| {
+            let advice = || format!("write part.NAME. and then one of file, calls, {}", names_with(&OWN));
+            let (part, name) = name.split_once('.').filter(|(part, _)| !part.is_empty()).ok_or_else(advice)?;
+            match name {
+                "calls" => (Field::from(super::syntax::whole(1..=10_000).or("")).assign)(&mut None, "", text)?,
+                "file" => {}
+                _ if !OWN.iter().any(|&scope| has_scope(name, scope)) => return Err(advice()),
+                _ => Config::default().set(name, text).map_err(|error| error.advice)?,
+            }
+            let own = parts.entry(part.into()).or_default();
+            _ = if text.is_empty() { own.remove(name) } else { own.insert(name.into(), text.into()) };
+            parts.retain(|_, own| !own.is_empty());
+            Ok(())
+        }),
     }
 }

@@ -1,6 +1,7 @@
 //! Which outputs hold a model's answers, and of which kind they are.
 
 use contract::format;
+use contract::protocol::UserError;
 use contract::protocol::clues::TaskClues;
 use contract::settings::{Modality, Task};
 use tensor::{Tensor, Tensors};
@@ -39,6 +40,8 @@ pub struct UnfitTask {
     needs: &'static str,
     outputs: String,
 }
+
+impl UserError for UnfitTask {}
 
 impl Head {
     /// `outputs` are the source's, for the whole run.

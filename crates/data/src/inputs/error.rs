@@ -1,5 +1,7 @@
 //! Why no inputs can be made from the settings and the `.npz`.
 
+use contract::protocol::UserError;
+use contract::reports::Remedy;
 use indexmap::IndexSet;
 use tensor::DType;
 
@@ -9,7 +11,7 @@ pub enum InputError {
     NotATensor(String),
     #[error("Input \"{0}\" is of type {1}, which cannot be fed here. Export the model with numeric inputs.")]
     NotNumeric(String, DType),
-    #[error("Input \"{0}\" declares no shape. Set shape.{0} under Inputs, or bring an .npz.")]
+    #[error("Input \"{0}\" declares no shape. It needs shape.{0}.")]
     NoShape(String),
     #[error("Input \"{input}\" must be {declared}, and was given {given}. Correct its shape.")]
     WrongShape { input: String, declared: String, given: String },
@@ -51,6 +53,15 @@ pub enum InputError {
     StrayArray { array: String, inputs: Names },
     #[error("Array \"{0}\" of the .npz {1}")]
     BadArray(String, Misfit),
+}
+
+impl UserError for InputError {
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::NoShape(_) => Some(Remedy::SetShape),
+            _ => None,
+        }
+    }
 }
 
 /// Why an input cannot take a number.

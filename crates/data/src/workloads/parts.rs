@@ -84,7 +84,7 @@ pub fn named<'a>(name: &str, settings: &WorkloadSettings, files: &[&'a str]) -> 
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct PartSpec {
     pub name: String,
     pub path: String,

@@ -84,7 +84,7 @@ pub fn window(inputs: &[Port], plan: &InputPlan) -> Option<(usize, usize)> {
 }
 
 /// With the length of a chunk in milliseconds.
-pub fn script(
+pub fn spec(
     inputs: &[Port],
     outputs: &[Port],
     plan: &InputPlan,

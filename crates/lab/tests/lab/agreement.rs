@@ -39,7 +39,7 @@ fn a_random_model_is_judged_with_the_same_draws_on_both_sides() {
     let finished = noisy.with([npz("inputs.npz", &inputs(&noisy.run("dtype=fp16")))]).run("dtype=fp16");
     let quality = report_of(&finished).quality.as_ref().unwrap();
     assert!(quality.real && quality.agreement.unwrap() > 0.999, "{quality:?}");
-    assert_eq!(finished.reviews[0].review.entries.len(), quality.examples);
+    assert_eq!(finished.review(None).unwrap().review.entries.len(), quality.examples);
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn the_text_of_median_length_is_timed_and_no_text_reaches_the_outcome() {
     let finished = dropped(&[BERT, TOKENIZER]).with([lines]).run("dtype=int8");
     let report = report_of(&finished);
     assert_eq!((judged_and_timed(report).0, report.timed_on()), (3, Data::Text));
-    let entries = &finished.reviews[0].review.entries;
+    let entries = &finished.review(None).unwrap().review.entries.clone();
     let median = entries.iter().find(|entry| entry.name == "mine.txt, line 1").unwrap();
     assert_eq!(report.inputs.inputs[0].shape, [1, median.fed.tokens.len()]);
     assert!(!["zebra", "mine.txt"].iter().any(|word| finished.outcome.to_json().contains(word)));
@@ -49,7 +49,7 @@ fn a_bad_image_is_named_and_left_out_and_the_next_one_is_timed() {
     let finished = dropped(&["examples/classifier/model.onnx"]).with(images).run("");
     let quality = report_of(&finished).quality.as_ref().unwrap();
     assert_eq!((quality.data, quality.examples, quality.left_out), (Data::Images, 1, 1));
-    assert_eq!(finished.reviews[0].review.left_out, ["a.png: It is no PNG."]);
+    assert_eq!(finished.review(None).unwrap().review.left_out, ["a.png: It is no PNG."]);
 }
 
 #[test]

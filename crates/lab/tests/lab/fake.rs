@@ -248,6 +248,10 @@ impl Host for Fake {
         }
     }
 
+    fn text_file(&self, text: &str) -> File {
+        File::new(Bytes::from(text.to_string()))
+    }
+
     fn size(&self, file: &File) -> u64 {
         file.content::<Bytes>().len() as u64
     }

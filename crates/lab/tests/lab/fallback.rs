@@ -1,5 +1,5 @@
-use contract::protocol::{Advice, Failure};
-use contract::reports::{Adapter, CheckStatus};
+use contract::protocol::Failure;
+use contract::reports::{Adapter, CheckStatus, Remedy};
 use contract::settings::{Device, EngineKind};
 use runner::Optimizer;
 
@@ -59,7 +59,7 @@ fn auto_takes_a_hardware_adapter_and_leaves_a_software_one() {
 #[test]
 fn a_refusal_is_not_tried_again_on_the_cpu() {
     let fake = Fake::usual();
-    assert_eq!(fake.failure("device=webgpu&dtype=bf16"), Failure::Refused("No bf16.".into()));
+    assert_eq!(fake.failure("device=webgpu&dtype=bf16"), Failure::Refused("No bf16.".into(), None));
     assert_eq!(fake.requests.take().iter().filter(|request| *request == "Build").count(), 1);
 }
 
@@ -102,7 +102,7 @@ fn a_benchmark_leaves_a_faulty_rten_for_onnx_runtime_and_a_sweep_does_not() {
 #[test]
 fn a_model_that_no_engine_has_room_for_is_refused_before_it_is_traced() {
     let fake = Fake::usual();
-    assert_eq!(fake.failure("model=a/huge&device=cpu").advice(), Some(Advice::FewerWeights));
+    assert_eq!(fake.failure("model=a/huge&device=cpu").remedy(), Some(Remedy::FewerWeights));
     assert_eq!(fake.requests.take(), ["Parse", "Open"]);
     assert_eq!(fake.report("model=a/huge&device=cpu&dtype=int8").check.status, CheckStatus::Passed);
 }

@@ -9,7 +9,7 @@ use contract::protocol::Failure;
 use contract::reports::{Quality, Report, Sweep};
 use tensor::Tensors;
 use workbench_lab::host::File;
-use workbench_lab::{Budgets, Finished, LocalFile, Subject};
+use workbench_lab::{Budgets, Finished, LocalFile, RunFiles, Subject};
 
 use crate::fake::{Fake, Models, Setup, drive, job};
 
@@ -124,16 +124,20 @@ pub fn report_of(finished: &Finished) -> &Report {
     finished.outcome.report().unwrap()
 }
 
+pub fn files_of(finished: &Finished) -> &RunFiles {
+    finished.chosen(None).unwrap().1.unwrap()
+}
+
 pub fn built_model(finished: &Finished) -> Bytes {
-    finished.files.as_ref().unwrap().model.content::<Bytes>().clone()
+    files_of(finished).model.content::<Bytes>().clone()
 }
 
 pub fn inputs(finished: &Finished) -> Tensors {
-    model::npz::read(finished.files.as_ref().unwrap().inputs.content::<Bytes>()).unwrap()
+    model::npz::read(files_of(finished).inputs.content::<Bytes>()).unwrap()
 }
 
 pub fn outputs(finished: &Finished) -> Tensors {
-    model::npz::read(finished.files.as_ref().unwrap().outputs.content::<Bytes>()).unwrap()
+    model::npz::read(files_of(finished).outputs.content::<Bytes>()).unwrap()
 }
 
 /// Those that Python's onnxruntime gave for that folder's `inputs.npz`.

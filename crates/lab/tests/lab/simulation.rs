@@ -10,7 +10,11 @@ fn a_model_that_cannot_be_fetched_is_predicted_from_warm_stand_ins() {
     let finished = Fake::usual().run(&format!("{BLOCKED}&device=cpu")).unwrap();
     let report = finished.outcome.report().unwrap();
     let parts = &report.simulation.as_ref().unwrap().parts;
-    assert!(report.simulated && finished.files.is_none() && parts.iter().all(|part| part.stand_in_ms == INFERENCE_MS));
+    assert!(
+        report.simulated
+            && finished.chosen(None).unwrap().1.is_none()
+            && parts.iter().all(|part| part.stand_in_ms == INFERENCE_MS)
+    );
     assert_eq!(report.latency_ms.mean, parts.iter().map(|part| part.times * INFERENCE_MS).sum::<f64>());
 }
 

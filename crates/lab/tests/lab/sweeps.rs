@@ -108,7 +108,7 @@ fn the_search_finds_the_fastest_build_within_the_limit_and_the_budget() {
                 fake.most_workers.get()
             );
             let (file, _): (Target, f64) =
-                serde_json::from_slice(finished.files.unwrap().model.content::<Bytes>()).unwrap();
+                serde_json::from_slice(finished.chosen(None).unwrap().1.unwrap().model.content::<Bytes>()).unwrap();
             assert_eq!(file.export, winner.config.export);
         }
         assert!(right >= 19, "{right} of 20 at {limit}");

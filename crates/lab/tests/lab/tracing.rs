@@ -1,6 +1,5 @@
-use contract::protocol::Advice;
 use contract::protocol::builder::BuilderRequest;
-use contract::reports::{CheckStatus, State};
+use contract::reports::{CheckStatus, Remedy, State};
 use contract::settings::{Device, EngineKind, Precision};
 
 use crate::fake::*;
@@ -39,10 +38,10 @@ fn what_needs_the_trace_says_so_and_gives_way_to_what_does_not() {
 fn a_failed_run_blames_the_inputs_only_if_the_trace_did_not_run_on_them() {
     let failing = || Setup { engine_fault: |_| Some(Fault::Error), ..Setup::default() };
     let traced = Fake::new(failing()).failure("device=cpu");
-    assert_eq!((traced.advice(), traced.is_the_engines()), (Some(Advice::OtherBuild), false));
+    assert_eq!((traced.remedy(), traced.is_the_engines()), (Some(Remedy::OtherBuild), false));
     let builder_crashes = |request: &BuilderRequest, is_traced| is_traced && matches!(request, BuilderRequest::Bind(_));
     let untraced = Fake::new(Setup { builder_crashes, ..failing() }).failure("device=cpu&runtime=onnxruntime");
-    assert_eq!((untraced.advice(), untraced.is_the_engines()), (Some(Advice::OtherInputs), false));
+    assert_eq!((untraced.remedy(), untraced.is_the_engines()), (Some(Remedy::OtherInputs), false));
 }
 
 #[test]

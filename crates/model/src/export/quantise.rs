@@ -23,11 +23,6 @@ pub use probe::{Probe, SWITCHES};
 use quantised_weights::QuantisedWeights;
 use uses::{Role, Use, Uses};
 
-/// The first opset that has the operators of `precision`.
-pub fn opset(precision: Precision) -> i64 {
-    if precision == Precision::Int8Static { 13 } else { 11 }
-}
-
 /// The values that static quantisation may round. The last layers stay in floats: scores and boxes are read from them,
 /// and 256 steps would show there. That is unless the model has no others.
 pub fn before_a_layer(model: &Model) -> HashSet<String> {

@@ -3,7 +3,7 @@
 use super::ReadError;
 
 const EXPORT: &str = "Export it to ONNX first, with `optimum-cli export onnx` or `torch.onnx.export`.";
-const AS_EXAMPLE: &str = "To use it as an example, give its name the usual ending, and drop it beside a model.";
+const AS_EXAMPLE: &str = "To use it as an example, give its name the usual ending, and bring it with a model.";
 const UNPACK: &str = "Unpack it, and choose the .onnx file inside.";
 
 /// What `bytes` is, if it is recognisably something else.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use contract::protocol::UserError;
 use contract::reports::{Dim, FLOOR, NOTHING_TO_TIME};
 use indexmap::IndexSet;
 use tensor::{DType, Tensor, Tensors};
@@ -30,6 +31,8 @@ pub enum CutError {
     #[error("The inputs' values choose the branch of its If node {0}. Profile the modules inside it instead.")]
     SpansAChoice(String),
 }
+
+impl UserError for CutError {}
 
 /// Knows which nodes each module holds. Make one, and cut many modules with it.
 pub struct Cutter<'a> {

@@ -154,7 +154,7 @@ fn each_dtype_changes_what_is_stored() {
         assert_eq!(precision::stored(&wide), Storage::Fp32);
         for (dtype, share) in [(Fp16, 0.55), (Bf16, 0.55), (Int8, 0.7)] {
             let (built, _) = build(&source, Optimize::O1, dtype, None);
-            assert!(dtype == Int8 || Some(precision::stored(&built)) == dtype.storage(), "{name} in {dtype}");
+            assert!(dtype == Int8 || Some(precision::stored(&built)) == dtype.row().storage, "{name} in {dtype}");
             let ratio = built.graph.size().bytes as f64 / wide.graph.size().bytes as f64;
             assert!(ratio < share, "{name} in {dtype} is {ratio} of fp32");
         }

@@ -1,5 +1,6 @@
 //! A profile as files for other tools.
 
+use contract::reports::Report;
 use serde_json::json;
 use strum::VariantArray;
 
@@ -9,6 +10,25 @@ use crate::table::{self, Cell};
 impl Profile {
     /// A row for the whole model, and one for each module that the run chose.
     pub fn to_csv(&self) -> String {
+        table::to_csv(&self.table())
+    }
+
+    /// The same for a report, with those of all its steps.
+    pub fn csv_of(report: &Report) -> String {
+        let table = |report: &Report| Self::new(report.module_tree.clone(), &report.modules).table();
+        let mut rows: Vec<Vec<Cell>> = Vec::new();
+        for step in report.steps.iter().filter(|step| !step.report.module_tree.modules.is_empty()) {
+            let own = table(&report.of_step(step)).into_iter().enumerate().skip(usize::from(!rows.is_empty()));
+            rows.extend(
+                own.map(|(at, row)| {
+                    row.into_iter().chain([if at == 0 { "step" } else { &step.name }.into()]).collect()
+                }),
+            );
+        }
+        table::to_csv(&if report.steps.is_empty() { table(report) } else { rows })
+    }
+
+    fn table(&self) -> Vec<Vec<Cell>> {
         let title = |column: &Column| match column {
             Column::P50 | Column::P95 => format!("{column} ms"),
             Column::Flops | Column::Gflops => column.to_string(),
@@ -29,7 +49,7 @@ impl Profile {
             row
         };
         let chosen = (0..self.tree.modules.len()).filter(|&at| at == 0 || self.result(at).is_some());
-        table::to_csv(&std::iter::once(header).chain(chosen.map(row)).collect::<Vec<_>>())
+        std::iter::once(header).chain(chosen.map(row)).collect()
     }
 
     /// The icicle chart in speedscope's format, as one run of the whole model. `None` when nothing was timed.

@@ -78,7 +78,7 @@ struct Step<'a> {
 }
 
 impl Stage {
-    fn feed(&self, engine: &mut impl Engine, &Step { new, past, encoded }: &Step) -> Result<(), EngineError> {
+    fn feed(&self, parts: &mut Parts<'_, impl Engine>, &Step { new, past, encoded }: &Step) -> Result<(), EngineError> {
         for Input { name, dtype, rank, supply } in &self.inputs {
             let values: Vec<i64> = match supply {
                 Supply::Ids => new.to_vec(),
@@ -91,7 +91,7 @@ impl Stage {
                 Supply::Encoded | Supply::Given => continue,
             };
             let shape = Vec::from_iter((1..=*rank).map(|axis| if axis == *rank { values.len() } else { 1 }));
-            engine.feed(name, &Tensor::i64s(&shape, values).cast(*dtype))?;
+            parts.feed(self.part, name, &Tensor::i64s(&shape, values).cast(*dtype))?;
         }
         Ok(())
     }
@@ -112,12 +112,12 @@ impl Stage {
 }
 
 impl Generation {
-    pub(super) async fn run_workload<E: Engine>(
+    pub(super) async fn run<E: Engine>(
         &self,
         parts: &mut Parts<'_, E>,
         stopwatch: &mut Stopwatch<'_, impl Clock>,
         given: &Tensors,
-        run_workload: &RunWorkload,
+        call: &RunWorkload,
         mut run: WorkloadRun,
     ) -> Result<WorkloadRun, EngineError> {
         let prompt =
@@ -130,18 +130,18 @@ impl Generation {
             run.encoder_ms = stopwatch.lap(encode).await?;
         }
         sequence.extend(&run.tokens);
-        let most = run_workload.forced.as_ref().map_or(self.most_tokens, Vec::len);
-        while !run.is_over && run_workload.pauses_at.is_none_or(|count| run.tokens.len() < count) {
+        let most = call.forced.as_ref().map_or(self.most_tokens, Vec::len);
+        while !run.is_over && call.pauses_at.is_none_or(|count| run.tokens.len() < count) {
             let made = run.tokens.len();
             let mut logits = Vec::new();
             let mut token = 0;
             let step = async {
-                logits = self.step(parts, &sequence, made, run.encoded).await?;
+                logits = self.step(parts, &sequence, made, most, run.encoded).await?;
                 token = self.choose(&mut logits, made)?;
                 Ok::<_, EngineError>(())
             };
             run.steps_ms.push(stopwatch.lap(step).await?);
-            let forced = run_workload.forced.as_ref().and_then(|forced| forced.get(made).copied());
+            let forced = call.forced.as_ref().and_then(|forced| forced.get(made).copied());
             run.gaps.extend(forced.map(|forced| gap(&logits, token, forced)));
             run.tokens.push(token);
             sequence.push(forced.unwrap_or(token));
@@ -158,17 +158,16 @@ impl Generation {
         given: &Tensors,
         prompt: &[i64],
     ) -> Result<usize, EngineError> {
-        let engine = parts.get(encoder.part)?;
         for Input { name, dtype, .. } in encoder.supplied(Supply::Given) {
-            given.get(name).map(|tensor| engine.feed(name, &tensor.cast(*dtype))).transpose()?;
+            given.get(name).map(|tensor| parts.feed(encoder.part, name, &tensor.cast(*dtype))).transpose()?;
         }
-        encoder.feed(engine, &Step { new: prompt, past: 0, encoded: 0 })?;
-        engine.fetch(Some(std::slice::from_ref(&encoder.result)))?;
-        engine.run().await?;
-        let states = engine.read(&encoder.result).await?;
+        encoder.feed(parts, &Step { new: prompt, past: 0, encoded: 0 })?;
+        parts.get(encoder.part)?.fetch(Some(std::slice::from_ref(&encoder.result)))?;
+        parts.run(encoder.part, "encoder", 0, 1).await?;
+        let states = parts.get(encoder.part)?.read(&encoder.result).await?;
         for decoder in [&self.decoder].into_iter().chain(&self.with_past) {
             for Input { name, dtype, .. } in decoder.supplied(Supply::Encoded) {
-                parts.get(decoder.part)?.feed(name, &states.cast(*dtype))?;
+                parts.feed(decoder.part, name, &states.cast(*dtype))?;
             }
         }
         Ok(states.shape.get(1).copied().unwrap_or(1))
@@ -180,31 +179,34 @@ impl Generation {
         parts: &mut Parts<'_, E>,
         sequence: &[i64],
         made: usize,
+        most: usize,
         encoded: usize,
     ) -> Result<Vec<f32>, EngineError> {
         let later = self.with_past.as_ref().unwrap_or(&self.decoder);
         let stage = if made == 0 { &self.decoder } else { later };
         // With no cache, all the tokens are fed each time.
         let past = if made == 0 || later.caches.is_empty() { 0 } else { sequence.len() - 1 };
-        let engine = parts.get(stage.part)?;
         for Cache { input, dtype, empty, .. } in stage.caches.iter().filter(|_| made == 0) {
-            engine.feed(input, &Tensor::zeros(*dtype, empty))?;
+            parts.feed(stage.part, input, &Tensor::zeros(*dtype, empty))?;
         }
-        stage.feed(engine, &Step { new: &sequence[past..], past, encoded })?;
+        stage.feed(parts, &Step { new: &sequence[past..], past, encoded })?;
         let fresh = || later.caches.iter().filter(|cache| made == 0 || !cache.is_constant);
         if made < 2 {
-            engine.fetch(Some(&Vec::from_iter(
+            parts.get(stage.part)?.fetch(Some(&Vec::from_iter(
                 [&stage.result].into_iter().chain(fresh().map(|cache| &cache.output)).cloned(),
             )))?;
         }
-        engine.run().await?;
-        let logits = engine.read(&stage.result).await?;
+        match made {
+            0 => parts.run(stage.part, "prefill", 0, 1).await?,
+            _ => parts.run(stage.part, "decode", made - 1, most - 1).await?,
+        }
+        let logits = parts.get(stage.part)?.read(&stage.result).await?;
         for Cache { input, output, dtype, .. } in fresh() {
             if stage.part == later.part {
-                parts.get(stage.part)?.carry(output, input)?;
+                parts.carry(stage.part, output, input).await?;
             } else {
                 let cache = parts.get(stage.part)?.read(output).await?;
-                parts.get(later.part)?.feed(input, &cache.cast(*dtype))?;
+                parts.feed(later.part, input, &cache.cast(*dtype))?;
             }
         }
         let width = logits

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tensor::{DType, Tensor, Tensors};
 
+use super::Parts;
 use crate::timing::{Clock, Stopwatch};
 use crate::{Engine, EngineError};
 
@@ -43,9 +44,9 @@ impl Stream {
     }
 
     /// Returns each chunk's time, and the outputs of all.
-    pub(super) async fn run_workload(
+    pub(super) async fn run(
         &self,
-        engine: &mut impl Engine,
+        parts: &mut Parts<'_, impl Engine>,
         stopwatch: &mut Stopwatch<'_, impl Clock>,
         given: &Tensors,
     ) -> Result<(Vec<f64>, Tensors), EngineError> {
@@ -55,8 +56,8 @@ impl Stream {
             wave.as_ref().map_or(self.synthetic_chunks, |wave| wave.len().div_ceil(self.window - self.overlap));
         self.states
             .iter()
-            .try_for_each(|state| engine.feed(&state.input, &Tensor::zeros(state.dtype, &state.shape)))?;
-        engine.fetch(None)?;
+            .try_for_each(|state| parts.feed(0, &state.input, &Tensor::zeros(state.dtype, &state.shape)))?;
+        parts.get(0)?.fetch(None)?;
         let mut times = Vec::with_capacity(chunks);
         let mut made = vec![Vec::new(); self.outputs.len()];
         for at in 0..chunks {
@@ -67,12 +68,15 @@ impl Stream {
                 Tensor::f32s(&self.shape, noise.clone())
             });
             let step = async {
-                engine.feed(&self.input, &chunk.cast(self.dtype))?;
-                engine.run().await?;
+                parts.feed(0, &self.input, &chunk.cast(self.dtype))?;
+                parts.run(0, "chunk", at, chunks).await?;
                 for (output, all) in self.outputs.iter().zip(&mut made) {
-                    all.push(engine.read(output).await?);
+                    all.push(parts.get(0)?.read(output).await?);
                 }
-                self.states.iter().try_for_each(|state| engine.carry(&state.output, &state.input))
+                for state in &self.states {
+                    parts.carry(0, &state.output, &state.input).await?;
+                }
+                Ok(())
             };
             times.push(stopwatch.lap(step).await?);
         }

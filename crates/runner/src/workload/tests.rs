@@ -69,9 +69,7 @@ fn run_all<const N: usize>(
 ) -> [(WorkloadRun, Option<Tensors>); N] {
     let mut workload = Workload::new(vec![0, 1], spec, given);
     let mut engines = [(); 2].map(|()| Some(Summing::default()));
-    calls.map(|run_workload| {
-        pollster::block_on(workload.run_workload(&mut engines, &Ticking(0.0.into()), &run_workload)).unwrap()
-    })
+    calls.map(|call| pollster::block_on(workload.run(&mut engines, &Ticking(0.0.into()), &call)).unwrap())
 }
 
 fn stage(part: usize, has_cache: bool) -> Stage {
@@ -129,4 +127,18 @@ fn a_stream_overlaps_pads_and_starts_afresh() {
     {
         assert_eq!((run.steps_ms.len(), outputs.unwrap()["sum"].to_f32s()), (3, vec![3.0, 12.0, 21.0]));
     }
+}
+
+#[test]
+fn a_run_records_the_inputs_of_its_prefill_and_of_the_step_in_its_middle() {
+    let spec = WorkloadSpec::Generation(generation(stage(0, true), None).into());
+    let mut workload = Workload::new(vec![0], spec, Tensors::new());
+    let call = RunWorkload { records: 1, ..RunWorkload::default() };
+    let (run, _) =
+        pollster::block_on(workload.run(&mut [Some(Summing::default())], &Ticking(0.0.into()), &call)).unwrap();
+    let steps = Vec::from_iter(run.recorded.iter().map(|step| (step.name.as_str(), step.calls)));
+    assert_eq!((steps, &run.tokens[..]), (vec![("prefill", 1), ("decode", 4)], &[3, 6, 2, 4, 8][..]));
+    let feeds =
+        std::iter::from_fn(|| workload.take_feeds()).map(|feeds| ["x", "past"].map(|name| feeds[name].to_f32s()));
+    assert_eq!(Vec::from_iter(feeds), [[vec![1.0, 2.0], vec![]], [vec![2.0], vec![12.0]]]);
 }

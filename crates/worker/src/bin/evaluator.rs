@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use call::Reply;
 use contract::format::count;
-use contract::protocol::Failure;
 use contract::protocol::evaluator::{EvaluatorRequest, MOST_PIXELS};
+use contract::protocol::{Failure, UserError};
 use evaluator::{Content, Evaluator, Pixels};
 use js_sys::Uint8Array;
 use port::worker::{answer, read};
@@ -36,6 +36,8 @@ enum PartError {
     #[error("It has {0} × {1} pixels, and the most is {most}. Make it smaller.", most = count(MOST_PIXELS))]
     LargeImage(usize, usize),
 }
+
+impl UserError for PartError {}
 
 #[wasm_bindgen]
 pub async fn handle(message: JsValue) {

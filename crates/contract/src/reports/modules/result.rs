@@ -23,6 +23,9 @@ pub struct ModuleResult {
     pub whole_p95_ms: Option<f64>,
     /// Why it has no time.
     pub error: Option<String>,
+    /// Of a workload, the step that it ran in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
 }
 
 impl ModuleResult {

@@ -94,7 +94,7 @@ fn evaluator() -> Program {
             |part: Bytes| if are_images { decode_png(&part).map(Content::Image) } else { Some(Content::Bytes(part)) };
         Ok(match parts.into_iter().map(content).collect() {
             Some(contents) => block_on(request.answer(&mut evaluator, contents)),
-            None => call::encode(Err::<Reply<()>, _>(Failure::Refused("It is no PNG.".into()))),
+            None => call::encode(Err::<Reply<()>, _>(Failure::Refused("It is no PNG.".into(), None))),
         })
     })
 }

@@ -139,10 +139,6 @@ impl BuilderCalls for FakeBuilder {
         Ok((self.builds[id].as_ref().unwrap().built.record.file_bytes * 9 / 10).into())
     }
 
-    async fn pack_kit(&mut self, _: PackKit, _: Vec<Bytes>) -> Answer<()> {
-        unreachable!("the fake site has no kit")
-    }
-
     async fn pack(&mut self, Pack(paths): Pack, _: Vec<Bytes>) -> Answer<()> {
         Ok(Reply::of(Part::Buffer(vec![paths.join(" ").into()])))
     }
@@ -165,7 +161,7 @@ impl BuilderCalls for FakeBuilder {
             return Err(NoTrace::Crashed(crash).stops(target.engine));
         }
         if target.export.dtype == Precision::Bf16 {
-            return Err(Failure::Refused("No bf16.".into()));
+            return Err(Failure::Refused("No bf16.".into(), None));
         }
         let artifact = Bytes::from(self.key_of(&target));
         let (factor, _, file_bytes) = traits(&target);
@@ -176,7 +172,7 @@ impl BuilderCalls for FakeBuilder {
         }
         let record = BuildRecord {
             file_bytes,
-            floats: target.export.dtype.storage().unwrap_or(Storage::Fp32),
+            floats: target.export.dtype.row().storage.unwrap_or(Storage::Fp32),
             ..BuildRecord::default()
         };
         let cost_ms = INFERENCE_MS * factor * if self.opened.hash.ends_with("model.onnx") { 1.0 } else { 0.3 };
@@ -269,7 +265,7 @@ impl BuilderCalls for FakeBuilder {
     }
 
     async fn tap(&mut self, _: Tap, _: Vec<Bytes>) -> Answer<Built> {
-        Err(Failure::Refused("No taps.".into()))
+        Err(Failure::Refused("No taps.".into(), None))
     }
 
     async fn diverge(&mut self, _: Diverge, _: Vec<Bytes>) -> Answer<Divergence> {

@@ -1,0 +1,12 @@
+//! What is learnt of a trial beside its time. Each analysis works on a workload's steps or its score, so it is written
+//! once for all workloads.
+
+pub(crate) mod agreement;
+pub(crate) mod calibration;
+mod drawing;
+pub(crate) mod modules;
+mod operators;
+pub(crate) mod profile;
+pub(crate) mod ranking;
+
+pub use drawing::Drawing;

@@ -1,0 +1,101 @@
+//! Sets a build's answers beside those of its source, on the same engine.
+
+use contract::protocol::{Failure, UserError};
+use contract::settings::{BuildOptions, Config, Device, EngineOptimize, Optimize, Runtime};
+use runner::Optimizer;
+
+use super::calibration::set_aside;
+use crate::host::Runners;
+use crate::parts::{ModelSet, RunPurpose};
+use crate::trial::{Trial, TrialLoader};
+use crate::workload::{Score, Source};
+
+#[derive(Debug, thiserror::Error)]
+#[error("The source fails its own output check on this engine. {0}")]
+struct WrongSource(String);
+
+impl UserError for WrongSource {}
+
+/// The model as it came, kept loaded from one use to the next. It has a worker of its own, so that it and a build need
+/// not fit in one memory.
+#[derive(Default)]
+pub(crate) struct SourceTrial {
+    trial: Option<Trial>,
+    /// How many times it has been loaded, where there are several builds to score.
+    loads: Option<usize>,
+}
+
+impl SourceTrial {
+    pub fn for_many_builds() -> Self {
+        Self { trial: None, loads: Some(0) }
+    }
+
+    /// On `config`'s inputs, and on that runtime and device where it runs there.
+    pub(super) async fn get(
+        &mut self,
+        models: &mut ModelSet,
+        config: &Config,
+        place: (Runtime, Device, Optimizer),
+    ) -> Result<Source<'_>, Failure> {
+        let (runtime, device, optimizer) = place;
+        let config = Config {
+            export: BuildOptions { optimize: Optimize::None, ..BuildOptions::default() },
+            // With no passes the engine's optimizer would be off too, which only makes the wait longer.
+            engine_optimize: if optimizer == Optimizer::Off { EngineOptimize::None } else { EngineOptimize::Extended },
+            runtime,
+            device,
+            ignore_cache: true,
+            work: config.work.unbuilt(),
+            ..config.clone()
+        };
+        let trial = match self.trial.take().filter(|trial| trial.config == config && !trial.has_lost_a_builder()) {
+            Some(trial) => trial,
+            None => {
+                models.lab.step("Loading the source, to compare its answers");
+                let trial = TrialLoader::new(models, &Runners::default(), RunPurpose::Auxiliary)
+                    .load_on_any_runtime(&config)
+                    .await?;
+                trial.check.failure().map_or(Ok(()), |reason| Err(WrongSource(reason.into())))?;
+                self.loads = self.loads.map(|loads| loads + 1);
+                trial
+            }
+        };
+        let trial = self.trial.insert(trial);
+        Ok(Source { workload: &*trial.workload, parts: &trial.parts, id: self.loads })
+    }
+}
+
+/// Gives `trial` its agreement. It may be of another file than `models` are. One that is calibrated or `is_mixed` is not
+/// scored on the examples that made it so.
+pub(crate) async fn measure(models: &mut ModelSet, source: &mut SourceTrial, trial: &mut Trial, is_mixed: bool) {
+    let start = trial.lab.now();
+    trial.agreement.score = Box::pin(score(models, source, trial, is_mixed)).await.transpose();
+    trial.agreement.ms = trial.lab.now() - start;
+}
+
+async fn score(
+    models: &mut ModelSet,
+    source: &mut SourceTrial,
+    trial: &mut Trial,
+    is_mixed: bool,
+) -> Result<Option<Score>, Failure> {
+    let is_calibrated = is_mixed || trial.parts.iter().any(|part| part.config.export.precision().row().needs_examples);
+    let mut used = Vec::new();
+    if let Some(examples) = trial.workload.examples().filter(|_| is_calibrated) {
+        let info = &examples.evaluator().await?.info;
+        used = set_aside(info.count, info.typical);
+        trial.agreement.is_timed_input_used = info.count == 1;
+    }
+    if !trial.workload.is_scored().await? {
+        return Ok(None);
+    }
+    trial.keep_memory().await?;
+    let source = match trial.parts.iter().all(|part| part.quality.as_ref().is_some_and(|quality| quality.is_source)) {
+        true => None,
+        false => {
+            let place = (trial.engine().row().runtime, trial.device(), trial.parts[0].options.optimizer);
+            Some(source.get(models, &trial.config, place).await?)
+        }
+    };
+    trial.workload.score(&trial.parts, source, used).await.map(Some)
+}

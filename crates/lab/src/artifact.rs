@@ -1,0 +1,138 @@
+//! What a user takes away. The page and the command get every artifact from [`export`].
+
+mod kit;
+mod module;
+
+use contract::protocol::builder::Pack;
+use contract::protocol::companions::Kind;
+use contract::protocol::{Failure, UserError};
+use contract::reports::Report;
+use contract::settings::{Artifact, Runtime};
+use results::names::{built_model, stem};
+use results::shipping::{Layout, ShippedPart};
+use results::snippets;
+
+use crate::host::{File, Lab};
+use crate::outcome::Finished;
+use crate::source::Subject;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("No build was recommended for that runtime.")]
+    NoWinner,
+    #[error("Only a run that was just measured has its files. Run it again.")]
+    NoFiles,
+    #[error("Transformers.js needs the model's config.json. Bring that file with the model.")]
+    NoConfig,
+    #[error("Transformers.js needs one decoder for all steps, and this one is in two files. Use decoder_model_merged.")]
+    SplitDecoder,
+    #[error(
+        "A kit runs one inference of one file on the Rust CPU engine. Time that, with runtime=rust and device=cpu."
+    )]
+    NoKit,
+    #[error("The code is for ONNX Runtime Web, and this ran on another engine. Set runtime=onnxruntime.")]
+    NoSnippet,
+    #[error("The operators were not timed. Set operators=1, and see the warnings.")]
+    NoTrace,
+}
+
+impl UserError for Unavailable {}
+
+/// An artifact that can be had. Making its files may take a while.
+#[derive(Clone)]
+pub struct Export {
+    /// As one file.
+    pub name: String,
+    /// That file, where the run has made it.
+    pub file: Option<File>,
+    /// Of a text.
+    pub text: Option<String>,
+    /// Of a folder, the files by their paths in it.
+    files: Vec<(String, File)>,
+    /// Of a folder whose files are the engine's: the build, and the report that timed it.
+    kit: Option<(File, Box<Report>)>,
+    /// Of a folder for Transformers.js, the code that loads it.
+    pub snippet: Option<String>,
+}
+
+impl Export {
+    fn named(name: String) -> Self {
+        Self { name, file: None, text: None, files: Vec::new(), kit: None, snippet: None }
+    }
+}
+
+/// Of a benchmark, or of `runtime`'s winner in a search.
+pub fn export(finished: &Finished, runtime: Option<Runtime>, artifact: Artifact) -> Result<Export, Unavailable> {
+    let (report, files) = finished.chosen(runtime).ok_or(Unavailable::NoWinner)?;
+    let run_files = || files.ok_or(Unavailable::NoFiles);
+    let (parts, builds): (Vec<ShippedPart>, Vec<File>) =
+        files.into_iter().flat_map(|files| files.parts.clone()).unzip();
+    let with_ending = |ending: &str| Export::named(format!("{}.{ending}", stem(&report.model)));
+    Ok(match artifact {
+        Artifact::Model => {
+            let files =
+                parts.into_iter().map(|part| part.file_name).zip(builds).filter(|_| !report.parts.is_empty()).collect();
+            Export { file: Some(run_files()?.model.clone()), files, ..Export::named(built_model(report)) }
+        }
+        Artifact::Inputs => Export { file: Some(run_files()?.inputs.clone()), ..with_ending("inputs.npz") },
+        Artifact::Outputs => Export { file: Some(run_files()?.outputs.clone()), ..with_ending("outputs.npz") },
+        Artifact::Transformers => {
+            let model = finished.subject.as_ref().and_then(Subject::model).ok_or(Unavailable::NoFiles)?;
+            let has_config = model.companions.iter().any(|file| Kind::of(&file.path) == Some(Kind::Config));
+            has_config.then_some(()).ok_or(Unavailable::NoConfig)?;
+            let layout = Layout::of(finished.outcome.model(), report, &parts).ok_or(Unavailable::SplitDecoder)?;
+            let mut files = Vec::from_iter(layout.files.iter().map(|file| file.path.clone()).zip(builds));
+            for companion in &model.companions {
+                let name = Kind::usual_name(&companion.path).filter(|name| files.iter().all(|(path, _)| path != name));
+                files.extend(name.map(|name| (name, companion.file.clone())));
+            }
+            Export {
+                files,
+                snippet: snippets::transformers_js(report, &layout),
+                ..Export::named(format!("{}.zip", layout.folder))
+            }
+        }
+        Artifact::Kit => {
+            results::kit::applies_to(report).then_some(()).ok_or(Unavailable::NoKit)?;
+            let kit = Some((run_files()?.model.clone(), report.clone().into()));
+            Export { kit, ..Export::named(format!("{}.zip", results::kit::folder(report))) }
+        }
+        Artifact::Snippet => {
+            let spec = if report.config.work.is_whole() { run_files()?.loop_spec.as_ref() } else { None };
+            Export {
+                text: Some(snippets::onnxruntime(report, &parts, spec).ok_or(Unavailable::NoSnippet)?),
+                ..with_ending("js")
+            }
+        }
+        Artifact::Trace if report.operators.is_empty() => return Err(Unavailable::NoTrace),
+        Artifact::Trace => Export { text: Some(results::operators::to_trace(report)), ..with_ending("trace.json") },
+    })
+}
+
+impl Lab {
+    /// By their paths in its folder. An artifact that is no folder is one file, under its name.
+    pub async fn files_of(&self, export: &Export) -> Result<Vec<(String, File)>, Failure> {
+        match &export.kit {
+            Some((build, report)) => kit::files(self, build, report).await,
+            None if export.files.is_empty() => {
+                Ok(Vec::from_iter(self.lone_file(export).map(|file| (export.name.clone(), file))))
+            }
+            None => Ok(export.files.clone()),
+        }
+    }
+
+    /// A folder is zipped.
+    pub async fn file_of(&self, export: &Export) -> Result<File, Failure> {
+        if let Some(file) = self.lone_file(export) {
+            return Ok(file);
+        }
+        let folder = export.name.trim_end_matches(".zip");
+        let (paths, files) =
+            self.files_of(export).await?.into_iter().map(|(path, file)| (format!("{folder}/{path}"), file)).unzip();
+        self.spawn_builder()?.file(Pack(paths), files).await
+    }
+
+    fn lone_file(&self, export: &Export) -> Option<File> {
+        export.file.clone().or_else(|| Some(self.host.text_file(export.text.as_ref()?)))
+    }
+}

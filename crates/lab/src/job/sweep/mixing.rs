@@ -1,0 +1,123 @@
+//! Where a quantised build misses the agreement alone, tries it with its costliest layers kept in a higher precision.
+
+use contract::reports::{Cell, MOST_CELLS, Ranking, State, Warning};
+use contract::settings::{KeepAs, Precision, SearchGoal};
+
+use super::SweepRun;
+use super::admission::Limits;
+use super::cells::setting;
+
+impl SweepRun<'_> {
+    /// Adds a cell after `last`, the last of its runtime, if one is worth trying.
+    pub(super) async fn add_mixed_build(&mut self, last: usize, limits: Limits) {
+        let cells = &self.sweep.cells;
+        let (base, tried) = match cells[last].mixed_from {
+            Some(base) if self.misses_agreement_alone(last, limits) => {
+                (base, cells.iter().filter(|cell| cell.mixed_from == Some(base)).count())
+            }
+            Some(_) => return,
+            None => match self.most_promising_miss(last, limits) {
+                Some(base) => (base, 0),
+                None => return,
+            },
+        };
+        let mut cell = Cell { mixed_from: Some(base), ..cells[base].unrun() };
+        let may_be_small = limits.size_counts()
+            && cell.config.export.dtype.is_coarser_than_weights()
+            && self.weights_alone_agree(limits);
+        if may_be_small && cell.config.export.keep.is_none() {
+            cell.config.export.keep_as = KeepAs::Int8Weights;
+        }
+        let rankings = self.rankings(base, &cell, limits).await;
+        if rankings.iter().all(|ranking| ranking.kept.len() <= tried) || self.sweep.cells.len() >= MOST_CELLS {
+            return;
+        }
+        cell.settings.retain(|(name, _)| name != "keep-as");
+        for ranking in rankings {
+            let name = ranking.part.as_ref().map_or("keep".into(), |part| format!("part.{part}.keep"));
+            // Where the examples ask for all of a part's layers, all but the cheapest is the nearest that can be built.
+            let count = ranking
+                .kept
+                .get(tried)
+                .or(ranking.kept.last())
+                .copied()
+                .unwrap_or(ranking.layers.len().saturating_sub(1));
+            let lists = [cell.config.get(&name), ranking.keep(count)];
+            let keep = Vec::from_iter(lists.into_iter().filter(|list| !list.is_empty())).join(",");
+            if !keep.is_empty() && cell.config.set(&name, &keep).is_ok() {
+                cell.settings.retain(|(own, _)| *own != name);
+                cell.settings.push((name, keep));
+            }
+        }
+        let keep_as = cell.config.export.keep_as;
+        cell.settings.extend((keep_as != KeepAs::Source).then(|| setting("keep-as", &keep_as.to_string())));
+        self.sweep.cells.insert(last + 1, cell);
+    }
+
+    fn misses_agreement_alone(&self, cell: usize, limits: Limits) -> bool {
+        let cell = &self.sweep.cells[cell];
+        let agreement =
+            cell.quality().filter(|quality| quality.real && quality.examples > 1).and_then(|quality| quality.agreement);
+        let fits = cell.report.as_ref().is_some_and(|report| limits.too_large(report.build.file_bytes).is_none());
+        matches!(cell.state, State::Dropped(_))
+            && fits
+            && agreement.zip(limits.least_agreement()).is_some_and(|(own, least)| own < least)
+    }
+
+    fn most_promising_miss(&self, last: usize, limits: Limits) -> Option<usize> {
+        let is_ours = |&cell: &usize| {
+            let own = &self.sweep.cells[cell];
+            own.variant().is_none()
+                && own.config.export.dtype.is_quantised()
+                && self.runtime(cell) == self.runtime(last)
+        };
+        let cost = |cell: usize| match limits.goal {
+            SearchGoal::Speed => self.sweep.latency_ms(cell).unwrap_or(f64::MAX),
+            SearchGoal::Size => {
+                self.sweep.cells[cell].report.as_ref().map_or(f64::MAX, |report| report.build.file_bytes as f64)
+            }
+        };
+        let missed = (0..=last).filter(is_ours).filter(|&cell| self.misses_agreement_alone(cell, limits));
+        let eligible = self.sweep.measured().filter(|&(cell, ..)| self.runtime(cell) == self.runtime(last));
+        let to_beat = eligible.map(|(cell, ..)| cost(cell)).fold(f64::INFINITY, f64::min);
+        // Keeping layers only adds to its cost.
+        let hopeful = missed.filter(|&cell| cost(cell) < to_beat);
+        let first = (0..=last).find(|&cell| self.runtime(cell) == self.runtime(last));
+        let unquantised = match limits.goal {
+            SearchGoal::Speed => first.map_or(0.0, cost),
+            SearchGoal::Size => self.loader.file_bytes() as f64,
+        };
+        // A few layers hold most of the loss, so the share to keep grows more slowly than the share to undo.
+        let once_mixed = |cell: usize| {
+            let agreement = self.sweep.cells[cell].quality().and_then(|quality| quality.agreement).unwrap_or_default();
+            let to_undo = (limits.least_agreement().unwrap_or_default() - agreement) / (1.0 - agreement);
+            cost(cell) + to_undo.powi(2) * (unquantised - cost(cell)).max(0.0)
+        };
+        hopeful.min_by(|&a, &b| once_mixed(a).total_cmp(&once_mixed(b)))
+    }
+
+    /// Whether 8-bit weights were seen to be fine enough for the layers that are kept.
+    fn weights_alone_agree(&self, limits: Limits) -> bool {
+        let of_weights = self.sweep.cells.iter().filter(|cell| cell.config.export.dtype == Precision::Int8Weights);
+        of_weights
+            .filter_map(|cell| cell.quality()?.agreement)
+            .any(|agreement| Some(agreement) >= limits.least_agreement())
+    }
+
+    /// It is measured once for each build, whichever runtime asks.
+    async fn rankings(&mut self, base: usize, mixed: &Cell, limits: Limits) -> Vec<Ranking> {
+        let build = (mixed.config.export.clone(), mixed.config.work.clone());
+        if let Some((_, rankings)) = self.rankings.iter().find(|(known, _)| *known == build) {
+            return rankings.clone();
+        }
+        let start = self.lab.now();
+        self.lab.step(format!("Measuring the layers of {}", mixed.label()));
+        let ranked = self.loader.rank(&mixed.config, limits.least_agreement().unwrap_or_default()).await;
+        self.ranking_ms += self.lab.now() - start;
+        let ranked = ranked.map_err(|failure| self.sweep.warnings.push(Warning::NotRanked(failure.to_string()).into()));
+        let rankings = Vec::from_iter(ranked.into_iter().flatten().map(|ranking| Ranking { cell: base, ..ranking }));
+        self.sweep.rankings.extend(rankings.clone());
+        self.rankings.push((build, rankings.clone()));
+        rankings
+    }
+}

@@ -1,0 +1,94 @@
+//! The lab's door: from a job to its outcome, with the files that go with that.
+
+use std::rc::Rc;
+
+use contract::protocol::{Failure, UserError};
+use contract::reports::{Outcome, Remedy, Report};
+use contract::settings::{Config, Job, JobKind, Runtime};
+
+use crate::host::Lab;
+use crate::job::benchmark::{self, Benchmarked};
+use crate::job::simulation;
+use crate::job::sweep::{self, Swept};
+use crate::source::Subject;
+use crate::trial::RunFiles;
+use crate::workload::Reviewed;
+
+/// A run is named by its cell in a sweep, and by `None` in a benchmark.
+pub struct Finished {
+    pub outcome: Outcome,
+    /// What it was run on, unless it was saved.
+    pub subject: Option<Subject>,
+    /// Of a real benchmark, and of each winner.
+    pub(crate) files: Vec<(Option<usize>, RunFiles)>,
+    reviews: Vec<(Option<usize>, Rc<Reviewed>)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("job={0} needs the model itself, and this one is only simulated.")]
+struct NeedsTheModel(String);
+
+impl UserError for NeedsTheModel {
+    fn remedy(&self) -> Option<Remedy> {
+        Some(Remedy::LocalFile)
+    }
+}
+
+impl Lab {
+    pub async fn run(&self, subject: &Subject, job: &Job) -> Result<Finished, Failure> {
+        job.validate()?;
+        // An outcome is passed around, and a signed URL's query is a secret.
+        let model = job.config.model.as_deref().map(|model| hub::without_query(model).into());
+        let job = &Job { config: Config { model, ..job.config.clone() }, ..job.clone() }.resolved();
+        let lab = &self.starting_now();
+        let finished = match subject {
+            Subject::Model { model, examples } if job.kind == JobKind::Benchmark => {
+                let Benchmarked { report, files, review } = benchmark::run(lab, model, examples, &job.config).await?;
+                let reviews = Vec::from_iter(review.map(|review| (None, review)));
+                Finished { files: vec![(None, files)], reviews, ..Outcome::from(report).into() }
+            }
+            Subject::Model { model, examples } => {
+                let Swept { sweep, winners, reviews } = sweep::run(lab, model, examples, job).await?;
+                let files = winners.into_iter().map(|(cell, files)| (Some(cell), files)).collect();
+                let reviews = reviews.into_iter().map(|(cell, review)| (Some(cell), review)).collect();
+                Finished { files, reviews, ..Outcome::from(sweep).into() }
+            }
+            Subject::Unfetched(model) if job.get("job") == JobKind::Benchmark.to_string() => {
+                Outcome::from(simulation::run(lab, model, &job.config).await?).into()
+            }
+            Subject::Unfetched(_) => return Err(NeedsTheModel(job.get("job")).into()),
+        };
+        Ok(Finished { subject: Some(subject.clone()), ..finished })
+    }
+
+    /// A search times no operators. This benchmarks a winner's build again, with them.
+    pub async fn profile(&self, subject: &Subject, winner: &Report) -> Result<Finished, Failure> {
+        let mut subject = subject.clone();
+        if let Subject::Model { model, .. } = &mut subject
+            && let Some(file) = winner.config.file.as_deref().filter(|_| winner.model.hash != model.opened.hash)
+        {
+            *model = self.open_neighbour(model, file, &winner.config).await?;
+        }
+        self.run(&subject, &Job { config: Config { operators: true, ..winner.config.clone() }, ..Job::default() }).await
+    }
+}
+
+impl From<Outcome> for Finished {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, subject: None, files: Vec::new(), reviews: Vec::new() }
+    }
+}
+
+impl Finished {
+    /// The benchmark's run, or that runtime's winner. With no runtime, the first that is recommended.
+    pub fn chosen(&self, runtime: Option<Runtime>) -> Option<(&Report, Option<&RunFiles>)> {
+        let (cell, report) = self.outcome.chosen(runtime)?;
+        Some((report, self.files.iter().find(|(own, _)| *own == cell).map(|(_, files)| files)))
+    }
+
+    /// Of that cell of its sweep, or with none of its report.
+    pub fn review(&self, cell: Option<usize>) -> Option<Rc<Reviewed>> {
+        let cell = cell.or_else(|| Some(self.outcome.sweep()?.winner()?.0));
+        self.reviews.iter().find(|(own, _)| *own == cell).map(|(_, review)| review.clone())
+    }
+}

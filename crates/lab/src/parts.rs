@@ -1,0 +1,15 @@
+//! The parts of a workload: which files they are, and from each file to a build that is loaded, run once and checked.
+
+mod loading;
+mod model_set;
+mod part;
+mod report;
+mod resolve;
+mod session;
+
+pub(crate) use loading::{LoadRequest, Loading, Made, RunPurpose};
+pub(crate) use model_set::{BoundPart, ModelSet};
+pub(crate) use part::Part;
+pub(crate) use resolve::has_own_inputs;
+pub use resolve::suited;
+pub(crate) use session::{BoundModel, Session};

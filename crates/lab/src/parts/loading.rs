@@ -1,0 +1,149 @@
+//! From a config to a build, reused or made, that an engine is loading.
+
+use std::rc::Rc;
+
+use contract::protocol::builder::{Build, BuildFile, Key, RunReference, Target};
+use contract::protocol::{Failure, Room};
+use contract::reports::Warning;
+use contract::reports::cache::{CacheMode, CacheUse};
+use contract::settings::{Config, Device, Kernels, Lowering, Workload};
+use data::workloads::decoding;
+use futures::future::OptionFuture;
+use runner::calls::{Load, Loaded};
+use runner::{LoadOptions, Optimizer};
+
+use super::Session;
+use crate::host::{HeldBuild, Pending, Placement, Runner, Runners, Store, concurrently, pending};
+
+/// Why a model is loaded.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RunPurpose {
+    /// The user waits for it, watches its text come, and may download it.
+    Benchmark,
+    /// It is set beside other loads, so nothing else may run while it loads, and it makes as many tokens as they do.
+    Comparison,
+    /// It serves another: as its source, a module or a step of it, or a stand-in.
+    Auxiliary,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct LoadRequest<'a> {
+    pub placement: Placement,
+    /// The part's own.
+    pub config: &'a Config,
+    /// One that the session has cut.
+    pub module: Option<&'a str>,
+    pub purpose: RunPurpose,
+    pub runners: &'a Runners,
+}
+
+pub(crate) struct Loading {
+    pub made: Made,
+    pub options: LoadOptions,
+    pub load: Pending<Result<(Rc<Runner>, Loaded), Failure>>,
+}
+
+pub(crate) struct Made {
+    pub build: HeldBuild,
+    pub cache: CacheUse,
+    pub ms: f64,
+    pub not_cached: Option<Warning>,
+    /// Where a new build is to be stored, and under which label.
+    store: Option<(Box<dyn Store>, String)>,
+}
+
+impl Loading {
+    pub async fn start(session: &Session, request: LoadRequest<'_>) -> Result<Self, Failure> {
+        let LoadRequest { placement, config, module, runners, .. } = request;
+        let Placement { engine, device, .. } = placement;
+        let Session { lab, model, .. } = session;
+        if module.is_none() {
+            lab.step(format!("Building for {engine}"));
+            model.footprint.at(config.export.precision()).room_on(engine, device)?;
+        }
+        let optimizer = if placement.spares_optimizer { Optimizer::Off } else { config.optimizer() };
+        let target = Target {
+            module: module.map(String::from),
+            export: config.export.clone(),
+            engine,
+            // Ours are fusions too, so they go with the engine's own.
+            kernels: if optimizer == Optimizer::Off { Kernels::Stock } else { config.kernels },
+            may_split: config.device == Device::Split && engine.row().lowering == Lowering::Gpu,
+        };
+        let made = Made::build(session, target, CacheMode::of(config)).await?;
+        let built = &made.build.built;
+        if placement.computes_in_fp16(built) && !session.adapter.as_ref().is_ok_and(|adapter| adapter.shader_f16) {
+            return Err(Failure::NoShaderF16(engine));
+        }
+        let carries_a_cache = config.work.workload == Workload::Generate;
+        let options = LoadOptions {
+            webgpu: device == Device::Webgpu,
+            optimizer,
+            saves_memory: built.footprint.room_on(engine, device)? == Room::Tight,
+            resident: if carries_a_cache { decoding::presents(&model.identity.summary) } else { Vec::new() },
+            is_profiled: false,
+        };
+        let host = lab.host.clone();
+        let start = runners.get(&host, placement);
+        let call = Load(options.clone());
+        let files = concurrently(made.build.engine_files(), start.clone()).await?;
+        let load = pending(async move {
+            let runner = start.await?;
+            host.quiet().await;
+            let (loaded, _) = runner.call(call, files).await?;
+            Ok((runner, loaded))
+        });
+        Ok(Self { made, options, load })
+    }
+}
+
+impl Made {
+    pub async fn build(session: &Session, target: Target, mode: CacheMode) -> Result<Self, Failure> {
+        let Session { lab, builder, .. } = session;
+        if target.export.precision().row().needs_examples {
+            session.send_calibration().await?;
+        }
+        let start = lab.now();
+        let label = target.label();
+        let key = builder.ask(Key(target.clone())).await?;
+        let store = if mode == CacheMode::Ignore { None } else { Some(lab.host.store().await) };
+        let (store, not_cached) = match store.transpose() {
+            Ok(store) => (store, None),
+            Err(error) => (None, Some(Warning::NotCached(error))),
+        };
+        let cached = match &store {
+            Some(store) if mode == CacheMode::Reuse => store.get(&key).await,
+            _ => None,
+        };
+        let (built, _) = builder.call(Build { target }, Vec::from_iter(cached)).await?;
+        Ok(Self {
+            cache: CacheUse { state: mode.state(built.reused), key },
+            ms: lab.now() - start,
+            store: store.filter(|_| !built.reused).map(|store| (store, label)),
+            not_cached,
+            build: HeldBuild::new(builder, built),
+        })
+    }
+
+    /// Stores a new build, runs its reference, and copies out its download if that is wanted. The builder can do all
+    /// that while an engine loads. Returns the reference's time, and why the build could not be stored.
+    pub(super) async fn background_tasks(
+        &self,
+        session: &Session,
+        wants_download: bool,
+    ) -> Result<(f64, Option<Warning>), Failure> {
+        let Self { build, store, cache, .. } = self;
+        let identity = &session.model.identity;
+        // A repo's downloads are listed under its id, before any hash is known.
+        let model = if identity.hub.is_some() { identity.name.clone() } else { identity.label() };
+        let artifact = OptionFuture::from(store.as_ref().map(|_| build.file(BuildFile::Artifact))).await.transpose()?;
+        let to_store = store.as_ref().zip(artifact.as_ref());
+        let storing = to_store.map(|((store, label), artifact)| store.put(&cache.key, &model, label, artifact));
+        let in_builder = async {
+            let ((), ms) = session.lab.timed(build.builder.ask(RunReference(build.built.id))).await?;
+            OptionFuture::from(wants_download.then(|| build.model())).await.transpose().map(|_| ms)
+        };
+        let (stored, reference_ms) = futures::join!(OptionFuture::from(storing), in_builder);
+        Ok((reference_ms?, stored.and_then(Result::err).map(Warning::NotCached)))
+    }
+}

@@ -1,0 +1,219 @@
+//! One build, loaded on one engine, run once and checked.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use contract::protocol::Failure;
+use contract::protocol::builder::{BuildFile, CheckOutputs, Checked, Rebind};
+use contract::protocol::clues::TaskClues;
+use contract::reports::cache::CacheUse;
+use contract::reports::{Check, Data, Notice, Phases, Quality};
+use contract::settings::{Config, Device, Reference};
+use data::workloads::parts::PartSpec;
+use runner::{LoadOptions, Optimizer};
+
+use super::{BoundModel, LoadRequest, Loading, RunPurpose, Session};
+use crate::host::{File, HeldBuild, Lab, Placement, Runner, Runners};
+
+/// Dropping it frees the build and the loaded model, inside workers that may go on with others.
+pub(crate) struct Part {
+    pub lab: Lab,
+    pub spec: PartSpec,
+    pub model: Rc<BoundModel>,
+    pub config: Config,
+    pub build: HeldBuild,
+    pub cache: CacheUse,
+    pub placement: Placement,
+    pub options: LoadOptions,
+    pub runner: Rc<Runner>,
+    pub slot: usize,
+    pub check: Check,
+    /// On the inputs that it is timed on.
+    pub quality: Option<Quality>,
+    pub phases_ms: Phases,
+    /// What its worker's peak memory grew by, where there are several parts.
+    pub memory_bytes: u64,
+    /// Until then, the browser may still be compiling its engine.
+    pub warm_at_ms: f64,
+    /// Those of its cache and of its first check.
+    pub(super) warnings: Vec<Notice>,
+    /// The length of the output that is a sound, if one is.
+    pub(super) sound_samples: Option<usize>,
+    pub(super) is_module: bool,
+    seeded_slot: Cell<Option<usize>>,
+}
+
+/// While it lasts, a random model answers with fixed draws.
+pub(crate) struct FixedDraws<'a>(&'a Part);
+
+impl Part {
+    /// There or not at all. `preloaded` is a load for this request that began before the inputs were made.
+    pub async fn load(
+        session: &mut Session,
+        request: LoadRequest<'_>,
+        preloaded: Option<Loading>,
+    ) -> Result<Self, Failure> {
+        let LoadRequest { placement, module, runners, .. } = request;
+        session.revive().await?;
+        // Unboxed, this large future would be part of every job's, and be copied down the stack.
+        let mut part = Box::pin(Self::attempt(session, request, preloaded)).await;
+        if let Err(Failure::BuilderCrashed(crash)) = &part
+            && placement.engine.row().does_without_trace()
+            && module.is_none()
+            && session.give_up_trace(crash).await?
+        {
+            part = Box::pin(Self::attempt(session, request, None)).await;
+        }
+        if placement.device == Device::Webgpu && matches!(part, Err(Failure::Engine(..))) {
+            runners.retire_gpu();
+        }
+        part.map_err(|failure| match failure {
+            Failure::Engine(..) | Failure::EngineCrashed(..) if !session.is_traced() => {
+                Failure::Untraced(failure.into())
+            }
+            failure => failure,
+        })
+    }
+
+    async fn attempt(session: &Session, request: LoadRequest<'_>, preloaded: Option<Loading>) -> Result<Self, Failure> {
+        let LoadRequest { placement, config, module, purpose, .. } = request;
+        let Session { lab, model, .. } = session;
+        let Loading { made, options, load } = match preloaded {
+            Some(mut loading) => {
+                let built = &mut loading.made.build.built;
+                *built = session.builder.ask(Rebind(built.id)).await?;
+                loading
+            }
+            None => Loading::start(session, request).await?,
+        };
+        let step = |doing: String| module.is_none().then(|| lab.step(doing));
+        step(format!("Loading on {}", placement.engine));
+        let tasks = made.background_tasks(session, purpose == RunPurpose::Benchmark);
+        let (loaded, done) =
+            if purpose == RunPurpose::Comparison { (load.await, tasks.await) } else { futures::join!(load, tasks) };
+        let (runner, loaded) = loaded?;
+        let mut part = Self {
+            lab: lab.clone(),
+            spec: PartSpec::default(),
+            model: model.clone(),
+            config: config.clone(),
+            phases_ms: Phases {
+                build: made.ms,
+                start: runner.started.start_ms,
+                load: loaded.load_ms,
+                ..model.phases_ms.clone()
+            },
+            build: made.build,
+            cache: made.cache,
+            placement,
+            options,
+            runner,
+            slot: loaded.slot,
+            check: Check::default(),
+            quality: None,
+            memory_bytes: 0,
+            warm_at_ms: 0.0,
+            warnings: Vec::new(),
+            sound_samples: None,
+            is_module: module.is_some(),
+            seeded_slot: Cell::new(None),
+        };
+        let (reference_ms, not_stored) = done?;
+        part.warnings.extend(made.not_cached.or(not_stored).map(Into::into));
+        part.phases_ms.check = reference_ms;
+        part.phases_ms.first_run = part.first_run().await?;
+        step("Checking the outputs".into());
+        let of_seeded = if part.build.built.is_random { part.run_seeded().await.ok().flatten() } else { None };
+        let checked = part.check_outputs(of_seeded, model.clues.clone().filter(|_| module.is_none())).await?;
+        part.check = checked.check;
+        part.warnings.extend(checked.warnings);
+        part.set_quality(checked.quality);
+        Ok(part)
+    }
+
+    /// Returns its time.
+    async fn first_run(&mut self) -> Result<f64, Failure> {
+        self.runner.feed(self.slot, &self.build).await?;
+        let ms = self.runner.run_once(self.slot).await?;
+        let Placement { engine, device, .. } = self.placement;
+        if device == Device::Cpu {
+            self.warm_at_ms = self.lab.host.first_use_ms(engine) + engine.row().cold_ms;
+        }
+        Ok(ms)
+    }
+
+    /// Loads its build afresh on a worker of `runners`, and returns the time of its first run.
+    pub async fn reload(&mut self, runners: &Runners) -> Result<f64, Failure> {
+        let runner = runners.get(&self.lab.host, self.placement).await?;
+        // The worker that it leaves ends with its last part. Meanwhile this one has no model to unload.
+        std::mem::replace(&mut self.runner, runner).unload(std::mem::replace(&mut self.slot, usize::MAX));
+        self.slot = self.runner.load(self.options.clone(), self.build.engine_files().await?).await?;
+        self.first_run().await
+    }
+
+    /// So that a build and its source draw alike.
+    pub async fn with_fixed_draws(&self) -> Result<FixedDraws<'_>, Failure> {
+        if self.build.built.is_random {
+            self.seeded_slot.set(Some(self.load_seeded(&self.runner).await?));
+        }
+        Ok(FixedDraws(self))
+    }
+
+    pub fn answering_slot(&self) -> usize {
+        self.seeded_slot.get().unwrap_or(self.slot)
+    }
+
+    /// Returns its slot.
+    async fn load_seeded(&self, runner: &Runner) -> Result<usize, Failure> {
+        runner.load(self.options.clone(), vec![self.build.file(BuildFile::SeededModel).await?]).await
+    }
+
+    /// It has a worker of its own, since this one's memory is reported.
+    async fn run_seeded(&self) -> Result<Option<File>, Failure> {
+        let runner = Runners::default().get(&self.lab.host, self.placement).await?;
+        let slot = self.load_seeded(&runner).await?;
+        runner.feed(slot, &self.build).await?;
+        runner.run_once(slot).await?;
+        runner.outputs(slot).await
+    }
+
+    /// Compares the last run's outputs with the reference. What follows from the build alone is known already.
+    pub async fn check_again(&mut self) -> Result<(), Failure> {
+        let Checked { check, .. } = self.check_outputs(None, None).await?;
+        self.check = Check { build_error: self.check.build_error.take(), ..check };
+        Ok(())
+    }
+
+    /// With `clues` it finds the agreement too.
+    async fn check_outputs(&mut self, of_seeded: Option<File>, clues: Option<TaskClues>) -> Result<Checked, Failure> {
+        let outputs = self.runner.outputs(self.slot).await?;
+        let is_plain = self.placement.device == Device::Cpu && self.options.optimizer == Optimizer::Off;
+        // With no optimizer, rten's own reference could not disagree with it.
+        let lost_its_reference = self.placement.spares_optimizer && self.placement.engine.row().is_reference;
+        let reference = if lost_its_reference { Reference::Onnxruntime } else { self.config.reference };
+        let call = CheckOutputs { build: self.build.built.id, is_plain, reference, clues };
+        let checking = self.build.builder.call(call, outputs.into_iter().chain(of_seeded).collect());
+        let ((checked, _), ms) = self.lab.timed(checking).await?;
+        self.sound_samples = checked.sound_samples.or(self.sound_samples);
+        self.phases_ms.check += ms;
+        Ok(checked)
+    }
+
+    /// `quality` is on the inputs that it is timed on.
+    pub fn set_quality(&mut self, quality: Option<Quality>) {
+        let data = self.model.timed_on;
+        self.quality = quality.map(|quality| Quality { data, real: data != Data::Synthetic, ..quality });
+    }
+}
+
+impl Drop for FixedDraws<'_> {
+    fn drop(&mut self) {
+        self.0.seeded_slot.take().into_iter().for_each(|slot| self.0.runner.unload(slot));
+    }
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        self.runner.unload(self.slot);
+    }
+}

@@ -1,0 +1,239 @@
+//! A prefill and then greedy steps, after an encoder if there is one.
+
+mod prompt;
+
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use contract::protocol::Failure;
+use contract::reports::{self, Check, Data, Notice, Report, Warning, WarningKind};
+use contract::settings::{Config, Lowering, Task, USUAL_NEW_TOKENS};
+use data::workloads::parts::{DECODER, ENCODER, WITH_PAST};
+use data::workloads::{WorkloadError, decoding};
+use runner::calls::RunWorkload;
+use runner::workload::{self, Cache, WorkloadRun, WorkloadSpec};
+
+use super::looping::{self, InputSource, Loop, Ran, WorkloadInput, typical, typical_steps_ms};
+use super::{Answer, Score, Source, Step, Workload, joining};
+use crate::host::Event;
+use crate::parts::{BoundPart, ModelSet, Part, RunPurpose, has_own_inputs};
+use crate::source::{ExampleSet, TokenizerClient};
+
+pub(super) struct Generation {
+    tokens: Loop,
+    spec: workload::Generation,
+    /// The part that runs first.
+    lead: usize,
+    tokenizer: Rc<TokenizerClient>,
+    /// All but its times.
+    made: reports::Generation,
+}
+
+impl Generation {
+    pub async fn plan(
+        models: &ModelSet,
+        parts: &[BoundPart],
+        config: &Config,
+        purpose: RunPurpose,
+    ) -> Result<Self, Failure> {
+        let tokenizer = models.tokenizer.clone().expect("the parts were found for a generation");
+        let part = |name: &str| parts.iter().position(|part| part.spec.name == name);
+        let summary = |at: usize| &parts[at].model.identity.summary;
+        let decoder = part(DECODER).ok_or(WorkloadError::NoDecoder)?;
+        let lead = part(ENCODER).unwrap_or(decoder);
+        let stage = |at: usize| decoding::decoder(at, summary(at), &parts[at].model.bound.plan, summary(decoder));
+        let known = tokenizer.generation_config().await?;
+        let mut spec = workload::Generation {
+            encoder: part(ENCODER).map(|at| decoding::encoder(at, summary(at))),
+            decoder: stage(decoder)?,
+            with_past: part(WITH_PAST).map(stage).transpose()?,
+            prompt: None,
+            start: Some(known.start.clone()).filter(|start| !start.is_empty()).unwrap_or(vec![0]),
+            most_tokens: config.work.max_new_tokens.unwrap_or(USUAL_NEW_TOKENS),
+            ends: known.ends.clone(),
+            suppressed: known.suppressed.clone(),
+            suppressed_first: known.suppressed_first.clone(),
+        };
+        let has_sizes = has_own_inputs(&config.of_part(&parts[lead].spec.name, lead == 0));
+        let (data, words) = prompt::choose(&mut spec, &parts[lead], has_sizes, &tokenizer).await?;
+        let ends = if purpose == RunPurpose::Comparison { Vec::new() } else { spec.ends.clone() };
+        let timed = WorkloadSpec::Generation(workload::Generation { ends, ..spec.clone() }.into());
+        let input = WorkloadInput { spec: timed, source: InputSource::Bound(lead) };
+        let tokens = Loop::new(input, data, parts[lead].model.examples.clone(), purpose);
+        let made = reports::Generation { prompted_by: words.into(), ..reports::Generation::default() };
+        Ok(Self { tokens, spec, lead, tokenizer, made })
+    }
+
+    /// A text ends where the model ends it.
+    async fn input_for(&self, parts: &[Part], example: Option<usize>) -> Result<WorkloadInput, Failure> {
+        let mut spec = self.spec.clone();
+        let mut source = self.tokens.input.source;
+        if let Some((example, examples)) = example.zip(self.examples()) {
+            match examples.line(example).await? {
+                Some(line) => spec.prompt = Some(self.tokenizer.prompt(line, parts[0].config.work.raw_prompt).await?),
+                None => source = InputSource::Example(example, self.lead),
+            }
+        }
+        Ok(WorkloadInput { spec: WorkloadSpec::Generation(spec.into()), source })
+    }
+
+    /// A token at a time, so that the user sees the text come. The timed runs go undisturbed.
+    async fn run_in_sight(&mut self, parts: &[Part]) -> Result<f64, Failure> {
+        let lab = &parts[0].lab;
+        self.tokens.set_up(parts, &self.tokens.input).await?;
+        lab.step("Generating");
+        let mut run = WorkloadRun::default();
+        while !run.is_over {
+            // Each answer repeats all the steps so far, so a long text comes in longer pieces.
+            let pauses_at = Some(run.tokens.len() + 1 + run.tokens.len() / 200);
+            (run, _) = looping::run(parts, RunWorkload { pauses_at, ..RunWorkload::default() }).await?;
+            lab.send(Event::Text(self.tokenizer.decode(&run.tokens).await?));
+        }
+        Ok(self.tokens.keep(vec![run]))
+    }
+
+    fn caches(&self) -> &[Cache] {
+        &self.spec.with_past.as_ref().unwrap_or(&self.spec.decoder).caches
+    }
+
+    async fn note_first_run(&mut self, first: WorkloadRun, widens: bool) -> Result<(), Failure> {
+        let length = first.begun_with + first.tokens.len() - 1;
+        let bytes = |cache: &Cache| {
+            let dtype = if widens { cache.dtype.on_cpu() } else { cache.dtype };
+            dtype.bytes_for(decoding::cache_elements(cache, length, first.encoded))
+        };
+        self.made = reports::Generation {
+            prompt_tokens: first.prompt_tokens,
+            text: self.tokenizer.decode(&first.tokens).await?,
+            has_ended: first.tokens.last().is_some_and(|last| self.spec.ends.contains(last)),
+            first_context: first.begun_with,
+            cache_bytes: self.caches().iter().map(bytes).sum(),
+            token_ids: first.tokens,
+            ..self.made.clone()
+        };
+        Ok(())
+    }
+
+    fn add_times(&self, made: &mut reports::Generation, report: &mut Report, runs: &[&WorkloadRun]) {
+        let Some(last) = runs.first() else { return };
+        let steps = last.steps_ms.len();
+        let later_ms = |run: &WorkloadRun| run.steps_ms[1..].iter().sum::<f64>();
+        let encoder_ms = typical(runs, |run| Some(run.encoder_ms));
+        let prefill_ms = typical(runs, |run| Some(run.steps_ms[0]));
+        let each_ms =
+            typical(runs, |run| (run.steps_ms.len() > 1).then(|| later_ms(run) / (run.steps_ms.len() - 1) as f64));
+        made.steps_ms = typical_steps_ms(runs);
+        made.encoder_ms = (last.encoded > 0).then_some(encoder_ms);
+        made.first_token_ms = typical(runs, |run| Some(run.encoder_ms + run.steps_ms[0]));
+        made.prefill_tokens_per_second =
+            if prefill_ms > 0.0 { made.first_context as f64 * 1000.0 / prefill_ms } else { 0.0 };
+        made.tokens_per_second = (steps > 1 && each_ms > 0.0).then(|| 1000.0 / each_ms);
+        let decode_ms = typical(runs, |run| Some(later_ms(run)));
+        let times = report.parts.iter().map(|part| match part.name.as_str() {
+            ENCODER => (1, encoder_ms),
+            WITH_PAST => (steps - 1, decode_ms),
+            _ if self.spec.with_past.is_some() => (1, prefill_ms),
+            _ => (steps, prefill_ms + decode_ms),
+        });
+        let times = times.collect();
+        joining::add_times(report, times);
+    }
+}
+
+#[async_trait(?Send)]
+impl Workload for Generation {
+    async fn start(&mut self, parts: &[Part]) -> Result<Option<f64>, Failure> {
+        let is_first = self.tokens.first.is_none();
+        let ms = match is_first && self.tokens.purpose == RunPurpose::Benchmark {
+            true => Some(self.run_in_sight(parts).await?),
+            false => self.tokens.start(parts).await?,
+        };
+        if let Some(first) = self.tokens.first.clone().filter(|_| is_first) {
+            self.note_first_run(first, parts[0].placement.engine.row().lowering == Lowering::Cpu).await?;
+        }
+        Ok(ms)
+    }
+
+    async fn time(&mut self, parts: &[Part], samples: usize, runs_per_sample: usize) -> Result<Vec<f64>, Failure> {
+        self.tokens.time(parts, samples, runs_per_sample).await
+    }
+
+    async fn check(&mut self, parts: &mut [Part]) -> Result<Check, Failure> {
+        let compare = async |_: &Part, (run, _): Ran, tolerance: f64, _: &mut Check| {
+            // Each of two logits may be off by the tolerance.
+            let wrong = run.gaps.iter().position(|&gap| gap > 2.0 * tolerance);
+            self.made.near_ties = run.gaps.iter().filter(|&&gap| gap > 0.0 && wrong.is_none()).count();
+            Ok(wrong.map(|at| {
+                format!("New token {} is not the one that the reference chooses, and is no near tie.", at + 1)
+            }))
+        };
+        self.tokens.check(parts, compare).await
+    }
+
+    async fn answer(
+        &self,
+        parts: &[Part],
+        example: Option<usize>,
+        forced: Option<Vec<i64>>,
+    ) -> Result<Answer, Failure> {
+        let call = RunWorkload { forced, ..RunWorkload::default() };
+        Ok(self.tokens.run_once(parts, &self.input_for(parts, example).await?, call).await?.0)
+    }
+
+    async fn is_scored(&self) -> Result<bool, Failure> {
+        Ok(true)
+    }
+
+    async fn score(&self, parts: &[Part], source: Option<Source<'_>>, set_aside: Vec<usize>) -> Result<Score, Failure> {
+        let Some(source) = source else {
+            return Ok(Score { quality: self.tokens.of_source(Task::Tokens), ..Score::default() });
+        };
+        let is_own_prompt = self.tokens.data == Data::Text && parts[0].config.work.prompt.is_some();
+        let timed = self.examples().filter(|all| all.are_own() && !is_own_prompt).map(|all| all.timed_example());
+        let sides = [Source { workload: self, parts, id: None }, source];
+        let (quality, right) = self.tokens.score(Task::Tokens, sides, timed, &set_aside).await?;
+        Ok(Score { quality, source_text: Some(self.tokenizer.decode(&right.tokens).await?), review: None })
+    }
+
+    async fn steps(&self, parts: &[Part], example: Option<usize>, records: usize) -> Result<Vec<Step>, Failure> {
+        // Only with its tokens known can the steps be spaced evenly.
+        let forced = Some(match example {
+            Some(_) => self.answer(parts, example, None).await?.tokens,
+            None => self.made.token_ids.clone(),
+        });
+        let call = RunWorkload { forced, records, ..RunWorkload::default() };
+        Ok(self.tokens.run_once(parts, &self.input_for(parts, example).await?, call).await?.1)
+    }
+
+    fn describe(&self, parts: &[Part], samples_ms: &[f64], runs_per_sample: usize, score: Option<&Score>) -> Report {
+        let lead = parts[self.lead].report();
+        let mut report = Report {
+            timed_on: Some(self.tokens.data),
+            sound: lead.sound,
+            inputs: lead.inputs,
+            ..joining::report(parts, None)
+        };
+        let mut made =
+            reports::Generation { source_text: score.and_then(|score| score.source_text.clone()), ..self.made.clone() };
+        self.add_times(&mut made, &mut report, &self.tokens.timed_runs(samples_ms, runs_per_sample));
+        report.quality = score.map(|score| score.quality.clone()).or(report.quality);
+        report.warnings.extend(self.caches().is_empty().then(|| Warning::NoCache.into()));
+        // The sizes that were guessed are those of the check, unless they are the lead's and it is fed them.
+        let is_fed = self.spec.prompt.is_none();
+        let is_of_sizes = |notice: &Notice| notice.is(WarningKind::GuessedSizes) || notice.is(WarningKind::SizeFound);
+        report.warnings.retain(|notice| !is_of_sizes(notice) || (is_fed && lead.warnings.contains(notice)));
+        report.inputs.axes.retain(|_| is_fed);
+        report.inputs.items_per_run = made.token_ids.len() as u64;
+        report.inputs.unit = "tokens/s".into();
+        report.gpu_read_backs = report.gpu_read_backs.map(|_| made.token_ids.len());
+        Report { generation: Some(made), ..report }
+    }
+
+    fn examples(&self) -> Option<&Rc<ExampleSet>> {
+        self.tokens.examples.as_ref()
+    }
+
+    fn loop_spec(&self) -> Option<WorkloadSpec> {
+        Some(WorkloadSpec::Generation(self.spec.clone().into()))
+    }
+}

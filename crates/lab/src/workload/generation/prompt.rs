@@ -1,0 +1,57 @@
+//! What a generation starts from: the user's prompt, their examples, a built-in sentence, or synthetic ids.
+
+use contract::protocol::Failure;
+use contract::protocol::evaluator::Encode;
+use contract::reports::Data;
+use data::workloads::{WorkloadError, decoding};
+use runner::workload::Generation;
+
+use crate::parts::BoundPart;
+use crate::source::TokenizerClient;
+
+const USUAL_QUESTION: &str = "Explain in a few sentences why the sky is blue.";
+const USUAL_OPENING: &str = "The sky is blue because";
+
+/// Gives `spec` its prompt or its start. `lead` is the part that runs first. Returns what its input is made of, and the
+/// same in words.
+pub(super) async fn choose(
+    spec: &mut Generation,
+    lead: &BoundPart,
+    has_sizes: bool,
+    tokenizer: &TokenizerClient,
+) -> Result<(Data, &'static str), Failure> {
+    let model = &lead.model;
+    let settings = &lead.config.work;
+    let takes_text = decoding::takes_ids(&model.identity.summary);
+    let known = tokenizer.generation_config().await?;
+    let text = match (settings.prompt.clone(), &model.examples) {
+        (Some(_), _) if !known.has_tokenizer => return Err(WorkloadError::NoTokenizer.into()),
+        (Some(prompt), _) if !takes_text => {
+            spec.start = tokenizer.encode(Encode::Bare(prompt)).await?;
+            None
+        }
+        (Some(_), _) if has_sizes => {
+            let why = "the prompt sets them. Remove one or the other";
+            return Err(WorkloadError::Setting("A size or a value of an input", why).into());
+        }
+        (Some(prompt), _) => Some((prompt, Data::Text, "your prompt")),
+        (None, Some(examples)) if model.timed_on == Data::Text => {
+            examples.line(examples.timed_example()).await?.map(|line| (line, Data::Text, Data::Text.as_timed()))
+        }
+        _ if takes_text && known.has_tokenizer && model.timed_on == Data::Synthetic && !has_sizes => {
+            let usual = if known.has_template && !settings.raw_prompt { USUAL_QUESTION } else { USUAL_OPENING };
+            Some((usual.into(), Data::BuiltIn, "a built-in prompt"))
+        }
+        _ => None,
+    };
+    let mut chosen = (model.timed_on, model.timed_on.as_timed());
+    if let Some((text, data, words)) = text {
+        chosen = (data, words);
+        spec.prompt = Some(tokenizer.prompt(text, settings.raw_prompt).await?);
+    }
+    let begun_with = if spec.encoder.is_some() { Some(&spec.start) } else { spec.prompt.as_ref() }.map_or(1, Vec::len);
+    match known.most_positions.filter(|&most| begun_with + spec.most_tokens > most + 1) {
+        Some(most) => Err(WorkloadError::TooLong(begun_with, spec.most_tokens, most).into()),
+        None => Ok(chosen),
+    }
+}
