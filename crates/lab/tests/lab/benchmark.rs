@@ -14,9 +14,9 @@ fn it_loads_and_feeds_once_and_checks_before_and_after_the_timing() {
     );
     assert_eq!((report.warnings, fake.workers.get(), fake.ended_busy.get()), (vec![], 0, 0));
     let mut steps = fake.requests.take();
-    steps.retain(|step| ["Load", "Feed", "Run", "Judge"].contains(&step.as_str()));
+    steps.retain(|step| ["Load", "Feed", "Run", "CheckOutputs"].contains(&step.as_str()));
     steps.dedup();
-    assert_eq!(steps, ["Load", "Feed", "Run", "Judge", "Run", "Judge"]);
+    assert_eq!(steps, ["Load", "Feed", "Run", "CheckOutputs", "Run", "CheckOutputs"]);
 }
 
 #[test]
