@@ -1,3 +1,4 @@
+use contract::reports::Boxes;
 use contract::settings::{Modality, Task};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;

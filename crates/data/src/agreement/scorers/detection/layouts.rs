@@ -1,10 +1,12 @@
 //! How detectors lay their boxes out, and how each layout is read.
 
 use contract::protocol::clues::TaskClues;
-use tensor::{Tensor, Tensors};
+use tensor::{Tensor, Tensors, top};
 
-use super::boxes::{self, Found};
-use super::{Case, are_shares, is_distribution, sigmoid, softmax, top};
+use super::boxes;
+use crate::agreement::math::{are_shares, is_distribution, sigmoid, softmax};
+use crate::agreement::padding::Case;
+use crate::agreement::score::Found;
 use crate::inputs::mentions;
 
 /// The defaults of Ultralytics, and of the Transformers pipeline.

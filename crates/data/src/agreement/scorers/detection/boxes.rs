@@ -1,24 +1,14 @@
-//! Detectors agree by the F1 of their boxes, matched by class and overlap.
+//! Suppresses a side's repeated boxes, and matches the two sides' by class and overlap.
 
 use contract::reports::Boxes;
 
-use super::{Prediction, Score};
+use crate::agreement::score::{Found, Prediction, Score};
 
 const LEAST_OVERLAP: f32 = 0.5;
 /// A box that overlaps a better one of its class by more than this is the same find.
 const SUPPRESSING_OVERLAP: f32 = 0.45;
 const MOST_CANDIDATES: usize = 3000;
 const MOST_BOXES: usize = 300;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Found {
-    pub class: usize,
-    pub score: f32,
-    /// Left, top, right and bottom, in the pixels of the model's input.
-    pub edges: [f32; 4],
-    /// Whether the other side has it too.
-    pub is_matched: bool,
-}
 
 impl Found {
     /// Intersection over union, or 0 between classes.

@@ -3,15 +3,55 @@
 //! It is taken over each output as a whole, and over each of its channels, so that large values cannot hide the loss of
 //! small ones. The worst counts.
 
+use contract::reports::Details;
 use tensor::{DType, Tensor, Tensors};
 
-use super::{Prediction, Score, Valid};
+use crate::agreement::candidates::Candidates;
+use crate::agreement::padding::Valid;
+use crate::agreement::score::{Prediction, Score};
+use crate::agreement::scorer::{Example, Metric, Scorer, Weighting};
 
 /// What a channel that is wholly lost counts as, in the geometric mean of the channels.
 const LOST_CHANNEL: f64 = 0.001;
 /// Past this a value is a mask's "minus infinity", and no measure of anything.
 const LARGEST_VALUE: f32 = 1e30;
 const VALUES_SHOWN: usize = 6;
+
+pub const SCORER: Scorer = Scorer {
+    words: &[],
+    needs: "a map of classes or of their scores",
+    select: |candidates| (!candidates.outputs.is_empty()).then(|| of_all(candidates.outputs)),
+    weighting: Weighting::Continuous,
+    plays_sound: true,
+};
+
+#[derive(Debug)]
+struct Concordance {
+    outputs: Vec<String>,
+}
+
+pub fn of_all(outputs: &Tensors) -> Box<dyn Metric> {
+    Box::new(Concordance { outputs: outputs.keys().cloned().collect() })
+}
+
+impl Metric for Concordance {
+    fn outputs(&self) -> Vec<String> {
+        self.outputs.clone()
+    }
+
+    /// It is what is left when no other task is.
+    fn is_evident(&self, _: &Candidates) -> bool {
+        false
+    }
+
+    fn score(&self, example: &Example) -> Option<Score> {
+        Some(score(example.valid, example.source, example.build))
+    }
+
+    fn details(&self, _: &[&Score]) -> Details {
+        Details::default()
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 struct Sums {

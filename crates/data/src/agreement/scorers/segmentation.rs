@@ -2,18 +2,53 @@
 
 use std::collections::BTreeMap;
 
+use contract::reports::Details;
+use contract::settings::Modality;
 use tensor::Tensor;
 
-use super::{Prediction, Score, are_shares};
+use crate::agreement::candidates::{Candidates, names_classes};
+use crate::agreement::math::are_shares;
+use crate::agreement::score::{Mask, Prediction, Score};
+use crate::agreement::scorer::{Example, Metric, Scorer, Weighting};
+use crate::inputs::mentions;
 
 /// The longest side of the copy that is kept to be drawn.
 const KEPT_SIDE: usize = 96;
 
-/// A class for each cell, row by row.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Mask {
-    pub width: usize,
-    pub classes: Vec<u16>,
+pub const SCORER: Scorer = Scorer {
+    words: &["segmentation"],
+    needs: "a map of classes or of their scores",
+    select: |candidates| Some(Box::new(MeanIou { output: candidates.logits(fits)? })),
+    weighting: Weighting::Continuous,
+    plays_sound: false,
+};
+
+#[derive(Debug)]
+struct MeanIou {
+    output: String,
+}
+
+impl Metric for MeanIou {
+    fn outputs(&self) -> Vec<String> {
+        vec![self.output.clone()]
+    }
+
+    fn is_evident(&self, candidates: &Candidates) -> bool {
+        let name = &self.output;
+        let output = &candidates.outputs[name];
+        let is_one_map = output.shape[1] == 1 && are_shares(&output.to_f32s()) && !mentions(name, &["depth"]);
+        let is_named = names_classes(name) || mentions(name, &["mask", "seg", "alpha"]);
+        let holds_classes = output.dtype.is_integer() && output.dtype.bits() > 8;
+        candidates.clues.modality == Modality::Vision && (is_named || is_one_map || holds_classes)
+    }
+
+    fn score(&self, example: &Example) -> Option<Score> {
+        score(example.sides(&self.output)?)
+    }
+
+    fn details(&self, _: &[&Score]) -> Details {
+        Details::default()
+    }
 }
 
 /// Where the scores of a map's cells are.
@@ -35,11 +70,11 @@ fn grid(output: &Tensor) -> Option<Grid> {
     (height > 1 && width > 1).then_some(Grid { height, width, channels, is_channels_last })
 }
 
-pub fn fits(output: &Tensor) -> bool {
+fn fits(output: &Tensor) -> bool {
     grid(output).is_some()
 }
 
-pub fn score(sides: [&Tensor; 2]) -> Option<Score> {
+fn score(sides: [&Tensor; 2]) -> Option<Score> {
     let grid = grid(sides[0])?;
     let scores = sides.map(Tensor::to_f32s);
     if scores[1].iter().zip(&scores[0]).any(|(build, source)| build.is_nan() && !source.is_nan()) {
