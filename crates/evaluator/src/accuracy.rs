@@ -8,64 +8,86 @@ use data::agreement::{Prediction, Score, nearest};
 use crate::answers::transcript;
 use crate::dataset::Dataset;
 
-/// `labels` has one for each mark. The error is a sentence for the report.
-pub fn of(dataset: &Dataset, marks: &[&Score], labels: &[Option<&str>]) -> Result<Option<Accuracy>, &'static str> {
-    let labelled =
-        || marks.iter().zip(labels).enumerate().filter_map(|(at, (mark, label))| Some((at, *mark, (*label)?)));
-    let Some((_, first, _)) = labelled().find(|(_, mark, _)| mark.predictions[0] != Prediction::Nothing) else {
+/// How much of one example the source and the build got right, out of how much.
+struct Correct {
+    sides: [f64; 2],
+    of: f64,
+}
+
+impl Correct {
+    fn whole(is_right: [bool; 2]) -> Self {
+        Self { sides: is_right.map(f64::from), of: 1.0 }
+    }
+}
+
+/// Each example's part, and what counts as right.
+type Measured = (Vec<Correct>, &'static str);
+
+/// `labels` has one for each score. The error is a sentence for the report.
+pub fn of(dataset: &Dataset, scores: &[&Score], labels: &[Option<&str>]) -> Result<Option<Accuracy>, &'static str> {
+    let labelled: Vec<(&Score, &str)> =
+        scores.iter().zip(labels).filter_map(|(score, label)| Some((*score, (*label)?))).collect();
+    let Some((first, _)) = labelled.iter().find(|(score, _)| score.predictions[0] != Prediction::Nothing) else {
         return Ok(None);
     };
-    // For each example: how much each side got right, out of how much.
-    let (scores, measure): (Vec<([f64; 2], f64)>, &str) = match &first.predictions[0] {
-        Prediction::Vector(_) => {
-            let neighbours = [0, 1].map(|side| nearest(marks, side));
-            let score = |(at, _, label): (usize, &Score, &str)| {
-                let is_right =
-                    |side: usize| neighbours[side][at].is_some_and(|(other, _)| labels[other] == Some(label));
-                (at < neighbours[0].len()).then(|| ([0, 1].map(|side| f64::from(is_right(side))), 1.0))
-            };
-            (labelled().filter_map(score).collect(), "the nearest other example has the same label")
-        }
+    let (parts, measure) = match &first.predictions[0] {
+        Prediction::Vector(_) => by_neighbours(scores, labels),
         Prediction::Tokens(tokens, width) if transcript(dataset, tokens, *width).is_some() => {
-            let score = |(_, mark, label): (usize, &Score, &str)| {
-                let wanted = words(label);
-                let errors = |predictions: &Prediction| {
-                    let heard = if let Prediction::Tokens(tokens, width) = predictions {
-                        transcript(dataset, tokens, *width)
-                    } else {
-                        None
-                    };
-                    strsim::generic_levenshtein(&wanted, &words(&heard.unwrap_or_default()))
-                };
-                (
-                    mark.predictions.each_ref().map(|predictions| wanted.len() as f64 - errors(predictions) as f64),
-                    wanted.len() as f64,
-                )
-            };
-            (labelled().map(score).collect(), "1 − the word error rate")
+            by_word_errors(dataset, &labelled)
         }
-        Prediction::Classes(_) | Prediction::Score(_) | Prediction::Boxes(_) => {
-            let names: BTreeSet<&str> = labelled().map(|(.., label)| label).collect();
-            let count = if matches!(first.predictions[0], Prediction::Score(_)) {
-                Some(2)
-            } else {
-                first.classes.or(dataset.request.clues.classes)
-            };
-            let (classes, measure) = classes_of(&names, &dataset.companions.classes, count).ok_or(UNMATCHED)?;
-            let score = |(_, mark, label): (usize, &Score, &str)| {
-                let wanted = &classes[names.iter().position(|name| *name == label)?];
-                let is_right =
-                    |predictions: &Prediction| top_class(predictions).is_some_and(|class| wanted.contains(&class));
-                (!wanted.is_empty())
-                    .then(|| (mark.predictions.each_ref().map(|predictions| f64::from(is_right(predictions))), 1.0))
-            };
-            (labelled().filter_map(score).collect(), measure)
+        Prediction::Score(_) => by_top_class(dataset, &labelled, Some(2))?,
+        Prediction::Classes(_) | Prediction::Boxes(_) => {
+            by_top_class(dataset, &labelled, first.classes.or(dataset.request.clues.classes))?
         }
-        _ => return Err("The labels were not used, since this task's answers are neither classes nor transcripts."),
+        Prediction::Tokens(..) | Prediction::Mask(_) | Prediction::Values(..) | Prediction::Nothing => {
+            return Err("The labels were not used, since this task's answers are neither classes nor transcripts.");
+        }
     };
-    let whole: f64 = scores.iter().map(|score| score.1).sum();
-    let [source, build] = [0, 1].map(|side| (scores.iter().map(|score| score.0[side]).sum::<f64>() / whole).max(0.0));
-    Ok((whole > 0.0).then(|| Accuracy { labelled: scores.len(), source, build, measure: measure.into() }))
+    let whole: f64 = parts.iter().map(|part| part.of).sum();
+    let [source, build] = [0, 1].map(|side| (parts.iter().map(|part| part.sides[side]).sum::<f64>() / whole).max(0.0));
+    Ok((whole > 0.0).then(|| Accuracy { labelled: parts.len(), source, build, measure: measure.into() }))
+}
+
+fn by_neighbours(scores: &[&Score], labels: &[Option<&str>]) -> Measured {
+    let [of_source, of_build] = [0, 1].map(|side| nearest(scores, side));
+    let labelled = of_source.into_iter().zip(of_build).zip(labels).filter(|(_, label)| label.is_some());
+    let parts = labelled.map(|((of_source, of_build), label)| {
+        Correct::whole([of_source, of_build].map(|nearest| nearest.is_some_and(|(other, _)| labels[other] == *label)))
+    });
+    (parts.collect(), "the nearest other example has the same label")
+}
+
+fn by_word_errors(dataset: &Dataset, labelled: &[(&Score, &str)]) -> Measured {
+    let part = |&(score, label): &(&Score, &str)| {
+        let wanted = words(label);
+        let errors = |prediction: &Prediction| {
+            let text = if let Prediction::Tokens(tokens, width) = prediction {
+                transcript(dataset, tokens, *width)
+            } else {
+                None
+            };
+            strsim::generic_levenshtein(&wanted, &words(&text.unwrap_or_default()))
+        };
+        let of = wanted.len() as f64;
+        Correct { sides: score.predictions.each_ref().map(|prediction| of - errors(prediction) as f64), of }
+    };
+    (labelled.iter().map(part).collect(), "1 − the word error rate")
+}
+
+/// `count` is how many classes the model has.
+fn by_top_class(
+    dataset: &Dataset,
+    labelled: &[(&Score, &str)],
+    count: Option<usize>,
+) -> Result<Measured, &'static str> {
+    let names: BTreeSet<&str> = labelled.iter().map(|&(_, label)| label).collect();
+    let (classes, measure) = classes_of(&names, &dataset.companions.classes, count).ok_or(UNMATCHED)?;
+    let part = |&(score, label): &(&Score, &str)| {
+        let wanted = &classes[names.iter().position(|name| *name == label)?];
+        let is_right = |prediction: &Prediction| top_class(prediction).is_some_and(|class| wanted.contains(&class));
+        (!wanted.is_empty()).then(|| Correct::whole(score.predictions.each_ref().map(is_right)))
+    };
+    Ok((labelled.iter().filter_map(part).collect(), measure))
 }
 
 const UNMATCHED: &str = "The labels were not used, since they are neither the names nor the numbers of the model's \
@@ -76,12 +98,16 @@ fn words(text: &str) -> Vec<String> {
     words.map(str::to_lowercase).collect()
 }
 
-fn top_class(predictions: &Prediction) -> Option<usize> {
-    match predictions {
+fn top_class(prediction: &Prediction) -> Option<usize> {
+    match prediction {
         Prediction::Classes(classes) => Some(classes.first()?.0),
         Prediction::Boxes(boxes) => Some(boxes.first()?.class),
         Prediction::Score(logit) => Some(usize::from(*logit > 0.0)),
-        _ => None,
+        Prediction::Nothing
+        | Prediction::Vector(_)
+        | Prediction::Tokens(..)
+        | Prediction::Mask(_)
+        | Prediction::Values(..) => None,
     }
 }
 

@@ -7,7 +7,7 @@ use contract::format::{self, first_few};
 use contract::protocol::evaluator::{EvaluationResult, ScoreExample, StartEvaluation};
 use contract::protocol::review::{Entry, Fed, Review};
 use contract::reports::{AxisRole, Data, Fill, InputPlan, Quality};
-use contract::settings::{InputSettings, Phase, Task, Values};
+use contract::settings::{InputSettings, Phase, Values};
 use data::agreement::{self, Case, Head, Prediction, Score};
 use data::inputs;
 use data::workloads::sound;
@@ -165,7 +165,7 @@ impl Evaluation {
                 mark.predictions = [Prediction::Values(String::new(), Vec::new()), Prediction::Nothing];
             }
             let sounds = [source, build].map(|outputs| {
-                sound::among(&case.row(outputs, row)).filter(|_| head.task == Task::Tensor).map(Tensor::to_f32s)
+                sound::among(&case.row(outputs, row)).filter(|_| head.plays_sound()).map(Tensor::to_f32s)
             });
             let name = if case.rows.len() > 1 { format!("{}, row {}", item.name, row + 1) } else { item.name.clone() };
             let entry = Entry {
