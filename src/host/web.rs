@@ -7,7 +7,7 @@ use contract::format;
 use futures::future::{Either, select};
 use gloo_net::http::{Request, Response};
 use gloo_timers::future::TimeoutFuture;
-use hub::{Host, Read, Refusal, Reply};
+use hub::{Host, Read, Reply};
 use js_sys::{Array, Uint8Array};
 use lab::Reader;
 use lab::host::{File, Store};
@@ -198,13 +198,13 @@ impl Host for Web<'_> {
         self.reader.lab.progress(text, total.map(|total| done as f64 / total.max(1) as f64));
     }
 
-    async fn finish(&self) -> Result<(File, String), Refusal> {
+    async fn finish(&self) -> Result<(File, String), String> {
         self.download_ms.set(Some(self.download_ms.get().unwrap_or(0.0) + port::now() - self.began.get().0));
         let whole = self.partial.gather().and_then(|()| Blob::new_with_blob_sequence(&self.partial.blobs));
         self.discard();
-        let whole = file_of(whole.map_err(|error| Refusal::NoRoom(port::describe(&error)))?);
+        let whole = file_of(whole.map_err(|error| port::describe(&error))?);
         self.reader.lab.step("Checking the download");
-        let sha256 = self.reader.sha256(&whole).await.map_err(|failure| Refusal::NoRoom(failure.to_string()))?;
+        let sha256 = self.reader.sha256(&whole).await.map_err(|failure| failure.to_string())?;
         Ok((whole, sha256))
     }
 

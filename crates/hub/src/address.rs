@@ -3,6 +3,8 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 
+use crate::urls::absolute;
+
 pub const DEFAULT_HUB: &str = "https://huggingface.co";
 /// Where the page's own server may relay the default Hub.
 pub const RELAY: &str = "/hub";
@@ -26,7 +28,7 @@ impl Hub {
 
     /// The Hub of the `hub` parameter. A path is taken from `page`, the page's own URL.
     pub fn named(parameter: Option<&str>, page: &str) -> Self {
-        parameter.map(|address| Self::new(&crate::client::absolute(page, address))).unwrap_or_default()
+        parameter.map(|address| Self::new(&absolute(page, address))).unwrap_or_default()
     }
 
     pub fn address(&self) -> &str {

@@ -1,19 +1,18 @@
 //! From a location to a model's bytes: the listing, the choice of file, and every way around an outage.
 
-use std::cell::RefCell;
-
 use contract::protocol::companions::{self, Kind};
 use contract::reports::{HubIdentity, Warning};
-use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::address::{DEFAULT_HUB, Hub, RELAY, Token, encode_path};
-use crate::download::{Downloaded, Wanted, admit};
-use crate::host::{Host, Reply};
+use crate::download::{Downloads, Wanted, admit};
+use crate::host::Host;
 use crate::listing::{Clues, File, Listing, Variant, parse_tree};
-use crate::location::{Location, Repo, without_query};
+use crate::location::{Location, Repo};
 use crate::refusal::Refusal;
 use crate::seen::Seen;
+use crate::transport::Transport;
+use crate::urls::{absolute, file_name};
 
 /// A hundred thousand files.
 const MOST_PAGES: usize = 100;
@@ -23,20 +22,15 @@ const LARGEST_ALPHABET_BYTES: u64 = 100_000;
 
 /// Fetches one model.
 pub struct Client<'a, H: Host> {
-    pub(crate) host: &'a H,
+    transport: Transport<'a, H>,
+    downloads: Downloads<H::File>,
     /// The Hub that answers, which becomes the relay when the default Hub is blocked.
     pub hub: Hub,
-    /// What the page's own paths are relative to.
-    origin: String,
-    token: Option<Token>,
     location: Location,
     /// Set once the Hub, or an earlier visit, has listed the repo.
-    pub(crate) listing: Option<Listing>,
+    listing: Option<Listing>,
     /// Whether the listing is that of an earlier visit.
     offline: bool,
-    pub(crate) warnings: RefCell<Vec<Warning>>,
-    /// Downloads that nothing could verify. They are kept only if the model opens, so that they displace no good copy.
-    pub(crate) unproven: RefCell<Vec<Downloaded<H::File>>>,
     /// Whether the relay is known to be absent.
     no_relay: bool,
 }
@@ -78,8 +72,8 @@ impl<'a, H: Host> Client<'a, H> {
     pub fn new(host: &'a H, location: Location, hub: Option<&str>, origin: &str, token: Option<Token>) -> Self {
         let hub = Hub::named(hub, origin);
         let token = token.filter(|_| matches!(location, Location::Repo(_)));
-        let (listing, offline, no_relay, warnings, unproven) = Default::default();
-        Self { host, hub, origin: origin.into(), token, location, listing, offline, no_relay, warnings, unproven }
+        let transport = Transport { host, token, relay: Hub::named(Some(RELAY), origin) };
+        Self { transport, downloads: Downloads::new(), hub, location, listing: None, offline: false, no_relay: false }
     }
 
     pub async fn fetch<R: ModelReader<H::File>>(&mut self, reader: &R) -> Result<Fetched<H::File>, R::Error> {
@@ -113,7 +107,7 @@ impl<'a, H: Host> Client<'a, H> {
         let offline = self
             .offline
             .then(|| Warning::Offline(format!("the repo as it was last fetched{}", commit.unwrap_or_default())));
-        let warnings = self.warnings.take().into_iter().chain(offline).collect();
+        let warnings = std::mem::take(&mut self.downloads.warnings).into_iter().chain(offline).collect();
         Ok(Fetched { name, repo, variants, configs, warnings, files })
     }
 
@@ -133,8 +127,8 @@ impl<'a, H: Host> Client<'a, H> {
             match self.repo_file(&repo, &path).await {
                 Ok(file) => configs.push((path, file)),
                 Err(_) => self
+                    .downloads
                     .warnings
-                    .get_mut()
                     .push(Warning::UnreadConfig { path, reason: "It could not be downloaded.".into() }),
             }
         }
@@ -146,7 +140,7 @@ impl<'a, H: Host> Client<'a, H> {
         &mut self,
         reader: &R,
     ) -> Result<Result<(Opened<H::File>, Vec<H::File>), Refusal>, R::Error> {
-        (self.warnings, self.unproven) = Default::default();
+        self.downloads = Downloads::new();
         Ok(match self.model().await {
             Ok(model) => {
                 self.data(&model.path, &reader.parse(&model.path, &model.file).await?).await.map(|data| (model, data))
@@ -156,14 +150,13 @@ impl<'a, H: Host> Client<'a, H> {
     }
 
     /// Only now that the model has opened.
-    async fn remember(&self, path: &str) {
-        for download in self.unproven.take() {
-            self.keep(download).await;
-        }
+    async fn remember(&mut self, path: &str) {
+        self.downloads.keep_unverified(self.transport.host).await;
         if let (Location::Repo(repo), Some(listing), false) = (&self.location, &self.listing, self.offline) {
             let mut seen = self.seen(repo).await;
             seen.add(repo, path, listing);
-            self.host
+            self.transport
+                .host
                 .remember(&self.key(repo, ""), &serde_json::to_string(&seen).expect("a listing is plain data"))
                 .await;
         }
@@ -171,12 +164,13 @@ impl<'a, H: Host> Client<'a, H> {
 
     /// The same for the Hub and its relay.
     fn key(&self, repo: &Repo, ending: &str) -> String {
-        let name = format!("{} {}{ending}", self.unrelayed(self.hub.address()), repo.id.to_ascii_lowercase());
+        let name = format!("{} {}{ending}", self.transport.unrelayed(self.hub.address()), repo.id.to_ascii_lowercase());
         blake3::hash(name.as_bytes()).to_hex().to_string()
     }
 
     async fn seen(&self, repo: &Repo) -> Seen {
-        self.host
+        self.transport
+            .host
             .recall(&self.key(repo, ""))
             .await
             .and_then(|json| serde_json::from_str(&json).ok())
@@ -187,8 +181,10 @@ impl<'a, H: Host> Client<'a, H> {
         let Location::Repo(repo) = &self.location else { return None };
         // Version 1 of the cache kept one listing for each revision.
         let of_version_1 = async || {
-            serde_json::from_str(&self.host.recall(&self.key(repo, &format!("@{}", repo.revision_or_main()))).await?)
-                .ok()
+            serde_json::from_str(
+                &self.transport.host.recall(&self.key(repo, &format!("@{}", repo.revision_or_main()))).await?,
+            )
+            .ok()
         };
         match self.seen(repo).await.last_good(repo) {
             None => of_version_1().await,
@@ -276,7 +272,8 @@ impl<'a, H: Host> Client<'a, H> {
         }
         let reachable = !self.offline && (self.listing.is_some() || !matches!(refusal, Refusal::Blocked(_)));
         if reachable && (refusal.simulates() || refusal.is_outage()) {
-            let read = async |name: &str| self.page(&self.resolve_url(repo, name)).await.ok().map(|(text, _)| text);
+            let read =
+                async |name: &str| self.transport.page(&self.resolve_url(repo, name)).await.ok().map(|(text, _)| text);
             clues.config_json = read("config.json").await;
             let preprocessor = "preprocessor_config.json";
             let is_listed = |listing: &Listing| listing.files.iter().any(|file| file.path == preprocessor);
@@ -318,7 +315,7 @@ impl<'a, H: Host> Client<'a, H> {
     }
 
     async fn info(&self, hub: &Hub, repo: &Repo) -> Result<Listing, Refusal> {
-        let (json, _) = self.page(&hub.info_url(&repo.id, repo.revision.as_deref())).await?;
+        let (json, _) = self.transport.page(&hub.info_url(&repo.id, repo.revision.as_deref())).await?;
         Listing::parse_info(&json).ok_or(Refusal::NotAHub)
     }
 
@@ -327,11 +324,11 @@ impl<'a, H: Host> Client<'a, H> {
         if self.hub.address() != DEFAULT_HUB || std::mem::replace(&mut self.no_relay, true) {
             return None;
         }
-        let relay = Hub::named(Some(RELAY), &self.origin);
-        let reply = self.get(&relay.info_url(&repo.id, repo.revision.as_deref()), 0).await.ok()?;
+        let relay = self.transport.relay.clone();
+        let reply = self.transport.get(&relay.info_url(&repo.id, repo.revision.as_deref()), 0).await.ok()?;
         // A server with no relay answers with its index page, or with an error of its own.
         let info = match reply.status {
-            200 => Ok(Listing::parse_info(&self.host.text(reply.body).await?)?),
+            200 => Ok(Listing::parse_info(&self.transport.host.text(reply.body).await?)?),
             status if status == 429 || reply.error_code.is_some() || reply.error_message.is_some() => {
                 Err(Refusal::of_hub(&reply, ""))
             }
@@ -345,7 +342,7 @@ impl<'a, H: Host> Client<'a, H> {
         let mut url = self.hub.tree_url(id, revision);
         let mut files = Vec::new();
         for _ in 0..MOST_PAGES {
-            let (json, link) = self.page(&url).await?;
+            let (json, link) = self.transport.page(&url).await?;
             files.extend(parse_tree(&json).ok_or(Refusal::NotAHub)?);
             let Some(next) = link.as_deref().and_then(next_link) else { return Ok(files) };
             // A relay or mirror passes on links to the Hub behind it, so only their cursor is taken.
@@ -355,35 +352,9 @@ impl<'a, H: Host> Client<'a, H> {
         Err(Refusal::NotAHub)
     }
 
-    /// A text from the Hub, and its `Link` header.
-    async fn page(&self, url: &str) -> Result<(String, Option<String>), Refusal> {
-        let reply = self.get(url, 0).await?;
-        if reply.status != 200 {
-            return Err(Refusal::of_hub(&reply, ""));
-        }
-        Ok((self.host.text(reply.body).await.ok_or_else(|| blocked(url))?, reply.link))
-    }
-
-    /// Asks twice more after an error that may pass.
-    pub(crate) async fn get(&self, url: &str, from: u64) -> Result<Reply<H::Body>, Refusal> {
-        let mut pauses = [250, 750].into_iter();
-        loop {
-            let authorization = self.token.as_ref().and_then(|token| token.header_for(url));
-            let reply = self.host.get(url, authorization, from).await.ok_or_else(|| blocked(url))?;
-            match pauses.next().filter(|_| matches!(reply.status, 408 | 500 | 502 | 503 | 504)) {
-                Some(ms) => self.host.pause(ms).await,
-                None => return Ok(reply),
-            }
-        }
-    }
-
     fn resolve_url(&self, repo: &Repo, path: &str) -> String {
         let id = self.listing.as_ref().map_or(&repo.id, |listing| &listing.id);
         self.hub.resolve_url(id, self.commit().unwrap_or(repo.revision_or_main()), path)
-    }
-
-    pub(crate) fn unrelayed(&self, url: &str) -> String {
-        url.replacen(Hub::named(Some(RELAY), &self.origin).address(), DEFAULT_HUB, 1)
     }
 
     fn commit(&self) -> Option<&str> {
@@ -396,7 +367,7 @@ impl<'a, H: Host> Client<'a, H> {
             let url = self.resolve_url(repo, path);
             let pinned = self.commit().is_some();
             let wanted = Wanted { url: &url, name: path, size, sha256: sha256.as_deref(), pinned, on_hub: true };
-            match self.download(&wanted).await {
+            match self.downloads.fetch(&self.transport, &wanted).await {
                 // A firewall may pass the Hub and block its CDN.
                 Err(Refusal::Blocked(_)) if self.turn_to_relay(repo).await.is_some() => {}
                 result => return result,
@@ -404,24 +375,14 @@ impl<'a, H: Host> Client<'a, H> {
         }
     }
 
-    async fn url_file(&self, url: &str) -> Result<H::File, Refusal> {
-        self.download(&Wanted { url, name: &file_name(url), size: None, sha256: None, pinned: false, on_hub: false })
+    async fn url_file(&mut self, url: &str) -> Result<H::File, Refusal> {
+        self.downloads
+            .fetch(
+                &self.transport,
+                &Wanted { url, name: &file_name(url), size: None, sha256: None, pinned: false, on_hub: false },
+            )
             .await
     }
-}
-
-pub(crate) fn absolute(base: &str, address: &str) -> String {
-    Url::parse(base).and_then(|base| base.join(address)).map_or_else(|_| address.into(), String::from)
-}
-
-pub(crate) fn file_name(url: &str) -> String {
-    let path = without_query(url).trim_end_matches('/');
-    percent_decode_str(path.rsplit('/').next().unwrap_or(path)).decode_utf8_lossy().into()
-}
-
-/// Names the host alone, since a signed URL is a secret.
-fn blocked(url: &str) -> Refusal {
-    Refusal::Blocked(url.split('/').nth(2).unwrap_or("the server").into())
 }
 
 fn next_link(header: &str) -> Option<&str> {

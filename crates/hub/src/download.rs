@@ -3,9 +3,9 @@
 use contract::LARGEST_MODEL_BYTES;
 use contract::reports::Warning;
 
-use crate::client::Client;
 use crate::host::{Host, Read};
 use crate::refusal::Refusal;
+use crate::transport::Transport;
 
 /// Before each further try. A try that gets further than any before starts the count again.
 const PAUSES_MS: [u32; 4] = [200, 1000, 2000, 4000];
@@ -26,7 +26,7 @@ pub(crate) struct Wanted<'a> {
     pub on_hub: bool,
 }
 
-pub(crate) struct Downloaded<File> {
+struct Downloaded<File> {
     file: File,
     name: String,
     sha256: String,
@@ -34,29 +34,45 @@ pub(crate) struct Downloaded<File> {
     key: Option<String>,
 }
 
-impl<H: Host> Client<'_, H> {
-    pub(crate) async fn download(&self, wanted: &Wanted<'_>) -> Result<H::File, Refusal> {
+/// The downloads of one model.
+pub(crate) struct Downloads<File> {
+    pub warnings: Vec<Warning>,
+    /// Those that nothing could verify. They are kept only if the model opens, so that they displace no good copy.
+    unverified: Vec<Downloaded<File>>,
+}
+
+impl<File: Clone> Downloads<File> {
+    pub fn new() -> Self {
+        Self { warnings: Vec::new(), unverified: Vec::new() }
+    }
+
+    pub async fn fetch(
+        &mut self,
+        transport: &Transport<'_, impl Host<File = File>>,
+        wanted: &Wanted<'_>,
+    ) -> Result<File, Refusal> {
+        let host = transport.host;
         // Hashed, since a signed URL is a secret. What came through the relay is found again without it.
-        let key = blake3::hash(self.unrelayed(wanted.url).as_bytes()).to_hex();
+        let key = blake3::hash(transport.unrelayed(wanted.url).as_bytes()).to_hex();
         let cached = async || match wanted.sha256 {
-            Some(sha256) => self.host.stored(sha256).await,
-            None => self.host.stored(&self.host.recall(&key).await?).await,
+            Some(sha256) => host.stored(sha256).await,
+            None => host.stored(&host.recall(&key).await?).await,
         };
         let unchanging = wanted.pinned || wanted.sha256.is_some();
         if unchanging && let Some(file) = cached().await {
             return Ok(file);
         }
-        let streamed = self.stream(wanted).await;
+        let streamed = stream(transport, wanted).await;
         let copy = match &streamed {
             Err(refusal) if refusal.is_outage() && !unchanging => cached().await,
             _ => None,
         };
         if let Some(copy) = copy {
-            self.warnings.borrow_mut().push(Warning::Offline(format!("\"{}\" as it was last downloaded", wanted.name)));
+            self.warnings.push(Warning::Offline(format!("\"{}\" as it was last downloaded", wanted.name)));
             return Ok(copy);
         }
         let size = streamed?;
-        let (file, sha256) = self.host.finish().await?;
+        let (file, sha256) = host.finish().await.map_err(Refusal::NoRoom)?;
         if wanted.size.is_some_and(|listed| listed != size) || wanted.sha256.is_some_and(|listed| listed != sha256) {
             return Err(Refusal::Damaged(wanted.name.into()));
         }
@@ -67,91 +83,95 @@ impl<H: Host> Client<'_, H> {
             sha256,
         };
         if wanted.size.is_some() {
-            self.keep(new).await;
+            keep(host, new).await;
         } else {
-            self.warnings.borrow_mut().extend(wanted.on_hub.then(|| Warning::Unverified(wanted.name.into())));
-            self.unproven.borrow_mut().push(new);
+            self.warnings.extend(wanted.on_hub.then(|| Warning::Unverified(wanted.name.into())));
+            self.unverified.push(new);
         }
         Ok(file)
     }
 
-    pub(crate) async fn keep(&self, Downloaded { file, name, sha256, key }: Downloaded<H::File>) {
-        self.host.store(&sha256, &file, &name).await;
-        if let Some(key) = key {
-            self.host.remember(&key, &sha256).await;
+    pub async fn keep_unverified(&mut self, host: &impl Host<File = File>) {
+        for download in std::mem::take(&mut self.unverified) {
+            keep(host, download).await;
         }
     }
+}
 
-    /// Returns how many bytes came.
-    async fn stream(&self, wanted: &Wanted<'_>) -> Result<u64, Refusal> {
-        let mut held = self.host.begin(wanted.url);
-        let restart = || {
-            self.host.discard();
-            0
-        };
-        if !wanted.pinned {
-            held = restart();
-        }
-        let mut version = None;
-        let mut furthest = held;
-        let mut pauses = PAUSES_MS.iter();
-        let mut answered = false;
-        loop {
-            match self.get(wanted.url, held).await {
-                Err(refusal) if !answered => return Err(refusal),
-                Err(_) => {}
-                Ok(reply) if reply.status == 416 && held > 0 => held = restart(),
-                Ok(reply) if !matches!(reply.status, 200 | 206) && wanted.on_hub => {
-                    return Err(Refusal::of_hub(&reply, wanted.name));
-                }
-                Ok(reply) if !matches!(reply.status, 200 | 206) => {
-                    return Err(Refusal::of_status(reply.status, wanted.name));
-                }
-                Ok(reply)
-                    if reply.status == 206
-                        && (reply
-                            .content_range
-                            .as_ref()
-                            .is_some_and(|r| !r.starts_with(&format!("bytes {held}-")))
-                            || (!wanted.pinned && reply.version != version)) =>
+async fn keep<H: Host>(host: &H, Downloaded { file, name, sha256, key }: Downloaded<H::File>) {
+    host.store(&sha256, &file, &name).await;
+    if let Some(key) = key {
+        host.remember(&key, &sha256).await;
+    }
+}
+
+/// Returns how many bytes came.
+async fn stream<H: Host>(transport: &Transport<'_, H>, wanted: &Wanted<'_>) -> Result<u64, Refusal> {
+    let host = transport.host;
+    let mut held = host.begin(wanted.url);
+    let restart = || {
+        host.discard();
+        0
+    };
+    if !wanted.pinned {
+        held = restart();
+    }
+    let mut version = None;
+    let mut furthest = held;
+    let mut pauses = PAUSES_MS.iter();
+    let mut answered = false;
+    loop {
+        match transport.get(wanted.url, held).await {
+            Err(refusal) if !answered => return Err(refusal),
+            Err(_) => {}
+            Ok(reply) if reply.status == 416 && held > 0 => held = restart(),
+            Ok(reply) if !matches!(reply.status, 200 | 206) && wanted.on_hub => {
+                return Err(Refusal::of_hub(&reply, wanted.name));
+            }
+            Ok(reply) if !matches!(reply.status, 200 | 206) => {
+                return Err(Refusal::of_status(reply.status, wanted.name));
+            }
+            Ok(reply)
+                if reply.status == 206
+                    && (reply.content_range.as_ref().is_some_and(|r| !r.starts_with(&format!("bytes {held}-")))
+                        || (!wanted.pinned && reply.version != version)) =>
+            {
+                held = restart();
+            }
+            Ok(mut reply) => {
+                // Some servers call every file a page, so its size must also fit one.
+                let is_listed_size = wanted.size.is_some() && wanted.size == reply.content_length;
+                if reply.content_type.as_ref().is_some_and(|kind| kind.starts_with("text/html"))
+                    && !is_listed_size
+                    && reply.content_length.is_none_or(|length| length < LARGEST_PAGE_BYTES)
                 {
+                    return Err(Refusal::WebPage(wanted.name.into()));
+                }
+                if reply.status == 200 {
                     held = restart();
                 }
-                Ok(mut reply) => {
-                    // Some servers call every file a page, so its size must also fit one.
-                    let is_listed_size = wanted.size.is_some() && wanted.size == reply.content_length;
-                    if reply.content_type.as_ref().is_some_and(|kind| kind.starts_with("text/html"))
-                        && !is_listed_size
-                        && reply.content_length.is_none_or(|length| length < LARGEST_PAGE_BYTES)
-                    {
-                        return Err(Refusal::WebPage(wanted.name.into()));
-                    }
-                    if reply.status == 200 {
-                        held = restart();
-                    }
-                    answered = true;
-                    version = reply.version.take();
-                    let total = wanted.size.or(reply.content_length.map(|length| held.saturating_add(length)));
-                    let mut read = Read::Reached(held);
-                    while let Read::Reached(reached) = read {
-                        held = reached;
-                        if wanted.size.is_some_and(|listed| held > listed) {
-                            return Ok(held);
-                        }
-                        admit(total.unwrap_or(0).max(held))?;
-                        self.host.progress(wanted.name, held, total.filter(|&total| total >= held));
-                        read = self.host.read(&mut reply.body).await;
-                    }
-                    if wanted.size.map_or(read == Read::End, |listed| held == listed) {
+                answered = true;
+                version = reply.version.take();
+                let total = wanted.size.or(reply.content_length.map(|length| held.saturating_add(length)));
+                let mut read = Read::Reached(held);
+                while let Read::Reached(reached) = read {
+                    held = reached;
+                    if wanted.size.is_some_and(|listed| held > listed) {
                         return Ok(held);
                     }
+                    admit(total.unwrap_or(0).max(held))?;
+                    host.progress(wanted.name, held, total.filter(|&total| total >= held));
+                    read = host.read(&mut reply.body).await;
+                }
+                if wanted.size.map_or(read == Read::End, |listed| held == listed) {
+                    return Ok(held);
                 }
             }
-            if held > furthest {
-                furthest = held;
-                pauses = PAUSES_MS.iter();
-            }
-            self.host.pause(*pauses.next().ok_or_else(|| Refusal::Broken(wanted.name.into()))?).await;
         }
+        if held > furthest {
+            furthest = held;
+            pauses = PAUSES_MS.iter();
+        }
+        host.pause(*pauses.next().ok_or_else(|| Refusal::Broken(wanted.name.into()))?).await;
     }
 }

@@ -1,7 +1,5 @@
 //! What fetching needs from a browser, so that all of its decisions test natively.
 
-use crate::refusal::Refusal;
-
 /// An answer's head. Only these headers are readable across origins.
 #[derive(Debug, Default)]
 pub struct Reply<Body> {
@@ -43,8 +41,8 @@ pub trait Host {
     /// Appends the next chunk of `body` to the download in progress.
     async fn read(&self, body: &mut Self::Body) -> Read;
     fn progress(&self, name: &str, done: u64, total: Option<u64>);
-    /// Ends the download in progress, and gives its content with its SHA-256 in hex.
-    async fn finish(&self) -> Result<(Self::File, String), Refusal>;
+    /// Ends the download in progress, and gives its content with its SHA-256 in hex, or why it cannot be read back.
+    async fn finish(&self) -> Result<(Self::File, String), String>;
 
     async fn stored(&self, sha256: &str) -> Option<Self::File>;
     async fn store(&self, sha256: &str, file: &Self::File, name: &str);

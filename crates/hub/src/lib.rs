@@ -10,10 +10,13 @@ mod refusal;
 mod seen;
 #[cfg(test)]
 mod tests;
+mod transport;
+mod urls;
 
 pub use address::{DEFAULT_HUB, Hub, RELAY, Token};
 pub use client::{Client, Fetched, ModelReader};
 pub use host::{Host, Read, Reply};
 pub use listing::{Clues, Variant, modality_of, refine, variant_of};
-pub use location::{Location, LocationError, Repo, without_query};
+pub use location::{Location, LocationError, Repo};
 pub use refusal::Refusal;
+pub use urls::without_query;

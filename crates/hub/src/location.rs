@@ -4,7 +4,7 @@ use contract::settings::Config;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::client::{absolute, file_name};
+use crate::urls::{absolute, file_name, without_query};
 
 const HUB_HOSTS: [&str; 4] = ["huggingface.co", "www.huggingface.co", "hf.co", "www.hf.co"];
 const NOT_MODELS: [&str; 8] = ["datasets", "spaces", "kernels", "buckets", "collections", "docs", "papers", "settings"];
@@ -143,10 +143,6 @@ impl Repo {
         }
         self
     }
-}
-
-pub fn without_query(url: &str) -> &str {
-    url.split(['?', '#']).next().unwrap_or(url)
 }
 
 pub(crate) fn is_onnx(path: &str) -> bool {

@@ -73,7 +73,7 @@ impl<F: Fn(&str, u64) -> Answer> Host for Fake<F> {
 
     fn progress(&self, _name: &str, _done: u64, _total: Option<u64>) {}
 
-    async fn finish(&self) -> Result<(String, String), Refusal> {
+    async fn finish(&self) -> Result<(String, String), String> {
         let (_, content) = self.partial.take();
         Ok((content.clone(), hash(&content)))
     }
