@@ -2,12 +2,14 @@
 
 use std::rc::Rc;
 
-use contract::protocol::builder::Bind;
+use contract::protocol::builder::{Bind, Bound};
 use contract::protocol::{Failure, NoTrace};
-use contract::reports::{AxisRole, InputPlan, Shapes, Warning};
+use contract::reports::{AxisRole, InputPlan, Shapes, Warning, Work};
 use contract::settings::InputSettings;
 use data::inputs::{self, Trial};
 use model::file::limits;
+use model::trace::SecondEngine;
+use model::{cost, modules};
 use tensor::Tensors;
 
 use crate::sizes;
@@ -18,7 +20,34 @@ use crate::subject::{Evaluators, Subject};
 #[error("The inputs are {0}. Lower the batch or an axis.")]
 struct LargeInputs(limits::OverLimit);
 
-pub async fn choose(
+/// Makes the inputs, and traces the source on them.
+pub async fn bind(
+    source: &Rc<Source>,
+    bind: &Bind,
+    arrays: Option<Tensors>,
+    second: &Rc<dyn SecondEngine>,
+) -> Result<(Subject, Bound), Failure> {
+    let evaluators = Evaluators { rten_crash: bind.trace_crash.clone(), second: second.clone() };
+    let (subject, plan, mut warnings) = choose(source, bind, arrays, &evaluators).await?;
+    warnings.extend(bind.trace_crash.clone().map(Warning::NoTrace));
+    let others = source.model.graph.outputs.iter().filter(|output| !output.is_tensor());
+    let unread: Vec<String> = others.map(|output| output.name.clone()).collect();
+    warnings.extend((!unread.is_empty()).then_some(Warning::UnreadOutputs(unread)));
+    let trace = subject.trace().await.ok();
+    let deciding = trace.as_ref().map(|trace| trace.inputs_that_decide_work()).unwrap_or_default();
+    if !deciding.is_empty() {
+        warnings.push(Warning::ValuesDecideWork(deciding));
+    }
+    let work = trace.as_deref().map(|trace| Work {
+        flops: cost::total_flops(trace),
+        flops_by_operator: cost::flops_by_operator(trace).into_iter().collect(),
+    });
+    let tree = modules::tree(&source.model, trace.as_deref());
+    let warnings = warnings.into_iter().map(Into::into).collect();
+    Ok((subject, Bound { plan, is_traced: trace.is_some(), work: work.unwrap_or_default(), tree, warnings }))
+}
+
+async fn choose(
     source: &Rc<Source>,
     Bind { settings, hints, .. }: &Bind,
     arrays: Option<Tensors>,

@@ -21,10 +21,12 @@ use tensor::{DType, Tensor, Tensors};
 
 use crate::artifact::Artifact;
 use crate::calibration::CalibrationData;
-use crate::instruments::Instrument;
+use crate::instrument::Instrument;
 use crate::lowering::{Lowered, lowered};
 use crate::output_check::Case;
+use crate::reference_cache::ReferenceCache;
 use crate::references::References;
+use crate::request::encoded;
 use crate::subject::Subject;
 
 pub fn key(spec: &BuildSpec) -> String {
@@ -39,7 +41,7 @@ pub struct Build {
     artifact: Artifact,
     is_reused: bool,
     /// Of the standard file.
-    references: References,
+    references: ReferenceCache,
     /// As they were last judged.
     outputs: Tensors,
     seeded_outputs: Option<Tensors>,
@@ -101,7 +103,7 @@ impl Build {
     fn new(subject: &Rc<Subject>, spec: &BuildSpec, artifact: Artifact, standard: Model) -> Self {
         let subject = subject.clone();
         let spec = spec.clone();
-        let references = References::of(standard);
+        let references = ReferenceCache::of(standard);
         Self {
             subject,
             spec,
@@ -121,8 +123,12 @@ impl Build {
         Ok(())
     }
 
+    fn references(&self) -> References<'_> {
+        References { subject: &self.subject, cache: &self.references }
+    }
+
     pub async fn run_reference(&self) {
-        self.references.on_rten(&self.subject).await;
+        self.references().on_rten().await;
     }
 
     pub async fn describe(&self) -> Built {
@@ -170,14 +176,14 @@ impl Build {
             BuildFile::EngineModel => Ok(Part::Buffer(artifact.engine.clone())),
             BuildFile::EngineData => Ok(Part::Buffer(artifact.engine_data.clone())),
             BuildFile::SeededModel => {
-                let seeded = self.references.compared(&self.subject).await.as_ref();
+                let seeded = self.references().compared().await.as_ref();
                 let seeded = seeded.map_err(|obstacle| Failure::Unsupported(self.spec.engine, obstacle.clone()))?;
                 let file = file::encode_chunks(seeded, &[]);
                 let log = &mut PassLog::default();
                 let lowered = lowered(&self.subject, &self.spec, seeded, &file, log, &mut |_| {}).await?;
                 Ok(Part::Buffer(if lowered.data.is_empty() { lowered.file } else { file }))
             }
-            BuildFile::EngineFeeds => Ok(crate::encoded(&self.engine_feeds(feeds)?)),
+            BuildFile::EngineFeeds => Ok(encoded(&self.engine_feeds(feeds)?)),
             BuildFile::Steps => Ok(Part::json(&self.instrument.as_ref().map(Instrument::steps))),
             BuildFile::Artifact => Ok(Part::File(artifact.encode(&key(&self.spec)))),
             BuildFile::Model => Ok(Part::File(artifact.standard.clone())),
@@ -212,7 +218,7 @@ impl Build {
             self.seeded_outputs = Some(self.as_declared(of_seeded).await?);
         }
         let case =
-            Case { subject: &self.subject, references: &self.references, engine: self.spec.engine, request: &request };
+            Case { subject: &self.subject, references: self.references(), engine: self.spec.engine, request: &request };
         let (checked, compared) = match self.subject.is_random().await {
             true => {
                 (case.check_random(&self.outputs, self.seeded_outputs.as_ref()).await, self.seeded_outputs.as_ref())
@@ -229,7 +235,8 @@ impl Build {
 
     async fn agreement(&self, clues: &TaskClues, outputs: &Tensors) -> Result<Option<Quality>, Failure> {
         let is_source = compute_alike(&self.references.model, &self.subject.model);
-        let source = if is_source { Some(outputs.clone()) } else { self.subject.reference_outputs().await };
+        let source =
+            if is_source { Some(outputs.clone()) } else { References::of_source(&self.subject).outputs().await };
         source.map(|source| Ok(Quality { is_source, ..self.subject.agreement(clues, &source, outputs)? })).transpose()
     }
 

@@ -20,8 +20,8 @@ use model::trace::TraceOptions;
 use model::{draws, file};
 use tensor::{DType, Tensor, Tensors};
 
+use crate::request::{decoded, needed};
 use crate::subject::Subject;
-use crate::{decoded, needed};
 
 #[derive(Debug, thiserror::Error)]
 #[error("The model could not be calibrated, since it fails on an example. {0}. Use int8, which needs no calibration.")]

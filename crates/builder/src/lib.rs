@@ -6,11 +6,15 @@ mod binding;
 mod build;
 mod calibration;
 mod divergence;
-mod instruments;
+mod instrument;
+mod instrumenting;
 mod lowering;
+mod once;
 mod output_check;
 mod packing;
+mod reference_cache;
 mod references;
+mod request;
 mod second;
 mod sizes;
 mod source;
@@ -35,34 +39,18 @@ use model::trace::SecondEngine;
 use model::{npz, stand_in};
 use runner::profile::Kernel;
 use sha2::{Digest, Sha256};
-use tensor::{Tensors, wire};
+use tensor::Tensors;
 
 use arrays::read_npz;
 use build::Build;
 use calibration::{CalibrationData, Probing};
+use references::References;
+use request::{decoded, encoded, needed};
 pub use second::Second;
 use source::Source;
 use subject::Subject;
 
 type Answer<T> = Result<Reply<T>, Failure>;
-
-#[derive(Debug, thiserror::Error)]
-enum RequestError {
-    #[error("The builder was asked for a step before the one that it needs. Load the model again.")]
-    OutOfOrder,
-}
-
-fn needed<T>(earlier: Option<T>) -> Result<T, Failure> {
-    earlier.ok_or(RequestError::OutOfOrder).map_err(Failure::refused)
-}
-
-fn decoded(part: &Bytes) -> Result<Tensors, Failure> {
-    needed(wire::decode(part).ok())
-}
-
-fn encoded(tensors: &Tensors) -> Part {
-    Part::Buffer(vec![wire::encode(tensors).into()])
-}
 
 /// Refuses files of `bytes` in all that are too large to read, by their kind if `head`, the first one's start, tells it.
 pub fn admit(bytes: u64, head: &[u8]) -> Result<(), Failure> {
@@ -172,7 +160,7 @@ impl BuilderCalls for Builder {
         let arrays =
             parts.pop().map(|part| if bind.is_unpacked { decoded(&part) } else { read_npz(&part) }).transpose()?;
         (self.whole, self.modules) = Default::default();
-        let (subject, bound) = Subject::bind(needed(self.source.as_ref())?, &bind, arrays, &self.second).await?;
+        let (subject, bound) = binding::bind(needed(self.source.as_ref())?, &bind, arrays, &self.second).await?;
         self.whole = Some(subject.into());
         Ok(bound.into())
     }
@@ -284,7 +272,7 @@ impl BuilderCalls for Builder {
     ) -> Answer<Option<(Difference, Quality)>> {
         let outputs = npz::read(&needed(parts.pop())?).map_err(Failure::refused)?;
         let whole = needed(self.whole.as_ref())?;
-        let source = if whole.is_random().await { None } else { whole.reference_outputs().await };
+        let source = if whole.is_random().await { None } else { References::of_source(whole).outputs().await };
         let compare = |source: Tensors| {
             Ok((data::check::difference(&outputs, &source), whole.agreement(&clues, &source, &outputs)?))
         };
@@ -320,24 +308,24 @@ impl BuilderCalls for Builder {
 
     async fn name_nodes(&mut self, calls::NameNodes(id): calls::NameNodes, _: Vec<Bytes>) -> Answer<Built> {
         let calibration = self.calibration.clone();
-        let marked = self.held(id)?.marked(calibration.as_deref()).await?;
+        let marked = instrumenting::marked(self.held(id)?, calibration.as_deref()).await?;
         self.hold(marked).await
     }
 
     async fn attribute(&mut self, call: calls::Attribute, mut parts: Vec<Bytes>) -> Answer<Vec<OperatorTime>> {
         let kernels: Vec<Kernel> = needed(parts.pop().and_then(|part| serde_json::from_slice(&part).ok()))?;
-        Ok(self.held(call.build)?.attribute(&kernels, &call).await?.into())
+        Ok(instrumenting::attribute(self.held(call.build)?, &kernels, &call).await?.into())
     }
 
     async fn tap(&mut self, call: calls::Tap, _: Vec<Bytes>) -> Answer<Built> {
         let calibration = self.calibration.clone();
-        let tapped = self.held(call.build)?.tapped(&call, calibration.as_deref()).await?;
+        let tapped = instrumenting::tapped(self.held(call.build)?, &call, calibration.as_deref()).await?;
         self.hold(tapped).await
     }
 
     async fn diverge(&mut self, call: calls::Diverge, mut parts: Vec<Bytes>) -> Answer<Divergence> {
         let outputs = decoded(&needed(parts.pop())?)?;
-        Ok(self.held(call.build)?.diverge(outputs, call.limit)?.into())
+        Ok(instrumenting::diverge(self.held(call.build)?, outputs, call.limit)?.into())
     }
 
     async fn release(&mut self, calls::Release(id): calls::Release, _: Vec<Bytes>) -> Answer<()> {

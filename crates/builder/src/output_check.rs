@@ -14,7 +14,7 @@ use crate::subject::Subject;
 pub struct Case<'a> {
     pub subject: &'a Subject,
     /// Of the standard build.
-    pub references: &'a References,
+    pub references: References<'a>,
     pub engine: EngineKind,
     pub request: &'a CheckOutputs,
 }
@@ -23,10 +23,10 @@ impl Case<'_> {
     pub async fn check(&self, outputs: &Tensors) -> Checked {
         let subject = self.subject;
         let engine = self.engine;
-        let trace = self.references.on_rten(subject).await;
+        let trace = self.references.on_rten().await;
         let first = match trace {
             Ok(trace) => {
-                let source = subject.references.on_rten(subject).await.as_ref().ok();
+                let source = References::of_source(subject).on_rten().await.as_ref().ok();
                 Ok(self.reference_run(EngineKind::Rten, &trace.outputs, source.map(|source| &source.outputs)))
             }
             Err(why) => Err(why.to_string()),
@@ -79,15 +79,15 @@ impl Case<'_> {
 
     async fn second_reference_run(&self) -> Result<ReferenceRun, String> {
         let subject = self.subject;
-        let is_unchanged = subject.is_unchanged(&self.references.model);
-        let references = if is_unchanged { &subject.references } else { self.references };
-        let outputs = references.on_second(subject).await.as_ref()?;
-        let source = subject.references.on_second(subject).await.as_ref().ok();
+        let is_unchanged = subject.is_unchanged(&self.references.cache.model);
+        let references = if is_unchanged { References::of_source(subject) } else { self.references };
+        let outputs = references.on_second().await.as_ref()?;
+        let source = References::of_source(subject).on_second().await.as_ref().ok();
         Ok(self.reference_run(EngineKind::unlowered(), outputs, source))
     }
 
     async fn spread(&self, outputs: &Tensors) -> Option<Spread> {
-        let moved = check::difference(self.references.nudged(self.subject).await.as_ref()?, outputs);
+        let moved = check::difference(self.references.nudged().await.as_ref()?, outputs);
         let sizes_vary = self.subject.trace().await.is_ok_and(|trace| !trace.inputs_that_decide_work().is_empty());
         Some(Spread { moved, sizes_vary })
     }
@@ -101,7 +101,7 @@ impl Case<'_> {
 
     /// Rounding an activation turns a last-bit difference into a whole step, so such builds get a wider limit.
     fn coarsest_arithmetic(&self, reference: EngineKind) -> Arithmetic {
-        let standard = &self.references.model;
+        let standard = &self.references.cache.model;
         let has_half_outputs =
             standard.graph.outputs.iter().any(|output| output.dtype.is_float() && output.dtype.bits() == 16);
         let keeps_fp16 = self.engine.row().keeps_fp16 || reference.row().keeps_fp16;

@@ -1,6 +1,5 @@
-//! What each reference gives for one model, a source or a build. Each is run when it is first asked for.
+//! Runs a source or a build on each reference, with a subject's inputs, when that is first asked for.
 
-use std::cell::OnceCell;
 use std::rc::Rc;
 
 use contract::protocol::NoTrace;
@@ -11,69 +10,68 @@ use model::trace::Trace;
 use model::{draws, lower, nudge};
 use tensor::Tensors;
 
+use crate::once::get_or_init;
+use crate::reference_cache::ReferenceCache;
 use crate::subject::Subject;
 
-pub struct References {
-    pub model: Model,
-    compared: OnceCell<Result<Model, Obstacle>>,
-    on_rten: OnceCell<Result<Rc<Trace>, NoTrace>>,
-    on_second: OnceCell<Result<Tensors, String>>,
-    nudged: OnceCell<Option<Tensors>>,
+#[derive(Clone, Copy)]
+pub struct References<'a> {
+    pub subject: &'a Subject,
+    pub cache: &'a ReferenceCache,
 }
 
-/// What `cell` holds, which `make` makes the first time.
-pub async fn kept<T>(cell: &OnceCell<T>, make: impl Future<Output = T>) -> &T {
-    if let Some(value) = cell.get() {
-        return value;
-    }
-    let value = make.await;
-    cell.get_or_init(|| value)
-}
-
-impl References {
-    pub fn of(model: Model) -> Self {
-        let (compared, on_rten, on_second, nudged) = Default::default();
-        Self { model, compared, on_rten, on_second, nudged }
+impl<'a> References<'a> {
+    pub fn of_source(subject: &'a Subject) -> Self {
+        Self { subject, cache: &subject.references }
     }
 
-    /// `trace` is of the model that is [compared](References::compared).
-    pub fn adopt(&self, trace: Rc<Trace>) {
-        _ = self.on_rten.set(Ok(trace));
+    /// Those of rten, unless it cannot be trusted with the model.
+    pub async fn outputs(self) -> Option<Tensors> {
+        match self.on_rten().await {
+            Ok(trace) if trace.narrowing.is_none() => Some(trace.outputs.clone()),
+            _ => self.on_second().await.clone().ok(),
+        }
     }
 
     /// The model itself, or for a random one its twin with fixed draws.
-    pub async fn compared(&self, subject: &Subject) -> &Result<Model, Obstacle> {
+    pub async fn compared(self) -> &'a Result<Model, Obstacle> {
         let choose = async {
-            if subject.is_random().await { draws::with_fixed_draws(&self.model) } else { Ok(self.model.clone()) }
+            if self.subject.is_random().await {
+                draws::with_fixed_draws(&self.cache.model)
+            } else {
+                Ok(self.cache.model.clone())
+            }
         };
-        kept(&self.compared, choose).await
+        get_or_init(&self.cache.compared, choose).await
     }
 
-    pub async fn on_rten(&self, subject: &Subject) -> &Result<Rc<Trace>, NoTrace> {
+    pub async fn on_rten(self) -> &'a Result<Rc<Trace>, NoTrace> {
         let run = async {
-            let model = self.compared(subject).await.as_ref();
+            let model = self.compared().await.as_ref();
             let model = model.map_err(|obstacle| NoTrace::Unsupported(obstacle.clone()))?;
             // A build that only tidies the source need not be run: the source has been.
-            subject.trace_on_rten(if compute_alike(model, &subject.model) { &subject.model } else { model }).await
+            self.subject
+                .trace_on_rten(if compute_alike(model, &self.subject.model) { &self.subject.model } else { model })
+                .await
         };
-        kept(&self.on_rten, run).await
+        get_or_init(&self.cache.on_rten, run).await
     }
 
-    pub async fn on_second(&self, subject: &Subject) -> &Result<Tensors, String> {
+    pub async fn on_second(self) -> &'a Result<Tensors, String> {
         let run = async {
-            let model = self.compared(subject).await.as_ref().map_err(Obstacle::to_string)?;
+            let model = self.compared().await.as_ref().map_err(Obstacle::to_string)?;
             lower::onnxruntime::fault(model).map_or(Ok(()), |obstacle| Err(obstacle.to_string()))?;
-            subject.evaluators.second.run(model, &subject.feeds).await.map_err(|error| error.to_string())
+            self.subject.evaluators.second.run(model, &self.subject.feeds).await.map_err(|error| error.to_string())
         };
-        kept(&self.on_second, run).await
+        get_or_init(&self.cache.on_second, run).await
     }
 
     /// As [`References::on_second`], with the last bits of the inputs and weights changed.
-    pub async fn nudged(&self, subject: &Subject) -> &Option<Tensors> {
+    pub async fn nudged(self) -> &'a Option<Tensors> {
         let run = async {
-            let model = nudge::weights(self.compared(subject).await.as_ref().ok()?);
-            subject.evaluators.second.run(&model, &nudge::inputs(&subject.feeds)).await.ok()
+            let model = nudge::weights(self.compared().await.as_ref().ok()?);
+            self.subject.evaluators.second.run(&model, &nudge::inputs(&self.subject.feeds)).await.ok()
         };
-        kept(&self.nudged, run).await
+        get_or_init(&self.cache.nudged, run).await
     }
 }

@@ -4,20 +4,20 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use call::Crash;
-use contract::protocol::builder::{Bind, Bound, Target};
+use contract::protocol::builder::Target;
 use contract::protocol::clues::TaskClues;
 use contract::protocol::{Binding, BuildSpec, Failure, NoTrace, Traced};
-use contract::reports::{Port, Quality, Warning, Work};
+use contract::reports::{Port, Quality};
 use contract::settings::{Kernels, Lowering};
 use data::agreement::{self, Case};
 use model::graph::{Model, Node};
-use model::modules::{self, Cut, Cutter};
+use model::modules::{Cut, Cutter};
 use model::trace::{Cause, Observer, SecondEngine, Trace, TraceError, TraceOptions, trace_async};
-use model::{cost, draws, lower};
+use model::{draws, lower};
 use tensor::Tensors;
 
-use crate::binding;
-use crate::references::{References, kept};
+use crate::once::get_or_init;
+use crate::reference_cache::ReferenceCache;
 use crate::source::Source;
 
 /// What may run a model inside the builder.
@@ -34,7 +34,7 @@ pub struct Subject {
     pub feeds: Tensors,
     pub evaluators: Evaluators,
     /// Of the unbuilt model, for the build error.
-    pub references: References,
+    pub references: ReferenceCache,
     binding: Binding,
     /// Without inputs it can be built, but not traced.
     is_bound: bool,
@@ -42,33 +42,6 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// Makes the inputs, and traces the source on them.
-    pub async fn bind(
-        source: &Rc<Source>,
-        bind: &Bind,
-        arrays: Option<Tensors>,
-        second: &Rc<dyn SecondEngine>,
-    ) -> Result<(Self, Bound), Failure> {
-        let evaluators = Evaluators { rten_crash: bind.trace_crash.clone(), second: second.clone() };
-        let (subject, plan, mut warnings) = binding::choose(source, bind, arrays, &evaluators).await?;
-        warnings.extend(bind.trace_crash.clone().map(Warning::NoTrace));
-        let others = source.model.graph.outputs.iter().filter(|output| !output.is_tensor());
-        let unread: Vec<String> = others.map(|output| output.name.clone()).collect();
-        warnings.extend((!unread.is_empty()).then_some(Warning::UnreadOutputs(unread)));
-        let trace = subject.trace().await.ok();
-        let deciding = trace.as_ref().map(|trace| trace.inputs_that_decide_work()).unwrap_or_default();
-        if !deciding.is_empty() {
-            warnings.push(Warning::ValuesDecideWork(deciding));
-        }
-        let work = trace.as_deref().map(|trace| Work {
-            flops: cost::total_flops(trace),
-            flops_by_operator: cost::flops_by_operator(trace).into_iter().collect(),
-        });
-        let tree = modules::tree(&source.model, trace.as_deref());
-        let warnings = warnings.into_iter().map(Into::into).collect();
-        Ok((subject, Bound { plan, is_traced: trace.is_some(), work: work.unwrap_or_default(), tree, warnings }))
-    }
-
     pub fn whole(source: &Rc<Source>, feeds: Tensors, evaluators: &Evaluators) -> Self {
         let switches = source.summary.inputs.iter().filter(|port| port.switch);
         let binding = Binding {
@@ -87,7 +60,7 @@ impl Subject {
     }
 
     fn new(source: &Rc<Source>, model: Model, feeds: Tensors, binding: Binding, evaluators: &Evaluators) -> Self {
-        let references = References::of(model.clone());
+        let references = ReferenceCache::of(model.clone());
         let evaluators = evaluators.clone();
         Self {
             source: source.clone(),
@@ -152,7 +125,7 @@ impl Subject {
 
     /// Of the unbuilt model. The nodes that rten cannot run go to the second engine.
     pub async fn trace(&self) -> Result<Rc<Trace>, NoTrace> {
-        kept(&self.trace, async { self.trace_keeping(&self.model, &[], None).await.map(Rc::new) }).await.clone()
+        get_or_init(&self.trace, async { self.trace_keeping(&self.model, &[], None).await.map(Rc::new) }).await.clone()
     }
 
     /// Of a build of this subject, on rten alone. It runs no build of a model that it cannot run unbuilt.
@@ -215,14 +188,6 @@ impl Subject {
     pub fn agreement(&self, clues: &TaskClues, source: &Tensors, build: &Tensors) -> Result<Quality, Failure> {
         let case = Case::of(&self.source.summary.inputs, clues.modality, &self.feeds);
         agreement::of_run(clues, &case, source, build).map_err(Failure::refused)
-    }
-
-    /// Of the unbuilt model, or for a random one of its twin.
-    pub async fn reference_outputs(&self) -> Option<Tensors> {
-        match self.references.on_rten(self).await {
-            Ok(trace) if trace.narrowing.is_none() => Some(trace.outputs.clone()),
-            _ => self.references.on_second(self).await.clone().ok(),
-        }
     }
 
     fn check_rten_may_run(&self) -> Result<(), NoTrace> {

@@ -1,0 +1,21 @@
+//! What a build holds that was made to look inside another.
+
+use std::rc::Rc;
+
+use contract::reports::Baseline;
+use model::attribution::Marked;
+use model::taps::Taps;
+use model::trace::Trace;
+use runner::profile::Step;
+use tensor::Tensors;
+
+pub enum Instrument {
+    Marks { marked: Marked, trace: Option<Rc<Trace>>, steps: Vec<Step> },
+    Taps { taps: Taps, against: Baseline, expected: Tensors },
+}
+
+impl Instrument {
+    pub fn steps(&self) -> &[Step] {
+        if let Self::Marks { steps, .. } = self { steps } else { &[] }
+    }
+}
