@@ -1,9 +1,11 @@
-//! The page's imports go one way, from views to state to the host, and form no circle between files either.
+//! The page's imports go one way, from views to state to the host. Neither its files nor some crates' modules form a circle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 const LAYERS: [&str; 3] = ["host", "state", "views"];
+/// The crates whose top-level modules form no circle.
+const ACYCLIC: [&str; 2] = ["crates/builder/src", "crates/hub/src"];
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
@@ -32,10 +34,65 @@ fn no_sibling_files_import_each_other_in_a_circle() {
         let code = std::fs::read_to_string(path).unwrap();
         named_after(&code, "super::").map(|name| path.with_file_name(format!("{name}.rs"))).collect()
     };
-    let mut left: BTreeMap<_, BTreeSet<_>> =
-        sources(Path::new("src")).iter().map(|path| (path.clone(), imports_of(path))).collect();
+    assert_no_circle(sources(Path::new("src")).iter().map(|path| (path.clone(), imports_of(path))).collect());
+}
+
+fn assert_no_circle(mut left: BTreeMap<PathBuf, BTreeSet<PathBuf>>) {
     while let Some(leaf) = left.keys().find(|path| left[*path].iter().all(|other| !left.contains_key(other))).cloned() {
         left.remove(&leaf);
     }
-    assert_eq!(left.into_keys().collect::<Vec<_>>(), [] as [PathBuf; 0]);
+    assert!(left.is_empty(), "these are in a circle, or import one: {:#?}", left.keys());
+}
+
+fn words(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// The first name of `a::b`, or of each path in `{a::{b, c}, d}`.
+fn first_names(path: &str) -> Vec<&str> {
+    let Some(group) = path.strip_prefix('{') else { return words(path).take(1).collect() };
+    let mut depth = 0;
+    let paths = group.split(';').next().unwrap().split(|c| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        c == ',' && depth == 0
+    });
+    paths.filter_map(|path| words(path).next()).collect()
+}
+
+#[test]
+fn no_modules_of_a_crate_import_each_other_in_a_circle() {
+    for folder in ACYCLIC.map(Path::new) {
+        let mut modules: BTreeMap<PathBuf, String> = BTreeMap::new();
+        for path in sources(folder).into_iter().filter(|path| !path.ends_with("tests.rs")) {
+            let text = std::fs::read_to_string(&path).unwrap();
+            let lines = text.lines().take_while(|line| *line != "mod tests {");
+            let code: String = lines.map(|line| line.split("// ").next().unwrap().to_owned() + "\n").collect();
+            let inner = path.strip_prefix(folder).unwrap();
+            let to_root = "super::".repeat(inner.iter().count());
+            let module = folder.join(inner.iter().next().unwrap()).with_extension("");
+            *modules.entry(module).or_default() += &code.replace(&to_root, "crate::");
+        }
+        let lib = folder.join("lib");
+        let uses = || modules[&lib].split("use ").skip(1).map(|rest| rest.split(';').next().unwrap());
+        // A module's name, an item that lib.rs takes from a module, or else one of its own.
+        let home = |name: &str| {
+            let source = uses().find(|path| words(path).any(|word| word == name));
+            let mut places = [name].into_iter().chain(source.into_iter().flat_map(words)).map(|name| folder.join(name));
+            places.find(|place| modules.contains_key(place)).unwrap_or(lib.clone())
+        };
+        let mut imports = BTreeMap::new();
+        for (module, code) in &modules {
+            let named = code.split("crate::").skip(1).flat_map(first_names).map(home);
+            let declared = modules.keys().filter(|_| *module == lib).cloned();
+            imports.insert(module.clone(), named.chain(declared).filter(|other| other != module).collect());
+            // Methods on another module's type let that one call this one with no import.
+            for header in code.lines().filter(|line| line.starts_with("impl") && !line.contains(" for ")) {
+                let is_own = |name| {
+                    ["struct", "enum"].iter().any(|kind| named_after(code, &format!("{kind} ")).any(|own| own == name))
+                };
+                assert!(words(header).any(is_own), "{module:?} extends another module's type: {header}");
+            }
+        }
+        assert_no_circle(imports);
+    }
 }
