@@ -49,9 +49,16 @@ impl Browser {
         let visibility_changed_ms = Rc::new(Cell::new(f64::MIN));
         let changed = visibility_changed_ms.clone();
         window_event_listener_untyped("visibilitychange", move |_| changed.set(port::now()));
-        let (token, partial, first_uses, quiet_at_ms) = Default::default();
         let hub = Hub::named(hub, &browser::page_url()).into();
-        Self { hub, token, cli_client, partial, first_uses, visibility_changed_ms, quiet_at_ms }
+        Self {
+            hub,
+            token: RefCell::default(),
+            cli_client,
+            partial: Partial::default(),
+            first_uses: RefCell::default(),
+            visibility_changed_ms,
+            quiet_at_ms: Rc::default(),
+        }
     }
 }
 

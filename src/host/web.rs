@@ -85,8 +85,17 @@ impl<'a> Web<'a> {
         store: Option<Box<dyn Store>>,
         cli_client: Option<&'a CliClient>,
     ) -> Self {
-        let (silent, began, shown_at, download_ms) = Default::default();
-        Self { reader, partial, model, store, cli_client, silent, began, shown_at, download_ms }
+        Self {
+            reader,
+            partial,
+            model,
+            store,
+            cli_client,
+            silent: RefCell::default(),
+            began: Cell::default(),
+            shown_at: Cell::default(),
+            download_ms: Cell::default(),
+        }
     }
 
     /// `None` if everything came from the cache.

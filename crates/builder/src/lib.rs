@@ -72,8 +72,17 @@ pub struct Builder {
 impl Builder {
     /// `memory_bytes` tells how much memory the builder has taken so far.
     pub fn new(memory_bytes: fn() -> u64, second: Rc<dyn SecondEngine>) -> Self {
-        let (parsed, source, whole, modules, builds, calibration, probing) = Default::default();
-        Self { parsed, source, whole, modules, builds, calibration, probing, memory_bytes, second }
+        Self {
+            parsed: None,
+            source: None,
+            whole: None,
+            modules: HashMap::new(),
+            builds: Vec::new(),
+            calibration: None,
+            probing: None,
+            memory_bytes,
+            second,
+        }
     }
 
     /// The size of the model that is waiting for its external data.
@@ -159,7 +168,8 @@ impl BuilderCalls for Builder {
     async fn bind(&mut self, bind: calls::Bind, mut parts: Vec<Bytes>) -> Answer<Bound> {
         let arrays =
             parts.pop().map(|part| if bind.is_unpacked { decoded(&part) } else { read_npz(&part) }).transpose()?;
-        (self.whole, self.modules) = Default::default();
+        self.whole = None;
+        self.modules = HashMap::new();
         let (subject, bound) = binding::bind(needed(self.source.as_ref())?, &bind, arrays, &self.second).await?;
         self.whole = Some(subject.into());
         Ok(bound.into())

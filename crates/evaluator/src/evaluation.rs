@@ -63,7 +63,6 @@ impl Evaluation {
         if spec.as_ref().is_some_and(|spec| spec.has_past) {
             return Err(ExampleError::BoundToAStep);
         }
-        let (asked, head, marked, left_out, noisy_inputs, cut) = Default::default();
         let is_split_by_rows = dataset.items.len() == 1 && set_aside == [0];
         let set_aside = set_aside.len();
         Ok(Self {
@@ -72,12 +71,12 @@ impl Evaluation {
             is_split_by_rows,
             set_aside,
             spec,
-            asked,
-            head,
-            marked,
-            left_out,
-            noisy_inputs,
-            cut,
+            asked: HashMap::new(),
+            head: None,
+            marked: Vec::new(),
+            left_out: Vec::new(),
+            noisy_inputs: BTreeSet::new(),
+            cut: 0,
         })
     }
 

@@ -85,8 +85,8 @@ impl<'a> Sizer<'a> {
         }
         let names_of_parts =
             free.iter().filter(|slot| slot.role != AxisRole::Total).map(|slot| slot.name.as_str()).collect();
-        let (of_leader, of_role) = Default::default();
-        let mut sizer = Self { settings, trial, pinned, names_of_parts, of_leader, of_role };
+        let mut sizer =
+            Self { settings, trial, pinned, names_of_parts, of_leader: HashMap::new(), of_role: HashMap::new() };
         // Of the axes that go together, the first with the best claim decides.
         let slots = main.iter().chain(free.iter().copied()).filter(|slot| slot.role != AxisRole::Total);
         let mut claims: Vec<(&Slot, Choice)> = slots.map(|slot| (slot, sizer.own(slot))).collect();

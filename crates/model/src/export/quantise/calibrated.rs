@@ -44,8 +44,14 @@ pub struct Calibrated<'a> {
 
 impl<'a> Calibrated<'a> {
     pub fn new(index: &'a Index, guidance: &'a Guidance, rounds_every_input: bool) -> Self {
-        let (coded, steps, constants) = Default::default();
-        Self { index, guidance, rounds_every_input, coded, steps, constants }
+        Self {
+            index,
+            guidance,
+            rounds_every_input,
+            coded: HashMap::new(),
+            steps: HashMap::new(),
+            constants: Tensors::new(),
+        }
     }
 
     pub fn into_constants(self) -> Tensors {
