@@ -54,16 +54,16 @@ async fn choose(
     evaluators: &Evaluators,
 ) -> Result<(Subject, InputPlan, Vec<Warning>), Failure> {
     let ports = &contract::reports::hints::added(&source.summary.inputs, hints);
-    let brought =
+    let supplied =
         arrays.map(|arrays| inputs::fit(arrays, ports)).transpose().map_err(Failure::refused)?.unwrap_or_default();
     let attempt = |trial: Option<Trial>| {
-        let plan = inputs::plan(ports, settings, &brought.shapes(), trial).map_err(Failure::refused)?;
+        let plan = inputs::plan(ports, settings, &supplied.shapes(), trial).map_err(Failure::refused)?;
         limits::check_tensor_bytes(inputs::bytes(&plan)).map_err(LargeInputs).map_err(Failure::refused)?;
-        Ok::<_, Failure>((Subject::whole(source, inputs::feeds(&plan, &brought.arrays), evaluators), plan))
+        Ok::<_, Failure>((Subject::whole(source, inputs::feeds(&plan, &supplied.arrays), evaluators), plan))
     };
     let (mut subject, mut plan) = attempt(None)?;
     let mut warnings =
-        Vec::from_iter((!brought.unused.is_empty()).then(|| Warning::UnusedArrays(brought.unused.clone())));
+        Vec::from_iter((!supplied.unused.is_empty()).then(|| Warning::UnusedArrays(supplied.unused.clone())));
     let obstacle = match subject.trace().await {
         Err(NoTrace::FailsOnInputs(obstacle) | NoTrace::TooLarge(obstacle)) => Some(obstacle),
         // rten calls some sizes unsupported, but no size gives it an operator that it lacks.

@@ -157,8 +157,8 @@ impl BuilderCalls for Builder {
         calls::InspectNpz(ports): calls::InspectNpz,
         mut parts: Vec<Bytes>,
     ) -> Answer<NpzContents> {
-        let brought = data::inputs::fit(read_npz(&needed(parts.pop())?)?, &ports).map_err(Failure::refused)?;
-        Ok(NpzContents { shapes: brought.shapes(), unused: brought.unused }.into())
+        let supplied = data::inputs::fit(read_npz(&needed(parts.pop())?)?, &ports).map_err(Failure::refused)?;
+        Ok(NpzContents { shapes: supplied.shapes(), unused: supplied.unused }.into())
     }
 
     async fn unpack(&mut self, calls::Unpack(paths): calls::Unpack, parts: Vec<Bytes>) -> Answer<()> {

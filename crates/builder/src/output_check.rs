@@ -36,7 +36,7 @@ impl Case<'_> {
         let rten = first.as_ref().map_err(String::as_str);
         let mut output_check =
             OutputCheck { outputs, engine, is_plain, narrowing, rten, onnxruntime: None, spread: None };
-        let is_asked = self.request.reference == Reference::Onnxruntime || output_check.leave_a_doubt();
+        let is_asked = self.request.reference == Reference::Onnxruntime || output_check.needs_second_reference();
         let second = if is_asked { Some(self.second_reference_run().await) } else { None };
         output_check.onnxruntime = second.as_ref().map(|second| second.as_ref().map_err(String::as_str));
 

@@ -16,14 +16,14 @@ use contract::reports::Quality;
 use tensor::Tensors;
 
 pub use head::{Head, UnfitTask};
-pub use padding::{Case, Valid};
-pub use score::{Found, Mask, Prediction, Score};
+pub use padding::{Case, Unpadded};
+pub use score::{BoundingBox, Mask, Prediction, Score};
 pub use scorers::embedding::nearest;
 pub use tally::tally;
 
 /// A score for each example of one run. `build` is empty where it failed.
 pub fn score(head: &Head, case: &Case, source: &Tensors, build: &Tensors) -> Vec<Score> {
-    let score_row = |(row, valid): (usize, &Valid)| {
+    let score_row = |(row, valid): (usize, &Unpadded)| {
         let source = &case.row(source, row);
         let build = &case.row(build, row);
         let score_against_source = |build| head.metric.score(&scorer::Example { case, valid, source, build });

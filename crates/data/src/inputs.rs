@@ -1,12 +1,12 @@
 //! Inputs for a model that came with none: sizes for its free axes, and seeded values that it will accept.
 
 mod axes;
-mod brought;
 mod defaults;
 mod error;
 mod roles;
 #[cfg(test)]
 mod tests;
+mod user_arrays;
 mod values;
 
 use contract::reports::{AxisRole, Dim, InputPlan, PlannedInput, Port, Shapes};
@@ -14,16 +14,16 @@ use contract::settings::{InputSettings, Modality};
 use tensor::{DType, Tensors, element_count};
 
 pub use axes::Trial;
-pub use brought::{Brought, fit};
 pub use defaults::USUAL_RATE;
 pub use error::InputError;
 pub use roles::{Layout, is_cache, is_sampling_rate, is_state, mentions};
+pub use user_arrays::{UserArrays, fit};
 
-/// `brought` is of the user's `.npz`, after [`fit`]. `trial` replaces one default size.
+/// `supplied` is of the user's `.npz`, after [`fit`]. `trial` replaces one default size.
 pub fn plan(
     ports: &[Port],
     settings: &InputSettings,
-    brought: &Shapes,
+    supplied: &Shapes,
     trial: Option<Trial>,
 ) -> Result<InputPlan, InputError> {
     if let Some(port) = ports.iter().find(|port| !port.dtype.is_numeric() && port.dtype != DType::String) {
@@ -33,7 +33,7 @@ pub fn plan(
         });
     }
     let layout = Layout::of(ports, settings.modality);
-    let bound = axes::bind(ports, &layout, settings, brought, trial)?;
+    let bound = axes::bind(ports, &layout, settings, supplied, trial)?;
     if let Some((main, shape)) = ports.iter().zip(&bound.shapes).nth(layout.main)
         && shape.contains(&0)
         && !main.shape.iter().flatten().any(|dim| *dim == Dim::Fixed(0))
@@ -41,7 +41,7 @@ pub fn plan(
         return Err(InputError::NoWork { input: main.name.clone(), shape: contract::format::shape(shape) });
     }
     let plan_input = |(port, shape): (&Port, &Vec<usize>)| {
-        let fill = values::choose(port, shape, &bound, settings, brought.contains_key(&port.name))?;
+        let fill = values::choose(port, shape, &bound, settings, supplied.contains_key(&port.name))?;
         Ok(PlannedInput { name: port.name.clone(), dtype: port.dtype, shape: shape.clone(), fill })
     };
     let inputs = ports.iter().zip(&bound.shapes).map(plan_input).collect::<Result<_, InputError>>()?;
@@ -77,9 +77,9 @@ pub fn bytes(plan: &InputPlan) -> u64 {
 }
 
 /// The same values every time.
-pub fn feeds(plan: &InputPlan, brought: &Tensors) -> Tensors {
+pub fn feeds(plan: &InputPlan, supplied: &Tensors) -> Tensors {
     let feed = |(seed, input): (usize, &PlannedInput)| {
-        let tensor = brought.get(&input.name).cloned().unwrap_or_else(|| values::generate(input, seed as u64));
+        let tensor = supplied.get(&input.name).cloned().unwrap_or_else(|| values::generate(input, seed as u64));
         (input.name.clone(), tensor)
     };
     plan.inputs.iter().enumerate().map(feed).collect()

@@ -18,7 +18,7 @@ fn judge(engine: EngineKind, values: (f32, Option<f32>, Option<f32>), is_narrow:
     let rten = first.as_ref().ok_or("no trace");
     let mut output_check =
         OutputCheck { outputs: &timed, engine, is_plain: false, narrowing, rten, onnxruntime: None, spread: None };
-    output_check.onnxruntime = output_check.leave_a_doubt().then(|| second.as_ref().ok_or("it is absent"));
+    output_check.onnxruntime = output_check.needs_second_reference().then(|| second.as_ref().ok_or("it is absent"));
     let check = output_check.verdict().check;
     (check.status, check.odd_one_out)
 }

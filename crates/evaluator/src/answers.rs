@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use contract::format::{first_few, number, percent};
 use contract::protocol::review::{Answer, Figure};
-use data::agreement::{Found, Prediction};
+use data::agreement::{BoundingBox, Prediction};
 
 use crate::dataset::Dataset;
 use crate::drawing;
@@ -14,10 +14,10 @@ const LINES_SHOWN: usize = 6;
 const BOXES_DRAWN: usize = 40;
 
 /// An embedding's words wait for the other examples.
-pub fn describe(dataset: &Dataset, predictions: &Prediction, side: usize, figure: Option<&Figure>) -> Answer {
+pub fn describe(dataset: &Dataset, prediction: &Prediction, side: usize, figure: Option<&Figure>) -> Answer {
     let class = |class: usize| dataset.companions.class(class);
     let mut shapes = Vec::new();
-    let mut lines: Vec<String> = match predictions {
+    let mut lines: Vec<String> = match prediction {
         Prediction::Vector(_) => return Answer::default(),
         Prediction::Nothing => vec!["No answer".into()],
         Prediction::Classes(classes) => {
@@ -33,11 +33,12 @@ pub fn describe(dataset: &Dataset, predictions: &Prediction, side: usize, figure
         }
         Prediction::Boxes(boxes) => {
             shapes = boxes.iter().take(BOXES_DRAWN).map(|found| drawing::outline(found, class(found.class))).collect();
-            let line = |found: &Found| {
+            let line = |found: &BoundingBox| {
                 let fate = if found.is_matched { "" } else { [" (lost)", " (gained)"][side] };
                 format!("{} {}{fate}", percent(found.score.into()), class(found.class))
             };
-            let (matched, unmatched): (Vec<&Found>, Vec<&Found>) = boxes.iter().partition(|found| found.is_matched);
+            let (matched, unmatched): (Vec<&BoundingBox>, Vec<&BoundingBox>) =
+                boxes.iter().partition(|found| found.is_matched);
             unmatched.into_iter().chain(matched).map(line).collect()
         }
         Prediction::Mask(mask) => {

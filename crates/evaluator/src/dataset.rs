@@ -3,11 +3,11 @@
 use contract::protocol::evaluator::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
 use contract::reports::{Data, Fill, InputPlan};
 use contract::settings::InputSettings;
-use data::inputs::{self, Brought};
+use data::inputs::{self, UserArrays};
 
 use crate::companions::Companions;
 use crate::error::ExampleError;
-use crate::images::Recipe;
+use crate::images::ImagePreprocessor;
 use crate::input_spec::{InputSpec, Prepared};
 use crate::sound::AudioPreprocessor;
 use crate::text::{self, Texts};
@@ -23,13 +23,13 @@ pub struct Dataset {
 
 enum Preprocessor {
     Text(Box<Texts>),
-    Images(Recipe),
+    Images(ImagePreprocessor),
     Sound(AudioPreprocessor),
     Tensors,
 }
 
 impl Dataset {
-    pub fn load_dataset(mut request: LoadDataset, parts: &[Content]) -> Result<(Self, DatasetInfo), ExampleError> {
+    pub fn load(mut request: LoadDataset, parts: &[Content]) -> Result<(Self, DatasetInfo), ExampleError> {
         let (of_model, of_texts) = parts.split_at_checked(request.companions.len()).ok_or(ExampleError::OutOfOrder)?;
         let mut companions = Companions::read(&request.companions, of_model, &request.metadata)?;
         let files: Vec<(&str, &[u8])> =
@@ -39,13 +39,13 @@ impl Dataset {
         let spec = || InputSpec::of(&request.inputs, request.data.modality(), &InputSettings::default(), None);
         let preprocessor = match request.data {
             Data::Text | Data::BuiltIn => {
-                let texts = Texts::load_dataset(&request, &files, &mut companions, &mut dataset_info)?;
+                let texts = Texts::read(&request, &files, &mut companions, &mut dataset_info)?;
                 items = texts.items();
                 Preprocessor::Text(texts.into())
             }
-            Data::Images => {
-                Preprocessor::Images(Recipe::of(&request, &companions, &spec()?)?.described(&mut dataset_info))
-            }
+            Data::Images => Preprocessor::Images(
+                ImagePreprocessor::of(&request, &companions, &spec()?)?.described(&mut dataset_info),
+            ),
             Data::Sound => {
                 Preprocessor::Sound(AudioPreprocessor::of(&request.settings, &companions, &spec()?, &mut dataset_info)?)
             }
@@ -63,9 +63,9 @@ impl Dataset {
         let mut dataset = Self { request, companions, items, dataset_info, preprocessor };
         if dataset.request.data == Data::BuiltIn {
             let settings = InputSettings::default();
-            let brought = dataset.timed(dataset.dataset_info.typical, &[], &settings)?.unwrap_or_default();
-            let plan = inputs::plan(&dataset.request.inputs, &settings, &brought.shapes(), None)?;
-            dataset.dataset_info.fills_every_input = dataset.noisy_inputs(&plan, &brought).is_empty();
+            let supplied = dataset.timed(dataset.dataset_info.typical, &[], &settings)?.unwrap_or_default();
+            let plan = inputs::plan(&dataset.request.inputs, &settings, &supplied.shapes(), None)?;
+            dataset.dataset_info.fills_every_input = dataset.noisy_inputs(&plan, &supplied).is_empty();
         }
         let dataset_info = dataset.dataset_info.clone();
         Ok((dataset, dataset_info))
@@ -89,7 +89,7 @@ impl Dataset {
         example: usize,
         content: &[Content],
         spec: Option<&InputSpec>,
-    ) -> Result<(Brought, Prepared), ExampleError> {
+    ) -> Result<(UserArrays, Prepared), ExampleError> {
         let ports = &self.request.inputs;
         let mut prepared = match (&self.preprocessor, spec, content) {
             (Preprocessor::Text(texts), Some(spec), _) => texts.prepare(example, ports, spec)?,
@@ -106,7 +106,7 @@ impl Dataset {
         example: usize,
         content: &[Content],
         settings: &InputSettings,
-    ) -> Result<Option<Brought>, ExampleError> {
+    ) -> Result<Option<UserArrays>, ExampleError> {
         let spec = self.spec(settings, None)?;
         if spec.as_ref().is_some_and(|spec| spec.has_past) {
             return Ok(None);
@@ -115,14 +115,14 @@ impl Dataset {
     }
 
     /// The inputs that an example leaves to chance.
-    pub fn noisy_inputs(&self, plan: &InputPlan, brought: &Brought) -> Vec<String> {
+    pub fn noisy_inputs(&self, plan: &InputPlan, supplied: &UserArrays) -> Vec<String> {
         let inputs = plan.inputs.iter().zip(&self.request.inputs).filter(|(input, port)| {
-            let is_chance =
+            let is_random =
                 !matches!(input.fill, Fill::Positions(_) | Fill::Values(contract::settings::Values::List(_)));
-            is_chance
+            is_random
                 && !input.shape.contains(&0)
                 && !inputs::is_state(port)
-                && !brought.arrays.contains_key(&input.name)
+                && !supplied.arrays.contains_key(&input.name)
         });
         inputs.map(|(input, _)| input.name.clone()).collect()
     }

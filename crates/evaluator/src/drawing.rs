@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use contract::protocol::review::{Figure, Ink, Shape};
-use data::agreement::{Found, Mask};
+use data::agreement::{BoundingBox, Mask};
 
 const SOUND_COLUMNS: usize = 120;
 const SOUND_ROWS: usize = 40;
@@ -39,7 +39,7 @@ pub fn mask(mask: &Mask, figure: &Figure) -> Vec<Shape> {
     areas(&mask.classes, mask.width, cell).into_iter().map(shape).collect()
 }
 
-pub fn outline(found: &Found, caption: String) -> Shape {
+pub fn outline(found: &BoundingBox, caption: String) -> Shape {
     let [left, top, right, bottom] = found.edges.map(f32::round);
     let ink = if found.is_matched { Ink::Matched(found.class) } else { Ink::Unmatched(found.class) };
     Shape {
@@ -67,11 +67,12 @@ pub fn wave(samples: &[f32]) -> Figure {
     of_sound(|x, y| f32::from(peaks.get(x).is_some_and(|peak| y.abs_diff(half) as f32 <= peak * half as f32)))
 }
 
-/// Of the first `heard` of the `frames` in each band.
-pub fn spectrogram(features: &[f32], frames: usize, heard: usize) -> Figure {
+/// Of the first `unpadded` of the `frames` in each band.
+pub fn spectrogram(features: &[f32], frames: usize, unpadded: usize) -> Figure {
     let bands = features.len() / frames.max(1);
     let loudest = features.iter().copied().fold(f32::MIN, f32::max);
-    let at =
-        |x: usize, y: usize| (SOUND_ROWS - 1 - y) * bands / SOUND_ROWS * frames + x * heard.min(frames) / SOUND_COLUMNS;
+    let at = |x: usize, y: usize| {
+        (SOUND_ROWS - 1 - y) * bands / SOUND_ROWS * frames + x * unpadded.min(frames) / SOUND_COLUMNS
+    };
     of_sound(|x, y| features.get(at(x, y)).map_or(0.0, |value| (1.0 - (loudest - value) / 1.5).max(0.0)))
 }

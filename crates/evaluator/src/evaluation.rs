@@ -1,4 +1,4 @@
-//! The judging of one build: each example's feeds, its mark, and what they all come to.
+//! The evaluation of one build: each example's feeds, its score, and what they all come to.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -26,34 +26,34 @@ const MOST_SOUNDS: usize = 5;
 pub struct Evaluation {
     settings: InputSettings,
     bound: Option<InputPlan>,
-    /// Whether the odd rows of a lone example are for tuning.
+    /// Whether the odd rows of a lone example are for calibration.
     is_split_by_rows: bool,
     set_aside: usize,
     spec: Option<InputSpec>,
-    asked: HashMap<usize, Asked>,
+    pending: HashMap<usize, PendingExample>,
     head: Option<Head>,
     /// Worst first.
-    marked: Vec<Marked>,
+    scored: Vec<ScoredExample>,
     left_out: Vec<(usize, String)>,
     noisy_inputs: BTreeSet<String>,
     cut: usize,
 }
 
 /// An example whose outputs are awaited.
-struct Asked {
+struct PendingExample {
     feeds: Bytes,
     case: Case,
     fed: Fed,
 }
 
-struct Marked {
+struct ScoredExample {
     entry: Entry,
-    mark: Score,
+    score: Score,
     sounds: [Option<Vec<f32>>; 2],
 }
 
 impl Evaluation {
-    pub fn start_evaluation(
+    pub fn new(
         dataset: &Dataset,
         StartEvaluation { settings, bound, set_aside, .. }: StartEvaluation,
     ) -> Result<Self, ExampleError> {
@@ -71,9 +71,9 @@ impl Evaluation {
             is_split_by_rows,
             set_aside,
             spec,
-            asked: HashMap::new(),
+            pending: HashMap::new(),
             head: None,
-            marked: Vec::new(),
+            scored: Vec::new(),
             left_out: Vec::new(),
             noisy_inputs: BTreeSet::new(),
             cut: 0,
@@ -81,17 +81,17 @@ impl Evaluation {
     }
 
     pub fn feeds(&mut self, dataset: &Dataset, example: usize, content: &[Content]) -> Result<Bytes, ExampleError> {
-        if let Some(asked) = self.asked.get(&example) {
-            return Ok(asked.feeds.clone());
+        if let Some(pending) = self.pending.get(&example) {
+            return Ok(pending.feeds.clone());
         }
         let ports = &dataset.request.inputs;
-        let (brought, prepared) = dataset.prepare(example, content, self.spec.as_ref())?;
+        let (supplied, prepared) = dataset.prepare(example, content, self.spec.as_ref())?;
         let mut settings = self.settings.clone();
-        settings.values.retain(|name, _| !brought.arrays.contains_key(name));
+        settings.values.retain(|name, _| !supplied.arrays.contains_key(name));
         let mut plan =
-            self.bound.clone().map_or_else(|| inputs::plan(ports, &settings, &brought.shapes(), None), Ok)?;
+            self.bound.clone().map_or_else(|| inputs::plan(ports, &settings, &supplied.shapes(), None), Ok)?;
         for (input, port) in plan.inputs.iter_mut().zip(ports) {
-            if let Some(array) = brought.arrays.get(&input.name).filter(|array| array.shape != input.shape) {
+            if let Some(array) = supplied.arrays.get(&input.name).filter(|array| array.shape != input.shape) {
                 let [bound, given] = [&input.shape, &array.shape].map(|shape| format::shape(shape));
                 return Err(ExampleError::OtherShape { input: input.name.clone(), bound, given });
             }
@@ -100,13 +100,13 @@ impl Evaluation {
                 input.fill = Fill::Values(Values::List(vec![0.0]));
             }
         }
-        self.noisy_inputs.extend(dataset.noisy_inputs(&plan, &brought));
+        self.noisy_inputs.extend(dataset.noisy_inputs(&plan, &supplied));
         self.cut += usize::from(prepared.was_cut);
-        let feeds = inputs::feeds(&plan, &brought.arrays);
+        let feeds = inputs::feeds(&plan, &supplied.arrays);
         let mut case = Case::of(ports, dataset.request.clues.modality, &feeds);
         case.rows = prepared.valid.map_or(case.rows, |valid| vec![valid]);
         let feeds = Bytes::from(wire::encode(&feeds));
-        self.asked.insert(example, Asked { feeds: feeds.clone(), case, fed: prepared.fed });
+        self.pending.insert(example, PendingExample { feeds: feeds.clone(), case, fed: prepared.fed });
         Ok(feeds)
     }
 
@@ -118,7 +118,7 @@ impl Evaluation {
         content: &[Content],
     ) -> Result<Bytes, ExampleError> {
         let feeds = self.feeds(dataset, example, content)?;
-        let rows = self.asked.remove(&example).map_or(1, |asked| asked.case.rows.len());
+        let rows = self.pending.remove(&example).map_or(1, |pending| pending.case.rows.len());
         if dataset.items.len() > 1 || rows == 1 {
             return Ok(feeds);
         }
@@ -146,22 +146,22 @@ impl Evaluation {
                 .collect()
         };
         let sides: Vec<Tensors> = sides.iter().map(declared).collect();
-        let asked = self.asked.remove(&example).zip(dataset.items.get(example)).zip(sides.first());
-        let ((Asked { case, fed, .. }, item), source) = asked.ok_or(ExampleError::OutOfOrder)?;
+        let pending = self.pending.remove(&example).zip(dataset.items.get(example)).zip(sides.first());
+        let ((PendingExample { case, fed, .. }, item), source) = pending.ok_or(ExampleError::OutOfOrder)?;
         let none = Tensors::new();
         let build = sides.get(1).unwrap_or(if build_failure.is_some() { &none } else { source });
         let head = self.head.take().map_or_else(|| Head::of(&dataset.request.clues, &case, source), Ok)?;
         let is_split = self.is_split_by_rows;
-        let marks = agreement::score(&head, &case, source, build);
+        let scores = agreement::score(&head, &case, source, build);
         if is_split {
-            self.set_aside = Some(marks.len() / 2).filter(|&odd| odd > 0).ok_or(ExampleError::AllSetAside)?;
+            self.set_aside = Some(scores.len() / 2).filter(|&odd| odd > 0).ok_or(ExampleError::AllSetAside)?;
         }
-        for (row, mut mark) in marks.into_iter().enumerate().filter(|(row, _)| !is_split || row % 2 == 0) {
+        for (row, mut score) in scores.into_iter().enumerate().filter(|(row, _)| !is_split || row % 2 == 0) {
             let mut answers =
-                [0, 1].map(|side| answers::describe(dataset, &mark.predictions[side], side, fed.figure.as_ref()));
+                [0, 1].map(|side| answers::describe(dataset, &score.predictions[side], side, fed.figure.as_ref()));
             answers[1].lines.extend(build_failure.clone());
-            if let Prediction::Mask(_) = mark.predictions[0] {
-                mark.predictions = [Prediction::Values(String::new(), Vec::new()), Prediction::Nothing];
+            if let Prediction::Mask(_) = score.predictions[0] {
+                score.predictions = [Prediction::Values(String::new(), Vec::new()), Prediction::Nothing];
             }
             let sounds = [source, build].map(|outputs| {
                 sound::among(&case.row(outputs, row)).filter(|_| head.plays_sound()).map(Tensor::to_f32s)
@@ -171,37 +171,37 @@ impl Evaluation {
                 index: example,
                 name,
                 label: item.label.clone(),
-                agreement: mark.agreement(),
+                agreement: score.agreement(),
                 fed: fed.clone(),
                 answers,
             };
-            self.rank(Marked { entry, mark, sounds });
+            self.rank(ScoredExample { entry, score, sounds });
         }
         self.head = Some(head);
         Ok(())
     }
 
-    fn rank(&mut self, new: Marked) {
-        let order = |Marked { entry, mark, .. }: &Marked| {
-            (entry.agreement.unwrap_or(2.0), -mark.probability_change.unwrap_or(0.0), entry.index)
+    fn rank(&mut self, new: ScoredExample) {
+        let order = |ScoredExample { entry, score, .. }: &ScoredExample| {
+            (entry.agreement.unwrap_or(2.0), -score.probability_change.unwrap_or(0.0), entry.index)
         };
-        let at = self.marked.partition_point(|known| order(known) <= order(&new));
-        self.marked.insert(at, new);
-        if let Some(Marked { entry, .. }) = self.marked.get_mut(at.max(MOST_DRAWN)) {
+        let at = self.scored.partition_point(|known| order(known) <= order(&new));
+        self.scored.insert(at, new);
+        if let Some(ScoredExample { entry, .. }) = self.scored.get_mut(at.max(MOST_DRAWN)) {
             entry.answers.iter_mut().for_each(|answer| answer.shapes = Vec::new());
             entry.fed.figure.iter_mut().for_each(|figure| figure.shapes = Vec::new());
         }
-        if let Some(marked) = self.marked.get_mut(at.max(MOST_SOUNDS)) {
-            marked.sounds = Default::default();
+        if let Some(scored) = self.scored.get_mut(at.max(MOST_SOUNDS)) {
+            scored.sounds = Default::default();
         }
     }
 
     pub fn leave_out(&mut self, example: usize, reason: String) {
-        self.asked.remove(&example);
+        self.pending.remove(&example);
         self.left_out.push((example, reason));
     }
 
-    pub fn finish_evaluation(&mut self, dataset: &Dataset) -> Result<EvaluationResult, ExampleError> {
+    pub fn finish(&mut self, dataset: &Dataset) -> Result<EvaluationResult, ExampleError> {
         self.left_out.sort();
         let named =
             self.left_out.iter().filter_map(|(at, reason)| Some(format!("{}: {reason}", dataset.items.get(*at)?.name)));
@@ -210,10 +210,10 @@ impl Evaluation {
         let none =
             || ExampleError::NoneUsable(self.left_out.first().map(|(_, reason)| reason.clone()).unwrap_or_default());
         let head = self.head.as_ref().ok_or_else(none)?;
-        let marks: Vec<&Score> = self.marked.iter().map(|marked| &marked.mark).collect();
-        let labels: Vec<Option<&str>> = self.marked.iter().map(|marked| marked.entry.label.as_deref()).collect();
-        let tallied = agreement::tally(head, &marks);
-        let accuracy = accuracy::of(dataset, &marks, &labels);
+        let scores: Vec<&Score> = self.scored.iter().map(|scored| &scored.score).collect();
+        let labels: Vec<Option<&str>> = self.scored.iter().map(|scored| scored.entry.label.as_deref()).collect();
+        let of_scores = agreement::tally(head, &scores);
+        let accuracy = accuracy::of(dataset, &scores, &labels);
         let noisy = Some(first_few(self.noisy_inputs.iter().cloned(), 4)).filter(|names| !names.is_empty());
         let cut_by = if self.bound.is_some() {
             "the one size that this build runs at. Set a larger one under Inputs"
@@ -233,34 +233,34 @@ impl Evaluation {
             preprocessing: Some(dataset.dataset_info.preprocessing.clone()).filter(|words| !words.is_empty()),
             is_guessed: dataset.dataset_info.is_guessed,
             accuracy: accuracy.ok().flatten(),
-            notes: tallied.notes.iter().cloned().chain(notes.into_iter().flatten()).collect(),
-            ..tallied
+            notes: of_scores.notes.iter().cloned().chain(notes.into_iter().flatten()).collect(),
+            ..of_scores
         };
-        Ok(EvaluationResult { quality, review: Review { entries: self.entries(&marks), left_out } })
+        Ok(EvaluationResult { quality, review: Review { entries: self.entries(&scores), left_out } })
     }
 
-    fn entries(&self, marks: &[&Score]) -> Vec<Entry> {
-        let neighbours = [0, 1].map(|side| agreement::nearest(marks, side));
-        let finish = |(at, marked): (usize, &Marked)| {
-            let mut entry = marked.entry.clone();
+    fn entries(&self, scores: &[&Score]) -> Vec<Entry> {
+        let neighbours = [0, 1].map(|side| agreement::nearest(scores, side));
+        let finish = |(at, scored): (usize, &ScoredExample)| {
+            let mut entry = scored.entry.clone();
             for (side, answer) in entry.answers.iter_mut().enumerate() {
-                answer.is_sound = marked.sounds[side].is_some();
+                answer.is_sound = scored.sounds[side].is_some();
                 answer.lines.extend(neighbours[side].get(at).copied().flatten().map(|(other, cosine)| {
-                    let other = &self.marked[other].entry;
+                    let other = &self.scored[other].entry;
                     format!("Nearest, at {cosine:.3}: {}", shortened(other.fed.text.as_ref().unwrap_or(&other.name)))
                 }));
             }
             entry
         };
-        self.marked.iter().enumerate().map(finish).collect()
+        self.scored.iter().enumerate().map(finish).collect()
     }
 
     pub fn sound(&self, entry: usize, side: usize) -> Option<&[f32]> {
-        self.marked.get(entry)?.sounds.get(side)?.as_deref()
+        self.scored.get(entry)?.sounds.get(side)?.as_deref()
     }
 }
 
-/// The user's sizes hold, but an example is judged alone, and from its start.
+/// The user's sizes hold, but an example is scored alone, and from its start.
 fn for_one_example(dataset: &Dataset, settings: InputSettings) -> InputSettings {
     let axes = inputs::synthetic(&dataset.request.inputs, &settings).unwrap_or_default().axes;
     let mut settings = InputSettings { batch: None, phase: Phase::Prefill, context: None, ..settings };

@@ -6,7 +6,7 @@ use contract::protocol::evaluator::{DatasetInfo, LoadDataset, MOST_PIXELS};
 use contract::protocol::review::{Fed, Figure};
 use contract::reports::AxisRole;
 use contract::settings::{ExampleSettings, ImageChannels, ImageFit, scale_as_text};
-use data::agreement::Valid;
+use data::agreement::Unpadded;
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{PixelType, ResizeAlg, ResizeOptions, Resizer};
 use tensor::{DType, Tensors};
@@ -45,7 +45,7 @@ enum Fit {
 }
 
 #[derive(Clone, Debug)]
-pub struct Recipe {
+pub struct ImagePreprocessor {
     size: Sides,
     fit: Fit,
     resampling: ResizeAlg,
@@ -56,10 +56,10 @@ pub struct Recipe {
     /// `None` for a guess.
     source: Option<&'static str>,
     /// What it was before the user's settings.
-    unset: Option<Box<Recipe>>,
+    unset: Option<Box<ImagePreprocessor>>,
 }
 
-impl Recipe {
+impl ImagePreprocessor {
     pub fn of(request: &LoadDataset, companions: &Companions, spec: &InputSpec) -> Result<Self, ExampleError> {
         let (sides, channels) = sides_and_channels(spec)?;
         let mut unset = stated::recipe(request, companions, spec, sides.map(|side| side.size), channels);
@@ -200,7 +200,7 @@ impl Recipe {
             ..Fed::default()
         };
         let arrays = Tensors::from([(spec.port.name.clone(), spec.fill(DType::F32, &own, values))]);
-        Ok(Prepared { arrays, valid: Some(Valid::ALL), fed, was_cut: false })
+        Ok(Prepared { arrays, valid: Some(Unpadded::ALL), fed, was_cut: false })
     }
 
     fn resize(&self, image: &Pixels, [height, width]: Sides) -> Option<Vec<u8>> {

@@ -4,7 +4,7 @@ use contract::format;
 use contract::protocol::review::Fed;
 use contract::reports::{AxisRole, Dim, InputPlan, Port};
 use contract::settings::{InputSettings, Modality};
-use data::agreement::Valid;
+use data::agreement::Unpadded;
 use data::inputs::{self, Layout};
 use tensor::{DType, Tensor, Tensors};
 
@@ -14,7 +14,7 @@ use crate::error::ExampleError;
 pub struct Prepared {
     pub arrays: Tensors,
     /// `None` where the arrays have their own rows and masks.
-    pub valid: Option<Valid>,
+    pub valid: Option<Unpadded>,
     pub fed: Fed,
     pub was_cut: bool,
 }

@@ -66,14 +66,14 @@ impl Evaluator {
         self.dataset.as_ref().is_some_and(|dataset| dataset.request.data == contract::reports::Data::Images)
     }
 
-    fn in_sitting(&mut self) -> Result<(&Dataset, &mut Evaluation), ExampleError> {
+    fn current_evaluation(&mut self) -> Result<(&Dataset, &mut Evaluation), ExampleError> {
         self.dataset.as_ref().zip(self.evaluation.as_mut()).ok_or(ExampleError::OutOfOrder)
     }
 }
 
 impl EvaluatorCalls<Content> for Evaluator {
     async fn load_dataset(&mut self, request: calls::LoadDataset, parts: Vec<Content>) -> Answer<DatasetInfo> {
-        let (dataset, dataset_info) = Dataset::load_dataset(request, &parts)?;
+        let (dataset, dataset_info) = Dataset::load(request, &parts)?;
         *self = Self { dataset: Some(dataset), ..Self::default() };
         Ok(dataset_info.into())
     }
@@ -94,24 +94,17 @@ impl EvaluatorCalls<Content> for Evaluator {
     ) -> Answer<Option<Shapes>> {
         let dataset = self.dataset.as_ref().ok_or(ExampleError::OutOfOrder)?;
         let content = self.held.remove(&example);
-        let Some(brought) = dataset.timed(example, &content.unwrap_or_default(), &settings)? else {
+        let Some(supplied) = dataset.timed(example, &content.unwrap_or_default(), &settings)? else {
             return Ok(None.into());
         };
-        let part = Part::File(vec![wire::encode(&brought.arrays).into()]);
-        Ok(Reply { value: Some(brought.shapes()), part: Some(part) })
+        let part = Part::File(vec![wire::encode(&supplied.arrays).into()]);
+        Ok(Reply { value: Some(supplied.shapes()), part: Some(part) })
     }
 
-    async fn start_evaluation(
-        &mut self,
-        start_evaluation: calls::StartEvaluation,
-        _: Vec<Content>,
-    ) -> Answer<Vec<usize>> {
-        let remembered = self.output_cache.start_evaluation(&start_evaluation);
-        self.evaluation = Some(Evaluation::start_evaluation(
-            self.dataset.as_ref().ok_or(ExampleError::OutOfOrder)?,
-            start_evaluation,
-        )?);
-        Ok(remembered.into())
+    async fn start_evaluation(&mut self, request: calls::StartEvaluation, _: Vec<Content>) -> Answer<Vec<usize>> {
+        let cached = self.output_cache.start(&request);
+        self.evaluation = Some(Evaluation::new(self.dataset.as_ref().ok_or(ExampleError::OutOfOrder)?, request)?);
+        Ok(cached.into())
     }
 
     async fn feeds(&mut self, calls::Feeds(example): calls::Feeds, _: Vec<Content>) -> Answer<()> {
@@ -129,26 +122,26 @@ impl EvaluatorCalls<Content> for Evaluator {
         _: Vec<Content>,
     ) -> Answer<()> {
         let content = self.held.remove(&example).unwrap_or_default();
-        let (dataset, evaluation) = self.in_sitting()?;
+        let (dataset, evaluation) = self.current_evaluation()?;
         Ok(Reply::of(Part::Buffer(vec![evaluation.calibration_feeds(dataset, example, &content)?])))
     }
 
     async fn score_example(&mut self, score: calls::ScoreExample, parts: Vec<Content>) -> Answer<()> {
         let mut sides = parts.iter().map(Content::tensors).collect::<Result<Vec<_>, _>>()?;
         self.output_cache.complete(score.example, &mut sides);
-        let (dataset, evaluation) = self.in_sitting()?;
+        let (dataset, evaluation) = self.current_evaluation()?;
         Ok(evaluation.score(dataset, score, &sides)?.into())
     }
 
     async fn leave_out(&mut self, calls::LeaveOut(example, reason): calls::LeaveOut, _: Vec<Content>) -> Answer<()> {
         self.held.remove(&example);
-        self.in_sitting()?.1.leave_out(example, reason);
+        self.current_evaluation()?.1.leave_out(example, reason);
         Ok(().into())
     }
 
     async fn finish_evaluation(&mut self, _: calls::FinishEvaluation, _: Vec<Content>) -> Answer<EvaluationResult> {
-        let (dataset, evaluation) = self.in_sitting()?;
-        Ok(evaluation.finish_evaluation(dataset)?.into())
+        let (dataset, evaluation) = self.current_evaluation()?;
+        Ok(evaluation.finish(dataset)?.into())
     }
 
     async fn line(&mut self, calls::Line(example): calls::Line, _: Vec<Content>) -> Answer<Option<String>> {
@@ -183,7 +176,7 @@ impl EvaluatorCalls<Content> for Evaluator {
     }
 
     async fn sound(&mut self, calls::Sound { entry, side }: calls::Sound, _: Vec<Content>) -> Answer<()> {
-        let (dataset, evaluation) = self.in_sitting()?;
+        let (dataset, evaluation) = self.current_evaluation()?;
         let samples = evaluation.sound(entry, side).ok_or(ExampleError::OutOfOrder)?;
         Ok(Reply::of(Part::File(vec![sound::wav(samples, dataset.companions.rate_of_outputs()).into()])))
     }

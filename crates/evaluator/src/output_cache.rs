@@ -1,4 +1,4 @@
-//! The source's outputs, kept from one build's judging for the next, so that a search runs it once.
+//! The source's outputs, kept from one build's evaluation for the next, so that a search runs it once.
 
 use std::collections::HashMap;
 
@@ -20,10 +20,8 @@ pub struct OutputCache {
 
 impl OutputCache {
     /// Returns the examples that it still has.
-    pub fn start_evaluation(&mut self, start_evaluation: &StartEvaluation) -> Vec<usize> {
-        let of = start_evaluation
-            .source
-            .map(|source| (source, start_evaluation.settings.clone(), start_evaluation.bound.clone()));
+    pub fn start(&mut self, request: &StartEvaluation) -> Vec<usize> {
+        let of = request.source.map(|source| (source, request.settings.clone(), request.bound.clone()));
         if of != self.of {
             *self = Self { of, ..Self::default() };
         }

@@ -9,7 +9,7 @@ use contract::protocol::evaluator::{DatasetInfo, LONGEST_SOUND_SECONDS};
 use contract::protocol::review::Fed;
 use contract::reports::{AxisRole, Port};
 use contract::settings::ExampleSettings;
-use data::agreement::Valid;
+use data::agreement::Unpadded;
 use data::inputs::{USUAL_RATE, is_sampling_rate, mentions};
 use data::workloads::sound::hinted_rate;
 use tensor::{DType, Tensor, Tensors};
@@ -94,7 +94,7 @@ impl AudioPreprocessor {
                 samples.chunks(length).max_by(|a, b| energy(a).total_cmp(&energy(b))).unwrap_or_default().to_vec();
         }
         samples.truncate(length);
-        let heard = samples.len();
+        let unpadded = samples.len();
         let wave = drawing::wave(&samples);
         if self.normalises {
             normalise(&mut samples);
@@ -102,8 +102,8 @@ impl AudioPreprocessor {
         samples.resize(length, 0.0);
         let (main, figure) = match &self.log_mel {
             Some(log_mel) => {
-                let features = log_mel.features(&samples, heard);
-                let figure = drawing::spectrogram(&features, frames, heard.div_ceil(log_mel.hop));
+                let features = log_mel.features(&samples, unpadded);
+                let figure = drawing::spectrogram(&features, frames, unpadded.div_ceil(log_mel.hop));
                 let transposed = || {
                     (0..features.len()).map(|at| features[at % log_mel.bands * frames + at / log_mel.bands]).collect()
                 };
@@ -120,17 +120,17 @@ impl AudioPreprocessor {
                 && port.dims().len() == spec.port.dims().len()
                 && self.log_mel.is_none()
             {
-                let mask = (0..length).map(|at| i64::from(at < heard)).collect();
+                let mask = (0..length).map(|at| i64::from(at < unpadded)).collect();
                 arrays.insert(port.name.clone(), spec.fill(DType::I64, &[(AxisRole::Samples, length)], mask));
             }
         }
-        let caption = match (was_cut, heard < length) {
-            (true, _) => format!("cut to {}", seconds(heard)),
-            (_, true) => format!("{}, padded to {}", seconds(heard), seconds(length)),
-            _ => seconds(heard),
+        let caption = match (was_cut, unpadded < length) {
+            (true, _) => format!("cut to {}", seconds(unpadded)),
+            (_, true) => format!("{}, padded to {}", seconds(unpadded), seconds(length)),
+            _ => seconds(unpadded),
         };
         let fed = Fed { figure: Some(figure), caption, ..Fed::default() };
-        Ok(Prepared { arrays, valid: Some(Valid::Share(heard as f64 / length as f64)), fed, was_cut })
+        Ok(Prepared { arrays, valid: Some(Unpadded::Share(unpadded as f64 / length as f64)), fed, was_cut })
     }
 }
 

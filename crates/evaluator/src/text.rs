@@ -1,13 +1,13 @@
 //! Examples that are text, through the model's own tokenizer.
 
-mod reading;
+mod reader;
 mod tables;
 
 use bytes::Bytes;
 use contract::protocol::evaluator::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
 use contract::protocol::review::Fed;
 use contract::reports::{AxisRole, Data, Port};
-use data::agreement::Valid;
+use data::agreement::Unpadded;
 use data::inputs::mentions;
 use tensor::{DType, Tensor, Tensors};
 use tokenizers::{DecodeOptions, EncodeOptions, Encoding, Inputs, Tokenizer, TruncationParams};
@@ -15,15 +15,15 @@ use tokenizers::{DecodeOptions, EncodeOptions, Encoding, Inputs, Tokenizer, Trun
 use crate::companions::{Companions, whole};
 use crate::error::ExampleError;
 use crate::input_spec::{InputSpec, Prepared};
-pub use reading::decode;
-use reading::{Line, Reading};
+pub use reader::decode;
+use reader::{Line, TextReader};
 pub use tables::label_items;
 
 const SENTENCES: &str = include_str!("text/sentences.txt");
 /// One for each of the first sentences, which answers it.
 const QUESTIONS: &str = include_str!("text/questions.txt");
 
-/// Models that take more are slow enough there to make judging a long wait.
+/// Models that take more are slow enough there to make an evaluation a long wait.
 const MOST_TOKENS: usize = 512;
 const TOKENS_SHOWN: usize = 48;
 const LETTERS_SHOWN: usize = 400;
@@ -37,7 +37,7 @@ pub struct Texts {
 }
 
 impl Texts {
-    pub fn load_dataset(
+    pub fn read(
         request: &LoadDataset,
         files: &[(&str, &[u8])],
         companions: &mut Companions,
@@ -45,12 +45,12 @@ impl Texts {
     ) -> Result<Self, ExampleError> {
         let takes_strings = request.inputs.iter().any(Port::takes_strings);
         let tokenizer = (!takes_strings).then(|| load(companions)).transpose()?;
-        let mut reading = Reading::new(&request.settings, takes_pairs(&request.outputs));
-        files.iter().try_for_each(|(path, bytes)| reading.read(path, bytes))?;
-        let lines = if request.data == Data::BuiltIn { built_in(request) } else { reading.lines };
+        let mut reader = TextReader::new(&request.settings, takes_pairs(&request.outputs));
+        files.iter().try_for_each(|(path, bytes)| reader.read(path, bytes))?;
+        let lines = if request.data == Data::BuiltIn { built_in(request) } else { reader.lines };
         (lines.len() <= MOST_EXAMPLES).then_some(()).ok_or(ExampleError::TooMany)?;
-        dataset_info.left_out = reading.left_out;
-        dataset_info.defaults = reading.columns;
+        dataset_info.left_out = reader.left_out;
+        dataset_info.defaults = reader.columns;
 
         let config = &companions.config;
         let settings = &companions.tokenizer_config;
@@ -134,7 +134,7 @@ impl Texts {
             (_, true) => format!("{} tokens, padded to {length}", ids.len()),
             _ => format!("{length} tokens"),
         };
-        let valid = Valid::Mask((0..length).map(|at| at < ids.len()).collect());
+        let valid = Unpadded::Mask((0..length).map(|at| at < ids.len()).collect());
         Ok(Prepared { arrays, valid: Some(valid), fed, was_cut })
     }
 
@@ -167,7 +167,7 @@ fn as_string(line: &Line, ports: &[Port], fed: Fed) -> Prepared {
         (port.name.clone(), Tensor::strings(&vec![1; port.dims().len()], &[text]))
     };
     let arrays = ports.iter().filter(|port| port.takes_strings()).take(1).map(feed).collect();
-    Prepared { arrays, valid: Some(Valid::ALL), fed, was_cut: false }
+    Prepared { arrays, valid: Some(Unpadded::ALL), fed, was_cut: false }
 }
 
 pub fn shortened(text: &str) -> String {

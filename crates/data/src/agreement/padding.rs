@@ -8,14 +8,14 @@ use crate::inputs::{Layout, mentions};
 
 /// The part of an example's input that is not padding.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Valid {
+pub enum Unpadded {
     /// For each token.
     Mask(Vec<bool>),
     /// From the start of a sound. A model strides over it, so its outputs have another length.
     Share(f64),
 }
 
-impl Valid {
+impl Unpadded {
     pub const ALL: Self = Self::Share(1.0);
 
     /// For each of the `length` steps of an output.
@@ -34,7 +34,7 @@ impl Valid {
 pub struct Case {
     pub batch: usize,
     /// One for each example. Any rows of the batch after these only fill it.
-    pub rows: Vec<Valid>,
+    pub rows: Vec<Unpadded>,
     /// The height and width of the image that the model got.
     pub frame: Option<[usize; 2]>,
 }
@@ -54,12 +54,12 @@ impl Case {
                 && matches!(feed.shape[..], [rows, length] if rows == batch && length > 0)
         };
         let valid = |row: &[f32]| match layout.modality {
-            Modality::Audio => Valid::Share(row.iter().filter(|&&on| on != 0.0).count() as f64 / row.len() as f64),
-            _ => Valid::Mask(row.iter().map(|&on| on != 0.0).collect()),
+            Modality::Audio => Unpadded::Share(row.iter().filter(|&&on| on != 0.0).count() as f64 / row.len() as f64),
+            _ => Unpadded::Mask(row.iter().map(|&on| on != 0.0).collect()),
         };
         let masks =
             feeds.iter().find(is_mask).map(|(_, mask)| mask.to_f32s().chunks(mask.shape[1]).map(valid).collect());
-        let rows = masks.filter(|rows: &Vec<Valid>| rows.len() == batch).unwrap_or(vec![Valid::ALL; batch]);
+        let rows = masks.filter(|rows: &Vec<Unpadded>| rows.len() == batch).unwrap_or(vec![Unpadded::ALL; batch]);
         Self { batch, rows, frame: sizes(AxisRole::Side).try_into().ok() }
     }
 

@@ -15,14 +15,14 @@ pub enum Prediction {
     Score(f32),
     /// The top token at each position that is not padding, and how many there are to choose from.
     Tokens(Vec<usize>, usize),
-    Boxes(Vec<Found>),
+    Boxes(Vec<BoundingBox>),
     Mask(Mask),
     /// The output that agrees least, and its first values.
     Values(String, Vec<f32>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Found {
+pub struct BoundingBox {
     pub class: usize,
     pub score: f32,
     /// Left, top, right and bottom, in the pixels of the model's input.

@@ -6,7 +6,7 @@ use contract::reports::Details;
 use tensor::{Tensor, Tensors};
 
 use super::candidates::Candidates;
-use super::padding::{Case, Valid};
+use super::padding::{Case, Unpadded};
 use super::score::Score;
 
 /// What holds of a task for every model.
@@ -64,7 +64,7 @@ pub trait Metric: Debug {
 /// Both sides' outputs for one example, with a batch of one.
 pub struct Example<'a> {
     pub case: &'a Case,
-    pub valid: &'a Valid,
+    pub valid: &'a Unpadded,
     pub source: &'a Tensors,
     pub build: &'a Tensors,
 }

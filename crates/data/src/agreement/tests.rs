@@ -15,7 +15,7 @@ fn one(name: &str, shape: &[usize], values: Vec<f32>) -> Tensors {
 }
 
 fn plain(batch: usize) -> Case {
-    Case { batch, rows: vec![Valid::ALL; batch], frame: Some([64, 64]) }
+    Case { batch, rows: vec![Unpadded::ALL; batch], frame: Some([64, 64]) }
 }
 
 fn judged(set: Task, case: &Case, source: &Tensors, build: &Tensors) -> Quality {
@@ -50,7 +50,7 @@ fn changed(outputs: &Tensors, change: impl Fn(usize, f32) -> f32) -> Tensors {
 
 #[test]
 fn padding_counts_in_no_task() {
-    let case = Case { rows: vec![Valid::Mask(vec![true, true, true, false, false])], ..plain(1) };
+    let case = Case { rows: vec![Unpadded::Mask(vec![true, true, true, false, false])], ..plain(1) };
     for (name, set) in [("last_hidden_state", Task::Auto), ("logits", Task::Auto), ("y", Task::Tensor)] {
         let source = one(name, &[1, 5, 8], noise(40, 1));
         let in_padding = changed(&source, |at, value| if at >= 24 { -9.0 * value } else { value });

@@ -40,7 +40,7 @@ const SECOND: EngineKind = EngineKind::Onnxruntime;
 
 impl OutputCheck<'_> {
     /// Whether rten's word alone is not enough.
-    pub fn leave_a_doubt(&self) -> bool {
+    pub fn needs_second_reference(&self) -> bool {
         let Ok(first) = self.rten else { return true };
         self.narrowing.is_some()
             || nan_count(&first.outputs) > 0

@@ -161,10 +161,10 @@ pub fn bind(
     ports: &[Port],
     layout: &Layout,
     settings: &InputSettings,
-    brought: &Shapes,
+    supplied: &Shapes,
     trial: Option<Trial>,
 ) -> Result<Bound, InputError> {
-    let given: Vec<_> = ports.iter().map(|port| given_shape(port, settings, brought)).collect::<Result<_, _>>()?;
+    let given: Vec<_> = ports.iter().map(|port| given_shape(port, settings, supplied)).collect::<Result<_, _>>()?;
     let slots: Vec<Vec<Slot>> =
         (0..ports.len()).map(|at| slots_of(&ports[at], &layout.roles[at], given[at], layout)).collect();
     let free: Vec<&Slot> = slots.iter().flatten().filter(|slot| slot.fixed.is_none()).collect();
@@ -224,10 +224,10 @@ fn slots_of<'a>(port: &'a Port, roles: &[AxisRole], given: Option<&[usize]>, lay
 fn given_shape<'a>(
     port: &Port,
     settings: &'a InputSettings,
-    brought: &'a Shapes,
+    supplied: &'a Shapes,
 ) -> Result<Option<&'a [usize]>, InputError> {
     let name = &port.name;
-    let given = brought.get(name).or(settings.shapes.get(name));
+    let given = supplied.get(name).or(settings.shapes.get(name));
     if settings.shapes.get(name).is_some_and(|asked| Some(asked) != given) {
         return Err(InputError::ShapeAgainstArray(name.clone()));
     }

@@ -115,9 +115,9 @@ fn a_setting_that_cannot_take_effect_is_refused() {
 fn brought_arrays_take_the_inputs_types_and_size_the_rest() {
     let ports = ports("input_ids i64 b,s; attention_mask i64 b,s");
     let arrays = |name: &str| Tensors::from([(name.into(), Tensor::f32s(&[2, 2], vec![1.0, 2.0, 3.0, 4.0]))]);
-    let brought = fit(arrays("input_ids"), &ports).unwrap();
+    let supplied = fit(arrays("input_ids"), &ports).unwrap();
     let feeds =
-        super::feeds(&plan(&ports, &InputSettings::default(), &brought.shapes(), None).unwrap(), &brought.arrays);
+        super::feeds(&plan(&ports, &InputSettings::default(), &supplied.shapes(), None).unwrap(), &supplied.arrays);
     assert_eq!(feeds["input_ids"], Tensor::i64s(&[2, 2], vec![1, 2, 3, 4]));
     assert_eq!(feeds["attention_mask"], Tensor::i64s(&[2, 2], vec![1; 4]));
     assert!(fit(arrays("ids"), &ports).unwrap_err().to_string().contains("inputs are: input_ids, attention_mask"));
@@ -126,9 +126,9 @@ fn brought_arrays_take_the_inputs_types_and_size_the_rest() {
 #[test]
 fn an_extra_array_is_left_out_by_name_and_no_work_is_refused() {
     let arrays = ["labels", "input_ids"].map(|name| (name.to_string(), Tensor::i64s(&[1, 1], vec![1])));
-    let brought = fit(arrays.into(), &ports("input_ids i64 b,s")).unwrap();
+    let supplied = fit(arrays.into(), &ports("input_ids i64 b,s")).unwrap();
     assert_eq!(
-        (brought.shapes().into_keys().collect::<Vec<_>>(), brought.unused),
+        (supplied.shapes().into_keys().collect::<Vec<_>>(), supplied.unused),
         (vec!["input_ids".into()], vec!["labels".into()])
     );
     assert!(matches!(planned("input_ids i64 b,s", "dim.s=0"), Err(InputError::NoWork { .. })));
@@ -151,8 +151,8 @@ fn wide_whole_numbers_stay_exact() {
 
     let fitted = |array: Tensor, model: &str| fit([("x".into(), array)].into(), &ports(model));
     for model in ["x i64 1", "x u64 1"] {
-        let brought = fitted(Tensor::i64s(&[1], vec![i64::MAX - 2]), model).unwrap();
-        assert_eq!(brought.arrays["x"].to_i64s(), [i64::MAX - 2]);
+        let supplied = fitted(Tensor::i64s(&[1], vec![i64::MAX - 2]), model).unwrap();
+        assert_eq!(supplied.arrays["x"].to_i64s(), [i64::MAX - 2]);
     }
     assert!(fitted(Tensor::from_elements(DType::U64, &[1], vec![1u64 << 63]), "x i64 1").is_err());
     assert!(fitted(Tensor::i64s(&[1], vec![1 << 40]), "x i32 1").is_err());

@@ -8,10 +8,10 @@ use rand_distr::StandardNormal;
 use tensor::{DType, Tensor, element_count};
 
 use super::axes::Bound;
-use super::brought::{holds, same_kind};
 use super::defaults::sampling_rate;
 use super::error::{InputError, Misfit};
 use super::roles::{is_sampling_rate, mentions};
+use super::user_arrays::{holds, same_kind};
 
 const WORDS: [&str; 12] =
     ["the", "of", "and", "good", "time", "water", "house", "small", "green", "people", "work", "day"];
@@ -25,13 +25,13 @@ pub fn choose(
     shape: &[usize],
     bound: &Bound,
     settings: &InputSettings,
-    brought: bool,
+    is_supplied: bool,
 ) -> Result<Fill, InputError> {
     let name = &port.name;
     match settings.values.get(name) {
-        Some(_) if brought => Err(InputError::ValueAgainstArray(name.clone())),
+        Some(_) if is_supplied => Err(InputError::ValueAgainstArray(name.clone())),
         Some(values) => checked(port, shape, values).map(|()| Fill::Values(values.clone())),
-        None if brought => Ok(Fill::Brought),
+        None if is_supplied => Ok(Fill::Brought),
         None => Ok(default_fill(port, shape, bound, settings.phase)),
     }
 }

@@ -7,7 +7,7 @@ use data::inputs::mentions;
 use fast_image_resize::{FilterType, ResizeAlg};
 use serde_json::Value;
 
-use super::{Fit, Recipe, Sides};
+use super::{Fit, ImagePreprocessor, Sides};
 use crate::companions::{Companions, whole};
 use crate::input_spec::InputSpec;
 
@@ -33,9 +33,9 @@ pub(super) fn recipe(
     spec: &InputSpec,
     usual: Sides,
     channels: usize,
-) -> Recipe {
+) -> ImagePreprocessor {
     let [mean, std] = UNCHANGED;
-    let plain = Recipe {
+    let plain = ImagePreprocessor {
         size: usual,
         fit: Fit::Stretch,
         resampling: BILINEAR,
@@ -51,7 +51,7 @@ pub(super) fn recipe(
         .or_else(|| of_metadata(&request.metadata, &plain))
         .unwrap_or_else(|| guess(request, spec, channels, &plain));
     // A model that takes bytes does its own arithmetic.
-    if spec.port.dtype.is_integer() { Recipe { scale: 1.0, mean, std, ..recipe } } else { recipe }
+    if spec.port.dtype.is_integer() { ImagePreprocessor { scale: 1.0, mean, std, ..recipe } } else { recipe }
 }
 
 /// Of the coarsest layer of a model that enlarges its maps again. They meet only at a multiple of it.
@@ -77,7 +77,7 @@ fn sides(value: &Value) -> Option<Sides> {
     pairs.into_iter().find_map(|[height, width]| Some([whole(height)?, whole(width)?]))
 }
 
-fn of_preprocessor(config: &Value, plain: &Recipe) -> Option<Recipe> {
+fn of_preprocessor(config: &Value, plain: &ImagePreprocessor) -> Option<ImagePreprocessor> {
     let size = &config["size"];
     (!size.is_null() || !config["image_mean"].is_null()).then_some(())?;
     let kind =
@@ -109,7 +109,7 @@ fn of_preprocessor(config: &Value, plain: &Recipe) -> Option<Recipe> {
     let (size, fit) = found.unwrap_or(longest.map_or((plain.size, plain.fit), |side| ([side; 2], Fit::Letterbox)));
     let stated = normalisation(&config["image_mean"], &config["image_std"]);
     let [mean, std] = stated.filter(|_| does("do_normalize")).unwrap_or(UNCHANGED);
-    Some(Recipe {
+    Some(ImagePreprocessor {
         size,
         fit,
         resampling: match config["resample"].as_u64() {
@@ -127,11 +127,11 @@ fn of_preprocessor(config: &Value, plain: &Recipe) -> Option<Recipe> {
     })
 }
 
-fn of_timm(config: &Value, plain: &Recipe) -> Option<Recipe> {
+fn of_timm(config: &Value, plain: &ImagePreprocessor) -> Option<ImagePreprocessor> {
     let [mean, std] = normalisation(&config["mean"], &config["std"])?;
     let size = &config["input_size"];
     let margin = 1.0 / config["crop_pct"].as_f64().filter(|&share| share > 0.1).unwrap_or(USUAL_CROP);
-    Some(Recipe {
+    Some(ImagePreprocessor {
         size: [whole(&size[1])?, whole(&size[2])?],
         fit: if config["crop_mode"] == "squash" { Fit::StretchAndCrop(margin) } else { Fit::Crop(margin) },
         resampling: if config["interpolation"] == "bicubic" { BICUBIC } else { BILINEAR },
@@ -143,14 +143,14 @@ fn of_timm(config: &Value, plain: &Recipe) -> Option<Recipe> {
 }
 
 /// Ultralytics' entries, or those that ONNX defines for images.
-fn of_metadata(metadata: &[(String, String)], plain: &Recipe) -> Option<Recipe> {
-    let plain = Recipe { source: Some("the model's metadata"), ..plain.clone() };
+fn of_metadata(metadata: &[(String, String)], plain: &ImagePreprocessor) -> Option<ImagePreprocessor> {
+    let plain = ImagePreprocessor { source: Some("the model's metadata"), ..plain.clone() };
     if entry(metadata, "stride").and(entry(metadata, "names")).is_some() {
         let crops = entry(metadata, "task") == Some("classify");
         return Some(if crops {
-            Recipe { fit: Fit::Crop(1.0), ..plain }
+            ImagePreprocessor { fit: Fit::Crop(1.0), ..plain }
         } else {
-            Recipe { fit: Fit::Letterbox, resampling: LINEAR, ..plain }
+            ImagePreprocessor { fit: Fit::Letterbox, resampling: LINEAR, ..plain }
         });
     }
     let (scale, mean) = match entry(metadata, "Image.NominalPixelRange")?.to_lowercase().as_str() {
@@ -159,7 +159,7 @@ fn of_metadata(metadata: &[(String, String)], plain: &Recipe) -> Option<Recipe> 
         _ => (1.0, 0.0),
     };
     let is_bgr = entry(metadata, "Image.BitmapPixelFormat").is_some_and(|format| mentions(format, &["bgr"]));
-    Some(Recipe { scale, mean: [mean; 3], is_bgr, ..plain })
+    Some(ImagePreprocessor { scale, mean: [mean; 3], is_bgr, ..plain })
 }
 
 /// Its exporter gives this name to one row for each cell of three maps.
@@ -168,7 +168,7 @@ fn is_yolox(output: &Port, [height, width]: Sides) -> bool {
     output.name == "output" && output.dims().get(1) == Some(&Dim::Fixed(cells))
 }
 
-fn guess(request: &LoadDataset, spec: &InputSpec, channels: usize, plain: &Recipe) -> Recipe {
+fn guess(request: &LoadDataset, spec: &InputSpec, channels: usize, plain: &ImagePreprocessor) -> ImagePreprocessor {
     let plain = plain.clone();
     let [mean, std] = IMAGENET;
     let is_named = |words: &[&str]| request.outputs.iter().any(|port| mentions(&port.name, words));
@@ -178,22 +178,22 @@ fn guess(request: &LoadDataset, spec: &InputSpec, channels: usize, plain: &Recip
             .axes(AxisRole::Side)
             .last()
             .is_some_and(|width| width.firm().is_none_or(|size| size > 2 * plain.size[0]));
-    let centred = Recipe { mean: [0.5; 3], std: [0.5; 3], ..plain.clone() };
+    let centred = ImagePreprocessor { mean: [0.5; 3], std: [0.5; 3], ..plain.clone() };
     match ranks[..] {
         _ if channels == 1 => plain,
         // TensorFlow's models, and those that read a line of text.
         _ if spec.has_after(AxisRole::Channels, AxisRole::Side) => centred,
         [3] if is_strip && !is_named(&["hidden"]) => {
-            Recipe { fit: Fit::Keep { longest: None, multiple: 1 }, ..centred }
+            ImagePreprocessor { fit: Fit::Keep { longest: None, multiple: 1 }, ..centred }
         }
-        _ if is_named(&["pred_boxes"]) => Recipe { mean, std, ..plain },
+        _ if is_named(&["pred_boxes"]) => ImagePreprocessor { mean, std, ..plain },
         [3] if is_yolox(&request.outputs[0], plain.size) => {
-            Recipe { fit: Fit::Letterbox, resampling: LINEAR, is_bgr: true, scale: 1.0, ..plain }
+            ImagePreprocessor { fit: Fit::Letterbox, resampling: LINEAR, is_bgr: true, scale: 1.0, ..plain }
         }
         [3, ..] if !is_named(&["hidden", "embed", "feature"]) => {
-            Recipe { fit: Fit::Letterbox, resampling: LINEAR, ..plain }
+            ImagePreprocessor { fit: Fit::Letterbox, resampling: LINEAR, ..plain }
         }
-        [4, ..] if !is_named(&["hidden"]) => Recipe { mean, std, ..plain },
-        _ => Recipe { fit: Fit::Crop(1.0 / USUAL_CROP), mean, std, ..plain },
+        [4, ..] if !is_named(&["hidden"]) => ImagePreprocessor { mean, std, ..plain },
+        _ => ImagePreprocessor { fit: Fit::Crop(1.0 / USUAL_CROP), mean, std, ..plain },
     }
 }

@@ -45,15 +45,15 @@ impl LogMel {
         }
     }
 
-    /// Band by band, with a frame for each hop. The samples after the first `heard` are zeros.
-    pub fn features(&self, samples: &[f32], heard: usize) -> Vec<f32> {
+    /// Band by band, with a frame for each hop. The samples after the first `unpadded` are zeros.
+    pub fn features(&self, samples: &[f32], unpadded: usize) -> Vec<f32> {
         let frames = samples.len() / self.hop;
         let half = self.window.len() / 2;
         let last = samples.len() - 1;
         let mut input = self.fft.make_input_vec();
         let mut spectrum = self.fft.make_output_vec();
         let mut features = vec![LEAST_POWER.log10(); self.bands * frames];
-        for frame in (0..frames).take_while(|frame| frame * self.hop < heard + half) {
+        for frame in (0..frames).take_while(|frame| frame * self.hop < unpadded + half) {
             for (at, (value, weight)) in input.iter_mut().zip(&self.window).enumerate() {
                 // Frames are centred, and the sound is mirrored at both ends.
                 let mirrored = last.saturating_sub(last.abs_diff((frame * self.hop + at).abs_diff(half)));

@@ -17,17 +17,17 @@ fn judged(
     shape: &str,
     examples: &[(&'static str, [&[usize]; 2])],
 ) -> EvaluationResult {
-    let paper = Paper {
+    let spec = DatasetSpec {
         data: Data::Tensors,
         inputs: vec![port("x", DType::F32, "batch 1")],
         outputs: vec![port("logits", DType::F32, shape)],
         companions: vec![(companion.0, companion.1.into())],
         labels: examples.iter().map(|(label, _)| Some(*label)).collect(),
-        ..Paper::default()
+        ..DatasetSpec::default()
     };
-    let mut exam = paper.load_dataset().unwrap();
+    let mut dataset = spec.load_dataset().unwrap();
     for (example, (_, sides)) in examples.iter().enumerate() {
-        exam.feeds(example, vec![Content::Bytes(wire::encode(&one("saved", &[1], vec![0.0])).into())]).unwrap();
+        dataset.feeds(example, vec![Content::Bytes(wire::encode(&one("saved", &[1], vec![0.0])).into())]).unwrap();
         let logits = |chosen: &[usize]| {
             let shape = if shape == "1 3" { vec![1, 3] } else { vec![1, chosen.len(), 3] };
             one(
@@ -36,9 +36,9 @@ fn judged(
                 chosen.iter().flat_map(|&top| [0, 1, 2].map(|at| if at == top { 5.0 } else { 0.0 })).collect(),
             )
         };
-        exam.score(example, sides.map(logits));
+        dataset.score(example, sides.map(logits));
     }
-    exam.finish_evaluation()
+    dataset.finish_evaluation()
 }
 
 const CLASSES: (&str, &str) =
@@ -80,7 +80,7 @@ fn a_ctc_model_spells_its_answer_and_is_held_to_its_transcript() {
 fn the_built_in_sentences_come_in_pairs_for_a_reranker_and_only_where_they_fill_every_input() {
     let dataset_info = |inputs, output| {
         let companions = vec![("tokenizer.json", fixture("wordpiece/tokenizer.json"))];
-        Paper { data: Data::BuiltIn, inputs, outputs: vec![output], companions, ..Paper::default() }
+        DatasetSpec { data: Data::BuiltIn, inputs, outputs: vec![output], companions, ..DatasetSpec::default() }
             .load_dataset()
             .unwrap()
             .dataset_info

@@ -12,23 +12,31 @@ fn largest_difference(got: &Tensor, expected: &Tensor) -> f32 {
     got.to_f32s().into_iter().zip(expected.to_f32s()).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max)
 }
 
-fn of_text(family: &str, query: &'static str, lines: String) -> Paper {
+fn of_text(family: &str, query: &'static str, lines: String) -> DatasetSpec {
     let companions =
         ["tokenizer.json", "tokenizer_config.json"].map(|name| (name, fixture(&format!("{family}/{name}"))));
     let outputs = vec![port("logits", DType::F32, "batch 2")];
     let texts = vec![("a.jsonl", lines.into())];
-    Paper { data: Data::Text, inputs: bert(), outputs, query, companions: companions.into(), texts, ..Paper::default() }
+    DatasetSpec {
+        data: Data::Text,
+        inputs: bert(),
+        outputs,
+        query,
+        companions: companions.into(),
+        texts,
+        ..DatasetSpec::default()
+    }
 }
 
 #[test]
 fn token_ids_are_equal() {
     for family in ["wordpiece", "bpe", "unigram"] {
         let cases: Vec<Value> = serde_json::from_slice(&fixture(&format!("{family}/expected.json"))).unwrap();
-        let mut exam = of_text(family, "", cases.iter().map(|case| format!("{}\n", case["texts"])).collect())
+        let mut dataset = of_text(family, "", cases.iter().map(|case| format!("{}\n", case["texts"])).collect())
             .load_dataset()
             .unwrap();
         for (example, case) in cases.iter().enumerate() {
-            for (name, feed) in exam.feeds(example, Vec::new()).unwrap() {
+            for (name, feed) in dataset.feeds(example, Vec::new()).unwrap() {
                 assert_eq!(Value::from(feed.to_i64s()), case[&name], "{family} {name} {}", case["texts"]);
             }
         }
@@ -39,18 +47,18 @@ fn token_ids_are_equal() {
 fn the_timed_text_is_the_median_one_at_the_sizes_that_are_set() {
     let lines = || "\"a a a a a a a\"\n\"a\"\n\"a a a\"".into();
     assert_eq!(of_text("wordpiece", "", lines()).load_dataset().unwrap().timed()["input_ids"].shape, [1, 5]);
-    let mut exam = of_text("wordpiece", "batch=2&dim.sequence=6", lines()).load_dataset().unwrap();
-    assert_eq!(exam.timed()["attention_mask"].to_i64s(), [[1, 1, 1, 1, 1, 0]; 2].concat());
-    assert_eq!(exam.feeds(0, Vec::new()).unwrap()["attention_mask"].to_i64s(), [1; 6]);
+    let mut dataset = of_text("wordpiece", "batch=2&dim.sequence=6", lines()).load_dataset().unwrap();
+    assert_eq!(dataset.timed()["attention_mask"].to_i64s(), [[1, 1, 1, 1, 1, 0]; 2].concat());
+    assert_eq!(dataset.feeds(0, Vec::new()).unwrap()["attention_mask"].to_i64s(), [1; 6]);
 }
 
 #[test]
 fn a_tokenizer_of_another_model_or_none_is_named() {
-    let mut paper = of_text("bpe", "", "\"the train\"".into());
-    paper.inputs[0].table_rows = Some(100);
-    assert!(paper.load_dataset().unwrap().feeds(0, Vec::new()).unwrap_err().to_string().contains("table of 100 rows"));
+    let mut spec = of_text("bpe", "", "\"the train\"".into());
+    spec.inputs[0].table_rows = Some(100);
+    assert!(spec.load_dataset().unwrap().feeds(0, Vec::new()).unwrap_err().to_string().contains("table of 100 rows"));
     let refusal = |companions| {
-        Paper { companions, ..of_text("bpe", "", "\"a\"".into()) }.load_dataset().err().unwrap().to_string()
+        DatasetSpec { companions, ..of_text("bpe", "", "\"a\"".into()) }.load_dataset().err().unwrap().to_string()
     };
     assert!(refusal(Vec::new()).contains("needs the model's tokenizer.json"));
     assert!(refusal(vec![("tokenizer.json", "{\"model\"".into())]).starts_with("tokenizer.json cannot be read"));
@@ -60,10 +68,10 @@ fn image(sides: [usize; 2], rgba: Vec<u8>) -> Vec<Content> {
     vec![Content::Image(Pixels { sides, rgba })]
 }
 
-fn of_images(shape: &str, query: &'static str) -> Paper {
+fn of_images(shape: &str, query: &'static str) -> DatasetSpec {
     let inputs = vec![port("pixel_values", DType::F32, shape)];
     let outputs = vec![port("logits", DType::F32, "1 10")];
-    Paper { data: Data::Images, inputs, outputs, query, labels: vec![None], ..Paper::default() }
+    DatasetSpec { data: Data::Images, inputs, outputs, query, labels: vec![None], ..DatasetSpec::default() }
 }
 
 #[test]
@@ -72,11 +80,11 @@ fn pixels_are_within_two_levels_of_255() {
     for name in ["convnext", "vit", "clip", "dinov2", "deit", "mobilevit", "detr", "detr-limited"] {
         let companions =
             vec![("preprocessor_config.json", fixture(&format!("images/{name}/preprocessor_config.json")))];
-        let mut exam = Paper { companions, ..of_images("batch 3 height width", "") }.load_dataset().unwrap();
-        let feeds = exam.feeds(0, image([61, 97], expected["rgba"].data.to_vec())).unwrap();
+        let mut dataset = DatasetSpec { companions, ..of_images("batch 3 height width", "") }.load_dataset().unwrap();
+        let feeds = dataset.feeds(0, image([61, 97], expected["rgba"].data.to_vec())).unwrap();
         // The smallest deviation that any of them divides by is 0.224.
         let difference = largest_difference(&feeds["pixel_values"], &expected[name]);
-        assert!(difference <= 2.01 / 255.0 / 0.224 && !exam.dataset_info.is_guessed, "{name}: {difference}");
+        assert!(difference <= 2.01 / 255.0 / 0.224 && !dataset.dataset_info.is_guessed, "{name}: {difference}");
     }
 }
 
@@ -84,18 +92,18 @@ fn pixels_are_within_two_levels_of_255() {
 fn a_recipe_is_marked_as_a_guess_until_it_is_set() {
     assert!(of_images("1 3 8 8", "").load_dataset().unwrap().dataset_info.is_guessed);
     let set = "image-fit=letterbox&image-channels=bgr&image-scale=1&image-mean=0&image-std=1";
-    let mut exam = of_images("1 6 6 3", set).load_dataset().unwrap();
-    let pixels = exam.feeds(0, image([2, 6], [10, 20, 30, 255].repeat(12))).unwrap()["pixel_values"].to_f32s();
+    let mut dataset = of_images("1 6 6 3", set).load_dataset().unwrap();
+    let pixels = dataset.feeds(0, image([2, 6], [10, 20, 30, 255].repeat(12))).unwrap()["pixel_values"].to_f32s();
     assert_eq!(pixels, [[114.0; 3].repeat(12), [30.0, 20.0, 10.0].repeat(12), [114.0; 3].repeat(12)].concat());
-    assert!(!exam.dataset_info.is_guessed);
+    assert!(!dataset.dataset_info.is_guessed);
     assert!(of_images("1 3 8 8", "image-size=16").load_dataset().err().unwrap().to_string().contains("1 × 3 × 8 × 8"));
 }
 
 #[test]
 fn a_detector_laid_out_as_yolox_is_guessed_to_take_raw_bgr() {
     let guess = |shape: &str| {
-        let paper = Paper { outputs: vec![port("output", DType::F32, shape)], ..of_images("1 3 64 64", "") };
-        paper.load_dataset().unwrap().dataset_info.preprocessing
+        let spec = DatasetSpec { outputs: vec![port("output", DType::F32, shape)], ..of_images("1 3 64 64", "") };
+        spec.load_dataset().unwrap().dataset_info.preprocessing
     };
     assert_eq!(guess("1 84 6"), "Letterboxed to 64x64, BGR, × 1, mean 0, std 1 (a guess)");
     assert!(guess("1 252 6").contains("RGB, × 1/255") && guess("1 6 84").contains("RGB, × 1/255"));
@@ -125,24 +133,29 @@ fn sound_features_are_within_a_ten_thousandth() {
     ] {
         let companions =
             vec![("preprocessor_config.json", fixture(&format!("sounds/{name}/preprocessor_config.json")))];
-        let mut exam =
-            Paper { data: Data::Sound, inputs: vec![input], companions, labels: vec![None], ..Paper::default() }
-                .load_dataset()
-                .unwrap();
-        let feeds = exam.feeds(0, vec![Content::Bytes(expected["samples"].data.clone())]).unwrap();
+        let mut dataset = DatasetSpec {
+            data: Data::Sound,
+            inputs: vec![input],
+            companions,
+            labels: vec![None],
+            ..DatasetSpec::default()
+        }
+        .load_dataset()
+        .unwrap();
+        let feeds = dataset.feeds(0, vec![Content::Bytes(expected["samples"].data.clone())]).unwrap();
         let difference = largest_difference(&feeds[0], &expected[name]);
-        assert!(difference < 1e-4 && !exam.dataset_info.is_guessed, "{name}: {difference}");
+        assert!(difference < 1e-4 && !dataset.dataset_info.is_guessed, "{name}: {difference}");
     }
 }
 
 #[test]
 fn features_that_are_not_whispers_are_refused() {
     let companions = vec![("preprocessor_config.json", r#"{"feature_extractor_type": "ASTFeatureExtractor"}"#.into())];
-    let paper = Paper {
+    let spec = DatasetSpec {
         data: Data::Sound,
         inputs: vec![port("input_values", DType::F32, "1 1024 128")],
         companions,
-        ..Paper::default()
+        ..DatasetSpec::default()
     };
-    assert!(paper.load_dataset().err().unwrap().to_string().contains("ASTFeatureExtractor"));
+    assert!(spec.load_dataset().err().unwrap().to_string().contains("ASTFeatureExtractor"));
 }

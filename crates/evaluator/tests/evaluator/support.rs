@@ -35,7 +35,7 @@ pub fn tensors_of<T>(reply: Reply<T>) -> Tensors {
 }
 
 #[derive(Default)]
-pub struct Paper {
+pub struct DatasetSpec {
     pub data: Data,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
@@ -46,14 +46,14 @@ pub struct Paper {
     pub labels: Vec<Option<&'static str>>,
 }
 
-pub struct Exam {
+pub struct LoadedDataset {
     pub evaluator: Evaluator,
     pub dataset_info: DatasetInfo,
     pub config: Config,
 }
 
-impl Paper {
-    pub fn load_dataset(self) -> Result<Exam, Failure> {
+impl DatasetSpec {
+    pub fn load_dataset(self) -> Result<LoadedDataset, Failure> {
         let config = Config::from_query(self.query).0;
         let mut evaluator = Evaluator::default();
         let paths = |files: &[(&str, Bytes)]| files.iter().map(|(path, _)| path.to_string()).collect();
@@ -75,11 +75,11 @@ impl Paper {
             StartEvaluation { settings: config.inputs.clone(), ..StartEvaluation::default() },
             Vec::new(),
         ))?;
-        Ok(Exam { evaluator, dataset_info, config })
+        Ok(LoadedDataset { evaluator, dataset_info, config })
     }
 }
 
-impl Exam {
+impl LoadedDataset {
     pub fn feeds(&mut self, example: usize, content: Vec<Content>) -> Result<Tensors, Failure> {
         block_on(self.evaluator.load_example(LoadExample(example), content))?;
         block_on(self.evaluator.feeds(Feeds(example), Vec::new())).map(tensors_of)

@@ -6,7 +6,7 @@ use tensor::Tensor;
 
 use crate::agreement::candidates::{Candidates, EMBEDDING_WIDTHS, names_features, width};
 use crate::agreement::math::mean;
-use crate::agreement::padding::Valid;
+use crate::agreement::padding::Unpadded;
 use crate::agreement::score::{Prediction, Score};
 use crate::agreement::scorer::{Example, Metric, Scorer, Weighting};
 use crate::inputs::mentions;
@@ -74,7 +74,7 @@ fn fits(output: &Tensor) -> bool {
     output.dtype.is_float() && output.len() > 1 && (1..=4).contains(&output.shape.len())
 }
 
-fn score(valid: &Valid, sides: [&Tensor; 2]) -> Option<Score> {
+fn score(valid: &Unpadded, sides: [&Tensor; 2]) -> Option<Score> {
     let [source, build] = sides.map(|output| unit(pooled(valid, output)));
     let Some(source) = source else { return Some(Score::default()) };
     let build = build?;
@@ -82,7 +82,7 @@ fn score(valid: &Valid, sides: [&Tensor; 2]) -> Option<Score> {
     Some(Score::whole(cosine, [source, build].map(Prediction::Vector)))
 }
 
-fn pooled(valid: &Valid, output: &Tensor) -> Vec<f32> {
+fn pooled(valid: &Unpadded, output: &Tensor) -> Vec<f32> {
     let values = output.to_f32s();
     match output.shape[..] {
         [1, channels, height, width] if channels > 1 => {

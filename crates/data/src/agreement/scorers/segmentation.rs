@@ -13,7 +13,7 @@ use crate::agreement::scorer::{Example, Metric, Scorer, Weighting};
 use crate::inputs::mentions;
 
 /// The longest side of the copy that is kept to be drawn.
-const KEPT_SIDE: usize = 96;
+const THUMBNAIL_SIDE: usize = 96;
 
 pub const SCORER: Scorer = Scorer {
     words: &["segmentation"],
@@ -100,7 +100,7 @@ fn score(sides: [&Tensor; 2]) -> Option<Score> {
     Some(Score {
         agreed: sum / overlaps.len().max(1) as f64,
         of: f64::from(!overlaps.is_empty()),
-        predictions: [source, build].map(|classes| Prediction::Mask(grid.kept(&classes))),
+        predictions: [source, build].map(|classes| Prediction::Mask(grid.thumbnail(&classes))),
         source_found,
         ..Score::default()
     })
@@ -123,8 +123,8 @@ impl Grid {
         (0..cells).map(class).collect()
     }
 
-    fn kept(&self, classes: &[u16]) -> Mask {
-        let step = self.height.max(self.width).div_ceil(KEPT_SIDE);
+    fn thumbnail(&self, classes: &[u16]) -> Mask {
+        let step = self.height.max(self.width).div_ceil(THUMBNAIL_SIDE);
         let rows = classes.chunks(self.width).step_by(step);
         Mask {
             width: self.width.div_ceil(step),

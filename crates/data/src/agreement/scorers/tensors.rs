@@ -7,7 +7,7 @@ use contract::reports::Details;
 use tensor::{DType, Tensor, Tensors};
 
 use crate::agreement::candidates::Candidates;
-use crate::agreement::padding::Valid;
+use crate::agreement::padding::Unpadded;
 use crate::agreement::score::{Prediction, Score};
 use crate::agreement::scorer::{Example, Metric, Scorer, Weighting};
 
@@ -70,7 +70,7 @@ impl Sums {
     }
 }
 
-pub fn score(valid: &Valid, source: &Tensors, build: &Tensors) -> Score {
+pub fn score(valid: &Unpadded, source: &Tensors, build: &Tensors) -> Score {
     let of_named = |(name, wanted): (&String, &Tensor)| {
         let given = build.get(name).filter(|given| given.shape == wanted.shape);
         (name.clone(), given.map_or(0.0, |given| of_output(valid, wanted, given)))
@@ -88,27 +88,27 @@ pub fn score(valid: &Valid, source: &Tensors, build: &Tensors) -> Score {
     }
 }
 
-fn of_output(valid: &Valid, source: &Tensor, build: &Tensor) -> f64 {
+fn of_output(valid: &Unpadded, source: &Tensor, build: &Tensor) -> f64 {
     if source == build {
         return 1.0;
     }
     let axes: Vec<usize> = source.shape.iter().copied().filter(|&size| size != 1).collect();
-    let is_kept = kept(valid, &axes);
+    let is_unpadded = outside_padding(valid, &axes);
     // Whole numbers are ids, but for the bytes of an image or of a quantised output.
     match source.dtype {
-        DType::String => share_equal(&source.to_strings(), &build.to_strings(), is_kept),
+        DType::String => share_equal(&source.to_strings(), &build.to_strings(), is_unpadded),
         dtype if dtype.is_float() || matches!(dtype, DType::U8 | DType::I8 | DType::I16) => {
-            of_values(&source.to_f32s(), &build.to_f32s(), &axes, is_kept)
+            of_values(&source.to_f32s(), &build.to_f32s(), &axes, is_unpadded)
         }
-        _ => share_equal(&source.to_i64s(), &build.to_i64s(), is_kept),
+        _ => share_equal(&source.to_i64s(), &build.to_i64s(), is_unpadded),
     }
 }
 
 /// Whether an element, by its flat place, is outside the padding.
-fn kept(valid: &Valid, axes: &[usize]) -> impl Fn(usize) -> bool + use<> {
+fn outside_padding(valid: &Unpadded, axes: &[usize]) -> impl Fn(usize) -> bool + use<> {
     let is_padded = |axis: usize| match valid {
-        Valid::Mask(mask) => axes[axis] == mask.len(),
-        Valid::Share(_) => axes.len() == 1,
+        Unpadded::Mask(mask) => axes[axis] == mask.len(),
+        Unpadded::Share(_) => axes.len() == 1,
     };
     let mut padded: Vec<usize> = (0..axes.len()).filter(|&axis| is_padded(axis)).collect();
     // Steps, then a width that happens to be as long. A map of attention has more axes, and both of these are steps.
@@ -118,19 +118,19 @@ fn kept(valid: &Valid, axes: &[usize]) -> impl Fn(usize) -> bool + use<> {
     move |at| masks.iter().all(|(stride, mask)| mask[at / stride % mask.len()])
 }
 
-fn share_equal<T: PartialEq>(source: &[T], build: &[T], is_kept: impl Fn(usize) -> bool) -> f64 {
-    let kept = || (0..source.len()).filter(|&at| is_kept(at));
-    1.0 - kept().filter(|&at| source.get(at) != build.get(at)).count() as f64 / kept().count().max(1) as f64
+fn share_equal<T: PartialEq>(source: &[T], build: &[T], is_unpadded: impl Fn(usize) -> bool) -> f64 {
+    let places = || (0..source.len()).filter(|&at| is_unpadded(at));
+    1.0 - places().filter(|&at| source.get(at) != build.get(at)).count() as f64 / places().count().max(1) as f64
 }
 
-fn of_values(source: &[f32], build: &[f32], axes: &[usize], is_kept: impl Fn(usize) -> bool) -> f64 {
+fn of_values(source: &[f32], build: &[f32], axes: &[usize], is_unpadded: impl Fn(usize) -> bool) -> f64 {
     let [first, last] = [axes.first(), axes.last()].map(|size| size.copied().unwrap_or(1).max(1));
     let mut whole = Sums::default();
     let mut by_first = vec![Sums::default(); first];
     let mut by_last = vec![Sums::default(); last];
     let stride = (source.len() / first).max(1);
     let mut largest = 0.0_f64;
-    for (at, (&a, &b)) in source.iter().zip(build).enumerate().filter(|&(at, _)| is_kept(at)) {
+    for (at, (&a, &b)) in source.iter().zip(build).enumerate().filter(|&(at, _)| is_unpadded(at)) {
         match (a.abs() < LARGEST_VALUE, b.abs() < LARGEST_VALUE) {
             (true, true) => {}
             (false, false) if a.is_nan() == b.is_nan() && (a > 0.0) == (b > 0.0) => continue,

@@ -5,7 +5,7 @@ use tensor::{Tensor, top};
 
 use crate::agreement::candidates::{Candidates, starts_with_distribution};
 use crate::agreement::math::{is_distribution, softmax};
-use crate::agreement::padding::Valid;
+use crate::agreement::padding::Unpadded;
 use crate::agreement::score::{Prediction, Score};
 use crate::agreement::scorer::{Example, Metric, Scorer, Weighting};
 use crate::inputs::mentions;
@@ -62,7 +62,7 @@ fn fits(output: &Tensor) -> bool {
     }
 }
 
-fn score(valid: &Valid, sides: [&Tensor; 2]) -> Option<Score> {
+fn score(valid: &Unpadded, sides: [&Tensor; 2]) -> Option<Score> {
     let has_scores = sides[0].dtype.is_float();
     let width = if has_scores { *sides[0].shape.last()? } else { 1 };
     let scores = sides.map(|output| output.cast(tensor::DType::F32));

@@ -2,7 +2,7 @@
 
 use contract::reports::Boxes;
 
-use crate::agreement::score::{Found, Prediction, Score};
+use crate::agreement::score::{BoundingBox, Prediction, Score};
 
 const LEAST_OVERLAP: f32 = 0.5;
 /// A box that overlaps a better one of its class by more than this is the same find.
@@ -10,7 +10,7 @@ const SUPPRESSING_OVERLAP: f32 = 0.45;
 const MOST_CANDIDATES: usize = 3000;
 const MOST_BOXES: usize = 300;
 
-impl Found {
+impl BoundingBox {
     /// Intersection over union, or 0 between classes.
     fn overlap(&self, other: &Self) -> f32 {
         if self.class != other.class {
@@ -25,9 +25,9 @@ impl Found {
 }
 
 /// Best first. With `suppresses`, one box for each find.
-pub fn best(mut found: Vec<Found>, suppresses: bool) -> Vec<Found> {
+pub fn best(mut found: Vec<BoundingBox>, suppresses: bool) -> Vec<BoundingBox> {
     found.sort_by(|a, b| b.score.total_cmp(&a.score));
-    let mut kept: Vec<Found> = Vec::new();
+    let mut kept: Vec<BoundingBox> = Vec::new();
     for next in found.into_iter().take(MOST_CANDIDATES) {
         let is_known = suppresses && kept.iter().any(|better| better.overlap(&next) > SUPPRESSING_OVERLAP);
         if !is_known && kept.len() < MOST_BOXES {
@@ -37,7 +37,7 @@ pub fn best(mut found: Vec<Found>, suppresses: bool) -> Vec<Found> {
     kept
 }
 
-pub fn score(mut source: Vec<Found>, mut build: Vec<Found>) -> Score {
+pub fn score(mut source: Vec<BoundingBox>, mut build: Vec<BoundingBox>) -> Score {
     for wanted in &mut source {
         let free = build.iter_mut().filter(|given| !given.is_matched).map(|given| (wanted.overlap(given), given));
         if let Some((_, given)) =

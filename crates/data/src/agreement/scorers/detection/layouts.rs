@@ -6,7 +6,7 @@ use tensor::{Tensor, Tensors, top};
 use super::boxes;
 use crate::agreement::math::{are_shares, is_distribution, sigmoid, softmax};
 use crate::agreement::padding::Case;
-use crate::agreement::score::Found;
+use crate::agreement::score::BoundingBox;
 use crate::inputs::mentions;
 
 /// The defaults of Ultralytics, and of the Transformers pipeline.
@@ -112,9 +112,9 @@ impl Detector {
     }
 
     /// `None` where `outputs` are not in this layout.
-    pub fn read(&self, case: &Case, outputs: &Tensors) -> Option<Vec<Found>> {
+    pub fn read(&self, case: &Case, outputs: &Tensors) -> Option<Vec<BoundingBox>> {
         let rows_of = |name: &String| Some((outputs.get(name)?.to_f32s(), table(outputs.get(name)?)?));
-        let found = |class: usize, score: f32, edges: [f32; 4]| Found { class, score, edges, is_matched: false };
+        let found = |class: usize, score: f32, edges: [f32; 4]| BoundingBox { class, score, edges, is_matched: false };
         let mut all = Vec::new();
         let mut suppresses = false;
         match self {

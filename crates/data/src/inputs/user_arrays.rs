@@ -8,36 +8,36 @@ use tensor::{DType, Tensor, Tensors};
 use super::error::{InputError, Misfit, Names};
 
 #[derive(Debug, Default)]
-pub struct Brought {
+pub struct UserArrays {
     /// Under the inputs' names and in their types. Inputs that the archive lacks stay synthetic.
     pub arrays: Tensors,
     /// The names of those that are no input.
     pub unused: Vec<String>,
 }
 
-impl Brought {
+impl UserArrays {
     pub fn shapes(&self) -> Shapes {
         self.arrays.iter().map(|(name, array)| (name.clone(), array.shape.clone())).collect()
     }
 }
 
 /// An archive with no input at all is refused.
-pub fn fit(arrays: Tensors, ports: &[Port]) -> Result<Brought, InputError> {
-    let mut brought = Brought::default();
+pub fn fit(arrays: Tensors, ports: &[Port]) -> Result<UserArrays, InputError> {
+    let mut supplied = UserArrays::default();
     let by_name: HashMap<&str, &Port> = ports.iter().map(|port| (port.name.as_str(), port)).collect();
     for (name, array) in arrays {
         // `numpy.savez(file, x)` calls a lone array `arr_0`.
         let lone = ports.first().filter(|_| ports.len() == 1 && name == "arr_0");
         let Some(port) = by_name.get(name.as_str()).copied().or(lone) else {
-            brought.unused.push(name);
+            supplied.unused.push(name);
             continue;
         };
         let array = convert(&array, port).map_err(|misfit| InputError::BadArray(name, misfit))?;
-        brought.arrays.insert(port.name.clone(), array);
+        supplied.arrays.insert(port.name.clone(), array);
     }
     let inputs = Names::of(ports.iter().map(|port| port.name.as_str()));
-    match brought.unused.first() {
-        _ if !brought.arrays.is_empty() => Ok(brought),
+    match supplied.unused.first() {
+        _ if !supplied.arrays.is_empty() => Ok(supplied),
         Some(array) => Err(InputError::StrayArray { array: array.clone(), inputs }),
         None => Err(InputError::NoArrays(inputs)),
     }

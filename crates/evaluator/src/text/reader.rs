@@ -8,7 +8,7 @@ use super::tables::{self, Columns, Row};
 use crate::error::ExampleError;
 
 /// Between the two texts of a pair, where a tab cannot be typed.
-const PAIR_MARK: &str = "|||";
+const PAIR_SEPARATOR: &str = "|||";
 
 #[derive(Debug, PartialEq)]
 pub struct Line {
@@ -18,7 +18,7 @@ pub struct Line {
     pub label: Option<String>,
 }
 
-pub struct Reading<'a> {
+pub struct TextReader<'a> {
     settings: &'a ExampleSettings,
     takes_pairs: bool,
     pub lines: Vec<Line>,
@@ -36,7 +36,7 @@ pub fn decode(path: &str, bytes: &[u8]) -> Result<String, ExampleError> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-impl<'a> Reading<'a> {
+impl<'a> TextReader<'a> {
     pub fn new(settings: &'a ExampleSettings, takes_pairs: bool) -> Self {
         Self { settings, takes_pairs, lines: Vec::new(), left_out: Vec::new(), columns: Vec::new() }
     }
@@ -64,7 +64,7 @@ impl<'a> Reading<'a> {
 
     fn read_plain(&mut self, path: &str, text: &str) {
         for (number, line) in (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()) {
-            let halves = line.split_once(PAIR_MARK).or(line.split_once('\t')).filter(|_| self.takes_pairs);
+            let halves = line.split_once(PAIR_SEPARATOR).or(line.split_once('\t')).filter(|_| self.takes_pairs);
             self.add(path, number, [Some(halves.map_or(line, |halves| halves.0)), halves.map(|halves| halves.1), None]);
         }
     }
@@ -152,10 +152,10 @@ mod tests {
     /// Each example as `text|pair|label`, and then what was left out.
     fn read(path: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
         let settings = ExampleSettings::default();
-        let mut reading = Reading::new(&settings, true);
-        reading.read(path, bytes.as_ref()).map_err(|error| error.to_string())?;
+        let mut reader = TextReader::new(&settings, true);
+        reader.read(path, bytes.as_ref()).map_err(|error| error.to_string())?;
         let cells = |line: Line| [Some(line.text), line.pair, line.label].map(Option::unwrap_or_default).join("|");
-        Ok(reading.lines.into_iter().map(cells).chain(reading.left_out).collect())
+        Ok(reader.lines.into_iter().map(cells).chain(reader.left_out).collect())
     }
 
     #[test]
@@ -182,7 +182,7 @@ mod tests {
     }
 
     #[test]
-    fn pairs_come_from_columns_fields_lists_and_marks() {
+    fn pairs_come_from_columns_fields_lists_and_separators() {
         let files = [
             ("a.csv", "passage,query\nb,a"),
             ("a.tsv", "sentence1\tsentence2\na\tb"),
