@@ -8,13 +8,13 @@ use contract::reports::{AxisRole, InputPlan, Shapes, Warning, Work};
 use contract::settings::InputSettings;
 use data::inputs::{self, Trial};
 use model::file::limits;
-use model::trace::SecondEngine;
+use model::trace::FallbackEngine;
 use model::{cost, modules};
 use tensor::Tensors;
 
 use crate::sizes;
 use crate::source::Source;
-use crate::subject::{Evaluators, Subject};
+use crate::subject::{Engines, Subject};
 
 #[derive(Debug, thiserror::Error)]
 #[error("The inputs are {0}. Lower the batch or an axis.")]
@@ -25,10 +25,10 @@ pub async fn bind(
     source: &Rc<Source>,
     bind: &Bind,
     arrays: Option<Tensors>,
-    second: &Rc<dyn SecondEngine>,
+    fallback: &Rc<dyn FallbackEngine>,
 ) -> Result<(Subject, Bound), Failure> {
-    let evaluators = Evaluators { rten_crash: bind.trace_crash.clone(), second: second.clone() };
-    let (subject, plan, mut warnings) = choose(source, bind, arrays, &evaluators).await?;
+    let engines = Engines { rten_crash: bind.trace_crash.clone(), fallback: fallback.clone() };
+    let (subject, plan, mut warnings) = choose(source, bind, arrays, &engines).await?;
     warnings.extend(bind.trace_crash.clone().map(Warning::NoTrace));
     let others = source.model.graph.outputs.iter().filter(|output| !output.is_tensor());
     let unread: Vec<String> = others.map(|output| output.name.clone()).collect();
@@ -51,7 +51,7 @@ async fn choose(
     source: &Rc<Source>,
     Bind { settings, hints, .. }: &Bind,
     arrays: Option<Tensors>,
-    evaluators: &Evaluators,
+    engines: &Engines,
 ) -> Result<(Subject, InputPlan, Vec<Warning>), Failure> {
     let ports = &contract::reports::hints::added(&source.summary.inputs, hints);
     let supplied =
@@ -59,7 +59,7 @@ async fn choose(
     let attempt = |trial: Option<Trial>| {
         let plan = inputs::plan(ports, settings, &supplied.shapes(), trial).map_err(Failure::refused)?;
         limits::check_tensor_bytes(inputs::bytes(&plan)).map_err(LargeInputs).map_err(Failure::refused)?;
-        Ok::<_, Failure>((Subject::whole(source, inputs::feeds(&plan, &supplied.arrays), evaluators), plan))
+        Ok::<_, Failure>((Subject::whole(source, inputs::feeds(&plan, &supplied.arrays), engines), plan))
     };
     let (mut subject, mut plan) = attempt(None)?;
     let mut warnings =
@@ -89,7 +89,7 @@ async fn choose(
             let Ok(plan) = inputs::plan(ports, &usual, &Shapes::new(), Some(trial)) else {
                 return false;
             };
-            Subject::whole(source, inputs::feeds(&plan, &Tensors::new()), evaluators).trace().await.is_ok()
+            Subject::whole(source, inputs::feeds(&plan, &Tensors::new()), engines).trace().await.is_ok()
         };
         sizes::too_long(&source.model, &plan, works).await.map_or(Ok(()), |error| Err(Failure::refused(error)))?;
     }

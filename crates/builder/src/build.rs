@@ -23,7 +23,7 @@ use crate::artifact::Artifact;
 use crate::calibration::CalibrationData;
 use crate::instrument::Instrument;
 use crate::lowering::{Lowered, lowered};
-use crate::output_check::Case;
+use crate::output_check::Checker;
 use crate::reference_cache::ReferenceCache;
 use crate::references::References;
 use crate::request::encoded;
@@ -42,7 +42,7 @@ pub struct Build {
     is_reused: bool,
     /// Of the standard file.
     references: ReferenceCache,
-    /// As they were last judged.
+    /// As they were last checked.
     outputs: Tensors,
     seeded_outputs: Option<Tensors>,
 }
@@ -217,13 +217,17 @@ impl Build {
         if let Some(of_seeded) = of_seeded {
             self.seeded_outputs = Some(self.as_declared(of_seeded).await?);
         }
-        let case =
-            Case { subject: &self.subject, references: self.references(), engine: self.spec.engine, request: &request };
+        let checker = Checker {
+            subject: &self.subject,
+            references: self.references(),
+            engine: self.spec.engine,
+            request: &request,
+        };
         let (checked, compared) = match self.subject.is_random().await {
             true => {
-                (case.check_random(&self.outputs, self.seeded_outputs.as_ref()).await, self.seeded_outputs.as_ref())
+                (checker.check_random(&self.outputs, self.seeded_outputs.as_ref()).await, self.seeded_outputs.as_ref())
             }
-            false => (case.check(&self.outputs).await, Some(&self.outputs)),
+            false => (checker.check(&self.outputs).await, Some(&self.outputs)),
         };
         let checked =
             Checked { sound_samples: data::workloads::sound::among(&self.outputs).map(Tensor::len), ..checked };

@@ -51,9 +51,9 @@ impl CalibrationData {
             return Ok(ranges.clone());
         }
         let (model, _) = prepared(subject, export)?;
-        let second = Some(&*subject.evaluators.second);
-        let spares_rten = subject.evaluators.rten_crash.is_some();
-        let options = TraceOptions { drops_large_constants: true, second, spares_rten, ..TraceOptions::default() };
+        let fallback = Some(&*subject.engines.fallback);
+        let skips_rten = subject.engines.rten_crash.is_some();
+        let options = TraceOptions { drops_large_constants: true, fallback, skips_rten, ..TraceOptions::default() };
         let ranges = Ranges::measure(&model, &self.examples, options).await;
         let ranges = Rc::new(ranges.map_err(|error| Failure::refused(NotCalibrated(error.obstacle)))?);
         self.ranges.borrow_mut().insert(key, ranges.clone());
@@ -65,8 +65,7 @@ impl CalibrationData {
 fn prepared(subject: &Subject, export: &BuildOptions) -> Result<(Model, Prepared), Failure> {
     let mut model = subject.source.model.clone();
     let export = BuildOptions { fix_axes: false, ..export.clone() };
-    let evaluation =
-        if subject.evaluators.rten_crash.is_none() { Evaluation::Constants } else { Evaluation::Unavailable };
+    let evaluation = if subject.engines.rten_crash.is_none() { Evaluation::Constants } else { Evaluation::Unavailable };
     let prepared =
         export::prepare(&mut model, &export, evaluation, &mut PassLog::default()).map_err(Failure::refused)?;
     Ok((model, prepared))
@@ -77,7 +76,7 @@ pub struct Probing {
     subject: Rc<Subject>,
     calibration: Rc<CalibrationData>,
     clues: TaskClues,
-    /// With every switch off, for each example that has been heard.
+    /// With every switch off, for each example that has been scored.
     exact: HashMap<usize, (Head, Tensors)>,
 }
 

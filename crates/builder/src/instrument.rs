@@ -3,19 +3,19 @@
 use std::rc::Rc;
 
 use contract::reports::Baseline;
-use model::attribution::Marked;
+use model::attribution::TaggedModel;
 use model::taps::Taps;
 use model::trace::Trace;
 use runner::profile::Step;
 use tensor::Tensors;
 
 pub enum Instrument {
-    Marks { marked: Marked, trace: Option<Rc<Trace>>, steps: Vec<Step> },
+    Tags { tagged: TaggedModel, trace: Option<Rc<Trace>>, steps: Vec<Step> },
     Taps { taps: Taps, against: Baseline, expected: Tensors },
 }
 
 impl Instrument {
     pub fn steps(&self) -> &[Step] {
-        if let Self::Marks { steps, .. } = self { steps } else { &[] }
+        if let Self::Tags { steps, .. } = self { steps } else { &[] }
     }
 }

@@ -7,9 +7,9 @@ use contract::protocol::builder::{Attribute, Tap};
 use contract::protocol::{Failure, NoTrace, Traced};
 use contract::reports::{Baseline, Divergence, OperatorTime};
 use contract::settings::Profiler;
-use model::attribution::{self, Counting, Marked, Traces};
+use model::attribution::{self, ProfileOptions, TaggedModel, Traces};
 use model::lower::segments::Segmented;
-use model::modules::Roster;
+use model::modules::NodeNames;
 use model::rewrite::PassLog;
 use model::taps;
 use runner::EngineError;
@@ -23,7 +23,7 @@ use crate::divergence;
 use crate::instrument::Instrument;
 use crate::request::needed;
 
-pub async fn marked(build: &Build, calibration: Option<&CalibrationData>) -> Result<Build, Failure> {
+pub async fn tagged(build: &Build, calibration: Option<&CalibrationData>) -> Result<Build, Failure> {
     let subject = &build.subject;
     let profiler = build.spec.engine.row().profiler;
     let mut standard = build.with_origins(calibration).await?;
@@ -38,11 +38,11 @@ pub async fn marked(build: &Build, calibration: Option<&CalibrationData>) -> Res
         .iter()
         .filter(|_| profiler == Profiler::Stepping)
         .for_each(|trace| trace.inline_branches(&mut standard.graph));
-    let marked = Marked::of(standard);
+    let tagged = TaggedModel::of(standard);
     let mut steps = Vec::new();
     let mut once_lowered = |lowered: &mut Segmented| {
         for (at, segment) in lowered.segments.iter_mut().enumerate() {
-            attribution::name_by_marks(&mut segment.model.graph);
+            attribution::name_by_tags(&mut segment.model.graph);
             // The GPU names its own.
             if segment.kind != Kind::Wonnx {
                 steps.extend(attribution::steps(&segment.model.graph, at, trace.as_deref()));
@@ -50,21 +50,21 @@ pub async fn marked(build: &Build, calibration: Option<&CalibrationData>) -> Res
         }
     };
     let mut copy =
-        Build::of_standard(subject, &build.spec, marked.model.clone(), PassLog::default(), &mut once_lowered).await?;
-    copy.instrument = Some(Instrument::Marks { marked, trace, steps });
+        Build::of_standard(subject, &build.spec, tagged.model.clone(), PassLog::default(), &mut once_lowered).await?;
+    copy.instrument = Some(Instrument::Tags { tagged, trace, steps });
     Ok(copy)
 }
 
 pub async fn attribute(build: &Build, kernels: &[Kernel], call: &Attribute) -> Result<Vec<OperatorTime>, Failure> {
-    let Some(Instrument::Marks { marked, trace, .. }) = &build.instrument else { return needed(None) };
+    let Some(Instrument::Tags { tagged, trace, .. }) = &build.instrument else { return needed(None) };
     let source = build.subject.trace().await.ok();
-    let roster = Roster::of(&build.subject.model);
+    let node_names = NodeNames::of(&build.subject.model);
     let traces = Traces { source: source.as_deref(), built: trace.as_deref() };
-    Ok(marked.operators(
+    Ok(tagged.operators(
         kernels,
-        &roster,
+        &node_names,
         traces,
-        Counting { clock_step_ms: call.clock_step_ms, keeps_fp16: call.keeps_fp16 },
+        ProfileOptions { clock_step_ms: call.clock_step_ms, keeps_fp16: call.keeps_fp16 },
     ))
 }
 
@@ -93,7 +93,7 @@ pub async fn tapped(
         (_, None) => subject.trace_keeping(&standard, &names, None).await.map_err(untraced)?.kept,
         (_, Some(engine)) => {
             let failed = |error: EngineError| Failure::Engine(engine, error);
-            subject.evaluators.second.run(&standard, &subject.feeds).await.map_err(failed)?
+            subject.engines.fallback.run(&standard, &subject.feeds).await.map_err(failed)?
         }
     };
     let mut copy = Build::of_standard(subject, &build.spec, standard, PassLog::default(), &mut |_| {}).await?;

@@ -6,6 +6,7 @@ mod binding;
 mod build;
 mod calibration;
 mod divergence;
+mod fallback;
 mod instrument;
 mod instrumenting;
 mod lowering;
@@ -15,7 +16,6 @@ mod packing;
 mod reference_cache;
 mod references;
 mod request;
-mod second;
 mod sizes;
 mod source;
 mod subject;
@@ -35,7 +35,7 @@ use contract::settings::{Precision, Task};
 use data::agreement::Case;
 use model::file::{self, Parsed, limits};
 use model::outline::outline;
-use model::trace::SecondEngine;
+use model::trace::FallbackEngine;
 use model::{npz, stand_in};
 use runner::profile::Kernel;
 use sha2::{Digest, Sha256};
@@ -44,9 +44,9 @@ use tensor::Tensors;
 use arrays::read_npz;
 use build::Build;
 use calibration::{CalibrationData, Probing};
+pub use fallback::FallbackBackend;
 use references::References;
 use request::{decoded, encoded, needed};
-pub use second::Second;
 use source::Source;
 use subject::Subject;
 
@@ -66,12 +66,12 @@ pub struct Builder {
     calibration: Option<Rc<CalibrationData>>,
     probing: Option<Probing>,
     memory_bytes: fn() -> u64,
-    second: Rc<dyn SecondEngine>,
+    fallback: Rc<dyn FallbackEngine>,
 }
 
 impl Builder {
     /// `memory_bytes` tells how much memory the builder has taken so far.
-    pub fn new(memory_bytes: fn() -> u64, second: Rc<dyn SecondEngine>) -> Self {
+    pub fn new(memory_bytes: fn() -> u64, fallback: Rc<dyn FallbackEngine>) -> Self {
         Self {
             parsed: None,
             source: None,
@@ -81,7 +81,7 @@ impl Builder {
             calibration: None,
             probing: None,
             memory_bytes,
-            second,
+            fallback,
         }
     }
 
@@ -103,7 +103,7 @@ impl Builder {
             (Some(path), _) => needed(self.modules.get(path).cloned())?,
             (None, Some(whole)) => Ok(whole.clone()),
             (None, None) => {
-                let unbound = Subject::unbound(needed(self.source.as_ref())?, &self.second);
+                let unbound = Subject::unbound(needed(self.source.as_ref())?, &self.fallback);
                 needed(unbound.spec(target).binding.is_none().then(|| unbound.into()))
             }
         }
@@ -170,7 +170,7 @@ impl BuilderCalls for Builder {
             parts.pop().map(|part| if bind.is_unpacked { decoded(&part) } else { read_npz(&part) }).transpose()?;
         self.whole = None;
         self.modules = HashMap::new();
-        let (subject, bound) = binding::bind(needed(self.source.as_ref())?, &bind, arrays, &self.second).await?;
+        let (subject, bound) = binding::bind(needed(self.source.as_ref())?, &bind, arrays, &self.fallback).await?;
         self.whole = Some(subject.into());
         Ok(bound.into())
     }
@@ -318,8 +318,8 @@ impl BuilderCalls for Builder {
 
     async fn name_nodes(&mut self, calls::NameNodes(id): calls::NameNodes, _: Vec<Bytes>) -> Answer<Built> {
         let calibration = self.calibration.clone();
-        let marked = instrumenting::marked(self.held(id)?, calibration.as_deref()).await?;
-        self.hold(marked).await
+        let tagged = instrumenting::tagged(self.held(id)?, calibration.as_deref()).await?;
+        self.hold(tagged).await
     }
 
     async fn attribute(&mut self, call: calls::Attribute, mut parts: Vec<Bytes>) -> Answer<Vec<OperatorTime>> {

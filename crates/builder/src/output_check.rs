@@ -11,7 +11,7 @@ use tensor::Tensors;
 use crate::references::References;
 use crate::subject::Subject;
 
-pub struct Case<'a> {
+pub struct Checker<'a> {
     pub subject: &'a Subject,
     /// Of the standard build.
     pub references: References<'a>,
@@ -19,7 +19,7 @@ pub struct Case<'a> {
     pub request: &'a CheckOutputs,
 }
 
-impl Case<'_> {
+impl Checker<'_> {
     pub async fn check(&self, outputs: &Tensors) -> Checked {
         let subject = self.subject;
         let engine = self.engine;
@@ -81,8 +81,8 @@ impl Case<'_> {
         let subject = self.subject;
         let is_unchanged = subject.is_unchanged(&self.references.cache.model);
         let references = if is_unchanged { References::of_source(subject) } else { self.references };
-        let outputs = references.on_second().await.as_ref()?;
-        let source = References::of_source(subject).on_second().await.as_ref().ok();
+        let outputs = references.on_onnxruntime().await.as_ref()?;
+        let source = References::of_source(subject).on_onnxruntime().await.as_ref().ok();
         Ok(self.reference_run(EngineKind::unlowered(), outputs, source))
     }
 

@@ -12,7 +12,7 @@ use zip::{CompressionMethod, ZipWriter};
 const SLICE_BYTES: u64 = 32 << 10;
 const SLICES: u64 = 192;
 
-/// Exact up to 6 MB. A larger file would take longer than its race, and is sampled at even steps.
+/// Exact up to 6 MB. A larger file would take longer than its comparison, and is sampled at even steps.
 pub fn gzip_bytes(chunks: &[Bytes]) -> u64 {
     let total: u64 = chunks.iter().map(|chunk| chunk.len() as u64).sum();
     let step = (total / SLICES).max(SLICE_BYTES);

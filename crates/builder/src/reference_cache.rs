@@ -14,7 +14,7 @@ pub struct ReferenceCache {
     pub model: Model,
     pub compared: OnceCell<Result<Model, Obstacle>>,
     pub on_rten: OnceCell<Result<Rc<Trace>, NoTrace>>,
-    pub on_second: OnceCell<Result<Tensors, String>>,
+    pub on_onnxruntime: OnceCell<Result<Tensors, String>>,
     pub nudged: OnceCell<Option<Tensors>>,
 }
 

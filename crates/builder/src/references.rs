@@ -29,11 +29,11 @@ impl<'a> References<'a> {
     pub async fn outputs(self) -> Option<Tensors> {
         match self.on_rten().await {
             Ok(trace) if trace.narrowing.is_none() => Some(trace.outputs.clone()),
-            _ => self.on_second().await.clone().ok(),
+            _ => self.on_onnxruntime().await.clone().ok(),
         }
     }
 
-    /// The model itself, or for a random one its twin with fixed draws.
+    /// The model itself, or for a random one a copy with fixed draws.
     pub async fn compared(self) -> &'a Result<Model, Obstacle> {
         let choose = async {
             if self.subject.is_random().await {
@@ -57,20 +57,20 @@ impl<'a> References<'a> {
         get_or_init(&self.cache.on_rten, run).await
     }
 
-    pub async fn on_second(self) -> &'a Result<Tensors, String> {
+    pub async fn on_onnxruntime(self) -> &'a Result<Tensors, String> {
         let run = async {
             let model = self.compared().await.as_ref().map_err(Obstacle::to_string)?;
             lower::onnxruntime::fault(model).map_or(Ok(()), |obstacle| Err(obstacle.to_string()))?;
-            self.subject.evaluators.second.run(model, &self.subject.feeds).await.map_err(|error| error.to_string())
+            self.subject.engines.fallback.run(model, &self.subject.feeds).await.map_err(|error| error.to_string())
         };
-        get_or_init(&self.cache.on_second, run).await
+        get_or_init(&self.cache.on_onnxruntime, run).await
     }
 
-    /// As [`References::on_second`], with the last bits of the inputs and weights changed.
+    /// As [`References::on_onnxruntime`], with the last bits of the inputs and weights changed.
     pub async fn nudged(self) -> &'a Option<Tensors> {
         let run = async {
             let model = nudge::weights(self.compared().await.as_ref().ok()?);
-            self.subject.evaluators.second.run(&model, &nudge::inputs(&self.subject.feeds)).await.ok()
+            self.subject.engines.fallback.run(&model, &nudge::inputs(&self.subject.feeds)).await.ok()
         };
         get_or_init(&self.cache.nudged, run).await
     }

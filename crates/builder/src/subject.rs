@@ -12,7 +12,7 @@ use contract::settings::{Kernels, Lowering};
 use data::agreement::{self, Case};
 use model::graph::{Model, Node};
 use model::modules::{Cut, Cutter};
-use model::trace::{Cause, Observer, SecondEngine, Trace, TraceError, TraceOptions, trace_async};
+use model::trace::{Cause, FallbackEngine, Observer, Trace, TraceError, TraceOptions, trace_async};
 use model::{draws, lower};
 use tensor::Tensors;
 
@@ -22,17 +22,17 @@ use crate::source::Source;
 
 /// What may run a model inside the builder.
 #[derive(Clone)]
-pub struct Evaluators {
+pub struct Engines {
     /// With one, nothing is run on rten.
     pub rten_crash: Option<Crash>,
-    pub second: Rc<dyn SecondEngine>,
+    pub fallback: Rc<dyn FallbackEngine>,
 }
 
 pub struct Subject {
     pub source: Rc<Source>,
     pub model: Model,
     pub feeds: Tensors,
-    pub evaluators: Evaluators,
+    pub engines: Engines,
     /// Of the unbuilt model, for the build error.
     pub references: ReferenceCache,
     binding: Binding,
@@ -42,31 +42,31 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn whole(source: &Rc<Source>, feeds: Tensors, evaluators: &Evaluators) -> Self {
+    pub fn whole(source: &Rc<Source>, feeds: Tensors, engines: &Engines) -> Self {
         let switches = source.summary.inputs.iter().filter(|port| port.switch);
         let binding = Binding {
             shapes: feeds.iter().map(|(name, feed)| (name.clone(), feed.shape.clone())).collect(),
             fixed: switches.map(|port| (port.name.clone(), feeds[&port.name].item() != Some(0.0))).collect(),
         };
-        Self::new(source, source.model.clone(), feeds, binding, evaluators)
+        Self::new(source, source.model.clone(), feeds, binding, engines)
     }
 
-    pub fn unbound(source: &Rc<Source>, second: &Rc<dyn SecondEngine>) -> Self {
-        let evaluators = Evaluators { rten_crash: None, second: second.clone() };
+    pub fn unbound(source: &Rc<Source>, fallback: &Rc<dyn FallbackEngine>) -> Self {
+        let engines = Engines { rten_crash: None, fallback: fallback.clone() };
         Self {
             is_bound: false,
-            ..Self::new(source, source.model.clone(), Tensors::new(), Binding::default(), &evaluators)
+            ..Self::new(source, source.model.clone(), Tensors::new(), Binding::default(), &engines)
         }
     }
 
-    fn new(source: &Rc<Source>, model: Model, feeds: Tensors, binding: Binding, evaluators: &Evaluators) -> Self {
+    fn new(source: &Rc<Source>, model: Model, feeds: Tensors, binding: Binding, engines: &Engines) -> Self {
         let references = ReferenceCache::of(model.clone());
-        let evaluators = evaluators.clone();
+        let engines = engines.clone();
         Self {
             source: source.clone(),
             model,
             feeds,
-            evaluators,
+            engines,
             references,
             binding,
             is_bound: true,
@@ -85,7 +85,7 @@ impl Subject {
             // An inner shape may follow from the inputs' values, which the whole model's shapes do not tell.
             let mut binding = self.binding.clone();
             binding.shapes.extend(feeds.iter().map(|(name, feed)| (name.clone(), feed.shape.clone())));
-            Ok(Self::new(&self.source, model, feeds, binding, &self.evaluators))
+            Ok(Self::new(&self.source, model, feeds, binding, &self.engines))
         };
         Ok(paths.iter().map(subject).collect())
     }
@@ -107,7 +107,7 @@ impl Subject {
             may_split: may_split && engine.row().lowering == Lowering::Gpu,
             binding,
             calibration: None,
-            evaluates: self.evaluators.rten_crash.is_none(),
+            evaluates: self.engines.rten_crash.is_none(),
         }
     }
 
@@ -123,7 +123,7 @@ impl Subject {
         self.binding.fixed.keys().cloned().collect()
     }
 
-    /// Of the unbuilt model. The nodes that rten cannot run go to the second engine.
+    /// Of the unbuilt model. The nodes that rten cannot run go to the fallback engine.
     pub async fn trace(&self) -> Result<Rc<Trace>, NoTrace> {
         get_or_init(&self.trace, async { self.trace_keeping(&self.model, &[], None).await.map(Rc::new) }).await.clone()
     }
@@ -133,7 +133,7 @@ impl Subject {
         self.check_rten_may_run()?;
         let unbuilt = self.trace().await?;
         if let Some(error) = &unbuilt.beyond_rten {
-            // The second engine ran it, so the inputs are not at fault.
+            // The fallback engine ran it, so the inputs are not at fault.
             return Err(NoTrace::Unsupported(error.obstacle.clone()));
         }
         if self.is_unchanged(built) {
@@ -152,11 +152,11 @@ impl Subject {
         self.run(built, &TraceOptions { fixed: &self.fixed(), ..TraceOptions::default() }).await.map(Rc::new)
     }
 
-    /// The same, with the nodes that rten cannot run on the second engine.
+    /// The same, with the nodes that rten cannot run on the fallback engine.
     pub async fn full_trace(&self, built: &Model) -> Result<Rc<Trace>, NoTrace> {
         self.check_rten_may_run()?;
         let options =
-            TraceOptions { fixed: &self.fixed(), second: Some(&*self.evaluators.second), ..TraceOptions::default() };
+            TraceOptions { fixed: &self.fixed(), fallback: Some(&*self.engines.fallback), ..TraceOptions::default() };
         self.run(built, &options).await.map(Rc::new)
     }
 
@@ -182,7 +182,7 @@ impl Subject {
             Some(trace) => trace.random_node().is_some(),
             None => self.model.graph.all_nodes().any(Node::is_random),
         };
-        draws || !draws::chance_spectra(&self.model.graph).is_empty()
+        draws || !draws::random_spectra(&self.model.graph).is_empty()
     }
 
     pub fn agreement(&self, clues: &TaskClues, source: &Tensors, build: &Tensors) -> Result<Quality, Failure> {
@@ -191,7 +191,7 @@ impl Subject {
     }
 
     fn check_rten_may_run(&self) -> Result<(), NoTrace> {
-        self.evaluators.rten_crash.clone().map_or(Ok(()), |crash| Err(NoTrace::Crashed(crash)))
+        self.engines.rten_crash.clone().map_or(Ok(()), |crash| Err(NoTrace::Crashed(crash)))
     }
 
     /// Of the unbuilt model or a build, on either engine. `keep` and `observe` are as in [`TraceOptions`].
@@ -206,12 +206,12 @@ impl Subject {
 
     async fn run_on_either(&self, model: &Model, asked: TraceOptions<'_>) -> Result<Trace, NoTrace> {
         // The values that filled the builder's memory would fill it again, whichever engine made them.
-        if self.evaluators.rten_crash == Some(Crash::OutOfMemory) {
+        if self.engines.rten_crash == Some(Crash::OutOfMemory) {
             self.check_rten_may_run()?;
         }
-        let second = Some(&*self.evaluators.second);
-        let spares_rten = self.evaluators.rten_crash.is_some();
-        let trace = self.run(model, &TraceOptions { drops_large_constants: true, second, spares_rten, ..asked }).await;
+        let fallback = Some(&*self.engines.fallback);
+        let skips_rten = self.engines.rten_crash.is_some();
+        let trace = self.run(model, &TraceOptions { drops_large_constants: true, fallback, skips_rten, ..asked }).await;
         trace.map_err(|why| match why {
             // So that other sizes are tried.
             NoTrace::FailsOnInputs(_) => why,

@@ -123,7 +123,7 @@ impl Drafting<'_> {
         for (child, &part) in self.parts[group].children.iter().enumerate() {
             for node in self.parts.nodes(part).iter().map(|&node| &self.outline.nodes[node]) {
                 for &value in node.reads.iter().filter(|&&value| self.outline.values[value].weight_bytes.is_none()) {
-                    match self.measured.makers[value].and_then(child_with) {
+                    match self.measured.producers[value].and_then(child_with) {
                         Some(maker) => edges.extend((maker != child).then_some((maker, child))),
                         None => _ = entering.entry(value).or_default().insert(child),
                     }
@@ -156,7 +156,7 @@ impl Drafting<'_> {
     /// Each with the children that it joins. Inside the model a value's name says less than its shape.
     fn ports(&self, group: usize, values: IndexMap<usize, IndexSet<usize>>) -> Vec<((Key, String), IndexSet<usize>)> {
         let name = |value: usize| self.outline.values[value].name.as_str();
-        let is_inner = |value: usize| self.measured.makers[value].is_some() && !self.outline.values[value].is_output;
+        let is_inner = |value: usize| self.measured.producers[value].is_some() && !self.outline.values[value].is_output;
         // A cache's many inputs and outputs share the start of their names.
         let family = |value: usize| {
             name(value).split_once('.').filter(|_| values.len() > 3 && !is_inner(value)).map(|(stem, _)| stem)

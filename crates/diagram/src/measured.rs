@@ -10,7 +10,7 @@ use contract::settings::Device;
 pub struct Measured {
     pub overlay: Overlay,
     /// By value.
-    pub makers: Vec<Option<usize>>,
+    pub producers: Vec<Option<usize>>,
     pub readers: Vec<Vec<usize>>,
     /// By node, the overlay's operators that do its work.
     pub operators: Vec<Vec<usize>>,
@@ -20,12 +20,12 @@ pub struct Measured {
 
 impl Measured {
     pub fn of(Outline { nodes, values, .. }: &Outline, overlay: Overlay) -> Self {
-        let mut makers = vec![None; values.len()];
+        let mut producers = vec![None; values.len()];
         let mut readers = vec![Vec::new(); values.len()];
         let mut figures = Vec::new();
         let mut operators = vec![Vec::new(); nodes.len()];
         for (at, node) in nodes.iter().enumerate() {
-            node.writes.iter().for_each(|&value| makers[value] = Some(at));
+            node.writes.iter().for_each(|&value| producers[value] = Some(at));
             node.reads.iter().for_each(|&value| readers[value].push(at));
             let [blocking, blocking_wonnx] = [&node.stops_rten, &node.stops_wonnx].map(|why| why.is_some().into());
             figures.push(Figures { flops: node.flops, blocking, blocking_wonnx, ..Figures::default() });
@@ -48,7 +48,7 @@ impl Measured {
                 figures[node] = joined(figures[node], more);
             }
         }
-        Self { overlay, makers, readers, operators, figures }
+        Self { overlay, producers, readers, operators, figures }
     }
 
     pub fn figures(&self, nodes: &[usize]) -> Figures {

@@ -1,9 +1,9 @@
 //! Leads from the kernels that an engine ran back to the user's nodes.
 //!
-//! Engines tell of a kernel by name alone, and many files name no node. So each node of the build gets a *mark*, its place,
+//! Engines tell of a kernel by name alone, and many files name no node. So each node of the build gets a *tag*, its place,
 //! as its name.
 
-mod claims;
+mod assignment;
 mod fusions;
 mod rows;
 
@@ -15,44 +15,46 @@ use crate::graph::{Graph, Model, Node};
 use crate::lower::cpu::MAX_DEPTH;
 use crate::provenance::{self, NodeId};
 use crate::trace::{Facts, Trace};
-pub use rows::{Counting, Traces};
+pub use rows::{ProfileOptions, Traces};
 
-const MARK: char = '@';
+const DELIMITER: char = '@';
 
-/// A standard build whose nodes are their own origins, and are named by their marks.
-pub struct Marked {
+/// A standard build whose nodes are their own origins, and are named by their tags.
+pub struct TaggedModel {
     pub model: Model,
-    /// Among the source's nodes, by mark.
+    /// Among the source's nodes, by tag.
     origins: HashMap<NodeId, Vec<NodeId>>,
 }
 
-impl Marked {
+impl TaggedModel {
     pub fn of(mut model: Model) -> Self {
         let origins = Vec::from_iter(model.graph.all_nodes().map(|node| node.provenance.origins()));
         provenance::mark_as_source(&mut model.graph);
         let origins = model.graph.all_nodes().map(Node::id).zip(origins).collect();
-        name_by_marks(&mut model.graph);
+        name_by_tags(&mut model.graph);
         Self { model, origins }
     }
 }
 
-/// Names each node of a [`Marked`] model, or of its lowered form, after the marks that it came from.
-pub fn name_by_marks(graph: &mut Graph) {
+/// Names each node of a [`TaggedModel`] model, or of its lowered form, after the tags that it came from.
+pub fn name_by_tags(graph: &mut Graph) {
     let mut count = 0;
     graph.for_each_graph(&mut |graph| {
         for node in &mut graph.nodes {
-            let mark = |id| if let NodeId::Source(place) = id { format!("{MARK}{place}{MARK}") } else { String::new() };
+            let tag = |id| {
+                if let NodeId::Source(place) = id { format!("{DELIMITER}{place}{DELIMITER}") } else { String::new() }
+            };
             count += 1;
-            node.name = node.provenance.origins().into_iter().map(mark).chain([format!("n{count}")]).collect();
+            node.name = node.provenance.origins().into_iter().map(tag).chain([format!("n{count}")]).collect();
         }
     });
 }
 
-fn marks_in(name: &str) -> impl Iterator<Item = NodeId> {
-    name.split(MARK).skip(1).step_by(2).filter_map(|place| place.parse().ok()).map(NodeId::Source)
+fn tags_in(name: &str) -> impl Iterator<Item = NodeId> {
+    name.split(DELIMITER).skip(1).step_by(2).filter_map(|place| place.parse().ok()).map(NodeId::Source)
 }
 
-/// `lowered` is named by marks, and `trace` is of the build that it was lowered from.
+/// `lowered` is named by tags, and `trace` is of the build that it was lowered from.
 pub fn steps(lowered: &Graph, segment: usize, trace: Option<&Trace>) -> Vec<Step> {
     let none = Facts::new();
     let facts = trace.map_or(&none, |trace| &trace.facts);

@@ -1,4 +1,4 @@
-//! A random model's twin, which takes its draws from a table, so that two engines can be compared on it.
+//! A copy of a random model that takes its draws from a table, so that two engines can be compared on it.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -17,7 +17,7 @@ const TABLE_LENGTH: usize = 8191;
 
 /// The outputs of the transforms that read an oscillator, as in a vocoder. Its angle grows until its last bits are
 /// chance, and so is the phase of each bin that it leaves empty. No two engines share those, so they count as draws.
-pub fn chance_spectra(graph: &Graph) -> HashSet<String> {
+pub fn random_spectra(graph: &Graph) -> HashSet<String> {
     let transforms: Vec<&Node> = graph.all_nodes().filter(|node| node.op == "STFT").collect();
     let Some(index) = (!transforms.is_empty()).then(|| Index::of(graph)) else { return HashSet::new() };
     let oscillates = |node: &Node| node.op == "Sin" && descends(node.input(0), &index, &|sum| sum.op == "CumSum");
@@ -40,12 +40,12 @@ fn descends(value: &str, index: &Index, is_sought: &dyn Fn(&Node) -> bool) -> bo
 
 /// The draws follow a node's place among the random ones, which no build changes, and serve any shape.
 pub fn with_fixed_draws(model: &Model) -> Result<Model, Obstacle> {
-    let mut twin = lower::modernise(model)?;
-    twin.graph.remove_dead();
-    let types = types::infer(&twin.graph);
-    let spectra = chance_spectra(&twin.graph);
+    let mut seeded = lower::modernise(model)?;
+    seeded.graph.remove_dead();
+    let types = types::infer(&seeded.graph);
+    let spectra = random_spectra(&seeded.graph);
     let mut seed = 0;
-    let Ok(_) = rewrite(&mut twin.graph, |node, emit| {
+    let Ok(_) = rewrite(&mut seeded.graph, |node, emit| {
         if node.is_random() || spectra.contains(node.output(0)) {
             let dtype = types.get(node.output(0)).copied().unwrap_or_default();
             seed += u64::from(node.op != "Dropout");
@@ -53,7 +53,7 @@ pub fn with_fixed_draws(model: &Model) -> Result<Model, Obstacle> {
         }
         Ok::<_, Infallible>(())
     });
-    Ok(twin)
+    Ok(seeded)
 }
 
 struct Draws<'a, 'b> {
@@ -84,8 +84,8 @@ impl Draws<'_, '_> {
             }
             "Bernoulli" => {
                 let draws = self.uniform(&shape);
-                let chance = self.emit.cast(node.input(0), DType::F32);
-                self.emit.op("Less", &[&draws, &chance])
+                let probability = self.emit.cast(node.input(0), DType::F32);
+                self.emit.op("Less", &[&draws, &probability])
             }
             "Multinomial" => self.classes(&shape),
             _ => self.dropout(&shape),

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use crate::graph::{Graph, Model, Node};
 
 /// A graph, with the node that makes each value, and which of its outputs that is.
-struct Makers<'a>(&'a Graph, HashMap<&'a str, (&'a Node, usize)>);
+struct Producers<'a>(&'a Graph, HashMap<&'a str, (&'a Node, usize)>);
 
-impl<'a> Makers<'a> {
+impl<'a> Producers<'a> {
     fn of(graph: &'a Graph) -> Self {
         let made = |node: &'a Node| node.outputs.iter().enumerate().map(move |(at, name)| (name.as_str(), (node, at)));
         Self(graph, graph.nodes.iter().flat_map(made).filter(|(name, _)| !name.is_empty()).collect())
@@ -27,8 +27,8 @@ pub fn compute_alike(a: &Model, b: &Model) -> bool {
     if a.opsets != b.opsets || a.graph.inputs != b.graph.inputs || a.graph.outputs != b.graph.outputs {
         return false;
     }
-    let a = Makers::of(&a.graph);
-    let b = Makers::of(&b.graph);
+    let a = Producers::of(&a.graph);
+    let b = Producers::of(&b.graph);
     let mut pending = Vec::from_iter(a.0.outputs.iter().map(|output| (output.name.as_str(), output.name.as_str())));
     let mut seen = HashSet::new();
     while let Some((x, y)) = pending.pop() {

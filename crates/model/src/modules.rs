@@ -5,7 +5,7 @@ mod blocks;
 mod cut;
 mod flat;
 mod keeping;
-mod roster;
+mod node_names;
 mod scopes;
 
 use contract::reports::ModuleTree;
@@ -17,7 +17,7 @@ pub(crate) use assign::Assignment;
 pub use cut::{Cut, CutError, Cutter};
 pub(crate) use flat::Flat;
 pub use keeping::{Kept, LayerNames};
-pub use roster::Roster;
+pub use node_names::NodeNames;
 
 /// `model` is the repaired source. With a trace, only the branches taken count and FLOPs are known; the paths are the
 /// same either way. A shared weight counts for the first module that reads it.

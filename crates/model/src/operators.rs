@@ -18,7 +18,7 @@ use composite::ExpandError;
 #[derive(Clone, Copy)]
 pub struct Operator {
     pub quantisation: Option<Quantisation>,
-    pub chance: Chance,
+    pub randomness: Randomness,
     pub cost: Cost,
     pub learned: Learned,
     /// Its matrices hold the sines and cosines of positions.
@@ -44,7 +44,7 @@ pub enum Quantisation {
 
 /// When two runs on the same inputs may differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Chance {
+pub enum Randomness {
     Never,
     Always,
     /// When the input at this position is true.
@@ -117,10 +117,10 @@ impl Node {
 
     /// Whether two runs on the same inputs may differ.
     pub fn is_random(&self) -> bool {
-        match self.operator().chance {
-            Chance::Never => false,
-            Chance::Always => true,
-            Chance::InTraining(switch) => !self.input(switch).is_empty(),
+        match self.operator().randomness {
+            Randomness::Never => false,
+            Randomness::Always => true,
+            Randomness::InTraining(switch) => !self.input(switch).is_empty(),
         }
     }
 

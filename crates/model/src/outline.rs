@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use tensor::{DType, Tensor};
 
 use crate::graph::{Attr, Graph, Model, Node};
-use crate::modules::{self, Assignment, Flat, Roster};
+use crate::modules::{self, Assignment, Flat, NodeNames};
 use crate::trace::Trace;
 use crate::{lower, types};
 
@@ -23,10 +23,10 @@ pub fn outline(model: &Model, trace: Option<&Trace>, stopped_by: Option<&Obstacl
     let mut on_rten = lower::cpu::obstacles(model);
     let on_wonnx = reasons(lower::gpu::obstacles(model, &on_rten));
     on_rten.extend(stopped_by.cloned());
-    let roster = Roster::of(model);
+    let node_names = NodeNames::of(model);
     let on_rten = reasons(on_rten);
     let mut writer =
-        Writer { flat: &flat, trace, roster, on_rten, on_wonnx, values: IndexSet::new(), nodes: Vec::new() };
+        Writer { flat: &flat, trace, node_names, on_rten, on_wonnx, values: IndexSet::new(), nodes: Vec::new() };
     for (step, &module) in flat.steps.iter().zip(&owners).filter(|(step, _)| step.runs) {
         writer.add(step.node, module);
     }
@@ -60,7 +60,7 @@ fn reasons(obstacles: Vec<Obstacle>) -> HashMap<String, String> {
 struct Writer<'a> {
     flat: &'a Flat<'a>,
     trace: Option<&'a Trace>,
-    roster: Roster<'a>,
+    node_names: NodeNames<'a>,
     on_rten: HashMap<String, String>,
     on_wonnx: HashMap<String, String>,
     values: IndexSet<&'a str>,
@@ -79,7 +79,7 @@ impl<'a> Writer<'a> {
         let writes = self.places(node.outputs.iter());
         let ran = self.trace.filter(|trace| trace.facts.contains_key(node.output(0)) && node.op != "If");
         self.nodes.push(OutlineNode {
-            name: self.roster.name(node.id()),
+            name: self.node_names.name(node.id()),
             op: node.op.clone(),
             module,
             within: None,

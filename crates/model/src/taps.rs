@@ -7,7 +7,7 @@ use tensor::{DType, element_count};
 
 use crate::export::FP16_MAX;
 use crate::graph::{Model, Node, ValueInfo};
-use crate::modules::{LayerNames, Roster};
+use crate::modules::{LayerNames, NodeNames};
 use crate::rewrite::{Index, Names};
 use crate::trace::Trace;
 
@@ -41,25 +41,25 @@ pub fn add(
     against: Baseline,
     must: Option<&str>,
 ) -> Taps {
-    let roster = Roster::of(source);
+    let node_names = NodeNames::of(source);
     let layers = LayerNames::new(source);
     let index = Index::of(&source.graph);
     let counterpart = |node: &Node| {
         let name = node.output(0);
         let fact = trace.facts.get(node.output(0))?;
-        // An fp16 build computes a twin of each value, which is named after it.
+        // An fp16 build computes a copy of each value, which is named after it.
         let original = Names::stem(name).filter(|_| fact.dtype == DType::F16 && node.op != "Cast");
         let is_alike = |name: &&str| of_source.facts.get(*name).is_some_and(|own| own.shape == fact.shape);
         [Some(name), original].into_iter().flatten().find(is_alike).map(String::from)
     };
     let own_node = |node: &Node| {
         let maker = counterpart(node).and_then(|name| index.producer(&name)).filter(|maker| maker.op != "If");
-        let origins = Vec::from_iter(node.provenance.origins().into_iter().filter_map(|id| roster.node(id)));
+        let origins = Vec::from_iter(node.provenance.origins().into_iter().filter_map(|id| node_names.node(id)));
         origins.iter().copied().find(|origin| origin.op == node.op).or(maker).or(origins.last().copied())
     };
     let spot = |node: &Node, figure: Option<f64>| {
         own_node(node).map(|own| Spot {
-            node: roster.name(own.id()),
+            node: node_names.name(own.id()),
             op: own.op.clone(),
             keep: layers.of(node),
             figure,

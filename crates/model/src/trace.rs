@@ -2,14 +2,14 @@
 //!
 //! One run gives each tensor's shape, the values that depend on no input's values, real activations for modules, and
 //! the reference outputs. A value is dropped after its last reader, so memory stays near that of an inference.
-//! A node that rten cannot run goes to a second engine, if there is one.
+//! A node that rten cannot run goes to a fallback engine, if there is one.
 
 mod dependence;
 mod error;
+mod fallback;
 mod kernel;
 mod narrowing;
 mod order;
-mod second;
 mod size_guard;
 
 use std::collections::{HashMap, HashSet};
@@ -23,9 +23,9 @@ pub use dependence::Sources;
 pub(crate) use dependence::is_random;
 pub(crate) use error::Fault;
 pub use error::{Cause, TraceError};
+pub use fallback::FallbackEngine;
 pub(crate) use kernel::{Kernel, Value};
 pub use narrowing::Narrowing;
-pub use second::SecondEngine;
 
 /// By the names of the values.
 pub type Facts = HashMap<String, Fact>;
@@ -69,9 +69,9 @@ pub struct TraceOptions<'a> {
     pub keep: &'a [String],
     /// Held to the end, a quantised model's unpacked weights would take four times its size.
     pub drops_large_constants: bool,
-    pub second: Option<&'a dyn SecondEngine>,
-    /// Gives every node to the second engine.
-    pub spares_rten: bool,
+    pub fallback: Option<&'a dyn FallbackEngine>,
+    /// Gives every node to the fallback engine.
+    pub skips_rten: bool,
     /// Is shown each value that depends on an input's.
     pub observe: Option<Observer<'a>>,
 }
@@ -95,9 +95,9 @@ pub struct Trace {
     conditions: HashMap<String, bool>,
 }
 
-/// [`trace_async`], for `options` with no second engine.
+/// [`trace_async`], for `options` with no fallback engine.
 pub fn trace(model: &Model, feeds: &Tensors, options: &TraceOptions) -> Result<Trace, TraceError> {
-    trace_async(model, feeds, options).now_or_never().expect("only a second engine is waited for")
+    trace_async(model, feeds, options).now_or_never().expect("only a fallback engine is waited for")
 }
 
 /// `feeds` holds every input, in its declared type.
@@ -127,7 +127,7 @@ pub async fn trace_async(model: &Model, feeds: &Tensors, options: &TraceOptions<
     tracer.run_graph(&model.graph).await?;
     if let Some(output) = model.graph.outputs.iter().find(|output| !output.is_tensor()) {
         let error = Fault::NotATensor.at_port("Output", &output.name);
-        options.second.ok_or_else(|| error.clone())?;
+        options.fallback.ok_or_else(|| error.clone())?;
         tracer.beyond_rten.get_or_insert(error);
     }
     let Tracer { values, facts, kept, conditions, beyond_rten, narrowing, .. } = tracer;
@@ -260,17 +260,17 @@ impl Tracer<'_> {
 
     async fn run_node(&mut self, node: &Node) -> Result<(), TraceError> {
         let value_of = |name: &str| self.values.get(name);
-        let on_rten = match self.options.spares_rten {
+        let on_rten = match self.options.skips_rten {
             true => Err(Fault::Spared.at(node)),
             false => self.kernel.run(node, &value_of, &self.facts),
         };
         let is_from_rten = on_rten.is_ok();
-        let values = match (on_rten, self.options.second) {
+        let values = match (on_rten, self.options.fallback) {
             (Ok(values), _) => values,
-            (Err(error), Some(second)) if error.cause != Cause::TooLarge => {
+            (Err(error), Some(fallback)) if error.cause != Cause::TooLarge => {
                 let values = match self.only_packs_results(node) {
                     true => Vec::new(),
-                    false => second::run(second, self.model, node, &value_of, &self.facts, &error).await?,
+                    false => fallback::run(fallback, self.model, node, &value_of, &self.facts, &error).await?,
                 };
                 self.beyond_rten.get_or_insert(error);
                 values

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use builder::{Builder, Second};
+use builder::{Builder, FallbackBackend};
 use call::{Bytes, Reply};
 use contract::protocol::Failure;
 use contract::protocol::builder::BuilderRequest;
@@ -20,7 +20,8 @@ struct Unreadable(String);
 pub async fn handle(message: JsValue) {
     thread_local!(static BUILDER: Cell<Option<Builder>> = Cell::default());
     answer(message, async |request: BuilderRequest, parts| {
-        let mut builder = BUILDER.take().unwrap_or_else(|| Builder::new(wasm_bytes, Rc::new(Second(|| OnnxRuntime))));
+        let mut builder =
+            BUILDER.take().unwrap_or_else(|| Builder::new(wasm_bytes, Rc::new(FallbackBackend(|| OnnxRuntime))));
         let answer = match contents(&builder, &request, &parts).await {
             Ok(contents) => request.answer(&mut builder, contents).await,
             Err(failure) => call::encode(Err::<Reply<()>, _>(failure)),

@@ -26,14 +26,14 @@ fn built(page: &mut Page, query: &str) -> Built {
 
 /// With the outputs that the run one kernel at a time gave.
 fn profile(page: &mut Page, built: &Built) -> (Vec<OperatorTime>, Tensors) {
-    let (marked, _) = page.call(NameNodes(built.id), vec![]).unwrap();
+    let (tagged, _) = page.call(NameNodes(built.id), vec![]).unwrap();
     let [model, feeds, steps] =
-        [BuildFile::EngineModel, BuildFile::EngineFeeds, BuildFile::Steps].map(|file| page.file(&marked, file));
+        [BuildFile::EngineModel, BuildFile::EngineFeeds, BuildFile::Steps].map(|file| page.file(&tagged, file));
     let mut engine = crate::support::on_cpu(model, &feeds, true, ticks);
     engine.start_profile(&serde_json::from_slice::<Vec<_>>(&steps).unwrap()).unwrap();
     let outputs = crate::support::outputs_of_a_run(&mut engine);
     let kernels = serde_json::to_vec(&pollster::block_on(engine.end_profile()).unwrap()).unwrap();
-    let attribute = Attribute { build: marked.id, clock_step_ms: 0.0, keeps_fp16: false };
+    let attribute = Attribute { build: tagged.id, clock_step_ms: 0.0, keeps_fp16: false };
     (page.call(attribute, vec![kernels.into()]).unwrap().0, outputs)
 }
 

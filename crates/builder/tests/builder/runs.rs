@@ -142,7 +142,7 @@ fn the_check_fails_wrong_outputs_and_says_when_it_cannot_judge() {
 }
 
 #[test]
-fn a_random_model_is_judged_by_its_twin() {
+fn a_random_model_is_checked_with_fixed_draws() {
     for op in ["RandomNormalLike", "RandomUniformLike"] {
         let nodes = vec![Node::new(op, &["x"], &["noise"]), Node::new("Add", &["x", "noise"], &["y"])];
         let mut page = Page::open(model_file(&[Dim::Fixed(4)], nodes, Tensors::new()), vec![]).unwrap();

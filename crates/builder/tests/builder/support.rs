@@ -27,7 +27,7 @@ pub fn config(query: &str) -> Config {
 struct Absent;
 
 #[async_trait::async_trait(?Send)]
-impl model::trace::SecondEngine for Absent {
+impl model::trace::FallbackEngine for Absent {
     async fn run(&self, _: &model::graph::Model, _: &Tensors) -> Result<Tensors, runner::EngineError> {
         Err(runner::EngineError::Start("it is absent".into()))
     }

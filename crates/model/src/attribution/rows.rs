@@ -10,10 +10,10 @@ use indexmap::{IndexMap, IndexSet};
 use runner::profile::{Kernel, undisturbed_ms};
 use tensor::{DType, element_count};
 
-use super::{Marked, claims, fusions};
+use super::{TaggedModel, assignment, fusions};
 use crate::cost;
 use crate::graph::Node;
-use crate::modules::Roster;
+use crate::modules::NodeNames;
 use crate::operators::Cost;
 use crate::provenance::NodeId;
 use crate::rewrite::Index;
@@ -30,7 +30,7 @@ pub struct Traces<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Counting {
+pub struct ProfileOptions {
     pub clock_step_ms: f64,
     pub keeps_fp16: bool,
 }
@@ -44,35 +44,35 @@ struct Group<'a> {
     ms: f64,
 }
 
-impl Marked {
+impl TaggedModel {
     pub fn operators(
         &self,
         kernels: &[Kernel],
-        roster: &Roster,
+        node_names: &NodeNames,
         traces: Traces,
-        counting: Counting,
+        options: ProfileOptions,
     ) -> Vec<OperatorTime> {
         let nodes = self.model.graph.nodes_as_run();
         let none = Facts::new();
         let facts = traces.built.map_or(&none, |trace| &trace.facts);
         let flops = Vec::from_iter(nodes.iter().map(|node| flops(node, traces.built)));
         let mut groups: IndexMap<(Option<usize>, Option<usize>), Group> = IndexMap::new();
-        for (at, (kernel, members)) in kernels.iter().zip(claims::members(&nodes, facts, kernels)).enumerate() {
+        for (at, (kernel, members)) in kernels.iter().zip(assignment::members(&nodes, facts, kernels)).enumerate() {
             let main = members.iter().copied().min_by_key(|&node| Reverse(flops[node]));
             let stands_alone = (!kernel.op.is_empty() || main.is_none()).then_some(at);
             let group = Group { kernel, members: BTreeSet::new(), main, ms: 0.0 };
             let group = groups.entry((main, stands_alone)).or_insert(group);
             group.members.extend(members);
-            group.ms += undisturbed_ms(&kernel.ms, counting.clock_step_ms);
+            group.ms += undisturbed_ms(&kernel.ms, options.clock_step_ms);
         }
         // A node's work is counted once: where it is the main one, or else in its first kernel.
         let mut counted: HashSet<usize> = groups.values().filter_map(|group| group.main).collect();
-        let describer =
-            Describer { marked: self, index: Index::of(&self.model.graph), facts, roster, traces, counting };
+        let builder =
+            RowBuilder { tagged: self, index: Index::of(&self.model.graph), facts, node_names, traces, options };
         let row = |group: &Group| {
             let own = group.members.iter().filter(|&&node| Some(node) == group.main || counted.insert(node));
             let flops = group.main.and(own.map(|&node| flops[node]).sum());
-            OperatorTime { flops, ..describer.row(group, &nodes) }
+            OperatorTime { flops, ..builder.row(group, &nodes) }
         };
         shortened(groups.values().map(row).collect())
     }
@@ -83,16 +83,16 @@ fn flops(node: &Node, trace: Option<&Trace>) -> Option<u64> {
     cost::flops(node, trace.filter(|trace| node.outputs.iter().any(|name| trace.facts.contains_key(name)))?)
 }
 
-struct Describer<'a> {
-    marked: &'a Marked,
+struct RowBuilder<'a> {
+    tagged: &'a TaggedModel,
     index: Index<'a>,
     facts: &'a Facts,
-    roster: &'a Roster<'a>,
+    node_names: &'a NodeNames<'a>,
     traces: Traces<'a>,
-    counting: Counting,
+    options: ProfileOptions,
 }
 
-impl Describer<'_> {
+impl RowBuilder<'_> {
     fn row(&self, &Group { kernel, ref members, main, ms }: &Group, nodes: &[&Node]) -> OperatorTime {
         let members = Vec::from_iter(members.iter().map(|&node| nodes[node]));
         let device = if kernel.on_gpu { Device::Webgpu } else { Device::Cpu };
@@ -102,9 +102,9 @@ impl Describer<'_> {
             let shapes = kernel.output.as_ref().map(|output| format!("→ {}", sizes(&output.shape))).unwrap_or_default();
             return OperatorTime { name: "(added by the engine)".into(), op: op.into(), shapes, ..row };
         };
-        let origins = |node: &Node| self.marked.origins.get(&node.id()).into_iter().flatten().copied();
+        let origins = |node: &Node| self.tagged.origins.get(&node.id()).into_iter().flatten().copied();
         let sources: BTreeSet<NodeId> = members.iter().flat_map(|node| origins(node)).collect();
-        let work = |id: NodeId| self.roster.node(id).and_then(|node| flops(node, self.traces.source)).unwrap_or(0);
+        let work = |id: NodeId| self.node_names.node(id).and_then(|node| flops(node, self.traces.source)).unwrap_or(0);
         let named = origins(main).min_by_key(|&id| Reverse(work(id)));
         let least = named.map_or(0, work) / 2;
         let heavy = Vec::from_iter(sources.iter().copied().filter(|&id| Some(id) == named || work(id) > least));
@@ -112,10 +112,10 @@ impl Describer<'_> {
         let is_layer = !matches!(main.operator().cost, Cost::Elementwise | Cost::PerInput(_));
         let own_op = fusions::name_of(&ops).filter(|_| !is_layer).unwrap_or(format::operator(&main.op));
         OperatorTime {
-            name: named.map_or("(added by the build)".into(), |id| self.roster.name(id)),
+            name: named.map_or("(added by the build)".into(), |id| self.node_names.name(id)),
             op: if kernel.op.is_empty() { own_op } else { &kernel.op }.into(),
-            sources: sources.into_iter().map(|id| self.roster.name(id)).collect(),
-            module: self.roster.module_around(&heavy),
+            sources: sources.into_iter().map(|id| self.node_names.name(id)).collect(),
+            module: self.node_names.module_around(&heavy),
             shapes: self.shapes(main, &members),
             bytes: self.bytes(main, &members),
             ..row
@@ -147,7 +147,7 @@ impl Describer<'_> {
     /// What stays inside a fusion is not counted, nor the part of a table that a lookup does not touch.
     fn bytes(&self, main: &Node, members: &[&Node]) -> Option<u64> {
         let size = |&Fact { dtype, ref shape, .. }: &Fact| {
-            let is_widened = dtype == DType::BF16 || (dtype == DType::F16 && !self.counting.keeps_fp16);
+            let is_widened = dtype == DType::BF16 || (dtype == DType::F16 && !self.options.keeps_fp16);
             if is_widened { DType::F32 } else { dtype }.bytes_for(element_count(shape))
         };
         let total =

@@ -97,21 +97,21 @@ pub fn store_as(graph: &mut Graph, dtype: DType, converts: Converts) -> Outcome 
     outcome(stored.len(), misfits)
 }
 
-/// Each value keeps its name in fp32, and gains a twin in fp16 where a node makes or reads one.
+/// Each value keeps its name in fp32, and gains a copy in fp16 where a node makes or reads one.
 pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
     let statics = Statics::of(graph);
     let signal = activations(graph, &statics);
     let sources: HashSet<String> = graph.all_nodes().flat_map(|node| node.outputs.clone()).collect();
-    let (mut twins, misfits) = store(graph, DType::F16, converts);
-    let stored = twins.len();
-    let mut added = twins.keys().cloned().collect::<HashSet<_>>();
+    let (mut in_fp16, misfits) = store(graph, DType::F16, converts);
+    let stored = in_fp16.len();
+    let mut added = in_fp16.keys().cloned().collect::<HashSet<_>>();
     let mut converted = 0;
     let Ok(_) = rewrite(graph, |node, emit| {
         let is_float = |name: &&String| statics.dtype(name) == DType::F32;
         let floats = || node.inputs.iter().filter(is_float);
         let small = |name: &str| statics.weight(name).and_then(|weight| narrowed(weight, DType::F16));
         let is_weight = |name: &String| statics.weight(name).is_some();
-        let ready = |name: &String| twins.contains_key(name) || small(name).is_some();
+        let ready = |name: &String| in_fp16.contains_key(name) || small(name).is_some();
         let goes_half = match node.op.as_str() {
             _ if !sources.contains(node.output(0)) || !converts(node) => false,
             op if among(op, HEAVY) => {
@@ -119,13 +119,13 @@ pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
             }
             "Mul" if node.input(0) == node.input(1) => false,
             "Div" if !node.inputs.last().is_some_and(is_weight) => false,
-            op => among(op, FOLLOWING) && floats().any(|name| twins.contains_key(name)) && floats().all(ready),
+            op => among(op, FOLLOWING) && floats().any(|name| in_fp16.contains_key(name)) && floats().all(ready),
         };
         if goes_half {
             let mut half = node.clone();
             for input in half.inputs.iter_mut().filter(|name| statics.dtype(name) == DType::F32) {
-                *input = match (twins.get(input), statics.weight(input)) {
-                    (Some(twin), _) => twin.clone(),
+                *input = match (in_fp16.get(input), statics.weight(input)) {
+                    (Some(half), _) => half.clone(),
                     (None, Some(weight)) => emit.constant(weight.cast(DType::F16)),
                     (None, None) => emit.cast(input, DType::F16),
                 };
@@ -134,7 +134,7 @@ pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
             for output in half.outputs.iter_mut().filter(|name| statics.dtype(name) == DType::F32) {
                 let wide = std::mem::replace(output, emit.fresh());
                 back.push(cast(output, &wide, DType::F32));
-                twins.insert(wide, output.clone());
+                in_fp16.insert(wide, output.clone());
             }
             let at = emit.nodes.len();
             std::iter::once(half).chain(back).for_each(|node| _ = emit.node(node));

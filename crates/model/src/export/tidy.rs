@@ -113,7 +113,7 @@ pub fn merge_nodes(graph: &mut Graph, may_merge: impl Fn(&Node) -> bool) {
 
 fn merge(graph: &mut Graph, may_merge: &impl Fn(&Node) -> bool, outputs: &HashSet<String>, aliases: &mut Aliases) {
     let mut seen: HashMap<String, (NodeId, Vec<String>)> = HashMap::new();
-    let mut twins: HashMap<NodeId, Vec<Provenance>> = HashMap::new();
+    let mut duplicates: HashMap<NodeId, Vec<Provenance>> = HashMap::new();
     graph.nodes.retain_mut(|node| {
         aliases.redirect(node);
         node.subgraphs_mut().for_each(|inner| merge(inner, may_merge, outputs, aliases));
@@ -126,7 +126,7 @@ fn merge(graph: &mut Graph, may_merge: &impl Fn(&Node) -> bool, outputs: &HashSe
             Entry::Occupied(_) if node.outputs.iter().any(|name| outputs.contains(name)) => {}
             Entry::Occupied(entry) => {
                 let (kept, kept_outputs) = entry.get();
-                twins.entry(*kept).or_default().push(node.provenance.clone());
+                duplicates.entry(*kept).or_default().push(node.provenance.clone());
                 let pairs = node.outputs.iter().cloned().zip(kept_outputs.iter().cloned());
                 aliases.0.extend(pairs.filter(|(name, _)| !name.is_empty()));
                 return false;
@@ -135,8 +135,8 @@ fn merge(graph: &mut Graph, may_merge: &impl Fn(&Node) -> bool, outputs: &HashSe
         true
     });
     for node in &mut graph.nodes {
-        if let Some(twins) = twins.get(&node.id()) {
-            node.provenance.absorb(twins);
+        if let Some(duplicates) = duplicates.get(&node.id()) {
+            node.provenance.absorb(duplicates);
         }
     }
 }

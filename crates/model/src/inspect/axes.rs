@@ -1,7 +1,7 @@
 //! Follows the inputs' free axes through the graph, in one pass, and notes what its layers ask of each. An axis is
 //! lost at any node that is not known here, so that what is noted can be trusted.
 
-mod findings;
+mod constraints;
 mod moves;
 
 use std::collections::HashMap;
@@ -13,7 +13,7 @@ use super::{filters, stored_weight};
 use crate::graph::{Graph, Node};
 use crate::lower::window;
 use crate::rewrite::Index;
-use findings::Findings;
+use constraints::AxisConstraints;
 
 /// For each axis of a value, the input's axis that it follows from.
 type Axes = Vec<Option<Track>>;
@@ -28,9 +28,10 @@ const BROADCASTING: &str = "Add And Div Equal Greater Less Max Mean Min Mul Or P
 const SHORTEST_FILTER_BANK: usize = 64;
 
 pub fn describe(ports: &mut [Port], graph: &Graph, index: &Index) {
-    let mut walk = Walk { index, values: HashMap::new(), findings: Findings::default(), patches: HashMap::new() };
+    let mut walk =
+        Walk { index, values: HashMap::new(), constraints: AxisConstraints::default(), patches: HashMap::new() };
     for (port, input) in ports.iter().zip(&graph.inputs) {
-        let track = |axis| Some(Track::new(walk.findings.root(port.axis_name(axis)?)));
+        let track = |axis| Some(Track::new(walk.constraints.root(port.axis_name(axis)?)));
         let axes = (0..port.dims().len()).map(track).collect();
         walk.keep(&input.name, axes);
     }
@@ -40,17 +41,17 @@ pub fn describe(ports: &mut [Port], graph: &Graph, index: &Index) {
         let Some((axes, dims)) = walk.values.get(output.name.as_str()).zip(output.shape.as_ref()) else { continue };
         for (track, dim) in axes.iter().zip(dims).filter(|_| axes.len() == dims.len()) {
             if let (Some(track), &Dim::Fixed(size @ 2..)) = (track, dim) {
-                walk.findings.suits(*track, size, "the model's declared output");
+                walk.constraints.suits(*track, size, "the model's declared output");
             }
         }
     }
-    walk.findings.write(ports);
+    walk.constraints.write(ports);
 }
 
 struct Walk<'a, 'b> {
     index: &'b Index<'a>,
     values: HashMap<&'a str, Axes>,
-    findings: Findings,
+    constraints: AxisConstraints,
     /// The sides of an image that was cut into patches, by the width of a patch's embedding.
     patches: HashMap<usize, [Track; 2]>,
 }
@@ -99,7 +100,7 @@ impl<'a> Walk<'a, '_> {
             "MaxPool" | "AveragePool" | "LpPool" => self.slid(node, first?, None),
             "MatMul" | "MatMulInteger" | "Gemm" => self.multiplied(node, first?),
             "STFT" => {
-                self.findings.acts_as((*first?.get(1)?)?, AxisRole::Samples);
+                self.constraints.acts_as((*first?.get(1)?)?, AxisRole::Samples);
                 None
             }
             _ => match filters(node, self.index) {
@@ -108,7 +109,7 @@ impl<'a> Walk<'a, '_> {
                     let moved = moves::apply(node, first?, self.index)?;
                     // Where the model keeps one element of many, it must have narrowed the axis down to that.
                     for track in moved.narrowed.into_iter().filter(|track| track.stride > 1) {
-                        self.findings.needs(track, 1, "the model's strides");
+                        self.constraints.needs(track, 1, "the model's strides");
                     }
                     Some(moved.axes)
                 }
@@ -123,7 +124,7 @@ impl<'a> Walk<'a, '_> {
             axes.splice(..0, vec![None; weight.shape.len().saturating_sub(axes.len())]);
             for (track, &size) in axes.iter().rev().zip(weight.shape.iter().rev()) {
                 if let (Some(track), 2..) = (track, size) {
-                    self.findings.needs(*track, size, "the model's weights");
+                    self.constraints.needs(*track, size, "the model's weights");
                 }
             }
         }
@@ -144,7 +145,7 @@ impl<'a> Walk<'a, '_> {
             for (at, (kept, track)) in joined.iter_mut().zip(axes.iter().rev()).enumerate() {
                 match (*kept, *track) {
                     _ if Some(at) == apart => {}
-                    (Some(kept), Some(track)) => self.findings.equal(kept, track),
+                    (Some(kept), Some(track)) => self.constraints.equal(kept, track),
                     _ => *kept = kept.or(*track),
                 }
             }
@@ -163,10 +164,10 @@ impl<'a> Walk<'a, '_> {
             let Some(track) = axis else { continue };
             let is_long = window.size >= SHORTEST_FILTER_BANK || (window.size >= 10 && window.stride >= 4);
             if track.stride == 1 && is_long && matches!(filters, Some([_, 1, _])) {
-                self.findings.acts_as(*track, AxisRole::Samples);
+                self.constraints.acts_as(*track, AxisRole::Samples);
             }
             *track = track.through(window);
-            self.findings.reaches(*track);
+            self.constraints.reaches(*track);
         }
         if let Some(filters) = filters {
             axes[1] = None;
@@ -185,7 +186,7 @@ impl<'a> Walk<'a, '_> {
         node.int("transA").is_none_or(|transposed| transposed == 0).then_some(())?;
         if let Some(track) = axes.last_mut()?.take() {
             let rows = weight.shape[usize::from(node.int("transB") == Some(1))];
-            self.findings.needs(track, rows, "the model's weights");
+            self.constraints.needs(track, rows, "the model's weights");
         }
         Some(axes)
     }
@@ -198,7 +199,7 @@ impl<'a> Walk<'a, '_> {
         {
             let track = self.values.get(node.input(at)).filter(|axes| axes.len() == 3).and_then(|axes| axes[axis]);
             if let Some(track) = track.filter(|track| track.is_unchanged()) {
-                self.findings.acts_as(track, role);
+                self.constraints.acts_as(track, role);
             }
         }
     }
@@ -212,7 +213,7 @@ impl<'a> Walk<'a, '_> {
             let grid = grids.find(|&cells| cells >= 4 && cells.isqrt().pow(2) == cells);
             for (cells, sides) in grid.iter().zip(self.patches.get(&width)) {
                 for &side in sides {
-                    self.findings.suits(side, cells.isqrt(), "the model's table of positions");
+                    self.constraints.suits(side, cells.isqrt(), "the model's table of positions");
                 }
             }
         }

@@ -53,8 +53,8 @@ pub fn segmented(
     let waypoints = lowered.graph.outputs.len() - outputs.len();
     let mut bare = lowered.clone();
     bare.graph.outputs.drain(..waypoints);
-    let Some(kernel_matchers::Tuned { segments, words }) =
-        (kernels == Kernels::Tuned).then(|| kernel_matchers::tune(&bare)).flatten()
+    let Some(kernel_matchers::Matched { segments, words }) =
+        (kernels == Kernels::Tuned).then(|| kernel_matchers::match_layers(&bare)).flatten()
     else {
         let whole = Segment { writes: outputs.clone(), ..Segment::of(Kind::Rten, lowered, File::Graph(Vec::new())) };
         return Ok(Segmented { inputs, outputs, segments: vec![whole] });
@@ -115,7 +115,7 @@ pub(crate) fn rewrite_nodes(graph: &mut Graph, facts: &Facts) -> Result<usize, T
         input.dtype = facts.get(&input.name).map_or(DType::Unknown, |fact| fact.dtype);
     }
     let around =
-        faults::Surroundings { index: Index::of(&before), inputs: &before.inputs, types: types::infer(&before), facts };
+        faults::GraphContext { index: Index::of(&before), inputs: &before.inputs, types: types::infer(&before), facts };
     let mended = rewrite(graph, |node, emit| faults::mend(node, emit, &around).map_err(|fault| fault.at(node)))?;
     widen::change_refused_types(graph);
     Ok(expanded + mended)

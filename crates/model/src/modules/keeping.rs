@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use contract::reports::{ModuleTree, Naming, NoMatch};
 
-use super::roster::leaves;
+use super::node_names::leaves;
 use crate::graph::{Model, Node};
 use crate::provenance::NodeId;
 

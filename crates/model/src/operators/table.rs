@@ -4,12 +4,12 @@ use super::Cost::*;
 use super::Expansion::*;
 use super::Quantisation::*;
 use super::composite::{self, attention, projected, recurrent, resize, widened};
-use super::{Chance, Cost, Expansion, Learned, Operator, Quantisation, formulas};
+use super::{Cost, Expansion, Learned, Operator, Quantisation, Randomness, formulas};
 use crate::graph::Node;
 
 const PLAIN: Operator = Operator {
     quantisation: None,
-    chance: Chance::Never,
+    randomness: Randomness::Never,
     cost: Elementwise,
     learned: Learned::All,
     rotates: false,
@@ -103,9 +103,9 @@ pub fn row(op: &str) -> Operator {
 
         // Random.
         "Bernoulli" | "Multinomial" | "RandomNormal" | "RandomNormalLike" | "RandomUniform" | "RandomUniformLike" => {
-            Operator { chance: Chance::Always, ..PLAIN }
+            Operator { randomness: Randomness::Always, ..PLAIN }
         }
-        "Dropout" => Operator { chance: Chance::InTraining(2), ..MOVES },
+        "Dropout" => Operator { randomness: Randomness::InTraining(2), ..MOVES },
 
         // Quantised.
         "QuantizeLinear" => PLAIN.quantised(Quantises).learns(1),

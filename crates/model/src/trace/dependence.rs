@@ -5,16 +5,16 @@ use std::ops::{BitOr, Range};
 
 use super::Facts;
 use crate::graph::{Graph, Node};
-use crate::operators::Chance;
+use crate::operators::Randomness;
 use crate::varying::Varying;
 
-/// A set of the model's inputs, and chance.
+/// A set of the model's inputs, and randomness.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sources(u128);
 
 impl Sources {
     pub const NONE: Self = Self(0);
-    const CHANCE: Self = Self(1 << 127);
+    const RANDOM: Self = Self(1 << 127);
 
     /// Inputs past the 126th share a bit, which errs towards dependence.
     pub(super) fn input(index: usize) -> Self {
@@ -47,7 +47,7 @@ pub fn of_outputs(node: &Node, facts: &Facts) -> (Sources, Sources) {
         shapes = shapes | fact.value_from;
     }
     if is_random(node, facts) || node.subgraphs().flat_map(Graph::all_nodes).any(Node::is_random) {
-        values = values | Sources::CHANCE;
+        values = values | Sources::RANDOM;
     }
     match node.op.as_str() {
         "Shape" | "Size" => (shapes, shapes),
@@ -75,7 +75,7 @@ fn is_counted(node: &Node, facts: &Facts) -> bool {
 /// Like [`Node::is_random`], but knowing whether a `Dropout` is really in training mode.
 pub fn is_random(node: &Node, facts: &Facts) -> bool {
     let is_off = |switch: usize| facts.get(node.input(switch)).and_then(|f| f.constant.as_ref()?.item()) == Some(0.0);
-    node.is_random() && !matches!(node.operator().chance, Chance::InTraining(switch) if is_off(switch))
+    node.is_random() && !matches!(node.operator().randomness, Randomness::InTraining(switch) if is_off(switch))
 }
 
 /// The inputs whose values set the shape of an output.

@@ -58,10 +58,10 @@ impl Kernel {
         let tensors: Vec<_> = node.inputs.iter().map(|name| value_of(name).and_then(Value::tensor)).collect();
         size_guard::check(node, &tensors).map_err(|limit| Fault::from(limit).at(node))?;
         let reads: IndexSet<&str> = node.reads().into_iter().collect();
-        let held = reads.iter().map(|&name| Held::new(value_of(name).ok_or(Fault::MissingInput)?));
-        let held: Vec<Held> = held.collect::<Result<_, _>>().map_err(|fault| fault.at(node))?;
+        let held = reads.iter().map(|&name| RtenInput::new(value_of(name).ok_or(Fault::MissingInput)?));
+        let held: Vec<RtenInput> = held.collect::<Result<_, _>>().map_err(|fault| fault.at(node))?;
         let model = self.load(node, facts)?;
-        let views = held.iter().map(Held::view).collect::<Result<Vec<_>, _>>().map_err(|fault| fault.at(node))?;
+        let views = held.iter().map(RtenInput::view).collect::<Result<Vec<_>, _>>().map_err(|fault| fault.at(node))?;
         let inputs = model.input_ids().iter().copied().zip(views.into_iter().map(Into::into)).collect();
         let outputs = model.run(inputs, model.output_ids(), None).map_err(|error| Fault::of_run(error).at(node))?;
         Ok(outputs.into_iter().map(from_rten).collect())
@@ -87,7 +87,7 @@ impl Kernel {
 }
 
 /// A value in a form that rten can borrow.
-enum Held<'a> {
+enum RtenInput<'a> {
     Floats(&'a [usize], Cow<'a, [f32]>),
     Ints(&'a [usize], Cow<'a, [i32]>),
     Signed(&'a [usize], &'a [i8]),
@@ -95,7 +95,7 @@ enum Held<'a> {
     Sequence(&'a rten::Value),
 }
 
-impl<'a> Held<'a> {
+impl<'a> RtenInput<'a> {
     fn new(value: &'a Value) -> Result<Self, Fault> {
         let tensor = match value {
             Value::Tensor(tensor) => tensor,

@@ -3,9 +3,9 @@
 use contract::reports::OperatorRole;
 use runner::profile::Kernel;
 use tensor::{DType, Tensor, Tensors};
-use workbench_model::attribution::{Counting, Marked, Traces};
+use workbench_model::attribution::{ProfileOptions, TaggedModel, Traces};
 use workbench_model::graph::{Graph, Model, Node, ValueInfo};
-use workbench_model::modules::Roster;
+use workbench_model::modules::NodeNames;
 use workbench_model::provenance::mark_as_source;
 use workbench_model::trace::{TraceOptions, trace};
 
@@ -26,17 +26,21 @@ fn sources(nodes: &str, kernels: &str) -> Vec<String> {
     mark_as_source(&mut graph);
     let source = Model::new(graph, 17);
     let traced = trace(&source, &Tensors::from([("x".into(), square)]), &TraceOptions::default()).unwrap();
-    let marked = Marked::of(source.clone());
+    let tagged = TaggedModel::of(source.clone());
     let kernel = |text: &str| {
         let (op, after) = text.split_once(' ').unwrap_or((text, ""));
-        let named = marked.model.graph.nodes.iter().find(|node| node.output(0) == after);
+        let named = tagged.model.graph.nodes.iter().find(|node| node.output(0) == after);
         let name = named.map_or(format!("{op}_token_1"), |node| format!("{}/Fusion/", node.name));
         Kernel { name, op: op.into(), ms: vec![1.0], ..Kernel::default() }
     };
     let traces = Traces { source: Some(&traced), built: Some(&traced) };
     let kernels = Vec::from_iter(kernels.split("; ").map(kernel));
-    let rows =
-        marked.operators(&kernels, &Roster::of(&source), traces, Counting { clock_step_ms: 0.0, keeps_fp16: false });
+    let rows = tagged.operators(
+        &kernels,
+        &NodeNames::of(&source),
+        traces,
+        ProfileOptions { clock_step_ms: 0.0, keeps_fp16: false },
+    );
     assert!(rows.iter().all(|row| (row.role == OperatorRole::Copy) == row.op.starts_with("Memcpy")));
     rows.into_iter().map(|row| row.sources.join(",")).collect()
 }

@@ -150,7 +150,7 @@ fn a_fusion_comes_from_all_the_nodes_fused() {
 }
 
 #[test]
-fn a_merged_node_keeps_its_id_and_comes_from_every_twin() {
+fn a_merged_node_keeps_its_id_and_comes_from_every_duplicate() {
     let mut nodes = ["a", "b", "c"].map(|name| Node::new("Abs", &["x"], &[name])).to_vec();
     nodes.push(Node::new("Sum", &["a", "b", "c"], &["y"]));
     let source = model_of(nodes, &x(&[2]), named([]), 17);
@@ -243,11 +243,15 @@ fn a_cut_module_holds_the_source_s_own_nodes() {
 #[test]
 fn many_fusions_of_one_much_merged_node_stay_linear() {
     const COUNT: usize = 7_000;
-    let twins = (0..COUNT).map(|at| Node::new("Erf", &["scaled"], &[&format!("erf{at}")]));
+    let duplicates = (0..COUNT).map(|at| Node::new("Erf", &["scaled"], &[&format!("erf{at}")]));
     let gate = [Node::new("Add", &["erf0", "one"], &["gate"]), Node::new("Mul", &["x", "gate"], &["gated"])];
     let gelus = (0..COUNT).map(|at| Node::new("Mul", &["gated", "half"], &[&format!("gelu{at}")]));
-    let mut nodes: Vec<Node> =
-        [Node::new("Mul", &["x", "root"], &["scaled"])].into_iter().chain(twins).chain(gate).chain(gelus).collect();
+    let mut nodes: Vec<Node> = [Node::new("Mul", &["x", "root"], &["scaled"])]
+        .into_iter()
+        .chain(duplicates)
+        .chain(gate)
+        .chain(gelus)
+        .collect();
     nodes.push(Node {
         inputs: nodes.iter().map(|node| node.output(0).into()).collect(),
         ..Node::new("Sum", &[], &["y"])

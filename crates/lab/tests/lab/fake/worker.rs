@@ -6,7 +6,7 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
 
-use builder::{Builder, Second};
+use builder::{Builder, FallbackBackend};
 use bytes::Bytes;
 use call::{Answer, Crash, Message, Part, Reply};
 use contract::protocol::Failure;
@@ -70,7 +70,7 @@ fn scripted_runner(fake: &Fake) -> Program {
 }
 
 fn real_builder() -> Program {
-    let mut builder = Builder::new(|| 0, Rc::new(Second(|| StandardBackend)));
+    let mut builder = Builder::new(|| 0, Rc::new(FallbackBackend(|| StandardBackend)));
     Box::new(move |json, parts| {
         let request: BuilderRequest = serde_json::from_str(json).unwrap();
         Ok(block_on(request.answer(&mut builder, parts)))

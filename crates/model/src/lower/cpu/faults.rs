@@ -10,14 +10,14 @@ use crate::lower::window;
 use crate::rewrite::{Emit, Index};
 use crate::trace::{Facts, Fault};
 
-pub struct Surroundings<'a> {
+pub struct GraphContext<'a> {
     pub index: Index<'a>,
     pub inputs: &'a [ValueInfo],
     pub types: HashMap<String, DType>,
     pub facts: &'a Facts,
 }
 
-impl Surroundings<'_> {
+impl GraphContext<'_> {
     pub fn dtype(&self, value: &str) -> DType {
         self.types.get(value).copied().unwrap_or_default()
     }
@@ -58,7 +58,7 @@ pub fn pads_wrongly(node: &Node) -> bool {
     }
 }
 
-pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), Fault> {
+pub fn mend(node: &Node, emit: &mut Emit, around: &GraphContext) -> Result<(), Fault> {
     check_range(node, around)?;
     let input = around.dtype(node.input(0));
     let output = around.dtype(node.output(0));
@@ -129,7 +129,7 @@ pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), F
 }
 
 /// rten saturates 64-bit whole numbers to 32. That does no harm to a bound, as of a slice, but it does to arithmetic.
-fn check_range(node: &Node, around: &Surroundings) -> Result<(), Fault> {
+fn check_range(node: &Node, around: &GraphContext) -> Result<(), Fault> {
     let sizes = || node.inputs.iter().map(|input| around.largest_int(input));
     let limit = -f64::from(i32::MIN);
     let widest = sizes().fold(0.0, f64::max);

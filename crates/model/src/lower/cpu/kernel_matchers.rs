@@ -33,12 +33,12 @@ struct Layer<'a> {
     codes: Bytes,
 }
 
-struct Surroundings<'a> {
+struct MatchContext<'a> {
     index: Index<'a>,
     kernel: Kernel,
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> MatchContext<'a> {
     /// None for an output of the graph, which no layer may hide.
     fn readers(&self, value: &str) -> &[&'a Node] {
         if self.index.is_output(value) { &[] } else { self.index.readers(value) }
@@ -83,23 +83,23 @@ fn spread<T: Clone>(values: Vec<T>, count: usize) -> Option<Vec<T>> {
     }
 }
 
-pub struct Tuned {
+pub struct Matched {
     pub segments: Vec<Segment>,
     /// Such as "17 depthwise convolutions".
     pub words: String,
 }
 
 /// `None` where no layer suits a kernel of ours. `model` is lowered for rten.
-pub fn tune(model: &Model) -> Option<Tuned> {
+pub fn match_layers(model: &Model) -> Option<Matched> {
     let graph = &model.graph;
     let makes_no_tensor = |node: &Node| node.op.contains("Sequence") || node.op.starts_with("Optional");
-    let around = Surroundings { index: Index::of(graph), kernel: Kernel::new(model) };
+    let context = MatchContext { index: Index::of(graph), kernel: Kernel::new(model) };
     let mut layers = HashMap::new();
     for node in &graph.nodes {
-        let layer = product::at(node, &around)
-            .or_else(|| convolution::at(node, &around, &|node| layers.contains_key(&node.id())));
+        let layer = product::at(node, &context)
+            .or_else(|| convolution::at(node, &context, &|node| layers.contains_key(&node.id())));
         // rten folds a layer of constants, once.
-        if let Some(layer) = layer.filter(|layer| around.constant(layer.input).is_none()) {
+        if let Some(layer) = layer.filter(|layer| context.constant(layer.input).is_none()) {
             layers.insert(layer.nodes.last()?.id(), layer);
         }
     }
@@ -141,7 +141,7 @@ pub fn tune(model: &Model) -> Option<Tuned> {
     let words = Vec::from_iter(
         kinds.iter().map(|(kind, &count)| format!("{count} {kind}{}", if count == 1 { "" } else { "s" })),
     );
-    (!words.is_empty()).then(|| Tuned { segments, words: words.join(", ") })
+    (!words.is_empty()).then(|| Matched { segments, words: words.join(", ") })
 }
 
 /// The last node of each layer becomes the whole of it, which leaves the others unread.

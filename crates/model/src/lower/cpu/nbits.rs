@@ -2,7 +2,7 @@
 
 use tensor::Tensor;
 
-use super::faults::Surroundings;
+use super::faults::GraphContext;
 use crate::graph::Node;
 use crate::operators::composite::widened::Packing;
 use crate::rewrite::Emit;
@@ -11,7 +11,7 @@ use crate::trace::Fault;
 /// The only zero point that rten's kernel has.
 const MIDDLE: f32 = 8.0;
 
-pub fn mend(node: &Node, emit: &mut Emit, around: &Surroundings) -> Result<(), Fault> {
+pub fn mend(node: &Node, emit: &mut Emit, around: &GraphContext) -> Result<(), Fault> {
     // rten's loader says what is wrong with any other.
     let Some(packing @ Packing { depth, block, bits: 4, .. }) = Packing::of(node) else { return Ok(()) };
     if !node.input(4).is_empty() {
@@ -57,7 +57,7 @@ fn ending_in(x: &str, sizes: &[i64], emit: &mut Emit) -> String {
 }
 
 /// What its zero point adds to every weight of a block, by block and column. `None` where that is nothing.
-fn offsets(node: &Node, packing: Packing, around: &Surroundings) -> Result<Option<Tensor>, Fault> {
+fn offsets(node: &Node, packing: Packing, around: &GraphContext) -> Result<Option<Tensor>, Fault> {
     if node.input(3).is_empty() {
         return Ok(None);
     }

@@ -3,13 +3,13 @@
 
 use tensor::{DType, Tensor};
 
-use super::faults::Surroundings;
+use super::faults::GraphContext;
 use crate::graph::{Graph, Node};
 use crate::rewrite::{Emit, Index};
 use crate::statics::among;
 
 /// The tracer makes every value an output, and cannot tell whether it is rounded.
-pub fn may_round_wrongly(node: &Node, around: &Surroundings) -> bool {
+pub fn may_round_wrongly(node: &Node, around: &GraphContext) -> bool {
     let rounds = |reader: &&Node| {
         among(&reader.op, "Ceil Floor Round") || (reader.op == "Cast" && around.dtype(reader.output(0)).is_integer())
     };
@@ -22,12 +22,12 @@ pub fn may_round_wrongly(node: &Node, around: &Surroundings) -> bool {
 }
 
 /// The first input of `node` over its second.
-pub fn quotient(node: &Node, emit: &mut Emit, around: &Surroundings) -> Node {
+pub fn quotient(node: &Node, emit: &mut Emit, around: &GraphContext) -> Node {
     divide_exactly(node.input(0), node.input(1), around.len(node.input(0)).is_some_and(|len| len > 1), emit)
 }
 
 /// Inside a model rten's own operator stays, so that the time is real.
-pub fn quantises_an_output(node: &Node, around: &Surroundings) -> bool {
+pub fn quantises_an_output(node: &Node, around: &GraphContext) -> bool {
     around.index.is_output(node.output(0)) && around.rank(node.input(1)) == Some(0)
 }
 
@@ -38,7 +38,7 @@ pub fn needs_a_rank(graph: &Graph) -> bool {
     quantisers.any(|node| !graph.weights.contains_key(node.input(1)) && is_output(node))
 }
 
-pub fn quantise(node: &Node, emit: &mut Emit, around: &Surroundings) {
+pub fn quantise(node: &Node, emit: &mut Emit, around: &GraphContext) {
     let steps = quotient(node, emit, around);
     let mut whole = node.clone();
     whole.inputs.splice(..2, [emit.node(steps), emit.scalar(DType::F32, 1.0)]);

@@ -53,8 +53,8 @@ pub fn without_full_lengths(node: &Node, facts: &Facts) -> Option<Node> {
 
 pub fn expand(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, ExpandError> {
     let unsupported = ["layout", "input_forget"].into_iter().find(|name| node.int(name).is_some_and(|flag| flag != 0));
-    let tuned = |name: &&str| matches!(node.attrs.get(*name), Some(Attr::Floats(values)) if !values.is_empty());
-    if let Some(name) = unsupported.or(["activation_alpha", "activation_beta"].into_iter().find(tuned)) {
+    let is_set = |name: &&str| matches!(node.attrs.get(*name), Some(Attr::Floats(values)) if !values.is_empty());
+    if let Some(name) = unsupported.or(["activation_alpha", "activation_beta"].into_iter().find(is_set)) {
         return Err(ExpandError::Unsupported(format!("its attribute {name}")));
     }
     let (&[steps @ (1..), batch, (1..)], &[directions @ 1..=2, (1..), hidden]) =

@@ -80,14 +80,14 @@ fn weigh(emit: &mut Emit, x: &str, shape: [usize; 3], taps: &[Taps]) -> String {
 }
 
 /// What happens to one axis.
-struct Stretch {
+struct AxisResize {
     axis: usize,
     from: usize,
     to: usize,
     scale: f32,
 }
 
-fn stretches(node: &Node, shape: &[usize], facts: &Facts) -> Result<Vec<Stretch>, ExpandError> {
+fn stretches(node: &Node, shape: &[usize], facts: &Facts) -> Result<Vec<AxisResize>, ExpandError> {
     let axes: Vec<usize> = match node.ints("axes") {
         Some(axes) => axes.iter().filter_map(|&axis| resolve_axis(axis, shape.len())).collect(),
         None => (0..shape.len()).collect(),
@@ -114,7 +114,7 @@ fn stretches(node: &Node, shape: &[usize], facts: &Facts) -> Result<Vec<Stretch>
     };
     let stretch = |(&axis, (to, scale)): (&usize, (f32, f32))| match shape[axis] {
         from @ 1.. if to >= 1.0 && scale.is_finite() && !shape.contains(&0) => {
-            Ok(Stretch { axis, from, to: to as usize, scale })
+            Ok(AxisResize { axis, from, to: to as usize, scale })
         }
         _ => Err(ExpandError::Misfit("it resizes to or from nothing")),
     };
@@ -126,7 +126,7 @@ fn stretches(node: &Node, shape: &[usize], facts: &Facts) -> Result<Vec<Stretch>
     }
 }
 
-impl Stretch {
+impl AxisResize {
     /// Where output `at` lies in the input.
     fn source(&self, node: &Node, at: usize) -> Result<f32, ExpandError> {
         let at = at as f32;

@@ -21,13 +21,13 @@ pub(super) fn leaves(model: &Model) -> (ModuleTree, Vec<(&Node, usize)>) {
     (tree, leaves)
 }
 
-pub struct Roster<'a> {
+pub struct NodeNames<'a> {
     tree: ModuleTree,
     leaves: HashMap<NodeId, usize>,
     names: HashMap<NodeId, (&'a Node, String)>,
 }
 
-impl<'a> Roster<'a> {
+impl<'a> NodeNames<'a> {
     pub fn of(source: &'a Model) -> Self {
         let (tree, leaves) = leaves(source);
         let mut taken = HashSet::new();

@@ -4,16 +4,16 @@ use async_trait::async_trait;
 use contract::settings::EngineKind;
 use model::graph::Model;
 use model::rewrite::PassLog;
-use model::trace::SecondEngine;
+use model::trace::FallbackEngine;
 use model::{export, file};
 use runner::{Backend, DATA_LOCATION, Engine, EngineError, EngineFile, LoadOptions, Optimizer};
 use tensor::Tensors;
 
 /// Holds what makes the backend, whose library stays loaded from one to the next.
-pub struct Second<B>(pub fn() -> B);
+pub struct FallbackBackend<B>(pub fn() -> B);
 
 #[async_trait(?Send)]
-impl<B: Backend> SecondEngine for Second<B> {
+impl<B: Backend> FallbackEngine for FallbackBackend<B> {
     async fn run(&self, model: &Model, feeds: &Tensors) -> Result<Tensors, EngineError> {
         let mut model = model.clone();
         if let Some(newest) = EngineKind::unlowered().row().newest_opset {

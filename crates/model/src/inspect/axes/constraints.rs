@@ -6,14 +6,14 @@ use indexmap::IndexMap;
 use crate::inspect::track::Track;
 
 #[derive(Default)]
-pub struct Findings {
+pub struct AxisConstraints {
     /// By the axis's name. Its place here is its track's root.
     axes: IndexMap<String, AxisUse>,
     /// For each, an earlier axis that it must equal, or itself.
     earlier: Vec<usize>,
 }
 
-impl Findings {
+impl AxisConstraints {
     pub fn root(&mut self, name: String) -> usize {
         let entry = self.axes.entry(name);
         let root = entry.index();

@@ -9,7 +9,7 @@ use contract::format;
 use runner::profile::Kernel;
 
 use super::fusions::{self, Fusion};
-use super::marks_in;
+use super::tags_in;
 use crate::graph::Node;
 use crate::statics::among;
 use crate::trace::{Fact, Facts};
@@ -17,12 +17,12 @@ use crate::trace::{Fact, Facts};
 /// `nodes` are in the order that they run. Returns places among them, for each kernel.
 pub fn members(nodes: &[&Node], facts: &Facts, kernels: &[Kernel]) -> Vec<Vec<usize>> {
     let places: HashMap<_, _> = nodes.iter().enumerate().map(|(at, node)| (node.id(), at)).collect();
-    let named = |kernel: &Kernel| Vec::from_iter(marks_in(&kernel.name).filter_map(|id| places.get(&id).copied()));
+    let named = |kernel: &Kernel| Vec::from_iter(tags_in(&kernel.name).filter_map(|id| places.get(&id).copied()));
     let named = Vec::from_iter(kernels.iter().map(named));
     if kernels.iter().all(|kernel| kernel.op.is_empty()) {
         return named;
     }
-    let mut claims = Claims::new(nodes, facts, kernels.len());
+    let mut assignment = Assignment::new(nodes, facts, kernels.len());
     // A kernel that the engine adds beside a node, such as a Reshape, may bear that node's name too.
     let fits: [fn(&Kernel, &Node) -> bool; 3] = [
         |kernel, node| kernel.op == format::operator(&node.op),
@@ -31,50 +31,50 @@ pub fn members(nodes: &[&Node], facts: &Facts, kernels: &[Kernel]) -> Vec<Vec<us
     ];
     for fits in fits {
         for (at, kernel) in kernels.iter().enumerate() {
-            let is_free = |&&node: &&usize| claims.owners[node].is_none() && claims.members[at].is_empty();
+            let is_free = |&&node: &&usize| assignment.owners[node].is_none() && assignment.members[at].is_empty();
             if let Some(&node) = named[at].first().filter(is_free).filter(|&&node| fits(kernel, nodes[node])) {
-                claims.give(node, at);
+                assignment.assign(node, at);
             }
         }
     }
-    let windows = claims.windows();
+    let windows = assignment.windows();
     for (at, kernel) in kernels.iter().enumerate().filter(|&(at, kernel)| named[at].is_empty() && !kernel.is_copy()) {
-        claims.key_of(kernel, at, &windows).into_iter().for_each(|node| claims.give(node, at));
+        assignment.key_of(kernel, at, &windows).into_iter().for_each(|node| assignment.assign(node, at));
     }
-    let windows = claims.windows();
+    let windows = assignment.windows();
     for (at, kernel) in kernels.iter().enumerate() {
-        fusions::of_kernel(&kernel.op).into_iter().for_each(|fusion| claims.spread(at, fusion, &windows));
+        fusions::of_kernel(&kernel.op).into_iter().for_each(|fusion| assignment.spread(at, fusion, &windows));
     }
-    claims.members
+    assignment.members
 }
 
 /// The last kernel that a node depends on, and the first that depends on it.
 type Window = (Option<usize>, usize);
 
-struct Claims<'a> {
+struct Assignment<'a> {
     nodes: &'a [&'a Node],
     facts: &'a Facts,
-    makers: Vec<Vec<usize>>,
+    producers: Vec<Vec<usize>>,
     readers: Vec<Vec<usize>>,
     owners: Vec<Option<usize>>,
     members: Vec<Vec<usize>>,
 }
 
-impl<'a> Claims<'a> {
+impl<'a> Assignment<'a> {
     fn new(nodes: &'a [&'a Node], facts: &'a Facts, kernels: usize) -> Self {
         let mut made = HashMap::new();
-        let mut makers = Vec::new();
+        let mut producers = Vec::new();
         let mut readers = vec![Vec::new(); nodes.len()];
         for (at, node) in nodes.iter().enumerate() {
             let own: Vec<usize> = node.inputs.iter().filter_map(|name| made.get(name).copied()).collect();
             own.iter().for_each(|&maker| readers[maker].push(at));
-            makers.push(own);
+            producers.push(own);
             made.extend(node.outputs.iter().filter(|name| !name.is_empty()).map(|name| (name, at)));
         }
-        Self { nodes, facts, makers, readers, owners: vec![None; nodes.len()], members: vec![Vec::new(); kernels] }
+        Self { nodes, facts, producers, readers, owners: vec![None; nodes.len()], members: vec![Vec::new(); kernels] }
     }
 
-    fn give(&mut self, node: usize, kernel: usize) {
+    fn assign(&mut self, node: usize, kernel: usize) {
         self.owners[node] = Some(kernel);
         self.members[kernel].push(node);
     }
@@ -88,7 +88,7 @@ impl<'a> Claims<'a> {
         // The engine may find a shape without the value that it is of.
         let follows_values = |&node: &usize| self.nodes[node].op != "Shape";
         for node in (0..self.nodes.len()).filter(follows_values) {
-            windows[node].0 = self.makers[node].iter().filter_map(|&at| self.owners[at].or(windows[at].0)).max();
+            windows[node].0 = self.producers[node].iter().filter_map(|&at| self.owners[at].or(windows[at].0)).max();
         }
         for node in (0..self.nodes.len()).rev() {
             let readers = self.readers[node].iter().copied().filter(follows_values);
@@ -97,7 +97,7 @@ impl<'a> Claims<'a> {
         windows
     }
 
-    /// For a kernel with no mark. Of several that fit, it is the one whose result is needed soonest.
+    /// For a kernel with no tag. Of several that fit, it is the one whose result is needed soonest.
     fn key_of(&self, kernel: &Kernel, at: usize, windows: &[Window]) -> Option<usize> {
         let fusion = fusions::of_kernel(&kernel.op);
         // A branch that was not taken has no facts.
@@ -118,16 +118,16 @@ impl<'a> Claims<'a> {
         let mut next = 0;
         while let Some(&member) = self.members[kernel].get(next) {
             next += 1;
-            for maker in self.makers[member].clone() {
+            for maker in self.producers[member].clone() {
                 if self.is_loose(maker) && among(&self.nodes[maker].op, fusion.before) {
-                    self.give(maker, kernel);
+                    self.assign(maker, kernel);
                 }
             }
             for reader in self.readers[member].clone() {
                 let listed = may_follow.iter().position(|op| *op == self.nodes[reader].op);
                 if let Some(listed) = listed.filter(|_| self.is_loose(reader) && windows[reader].0 <= Some(kernel)) {
                     may_follow.swap_remove(listed);
-                    self.give(reader, kernel);
+                    self.assign(reader, kernel);
                 }
             }
         }

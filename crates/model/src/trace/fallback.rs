@@ -10,14 +10,14 @@ use crate::graph::{Graph, Model, Node, ValueInfo};
 
 /// An engine that computes in a model's own types, with its optimizer off.
 #[async_trait(?Send)]
-pub trait SecondEngine {
+pub trait FallbackEngine {
     /// Gives the outputs that are tensors.
     async fn run(&self, model: &Model, feeds: &Tensors) -> Result<Tensors, EngineError>;
 }
 
 /// Returns one value for each output that has a name. `on_rten` is why rten did not give them.
 pub async fn run<'a>(
-    engine: &dyn SecondEngine,
+    engine: &dyn FallbackEngine,
     whole: &Model,
     node: &Node,
     value_of: &dyn Fn(&str) -> Option<&'a Value>,
