@@ -24,7 +24,7 @@ use strum::VariantArray;
 use wasm_bindgen::{JsCast, JsValue};
 
 use cli_client::CliClient;
-use web::{Partial, Web};
+use web::{PartialDownload, Web};
 use worker::WebWorker;
 
 const PAINT_MS: u32 = 50;
@@ -36,7 +36,7 @@ pub struct Browser {
     pub token: RefCell<Option<Token>>,
     /// The command that opened this page.
     cli_client: Option<CliClient>,
-    partial: Partial,
+    partial: PartialDownload,
     first_uses: RefCell<Vec<(EngineKind, f64)>>,
     visibility_changed_ms: Rc<Cell<f64>>,
     /// Until then, a worker that was ended may still be running.
@@ -54,7 +54,7 @@ impl Browser {
             hub,
             token: RefCell::default(),
             cli_client,
-            partial: Partial::default(),
+            partial: PartialDownload::default(),
             first_uses: RefCell::default(),
             visibility_changed_ms,
             quiet_at_ms: Rc::default(),

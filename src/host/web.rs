@@ -28,14 +28,14 @@ const CHUNKS_PER_BLOB: u32 = 256;
 
 /// The download in progress. It outlives a cancelled job, so that the next one goes on from there.
 #[derive(Default)]
-pub struct Partial {
+pub struct PartialDownload {
     url: RefCell<String>,
     blobs: Array,
     chunks: Array,
     bytes: Cell<u64>,
 }
 
-impl Partial {
+impl PartialDownload {
     fn gather(&self) -> Result<(), JsValue> {
         self.blobs.push(&Blob::new_with_u8_array_sequence(&self.chunks)?.into());
         self.chunks.set_length(0);
@@ -60,7 +60,7 @@ pub struct Body {
 
 pub struct Web<'a> {
     reader: &'a Reader,
-    partial: &'a Partial,
+    partial: &'a PartialDownload,
     /// What the Cache tab lists the files under.
     model: &'a str,
     store: Option<Box<dyn Store>>,
@@ -80,7 +80,7 @@ async fn within<T>(ms: u32, work: impl Future<Output = T>) -> Option<T> {
 impl<'a> Web<'a> {
     pub fn new(
         reader: &'a Reader,
-        partial: &'a Partial,
+        partial: &'a PartialDownload,
         model: &'a str,
         store: Option<Box<dyn Store>>,
         cli_client: Option<&'a CliClient>,

@@ -20,7 +20,7 @@ pub struct Graph {
     waypoints: Vec<NodeId>,
     is_optimised: bool,
     /// Kept for the next run, which has the values to find the kernels with.
-    to_watch: Option<Vec<Step>>,
+    to_profile: Option<Vec<Step>>,
     stepper: Option<Stepper>,
 }
 
@@ -45,7 +45,7 @@ impl Graph {
             writes: writes.into(),
             waypoints: waypoints.into(),
             is_optimised: asked.optimizer != Optimizer::Off,
-            to_watch: None,
+            to_profile: None,
             stepper: None,
             model,
         })
@@ -61,9 +61,9 @@ impl Graph {
             asked.extend((*count == 0).then_some(id));
             *count += 1;
         }
-        let mut made = if self.to_watch.is_some() || self.stepper.is_some() {
+        let mut made = if self.to_profile.is_some() || self.stepper.is_some() {
             let given = Vec::from_iter(given);
-            let stepper = match self.to_watch.take() {
+            let stepper = match self.to_profile.take() {
                 Some(steps) => self.stepper.insert(Stepper::new(&self.model, &given, &steps).map_err(failed)?),
                 None => self.stepper.as_mut().ok_or(EngineError::BadRequest)?,
             };
@@ -86,7 +86,7 @@ impl Graph {
 
     pub fn start_profile(&mut self, mut steps: Vec<Step>) {
         steps.iter_mut().for_each(|step| step.may_be_folded &= self.is_optimised);
-        self.to_watch = Some(steps);
+        self.to_profile = Some(steps);
     }
 
     pub fn end_profile(&mut self) -> Vec<Kernel> {

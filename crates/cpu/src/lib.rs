@@ -26,7 +26,7 @@ pub struct OnCpu {
 
 enum Work {
     Rten(Box<Graph>),
-    /// With its times, once it is watched.
+    /// With its times, once it is profiled.
     Tuned(Box<kernels::Kernel>, Option<Kernel>),
 }
 
@@ -56,24 +56,24 @@ impl Executor for OnCpu {
     }
 
     async fn run(&mut self, reads: Reads<'_, Value>, wanted: &[usize]) -> Result<Vec<Value>, EngineError> {
-        let (kernel, watched) = match &mut self.work {
+        let (kernel, profile) = match &mut self.work {
             Work::Rten(graph) => return graph.run(reads, wanted, self.now),
-            Work::Tuned(kernel, watched) => (kernel, watched),
+            Work::Tuned(kernel, profile) => (kernel, profile),
         };
         let Some(Value::FloatTensor(input)) = reads.first().and_then(Option::as_deref) else {
             return Err(EngineError::Run("a layer that takes floats was given none".into()));
         };
-        let start = watched.is_some().then(self.now);
+        let start = profile.is_some().then(self.now);
         let made =
-            kernel.run(input.shape(), &input.to_slice()).map_err(|misfit| EngineError::Run(misfit.to_string()))?;
-        watched.iter_mut().zip(start).for_each(|(watched, start)| watched.ms.push((self.now)() - start));
+            kernel.run(input.shape(), &input.to_slice()).map_err(|mismatch| EngineError::Run(mismatch.to_string()))?;
+        profile.iter_mut().zip(start).for_each(|(profile, start)| profile.ms.push((self.now)() - start));
         Ok(vec![rten_tensor::Tensor::from_data(made.shape.as_slice(), made.values).into()])
     }
 
     fn start_profile(&mut self, steps: Vec<Step>) -> Result<(), EngineError> {
         match &mut self.work {
             Work::Rten(graph) => graph.start_profile(steps),
-            Work::Tuned(_, watched) => *watched = Some(Kernel::of_all(&steps)),
+            Work::Tuned(_, profile) => *profile = Some(Kernel::of_all(&steps)),
         }
         Ok(())
     }
@@ -81,7 +81,7 @@ impl Executor for OnCpu {
     fn end_profile(&mut self) -> Vec<Kernel> {
         match &mut self.work {
             Work::Rten(graph) => graph.end_profile(),
-            Work::Tuned(_, watched) => Vec::from_iter(watched.take()),
+            Work::Tuned(_, profile) => Vec::from_iter(profile.take()),
         }
     }
 

@@ -12,20 +12,20 @@ use runner::profile::{Kernel, Step};
 type Values = HashMap<NodeId, Value>;
 type Input<'a> = (NodeId, Cow<'a, Value>);
 
-pub struct Stepper(Vec<Stride>);
+pub struct Stepper(Vec<KernelRun>);
 
 /// One kernel, and the values at its edges.
-struct Stride {
+struct KernelRun {
     kernel: Kernel,
     reads: Vec<NodeId>,
     /// Those of `reads` that nothing needs afterwards, which the kernel may overwrite.
-    spends: Vec<NodeId>,
+    last_reads: Vec<NodeId>,
     writes: Vec<NodeId>,
 }
 
 /// The values that stand behind another, and the nodes between that have no kernel of their own.
 #[derive(Clone, Default)]
-struct Behind<'a> {
+struct Upstream<'a> {
     values: Vec<NodeId>,
     nodes: Vec<&'a str>,
 }
@@ -36,14 +36,14 @@ impl Stepper {
         let mut unread: HashMap<&str, usize> = HashMap::new();
         steps.iter().flat_map(|step| &step.reads).for_each(|name| *unread.entry(name).or_default() += 1);
         let is_output = |id: &NodeId| model.output_ids().contains(id);
-        let own = |id: NodeId| Behind { values: vec![id], nodes: Vec::new() };
+        let own = |id: NodeId| Upstream { values: vec![id], nodes: Vec::new() };
         let name_of = |id: NodeId| model.node_info(id).and_then(|info| info.name()).unwrap_or_default();
-        let mut behind: HashMap<&str, Behind> = inputs.iter().map(|&(id, _)| (name_of(id), own(id))).collect();
+        let mut upstream: HashMap<&str, Upstream> = inputs.iter().map(|&(id, _)| (name_of(id), own(id))).collect();
         let mut values = Values::new();
-        let mut strides = Vec::new();
+        let mut runs = Vec::new();
         for step in steps {
-            let mut before = Behind::default();
-            for Behind { values, nodes } in step.reads.iter().filter_map(|name| behind.get(name.as_str())) {
+            let mut before = Upstream::default();
+            for Upstream { values, nodes } in step.reads.iter().filter_map(|name| upstream.get(name.as_str())) {
                 before.values.extend(values);
                 before.nodes.extend(nodes);
             }
@@ -59,13 +59,13 @@ impl Stepper {
             match (!is_folded && !writes.is_empty()).then(|| model.run(given, &writes, None)) {
                 None => {}
                 Some(Ok(made)) => {
-                    behind.extend(writes.iter().map(|&id| (name_of(id), own(id))));
+                    upstream.extend(writes.iter().map(|&id| (name_of(id), own(id))));
                     values.extend(writes.iter().copied().zip(made));
                     let kernel = Kernel { name: before.nodes.concat(), ..Kernel::default() };
-                    strides.push(Stride { kernel, reads: before.values, spends: Vec::new(), writes });
+                    runs.push(KernelRun { kernel, reads: before.values, last_reads: Vec::new(), writes });
                 }
                 Some(Err(error)) if error.kind() == RunErrorKind::PlanningError && !writes.iter().any(is_output) => {
-                    behind.extend(step.writes.iter().map(|name| (name.as_str(), before.clone())));
+                    upstream.extend(step.writes.iter().map(|name| (name.as_str(), before.clone())));
                 }
                 Some(Err(error)) => return Err(error),
             }
@@ -73,13 +73,13 @@ impl Stepper {
             step.reads.iter().for_each(|name| _ = unread.entry(name).and_modify(|count| *count -= 1));
             for name in step.reads.iter().chain(&step.writes) {
                 if unread.get(name.as_str()).is_none_or(|&count| count == 0) {
-                    behind.remove(name.as_str());
+                    upstream.remove(name.as_str());
                 }
             }
-            let needed: HashSet<&NodeId> = behind.values().flat_map(|behind| &behind.values).collect();
+            let needed: HashSet<&NodeId> = upstream.values().flat_map(|upstream| &upstream.values).collect();
             values.retain(|id, _| needed.contains(id));
         }
-        Ok(Self(towards(model.output_ids(), strides)))
+        Ok(Self(leading_to(model.output_ids(), runs)))
     }
 
     /// One inference. `now` is in milliseconds.
@@ -87,8 +87,8 @@ impl Stepper {
         let (spent, lent): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|(_, value)| matches!(value, Cow::Owned(_)));
         let mut values = Values::from_iter(spent.into_iter().map(|(id, value)| (id, value.into_owned())));
         let inputs = &lent;
-        for Stride { kernel, reads, spends, writes } in &mut self.0 {
-            let spent = Vec::from_iter(spends.iter().filter_map(|id| Some((*id, values.remove(id)?.into()))));
+        for KernelRun { kernel, reads, last_reads, writes } in &mut self.0 {
+            let spent = Vec::from_iter(last_reads.iter().filter_map(|id| Some((*id, values.remove(id)?.into()))));
             let given = reads.iter().filter_map(|id| borrowed(*id, &values, inputs)).chain(spent).collect();
             let start = now();
             let made = model.run(given, writes, None)?;
@@ -106,7 +106,7 @@ impl Stepper {
     }
 
     pub fn into_kernels(self) -> Vec<Kernel> {
-        self.0.into_iter().map(|stride| stride.kernel).collect()
+        self.0.into_iter().map(|run| run.kernel).collect()
     }
 }
 
@@ -115,15 +115,15 @@ fn borrowed<'a>(id: NodeId, values: &'a Values, inputs: &'a [Input]) -> Option<(
     Some((id, values.get(&id).or_else(input)?.into()))
 }
 
-/// Those of `strides` that lead to `outputs`, each with what it is the last to read.
-fn towards(outputs: &[NodeId], strides: Vec<Stride>) -> Vec<Stride> {
+/// Those of `runs` that lead to `outputs`, each with what it is the last to read.
+fn leading_to(outputs: &[NodeId], runs: Vec<KernelRun>) -> Vec<KernelRun> {
     let mut needed = HashSet::<NodeId>::from_iter(outputs.iter().copied());
     let mut kept = Vec::new();
-    for mut stride in strides.into_iter().rev() {
-        stride.writes.retain(|id| needed.contains(id));
-        if !stride.writes.is_empty() {
-            stride.spends = stride.reads.iter().copied().filter(|&id| needed.insert(id)).collect();
-            kept.push(stride);
+    for mut run in runs.into_iter().rev() {
+        run.writes.retain(|id| needed.contains(id));
+        if !run.writes.is_empty() {
+            run.last_reads = run.reads.iter().copied().filter(|&id| needed.insert(id)).collect();
+            kept.push(run);
         }
     }
     kept.reverse();

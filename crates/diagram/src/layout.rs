@@ -35,7 +35,7 @@ struct Layout {
 #[derive(Default)]
 pub struct Layouts(HashMap<usize, (Vec<Size>, Rc<Layout>)>);
 
-struct Drafting<'a> {
+struct LayoutContext<'a> {
     outline: &'a Outline,
     parts: &'a Parts,
     measured: &'a Measured,
@@ -44,39 +44,39 @@ struct Drafting<'a> {
 
 impl Layouts {
     pub fn scene(&mut self, outline: &Outline, parts: &Parts, measured: &Measured, open: &BTreeSet<usize>) -> Scene {
-        let drafting = Drafting { outline, parts, measured, open };
-        let (width, height) = self.of(&drafting, ROOT).size;
+        let context = LayoutContext { outline, parts, measured, open };
+        let (width, height) = self.of(&context, ROOT).size;
         let mut scene = Scene { width, height, ..Scene::default() };
-        self.put(&drafting, ROOT, None, (0.0, 0.0), &mut scene);
+        self.put(&context, ROOT, None, (0.0, 0.0), &mut scene);
         scene
     }
 
-    fn of(&mut self, drafting: &Drafting, group: usize) -> Rc<Layout> {
-        let size = |&child: &usize| match drafting.form(child) {
-            Form::Open => self.of(drafting, child).size,
-            _ => (drafting.width(child), BOX_HEIGHT),
+    fn of(&mut self, context: &LayoutContext, group: usize) -> Rc<Layout> {
+        let size = |&child: &usize| match context.form(child) {
+            Form::Open => self.of(context, child).size,
+            _ => (context.width(child), BOX_HEIGHT),
         };
-        let sizes = Vec::from_iter(drafting.parts[group].children.iter().map(size));
+        let sizes = Vec::from_iter(context.parts[group].children.iter().map(size));
         if self.0.get(&group).is_none_or(|(known, _)| *known != sizes) {
-            let layout = drafting.lay_out(group, &sizes);
+            let layout = context.lay_out(group, &sizes);
             self.0.insert(group, (sizes, layout.into()));
         }
         self.0[&group].1.clone()
     }
 
-    fn put(&self, drafting: &Drafting, group: usize, parent: Option<usize>, (x, y): (f64, f64), scene: &mut Scene) {
+    fn put(&self, context: &LayoutContext, group: usize, parent: Option<usize>, (x, y): (f64, f64), scene: &mut Scene) {
         let layout = &self.0[&group].1;
-        let parts = drafting.parts;
+        let parts = context.parts;
         let mut boxes = layout.boxes.iter().map(|rect| Rect { x: rect.x + x, y: rect.y + y, ..*rect });
         for (&child, rect) in parts[group].children.iter().zip(boxes.by_ref()) {
             let key = parts[child].key.clone();
             let title = parts[child].title.clone();
-            let form = drafting.form(child);
-            let caption = drafting.caption(child);
-            let figures = drafting.measured.figures(parts.nodes(child));
+            let form = context.form(child);
+            let caption = context.caption(child);
+            let figures = context.measured.figures(parts.nodes(child));
             scene.items.push(Item { key, form, title, caption, rect, parent, figures });
             if form == Form::Open {
-                self.put(drafting, child, Some(scene.items.len() - 1), (rect.x, rect.y), scene);
+                self.put(context, child, Some(scene.items.len() - 1), (rect.x, rect.y), scene);
             }
         }
         for ((key, title), rect) in layout.ports.iter().cloned().zip(boxes) {
@@ -93,7 +93,7 @@ fn text_width(text: &str) -> f64 {
     CHARACTER * text.chars().count() as f64 + 16.0
 }
 
-impl Drafting<'_> {
+impl LayoutContext<'_> {
     fn form(&self, part: usize) -> Form {
         match self.parts.node(part) {
             Some(_) => Form::Node,

@@ -1,6 +1,6 @@
 //! The diagram worker's side of the Graph tab, in plain Rust: it answers [`DiagramCalls`].
 
-mod describing;
+mod details;
 mod layout;
 mod measured;
 mod parts;
@@ -59,7 +59,7 @@ impl DiagramCalls for Diagram {
     }
 
     async fn describe(&mut self, Describe(key): Describe, _: Vec<Bytes>) -> Answer<Details> {
-        Ok(describing::details(&self.outline, &self.parts, &self.measured, &key).into())
+        Ok(details::details(&self.outline, &self.parts, &self.measured, &key).into())
     }
 
     async fn find(&mut self, Find(text): Find, _: Vec<Bytes>) -> Answer<Found> {

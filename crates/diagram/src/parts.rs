@@ -44,17 +44,17 @@ impl Index<usize> for Parts {
 }
 
 /// A part before it has its place.
-struct Draft {
+struct PartTree {
     /// Its own, and then those of the modules that hold nothing but it.
     keys: Vec<Key>,
     title: String,
     class: Option<String>,
-    children: Vec<Draft>,
+    children: Vec<PartTree>,
     /// Its first node and its last, which for a node are itself.
     ends: (usize, usize),
 }
 
-struct Drafter<'a> {
+struct TreeBuilder<'a> {
     outline: &'a Outline,
     modules_in: Vec<Vec<usize>>,
     nodes_in: Vec<Vec<usize>>,
@@ -70,15 +70,15 @@ impl Parts {
             let holder = tree.lineage(node.module).find(|&module| !tree.modules[module].is_own()).unwrap_or(ROOT);
             node.within.map_or(&mut nodes_in[holder], |outer| nodes_within.entry(outer).or_default()).push(at);
         }
-        let drafter = Drafter { outline, modules_in: tree.children(), nodes_in, nodes_within };
+        let builder = TreeBuilder { outline, modules_in: tree.children(), nodes_in, nodes_within };
         let mut parts = Self { places: vec![0; outline.nodes.len()], ..Self::default() };
-        let children = drafter.inside(ROOT);
+        let children = builder.inside(ROOT);
         let keys = vec![Key::Module(String::new())];
-        parts.add(Draft { keys, title: tree.name(ROOT).into(), class: None, children, ends: (0, 0) }, None);
+        parts.add(PartTree { keys, title: tree.name(ROOT).into(), class: None, children, ends: (0, 0) }, None);
         parts
     }
 
-    fn add(&mut self, Draft { keys, title, class, children, ends }: Draft, parent: Option<usize>) -> usize {
+    fn add(&mut self, PartTree { keys, title, class, children, ends }: PartTree, parent: Option<usize>) -> usize {
         let at = self.parts.len();
         let start = self.order.len();
         if matches!(keys[0], Key::Node(_)) {
@@ -158,8 +158,8 @@ impl Parts {
     }
 }
 
-impl Drafter<'_> {
-    fn inside(&self, module: usize) -> Vec<Draft> {
+impl TreeBuilder<'_> {
+    fn inside(&self, module: usize) -> Vec<PartTree> {
         let modules = self.modules_in[module].iter().filter_map(|&inner| self.module(inner));
         let mut children = Vec::from_iter(modules.chain(self.nodes_in[module].iter().map(|&node| self.node(node))));
         children.sort_by_key(|child| child.ends.1);
@@ -170,13 +170,13 @@ impl Drafter<'_> {
     }
 
     /// `None` where it has no node.
-    fn module(&self, module: usize) -> Option<Draft> {
+    fn module(&self, module: usize) -> Option<PartTree> {
         let tree = &self.outline.tree;
         let mut children = self.inside(module);
         let key = Key::Module(tree.modules[module].path.clone());
         let name = tree.name(module);
         if children.len() > 1 {
-            return Some(Draft { class: tree.modules[module].class.clone(), ..group(key, name.into(), children) });
+            return Some(PartTree { class: tree.modules[module].class.clone(), ..group(key, name.into(), children) });
         }
         let mut only = children.pop()?;
         let is_module = only.keys.iter().any(|key| matches!(key, Key::Module(_)));
@@ -185,20 +185,20 @@ impl Drafter<'_> {
         Some(only)
     }
 
-    fn node(&self, at: usize) -> Draft {
+    fn node(&self, at: usize) -> PartTree {
         let node = &self.outline.nodes[at];
         let keys = vec![Key::Node(node.name.clone())];
         let title = format::operator(&node.op).to_string();
-        let own = Draft { keys, title: title.clone(), class: None, children: Vec::new(), ends: (at, at) };
+        let own = PartTree { keys, title: title.clone(), class: None, children: Vec::new(), ends: (at, at) };
         let Some(inner) = self.nodes_within.get(&at) else { return own };
         let children = inner.iter().map(|&inner| self.node(inner)).chain([own]).collect();
         group(Key::Body(node.name.clone()), title, self.few(children))
     }
 
-    fn with_stretches(&self, children: Vec<Draft>) -> Vec<Draft> {
+    fn with_stretches(&self, children: Vec<PartTree>) -> Vec<PartTree> {
         let mut joined = Vec::new();
         let mut children = children.into_iter().peekable();
-        let is_loose = |child: &Draft| matches!(child.keys[..], [Key::Node(_)]);
+        let is_loose = |child: &PartTree| matches!(child.keys[..], [Key::Node(_)]);
         while children.peek().is_some() {
             let loose = Vec::from_iter(std::iter::from_fn(|| children.next_if(is_loose)));
             if loose.len() >= SHORTEST_STRETCH {
@@ -212,7 +212,7 @@ impl Drafter<'_> {
     }
 
     /// Too many are joined in tens, hundreds and so on.
-    fn few(&self, children: Vec<Draft>) -> Vec<Draft> {
+    fn few(&self, children: Vec<PartTree>) -> Vec<PartTree> {
         let sizes = std::iter::successors(Some(1_usize), |size| size.checked_mul(10));
         let size = sizes.take_while(|size| children.len().div_ceil(*size) > MOST_CHILDREN).last().map(|size| 10 * size);
         let Some(size) = size else { return children };
@@ -224,7 +224,7 @@ impl Drafter<'_> {
         std::iter::from_fn(next).collect()
     }
 
-    fn stretch(&self, children: Vec<Draft>) -> Draft {
+    fn stretch(&self, children: Vec<PartTree>) -> PartTree {
         let first = &children[0];
         let last = &children[children.len() - 1];
         let key =
@@ -237,8 +237,8 @@ impl Drafter<'_> {
     }
 }
 
-fn group(key: Key, title: String, children: Vec<Draft>) -> Draft {
+fn group(key: Key, title: String, children: Vec<PartTree>) -> PartTree {
     let ends =
         children.iter().fold((usize::MAX, 0), |ends, child| (ends.0.min(child.ends.0), ends.1.max(child.ends.1)));
-    Draft { keys: vec![key], title, class: None, children, ends }
+    PartTree { keys: vec![key], title, class: None, children, ends }
 }

@@ -5,12 +5,12 @@ use contract::reports::{HubIdentity, Warning};
 use url::Url;
 
 use crate::address::{DEFAULT_HUB, Hub, RELAY, Token, encode_path};
-use crate::download::{Downloads, Wanted, admit};
+use crate::download::{Downloads, FileRequest, admit};
+use crate::history::ListingHistory;
 use crate::host::Host;
-use crate::listing::{Clues, File, Listing, Variant, parse_tree};
+use crate::listing::{File, Listing, ModelInfo, Variant, parse_tree};
 use crate::location::{Location, Repo};
 use crate::refusal::Refusal;
-use crate::seen::Seen;
 use crate::transport::Transport;
 use crate::urls::{absolute, file_name};
 
@@ -64,7 +64,7 @@ pub struct Fetched<File> {
     /// Reasons to doubt that it is the file which was asked for.
     pub warnings: Vec<Warning>,
     /// The model and its external data, or why not and what could be learnt instead.
-    pub files: Result<(File, Vec<File>), (Refusal, Clues)>,
+    pub files: Result<(File, Vec<File>), (Refusal, ModelInfo)>,
 }
 
 impl<'a, H: Host> Client<'a, H> {
@@ -81,8 +81,8 @@ impl<'a, H: Host> Client<'a, H> {
         // The repo has changed, and its new files cannot be had.
         if files.as_ref().is_err_and(Refusal::is_outage) && !self.offline && self.listing.is_some() {
             let listing = self.listing.clone();
-            let seen = self.last_good().await;
-            if seen.is_some() && seen != listing {
+            let earlier_listing = self.last_good().await;
+            if earlier_listing.is_some() && earlier_listing != listing {
                 self.offline = true;
                 match self.files(reader).await? {
                     Ok(earlier) => files = Ok(earlier),
@@ -99,7 +99,7 @@ impl<'a, H: Host> Client<'a, H> {
         let repo = self.identity(files.as_ref().ok().map(|(model, _)| model.path.as_str()));
         let files = match files {
             Ok((model, data)) => Ok((model.file, data)),
-            Err(refusal) => Err((refusal.clone(), self.clues(&refusal).await)),
+            Err(refusal) => Err((refusal.clone(), self.model_info(&refusal).await)),
         };
         let name = repo.as_ref().map_or_else(|| self.location.name(), HubIdentity::name);
         let variants = self.listing.as_ref().map(Listing::variants).unwrap_or_default();
@@ -153,11 +153,11 @@ impl<'a, H: Host> Client<'a, H> {
     async fn remember(&mut self, path: &str) {
         self.downloads.keep_unverified(self.transport.host).await;
         if let (Location::Repo(repo), Some(listing), false) = (&self.location, &self.listing, self.offline) {
-            let mut seen = self.seen(repo).await;
-            seen.add(repo, path, listing);
+            let mut history = self.history(repo).await;
+            history.add(repo, path, listing);
             self.transport
                 .host
-                .remember(&self.key(repo, ""), &serde_json::to_string(&seen).expect("a listing is plain data"))
+                .remember(&self.key(repo, ""), &serde_json::to_string(&history).expect("a listing is plain data"))
                 .await;
         }
     }
@@ -168,7 +168,7 @@ impl<'a, H: Host> Client<'a, H> {
         blake3::hash(name.as_bytes()).to_hex().to_string()
     }
 
-    async fn seen(&self, repo: &Repo) -> Seen {
+    async fn history(&self, repo: &Repo) -> ListingHistory {
         self.transport
             .host
             .recall(&self.key(repo, ""))
@@ -186,7 +186,7 @@ impl<'a, H: Host> Client<'a, H> {
             )
             .ok()
         };
-        match self.seen(repo).await.last_good(repo) {
+        match self.history(repo).await.last_good(repo) {
             None => of_version_1().await,
             listing => listing.cloned(),
         }
@@ -257,31 +257,31 @@ impl<'a, H: Host> Client<'a, H> {
     }
 
     /// What could be learnt of a model that was refused.
-    pub(crate) async fn clues(&self, refusal: &Refusal) -> Clues {
+    pub(crate) async fn model_info(&self, refusal: &Refusal) -> ModelInfo {
         let repo = match &self.location {
             Location::Repo(repo) => repo,
             // A file called model.onnx is named by its folder.
             Location::Url(url) => {
                 let path = Url::parse(url).map(|url| url.path().replace('/', " ")).unwrap_or_default();
-                return Clues { name: path, ..Clues::default() };
+                return ModelInfo { name: path, ..ModelInfo::default() };
             }
         };
-        let mut clues = self.listing.as_ref().map(Listing::clues).unwrap_or_default();
+        let mut model_info = self.listing.as_ref().map(Listing::model_info).unwrap_or_default();
         if self.listing.is_none() {
-            clues.name.clone_from(&repo.id);
+            model_info.name.clone_from(&repo.id);
         }
         let reachable = !self.offline && (self.listing.is_some() || !matches!(refusal, Refusal::Blocked(_)));
         if reachable && (refusal.simulates() || refusal.is_outage()) {
             let read =
                 async |name: &str| self.transport.page(&self.resolve_url(repo, name)).await.ok().map(|(text, _)| text);
-            clues.config_json = read("config.json").await;
+            model_info.config_json = read("config.json").await;
             let preprocessor = "preprocessor_config.json";
             let is_listed = |listing: &Listing| listing.files.iter().any(|file| file.path == preprocessor);
-            if clues.config_json.is_some() && self.listing.as_ref().is_none_or(is_listed) {
-                clues.preprocessor_json = read(preprocessor).await;
+            if model_info.config_json.is_some() && self.listing.as_ref().is_none_or(is_listed) {
+                model_info.preprocessor_json = read(preprocessor).await;
             }
         }
-        clues
+        model_info
     }
 
     async fn list(&mut self, repo: &Repo) -> Result<Listing, Refusal> {
@@ -304,8 +304,10 @@ impl<'a, H: Host> Client<'a, H> {
         match self.tree(&listing.id, listing.commit.as_deref().unwrap_or(repo.revision_or_main())).await {
             Ok(files) => listing.files = files,
             Err(refusal) => {
-                match self.last_good().await.filter(|seen| seen.commit.is_some() && seen.commit == listing.commit) {
-                    Some(seen) => listing.files = seen.files,
+                match self.last_good().await.filter(|earlier_listing| {
+                    earlier_listing.commit.is_some() && earlier_listing.commit == listing.commit
+                }) {
+                    Some(earlier_listing) => listing.files = earlier_listing.files,
                     None if listing.files.is_empty() => return Err(refusal),
                     None => {}
                 }
@@ -366,8 +368,8 @@ impl<'a, H: Host> Client<'a, H> {
         loop {
             let url = self.resolve_url(repo, path);
             let pinned = self.commit().is_some();
-            let wanted = Wanted { url: &url, name: path, size, sha256: sha256.as_deref(), pinned, on_hub: true };
-            match self.downloads.fetch(&self.transport, &wanted).await {
+            let request = FileRequest { url: &url, name: path, size, sha256: sha256.as_deref(), pinned, on_hub: true };
+            match self.downloads.fetch(&self.transport, &request).await {
                 // A firewall may pass the Hub and block its CDN.
                 Err(Refusal::Blocked(_)) if self.turn_to_relay(repo).await.is_some() => {}
                 result => return result,
@@ -379,7 +381,7 @@ impl<'a, H: Host> Client<'a, H> {
         self.downloads
             .fetch(
                 &self.transport,
-                &Wanted { url, name: &file_name(url), size: None, sha256: None, pinned: false, on_hub: false },
+                &FileRequest { url, name: &file_name(url), size: None, sha256: None, pinned: false, on_hub: false },
             )
             .await
     }

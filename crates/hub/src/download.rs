@@ -16,7 +16,7 @@ pub(crate) fn admit(bytes: u64) -> Result<(), Refusal> {
     if bytes > LARGEST_MODEL_BYTES { Err(Refusal::TooLarge(bytes)) } else { Ok(()) }
 }
 
-pub(crate) struct Wanted<'a> {
+pub(crate) struct FileRequest<'a> {
     pub url: &'a str,
     pub name: &'a str,
     pub size: Option<u64>,
@@ -49,43 +49,43 @@ impl<File: Clone> Downloads<File> {
     pub async fn fetch(
         &mut self,
         transport: &Transport<'_, impl Host<File = File>>,
-        wanted: &Wanted<'_>,
+        request: &FileRequest<'_>,
     ) -> Result<File, Refusal> {
         let host = transport.host;
         // Hashed, since a signed URL is a secret. What came through the relay is found again without it.
-        let key = blake3::hash(transport.unrelayed(wanted.url).as_bytes()).to_hex();
-        let cached = async || match wanted.sha256 {
+        let key = blake3::hash(transport.unrelayed(request.url).as_bytes()).to_hex();
+        let cached = async || match request.sha256 {
             Some(sha256) => host.stored(sha256).await,
             None => host.stored(&host.recall(&key).await?).await,
         };
-        let unchanging = wanted.pinned || wanted.sha256.is_some();
+        let unchanging = request.pinned || request.sha256.is_some();
         if unchanging && let Some(file) = cached().await {
             return Ok(file);
         }
-        let streamed = stream(transport, wanted).await;
+        let streamed = stream(transport, request).await;
         let copy = match &streamed {
             Err(refusal) if refusal.is_outage() && !unchanging => cached().await,
             _ => None,
         };
         if let Some(copy) = copy {
-            self.warnings.push(Warning::Offline(format!("\"{}\" as it was last downloaded", wanted.name)));
+            self.warnings.push(Warning::Offline(format!("\"{}\" as it was last downloaded", request.name)));
             return Ok(copy);
         }
         let size = streamed?;
         let (file, sha256) = host.finish().await.map_err(Refusal::NoRoom)?;
-        if wanted.size.is_some_and(|listed| listed != size) || wanted.sha256.is_some_and(|listed| listed != sha256) {
-            return Err(Refusal::Damaged(wanted.name.into()));
+        if request.size.is_some_and(|listed| listed != size) || request.sha256.is_some_and(|listed| listed != sha256) {
+            return Err(Refusal::Damaged(request.name.into()));
         }
         let new = Downloaded {
             file: file.clone(),
-            name: wanted.name.into(),
-            key: wanted.sha256.is_none().then(|| key.to_string()),
+            name: request.name.into(),
+            key: request.sha256.is_none().then(|| key.to_string()),
             sha256,
         };
-        if wanted.size.is_some() {
+        if request.size.is_some() {
             keep(host, new).await;
         } else {
-            self.warnings.extend(wanted.on_hub.then(|| Warning::Unverified(wanted.name.into())));
+            self.warnings.extend(request.on_hub.then(|| Warning::Unverified(request.name.into())));
             self.unverified.push(new);
         }
         Ok(file)
@@ -106,14 +106,14 @@ async fn keep<H: Host>(host: &H, Downloaded { file, name, sha256, key }: Downloa
 }
 
 /// Returns how many bytes came.
-async fn stream<H: Host>(transport: &Transport<'_, H>, wanted: &Wanted<'_>) -> Result<u64, Refusal> {
+async fn stream<H: Host>(transport: &Transport<'_, H>, request: &FileRequest<'_>) -> Result<u64, Refusal> {
     let host = transport.host;
-    let mut held = host.begin(wanted.url);
+    let mut held = host.begin(request.url);
     let restart = || {
         host.discard();
         0
     };
-    if !wanted.pinned {
+    if !request.pinned {
         held = restart();
     }
     let mut version = None;
@@ -121,49 +121,49 @@ async fn stream<H: Host>(transport: &Transport<'_, H>, wanted: &Wanted<'_>) -> R
     let mut pauses = PAUSES_MS.iter();
     let mut answered = false;
     loop {
-        match transport.get(wanted.url, held).await {
+        match transport.get(request.url, held).await {
             Err(refusal) if !answered => return Err(refusal),
             Err(_) => {}
             Ok(reply) if reply.status == 416 && held > 0 => held = restart(),
-            Ok(reply) if !matches!(reply.status, 200 | 206) && wanted.on_hub => {
-                return Err(Refusal::of_hub(&reply, wanted.name));
+            Ok(reply) if !matches!(reply.status, 200 | 206) && request.on_hub => {
+                return Err(Refusal::of_hub(&reply, request.name));
             }
             Ok(reply) if !matches!(reply.status, 200 | 206) => {
-                return Err(Refusal::of_status(reply.status, wanted.name));
+                return Err(Refusal::of_status(reply.status, request.name));
             }
             Ok(reply)
                 if reply.status == 206
                     && (reply.content_range.as_ref().is_some_and(|r| !r.starts_with(&format!("bytes {held}-")))
-                        || (!wanted.pinned && reply.version != version)) =>
+                        || (!request.pinned && reply.version != version)) =>
             {
                 held = restart();
             }
             Ok(mut reply) => {
                 // Some servers call every file a page, so its size must also fit one.
-                let is_listed_size = wanted.size.is_some() && wanted.size == reply.content_length;
+                let is_listed_size = request.size.is_some() && request.size == reply.content_length;
                 if reply.content_type.as_ref().is_some_and(|kind| kind.starts_with("text/html"))
                     && !is_listed_size
                     && reply.content_length.is_none_or(|length| length < LARGEST_PAGE_BYTES)
                 {
-                    return Err(Refusal::WebPage(wanted.name.into()));
+                    return Err(Refusal::WebPage(request.name.into()));
                 }
                 if reply.status == 200 {
                     held = restart();
                 }
                 answered = true;
                 version = reply.version.take();
-                let total = wanted.size.or(reply.content_length.map(|length| held.saturating_add(length)));
+                let total = request.size.or(reply.content_length.map(|length| held.saturating_add(length)));
                 let mut read = Read::Reached(held);
                 while let Read::Reached(reached) = read {
                     held = reached;
-                    if wanted.size.is_some_and(|listed| held > listed) {
+                    if request.size.is_some_and(|listed| held > listed) {
                         return Ok(held);
                     }
                     admit(total.unwrap_or(0).max(held))?;
-                    host.progress(wanted.name, held, total.filter(|&total| total >= held));
+                    host.progress(request.name, held, total.filter(|&total| total >= held));
                     read = host.read(&mut reply.body).await;
                 }
-                if wanted.size.map_or(read == Read::End, |listed| held == listed) {
+                if request.size.map_or(read == Read::End, |listed| held == listed) {
                     return Ok(held);
                 }
             }
@@ -172,6 +172,6 @@ async fn stream<H: Host>(transport: &Transport<'_, H>, wanted: &Wanted<'_>) -> R
             furthest = held;
             pauses = PAUSES_MS.iter();
         }
-        host.pause(*pauses.next().ok_or_else(|| Refusal::Broken(wanted.name.into()))?).await;
+        host.pause(*pauses.next().ok_or_else(|| Refusal::Broken(request.name.into()))?).await;
     }
 }

@@ -3,11 +3,11 @@
 mod address;
 mod client;
 mod download;
+mod history;
 mod host;
 mod listing;
 mod location;
 mod refusal;
-mod seen;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -16,7 +16,7 @@ mod urls;
 pub use address::{DEFAULT_HUB, Hub, RELAY, Token};
 pub use client::{Client, Fetched, ModelReader};
 pub use host::{Host, Read, Reply};
-pub use listing::{Clues, Variant, modality_of, refine, variant_of};
+pub use listing::{ModelInfo, Variant, modality_of, refine, variant_of};
 pub use location::{Location, LocationError, Repo};
 pub use refusal::Refusal;
 pub use urls::without_query;

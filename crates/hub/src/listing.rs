@@ -32,7 +32,7 @@ const PARTS: [&str; 7] =
 
 /// Whatever is known of a model.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Clues {
+pub struct ModelInfo {
     /// Its id, or its file's name.
     pub name: String,
     pub config_json: Option<String>,
@@ -43,7 +43,7 @@ pub struct Clues {
     pub parameters: Option<u64>,
 }
 
-impl Clues {
+impl ModelInfo {
     /// What its config files say of its inputs' sizes, as they would of the model's own.
     pub fn hints(&self) -> Vec<Hint> {
         let files = [("preprocessor_config.json", &self.preprocessor_json), ("config.json", &self.config_json)];
@@ -188,10 +188,10 @@ impl Listing {
         in_folder.or_else(|| paths().next()).map(String::from).ok_or(Refusal::NoOnnx)
     }
 
-    pub fn clues(&self) -> Clues {
+    pub fn model_info(&self) -> ModelInfo {
         let pipeline_tag = self.pipeline_tag.clone();
         let tags = self.tags.clone();
-        Clues { name: self.id.clone(), pipeline_tag, tags, parameters: self.parameters(), ..Clues::default() }
+        ModelInfo { name: self.id.clone(), pipeline_tag, tags, parameters: self.parameters(), ..ModelInfo::default() }
     }
 
     fn parameters(&self) -> Option<u64> {

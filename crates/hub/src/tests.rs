@@ -365,9 +365,9 @@ fn variants_are_grouped_by_part_and_count_their_data() {
 #[test]
 fn a_repo_without_onnx_still_gives_its_size() {
     let repo = listing(&[("model-1.safetensors", 400), ("model-2.safetensors", 40), ("pytorch_model.bin", 440)]);
-    assert_eq!((repo.choose(&Repo::default()), repo.clues().parameters), (Err(Refusal::NoOnnx), Some(110)));
+    assert_eq!((repo.choose(&Repo::default()), repo.model_info().parameters), (Err(Refusal::NoOnnx), Some(110)));
     let info = json!({"id": "a/b", "safetensors": {"parameters": {"BF16": 700, "F32": 60}, "total": 3}});
-    assert_eq!(Listing::parse_info(&info.to_string()).unwrap().clues().parameters, Some(760));
+    assert_eq!(Listing::parse_info(&info.to_string()).unwrap().model_info().parameters, Some(760));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::lanes::*;
-use crate::{Made, Misfit};
+use crate::{Output, ShapeMismatch};
 pub use activation::{Activation, Line};
 pub use band::Window;
 use band::{Layout, RUN};
@@ -36,7 +36,7 @@ pub struct Convolution {
 }
 
 impl Convolution {
-    pub fn run(&self, shape: &[usize], values: &[f32]) -> Result<Made, Misfit> {
+    pub fn run(&self, shape: &[usize], values: &[f32]) -> Result<Output, ShapeMismatch> {
         let (elements, shares) =
             if self.is_depthwise { (BAND, 1) } else { (dense::BANDS / self.channels, dense::SHARES) };
         let layout = match (&self.windows[..], shape) {
@@ -45,8 +45,9 @@ impl Convolution {
             (&[down, across], &[_, _, height, width]) => Layout::new([down, across], [height, width], elements, shares),
             _ => None,
         };
-        let misfit = || Misfit { layer: format!("a convolution of {} channels", self.channels), shape: shape.into() };
-        let layout = layout.ok_or_else(misfit)?;
+        let mismatch =
+            || ShapeMismatch { layer: format!("a convolution of {} channels", self.channels), shape: shape.into() };
+        let layout = layout.ok_or_else(mismatch)?;
         let shape = [&[shape[0], self.bias.len()], &layout.output[2 - self.windows.len()..]].concat();
         let mut made = vec![0.0; shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size))];
         if self.is_depthwise {
@@ -54,7 +55,7 @@ impl Convolution {
         } else {
             self.dense(&layout, values, &mut made)
         }
-        Ok(Made { shape, values: made })
+        Ok(Output { shape, values: made })
     }
 
     fn depthwise(&self, layout: &Layout, values: &[f32], made: &mut [f32]) {

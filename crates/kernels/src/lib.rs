@@ -11,12 +11,12 @@ use product::Product;
 
 /// What a kernel is made from. Its file is this, and then a product's codes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Recipe {
-    Product(product::Recipe),
+pub enum KernelSpec {
+    Product(product::ProductSpec),
     Convolution(Convolution),
 }
 
-impl Recipe {
+impl KernelSpec {
     pub fn encode(&self) -> Vec<u8> {
         postcard::to_allocvec(self).expect("a recipe is plain data")
     }
@@ -27,14 +27,14 @@ pub enum Kernel {
     Convolution(Convolution),
 }
 
-pub struct Made {
+pub struct Output {
     pub shape: Vec<usize>,
     pub values: Vec<f32>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{layer} cannot take a tensor of shape {shape:?}")]
-pub struct Misfit {
+pub struct ShapeMismatch {
     layer: String,
     shape: Vec<usize>,
 }
@@ -42,12 +42,12 @@ pub struct Misfit {
 impl Kernel {
     pub fn load(file: &[u8]) -> Option<Self> {
         Some(match postcard::take_from_bytes(file).ok()? {
-            (Recipe::Product(recipe), codes) => Self::Product(Product::new(&recipe, codes)?),
-            (Recipe::Convolution(convolution), _) => Self::Convolution(convolution),
+            (KernelSpec::Product(spec), codes) => Self::Product(Product::new(&spec, codes)?),
+            (KernelSpec::Convolution(convolution), _) => Self::Convolution(convolution),
         })
     }
 
-    pub fn run(&self, shape: &[usize], values: &[f32]) -> Result<Made, Misfit> {
+    pub fn run(&self, shape: &[usize], values: &[f32]) -> Result<Output, ShapeMismatch> {
         match self {
             Self::Product(product) => product.run(shape, values),
             Self::Convolution(convolution) => convolution.run(shape, values),

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::lanes::*;
-use crate::{Made, Misfit};
+use crate::{Output, ShapeMismatch};
 use rounding::{Rounding, STRETCH};
 
 /// A tile of so many rows and columns keeps its sums in the registers of x86, which has the fewest.
@@ -23,7 +23,7 @@ const TASK_COLUMNS: usize = 8 * COLUMNS;
 
 /// Each list has one element for each column.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Recipe {
+pub struct ProductSpec {
     pub is_signed: bool,
     pub zeros: Vec<i32>,
     pub scales: Vec<f32>,
@@ -55,7 +55,7 @@ struct Strip<const N: usize> {
 
 impl Product {
     /// `codes` are row by row.
-    pub fn new(Recipe { is_signed, zeros, scales, bias }: &Recipe, codes: &[u8]) -> Option<Self> {
+    pub fn new(ProductSpec { is_signed, zeros, scales, bias }: &ProductSpec, codes: &[u8]) -> Option<Self> {
         fn at<T: Copy + Default>(list: &[T], first: usize) -> [[T; 4]; 2] {
             from_fn(|half| from_fn(|lane| list.get(first + 4 * half + lane).copied().unwrap_or_default()))
         }
@@ -80,10 +80,13 @@ impl Product {
         })
     }
 
-    pub fn run(&self, shape: &[usize], values: &[f32]) -> Result<Made, Misfit> {
+    pub fn run(&self, shape: &[usize], values: &[f32]) -> Result<Output, ShapeMismatch> {
         let Self { depth, columns, .. } = *self;
         let Some((_, leading)) = shape.split_last().filter(|(last, _)| **last == depth) else {
-            return Err(Misfit { layer: format!("a product with {depth} × {columns} weights"), shape: shape.into() });
+            return Err(ShapeMismatch {
+                layer: format!("a product with {depth} × {columns} weights"),
+                shape: shape.into(),
+            });
         };
         let rounding = Rounding::of(values);
         let mut made = vec![0.0; values.len() / depth * columns];
@@ -93,7 +96,7 @@ impl Product {
             self.multiply::<ROWS>(tiled, rounding, made_of_tiled);
             self.multiply::<1>(rest, rounding, made_of_rest);
         });
-        Ok(Made { shape: [leading, &[columns]].concat(), values: made })
+        Ok(Output { shape: [leading, &[columns]].concat(), values: made })
     }
 
     fn multiply<const N: usize>(&self, rows: &[f32], rounding: Rounding, made: &mut [f32]) {

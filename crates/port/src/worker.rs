@@ -56,16 +56,16 @@ pub async fn answer<R: DeserializeOwned>(message: JsValue, handle: impl AsyncFnO
 }
 
 /// The runner that an engine's worker keeps between messages, which `worker.js` passes on one at a time.
-pub type Kept<B> = Cell<Option<Runner<B, WorkerClock>>>;
+pub type RunnerSlot<B> = Cell<Option<Runner<B, WorkerClock>>>;
 
-pub async fn answer_as_runner<B>(kept: &'static LocalKey<Kept<B>>, message: JsValue)
+pub async fn answer_as_runner<B>(slot: &'static LocalKey<RunnerSlot<B>>, message: JsValue)
 where
     B: Backend<File: From<Buffer>> + Default,
 {
     answer(message, async |request: RunnerRequest, parts| {
-        let mut runner = kept.take().unwrap_or_else(|| Runner::new(B::default(), WorkerClock));
+        let mut runner = slot.take().unwrap_or_else(|| Runner::new(B::default(), WorkerClock));
         let answer = request.answer(&mut runner, parts.iter().map(|part| Buffer::of(part).into()).collect()).await;
-        kept.set(Some(runner));
+        slot.set(Some(runner));
         answer
     })
     .await;

@@ -28,7 +28,7 @@ pub(super) fn family_of_type(model_type: &str) -> Option<Family> {
     MIRRORED.iter().chain(&SIMILAR).find(|(_, types)| is_among(model_type, types)).map(|&(family, _)| family)
 }
 
-pub(super) struct Reading {
+pub(super) struct ParsedConfig {
     pub architecture: Architecture,
     /// Whether the stand-ins mirror this model type, rather than resemble it.
     pub mirrored: bool,
@@ -64,7 +64,7 @@ impl ConfigJson {
         if self.has_class("ForImageClassification") { labels } else { 0 }
     }
 
-    pub fn read(&self, pipeline_tag: Option<&str>) -> Option<Reading> {
+    pub fn read(&self, pipeline_tag: Option<&str>) -> Option<ParsedConfig> {
         let model_type = self.text("model_type");
         let by_class = || self.has_class("ForCausalLM").then_some(Family::Decoder);
         let architecture = match family_of_type(model_type).or_else(by_class)? {
@@ -73,7 +73,7 @@ impl ConfigJson {
         };
         let mirrored = MIRRORED.iter().any(|(_, types)| is_among(model_type, types));
         let encoder_only = self.0["is_encoder_decoder"] == true;
-        architecture.is_sound().then_some(Reading { architecture, mirrored, encoder_only })
+        architecture.is_sound().then_some(ParsedConfig { architecture, mirrored, encoder_only })
     }
 
     /// For a model type that is no known family, but is built of transformer layers.

@@ -2,7 +2,7 @@
 
 use contract::reports::simulate::{Architecture, Basis, Family, Guess};
 use contract::settings::Modality;
-use hub::{Clues, modality_of};
+use hub::{ModelInfo, modality_of};
 
 use crate::config_json::{ConfigJson, family_of_type, is_among};
 
@@ -12,23 +12,23 @@ const SIZE_ONLY: f64 = 2.0;
 const NO_FAMILY: f64 = 4.0;
 
 /// `None` when the user must be asked for the family and size.
-pub fn learn(clues: &Clues) -> Option<Guess> {
-    let config = clues.config_json.as_deref().and_then(ConfigJson::parse);
-    let pipeline_tag = clues.pipeline_tag.as_deref();
-    if let Some(reading) = config.as_ref().and_then(|config| config.read(pipeline_tag)) {
-        let uncertainty = if reading.mirrored { MIRRORED } else { RESEMBLED };
-        let guess = guess_of(reading.architecture, Basis::Config, uncertainty);
-        return Some(Guess { encoder_only: reading.encoder_only, ..guess });
+pub fn learn(model_info: &ModelInfo) -> Option<Guess> {
+    let config = model_info.config_json.as_deref().and_then(ConfigJson::parse);
+    let pipeline_tag = model_info.pipeline_tag.as_deref();
+    if let Some(parsed) = config.as_ref().and_then(|config| config.read(pipeline_tag)) {
+        let uncertainty = if parsed.mirrored { MIRRORED } else { RESEMBLED };
+        let guess = guess_of(parsed.architecture, Basis::Config, uncertainty);
+        return Some(Guess { encoder_only: parsed.encoder_only, ..guess });
     }
 
     // A timm config names its architecture and gives no sizes.
     let stated = config.as_ref().map_or("", |config| config.text("architecture"));
-    let name = Name::new(if stated.is_empty() { &clues.name } else { stated });
+    let name = Name::new(if stated.is_empty() { &model_info.name } else { stated });
     let name_basis = if stated.is_empty() { Basis::Name } else { Basis::Config };
     // A model type that is known to be of no family outranks a name such as `detr-resnet-50`.
     let foreign = config.as_ref().map(|config| config.text("model_type"));
     let foreign = foreign.is_some_and(|model_type| !model_type.is_empty() && family_of_type(model_type).is_none());
-    let by_tag = clues.tags.iter().find_map(|tag| family_of_type(tag));
+    let by_tag = model_info.tags.iter().find_map(|tag| family_of_type(tag));
     let family = by_tag.or(name.family()).or(family_of_task(pipeline_tag));
     let family = if foreign { Some(other_family(pipeline_tag, family)) } else { family };
 
@@ -44,7 +44,7 @@ pub fn learn(clues: &Clues) -> Option<Guess> {
     let agrees = |named: &Architecture, parameters: u64| {
         encoder_only || (0.7..1.4).contains(&(named.parameters() as f64 / parameters as f64))
     };
-    let guess = match (named, clues.parameters) {
+    let guess = match (named, model_info.parameters) {
         (Some(named), Some(parameters)) if agrees(&named, parameters) => {
             guess_of(named, if stated.is_empty() { Basis::Files } else { Basis::Config }, RESEMBLED)
         }
@@ -59,8 +59,8 @@ pub fn learn(clues: &Clues) -> Option<Guess> {
 }
 
 /// As its config.json says.
-pub fn model_type(clues: &Clues) -> Option<String> {
-    Some(ConfigJson::parse(clues.config_json.as_deref()?)?.text("model_type").to_string())
+pub fn model_type(model_info: &ModelInfo) -> Option<String> {
+    Some(ConfigJson::parse(model_info.config_json.as_deref()?)?.text("model_type").to_string())
         .filter(|kind| !kind.is_empty())
 }
 

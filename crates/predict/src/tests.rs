@@ -1,7 +1,7 @@
 use contract::reports::Outcome;
 use contract::reports::simulate::*;
 use contract::settings::Config;
-use hub::Clues;
+use hub::ModelInfo;
 
 use super::*;
 use crate::scale::predict;
@@ -9,11 +9,11 @@ use crate::workload::summary;
 
 fn from_config(name: &str) -> Guess {
     let path = format!("{}/../../tests/fixtures/configs/{name}.json", env!("CARGO_MANIFEST_DIR"));
-    learn(&Clues { config_json: std::fs::read_to_string(path).ok(), ..Clues::default() }).unwrap()
+    learn(&ModelInfo { config_json: std::fs::read_to_string(path).ok(), ..ModelInfo::default() }).unwrap()
 }
 
 fn from_name(name: &str) -> Option<Guess> {
-    learn(&Clues { name: name.into(), ..Clues::default() })
+    learn(&ModelInfo { name: name.into(), ..ModelInfo::default() })
 }
 
 fn planned_flops(model: &Architecture, work: Workload, budget: Budget) -> f64 {
@@ -76,8 +76,9 @@ fn file_sizes_outrank_a_name_that_they_contradict() {
     let learn = |name: &str, tag: &str, task: &str| {
         let tags = vec![tag.into()];
         let pipeline_tag = Some(task.into());
-        let clues = Clues { name: name.into(), tags, pipeline_tag, parameters: Some(335_000_000), ..Clues::default() };
-        let Guess { architecture, basis, uncertainty, .. } = learn(&clues).unwrap();
+        let model_info =
+            ModelInfo { name: name.into(), tags, pipeline_tag, parameters: Some(335_000_000), ..ModelInfo::default() };
+        let Guess { architecture, basis, uncertainty, .. } = learn(&model_info).unwrap();
         assert_eq!(basis, Basis::Files);
         assert_near(architecture.parameters() as f64, 335e6, 0.03, name);
         (architecture.family, uncertainty)
@@ -92,7 +93,7 @@ fn file_sizes_outrank_a_name_that_they_contradict() {
 fn an_absurd_config_is_passed_over() {
     for sizes in [r#""hidden_size": 0"#, r#""hidden_size": 1e30"#, r#""hidden_size": 4, "num_attention_heads": 9"#] {
         let config_json = Some(format!(r#"{{"model_type": "bert", "num_hidden_layers": 2, {sizes}}}"#));
-        let guess = learn(&Clues { name: "bert-base".into(), config_json, ..Clues::default() });
+        let guess = learn(&ModelInfo { name: "bert-base".into(), config_json, ..ModelInfo::default() });
         assert_eq!(guess.unwrap().basis, Basis::Name);
     }
 }
@@ -146,7 +147,7 @@ fn the_cost_of_any_run_is_counted_once() {
 fn a_simulated_picture_has_the_size_that_the_real_model_would_get() {
     let side = |config_json: Option<&str>, preprocessor_json: Option<&str>, query: &str| {
         let [config_json, preprocessor_json] = [config_json, preprocessor_json].map(|json| json.map(String::from));
-        let hints = Clues { config_json, preprocessor_json, ..Clues::default() }.hints();
+        let hints = ModelInfo { config_json, preprocessor_json, ..ModelInfo::default() }.hints();
         let subject = Subject { guess: from_config("dinov2-small"), hints, ..Subject::default() };
         Workload::of(&subject.inputs(&Config::from_query(query).0).unwrap()).height
     };
@@ -187,7 +188,7 @@ fn a_mixture_of_experts_counts_every_expert_and_runs_only_some() {
     let config = r#"{"model_type": "mixtral", "architectures": ["MixtralForCausalLM"], "hidden_size": 4096, "num_hidden_layers": 32,
         "num_attention_heads": 32, "num_key_value_heads": 8, "intermediate_size": 14336, "rms_norm_eps": 1e-5,
         "num_local_experts": 8, "num_experts_per_tok": 2, "vocab_size": 32000}"#;
-    let model = learn(&Clues { config_json: Some(config.into()), ..Clues::default() }).unwrap().architecture;
+    let model = learn(&ModelInfo { config_json: Some(config.into()), ..ModelInfo::default() }).unwrap().architecture;
     // Mixtral 8x7B has 46.7 billion.
     assert_eq!(((model.parameters() as f64 / 1e9).round(), model.block.ffn), (47.0, 2 * 14336));
 }

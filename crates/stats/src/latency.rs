@@ -68,15 +68,15 @@ pub(crate) fn std_dev(samples: &[f64]) -> Option<f64> {
     (samples.len() > 1).then(|| (squares / (samples.len() - 1) as f64).sqrt())
 }
 
-/// By batch means: slow spells last for many samples, so only long stretches of a run are near independent.
+/// By batch means: slow spells last for many samples, so only long batches of a run are near independent.
 fn mean_interval(samples: &[f64]) -> Option<(f64, f64)> {
-    const STRETCHES: usize = 4;
+    const BATCHES: usize = 4;
     const STUDENT_T: f64 = 3.182; // Two-sided 95%, for STRETCHES − 1 degrees of freedom.
-    let count = Some(samples.len()).filter(|&count| count >= 2 * STRETCHES)?;
-    let stretch = |at: usize| mean(&samples[at * count / STRETCHES..(at + 1) * count / STRETCHES]);
-    let means: Vec<f64> = (0..STRETCHES).map(stretch).collect();
+    let count = Some(samples.len()).filter(|&count| count >= 2 * BATCHES)?;
+    let batch = |at: usize| mean(&samples[at * count / BATCHES..(at + 1) * count / BATCHES]);
+    let means: Vec<f64> = (0..BATCHES).map(batch).collect();
     let centre = mean(samples);
-    let reach = STUDENT_T * std_dev(&means)? / (STRETCHES as f64).sqrt();
+    let reach = STUDENT_T * std_dev(&means)? / (BATCHES as f64).sqrt();
     Some(((centre - reach).max(0.0), centre + reach))
 }
 

@@ -4,7 +4,7 @@ mod cpu_side;
 mod segments;
 mod session;
 
-use port::worker::{Kept, answer_as_runner, wasm_bytes};
+use port::worker::{RunnerSlot, answer_as_runner, wasm_bytes};
 use runner::chain::Chain;
 use runner::plan::Plan;
 use runner::{Backend, Bytes, EngineError, LoadOptions, Memory};
@@ -19,7 +19,7 @@ fn main() {}
 
 #[wasm_bindgen]
 pub async fn handle(message: JsValue) {
-    thread_local!(static RUNNER: Kept<WonnxBackend> = Kept::default());
+    thread_local!(static RUNNER: RunnerSlot<WonnxBackend> = RunnerSlot::default());
     answer_as_runner(&RUNNER, message).await;
 }
 

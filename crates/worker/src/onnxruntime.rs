@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use call::Bytes;
 use js_sys::{Array, Uint8Array};
 use port::describe;
-use port::worker::{Buffer, Kept, answer_as_runner};
+use port::worker::{Buffer, RunnerSlot, answer_as_runner};
 use runner::profile::{self, Kernel, Step};
 use runner::{Backend, DATA_LOCATION, Engine, EngineError, LoadOptions, Memory, Optimizer};
 use tensor::{DType, Tensor};
@@ -65,7 +65,7 @@ extern "C" {
 
 #[wasm_bindgen(js_name = handleOnnxRuntime)]
 pub async fn handle(message: JsValue) {
-    thread_local!(static RUNNER: Kept<OnnxRuntime> = Kept::default());
+    thread_local!(static RUNNER: RunnerSlot<OnnxRuntime> = RunnerSlot::default());
     answer_as_runner(&RUNNER, message).await;
 }
 

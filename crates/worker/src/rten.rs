@@ -1,12 +1,12 @@
 use cpu::OnCpu;
-use port::worker::{Kept, answer_as_runner, wasm_bytes};
+use port::worker::{RunnerSlot, answer_as_runner, wasm_bytes};
 use runner::chain::Chain;
 use runner::{Backend, Bytes, EngineError, LoadOptions, Memory};
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen(js_name = handleRten)]
 pub async fn handle(message: JsValue) {
-    thread_local!(static RUNNER: Kept<RtenBackend> = Kept::default());
+    thread_local!(static RUNNER: RunnerSlot<RtenBackend> = RunnerSlot::default());
     answer_as_runner(&RUNNER, message).await;
 }
 

@@ -17,7 +17,7 @@ use contract::protocol::builder::{BuilderRequest, Target};
 use contract::reports::cache::StoreError;
 use contract::reports::{Adapter, Environment, HubIdentity, Notice, Report, Sweep};
 use contract::settings::{Config, Device, EngineKind, Job};
-use hub::{Clues, Fetched, ModelReader, Refusal};
+use hub::{Fetched, ModelInfo, ModelReader, Refusal};
 use stats::BusyMachine;
 use workbench_lab::host::{Download, File, Host, Store, Worker, async_trait};
 use workbench_lab::{Budgets, Event, Finished, Lab, Reader, Subject};
@@ -266,7 +266,7 @@ impl Host for Fake {
         let file = File::new(Bytes::from(format!("{id}/{path}")));
         reader.parse(&path, &file).await?;
         reader.open(&[]).await?;
-        let refused = (Refusal::Blocked("hub".into()), Clues { name: id.clone(), ..Clues::default() });
+        let refused = (Refusal::Blocked("hub".into()), ModelInfo { name: id.clone(), ..ModelInfo::default() });
         let files = if id.contains("blocked") { Err(refused) } else { Ok((file, Vec::new())) };
         let repo = Some(HubIdentity { id: id.clone(), file: Some(path), ..HubIdentity::default() });
         Ok(Download {

@@ -1,4 +1,4 @@
-//! One side alone, in stretches between which its samples can be shown.
+//! One side alone, in batches between which its samples can be shown.
 
 use super::{Schedule, Turn};
 use crate::Latency;
@@ -7,8 +7,8 @@ use crate::Latency;
 const STABLE_MIN_SAMPLES: usize = 20;
 /// As many as `iterations` may ask for.
 const MOST_SAMPLES: usize = 1_000_000;
-const STRETCH_MS: f64 = 1000.0;
-const STRETCH_SAMPLES: usize = 5000;
+const BATCH_MS: f64 = 1000.0;
+const BATCH_SAMPLES: usize = 5000;
 
 pub struct BatchedSampling {
     /// It grows while the mean is not stable.
@@ -57,7 +57,7 @@ impl Schedule for BatchedSampling {
             // Few looks, far apart: stopping at the first lucky one would make the interval too narrow.
             self.wanted += affordable.min(self.wanted);
         }
-        let stretch = self.samples_in(STRETCH_MS, samples.last().copied().unwrap_or(self.run_ms));
-        Some(Turn { side: 0, samples: stretch.clamp(1, STRETCH_SAMPLES).min(self.wanted - samples.len()) })
+        let batch = self.samples_in(BATCH_MS, samples.last().copied().unwrap_or(self.run_ms));
+        Some(Turn { side: 0, samples: batch.clamp(1, BATCH_SAMPLES).min(self.wanted - samples.len()) })
     }
 }

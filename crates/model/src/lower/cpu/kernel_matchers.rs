@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
 use contract::reports::Dim;
-use kernels::Recipe;
+use kernels::KernelSpec;
 use runner::plan::Kind;
 use tensor::{DType, Tensor};
 
@@ -29,7 +29,7 @@ struct Layer<'a> {
     input: &'a str,
     /// The last makes its output.
     nodes: Vec<&'a Node>,
-    recipe: Recipe,
+    spec: KernelSpec,
     codes: Bytes,
 }
 
@@ -124,18 +124,18 @@ pub fn match_layers(model: &Model) -> Option<Matched> {
             continue;
         }
         for node in graph.nodes {
-            let Layer { recipe, codes, .. } = layers.get(&node.id())?;
-            let kind = match recipe {
-                Recipe::Product(_) => "int8 product",
-                Recipe::Convolution(convolution) if convolution.is_depthwise => "depthwise convolution",
-                Recipe::Convolution(_) => "narrow convolution",
+            let Layer { spec, codes, .. } = layers.get(&node.id())?;
+            let kind = match spec {
+                KernelSpec::Product(_) => "int8 product",
+                KernelSpec::Convolution(convolution) if convolution.is_depthwise => "depthwise convolution",
+                KernelSpec::Convolution(_) => "narrow convolution",
             };
             *kinds.entry(kind).or_insert(0) += 1;
             let inputs = vec![port(node.input(0))];
             let outputs = vec![port(node.output(0))];
             let alone =
                 Model { graph: Graph { nodes: vec![node], inputs, outputs, ..Graph::default() }, ..Model::default() };
-            segments.push(Segment::of(Kind::Tuned, alone, File::Other(vec![recipe.encode().into(), codes.clone()])));
+            segments.push(Segment::of(Kind::Tuned, alone, File::Other(vec![spec.encode().into(), codes.clone()])));
         }
     }
     let words = Vec::from_iter(

@@ -1,7 +1,7 @@
 //! Finds a depthwise convolution, or a narrow one, with what scales and shifts its channels and the activations around it.
 
 use bytes::Bytes;
-use kernels::Recipe;
+use kernels::KernelSpec;
 use kernels::convolution::{Activation, Convolution};
 
 use super::{Layer, MatchContext, activation, spread};
@@ -60,7 +60,7 @@ pub fn at<'a>(conv: &'a Node, context: &MatchContext<'a>, is_taken: &dyn Fn(&Nod
         layer.after = found.activation;
         nodes.extend(found.nodes);
     }
-    Some(Layer { input, nodes, recipe: Recipe::Convolution(layer), codes: Bytes::new() })
+    Some(Layer { input, nodes, spec: KernelSpec::Convolution(layer), codes: Bytes::new() })
 }
 
 /// The node after `last` if it only scales and shifts each channel, with that scale and shift. `shape` is the filters'.

@@ -1,6 +1,6 @@
 //! Finds a dynamically quantised product, as ONNX Runtime's quantiser and ours write it.
 
-use kernels::product::Recipe;
+use kernels::product::ProductSpec;
 use tensor::DType;
 
 use super::{Layer, MatchContext, spread};
@@ -37,8 +37,8 @@ pub fn at<'a>(product: &'a Node, context: &MatchContext<'a>) -> Option<Layer<'a>
     let adding = context.next_with(scaling, "Add");
     let (adding, bias) =
         adding.and_then(|(add, bias)| Some((add, spread(by_column(bias)?.to_f32s(), columns)?))).unzip();
-    let recipe =
-        Recipe { is_signed: codes.dtype == DType::I8, zeros, scales, bias: bias.unwrap_or(vec![0.0; columns]) };
+    let spec =
+        ProductSpec { is_signed: codes.dtype == DType::I8, zeros, scales, bias: bias.unwrap_or(vec![0.0; columns]) };
     let nodes = [rounding, both, product, cast, scaling].into_iter().chain(adding).collect();
-    Some(Layer { input: rounding.input(0), nodes, recipe: kernels::Recipe::Product(recipe), codes: codes.data })
+    Some(Layer { input: rounding.input(0), nodes, spec: kernels::KernelSpec::Product(spec), codes: codes.data })
 }

@@ -9,7 +9,7 @@ const MOST_REMEMBERED: usize = 8;
 
 /// The listings under which files were fetched whole, most trusted and newest first.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Seen(Vec<Fetch>);
+pub(crate) struct ListingHistory(Vec<Fetch>);
 
 #[derive(Serialize, Deserialize)]
 struct Fetch {
@@ -18,7 +18,7 @@ struct Fetch {
     listing: Listing,
 }
 
-impl Seen {
+impl ListingHistory {
     /// A listing that could not verify its file never displaces one that could.
     pub fn add(&mut self, repo: &Repo, path: &str, listing: &Listing) {
         let fetch = Fetch { revision: repo.revision_or_main().into(), path: path.into(), listing: listing.clone() };
