@@ -15,7 +15,7 @@ const LISTED_OBSTACLES: usize = 4;
 
 type Facts = Vec<(String, String)>;
 
-pub fn details(outline: &Outline, parts: &Parts, measured: &Measured, key: &Key) -> Details {
+pub fn of(outline: &Outline, parts: &Parts, measured: &Measured, key: &Key) -> Details {
     let Some(part) = parts.find(key) else {
         let value = outline.values.iter().find(|value| matches!(key, Key::Value(name) if *name == value.name));
         let of_value = |value: &OutlineValue| (value.name.clone(), vec![("Value".into(), kind(value))]);

@@ -59,7 +59,7 @@ impl DiagramCalls for Diagram {
     }
 
     async fn describe(&mut self, Describe(key): Describe, _: Vec<Bytes>) -> Answer<Details> {
-        Ok(details::details(&self.outline, &self.parts, &self.measured, &key).into())
+        Ok(details::of(&self.outline, &self.parts, &self.measured, &key).into())
     }
 
     async fn find(&mut self, Find(text): Find, _: Vec<Bytes>) -> Answer<Found> {

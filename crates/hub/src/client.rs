@@ -81,8 +81,8 @@ impl<'a, H: Host> Client<'a, H> {
         // The repo has changed, and its new files cannot be had.
         if files.as_ref().is_err_and(Refusal::is_outage) && !self.offline && self.listing.is_some() {
             let listing = self.listing.clone();
-            let earlier_listing = self.last_good().await;
-            if earlier_listing.is_some() && earlier_listing != listing {
+            let cached = self.last_good().await;
+            if cached.is_some() && cached != listing {
                 self.offline = true;
                 match self.files(reader).await? {
                     Ok(earlier) => files = Ok(earlier),
@@ -304,10 +304,9 @@ impl<'a, H: Host> Client<'a, H> {
         match self.tree(&listing.id, listing.commit.as_deref().unwrap_or(repo.revision_or_main())).await {
             Ok(files) => listing.files = files,
             Err(refusal) => {
-                match self.last_good().await.filter(|earlier_listing| {
-                    earlier_listing.commit.is_some() && earlier_listing.commit == listing.commit
-                }) {
-                    Some(earlier_listing) => listing.files = earlier_listing.files,
+                match self.last_good().await.filter(|cached| cached.commit.is_some() && cached.commit == listing.commit)
+                {
+                    Some(cached) => listing.files = cached.files,
                     None if listing.files.is_empty() => return Err(refusal),
                     None => {}
                 }

@@ -97,7 +97,7 @@ pub struct Trace {
 
 /// [`trace_async`], for `options` with no fallback engine.
 pub fn trace(model: &Model, feeds: &Tensors, options: &TraceOptions) -> Result<Trace, TraceError> {
-    trace_async(model, feeds, options).now_or_never().expect("only a fallback engine is waited for")
+    trace_async(model, feeds, options).now_or_never().expect("only a second engine is waited for")
 }
 
 /// `feeds` holds every input, in its declared type.

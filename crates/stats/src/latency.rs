@@ -68,7 +68,7 @@ pub(crate) fn std_dev(samples: &[f64]) -> Option<f64> {
     (samples.len() > 1).then(|| (squares / (samples.len() - 1) as f64).sqrt())
 }
 
-/// By batch means: slow spells last for many samples, so only long batches of a run are near independent.
+/// By batch means: slow spells last for many samples, so only long stretches of a run are near independent.
 fn mean_interval(samples: &[f64]) -> Option<(f64, f64)> {
     const BATCHES: usize = 4;
     const STUDENT_T: f64 = 3.182; // Two-sided 95%, for STRETCHES − 1 degrees of freedom.

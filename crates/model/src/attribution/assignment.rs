@@ -67,7 +67,7 @@ impl<'a> Assignment<'a> {
         let mut readers = vec![Vec::new(); nodes.len()];
         for (at, node) in nodes.iter().enumerate() {
             let own: Vec<usize> = node.inputs.iter().filter_map(|name| made.get(name).copied()).collect();
-            own.iter().for_each(|&maker| readers[maker].push(at));
+            own.iter().for_each(|&producer| readers[producer].push(at));
             producers.push(own);
             made.extend(node.outputs.iter().filter(|name| !name.is_empty()).map(|name| (name, at)));
         }
@@ -118,9 +118,9 @@ impl<'a> Assignment<'a> {
         let mut next = 0;
         while let Some(&member) = self.members[kernel].get(next) {
             next += 1;
-            for maker in self.producers[member].clone() {
-                if self.is_loose(maker) && among(&self.nodes[maker].op, fusion.before) {
-                    self.assign(maker, kernel);
+            for producer in self.producers[member].clone() {
+                if self.is_loose(producer) && among(&self.nodes[producer].op, fusion.before) {
+                    self.assign(producer, kernel);
                 }
             }
             for reader in self.readers[member].clone() {

@@ -125,7 +125,7 @@ pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
             let mut half = node.clone();
             for input in half.inputs.iter_mut().filter(|name| statics.dtype(name) == DType::F32) {
                 *input = match (in_fp16.get(input), statics.weight(input)) {
-                    (Some(half), _) => half.clone(),
+                    (Some(copy), _) => copy.clone(),
                     (None, Some(weight)) => emit.constant(weight.cast(DType::F16)),
                     (None, None) => emit.cast(input, DType::F16),
                 };
