@@ -25,7 +25,7 @@ pub fn gzip_bytes(chunks: &[Bytes]) -> u64 {
                 rest.split_at(((if is_sampled { SLICE_BYTES } else { step } - at % step) as usize).min(rest.len()));
             packer.write_all(if is_sampled { piece } else { &[] }).expect("memory takes any write");
             rest = after;
-            at = at + piece.len() as u64;
+            at += piece.len() as u64;
         }
     }
     let packed = packer.finish().expect("memory takes any write").len();

@@ -83,9 +83,9 @@ pub fn of_output(name: &str, got: Option<&Tensor>, expected: &Tensor) -> Differe
         if a.abs() < 1e30 && b.abs() < 1e30 {
             difference.max_error = difference.max_error.max((a - b).abs());
             largest = largest.max(b.abs());
-            dot = dot + a * b;
-            got_norm = got_norm + a * a;
-            expected_norm = expected_norm + b * b;
+            dot += a * b;
+            got_norm += a * a;
+            expected_norm += b * b;
         } else if !(a == b || (a.is_nan() && b.is_nan()) || (a / b - 1.0).abs() < 1e-3) {
             difference.mismatch.get_or_insert_with(|| format!("Output \"{name}\" has {a:e} where {b:e} belongs."));
         }

@@ -39,7 +39,7 @@ impl Replication {
         let allowed_ms = self.allowed_ms * if self.goal == Goal::FindFaster { OVERTIME } else { 1.0 };
         let is_spent = self.loads >= MOST_LOADS || (self.loads >= FEWEST_LOADS && would_take_ms > allowed_ms);
         let is_over = is_spent || self.comparison().is_some_and(|comparison| self.is_settled(comparison));
-        self.loads = self.loads + 1;
+        self.loads += 1;
         self.loading_since_ms = now_ms;
         (!is_over).then_some(self.loads - 1)
     }

@@ -40,7 +40,7 @@ fn checked(port: &Port, shape: &[usize], values: &Values) -> Result<(), InputErr
     let name = &port.name;
     let elements = element_count(shape);
     let numbers = match values {
-        Values::List(list) if elements % list.len() as u64 != 0 => {
+        Values::List(list) if !elements.is_multiple_of(list.len() as u64) => {
             return Err(InputError::UnevenList { input: name.clone(), count: list.len(), elements });
         }
         Values::List(list) => list.clone(),
