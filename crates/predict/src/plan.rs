@@ -210,8 +210,8 @@ fn cut_rows(part: &mut StandIn, excess: f64, least: usize) {
             let step = if stem.is_some() { 32 } else { 1 };
             let cut = |size: usize, excess| split(size, excess, 4).next_multiple_of(step).min(size);
             let kept = cut(*height, excess);
-            *height = kept;
             *width = cut(*width, excess * kept as f64 / *height as f64 / 2.0);
+            *height = kept;
         }
     }
 }
