@@ -24,7 +24,7 @@ use strum::VariantArray;
 use wasm_bindgen::{JsCast, JsValue};
 
 use cli_client::CliClient;
-use web::{Partial, Web};
+use web::{PartialDownload, Web};
 use worker::WebWorker;
 
 const PAINT_MS: u32 = 50;
@@ -36,7 +36,7 @@ pub struct Browser {
     pub token: RefCell<Option<Token>>,
     /// The command that opened this page.
     cli_client: Option<CliClient>,
-    partial: Partial,
+    partial: PartialDownload,
     first_uses: RefCell<Vec<(EngineKind, f64)>>,
     visibility_changed_ms: Rc<Cell<f64>>,
     /// Until then, a worker that was ended may still be running.
@@ -49,9 +49,16 @@ impl Browser {
         let visibility_changed_ms = Rc::new(Cell::new(f64::MIN));
         let changed = visibility_changed_ms.clone();
         window_event_listener_untyped("visibilitychange", move |_| changed.set(port::now()));
-        let (token, partial, first_uses, quiet_at_ms) = Default::default();
         let hub = Hub::named(hub, &browser::page_url()).into();
-        Self { hub, token, cli_client, partial, first_uses, visibility_changed_ms, quiet_at_ms }
+        Self {
+            hub,
+            token: RefCell::default(),
+            cli_client,
+            partial: PartialDownload::default(),
+            first_uses: RefCell::default(),
+            visibility_changed_ms,
+            quiet_at_ms: Rc::default(),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use contract::format;
 use futures::future::{Either, select};
 use gloo_net::http::{Request, Response};
 use gloo_timers::future::TimeoutFuture;
-use hub::{Host, Read, Refusal, Reply};
+use hub::{Host, Read, Reply};
 use js_sys::{Array, Uint8Array};
 use lab::Reader;
 use lab::host::{File, Store};
@@ -28,14 +28,14 @@ const CHUNKS_PER_BLOB: u32 = 256;
 
 /// The download in progress. It outlives a cancelled job, so that the next one goes on from there.
 #[derive(Default)]
-pub struct Partial {
+pub struct PartialDownload {
     url: RefCell<String>,
     blobs: Array,
     chunks: Array,
     bytes: Cell<u64>,
 }
 
-impl Partial {
+impl PartialDownload {
     fn gather(&self) -> Result<(), JsValue> {
         self.blobs.push(&Blob::new_with_u8_array_sequence(&self.chunks)?.into());
         self.chunks.set_length(0);
@@ -60,7 +60,7 @@ pub struct Body {
 
 pub struct Web<'a> {
     reader: &'a Reader,
-    partial: &'a Partial,
+    partial: &'a PartialDownload,
     /// What the Cache tab lists the files under.
     model: &'a str,
     store: Option<Box<dyn Store>>,
@@ -80,13 +80,22 @@ async fn within<T>(ms: u32, work: impl Future<Output = T>) -> Option<T> {
 impl<'a> Web<'a> {
     pub fn new(
         reader: &'a Reader,
-        partial: &'a Partial,
+        partial: &'a PartialDownload,
         model: &'a str,
         store: Option<Box<dyn Store>>,
         cli_client: Option<&'a CliClient>,
     ) -> Self {
-        let (silent, began, shown_at, download_ms) = Default::default();
-        Self { reader, partial, model, store, cli_client, silent, began, shown_at, download_ms }
+        Self {
+            reader,
+            partial,
+            model,
+            store,
+            cli_client,
+            silent: RefCell::default(),
+            began: Cell::default(),
+            shown_at: Cell::default(),
+            download_ms: Cell::default(),
+        }
     }
 
     /// `None` if everything came from the cache.
@@ -198,13 +207,13 @@ impl Host for Web<'_> {
         self.reader.lab.progress(text, total.map(|total| done as f64 / total.max(1) as f64));
     }
 
-    async fn finish(&self) -> Result<(File, String), Refusal> {
+    async fn finish(&self) -> Result<(File, String), String> {
         self.download_ms.set(Some(self.download_ms.get().unwrap_or(0.0) + port::now() - self.began.get().0));
         let whole = self.partial.gather().and_then(|()| Blob::new_with_blob_sequence(&self.partial.blobs));
         self.discard();
-        let whole = file_of(whole.map_err(|error| Refusal::NoRoom(port::describe(&error)))?);
+        let whole = file_of(whole.map_err(|error| port::describe(&error))?);
         self.reader.lab.step("Checking the download");
-        let sha256 = self.reader.sha256(&whole).await.map_err(|failure| Refusal::NoRoom(failure.to_string()))?;
+        let sha256 = self.reader.sha256(&whole).await.map_err(|failure| failure.to_string())?;
         Ok((whole, sha256))
     }
 

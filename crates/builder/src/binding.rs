@@ -2,41 +2,68 @@
 
 use std::rc::Rc;
 
-use contract::protocol::builder::Bind;
-use contract::protocol::{Failure, NoTrace, UserError};
-use contract::reports::{AxisRole, InputPlan, Shapes, Warning};
+use contract::protocol::builder::{Bind, Bound};
+use contract::protocol::{Failure, NoTrace};
+use contract::reports::{AxisRole, InputPlan, Shapes, Warning, Work};
 use contract::settings::InputSettings;
 use data::inputs::{self, Trial};
 use model::file::limits;
+use model::trace::FallbackEngine;
+use model::{cost, modules};
 use tensor::Tensors;
 
 use crate::sizes;
 use crate::source::Source;
-use crate::subject::{Evaluators, Subject};
+use crate::subject::{Engines, Subject};
 
 #[derive(Debug, thiserror::Error)]
 #[error("The inputs are {0}. Lower the batch or an axis.")]
 struct LargeInputs(limits::OverLimit);
 
-impl UserError for LargeInputs {}
+/// Makes the inputs, and traces the source on them.
+pub async fn bind(
+    source: &Rc<Source>,
+    bind: &Bind,
+    arrays: Option<Tensors>,
+    fallback: &Rc<dyn FallbackEngine>,
+) -> Result<(Subject, Bound), Failure> {
+    let engines = Engines { rten_crash: bind.trace_crash.clone(), fallback: fallback.clone() };
+    let (subject, plan, mut warnings) = choose(source, bind, arrays, &engines).await?;
+    warnings.extend(bind.trace_crash.clone().map(Warning::NoTrace));
+    let others = source.model.graph.outputs.iter().filter(|output| !output.is_tensor());
+    let unread: Vec<String> = others.map(|output| output.name.clone()).collect();
+    warnings.extend((!unread.is_empty()).then_some(Warning::UnreadOutputs(unread)));
+    let trace = subject.trace().await.ok();
+    let deciding = trace.as_ref().map(|trace| trace.inputs_that_decide_work()).unwrap_or_default();
+    if !deciding.is_empty() {
+        warnings.push(Warning::ValuesDecideWork(deciding));
+    }
+    let work = trace.as_deref().map(|trace| Work {
+        flops: cost::total_flops(trace),
+        flops_by_operator: cost::flops_by_operator(trace).into_iter().collect(),
+    });
+    let tree = modules::tree(&source.model, trace.as_deref());
+    let warnings = warnings.into_iter().map(Into::into).collect();
+    Ok((subject, Bound { plan, is_traced: trace.is_some(), work: work.unwrap_or_default(), tree, warnings }))
+}
 
-pub async fn choose(
+async fn choose(
     source: &Rc<Source>,
     Bind { settings, hints, .. }: &Bind,
     arrays: Option<Tensors>,
-    evaluators: &Evaluators,
+    engines: &Engines,
 ) -> Result<(Subject, InputPlan, Vec<Warning>), Failure> {
     let ports = &contract::reports::hints::added(&source.summary.inputs, hints);
-    let brought =
+    let supplied =
         arrays.map(|arrays| inputs::fit(arrays, ports)).transpose().map_err(Failure::refused)?.unwrap_or_default();
     let attempt = |trial: Option<Trial>| {
-        let plan = inputs::plan(ports, settings, &brought.shapes(), trial).map_err(Failure::refused)?;
+        let plan = inputs::plan(ports, settings, &supplied.shapes(), trial).map_err(Failure::refused)?;
         limits::check_tensor_bytes(inputs::bytes(&plan)).map_err(LargeInputs).map_err(Failure::refused)?;
-        Ok::<_, Failure>((Subject::whole(source, inputs::feeds(&plan, &brought.arrays), evaluators), plan))
+        Ok::<_, Failure>((Subject::whole(source, inputs::feeds(&plan, &supplied.arrays), engines), plan))
     };
     let (mut subject, mut plan) = attempt(None)?;
     let mut warnings =
-        Vec::from_iter((!brought.unused.is_empty()).then(|| Warning::UnusedArrays(brought.unused.clone())));
+        Vec::from_iter((!supplied.unused.is_empty()).then(|| Warning::UnusedArrays(supplied.unused.clone())));
     let obstacle = match subject.trace().await {
         Err(NoTrace::FailsOnInputs(obstacle) | NoTrace::TooLarge(obstacle)) => Some(obstacle),
         // rten calls some sizes unsupported, but no size gives it an operator that it lacks.
@@ -62,7 +89,7 @@ pub async fn choose(
             let Ok(plan) = inputs::plan(ports, &usual, &Shapes::new(), Some(trial)) else {
                 return false;
             };
-            Subject::whole(source, inputs::feeds(&plan, &Tensors::new()), evaluators).trace().await.is_ok()
+            Subject::whole(source, inputs::feeds(&plan, &Tensors::new()), engines).trace().await.is_ok()
         };
         sizes::too_long(&source.model, &plan, works).await.map_or(Ok(()), |error| Err(Failure::refused(error)))?;
     }

@@ -20,8 +20,8 @@ use model::trace::TraceOptions;
 use model::{draws, file};
 use tensor::{DType, Tensor, Tensors};
 
+use crate::request::{decoded, needed};
 use crate::subject::Subject;
-use crate::{decoded, needed};
 
 #[derive(Debug, thiserror::Error)]
 #[error("The model could not be calibrated, since it fails on an example. {0}. Use int8, which needs no calibration.")]
@@ -53,9 +53,9 @@ impl CalibrationData {
             return Ok(ranges.clone());
         }
         let (model, _) = prepared(subject, export)?;
-        let second = Some(&*subject.evaluators.second);
-        let spares_rten = subject.evaluators.rten_crash.is_some();
-        let options = TraceOptions { drops_large_constants: true, second, spares_rten, ..TraceOptions::default() };
+        let fallback = Some(&*subject.engines.fallback);
+        let skips_rten = subject.engines.rten_crash.is_some();
+        let options = TraceOptions { drops_large_constants: true, fallback, skips_rten, ..TraceOptions::default() };
         let ranges = Ranges::measure(&model, &self.examples, options).await;
         let ranges = Rc::new(ranges.map_err(|error| Failure::refused(NotCalibrated(error.obstacle)))?);
         self.ranges.borrow_mut().insert(key, ranges.clone());
@@ -67,8 +67,7 @@ impl CalibrationData {
 fn prepared(subject: &Subject, export: &BuildOptions) -> Result<(Model, Prepared), Failure> {
     let mut model = subject.source.model.clone();
     let export = BuildOptions { fix_axes: false, ..export.clone() };
-    let evaluation =
-        if subject.evaluators.rten_crash.is_none() { Evaluation::Constants } else { Evaluation::Unavailable };
+    let evaluation = if subject.engines.rten_crash.is_none() { Evaluation::Constants } else { Evaluation::Unavailable };
     let prepared =
         export::prepare(&mut model, &export, evaluation, &mut PassLog::default()).map_err(Failure::refused)?;
     Ok((model, prepared))
@@ -79,7 +78,7 @@ pub struct Probing {
     subject: Rc<Subject>,
     calibration: Rc<CalibrationData>,
     clues: TaskClues,
-    /// With every switch off, for each example that has been heard.
+    /// With every switch off, for each example that has been scored.
     exact: HashMap<usize, (Head, Tensors)>,
 }
 

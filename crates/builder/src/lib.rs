@@ -6,12 +6,16 @@ mod binding;
 mod build;
 mod calibration;
 mod divergence;
-mod instruments;
+mod fallback;
+mod instrument;
+mod instrumenting;
 mod lowering;
+mod once;
 mod output_check;
 mod packing;
+mod reference_cache;
 mod references;
-mod second;
+mod request;
 mod sizes;
 mod source;
 mod subject;
@@ -31,40 +35,22 @@ use contract::settings::Task;
 use data::agreement::Case;
 use model::file::{self, Parsed, limits};
 use model::outline::outline;
-use model::trace::SecondEngine;
+use model::trace::FallbackEngine;
 use model::{npz, stand_in};
 use runner::profile::Kernel;
 use sha2::{Digest, Sha256};
-use tensor::{Tensors, wire};
+use tensor::Tensors;
 
 use arrays::read_npz;
 use build::Build;
 use calibration::{CalibrationData, Probing};
-pub use second::Second;
+pub use fallback::FallbackBackend;
+use references::References;
+use request::{decoded, encoded, needed};
 use source::Source;
 use subject::Subject;
 
 type Answer<T> = Result<Reply<T>, Failure>;
-
-#[derive(Debug, thiserror::Error)]
-enum RequestError {
-    #[error("The builder was asked for a step before the one that it needs. Load the model again.")]
-    OutOfOrder,
-}
-
-impl UserError for RequestError {}
-
-fn needed<T>(earlier: Option<T>) -> Result<T, Failure> {
-    earlier.ok_or(RequestError::OutOfOrder).map_err(Failure::refused)
-}
-
-fn decoded(part: &Bytes) -> Result<Tensors, Failure> {
-    needed(wire::decode(part).ok())
-}
-
-fn encoded(tensors: &Tensors) -> Part {
-    Part::Buffer(vec![wire::encode(tensors).into()])
-}
 
 /// Refuses files of `bytes` in all that are too large to read, by their kind if `head`, the first one's start, tells it.
 pub fn admit(bytes: u64, head: &[u8]) -> Result<(), Failure> {
@@ -80,14 +66,23 @@ pub struct Builder {
     calibration: Option<Rc<CalibrationData>>,
     probing: Option<Probing>,
     memory_bytes: fn() -> u64,
-    second: Rc<dyn SecondEngine>,
+    fallback: Rc<dyn FallbackEngine>,
 }
 
 impl Builder {
     /// `memory_bytes` tells how much memory the builder has taken so far.
-    pub fn new(memory_bytes: fn() -> u64, second: Rc<dyn SecondEngine>) -> Self {
-        let (parsed, source, whole, modules, builds, calibration, probing) = Default::default();
-        Self { parsed, source, whole, modules, builds, calibration, probing, memory_bytes, second }
+    pub fn new(memory_bytes: fn() -> u64, fallback: Rc<dyn FallbackEngine>) -> Self {
+        Self {
+            parsed: None,
+            source: None,
+            whole: None,
+            modules: HashMap::new(),
+            builds: Vec::new(),
+            calibration: None,
+            probing: None,
+            memory_bytes,
+            fallback,
+        }
     }
 
     /// The size of the model that is waiting for its external data.
@@ -108,7 +103,7 @@ impl Builder {
             (Some(path), _) => needed(self.modules.get(path).cloned())?,
             (None, Some(whole)) => Ok(whole.clone()),
             (None, None) => {
-                let unbound = Subject::unbound(needed(self.source.as_ref())?, &self.second);
+                let unbound = Subject::unbound(needed(self.source.as_ref())?, &self.fallback);
                 needed(unbound.spec(target).binding.is_none().then(|| unbound.into()))
             }
         }
@@ -162,8 +157,8 @@ impl BuilderCalls for Builder {
         calls::InspectNpz(ports): calls::InspectNpz,
         mut parts: Vec<Bytes>,
     ) -> Answer<NpzContents> {
-        let brought = data::inputs::fit(read_npz(&needed(parts.pop())?)?, &ports).map_err(Failure::refused)?;
-        Ok(NpzContents { shapes: brought.shapes(), unused: brought.unused }.into())
+        let supplied = data::inputs::fit(read_npz(&needed(parts.pop())?)?, &ports).map_err(Failure::refused)?;
+        Ok(NpzContents { shapes: supplied.shapes(), unused: supplied.unused }.into())
     }
 
     async fn unpack(&mut self, calls::Unpack(paths): calls::Unpack, parts: Vec<Bytes>) -> Answer<()> {
@@ -173,8 +168,9 @@ impl BuilderCalls for Builder {
     async fn bind(&mut self, bind: calls::Bind, mut parts: Vec<Bytes>) -> Answer<Bound> {
         let arrays =
             parts.pop().map(|part| if bind.is_unpacked { decoded(&part) } else { read_npz(&part) }).transpose()?;
-        (self.whole, self.modules) = Default::default();
-        let (subject, bound) = Subject::bind(needed(self.source.as_ref())?, &bind, arrays, &self.second).await?;
+        self.whole = None;
+        self.modules = HashMap::new();
+        let (subject, bound) = binding::bind(needed(self.source.as_ref())?, &bind, arrays, &self.fallback).await?;
         self.whole = Some(subject.into());
         Ok(bound.into())
     }
@@ -279,7 +275,7 @@ impl BuilderCalls for Builder {
     ) -> Answer<Option<(Difference, Quality)>> {
         let outputs = npz::read(&needed(parts.pop())?).map_err(Failure::refused)?;
         let whole = needed(self.whole.as_ref())?;
-        let source = if whole.is_random().await { None } else { whole.reference_outputs().await };
+        let source = if whole.is_random().await { None } else { References::of_source(whole).outputs().await };
         let compare = |source: Tensors| {
             Ok((data::check::difference(&outputs, &source), whole.agreement(&clues, &source, &outputs)?))
         };
@@ -315,24 +311,24 @@ impl BuilderCalls for Builder {
 
     async fn name_nodes(&mut self, calls::NameNodes(id): calls::NameNodes, _: Vec<Bytes>) -> Answer<Built> {
         let calibration = self.calibration.clone();
-        let marked = self.held(id)?.marked(calibration.as_deref()).await?;
-        self.hold(marked).await
+        let tagged = instrumenting::tagged(self.held(id)?, calibration.as_deref()).await?;
+        self.hold(tagged).await
     }
 
     async fn attribute(&mut self, call: calls::Attribute, mut parts: Vec<Bytes>) -> Answer<Vec<OperatorTime>> {
         let kernels: Vec<Kernel> = needed(parts.pop().and_then(|part| serde_json::from_slice(&part).ok()))?;
-        Ok(self.held(call.build)?.attribute(&kernels, &call).await?.into())
+        Ok(instrumenting::attribute(self.held(call.build)?, &kernels, &call).await?.into())
     }
 
     async fn tap(&mut self, call: calls::Tap, _: Vec<Bytes>) -> Answer<Built> {
         let calibration = self.calibration.clone();
-        let tapped = self.held(call.build)?.tapped(&call, calibration.as_deref()).await?;
+        let tapped = instrumenting::tapped(self.held(call.build)?, &call, calibration.as_deref()).await?;
         self.hold(tapped).await
     }
 
     async fn diverge(&mut self, call: calls::Diverge, mut parts: Vec<Bytes>) -> Answer<Divergence> {
         let outputs = decoded(&needed(parts.pop())?)?;
-        Ok(self.held(call.build)?.diverge(outputs, call.limit)?.into())
+        Ok(instrumenting::diverge(self.held(call.build)?, outputs, call.limit)?.into())
     }
 
     async fn release(&mut self, calls::Release(id): calls::Release, _: Vec<Bytes>) -> Answer<()> {

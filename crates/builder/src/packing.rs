@@ -13,7 +13,7 @@ use zip::{CompressionMethod, ZipWriter};
 const SLICE_BYTES: u64 = 32 << 10;
 const SLICES: u64 = 192;
 
-/// Exact up to 6 MB. A larger file would take longer than its race, and is sampled at even steps.
+/// Exact up to 6 MB. A larger file would take longer than its comparison, and is sampled at even steps.
 pub fn gzip_bytes(chunks: &[Bytes]) -> u64 {
     let total: u64 = chunks.iter().map(|chunk| chunk.len() as u64).sum();
     let step = (total / SLICES).max(SLICE_BYTES);
@@ -26,7 +26,7 @@ pub fn gzip_bytes(chunks: &[Bytes]) -> u64 {
                 rest.split_at(((if is_sampled { SLICE_BYTES } else { step } - at % step) as usize).min(rest.len()));
             packer.write_all(if is_sampled { piece } else { &[] }).expect("memory takes any write");
             rest = after;
-            at = at + piece.len() as u64;
+            at += piece.len() as u64;
         }
     }
     let packed = packer.finish().expect("memory takes any write").len();

@@ -150,7 +150,7 @@ impl StandIn {
                         layers.push((product([channels, out]), after));
                     }
                     channels = out;
-                    stride = stride * block.stride;
+                    stride *= block.stride;
                 }
                 layers.push((product([channels, classes]), batch as f64));
                 layers

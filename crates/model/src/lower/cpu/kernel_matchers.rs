@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
 use contract::reports::Dim;
-use kernels::Recipe;
+use kernels::KernelSpec;
 use runner::plan::Kind;
 use tensor::{DType, Tensor};
 
@@ -29,16 +29,16 @@ struct Layer<'a> {
     input: &'a str,
     /// The last makes its output.
     nodes: Vec<&'a Node>,
-    recipe: Recipe,
+    spec: KernelSpec,
     codes: Bytes,
 }
 
-struct Surroundings<'a> {
+struct MatchContext<'a> {
     index: Index<'a>,
     kernel: Kernel,
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> MatchContext<'a> {
     /// None for an output of the graph, which no layer may hide.
     fn readers(&self, value: &str) -> &[&'a Node] {
         if self.index.is_output(value) { &[] } else { self.index.readers(value) }
@@ -83,23 +83,23 @@ fn spread<T: Clone>(values: Vec<T>, count: usize) -> Option<Vec<T>> {
     }
 }
 
-pub struct Tuned {
+pub struct Matched {
     pub segments: Vec<Segment>,
     /// Such as "17 depthwise convolutions".
     pub words: String,
 }
 
 /// `None` where no layer suits a kernel of ours. `model` is lowered for rten.
-pub fn tune(model: &Model) -> Option<Tuned> {
+pub fn match_layers(model: &Model) -> Option<Matched> {
     let graph = &model.graph;
     let makes_no_tensor = |node: &Node| node.op.contains("Sequence") || node.op.starts_with("Optional");
-    let around = Surroundings { index: Index::of(graph), kernel: Kernel::new(model) };
+    let context = MatchContext { index: Index::of(graph), kernel: Kernel::new(model) };
     let mut layers = HashMap::new();
     for node in &graph.nodes {
-        let layer = product::at(node, &around)
-            .or_else(|| convolution::at(node, &around, &|node| layers.contains_key(&node.id())));
+        let layer = product::at(node, &context)
+            .or_else(|| convolution::at(node, &context, &|node| layers.contains_key(&node.id())));
         // rten folds a layer of constants, once.
-        if let Some(layer) = layer.filter(|layer| around.constant(layer.input).is_none()) {
+        if let Some(layer) = layer.filter(|layer| context.constant(layer.input).is_none()) {
             layers.insert(layer.nodes.last()?.id(), layer);
         }
     }
@@ -124,24 +124,24 @@ pub fn tune(model: &Model) -> Option<Tuned> {
             continue;
         }
         for node in graph.nodes {
-            let Layer { recipe, codes, .. } = layers.get(&node.id())?;
-            let kind = match recipe {
-                Recipe::Product(_) => "int8 product",
-                Recipe::Convolution(convolution) if convolution.is_depthwise => "depthwise convolution",
-                Recipe::Convolution(_) => "narrow convolution",
+            let Layer { spec, codes, .. } = layers.get(&node.id())?;
+            let kind = match spec {
+                KernelSpec::Product(_) => "int8 product",
+                KernelSpec::Convolution(convolution) if convolution.is_depthwise => "depthwise convolution",
+                KernelSpec::Convolution(_) => "narrow convolution",
             };
             *kinds.entry(kind).or_insert(0) += 1;
             let inputs = vec![port(node.input(0))];
             let outputs = vec![port(node.output(0))];
             let alone =
                 Model { graph: Graph { nodes: vec![node], inputs, outputs, ..Graph::default() }, ..Model::default() };
-            segments.push(Segment::of(Kind::Tuned, alone, File::Other(vec![recipe.encode().into(), codes.clone()])));
+            segments.push(Segment::of(Kind::Tuned, alone, File::Other(vec![spec.encode().into(), codes.clone()])));
         }
     }
     let words = Vec::from_iter(
         kinds.iter().map(|(kind, &count)| format!("{count} {kind}{}", if count == 1 { "" } else { "s" })),
     );
-    (!words.is_empty()).then(|| Tuned { segments, words: words.join(", ") })
+    (!words.is_empty()).then(|| Matched { segments, words: words.join(", ") })
 }
 
 /// The last node of each layer becomes the whole of it, which leaves the others unread.

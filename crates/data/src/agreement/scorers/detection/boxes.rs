@@ -1,8 +1,8 @@
-//! Detectors agree by the F1 of their boxes, matched by class and overlap.
+//! Suppresses a side's repeated boxes, and matches the two sides' by class and overlap.
 
 use contract::reports::Boxes;
 
-use super::{Prediction, Score};
+use crate::agreement::score::{BoundingBox, Prediction, Score};
 
 const LEAST_OVERLAP: f32 = 0.5;
 /// A box that overlaps a better one of its class by more than this is the same find.
@@ -10,17 +10,7 @@ const SUPPRESSING_OVERLAP: f32 = 0.45;
 const MOST_CANDIDATES: usize = 3000;
 const MOST_BOXES: usize = 300;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Found {
-    pub class: usize,
-    pub score: f32,
-    /// Left, top, right and bottom, in the pixels of the model's input.
-    pub edges: [f32; 4],
-    /// Whether the other side has it too.
-    pub is_matched: bool,
-}
-
-impl Found {
+impl BoundingBox {
     /// Intersection over union, or 0 between classes.
     fn overlap(&self, other: &Self) -> f32 {
         if self.class != other.class {
@@ -35,9 +25,9 @@ impl Found {
 }
 
 /// Best first. With `suppresses`, one box for each find.
-pub fn best(mut found: Vec<Found>, suppresses: bool) -> Vec<Found> {
+pub fn best(mut found: Vec<BoundingBox>, suppresses: bool) -> Vec<BoundingBox> {
     found.sort_by(|a, b| b.score.total_cmp(&a.score));
-    let mut kept: Vec<Found> = Vec::new();
+    let mut kept: Vec<BoundingBox> = Vec::new();
     for next in found.into_iter().take(MOST_CANDIDATES) {
         let is_known = suppresses && kept.iter().any(|better| better.overlap(&next) > SUPPRESSING_OVERLAP);
         if !is_known && kept.len() < MOST_BOXES {
@@ -47,7 +37,7 @@ pub fn best(mut found: Vec<Found>, suppresses: bool) -> Vec<Found> {
     kept
 }
 
-pub fn score(mut source: Vec<Found>, mut build: Vec<Found>) -> Score {
+pub fn score(mut source: Vec<BoundingBox>, mut build: Vec<BoundingBox>) -> Score {
     for wanted in &mut source {
         let free = build.iter_mut().filter(|given| !given.is_matched).map(|given| (wanted.overlap(given), given));
         if let Some((_, given)) =
