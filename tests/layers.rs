@@ -96,3 +96,27 @@ fn no_modules_of_a_crate_import_each_other_in_a_circle() {
         assert_no_circle(imports);
     }
 }
+
+/// Each crate's modules, in the one direction in which they may import.
+const LAYERED: [(&str, &[&str]); 2] = [
+    ("crates/contract/src", &["format", "settings", "reports", "protocol"]),
+    ("crates/lab/src", &["host", "source", "parts", "workload", "trial", "analysis", "job", "outcome", "artifact"]),
+];
+
+#[test]
+fn the_folders_of_contract_and_lab_import_only_those_before_them() {
+    for (folder, layers) in LAYERED {
+        let layer = |name: &str| layers.iter().position(|layer| *layer == name);
+        for path in sources(Path::new(folder)).into_iter().filter(|path| !path.ends_with("lib.rs")) {
+            let inner = path.strip_prefix(folder).unwrap();
+            let own = layer(words(inner.to_str().unwrap()).next().unwrap())
+                .unwrap_or_else(|| panic!("{path:?} is in no layer"));
+            let text = std::fs::read_to_string(&path).unwrap();
+            let code =
+                text.split("mod tests {").next().unwrap().replace(&"super::".repeat(inner.iter().count()), "crate::");
+            for imported in code.split("crate::").skip(1).flat_map(first_names) {
+                assert!(layer(imported).is_some_and(|imported| imported <= own), "{path:?} imports {imported}");
+            }
+        }
+    }
+}

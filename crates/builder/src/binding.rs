@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use contract::protocol::builder::{Bind, Bound};
-use contract::protocol::{Failure, NoTrace};
+use contract::protocol::{Failure, NoTrace, UserError};
 use contract::reports::{AxisRole, InputPlan, Shapes, Warning, Work};
 use contract::settings::InputSettings;
 use data::inputs::{self, Trial};
@@ -19,6 +19,8 @@ use crate::subject::{Engines, Subject};
 #[derive(Debug, thiserror::Error)]
 #[error("The inputs are {0}. Lower the batch or an axis.")]
 struct LargeInputs(limits::OverLimit);
+
+impl UserError for LargeInputs {}
 
 /// Makes the inputs, and traces the source on them.
 pub async fn bind(

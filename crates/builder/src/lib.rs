@@ -29,7 +29,7 @@ use contract::protocol::builder::{
     self as calls, Bound, BuilderCalls, Built, Checked, NpzContents, Opened, ProbeScore, Target,
 };
 use contract::protocol::clues::TaskClues;
-use contract::protocol::{BuildSpec, Failure, NoTrace, UserError};
+use contract::protocol::{BuildSpec, Failure, NoTrace};
 use contract::reports::{Difference, Divergence, Layer, OperatorTime, Quality};
 use contract::settings::Task;
 use data::agreement::Case;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use call::Part;
-use contract::protocol::Failure;
+use contract::protocol::{Failure, UserError};
 use tensor::{Tensors, wire};
 
 #[derive(Debug, thiserror::Error)]
@@ -10,6 +10,8 @@ enum RequestError {
     #[error("The builder was asked for a step before the one that it needs. Load the model again.")]
     OutOfOrder,
 }
+
+impl UserError for RequestError {}
 
 pub fn needed<T>(earlier: Option<T>) -> Result<T, Failure> {
     earlier.ok_or(RequestError::OutOfOrder).map_err(Failure::refused)

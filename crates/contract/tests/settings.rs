@@ -113,7 +113,7 @@ fn a_bad_value_names_its_parameter() {
     let cases = [
         (
             "dtype=fp8",
-            "The parameter dtype cannot be \"fp8\": use one of source, fp32, fp16, bf16, int8, int8-weights, int8-static, q4, q4f16.",
+            "The parameter dtype cannot be \"fp8\": use one of source, fp32, fp16, bf16, int8-weights, int8, int8-static, q4, q4f16.",
         ),
         ("threads=0", "The parameter threads cannot be \"0\": use a whole number from 1 to 64, or auto."),
         ("iteration=5", "The parameter iteration cannot be \"5\": there is no such parameter; write iterations."),
@@ -190,4 +190,52 @@ fn a_stored_config_keeps_the_optimizer_and_the_warm_ups_that_it_ran_with() {
 fn cache_switches_and_the_model_are_never_remembered() {
     let (config, _) = Config::from_query("model=a/b&dtype=int8&rebuild=1&ignore-cache=1&run=1&dim.n=3&module=x");
     assert_eq!(config.remembered().to_query(), "dtype=int8");
+}
+
+#[test]
+fn generate_and_stream_are_spellings_of_a_benchmark() {
+    for query in
+        ["job=generate", "workload=generate", "job=benchmark&workload=generate", "job=generate&workload=stream"]
+    {
+        let (job, errors) = Job::from_query(query);
+        assert_eq!((job.kind, job.config.work.workload, errors), (JobKind::Benchmark, Workload::Generate, vec![]));
+        assert_eq!([job.to_query(), job.config.to_query()], ["job=generate", "workload=generate"]);
+    }
+    let after = |name: &str| {
+        let mut job = Job::from_query("job=stream").0;
+        job.set("job", name).map(|()| job.to_query()).unwrap()
+    };
+    assert_eq!(["benchmark", "best"].map(after), ["", "job=best&workload=stream"]);
+}
+
+/// `UPDATE_REFERENCE=1 cargo test --test settings` writes it.
+#[test]
+fn the_reference_has_the_table_of_parameters() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference.md");
+    let mut rows = Vec::from_iter(PARAMETERS);
+    rows.sort_by_key(|row| row.group);
+    let of_group = |rows: &[&Parameter]| {
+        let line = |row: &&Parameter| {
+            let default = Some(row.default_value()).filter(|value| !value.is_empty()).map(|value| format!("`{value}`"));
+            let [values, help] = [(row.values)(), row.help.into()].map(|text| text.replace('*', "\\*"));
+            format!("| `{}` | {values} | {} | {help}. |\n", row.name, default.unwrap_or_default())
+        };
+        format!(
+            "\n### {}\n\n| Parameter | Takes | Default | Meaning |\n|---|---|---|---|\n{}",
+            rows[0].group,
+            String::from_iter(rows.iter().map(line))
+        )
+    };
+    let tables = String::from_iter(rows.chunk_by(|a, b| a.group == b.group).map(of_group));
+    let lists =
+        [("These can be set by `against` and `vary`", Scope::Varied), ("These belong to one model", Scope::OfModel)];
+    let lists = String::from_iter(lists.map(|(words, scope)| format!("\n{words}: {}.\n", names_with(&[scope]))));
+    let manual = std::fs::read_to_string(path).unwrap();
+    let (before, rest) = manual.split_once("<!-- parameters -->\n").unwrap();
+    let (written, after) = rest.split_once("\n<!-- end -->").unwrap();
+    if std::env::var("UPDATE_REFERENCE").is_ok() {
+        return std::fs::write(path, format!("{before}<!-- parameters -->\n{tables}{lists}\n<!-- end -->{after}"))
+            .unwrap();
+    }
+    assert_eq!(written, tables + &lists);
 }

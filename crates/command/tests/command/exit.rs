@@ -1,7 +1,8 @@
 use command::{Answer, Printed};
+use contract::protocol::Failure;
 use contract::protocol::command::JobResult;
 use contract::reports::{
-    Cell, CheckStatus, Data, Margin, Outcome, Purpose, Quality, Report, State, Sweep, WRONG_OUTPUTS, Warning,
+    Cell, CheckStatus, Data, Margin, Outcome, Purpose, Quality, Remedy, Report, State, Sweep, WRONG_OUTPUTS, Warning,
 };
 use contract::settings::{Device, Runtime};
 use stats::{Comparison, Latency, Verdict};
@@ -115,4 +116,23 @@ fn a_file_has_the_format_of_its_ending_and_a_lost_device_leaves_the_others() {
         (vec![report(1.0).into()], true, other)
     );
     assert!(csv.starts_with("\u{feff}model,") && markdown.contains("| device | cores | adapter | browser |"));
+}
+
+#[test]
+fn a_remedy_is_worded_for_a_terminal() {
+    let failure = Failure::Refused("The repo was not found.".into(), Some(Remedy::IdOrToken));
+    assert!(failure.to_string().ends_with("or enter an access token."));
+    let printed = read("perf a").unwrap().conclude(vec![Answer { from: None, result: failure.into() }]);
+    assert_eq!(
+        (printed.code, printed.stderr.as_str()),
+        (2, "Error: The repo was not found. Check the id's spelling, or set HF_TOKEN.\n")
+    );
+}
+
+#[test]
+fn an_artifact_that_cannot_be_made_is_an_error_beside_the_outcome() {
+    let result = JobResult::Done(Outcome::from(report(1.0)).to_json(), Some("It needs a config.".into()));
+    let printed = read("perf a --save out/").unwrap().conclude(vec![Answer { from: None, result }]);
+    assert!(printed.code == 2 && !printed.saves && !printed.stdout.is_empty());
+    assert!(printed.stderr.contains("out/ was not written. It needs a config."));
 }

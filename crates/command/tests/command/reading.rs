@@ -63,6 +63,8 @@ fn what_cannot_take_effect_says_why() {
         ("compare a b --max-slowdown 0.05", "write a percentage"),
         ("compare a b --module x", "--module cannot take effect"),
         ("compare a b --save c", "no winner"),
+        ("perf a --save-as kit", "Add --save"),
+        ("best a --save b --save-as kit --runtime onnxruntime", "for the other runtime"),
         ("compare a b --job best", "the job is compare already"),
         ("compare a.json b.json --max-slowdown 5%", "saved runs were not interleaved"),
         ("sweep a --min-agreement 0.9", "it needs onnx-workbench best"),
@@ -79,4 +81,18 @@ fn what_cannot_take_effect_says_why() {
     }
     let help = read("perf --help").unwrap_err();
     assert!(help.code == 0 && help.stdout.contains("--dim.NAME"));
+}
+
+#[test]
+fn what_is_saved_follows_from_the_path_and_is_of_the_runtime_that_it_is_for() {
+    let saved = |line: &str| {
+        let request = resolved(line).unwrap().request;
+        let save = request.save.unwrap();
+        format!("{} {:?} {} {}", save.artifact, save.runtime, save.is_folder, request.query.replace("model=a%2Fb", ""))
+    };
+    assert_eq!(saved("best a/b --save c.onnx"), "model None false job=best&");
+    assert_eq!(saved("best a/b --save c/"), "transformers Some(Onnxruntime) true job=best&");
+    assert_eq!(saved("best a/b --save c/ --runtime rust"), "transformers Some(Rust) true job=best&");
+    assert_eq!(saved("perf a/b --save c.js --save-as snippet"), "snippet Some(Onnxruntime) false &runtime=onnxruntime");
+    assert_eq!(saved("generate a/b --save c --save-as TRACE"), "trace None false job=generate&&operators=1");
 }

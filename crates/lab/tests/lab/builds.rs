@@ -68,7 +68,7 @@ fn keep_leaves_modules_exact_and_one_that_names_nothing_is_refused() {
 fn int8_static_says_what_to_bring_is_judged_on_what_did_not_calibrate_it_and_is_cached_by_its_examples() {
     let query = "dtype=int8-static&image-size=32x32";
     let resnet = dropped(&["zoo/resnet/model.onnx"]);
-    resnet.assert_refuses(query, "calibrated on your examples, and there are none. Drop");
+    resnet.assert_refuses(query, "there are none");
     let calibrated = resnet.with(files(&[COLOURS]));
     let [first, again] = [(); 2].map(|()| calibrated.report(query));
     let quality = first.quality.unwrap();

@@ -95,7 +95,8 @@ fn what_cannot_work_says_so() {
         ("workloads/chat", "max-new-tokens=300", "pass the 256 positions"),
         ("workloads/chat", "part.encoder.dtype=fp16", "no part \"encoder\". Use one of: decoder"),
         ("workloads/chat", "batch=2", "one text at a time"),
-        ("workloads/chat", "operators=1", "operators are timed in one inference"),
+        ("workloads/t5", "module=nowhere", "nothing in this model matches"),
+        ("workloads/chat", "dtype=int8-static", "there are none"),
     ];
     for (path, query, words) in cases {
         dropped(&[path]).assert_refuses(&format!("{GENERATE}&{query}"), words);

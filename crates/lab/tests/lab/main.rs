@@ -2,6 +2,7 @@
 //! real files of `tests/fixtures`.
 
 mod agreement;
+mod artifacts;
 mod benchmark;
 mod budgets;
 mod builds;
@@ -19,7 +20,9 @@ mod preload;
 mod search;
 mod simulation;
 mod snapshots;
+mod steps;
 mod streams;
 mod subjects;
 mod sweeps;
 mod tracing;
+mod workload_builds;

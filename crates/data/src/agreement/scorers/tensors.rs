@@ -19,7 +19,7 @@ const VALUES_SHOWN: usize = 6;
 
 pub const SCORER: Scorer = Scorer {
     words: &[],
-    needs: "a map of classes or of their scores",
+    needs: "an output that is a tensor",
     select: |candidates| (!candidates.outputs.is_empty()).then(|| of_all(candidates.outputs)),
     weighting: Weighting::Continuous,
     plays_sound: true,
