@@ -3,7 +3,7 @@
 import { gzipSync } from "node:zlib";
 import { dropToReport, median, openLab } from "./support/lab.mjs";
 
-const RUN = "run=1&device=cpu&threads=2&runtime=onnxruntime";
+const RUN = "run=1&device=cpu&threads=2&runtime=onnxruntime&warmup=3";
 const ROUNDS = 5;
 
 /** A browser that has just been launched is busy for a while. */

@@ -111,7 +111,7 @@ impl Subject {
         let settings = [
             ("module", config.module.is_some()),
             ("operators", config.operators),
-            ("warmup", ![usual.warmup, Warmup::Auto].contains(&config.warmup)),
+            ("warmup", config.warmup != Warmup::Auto),
             ("iterations", config.iterations.is_some() || config.until_stable.is_some()),
             ("workload", config.work != usual.work),
             ("duration", config.duration.is_some()),

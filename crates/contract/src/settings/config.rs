@@ -82,19 +82,14 @@ impl EngineOptimize {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Warmup {
     /// Until the browser's compiler has settled.
+    #[default]
     Auto,
     #[serde(untagged)]
     Runs(usize),
-}
-
-impl Default for Warmup {
-    fn default() -> Self {
-        Self::Runs(3)
-    }
 }
 
 impl Warmup {
