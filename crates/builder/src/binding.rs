@@ -55,7 +55,7 @@ async fn choose(
     arrays: Option<Tensors>,
     engines: &Engines,
 ) -> Result<(Subject, InputPlan, Vec<Warning>), Failure> {
-    let ports = &contract::reports::hints::added(&source.summary.inputs, hints);
+    let ports = &data::hints::added(&source.summary.inputs, hints);
     let supplied =
         arrays.map(|arrays| inputs::fit(arrays, ports)).transpose().map_err(Failure::refused)?.unwrap_or_default();
     let attempt = |trial: Option<Trial>| {

@@ -249,10 +249,9 @@ impl BuilderCalls for Builder {
 
     async fn translate(&mut self, translate: calls::Translate, mut parts: Vec<Bytes>) -> Answer<()> {
         let tensors = decoded(&needed(parts.pop())?)?;
-        let translated = match translate {
-            calls::Translate::Feeds(id) => self.held(id)?.engine_feeds(&tensors)?,
-            calls::Translate::Outputs(id) => self.held(id)?.as_declared(tensors).await?,
-        };
+        let build = self.held(translate.build)?;
+        let translated =
+            if translate.are_inputs { build.engine_feeds(&tensors)? } else { build.as_declared(tensors).await? };
         Ok(Reply::of(encoded(&translated)))
     }
 

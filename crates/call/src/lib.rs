@@ -76,11 +76,27 @@ pub enum Crash {
     Trapped(String),
 }
 
-/// Lists the calls of one kind of worker, each with its reply. It makes the enum that travels, and the trait that the
-/// worker implements, so that the compiler holds both ends to the same types.
+/// Declares the calls of one kind of worker: each one's method, its request as a struct with public fields, and its
+/// reply. It also makes the enum that travels and the trait that the worker implements, so that the compiler holds both
+/// ends to the same types.
 #[macro_export]
 macro_rules! calls {
-    (enum $request:ident, trait $worker:ident, error $error:ty; $($method:ident($call:ident) -> $reply:ty;)*) => {
+    (@struct $(#[$meta:meta])* $call:ident $(($($type:ty),*))?) => {
+        #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+        $(#[$meta])*
+        pub struct $call $(($(pub $type),*))?;
+    };
+    (@struct $(#[$meta:meta])* $call:ident { $($(#[$field_meta:meta])* $field:ident: $type:ty),* $(,)? }) => {
+        #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+        $(#[$meta])*
+        pub struct $call { $($(#[$field_meta])* pub $field: $type),* }
+    };
+    (
+        enum $request:ident, trait $worker:ident, error $error:ty;
+        $($(#[$meta:meta])* fn $method:ident($call:ident $($fields:tt)?) -> $reply:ty;)*
+    ) => {
+        $($crate::calls!(@struct $(#[$meta])* $call $($fields)?);)*
+
         #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
         pub enum $request {
             $($call($call),)*

@@ -2,11 +2,11 @@
 
 use contract::LARGEST_MODEL_BYTES;
 use contract::format::{bytes, count, file_name, first_few};
+use contract::protocol::UserError;
 use contract::protocol::command::{JobRequest, NamedModel, ServedFile};
-use contract::protocol::{UserError, companions};
 use contract::settings::{Job, JobKind, Workload, to_query};
-use data::files;
 use data::workloads::parts;
+use data::{companions, files};
 use hub::{DEFAULT_HUB, Hub, Location, LocationError};
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,6 @@ mod build_spec;
 pub mod builder;
 pub mod clues;
 pub mod command;
-pub mod companions;
 pub mod diagram;
 pub mod evaluator;
 mod failure;

@@ -2,7 +2,6 @@
 
 pub mod cache;
 mod check;
-pub mod hints;
 mod inputs;
 mod modules;
 mod operators;

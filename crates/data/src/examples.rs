@@ -1,8 +1,9 @@
 //! Tells the examples among a user's files by their paths, and sorts them into one set.
 
+use crate::companions;
 use contract::format::{count, file_name};
+use contract::protocol::UserError;
 use contract::protocol::evaluator::{Item, MOST_EXAMPLES};
-use contract::protocol::{UserError, companions};
 use contract::reports::{Data, Port, Remedy};
 use contract::settings::Modality;
 use indexmap::{IndexMap, IndexSet};

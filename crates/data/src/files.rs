@@ -1,7 +1,8 @@
 //! Sorts out the files of one drop by their paths.
 
+use crate::companions;
 use contract::format::file_name;
-use contract::protocol::{UserError, companions};
+use contract::protocol::UserError;
 use contract::reports::Remedy;
 
 use crate::examples;

@@ -2,7 +2,10 @@
 
 pub mod agreement;
 pub mod check;
+pub mod clues;
+pub mod companions;
 pub mod examples;
 pub mod files;
+pub mod hints;
 pub mod inputs;
 pub mod workloads;

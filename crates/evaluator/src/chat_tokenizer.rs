@@ -1,6 +1,6 @@
 //! A generating model's words: its chat template, its tokenizer, and the tokens that begin and end a text.
 
-use contract::protocol::evaluator::{Encode, GenerationConfig};
+use contract::protocol::evaluator::{GenerationConfig, Prompt};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, ErrorKind, context};
 use serde_json::Value;
@@ -81,13 +81,13 @@ impl ChatTokenizer {
         jinja.render_str(self.template().unwrap_or_default(), values)
     }
 
-    pub fn encode(&self, encode: Encode) -> Result<Vec<i64>, ExampleError> {
-        let (text, adds_specials) = match encode {
-            Encode::Chat(text) => {
+    pub fn encode(&self, prompt: Prompt) -> Result<Vec<i64>, ExampleError> {
+        let (text, adds_specials) = match prompt {
+            Prompt::Chat(text) => {
                 (self.in_chat(text).map_err(|error| ExampleError::Template(shortened(&error.to_string())))?, false)
             }
-            Encode::Plain(text) => (text, true),
-            Encode::Bare(text) => (text, false),
+            Prompt::Plain(text) => (text, true),
+            Prompt::Bare(text) => (text, false),
         };
         let options =
             EncodeOptions::default().with_add_special_tokens(adds_specials).without_padding().without_truncation();

@@ -1,7 +1,7 @@
 //! What the files beside a model, and its metadata, say of its data.
 
-use contract::protocol::clues;
-use contract::protocol::companions::Kind;
+use data::clues;
+use data::companions::Kind;
 use data::workloads::sound::USUAL_OUTPUT_RATE;
 use serde_json::Value;
 

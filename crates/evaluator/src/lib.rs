@@ -167,8 +167,8 @@ impl EvaluatorCalls<Content> for Evaluator {
             .into())
     }
 
-    async fn encode(&mut self, encode: calls::Encode, _: Vec<Content>) -> Answer<Vec<i64>> {
-        Ok(self.chat_tokenizer.as_ref().ok_or(ExampleError::OutOfOrder)?.encode(encode)?.into())
+    async fn encode(&mut self, calls::Encode(prompt): calls::Encode, _: Vec<Content>) -> Answer<Vec<i64>> {
+        Ok(self.chat_tokenizer.as_ref().ok_or(ExampleError::OutOfOrder)?.encode(prompt)?.into())
     }
 
     async fn decode(&mut self, calls::Decode(tokens): calls::Decode, _: Vec<Content>) -> Answer<String> {

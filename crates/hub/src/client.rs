@@ -1,7 +1,7 @@
 //! From a location to a model's bytes: the listing, the choice of file, and every way around an outage.
 
-use contract::protocol::companions::{self, Kind};
 use contract::reports::{HubIdentity, Warning};
+use data::companions::{self, Kind};
 use url::Url;
 
 use crate::address::{DEFAULT_HUB, Hub, RELAY, Token, encode_path};

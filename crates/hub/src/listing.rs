@@ -1,9 +1,9 @@
 //! What a repo holds: its ONNX files by part and precision, and what its tags say.
 
 use contract::format::file_name;
-use contract::reports::HubIdentity;
-use contract::reports::hints::{self, Hint};
+use contract::reports::{Hint, HubIdentity};
 use contract::settings::{InputSettings, Modality};
+use data::hints;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

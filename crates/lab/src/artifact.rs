@@ -2,12 +2,13 @@
 
 mod kit;
 mod module;
+mod transformers;
 
 use contract::protocol::builder::Pack;
-use contract::protocol::companions::Kind;
 use contract::protocol::{Failure, UserError};
 use contract::reports::Report;
 use contract::settings::{Artifact, Runtime};
+use data::companions::Kind;
 use results::names::{built_model, stem};
 use results::shipping::{Layout, ShippedPart};
 use results::snippets;
@@ -112,13 +113,13 @@ pub fn export(finished: &Finished, runtime: Option<Runtime>, artifact: Artifact)
 impl Lab {
     /// By their paths in its folder. An artifact that is no folder is one file, under its name.
     pub async fn files_of(&self, export: &Export) -> Result<Vec<(String, File)>, Failure> {
-        match &export.kit {
-            Some((build, report)) => kit::files(self, build, report).await,
-            None if export.files.is_empty() => {
-                Ok(Vec::from_iter(self.lone_file(export).map(|file| (export.name.clone(), file))))
-            }
-            None => Ok(export.files.clone()),
-        }
+        let mut files = match (&export.kit, self.lone_file(export)) {
+            (Some((build, report)), _) => kit::files(self, build, report).await?,
+            (None, Some(file)) if export.files.is_empty() => vec![(export.name.clone(), file)],
+            _ => export.files.clone(),
+        };
+        transformers::inline_chat_template(self, &mut files).await;
+        Ok(files)
     }
 
     /// A folder is zipped.

@@ -42,7 +42,9 @@ pub(crate) trait Workload {
     -> Result<Answer, Failure>;
 
     /// Whether [`Workload::score`] could tell more than the parts' own checks did.
-    async fn is_scored(&self) -> Result<bool, Failure>;
+    async fn is_scored(&self) -> Result<bool, Failure> {
+        Ok(true)
+    }
 
     /// How far its answers are the source's, on all examples but those `set_aside`. `source` is `None` where the build
     /// is the source.

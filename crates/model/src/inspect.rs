@@ -6,8 +6,8 @@ mod track;
 
 use std::collections::HashSet;
 
-use contract::reports::hints::{self, Hint};
-use contract::reports::{Dim, ModelSummary, Obstacle, OperatorCount, Port};
+use contract::reports::{Dim, Hint, ModelSummary, Obstacle, OperatorCount, Port};
+use data::hints;
 use indexmap::IndexMap;
 use tensor::Tensor;
 

@@ -1,5 +1,6 @@
 //! Reading an architecture from a Transformers config.json.
 
+use crate::architectures;
 use contract::reports::simulate::{Activation, Architecture, Family, Residual};
 use serde_json::Value;
 
@@ -73,17 +74,17 @@ impl ConfigJson {
         };
         let mirrored = MIRRORED.iter().any(|(_, types)| is_among(model_type, types));
         let encoder_only = self.0["is_encoder_decoder"] == true;
-        architecture.is_sound().then_some(ParsedConfig { architecture, mirrored, encoder_only })
+        architectures::is_sound(&architecture).then_some(ParsedConfig { architecture, mirrored, encoder_only })
     }
 
     /// For a model type that is no known family, but is built of transformer layers.
     pub fn rough_parameters(&self) -> Option<u64> {
-        let rough = self.transformer(Family::VisionTransformer, None).filter(Architecture::is_sound)?;
+        let rough = self.transformer(Family::VisionTransformer, None).filter(architectures::is_sound)?;
         Some(rough.parameters())
     }
 
     fn resnet(&self) -> Option<Architecture> {
-        let mut resnet = Architecture::resnet(&self.sizes("depths")?, self.text("layer_type") != "basic");
+        let mut resnet = architectures::resnet(&self.sizes("depths")?, self.text("layer_type") != "basic");
         for ((_, first), channels) in resnet.stages.iter_mut().zip(self.sizes("hidden_sizes")?) {
             *first = Residual { channels, bottleneck: first.bottleneck.map(|_| channels / 4), ..*first };
         }
@@ -96,7 +97,7 @@ impl ConfigJson {
     fn transformer(&self, family: Family, pipeline_tag: Option<&str>) -> Option<Architecture> {
         let width = self.size("hidden_size d_model n_embd dim")?;
         let layers = self.size("encoder_layers num_hidden_layers n_layer n_layers num_layers")?;
-        let mut model = Architecture::transformer(family, layers, width);
+        let mut model = architectures::transformer(family, layers, width);
         let block = &mut model.block;
         let model_type = self.text("model_type");
 

@@ -1,5 +1,6 @@
 //! The user's correction of a guessed architecture, in a form that a link can carry: `decoder,135M,12x768`.
 
+use crate::architectures;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
@@ -18,10 +19,10 @@ pub struct Correction {
 
 impl Correction {
     pub fn apply(&self, guessed: Option<&Guess>) -> Option<Architecture> {
-        let sized = self.sized.map(|(family, parameters)| Architecture::sized(family, parameters));
+        let sized = self.sized.map(|(family, parameters)| architectures::sized(family, parameters));
         let model = sized.or_else(|| Some(guessed?.architecture.clone()))?;
         Some(match self.shape.filter(|_| model.family.is_transformer()) {
-            Some([layers, width]) => model.reshaped(layers, width),
+            Some([layers, width]) => architectures::reshaped(&model, layers, width),
             None => model,
         })
     }
@@ -31,7 +32,7 @@ impl Correction {
 pub fn corrected(guessed: Option<&Guess>, correction: Option<&str>) -> Result<Guess, PlanError> {
     let Some(correction) = correction else { return guessed.cloned().ok_or(PlanError::NoGuess) };
     let model = correction.parse::<Correction>()?.apply(guessed).ok_or(PlanError::NoGuess)?;
-    let model = Some(model).filter(Architecture::is_sound).ok_or(PlanError::Unsound)?;
+    let model = Some(model).filter(architectures::is_sound).ok_or(PlanError::Unsound)?;
     Ok(Guess { encoder_only: guessed.is_some_and(|guess| guess.encoder_only), ..entered(model) })
 }
 

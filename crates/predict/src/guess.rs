@@ -1,5 +1,6 @@
 //! Learning an architecture from the best source that could be reached.
 
+use crate::architectures;
 use contract::reports::simulate::{Architecture, Basis, Family, Guess};
 use contract::settings::Modality;
 use hub::{ModelInfo, modality_of};
@@ -39,7 +40,7 @@ pub fn learn(model_info: &ModelInfo) -> Option<Guess> {
     let encoder_only = family == Some(Family::AudioEncoder) || name.has("t5 bart");
     let sized = |parameters: u64, basis| {
         let encoder = if encoder_only { parameters / 3 } else { parameters };
-        guess_of(Architecture::sized(family.unwrap_or(Family::Other), encoder), basis, SIZE_ONLY)
+        guess_of(architectures::sized(family.unwrap_or(Family::Other), encoder), basis, SIZE_ONLY)
     };
     let agrees = |named: &Architecture, parameters: u64| {
         encoder_only || (0.7..1.4).contains(&(named.parameters() as f64 / parameters as f64))
@@ -55,7 +56,7 @@ pub fn learn(model_info: &ModelInfo) -> Option<Guess> {
             None => sized(name.parameters().filter(|_| family.is_some())?, name_basis),
         },
     };
-    guess.architecture.is_sound().then_some(Guess { encoder_only, ..guess })
+    architectures::is_sound(&guess.architecture).then_some(Guess { encoder_only, ..guess })
 }
 
 /// As its config.json says.
@@ -160,7 +161,7 @@ impl Name {
     fn architecture(&self) -> Option<Architecture> {
         let family = self.family().filter(|family| !family.is_other())?;
         if family == Family::Resnet {
-            return Architecture::standard_resnet(self.number_after("resnet")?);
+            return architectures::standard_resnet(self.number_after("resnet")?);
         }
         // The sizes that each family's first paper named, which later models kept.
         let sizes: &[(&str, usize, usize)] = match family {
@@ -197,7 +198,7 @@ impl Name {
         let distilled = self.mentions("distil") && matches!(family, Family::TextEncoder | Family::Decoder);
         let layers = self.number_after("l").or(size.map(|size| if distilled { size.1 / 2 } else { size.1 }));
         let mut model = match (layers, self.number_after("h").or(size.map(|size| size.2))) {
-            (Some(layers), Some(width)) => Architecture::transformer(family, layers, width),
+            (Some(layers), Some(width)) => architectures::transformer(family, layers, width),
             _ => return None,
         };
         if family == Family::VisionTransformer {

@@ -1,6 +1,7 @@
 //! Predicting a profile for a model that cannot be fetched: learn its architecture, plan stand-ins, and scale their
 //! times up.
 
+pub mod architectures;
 mod config_json;
 mod correction;
 mod guess;

@@ -1,6 +1,7 @@
 //! Which stand-ins to time, and how many times each counts. A piece that is too large is sliced, never narrowed:
 //! fewer examples, rows or heads at the true width.
 
+use crate::architectures;
 use contract::protocol::UserError;
 use contract::reports::Remedy;
 use contract::reports::simulate::{Architecture, Block, Family, Residual, STEM_CHANNELS, StandIn};
@@ -62,7 +63,7 @@ const EFFICIENT_ROWS: usize = 128;
 
 pub fn plan(model: &Architecture, work: Workload, budget: Budget) -> Result<Vec<Piece>, PlanError> {
     let Workload { batch, tokens, past, height, width, frames } = work;
-    if !model.is_sound() {
+    if !architectures::is_sound(&model) {
         return Err(PlanError::Unsound);
     }
     if past > LARGEST_AXIS || [batch, tokens, height, width, frames].iter().any(|n| !(1..=LARGEST_AXIS).contains(n)) {

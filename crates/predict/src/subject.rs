@@ -1,10 +1,10 @@
 //! A model that is being simulated, and the report that its stand-ins add up to.
 
 use contract::reports::cache::CacheUse;
-use contract::reports::hints::Hint;
 use contract::reports::simulate::{Guess, Simulation, StandIn};
 use contract::reports::{
-    BuildRecord, Check, HubIdentity, InputPlan, Memory, ModelIdentity, Report, Throughput, Warning, WarningKind, Work,
+    BuildRecord, Check, Hint, HubIdentity, InputPlan, Memory, ModelIdentity, Report, Throughput, Warning, WarningKind,
+    Work,
 };
 use contract::settings::{Config, Modality, Optimize, Precision, Warmup};
 use data::inputs::{self, InputError};

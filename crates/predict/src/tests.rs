@@ -1,3 +1,4 @@
+use crate::architectures;
 use contract::reports::Outcome;
 use contract::reports::simulate::*;
 use contract::settings::Config;
@@ -102,7 +103,7 @@ fn an_absurd_config_is_passed_over() {
 fn large_work_is_sliced_to_the_budget_at_its_true_width() {
     let work = Workload { batch: 16, tokens: 2048, height: 1024, width: 1024, ..Workload::default() };
     for &family in <Family as strum::VariantArray>::VARIANTS {
-        let model = Architecture::sized(family, if family == Family::Decoder { 7_000_000_000 } else { 1_000_000_000 });
+        let model = architectures::sized(family, if family == Family::Decoder { 7_000_000_000 } else { 1_000_000_000 });
         for Piece { name, stand_in, .. } in plan(&model, work, Budget::USUAL).unwrap() {
             assert!(stand_in.flops() <= 2.0 * Budget::USUAL.flops, "{family} {name}: {stand_in:?}");
             assert!(stand_in.bytes() <= 3.0 * Budget::USUAL.bytes, "{family} {name}: {stand_in:?}");
@@ -126,7 +127,7 @@ fn a_decode_step_streams_more_weights_than_a_cache_holds() {
 #[test]
 fn every_family_binds_its_usual_inputs() {
     let items = |family| {
-        let ports = summary(&Architecture::sized(family, 50_000_000)).inputs;
+        let ports = summary(&architectures::sized(family, 50_000_000)).inputs;
         let inputs = data::inputs::plan(&ports, &Default::default(), &Default::default(), None).unwrap();
         format!("{} {}", inputs.items_per_run, inputs.unit)
     };

@@ -1,9 +1,9 @@
 //! A simulated model declares the inputs that its export would, so that shapes are bound as for a real one.
 
-use contract::reports::hints::{self, Hint};
 use contract::reports::simulate::{Architecture, Family};
-use contract::reports::{Dim, InputPlan, ModelSummary, Port};
+use contract::reports::{Dim, Hint, InputPlan, ModelSummary, Port};
 use contract::settings::Modality;
+use data::hints;
 use tensor::DType;
 
 /// The sizes of one run. A family reads only those that apply to it.

@@ -1,5 +1,6 @@
 use contract::protocol::builder::Bind;
-use contract::reports::{CheckStatus, hints};
+use contract::reports::CheckStatus;
+use data::hints;
 
 use crate::support::*;
 

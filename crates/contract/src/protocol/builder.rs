@@ -5,11 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::clues::TaskClues;
 use crate::protocol::{Failure, Footprint};
-use crate::reports::hints::Hint;
 use crate::reports::simulate::StandIn;
 use crate::reports::{
-    Baseline, BuildRecord, Check, Difference, Divergence, Division, InputPlan, Layer, ModelSummary, ModuleTree, Notice,
-    OperatorTime, Port, Quality, Shapes, Work,
+    Baseline, BuildRecord, Check, Difference, Divergence, Division, Hint, InputPlan, Layer, ModelSummary, ModuleTree,
+    Notice, OperatorTime, Port, Quality, Shapes, Work,
 };
 use crate::settings::{BuildOptions, EngineKind, InputSettings, Kernels, Lowering, Reference};
 
@@ -18,52 +17,128 @@ pub const BUILDER_ROLE: &str = "builder";
 
 call::calls! {
     enum BuilderRequest, trait BuilderCalls, error Failure;
-    sha256(Sha256) -> String;
-    parse(Parse) -> Vec<String>;
-    open(Open) -> Opened;
-    open_stand_in(OpenStandIn) -> Opened;
-    inspect_npz(InspectNpz) -> NpzContents;
-    unpack(Unpack) -> ();
-    bind(Bind) -> Bound;
-    cut(Cut) -> ();
-    set_calibration_data(SetCalibrationData) -> ();
-    probe(Probe) -> Vec<Layer>;
-    probe_feeds(ProbeFeeds) -> ();
-    score_probe(ScoreProbe) -> ProbeScore;
-    key(Key) -> String;
-    build(Build) -> Built;
-    rebind(Rebind) -> Built;
-    take(Take) -> ();
-    gzip(Gzip) -> u64;
-    pack(Pack) -> ();
-    translate(Translate) -> ();
-    run_reference(RunReference) -> ();
-    check_outputs(CheckOutputs) -> Checked;
-    against_source(AgainstSource) -> Option<(Difference, Quality)>;
-    compare_tensors(CompareTensors) -> Checked;
-    archive(Archive) -> ();
-    outline(WriteOutline) -> ();
-    name_nodes(NameNodes) -> Built;
-    attribute(Attribute) -> Vec<OperatorTime>;
-    tap(Tap) -> Built;
-    diverge(Diverge) -> Divergence;
-    release(Release) -> ();
+
+    /// \[a file\] → its SHA-256 in hex.
+    fn sha256(Sha256) -> String;
+
+    /// \[a model\] → the locations of its external data, relative to its folder.
+    fn parse(Parse) -> Vec<String>;
+
+    /// \[a file for each of those locations\]
+    fn open(Open) -> Opened;
+
+    fn open_stand_in(OpenStandIn(StandIn)) -> Opened;
+
+    /// \[an `.npz` for these inputs\]. It needs no open model.
+    fn inspect_npz(InspectNpz(Vec<Port>)) -> NpzContents;
+
+    /// \[`.npz`, `.npy` or `.pb` files, which have these paths\] → \[their tensors\]. It needs no open model.
+    fn unpack(Unpack(Vec<String>)) -> ();
+
+    /// \[the user's arrays, if any\]. Earlier builds keep the inputs that they were made with.
+    fn bind(Bind {
+        settings: InputSettings,
+        /// From the config files beside the model.
+        #[serde(default)]
+        hints: Vec<Hint>,
+        /// Whether the arrays are in `tensor::wire`'s form, and no `.npz`.
+        #[serde(default)]
+        is_unpacked: bool,
+        /// How the last builder ended when it ran this model on rten. This one then runs nothing on rten.
+        trace_crash: Option<Crash>,
+    }) -> Bound;
+
+    /// Traces the activations at these modules' edges.
+    fn cut(Cut(Vec<String>)) -> ();
+
+    /// \[every input, for each example that builds are to be calibrated on, and their layers measured on\]
+    fn set_calibration_data(SetCalibrationData) -> ();
+
+    /// → its layers, and \[that build for ONNX Runtime, with a switch for each layer after one for all else\].
+    fn probe(Probe { export: BuildOptions, clues: TaskClues }) -> Vec<Layer>;
+
+    /// → \[the inputs of the last [`Probe`]\]. What is switched on is quantised.
+    fn probe_feeds(ProbeFeeds { example: usize, switches: Vec<bool> }) -> ();
+
+    /// \[what it gave for that example\]. The first time, every switch was off.
+    fn score_probe(ScoreProbe(usize)) -> ProbeScore;
+
+    /// → the cache key.
+    fn key(Key(Target)) -> String;
+
+    /// \[the cached artifact, if any\]
+    fn build(Build { target: Target }) -> Built;
+
+    /// Gives a build that was made before the [`Bind`] its inputs.
+    fn rebind(Rebind(usize)) -> Built;
+
+    /// → \[that file of that build\]
+    fn take(Take(usize, BuildFile)) -> ();
+
+    /// → the size of that build's standard file, gzipped.
+    fn gzip(Gzip(usize)) -> u64;
+
+    /// \[files\] → \[a zip that holds them at these paths\]. It needs no open model.
+    fn pack(Pack(Vec<String>)) -> ();
+
+    /// \[tensors\] → \[the same for the other side\], for that build.
+    fn translate(Translate {
+        build: usize,
+        /// Whether they are the model's inputs, and else its engine's outputs.
+        are_inputs: bool,
+    }) -> ();
+
+    /// Runs that build's first reference, which a [`CheckOutputs`] then need not wait for.
+    fn run_reference(RunReference(usize)) -> ();
+
+    /// \[what an engine gave for that build, and the first time what it gave for its twin, if it has one\]
+    #[derive(Default)]
+    #[serde(default)]
+    fn check_outputs(CheckOutputs {
+        build: usize,
+        /// Whether the engine ran on the CPU with its optimizer off, as a reference does.
+        is_plain: bool,
+        reference: Reference,
+        /// Given where the agreement on these inputs is wanted too.
+        clues: Option<TaskClues>,
+    }) -> Checked;
+
+    /// \[the outputs.npz of another model\] → how far they are from the bound source's, if that can be known.
+    fn against_source(AgainstSource(TaskClues)) -> Option<(Difference, Quality)>;
+
+    /// \[the tensors that are right, and then others\]. It needs no open model.
+    fn compare_tensors(CompareTensors { tolerance: f64 }) -> Checked;
+
+    /// \[tensors\] → \[an `.npz`\]
+    fn archive(Archive) -> ();
+
+    /// → \[the source's [`crate::protocol::diagram::Outline`] as JSON\], with shapes after a [`Bind`].
+    fn outline(WriteOutline) -> ();
+
+    /// → that build again, with names by which an engine's kernels lead back to the source.
+    fn name_nodes(NameNodes(usize)) -> Built;
+
+    /// \[what a runner recorded of a build from [`NameNodes`]\]
+    fn attribute(Attribute {
+        build: usize,
+        clock_step_ms: f64,
+        /// Whether fp16 values were held in fp16.
+        keeps_fp16: bool,
+    }) -> Vec<OperatorTime>;
+
+    /// → that build again, with its inner values as outputs.
+    fn tap(Tap {
+        build: usize,
+        against: Baseline,
+        /// The engine that its check was against.
+        reference: Option<EngineKind>,
+    }) -> Built;
+
+    /// \[what an engine gave for a build from [`Tap`]\]
+    fn diverge(Diverge { build: usize, limit: f64 }) -> Divergence;
+
+    fn release(Release(usize)) -> ();
 }
-
-/// \[a file\] → its SHA-256 in hex.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Sha256;
-
-/// \[a model\] → the locations of its external data, relative to its folder.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Parse;
-
-/// \[a file for each of those locations\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Open;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct OpenStandIn(pub StandIn);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Opened {
@@ -75,33 +150,11 @@ pub struct Opened {
     pub metadata: Vec<(String, String)>,
 }
 
-/// \[an `.npz` for these inputs\]. It needs no open model.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct InspectNpz(pub Vec<Port>);
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NpzContents {
     pub shapes: Shapes,
     /// The arrays that are no input.
     pub unused: Vec<String>,
-}
-
-/// \[`.npz`, `.npy` or `.pb` files, which have these paths\] → \[their tensors\]. It needs no open model.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Unpack(pub Vec<String>);
-
-/// \[the user's arrays, if any\]. Earlier builds keep the inputs that they were made with.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Bind {
-    pub settings: InputSettings,
-    /// From the config files beside the model.
-    #[serde(default)]
-    pub hints: Vec<Hint>,
-    /// Whether the arrays are in `tensor::wire`'s form, and no `.npz`.
-    #[serde(default)]
-    pub is_unpacked: bool,
-    /// How the last builder ended when it ran this model on rten. This one then runs nothing on rten.
-    pub trace_crash: Option<Crash>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -113,32 +166,6 @@ pub struct Bound {
     pub tree: ModuleTree,
     pub warnings: Vec<Notice>,
 }
-
-/// Traces the activations at these modules' edges.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Cut(pub Vec<String>);
-
-/// \[every input, for each example that builds are to be calibrated on, and their layers measured on\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SetCalibrationData;
-
-/// → its layers, and \[that build for ONNX Runtime, with a switch for each layer after one for all else\].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Probe {
-    pub export: BuildOptions,
-    pub clues: TaskClues,
-}
-
-/// → \[the inputs of the last [`Probe`]\]. What is switched on is quantised.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ProbeFeeds {
-    pub example: usize,
-    pub switches: Vec<bool>,
-}
-
-/// \[what it gave for that example\]. The first time, every switch was off.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ScoreProbe(pub usize);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProbeScore {
@@ -179,16 +206,6 @@ impl Target {
     }
 }
 
-/// → the cache key.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Key(pub Target);
-
-/// \[the cached artifact, if any\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Build {
-    pub target: Target,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Built {
     pub id: usize,
@@ -221,14 +238,6 @@ pub struct Layout {
     pub division: Option<Division>,
 }
 
-/// Gives a build that was made before the [`Bind`] its inputs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Rebind(pub usize);
-
-/// → \[that file of that build\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Take(pub usize, pub BuildFile);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BuildFile {
     /// As the engine loads it.
@@ -253,37 +262,6 @@ pub enum BuildFile {
     Outputs,
 }
 
-/// → the size of that build's standard file, gzipped.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Gzip(pub usize);
-
-/// \[files\] → \[a zip that holds them at these paths\]. It needs no open model.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pack(pub Vec<String>);
-
-/// \[tensors\] → \[the same for the other side\], for that build.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Translate {
-    Feeds(usize),
-    Outputs(usize),
-}
-
-/// Runs that build's first reference, which a [`CheckOutputs`] then need not wait for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RunReference(pub usize);
-
-/// \[what an engine gave for that build, and the first time what it gave for its twin, if it has one\]
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CheckOutputs {
-    pub build: usize,
-    /// Whether the engine ran on the CPU with its optimizer off, as a reference does.
-    pub is_plain: bool,
-    pub reference: Reference,
-    /// Given where the agreement on these inputs is wanted too.
-    pub clues: Option<TaskClues>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checked {
     pub check: Check,
@@ -292,53 +270,3 @@ pub struct Checked {
     /// The length of the output that is a sound, if one is.
     pub sound_samples: Option<usize>,
 }
-
-/// \[the tensors that are right, and then others\]. It needs no open model.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CompareTensors {
-    pub tolerance: f64,
-}
-
-/// \[tensors\] → \[an `.npz`\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Archive;
-
-/// \[the outputs.npz of another model\] → how far they are from the bound source's, if that can be known.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AgainstSource(pub TaskClues);
-
-/// → \[the source's [`crate::protocol::diagram::Outline`] as JSON\], with shapes after a [`Bind`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WriteOutline;
-
-/// → that build again, with names by which an engine's kernels lead back to the source.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct NameNodes(pub usize);
-
-/// \[what a runner recorded of a build from [`NameNodes`]\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Attribute {
-    pub build: usize,
-    pub clock_step_ms: f64,
-    /// Whether fp16 values were held in fp16.
-    pub keeps_fp16: bool,
-}
-
-/// → that build again, with its inner values as outputs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Tap {
-    pub build: usize,
-    pub against: Baseline,
-    /// The engine that its check was against.
-    pub reference: Option<EngineKind>,
-}
-
-/// \[what an engine gave for a build from [`Tap`]\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Diverge {
-    pub build: usize,
-    pub limit: f64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Release(pub usize);

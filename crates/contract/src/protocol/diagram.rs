@@ -11,38 +11,27 @@ pub const DIAGRAM_ROLE: &str = "diagram";
 
 call::calls! {
     enum DiagramRequest, trait DiagramCalls, error Failure;
-    take_outline(TakeOutline) -> ();
-    overlay(Overlay) -> ();
-    lay_out(LayOut) -> Scene;
-    describe(Describe) -> Details;
-    find(Find) -> Found;
+
+    /// \[an [`Outline`] as JSON\]
+    fn take_outline(TakeOutline) -> ();
+
+    /// What was measured of its nodes.
+    #[derive(Default)]
+    fn overlay(Overlay { operators: Vec<OperatorTime>, errors: Vec<ErrorPoint> }) -> ();
+
+    #[derive(Default, PartialEq)]
+    fn lay_out(LayOut {
+        /// `None` for those that are open at first.
+        open: Option<Vec<Key>>,
+        /// The groups around it are opened too.
+        reveal: Option<Key>,
+    }) -> Scene;
+
+    fn describe(Describe(Key)) -> Details;
+
+    /// Part of a node's or a module's name, a class, or an operator.
+    fn find(Find(String)) -> Found;
 }
-
-/// \[an [`Outline`] as JSON\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TakeOutline;
-
-/// What was measured of its nodes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Overlay {
-    pub operators: Vec<OperatorTime>,
-    pub errors: Vec<ErrorPoint>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct LayOut {
-    /// `None` for those that are open at first.
-    pub open: Option<Vec<Key>>,
-    /// The groups around it are opened too.
-    pub reveal: Option<Key>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Describe(pub Key);
-
-/// Part of a node's or a module's name, a class, or an operator.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Find(pub String);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Found {

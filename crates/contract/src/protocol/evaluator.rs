@@ -23,38 +23,71 @@ pub const LONGEST_STREAM_SECONDS: usize = 600;
 
 call::calls! {
     enum EvaluatorRequest, trait EvaluatorCalls, error Failure;
-    load_dataset(LoadDataset) -> DatasetInfo;
-    load_example(LoadExample) -> ();
-    timed(Timed) -> Option<Shapes>;
-    start_evaluation(StartEvaluation) -> Vec<usize>;
-    feeds(Feeds) -> ();
-    calibration_feeds(CalibrationFeeds) -> ();
-    score_example(ScoreExample) -> ();
-    leave_out(LeaveOut) -> ();
-    finish_evaluation(FinishEvaluation) -> EvaluationResult;
-    sound(Sound) -> ();
-    line(Line) -> Option<String>;
-    wave(Wave) -> usize;
-    load_tokenizer(LoadTokenizer) -> GenerationConfig;
-    encode(Encode) -> Vec<i64>;
-    decode(Decode) -> String;
-}
 
-/// \[each of the `companions`, and then each of the `texts`\]
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct LoadDataset {
-    pub data: Data,
-    pub inputs: Vec<Port>,
-    pub outputs: Vec<Port>,
-    pub metadata: Vec<(String, String)>,
-    pub clues: TaskClues,
-    pub settings: ExampleSettings,
-    /// The paths of the model's own files, those that know best first.
-    pub companions: Vec<String>,
-    /// The paths of files of text: the examples, or the labels of the `items`.
-    pub texts: Vec<String>,
-    /// The examples that are not text.
-    pub items: Vec<Item>,
+    /// \[each of the `companions`, and then each of the `texts`\]
+    #[derive(Default)]
+    fn load_dataset(LoadDataset {
+        data: Data,
+        inputs: Vec<Port>,
+        outputs: Vec<Port>,
+        metadata: Vec<(String, String)>,
+        clues: TaskClues,
+        settings: ExampleSettings,
+        /// The paths of the model's own files, those that know best first.
+        companions: Vec<String>,
+        /// The paths of files of text: the examples, or the labels of the `items`.
+        texts: Vec<String>,
+        /// The examples that are not text.
+        items: Vec<Item>,
+    }) -> DatasetInfo;
+
+    /// \[an image's file, each channel of a sound as `f32`, or tensors\]. It is held until it is timed, scored or left out.
+    fn load_example(LoadExample(usize)) -> ();
+
+    /// → \[that example's tensors, at the sizes that the user set\]. There are none for a step after a filled cache.
+    fn timed(Timed(usize, InputSettings)) -> Option<Shapes>;
+
+    /// Starts the judging of one build. → the examples for which the source's outputs are remembered.
+    #[derive(Default)]
+    fn start_evaluation(StartEvaluation {
+        settings: InputSettings,
+        /// Where the source or the build runs at these sizes only.
+        bound: Option<InputPlan>,
+        /// The examples that the build was tuned on. Of a lone one, that is every other row.
+        set_aside: Vec<usize>,
+        /// Tells one loaded source from another, where its outputs are worth remembering for the next build.
+        source: Option<usize>,
+    }) -> Vec<usize>;
+
+    /// → \[every input of the model, for that example\]
+    fn feeds(Feeds(usize)) -> ();
+
+    /// As [`Feeds`], for tuning a build.
+    fn calibration_feeds(CalibrationFeeds(usize)) -> ();
+
+    /// \[the source's outputs, unless they are remembered, and then the build's, unless it failed or is the source\]
+    fn score_example(ScoreExample { example: usize, build_failure: Option<String> }) -> ();
+
+    /// With the reason.
+    fn leave_out(LeaveOut(usize, String)) -> ();
+
+    fn finish_evaluation(FinishEvaluation) -> EvaluationResult;
+
+    /// → \[as a WAV file, one side's answer in that entry of the last review\]
+    fn sound(Sound { entry: usize, side: usize }) -> ();
+
+    /// → that example, if it is text.
+    fn line(Line(usize)) -> Option<String>;
+
+    /// → its length, and \[that sound in mono, as a stream is given it\].
+    fn wave(Wave(usize)) -> usize;
+
+    /// \[a generating model's companions, which have these paths\]. It needs no [`LoadDataset`].
+    fn load_tokenizer(LoadTokenizer(Vec<String>)) -> GenerationConfig;
+
+    fn encode(Encode(Prompt)) -> Vec<i64>;
+
+    fn decode(Decode(Vec<i64>)) -> String;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -85,72 +118,11 @@ pub struct DatasetInfo {
     pub fills_every_input: bool,
 }
 
-/// \[an image's file, each channel of a sound as `f32`, or tensors\]. It is held until it is timed, scored or left out.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LoadExample(pub usize);
-
-/// → \[that example's tensors, at the sizes that the user set\]. There are none for a step after a filled cache.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Timed(pub usize, pub InputSettings);
-
-/// Starts the judging of one build. → the examples for which the source's outputs are remembered.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct StartEvaluation {
-    pub settings: InputSettings,
-    /// Where the source or the build runs at these sizes only.
-    pub bound: Option<InputPlan>,
-    /// The examples that the build was tuned on. Of a lone one, that is every other row.
-    pub set_aside: Vec<usize>,
-    /// Tells one loaded source from another, where its outputs are worth remembering for the next build.
-    pub source: Option<usize>,
-}
-
-/// → \[every input of the model, for that example\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Feeds(pub usize);
-
-/// As [`Feeds`], for tuning a build.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CalibrationFeeds(pub usize);
-
-/// \[the source's outputs, unless they are remembered, and then the build's, unless it failed or is the source\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ScoreExample {
-    pub example: usize,
-    pub build_failure: Option<String>,
-}
-
-/// With the reason.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LeaveOut(pub usize, pub String);
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FinishEvaluation;
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EvaluationResult {
     pub quality: Quality,
     pub review: Review,
 }
-
-/// → \[as a WAV file, one side's answer in that entry of the last review\]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Sound {
-    pub entry: usize,
-    pub side: usize,
-}
-
-/// → that example, if it is text.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Line(pub usize);
-
-/// → its length, and \[that sound in mono, as a stream is given it\].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Wave(pub usize);
-
-/// \[a generating model's companions, which have these paths\]. It needs no [`LoadDataset`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LoadTokenizer(pub Vec<String>);
 
 /// What a model's companions say of how it generates.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -166,13 +138,10 @@ pub struct GenerationConfig {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Encode {
+pub enum Prompt {
     /// As a user's turn in the chat template.
     Chat(String),
     /// With the special tokens that the tokenizer adds.
     Plain(String),
     Bare(String),
 }
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Decode(pub Vec<i64>);

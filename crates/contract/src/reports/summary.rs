@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use tensor::DType;
 
 use crate::reports::AxisUse;
-use crate::reports::hints::Hint;
 
 /// One axis, as the file declares it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,6 +75,17 @@ impl Port {
         let is_fixed = |shape: &Vec<Dim>| shape.iter().all(|dim| matches!(dim, Dim::Fixed(_)));
         !self.dtype.is_float() || !self.shape.as_ref().is_some_and(is_fixed)
     }
+}
+
+/// One entry of a config file, or of a model's metadata.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hint {
+    /// With the keys around it, as in `size.height`.
+    pub key: String,
+    pub numbers: Vec<usize>,
+    /// Such as `config.json`.
+    pub source: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,8 +1,8 @@
 //! The recipe that a model's files state, or else the usual one for its kind.
 
-use contract::protocol::clues::entry;
 use contract::protocol::evaluator::LoadDataset;
 use contract::reports::{AxisRole, Dim, Port};
+use data::clues::entry;
 use data::inputs::mentions;
 use fast_image_resize::{FilterType, ResizeAlg};
 use serde_json::Value;

@@ -7,11 +7,11 @@ use call::Crash;
 use contract::format::bytes;
 use contract::protocol::builder::Unpack;
 use contract::protocol::clues::TaskClues;
-use contract::protocol::companions::Kind;
 use contract::protocol::evaluator::{self as calls, DatasetInfo, LoadDataset, LoadExample};
 use contract::protocol::{Failure, UserError};
 use contract::reports::{Data, Shapes};
 use contract::settings::{Config, ExampleSettings, InputSettings, JudgeOn, Modality};
+use data::companions::Kind;
 use data::examples::Set;
 
 use super::{Examples, LocalFile, Model};

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use contract::format::{self, file_name};
-use contract::protocol::clues::TaskClues;
-use contract::protocol::companions::{self, Kind};
 use contract::protocol::{Failure, UserError};
-use contract::reports::{Warning, WarningKind, hints};
+use contract::reports::{Warning, WarningKind};
 use contract::settings::Config;
+use data::companions::{self, Kind};
 use data::files::{self, DropError};
+use data::{clues, hints};
 use hub::ModelReader;
 use serde_json::Value;
 
@@ -105,12 +105,12 @@ impl Lab {
     }
 
     async fn with_companions(&self, mut model: Model, companions: Vec<LocalFile>) -> Model {
-        model.clues = TaskClues::of_metadata(&model.opened.metadata);
+        model.clues = clues::of_metadata(&model.opened.metadata);
         for companion in companions {
             match self.read_companion(&companion).await {
                 Ok(config) => {
                     model.hints.extend(hints::of_config(&companion.path, &config));
-                    model.clues.learn(&config);
+                    clues::add_config(&mut model.clues, &config);
                     model.companions.push(companion);
                 }
                 Err(reason) => model.warnings.push(Warning::UnreadConfig { path: companion.path, reason }.into()),

@@ -3,9 +3,8 @@
 use std::rc::Rc;
 
 use contract::protocol::Failure;
-use contract::reports::Port;
-use contract::reports::hints::Hint;
 use contract::reports::simulate::Guess;
+use contract::reports::{Hint, Port};
 use contract::settings::{Config, Job};
 use hub::Refusal;
 use predict::PlanError;

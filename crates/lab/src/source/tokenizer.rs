@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use contract::protocol::Failure;
-use contract::protocol::evaluator::{Decode, Encode, GenerationConfig, LoadTokenizer};
+use contract::protocol::evaluator::{Decode, Encode, GenerationConfig, LoadTokenizer, Prompt};
 
 use super::{LocalFile, Model};
 use crate::host::{Client, Lab};
@@ -41,11 +41,11 @@ impl TokenizerClient {
     /// `is_raw` leaves out the chat template.
     pub async fn prompt(&self, text: String, is_raw: bool) -> Result<Vec<i64>, Failure> {
         let is_chat = self.generation_config().await?.has_template && !is_raw;
-        self.encode(if is_chat { Encode::Chat(text) } else { Encode::Plain(text) }).await
+        self.encode(if is_chat { Prompt::Chat(text) } else { Prompt::Plain(text) }).await
     }
 
-    pub async fn encode(&self, encode: Encode) -> Result<Vec<i64>, Failure> {
-        self.started().await?.0.ask(encode).await
+    pub async fn encode(&self, prompt: Prompt) -> Result<Vec<i64>, Failure> {
+        self.started().await?.0.ask(Encode(prompt)).await
     }
 
     pub async fn decode(&self, tokens: &[i64]) -> Result<String, Failure> {

@@ -180,10 +180,6 @@ impl Workload for Generation {
         Ok(self.tokens.run_once(parts, &self.input_for(parts, example).await?, call).await?.0)
     }
 
-    async fn is_scored(&self) -> Result<bool, Failure> {
-        Ok(true)
-    }
-
     async fn score(&self, parts: &[Part], source: Option<Source<'_>>, set_aside: Vec<usize>) -> Result<Score, Failure> {
         let Some(source) = source else {
             return Ok(Score { quality: self.tokens.of_source(Task::Tokens), ..Score::default() });

@@ -107,7 +107,11 @@ impl Workload for Inference {
         }
         let ((), mut outputs) = runner.call(Infer { slot: parts[0].answering_slot() }, vec![feeds]).await?;
         if needs_translating {
-            outputs = build.builder.call(Translate::Outputs(build.built.id), Vec::from_iter(outputs)).await?.1;
+            outputs = build
+                .builder
+                .call(Translate { build: build.built.id, are_inputs: false }, Vec::from_iter(outputs))
+                .await?
+                .1;
         }
         Ok(Answer { outputs, ..Answer::default() })
     }

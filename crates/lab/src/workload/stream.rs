@@ -91,10 +91,6 @@ impl Workload for Stream {
         Ok(self.chunks.run_once(parts, &self.input_for(example), RunWorkload::default()).await?.0)
     }
 
-    async fn is_scored(&self) -> Result<bool, Failure> {
-        Ok(true)
-    }
-
     async fn score(&self, parts: &[Part], source: Option<Source<'_>>, set_aside: Vec<usize>) -> Result<Score, Failure> {
         let timed = self.examples().filter(|all| all.data() == self.chunks.data).map(|all| all.timed_example());
         let quality = match source {

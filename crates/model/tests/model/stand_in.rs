@@ -2,7 +2,7 @@
 
 use contract::reports::Dim;
 use contract::reports::simulate::{Activation, Architecture, Block, Family, StandIn};
-use predict::{Budget, Workload, plan};
+use predict::{Budget, Workload, architectures, plan};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use tensor::Tensors;
@@ -20,18 +20,18 @@ fn feeds(model: &Model) -> Tensors {
 
 #[test]
 fn every_planned_piece_runs_and_costs_what_the_plan_says() {
-    let small = |family| Architecture { outputs: 200, ..Architecture::transformer(family, 3, 128) };
+    let small = |family| Architecture { outputs: 200, ..architectures::transformer(family, 3, 128) };
     let decoder = small(Family::Decoder);
     let llama = Block { kv_heads: 1, rotary: true, gated: true, activation: Activation::Silu, ..decoder.block };
     let models = [
         small(Family::TextEncoder),
         small(Family::VisionTransformer),
-        Architecture::transformer(Family::AudioEncoder, 2, 128),
+        architectures::transformer(Family::AudioEncoder, 2, 128),
         Architecture { block: llama, ..decoder.clone() },
         decoder,
-        Architecture::resnet(&[2, 3], true),
-        Architecture::resnet(&[1, 2], false),
-        Architecture::sized(Family::OtherVision, 1_000_000),
+        architectures::resnet(&[2, 3], true),
+        architectures::resnet(&[1, 2], false),
+        architectures::sized(Family::OtherVision, 1_000_000),
     ];
     let work = Workload { batch: 2, tokens: 24, past: 5, height: 36, width: 50, frames: 61 };
     for budget in [Budget { flops: 1e8, bytes: 2e6 }, Budget { flops: 3e6, bytes: 1e6 }] {

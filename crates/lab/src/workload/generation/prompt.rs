@@ -1,7 +1,7 @@
 //! What a generation starts from: the user's prompt, their examples, a built-in sentence, or synthetic ids.
 
 use contract::protocol::Failure;
-use contract::protocol::evaluator::Encode;
+use contract::protocol::evaluator::Prompt;
 use contract::reports::Data;
 use data::workloads::{WorkloadError, decoding};
 use runner::workload::Generation;
@@ -27,7 +27,7 @@ pub(super) async fn choose(
     let text = match (settings.prompt.clone(), &model.examples) {
         (Some(_), _) if !known.has_tokenizer => return Err(WorkloadError::NoTokenizer.into()),
         (Some(prompt), _) if !takes_text => {
-            spec.start = tokenizer.encode(Encode::Bare(prompt)).await?;
+            spec.start = tokenizer.encode(Prompt::Bare(prompt)).await?;
             None
         }
         (Some(_), _) if has_sizes => {

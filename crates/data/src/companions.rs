@@ -1,6 +1,6 @@
 //! The files that come with a model, and say what its data is.
 
-use crate::format::file_name;
+use contract::format::file_name;
 
 /// Of a tokenizer. Those of 260,000 tokens take 35 MB.
 const LARGEST_TOKENIZER_BYTES: u64 = 50_000_000;

@@ -1,27 +1,15 @@
 //! What a model's metadata, and the config files beside it, say of its inputs' sizes.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::format::file_name;
-use crate::reports::Port;
+use contract::format::file_name;
+use contract::reports::{Hint, Port};
 
 /// The entries that may give a size. A dot leads into an object.
 const KEYS: &str = "crop_size crop_size.height crop_size.width do_center_crop size size.height size.width \
     size.shortest_edge image_size vision_config.image_size encoder.image_size encoder.patch_size imgsz input_size \
     pretrained_cfg.input_size num_channels num_frames nb_max_frames n_samples feature_size num_mel_bins \
     max_source_positions sampling_rate sample_rate audio.sample_rate";
-
-/// One entry of a config file, or of a model's metadata.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Hint {
-    /// With the keys around it, as in `size.height`.
-    pub key: String,
-    pub numbers: Vec<usize>,
-    /// Such as `config.json`.
-    pub source: String,
-}
 
 pub fn of_config(path: &str, config: &Value) -> Vec<Hint> {
     let entry = |key: &str| hint(key, key.split('.').fold(config, |object, key| &object[key]), file_name(path));
