@@ -183,7 +183,7 @@ fn the_engines_optimizer_is_whole_unless_it_is_set_or_the_build_has_none() {
 fn a_stored_config_keeps_the_optimizer_and_the_warm_ups_that_it_ran_with() {
     let query = |json: &str| serde_json::from_str::<Config>(json).unwrap().to_query();
     assert_eq!(query(r#"{"warmup": 5}"#), "engine-optimize=match&warmup=5");
-    assert_eq!(query(r#"{"warmup": "auto", "engine_optimize": "all"}"#), "warmup=auto");
+    assert_eq!(query(r#"{"warmup": "auto", "engine_optimize": "all"}"#), "");
 }
 
 #[test]

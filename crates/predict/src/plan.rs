@@ -227,3 +227,16 @@ fn cut_rows(part: &mut StandIn, excess: f64, least: usize) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_loses_only_as_much_width_as_its_height_could_not_give() {
+        let image = |image| StandIn::ResNet { image, stem: None, blocks: Vec::new(), classes: 0 };
+        let mut part = image([1, 3, 64, 64]);
+        cut_rows(&mut part, 4.0, 1);
+        assert_eq!(part, image([1, 3, 16, 64]));
+    }
+}

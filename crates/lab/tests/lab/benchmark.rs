@@ -30,13 +30,13 @@ fn with_no_warm_up_the_cold_run_is_the_first_sample() {
 #[test]
 fn auto_warms_up_until_runs_have_stopped_gaining() {
     let report = |query: &str| Fake::usual().report(&format!("device=cpu&iterations=2&{query}"));
-    assert_eq!(["warmup=auto", "", "warmup=0"].map(|query| report(query).warmups), [Some(7), Some(3), Some(0)]);
+    assert_eq!(["", "warmup=3", "warmup=0"].map(|query| report(query).warmups), [Some(7), Some(3), Some(0)]);
 }
 
 #[test]
 fn an_engine_that_the_browser_may_be_compiling_is_waited_for_or_warned_of() {
     let report = |query: &str| Fake::new(Setup { first_use_ms: 0.0, ..Setup::default() }).report(query);
-    let [waited, hurried, other] = ["runtime=onnxruntime&warmup=auto", "runtime=onnxruntime", ""]
+    let [waited, hurried, other] = ["runtime=onnxruntime", "runtime=onnxruntime&warmup=3", "warmup=3"]
         .map(|query| report(&format!("device=cpu&{query}")));
     assert!(waited.warmups.unwrap() as f64 * INFERENCE_MS > 3000.0);
     assert_eq!([&waited, &hurried, &other].map(|report| kinds(&report.warnings).join("")), ["", "cold-engine", ""]);

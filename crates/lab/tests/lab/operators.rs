@@ -36,7 +36,7 @@ fn a_profile_that_fails_leaves_the_benchmark_whole() {
         Setup { builder_crashes, ..Setup::default() },
     ];
     for setup in setups {
-        let report = Fake::new(setup).report("device=cpu&operators=1");
+        let report = Fake::new(setup).report("device=cpu&operators=1&warmup=3");
         assert_eq!((kinds(&report.warnings), report.samples_ms.len()), (vec!["operators-failed"], 20));
         assert!(report.operators.is_empty() && report.check.failure().is_none());
     }

@@ -20,7 +20,7 @@ fn pin(name: &str, outcome: &Outcome) {
 #[test]
 fn every_job_on_scripted_models() {
     let jobs = [
-        ("benchmark_on_webgpu", "iterations=4"),
+        ("benchmark_on_webgpu", "iterations=4&warmup=3"),
         ("benchmark_on_onnxruntime", "iterations=4&runtime=onnxruntime&warmup=auto&dtype=fp16"),
         ("simulation", "device=cpu&model=blocked/bert-base"),
         ("compare", "device=cpu&job=compare&against=dtype%3Dint8"),
@@ -35,7 +35,7 @@ fn every_job_on_scripted_models() {
 #[test]
 fn a_fallback_from_a_gpu_that_goes_wrong() {
     let engine_fault = |at: &Moment| (at.webgpu && at.runs > 3).then_some(Fault::WrongOutputs);
-    pin("fallback", &Fake::new(Setup { engine_fault, ..Setup::default() }).run("iterations=4").unwrap().outcome);
+    pin("fallback", &Fake::new(Setup { engine_fault, ..Setup::default() }).run("iterations=4&warmup=3").unwrap().outcome);
 }
 
 // The builds below round their weights alone. Where activations are rounded too, a processor's last bits can show.
