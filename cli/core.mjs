@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 import { disk } from "./disk.mjs";
 
 /** @typedef {{stdout: string, stderr: string, files: [string, string][], saves: boolean, code: number}} Printed */
-/** @typedef {{done: [string, null]} | {refused: [string, null]} | {failed: [string, null]}} JobResult */
+/** @typedef {{done: [string, null, never[]]} | {refused: [string, null]} | {failed: [string, null]}} JobResult */
 /** @typedef {{from: string | null, result: JobResult}} Answer */
 /** @typedef {{kind: "step" | "progress" | "remark", text: string}} ProgressMessage */
 /** @typedef {{key: string, json: string, bytes: number, lastUsed: number}} Stored */

@@ -42,7 +42,7 @@ async function serve(invocation, signal) {
 /** @param {string} path @returns {Promise<import("./core.mjs").Answer>} */
 async function saved(path) {
   try {
-    return { from: path, result: { done: [new TextDecoder().decode(await readFile(path)), null] } };
+    return { from: path, result: { done: [new TextDecoder().decode(await readFile(path)), null, []] } };
   } catch (error) {
     return { from: path, result: { refused: [`It could not be read (${reason(error)}). Check the path.`, null] } };
   }

@@ -71,7 +71,8 @@ async fn work(cli_client: &CliClient, progress: UnboundedSender<ProgressMessage>
         Some(save) => headless.send(&finished, save).await?,
         None => None,
     };
-    Ok(JobResult::Done(finished.outcome.to_compact_json(), not_saved))
+    let worst = finished.worst_examples(cli_client.request.save.and_then(|save| save.runtime));
+    Ok(JobResult::Done(finished.outcome.to_compact_json(), not_saved, worst))
 }
 
 fn not_fetched(model: Unfetched) -> JobResult {

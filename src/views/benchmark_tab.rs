@@ -87,7 +87,7 @@ fn next_steps(workbench: Workbench) -> Option<AnyView> {
 
 fn agreement(workbench: Workbench, report: &Report) -> Option<AnyView> {
     let reviewed = untrack(|| workbench.model_state().shown_run()).and_then(|job_view| job_view.review(None));
-    Some(review("Agreement with the source".into(), report.quality.as_ref()?, reviewed))
+    Some(review("Agreement with the source".into(), report.quality.as_ref()?, &report.gates, reviewed))
 }
 
 fn sides(split: &Split) -> AnyView {

@@ -1,8 +1,8 @@
 //! The user's examples, and the settings that their kind has.
 
 use contract::format::{count, first_few};
-use contract::reports::Data;
-use contract::settings::{ImageChannels, ImageFit, JudgeOn, Modality, Task, is_of_examples};
+use contract::reports::{Data, Port};
+use contract::settings::{ImageChannels, ImageFit, JudgeOn, Modality, Pooling, Task, is_of_examples};
 use leptos::prelude::*;
 use strum::VariantArray;
 
@@ -54,6 +54,7 @@ pub fn ExamplesPanel() -> impl IntoView {
                 <ExampleInputs />
                 {settings(workbench)}
                 {select("Task", "task", Task::VARIANTS)}
+                {task_settings(workbench)}
                 {select("Judge on", "judge", JudgeOn::VARIANTS)}
             </fieldset>
         }
@@ -99,6 +100,22 @@ fn brought(workbench: Workbench, modality: Modality) -> AnyView {
         .into_any()
     });
     (files, found).into_any()
+}
+
+/// Those that this model's outputs call for. Whatever is set keeps its field.
+fn task_settings(workbench: Workbench) -> impl IntoView {
+    let calls_for = move |name: &'static str, fits: fn(&[Port]) -> bool| {
+        Memo::new(move |_| {
+            let is_set = workbench.config().settings().iter().any(|(own, _)| own == name);
+            is_set || workbench.model_state().model().is_some_and(|model| fits(&model.opened.summary.outputs))
+        })
+    };
+    let has_several = calls_for("outputs", |outputs| outputs.len() > 1);
+    let has_tokens = calls_for("pooling", |outputs| outputs.iter().any(data::agreement::may_be_pooled));
+    (
+        move || has_several.get().then(|| input("Outputs to judge", "outputs", Signal::derive(|| "all".to_string()))),
+        move || has_tokens.get().then(|| select("Pooling", "pooling", Pooling::VARIANTS)),
+    )
 }
 
 /// Whatever is set keeps its field, so that it can be cleared.

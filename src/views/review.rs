@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use contract::format::first_few;
 use contract::protocol::review::{Answer, Entry, Figure, Ink, Shape};
-use contract::reports::{Quality, format_agreement};
+use contract::reports::{Gate, Quality, format_agreement};
 use lab::Reviewed;
 use lab::host::File;
 use leptos::prelude::*;
@@ -16,7 +16,7 @@ const PAGE: usize = 8;
 const LEFT_OUT_NAMED: usize = 20;
 
 /// `reviewed` is there for a run of this visit.
-pub fn review(title: String, quality: &Quality, reviewed: Option<Rc<Reviewed>>) -> AnyView {
+pub fn review(title: String, quality: &Quality, gates: &[Gate], reviewed: Option<Rc<Reviewed>>) -> AnyView {
     let about_data = match (quality.real, &reviewed) {
         (false, _) => Some("These inputs are synthetic, and say little of real ones. Bring your own under Examples."),
         (true, None) => Some("The examples themselves are in no report. Run it again to see them."),
@@ -27,12 +27,16 @@ pub fn review(title: String, quality: &Quality, reviewed: Option<Rc<Reviewed>>) 
         .clone()
         .map(|words| view! { <p class="hint" class:is-guess=quality.is_guessed>{words}"."</p> });
     let notes = quality.notes.iter().map(|note| view! { <p>{note.clone()}</p> }).collect_view();
+    let gate = |Gate { passed, reason, .. }: &Gate| {
+        view! { <p data-testid="gate" class:refused=!*passed><b>{if *passed { "Passed: " } else { "Failed: " }}</b>{reason.clone()}</p> }
+    };
+    let gates = gates.iter().map(gate).collect_view();
     view! {
         <section class="card review" data-testid="review">
             <h2>{title}</h2>
             <div class="review-head">
                 {facts(results::quality::facts(quality))}
-                <div class="stack">{notes}{preprocessing}{about_data.map(hint)}</div>
+                <div class="stack">{gates}{notes}{preprocessing}{about_data.map(hint)}</div>
             </div>
             {reviewed.map(examples)}
         </section>

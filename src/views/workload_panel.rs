@@ -46,10 +46,12 @@ fn generation(model: &Model) -> AnyView {
         .map(|part| parts::beside(model.path(), part, &neighbours))
         .iter()
         .all(Option::is_some);
+    let hears = model.clues(&Default::default()).words.iter().any(|word| data::inputs::mentions(word, &["whisper"]));
     let precision = |part: &str| field(format!("dtype of {part}"), format!("part.{part}.dtype"), "as below");
     view! {
         {text_area("Prompt", "prompt", "A prompt. With none, your examples or a built-in one are used")}
         {field("New tokens", "max-new-tokens", USUAL_NEW_TOKENS)}
+        {hears.then(|| field("Language", "language", "auto"))}
         {switch("No chat template", "raw-prompt", "Gives the prompt to the model as it is")}
         {is_a_pair.then(|| [parts::ENCODER, parts::DECODER].map(precision))}
     }

@@ -3,7 +3,7 @@
 //! The bytes start with the standard model, whole. The engine's model is a list of ranges, so shared weights are stored
 //! once. The cache key covers this code, and so the layout has no version of its own.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -13,12 +13,15 @@ use contract::reports::BuildRecord;
 use model::lower::gpu::Wiring;
 use serde::{Deserialize, Serialize};
 
+use crate::verdicts::Verdicts;
+
 pub struct Artifact {
     pub record: BuildRecord,
     pub footprint: Footprint,
     pub layout: Layout,
     /// For wonnx alone. A split build has its own.
     pub wiring: Option<Wiring>,
+    pub verdicts: Verdicts,
     /// Each file is chunks to be joined.
     pub standard: Vec<Bytes>,
     pub engine: Vec<Bytes>,
@@ -33,6 +36,7 @@ struct Header {
     footprint: Footprint,
     layout: Layout,
     wiring: Option<Wiring>,
+    verdicts: Verdicts,
     standard_bytes: usize,
     engine: Vec<Range<usize>>,
     engine_data: Vec<Range<usize>>,
@@ -40,23 +44,30 @@ struct Header {
 
 impl Artifact {
     pub fn encode(&self, key: &str) -> Vec<Bytes> {
-        let identity = |chunk: &Bytes| (chunk.as_ptr(), chunk.len());
         let mut body = Vec::new();
-        let mut places = HashMap::new();
+        // Where each chunk lies in the body, by its address.
+        let mut places: BTreeMap<usize, Range<usize>> = BTreeMap::new();
         let mut end = 0;
-        for (at, chunk) in self.standard.iter().chain(&self.engine).chain(&self.engine_data).enumerate() {
-            if at < self.standard.len() || !places.contains_key(&identity(chunk)) {
-                places.insert(identity(chunk), end..end + chunk.len());
-                end += chunk.len();
+        let mut place = |chunk: &Bytes, may_share: bool| {
+            let address = chunk.as_ptr().addr();
+            let around = places.range(..=address).next_back().filter(|_| may_share);
+            let shared = around.filter(|(start, place)| address + chunk.len() <= *start + place.len());
+            let start = shared.map(|(start, place)| place.start + (address - start)).unwrap_or_else(|| {
+                places.insert(address, end..end + chunk.len());
                 body.push(chunk.clone());
-            }
-        }
-        let ranges = |chunks: &[Bytes]| chunks.iter().map(|chunk| places[&identity(chunk)].clone()).collect();
+                end += chunk.len();
+                end - chunk.len()
+            });
+            start..start + chunk.len()
+        };
+        self.standard.iter().for_each(|chunk| _ = place(chunk, false));
+        let mut ranges = |chunks: &[Bytes]| chunks.iter().map(|chunk| place(chunk, true)).collect();
         let header = Header {
             key: key.into(),
             record: self.record.clone(),
             layout: self.layout.clone(),
             wiring: self.wiring.clone(),
+            verdicts: self.verdicts.clone(),
             standard_bytes: self.standard.iter().map(Bytes::len).sum(),
             engine: ranges(&self.engine),
             engine_data: ranges(&self.engine_data),
@@ -86,6 +97,7 @@ impl Artifact {
             record: header.record,
             layout: header.layout,
             wiring: header.wiring,
+            verdicts: header.verdicts,
         })
     }
 }

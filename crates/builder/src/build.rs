@@ -22,12 +22,13 @@ use tensor::{DType, Tensor, Tensors};
 use crate::artifact::Artifact;
 use crate::calibration::CalibrationData;
 use crate::instrument::Instrument;
-use crate::lowering::{Lowered, lowered};
+use crate::lowering::{Lowered, for_cpu_engine, inner_values, lowered};
 use crate::output_check::Checker;
 use crate::reference_cache::ReferenceCache;
 use crate::references::References;
 use crate::request::encoded;
 use crate::subject::Subject;
+use crate::verdicts::Verdicts;
 
 pub fn key(spec: &BuildSpec) -> String {
     spec.key(env!("BUILDER_VERSION"))
@@ -66,7 +67,7 @@ impl Build {
         mut log: PassLog,
         once_lowered: &mut dyn FnMut(&mut Segmented),
     ) -> Result<Self, Failure> {
-        let standard_file = file::encode_chunks(&standard, &[]);
+        let standard_file = file::encode_chunks(&standard, &inner_values(spec, &standard));
         let Lowered { file: engine, data: engine_data, layout, wiring, trace } =
             lowered(subject, spec, &standard, &standard_file, &mut log, once_lowered).await?;
         let stored = model::precision::stored(&standard);
@@ -86,7 +87,9 @@ impl Build {
             is_external: spec.engine.row().takes_external_data && subject.source.is_external,
             ..footprint::of(&standard)
         };
-        let artifact = Artifact { record, footprint, layout, wiring, standard: standard_file, engine, engine_data };
+        let verdicts = Verdicts::default();
+        let artifact =
+            Artifact { record, footprint, layout, wiring, verdicts, standard: standard_file, engine, engine_data };
         let build = Self::new(subject, spec, artifact, standard);
         if let (Some(trace), false) = (trace.filter(|trace| trace.beyond_rten.is_none()), subject.is_random().await) {
             build.references.adopt(trace);
@@ -179,6 +182,11 @@ impl Build {
                 let lowered = lowered(&self.subject, &self.spec, seeded, &file, log, &mut |_| {}).await?;
                 Ok(Part::Buffer(if lowered.data.is_empty() { lowered.file } else { file }))
             }
+            BuildFile::Fp16Emulation(engine) => {
+                let compared = self.references().compared().await.as_ref().map_err(Clone::clone);
+                Ok(Part::Buffer(for_cpu_engine(compared.and_then(export::emulating_fp16), engine)?))
+            }
+            BuildFile::Feeds => Ok(encoded(feeds)),
             BuildFile::EngineFeeds => Ok(encoded(&self.engine_feeds(feeds)?)),
             BuildFile::Steps => Ok(Part::json(&self.instrument.as_ref().map(Instrument::steps))),
             BuildFile::Artifact => Ok(Part::File(artifact.encode(&key(&self.spec)))),
@@ -190,9 +198,14 @@ impl Build {
     }
 
     /// `given` may be made for another file of the model, which has more inputs, or others of other types.
-    pub fn engine_feeds(&self, given: &Tensors) -> Result<Tensors, Failure> {
+    pub fn feeds(&self, given: &Tensors) -> Tensors {
         let feed = |(name, own): (&String, &Tensor)| (name.clone(), given.get(name).unwrap_or(own).cast(own.dtype));
-        let feeds: Tensors = self.subject.feeds.iter().map(feed).collect();
+        self.subject.feeds.iter().map(feed).collect()
+    }
+
+    /// The same, as its engine takes them.
+    pub fn engine_feeds(&self, given: &Tensors) -> Result<Tensors, Failure> {
+        let feeds = self.feeds(given);
         match &self.artifact.wiring {
             Some(wiring) => wiring.feeds(&feeds).map_err(|error| self.miswired(error)),
             None => Ok(feeds),
@@ -203,13 +216,16 @@ impl Build {
         Failure::Engine(self.spec.engine, runner::EngineError::Run(error.to_string()))
     }
 
+    /// With no `outputs`, of the last ones.
     pub async fn check(
         &mut self,
         request: CheckOutputs,
-        outputs: Tensors,
+        outputs: Option<Tensors>,
         of_seeded: Option<Tensors>,
     ) -> Result<Checked, Failure> {
-        self.outputs = self.as_declared(outputs).await?;
+        if let Some(outputs) = outputs {
+            self.outputs = self.as_declared(outputs).await?;
+        }
         if let Some(of_seeded) = of_seeded {
             self.seeded_outputs = Some(self.as_declared(of_seeded).await?);
         }
@@ -218,6 +234,7 @@ impl Build {
             references: self.references(),
             engine: self.spec.engine,
             request: &request,
+            verdicts: &self.artifact.verdicts,
         };
         let (checked, compared) = match self.subject.is_random().await {
             true => {
@@ -287,7 +304,8 @@ async fn exported(
     let calibration = calibration.filter(|_| spec.calibration.is_some());
     let ranges =
         if let Some(calibration) = calibration { Some(calibration.ranges(subject, &spec.export).await?) } else { None };
-    match prepared.narrow(&mut standard, &Guidance { kept, ranges: ranges.as_deref() }, &mut log) {
+    let guidance = Guidance { kept, ranges: ranges.as_deref(), large_values: spec.large_values.clone() };
+    match prepared.narrow(&mut standard, &guidance, &mut log) {
         // The precision applies to the model, which has modules that it leaves as they are.
         Err(ExportError::NothingToConvert { .. } | ExportError::AllKept(_)) if spec.module.is_some() => {}
         outcome => outcome.map_err(Failure::refused)?,

@@ -10,7 +10,7 @@ use contract::protocol::clues::TaskClues;
 use contract::protocol::{Failure, UserError};
 use contract::reports::{Layer, Obstacle};
 use contract::settings::{BuildOptions, Optimize, Task};
-use data::agreement::{self, Case, Head};
+use data::agreement::{self, Case, Judge};
 use model::calibration::Ranges;
 use model::export::{self, Evaluation, Guidance, Prepared, SWITCHES};
 use model::graph::{Model, Node};
@@ -64,7 +64,7 @@ impl CalibrationData {
 }
 
 /// The whole model in floats, with its axes free, since the examples have their own sizes.
-fn prepared(subject: &Subject, export: &BuildOptions) -> Result<(Model, Prepared), Failure> {
+pub fn prepared(subject: &Subject, export: &BuildOptions) -> Result<(Model, Prepared), Failure> {
     let mut model = subject.source.model.clone();
     let export = BuildOptions { fix_axes: false, ..export.clone() };
     let evaluation = if subject.engines.rten_crash.is_none() { Evaluation::Constants } else { Evaluation::Unavailable };
@@ -79,7 +79,9 @@ pub struct Probing {
     calibration: Rc<CalibrationData>,
     clues: TaskClues,
     /// With every switch off, for each example that has been scored.
-    exact: HashMap<usize, (Head, Tensors)>,
+    exact: HashMap<usize, Tensors>,
+    /// Of the examples since the last first one.
+    judge: Option<Judge>,
 }
 
 impl Probing {
@@ -94,7 +96,7 @@ impl Probing {
         let is_static = export.dtype.row().needs_examples;
         let ranges = if is_static { Some(calibration.ranges(&subject, export).await?) } else { None };
         let kept = Kept::of(&subject.source.model, export.keep.as_deref()).map_err(Failure::refused)?;
-        let guidance = Guidance { kept, ranges: ranges.as_deref() };
+        let guidance = Guidance { kept, ranges: ranges.as_deref(), ..Guidance::default() };
         let layers = prepared.probe(&mut model, &guidance, LayerNames::new(&subject.source.model));
         let engine = contract::settings::EngineKind::unlowered();
         let blocked = |obstacle| Failure::Unsupported(engine, obstacle);
@@ -104,7 +106,11 @@ impl Probing {
         if let Some(newest) = engine.row().newest_opset {
             export::bring_down(&mut model, newest, &mut PassLog::default()).map_err(blocked)?;
         }
-        Ok((Self { subject, calibration, clues, exact: HashMap::new() }, layers, file::encode_chunks(&model, &[])))
+        Ok((
+            Self { subject, calibration, clues, exact: HashMap::new(), judge: None },
+            layers,
+            file::encode_chunks(&model, &[]),
+        ))
     }
 
     pub fn feeds(&self, ProbeFeeds { example, switches }: ProbeFeeds) -> Result<Tensors, Failure> {
@@ -119,19 +125,18 @@ impl Probing {
     pub fn score_probe(&mut self, example: usize, mut outputs: Tensors) -> Result<ProbeScore, Failure> {
         let feeds = needed(self.calibration.examples.get(example))?;
         let case = Case::of(&self.subject.source.summary.inputs, self.clues.modality, feeds);
-        let Some((head, exact)) = self.exact.get(&example) else {
-            let head = Head::of(&self.clues, &case, &outputs).map_err(Failure::refused)?;
-            outputs.retain(|name, _| head.outputs.contains(name));
-            self.exact.insert(example, (head, outputs));
+        let new_judge = |outputs: &Tensors| Judge::new(&self.clues, &case, outputs).map_err(Failure::refused);
+        let Some(exact) = self.exact.get(&example) else {
+            let judged = new_judge(&outputs)?.outputs();
+            outputs.retain(|name, _| judged.contains(name));
+            self.exact.insert(example, outputs);
             return Ok(ProbeScore::default());
         };
-        let as_tensors =
-            Head::of(&TaskClues { set: Task::Tensor, ..self.clues.clone() }, &case, exact).map_err(Failure::refused)?;
-        let [in_task, plain] = [head, &as_tensors].map(|head| agreement::score(head, &case, exact, &outputs));
-        Ok(ProbeScore {
-            agreed: in_task.iter().map(|score| score.agreed).sum(),
-            of: in_task.iter().map(|score| score.of).sum(),
-            error: plain.iter().map(|score| score.of - score.agreed).sum::<f64>() / plain.len().max(1) as f64,
-        })
+        let judge = self.judge.take().filter(|_| example > 0).map_or_else(|| new_judge(exact), Ok)?;
+        let judge = self.judge.insert(judge);
+        judge.add_run(&case, exact, &outputs);
+        let as_tensors = TaskClues { set: Task::Tensor, ..self.clues.clone() };
+        let plain = agreement::of_run(&as_tensors, &case, exact, &outputs).map_err(Failure::refused)?;
+        Ok(ProbeScore { agreement: judge.judgement().quality.agreement, error: 1.0 - plain.agreement.unwrap_or(1.0) })
     }
 }

@@ -27,7 +27,7 @@ impl<B: Backend> FallbackEngine for FallbackBackend<B> {
 async fn run_once(backend: &mut impl Backend, model: &Model, feeds: &Tensors) -> Result<Tensors, EngineError> {
     backend.start(1, false).await?;
     // Inside the file, the weights would be held twice.
-    let (file, data) = file::encode_with_data(model, DATA_LOCATION);
+    let (file, data) = file::encode_with_data(model, &[], DATA_LOCATION);
     let options = LoadOptions { optimizer: Optimizer::Off, ..LoadOptions::default() };
     let data = (!data.is_empty()).then(|| EngineFile::join(&data));
     let mut engine = backend.load(EngineFile::join(&file), data, &options).await?;

@@ -19,6 +19,7 @@ mod request;
 mod sizes;
 mod source;
 mod subject;
+mod verdicts;
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -28,11 +29,9 @@ use call::{Part, Reply};
 use contract::protocol::builder::{
     self as calls, Bound, BuilderCalls, Built, Checked, NpzContents, Opened, ProbeScore, Target,
 };
-use contract::protocol::clues::TaskClues;
 use contract::protocol::{BuildSpec, Failure, NoTrace};
-use contract::reports::{Difference, Divergence, Layer, OperatorTime, Quality};
-use contract::settings::Task;
-use data::agreement::Case;
+use contract::reports::{Check, Difference, Divergence, Layer, OperatorTime, Quality};
+use model::export::magnitudes;
 use model::file::{self, Parsed, limits};
 use model::outline::outline;
 use model::trace::FallbackEngine;
@@ -65,6 +64,8 @@ pub struct Builder {
     builds: Vec<Option<Build>>,
     calibration: Option<Rc<CalibrationData>>,
     probing: Option<Probing>,
+    /// The values whose magnitudes the last [`calls::WatchMagnitudes`] gives.
+    watched: Vec<String>,
     memory_bytes: fn() -> u64,
     fallback: Rc<dyn FallbackEngine>,
 }
@@ -80,6 +81,7 @@ impl Builder {
             builds: Vec::new(),
             calibration: None,
             probing: None,
+            watched: Vec::new(),
             memory_bytes,
             fallback,
         }
@@ -111,7 +113,11 @@ impl Builder {
 
     fn spec(&self, subject: &Subject, target: &Target) -> BuildSpec {
         let calibration = self.calibration.as_ref().filter(|_| target.export.precision().row().needs_examples);
-        BuildSpec { calibration: calibration.map(|calibration| calibration.hash.clone()), ..subject.spec(target) }
+        let mut spec = subject.spec(target);
+        spec.calibration = calibration.map(|calibration| calibration.hash.clone());
+        let trace = self.whole.as_ref().and_then(|whole| whole.known_trace()).filter(|_| target.export.uses_fp16());
+        spec.large_values.extend(trace.into_iter().flat_map(magnitudes::large_in));
+        spec
     }
 
     async fn hold(&mut self, build: Build) -> Answer<Built> {
@@ -208,6 +214,21 @@ impl BuilderCalls for Builder {
         Ok(needed(self.probing.as_mut())?.score_probe(example, decoded(&needed(parts.pop())?)?)?.into())
     }
 
+    async fn watch_magnitudes(&mut self, call: calls::WatchMagnitudes, _: Vec<Bytes>) -> Answer<()> {
+        let (prepared, _) = calibration::prepared(needed(self.whole.as_ref())?, &call.export)?;
+        let watching = magnitudes::watching(&prepared).map(|(model, watched)| {
+            self.watched = watched;
+            model
+        });
+        Ok(Reply::of(Part::Buffer(lowering::for_cpu_engine(watching, call.engine)?)))
+    }
+
+    async fn large_values(&mut self, _: calls::LargeValues, mut parts: Vec<Bytes>) -> Answer<Vec<String>> {
+        let (_, row) = needed(decoded(&needed(parts.pop())?)?.pop())?;
+        let large = self.watched.iter().zip(row.to_f64s()).filter(|&(_, magnitude)| magnitudes::is_large(magnitude));
+        Ok(Vec::from_iter(large.map(|(name, _)| name.clone())).into())
+    }
+
     async fn key(&mut self, calls::Key(target): calls::Key, _: Vec<Bytes>) -> Answer<String> {
         Ok(build::key(&self.spec(&*self.subject(&target)?, &target)).into())
     }
@@ -250,8 +271,12 @@ impl BuilderCalls for Builder {
     async fn translate(&mut self, translate: calls::Translate, mut parts: Vec<Bytes>) -> Answer<()> {
         let tensors = decoded(&needed(parts.pop())?)?;
         let build = self.held(translate.build)?;
-        let translated =
-            if translate.are_inputs { build.engine_feeds(&tensors)? } else { build.as_declared(tensors).await? };
+        let translated = match (translate.are_inputs, translate.is_emulated) {
+            (true, false) => build.engine_feeds(&tensors)?,
+            (true, true) => build.feeds(&tensors),
+            (false, false) => build.as_declared(tensors).await?,
+            (false, true) => tensors,
+        };
         Ok(Reply::of(encoded(&translated)))
     }
 
@@ -262,7 +287,7 @@ impl BuilderCalls for Builder {
 
     async fn check_outputs(&mut self, request: calls::CheckOutputs, parts: Vec<Bytes>) -> Answer<Checked> {
         let mut given = parts.iter().map(decoded);
-        let outputs = needed(given.next())??;
+        let outputs = given.next().transpose()?;
         let of_seeded = given.next().transpose()?;
         Ok(self.held(request.build)?.check(request, outputs, of_seeded).await?.into())
     }
@@ -285,14 +310,9 @@ impl BuilderCalls for Builder {
         &mut self,
         calls::CompareTensors { tolerance }: calls::CompareTensors,
         parts: Vec<Bytes>,
-    ) -> Answer<Checked> {
+    ) -> Answer<Check> {
         let [right, other] = [0, 1].map(|at| decoded(needed(parts.get(at))?));
-        let right = right?;
-        let other = other?;
-        let clues = TaskClues { set: Task::Tensor, ..TaskClues::default() };
-        let case = Case::of(&[], clues.modality, &Tensors::new());
-        let quality = Some(data::agreement::of_run(&clues, &case, &right, &other).map_err(Failure::refused)?);
-        Ok(Checked { check: data::check::against(&other, &right, tolerance), quality, ..Checked::default() }.into())
+        Ok(data::check::against(&other?, &right?, tolerance).into())
     }
 
     async fn archive(&mut self, _: calls::Archive, mut parts: Vec<Bytes>) -> Answer<()> {

@@ -5,13 +5,14 @@ use std::rc::Rc;
 use bytes::Bytes;
 use contract::protocol::builder::Layout;
 use contract::protocol::{BuildSpec, Failure};
-use contract::settings::Lowering;
-use model::graph::Model;
+use contract::reports::Obstacle;
+use contract::settings::{EngineKind, Kernels, Lowering};
+use model::graph::{Model, ValueInfo};
 use model::lower::gpu::Wiring;
 use model::lower::segments::Segmented;
 use model::rewrite::PassLog;
 use model::trace::Trace;
-use model::{file, lower};
+use model::{export, file, inner_shapes, lower};
 use runner::DATA_LOCATION;
 use runner::plan::Kind;
 
@@ -26,6 +27,21 @@ pub struct Lowered {
     pub wiring: Option<Wiring>,
     /// Of the standard model, if lowering needed one.
     pub trace: Option<Rc<Trace>>,
+}
+
+/// What the standard file declares of them.
+pub fn inner_values(spec: &BuildSpec, standard: &Model) -> Vec<ValueInfo> {
+    if spec.keeps_inner_shapes { inner_shapes::of_build(standard) } else { Vec::new() }
+}
+
+/// For a model that is not timed, and must run at any sizes.
+pub fn for_cpu_engine(model: Result<Model, Obstacle>, engine: EngineKind) -> Result<Vec<Bytes>, Failure> {
+    let log = &mut PassLog::default();
+    let file = model.and_then(|mut model| match engine.row().newest_opset {
+        Some(newest) => export::bring_down(&mut model, newest, log).map(|()| file::encode_chunks(&model, &[])),
+        None => Ok(lower::cpu::segmented(&model, None, Kernels::Stock, log)?.encode()),
+    });
+    file.map_err(|obstacle| Failure::Unsupported(engine, obstacle))
 }
 
 pub async fn lowered(
@@ -44,7 +60,7 @@ pub async fn lowered(
     let (mut segmented, trace) = match row.lowering {
         Lowering::None => {
             let (file, data) = match row.takes_external_data && subject.source.is_external {
-                true => file::encode_with_data(standard, DATA_LOCATION),
+                true => file::encode_with_data(standard, &inner_values(spec, standard), DATA_LOCATION),
                 false => (standard_file.into(), Vec::new()),
             };
             let read_backs = standard.graph.outputs.iter().filter(|output| output.is_tensor()).count();

@@ -1,4 +1,5 @@
-//! The check of what an engine gave for one build. It asks the second reference only where the first leaves a doubt.
+//! The check of what an engine gave for one build. It asks the second reference when it is told to, and where the first
+//! leaves a doubt.
 
 use contract::protocol::builder::{CheckOutputs, Checked};
 use contract::reports::{CheckStatus, Warning};
@@ -10,6 +11,7 @@ use tensor::Tensors;
 
 use crate::references::References;
 use crate::subject::Subject;
+use crate::verdicts::{Verdicts, run_key};
 
 pub struct Checker<'a> {
     pub subject: &'a Subject,
@@ -17,12 +19,17 @@ pub struct Checker<'a> {
     pub references: References<'a>,
     pub engine: EngineKind,
     pub request: &'a CheckOutputs,
+    pub verdicts: &'a Verdicts,
 }
 
 impl Checker<'_> {
     pub async fn check(&self, outputs: &Tensors) -> Checked {
         let subject = self.subject;
         let engine = self.engine;
+        let run = engine.row().is_reference.then(|| run_key(&subject.feeds, outputs, self.request.is_plain));
+        if let Some(known) = run.as_ref().and_then(|run| self.verdicts.get(run)) {
+            return known;
+        }
         let trace = self.references.on_rten().await;
         let first = match trace {
             Ok(trace) => {
@@ -49,7 +56,11 @@ impl Checker<'_> {
         }
         let overflow = trace.as_deref().ok().and_then(overflow_warning);
         let warnings = [warning, overflow, check.large_loss().map(Warning::LargeBuildError)];
-        Checked { check, warnings: warnings.into_iter().flatten().map(Into::into).collect(), ..Checked::default() }
+        let warnings = warnings.into_iter().flatten().map(Into::into).collect();
+        let awaits_second_reference = run.is_some() && second.is_none() && self.request.reference == Reference::Auto;
+        let checked = Checked { check, warnings, awaits_second_reference, ..Checked::default() };
+        let kept = run.filter(|_| matches!(second, Some(Ok(_)))).map(|run| self.verdicts.keep(run, checked.clone()));
+        Checked { is_newly_kept: kept.is_some(), ..checked }
     }
 
     /// `outputs` come from the engine's own draws, and `of_seeded` from the fixed ones that the references get.

@@ -13,7 +13,7 @@ use data::agreement::{self, Case};
 use model::graph::{Model, Node};
 use model::modules::{Cut, Cutter};
 use model::trace::{Cause, FallbackEngine, Observer, Trace, TraceError, TraceOptions, trace_async};
-use model::{draws, lower};
+use model::{draws, inner_shapes, lower};
 use tensor::Tensors;
 
 use crate::once::get_or_init;
@@ -91,14 +91,17 @@ impl Subject {
     }
 
     pub fn spec(&self, target: &Target) -> BuildSpec {
-        let Target { module, export, engine, kernels, may_split } = target.clone();
+        let Target { module, export, engine, kernels, may_split, large_values } = target.clone();
         let lowering_needs_shapes = match engine.row().lowering {
             Lowering::Gpu => true,
             Lowering::Cpu => lower::cpu::needs_shapes(&self.model),
             Lowering::None => false,
         };
         let binding = (module.is_some() || export.fix_axes || lowering_needs_shapes).then(|| self.binding.clone());
+        let trace = self.known_trace();
         BuildSpec {
+            large_values: large_values.into_iter().collect(),
+            keeps_inner_shapes: inner_shapes::are_believable(&self.model, trace),
             source: self.source.hash.clone(),
             module,
             export: export.in_effect(),
@@ -109,6 +112,11 @@ impl Subject {
             calibration: None,
             evaluates: self.engines.rten_crash.is_none(),
         }
+    }
+
+    /// Of the unbuilt model, if it has been made.
+    pub fn known_trace(&self) -> Option<&Trace> {
+        self.trace.get()?.as_deref().ok()
     }
 
     /// Fails where that build needs a trace that rten cannot give.

@@ -26,6 +26,8 @@ pub(crate) enum Block {
     Flagged(&'static str, Tone, String),
     /// Names and their values.
     Facts(Vec<(&'static str, String)>),
+    /// The same, under the line before.
+    Details(Vec<(&'static str, String)>),
     /// The first row is the header.
     Table(Vec<Vec<Cell>>),
     /// Labels, each with a share of the longest bar and a caption. Markdown has the table instead.
@@ -61,6 +63,9 @@ pub(crate) fn to_text(blocks: &[Block], has_colours: bool) -> String {
         Block::Line(text) => format!("  {}\n", visible(text)),
         Block::Flagged(word, tone, text) => format!("{} {}\n", paint(&format!("{word}:"), *tone), visible(text)),
         Block::Facts(facts) => aligned(facts.iter().map(|(name, value)| vec![format!("{name}:"), value.clone()])),
+        Block::Details(facts) => {
+            facts.iter().map(|(name, value)| format!("      {:<7} {}\n", format!("{name}:"), visible(value))).collect()
+        }
         Block::Table(rows) => {
             format!("\n{}", aligned(rows.iter().map(|row| row.iter().map(ToString::to_string).collect())))
         }
@@ -81,6 +86,9 @@ pub(crate) fn to_markdown(blocks: &[Block]) -> String {
             let rows =
                 [("Figure", "Value")].into_iter().chain(facts.iter().map(|(name, value)| (*name, value.as_str())));
             Some(table::to_markdown(&Vec::from_iter(rows.map(|(name, value)| vec![name.into(), value.into()]))))
+        }
+        Block::Details(facts) => {
+            Some(facts.iter().map(|(name, value)| format!("- {name}: {}\n", inert(value))).collect())
         }
         Block::Table(rows) => Some(table::to_markdown(rows)),
         Block::Bars(_) => None,

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use contract::protocol::command::JobResult;
+use contract::protocol::review::Entry;
 use contract::reports::Outcome;
 use results::devices::Grid;
 use results::modules::Profile;
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::document::{Block, Colours, Tone, to_markdown, to_text, visible_lines};
 use crate::flags::Format;
 use crate::invocation::{Action, Invocation};
-use crate::{remedies, render};
+use crate::{evidence, remedies, render};
 
 /// The graver, the higher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +64,8 @@ struct Conclusion {
     /// Warnings and errors.
     notes: Vec<Block>,
     exits: Vec<Exit>,
+    /// Of the run that was gated.
+    worst_examples: Vec<Entry>,
     /// Why the page could not make what was to be saved.
     not_saved: Option<String>,
 }
@@ -95,7 +98,8 @@ impl Invocation {
     fn weigh(&self, Answer { from, result }: Answer, conclusion: &mut Conclusion) {
         let about = |message: &str| from.as_ref().map_or(message.into(), |from| format!("{from}: {message}"));
         let read = match result {
-            JobResult::Done(json, not_saved) => {
+            JobResult::Done(json, not_saved, worst_examples) => {
+                conclusion.worst_examples = worst_examples;
                 conclusion.not_saved = not_saved;
                 Outcome::all_from_json(&json).map_err(|error| (Exit::Misused, error.to_string()))
             }
@@ -107,10 +111,10 @@ impl Invocation {
             conclusion.exits.push(exit);
             Vec::new()
         });
-        for outcome in outcomes {
+        for mut outcome in outcomes {
             let warnings = render::warnings(&outcome).into_iter();
             conclusion.notes.extend(warnings.map(|warning| Block::Flagged("Warning", Tone::Doubtful, about(&warning))));
-            for ruling in self.gates.rule(&outcome) {
+            for ruling in self.gates.rule(&mut outcome) {
                 let (word, tone) =
                     if ruling.exit == Exit::Success { ("Passed", Tone::Good) } else { ("Failed", Tone::Bad) };
                 conclusion.rulings.push(Block::Flagged(word, tone, about(&ruling.text)));
@@ -159,23 +163,25 @@ impl Invocation {
 
     fn render(
         &self,
-        Conclusion { outcomes, rulings, notes, .. }: &Conclusion,
+        Conclusion { outcomes, rulings, notes, worst_examples, .. }: &Conclusion,
         format: Format,
         has_colours: bool,
     ) -> String {
         // The shape of the output follows from the command line, and not from which devices answered.
         let alone = outcomes.first().filter(|_| outcomes.len() == 1 && self.plan.webdrivers.len() < 2);
         let grid = Grid::of(outcomes);
+        let blocks = |one: &Outcome| {
+            let mut blocks = render::outcome(one, self.top_k);
+            blocks.extend(evidence::of(one, self.save.and_then(|save| save.runtime), worst_examples));
+            blocks
+        };
         match (format, alone) {
             (Format::Json, Some(outcome)) => outcome.to_json() + "\n",
             (Format::Json, None) => Outcome::list_to_json(outcomes) + "\n",
             (Format::Csv, Some(outcome)) => visible_lines(&csv(outcome)),
             (Format::Csv, None) => visible_lines(&grid.to_csv()),
             (Format::Markdown, _) => {
-                let body = alone.map_or_else(
-                    || visible_lines(&grid.to_markdown()),
-                    |one| to_markdown(&render::outcome(one, self.top_k)),
-                );
+                let body = alone.map_or_else(|| visible_lines(&grid.to_markdown()), |one| to_markdown(&blocks(one)));
                 [body, to_markdown(rulings), to_markdown(notes)]
                     .into_iter()
                     .filter(|part| !part.is_empty())
@@ -183,7 +189,7 @@ impl Invocation {
                     .join("\n")
             }
             (Format::Text, _) => {
-                let body = alone.map_or_else(|| render::devices(&grid), |one| render::outcome(one, self.top_k));
+                let body = alone.map_or_else(|| render::devices(&grid), blocks);
                 let gap = if rulings.is_empty() { "" } else { "\n" };
                 format!("{}{gap}{}", to_text(&body, has_colours), to_text(rulings, has_colours))
             }

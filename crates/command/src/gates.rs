@@ -1,15 +1,16 @@
-//! Whether an outcome passes. What was not measured never does.
+//! Whether an outcome passes its checks and its gates.
 
-use contract::format::number;
-use contract::reports::{Outcome, Purpose, Report, State, Sweep, WRONG_OUTPUTS, WarningKind, format_shortfall};
-use results::sweep::figures;
+use contract::reports::{Gate, Outcome, Purpose, Report, State, Sweep, WRONG_OUTPUTS};
+use contract::settings::Limits;
+use results::gates;
 
 use crate::exit::Exit;
 
+/// Those of a benchmark or a comparison. A search has met its limits by itself.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Gates {
     pub max_slowdown_percent: Option<f64>,
-    pub min_agreement: Option<f64>,
+    pub limits: Limits,
 }
 
 pub(crate) struct Ruling {
@@ -26,38 +27,27 @@ fn failed(text: impl Into<String>) -> Ruling {
 }
 
 impl Gates {
-    /// One of those that are set.
-    pub fn flag(self) -> Option<&'static str> {
-        self.max_slowdown_percent.map(|_| "max-slowdown").or(self.min_agreement.map(|_| "min-agreement"))
+    pub fn is_empty(self) -> bool {
+        self.max_slowdown_percent.is_none() && self.limits.is_empty()
     }
 
-    pub fn rule(self, outcome: &Outcome) -> Vec<Ruling> {
-        let (mut rulings, runs): (Vec<Ruling>, Vec<Option<&Report>>) = match outcome {
-            Outcome::Report(report) => (of_checks(report), vec![Some(report)]),
-            Outcome::Sweep(sweep) => (of_cells(sweep), sweep.cells.iter().map(|cell| cell.report.as_ref()).collect()),
+    /// It lists the gates in `outcome` too.
+    pub fn rule(self, outcome: &mut Outcome) -> Vec<Ruling> {
+        let mut rulings = match outcome {
+            Outcome::Report(report) => of_checks(report),
+            Outcome::Sweep(sweep) => of_cells(sweep),
         };
-        if self.flag().is_none() {
-            return rulings;
+        if !self.is_empty() {
+            let slowdown = self.max_slowdown_percent.map(|percent| gates::of_slowdown(outcome, percent));
+            let all: Vec<Gate> = slowdown.into_iter().chain(gates::of(outcome, self.limits)).collect();
+            let ruling = |gate: &Gate| if gate.passed { passed(gate.reason.clone()) } else { failed(&gate.reason) };
+            rulings.extend(all.iter().map(ruling));
+            // One cause can fail them all.
+            rulings.dedup_by(|a, b| a.text == b.text);
+            *outcome.gates_mut() = all;
         }
-        let has_failed = rulings.iter().any(|ruling| ruling.exit != Exit::Success);
-        let unmeasured = has_failed
-            .then(|| "the run did not succeed".into())
-            .or_else(|| runs.iter().find_map(|run| not_as_asked((*run)?)));
-        if let Some(why) = unmeasured {
-            rulings.push(failed(format!("No gate can pass, since {why}.")));
-            return rulings;
-        }
-        rulings.extend(self.max_slowdown_percent.map(|percent| of_slowdown(outcome.sweep(), percent)));
-        rulings.extend(self.min_agreement.map(|least| of_agreement(runs.last().copied().flatten(), least)));
         rulings
     }
-}
-
-fn not_as_asked(run: &Report) -> Option<String> {
-    let is_elsewhere =
-        run.engine.row().runtime != run.config.runtime || (run.config.device.uses_gpu() && !run.device.uses_gpu());
-    let elsewhere = || is_elsewhere.then(|| format!("it ran as {}, which was not asked for", run.where_it_ran()));
-    run.simulated.then(|| "this profile is simulated".into()).or_else(elsewhere)
 }
 
 fn of_checks(report: &Report) -> Vec<Ruling> {
@@ -85,40 +75,4 @@ fn of_cells(sweep: &Sweep) -> Vec<Ruling> {
         Some(Ruling { exit, text: format!("{} ({}): {reason}", crate::render::mark(sweep, at), cell.label()) })
     };
     sweep.cells.iter().enumerate().filter_map(ruling).collect()
-}
-
-/// The estimate decides. Asking it of the whole interval would pass any slowdown on a noisy machine, or fail every run.
-fn of_slowdown(sweep: Option<&Sweep>, percent: f64) -> Ruling {
-    let Some(found) = sweep.and_then(Sweep::comparison) else { return failed("The slowdown could not be measured.") };
-    let most = 1.0 + percent / 100.0;
-    let (low, high) = found.interval;
-    let doubt = if (low..high).contains(&most) {
-        " The limit is inside the interval, so another run may decide otherwise."
-    } else {
-        ""
-    };
-    let change =
-        format!("{}% {}", number((found.ratio - 1.0).abs() * 100.0), if found.ratio < 1.0 { "less" } else { "more" });
-    let text = format!("B takes {change} time than A, {}. The limit is {percent}%.{doubt}", figures(&found));
-    if found.ratio <= most { passed(text) } else { failed(text) }
-}
-
-fn of_agreement(run: Option<&Report>, least: f64) -> Ruling {
-    let Some((run, quality)) = run.and_then(|run| Some((run, run.quality.as_ref()?))) else {
-        return failed("The agreement could not be measured on this model.");
-    };
-    if run.warning(WarningKind::NotJudged).is_some() {
-        return failed("The examples could not be judged.");
-    }
-    let judged_on = quality.judged_on();
-    let Some(agreement) = quality.agreement else {
-        return failed(format!(
-            "The source finds nothing in {judged_on}, so no agreement can be shown. Bring other --examples."
-        ));
-    };
-    let advice = if quality.real { "" } else { " That says little of real data: add --examples." };
-    match format_shortfall(agreement, least) {
-        Some(figure) => failed(format!("The agreement is {figure} on {judged_on}, which is under {least}.{advice}")),
-        None => passed(format!("The agreement is {} on {judged_on}. The limit is {least}.{advice}", quality.figure())),
-    }
 }

@@ -2,7 +2,9 @@
 
 use clap::ArgMatches;
 use contract::protocol::command::Save;
-use contract::settings::{Artifact, ConfigError, JOB_NAMES, Job, JobKind, Runtime, Workload, to_query};
+use contract::settings::{
+    Artifact, ConfigError, Group, JOB_NAMES, Job, JobKind, Limits, PARAMETERS, Runtime, Workload, to_query,
+};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -142,7 +144,7 @@ impl Invocation {
         let named = JOB_NAMES.into_iter().find(|&job| subcommand_of(job) == subcommand);
         self.job = job(named, flags, arguments)?;
         if named.is_some() {
-            self.gates = gates(self.job.kind, flags)?;
+            self.gates = gates(&self.job, flags)?;
             self.save = save(&mut self.job, flags)?;
             self.check_run(subcommand, flags)?;
         }
@@ -161,7 +163,7 @@ impl Invocation {
         if kind == JobKind::Compare && plan.models.len() > 1 && plan.models.iter().all(|path| is_outcome(path)) {
             plan.action = Action::Report;
             let why = "saved runs were not interleaved, and may be simulated. Compare the two models themselves";
-            return self.gates.flag().map_or(Ok(()), |gate| Err(idle(gate, why)));
+            return gate_names().find(|name| flags.has(name)).map_or(Ok(()), |gate| Err(idle(gate, why)));
         }
         match (kind, plan.models.len()) {
             (_, 0) => return Err(Misuse::NoModel),
@@ -197,10 +199,7 @@ fn job(named: Option<&str>, flags: &Flags, arguments: &[String]) -> Result<Job, 
     if let Some(named) = named.filter(|&named| subcommand_of(named) != "perf" && named != name) {
         return Err(idle("job", format!("the job is {named} already")));
     }
-    let is_gate =
-        |name: &str| name == "min-agreement" && named.is_some() && !matches!(bare.kind, JobKind::Sweep | JobKind::Best);
-    let names =
-        flags::parameters(arguments).into_keys().filter(|&name| name != "model" && name != "job" && !is_gate(name));
+    let names = flags::parameters(arguments).into_keys().filter(|&name| name != "model" && name != "job");
     let given = names.filter_map(|name| Some((name.to_string(), flags.one::<String>(name)?)));
     // As `winml perf` has it.
     let given = given.filter(|(name, value)| name != "dtype" || !value.eq_ignore_ascii_case("auto"));
@@ -244,7 +243,12 @@ fn save(job: &mut Job, flags: &Flags) -> Result<Option<Save>, Misuse> {
     Ok(Some(Save { artifact, runtime: named.or(artifact.runtime()), is_folder }))
 }
 
-fn gates(kind: JobKind, flags: &Flags) -> Result<Gates, Misuse> {
+fn gate_names() -> impl Iterator<Item = &'static str> {
+    ["max-slowdown"].into_iter().chain(PARAMETERS.iter().filter(|row| row.group == Group::Gates).map(|row| row.name))
+}
+
+fn gates(job: &Job, flags: &Flags) -> Result<Gates, Misuse> {
+    let kind = job.kind;
     let slowdown = |text: String| {
         let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
         let percent = percent.filter(|percent| percent.is_finite() && *percent > -100.0);
@@ -255,16 +259,13 @@ fn gates(kind: JobKind, flags: &Flags) -> Result<Gates, Misuse> {
             _ => Err(idle("max-slowdown", "a time can be held only to another from the same run. Use compare OLD NEW")),
         }
     };
-    let mut limits = Job::default();
-    if let Some(least) = flags.one::<String>("min-agreement").filter(|_| kind != JobKind::Best) {
-        limits.set("min-agreement", &least)?;
-        limits
-            .min_agreement
-            .ok_or_else(|| bad_value("min-agreement", &least, "use a number from 0 to 1, such as 0.99"))?;
+    // An unset variable in a script must not turn a gate off.
+    if let Some(name) = gate_names().find(|name| flags.one::<String>(name).is_some_and(|text| text.trim().is_empty())) {
+        return Err(bad_value(name, "", "give it a limit, or leave it out"));
     }
     Ok(Gates {
         max_slowdown_percent: flags.one("max-slowdown").map(slowdown).transpose()?,
-        min_agreement: limits.min_agreement,
+        limits: if kind == JobKind::Best { Limits::default() } else { job.config.limits },
     })
 }
 

@@ -3,6 +3,7 @@
 
 pub mod cache;
 mod document;
+mod evidence;
 mod exit;
 mod flags;
 mod gates;

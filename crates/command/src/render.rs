@@ -48,6 +48,7 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
     }
     let time = |ms: Option<f64>| ms.map_or("–".into(), duration);
     let runs = format!("{} samples", count(report.samples_ms.len() as u64));
+    let reference = check.reference.filter(|_| check.reason.is_none()).map(|engine| format!("   [against {engine}]"));
     let why = check.reason.as_ref().map(|reason| format!(". {reason}")).unwrap_or_default();
     let cache = workloads::cache_share(report).map(|share| format!("   [{share}]")).unwrap_or_default();
     let mut facts = vec![
@@ -57,7 +58,7 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
         ("Throughput", format!("{} {}", number(throughput.value), throughput.unit)),
         ("Memory", report.memory.measured_bytes.map_or("–".into(), bytes) + &cache),
         ("Build", format!("{}   [cache: {}]", bytes(report.build.file_bytes), report.cache.state)),
-        ("Check", format!("{}{why}", check.status)),
+        ("Check", format!("{}{why}{}", check.status, reference.unwrap_or_default())),
     ];
     let own =
         workloads::figures(report).into_iter().map(|(title, figure, detail)| (title, format!("{figure}   [{detail}]")));

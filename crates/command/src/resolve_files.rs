@@ -5,6 +5,7 @@ use contract::format::{bytes, count, file_name, first_few};
 use contract::protocol::UserError;
 use contract::protocol::command::{JobRequest, NamedModel, ServedFile};
 use contract::settings::{Job, JobKind, Workload, to_query};
+use data::companions::POOLING_PATH;
 use data::workloads::parts;
 use data::{companions, files};
 use hub::{DEFAULT_HUB, Hub, Location, LocationError};
@@ -217,7 +218,9 @@ impl<D: Disk> FileResolver<'_, D> {
         if !inner.is_empty() {
             near.extend(self.disk.list(folder, false, MOST_FILES));
         }
-        let (model, near): (String, Vec<&str>) = (format!("{inner}{file}"), near.iter().map(String::as_str).collect());
+        near.extend(self.disk.find(&format!("{folder}/{POOLING_PATH}")).map(|_| POOLING_PATH.into()));
+        let model = format!("{inner}{file}");
+        let near: Vec<&str> = near.iter().map(String::as_str).collect();
         let companions: Vec<String> = companions::among(&model, &near)
             .into_iter()
             .map(|at| near[at].into())

@@ -2,6 +2,7 @@
 
 pub mod cache;
 mod check;
+mod gates;
 mod inputs;
 mod modules;
 mod operators;
@@ -19,6 +20,7 @@ mod warnings;
 mod workloads;
 
 pub use check::*;
+pub use gates::*;
 pub use inputs::*;
 pub use modules::*;
 pub use operators::*;

@@ -1,6 +1,7 @@
 //! The files that come with a model, and say what its data is.
 
 use contract::format::file_name;
+use serde_json::Value;
 
 /// Of a tokenizer. Those of 260,000 tokens take 35 MB.
 const LARGEST_TOKENIZER_BYTES: u64 = 50_000_000;
@@ -11,6 +12,8 @@ const LARGEST_CONFIG_BYTES: u64 = 10_000_000;
 pub enum Kind {
     /// Piper's, which has the model's name with `.json` added.
     Voice,
+    /// It may hold the preprocessor's settings, which then come first.
+    Processor,
     Preprocessor,
     Config,
     Tokenizer,
@@ -21,9 +24,14 @@ pub enum Kind {
     Classes,
     GenerationConfig,
     ChatTemplate,
+    /// sentence-transformers', in a folder of its own.
+    Pooling,
 }
 
-const NAMES: [(&str, Kind); 11] = [
+pub const POOLING_PATH: &str = "1_Pooling/config.json";
+
+const NAMES: [(&str, Kind); 12] = [
+    ("processor_config.json", Kind::Processor),
     ("generation_config.json", Kind::GenerationConfig),
     ("chat_template.jinja", Kind::ChatTemplate),
     ("preprocessor_config.json", Kind::Preprocessor),
@@ -40,6 +48,9 @@ const NAMES: [(&str, Kind); 11] = [
 impl Kind {
     /// A browser numbers a second download, as in `tokenizer (1).json`.
     pub fn usual_name(path: &str) -> Option<String> {
+        if is_of_pooling(path) {
+            return Some(POOLING_PATH.into());
+        }
         let name = file_name(path).to_lowercase();
         let (stem, ending) = name.rsplit_once('.')?;
         Some(format!("{}.{ending}", stem.split_once('(').map_or(stem, |(stem, _)| stem).trim_end()))
@@ -48,17 +59,27 @@ impl Kind {
     pub fn of(path: &str) -> Option<Self> {
         let name = Self::usual_name(path)?;
         let known = NAMES.iter().find(|(known, _)| *known == name).map(|&(_, kind)| kind);
-        known.or(name.ends_with(".onnx.json").then_some(Self::Voice))
+        known.or(name.ends_with(".onnx.json").then_some(Self::Voice)).or(is_of_pooling(path).then_some(Self::Pooling))
     }
 
-    /// Whether it may give the sizes of the model's inputs.
+    /// Whether it may give the sizes of the model's inputs, or its task.
     pub fn has_hints(self) -> bool {
-        matches!(self, Self::Voice | Self::Preprocessor | Self::Config)
+        matches!(self, Self::Voice | Self::Processor | Self::Preprocessor | Self::Config | Self::Pooling)
     }
 
     pub fn largest_bytes(self) -> u64 {
         if self == Self::Tokenizer { LARGEST_TOKENIZER_BYTES } else { LARGEST_CONFIG_BYTES }
     }
+}
+
+fn is_of_pooling(path: &str) -> bool {
+    path.to_lowercase().ends_with(&POOLING_PATH.to_lowercase())
+}
+
+/// The settings for images or sound that a processor's config holds, or else the config itself.
+pub fn preprocessor_in(config: &Value) -> &Value {
+    let nested = ["image_processor", "feature_extractor", "audio_processor"].map(|key| &config[key]);
+    nested.into_iter().find(|own| own.is_object()).unwrap_or(config)
 }
 
 /// The folder of the model at `model_path` and the one above it, which is where repos keep these files.
@@ -72,7 +93,8 @@ pub fn folders(model_path: &str) -> impl Iterator<Item = &str> {
 pub fn among(model_path: &str, paths: &[&str]) -> Vec<usize> {
     let rank = |(at, path): (usize, &&str)| {
         let kind = Kind::of(path)?;
-        let own_folder = &path[..path.len() - file_name(path).len()];
+        let name = if kind == Kind::Pooling { POOLING_PATH } else { file_name(path) };
+        let own_folder = path.get(..path.len().checked_sub(name.len())?)?;
         let is_anothers = kind == Kind::Voice && !path.eq_ignore_ascii_case(&format!("{model_path}.json"));
         let folder = folders(model_path).position(|folder| folder.eq_ignore_ascii_case(own_folder))?;
         // Files that were added later win.
@@ -98,7 +120,8 @@ mod tests {
             "r/onnx/model.onnx.json",
             "r/onnx/other.onnx.json",
             "config.json",
+            "r/1_Pooling/config.json",
         ];
-        assert_eq!(among(paths[1], &paths), [5, 4, 3, 0]);
+        assert_eq!(among(paths[1], &paths), [5, 4, 3, 0, 8]);
     }
 }

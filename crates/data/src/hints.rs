@@ -12,6 +12,7 @@ const KEYS: &str = "crop_size crop_size.height crop_size.width do_center_crop si
     max_source_positions sampling_rate sample_rate audio.sample_rate";
 
 pub fn of_config(path: &str, config: &Value) -> Vec<Hint> {
+    let config = crate::companions::preprocessor_in(config);
     let entry = |key: &str| hint(key, key.split('.').fold(config, |object, key| &object[key]), file_name(path));
     KEYS.split(' ').filter_map(entry).collect()
 }

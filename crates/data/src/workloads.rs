@@ -1,6 +1,7 @@
 //! How a model's files, inputs and outputs make a loop or a chain.
 
 pub mod decoding;
+pub mod languages;
 pub mod parts;
 pub mod sound;
 pub mod streaming;
@@ -38,6 +39,8 @@ pub enum WorkloadError {
     FixedLength(String),
     #[error("{0} cannot be used with this workload: {1}.")]
     Setting(&'static str, &'static str),
+    #[error("This model has no language \"{0}\". Set language to a code such as en or fr, or to auto.")]
+    NoSuchLanguage(String),
     #[error("A prompt needs the model's tokenizer.json.")]
     NoTokenizer,
     #[error("The prompt's {0} tokens and {1} new ones pass the {2} positions that this model has. Ask for fewer.")]

@@ -1,12 +1,10 @@
 //! How often each side is right by the user's labels.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use contract::reports::Accuracy;
-use data::agreement::{Prediction, Score, nearest};
-
-use crate::answers::transcript;
-use crate::dataset::Dataset;
+use contract::settings::Task;
+use data::agreement::{Prediction, Score, concordance, nearest, probabilities, word_errors};
 
 /// How much of one example the source and the build got right, out of how much.
 struct Correct {
@@ -23,32 +21,54 @@ impl Correct {
 /// Each example's part, and what counts as right.
 type Measured = (Vec<Correct>, &'static str);
 
+/// The names of a model's classes, and how many it has.
+#[derive(Default)]
+pub struct Classes<'a> {
+    pub names: &'a [String],
+    pub count: Option<usize>,
+}
+
 /// `labels` has one for each score. The error is a sentence for the report.
-pub fn of(dataset: &Dataset, scores: &[&Score], labels: &[Option<&str>]) -> Result<Option<Accuracy>, &'static str> {
+pub fn of(
+    task: Task,
+    classes: Classes,
+    scores: &[Score],
+    labels: &[Option<&str>],
+) -> Result<Option<Accuracy>, &'static str> {
     let labelled: Vec<(&Score, &str)> =
-        scores.iter().zip(labels).filter_map(|(score, label)| Some((*score, (*label)?))).collect();
+        scores.iter().zip(labels).filter_map(|(score, label)| Some((score, (*label)?))).collect();
     let Some((first, _)) = labelled.iter().find(|(score, _)| score.predictions[0] != Prediction::Nothing) else {
         return Ok(None);
     };
-    let (parts, measure) = match &first.predictions[0] {
-        Prediction::Vector(_) => by_neighbours(scores, labels),
-        Prediction::Tokens(tokens, width) if transcript(dataset, tokens, *width).is_some() => {
-            by_word_errors(dataset, &labelled)
+    let classes = Classes { count: first.classes.or(classes.count), ..classes };
+    let (parts, measure) = match (task, &first.predictions[0]) {
+        (Task::Embedding, _) => by_neighbours(scores, labels),
+        (Task::Transcript, _) => by_word_errors(&labelled),
+        (Task::Ranking, _) => by_top_hit(&labelled)?,
+        (Task::Regression, _) => return by_concordance(&labelled).map(Some),
+        (Task::MultiLabel, _) => by_label_sets(&labelled, classes)?,
+        (Task::Classification, Prediction::Scores(_)) => {
+            by_top_class(&labelled, Classes { count: Some(2), ..classes })?
         }
-        Prediction::Score(_) => by_top_class(dataset, &labelled, Some(2))?,
-        Prediction::Classes(_) | Prediction::Boxes(_) => {
-            by_top_class(dataset, &labelled, first.classes.or(dataset.request.clues.classes))?
-        }
-        Prediction::Tokens(..) | Prediction::Mask(_) | Prediction::Values(..) | Prediction::Nothing => {
-            return Err("The labels were not used, since this task's answers are neither classes nor transcripts.");
+        (Task::Classification | Task::Detection, _) => by_top_class(&labelled, classes)?,
+        (Task::Auto | Task::Tokens | Task::Entities | Task::Segmentation | Task::Tensor, _) => {
+            return Err("The labels were not used, since this task's answers are no classes, scores or transcripts.");
         }
     };
     let whole: f64 = parts.iter().map(|part| part.of).sum();
-    let [source, build] = [0, 1].map(|side| (parts.iter().map(|part| part.sides[side]).sum::<f64>() / whole).max(0.0));
-    Ok((whole > 0.0).then(|| Accuracy { labelled: parts.len(), source, build, measure: measure.into() }))
+    let shares = [0, 1].map(|side| parts.iter().map(|part| part.sides[side]).sum::<f64>() / whole);
+    let [source, build] = shares.map(|share| share.max(0.0));
+    let word_error_rates = (task == Task::Transcript).then(|| shares.map(|share| 1.0 - share));
+    Ok((whole > 0.0).then(|| Accuracy {
+        labelled: parts.len(),
+        source,
+        build,
+        measure: measure.into(),
+        word_error_rates,
+    }))
 }
 
-fn by_neighbours(scores: &[&Score], labels: &[Option<&str>]) -> Measured {
+fn by_neighbours(scores: &[Score], labels: &[Option<&str>]) -> Measured {
     let [of_source, of_build] = [0, 1].map(|side| nearest(scores, side));
     let labelled = of_source.into_iter().zip(of_build).zip(labels).filter(|(_, label)| label.is_some());
     let parts = labelled.map(|((of_source, of_build), label)| {
@@ -57,31 +77,81 @@ fn by_neighbours(scores: &[&Score], labels: &[Option<&str>]) -> Measured {
     (parts.collect(), "the nearest other example has the same label")
 }
 
-fn by_word_errors(dataset: &Dataset, labelled: &[(&Score, &str)]) -> Measured {
+fn by_word_errors(labelled: &[(&Score, &str)]) -> Measured {
     let part = |&(score, label): &(&Score, &str)| {
-        let wanted = words(label);
-        let errors = |prediction: &Prediction| {
-            let text = if let Prediction::Tokens(tokens, width) = prediction {
-                transcript(dataset, tokens, *width)
-            } else {
-                None
-            };
-            strsim::generic_levenshtein(&wanted, &words(&text.unwrap_or_default()))
-        };
-        let of = wanted.len() as f64;
-        Correct { sides: score.predictions.each_ref().map(|prediction| of - errors(prediction) as f64), of }
+        let errors = |own: &Prediction| word_errors(label, if let Prediction::Text(text) = own { text } else { "" });
+        let sides = score.predictions.each_ref().map(errors);
+        Correct { sides: sides.map(|(errors, words)| words as f64 - errors as f64), of: sides[0].1 as f64 }
     };
     (labelled.iter().map(part).collect(), "1 − the word error rate")
 }
 
-/// `count` is how many classes the model has.
-fn by_top_class(
-    dataset: &Dataset,
-    labelled: &[(&Score, &str)],
-    count: Option<usize>,
-) -> Result<Measured, &'static str> {
+fn only_score(prediction: &Prediction) -> Option<f32> {
+    if let Prediction::Scores(scores) = prediction { Some(scores[0]).filter(|_| scores.len() == 1) } else { None }
+}
+
+fn as_numbers(labelled: &[(&Score, &str)]) -> Result<Vec<f64>, &'static str> {
+    let numbers = labelled.iter().map(|(_, label)| label.parse().ok().filter(|number: &f64| number.is_finite()));
+    let has_one_score = labelled.iter().any(|(score, _)| only_score(&score.predictions[0]).is_some());
+    numbers.collect::<Option<_>>().filter(|_| has_one_score).ok_or(NO_NUMBERS)
+}
+
+fn by_concordance(labelled: &[(&Score, &str)]) -> Result<Accuracy, &'static str> {
+    let wanted = as_numbers(labelled)?;
+    let [source, build] = [0, 1].map(|side| {
+        let pair = |((score, _), &wanted): (&(&Score, &str), &f64)| {
+            Some([wanted, only_score(&score.predictions[side])?.into()])
+        };
+        let pairs: Option<Vec<[f64; 2]>> = labelled.iter().zip(&wanted).map(pair).collect();
+        pairs.and_then(|pairs| concordance(&pairs)).unwrap_or_default().max(0.0)
+    });
+    let measure = "the score's concordance with the label".into();
+    Ok(Accuracy { labelled: wanted.len(), source, build, measure, word_error_rates: None })
+}
+
+fn by_top_hit(labelled: &[(&Score, &str)]) -> Result<Measured, &'static str> {
+    let mut queries: BTreeMap<usize, Vec<(&Score, f64)>> = BTreeMap::new();
+    for (&(score, _), relevance) in labelled.iter().zip(as_numbers(labelled)?) {
+        queries.entry(score.query).or_default().push((score, relevance));
+    }
+    let part = |passages: Vec<(&Score, f64)>| {
+        Correct::whole([0, 1].map(|side| {
+            let scored =
+                passages.iter().filter_map(|&(own, relevance)| Some((only_score(&own.predictions[side])?, relevance)));
+            let top = scored.max_by(|a, b| a.0.total_cmp(&b.0));
+            top.is_some_and(|(_, top)| passages.iter().all(|&(_, relevance)| relevance <= top))
+        }))
+    };
+    Ok((queries.into_values().map(part).collect(), "a query's top hit has its highest label"))
+}
+
+fn by_label_sets(labelled: &[(&Score, &str)], classes: Classes) -> Result<Measured, &'static str> {
+    fn each(label: &str) -> impl Iterator<Item = &str> {
+        label.split([',', ';', '|']).map(|own| own.trim_matches([' ', '[', ']', '"'])).filter(|own| !own.is_empty())
+    }
+    let names: BTreeSet<&str> = labelled.iter().flat_map(|&(_, label)| each(label)).collect();
+    let (meant, _) = classes_of(&names, classes.names, classes.count).ok_or(UNMATCHED)?;
+    let meant: BTreeMap<&str, Vec<usize>> = names.into_iter().zip(meant).collect();
+    let part = |&(score, label): &(&Score, &str)| {
+        let wanted: BTreeSet<usize> = each(label).map(|name| meant[name].first().copied()).collect::<Option<_>>()?;
+        let is_right = |own: &Prediction| matches!(own, Prediction::Labels(given) if wanted == given.iter().map(|own| own.0).collect());
+        Some(Correct::whole(score.predictions.each_ref().map(is_right)))
+    };
+    Ok((labelled.iter().filter_map(part).collect(), "it gives all of the labels, and no other"))
+}
+
+fn by_top_class(labelled: &[(&Score, &str)], classes: Classes) -> Result<Measured, &'static str> {
     let names: BTreeSet<&str> = labelled.iter().map(|&(_, label)| label).collect();
-    let (classes, measure) = classes_of(&names, &dataset.companions.classes, count).ok_or(UNMATCHED)?;
+    let lone_scores: Vec<f32> = labelled.iter().filter_map(|(score, _)| only_score(&score.predictions[0])).collect();
+    // One score has one name, which is that of neither side.
+    let known = if lone_scores.is_empty() || classes.names.len() == 2 { classes.names } else { &[] };
+    let (classes, measure) = classes_of(&names, known, classes.count).ok_or(UNMATCHED)?;
+    let probability = probabilities(&lone_scores);
+    let top_class = |prediction: &Prediction| match prediction {
+        Prediction::Classes(classes) => Some(classes.first()?.0),
+        Prediction::Boxes(boxes) => Some(boxes.first()?.class),
+        _ => Some(usize::from(probability(only_score(prediction)?) > 0.5)),
+    };
     let part = |&(score, label): &(&Score, &str)| {
         let wanted = &classes[names.iter().position(|name| *name == label)?];
         let is_right = |prediction: &Prediction| top_class(prediction).is_some_and(|class| wanted.contains(&class));
@@ -90,25 +160,13 @@ fn by_top_class(
     Ok((labelled.iter().filter_map(part).collect(), measure))
 }
 
+const NO_NUMBERS: &str = "The labels were not used, since they and the model's answer are not one number each.";
 const UNMATCHED: &str = "The labels were not used, since they are neither the names nor the numbers of the model's \
                          classes. Add its config.json, or a labels.txt with a class on each line.";
 
 fn words(text: &str) -> Vec<String> {
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '\'').filter(|word| !word.is_empty());
     words.map(str::to_lowercase).collect()
-}
-
-fn top_class(prediction: &Prediction) -> Option<usize> {
-    match prediction {
-        Prediction::Classes(classes) => Some(classes.first()?.0),
-        Prediction::Boxes(boxes) => Some(boxes.first()?.class),
-        Prediction::Score(logit) => Some(usize::from(*logit > 0.0)),
-        Prediction::Nothing
-        | Prediction::Vector(_)
-        | Prediction::Tokens(..)
-        | Prediction::Mask(_)
-        | Prediction::Values(..) => None,
-    }
 }
 
 /// For each label, the classes that it may mean, and how they were matched.

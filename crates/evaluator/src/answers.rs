@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use contract::format::{first_few, number, percent};
 use contract::protocol::review::{Answer, Figure};
-use data::agreement::{BoundingBox, Prediction};
+use data::agreement::{BoundingBox, Entity, Prediction, Score};
 
 use crate::dataset::Dataset;
 use crate::drawing;
@@ -14,28 +14,36 @@ const LINES_SHOWN: usize = 6;
 const BOXES_DRAWN: usize = 40;
 
 /// An embedding's words wait for the other examples.
-pub fn describe(dataset: &Dataset, prediction: &Prediction, side: usize, figure: Option<&Figure>) -> Answer {
+pub fn describe(dataset: &Dataset, example: usize, score: &Score, side: usize, figure: Option<&Figure>) -> Answer {
     let class = |class: usize| dataset.companions.class(class);
+    let fate = |is_matched: bool| if is_matched { "" } else { [" (lost)", " (gained)"][side] };
     let mut shapes = Vec::new();
-    let mut lines: Vec<String> = match prediction {
+    let mut lines: Vec<String> = match &score.predictions[side] {
         Prediction::Vector(_) => return Answer::default(),
         Prediction::Nothing => vec!["No answer".into()],
-        Prediction::Classes(classes) => {
+        Prediction::Classes(classes) | Prediction::Labels(classes) => {
             classes.iter().map(|&(at, share)| format!("{} {}", percent(share.into()), class(at))).collect()
         }
-        Prediction::Score(score) => vec![format!("Score {}", number((*score).into()))],
+        Prediction::Scores(scores) => vec![format!("Score {}", numbers(scores))],
         Prediction::Tokens(tokens, width) => vec![shortened(&spell(dataset, tokens, *width))],
-        Prediction::Values(output, values) => {
-            vec![format!(
-                "{output}: {}, …",
-                values.iter().map(|&value| number(value.into())).collect::<Vec<_>>().join(", ")
-            )]
+        Prediction::Text(text) => vec![shortened(text)],
+        Prediction::Values(output, values) => vec![format!("{output}: {}, …", numbers(values))],
+        Prediction::Entities(entities) => {
+            let others =
+                if let Prediction::Entities(others) = &score.predictions[1 - side] { &others[..] } else { &[] };
+            let line = |entity @ Entity { kind, tokens }: &Entity| {
+                let text = dataset.texts().and_then(|texts| texts.span(example, tokens.clone()));
+                let text = text.unwrap_or_else(|| format!("tokens {} to {}", tokens.start + 1, tokens.end));
+                format!("{kind}: {text}{}", fate(others.contains(entity)))
+            };
+            let (matched, unmatched): (Vec<&Entity>, Vec<&Entity>) =
+                entities.iter().partition(|own| others.contains(own));
+            unmatched.into_iter().chain(matched).map(line).collect()
         }
         Prediction::Boxes(boxes) => {
             shapes = boxes.iter().take(BOXES_DRAWN).map(|found| drawing::outline(found, class(found.class))).collect();
             let line = |found: &BoundingBox| {
-                let fate = if found.is_matched { "" } else { [" (lost)", " (gained)"][side] };
-                format!("{} {}{fate}", percent(found.score.into()), class(found.class))
+                format!("{} {}{}", percent(found.score.into()), class(found.class), fate(found.is_matched))
             };
             let (matched, unmatched): (Vec<&BoundingBox>, Vec<&BoundingBox>) =
                 boxes.iter().partition(|found| found.is_matched);
@@ -44,11 +52,12 @@ pub fn describe(dataset: &Dataset, prediction: &Prediction, side: usize, figure:
         Prediction::Mask(mask) => {
             shapes = figure.map(|figure| drawing::mask(mask, figure)).unwrap_or_default();
             let mut areas: BTreeMap<u16, usize> = BTreeMap::new();
-            mask.classes.iter().filter(|&&class| class != 0).for_each(|&class| *areas.entry(class).or_default() += 1);
+            let classes = mask.classes();
+            classes.iter().filter(|&&class| class != 0).for_each(|&class| *areas.entry(class).or_default() += 1);
             let mut areas = Vec::from_iter(areas);
             areas.sort_by_key(|&(_, cells)| std::cmp::Reverse(cells));
             let line = |(at, cells): (u16, usize)| {
-                format!("{} {}", percent(cells as f64 / mask.classes.len() as f64), class(at.into()))
+                format!("{} {}", percent(cells as f64 / classes.len() as f64), class(at.into()))
             };
             areas.into_iter().map(line).collect()
         }
@@ -58,12 +67,9 @@ pub fn describe(dataset: &Dataset, prediction: &Prediction, side: usize, figure:
     Answer { lines, shapes, is_sound: false }
 }
 
-/// What a CTC model's tokens spell, if it is one and its letters are known.
-pub fn transcript(dataset: &Dataset, tokens: &[usize], width: usize) -> Option<String> {
-    let letters = Some(&dataset.companions.letters)
-        .filter(|letters| dataset.texts().is_none() && letters.len().abs_diff(width) <= 2)?;
-    let runs = tokens.chunk_by(|a, b| a == b).filter_map(|run| letters.get(run[0]));
-    Some(runs.map(String::as_str).collect::<String>().trim().into())
+/// A tensor's first values.
+pub fn numbers(values: &[f32]) -> String {
+    first_few(values.iter().map(|&value| number(value.into())), LINES_SHOWN).join(", ")
 }
 
 fn spell(dataset: &Dataset, tokens: &[usize], width: usize) -> String {
@@ -73,7 +79,5 @@ fn spell(dataset: &Dataset, tokens: &[usize], width: usize) -> String {
     };
     let words = || dataset.texts()?.spell(tokens, width);
     let each: Vec<String> = tags().or_else(words).unwrap_or_else(|| tokens.iter().map(usize::to_string).collect());
-    transcript(dataset, tokens, width).unwrap_or_else(|| {
-        each.iter().map(|word| word.replace('\n', "⏎").trim().to_string()).collect::<Vec<_>>().join(" ")
-    })
+    each.iter().map(|word| word.replace('\n', "⏎").trim().to_string()).collect::<Vec<_>>().join(" ")
 }

@@ -1,7 +1,7 @@
 //! What the files beside a model, and its metadata, say of its data.
 
 use data::clues;
-use data::companions::Kind;
+use data::companions::{Kind, preprocessor_in};
 use data::workloads::sound::USUAL_OUTPUT_RATE;
 use serde_json::Value;
 
@@ -14,6 +14,8 @@ use crate::text::decode;
 pub struct Companions {
     pub config: Value,
     pub preprocessor: Value,
+    /// The name of the file that holds those settings.
+    pub preprocessor_file: &'static str,
     pub tokenizer_config: Value,
     pub generation: Value,
     pub chat_template: Option<String>,
@@ -42,10 +44,16 @@ impl Companions {
             numbered(&config["id2label"], |key, name| Some((key.parse().ok()?, name.as_str()?))),
             clues::classes_in(metadata),
         ];
+        let processor: Value = json(Kind::Processor);
+        let (preprocessor, preprocessor_file) = match preprocessor_in(&processor) {
+            nested if *nested != processor => (nested.clone(), "processor_config.json"),
+            _ => (json(Kind::Preprocessor), "preprocessor_config.json"),
+        };
         Ok(Self {
             classes: listed.or(named.into_iter().find(|names| !names.is_empty())).unwrap_or_default(),
             letters: letters(&json(Kind::Vocabulary), metadata),
-            preprocessor: json(Kind::Preprocessor),
+            preprocessor,
+            preprocessor_file,
             tokenizer_config: json(Kind::TokenizerConfig),
             tokenizer: text(Kind::Tokenizer).transpose()?,
             generation: json(Kind::GenerationConfig),

@@ -1,5 +1,7 @@
 //! A model's examples, and the way in which they become its inputs.
 
+use std::collections::BTreeSet;
+
 use contract::protocol::evaluator::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
 use contract::reports::{Data, Fill, InputPlan};
 use contract::settings::InputSettings;
@@ -60,6 +62,11 @@ impl Dataset {
         (items.len() <= MOST_EXAMPLES).then_some(()).ok_or(ExampleError::TooMany)?;
         dataset_info.count = items.len();
         dataset_info.labelled = items.iter().filter(|item| item.label.is_some()).count();
+        let clues = &mut request.clues;
+        clues.has_queries = matches!(&preprocessor, Preprocessor::Text(texts) if texts.query(0).is_some());
+        clues.has_two_labels = BTreeSet::from_iter(items.iter().filter_map(|item| item.label.as_ref())).len() == 2;
+        clues.letters.clone_from(&companions.letters);
+        data::clues::set_tags(clues, companions.classes.clone());
         let mut dataset = Self { request, companions, items, dataset_info, preprocessor };
         if dataset.request.data == Data::BuiltIn {
             let settings = InputSettings::default();

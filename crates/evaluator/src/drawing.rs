@@ -31,19 +31,20 @@ fn areas(cells: &[u16], width: usize, cell: [f32; 2]) -> BTreeMap<u16, String> {
 }
 
 pub fn mask(mask: &Mask, figure: &Figure) -> Vec<Shape> {
-    let cell = [
-        figure.width as f32 / mask.width as f32,
-        (figure.height as usize * mask.width) as f32 / mask.classes.len() as f32,
-    ];
+    let classes = mask.classes();
+    let cell =
+        [figure.width as f32 / mask.width as f32, (figure.height as usize * mask.width) as f32 / classes.len() as f32];
     let shape = |(class, path): (u16, String)| Shape { path, ink: Ink::Area(class.into()), caption: None };
-    areas(&mask.classes, mask.width, cell).into_iter().map(shape).collect()
+    areas(&classes, mask.width, cell).into_iter().map(shape).collect()
 }
 
 pub fn outline(found: &BoundingBox, caption: String) -> Shape {
     let [left, top, right, bottom] = found.edges.map(f32::round);
     let ink = if found.is_matched { Ink::Matched(found.class) } else { Ink::Unmatched(found.class) };
+    let seen = found.keypoints.iter().filter(|[.., confidence]| *confidence > 0.5);
+    let marks: String = seen.map(|[x, y, _]| format!("M{x:.0} {y:.0}m-1 -1h2v2h-2z")).collect();
     Shape {
-        path: format!("M{left} {top}H{right}V{bottom}H{left}z"),
+        path: format!("M{left} {top}H{right}V{bottom}H{left}z{marks}"),
         ink,
         caption: Some((left.max(0.0), top.max(0.0), caption)),
     }

@@ -2,7 +2,7 @@ use contract::format::count;
 use contract::protocol::UserError;
 use contract::protocol::evaluator::{MOST_EXAMPLES, MOST_PIXELS};
 use contract::reports::Remedy;
-use data::agreement::UnfitTask;
+use data::agreement::HeadError;
 use data::inputs::InputError;
 
 /// Why an example, or all of them, cannot be used.
@@ -60,7 +60,7 @@ pub enum ExampleError {
     #[error(transparent)]
     Input(#[from] InputError),
     #[error(transparent)]
-    Task(#[from] UnfitTask),
+    Task(#[from] HeadError),
 }
 
 impl UserError for ExampleError {

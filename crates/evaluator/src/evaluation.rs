@@ -5,23 +5,20 @@ use std::collections::{BTreeSet, HashMap};
 use bytes::Bytes;
 use contract::format::{self, first_few};
 use contract::protocol::evaluator::{EvaluationResult, ScoreExample, StartEvaluation};
-use contract::protocol::review::{Entry, Fed, Review};
+use contract::protocol::review::{Fed, Review};
 use contract::reports::{AxisRole, Data, Fill, InputPlan, Quality};
 use contract::settings::{InputSettings, Phase, Values};
-use data::agreement::{self, Case, Head, Prediction, Score};
+use data::agreement::{Case, Judge};
 use data::inputs;
 use data::workloads::sound;
 use tensor::{Tensor, Tensors, wire};
 
+use crate::Content;
+use crate::accuracy::{self, Classes};
 use crate::dataset::Dataset;
 use crate::error::ExampleError;
 use crate::input_spec::InputSpec;
-use crate::text::shortened;
-use crate::{Content, accuracy, answers};
-
-/// Only the worst keep their shapes and their sounds, so that memory does not grow with the count.
-const MOST_DRAWN: usize = 200;
-const MOST_SOUNDS: usize = 5;
+use crate::review::{ScoredExample, ScoredExamples};
 
 pub struct Evaluation {
     settings: InputSettings,
@@ -31,9 +28,8 @@ pub struct Evaluation {
     set_aside: usize,
     spec: Option<InputSpec>,
     pending: HashMap<usize, PendingExample>,
-    head: Option<Head>,
-    /// Worst first.
-    scored: Vec<ScoredExample>,
+    judge: Option<Judge>,
+    pub scored: ScoredExamples,
     left_out: Vec<(usize, String)>,
     noisy_inputs: BTreeSet<String>,
     cut: usize,
@@ -44,12 +40,6 @@ struct PendingExample {
     feeds: Bytes,
     case: Case,
     fed: Fed,
-}
-
-struct ScoredExample {
-    entry: Entry,
-    score: Score,
-    sounds: [Option<Vec<f32>>; 2],
 }
 
 impl Evaluation {
@@ -72,8 +62,8 @@ impl Evaluation {
             set_aside,
             spec,
             pending: HashMap::new(),
-            head: None,
-            scored: Vec::new(),
+            judge: None,
+            scored: ScoredExamples::default(),
             left_out: Vec::new(),
             noisy_inputs: BTreeSet::new(),
             cut: 0,
@@ -105,6 +95,7 @@ impl Evaluation {
         let feeds = inputs::feeds(&plan, &supplied.arrays);
         let mut case = Case::of(ports, dataset.request.clues.modality, &feeds);
         case.rows = prepared.valid.map_or(case.rows, |valid| vec![valid]);
+        case.query = dataset.texts().and_then(|texts| texts.query(example)).unwrap_or_default();
         let feeds = Bytes::from(wire::encode(&feeds));
         self.pending.insert(example, PendingExample { feeds: feeds.clone(), case, fed: prepared.fed });
         Ok(feeds)
@@ -150,50 +141,27 @@ impl Evaluation {
         let ((PendingExample { case, fed, .. }, item), source) = pending.ok_or(ExampleError::OutOfOrder)?;
         let none = Tensors::new();
         let build = sides.get(1).unwrap_or(if build_failure.is_some() { &none } else { source });
-        let head = self.head.take().map_or_else(|| Head::of(&dataset.request.clues, &case, source), Ok)?;
-        let is_split = self.is_split_by_rows;
-        let scores = agreement::score(&head, &case, source, build);
-        if is_split {
-            self.set_aside = Some(scores.len() / 2).filter(|&odd| odd > 0).ok_or(ExampleError::AllSetAside)?;
+        let judge = self.judge.take().map_or_else(|| Judge::new(&dataset.request.clues, &case, source), Ok)?;
+        let judge = self.judge.insert(judge);
+        let rows = case.rows.len();
+        if self.is_split_by_rows {
+            self.set_aside = Some(rows / 2).filter(|&odd| odd > 0).ok_or(ExampleError::AllSetAside)?;
         }
-        for (row, mut score) in scores.into_iter().enumerate().filter(|(row, _)| !is_split || row % 2 == 0) {
-            let mut answers =
-                [0, 1].map(|side| answers::describe(dataset, &score.predictions[side], side, fed.figure.as_ref()));
-            answers[1].lines.extend(build_failure.clone());
-            if let Prediction::Mask(_) = score.predictions[0] {
-                score.predictions = [Prediction::Values(String::new(), Vec::new()), Prediction::Nothing];
-            }
-            let sounds = [source, build].map(|outputs| {
-                sound::among(&case.row(outputs, row)).filter(|_| head.plays_sound()).map(Tensor::to_f32s)
-            });
-            let name = if case.rows.len() > 1 { format!("{}, row {}", item.name, row + 1) } else { item.name.clone() };
-            let entry = Entry {
-                index: example,
-                name,
+        for row in (0..rows).step_by(if self.is_split_by_rows { 2 } else { 1 }) {
+            let agreement = judge.add(&case, row, source, build);
+            let sound_of = |outputs| sound::among(&case.row(outputs, row)).map(Tensor::to_f32s);
+            let scored = ScoredExample {
+                example,
+                place: if dataset.items.len() == 1 { row } else { example },
+                name: if rows > 1 { format!("{}, row {}", item.name, row + 1) } else { item.name.clone() },
                 label: item.label.clone(),
-                agreement: score.agreement(),
                 fed: fed.clone(),
-                answers,
+                build_failure: build_failure.clone(),
+                sounds: if judge.may_hear_sound() { [source, build].map(sound_of) } else { [None, None] },
             };
-            self.rank(ScoredExample { entry, score, sounds });
+            self.scored.add(scored, agreement);
         }
-        self.head = Some(head);
         Ok(())
-    }
-
-    fn rank(&mut self, new: ScoredExample) {
-        let order = |ScoredExample { entry, score, .. }: &ScoredExample| {
-            (entry.agreement.unwrap_or(2.0), -score.probability_change.unwrap_or(0.0), entry.index)
-        };
-        let at = self.scored.partition_point(|known| order(known) <= order(&new));
-        self.scored.insert(at, new);
-        if let Some(ScoredExample { entry, .. }) = self.scored.get_mut(at.max(MOST_DRAWN)) {
-            entry.answers.iter_mut().for_each(|answer| answer.shapes = Vec::new());
-            entry.fed.figure.iter_mut().for_each(|figure| figure.shapes = Vec::new());
-        }
-        if let Some(scored) = self.scored.get_mut(at.max(MOST_SOUNDS)) {
-            scored.sounds = Default::default();
-        }
     }
 
     pub fn leave_out(&mut self, example: usize, reason: String) {
@@ -209,11 +177,12 @@ impl Evaluation {
         // This goes into the report, so it names no example.
         let none =
             || ExampleError::NoneUsable(self.left_out.first().map(|(_, reason)| reason.clone()).unwrap_or_default());
-        let head = self.head.as_ref().ok_or_else(none)?;
-        let scores: Vec<&Score> = self.scored.iter().map(|scored| &scored.score).collect();
-        let labels: Vec<Option<&str>> = self.scored.iter().map(|scored| scored.entry.label.as_deref()).collect();
-        let of_scores = agreement::tally(head, &scores);
-        let accuracy = accuracy::of(dataset, &scores, &labels);
+        let judgement = self.judge.as_mut().filter(|_| !self.scored.is_empty()).ok_or_else(none)?.judgement();
+        let entries = self.scored.entries(dataset, &judgement);
+        let classes = Classes { names: &dataset.companions.classes, count: dataset.request.clues.classes };
+        let accuracy = accuracy::of(judgement.quality.task, classes, judgement.scores, &self.scored.labels());
+        let mut of_scores = judgement.quality;
+        self.scored.place(&mut of_scores.worst_examples);
         let noisy = Some(first_few(self.noisy_inputs.iter().cloned(), 4)).filter(|names| !names.is_empty());
         let cut_by = if self.bound.is_some() {
             "the one size that this build runs at. Set a larger shape"
@@ -236,27 +205,7 @@ impl Evaluation {
             notes: of_scores.notes.iter().cloned().chain(notes.into_iter().flatten()).collect(),
             ..of_scores
         };
-        Ok(EvaluationResult { quality, review: Review { entries: self.entries(&scores), left_out } })
-    }
-
-    fn entries(&self, scores: &[&Score]) -> Vec<Entry> {
-        let neighbours = [0, 1].map(|side| agreement::nearest(scores, side));
-        let finish = |(at, scored): (usize, &ScoredExample)| {
-            let mut entry = scored.entry.clone();
-            for (side, answer) in entry.answers.iter_mut().enumerate() {
-                answer.is_sound = scored.sounds[side].is_some();
-                answer.lines.extend(neighbours[side].get(at).copied().flatten().map(|(other, cosine)| {
-                    let other = &self.scored[other].entry;
-                    format!("Nearest, at {cosine:.3}: {}", shortened(other.fed.text.as_ref().unwrap_or(&other.name)))
-                }));
-            }
-            entry
-        };
-        self.scored.iter().enumerate().map(finish).collect()
-    }
-
-    pub fn sound(&self, entry: usize, side: usize) -> Option<&[f32]> {
-        self.scored.get(entry)?.sounds.get(side)?.as_deref()
+        Ok(EvaluationResult { quality, review: Review { entries, left_out } })
     }
 }
 

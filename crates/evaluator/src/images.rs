@@ -1,5 +1,7 @@
 //! Examples that are images: resized, cropped or padded, and normalised.
 
+mod geometry;
+mod processors;
 mod stated;
 
 use contract::protocol::evaluator::{DatasetInfo, LoadDataset, MOST_PIXELS};
@@ -14,14 +16,12 @@ use tensor::{DType, Tensors};
 use crate::companions::Companions;
 use crate::error::ExampleError;
 use crate::input_spec::{Axis, InputSpec, Prepared};
+use geometry::{Fit, Multiple, Padding, Sides};
 
-/// YOLO's grey.
-const PADDING: u8 = 114;
+/// YOLO's.
+const GREY: u8 = 114;
 /// As Pillow turns a colour into a grey.
 const LUMA: [f32; 3] = [0.299, 0.587, 0.114];
-
-/// Height and width.
-type Sides = [usize; 2];
 
 /// Upright and opaque, with four bytes for each pixel.
 pub struct Pixels {
@@ -29,24 +29,10 @@ pub struct Pixels {
     pub rgba: Vec<u8>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Fit {
-    /// Resizes the shorter side to this many times the size, and keeps the centre.
-    Crop(f64),
-    /// The same, with both sides resized.
-    StretchAndCrop(f64),
-    Letterbox,
-    Stretch,
-    /// The shorter side becomes the smaller size, unless the longer would pass `longest`.
-    Keep {
-        longest: Option<usize>,
-        multiple: usize,
-    },
-}
-
 #[derive(Clone, Debug)]
 pub struct ImagePreprocessor {
     size: Sides,
+    is_size_guessed: bool,
     fit: Fit,
     resampling: ResizeAlg,
     is_bgr: bool,
@@ -62,18 +48,19 @@ pub struct ImagePreprocessor {
 impl ImagePreprocessor {
     pub fn of(request: &LoadDataset, companions: &Companions, spec: &InputSpec) -> Result<Self, ExampleError> {
         let (sides, channels) = sides_and_channels(spec)?;
-        let mut unset = stated::recipe(request, companions, spec, sides.map(|side| side.size), channels);
+        let mut unset = stated::recipe(request, companions, spec, sides, channels);
         unset.size = [0, 1].map(|at| sides[at].firm().unwrap_or(unset.size[at]));
         let ExampleSettings { image_size, image_fit, image_channels, image_scale, image_mean, image_std, .. } =
             request.settings;
         let fit = match (image_fit, unset.fit) {
-            (ImageFit::Auto, own)
-            | (ImageFit::Crop, own @ (Fit::Crop(_) | Fit::StretchAndCrop(_)))
-            | (ImageFit::Keep, own @ Fit::Keep { .. }) => own,
+            (ImageFit::Auto | ImageFit::Keep, Fit::Own(_) | Fit::Mirrored(_)) if image_size.is_some() => Fit::Stretch,
+            (set, own) if [ImageFit::Auto, own.as_setting()].contains(&set) => own,
             (ImageFit::Crop, _) => Fit::Crop(1.0),
             (ImageFit::Letterbox, _) => Fit::Letterbox,
             (ImageFit::Stretch, _) => Fit::Stretch,
-            (ImageFit::Keep, _) => Fit::Keep { longest: None, multiple: stated::stride(spec) },
+            (ImageFit::Auto | ImageFit::Keep, _) => {
+                Fit::Keep { longest: None, multiple: Multiple::Nearest(stated::stride(spec)) }
+            }
         };
         if image_size
             .is_some_and(|size| sides.iter().zip(size).any(|(side, set)| side.firm().is_some_and(|firm| firm != set)))
@@ -83,6 +70,7 @@ impl ImagePreprocessor {
         let is_set = image_scale.is_some() || image_mean.is_some() || image_std.is_some();
         Ok(Self {
             size: image_size.unwrap_or(unset.size),
+            is_size_guessed: unset.is_size_guessed && image_size.is_none(),
             fit,
             is_bgr: if image_channels == ImageChannels::Auto {
                 unset.is_bgr
@@ -99,17 +87,13 @@ impl ImagePreprocessor {
     }
 
     pub fn described(self, dataset_info: &mut DatasetInfo) -> Self {
-        let [size, _, channels, scale, mean, std] = self.as_settings();
-        let fit = match self.fit {
-            Fit::Crop(_) | Fit::StretchAndCrop(_) => format!("Resized and cropped to {size}"),
-            Fit::Letterbox => format!("Letterboxed to {size}"),
-            Fit::Stretch => format!("Stretched to {size}"),
-            Fit::Keep { .. } => format!("Resized to {} on the shorter side", self.size[0].min(self.size[1])),
-        };
+        let [_, _, channels, scale, mean, std] = self.as_settings();
+        let fit = self.fit.described(self.size);
         let source = self.source.map_or("a guess".into(), |source| format!("from {source}"));
         dataset_info.preprocessing =
             format!("{fit}, {}, × {scale}, mean {mean}, std {std} ({source})", channels.to_uppercase());
         dataset_info.is_guessed = self.source.is_none();
+        dataset_info.is_size_guessed = self.is_size_guessed;
         let names = ["size", "fit", "channels", "scale", "mean", "std"].map(|name| format!("image-{name}"));
         dataset_info.defaults = names.into_iter().zip(self.unset.as_deref().unwrap_or(&self).as_settings()).collect();
         self
@@ -120,64 +104,29 @@ impl ImagePreprocessor {
             let shown = if numbers == [numbers[0]; 3] { &numbers[..1] } else { &numbers };
             shown.iter().map(|number| ((number * 1e4).round() / 1e4).to_string()).collect::<Vec<_>>().join(",")
         };
-        let fit = match self.fit {
-            Fit::Crop(_) | Fit::StretchAndCrop(_) => ImageFit::Crop,
-            Fit::Letterbox => ImageFit::Letterbox,
-            Fit::Stretch => ImageFit::Stretch,
-            Fit::Keep { .. } => ImageFit::Keep,
-        };
+        let fit = self.fit.as_setting();
         let size = format!("{}x{}", self.size[0], self.size[1]);
         let channels = if self.is_bgr { "bgr" } else { "rgb" };
         [size, fit.to_string(), channels.into(), scale_as_text(self.scale), numbers(self.mean), numbers(self.std)]
     }
 
-    /// The sides that an image is resized to, and those of the input that it is centred in.
-    fn geometry(&self, image: Sides, firm: [Option<usize>; 2]) -> (Sides, Sides) {
-        let frame = [0, 1].map(|at| firm[at].unwrap_or(self.size[at]));
-        let own = image.map(|side| side as f64);
-        let shorter = usize::from(image[1] < image[0]);
-        // Transformers rounds the longer side down.
-        let with_shorter = |exact: f64| {
-            [0, 1].map(|at| if at == shorter { exact.round() } else { exact * own[at] / own[shorter] } as usize)
-        };
-        let times = |factor: f64| own.map(|side| (side * factor).round() as usize);
-        let (resized, frame) = match (self.fit, firm) {
-            // A line of text has a height, and any length.
-            (Fit::Keep { .. } | Fit::Stretch, [Some(height), None]) => (times(height as f64 / own[0]), None),
-            (Fit::Stretch, _) | (Fit::Keep { .. }, [Some(_), _] | [_, Some(_)]) => (frame, None),
-            (Fit::Keep { longest, multiple }, _) => {
-                let most = longest.map_or(f64::MAX, |longest| longest as f64 * own[shorter] / own[1 - shorter]);
-                let sides = with_shorter((frame[0].min(frame[1]) as f64).min(most));
-                (sides.map(|side| ((side + multiple / 2) / multiple).max(1) * multiple), None)
-            }
-            (Fit::Letterbox, _) => (times((frame[0] as f64 / own[0]).min(frame[1] as f64 / own[1])), Some(frame)),
-            (Fit::StretchAndCrop(margin), _) => (frame.map(|side| (side as f64 * margin + 1e-6) as usize), Some(frame)),
-            (Fit::Crop(margin), _) => {
-                let covering = (frame[shorter] as f64).max(frame[1 - shorter] as f64 * own[shorter] / own[1 - shorter]);
-                (with_shorter((covering * margin + 1e-6).floor()), Some(frame))
-            }
-        };
-        let resized = resized.map(|side| side.max(1));
-        (resized, frame.unwrap_or(resized))
-    }
-
     pub fn prepare(&self, image: &Pixels, spec: &InputSpec) -> Result<Prepared, ExampleError> {
         let (sides, channels) = sides_and_channels(spec)?;
-        let (resized, [height, width]) = self.geometry(image.sides, sides.map(Axis::firm));
+        let geometry = self.fit.geometry(image.sides, self.size, sides.map(Axis::firm));
+        let resized = geometry.resized;
+        let [height, width] = geometry.frame;
+        let [top, left] = geometry.offsets;
         let pixels = self.resize(image, resized).ok_or(ExampleError::LongImage)?;
-        let [top, left] =
-            [(resized[0], height), (resized[1], width)].map(|(own, frame)| (frame as i32 - own as i32) / 2);
         let is_channels_last = spec.has_after(AxisRole::Channels, AxisRole::Side);
         let factors = self.std.map(|std| (self.scale / std) as f32);
         let offsets = [0, 1, 2].map(|at| (self.mean[at] / self.std[at]) as f32);
         let mut values = vec![0.0; channels * height * width];
         for (y, x) in (0..height).flat_map(|y| (0..width).map(move |x| (y, x))) {
-            let row = (y as i32 - top) as usize;
-            let column = (x as i32 - left) as usize;
-            let rgb = if row < resized[0] && column < resized[1] {
-                &pixels[4 * (row * resized[1] + column)..][..3]
-            } else {
-                &[PADDING; 3]
+            let rgb = match (geometry.pixel_at([y, x]), geometry.padding) {
+                (Some(at), _) => &pixels[4 * at..][..3],
+                (None, Padding::Zeros) => continue,
+                (None, Padding::Black) => &[0; 3],
+                (None, Padding::Grey | Padding::Mirror) => &[GREY; 3],
             };
             for channel in 0..channels {
                 let value = match channels {

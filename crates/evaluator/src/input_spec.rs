@@ -35,6 +35,8 @@ pub struct Axis {
     pub size: usize,
     /// Whether the model, the user or the build allows no other.
     is_firm: bool,
+    /// Whether nothing bears `size` out.
+    pub is_guessed: bool,
 }
 
 impl Axis {
@@ -56,10 +58,12 @@ impl InputSpec {
             .map_or_else(|| inputs::synthetic(ports, &InputSettings { modality, ..settings.clone() }), Ok)?;
         let (port, planned) = ports.iter().zip(&plan.inputs).nth(layout.main).ok_or(ExampleError::OutOfOrder)?;
         let axis = |(at, (&role, &size)): (usize, (&AxisRole, &usize))| {
-            let is_pinned = plan.axes.iter().any(|axis| axis.pinned && Some(&axis.name) == port.axis_name(at).as_ref());
+            let planned = plan.axes.iter().find(|axis| Some(&axis.name) == port.axis_name(at).as_ref());
+            let is_pinned = planned.is_some_and(|axis| axis.pinned);
             let is_needed = matches!(port.dims()[at], Dim::Fixed(_))
                 || port.uses.get(at).is_some_and(|found| found.needs.is_some());
-            Axis { role, size, is_firm: bound.is_some() || is_pinned || is_needed }
+            let is_guessed = planned.is_some_and(|axis| axis.guessed);
+            Axis { role, size, is_firm: bound.is_some() || is_pinned || is_needed, is_guessed }
         };
         Ok(Self {
             port: port.clone(),

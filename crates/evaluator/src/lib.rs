@@ -12,6 +12,8 @@ mod evaluation;
 mod images;
 mod input_spec;
 mod output_cache;
+mod review;
+mod runs;
 mod sound;
 mod text;
 
@@ -30,6 +32,7 @@ use error::ExampleError;
 use evaluation::Evaluation;
 pub use images::Pixels;
 use output_cache::OutputCache;
+use runs::Runs;
 
 type Answer<T> = Result<Reply<T>, Failure>;
 
@@ -58,6 +61,7 @@ pub struct Evaluator {
     evaluation: Option<Evaluation>,
     output_cache: OutputCache,
     chat_tokenizer: Option<ChatTokenizer>,
+    runs: Option<Runs>,
 }
 
 impl Evaluator {
@@ -148,6 +152,26 @@ impl EvaluatorCalls<Content> for Evaluator {
         Ok(self.dataset.as_ref().and_then(|dataset| dataset.texts()?.text(example)).into())
     }
 
+    async fn item(&mut self, calls::GetItem(example): calls::GetItem, _: Vec<Content>) -> Answer<calls::Item> {
+        let item = self.dataset.as_ref().and_then(|dataset| dataset.items.get(example));
+        Ok(item.cloned().ok_or(ExampleError::OutOfOrder)?.into())
+    }
+
+    async fn start_runs(&mut self, request: calls::StartRuns, _: Vec<Content>) -> Answer<()> {
+        self.runs = Some(Runs::new(request));
+        Ok(().into())
+    }
+
+    async fn score_run(&mut self, run: calls::ScoreRun, parts: Vec<Content>) -> Answer<()> {
+        let sides = parts.iter().map(Content::tensors).collect::<Result<Vec<_>, _>>()?;
+        let runs = self.runs.as_mut().ok_or(ExampleError::OutOfOrder)?;
+        Ok(runs.score(run, &sides, self.chat_tokenizer.as_ref())?.into())
+    }
+
+    async fn finish_runs(&mut self, _: calls::FinishRuns, _: Vec<Content>) -> Answer<EvaluationResult> {
+        Ok(self.runs.take().ok_or(ExampleError::OutOfOrder)?.finish()?.into())
+    }
+
     async fn wave(&mut self, calls::Wave(example): calls::Wave, _: Vec<Content>) -> Answer<usize> {
         let samples = sound::mono(&self.held.remove(&example).ok_or(ExampleError::OutOfOrder)?);
         let value = Some(samples.len()).filter(|&count| count > 0).ok_or(ExampleError::ShortSound)?;
@@ -157,14 +181,11 @@ impl EvaluatorCalls<Content> for Evaluator {
 
     async fn load_tokenizer(
         &mut self,
-        calls::LoadTokenizer(paths): calls::LoadTokenizer,
+        calls::LoadTokenizer { paths, now }: calls::LoadTokenizer,
         parts: Vec<Content>,
     ) -> Answer<calls::GenerationConfig> {
-        Ok(self
-            .chat_tokenizer
-            .insert(ChatTokenizer::of(companions::Companions::read(&paths, &parts, &[])?)?)
-            .generation_config()
-            .into())
+        let tokenizer = ChatTokenizer::of(companions::Companions::read(&paths, &parts, &[])?, &now)?;
+        Ok(self.chat_tokenizer.insert(tokenizer).generation_config().into())
     }
 
     async fn encode(&mut self, calls::Encode(prompt): calls::Encode, _: Vec<Content>) -> Answer<Vec<i64>> {
@@ -177,7 +198,7 @@ impl EvaluatorCalls<Content> for Evaluator {
 
     async fn sound(&mut self, calls::Sound { entry, side }: calls::Sound, _: Vec<Content>) -> Answer<()> {
         let (dataset, evaluation) = self.current_evaluation()?;
-        let samples = evaluation.sound(entry, side).ok_or(ExampleError::OutOfOrder)?;
+        let samples = evaluation.scored.sound(entry, side).ok_or(ExampleError::OutOfOrder)?;
         Ok(Reply::of(Part::File(vec![sound::wav(samples, dataset.companions.rate_of_outputs()).into()])))
     }
 }

@@ -63,14 +63,12 @@ impl AudioPreprocessor {
             log_mel.as_ref().map(|_| "as Whisper's log-mel features".into()),
             spec.is_step.then(|| "its loudest chunk, unless it is streamed".into()),
         ];
-        let source = if !is_stated {
-            " (a guess)"
-        } else if kind.is_some() {
-            " (from preprocessor_config.json)"
-        } else {
-            ""
+        let source = match (is_stated, kind) {
+            (false, _) => " (a guess)".into(),
+            (true, Some(_)) => format!(" (from {})", companions.preprocessor_file),
+            (true, None) => String::new(),
         };
-        dataset_info.preprocessing = steps.into_iter().flatten().collect::<Vec<_>>().join(", ") + source;
+        dataset_info.preprocessing = steps.into_iter().flatten().collect::<Vec<_>>().join(", ") + &source;
         dataset_info.is_guessed = !is_stated;
         dataset_info.sampling_rate = rate as u32;
         dataset_info.defaults = vec![("sample-rate".into(), unset_rate.to_string())];

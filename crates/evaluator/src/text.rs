@@ -3,10 +3,13 @@
 mod reader;
 mod tables;
 
+use std::collections::HashMap;
+use std::ops::Range;
+
 use bytes::Bytes;
 use contract::protocol::evaluator::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
 use contract::protocol::review::Fed;
-use contract::reports::{AxisRole, Data, Port};
+use contract::reports::{AxisRole, Data, Dim, Port};
 use data::agreement::Unpadded;
 use data::inputs::mentions;
 use tensor::{DType, Tensor, Tensors};
@@ -30,6 +33,8 @@ const LETTERS_SHOWN: usize = 400;
 
 pub struct Texts {
     lines: Vec<Line>,
+    /// For each line of a reranker's, the first that has the same query. Empty where most have their own.
+    queries: Vec<usize>,
     /// `None` for a model that takes strings.
     tokenizer: Option<Tokenizer>,
     most_tokens: usize,
@@ -61,7 +66,7 @@ impl Texts {
             pad_token.into_iter().chain(["[PAD]", "<pad>"]).find_map(|token| tokenizer.token_to_id(token))
         };
         let pad_id = tokenizer.as_ref().and_then(find_pad).unwrap_or(0);
-        let mut texts = Self { lines: Vec::new(), tokenizer, most_tokens, pad_id };
+        let mut texts = Self { lines: Vec::new(), queries: Vec::new(), tokenizer, most_tokens, pad_id };
 
         let mut lengths = Vec::new();
         for line in lines {
@@ -73,6 +78,7 @@ impl Texts {
                 Err(error) => dataset_info.left_out.push(format!("{}: {error}", line.name)),
             }
         }
+        texts.queries = queries(&texts.lines);
         lengths.sort_unstable();
         let none = || ExampleError::NoneUsable(dataset_info.left_out.first().cloned().unwrap_or_default());
         dataset_info.typical = lengths.get(lengths.len() / 2).ok_or_else(none)?.1;
@@ -86,6 +92,17 @@ impl Texts {
 
     pub fn items(&self) -> Vec<Item> {
         self.lines.iter().map(|line| Item { name: line.name.clone(), label: line.label.clone() }).collect()
+    }
+
+    pub fn query(&self, example: usize) -> Option<usize> {
+        self.queries.get(example).copied()
+    }
+
+    /// What these of an example's tokens spell.
+    pub fn span(&self, example: usize, tokens: Range<usize>) -> Option<String> {
+        let tokenizer = self.tokenizer.as_ref()?;
+        let encoding = encode(tokenizer, self.lines.get(example)?, self.most_tokens).ok()?;
+        Some(tokenizer.decode(encoding.ids().get(tokens)?, &DecodeOptions::keep_specials()).ok()?.trim().into())
     }
 
     pub fn text(&self, example: usize) -> Option<String> {
@@ -147,6 +164,13 @@ impl Texts {
     }
 }
 
+fn queries(lines: &[Line]) -> Vec<usize> {
+    let mut firsts: HashMap<&str, usize> = HashMap::new();
+    let queries = lines.iter().enumerate().map(|(at, line)| *firsts.entry(&line.text).or_insert(at)).collect();
+    let are_shared = lines.iter().all(|line| line.pair.is_some()) && 3 * firsts.len() <= 2 * lines.len();
+    if are_shared { queries } else { Vec::new() }
+}
+
 pub fn load(companions: &mut Companions) -> Result<Tokenizer, ExampleError> {
     let (path, json) = companions.tokenizer.take().ok_or(ExampleError::NoTokenizer)?;
     tokenizers::from_str(&json).map_err(|error| ExampleError::Companion { path, cause: shortened(&error.to_string()) })
@@ -176,11 +200,15 @@ pub fn shortened(text: &str) -> String {
 
 /// A model that gives one answer to its whole input, or a span of it. An embedding is of one text.
 fn takes_pairs(outputs: &[Port]) -> bool {
-    outputs.iter().any(|port| port.dims().len() <= 2 && mentions(&port.name, &["logit", "score", "prob"]))
+    let is_answer = |port: &Port| mentions(&port.name, &["logit", "score", "prob"]) || is_one_score(port);
+    outputs.iter().any(|port| port.dims().len() <= 2 && is_answer(port))
+}
+
+fn is_one_score(port: &Port) -> bool {
+    port.dims().last() == Some(&Dim::Fixed(1))
 }
 
 fn built_in(request: &LoadDataset) -> Vec<Line> {
-    let is_one_score = |port: &Port| port.dims().last() == Some(&contract::reports::Dim::Fixed(1));
     let wants_pairs = request.outputs.iter().any(|port| is_one_score(port) || port.name == "start_logits")
         || request.clues.words.iter().any(|word| mentions(word, &["ranking", "zero-shot"]));
     let line = |at: usize, text: &str, pair: Option<&str>| Line {
@@ -190,7 +218,7 @@ fn built_in(request: &LoadDataset) -> Vec<Line> {
         label: None,
     };
     let sentences: Vec<&str> = SENTENCES.lines().collect();
-    if !wants_pairs || !takes_pairs(&request.outputs) {
+    if !wants_pairs || request.clues.problem_type == "regression" || !takes_pairs(&request.outputs) {
         return sentences.iter().enumerate().map(|(at, text)| line(at, text, None)).collect();
     }
     // Each question with its answer, and with another's.

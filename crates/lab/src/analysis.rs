@@ -6,6 +6,7 @@ pub(crate) mod calibration;
 mod drawing;
 pub(crate) mod modules;
 mod operators;
+pub(crate) mod overflow;
 pub(crate) mod profile;
 pub(crate) mod ranking;
 

@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
+use contract::protocol::review::Entry;
 use contract::protocol::{Failure, UserError};
 use contract::reports::{Outcome, Remedy, Report};
 use contract::settings::{Config, Job, JobKind, Runtime};
+use data::agreement::WORST_LISTED;
 
 use crate::host::Lab;
 use crate::job::benchmark::{self, Benchmarked};
@@ -41,7 +43,7 @@ impl Lab {
         let model = job.config.model.as_deref().map(|model| hub::without_query(model).into());
         let job = &Job { config: Config { model, ..job.config.clone() }, ..job.clone() }.resolved();
         let lab = &self.starting_now();
-        let finished = match subject {
+        let mut finished = match subject {
             Subject::Model { model, examples } if job.kind == JobKind::Benchmark => {
                 let Benchmarked { report, files, review } = benchmark::run(lab, model, examples, &job.config).await?;
                 let reviews = Vec::from_iter(review.map(|review| (None, review)));
@@ -58,6 +60,7 @@ impl Lab {
             }
             Subject::Unfetched(_) => return Err(NeedsTheModel(job.get("job")).into()),
         };
+        *finished.outcome.gates_mut() = results::gates::of(&finished.outcome, job.config.limits);
         Ok(Finished { subject: Some(subject.clone()), ..finished })
     }
 
@@ -84,6 +87,14 @@ impl Finished {
     pub fn chosen(&self, runtime: Option<Runtime>) -> Option<(&Report, Option<&RunFiles>)> {
         let (cell, report) = self.outcome.chosen(runtime)?;
         Some((report, self.files.iter().find(|(own, _)| *own == cell).map(|(_, files)| files)))
+    }
+
+    /// The examples on which its gated run agrees least. None, if all agree in full.
+    pub fn worst_examples(&self, runtime: Option<Runtime>) -> Vec<Entry> {
+        let reviewed = self.outcome.gated(runtime).and_then(|(cell, _)| self.review(cell));
+        let entries = reviewed.as_ref().map_or(&[][..], |reviewed| &reviewed.review.entries);
+        let differs = entries.first().is_some_and(|worst| worst.agreement.is_some_and(|agreement| agreement < 1.0));
+        entries.iter().take(if differs { WORST_LISTED } else { 0 }).cloned().collect()
     }
 
     /// Of that cell of its sweep, or with none of its report.

@@ -1,5 +1,6 @@
 //! The parts of a workload: which files they are, and from each file to a build that is loaded, run once and checked.
 
+mod emulation;
 mod loading;
 mod model_set;
 mod part;
@@ -7,6 +8,7 @@ mod report;
 mod resolve;
 mod session;
 
+pub(crate) use emulation::{Fp16Emulation, load_on_any_cpu};
 pub(crate) use loading::{LoadRequest, Loading, Made, RunPurpose};
 pub(crate) use model_set::{BoundPart, ModelSet};
 pub(crate) use part::Part;

@@ -18,7 +18,7 @@ use runner::timing::runs_per_sample;
 
 use crate::host::{Lab, Placement, Runners};
 use crate::parts::Part;
-use crate::workload::{Inference, Reviewed, Score, Workload};
+use crate::workload::{Inference, Reviewed, Score, Workload, joined_check};
 pub(crate) use loader::TrialLoader;
 pub use report::RunFiles;
 pub(crate) use sampler::{FailedTrial, gpu_spoiled, sample, warm_up};
@@ -160,6 +160,27 @@ impl Trial {
     async fn check(&mut self) -> Result<(), Failure> {
         self.check = self.workload.check(&mut self.parts).await?;
         Ok(())
+    }
+
+    /// Whether its check has only held rten to itself. A loop's is against ONNX Runtime already.
+    pub fn awaits_second_reference(&self) -> bool {
+        self.check.failure().is_none()
+            && self.parts.iter().any(|part| part.awaits_second_reference)
+            && (self.workload.loop_spec().is_none() || self.check.reference != Some(EngineKind::unlowered()))
+    }
+
+    /// It takes a load of ONNX Runtime, so it is for after the timing.
+    pub async fn ask_second_reference(&mut self) {
+        if self.awaits_second_reference() {
+            for part in self.parts.iter_mut().filter(|part| part.awaits_second_reference) {
+                part.ask_second_reference().await;
+            }
+            // A loop that could not be checked as a whole stays so.
+            let of_parts = joined_check(&self.parts);
+            if self.workload.loop_spec().is_none() || self.check.reason.is_none() || of_parts.failure().is_some() {
+                self.check = of_parts;
+            }
+        }
     }
 
     /// Of the number that its config asks for. The first run was one.

@@ -6,6 +6,7 @@ mod inference;
 mod joining;
 mod looping;
 mod pipeline;
+mod scoring;
 mod stream;
 
 use std::rc::Rc;
@@ -22,6 +23,7 @@ use crate::parts::{BoundPart, ModelSet, Part, RunPurpose};
 use crate::source::ExampleSet;
 use generation::Generation;
 pub(crate) use inference::Inference;
+pub(crate) use joining::check as joined_check;
 use pipeline::Pipeline;
 use stream::Stream;
 
@@ -62,6 +64,11 @@ pub(crate) trait Workload {
     /// What its worker runs, if that is a loop. Its steps can then be known only by running it.
     fn loop_spec(&self) -> Option<WorkloadSpec> {
         None
+    }
+
+    /// Of a loop, what it is judged on: examples, and `None` for the timed input.
+    async fn inputs(&self) -> Result<Vec<Option<usize>>, Failure> {
+        Ok(vec![None])
     }
 
     /// Of its last run, where they are more than its first part's.

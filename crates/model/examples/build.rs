@@ -49,7 +49,7 @@ fn build(job: &Job) -> Result<PassLog, Box<dyn Error>> {
     let prepared = export::prepare(&mut model, &job.export, evaluation, &mut log)?;
     let measure = || pollster::block_on(Ranges::measure(&model, &feeds, TraceOptions::default()));
     let ranges = (job.export.dtype == Precision::Int8Static).then(measure).transpose()?;
-    prepared.narrow(&mut model, &Guidance { kept, ranges: ranges.as_ref() }, &mut log)?;
+    prepared.narrow(&mut model, &Guidance { kept, ranges: ranges.as_ref(), ..Guidance::default() }, &mut log)?;
     fs::write(job.into.join("model.onnx"), file::encode(&model))?;
     for (index, feeds) in feeds.iter().enumerate() {
         let traced = lower::cpu::needs_shapes(&model).then(|| trace(&model, feeds, &options)).transpose()?;

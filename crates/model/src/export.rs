@@ -7,7 +7,7 @@ pub mod opset;
 mod quantise;
 mod tidy;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::convert::Infallible;
 
 use contract::protocol::UserError;
@@ -24,6 +24,8 @@ use crate::provenance;
 use crate::rewrite::{Outcome, PassLog};
 use crate::trace::Trace;
 use fold::Shapes;
+pub use half::emulation::emulating_fp16;
+pub use half::magnitudes;
 use quantise::Probe;
 pub use quantise::SWITCHES;
 pub(crate) use quantise::before_a_layer;
@@ -64,6 +66,8 @@ pub struct Guidance<'a> {
     pub kept: Kept,
     /// Of the model as [`prepare`] left it. `int8-static` needs them.
     pub ranges: Option<&'a Ranges>,
+    /// The values that are too large for fp16.
+    pub large_values: BTreeSet<String>,
 }
 
 /// A build that lacks only its conversion to a smaller type.
@@ -305,11 +309,11 @@ impl Prepared {
         let is_exact = |node: &Node| self.keep_as == KeepAs::Source && guidance.kept.has(node);
         let converts = |node: &Node| !is_exact(node);
         let outcome = match self.precision {
-            Precision::Fp16 => half::to_fp16(&mut model.graph, &converts),
+            Precision::Fp16 => half::to_fp16(&mut model.graph, &converts, &guidance.large_values),
             Precision::Bf16 => half::store_as(&mut model.graph, DType::BF16, &converts),
             precision => {
                 if precision == Precision::Q4f16 {
-                    half::to_fp16(&mut model.graph, &converts);
+                    half::to_fp16(&mut model.graph, &converts, &guidance.large_values);
                     provenance::attribute_inserted(&mut model.graph);
                 }
                 quantise::quantise(model, precision, self.keep_as, guidance, None)

@@ -1,6 +1,7 @@
 //! The graph that passes read and rewrite.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use contract::reports::{Dim, GraphSize, Obstacle};
@@ -29,6 +30,8 @@ pub struct Graph {
     /// What must be fed: never a weight.
     pub inputs: Vec<ValueInfo>,
     pub outputs: Vec<ValueInfo>,
+    /// What the file declared of the other values. Some may have gone since.
+    pub inner_values: Arc<[ValueInfo]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -240,6 +243,13 @@ impl Graph {
                 if let Some(new) = new_name(name) {
                     *name = new;
                 }
+            }
+            if graph.inner_values.iter().any(|value| new_name(&value.name).is_some()) {
+                let renamed = |own: &ValueInfo| ValueInfo {
+                    name: new_name(&own.name).unwrap_or(own.name.clone()),
+                    ..own.clone()
+                };
+                graph.inner_values = graph.inner_values.iter().map(renamed).collect();
             }
             let weights = std::mem::take(&mut graph.weights).into_iter();
             graph.weights = weights.map(|(name, weight)| (new_name(&name).unwrap_or(name), weight)).collect();

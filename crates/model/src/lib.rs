@@ -9,6 +9,7 @@ pub mod export;
 pub mod file;
 pub mod footprint;
 pub mod graph;
+pub mod inner_shapes;
 pub mod inspect;
 pub mod lower;
 pub mod modules;

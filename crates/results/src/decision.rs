@@ -2,7 +2,7 @@
 
 use contract::format::{bytes, count, duration, number, percent};
 use contract::reports::{Cell, Layer, Margin, Purpose, Ranking, Recommendation, Report, State, Sweep, settings_label};
-use contract::settings::{Runtime, SearchGoal};
+use contract::settings::{Group, Parameter, Runtime, SearchGoal};
 use strum::VariantArray;
 
 use crate::sweep::{figures, speed};
@@ -52,8 +52,13 @@ pub fn brief(sweep: &Sweep) -> Option<String> {
     let faithful = min_agreement
         .map_or(format!("an error within {error_limit}"), |least| format!("an agreement of at least {least}"));
     let budget = max_mb.map(|most| format!(", in {most} MB or less")).unwrap_or_default();
+    let others = sweep.cells.first().map(|cell| cell.config.settings()).unwrap_or_default().into_iter();
+    let others = others.filter(|(name, _)| {
+        name != "min-agreement" && Parameter::find(name).is_some_and(|(row, _)| row.group == Group::Gates)
+    });
+    let others: String = others.map(|(name, limit)| format!(", {name} {limit}")).collect();
     Some(format!(
-        "The {} build with {faithful}{budget}.",
+        "The {} build with {faithful}{others}{budget}.",
         if goal == SearchGoal::Size { "smallest" } else { "fastest" }
     ))
 }

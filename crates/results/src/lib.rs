@@ -3,6 +3,7 @@
 pub mod decision;
 pub mod devices;
 pub mod engines;
+pub mod gates;
 pub mod graph;
 pub mod kit;
 pub mod modules;

@@ -1,7 +1,10 @@
 //! A build's agreement with its source, in words.
 
 use contract::format::{count, number, percent};
-use contract::reports::{Details, Quality, Report, format_agreement};
+use contract::reports::{Details, Matches, Measured, Quality, Report, format_agreement};
+
+/// The lowest, of a model with many outputs.
+const MEASURES_SHOWN: usize = 6;
 
 fn interval(quality: &Quality) -> Option<String> {
     let (low, high) = quality.interval.filter(|_| !quality.is_source)?;
@@ -14,8 +17,8 @@ pub fn caption(quality: &Quality) -> String {
     match (quality.agreement, interval(quality).filter(|_| quality.real)) {
         (None, _) => format!("by the source, in {judged_on}"),
         _ if quality.is_source => format!("the build computes as its source does; {judged_on}"),
-        (_, Some(interval)) => format!("{} on {judged_on}; 95%: {interval}", quality.task.measure()),
-        (_, None) => format!("{} on {judged_on}", quality.task.measure()),
+        (_, Some(interval)) => format!("{} on {judged_on}; 95%: {interval}", quality.measure()),
+        (_, None) => format!("{} on {judged_on}", quality.measure()),
     }
 }
 
@@ -31,8 +34,11 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
         top5_overlap,
         largest_probability_change,
         order_kept,
+        top_hit_kept,
+        word_error_rate,
         kl_divergence,
         boxes,
+        entities,
         tensor_agreement,
     } = quality.details;
     let left_out =
@@ -55,24 +61,46 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
         ),
         (
             "Agreement",
-            quality.agreement.map(|agreement| format!("{} ({})", format_agreement(agreement), quality.task.measure())),
+            quality.agreement.map(|agreement| format!("{} ({})", format_agreement(agreement), quality.measure())),
         ),
         ("95% interval", interval(quality)),
+        ("By chance", quality.chance.map(|chance| format!("{} between different examples", format_agreement(chance)))),
         ("Worst example", quality.worst.map(format_agreement)),
         ("Nearest neighbours kept", neighbours_kept.map(percent)),
         ("Top-5 overlap", top5_overlap.map(percent)),
         ("Largest change in probability", largest_probability_change.map(number)),
         ("Pairs in the same order", order_kept.map(percent)),
+        ("Same top hit", top_hit_kept.map(percent)),
+        ("Word error rate", word_error_rate.map(|rate| format!("{} against the source's text", percent(rate)))),
         ("KL divergence", kl_divergence.map(|nats| format!("{} nats", number(nats)))),
-        (
-            "Boxes",
-            boxes.map(|boxes| format!("{} matched, {} lost, {} gained", boxes.matched, boxes.lost, boxes.gained)),
-        ),
+        ("Boxes", boxes.map(matches)),
+        ("Entities", entities.map(matches)),
         ("As plain tensors", tensor_agreement.map(format_agreement)),
-        ("Accuracy", accuracy.map(|found| format!("source {}, build {}", percent(found.source), percent(found.build)))),
+        (
+            "Accuracy",
+            accuracy.filter(|found| found.word_error_rates.is_none()).map(|found| sides([found.source, found.build])),
+        ),
+        ("Word error rate by the labels", accuracy.and_then(|found| found.word_error_rates).map(sides)),
         ("Right means", accuracy.map(|found| format!("{} ({} labelled)", found.measure, count(found.labelled as u64)))),
     ];
-    pairs.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    let other = |own: &Measured| {
+        let chance = own.chance.map(|chance| format!(", {} by chance", format_agreement(chance))).unwrap_or_default();
+        let figure = own.agreement.map_or("nothing found".into(), format_agreement);
+        ("Measured", format!("{}: {figure} ({}{chance})", own.outputs.join(", "), own.measure))
+    };
+    let mut measures: Vec<&Measured> = quality.measures.iter().collect();
+    measures.sort_by(|a, b| a.agreement.unwrap_or(1.0).total_cmp(&b.agreement.unwrap_or(1.0)));
+    let emulated = quality.emulates_fp16.then(|| ("Rounding", "fp16's, emulated on the CPU".into()));
+    let facts = pairs.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    facts.chain(measures.into_iter().take(MEASURES_SHOWN).map(other)).chain(emulated).collect()
+}
+
+fn matches(Matches { matched, lost, gained }: Matches) -> String {
+    format!("{matched} matched, {lost} lost, {gained} gained")
+}
+
+fn sides([source, build]: [f64; 2]) -> String {
+    format!("source {}, build {}", percent(source), percent(build))
 }
 
 #[cfg(test)]

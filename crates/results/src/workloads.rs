@@ -21,7 +21,8 @@ pub fn figures(report: &Report) -> Vec<Figure> {
             number(made.prefill_tokens_per_second)
         );
         let encoder = made.encoder_ms.map(|ms| format!("the encoder {}, and ", duration(ms))).unwrap_or_default();
-        figures.push(("First token", duration(made.first_token_ms), encoder + &prefill));
+        let language = made.language.as_ref().map(|code| format!("; language {code}")).unwrap_or_default();
+        figures.push(("First token", duration(made.first_token_ms), encoder + &prefill + &language));
         figures.extend(made.tokens_per_second.map(|rate| {
             (
                 "Decode",

@@ -47,12 +47,16 @@ call::calls! {
     /// \[the tensors that the workload is given\]. It is known by the first of the `slots`, which hold its parts.
     fn set_up_workload(SetUpWorkload { slots: Vec<usize>, spec: WorkloadSpec }) -> ();
 
-    /// Runs what was [`SetUpWorkload`]. → \[for a stream, each output over all the chunks\]
+    /// Runs what was [`SetUpWorkload`]. → \[for a stream, each output over all the chunks; for a generation, any logits\]
     #[derive(Default)]
     fn run_workload(RunWorkload {
         slot: usize,
         /// Of a generation: the tokens to feed in, in place of those that it chooses.
         forced: Option<Vec<i64>>,
+        /// The same, for the language that it would detect.
+        forced_language: Option<i64>,
+        /// Of a generation: whether the logits of its first steps are returned.
+        keeps_logits: bool,
         /// Of a generation: it stops once it has so many tokens, and the next such call goes on from there.
         pauses_at: Option<usize>,
         /// How many inferences of each kind have their inputs recorded, evenly spaced. The run's times are then void.

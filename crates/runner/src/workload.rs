@@ -14,7 +14,7 @@ use tensor::Tensors;
 use crate::calls::RunWorkload;
 use crate::timing::{Clock, Stopwatch};
 use crate::{Engine, EngineError};
-pub use generation::{Cache, Generation, Input, Stage, Supply};
+pub use generation::{Cache, Generation, Input, LOGITS, Stage, Supply};
 use parts::Parts;
 pub use parts::RecordedStep;
 pub use stream::{State, Stream, WAVE};
@@ -32,6 +32,9 @@ pub struct WorkloadRun {
     /// For each token, chunk or part.
     pub steps_ms: Vec<f64>,
     pub encoder_ms: f64,
+    /// The token of the one that was detected, and the time of the step that did so.
+    pub language: Option<i64>,
+    pub language_ms: f64,
     /// How many positions the encoder gave, and how many tokens the decoder began with.
     pub encoded: usize,
     pub begun_with: usize,
@@ -46,7 +49,7 @@ pub struct WorkloadRun {
 
 impl WorkloadRun {
     pub fn total_ms(&self) -> f64 {
-        self.encoder_ms + self.steps_ms.iter().sum::<f64>()
+        self.encoder_ms + self.language_ms + self.steps_ms.iter().sum::<f64>()
     }
 }
 
@@ -80,9 +83,9 @@ impl Workload {
         let (mut run, outputs) = match &self.spec {
             WorkloadSpec::Generation(generation) => {
                 let so_far = self.paused.take().filter(|_| call.pauses_at.is_some()).unwrap_or_default();
-                let run = generation.run(&mut parts, stopwatch, &self.given, call, so_far).await?;
+                let (run, logits) = generation.run(&mut parts, stopwatch, &self.given, call, so_far).await?;
                 self.paused = Some(run.clone()).filter(|run| !run.is_over);
-                (run, None)
+                (run, logits)
             }
             WorkloadSpec::Stream(stream) => {
                 let (steps_ms, outputs) = stream.run(&mut parts, stopwatch, &self.given).await?;

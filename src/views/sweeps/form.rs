@@ -2,7 +2,7 @@
 
 use contract::format::file_name;
 use contract::reports::AxisRole;
-use contract::settings::{Job, JobKind, Optimize, Precision, Runtime, SearchGoal};
+use contract::settings::{Job, JobKind, Limits, Optimize, Precision, Runtime, SearchGoal};
 use leptos::prelude::*;
 use strum::VariantArray;
 
@@ -97,15 +97,25 @@ pub fn form(workbench: Workbench) -> AnyView {
         _ => tick_row(workbench, name, values, vary),
     };
     let rows = move || offered.get().into_iter().map(row).collect_view();
+    let has_gates = !Limits { min_agreement: None, ..job().read_untracked().config.limits }.is_empty();
     let best = view! {
         {hint("Races the usual builds and the model's other files on both runtimes, or what is ticked under Sweep. It recommends one for each that still gives the source's answers.")}
         <div class="row limits">
             {select("Goal", "goal", SearchGoal::VARIANTS)}
             {limit("Most MB", "max-mb", "any", |job| &mut job.max_mb)}
-            {limit("Least agreement", "min-agreement", "0.99", |job| &mut job.min_agreement)}
+            {limit("Least agreement", "min-agreement", "0.99", |job| &mut job.config.limits.min_agreement)}
             {limit("Error limit", "error-limit", "auto", |job| &mut job.error_limit)}
             <button class="primary" data-testid="find-best" disabled=busy on:click=move |_| start(JobKind::Best)>"Find the best build"</button>
         </div>
+        <details open=has_gates>
+            <summary>"More limits"</summary>
+            <div class="row limits">
+                {limit("Least for any example", "min-worst", "any", |job| &mut job.config.limits.min_worst)}
+                {limit("Share of boxes or entities lost", "max-lost", "any", |job| &mut job.config.limits.max_lost)}
+                {limit("Most KL divergence", "max-kl", "any", |job| &mut job.config.limits.max_kl)}
+                {limit("Most accuracy lost", "max-accuracy-drop", "any", |job| &mut job.config.limits.max_accuracy_drop)}
+            </div>
+        </details>
     };
     let pair = view! {
         {hint("A is the config as it stands, and B is A with these changes. Short blocks of each are timed in turn.")}

@@ -64,10 +64,13 @@ fn reviews(job_view: &Rc<JobView>, sweep: &Sweep) -> Option<AnyView> {
     let shown = move || {
         let job_view = job_view.get_value();
         let at = chosen.get();
-        let cell = &job_view.outcome.sweep()?.cells[at];
+        let sweep = job_view.outcome.sweep()?;
+        let cell = &sweep.cells[at];
+        let is_gated = job_view.outcome.gated(None).is_some_and(|(gated, _)| gated == Some(at));
         Some(review(
             format!("Agreement of {} with the source", cell.label()),
             cell.quality()?,
+            if is_gated { &sweep.gates } else { &[] },
             job_view.review(Some(at)),
         ))
     };

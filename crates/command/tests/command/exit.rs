@@ -1,8 +1,9 @@
 use command::{Answer, Printed};
-use contract::protocol::Failure;
 use contract::protocol::command::JobResult;
+use contract::protocol::{Failure, review};
 use contract::reports::{
-    Cell, CheckStatus, Data, Margin, Outcome, Purpose, Quality, Remedy, Report, State, Sweep, WRONG_OUTPUTS, Warning,
+    Accuracy, Cell, CheckStatus, Data, Margin, Matches, Outcome, Purpose, Quality, Remedy, Report, State, Sweep,
+    WRONG_OUTPUTS, Warning,
 };
 use contract::settings::{Device, Runtime};
 use stats::{Comparison, Latency, Verdict};
@@ -30,7 +31,7 @@ fn comparison(ratio: f64, agreement: f64) -> Sweep {
 }
 
 fn answer(outcome: impl Into<Outcome>) -> Answer {
-    Answer { from: None, result: JobResult::Done(outcome.into().to_json(), None) }
+    Answer { from: None, result: JobResult::Done(outcome.into().to_json(), None, Vec::new()) }
 }
 
 fn conclude(line: &str, outcome: impl Into<Outcome>) -> Printed {
@@ -53,6 +54,42 @@ fn each_gate_decides_by_its_own_figure() {
         lossy.stdout
     );
     assert_eq!(conclude("compare a b", comparison(2.0, 0.5)).code, 0);
+}
+
+#[test]
+fn the_json_lists_each_gate_and_the_terminal_shows_the_evidence() {
+    let mut run = report(0.995);
+    let quality = run.quality.as_mut().unwrap();
+    quality.worst = Some(0.4);
+    quality.details.boxes = Some(Matches { matched: 3, lost: 1, gained: 4 });
+    quality.details.kl_divergence = Some(0.02);
+    quality.accuracy = Some(Accuracy { source: 0.8, build: 0.7, ..Accuracy::default() });
+    quality.preprocessing = Some("Stretched (a guess)".into());
+    quality.is_guessed = true;
+    let line = "perf a --min-agreement 0.99 --min-worst 0.5 --max-lost 0 --max-kl 0.05 --max-accuracy-drop 10%";
+    let printed = conclude(&format!("{line} -f json"), run.clone());
+    let gates = Outcome::from_json(&printed.stdout).unwrap().gates_mut().clone();
+    let listed = Vec::from_iter(
+        gates.iter().map(|own| format!("{} {} {:.3} {}", own.name, own.limit, own.value.unwrap(), own.passed)),
+    );
+    let wanted = [
+        "min-agreement 0.99 0.995 true",
+        "min-worst 0.5 0.400 false",
+        "max-lost 0 0.250 false",
+        "max-kl 0.05 0.020 true",
+        "max-accuracy-drop 0.1 0.100 true",
+    ];
+    assert_eq!((printed.code, listed), (1, wanted.map(String::from).into()));
+
+    let answers = ["cat", "do\x1bg"].map(|line| review::Answer { lines: vec![line.into()], ..Default::default() });
+    let worst = review::Entry { name: "a.png".into(), agreement: Some(0.4), answers, ..Default::default() };
+    for format in ["text", "markdown"] {
+        let result = JobResult::Done(Outcome::from(run.clone()).to_json(), None, vec![worst.clone()]);
+        let shown = read(&format!("{line} -f {format}")).unwrap().conclude(vec![Answer { from: None, result }]).stdout;
+        let wanted =
+            ["1 lost, 4 gained", "Stretched", "Worst examples", "png", "cat", "u{1b}", "loses 1 of the source"];
+        assert!(wanted.iter().all(|words| shown.contains(words)), "{shown}");
+    }
 }
 
 #[test]
@@ -131,7 +168,7 @@ fn a_remedy_is_worded_for_a_terminal() {
 
 #[test]
 fn an_artifact_that_cannot_be_made_is_an_error_beside_the_outcome() {
-    let result = JobResult::Done(Outcome::from(report(1.0)).to_json(), Some("It needs a config.".into()));
+    let result = JobResult::Done(Outcome::from(report(1.0)).to_json(), Some("It needs a config.".into()), Vec::new());
     let printed = read("perf a --save out/").unwrap().conclude(vec![Answer { from: None, result }]);
     assert!(printed.code == 2 && !printed.saves && !printed.stdout.is_empty());
     assert!(printed.stderr.contains("out/ was not written. It needs a config."));

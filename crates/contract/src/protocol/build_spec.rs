@@ -1,6 +1,6 @@
 //! All that a build is made from. The builder is given nothing else, and the cache key is a hash of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,10 @@ pub struct BuildSpec {
     pub binding: Option<Binding>,
     /// The hash of the examples that it is calibrated on.
     pub calibration: Option<String>,
+    /// The values that stay in fp32, since they are too large for fp16.
+    pub large_values: BTreeSet<String>,
+    /// Whether the shapes that the source declares for its inner values are to be believed.
+    pub keeps_inner_shapes: bool,
     /// Whether rten may run during the build. Without it, constants are not folded.
     pub evaluates: bool,
 }

@@ -63,6 +63,12 @@ call::calls! {
     /// \[what it gave for that example\]. The first time, every switch was off.
     fn score_probe(ScoreProbe(usize)) -> ProbeScore;
 
+    /// → \[for that CPU engine, a model that gives the magnitudes of the values which this build would hold in fp16\]
+    fn watch_magnitudes(WatchMagnitudes { export: BuildOptions, engine: EngineKind }) -> ();
+
+    /// \[what that model gave\] → the values that are too large for fp16.
+    fn large_values(LargeValues) -> Vec<String>;
+
     /// → the cache key.
     fn key(Key(Target)) -> String;
 
@@ -86,12 +92,16 @@ call::calls! {
         build: usize,
         /// Whether they are the model's inputs, and else its engine's outputs.
         are_inputs: bool,
+        /// Whether they are for, or from, its [`BuildFile::Fp16Emulation`].
+        #[serde(default)]
+        is_emulated: bool,
     }) -> ();
 
     /// Runs that build's first reference, which a [`CheckOutputs`] then need not wait for.
     fn run_reference(RunReference(usize)) -> ();
 
-    /// \[what an engine gave for that build, and the first time what it gave for its twin, if it has one\]
+    /// \[what an engine gave for that build, and the first time what it gave with fixed draws, if it is random\]. With
+    /// neither, the last ones are checked again.
     #[derive(Default)]
     #[serde(default)]
     fn check_outputs(CheckOutputs {
@@ -107,7 +117,7 @@ call::calls! {
     fn against_source(AgainstSource(TaskClues)) -> Option<(Difference, Quality)>;
 
     /// \[the tensors that are right, and then others\]. It needs no open model.
-    fn compare_tensors(CompareTensors { tolerance: f64 }) -> Checked;
+    fn compare_tensors(CompareTensors { tolerance: f64 }) -> Check;
 
     /// \[tensors\] → \[an `.npz`\]
     fn archive(Archive) -> ();
@@ -169,10 +179,9 @@ pub struct Bound {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProbeScore {
-    /// How much agreed in the task's terms, out of how much.
-    pub agreed: f64,
-    pub of: f64,
-    /// What was lost in concordance, which shows what is too little to change an answer.
+    /// Over this example and those before it.
+    pub agreement: Option<f64>,
+    /// What this one lost in concordance, which shows what is too little to change an answer.
     pub error: f64,
 }
 
@@ -188,6 +197,8 @@ pub struct Target {
     pub kernels: Kernels,
     /// Whether what wonnx cannot run may go to the CPU.
     pub may_split: bool,
+    /// Those that were too large for fp16 on an example.
+    pub large_values: Vec<String>,
 }
 
 impl Target {
@@ -246,8 +257,12 @@ pub enum BuildFile {
     EngineData,
     /// A random model with fixed draws, as the engine loads it.
     SeededModel,
+    /// For that CPU engine, a copy in fp32 that rounds each value as fp16 does.
+    Fp16Emulation(EngineKind),
     /// As the engine is fed them.
     EngineFeeds,
+    /// As the standard file is.
+    Feeds,
     /// Of a build from [`NameNodes`], what a runner is to watch.
     Steps,
     /// For the cache.
@@ -269,4 +284,8 @@ pub struct Checked {
     pub warnings: Vec<Notice>,
     /// The length of the output that is a sound, if one is.
     pub sound_samples: Option<usize>,
+    /// Whether rten has only been held to itself so far.
+    pub awaits_second_reference: bool,
+    /// Whether the build's artifact has gained this verdict, and so should be stored again.
+    pub is_newly_kept: bool,
 }

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::Failure;
+use crate::protocol::review::Entry;
 use crate::reports::Remedy;
 use crate::settings::{Artifact, Runtime};
 
@@ -69,8 +70,8 @@ pub enum ProgressMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum JobResult {
-    /// The outcome's JSON, and why it has no such artifact as was to be saved.
-    Done(String, Option<String>),
+    /// The outcome's JSON, why it has no such artifact as was to be saved, and its gated run's worst examples.
+    Done(String, Option<String>, Vec<Entry>),
     /// A file or a setting is at fault.
     Refused(String, Option<Remedy>),
     Failed(String, Option<Remedy>),

@@ -79,15 +79,48 @@ call::calls! {
     /// → that example, if it is text.
     fn line(Line(usize)) -> Option<String>;
 
+    /// → that example's name and label.
+    fn item(GetItem(usize)) -> Item;
+
+    /// Starts the judging of a loop's whole runs. It needs no [`LoadDataset`], and a generation needs a [`LoadTokenizer`].
+    fn start_runs(StartRuns { kind: RunKind, clues: TaskClues }) -> ();
+
+    /// \[the source's outputs or logits, and then the build's unless it is the source\]
+    #[derive(Default)]
+    fn score_run(ScoreRun {
+        index: usize,
+        item: Item,
+        prompt: Option<String>,
+        /// Of a generation: those that the source chose.
+        source_tokens: Vec<i64>,
+        /// Those that the build chose when it was fed the source's, and when it ran freely.
+        forced_tokens: Vec<i64>,
+        free_tokens: Vec<i64>,
+    }) -> ();
+
+    fn finish_runs(FinishRuns) -> EvaluationResult;
+
     /// → its length, and \[that sound in mono, as a stream is given it\].
     fn wave(Wave(usize)) -> usize;
 
-    /// \[a generating model's companions, which have these paths\]. It needs no [`LoadDataset`].
-    fn load_tokenizer(LoadTokenizer(Vec<String>)) -> GenerationConfig;
+    /// \[a generating model's companions\]. It needs no [`LoadDataset`].
+    fn load_tokenizer(LoadTokenizer {
+        paths: Vec<String>,
+        /// In ISO 8601, for a chat template that gives the date.
+        now: String,
+    }) -> GenerationConfig;
 
     fn encode(Encode(Prompt)) -> Vec<i64>;
 
     fn decode(Decode(Vec<i64>)) -> String;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RunKind {
+    Stream,
+    Text,
+    /// A generation from sound.
+    Transcript,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,6 +141,8 @@ pub struct DatasetInfo {
     /// How they become tensors.
     pub preprocessing: String,
     pub is_guessed: bool,
+    /// Whether nothing bears out the size that images are brought to.
+    pub is_size_guessed: bool,
     /// What each setting of this kind of example comes to where it is not set.
     pub defaults: Vec<Setting>,
     /// What sound is to be decoded to.
@@ -131,6 +166,10 @@ pub struct GenerationConfig {
     pub has_template: bool,
     /// What a decoder that follows an encoder begins with.
     pub start: Vec<i64>,
+    /// Whisper's, each with its token, which goes second in `start`.
+    pub languages: Vec<(String, i64)>,
+    /// The one that its config asks for.
+    pub language: Option<String>,
     pub ends: Vec<i64>,
     pub suppressed: Vec<i64>,
     pub suppressed_first: Vec<i64>,

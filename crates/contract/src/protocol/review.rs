@@ -1,4 +1,4 @@
-//! The examples of one run, each with the source's answer and the build's. It is for the page alone, and is never stored.
+//! The examples of one run, each with the source's answer and the build's. It is shown, and is in no report.
 
 use serde::{Deserialize, Serialize};
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use stats::Verdict;
 use strum::VariantArray;
 
-use crate::reports::{ModelIdentity, Report, SCHEMA, Sweep};
+use crate::reports::{Gate, ModelIdentity, Report, SCHEMA, Sweep};
 use crate::settings::{JobKind, Runtime};
 
 /// No outcome comes near this, and the page's own thread has to read it.
@@ -96,6 +96,21 @@ impl Outcome {
                     runtime.map_or(sweep.recommendation.as_ref(), |runtime| sweep.recommendation_for(runtime))?;
                 Some((Some(best.cell), sweep.cells.get(best.cell)?.report.as_ref()?))
             }
+        }
+    }
+
+    /// The run that its gates are about, with its cell: a benchmark's, B's in a comparison, or a search's winner.
+    pub fn gated(&self, runtime: Option<Runtime>) -> Option<(Option<usize>, &Report)> {
+        match self.sweep().filter(|sweep| sweep.kind() == JobKind::Compare) {
+            Some(comparison) => Some((Some(1), comparison.cells.get(1)?.report.as_ref()?)),
+            None => self.chosen(runtime),
+        }
+    }
+
+    pub fn gates_mut(&mut self) -> &mut Vec<Gate> {
+        match self {
+            Self::Report(report) => &mut report.gates,
+            Self::Sweep(sweep) => &mut sweep.gates,
         }
     }
 

@@ -36,12 +36,25 @@ pub struct Quality {
     pub left_out: usize,
     /// How many more were used to tune the build, and so not to judge it.
     pub set_aside: usize,
-    /// From 0 to 1. `None` where the source finds nothing to agree with.
+    /// From 0 to 1, of the output that agrees least. `None` where the source finds nothing to agree with.
     pub agreement: Option<f64>,
+    /// What that figure is. Empty for the task's usual measure.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub measure: String,
+    /// The same measure between the source's answers to different examples. `None` where there are no two.
+    pub chance: Option<f64>,
     /// At 95%, for other examples of the same kind.
     pub interval: Option<(f64, f64)>,
     /// The agreement on the worst example.
     pub worst: Option<f64>,
+    /// The first few, worst first.
+    pub worst_examples: Vec<WorstExample>,
+    /// Every measure that was taken, where there is more than one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub measures: Vec<Measured>,
+    /// Whether the build's answers came from a copy that rounds as fp16 does, since the engine computes in fp32.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub emulates_fp16: bool,
     /// Whether the build has the source's own operators and weights, so that it was run for both.
     pub is_source: bool,
     /// The outputs that the answers were read from.
@@ -57,6 +70,24 @@ pub struct Quality {
     pub notes: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorstExample {
+    /// Its place among the examples, from 0. In a lone batch of tensors, its row.
+    pub index: usize,
+    pub agreement: f64,
+}
+
+/// One measure of some outputs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Measured {
+    pub outputs: Vec<String>,
+    pub measure: String,
+    pub agreement: Option<f64>,
+    pub chance: Option<f64>,
+}
+
 /// The figures that only some tasks have.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -68,22 +99,31 @@ pub struct Details {
     pub top5_overlap: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub largest_probability_change: Option<f64>,
-    /// Of a model with one score: the share of pairs of examples that it puts in the same order.
+    /// Of a reranker: the share of pairs of one query's passages that keep their order.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order_kept: Option<f64>,
-    /// In nats, for each position.
+    /// The share of its queries that keep their top hit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top_hit_kept: Option<f64>,
+    /// Against the source's text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub word_error_rate: Option<f64>,
+    /// In nats, for each example or position.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kl_divergence: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub boxes: Option<Boxes>,
+    pub boxes: Option<Matches>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entities: Option<Matches>,
     /// Where the source finds nothing, the measure of the `tensor` task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tensor_agreement: Option<f64>,
 }
 
+/// What became of the source's boxes or entities.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Boxes {
+pub struct Matches {
     pub matched: usize,
     pub lost: usize,
     pub gained: usize,
@@ -98,6 +138,34 @@ pub struct Accuracy {
     pub build: f64,
     /// What counts as right.
     pub measure: String,
+    /// Of transcripts: the source's and the build's. Unlike an accuracy, these can pass 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub word_error_rates: Option<[f64; 2]>,
+}
+
+impl Accuracy {
+    /// Negative where the build is the better.
+    pub fn drop(&self) -> f64 {
+        self.word_error_rates.map_or(self.source - self.build, |[source, build]| build - source)
+    }
+}
+
+impl Details {
+    /// With the figures of `other` that it lacks.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            neighbours_kept: self.neighbours_kept.or(other.neighbours_kept),
+            top5_overlap: self.top5_overlap.or(other.top5_overlap),
+            largest_probability_change: self.largest_probability_change.or(other.largest_probability_change),
+            order_kept: self.order_kept.or(other.order_kept),
+            top_hit_kept: self.top_hit_kept.or(other.top_hit_kept),
+            word_error_rate: self.word_error_rate.or(other.word_error_rate),
+            kl_divergence: self.kl_divergence.into_iter().chain(other.kl_divergence).reduce(f64::max),
+            boxes: self.boxes.or(other.boxes),
+            entities: self.entities.or(other.entities),
+            tensor_agreement: self.tensor_agreement.or(other.tensor_agreement),
+        }
+    }
 }
 
 impl Data {
@@ -141,7 +209,12 @@ impl Task {
         match self {
             Self::Embedding => "mean cosine",
             Self::Classification => "same top class",
+            Self::MultiLabel => "F1 of the labels",
+            Self::Ranking => "same order and top hit",
+            Self::Regression => "concordance about the mean",
             Self::Tokens => "same top token",
+            Self::Entities => "F1 of entities",
+            Self::Transcript => "1 − word error rate",
             Self::Detection => "F1 of matched boxes",
             Self::Segmentation => "mean overlap of masks",
             Self::Auto | Self::Tensor => "concordance of the outputs",
@@ -166,6 +239,11 @@ pub fn format_shortfall(agreement: f64, least: f64) -> Option<String> {
 }
 
 impl Quality {
+    /// What the agreement is.
+    pub fn measure(&self) -> &str {
+        if self.measure.is_empty() { self.task.measure() } else { &self.measure }
+    }
+
     /// The agreement, or why there is none.
     pub fn figure(&self) -> String {
         self.agreement.map_or("nothing found".into(), format_agreement)

@@ -10,7 +10,7 @@ use crate::format;
 use crate::reports::cache::CacheUse;
 use crate::reports::simulate::Simulation;
 use crate::reports::{
-    Axis, Check, Data, Divergence, Generation, InputPlan, ModelSummary, ModuleResult, ModuleTree, NodePlacement,
+    Axis, Check, Data, Divergence, Gate, Generation, InputPlan, ModelSummary, ModuleResult, ModuleTree, NodePlacement,
     Notice, OperatorProfile, OperatorTime, Part, PassRecord, Quality, Sound, Split, StepProfile, Stream, WarningKind,
 };
 use crate::settings::{Arithmetic, Config, Device, EngineKind, Kernels, Storage, arithmetic_label};
@@ -53,6 +53,7 @@ pub struct Report {
     pub check: Check,
     /// `None` for a simulation, and where the source's answers could not be had.
     pub quality: Option<Quality>,
+    pub gates: Vec<Gate>,
     /// `None` where that was not noted: see [`Report::timed_on`].
     pub timed_on: Option<Data>,
     pub cache: CacheUse,

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize, Serializer};
 use stats::Comparison;
 
-use crate::reports::{ModelIdentity, Notice, Quality, Ranking, Remedy, Report};
+use crate::reports::{Gate, ModelIdentity, Notice, Quality, Ranking, Remedy, Report};
 use crate::settings::{Config, JobKind, Runtime, SearchGoal, Setting};
 
 pub const MOST_CELLS: usize = 200;
@@ -30,6 +30,8 @@ pub struct Sweep {
     pub other_recommendations: Vec<Recommendation>,
     /// One for each build whose layers were measured.
     pub rankings: Vec<Ranking>,
+    /// Of B in a comparison, and of the first winner in a search.
+    pub gates: Vec<Gate>,
     pub elapsed_ms: f64,
     /// Those about the whole job. Each cell's report has its own.
     pub warnings: Vec<Notice>,

@@ -78,8 +78,8 @@ pub enum Warning {
     #[error("The outputs hold {0} NaN. Give the inputs a range that suits the model, or bring an .npz.")]
     Nan(usize),
     #[error(
-        "{count} fp16 value(s) would overflow 65,504 on an engine that computes in fp16; \"{value}\" reaches {}. Ship \
-         bf16 or fp32 for such engines.",
+        "{count} fp16 value(s) would overflow 65,504 on an engine that computes in fp16; \"{value}\" reaches {}. Set \
+         dtype=fp16 on the fp32 source, which keeps such values in fp32, or ship bf16.",
         number(*.largest)
     )]
     Fp16Overflow { count: usize, value: String, largest: f64 },
@@ -94,7 +94,7 @@ pub enum Warning {
          precise build.",
         crate::reports::format_agreement(*.agreement)
     )]
-    LowAgreement { agreement: f64, measure: &'static str, judged_on: String },
+    LowAgreement { agreement: f64, measure: String, judged_on: String },
     #[error("The examples were not judged, so the agreement is on the timed inputs alone. {0}")]
     NotJudged(String),
     #[error(
@@ -239,6 +239,11 @@ impl Notice {
 
     pub fn is(&self, kind: WarningKind) -> bool {
         self.kind == <&str>::from(kind)
+    }
+
+    /// The same, as one part's.
+    pub fn about(self, part: &str) -> Self {
+        Self { message: format!("{part}: {}", self.message), ..self }
     }
 
     pub fn message(&self) -> &str {

@@ -20,6 +20,9 @@ pub struct Generation {
     pub text: String,
     /// What the source makes of the same prompt, where the build is another.
     pub source_text: Option<String>,
+    /// The one that Whisper wrote in, by its code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub language: Option<String>,
     /// Whether the last token is the one that ends a text.
     pub has_ended: bool,
     /// With the encoder's time.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::settings::{KeepAs, Precision};
+use crate::settings::{KeepAs, Precision, Storage};
 
 #[derive(
     Clone,
@@ -55,6 +55,11 @@ impl BuildOptions {
     /// What the build's weights will be, since O4 is fp16.
     pub fn precision(&self) -> Precision {
         if self.optimize == Optimize::O4 { Precision::Fp16 } else { self.dtype }
+    }
+
+    /// Whether it asks for arithmetic in fp16.
+    pub fn uses_fp16(&self) -> bool {
+        self.precision().row().floats == Storage::Fp16
     }
 
     /// Without the settings that have no effect on it.

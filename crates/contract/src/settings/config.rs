@@ -6,17 +6,19 @@ use runner::Optimizer;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use super::{BuildOptions, ExampleSettings, Optimize, Precision, Scope, WorkloadSettings, has_scope};
+use super::{BuildOptions, ExampleSettings, Limits, Optimize, Precision, Scope, WorkloadSettings, has_scope};
 
 /// The timed runs of one inference, unless `iterations` is set.
 pub const USUAL_ITERATIONS: usize = 20;
+/// The fewest runs before the first sample, unless `warmup` is set.
+pub const FEWEST_WARM_UPS: usize = 3;
 
 macro_rules! choices {
     ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
-        #[serde(rename_all = "lowercase")]
-        #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+        #[serde(rename_all = "kebab-case")]
+        #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
         pub enum $name { #[default] $($variants)* }
     };
 }
@@ -35,8 +37,9 @@ choices!(
 );
 choices!(Runtime { Rust, Onnxruntime });
 choices!(
-    /// `Auto` is rten, with ONNX Runtime only where rten leaves a doubt.
-    Reference { Auto, Onnxruntime }
+    /// When ONNX Runtime joins rten as a reference. `Auto` asks it about rten's own results after the timing,
+    /// `Onnxruntime` asks it first, and `Rten` asks it only where rten leaves a doubt.
+    Reference { Auto, Onnxruntime, Rten }
 );
 choices!(
     /// How much of its own optimizer an engine is asked to use.
@@ -53,7 +56,14 @@ choices!(
 
 choices!(
     /// What a model's answers are, and so how two of them are compared.
-    Task { Auto, Embedding, Classification, Tokens, Detection, Segmentation, Tensor }
+    Task {
+        Auto, Embedding, Classification, MultiLabel, Ranking, Regression, Tokens, Entities, Transcript, Detection,
+        Segmentation, Tensor
+    }
+);
+choices!(
+    /// How the vectors of a text's tokens become one embedding.
+    Pooling { Auto, Mean, Cls, Last, Max }
 );
 choices!(
     /// `Timed` judges the inputs of the timed run alone, which takes no further run.
@@ -149,6 +159,8 @@ pub struct Config {
     pub examples: ExampleSettings,
     #[serde(flatten)]
     pub work: WorkloadSettings,
+    #[serde(skip_serializing_if = "Limits::is_empty")]
+    pub limits: Limits,
     pub warmup: Warmup,
     /// `None` is `auto`.
     pub iterations: Option<usize>,

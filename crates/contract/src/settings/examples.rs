@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ImageChannels, ImageFit, JudgeOn, Task};
+use super::{ImageChannels, ImageFit, JudgeOn, Pooling, Task};
 
 /// `None` and `auto` follow the files that came with the model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -10,6 +10,9 @@ use super::{ImageChannels, ImageFit, JudgeOn, Task};
 pub struct ExampleSettings {
     pub task: Task,
     pub judge: JudgeOn,
+    /// The ones to judge, with commas.
+    pub outputs: Option<String>,
+    pub pooling: Pooling,
     pub text_column: Option<String>,
     pub pair_column: Option<String>,
     pub label_column: Option<String>,

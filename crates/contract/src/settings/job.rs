@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
 use super::query::pairs;
-use super::{Config, Device, Runtime, Scope, Setting, Workload, belongs_to_a_model, has_scope, to_query};
+use super::{Config, Device, Limits, Runtime, Scope, Setting, Workload, belongs_to_a_model, has_scope, to_query};
 
 /// What to find out. Any job takes any workload. A module profile is a benchmark with `module` set, and a simulation is one of a model that cannot be fetched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
@@ -47,7 +47,6 @@ pub struct Job {
     pub vary: IndexMap<String, Vec<String>>,
     /// For the best build, as a share of an output's largest value.
     pub error_limit: Option<f64>,
-    pub min_agreement: Option<f64>,
     pub goal: SearchGoal,
     pub max_mb: Option<f64>,
 }
@@ -60,6 +59,9 @@ impl Job {
             JobKind::Benchmark => self.config.implied_workload(&[Workload::Pipeline]),
             _ => self.config.implied_workload(&[Workload::Generate, Workload::Stream, Workload::Pipeline]),
         };
+        if self.kind == JobKind::Sweep {
+            job.config.limits = Limits::default();
+        }
         job
     }
 

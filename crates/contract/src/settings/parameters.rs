@@ -27,6 +27,7 @@ pub enum Group {
     Workloads,
     Timing,
     Jobs,
+    Gates,
 }
 
 /// Where a parameter applies.
@@ -53,6 +54,7 @@ pub enum Scope {
 use Scope::*;
 
 const FOR_BEST: Scope = ForJobs(&[JobKind::Best]);
+const FOR_GATES: Scope = ForJobs(&[JobKind::Benchmark, JobKind::Compare, JobKind::Best]);
 const FOR_GENERATION: Scope = ForWorkloads(&[Workload::Generate]);
 const FOR_STREAM: Scope = ForWorkloads(&[Workload::Stream]);
 const FOR_TEXT: Scope = ForExamples(&[Modality::Text]);
@@ -86,13 +88,22 @@ pub const PARAMETERS: &[Parameter] = table! {
         "against" .against = query::changes(), [ForJobs(&[JobKind::Compare])], "B's changes to A. Empty is A again";
         "error-limit" .error_limit = number("a number from 0 up, such as 0.01", 0.0..=f64::MAX, "").or(""), [FOR_BEST],
             "The largest error allowed, as a share of an output's largest value. Where it applies unasked, 0.01";
-        "min-agreement" .min_agreement = number("a number from 0 to 1, such as 0.99", 0.0..=1.0, "").or(""), [FOR_BEST],
-            "The least agreement with the source, 0.99 unless set. The command also takes it as a gate";
         "goal" .goal = choice(), [FOR_BEST], "Whether the fastest or the smallest build wins";
         "max-mb" .max_mb = number("a number of megabytes, such as 25", ABOVE_ZERO..=f64::MAX, "mb").or(""),
             [FOR_BEST, OfModel], "The largest file allowed, in millions of bytes";
         "vary.NAME" .vary = query::varied(), [ForJobs(&[JobKind::Sweep, JobKind::Best])],
             "The values to try for that parameter. An empty file is the loaded one";
+    }
+    Gates {
+        "min-agreement" .config.limits.min_agreement = share("0.99").or(""), [FOR_GATES],
+            "The least agreement with the source. In a search it is 0.99 unless set";
+        "min-worst" .config.limits.min_worst = share("0.9").or(""), [FOR_GATES], "The least agreement of any one example";
+        "max-lost" .config.limits.max_lost = share("0.02").or(""), [FOR_GATES, OfModel],
+            "The share of the source's boxes or entities that may be lost";
+        "max-kl" .config.limits.max_kl = number("a number from 0 up, such as 0.05", 0.0..=f64::MAX, "").or(""), [FOR_GATES, OfModel],
+            "The largest mean KL divergence of the classes' or the tokens' probabilities, in nats";
+        "max-accuracy-drop" .config.limits.max_accuracy_drop = share("0.01").or(""), [FOR_GATES, OfModel],
+            "The largest loss in accuracy, or rise in word error rate, by the examples' labels";
     }
     Model {
         "model" .config.model = text("a Hub id or a URL").or(""), [OfModel],
@@ -106,7 +117,7 @@ pub const PARAMETERS: &[Parameter] = table! {
             "auto is WebGPU on a hardware adapter, and else the CPU. gpu and cuda mean webgpu. split gives the CPU what WebGPU cannot run";
         "runtime" .config.runtime = choice(), [Remembered, Varied], "rust is wonnx on WebGPU and rten on the CPU";
         "reference" .config.reference = choice(), [Remembered],
-            "What the outputs are checked against. auto is rten, and ONNX Runtime where that leaves a doubt";
+            "auto checks rten's outputs against ONNX Runtime after the timing. onnxruntime checks any engine's, before it. rten asks ONNX Runtime only in doubt";
         "engine-optimize" .config.engine_optimize = choice(), [Remembered, Varied], "The level of the engine's own optimizer";
         "kernels" .config.kernels = choice(), [Remembered, Varied], "tuned adds our own kernels to rten. stock is rten alone";
     }
@@ -129,7 +140,7 @@ pub const PARAMETERS: &[Parameter] = table! {
     }
     Timing {
         "warmup" .config.warmup = whole(0..=10_000).or("auto").convert(Warmup::of, Warmup::runs), [Remembered],
-            "The runs before the first sample. auto waits until they are steady";
+            "The runs before the first sample. auto is at least 3, and waits until they are steady";
         "iterations" .config.iterations = whole(1..=1_000_000).or("auto"), [Remembered],
             "The timed runs. auto is 20 for an inference, and 3 to 20 for a longer workload";
         "duration" .config.duration = number("a number of seconds above 0 and up to 3600", ABOVE_ZERO..=3600.0, "s").or("off"),
@@ -155,6 +166,8 @@ pub const PARAMETERS: &[Parameter] = table! {
     }
     Examples {
         "task" .config.examples.task = choice(), [OfModel], "How two answers are compared";
+        "outputs" .config.examples.outputs = text("names, with commas").or(""), [OfModel], "The outputs to judge. All but a key-value cache, unless set";
+        "pooling" .config.examples.pooling = choice(), [OfModel], "How tokens become an embedding. auto follows 1_Pooling/config.json";
         "judge" .config.examples.judge = choice(), [OfModel], "timed measures the agreement on the timed inputs alone";
         "text-column" .config.examples.text_column = text("a name").or(""), [OfModel, FOR_TEXT], "The column of a table that holds the text";
         "pair-column" .config.examples.pair_column = text("a name").or(""), [OfModel, FOR_TEXT], "The column of a pair's second text";
@@ -182,6 +195,8 @@ pub const PARAMETERS: &[Parameter] = table! {
         "raw-prompt" .config.work.raw_prompt = switch(), [OfModel, FOR_GENERATION], "Leaves out the chat template";
         "max-new-tokens" .config.work.max_new_tokens = whole(1..=32_768).or(""), [OfModel, FOR_GENERATION],
             "The most tokens to generate, 32 unless set";
+        "language" .config.work.language = text("a code such as fr").or("auto"), [OfModel, FOR_GENERATION],
+            "Whisper's language. auto is that of its config, or else the one that it detects";
         "overlap" .config.work.overlap = whole(0..=1_000_000).or(""), [OfModel, FOR_STREAM], "The samples that a chunk repeats from the last";
         "chunk-ms" .config.work.chunk_ms = whole(1..=60_000).or(""), [OfModel, FOR_STREAM], "A chunk's length, where the input is not samples";
         "state.NAME" .config.work.states = text("an output, or none").by_name(), [OfModel, FOR_STREAM], "What feeds that input at the next chunk";

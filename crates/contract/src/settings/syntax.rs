@@ -126,6 +126,15 @@ pub(super) fn number<T: FromStr + PartialOrd + Display + 'static>(
     syntax(values, move |text| within(text.to_lowercase().trim_end_matches(unit).trim_end(), &range), T::to_string)
 }
 
+/// It may be typed as a percentage.
+pub(super) fn share(example: &str) -> Syntax<f64> {
+    let read = |text: &str| match text.strip_suffix('%') {
+        Some(percent) => within(&format!("{}e-2", percent.trim_end()), &(0.0..=1.0)),
+        None => within(text, &(0.0..=1.0)),
+    };
+    syntax(format!("a number from 0 to 1, such as {example}"), read, f64::to_string)
+}
+
 pub(super) const AXIS_SIZES: RangeInclusive<usize> = 0..=1_000_000_000;
 
 pub(super) fn shape() -> Syntax<Vec<usize>> {

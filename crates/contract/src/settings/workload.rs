@@ -16,6 +16,8 @@ pub struct WorkloadSettings {
     /// Whether the prompt goes without the chat template.
     pub raw_prompt: bool,
     pub max_new_tokens: Option<usize>,
+    /// Whisper's, by its code or its English name.
+    pub language: Option<String>,
     /// The samples that a chunk repeats from the last.
     pub overlap: Option<usize>,
     pub chunk_ms: Option<usize>,

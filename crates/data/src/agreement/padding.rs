@@ -37,6 +37,8 @@ pub struct Case {
     pub rows: Vec<Unpadded>,
     /// The height and width of the image that the model got.
     pub frame: Option<[usize; 2]>,
+    /// The same for all the passages of one query.
+    pub query: usize,
 }
 
 impl Case {
@@ -60,7 +62,12 @@ impl Case {
         let masks =
             feeds.iter().find(is_mask).map(|(_, mask)| mask.to_f32s().chunks(mask.shape[1]).map(valid).collect());
         let rows = masks.filter(|rows: &Vec<Unpadded>| rows.len() == batch).unwrap_or(vec![Unpadded::ALL; batch]);
-        Self { batch, rows, frame: sizes(AxisRole::Side).try_into().ok() }
+        Self { batch, rows, frame: sizes(AxisRole::Side).try_into().ok(), query: 0 }
+    }
+
+    /// Of a run whose outputs are all one example's.
+    pub fn whole() -> Self {
+        Self { batch: 1, rows: vec![Unpadded::ALL], frame: None, query: 0 }
     }
 
     /// With a batch of one. An output that has no batch axis stays whole.

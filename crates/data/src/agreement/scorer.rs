@@ -6,8 +6,10 @@ use contract::reports::Details;
 use tensor::{Tensor, Tensors};
 
 use super::candidates::Candidates;
+use super::head::Head;
 use super::padding::{Case, Unpadded};
 use super::score::Score;
+use super::spread::Rows;
 
 /// What holds of a task for every model.
 pub struct Scorer {
@@ -18,17 +20,43 @@ pub struct Scorer {
     /// Picks its outputs. `None` where none fit.
     pub select: fn(&Candidates) -> Option<Box<dyn Metric>>,
     pub weighting: Weighting,
-    /// Whether an output that looks like sound is offered for listening.
-    pub plays_sound: bool,
 }
 
 /// What a [`Score`]'s `agreed` and `of` are to the confidence interval.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Weighting {
     /// Each example agrees to a degree.
     Continuous,
+    /// The examples of one query stand or fall together.
+    ByQuery,
     /// They count trials that agree or do not, and each count is worth this much of a trial.
     Counted(f64),
+}
+
+/// F1 counts each match twice, and the interval must not.
+pub const AS_F1: Weighting = Weighting::Counted(0.5);
+
+/// How far the outputs and the model's config bear a task out.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Evidence {
+    /// It is taken only if the user sets it.
+    Contrary,
+    /// It is taken if a tag names it.
+    Possible,
+    /// It is taken unless a tag names another.
+    Likely,
+    /// It is taken whatever a tag says.
+    Certain,
+}
+
+impl Evidence {
+    pub fn likely_if(is_likely: bool) -> Self {
+        if is_likely { Self::Likely } else { Self::Possible }
+    }
+
+    pub fn certain_if(is_certain: bool) -> Self {
+        if is_certain { Self::Certain } else { Self::Contrary }
+    }
 }
 
 /// A task, bound to the outputs of one model.
@@ -36,29 +64,36 @@ pub trait Metric: Debug {
     /// The outputs that it reads.
     fn outputs(&self) -> Vec<String>;
 
-    /// Whether the shapes, names and values bear the task out when nothing names it.
-    fn is_evident(&self, candidates: &Candidates) -> bool;
+    fn evidence(&self, candidates: &Candidates) -> Evidence;
 
-    /// A task is not guessed where it would leave another of the model's heads unscored.
-    fn covers_model(&self, candidates: &Candidates) -> bool {
-        candidates.are_covered_by(&self.outputs())
+    /// What its figure is, if that is not the task's usual measure.
+    fn measure(&self) -> Option<String> {
+        None
+    }
+
+    /// Those that judge its outputs for another use.
+    fn further_heads(&self, _candidates: &Candidates) -> Vec<Head> {
+        Vec::new()
     }
 
     /// `None` where the build's outputs cannot be read as the source's are.
     fn score(&self, example: &Example) -> Option<Score>;
 
-    /// The score of a build that gave no answer, from that of the source against itself.
-    fn unanswered(&self, of_source: Score) -> Score {
-        of_source.unanswered()
-    }
+    /// Completes the scores that depend on the other examples.
+    fn settle(&self, _scores: &mut [Score]) {}
 
-    /// Whether the source's answers, taken together, are too plain to be agreed with.
-    fn is_trivial(&self, _scores: &[&Score]) -> bool {
-        false
+    /// The same measure between the source's answers to different examples.
+    fn chance(&self, scores: &[Score]) -> Option<f64>;
+
+    /// The numbers behind the two answers, for a finer measure.
+    fn rows(&self, example: &Example, _score: &Score) -> Option<Rows> {
+        Rows::of_outputs(example, &self.outputs())
     }
 
     /// The figures that only this task has.
-    fn details(&self, scores: &[&Score]) -> Details;
+    fn details(&self, _scores: &[Score]) -> Details {
+        Details::default()
+    }
 }
 
 /// Both sides' outputs for one example, with a batch of one.

@@ -1,4 +1,4 @@
-use contract::reports::Boxes;
+use contract::reports::Matches;
 use contract::settings::{Modality, Task};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
@@ -15,7 +15,7 @@ fn one(name: &str, shape: &[usize], values: Vec<f32>) -> Tensors {
 }
 
 fn plain(batch: usize) -> Case {
-    Case { batch, rows: vec![Unpadded::ALL; batch], frame: Some([64, 64]) }
+    Case { batch, rows: vec![Unpadded::ALL; batch], frame: Some([64, 64]), query: 0 }
 }
 
 fn judged(set: Task, case: &Case, source: &Tensors, build: &Tensors) -> Quality {
@@ -83,13 +83,6 @@ fn classifiers_agree_by_their_top_class() {
 }
 
 #[test]
-fn a_reranker_agrees_by_its_side_of_zero_and_by_its_order() {
-    let [source, build] = [[-8.0, -7.0, 5.0], [-7.0, -8.0, 4.0]].map(|scores| one("logits", &[3, 1], scores.into()));
-    let quality = judged(Task::Auto, &plain(3), &source, &build);
-    assert!(quality.agreement == Some(1.0) && near(quality.details.order_kept, 2.0 / 3.0));
-}
-
-#[test]
 fn tokens_agree_position_by_position() {
     let [source, build] =
         [[0.9, 0.1, 0.2, 0.8], [0.9, 0.1, 0.6, 0.4]].map(|shares| one("y", &[1, 2, 2], shares.into()));
@@ -104,7 +97,7 @@ fn boxes_are_matched_by_class_and_overlap_after_suppression() {
     let build = yolo(&[(5, 0, 11.0, 0.5), (2, 2, 30.0, 0.7)]);
     let quality = judged(Task::Auto, &plain(1), &source, &build);
     assert_eq!((quality.task, quality.agreement), (Task::Detection, Some(0.4)));
-    assert_eq!(quality.details.boxes, Some(Boxes { matched: 1, lost: 2, gained: 1 }));
+    assert_eq!(quality.details.boxes, Some(Matches { matched: 1, lost: 2, gained: 1 }));
 }
 
 #[test]
@@ -121,13 +114,27 @@ fn zeroed_scores_fool_no_measure_and_a_little_noise_upsets_none() {
 
 #[test]
 fn a_source_that_finds_nothing_is_not_agreed_with() {
-    let blanks = one("logits", &[1, 3, 2], vec![5.0, 0.0, 4.0, 1.0, 3.0, 2.0]);
-    for source in [yolo(&[]), blanks, one("mask", &[1, 1, 4, 4], vec![0.1; 16]), one("y", &[1, 3], vec![0.0; 3])] {
+    for source in [yolo(&[]), one("mask", &[1, 1, 4, 4], vec![0.1; 16]), one("y", &[1, 3], vec![0.0; 3])] {
         let quality = judged(Task::Auto, &plain(1), &source, &source);
         assert!(quality.agreement.is_none() && quality.notes[0].contains("finds nothing"), "{quality:?}");
     }
     let zeroed = changed(&yolo(&[]), |at, value| if at < 4 * 84 { value } else { 0.0 });
     assert!(judged(Task::Auto, &plain(1), &yolo(&[]), &zeroed).details.tensor_agreement.unwrap() < 0.06);
+}
+
+#[test]
+fn one_decision_or_one_token_throughout_is_judged_by_its_scores() {
+    for shape in [&[1, 6][..], &[1, 3, 2]] {
+        let source = one("logits", shape, vec![5.0, 0.0, 4.0, 1.0, 3.0, 2.0]);
+        let quality = judged(Task::Auto, &plain(1), &source, &changed(&source, |_, value| value * value));
+        assert!(quality.agreement.unwrap() < 0.9 && quality.measures[0].agreement == Some(1.0), "{quality:?}");
+    }
+}
+
+#[test]
+fn words_are_compared_without_case_or_punctuation_and_by_characters_where_there_are_no_spaces() {
+    assert_eq!(word_errors("Don’t go — now!", "don't go now"), (0, 3));
+    assert_eq!(word_errors("明日は雨。", "明日は雪"), (1, 4));
 }
 
 #[test]
@@ -152,15 +159,15 @@ fn each_layout_of_boxes_gives_the_same_find() {
         with(one("boxes", &[1, 1, 4], vec![0.125, 0.25, 0.375, 0.5]), one("scores", &[1, 1, 2], vec![0.1, 0.9])),
     ];
     for outputs in layouts {
-        let head = Head::of(&TaskClues::default(), &plain(1), &outputs).unwrap();
-        let Prediction::Boxes(found) = score(&head, &plain(1), &outputs, &outputs).remove(0).predictions[0].clone()
-        else {
-            panic!("{head:?}")
+        let mut judge = Judge::new(&TaskClues::default(), &plain(1), &outputs).unwrap();
+        judge.add_run(&plain(1), &outputs, &outputs);
+        let Prediction::Boxes(found) = judge.judgement().scores[0].predictions[0].clone() else {
+            panic!("{outputs:?}")
         };
         assert_eq!(
             (found.len(), found[0].class, found[0].edges.map(f32::round)),
             (1, 1, [8.0, 16.0, 24.0, 32.0]),
-            "{head:?}"
+            "{outputs:?}"
         );
     }
 }
@@ -199,7 +206,8 @@ fn a_build_with_no_answer_agrees_in_nothing() {
 fn the_task_follows_the_words_where_the_outputs_allow() {
     let task = |word: &str, name: &str, shape: &[usize]| {
         let clues = TaskClues { words: vec![word.into()], modality: Modality::Text, ..TaskClues::default() };
-        Head::of(&clues, &plain(1), &one(name, shape, noise(shape.iter().product(), 1))).unwrap().task
+        let outputs = one(name, shape, noise(shape.iter().product(), 1));
+        of_run(&clues, &plain(1), &outputs, &outputs).unwrap().task
     };
     assert_eq!(task("automatic-speech-recognition", "last_hidden_state", &[1, 9, 16]), Task::Embedding);
     assert_eq!(task("BertForTokenClassification", "out", &[1, 9, 16]), Task::Tokens);
@@ -213,14 +221,14 @@ fn the_task_follows_the_words_where_the_outputs_allow() {
         [Task::Tensor, Task::Tensor, Task::Classification]
     );
     let clues = TaskClues { set: Task::Detection, ..TaskClues::default() };
-    let refusal = Head::of(&clues, &plain(1), &one("y", &[1, 3], vec![0.0; 3])).unwrap_err().to_string();
+    let refusal = Judge::new(&clues, &plain(1), &one("y", &[1, 3], vec![0.0; 3])).err().unwrap().to_string();
     assert!(refusal.contains("task=detection") && refusal.contains("y (1 × 3)"), "{refusal}");
 }
 
 #[test]
 fn no_outputs_make_a_measure_panic() {
     let mut rng = rand_pcg::Pcg64::seed_from_u64(7);
-    let names = ["logits", "pred_boxes", "scores", "labels", "mask", "embeds", "y"];
+    let names = ["logits", "pred_boxes", "scores", "labels", "mask", "embeds", "y", "keypoints"];
     for seed in 0..3000 {
         let mut outputs = || {
             let output = |_| {
@@ -229,7 +237,7 @@ fn no_outputs_make_a_measure_panic() {
                 let dtype = [tensor::DType::F32, tensor::DType::F32, tensor::DType::I64, tensor::DType::U8]
                     [rng.random_range(0..4)];
                 (
-                    names[rng.random_range(0..7)].to_string(),
+                    names[rng.random_range(0..names.len())].to_string(),
                     Tensor::f32s(&shape, noise(shape.iter().product(), seed)).cast(dtype),
                 )
             };

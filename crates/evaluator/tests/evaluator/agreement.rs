@@ -76,6 +76,49 @@ fn a_ctc_model_spells_its_answer_and_is_held_to_its_transcript() {
     assert_eq!(quality.accuracy.map(|accuracy| [accuracy.source, accuracy.build]), Some([1.0, 0.5]));
 }
 
+/// Each example is a line of a table, with the source's one score and the build's.
+fn of_scores(header: &str, examples: &[(&str, [f32; 2])]) -> EvaluationResult {
+    let table = examples.iter().fold(format!("{header}\n"), |table, (line, _)| table + line + "\n");
+    let spec = DatasetSpec {
+        data: Data::Text,
+        inputs: bert(),
+        outputs: vec![port("output", DType::F32, "batch 1")],
+        companions: vec![("tokenizer.json", fixture("wordpiece/tokenizer.json"))],
+        texts: vec![("a.csv", table.into())],
+        ..DatasetSpec::default()
+    };
+    let mut dataset = spec.load_dataset().unwrap();
+    for (example, (_, scores)) in examples.iter().enumerate() {
+        dataset.feeds(example, Vec::new()).unwrap();
+        dataset.score(example, scores.map(|score| one("output", &[1, 1], vec![score])));
+    }
+    dataset.finish_evaluation()
+}
+
+fn task_and_accuracy(EvaluationResult { quality, .. }: EvaluationResult) -> (String, [f64; 2]) {
+    let accuracy = quality.accuracy.unwrap();
+    (quality.task.to_string(), [accuracy.source, accuracy.build].map(|share| (share * 100.0).round() / 100.0))
+}
+
+#[test]
+fn one_score_with_two_labels_has_its_border_at_a_half_after_a_sigmoid_and_else_at_zero() {
+    for [low, high] in [[0.2, 0.8], [-0.5, 0.3]] {
+        let examples = [("a,no", [low, low]), ("b,no", [low, high]), ("c,yes", [high, high]), ("d,yes", [high, high])];
+        assert_eq!(task_and_accuracy(of_scores("text,label", &examples)), ("classification".into(), [1.0, 0.75]));
+    }
+}
+
+#[test]
+fn a_rating_is_held_to_its_labels_values_and_a_reranker_to_their_order() {
+    let ratings = [("a,1", [1.0, 5.0]), ("b,3", [3.0, 3.0]), ("c,5", [5.0, 1.0])];
+    assert_eq!(task_and_accuracy(of_scores("text,label", &ratings)), ("regression".into(), [1.0, 0.0]));
+    let pairs = [("q,a,1", [2.0, 2.0]), ("r,a,0", [-8.0, -7.0]), ("q,b,0", [-9.0, -9.0]), ("r,b,1", [-7.0, -8.0])];
+    let ranked = of_scores("query,passage,label", &pairs);
+    let worst = Vec::from_iter(ranked.quality.worst_examples.iter().map(|own| (own.index, own.agreement)));
+    assert_eq!((ranked.quality.agreement, worst), (Some(0.5), vec![(1, 0.0), (3, 0.0), (0, 1.0), (2, 1.0)]));
+    assert_eq!(task_and_accuracy(ranked), ("ranking".into(), [1.0, 0.5]));
+}
+
 #[test]
 fn the_built_in_sentences_come_in_pairs_for_a_reranker_and_only_where_they_fill_every_input() {
     let dataset_info = |inputs, output| {

@@ -89,6 +89,37 @@ fn pixels_are_within_two_levels_of_255() {
 }
 
 #[test]
+fn a_key_that_a_config_lacks_has_its_classes_default_in_either_file() {
+    let rgba = model::npz::read(&fixture("images/expected.npz")).unwrap()["rgba"].data.to_vec();
+    let expected = model::npz::read(&fixture("images/bare-configs.npz")).unwrap();
+    let configs: serde_json::Map<String, Value> = serde_json::from_slice(&fixture("images/bare-configs.json")).unwrap();
+    for (name, config) in configs {
+        let nested = serde_json::json!({ "image_processor": config });
+        for (file, json) in [("preprocessor_config.json", config), ("processor_config.json", nested)] {
+            let companions =
+                vec![(file, json.to_string().into()), ("preprocessor_config.json", r#"{"size": 8}"#.into())];
+            let mut dataset =
+                DatasetSpec { companions, ..of_images("batch 3 height width", "") }.load_dataset().unwrap();
+            let feeds = dataset.feeds(0, image([61, 97], rgba.clone())).unwrap();
+            let difference =
+                largest_difference(&feeds["pixel_values"], &expected[&name]) / expected[&name].max_abs() as f32;
+            // Values about zero span twice the largest.
+            assert!(difference <= 2.0 * 2.5 / 255.0, "{name}: {difference}");
+            assert!(dataset.dataset_info.preprocessing.ends_with(&format!("(from {file})")), "{name}");
+        }
+    }
+}
+
+#[test]
+fn an_rt_detr_is_stretched_and_a_size_that_nothing_bears_out_is_a_guess() {
+    let metadata = [("stride", "32"), ("names", "{0: 'a'}"), ("head", "RTDETRDecoder")].into();
+    let info = DatasetSpec { metadata, ..of_images("1 3 64 64", "") }.load_dataset().unwrap().dataset_info;
+    assert!(info.preprocessing.starts_with("Stretched") && !info.is_size_guessed);
+    let is_guessed = |query| of_images("1 3 height width", query).load_dataset().unwrap().dataset_info.is_size_guessed;
+    assert_eq!(["", "image-size=32"].map(is_guessed), [true, false]);
+}
+
+#[test]
 fn a_recipe_is_marked_as_a_guess_until_it_is_set() {
     assert!(of_images("1 3 8 8", "").load_dataset().unwrap().dataset_info.is_guessed);
     let set = "image-fit=letterbox&image-channels=bgr&image-scale=1&image-mean=0&image-std=1";

@@ -40,6 +40,7 @@ pub struct DatasetSpec {
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
     pub query: &'static str,
+    pub metadata: Vec<(&'static str, &'static str)>,
     /// Paths and contents.
     pub companions: Vec<(&'static str, Bytes)>,
     pub texts: Vec<(&'static str, Bytes)>,
@@ -63,6 +64,7 @@ impl DatasetSpec {
             data: self.data,
             inputs: self.inputs,
             outputs: self.outputs,
+            metadata: self.metadata.into_iter().map(|(key, text)| (key.into(), text.into())).collect(),
             settings: config.examples.clone(),
             companions: paths(&self.companions),
             texts: paths(&self.texts),

@@ -6,7 +6,7 @@ use runner::Optimizer;
 
 use super::calibration::set_aside;
 use crate::host::Runners;
-use crate::parts::{ModelSet, RunPurpose};
+use crate::parts::{Fp16Emulation, ModelSet, RunPurpose};
 use crate::trial::{Trial, TrialLoader};
 use crate::workload::{Score, Source};
 
@@ -86,16 +86,27 @@ async fn score(
         used = set_aside(info.count, info.typical);
         trial.agreement.is_timed_input_used = info.count == 1;
     }
-    if !trial.workload.is_scored().await? {
-        return Ok(None);
+    let is_scored = trial.workload.is_scored().await?;
+    if is_scored {
+        trial.keep_memory().await?;
     }
-    trial.keep_memory().await?;
-    let source = match trial.parts.iter().all(|part| part.quality.as_ref().is_some_and(|quality| quality.is_source)) {
-        true => None,
-        false => {
-            let place = (trial.engine().row().runtime, trial.device(), trial.parts[0].options.optimizer);
-            Some(source.get(models, &trial.config, place).await?)
-        }
-    };
-    trial.workload.score(&trial.parts, source, used).await.map(Some)
+    let emulation = Fp16Emulation::load(&trial.parts).await?;
+    // These parts are judged on the timed inputs alone.
+    let unscored = (usize::from(is_scored)..trial.parts.len()).filter(|_| trial.workload.loop_spec().is_none());
+    let mut timed = Vec::new();
+    for (emulation, at) in unscored.filter_map(|at| Some((emulation.as_ref()?, at))) {
+        let Some((_, session)) = models.parts.get(at) else { break };
+        timed.extend(emulation.timed_quality(at, &session.builder).await?.map(|quality| (at, quality)));
+    }
+    let mut score = None;
+    if is_scored {
+        let is_source = trial.parts.iter().all(|part| part.quality.as_ref().is_some_and(|quality| quality.is_source));
+        let place = (trial.engine().row().runtime, trial.device(), trial.parts[0].options.optimizer);
+        let source = if is_source { None } else { Some(source.get(models, &trial.config, place).await?) };
+        let found = score.insert(trial.workload.score(&trial.parts, source, used).await?);
+        found.quality.emulates_fp16 = emulation.is_some();
+    }
+    drop(emulation);
+    timed.into_iter().for_each(|(at, quality)| trial.parts[at].set_quality(Some(quality)));
+    Ok(score)
 }

@@ -166,7 +166,12 @@ impl Profiler<'_> {
                 sample(&lab, &mut trials, &mut Rounds::exactly(passes), &mut taken, show).await
             };
             match timing.await {
-                Ok(()) => self.record(std::mem::take(&mut parts), &taken),
+                Ok(()) => {
+                    for (_, trial) in &mut parts {
+                        trial.ask_second_reference().await;
+                    }
+                    self.record(std::mem::take(&mut parts), &taken);
+                }
                 Err(FailedTrial { side: 0, failure }) => return Err(failure),
                 Err(FailedTrial { side, failure }) => {
                     if let Err(lost) = self.survive(&parts.remove(side - 1).0, &failure).await {

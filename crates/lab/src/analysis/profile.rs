@@ -72,6 +72,7 @@ async fn of_step(
     warm_up(&lab, &mut [&mut trial], lab.budgets().warm_up_ms).await?;
     let mut rounds = Rounds::within(FEWEST_RUNS..=USUAL_ITERATIONS, lab.now() + lab.budgets().shortest_profile_ms);
     sample(&lab, &mut [&mut trial], &mut rounds, &mut taken, async |_, _| {}).await?;
+    trial.ask_second_reference().await;
     let mut report = Report { gpu_floor_ms: whole.gpu_floor_ms, ..trial.report_so_far(taken.concat()) };
     if step.feeds.is_some() {
         report.timed_on = whole.timed_on;

@@ -72,7 +72,7 @@ async fn rank_part(session: &mut Session, config: &Config, least: f64) -> Result
         let kept = &order[..(fewest + enough) / 2];
         let score =
             prober.score(count, (0..switches).map(|switch| !kept.iter().any(|at| at + 1 == switch)).collect()).await?;
-        match score.of - score.agreed <= MARGIN * (1.0 - least) * score.of {
+        match score.agreement.is_none_or(|agreement| 1.0 - agreement <= MARGIN * (1.0 - least)) {
             true => enough = kept.len(),
             false => fewest = kept.len() + 1,
         }
@@ -102,9 +102,8 @@ impl Prober<'_> {
         for example in 0..examples {
             let feeds = builder.call(ProbeFeeds { example, switches: switches.clone() }, Vec::new()).await?.1;
             let outputs = self.runner.call(Infer { slot: self.slot }, Vec::from_iter(feeds)).await?.1;
-            let ProbeScore { agreed, of, error } = builder.call(ScoreProbe(example), Vec::from_iter(outputs)).await?.0;
-            all =
-                ProbeScore { agreed: all.agreed + agreed, of: all.of + of, error: all.error + error / examples as f64 };
+            let ProbeScore { agreement, error } = builder.call(ScoreProbe(example), Vec::from_iter(outputs)).await?.0;
+            all = ProbeScore { agreement, error: all.error + error / examples as f64 };
         }
         Ok(all)
     }

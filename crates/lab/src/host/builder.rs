@@ -45,7 +45,7 @@ impl HeldBuild {
 
     /// All of its engine's inputs, from some of the model's.
     pub async fn feeds(&self, tensors: File) -> Result<File, Failure> {
-        self.builder.file(Translate { build: self.built.id, are_inputs: true }, vec![tensors]).await
+        self.builder.file(Translate { build: self.built.id, are_inputs: true, is_emulated: false }, vec![tensors]).await
     }
 }
 

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use contract::protocol::Failure;
-use contract::reports::{Report, Warning};
-use contract::settings::{Config, Device, EngineKind, USUAL_ITERATIONS, Warmup};
+use contract::reports::{CheckStatus, Report, Warning};
+use contract::settings::{Config, Device, EngineKind, FEWEST_WARM_UPS, Reference, USUAL_ITERATIONS, Warmup};
 use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::BatchedSampling;
 
 use crate::analysis::agreement::{self, SourceTrial};
-use crate::analysis::{calibration, modules, profile};
+use crate::analysis::{calibration, modules, overflow, profile};
 use crate::host::{Event, Lab};
 use crate::parts::{ModelSet, RunPurpose};
 use crate::source::{Examples, Model};
@@ -39,6 +39,7 @@ pub(crate) async fn run(
     modules::check_pattern(loader.models(), config)?;
     let mut source = SourceTrial::default();
     calibration::prepare_for(loader.models(), &mut source, config).await?;
+    overflow::prepare_for(loader.models(), &mut source, config).await?;
     let mut trial = loader.load_on_any_runtime(config).await?;
     let mut measured = measure(lab, config, &mut trial).await;
     if let Some(reason) = gpu_spoiled(&trial, measured.as_ref().err()) {
@@ -50,10 +51,20 @@ pub(crate) async fn run(
         measured = measure(lab, config, &mut trial).await;
     }
     let samples = measured?;
+    draw(lab, so_far(&trial, samples.clone())).await;
     let files = trial.files().await?;
     trial.keep_memory().await?;
     agreement::measure(loader.models(), &mut source, &mut trial, false).await;
     drop(source);
+    if trial.awaits_second_reference() {
+        lab.step("Checking the outputs against ONNX Runtime");
+        trial.ask_second_reference().await;
+        if let Some(reason) = trial.check.failure() {
+            lab.note(format!("Starting again, since rten's outputs are wrong. {reason}"));
+            drop((trial, models));
+            return start_again(lab, model, examples, config).await;
+        }
+    }
     let review = trial.agreement.review();
     let mut report = trial.report(samples).await?;
     let has_idle_keep = config.export.keep.is_some() && config.export.in_effect().keep.is_none();
@@ -62,6 +73,29 @@ pub(crate) async fn run(
     profile::add_to(&mut report, loader.models(), &runners, trial).await;
     warnings::note_hidden_tab(lab, &mut report.warnings);
     Ok(Benchmarked { report, files, review })
+}
+
+/// With ONNX Runtime asked first, so that the loader falls back to what gives the right outputs.
+async fn start_again(
+    lab: &Lab,
+    model: &Rc<Model>,
+    examples: &Examples,
+    config: &Config,
+) -> Result<Benchmarked, Failure> {
+    let asking_first = Config { reference: Reference::Onnxruntime, ..config.clone() };
+    let mut again = Box::pin(run(lab, model, examples, &asking_first)).await?;
+    again.report.config = config.clone();
+    Ok(again)
+}
+
+/// It does not say "passed" before the check is whole.
+fn so_far(trial: &Trial, samples_ms: Vec<f64>) -> Report {
+    let mut report = trial.report_so_far(samples_ms);
+    if trial.awaits_second_reference() {
+        report.check.status = CheckStatus::Unchecked;
+        report.check.reason = Some("ONNX Runtime checks the outputs after the timing.".into());
+    }
+    report
 }
 
 /// Before the trace, which takes far longer. The last engine that the job could go to decides, if the first has no room.
@@ -79,14 +113,17 @@ fn refuse_without_room(model: &Model, config: &Config) -> Result<(), Failure> {
 
 async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f64>, Failure> {
     lab.step("Warming up");
-    draw(lab, trial.report_so_far(Vec::new())).await;
+    draw(lab, so_far(trial, Vec::new())).await;
     match config.warmup {
         Warmup::Auto => {
             let until_ms = lab.now() + lab.budgets().engine_compile_ms;
             while trial.is_cold() && lab.now() < until_ms {
                 trial.time(1).await?;
             }
-            warm_up(lab, &mut [trial], lab.budgets().warm_up_ms).await?
+            warm_up(lab, &mut [trial], lab.budgets().warm_up_ms).await?;
+            while trial.runs < FEWEST_WARM_UPS {
+                trial.time(1).await?;
+            }
         }
         Warmup::Runs(_) => drop(trial.time(trial.warm_ups_left()).await?),
     }
@@ -124,7 +161,7 @@ async fn take(
     sampling: &mut BatchedSampling,
     counts_first_run: bool,
 ) -> Result<Vec<f64>, Failure> {
-    let so_far = trial.report_so_far(Vec::new());
+    let so_far = so_far(trial, Vec::new());
     let mut taken = vec![Vec::from_iter(counts_first_run.then_some(trial.first_run_ms))];
     let show = async |&BatchedSampling { wanted, .. }: &BatchedSampling, taken: &[Vec<f64>]| {
         let done = taken[0].len();

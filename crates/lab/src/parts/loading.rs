@@ -13,7 +13,7 @@ use runner::calls::{Load, Loaded};
 use runner::{LoadOptions, Optimizer};
 
 use super::Session;
-use crate::host::{HeldBuild, Pending, Placement, Runner, Runners, Store, concurrently, pending};
+use crate::host::{File, HeldBuild, Pending, Placement, Runner, Runners, Store, concurrently, pending};
 
 /// Why a model is loaded.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,8 +48,23 @@ pub(crate) struct Made {
     pub cache: CacheUse,
     pub ms: f64,
     pub not_cached: Option<Warning>,
-    /// Where a new build is to be stored, and under which label.
-    store: Option<(Box<dyn Store>, String)>,
+    pub target: Target,
+    pub entry: Option<CacheEntry>,
+}
+
+/// Where a build is stored.
+pub(crate) struct CacheEntry {
+    store: Box<dyn Store>,
+    key: String,
+    model: String,
+    label: String,
+}
+
+impl CacheEntry {
+    /// Returns why it could not be stored.
+    pub async fn put(&self, artifact: &File) -> Option<Warning> {
+        self.store.put(&self.key, &self.model, &self.label, artifact).await.err().map(Warning::NotCached)
+    }
 }
 
 impl Loading {
@@ -69,6 +84,7 @@ impl Loading {
             // Ours are fusions too, so they go with the engine's own.
             kernels: if optimizer == Optimizer::Off { Kernels::Stock } else { config.kernels },
             may_split: config.device == Device::Split && engine.row().lowering == Lowering::Gpu,
+            large_values: session.large_values_for(&config.export).unwrap_or_default().into(),
         };
         let made = Made::build(session, target, CacheMode::of(config)).await?;
         let built = &made.build.built;
@@ -104,7 +120,6 @@ impl Made {
             session.send_calibration().await?;
         }
         let start = lab.now();
-        let label = target.label();
         let key = builder.ask(Key(target.clone())).await?;
         let store = if mode == CacheMode::Ignore { None } else { Some(lab.host.store().await) };
         let (store, not_cached) = match store.transpose() {
@@ -115,11 +130,15 @@ impl Made {
             Some(store) if mode == CacheMode::Reuse => store.get(&key).await,
             _ => None,
         };
-        let (built, _) = builder.call(Build { target }, Vec::from_iter(cached)).await?;
+        let (built, _) = builder.call(Build { target: target.clone() }, Vec::from_iter(cached)).await?;
+        let identity = &session.model.identity;
+        // A repo's downloads are listed under its id, before any hash is known.
+        let model = if identity.hub.is_some() { identity.name.clone() } else { identity.label() };
         Ok(Self {
+            entry: store.map(|store| CacheEntry { store, key: key.clone(), model, label: target.label() }),
             cache: CacheUse { state: mode.state(built.reused), key },
             ms: lab.now() - start,
-            store: store.filter(|_| !built.reused).map(|store| (store, label)),
+            target,
             not_cached,
             build: HeldBuild::new(builder, built),
         })
@@ -132,18 +151,15 @@ impl Made {
         session: &Session,
         wants_download: bool,
     ) -> Result<(f64, Option<Warning>), Failure> {
-        let Self { build, store, cache, .. } = self;
-        let identity = &session.model.identity;
-        // A repo's downloads are listed under its id, before any hash is known.
-        let model = if identity.hub.is_some() { identity.name.clone() } else { identity.label() };
-        let artifact = OptionFuture::from(store.as_ref().map(|_| build.file(BuildFile::Artifact))).await.transpose()?;
-        let to_store = store.as_ref().zip(artifact.as_ref());
-        let storing = to_store.map(|((store, label), artifact)| store.put(&cache.key, &model, label, artifact));
+        let build = &self.build;
+        let entry = self.entry.as_ref().filter(|_| !build.built.reused);
+        let artifact = OptionFuture::from(entry.map(|_| build.file(BuildFile::Artifact))).await.transpose()?;
+        let storing = entry.zip(artifact.as_ref()).map(|(entry, artifact)| entry.put(artifact));
         let in_builder = async {
             let ((), ms) = session.lab.timed(build.builder.ask(RunReference(build.built.id))).await?;
             OptionFuture::from(wants_download.then(|| build.model())).await.transpose().map(|_| ms)
         };
         let (stored, reference_ms) = futures::join!(OptionFuture::from(storing), in_builder);
-        Ok((reference_ms?, stored.and_then(Result::err).map(Warning::NotCached)))
+        Ok((reference_ms?, stored.flatten()))
     }
 }

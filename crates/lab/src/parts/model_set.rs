@@ -160,6 +160,8 @@ impl ModelSet {
                 examples = ExampleSet::of(&self.lab, &model, &self.files, config)?.map(Rc::new);
             }
         }
+        // What the user said of the task is about the subject's outputs.
+        let config = &config.without(|name| ["task", "outputs", "pooling"].contains(&name));
         self.parts.push((spec, Session::open(&self.lab, &model, examples, config).await?));
         Ok(())
     }

@@ -1,17 +1,18 @@
 //! One build, loaded on one engine, run once and checked.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use contract::protocol::Failure;
 use contract::protocol::builder::{BuildFile, CheckOutputs, Checked, Rebind};
 use contract::protocol::clues::TaskClues;
 use contract::reports::cache::CacheUse;
-use contract::reports::{Check, Data, Notice, Phases, Quality};
+use contract::reports::{Check, Data, Notice, Phases, Quality, Warning};
 use contract::settings::{Config, Device, Reference};
 use data::workloads::parts::PartSpec;
 use runner::{LoadOptions, Optimizer};
 
+use super::loading::CacheEntry;
 use super::{BoundModel, LoadRequest, Loading, RunPurpose, Session};
 use crate::host::{File, HeldBuild, Lab, Placement, Runner, Runners};
 
@@ -40,7 +41,13 @@ pub(crate) struct Part {
     /// The length of the output that is a sound, if one is.
     pub(super) sound_samples: Option<usize>,
     pub(super) is_module: bool,
+    /// Whether its check has only held rten to itself.
+    pub awaits_second_reference: bool,
+    reference: Reference,
+    cache_entry: Option<CacheEntry>,
     seeded_slot: Cell<Option<usize>>,
+    /// The worker and the slot of a copy that answers in its place, with fp16's rounding.
+    pub(super) emulation: RefCell<Option<(Rc<Runner>, usize)>>,
 }
 
 /// While it lasts, a random model answers with fixed draws.
@@ -92,6 +99,8 @@ impl Part {
         let (loaded, done) =
             if purpose == RunPurpose::Comparison { (load.await, tasks.await) } else { futures::join!(load, tasks) };
         let (runner, loaded) = loaded?;
+        // With no optimizer, rten's own reference could not disagree with it.
+        let lost_its_reference = placement.spares_optimizer && placement.engine.row().is_reference;
         let mut part = Self {
             lab: lab.clone(),
             spec: PartSpec::default(),
@@ -116,15 +125,21 @@ impl Part {
             warnings: Vec::new(),
             sound_samples: None,
             is_module: module.is_some(),
+            awaits_second_reference: false,
+            reference: if lost_its_reference { Reference::Onnxruntime } else { config.reference },
+            cache_entry: made.entry,
             seeded_slot: Cell::new(None),
+            emulation: RefCell::default(),
         };
         let (reference_ms, not_stored) = done?;
+        part.cache_entry.take_if(|_| not_stored.is_some());
         part.warnings.extend(made.not_cached.or(not_stored).map(Into::into));
         part.phases_ms.check = reference_ms;
         part.phases_ms.first_run = part.first_run().await?;
         step("Checking the outputs".into());
         let of_seeded = if part.build.built.is_random { part.run_seeded().await.ok().flatten() } else { None };
-        let checked = part.check_outputs(of_seeded, model.clues.clone().filter(|_| module.is_none())).await?;
+        let outputs = part.runner.outputs(part.slot).await?.into_iter().chain(of_seeded).collect();
+        let checked = part.check_outputs(outputs, model.clues.clone().filter(|_| module.is_none())).await?;
         part.check = checked.check;
         part.warnings.extend(checked.warnings);
         part.set_quality(checked.quality);
@@ -153,14 +168,22 @@ impl Part {
 
     /// So that a build and its source draw alike.
     pub async fn with_fixed_draws(&self) -> Result<FixedDraws<'_>, Failure> {
-        if self.build.built.is_random {
+        if self.build.built.is_random && !self.is_emulated() {
             self.seeded_slot.set(Some(self.load_seeded(&self.runner).await?));
         }
         Ok(FixedDraws(self))
     }
 
-    pub fn answering_slot(&self) -> usize {
-        self.seeded_slot.get().unwrap_or(self.slot)
+    pub fn is_emulated(&self) -> bool {
+        self.emulation.borrow().is_some()
+    }
+
+    /// The worker and the slot that its answers to the examples come from.
+    pub fn answering(&self) -> (Rc<Runner>, usize) {
+        self.emulation
+            .borrow()
+            .clone()
+            .unwrap_or_else(|| (self.runner.clone(), self.seeded_slot.get().unwrap_or(self.slot)))
     }
 
     /// Returns its slot.
@@ -179,21 +202,37 @@ impl Part {
 
     /// Compares the last run's outputs with the reference. What follows from the build alone is known already.
     pub async fn check_again(&mut self) -> Result<(), Failure> {
-        let Checked { check, .. } = self.check_outputs(None, None).await?;
+        let outputs = Vec::from_iter(self.runner.outputs(self.slot).await?);
+        let Checked { check, .. } = self.check_outputs(outputs, None).await?;
         self.check = Check { build_error: self.check.build_error.take(), ..check };
         Ok(())
     }
 
+    /// Holds the outputs that were last checked to ONNX Runtime too. If that fails, the check stands as it is.
+    pub async fn ask_second_reference(&mut self) {
+        self.reference = Reference::Onnxruntime;
+        let warnings = match self.check_outputs(Vec::new(), None).await {
+            Ok(Checked { check, warnings, .. }) => {
+                self.check = Check { build_error: self.check.build_error.take(), ..check };
+                warnings
+            }
+            Err(failure) => vec![Warning::NoSecondReference(failure.cause()).into()],
+        };
+        self.awaits_second_reference = false;
+        let is_new = |notice: &Notice| self.warnings.iter().all(|known| known.kind() != notice.kind());
+        self.warnings.extend(Vec::from_iter(warnings.into_iter().filter(is_new)));
+    }
+
     /// With `clues` it finds the agreement too.
-    async fn check_outputs(&mut self, of_seeded: Option<File>, clues: Option<TaskClues>) -> Result<Checked, Failure> {
-        let outputs = self.runner.outputs(self.slot).await?;
+    async fn check_outputs(&mut self, outputs: Vec<File>, clues: Option<TaskClues>) -> Result<Checked, Failure> {
         let is_plain = self.placement.device == Device::Cpu && self.options.optimizer == Optimizer::Off;
-        // With no optimizer, rten's own reference could not disagree with it.
-        let lost_its_reference = self.placement.spares_optimizer && self.placement.engine.row().is_reference;
-        let reference = if lost_its_reference { Reference::Onnxruntime } else { self.config.reference };
-        let call = CheckOutputs { build: self.build.built.id, is_plain, reference, clues };
-        let checking = self.build.builder.call(call, outputs.into_iter().chain(of_seeded).collect());
-        let ((checked, _), ms) = self.lab.timed(checking).await?;
+        let call = CheckOutputs { build: self.build.built.id, is_plain, reference: self.reference, clues };
+        let ((checked, _), ms) = self.lab.timed(self.build.builder.call(call, outputs)).await?;
+        if let Some(entry) = self.cache_entry.as_ref().filter(|_| checked.is_newly_kept) {
+            // The build itself is stored already, so a failure costs only this check again.
+            entry.put(&self.build.file(BuildFile::Artifact).await?).await;
+        }
+        self.awaits_second_reference = checked.awaits_second_reference;
         self.sound_samples = checked.sound_samples.or(self.sound_samples);
         self.phases_ms.check += ms;
         Ok(checked)

@@ -7,8 +7,10 @@ use contract::protocol::builder::{Bind, Bound, Cut, OpenStandIn, Opened, SetCali
 use contract::protocol::clues::TaskClues;
 use contract::protocol::{Failure, Footprint, UserError};
 use contract::reports::simulate::StandIn;
-use contract::reports::{Adapter, Data, Environment, ModelIdentity, Notice, Phases, Remedy};
-use contract::settings::{Config, InputSettings};
+use contract::reports::{
+    Adapter, Axis, AxisRole, Data, Environment, ModelIdentity, Notice, Phases, Remedy, Warning, WarningKind,
+};
+use contract::settings::{BuildOptions, Config, InputSettings};
 
 use crate::host::{Builder, File, Lab, Reader};
 use crate::source::{ExampleSet, Model};
@@ -31,6 +33,8 @@ pub(crate) struct Session {
     pub model: Rc<BoundModel>,
     /// The inputs that builds are calibrated on, and layers measured on.
     pub calibration: Vec<File>,
+    /// For each fp16 build that they were sought for, the values that are too large for it on an example.
+    pub large_values: Vec<(BuildOptions, Vec<String>)>,
     origin: Origin,
     binding: Option<Binding>,
     /// Whether the builder must be replaced before the next build, since it gave up the trace for the last.
@@ -119,6 +123,7 @@ impl Session {
             adapter,
             model,
             calibration: Vec::new(),
+            large_values: Vec::new(),
             origin,
             binding: None,
             is_stale: false,
@@ -152,6 +157,11 @@ impl Session {
         self.builder.ask(Cut(paths.to_vec())).await?;
         self.binding.iter_mut().for_each(|binding| binding.cut = paths.to_vec());
         Ok(())
+    }
+
+    pub fn large_values_for(&self, export: &BuildOptions) -> Option<&[String]> {
+        let graph = |own: &BuildOptions| (own.optimize, own.opset, own.precision());
+        self.large_values.iter().find(|(own, _)| graph(own) == graph(export)).map(|(_, values)| values.as_slice())
     }
 
     pub async fn send_calibration(&self) -> Result<(), Failure> {
@@ -221,9 +231,27 @@ impl Session {
         let bind = Bind { settings: settings.clone(), hints, is_unpacked, trace_crash: trace_crash.clone() };
         ((model.bound, _), model.phases_ms.trace) =
             self.lab.timed(self.builder.call(bind, Vec::from_iter(arrays))).await?;
+        if let Some(examples) =
+            self.model.examples.as_ref().filter(|_| model.timed_on == Data::Images && feeds.is_none())
+            && examples.evaluator().await?.info.is_size_guessed
+        {
+            mark_sides_as_guessed(&mut model.bound, settings);
+        }
         self.model = model.into();
         Ok(())
     }
+}
+
+/// An image's array has its sizes, but they are only as good as the recipe that made it.
+fn mark_sides_as_guessed(Bound { plan, warnings, .. }: &mut Bound, settings: &InputSettings) {
+    let is_set = |axis: &Axis| settings.dims.contains_key(&axis.name) || !settings.shapes.is_empty();
+    for axis in plan.axes.iter_mut().filter(|axis| axis.role == AxisRole::Side && !is_set(axis)) {
+        axis.guessed = true;
+    }
+    warnings.retain(|warning| !warning.is(WarningKind::GuessedSizes));
+    warnings.extend(
+        Some(plan.guesses()).filter(|sizes| !sizes.is_empty()).map(|sizes| Warning::GuessedSizes(sizes).into()),
+    );
 }
 
 async fn read_again(lab: &Lab, model: &Model) -> Result<(Builder, f64), Failure> {

@@ -183,6 +183,18 @@ impl ExampleSet {
         self.evaluator().await?.client.ask(calls::Line(example)).await
     }
 
+    pub async fn item(&self, example: usize) -> Result<calls::Item, Failure> {
+        self.evaluator().await?.client.ask(calls::GetItem(example)).await
+    }
+
+    /// Every input of the model, for that example.
+    pub async fn feeds(&self, example: usize, settings: &InputSettings) -> Result<File, Failure> {
+        let evaluator = self.evaluator().await?;
+        evaluator.client.ask(calls::StartEvaluation { settings: settings.clone(), ..Default::default() }).await?;
+        self.load_example(&evaluator, example).await?;
+        evaluator.client.file(calls::Feeds(example), Vec::new()).await
+    }
+
     /// All of that sound, as a stream is given it.
     pub async fn wave(&self, example: usize) -> Result<Option<File>, Failure> {
         let evaluator = self.evaluator().await?;

@@ -7,7 +7,7 @@ use contract::protocol::Failure;
 use contract::protocol::builder::Opened;
 use contract::protocol::clues::TaskClues;
 use contract::reports::{Data, Hint, HubIdentity, ModelIdentity, Notice, Port};
-use contract::settings::{Config, Workload};
+use contract::settings::{Config, ExampleSettings, Pooling, Workload};
 use data::companions::Kind;
 use data::examples::{self, Set, SetError};
 use data::hints;
@@ -124,7 +124,17 @@ impl Model {
         let settings = self.hub().map_or(config.inputs.clone(), |repo| hub::refine(repo, &config.inputs));
         let words = self.hub().and_then(|repo| repo.task.clone()).into_iter().chain(self.clues.words.clone());
         let modality = Layout::of(&self.inputs(), settings.modality).modality;
-        TaskClues { set: config.examples.task, words: words.collect(), classes: self.clues.classes, modality }
+        let ExampleSettings { task, outputs, pooling, .. } = &config.examples;
+        let outputs = outputs.iter().flat_map(|names| names.split(',')).map(str::trim).filter(|name| !name.is_empty());
+        TaskClues {
+            set: *task,
+            outputs: outputs.map(String::from).collect(),
+            least_agreement: config.limits.min_agreement,
+            words: words.collect(),
+            poolings: if *pooling == Pooling::Auto { self.clues.poolings.clone() } else { vec![*pooling] },
+            modality,
+            ..self.clues.clone()
+        }
     }
 
     /// Whether it has a tokenizer, or needs none.

@@ -30,8 +30,13 @@ impl TokenizerClient {
         }
         let (paths, files) = self.companions().iter().map(|file| (file.path.clone(), file.file.clone())).unzip();
         let evaluator = self.lab.spawn_evaluator()?;
-        let (generation_config, _) = evaluator.call(LoadTokenizer(paths), files).await?;
+        let (generation_config, _) =
+            evaluator.call(LoadTokenizer { paths, now: self.lab.host.timestamp() }, files).await?;
         Ok(self.started.get_or_init(|| (evaluator, generation_config)))
+    }
+
+    pub async fn evaluator(&self) -> Result<&Client, Failure> {
+        Ok(&self.started().await?.0)
     }
 
     pub async fn generation_config(&self) -> Result<&GenerationConfig, Failure> {

@@ -2,6 +2,7 @@
 //! is traced. Whatever fails here is done again in its usual turn, which gives the reason.
 
 use contract::protocol::Failure;
+use contract::protocol::builder::Key;
 use contract::reports::{Adapter, Environment};
 use contract::settings::{Config, Device, Job};
 use futures::future::OptionFuture;
@@ -9,7 +10,7 @@ use futures::future::OptionFuture;
 use super::TrialLoader;
 use super::loader::unsuitable_adapter;
 use crate::host::{Lab, Placement, Runners, concurrently};
-use crate::parts::{LoadRequest, Loading};
+use crate::parts::{LoadRequest, Loading, Made};
 use crate::source::Model;
 
 /// A larger model's build, held beside the trace, might fill the builder's memory.
@@ -58,10 +59,15 @@ impl TrialLoader<'_> {
         let load = OptionFuture::from(preloaded.as_ref().map(|loading| loading.load.clone()));
         lab.step("Making inputs and tracing");
         concurrently(self.models.bind(config), futures::future::join(start, load)).await?;
-        match preloaded.zip(placement) {
-            // Another builder has taken over, and the worker's peak memory would be that of two loads.
-            Some((loading, placement)) if loading.made.build.builder.has_crashed() => self.runners.retire(placement),
-            both => self.preloaded = both.map(|(loading, _)| loading),
+        if let Some((loading, placement)) = preloaded.zip(placement) {
+            let Made { build, target, cache, .. } = &loading.made;
+            // Another builder may have taken over, or the trace may have shown that the build must be another.
+            if !build.builder.has_crashed() && build.builder.ask(Key(target.clone())).await? == cache.key {
+                self.preloaded = Some(loading);
+            } else {
+                // Or its peak memory would be that of two loads.
+                self.runners.retire(placement);
+            }
         }
         Ok(())
     }
@@ -72,6 +78,7 @@ impl TrialLoader<'_> {
             !placement.engine.row().does_without_trace() && !session.model.identity.summary.rten_obstacles.is_empty();
         if is_hopeless
             || config.export.precision().row().needs_examples
+            || config.export.uses_fp16()
             || session.model.file_bytes > LARGEST_FILE_BYTES
         {
             return None;

@@ -43,7 +43,7 @@ impl Trial {
             // Real answers say more than the largest difference on one input, whose warning may be about padding alone.
             report.warnings.retain(|warning| !warning.is(WarningKind::LargeBuildError));
             let low =
-                Warning::LowAgreement { agreement, measure: quality.task.measure(), judged_on: quality.judged_on() };
+                Warning::LowAgreement { agreement, measure: quality.measure().into(), judged_on: quality.judged_on() };
             report.warnings.extend((agreement < USUAL_LEAST_AGREEMENT).then(|| low.into()));
         }
         report.build.gzip_bytes = self.gzip_bytes;

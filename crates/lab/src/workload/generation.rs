@@ -6,18 +6,23 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use contract::protocol::Failure;
+use contract::protocol::evaluator::RunKind;
 use contract::reports::{self, Check, Data, Notice, Report, Warning, WarningKind};
-use contract::settings::{Config, Lowering, Task, USUAL_NEW_TOKENS};
+use contract::settings::{Config, Lowering, USUAL_NEW_TOKENS};
 use data::workloads::parts::{DECODER, ENCODER, WITH_PAST};
 use data::workloads::{WorkloadError, decoding};
 use runner::calls::RunWorkload;
 use runner::workload::{self, Cache, WorkloadRun, WorkloadSpec};
 
 use super::looping::{self, InputSource, Loop, Ran, WorkloadInput, typical, typical_steps_ms};
+use super::scoring::Scoring;
 use super::{Answer, Score, Source, Step, Workload, joining};
 use crate::host::Event;
 use crate::parts::{BoundPart, ModelSet, Part, RunPurpose, has_own_inputs};
 use crate::source::{ExampleSet, TokenizerClient};
+
+/// Whisper's own limit for 30 seconds of sound.
+const MOST_TRANSCRIBED_TOKENS: usize = 224;
 
 pub(super) struct Generation {
     tokens: Loop,
@@ -25,6 +30,10 @@ pub(super) struct Generation {
     /// The part that runs first.
     lead: usize,
     tokenizer: Rc<TokenizerClient>,
+    /// Of a run that is judged. A transcript is judged whole, however much of it is timed.
+    most_judged_tokens: usize,
+    /// Whether the user set the prompt.
+    has_prompt: bool,
     /// All but its times.
     made: reports::Generation,
 }
@@ -49,11 +58,13 @@ impl Generation {
             with_past: part(WITH_PAST).map(stage).transpose()?,
             prompt: None,
             start: Some(known.start.clone()).filter(|start| !start.is_empty()).unwrap_or(vec![0]),
+            languages: Vec::new(),
             most_tokens: config.work.max_new_tokens.unwrap_or(USUAL_NEW_TOKENS),
             ends: known.ends.clone(),
             suppressed: known.suppressed.clone(),
             suppressed_first: known.suppressed_first.clone(),
         };
+        prompt::choose_language(&mut spec, &config.work, known)?;
         let has_sizes = has_own_inputs(&config.of_part(&parts[lead].spec.name, lead == 0));
         let (data, words) = prompt::choose(&mut spec, &parts[lead], has_sizes, &tokenizer).await?;
         let ends = if purpose == RunPurpose::Comparison { Vec::new() } else { spec.ends.clone() };
@@ -61,12 +72,23 @@ impl Generation {
         let input = WorkloadInput { spec: timed, source: InputSource::Bound(lead) };
         let tokens = Loop::new(input, data, parts[lead].model.examples.clone(), purpose);
         let made = reports::Generation { prompted_by: words.into(), ..reports::Generation::default() };
-        Ok(Self { tokens, spec, lead, tokenizer, made })
+        let room = known.most_positions.map(|most| most.saturating_sub(spec.start.len()).min(MOST_TRANSCRIBED_TOKENS));
+        let whole = room.filter(|_| data == Data::Sound && config.work.max_new_tokens.is_none());
+        let most_judged_tokens = spec.most_tokens.max(whole.unwrap_or_default());
+        let has_prompt = config.work.prompt.is_some();
+        Ok(Self { tokens, spec, lead, tokenizer, most_judged_tokens, has_prompt, made })
+    }
+
+    fn scoring(&self) -> Scoring<'_> {
+        let data = self.tokens.data;
+        let timed = self.examples().filter(|all| all.are_own() && !(data == Data::Text && self.has_prompt));
+        let kind = if data == Data::Sound { RunKind::Transcript } else { RunKind::Text };
+        Scoring { of: &self.tokens, kind, timed_example: timed.map(|all| all.timed_example()) }
     }
 
     /// A text ends where the model ends it.
     async fn input_for(&self, parts: &[Part], example: Option<usize>) -> Result<WorkloadInput, Failure> {
-        let mut spec = self.spec.clone();
+        let mut spec = workload::Generation { most_tokens: self.most_judged_tokens, ..self.spec.clone() };
         let mut source = self.tokens.input.source;
         if let Some((example, examples)) = example.zip(self.examples()) {
             match examples.line(example).await? {
@@ -102,7 +124,10 @@ impl Generation {
             let dtype = if widens { cache.dtype.on_cpu() } else { cache.dtype };
             dtype.bytes_for(decoding::cache_elements(cache, length, first.encoded))
         };
+        let language = first.language.or(self.spec.start.get(1).copied());
+        let languages = &self.tokenizer.generation_config().await?.languages;
         self.made = reports::Generation {
+            language: languages.iter().find(|(_, token)| Some(*token) == language).map(|(code, _)| code.clone()),
             prompt_tokens: first.prompt_tokens,
             text: self.tokenizer.decode(&first.tokens).await?,
             has_ended: first.tokens.last().is_some_and(|last| self.spec.ends.contains(last)),
@@ -124,16 +149,18 @@ impl Generation {
             typical(runs, |run| (run.steps_ms.len() > 1).then(|| later_ms(run) / (run.steps_ms.len() - 1) as f64));
         made.steps_ms = typical_steps_ms(runs);
         made.encoder_ms = (last.encoded > 0).then_some(encoder_ms);
-        made.first_token_ms = typical(runs, |run| Some(run.encoder_ms + run.steps_ms[0]));
+        made.first_token_ms = typical(runs, |run| Some(run.encoder_ms + run.language_ms + run.steps_ms[0]));
         made.prefill_tokens_per_second =
             if prefill_ms > 0.0 { made.first_context as f64 * 1000.0 / prefill_ms } else { 0.0 };
         made.tokens_per_second = (steps > 1 && each_ms > 0.0).then(|| 1000.0 / each_ms);
         let decode_ms = typical(runs, |run| Some(later_ms(run)));
+        let first_calls = 1 + usize::from(last.language.is_some());
+        let first_ms = prefill_ms + typical(runs, |run| Some(run.language_ms));
         let times = report.parts.iter().map(|part| match part.name.as_str() {
             ENCODER => (1, encoder_ms),
             WITH_PAST => (steps - 1, decode_ms),
-            _ if self.spec.with_past.is_some() => (1, prefill_ms),
-            _ => (steps, prefill_ms + decode_ms),
+            _ if self.spec.with_past.is_some() => (first_calls, first_ms),
+            _ => (first_calls + steps - 1, first_ms + decode_ms),
         });
         let times = times.collect();
         joining::add_times(report, times);
@@ -176,19 +203,25 @@ impl Workload for Generation {
         example: Option<usize>,
         forced: Option<Vec<i64>>,
     ) -> Result<Answer, Failure> {
-        let call = RunWorkload { forced, ..RunWorkload::default() };
+        let call = RunWorkload { forced, keeps_logits: true, ..RunWorkload::default() };
         Ok(self.tokens.run_once(parts, &self.input_for(parts, example).await?, call).await?.0)
     }
 
     async fn score(&self, parts: &[Part], source: Option<Source<'_>>, set_aside: Vec<usize>) -> Result<Score, Failure> {
-        let Some(source) = source else {
-            return Ok(Score { quality: self.tokens.of_source(Task::Tokens), ..Score::default() });
-        };
-        let is_own_prompt = self.tokens.data == Data::Text && parts[0].config.work.prompt.is_some();
-        let timed = self.examples().filter(|all| all.are_own() && !is_own_prompt).map(|all| all.timed_example());
-        let sides = [Source { workload: self, parts, id: None }, source];
-        let (quality, right) = self.tokens.score(Task::Tokens, sides, timed, &set_aside).await?;
-        Ok(Score { quality, source_text: Some(self.tokenizer.decode(&right.tokens).await?), review: None })
+        let scoring = self.scoring();
+        if source.is_none() && !scoring.has_labels().await? {
+            return Ok(scoring.of_source());
+        }
+        let build = Source { workload: self, parts, id: None };
+        let (mut score, timed) = scoring.score(self.tokenizer.evaluator().await?, build, source, &set_aside).await?;
+        if let Some(tokens) = timed.filter(|_| source.is_some()) {
+            score.source_text = Some(self.tokenizer.decode(&tokens[..tokens.len().min(self.spec.most_tokens)]).await?);
+        }
+        Ok(score)
+    }
+
+    async fn inputs(&self) -> Result<Vec<Option<usize>>, Failure> {
+        Ok(self.scoring().inputs(&[]).await?.0)
     }
 
     async fn steps(&self, parts: &[Part], example: Option<usize>, records: usize) -> Result<Vec<Step>, Failure> {

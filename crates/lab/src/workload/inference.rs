@@ -14,7 +14,7 @@ use futures::{StreamExt, stream};
 use runner::calls::{Infer, Run};
 
 use super::{Answer, Reviewed, Score, Source, Step, Workload};
-use crate::host::PROGRESS_EVERY_MS;
+use crate::host::{File, PROGRESS_EVERY_MS};
 use crate::parts::{BoundModel, Part};
 use crate::source::ExampleSet;
 
@@ -97,22 +97,18 @@ impl Workload for Inference {
 
     /// The evaluator has loaded the example.
     async fn answer(&self, parts: &[Part], example: Option<usize>, _: Option<Vec<i64>>) -> Result<Answer, Failure> {
-        let Part { build, runner, .. } = &parts[0];
+        let build = &parts[0].build;
         let examples = self.example_set();
         let needs_translating = build.built.is_wired || examples.model.opened.hash != self.model.identity.hash;
+        let translated = async |tensors: File, are_inputs: bool| {
+            let call = Translate { build: build.built.id, are_inputs, is_emulated: parts[0].is_emulated() };
+            if needs_translating { build.builder.file(call, vec![tensors]).await } else { Ok(tensors) }
+        };
         let example = example.unwrap_or(examples.timed_example());
-        let mut feeds = examples.evaluator().await?.client.file(Feeds(example), Vec::new()).await?;
-        if needs_translating {
-            feeds = build.feeds(feeds).await?;
-        }
-        let ((), mut outputs) = runner.call(Infer { slot: parts[0].answering_slot() }, vec![feeds]).await?;
-        if needs_translating {
-            outputs = build
-                .builder
-                .call(Translate { build: build.built.id, are_inputs: false }, Vec::from_iter(outputs))
-                .await?
-                .1;
-        }
+        let feeds = examples.evaluator().await?.client.file(Feeds(example), Vec::new()).await?;
+        let (runner, slot) = parts[0].answering();
+        let ((), outputs) = runner.call(Infer { slot }, vec![translated(feeds, true).await?]).await?;
+        let outputs = OptionFuture::from(outputs.map(|outputs| translated(outputs, false))).await.transpose()?;
         Ok(Answer { outputs, ..Answer::default() })
     }
 
@@ -148,7 +144,7 @@ impl Workload for Inference {
         let EvaluationResult { quality, review } = evaluator.client.ask(FinishEvaluation).await?;
         let originals = review.entries.iter().map(|entry| self.example_set().original(entry.index)).collect();
         let mut sounds = Vec::new();
-        for (entry, own) in review.entries.iter().take_while(|entry| entry.answers[0].is_sound).enumerate() {
+        for (entry, own) in review.entries.iter().enumerate() {
             let of = |side: usize| {
                 OptionFuture::from(
                     own.answers[side].is_sound.then(|| evaluator.client.file(Sound { entry, side }, Vec::new())),

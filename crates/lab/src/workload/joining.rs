@@ -65,7 +65,7 @@ fn quality(parts: &[Part], first: Option<&Quality>) -> Option<Quality> {
     Some(Quality { is_source, ..least })
 }
 
-pub(super) fn check(parts: &[Part]) -> Check {
+pub(crate) fn check(parts: &[Part]) -> Check {
     let mut joined = parts[0].check.clone();
     for Part { spec, check: own, .. } in &parts[1..] {
         if own.status != CheckStatus::Passed && joined.status != CheckStatus::Failed {

@@ -3,32 +3,24 @@
 use std::collections::{HashSet, VecDeque};
 use std::rc::Rc;
 
-use contract::protocol::builder::{BuildFile, CompareTensors};
-use contract::protocol::{Failure, UserError};
-use contract::reports::{Check, CheckStatus, Data, Quality};
-use contract::settings::{Device, EngineKind, Task};
+use contract::protocol::Failure;
+use contract::protocol::builder::BuildFile;
+use contract::reports::{Check, CheckStatus, Data};
+use contract::settings::{Device, EngineKind};
 use futures::future::OptionFuture;
 use runner::calls::{RunWorkload, SetUpWorkload, TakeFeeds};
 use runner::workload::{RecordedStep, WorkloadRun, WorkloadSpec};
 use runner::{LoadOptions, Optimizer};
 
-use super::{Answer, Source, Step, joining};
+use super::{Answer, Step, joining};
 use crate::host::{File, Placement, Runner, Runners};
 use crate::parts::{Part, RunPurpose};
 use crate::source::ExampleSet;
 
 /// The runs whose steps are kept for the report.
 const MOST_KEPT: usize = 1000;
-/// Each takes a whole run of the source and of the build.
-const MOST_SCORED: usize = 16;
 /// Where a part's own check gave none.
 const USUAL_TOLERANCE: f64 = 1e-2;
-
-#[derive(Debug, thiserror::Error)]
-#[error("The build was calibrated on the only example, so none is left to judge it on. Bring more.")]
-struct NoneLeft;
-
-impl UserError for NoneLeft {}
 
 /// A run, and a stream's outputs.
 pub(super) type Ran = (WorkloadRun, Option<File>);
@@ -170,6 +162,7 @@ impl Loop {
                 check.reason = Some(format!("One inference was checked, but not the whole loop. {}", failure.cause()));
             }
             Ok(ran) => {
+                check.reference = Some(EngineKind::unlowered());
                 if let Some(fault) =
                     compare(&parts[0], ran, check.tolerance.unwrap_or(USUAL_TOLERANCE), &mut check).await?
                 {
@@ -198,7 +191,8 @@ impl Loop {
             runner.feed(slot, build).await?;
             slots.push(slot);
         }
-        let call = RunWorkload { slot: slots[0], forced: Some(tokens), ..RunWorkload::default() };
+        let forced_language = self.runs.back().and_then(|(_, run)| run.language);
+        let call = RunWorkload { slot: slots[0], forced: Some(tokens), forced_language, ..RunWorkload::default() };
         self.set_up_on(&runner, slots, parts, &self.input).await?;
         runner.call(call, Vec::new()).await
     }
@@ -210,12 +204,14 @@ impl Loop {
         input: &WorkloadInput,
         call: RunWorkload,
     ) -> Result<(Answer, Vec<Step>), Failure> {
-        self.set_up(parts, input).await?;
+        let (runner, slot) = parts[0].answering();
+        self.set_up_on(&runner, parts.iter().map(|part| part.answering().1).collect(), parts, input).await?;
         let running = async {
-            let (WorkloadRun { tokens, recorded, .. }, outputs) = run(parts, call).await?;
+            let (WorkloadRun { tokens, recorded, .. }, outputs) =
+                runner.call(RunWorkload { slot, ..call }, Vec::new()).await?;
             let mut steps = Vec::new();
             for RecordedStep { name, part, calls } in recorded {
-                let ((), fed) = parts[0].runner.call(TakeFeeds { slot: parts[0].slot }, Vec::new()).await?;
+                let ((), fed) = runner.call(TakeFeeds { slot }, Vec::new()).await?;
                 let feeds = OptionFuture::from(fed.map(|fed| parts[part].build.feeds(fed))).await.transpose()?;
                 steps.push(Step { name, part, feeds, calls });
             }
@@ -224,96 +220,10 @@ impl Loop {
         let ran = running.await;
         self.set_up(parts, &self.input).await.and(ran)
     }
-
-    /// On the timed input, and then on the examples of its kind. `timed_example` is the one that the timed input is, if
-    /// any. Returns the source's first answer too.
-    pub async fn score(
-        &self,
-        task: Task,
-        [build, source]: [Source<'_>; 2],
-        timed_example: Option<usize>,
-        set_aside: &[usize],
-    ) -> Result<(Quality, Answer), Failure> {
-        let lab = &build.parts[0].lab;
-        lab.step("Judging beside the source");
-        let examples = self.examples.as_ref().filter(|all| all.is_judged() && all.are_own() && all.data() == self.data);
-        let count = OptionFuture::from(examples.map(|all| all.count())).await.transpose()?.unwrap_or_default();
-        let others = (0..count).filter(|&example| Some(example) != timed_example).map(Some);
-        let is_free =
-            |input: &Option<usize>| input.or(timed_example).is_none_or(|example| !set_aside.contains(&example));
-        let inputs = Vec::from_iter([None].into_iter().chain(others).filter(is_free));
-        let beyond = inputs.len().saturating_sub(MOST_SCORED);
-        let mut scores = Vec::new();
-        let mut first = None;
-        for (done, &input) in inputs.iter().take(MOST_SCORED).enumerate() {
-            lab.progress(format!("Judging: {done} of {} examples", inputs.len() - beyond), None);
-            match score_one(build, source, input).await {
-                Ok((score, right)) => {
-                    scores.push(score);
-                    first.get_or_insert(right);
-                }
-                Err(failure) if input.is_some() && failure.is_the_examples() => {}
-                Err(failure) => return Err(failure),
-            }
-        }
-        let (agreement, interval) = stats::share_with_interval(&scores, task == Task::Tokens).unzip();
-        let quality = Quality {
-            agreement,
-            interval: interval.filter(|_| scores.len() > 1),
-            worst: scores.iter().map(|(agreed, of)| agreed / of).reduce(f64::min),
-            examples: scores.len(),
-            left_out: inputs.len() - beyond - scores.len(),
-            set_aside: set_aside.len(),
-            is_source: false,
-            notes: Vec::from_iter(
-                (beyond > 0)
-                    .then(|| format!("Only the first {MOST_SCORED} examples were judged, and {beyond} were not.")),
-            ),
-            ..self.of_source(task)
-        };
-        Ok((quality, first.ok_or(NoneLeft)?))
-    }
-
-    /// The score of a build that is its source.
-    pub fn of_source(&self, task: Task) -> Quality {
-        let real = self.data != Data::Synthetic;
-        Quality {
-            task,
-            data: self.data,
-            real,
-            examples: 1,
-            agreement: Some(1.0),
-            worst: Some(1.0),
-            is_source: true,
-            ..Quality::default()
-        }
-    }
 }
 
 pub(super) async fn run(parts: &[Part], call: RunWorkload) -> Result<Ran, Failure> {
     parts[0].runner.call(RunWorkload { slot: parts[0].slot, ..call }, Vec::new()).await
-}
-
-/// How much agreed out of how much, and the source's answer. A generation is fed the source's tokens, so that one other
-/// choice does not count against all that follow it. A stream runs whole, since its error builds up in its state.
-async fn score_one(
-    build: Source<'_>,
-    source: Source<'_>,
-    example: Option<usize>,
-) -> Result<((f64, f64), Answer), Failure> {
-    let right = source.workload.answer(source.parts, example, None).await?;
-    let own = build.workload.answer(build.parts, example, Some(right.tokens.clone())).await?;
-    let score = match right.outputs.clone().zip(own.outputs) {
-        Some((right, own)) => {
-            let (found, _) =
-                build.parts[0].build.builder.call(CompareTensors { tolerance: 0.0 }, vec![right, own]).await?;
-            (found.quality.and_then(|quality| quality.agreement).unwrap_or_default(), 1.0)
-        }
-        None => {
-            (own.tokens.iter().zip(&right.tokens).filter(|(a, b)| a == b).count() as f64, right.tokens.len() as f64)
-        }
-    };
-    Ok((score, right))
 }
 
 /// The median over `runs` of what `read` finds in each.

@@ -92,6 +92,13 @@ impl Workload for Pipeline {
             part.shapes = own.shapes();
             part.inputs = own.inputs.inputs.iter().map(|input| (input.name.clone(), input.shape.clone())).collect();
         }
+        for notice in &mut report.warnings {
+            let owners = parts.iter().zip(&reports).filter(|(_, own)| own.warnings.contains(notice));
+            let names = Vec::from_iter(owners.map(|(part, _)| part.spec.name.as_str()));
+            if names.len() < parts.len() {
+                *notice = std::mem::take(notice).about(&names.join(", "));
+            }
+        }
         let calls = || parts.iter().map(|part| part.spec.calls);
         report.gpu_read_backs = reports.iter().zip(calls()).map(|(own, calls)| Some(own.gpu_read_backs? * calls)).sum();
         report.inputs.items_per_run = 1;

@@ -5,14 +5,16 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use contract::protocol::Failure;
 use contract::protocol::builder::CompareTensors;
+use contract::protocol::evaluator::RunKind;
 use contract::reports::{self, Check, Data, Report, Sound, Warning};
-use contract::settings::{Config, Task};
+use contract::settings::Config;
 use data::workloads::{WorkloadError, streaming};
 use runner::calls::RunWorkload;
 use runner::workload::WorkloadSpec;
 use stats::{percentile, sorted};
 
 use super::looping::{InputSource, Loop, Ran, WorkloadInput};
+use super::scoring::Scoring;
 use super::{Answer, Score, Source, Step, Workload, joining};
 use crate::host::File;
 use crate::parts::{BoundPart, Part, RunPurpose};
@@ -58,6 +60,11 @@ impl Stream {
         })
     }
 
+    fn scoring(&self) -> Scoring<'_> {
+        let timed = self.examples().filter(|all| all.data() == self.chunks.data);
+        Scoring { of: &self.chunks, kind: RunKind::Stream, timed_example: timed.map(|all| all.timed_example()) }
+    }
+
     fn input_for(&self, example: Option<usize>) -> WorkloadInput {
         let of_example = |example| {
             if self.chunks.data == Data::Sound { InputSource::Wave(example) } else { InputSource::Example(example, 0) }
@@ -80,7 +87,7 @@ impl Workload for Stream {
         let outputs = self.outputs();
         let compare = async |part: &Part, (_, right): Ran, tolerance: f64, check: &mut Check| {
             let call = CompareTensors { tolerance: (tolerance * BUILD_UP).min(LOOSEST) };
-            let found = part.build.builder.call(call, right.into_iter().chain(outputs).collect()).await?.0.check;
+            let found = part.build.builder.call(call, right.into_iter().chain(outputs).collect()).await?.0;
             check.engine_error.clone_from(&found.engine_error);
             Ok(found.failure().map(|reason| format!("Over the whole stream: {reason}")))
         };
@@ -92,17 +99,15 @@ impl Workload for Stream {
     }
 
     async fn score(&self, parts: &[Part], source: Option<Source<'_>>, set_aside: Vec<usize>) -> Result<Score, Failure> {
-        let timed = self.examples().filter(|all| all.data() == self.chunks.data).map(|all| all.timed_example());
-        let quality = match source {
-            Some(source) => {
-                self.chunks
-                    .score(Task::Tensor, [Source { workload: self, parts, id: None }, source], timed, &set_aside)
-                    .await?
-                    .0
-            }
-            None => self.chunks.of_source(Task::Tensor),
-        };
-        Ok(Score { quality, ..Score::default() })
+        if source.is_none() {
+            return Ok(self.scoring().of_source());
+        }
+        let build = Source { workload: self, parts, id: None };
+        Ok(self.scoring().score(&parts[0].lab.spawn_evaluator()?, build, source, &set_aside).await?.0)
+    }
+
+    async fn inputs(&self) -> Result<Vec<Option<usize>>, Failure> {
+        Ok(self.scoring().inputs(&[]).await?.0)
     }
 
     async fn steps(&self, parts: &[Part], example: Option<usize>, records: usize) -> Result<Vec<Step>, Failure> {

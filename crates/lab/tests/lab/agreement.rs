@@ -1,6 +1,6 @@
 //! Agreement in each task's terms, on real models and examples.
 
-use contract::reports::{Boxes, Cell, Data, State, Sweep};
+use contract::reports::{Cell, Data, Matches, State, Sweep};
 use contract::settings::Task;
 
 use crate::fake::kinds;
@@ -63,7 +63,7 @@ fn a_detector_whose_scores_were_zeroed_agrees_in_nothing_and_is_not_recommended(
     let found = of_each_cell(&sweep, |cell| (cell.quality().unwrap().task, cell.quality().unwrap().agreement));
     assert_eq!(found, [(true, (Task::Detection, Some(1.0))), (false, (Task::Detection, Some(0.0)))]);
     let [whole, zeroed] = [0, 1].map(|cell| sweep.cells[cell].quality().unwrap().details.boxes.unwrap());
-    assert_eq!(zeroed, Boxes { matched: 0, lost: whole.matched, gained: 0 });
+    assert_eq!(zeroed, Matches { matched: 0, lost: whole.matched, gained: 0 });
     assert_eq!((sweep.recommendation.unwrap().cell, sweep.cells[1].file.as_str()), (0, "detector/zeroed.onnx"));
 }
 

@@ -2,7 +2,7 @@
 
 use contract::reports::{CheckStatus, Data, State};
 use contract::settings::{Device, Task};
-use serde_json::Value;
+use serde_json::{Value, json};
 use workbench_lab::Event;
 
 use crate::fake::Setup;
@@ -101,4 +101,52 @@ fn what_cannot_work_says_so() {
     for (path, query, words) in cases {
         dropped(&[path]).assert_refuses(&format!("{GENERATE}&{query}"), words);
     }
+}
+
+/// The tiny Whisper, with these fields in its generation_config.json.
+fn whisper_with(fields: Value) -> Dropped {
+    let mut config: Value = serde_json::from_slice(&read("workloads/whisper/generation_config.json")).unwrap();
+    config.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    let mut files = files(&["workloads/whisper", SOUND]);
+    files.retain(|file| !file.path.ends_with("generation_config.json"));
+    files.push(file("whisper/generation_config.json", config.to_string()));
+    Dropped::briefly(files)
+}
+
+#[test]
+fn whisper_writes_in_the_users_language_else_its_configs_else_the_one_that_it_detects() {
+    let languages = json!({ "<|de|>": 3, "<|en|>": 7, "<|fr|>": 9 });
+    let others = Vec::from_iter((0..300).filter(|token| ![3, 7, 9].contains(token)));
+    let choosing =
+        whisper_with(json!({ "lang_to_id": null, "no_timestamps_token_id": null, "suppress_tokens": others }));
+    let likeliest = choosing.report(GENERATE).generation.unwrap().token_ids[0];
+    let made = |language: Option<&str>, query: &str| {
+        let report = whisper_with(json!({ "lang_to_id": languages, "language": language }))
+            .report(&format!("{GENERATE}&{query}"));
+        assert_eq!(report.check.status, CheckStatus::Passed);
+        report.generation.map(|made| (made.language.unwrap(), made.token_ids)).unwrap()
+    };
+    let detected = made(None, "");
+    assert_eq!(languages[format!("<|{}|>", detected.0)], likeliest);
+    assert_eq!(made(None, &format!("language={}", detected.0)), detected);
+    assert_eq!(made(Some("german"), ""), ("de".into(), right("whisper").0));
+    assert_eq!(made(Some("german"), "language=fr").0, "fr");
+    whisper_with(json!({})).assert_refuses(&format!("{GENERATE}&language=fr"), "no language \"fr\"");
+}
+
+#[test]
+fn a_transcript_is_judged_by_its_words_and_by_its_label_and_each_clip_is_shown() {
+    let labels = file("metadata.csv", format!("file_name,text\nmono-16k.wav,\"{}\"\n", right("whisper").1));
+    let whisper = dropped(&["workloads/whisper", SOUND]).with([labels]);
+    let of_source = whisper.quality(GENERATE);
+    assert_eq!((of_source.task, of_source.accuracy.unwrap().word_error_rates), (Task::Transcript, Some([0.0; 2])));
+    let finished = whisper.run(&format!("{GENERATE}&dtype=q4&max-kl=0"));
+    let report = report_of(&finished);
+    let quality = report.quality.as_ref().unwrap();
+    let entry = &finished.review(None).unwrap().review.entries[0];
+    let texts = entry.answers.each_ref().map(|answer| answer.lines[0].as_str());
+    let (errors, words) = data::agreement::word_errors(texts[0], texts[1]);
+    assert_eq!((entry.name.as_str(), texts[1]), ("mono-16k.wav", report.generation.as_ref().unwrap().text.trim()));
+    assert_eq!(quality.details.word_error_rate, Some(errors as f64 / words as f64));
+    assert!(report.gates[0].value.unwrap() > 0.0 && !report.gates[0].passed);
 }

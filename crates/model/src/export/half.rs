@@ -1,12 +1,15 @@
 //! Half precision: into fp16 or bf16, and back to fp32. A model's inputs and outputs always keep their types.
 
-use std::collections::{HashMap, HashSet};
+pub mod emulation;
+pub mod magnitudes;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::convert::Infallible;
 
 use tensor::{DType, Tensor};
 
 use super::tidy;
-use crate::graph::{Attr, Graph, Node};
+use crate::graph::{Attr, Graph, Node, ValueInfo};
 use crate::rewrite::{Index, Names, Outcome, rewrite};
 use crate::statics::{Statics, among};
 
@@ -97,8 +100,9 @@ pub fn store_as(graph: &mut Graph, dtype: DType, converts: Converts) -> Outcome 
     outcome(stored.len(), misfits)
 }
 
-/// Each value keeps its name in fp32, and gains a copy in fp16 where a node makes or reads one.
-pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
+/// Each value keeps its name in fp32, and gains a copy in fp16 where a node makes or reads one. A node that
+/// would read or make one of the `large` values stays in fp32, though its weights are stored in fp16.
+pub fn to_fp16(graph: &mut Graph, converts: Converts, large: &BTreeSet<String>) -> Outcome {
     let statics = Statics::of(graph);
     let signal = activations(graph, &statics);
     let sources: HashSet<String> = graph.all_nodes().flat_map(|node| node.outputs.clone()).collect();
@@ -106,6 +110,7 @@ pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
     let stored = in_fp16.len();
     let mut added = in_fp16.keys().cloned().collect::<HashSet<_>>();
     let mut converted = 0;
+    let mut spared = 0;
     let Ok(_) = rewrite(graph, |node, emit| {
         let is_float = |name: &&String| statics.dtype(name) == DType::F32;
         let floats = || node.inputs.iter().filter(is_float);
@@ -121,7 +126,9 @@ pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
             "Div" if !node.inputs.last().is_some_and(is_weight) => false,
             op => among(op, FOLLOWING) && floats().any(|name| in_fp16.contains_key(name)) && floats().all(ready),
         };
-        if goes_half {
+        let would_overflow = floats().chain(&node.outputs).any(|name| large.contains(name));
+        spared += usize::from(goes_half && would_overflow);
+        if goes_half && !would_overflow {
             let mut half = node.clone();
             for input in half.inputs.iter_mut().filter(|name| statics.dtype(name) == DType::F32) {
                 *input = match (in_fp16.get(input), statics.weight(input)) {
@@ -150,7 +157,10 @@ pub fn to_fp16(graph: &mut Graph, converts: Converts) -> Outcome {
     let is_added = |node: &Node| node.op == "Cast" && added.contains(node.output(0));
     tidy::merge_nodes(graph, is_added);
     tidy::drop_unread(graph, is_added);
-    outcome(converted.max(stored), misfits)
+    let Outcome { rewrites, note } = outcome(converted.max(stored), misfits);
+    let of_spared =
+        (spared > 0).then(|| format!("{spared} of the nodes stay fp32, since their values could overflow fp16."));
+    Outcome { rewrites, note: note.into_iter().chain(of_spared).reduce(|first, second| format!("{first} {second}")) }
 }
 
 /// Makes everything half-precision inside the model fp32, and returns how many weights and nodes that changed.
@@ -162,6 +172,11 @@ pub fn widen(graph: &mut Graph) -> usize {
     graph.for_each_graph(&mut |graph| {
         let ports = graph.inputs.iter_mut().chain(&mut graph.outputs);
         ports.filter(|port| is_half(port.dtype)).for_each(|port| port.dtype = DType::F32);
+        let wide = |own: &ValueInfo| ValueInfo {
+            dtype: if is_half(own.dtype) { DType::F32 } else { own.dtype },
+            ..own.clone()
+        };
+        graph.inner_values = graph.inner_values.iter().map(wide).collect();
         let mut tensors: Vec<&mut Tensor> = graph.weights.values_mut().collect();
         for (name, attribute) in graph.nodes.iter_mut().flat_map(|node| &mut node.attrs) {
             match attribute {

@@ -120,6 +120,8 @@ fn convert_graph(source: proto::Graph, files: &DataFiles) -> Result<Graph, ReadE
         graph.inputs.push(convert_value(input)?);
     }
     graph.outputs = source.output.into_iter().map(convert_value).collect::<Result<_, _>>()?;
+    // No engine needs these, so one that cannot be read is left out.
+    graph.inner_values = source.value_info.into_iter().filter_map(|value| convert_value(value).ok()).collect();
     for node in source.node {
         let node = convert_node(node, files)?;
         match constant_value(&node) {

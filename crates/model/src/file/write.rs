@@ -1,5 +1,7 @@
 //! From a [`Model`] to a standard ONNX file.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use contract::reports::Dim;
 use prost::Message;
@@ -17,12 +19,12 @@ pub fn encode(model: &Model) -> Vec<u8> {
 }
 
 /// The file as pieces to be joined in order. The large ones are the model's own weights.
-/// `inner_values` declares the types of inner values, for an engine that needs them.
+/// `inner_values` declares the types and shapes of inner values, for an engine that uses them.
 pub fn encode_chunks(model: &Model, inner_values: &[ValueInfo]) -> Vec<Bytes> {
     let mut small = model.graph.clone();
     small.weights.retain(|_, weight| !is_shared(weight));
     let mut graph = graph_proto(&small, &mut tensor_proto);
-    graph.value_info = inner_values.iter().map(value_proto).collect();
+    declare(&mut graph, inner_values.iter().collect());
     let mut chunks = vec![Bytes::from(graph.encode_to_vec())];
     for (name, weight) in model.graph.weights.iter().filter(|(_, weight)| is_shared(weight)) {
         let mut fields = proto::Tensor { raw_data: None, ..tensor_proto(name, weight) }.encode_to_vec();
@@ -34,10 +36,10 @@ pub fn encode_chunks(model: &Model, inner_values: &[ValueInfo]) -> Vec<Bytes> {
 }
 
 /// The file, and the external data that it keeps its large weights in, each as pieces to be joined.
-pub fn encode_with_data(model: &Model, location: &str) -> (Vec<Bytes>, Vec<Bytes>) {
+pub fn encode_with_data(model: &Model, inner_values: &[ValueInfo], location: &str) -> (Vec<Bytes>, Vec<Bytes>) {
     let mut data = Vec::new();
     let mut end = 0_u64;
-    let graph = graph_proto(&model.graph, &mut |name, weight| {
+    let mut graph = graph_proto(&model.graph, &mut |name, weight| {
         if !is_shared(weight) {
             return tensor_proto(name, weight);
         }
@@ -48,7 +50,22 @@ pub fn encode_with_data(model: &Model, location: &str) -> (Vec<Bytes>, Vec<Bytes
         end += length;
         proto::Tensor { raw_data: None, external_data, data_location: proto::EXTERNAL, ..tensor_proto(name, weight) }
     });
+    declare(&mut graph, inner_values.iter().collect());
     (with_header(model, vec![graph.encode_to_vec().into()]), data)
+}
+
+/// Puts each value in the subgraph that makes it, or else in `graph`.
+fn declare(graph: &mut proto::Graph, mut values: Vec<&ValueInfo>) {
+    declare_in_subgraphs(graph, &mut values);
+    graph.value_info = values.into_iter().map(value_proto).collect();
+}
+
+fn declare_in_subgraphs(graph: &mut proto::Graph, values: &mut Vec<&ValueInfo>) {
+    for inner in graph.node.iter_mut().flat_map(|node| &mut node.attribute).filter_map(|own| own.g.as_deref_mut()) {
+        declare_in_subgraphs(inner, values);
+        let made: HashSet<&String> = inner.node.iter().flat_map(|node| &node.output).collect();
+        inner.value_info = values.extract_if(.., |value| made.contains(&value.name)).map(value_proto).collect();
+    }
 }
 
 fn is_shared(weight: &Tensor) -> bool {

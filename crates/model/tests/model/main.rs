@@ -4,6 +4,8 @@ mod attribution;
 mod errors;
 mod export;
 mod export_opset;
+mod half;
+mod inner_shapes;
 mod lower_forms;
 mod lower_limits;
 mod lower_support;

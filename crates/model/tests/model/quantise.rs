@@ -13,7 +13,7 @@ fn build(source: &Model, dtype: Precision, keep: Option<&str>, keep_as: KeepAs) 
     let mut model = source.clone();
     let mut log = PassLog::default();
     let export = BuildOptions { optimize: Optimize::None, dtype, keep_as, ..BuildOptions::default() };
-    let guidance = Guidance { kept: Kept::of(source, keep).unwrap(), ranges: None };
+    let guidance = Guidance { kept: Kept::of(source, keep).unwrap(), ranges: None, ..Guidance::default() };
     export::prepare(&mut model, &export, Evaluation::Constants, &mut log)?.narrow(&mut model, &guidance, &mut log)?;
     Ok(model)
 }

@@ -65,6 +65,16 @@ pub(super) fn code(spec: &Generation, device: Device) -> Option<String> {
     } else {
         "Object.fromEntries(CACHE.map(([name, , empty]) => [name, empty]))"
     };
+    // Whisper first names the language, from the first token alone.
+    let detection = match &spec.languages[..] {
+        [] => String::new(),
+        languages => format!(
+            "  const heard = (await decoder.run({{ ...decoderFeeds({{ ids: start.slice(0, 1), past: 0, encoded }}), ...cache }}))[{}].data;
+  start[1] = {languages:?}.reduce((top, token) => (heard[token] > heard[top] ? token : top));
+",
+            quoted(&spec.decoder.result)
+        ),
+    };
     let on_gpu = "  // It was timed with the cache kept on the GPU, which the option preferredOutputLocation does.\n";
     let on_gpu = if device.uses_gpu() && !later.caches.is_empty() { on_gpu } else { "" };
     let Generation { most_tokens, ends, suppressed, suppressed_first, .. } = spec;
@@ -80,7 +90,7 @@ export async function generate(input, maxNewTokens = {most_tokens}) {{
   const start = {start};
   const made = [];
 {on_gpu}  const cache = {first_cache};
-  while (made.length < maxNewTokens && !ENDS.includes(made.at(-1))) {{
+{detection}  while (made.length < maxNewTokens && !ENDS.includes(made.at(-1))) {{
     const tokens = [...start, ...made];
     const past = made.length && CACHE.length ? tokens.length - 1 : 0;
     const outputs = await {session}.run({{ ...{feeds}({{ ids: tokens.slice(past), past, encoded }}), ...cache }});

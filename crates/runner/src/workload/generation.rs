@@ -8,6 +8,11 @@ use crate::calls::RunWorkload;
 use crate::timing::{Clock, Stopwatch};
 use crate::{Engine, EngineError};
 
+/// The name that a generation's logits are returned under.
+pub const LOGITS: &str = "logits";
+/// Those of later steps are left out.
+const MOST_KEPT_LOGITS: usize = 8 << 20;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Generation {
     pub encoder: Option<Stage>,
@@ -18,6 +23,8 @@ pub struct Generation {
     pub prompt: Option<Vec<i64>>,
     /// What a decoder that follows an encoder begins with.
     pub start: Vec<i64>,
+    /// If there are any, the decoder chooses the second token of `start` among them.
+    pub languages: Vec<i64>,
     pub most_tokens: usize,
     pub ends: Vec<i64>,
     /// Never chosen; not chosen first.
@@ -119,7 +126,7 @@ impl Generation {
         given: &Tensors,
         call: &RunWorkload,
         mut run: WorkloadRun,
-    ) -> Result<WorkloadRun, EngineError> {
+    ) -> Result<(WorkloadRun, Option<Tensors>), EngineError> {
         let prompt =
             self.prompt.clone().unwrap_or_else(|| self.encoder.as_ref().unwrap_or(&self.decoder).ids_in(given));
         let mut sequence = if self.encoder.is_some() { self.start.clone() } else { prompt.clone() };
@@ -129,7 +136,16 @@ impl Generation {
             let encode = async { self.encode(encoder, parts, given, &prompt).await.map(|length| run.encoded = length) };
             run.encoder_ms = stopwatch.lap(encode).await?;
         }
+        if !self.languages.is_empty() && run.tokens.is_empty() {
+            let detect =
+                async { self.detect_language(parts, run.encoded).await.map(|found| run.language = Some(found)) };
+            run.language_ms = stopwatch.lap(detect).await?;
+        }
+        if let Some((place, language)) = sequence.get_mut(1).zip(call.forced_language.or(run.language)) {
+            *place = language;
+        }
         sequence.extend(&run.tokens);
+        let mut kept: Vec<Vec<f32>> = Vec::new();
         let most = call.forced.as_ref().map_or(self.most_tokens, Vec::len);
         while !run.is_over && call.pauses_at.is_none_or(|count| run.tokens.len() < count) {
             let made = run.tokens.len();
@@ -146,8 +162,20 @@ impl Generation {
             run.tokens.push(token);
             sequence.push(forced.unwrap_or(token));
             run.is_over = made + 1 >= most || (forced.is_none() && self.ends.contains(&token));
+            if call.keeps_logits && kept.len() * logits.len() < MOST_KEPT_LOGITS {
+                kept.push(logits);
+            }
         }
-        Ok(run)
+        let logits = kept.first().map(|first| Tensor::f32s(&[1, kept.len(), first.len()], kept.concat()));
+        Ok((run, logits.map(|logits| Tensors::from([(LOGITS.into(), logits)]))))
+    }
+
+    /// As Transformers does: the likeliest of the languages, after the first token alone.
+    async fn detect_language<E: Engine>(&self, parts: &mut Parts<'_, E>, encoded: usize) -> Result<i64, EngineError> {
+        let logits = self.step(parts, &self.start[..1], 0, 0, encoded).await?;
+        let of_language = |&token: &i64| logits.get(token as usize).copied().unwrap_or(f32::NEG_INFINITY);
+        let best = tensor::top(&Vec::from_iter(self.languages.iter().map(of_language)));
+        Ok(self.languages[best.ok_or_else(|| EngineError::Run("the logits of the language hold NaN".into()))?])
     }
 
     /// Hands its states to the decoders, and returns their length.
@@ -173,7 +201,7 @@ impl Generation {
         Ok(states.shape.get(1).copied().unwrap_or(1))
     }
 
-    /// The logits of the last position.
+    /// The logits of the last position. A step before any of the `most` is not recorded.
     async fn step<E: Engine>(
         &self,
         parts: &mut Parts<'_, E>,
@@ -197,7 +225,7 @@ impl Generation {
             )))?;
         }
         match made {
-            0 => parts.run(stage.part, "prefill", 0, 1).await?,
+            0 => parts.run(stage.part, "prefill", 0, most.min(1)).await?,
             _ => parts.run(stage.part, "decode", made - 1, most - 1).await?,
         }
         let logits = parts.get(stage.part)?.read(&stage.result).await?;

@@ -1,58 +1,74 @@
-//! Detectors agree by the F1 of their boxes.
+//! Detectors agree by the F1 of their boxes. Where a box has keypoints or a mask, a match counts as far as those agree.
 
+mod attachments;
 mod boxes;
 mod layouts;
 
-use contract::reports::{Boxes, Details};
+use contract::reports::Details;
 
 use crate::agreement::candidates::Candidates;
-use crate::agreement::score::Score;
-use crate::agreement::scorer::{Example, Metric, Scorer, Weighting};
-use layouts::Detector;
+use crate::agreement::chance;
+use crate::agreement::score::{Prediction, Score, all_matches};
+use crate::agreement::scorer::{AS_F1, Evidence, Example, Metric, Scorer};
+use attachments::Attachments;
+use boxes::Find;
+use layouts::Layout;
 
 pub const SCORER: Scorer = Scorer {
-    words: &["object-detection", "objectdetection", "detect", "pose"],
+    words: &["detect", "pose", "segment", "obb"],
     needs: "boxes and scores as YOLO or DETR lay them out, or apart",
-    select: |candidates| Some(Box::new(BoxF1(Detector::of(candidates.clues, candidates.case, candidates.outputs)?))),
-    // F1 counts each matched box twice, and the interval must not.
-    weighting: Weighting::Counted(0.5),
-    plays_sound: false,
+    select: |candidates| {
+        let layout = Layout::of(candidates)?;
+        Some(Box::new(BoxF1 { attachments: Attachments::of(candidates, &layout), layout }))
+    },
+    weighting: AS_F1,
 };
 
+/// Each pair of examples takes the product of their boxes.
+const MOST_COMPARED: usize = 32;
+
 #[derive(Debug)]
-struct BoxF1(Detector);
+struct BoxF1 {
+    layout: Layout,
+    attachments: Attachments,
+}
 
 impl Metric for BoxF1 {
     fn outputs(&self) -> Vec<String> {
-        self.0.outputs()
+        self.layout.outputs().into_iter().chain(self.attachments.outputs()).collect()
     }
 
-    fn is_evident(&self, _: &Candidates) -> bool {
-        self.0.is_certain()
+    fn evidence(&self, candidates: &Candidates) -> Evidence {
+        match self.layout.evidence(candidates) {
+            Evidence::Likely if self.attachments.has_prototypes() => Evidence::Certain,
+            // Voices are detected too, and maps are segmented.
+            Evidence::Possible if !candidates.says(&["object-detection", "objectdetection"]) => {
+                let is_ultralytics = |word: &String| SCORER.words.contains(&word.as_str());
+                if candidates.clues.words.iter().any(is_ultralytics) { Evidence::Possible } else { Evidence::Contrary }
+            }
+            evidence => evidence,
+        }
     }
 
-    /// A detector's further outputs, such as masks, belong to its boxes.
-    fn covers_model(&self, _: &Candidates) -> bool {
-        true
+    fn measure(&self) -> Option<String> {
+        Some(format!("F1 of boxes with their {}", self.attachments.name()?))
     }
 
     fn score(&self, &Example { case, source, build, .. }: &Example) -> Option<Score> {
-        Some(boxes::score(self.0.read(case, source)?, self.0.read(case, build)?))
+        let read = |outputs| self.attachments.add(self.layout.read(case, outputs)?, case, outputs);
+        Some(boxes::score(read(source)?, read(build)?))
     }
 
-    /// Every box is lost.
-    fn unanswered(&self, of_source: Score) -> Score {
-        let boxes = of_source.boxes.map(|boxes| Boxes { lost: boxes.matched, ..Boxes::default() });
-        let of = boxes.map_or(of_source.of, |boxes| boxes.lost as f64);
-        Score { boxes, ..Score { of, ..of_source }.unanswered() }
-    }
-
-    fn details(&self, scores: &[&Score]) -> Details {
-        let add = |a: Boxes, b: Boxes| Boxes {
-            matched: a.matched + b.matched,
-            lost: a.lost + b.lost,
-            gained: a.gained + b.gained,
+    fn chance(&self, scores: &[Score]) -> Option<f64> {
+        let finds = |score: &Score| match &score.predictions[0] {
+            Prediction::Boxes(boxes) => boxes.iter().cloned().map(Find::from).collect(),
+            _ => Vec::new(),
         };
-        Details { boxes: scores.iter().filter_map(|score| score.boxes).reduce(add), ..Details::default() }
+        let spaced = scores.iter().step_by(scores.len().div_ceil(MOST_COMPARED).max(1));
+        chance::among(&Vec::from_iter(spaced), |a, b| Some(boxes::score(finds(a), finds(b)).share()))
+    }
+
+    fn details(&self, scores: &[Score]) -> Details {
+        Details { boxes: all_matches(scores), ..Details::default() }
     }
 }

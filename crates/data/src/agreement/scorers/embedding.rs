@@ -1,14 +1,17 @@
 //! Embeddings agree by their cosine, once pooled over what is not padding.
 
-use contract::reports::Details;
-use contract::settings::Modality;
+use contract::reports::{Details, Port};
+use contract::settings::{Modality, Pooling, Task};
 use tensor::Tensor;
 
 use crate::agreement::candidates::{Candidates, EMBEDDING_WIDTHS, names_features, width};
+use crate::agreement::chance;
+use crate::agreement::head::Head;
 use crate::agreement::math::mean;
 use crate::agreement::padding::Unpadded;
 use crate::agreement::score::{Prediction, Score};
-use crate::agreement::scorer::{Example, Metric, Scorer, Weighting};
+use crate::agreement::scorer::{Evidence, Example, Metric, Scorer, Weighting};
+use crate::agreement::spread::Rows;
 use crate::inputs::mentions;
 
 pub const SCORER: Scorer = Scorer {
@@ -16,51 +19,87 @@ pub const SCORER: Scorer = Scorer {
     needs: "a vector, or one for each position",
     select,
     weighting: Weighting::Continuous,
-    plays_sound: false,
 };
+
+const UNKNOWN_POOLING: &str = "Nothing says how this model is pooled. The mean of its tokens agrees, and the one token \
+                               that other models use does not. Set pooling, or add its 1_Pooling/config.json.";
 
 #[derive(Debug)]
 struct Cosine {
-    /// At least one.
-    outputs: Vec<String>,
+    output: String,
+    /// `Auto` for an output that is one vector already, or a map of them.
+    pooling: Pooling,
 }
 
-/// Those that the model pools itself, or else the first that it leaves to be pooled.
+/// One that the model pools itself, or else the first that it leaves to be pooled.
 fn select(candidates: &Candidates) -> Option<Box<dyn Metric>> {
     let is_allowed = |name: &str| candidates.is_task_set || !mentions(name, &["logit"]);
-    let mut all = candidates.matching(|name, output| fits(output) && is_allowed(name));
-    all.sort_by_key(|name| !names_features(name));
-    let is_pooled = |name: &&String| mentions(name, &["embed"]) && candidates.outputs[*name].shape.len() <= 2;
-    let pooled: Vec<String> = all.iter().filter(is_pooled).cloned().collect();
-    let outputs = if pooled.is_empty() { vec![all.into_iter().next()?] } else { pooled };
-    Some(Box::new(Cosine { outputs }))
+    let is_pooled = |name: &String| mentions(name, &["embed"]) && candidates.outputs[name].shape.len() <= 2;
+    let all = candidates.matching(|name, output| fits(output) && is_allowed(name));
+    // CLIP's examples are images.
+    let output =
+        all.into_iter().min_by_key(|name| (!is_pooled(name), !names_features(name), !name.contains("image")))?;
+    let pooling = match candidates.outputs[&output].shape[..] {
+        [_, _, (2..)] | [(2..), (2..)] => candidates.clues.poolings.first().copied().unwrap_or(Pooling::Mean),
+        _ => Pooling::Auto,
+    };
+    Some(Box::new(Cosine { output, pooling }))
 }
 
 impl Metric for Cosine {
     fn outputs(&self) -> Vec<String> {
-        self.outputs.clone()
+        vec![self.output.clone()]
     }
 
-    fn is_evident(&self, candidates: &Candidates) -> bool {
-        let name = &self.outputs[0];
-        let output = &candidates.outputs[name];
+    fn evidence(&self, candidates: &Candidates) -> Evidence {
+        let output = &candidates.outputs[&self.output];
         let is_vector = output.len() == width(output) && EMBEDDING_WIDTHS.contains(&output.len());
-        names_features(name) || (is_vector && candidates.is_only_one() && candidates.clues.modality != Modality::Auto)
+        let by_shape = is_vector && candidates.is_only_one && candidates.clues.modality != Modality::Auto;
+        Evidence::likely_if(names_features(&self.output) || by_shape)
     }
 
-    fn covers_model(&self, candidates: &Candidates) -> bool {
-        candidates.are_covered_by(&self.outputs) || mentions(&self.outputs[0], &["last_hidden_state"])
+    fn measure(&self) -> Option<String> {
+        let pooled = match self.pooling {
+            Pooling::Auto | Pooling::Mean => return None,
+            Pooling::Cls => "the first token",
+            Pooling::Last => "the last token",
+            Pooling::Max => "the tokens' maxima",
+        };
+        Some(format!("mean cosine of {pooled}"))
+    }
+
+    fn further_heads(&self, candidates: &Candidates) -> Vec<Head> {
+        let head = |&pooling: &Pooling| Head::new(Task::Embedding, Self { output: self.output.clone(), pooling });
+        let backups = |poolings: &[Pooling]| poolings.iter().map(|own| head(own).as_backup(UNKNOWN_POOLING)).collect();
+        match (&candidates.clues.poolings[..], candidates.clues.modality) {
+            _ if self.pooling == Pooling::Auto => Vec::new(),
+            ([_, others @ ..], _) => others.iter().map(head).collect(),
+            ([], Modality::Text) => backups(&[Pooling::Cls, Pooling::Last]),
+            ([], Modality::Audio) => Vec::new(),
+            ([], Modality::Vision | Modality::Auto) => backups(&[Pooling::Cls]),
+        }
     }
 
     fn score(&self, example: &Example) -> Option<Score> {
-        let scores = self.outputs.iter().map(|name| score(example.valid, example.sides(name)?));
-        let mut scores = scores.collect::<Option<Vec<Score>>>()?.into_iter();
-        // The first output's vectors stand for the rest, so that examples can be set beside each other.
-        let first = scores.next()?;
-        Some(Score { agreed: scores.map(|score| score.agreed).fold(first.agreed, f64::min), ..first })
+        let [source, build] = example.sides(&self.output)?.map(|output| unit(self.pooled(example.valid, output)));
+        let Some(source) = source else { return Some(Score::default()) };
+        let build = build?;
+        Some(Score::whole(cosine(&source, &build), [source, build].map(Prediction::Vector)))
     }
 
-    fn details(&self, scores: &[&Score]) -> Details {
+    fn chance(&self, scores: &[Score]) -> Option<f64> {
+        chance::of_predictions(scores, |predictions| {
+            let [Prediction::Vector(a), Prediction::Vector(b)] = predictions else { return None };
+            Some((cosine(a, b), 1.0))
+        })
+    }
+
+    fn rows(&self, _: &Example, score: &Score) -> Option<Rows> {
+        let [Prediction::Vector(source), Prediction::Vector(build)] = &score.predictions else { return None };
+        Some(Rows::new([source, build], source.len(), &[true]))
+    }
+
+    fn details(&self, scores: &[Score]) -> Details {
         let neighbours = nearest(scores, 0)
             .into_iter()
             .zip(nearest(scores, 1))
@@ -70,34 +109,43 @@ impl Metric for Cosine {
     }
 }
 
+impl Cosine {
+    /// Up to a factor.
+    fn pooled(&self, valid: &Unpadded, output: &Tensor) -> Vec<f32> {
+        let values = output.to_f32s();
+        let width = match output.shape[..] {
+            [1, channels, height, width] if channels > 1 => {
+                return values.chunks(height * width).map(|map| map.iter().sum()).collect();
+            }
+            [.., width] if width > 1 && width < values.len() => width,
+            _ => return values,
+        };
+        let steps = values.chunks(width).zip(valid.along(values.len() / width));
+        let mut steps = steps.filter(|(_, is_valid)| *is_valid).map(|(step, _)| step.to_vec());
+        let join =
+            |a: Vec<f32>, b: Vec<f32>, by: fn(f32, f32) -> f32| a.into_iter().zip(b).map(|(a, b)| by(a, b)).collect();
+        let pooled = match self.pooling {
+            Pooling::Auto | Pooling::Mean => steps.reduce(|a, b| join(a, b, |a, b| a + b)),
+            Pooling::Max => steps.reduce(|a, b| join(a, b, |a, b| if a > b || a.is_nan() { a } else { b })),
+            Pooling::Cls => steps.next(),
+            Pooling::Last => steps.next_back(),
+        };
+        pooled.unwrap_or_default()
+    }
+}
+
+/// Whether it looks like a vector for each token.
+pub fn may_be_pooled(output: &Port) -> bool {
+    output.dims().len() == 3 && names_features(&output.name)
+}
+
 fn fits(output: &Tensor) -> bool {
     output.dtype.is_float() && output.len() > 1 && (1..=4).contains(&output.shape.len())
 }
 
-fn score(valid: &Unpadded, sides: [&Tensor; 2]) -> Option<Score> {
-    let [source, build] = sides.map(|output| unit(pooled(valid, output)));
-    let Some(source) = source else { return Some(Score::default()) };
-    let build = build?;
-    let cosine = if source == build { 1.0 } else { dot(&source, &build).clamp(0.0, 1.0) };
-    Some(Score::whole(cosine, [source, build].map(Prediction::Vector)))
-}
-
-fn pooled(valid: &Unpadded, output: &Tensor) -> Vec<f32> {
-    let values = output.to_f32s();
-    match output.shape[..] {
-        [1, channels, height, width] if channels > 1 => {
-            values.chunks(height * width).map(|map| map.iter().sum()).collect()
-        }
-        [.., width] if width > 1 => {
-            let mut sum = vec![0.0; width];
-            let steps = values.chunks(width).zip(valid.along(values.len() / width));
-            for (step, _) in steps.filter(|(_, is_valid)| *is_valid || values.len() == width) {
-                sum.iter_mut().zip(step).for_each(|(sum, value)| *sum += value);
-            }
-            sum
-        }
-        _ => values,
-    }
+/// Of unit vectors.
+fn cosine(a: &[f32], b: &[f32]) -> f64 {
+    if a == b { 1.0 } else { dot(a, b).clamp(0.0, 1.0) }
 }
 
 fn dot(a: &[f32], b: &[f32]) -> f64 {
@@ -114,8 +162,8 @@ fn unit(vector: Vec<f32>) -> Option<Vec<f32>> {
 const MOST_NEIGHBOURS: usize = 1000;
 
 /// For each of the first scores, the other whose vector on that side is nearest, with their cosine.
-pub fn nearest(scores: &[&Score], side: usize) -> Vec<Option<(usize, f64)>> {
-    let vector = |score: &&Score| {
+pub fn nearest(scores: &[Score], side: usize) -> Vec<Option<(usize, f64)>> {
+    let vector = |score: &Score| {
         if let Prediction::Vector(vector) = &score.predictions[side] { Some(vector.clone()) } else { None }
     };
     let vectors: Vec<Option<Vec<f32>>> = scores.iter().take(MOST_NEIGHBOURS).map(vector).collect();

@@ -3,13 +3,13 @@
 //! It is taken over each output as a whole, and over each of its channels, so that large values cannot hide the loss of
 //! small ones. The worst counts.
 
-use contract::reports::Details;
-use tensor::{DType, Tensor, Tensors};
+use tensor::{DType, Tensor};
 
 use crate::agreement::candidates::Candidates;
+use crate::agreement::math::mean;
 use crate::agreement::padding::Unpadded;
 use crate::agreement::score::{Prediction, Score};
-use crate::agreement::scorer::{Example, Metric, Scorer, Weighting};
+use crate::agreement::scorer::{Evidence, Example, Metric, Scorer, Weighting};
 
 /// What a channel that is wholly lost counts as, in the geometric mean of the channels.
 const LOST_CHANNEL: f64 = 0.001;
@@ -17,40 +17,46 @@ const LOST_CHANNEL: f64 = 0.001;
 const LARGEST_VALUE: f32 = 1e30;
 const VALUES_SHOWN: usize = 6;
 
-pub const SCORER: Scorer = Scorer {
-    words: &[],
-    needs: "an output that is a tensor",
-    select: |candidates| (!candidates.outputs.is_empty()).then(|| of_all(candidates.outputs)),
-    weighting: Weighting::Continuous,
-    plays_sound: true,
-};
+/// It takes each output that no other scorer does.
+pub const SCORER: Scorer =
+    Scorer { words: &[], needs: "an output that is a tensor", select: |_| None, weighting: Weighting::Continuous };
 
+/// Of this output.
 #[derive(Debug)]
-struct Concordance {
-    outputs: Vec<String>,
-}
-
-pub fn of_all(outputs: &Tensors) -> Box<dyn Metric> {
-    Box::new(Concordance { outputs: outputs.keys().cloned().collect() })
-}
+pub struct Concordance(pub String);
 
 impl Metric for Concordance {
     fn outputs(&self) -> Vec<String> {
-        self.outputs.clone()
+        vec![self.0.clone()]
     }
 
-    /// It is what is left when no other task is.
-    fn is_evident(&self, _: &Candidates) -> bool {
-        false
+    fn evidence(&self, _: &Candidates) -> Evidence {
+        Evidence::Contrary
     }
 
     fn score(&self, example: &Example) -> Option<Score> {
-        Some(score(example.valid, example.source, example.build))
+        let source = example.source.get(&self.0)?;
+        let build = example.build.get(&self.0).filter(|build| build.shape == source.shape)?;
+        let first_values = |output: &Tensor| {
+            Prediction::Values(self.0.clone(), output.to_f32s().into_iter().take(VALUES_SHOWN).collect())
+        };
+        Some(Score {
+            source_found: !source.is_empty() && (!source.dtype.is_float() || source.max_abs() > 0.0),
+            // A copy, since the run's outputs share one buffer.
+            output: Some(Tensor { data: source.data.to_vec().into(), ..source.clone() }),
+            ..Score::whole(of_output(example.valid, source, build), [source, build].map(first_values))
+        })
     }
 
-    fn details(&self, _: &[&Score]) -> Details {
-        Details::default()
+    fn chance(&self, scores: &[Score]) -> Option<f64> {
+        let outputs: Vec<&Tensor> = scores.iter().filter_map(|score| score.output.as_ref()).collect();
+        let compare = |a: &Tensor, b: &Tensor| if a.shape == b.shape { of_output(&Unpadded::ALL, a, b) } else { 0.0 };
+        mean(outputs.windows(2).map(|pair| compare(pair[0], pair[1])))
     }
+}
+
+pub fn is_measurable(value: f32) -> bool {
+    value.abs() < LARGEST_VALUE
 }
 
 #[derive(Clone, Copy, Default)]
@@ -70,22 +76,14 @@ impl Sums {
     }
 }
 
-pub fn score(valid: &Unpadded, source: &Tensors, build: &Tensors) -> Score {
-    let of_named = |(name, wanted): (&String, &Tensor)| {
-        let given = build.get(name).filter(|given| given.shape == wanted.shape);
-        (name.clone(), given.map_or(0.0, |given| of_output(valid, wanted, given)))
+/// That of the one of these outputs which agrees least.
+pub fn least_of(example: &Example, outputs: &[String]) -> f64 {
+    let of_named = |name: &String| {
+        let source = example.source.get(name)?;
+        let build = example.build.get(name).filter(|build| build.shape == source.shape);
+        Some(build.map_or(0.0, |build| of_output(example.valid, source, build)))
     };
-    let Some((worst, agreed)) = source.iter().map(of_named).min_by(|a, b| a.1.total_cmp(&b.1)) else {
-        return Score::default();
-    };
-    let first_values = |output: &Tensor| output.to_f32s().into_iter().take(VALUES_SHOWN).collect();
-    let predictions = [source, build]
-        .map(|side| side.get(&worst).map(|output| Prediction::Values(worst.clone(), first_values(output))));
-    let says_something = |output: &Tensor| !output.is_empty() && (!output.dtype.is_float() || output.max_abs() > 0.0);
-    Score {
-        source_found: source.values().any(says_something),
-        ..Score::whole(agreed, predictions.map(Option::unwrap_or_default))
-    }
+    outputs.iter().filter_map(of_named).fold(1.0, f64::min)
 }
 
 fn of_output(valid: &Unpadded, source: &Tensor, build: &Tensor) -> f64 {
@@ -131,7 +129,7 @@ fn of_values(source: &[f32], build: &[f32], axes: &[usize], is_unpadded: impl Fn
     let stride = (source.len() / first).max(1);
     let mut largest = 0.0_f64;
     for (at, (&a, &b)) in source.iter().zip(build).enumerate().filter(|&(at, _)| is_unpadded(at)) {
-        match (a.abs() < LARGEST_VALUE, b.abs() < LARGEST_VALUE) {
+        match (is_measurable(a), is_measurable(b)) {
             (true, true) => {}
             (false, false) if a.is_nan() == b.is_nan() && (a > 0.0) == (b > 0.0) => continue,
             _ => return 0.0,

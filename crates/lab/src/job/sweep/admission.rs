@@ -2,7 +2,7 @@
 
 use contract::format;
 use contract::reports::{Cell, Purpose, Quality, Report, State, USUAL_LEAST_AGREEMENT, WRONG_OUTPUTS};
-use contract::settings::{Job, JobKind, Optimize, Precision, SearchGoal};
+use contract::settings::{self, Job, JobKind, Optimize, Precision, SearchGoal};
 
 /// A difference this small is rounding in fp32.
 const FAITHFUL: f64 = 1e-4;
@@ -37,6 +37,8 @@ fn not_as_labelled(cell: &Cell, report: &Report) -> Option<String> {
 pub(super) struct Limits {
     error: Option<f64>,
     agreement: Option<f64>,
+    /// Those beside the agreement.
+    gates: settings::Limits,
     max_mb: Option<f64>,
     pub goal: SearchGoal,
 }
@@ -46,7 +48,8 @@ impl Limits {
     pub fn of(job: &Job) -> Option<Self> {
         (job.kind == JobKind::Best).then_some(Self {
             error: job.error_limit,
-            agreement: job.min_agreement,
+            agreement: job.config.limits.min_agreement,
+            gates: settings::Limits { min_agreement: None, ..job.config.limits },
             max_mb: job.max_mb,
             goal: job.goal,
         })
@@ -79,7 +82,10 @@ impl Limits {
     fn refusal(self, cell: &Cell, report: &Report) -> Option<String> {
         let quality = report.quality.as_ref();
         // One synthetic input shows too little for its agreement to decide, unless the user has asked for a loss.
-        let decides = quality.is_some_and(|quality| quality.real) || self.agreement.is_some() || self.size_counts();
+        let decides = quality.is_some_and(|quality| quality.real)
+            || self.agreement.is_some()
+            || !self.gates.is_empty()
+            || self.size_counts();
         let error_limit = self.error.or((!decides).then_some(USUAL_ERROR_LIMIT));
         let by_error = error_limit.and_then(|limit| match cell.error {
             Some(error) => {
@@ -88,7 +94,9 @@ impl Limits {
             None => Some("Its error cannot be measured on this model.".into()),
         });
         let by_agreement = || too_low(quality, self.least_agreement()?);
-        let by_loss = by_error.or_else(by_agreement).filter(|_| !is_faithful(cell));
+        let by_gates = || results::gates::of_run(self.gates, report).into_iter().find(|gate| !gate.passed);
+        let by_loss =
+            by_error.or_else(by_agreement).or_else(|| Some(by_gates()?.reason)).filter(|_| !is_faithful(cell));
         self.too_large(report.build.file_bytes).into_iter().chain(by_loss).reduce(|size, loss| format!("{size} {loss}"))
     }
 }

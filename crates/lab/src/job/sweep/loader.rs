@@ -10,7 +10,7 @@ use contract::settings::{Config, Workload};
 
 use super::candidates::SearchContext;
 use crate::analysis::agreement::{self, SourceTrial};
-use crate::analysis::{calibration, ranking};
+use crate::analysis::{calibration, overflow, ranking};
 use crate::host::{Lab, Runners};
 use crate::parts::{ModelSet, RunPurpose};
 use crate::source::{Examples, Model};
@@ -30,7 +30,11 @@ pub(super) struct CellLoader<'a> {
 
 async fn load(models: &mut ModelSet, source: &mut SourceTrial, config: &Config) -> Result<Trial, Failure> {
     calibration::prepare_for(models, source, config).await?;
-    TrialLoader::new(models, &Runners::default(), RunPurpose::Comparison).load(config).await
+    overflow::prepare_for(models, source, config).await?;
+    let mut trial = TrialLoader::new(models, &Runners::default(), RunPurpose::Comparison).load(config).await?;
+    // A cell that is wrong is not worth timing.
+    trial.ask_second_reference().await;
+    Ok(trial)
 }
 
 impl<'a> CellLoader<'a> {

@@ -1,9 +1,10 @@
 //! What a generation starts from: the user's prompt, their examples, a built-in sentence, or synthetic ids.
 
 use contract::protocol::Failure;
-use contract::protocol::evaluator::Prompt;
+use contract::protocol::evaluator::{GenerationConfig, Prompt};
 use contract::reports::Data;
-use data::workloads::{WorkloadError, decoding};
+use contract::settings::WorkloadSettings;
+use data::workloads::{WorkloadError, decoding, languages};
 use runner::workload::Generation;
 
 use crate::parts::BoundPart;
@@ -11,6 +12,26 @@ use crate::source::TokenizerClient;
 
 const USUAL_QUESTION: &str = "Explain in a few sentences why the sky is blue.";
 const USUAL_OPENING: &str = "The sky is blue because";
+
+/// Whisper's: the user's, else its config's, else the one that it detects in each sound. A prompt replaces them all.
+pub(super) fn choose_language(
+    spec: &mut Generation,
+    settings: &WorkloadSettings,
+    known: &GenerationConfig,
+) -> Result<(), WorkloadError> {
+    match (&settings.prompt, settings.language.as_ref().or(known.language.as_ref())) {
+        (Some(_), _) if settings.language.is_some() => {
+            return Err(WorkloadError::Setting("language", "the prompt sets it. Remove one or the other"));
+        }
+        (Some(_), _) => {}
+        (None, Some(language)) => {
+            let token = languages::token(language, &known.languages)?;
+            spec.start.iter_mut().skip(1).take(1).for_each(|place| *place = token);
+        }
+        (None, None) => spec.languages = known.languages.iter().map(|&(_, token)| token).collect(),
+    }
+    Ok(())
+}
 
 /// Gives `spec` its prompt or its start. `lead` is the part that runs first. Returns what its input is made of, and the
 /// same in words.

@@ -143,12 +143,20 @@ impl BuilderCalls for FakeBuilder {
         Ok(Reply::of(Part::Buffer(vec![paths.join(" ").into()])))
     }
 
-    async fn compare_tensors(&mut self, _: CompareTensors, _: Vec<Bytes>) -> Answer<Checked> {
+    async fn compare_tensors(&mut self, _: CompareTensors, _: Vec<Bytes>) -> Answer<Check> {
         unreachable!("its models have no state")
     }
 
-    async fn archive(&mut self, _: Archive, _: Vec<Bytes>) -> Answer<()> {
-        unreachable!("its models have no state")
+    async fn archive(&mut self, _: Archive, parts: Vec<Bytes>) -> Answer<()> {
+        Ok(Reply::of(Part::Buffer(parts)))
+    }
+
+    async fn watch_magnitudes(&mut self, _: WatchMagnitudes, _: Vec<Bytes>) -> Answer<()> {
+        unreachable!("these tests bring no examples")
+    }
+
+    async fn large_values(&mut self, _: LargeValues, _: Vec<Bytes>) -> Answer<Vec<String>> {
+        unreachable!("these tests bring no examples")
     }
 
     async fn key(&mut self, Key(target): Key, _: Vec<Bytes>) -> Answer<String> {
@@ -201,7 +209,7 @@ impl BuilderCalls for FakeBuilder {
     async fn take(&mut self, Take(id, file): Take, _: Vec<Bytes>) -> Answer<()> {
         let FakeBuild { target, cost_ms, batch, .. } = self.builds[id].as_ref().unwrap();
         let bytes = match file {
-            BuildFile::EngineFeeds => {
+            BuildFile::EngineFeeds | BuildFile::Feeds => {
                 wire::encode(&Tensors::from([("batch".into(), Tensor::f32s(&[1], vec![batch.unwrap()]))]))
             }
             BuildFile::Steps => b"[]".into(),
