@@ -62,7 +62,7 @@ pub fn input(label: impl Into<String>, parameter: impl Into<String>, placeholder
                 aria-invalid=move || refused.read().is_some().to_string()
                 on:change=move |event| workbench.set(&parameter.get_value(), &event_target_value(&event))
             />
-            {move || refused.get().map(|error| view! { <small class="refused">{error.advice_with("job=")}</small> })}
+            {move || refused.get().map(|error| view! { <small class="refused">{error.advice_in_page()}</small> })}
         </label>
     }
     .into_any()

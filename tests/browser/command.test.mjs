@@ -32,11 +32,11 @@ test("perf prints a short table, and what it saves opens in the page", async (t)
 
 test("winml's --op-tracing lists the slowest operators, and says where an overflow starts", async (t) => {
   const shell = new Shell(t);
-  const args = ["perf", absolute("modules/overflow.onnx"), ...BRIEF, "--precision", "fp16", "--op-tracing", "basic", "--top-k", "2", "-o", "run.csv"];
+  const args = ["perf", absolute("modules/overflow-fp16.onnx"), ...BRIEF, "--op-tracing", "basic", "--top-k", "2", "-o", "run.csv"];
   const { stdout } = await shell.run(args);
   assert.match(stdout, /takes the most time.*65,504 comes from \/layers\.2\/dense\/MatMul.*Node +Operator.*kernels sum to/s);
   assert.equal(stdout.match(/^.* cpu .*$/gm).length, 2);
-  assert.match(readFileSync(shell.path("run.csv"), "utf8"), /name,op,module.*\n\/layers\.0\/dense\/MatMul,/);
+  assert.match(readFileSync(shell.path("run.csv"), "utf8"), /name,op,module.*\n\/layers\.0\/dense\/MatMul,/s);
 });
 
 test("external data, a folder's examples and an .npz are found, and a bad file is bad input", async (t) => {

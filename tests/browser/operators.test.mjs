@@ -58,15 +58,21 @@ test("a plain run on WebGPU counts the nodes left on the CPU, and the profile te
   assert.doesNotMatch(await bench.id("operators").locator("tbody").textContent(), /GPU/);
 });
 
-test("on ONNX Runtime an overflowing node is found, and one click keeps its module", async () => {
-  const bench = await browser.open({ ...QUICK, runtime: "onnxruntime", dtype: "fp16" });
-  const { divergence } = await bench.measure(planted("overflow"));
+test("on ONNX Runtime an fp16 file's overflowing node is found", async () => {
+  const bench = await browser.open({ ...QUICK, runtime: "onnxruntime" });
+  const { divergence, warnings } = await bench.measure(planted("overflow-fp16"));
   assert.deepEqual([divergence.first_overflow.node, divergence.first_overflow.figure > 65504], ["/layers.2/dense/MatMul", true]);
+  assert.ok(warnings.some(({ kind }) => kind === "fp16-overflow"));
+});
+
+test("one click keeps the module where a build's error starts", async () => {
+  const bench = await browser.open({ ...QUICK, runtime: "onnxruntime", dtype: "bf16" });
+  assert.equal((await bench.measure(planted("overflow"))).divergence.first_departure.node, "/layers.0/dense/MatMul");
   await bench.tab("graph");
   await bench.id("error-chart").waitFor();
-  await bench.id("error-starts").locator("li", { hasText: "65,504" }).getByTestId("keep-module").click();
-  assert.match(bench.page.url(), /keep=layers\.2\.dense/);
-  assert.equal((await bench.run()).divergence.first_overflow, null);
+  await bench.id("error-starts").locator("li", { hasText: "first output to depart" }).getByTestId("keep-module").click();
+  assert.match(bench.page.url(), /keep=layers\.0\.dense/);
+  assert.equal((await bench.run()).divergence.first_departure.node, "/layers.1/dense/MatMul");
 });
 
 test("on wonnx the error of a build's rounded weights is found", async () => {

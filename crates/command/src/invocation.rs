@@ -210,7 +210,11 @@ fn job(named: Option<&str>, flags: &Flags, arguments: &[String]) -> Result<Job, 
     match errors.into_iter().next() {
         Some(error) if error.needs_job.is_empty() => Err(error.into()),
         Some(error) => {
-            Err(idle(&error.name, error.advice_with(if named.is_some() { "onnx-workbench " } else { "--job " })))
+            let spelled = |job: &str| match named {
+                Some(_) => format!("onnx-workbench {}", subcommand_of(job)),
+                None => format!("--job {job}"),
+            };
+            Err(idle(&error.name, error.advice_with(spelled)))
         }
         None if asked.is_some_and(|asked| ![Workload::Auto, job.config.work.workload].contains(&asked)) => {
             Err(idle("workload", format!("the job is {name} already")))

@@ -14,7 +14,7 @@ fn every_job_survives_the_round_trip() {
         "job=compare",
         "job=compare&against=dtype%3Dint8%26dim.a%2Bb%3D2&threads=1",
         "job=sweep&vary.file=%2Cq4.onnx&vary.batch=1%2C4",
-        "job=best&error-limit=0.5&min-agreement=0.9&vary.dtype=source%2Cint8",
+        "job=best&error-limit=0.5&vary.dtype=source%2Cint8&min-agreement=0.9",
     ];
     for query in queries {
         let (job, errors) = Job::from_query(query);

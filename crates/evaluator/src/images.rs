@@ -153,13 +153,17 @@ impl ImagePreprocessor {
     }
 
     fn resize(&self, image: &Pixels, [height, width]: Sides) -> Option<Vec<u8>> {
-        (height as u64 * width as u64 <= MOST_PIXELS).then_some(())?;
-        let from = ImageRef::new(image.sides[1] as u32, image.sides[0] as u32, &image.rgba, PixelType::U8x4).ok()?;
-        let mut to = Image::new(width as u32, height as u32, PixelType::U8x4);
-        Resizer::new()
-            .resize(&from, &mut to, &ResizeOptions::new().resize_alg(self.resampling).use_alpha(false))
-            .ok()?;
-        Some(to.into_vec())
+        (height.max(image.sides[0]) as u64 * width as u64 <= MOST_PIXELS).then_some(())?;
+        let options = ResizeOptions::new().resize_alg(self.resampling).use_alpha(false);
+        let resized = |rgba: &[u8], from: Sides, to: Sides| {
+            let from = ImageRef::new(from[1] as u32, from[0] as u32, rgba, PixelType::U8x4).ok()?;
+            let mut to = Image::new(to[1] as u32, to[0] as u32, PixelType::U8x4);
+            Resizer::new().resize(&from, &mut to, &options).ok()?;
+            Some(to.into_vec())
+        };
+        // The width first, as Pillow does it. Each pass clips at sharp edges, so their order shows.
+        let between = [image.sides[0], width];
+        resized(&resized(&image.rgba, image.sides, between)?, between, [height, width])
     }
 }
 

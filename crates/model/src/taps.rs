@@ -69,7 +69,8 @@ pub fn add(
     let output = |node: &Node| trace.facts.get(node.output(0)).filter(|fact| !fact.is_constant());
     let first_overflow = nodes.iter().find_map(|node| {
         let fact = output(node).filter(|fact| fact.dtype == DType::F16 && fact.max_abs > FP16_MAX)?;
-        spot(node, Some(fact.max_abs))
+        // Only a source that is in fp16 already has one, and no conversion is left to keep the node from.
+        Some(Spot { keep: String::new(), ..spot(node, Some(fact.max_abs))? })
     });
 
     let is_matrix = |name: &String| of_source.facts.get(name).is_some_and(|w| w.is_constant() && w.shape.len() > 1);

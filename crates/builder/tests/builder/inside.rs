@@ -107,13 +107,11 @@ fn a_long_graph_lists_its_slowest_kernels_and_joins_the_others() {
 }
 
 #[test]
-fn an_overflow_is_found_and_keeping_its_module_removes_it() {
-    let found = diverge(&mut planted("overflow"), "dtype=fp16", Baseline::Source, |_| {});
-    let Spot { node, keep, figure, .. } = found.first_overflow.unwrap();
-    assert_eq!((&*node, &*keep), ("/layers.2/dense/MatMul", "layers.2.dense"));
-    assert!(figure.unwrap() > 65504.0 && found.points.len() == 8);
-    let kept = diverge(&mut planted("overflow"), &format!("dtype=fp16&keep={keep}"), Baseline::Source, |_| {});
-    assert_eq!(kept.first_overflow, None);
+fn an_overflow_is_found_in_an_fp16_file_and_a_build_has_none() {
+    let found = diverge(&mut planted("overflow-fp16"), "", Baseline::Source, |_| {});
+    let Spot { node, figure, .. } = found.first_overflow.unwrap();
+    assert!(node == "/layers.2/dense/MatMul" && figure.unwrap() > 65504.0, "{node}");
+    assert_eq!(diverge(&mut planted("overflow"), "dtype=fp16", Baseline::Source, |_| {}).first_overflow, None);
 }
 
 #[test]

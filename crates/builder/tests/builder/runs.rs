@@ -181,12 +181,13 @@ fn build_error_is_a_figure_and_not_a_failure() {
 }
 
 #[test]
-fn an_activation_past_fp16s_range_is_warned_of() {
-    let weights = Tensors::from([("w".into(), Tensor::f32s(&[64, 64], vec![1000.0; 4096]))]);
-    let file = model_file(&[Dim::Fixed(1), Dim::Fixed(64)], vec![Node::new("MatMul", &["x", "w"], &["y"])], weights);
-    let mut page = Page::open(file, vec![]).unwrap();
-    assert_eq!(page.run("dtype=fp16&value.x=2").unwrap().1.warnings[0].kind(), "fp16-overflow");
-    assert_eq!(page.run("dtype=fp16&value.x=1").unwrap().1.warnings, []);
+fn an_activation_past_fp16s_range_is_warned_of_in_an_fp16_file_and_avoided_in_a_build() {
+    let warnings = |name: &str, query: &str| {
+        Page::open(fixture(&format!("modules/{name}.onnx")), vec![]).unwrap().run(query).unwrap().1.warnings
+    };
+    assert_eq!(warnings("overflow-fp16", "")[0].kind(), "fp16-overflow");
+    assert_eq!(warnings("overflow-fp16", "value.x=0.001"), []);
+    assert!(warnings("overflow", "dtype=fp16").iter().all(|warning| warning.kind() != "fp16-overflow"));
 }
 
 #[test]

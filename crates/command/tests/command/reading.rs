@@ -55,7 +55,7 @@ fn what_cannot_take_effect_says_why() {
         ("perf a --max-mb 25", "--max-mb cannot take effect: it needs onnx-workbench best."),
         ("perf a --max-slowdown 5%", "Use compare OLD NEW"),
         ("perf a --min-agreement 99", "use a number from 0 to 1"),
-        ("perf a --min-agreement=", "use a number from 0 to 1"),
+        ("perf a --min-agreement=", "give it a limit"),
         ("perf a --capabilities {}", "it needs --webdriver"),
         ("perf a --webdriver x --browser firefox", "--browser cannot take effect"),
         ("perf a --webdriver x --capabilities [", "write a JSON object"),
@@ -67,7 +67,7 @@ fn what_cannot_take_effect_says_why() {
         ("best a --save b --save-as kit --runtime onnxruntime", "for the other runtime"),
         ("compare a b --job best", "the job is compare already"),
         ("compare a.json b.json --max-slowdown 5%", "saved runs were not interleaved"),
-        ("sweep a --min-agreement 0.9", "it needs onnx-workbench best"),
+        ("sweep a --min-agreement 0.9", "it needs onnx-workbench perf or onnx-workbench compare or"),
         ("generate a --overlap 64", "--overlap cannot take effect"),
         ("generate a --workload stream", "the job is generate already"),
     ];

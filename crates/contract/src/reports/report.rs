@@ -316,13 +316,14 @@ impl Report {
         (*sum_ms > DISTORTING * whole_ms).then(|| (sum_ms - whole_ms) / kernels as f64)
     }
 
-    /// Whether its build rounds or approximates, its check failed, or its outputs hold NaN.
+    /// Whether its build rounds or approximates, its check failed, or it holds a NaN or an overflow.
     pub fn may_have_an_error(&self) -> bool {
         const ROUNDING: f64 = 1e-5;
         let Check { build_error, nan_count, .. } = &self.check;
         let differs =
             build_error.as_ref().is_some_and(|error| error.relative_error > ROUNDING || error.mismatch.is_some());
-        differs || *nan_count > 0 || self.check.failure().is_some() || self.config.export.precision().narrows()
+        let is_out_of_range = *nan_count > 0 || self.warning(WarningKind::Fp16Overflow).is_some();
+        differs || is_out_of_range || self.check.failure().is_some() || self.config.export.precision().narrows()
     }
 
     pub fn timed_on(&self) -> Data {

@@ -21,7 +21,7 @@ const OTHER_TOOLS_WORDS: [(&str, &str); 4] = [
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, thiserror::Error)]
-#[error("The parameter {name} cannot be \"{value}\": {}.", self.advice_with("job="))]
+#[error("The parameter {name} cannot be \"{value}\": {}.", self.advice_in_page())]
 pub struct ConfigError {
     pub name: String,
     pub value: String,
@@ -35,9 +35,13 @@ impl ConfigError {
         Self { name: name.into(), value: value.into(), advice: advice.into(), needs_job: &[] }
     }
 
-    /// `prefix` is what comes before a job's name where the user writes one.
-    pub fn advice_with(&self, prefix: &str) -> String {
-        let jobs = Vec::from_iter(self.needs_job.iter().map(|job| format!(" {prefix}{job}")));
+    pub fn advice_in_page(&self) -> String {
+        self.advice_with(|job| format!("job={job}"))
+    }
+
+    /// `spelled` gives a job as the user asks for it.
+    pub fn advice_with(&self, spelled: impl Fn(&str) -> String) -> String {
+        let jobs = Vec::from_iter(self.needs_job.iter().map(|job| format!(" {}", spelled(&job.to_string()))));
         format!("{}{}", self.advice, jobs.join(" or"))
     }
 }

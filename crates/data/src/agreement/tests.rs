@@ -127,7 +127,10 @@ fn one_decision_or_one_token_throughout_is_judged_by_its_scores() {
     for shape in [&[1, 6][..], &[1, 3, 2]] {
         let source = one("logits", shape, vec![5.0, 0.0, 4.0, 1.0, 3.0, 2.0]);
         let quality = judged(Task::Auto, &plain(1), &source, &changed(&source, |_, value| value * value));
-        assert!(quality.agreement.unwrap() < 0.9 && quality.measures[0].agreement == Some(1.0), "{quality:?}");
+        assert!(
+            quality.agreement.unwrap() < 0.9 && quality.measures.first().is_some_and(|own| own.agreement == Some(1.0)),
+            "{quality:?}"
+        );
     }
 }
 

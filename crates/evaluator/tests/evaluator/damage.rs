@@ -17,10 +17,10 @@ const DAMAGES: [(&str, Damage); 8] = [
     ("given to other examples", |output| rotated(output.to_f32s(), output.len() / output.shape[0])),
     ("shifted by one place", |output| rotated(output.to_f32s(), 1)),
     ("shifted in value", |output| {
-        // In every other place, since probabilities stay as they are when all logits move alike.
+        // Only some, since probabilities stay as they are when all logits move alike.
         let (_, deviation) = mean_and_deviation(output);
-        let shifted = |(at, value): (usize, f32)| if at % 2 == 0 { value + 2.0 * deviation } else { value };
-        output.to_f32s().into_iter().enumerate().map(shifted).collect()
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(2);
+        output.to_f32s().into_iter().map(|value| if rng.random() { value + 2.0 * deviation } else { value }).collect()
     }),
     ("zeroed", |output| vec![0.0; output.len()]),
     ("the same for every example", |output| output.row(0).to_f32s().repeat(output.shape[0])),

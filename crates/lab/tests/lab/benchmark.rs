@@ -80,7 +80,7 @@ fn samples_are_sent_as_they_arrive() {
     let fake = Fake::usual();
     fake.report("device=cpu&iterations=40");
     let count = |event| if let Event::Samples(report) = event { Some(report.samples_ms.len()) } else { None };
-    assert_eq!(fake.events.take().into_iter().filter_map(count).collect::<Vec<_>>(), [0, 16, 32]);
+    assert_eq!(fake.events.take().into_iter().filter_map(count).collect::<Vec<_>>(), [0, 16, 32, 40]);
 }
 
 #[test]

@@ -40,7 +40,8 @@ fn whatever_goes_wrong_on_webgpu_ends_on_the_cpu_with_the_reason() {
             (Device::Cpu, CheckStatus::Passed, 20)
         );
         assert!(report.latency_ms.min >= Some(INFERENCE_MS) && report.gpu_floor_ms.is_none(), "{reason}");
-        assert_eq!(fake.most_workers.get(), 2, "{reason}");
+        // An fp16 build has a copy that rounds as fp16 does.
+        assert_eq!(fake.most_workers.get(), 2 + usize::from(query.contains("fp16")), "{reason}");
     }
 }
 

@@ -58,7 +58,8 @@ fn what_overflows_on_any_example_stays_in_fp32_and_the_rest_does_not() {
             quality.emulates_fp16 && quality.worst.unwrap() > 0.999 && !overflows(built_model(&finished)),
             "{quality:?}"
         );
-        assert!(report.build.passes.last().unwrap().note.as_ref().unwrap().starts_with("2 of the nodes stay fp32"));
+        let notes = Vec::from_iter(report.build.passes.iter().flat_map(|pass| &pass.note));
+        assert!(notes.iter().any(|note| note.starts_with("2 of the nodes stay fp32")), "{notes:?}");
         assert_eq!(report.warning(WarningKind::Fp16Overflow), None);
     }
 }

@@ -36,7 +36,7 @@ fn a_profile_that_fails_leaves_the_benchmark_whole() {
         Setup { builder_crashes, ..Setup::default() },
     ];
     for setup in setups {
-        let report = Fake::new(setup).report("device=cpu&operators=1&warmup=3");
+        let report = Fake::new(setup).report("device=cpu&operators=1&warmup=3&reference=rten");
         assert_eq!((kinds(&report.warnings), report.samples_ms.len()), (vec!["operators-failed"], 20));
         assert!(report.operators.is_empty() && report.check.failure().is_none());
     }
@@ -55,10 +55,8 @@ fn the_first_nan_is_found() {
 }
 
 #[test]
-fn an_overflowing_node_is_found_and_keeping_its_module_mends_it() {
-    let overflow = |query: &str| dropped(&["modules/overflow.onnx"]).report(query).divergence.unwrap().first_overflow;
-    let found = overflow("operators=1&dtype=fp16").unwrap();
-    assert_eq!((found.node.as_str(), found.keep.as_str()), ("/layers.2/dense/MatMul", "layers.2.dense"));
-    assert!(found.figure.unwrap() > 65504.0);
-    assert_eq!(overflow("operators=1&dtype=fp16&keep=layers.2.dense"), None);
+fn the_overflowing_node_of_an_fp16_file_is_found() {
+    let report = dropped(&["modules/overflow-fp16.onnx"]).report("operators=1");
+    let found = report.divergence.unwrap().first_overflow.unwrap();
+    assert!(found.node == "/layers.2/dense/MatMul" && found.figure.unwrap() > 65504.0, "{found:?}");
 }

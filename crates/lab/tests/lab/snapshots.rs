@@ -35,7 +35,10 @@ fn every_job_on_scripted_models() {
 #[test]
 fn a_fallback_from_a_gpu_that_goes_wrong() {
     let engine_fault = |at: &Moment| (at.webgpu && at.runs > 3).then_some(Fault::WrongOutputs);
-    pin("fallback", &Fake::new(Setup { engine_fault, ..Setup::default() }).run("iterations=4&warmup=3").unwrap().outcome);
+    pin(
+        "fallback",
+        &Fake::new(Setup { engine_fault, ..Setup::default() }).run("iterations=4&warmup=3").unwrap().outcome,
+    );
 }
 
 // The builds below round their weights alone. Where activations are rounded too, a processor's last bits can show.

@@ -10,7 +10,9 @@ fn a_written_model_reads_back_the_same_and_gives_the_reference_outputs() {
     for name in ["zoo/bert", "zoo/bert-fp16", "zoo/llama-q4", "zoo/whisper-decoder-merged", "odd-files/local-function"]
     {
         let fixture = fixture(name);
-        let copy = file::read(file::encode(&fixture.model).into()).unwrap();
+        let mut copy = file::read(file::encode(&fixture.model).into()).unwrap();
+        // Only a build writes these.
+        copy.graph.inner_values = fixture.model.graph.inner_values.clone();
         assert_eq!(copy.graph, fixture.model.graph, "{name}");
         let outputs = traced(&copy, &fixture.inputs).outputs;
         assert_close(&outputs, &fixture.outputs, fixture.tolerance, name);

@@ -54,9 +54,7 @@ impl Metric for Generated {
     }
 
     fn details(&self, scores: &[Score]) -> Details {
-        match self.is_transcript {
-            true => transcript::details(scores),
-            false => Details { kl_divergence: mean_kl_divergence(scores), ..Details::default() },
-        }
+        let of_words = if self.is_transcript { transcript::details(scores) } else { Details::default() };
+        Details { kl_divergence: mean_kl_divergence(scores), ..of_words }
     }
 }

@@ -84,9 +84,10 @@ impl Layout {
         let is_cell_count = |count: usize| is_cell_count(candidates.case, count);
         let is_gridded = is_cell_count(rows) || (columns > 6 && (is_cell_count(columns) || is_cell_count(rows / 3)));
         let values = output.to_f32s();
-        let has_class =
-            |row: &[f32]| row[5] >= 0.0 && row[5].fract() == 0.0 && (columns == 6 || are_shares(&row[4..5]));
-        (!is_gridded && values.chunks(columns).all(has_class)).then_some(())?;
+        let has_class = |row: &[f32]| row[5] >= 0.0 && row[5].fract() == 0.0 && are_shares(&row[4..5]);
+        // One vector of logits or features may have a zero in the class's place.
+        let is_vector = rows == 1 && (columns > 6 || mentions(name, &["logit"]));
+        (!is_gridded && !is_vector && values.chunks(columns).all(has_class)).then_some(())?;
         let is_no_corner = |row: &[f32]| row[4] > 0.0 && (row[2] < row[0] || row[3] < row[1]);
         let are_of_image = values.chunks(columns).all(|row| are_shares(&row[..4]));
         let is_centred =
