@@ -46,7 +46,7 @@ test("it is fetched only when it is chosen or needed", async (t) => {
   const requests = [];
   const server = await serve({ intercept: (request) => !requests.push(request.url) });
   t.after(server.close);
-  const workbench = await app.open("device=cpu&iterations=2", { url: server.url });
+  const workbench = await app.open("device=cpu&iterations=2&reference=rten", { url: server.url });
   await workbench.measure(filesOf("zoo/bert"));
   assert.deepEqual(requests.filter((path) => path.startsWith("/ort/")), []);
   const report = await workbench.measure(fixture("contrib/inverse.onnx"));

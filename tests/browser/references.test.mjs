@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { test } from "node:test";
 import { assertClose } from "./npz.mjs";
-import { site } from "./site.mjs";
+import { serve, site } from "./site.mjs";
 import { filesOf, fixture, referenceOutputs } from "./workbench.mjs";
 
 const app = site();
@@ -24,7 +24,7 @@ test("what only ONNX Runtime can run goes there by itself, with the reason, and 
     assert.equal(kinds(report).includes("unread-outputs"), name === "zipmap");
   }
   const ordinary = await workbench.measure(filesOf("zoo/bert", { inputs: true }));
-  assert.deepEqual([...summary(ordinary), ordinary.fallback], ["rten", "passed", "rten", null]);
+  assert.deepEqual([...summary(ordinary), ordinary.fallback], ["rten", "passed", "onnxruntime", null]);
 });
 
 test("such a model has builds with their error, and a module profile", async () => {
@@ -47,11 +47,28 @@ test("where 32 bits are too few, rten is the odd one out, and the right values c
   }
 });
 
-test("ONNX Runtime is the reference on request, so that rten with no optimizer is checked too", async () => {
+test("rten with no optimizer is checked by ONNX Runtime, and is unchecked with only itself as the reference", async () => {
   const workbench = await app.open(`${BRIEF}&optimize=none`);
-  assert.deepEqual(summary(await workbench.measure(filesOf("zoo/bert", { inputs: true }))).slice(0, 2), ["rten", "unchecked"]);
-  await workbench.set("reference", "onnxruntime");
-  assert.deepEqual(summary(await workbench.run()), ["rten", "passed", "onnxruntime"]);
+  assert.deepEqual(summary(await workbench.measure(filesOf("zoo/bert", { inputs: true }))), ["rten", "passed", "onnxruntime"]);
+  await workbench.set("reference", "rten");
+  assert.deepEqual(summary(await workbench.run()).slice(0, 2), ["rten", "unchecked"]);
+});
+
+test("without ONNX Runtime the check says that rten served, and a cached verdict needs none", async (t) => {
+  let isBlocked = true;
+  const server = await serve({ intercept: (request, response) => isBlocked && request.url.startsWith("/ort/") && response.writeHead(404).end() });
+  t.after(server.close);
+  const workbench = await app.open(BRIEF, { url: server.url });
+  const afterReload = async () => {
+    await workbench.goto(BRIEF);
+    return workbench.measure(filesOf("zoo/bert"));
+  };
+  const alone = await afterReload();
+  assert.deepEqual([...summary(alone), kinds(alone).includes("no-second-reference")], ["rten", "passed", "rten", true]);
+  for (isBlocked of [false, true]) {
+    const report = await afterReload();
+    assert.deepEqual([...summary(report), kinds(report).includes("no-second-reference")], ["rten", "passed", "onnxruntime", false]);
+  }
 });
 
 test("a random model is checked on the same draws, and timed on its own", async () => {
