@@ -1,7 +1,7 @@
 // Gates and their evidence, in the page and in the command.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { BRIEF, Shell, absolute } from "./command.mjs";
 import { site } from "./site.mjs";
@@ -27,18 +27,18 @@ test("a search passes over a build that misses one of its further limits", async
     const outcome = await (await app.reopen(query + more)).measure(BERT);
     return outcome.cells[outcome.winners.rust].config.dtype;
   };
-  assert.deepEqual([await winner(""), await winner("&min-worst=1")], ["q4", null]);
+  assert.deepEqual([await winner(""), await winner("&min-worst=1")], ["q4", "source"]);
 });
 
 test("the command shows both answers to the worst examples, and its JSON holds no example", async (t) => {
   const shell = new Shell(t);
-  const args = ["perf", absolute("examples/classifier"), "--examples", absolute("examples/colours"), ...BRIEF, "--dtype", "bf16"];
-  const { stdout } = await shell.run([...args, "--max-accuracy-drop", "1%", "--max-kl", "0", "-o", "run.json"], { code: 1 });
-  assert.match(stdout, /Worst examples.*\.png.*Source: .*Build: /s);
-  assert.equal(stdout.match(/^ +Build: .*%/gm).length, 5);
+  writeFileSync(shell.path("lines.txt"), "a zebra\nthe cat\nwe go home\nit rains\ntwo birds sing\nthe sun is up\n");
+  const args = ["perf", absolute("zoo/bert/model.onnx"), "--examples", absolute("examples/wordpiece/tokenizer.json"), "--examples", "lines.txt", ...BRIEF];
+  const { stdout } = await shell.run([...args, "--dtype", "q4", "--min-agreement", "50%", "--min-worst", "1", "-o", "run.json"], { code: 1 });
+  assert.equal(stdout.match(/lines\.txt, line \d\n +Text: .*\n +Source: .*\n +Build: /g).length, 5, stdout);
   const saved = readFileSync(shell.path("run.json"), "utf8");
-  assert.deepEqual(results(JSON.parse(saved)), [["max-kl", 0, false], ["max-accuracy-drop", 0.01, true]]);
-  assert.doesNotMatch(saved, /\.png/);
+  assert.deepEqual(results(JSON.parse(saved)), [["min-agreement", 0.5, true], ["min-worst", 1, false]]);
+  assert.doesNotMatch(saved, /zebra|lines\.txt/);
 });
 
 test("on ONNX Runtime's CPU, an fp16 build keeps what would overflow, and is judged with fp16's rounding", async (t) => {

@@ -48,10 +48,10 @@ test("where 32 bits are too few, rten is the odd one out, and the right values c
 });
 
 test("rten with no optimizer is checked by ONNX Runtime, and is unchecked with only itself as the reference", async () => {
-  const workbench = await app.open(`${BRIEF}&optimize=none`);
-  assert.deepEqual(summary(await workbench.measure(filesOf("zoo/bert", { inputs: true }))), ["rten", "passed", "onnxruntime"]);
-  await workbench.set("reference", "rten");
-  assert.deepEqual(summary(await workbench.run()).slice(0, 2), ["rten", "unchecked"]);
+  const workbench = await app.open(`${BRIEF}&optimize=none&reference=rten`);
+  assert.deepEqual(summary(await workbench.measure(filesOf("zoo/bert", { inputs: true }))).slice(0, 2), ["rten", "unchecked"]);
+  await workbench.set("reference", "auto");
+  assert.deepEqual(summary(await workbench.run()), ["rten", "passed", "onnxruntime"]);
 });
 
 test("without ONNX Runtime the check says that rten served, and a cached verdict needs none", async (t) => {
@@ -69,6 +69,11 @@ test("without ONNX Runtime the check says that rten served, and a cached verdict
     const report = await afterReload();
     assert.deepEqual([...summary(report), kinds(report).includes("no-second-reference")], ["rten", "passed", "onnxruntime", false]);
   }
+});
+
+test("ONNX Runtime checks a model whose weights are inside its branches", async () => {
+  const report = await (await app.open(BRIEF)).measure(fixture("modules/branch-weights.onnx"));
+  assert.deepEqual(summary(report), ["rten", "passed", "onnxruntime"]);
 });
 
 test("a random model is checked on the same draws, and timed on its own", async () => {

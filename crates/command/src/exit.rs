@@ -5,6 +5,7 @@ use std::fmt::Display;
 use contract::protocol::command::JobResult;
 use contract::protocol::review::Entry;
 use contract::reports::Outcome;
+use contract::settings::Artifact;
 use results::devices::Grid;
 use results::modules::Profile;
 use results::{decision, runs, sweep, table};
@@ -143,7 +144,11 @@ impl Invocation {
                         decision::runtime_name(cell.config.runtime)
                     )
                 });
-                return Some(format!("{path} ({build}; {})", decision::size(report)));
+                let size = decision::size(report);
+                return Some(match self.save?.artifact {
+                    Artifact::Inputs | Artifact::Outputs => format!("{path} (the tensors of the timed run; {build})"),
+                    _ => format!("{path} ({build}; {size})"),
+                });
             }
         };
         conclusion.notes.push(error(format!("{path} was not written{why}")));

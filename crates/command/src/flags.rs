@@ -62,7 +62,9 @@ fn parameter(name: &str, row: &Parameter) -> Arg {
     match row.name {
         _ if row.is_switch() => flag.num_args(0..=1).require_equals(true).default_missing_value("1"),
         "model" => flag.action(ArgAction::Append),
-        _ => flag.allow_hyphen_values(name.contains("value.") || ["image-mean", "prompt"].contains(&name)),
+        _ => flag
+            .allow_negative_numbers(true)
+            .allow_hyphen_values(name.contains("value.") || ["image-mean", "prompt"].contains(&name)),
     }
 }
 

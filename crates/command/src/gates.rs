@@ -31,7 +31,7 @@ impl Gates {
         self.max_slowdown_percent.is_none() && self.limits.is_empty()
     }
 
-    /// It lists the gates in `outcome` too.
+    /// It lists its gates in `outcome` too. With none, it gives those that a saved outcome has.
     pub fn rule(self, outcome: &mut Outcome) -> Vec<Ruling> {
         let mut rulings = match outcome {
             Outcome::Report(report) => of_checks(report),
@@ -39,12 +39,14 @@ impl Gates {
         };
         if !self.is_empty() {
             let slowdown = self.max_slowdown_percent.map(|percent| gates::of_slowdown(outcome, percent));
-            let all: Vec<Gate> = slowdown.into_iter().chain(gates::of(outcome, self.limits)).collect();
+            *outcome.gates_mut() = slowdown.into_iter().chain(gates::of(outcome, self.limits)).collect();
+        }
+        // A search has said already whether a build meets its limits.
+        if !outcome.sweep().is_some_and(|sweep| matches!(sweep.purpose, Purpose::FindBest { .. })) {
             let ruling = |gate: &Gate| if gate.passed { passed(gate.reason.clone()) } else { failed(&gate.reason) };
-            rulings.extend(all.iter().map(ruling));
+            rulings.extend(outcome.gates_mut().iter().map(ruling));
             // One cause can fail them all.
             rulings.dedup_by(|a, b| a.text == b.text);
-            *outcome.gates_mut() = all;
         }
         rulings
     }

@@ -47,7 +47,8 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
         return vec![("Simulated time", range), ("Simulated memory", bytes(report.memory.estimated_bytes))];
     }
     let time = |ms: Option<f64>| ms.map_or("–".into(), duration);
-    let runs = format!("{} samples", count(report.samples_ms.len() as u64));
+    let samples = report.samples_ms.len() as u64;
+    let runs = format!("{} sample{}", count(samples), if samples == 1 { "" } else { "s" });
     let reference = check.reference.filter(|_| check.reason.is_none()).map(|engine| format!("   [against {engine}]"));
     let why = check.reason.as_ref().map(|reason| format!(". {reason}")).unwrap_or_default();
     let cache = workloads::cache_share(report).map(|share| format!("   [{share}]")).unwrap_or_default();

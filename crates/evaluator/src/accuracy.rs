@@ -157,12 +157,17 @@ fn by_top_class(labelled: &[(&Score, &str)], classes: Classes) -> Result<Measure
         let is_right = |prediction: &Prediction| top_class(prediction).is_some_and(|class| wanted.contains(&class));
         (!wanted.is_empty()).then(|| Correct::whole(score.predictions.each_ref().map(is_right)))
     };
-    Ok((labelled.iter().filter_map(part).collect(), measure))
+    let parts: Vec<Correct> = labelled.iter().filter_map(part).collect();
+    // In the wrong order, a ruined build would seem the better one.
+    let right: f64 = parts.iter().map(|part| part.sides[0]).sum();
+    let is_near_chance = right * (names.len() as f64) < 1.5 * parts.len() as f64;
+    if measure == IN_ORDER && is_near_chance { Err(UNMATCHED) } else { Ok((parts, measure)) }
 }
 
+const IN_ORDER: &str = "the top class is the label's place in alphabetical order";
 const NO_NUMBERS: &str = "The labels were not used, since they and the model's answer are not one number each.";
 const UNMATCHED: &str = "The labels were not used, since they are neither the names nor the numbers of the model's \
-                         classes. Add its config.json, or a labels.txt with a class on each line.";
+                         classes. Use those, and if it has no names, add its config.json or a labels.txt with a class on each line.";
 
 fn words(text: &str) -> Vec<String> {
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '\'').filter(|word| !word.is_empty());
@@ -198,5 +203,5 @@ fn classes_of(
         labels.iter().map(|label| Some(vec![label.parse().ok().filter(is_class)? as usize])).collect::<Option<_>>();
     let in_order = || (count == Some(labels.len())).then(|| (0..labels.len()).map(|class| vec![class]).collect());
     let numbers = numbers.map(|classes| (classes, "the top class has the label's number"));
-    numbers.or_else(|| Some((in_order()?, "the top class is the label's place in alphabetical order")))
+    numbers.or_else(|| Some((in_order()?, IN_ORDER)))
 }

@@ -16,15 +16,18 @@ const BOXES_DRAWN: usize = 40;
 /// An embedding's words wait for the other examples.
 pub fn describe(dataset: &Dataset, example: usize, score: &Score, side: usize, figure: Option<&Figure>) -> Answer {
     let class = |class: usize| dataset.companions.class(class);
+    let likelihood = |&(at, share): &(usize, f32)| format!("{} {}", percent(share.into()), class(at));
     let fate = |is_matched: bool| if is_matched { "" } else { [" (lost)", " (gained)"][side] };
     let mut shapes = Vec::new();
     let mut lines: Vec<String> = match &score.predictions[side] {
         Prediction::Vector(_) => return Answer::default(),
         Prediction::Nothing => vec!["No answer".into()],
-        Prediction::Classes(classes) | Prediction::Labels(classes) => {
-            classes.iter().map(|&(at, share)| format!("{} {}", percent(share.into()), class(at))).collect()
+        Prediction::Classes(classes) => classes.iter().map(likelihood).chain(lead(classes)).collect(),
+        Prediction::Labels(labels) => labels.iter().map(likelihood).collect(),
+        Prediction::Scores(scores) => {
+            let rank = score.ranks.map(|ranks| format!("Number {} for its query", ranks[side]));
+            rank.into_iter().chain([format!("Score {}", numbers(scores))]).collect()
         }
-        Prediction::Scores(scores) => vec![format!("Score {}", numbers(scores))],
         Prediction::Tokens(tokens, width) => vec![shortened(&spell(dataset, tokens, *width))],
         Prediction::Text(text) => vec![shortened(text)],
         Prediction::Values(output, values) => vec![format!("{output}: {}, …", numbers(values))],
@@ -65,6 +68,12 @@ pub fn describe(dataset: &Dataset, example: usize, score: &Score, side: usize, f
     lines.retain(|line| !line.trim().is_empty());
     let lines = if lines.is_empty() { vec!["Nothing found".into()] } else { first_few(lines, LINES_SHOWN) };
     Answer { lines, shapes, is_sound: false }
+}
+
+/// Two answers that both read as 100% can still differ in this.
+fn lead(classes: &[(usize, f32)]) -> Option<String> {
+    let [(_, first), (_, second), ..] = *classes else { return None };
+    (first > 0.999 && second > 0.0).then(|| format!("Ahead by {} in logits", number((first / second).ln().into())))
 }
 
 /// A tensor's first values.

@@ -16,7 +16,7 @@ pub fn of(outcome: &Outcome, limits: Limits) -> Vec<Gate> {
         let size = run.map(|run| run.build.file_bytes).ok_or_else(|| NO_WINNER.to_string());
         let size = size.map(|size| (size as f64 / 1e6, format!("The file takes {}.", bytes(size))));
         let mut gates = of_quality(Limits { min_agreement, ..limits }, run.ok_or(NO_WINNER.into()).and_then(quality));
-        gates.extend(max_mb.map(|most| at_most("max-mb", most, size)));
+        gates.extend(max_mb.map(|most| at_most("max-mb", most, format!("{most} MB"), size)));
         // The source itself wins where no figure can be had.
         gates.iter_mut().for_each(|gate| gate.passed = run.is_some());
         return gates;
@@ -25,6 +25,8 @@ pub fn of(outcome: &Outcome, limits: Limits) -> Vec<Gate> {
     of_quality(limits, run.and_then(quality))
 }
 
+const OF_SOURCE: &str =
+    " This build is its source, so it could not have differed. To judge a file, compare it with its original.";
 const NO_WINNER: &str = "No build meets the limits.";
 
 pub fn of_run(limits: Limits, run: &Report) -> Vec<Gate> {
@@ -88,9 +90,9 @@ fn of_quality(limits: Limits, quality: Result<&Quality, String>) -> Vec<Gate> {
     let gates = [
         min_agreement.map(|least| at_least("min-agreement", least, "The agreement", &quality, |own| own.agreement)),
         min_worst.map(|least| at_least("min-worst", least, "The worst example's agreement", &quality, |own| own.worst)),
-        max_lost.map(|most| at_most("max-lost", most, measured(lost))),
-        max_kl.map(|most| at_most("max-kl", most, measured(kl_divergence))),
-        max_accuracy_drop.map(|most| at_most("max-accuracy-drop", most, measured(accuracy_drop))),
+        max_lost.map(|most| at_most("max-lost", most, as_percent(most), measured(lost))),
+        max_kl.map(|most| at_most("max-kl", most, most.to_string(), measured(kl_divergence))),
+        max_accuracy_drop.map(|most| at_most("max-accuracy-drop", most, as_percent(most), measured(accuracy_drop))),
     ];
     gates.into_iter().flatten().collect()
 }
@@ -113,7 +115,11 @@ fn at_least(
             format!("The source finds nothing in {judged_on}, so no agreement can be shown. Bring other examples.");
         return Gate { reason, ..gate };
     };
-    let advice = if quality.real { "" } else { " That says little of real data: add examples." };
+    let advice = match quality {
+        Quality { is_source: true, .. } => OF_SOURCE,
+        Quality { real: false, .. } => " That says little of real data: add examples.",
+        _ => "",
+    };
     let reason = match format_shortfall(value, limit) {
         Some(figure) => format!("{what} is {figure} on {judged_on}, which is under {limit}.{advice}"),
         None => format!("{what} is {} on {judged_on}. The limit is {limit}.{advice}", format_agreement(value)),
@@ -121,13 +127,18 @@ fn at_least(
     Gate { value: Some(value), passed: value >= limit, reason, ..gate }
 }
 
-fn at_most(name: &str, limit: f64, measured: Measured) -> Gate {
+fn at_most(name: &str, limit: f64, shown: String, measured: Measured) -> Gate {
     // A difference of two shares is not exact.
     let passed = measured.as_ref().is_ok_and(|(value, _)| *value <= limit + 1e-12);
     let verdict = if passed { "The limit is" } else { "That is over the limit of" };
     let (value, reason) =
-        measured.map_or_else(|why| (None, why), |(value, own)| (Some(value), format!("{own} {verdict} {limit}.")));
+        measured.map_or_else(|why| (None, why), |(value, own)| (Some(value), format!("{own} {verdict} {shown}.")));
     Gate { name: name.into(), limit, value, passed, reason }
+}
+
+/// With the digits that a small limit needs.
+fn as_percent(share: f64) -> String {
+    format!("{}%", number(100.0 * share))
 }
 
 fn lost(quality: &Quality) -> Measured {
@@ -140,7 +151,7 @@ fn lost(quality: &Quality) -> Measured {
     let all = Some(matched + lost).filter(|&all| all > 0).ok_or_else(none)?;
     let share = lost as f64 / all as f64;
     let [lost, all] = [lost, all].map(|own| count(own as u64));
-    Ok((share, format!("The build loses {lost} of the source's {all} {what}, a share of {}.", number(share))))
+    Ok((share, format!("The build loses {lost} of the source's {all} {what}, or {}.", as_percent(share))))
 }
 
 fn kl_divergence(quality: &Quality) -> Measured {
@@ -149,13 +160,17 @@ fn kl_divergence(quality: &Quality) -> Measured {
     Ok((nats, format!("The KL divergence is {} nats on {}.", number(nats), quality.judged_on())))
 }
 
+const NO_LABELS: &str = "max-accuracy-drop needs labels that match the model's answers. Bring examples that have them, \
+                         and set label-column if their column has an unusual name.";
+
 fn accuracy_drop(quality: &Quality) -> Measured {
-    let unlabelled =
-        "max-accuracy-drop needs labels that the model's answers can be held to. Bring examples with such.";
-    let accuracy = quality.accuracy.as_ref().ok_or(unlabelled)?;
+    let accuracy = quality.accuracy.as_ref().ok_or_else(|| match quality.task.has_accuracy() {
+        true => NO_LABELS.into(),
+        false => format!("max-accuracy-drop has no accuracy for the task {}. Leave it out.", quality.task),
+    })?;
     let (what, [source, build]) = accuracy
         .word_error_rates
         .map_or(("accuracy", [accuracy.source, accuracy.build]), |own| ("word error rate", own));
     let figures = format!("The {what} goes from {} to {}", percent(source), percent(build));
-    Ok((accuracy.drop(), format!("{figures}, a loss of {}.", number(accuracy.drop().max(0.0)))))
+    Ok((accuracy.drop(), format!("{figures}, a loss of {}.", as_percent(accuracy.drop().max(0.0)))))
 }

@@ -81,7 +81,8 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
             accuracy.filter(|found| found.word_error_rates.is_none()).map(|found| sides([found.source, found.build])),
         ),
         ("Word error rate by the labels", accuracy.and_then(|found| found.word_error_rates).map(sides)),
-        ("Right means", accuracy.map(|found| format!("{} ({} labelled)", found.measure, count(found.labelled as u64)))),
+        ("Right means", accuracy.filter(|found| found.word_error_rates.is_none()).map(|found| found.measure.clone())),
+        ("Labelled examples", accuracy.map(|found| count(found.labelled as u64))),
     ];
     let other = |own: &Measured| {
         let chance = own.chance.map(|chance| format!(", {} by chance", format_agreement(chance))).unwrap_or_default();

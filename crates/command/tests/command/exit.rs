@@ -80,6 +80,8 @@ fn the_json_lists_each_gate_and_the_terminal_shows_the_evidence() {
         "max-accuracy-drop 0.1 0.100 true",
     ];
     assert_eq!((printed.code, listed), (1, wanted.map(String::from).into()));
+    let reported = conclude("report run.json", Outcome::from_json(&printed.stdout).unwrap());
+    assert!(reported.code == 0 && reported.stdout.contains("Failed: The build loses 1"), "{}", reported.stdout);
 
     let answers = ["cat", "do\x1bg"].map(|line| review::Answer { lines: vec![line.into()], ..Default::default() });
     let worst = review::Entry { name: "a.png".into(), agreement: Some(0.4), answers, ..Default::default() };

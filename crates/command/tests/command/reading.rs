@@ -55,6 +55,8 @@ fn what_cannot_take_effect_says_why() {
         ("perf a --max-mb 25", "--max-mb cannot take effect: it needs onnx-workbench best."),
         ("perf a --max-slowdown 5%", "Use compare OLD NEW"),
         ("perf a --min-agreement 99", "use a number from 0 to 1"),
+        ("perf a --max-accuracy-drop 1", "a percentage such as 1%"),
+        ("perf a --max-kl -1", "from 0 up"),
         ("perf a --min-agreement=", "give it a limit"),
         ("perf a --capabilities {}", "it needs --webdriver"),
         ("perf a --webdriver x --browser firefox", "--browser cannot take effect"),

@@ -25,6 +25,8 @@ pub struct TaskClues {
     pub letters: Vec<String>,
     /// The user's, or else the model's own. Several are joined into one embedding.
     pub poolings: Vec<Pooling>,
+    /// Whether it takes `token_type_ids`, as only an encoder like BERT does.
+    pub has_type_ids: bool,
     /// How many values each of a pose's keypoints has: two, or three with its confidence.
     pub keypoint_width: Option<usize>,
     pub modality: Modality,

@@ -204,6 +204,11 @@ impl Data {
 }
 
 impl Task {
+    /// Whether its answers can be held to labels.
+    pub fn has_accuracy(self) -> bool {
+        !matches!(self, Self::Auto | Self::Tokens | Self::Entities | Self::Segmentation | Self::Tensor)
+    }
+
     /// What its agreement is.
     pub fn measure(self) -> &'static str {
         match self {

@@ -98,11 +98,11 @@ pub const PARAMETERS: &[Parameter] = table! {
         "min-agreement" .config.limits.min_agreement = share("0.99").or(""), [FOR_GATES],
             "The least agreement with the source. In a search it is 0.99 unless set";
         "min-worst" .config.limits.min_worst = share("0.9").or(""), [FOR_GATES], "The least agreement of any one example";
-        "max-lost" .config.limits.max_lost = share("0.02").or(""), [FOR_GATES, OfModel],
+        "max-lost" .config.limits.max_lost = loss().or(""), [FOR_GATES, OfModel],
             "The share of the source's boxes or entities that may be lost";
         "max-kl" .config.limits.max_kl = number("a number from 0 up, such as 0.05", 0.0..=f64::MAX, "").or(""), [FOR_GATES, OfModel],
             "The largest mean KL divergence of the classes' or the tokens' probabilities, in nats";
-        "max-accuracy-drop" .config.limits.max_accuracy_drop = share("0.01").or(""), [FOR_GATES, OfModel],
+        "max-accuracy-drop" .config.limits.max_accuracy_drop = loss().or(""), [FOR_GATES, OfModel],
             "The largest loss in accuracy, or rise in word error rate, by the examples' labels";
     }
     Model {

@@ -128,11 +128,18 @@ pub(super) fn number<T: FromStr + PartialOrd + Display + 'static>(
 
 /// It may be typed as a percentage.
 pub(super) fn share(example: &str) -> Syntax<f64> {
-    let read = |text: &str| match text.strip_suffix('%') {
-        Some(percent) => within(&format!("{}e-2", percent.trim_end()), &(0.0..=1.0)),
-        None => within(text, &(0.0..=1.0)),
-    };
-    syntax(format!("a number from 0 to 1, such as {example}"), read, f64::to_string)
+    syntax(format!("a number from 0 to 1, such as {example}"), read_share, f64::to_string)
+}
+
+/// A bare 1 is meant as 1%, and would allow anything.
+pub(super) fn loss() -> Syntax<f64> {
+    let read = |text: &str| read_share(text).filter(|&share| share < 1.0);
+    syntax("a percentage such as 1%, or a share under 1 such as 0.01", read, f64::to_string)
+}
+
+fn read_share(text: &str) -> Option<f64> {
+    let plain = text.strip_suffix('%').map_or(text.into(), |percent| format!("{}e-2", percent.trim_end()));
+    within(&plain, &(0.0..=1.0))
 }
 
 pub(super) const AXIS_SIZES: RangeInclusive<usize> = 0..=1_000_000_000;

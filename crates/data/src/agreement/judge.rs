@@ -115,11 +115,11 @@ impl Judge {
                 worse: Vec::new(),
             };
         };
-        let measures =
-            Vec::from_iter(tallies.iter().flat_map(|(_, tally)| tally.coarse.iter().chain([&tally.measured]).cloned()));
         let figure = |tally: &Tally| tally.measured.agreement.unwrap_or(-1.0);
         let passes = tallies.iter().all(|(own, tally)| own.head.backup_note.is_some() || figure(tally) >= self.least);
         tallies.retain(|(own, tally)| own.head.backup_note.is_none() || (passes && figure(tally) < self.least));
+        let measures =
+            Vec::from_iter(tallies.iter().flat_map(|(_, tally)| tally.coarse.iter().chain([&tally.measured]).cloned()));
         let (deciding, least) =
             tallies.iter().min_by(|a, b| figure(&a.1).total_cmp(&figure(&b.1))).unwrap_or(&tallies[0]);
 
@@ -140,7 +140,7 @@ impl Judge {
             listed.filter_map(|&index| Some(WorstExample { index, agreement: agreements[index]? })).collect();
         let measure = match least.measured.outputs == main.head.metric.outputs() {
             true => least.measured.measure.clone(),
-            false => format!("{} of {}", least.measured.measure, least.measured.outputs.join(", ")),
+            false => format!("{}, in {}", least.measured.measure, least.measured.outputs.join(", ")),
         };
         let notes = [
             agreement.is_none().then(|| NOTHING_FOUND.into()),

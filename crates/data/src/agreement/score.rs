@@ -73,6 +73,8 @@ pub struct Score {
     /// How many a classifier has.
     pub classes: Option<usize>,
     pub query: usize,
+    /// Each side's place for it among its query's passages, from 1.
+    pub ranks: Option<[usize; 2]>,
     pub probability_change: Option<f64>,
     pub(super) source_found: bool,
     pub(super) top5_overlap: Option<f64>,

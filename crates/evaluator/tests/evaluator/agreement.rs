@@ -109,6 +109,15 @@ fn one_score_with_two_labels_has_its_border_at_a_half_after_a_sigmoid_and_else_a
 }
 
 #[test]
+fn labels_whose_alphabetical_order_the_source_contradicts_are_not_used() {
+    let examples = [("a,good", [2.0, 2.0]), ("b,good", [3.0, 3.0]), ("c,poor", [-1.0, 2.0]), ("d,poor", [-2.0, 2.0])];
+    let quality = of_scores("text,label", &examples).quality;
+    assert!(
+        quality.accuracy.is_none() && quality.notes.iter().any(|note| note.starts_with("The labels were not used"))
+    );
+}
+
+#[test]
 fn a_rating_is_held_to_its_labels_values_and_a_reranker_to_their_order() {
     let ratings = [("a,1", [1.0, 5.0]), ("b,3", [3.0, 3.0]), ("c,5", [5.0, 1.0])];
     assert_eq!(task_and_accuracy(of_scores("text,label", &ratings)), ("regression".into(), [1.0, 0.0]));
@@ -116,6 +125,8 @@ fn a_rating_is_held_to_its_labels_values_and_a_reranker_to_their_order() {
     let ranked = of_scores("query,passage,label", &pairs);
     let worst = Vec::from_iter(ranked.quality.worst_examples.iter().map(|own| (own.index, own.agreement)));
     assert_eq!((ranked.quality.agreement, worst), (Some(0.5), vec![(1, 0.0), (3, 0.0), (0, 1.0), (2, 1.0)]));
+    let places = ranked.review.entries[0].answers.each_ref().map(|answer| answer.lines[0].as_str());
+    assert_eq!(places, ["Number 2 for its query", "Number 1 for its query"]);
     assert_eq!(task_and_accuracy(ranked), ("ranking".into(), [1.0, 0.5]));
 }
 

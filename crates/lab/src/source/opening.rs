@@ -106,6 +106,7 @@ impl Lab {
 
     async fn with_companions(&self, mut model: Model, companions: Vec<LocalFile>) -> Model {
         model.clues = clues::of_metadata(&model.opened.metadata);
+        model.clues.has_type_ids = model.opened.summary.inputs.iter().any(|input| input.name == "token_type_ids");
         for companion in companions {
             match self.read_companion(&companion).await {
                 Ok(config) => {

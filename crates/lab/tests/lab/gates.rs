@@ -47,6 +47,17 @@ fn an_embedder_is_judged_by_its_own_pooling_and_by_any_where_that_is_not_known()
 }
 
 #[test]
+fn an_encoder_is_not_held_to_its_last_token() {
+    let with_last = |path, last: f32| {
+        bert_with(path, "Mul", Tensor::f32s(&[8, 1], [vec![1.0; 7], vec![last]].concat()), "last_hidden_state")
+    };
+    let passes = |query: &str| {
+        compared(vec![with_last("model.onnx", 1.0), with_last("ruined.onnx", 0.0)], query).gates[0].passed
+    };
+    assert!(passes("min-agreement=0.8") && !passes("min-agreement=0.8&pooling=last"));
+}
+
+#[test]
 fn a_tagger_that_finds_nothing_fails_each_gate_and_wins_no_search() {
     let width = file::read(read(BERT))
         .unwrap()
@@ -80,7 +91,7 @@ fn a_tagger_that_finds_nothing_fails_each_gate_and_wins_no_search() {
 #[test]
 fn a_gate_that_cannot_be_measured_fails_and_says_why() {
     let report =
-        dropped(&[BERT, TOKENIZER]).report("dtype=int8&min-agreement=0.9&max-lost=0&max-kl=1&max-accuracy-drop=1");
+        dropped(&[BERT, TOKENIZER]).report("dtype=int8&min-agreement=0.9&max-lost=0&max-kl=1&max-accuracy-drop=0.5");
     assert_eq!(
         Vec::from_iter(report.gates.iter().map(|gate| gate.value.is_some() && gate.passed)),
         [true, false, false, false]

@@ -40,7 +40,8 @@ pub fn encode_with_data(model: &Model, inner_values: &[ValueInfo], location: &st
     let mut data = Vec::new();
     let mut end = 0_u64;
     let mut graph = graph_proto(&model.graph, &mut |name, weight| {
-        if !is_shared(weight) {
+        // ONNX Runtime Web finds no external data for a subgraph.
+        if !is_shared(weight) || !model.graph.weights.contains_key(name) {
             return tensor_proto(name, weight);
         }
         let length = weight.data.len() as u64;

@@ -21,6 +21,7 @@ pub const SCORER: Scorer = Scorer {
     weighting: Weighting::Continuous,
 };
 
+const ENCODERS: [&str; 4] = ["bert", "mpnet", "electra", "t5"];
 const UNKNOWN_POOLING: &str = "Nothing says how this model is pooled. The mean of its tokens agrees, and the one token \
                                that other models use does not. Set pooling, or add its 1_Pooling/config.json.";
 
@@ -74,6 +75,10 @@ impl Metric for Cosine {
         match (&candidates.clues.poolings[..], candidates.clues.modality) {
             _ if self.pooling == Pooling::Auto => Vec::new(),
             ([_, others @ ..], _) => others.iter().map(head).collect(),
+            // Only a decoder is pooled by its last token, which alone has seen the whole text.
+            ([], Modality::Text) if candidates.clues.has_type_ids || candidates.says(&ENCODERS) => {
+                backups(&[Pooling::Cls])
+            }
             ([], Modality::Text) => backups(&[Pooling::Cls, Pooling::Last]),
             ([], Modality::Audio) => Vec::new(),
             ([], Modality::Vision | Modality::Auto) => backups(&[Pooling::Cls]),

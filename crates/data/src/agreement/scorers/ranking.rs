@@ -50,8 +50,8 @@ impl Metric for Order {
     }
 
     fn further_heads(&self, candidates: &Candidates) -> Vec<Head> {
-        let note = "The order is kept, but the scores themselves move. If only the order matters to you, set the task \
-                    to ranking.";
+        let note = "The order is kept, but the scores themselves move, and nothing says that this model is only a \
+                    reranker. If you read only the order, say so with task=ranking.";
         let as_values = || Head::new(Task::Regression, regression::Concordance(self.0.clone())).as_backup(note);
         Vec::from_iter((!candidates.is_task_set && !candidates.says(&WORDS)).then(as_values))
     }
@@ -66,7 +66,15 @@ impl Metric for Order {
     }
 
     fn settle(&self, scores: &mut [Score]) {
-        let queries = queries(scores, &first_scores(scores, 1));
+        let sides = [0, 1].map(|side| first_scores(scores, side));
+        let of_query = Vec::from_iter(scores.iter().map(|score| score.query));
+        for (at, score) in scores.iter_mut().enumerate() {
+            let is_ahead =
+                |side: &[Option<f32>], other: usize| of_query[other] == of_query[at] && side[other] > side[at];
+            let rank = |side: &Vec<Option<f32>>| 1 + (0..side.len()).filter(|&other| is_ahead(side, other)).count();
+            score.ranks = Some(sides.each_ref().map(rank));
+        }
+        let queries = queries(scores, &sides[1]);
         // With nothing to put in order, the measure cannot fail, and so a finer one takes over.
         if queries.is_empty() {
             return;
