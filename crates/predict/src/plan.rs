@@ -63,7 +63,7 @@ const EFFICIENT_ROWS: usize = 128;
 
 pub fn plan(model: &Architecture, work: Workload, budget: Budget) -> Result<Vec<Piece>, PlanError> {
     let Workload { batch, tokens, past, height, width, frames } = work;
-    if !architectures::is_sound(&model) {
+    if !architectures::is_sound(model) {
         return Err(PlanError::Unsound);
     }
     if past > LARGEST_AXIS || [batch, tokens, height, width, frames].iter().any(|n| !(1..=LARGEST_AXIS).contains(n)) {

@@ -41,7 +41,7 @@ impl Head {
         Self { task, metric: Box::new(metric), backup_note: None }
     }
 
-    pub fn as_backup(self, note: &'static str) -> Self {
+    pub fn into_backup(self, note: &'static str) -> Self {
         Self { backup_note: Some(note), ..self }
     }
 
@@ -50,10 +50,11 @@ impl Head {
         let mut left = judged_outputs(clues, case.row(outputs, 0))?;
         let is_only_one = left.len() == 1;
         let mut heads: Vec<Self> = Vec::new();
-        while clues.set != Task::Tensor {
+        loop {
             let is_task_set = heads.is_empty() && clues.set != Task::Auto;
             let candidates = &Candidates { clues, case, outputs: &left, is_only_one, is_task_set };
             let next = match is_task_set {
+                true if clues.set == Task::Tensor => None,
                 true => Some(Self::select(clues.set, candidates).ok_or_else(|| unfit(clues.set, &left))?),
                 false => Self::best_fit(candidates, if heads.is_empty() { &clues.words } else { &[] }),
             };
@@ -66,7 +67,7 @@ impl Head {
         for name in left.keys() {
             let head = Self::new(Task::Tensor, tensors::Concordance(name.clone()));
             let is_derived = names_similarities(name) && heads.first().is_some_and(|main| main.task == Task::Embedding);
-            heads.push(if is_derived { head.as_backup(SIMILARITIES) } else { head });
+            heads.push(if is_derived { head.into_backup(SIMILARITIES) } else { head });
         }
         Ok(heads)
     }

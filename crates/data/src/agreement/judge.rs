@@ -140,7 +140,7 @@ impl Judge {
             listed.filter_map(|&index| Some(WorstExample { index, agreement: agreements[index]? })).collect();
         let measure = match least.measured.outputs == main.head.metric.outputs() {
             true => least.measured.measure.clone(),
-            false => format!("{}, in {}", least.measured.measure, least.measured.outputs.join(", ")),
+            false => format!("{}: {}", least.measured.outputs.join(", "), least.measured.measure),
         };
         let notes = [
             agreement.is_none().then(|| NOTHING_FOUND.into()),

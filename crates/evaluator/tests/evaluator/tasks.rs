@@ -109,7 +109,7 @@ fn the_output_that_agrees_least_counts_unless_others_are_named() {
             &clip.build,
         )
     };
-    assert_eq!(judged(&[]).measure(), "mean cosine, in text_embeds");
+    assert_eq!(judged(&[]).measure(), "text_embeds: mean cosine");
     let narrowed = judged(&["image_embeds"]);
     assert_eq!((narrowed.agreement, narrowed.outputs), (Some(1.0), vec!["image_embeds".into()]));
     let clues = TaskClues { outputs: vec!["embeds".into()], ..TaskClues::default() };

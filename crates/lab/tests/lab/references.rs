@@ -17,13 +17,13 @@ fn the_time_is_shown_first_and_the_verdict_is_kept_with_the_build() {
     let bert = dropped(&[BERT]);
     let shown = |query: &str| {
         assert_eq!(verdict(&bert.report(query)), BY_ONNXRUNTIME);
-        let so_far = bert
+        let mut so_far = bert
             .fake
             .events
             .take()
             .into_iter()
             .filter_map(|event| if let Event::Samples(report) = event { Some(report) } else { None });
-        so_far.last().map(|report| (report.samples_ms.len(), report.check.status)).unwrap()
+        so_far.next_back().map(|report| (report.samples_ms.len(), report.check.status)).unwrap()
     };
     let stored = || Vec::from_iter(bert.fake.stored.borrow().values().map(|file| file.content::<bytes::Bytes>().len()));
     assert_eq!(shown("dim.sequence_length=8"), (2, CheckStatus::Unchecked));

@@ -53,7 +53,7 @@ impl Metric for TopClass {
         let output = &candidates.outputs[&self.output];
         let note = "The one score stays on its side of the border, but its value moves. If only the side matters to \
                     you, set the task to classification.";
-        let as_values = || Head::new(Task::Regression, regression::Concordance(self.output.clone())).as_backup(note);
+        let as_values = || Head::new(Task::Regression, regression::Concordance(self.output.clone())).into_backup(note);
         Vec::from_iter((output.len() == 1 && output.dtype.is_float() && !candidates.is_task_set).then(as_values))
     }
 

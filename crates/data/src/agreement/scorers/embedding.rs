@@ -71,7 +71,8 @@ impl Metric for Cosine {
 
     fn further_heads(&self, candidates: &Candidates) -> Vec<Head> {
         let head = |&pooling: &Pooling| Head::new(Task::Embedding, Self { output: self.output.clone(), pooling });
-        let backups = |poolings: &[Pooling]| poolings.iter().map(|own| head(own).as_backup(UNKNOWN_POOLING)).collect();
+        let backups =
+            |poolings: &[Pooling]| poolings.iter().map(|own| head(own).into_backup(UNKNOWN_POOLING)).collect();
         match (&candidates.clues.poolings[..], candidates.clues.modality) {
             _ if self.pooling == Pooling::Auto => Vec::new(),
             ([_, others @ ..], _) => others.iter().map(head).collect(),

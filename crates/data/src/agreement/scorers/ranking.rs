@@ -52,7 +52,7 @@ impl Metric for Order {
     fn further_heads(&self, candidates: &Candidates) -> Vec<Head> {
         let note = "The order is kept, but the scores themselves move, and nothing says that this model is only a \
                     reranker. If you read only the order, say so with task=ranking.";
-        let as_values = || Head::new(Task::Regression, regression::Concordance(self.0.clone())).as_backup(note);
+        let as_values = || Head::new(Task::Regression, regression::Concordance(self.0.clone())).into_backup(note);
         Vec::from_iter((!candidates.is_task_set && !candidates.says(&WORDS)).then(as_values))
     }
 
