@@ -130,14 +130,15 @@ fn by_label_sets(labelled: &[(&Score, &str)], classes: Classes) -> Result<Measur
         label.split([',', ';', '|']).map(|own| own.trim_matches([' ', '[', ']', '"'])).filter(|own| !own.is_empty())
     }
     let names: BTreeSet<&str> = labelled.iter().flat_map(|&(_, label)| each(label)).collect();
-    let (meant, _) = classes_of(&names, classes.names, classes.count).ok_or(UNMATCHED)?;
+    let (meant, matched_by) = classes_of(&names, classes.names, classes.count).ok_or(UNMATCHED)?;
     let meant: BTreeMap<&str, Vec<usize>> = names.into_iter().zip(meant).collect();
     let part = |&(score, label): &(&Score, &str)| {
         let wanted: BTreeSet<usize> = each(label).map(|name| meant[name].first().copied()).collect::<Option<_>>()?;
         let is_right = |own: &Prediction| matches!(own, Prediction::Labels(given) if wanted == given.iter().map(|own| own.0).collect());
         Some(Correct::whole(score.predictions.each_ref().map(is_right)))
     };
-    Ok((labelled.iter().filter_map(part).collect(), "it gives all of the labels, and no other"))
+    let parts = confirmed(labelled.iter().filter_map(part).collect(), matched_by, meant.len())?;
+    Ok((parts, "it gives all of the labels, and no other"))
 }
 
 fn by_top_class(labelled: &[(&Score, &str)], classes: Classes) -> Result<Measured, &'static str> {
@@ -157,11 +158,15 @@ fn by_top_class(labelled: &[(&Score, &str)], classes: Classes) -> Result<Measure
         let is_right = |prediction: &Prediction| top_class(prediction).is_some_and(|class| wanted.contains(&class));
         (!wanted.is_empty()).then(|| Correct::whole(score.predictions.each_ref().map(is_right)))
     };
-    let parts: Vec<Correct> = labelled.iter().filter_map(part).collect();
-    // In the wrong order, a ruined build would seem the better one.
+    Ok((confirmed(labelled.iter().filter_map(part).collect(), measure, names.len())?, measure))
+}
+
+/// Labels that were matched by their order alone count only if the source does well by them. In the wrong order, a
+/// ruined build would seem the better one.
+fn confirmed(parts: Vec<Correct>, matched_by: &str, labels: usize) -> Result<Vec<Correct>, &'static str> {
     let right: f64 = parts.iter().map(|part| part.sides[0]).sum();
-    let is_near_chance = right * (names.len() as f64) < 1.5 * parts.len() as f64;
-    if measure == IN_ORDER && is_near_chance { Err(UNMATCHED) } else { Ok((parts, measure)) }
+    let is_near_chance = right * (labels as f64) < 1.5 * parts.len() as f64;
+    if matched_by == IN_ORDER && is_near_chance { Err(UNMATCHED) } else { Ok(parts) }
 }
 
 const IN_ORDER: &str = "the top class is the label's place in alphabetical order";
@@ -204,4 +209,23 @@ fn classes_of(
     let in_order = || (count == Some(labels.len())).then(|| (0..labels.len()).map(|class| vec![class]).collect());
     let numbers = numbers.map(|classes| (classes, "the top class has the label's number"));
     numbers.or_else(|| Some((in_order()?, IN_ORDER)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sets_of_labels_are_matched_by_their_order_only_if_the_source_bears_it_out() {
+        let scores = [0, 1].map(|class| {
+            let mut score = Score::default();
+            score.predictions = [0, 1].map(|_| Prediction::Labels(vec![(class, 0.9)]));
+            score
+        });
+        let accuracy = |labels: [&str; 2]| {
+            let found = of(Task::MultiLabel, Classes { names: &[], count: Some(2) }, &scores, &labels.map(Some));
+            found.map(|found| found.unwrap().source)
+        };
+        assert_eq!([accuracy(["a", "b"]), accuracy(["b", "a"])], [Ok(1.0), Err(UNMATCHED)]);
+    }
 }
