@@ -1,13 +1,13 @@
 // Finds a browser of this machine, and starts it on one link with a profile that lasts no longer than it does.
 
 import { execFile, spawn } from "node:child_process";
-import { mkdtempSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import which from "which";
 import { reason, refusal } from "./core.mjs";
+import { makeProfile } from "./profiles.mjs";
 
 const { PROGRAMFILES, "PROGRAMFILES(X86)": PROGRAMFILES_X86, LOCALAPPDATA } = process.env;
 const onWindows = (/** @type {string} */ path) => [PROGRAMFILES, PROGRAMFILES_X86, LOCALAPPDATA].flatMap((root) => (root ? [join(root, path)] : []));
@@ -53,6 +53,20 @@ export const chromiumArguments = (headed) => [
   "--use-mock-keychain",
 ];
 
+/** What Chromium needs on such a machine. @param {{platform: string, hasDisplay: boolean, hasGpu: boolean}} machine */
+export const machineArguments = ({ platform, hasDisplay, hasGpu }) => [
+  // From an elevated terminal it would start itself again, which looks like its end.
+  ...(platform === "win32" ? ["--do-not-de-elevate"] : []),
+  // With no display, it reaches a GPU only through Vulkan.
+  ...(platform === "linux" && hasGpu && !hasDisplay ? ["--use-angle=vulkan", "--enable-features=Vulkan", "--disable-vulkan-surface"] : []),
+];
+
+const thisMachine = () => ({
+  platform: process.platform,
+  hasDisplay: Boolean(process.env.DISPLAY || process.env.WAYLAND_DISPLAY),
+  hasGpu: ["/dev/nvidiactl", "/dev/dri/renderD128"].some((device) => existsSync(device)),
+});
+
 /** Chromium does not start as root with its sandbox. */
 export const asRoot = process.getuid?.() === 0 ? ["--no-sandbox"] : [];
 
@@ -78,7 +92,7 @@ function argumentsOf(program, profile, headed) {
   if (!/firefox/i.test(basename(program))) {
     // It quits when that pipe closes, and so even when this process is killed.
     const own = [`--user-data-dir=${profile}`, "--remote-debugging-pipe", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
-    return [...chromiumArguments(headed), ...asRoot, ...own];
+    return [...chromiumArguments(headed), ...machineArguments(thisMachine()), ...asRoot, ...own];
   }
   const lines = Object.entries(FIREFOX_PREFERENCES).map(([name, value]) => `user_pref("${name}", ${JSON.stringify(value)});\n`);
   writeFileSync(join(profile, "user.js"), lines.join(""));
@@ -91,12 +105,12 @@ function argumentsOf(program, profile, headed) {
  * @returns {import("./running.mjs").Visit}
  */
 export function launch(program, { link, headed, extra, fail }) {
-  const profile = mkdtempSync(join(tmpdir(), "onnx-workbench-"));
+  const profile = makeProfile(program);
   const isPosix = process.platform !== "win32";
   // In a group of its own, so that its helpers end with it.
   const child = spawn(program, [...argumentsOf(program, profile, headed), ...extra, link], {
     stdio: ["ignore", "ignore", "pipe", "pipe", "pipe"],
-    env: { ...process.env, TMPDIR: profile, HF_TOKEN: undefined },
+    env: { ...process.env, TMPDIR: profile, HF_TOKEN: undefined, HUGGING_FACE_HUB_TOKEN: undefined, HF_ENDPOINT: undefined },
     detached: isPosix,
   });
   let said = "";

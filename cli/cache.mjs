@@ -26,7 +26,8 @@ export class Cache {
   /** It stays readable if another invocation replaces it. @param {string} key */
   async open(key) {
     const [entry, now] = [this.#path(`${key}.json`), new Date()];
-    await stat(entry);
+    // One that was cut short is a miss, and is written again.
+    JSON.parse(await readFile(entry, "utf8"));
     // A cache that cannot be written can still be read.
     await utimes(entry, now, now).catch(() => {});
     return open(this.#path(`${key}.bin`));

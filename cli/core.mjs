@@ -4,12 +4,12 @@ import { readFile } from "node:fs/promises";
 import { disk } from "./disk.mjs";
 
 /** @typedef {{stdout: string, stderr: string, files: [string, string][], saves: boolean, code: number}} Printed */
-/** @typedef {{done: [string, null, never[]]} | {refused: [string, null]} | {failed: [string, null]}} JobResult */
-/** @typedef {{from: string | null, result: JobResult}} Answer */
-/** @typedef {{kind: "step" | "progress" | "remark", text: string}} ProgressMessage */
+/** @typedef {{done: {outcome: string}} | {refused: [string, null]} | {failed: [string, null]}} JobResult */
+/** @typedef {{from: string | null, result: JobResult, partial?: string, write_error?: string}} Answer */
+/** @typedef {{kind: "step" | "progress" | "remark" | "partial", text: string}} ProgressMessage */
 /** @typedef {{key: string, json: string, bytes: number, lastUsed: number}} Stored */
 /** @typedef {{is_for_a_person: boolean, query: string, relayed: string[]}} JobRequest */
-/** @typedef {{request: JobRequest, files: string[], hub: string, remarks: string[]}} ResolvedFiles */
+/** @typedef {{request: JobRequest, files: string[], hub: string, hub_credentials: string | null, is_tokens_hub: boolean, remarks: string[]}} ResolvedFiles */
 /**
  * @typedef {object} Plan
  * @property {"run" | "serve" | "report" | "list-cache" | "clear-cache"} action
@@ -63,7 +63,7 @@ export class Halt extends Error {
 export const refusal = (message, code = 2) => new Halt({ stderr: `Error: ${visible(message)}\n`, code });
 
 /** @param {unknown} error @returns {string} */
-export const reason = (error) => (error instanceof Error ? (error.cause ? reason(error.cause) : error.message) : String(error));
+export const reason = (error) => (error instanceof Error ? (error.cause ? reason(error.cause) : error.message || String(Reflect.get(error, "code"))) : String(error));
 
 /** @template T @param {() => T} call The core throws the JSON of what to print. */
 function halting(call) {

@@ -1,8 +1,8 @@
 // Files that appear whole or not at all.
 
 import { randomBytes } from "node:crypto";
-import { mkdir, rename, rm, stat, writeFile } from "node:fs/promises";
-import { dirname, isAbsolute, join } from "node:path";
+import { mkdir, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { reason, refusal } from "./core.mjs";
 
 /** @typedef {string | AsyncIterable<Uint8Array>} Content */
@@ -50,22 +50,33 @@ export class Drafts {
   #path;
   /** @type {Draft[]} */
   #drafts = [];
+  /** @type {string | undefined} Why the disk did not take one of them. */
+  error;
+  #outputs;
 
-  /** @param {string} path */
-  constructor(path) {
+  /** @param {string} path @param {string[]} outputs The command's other files. */
+  constructor(path, outputs) {
     this.#path = path;
+    this.#outputs = outputs;
   }
 
   /** @param {string} within Empty for a lone file. @param {Content} content */
-  write(within, content) {
+  async write(within, content) {
     if (isAbsolute(within) || within.split(/[/\\]/).includes("..")) throw new Error("that path leaves the folder");
-    const draft = new Draft(join(this.#path, within));
+    const path = join(this.#path, within);
+    const draft = new Draft(path);
     this.#drafts.push(draft);
-    return draft.write(content);
+    try {
+      if (await firstRepeated([...this.#outputs, path])) throw new Error(`--output names its ${within} too`);
+      await draft.write(content);
+    } catch (error) {
+      this.error ??= reason(error);
+      throw error;
+    }
   }
 
-  keep() {
-    return Promise.all(this.#drafts.map((draft) => draft.keep()));
+  async keep() {
+    await Promise.all(this.#drafts.map((draft) => draft.keep().catch((error) => (this.error ??= reason(error)))));
   }
 
   discard() {
@@ -86,4 +97,12 @@ export async function writeWhole(path, content) {
   } finally {
     await draft.discard();
   }
+}
+
+/** The first of `paths` that is the same file as an earlier one, however they are written. @param {string[]} paths */
+export async function firstRepeated(paths) {
+  const place = async (/** @type {string} */ path) => join(await realpath(dirname(resolve(path))).catch(() => dirname(resolve(path))), basename(path));
+  const ignoresCase = ["darwin", "win32"].includes(process.platform);
+  const places = (await Promise.all(paths.map(place))).map((path) => (ignoresCase ? path.toLowerCase() : path));
+  return paths.find((_, at) => places.indexOf(places[at]) < at);
 }

@@ -12,6 +12,7 @@ import { relay, serve } from "./server.mjs";
 /**
  * @typedef {object} Options
  * @property {import("./core.mjs").ResolvedFiles} resolved
+ * @property {string} [authorization] For the Hub.
  * @property {number} port 0 for any free one.
  * @property {import("./cache.mjs").Cache} [cache]
  * @property {import("./files.mjs").Drafts} [build]
@@ -36,6 +37,8 @@ export class JobServer {
   #options;
   /** @type {Set<Promise<unknown>>} */
   #answering = new Set();
+  /** @type {Set<string>} */
+  #unreached = new Set();
   #server = { url: "", close() {} };
 
   /** @param {Options} options */
@@ -55,9 +58,10 @@ export class JobServer {
 
   /** @param {string} site The address at which the browser reaches this server. */
   link(site = this.#server.url) {
-    const [link, { request: job, files }] = [new URL(site), this.#options.resolved];
+    const link = new URL(site);
+    const { request: job, files } = this.#options.resolved;
     if (job.is_for_a_person) link.search = job.query;
-    if (!job.is_for_a_person || files.length || process.env.HF_TOKEN) link.hash = `command=${this.#key}`;
+    if (!job.is_for_a_person || files.length || this.#options.authorization) link.hash = `command=${this.#key}`;
     return link.href;
   }
 
@@ -72,7 +76,7 @@ export class JobServer {
     const start = `/command/${this.#key}/`;
     if (!request.url?.startsWith(start)) return false;
     response.setHeader("Cache-Control", "no-store");
-    const answer = this.#answer(new URL(request.url.slice(start.length - 1), this.#server.url), request, response)
+    const answer = this.#answer(request.url.slice(start.length), request, response)
       .then(() => response.end())
       .catch((error) => (response.headersSent ? response.destroy() : response.writeHead(404).end(reason(error))))
       .finally(() => this.#answering.delete(answer));
@@ -80,8 +84,9 @@ export class JobServer {
     return true;
   }
 
-  /** @param {URL} url @param {Request} request @param {Response} response */
-  async #answer({ pathname, searchParams }, request, response) {
+  /** @param {string} path After the key. @param {Request} request @param {Response} response */
+  async #answer(path, request, response) {
+    const { pathname, searchParams } = new URL(this.#server.url + path);
     const { resolved, cache, build, onProgress, onArrival, onResult } = this.#options;
     const [, route, name] = pathname.split("/");
     const is = (/** @type {string} */ wanted) => `${request.method} ${route}` === wanted;
@@ -108,8 +113,14 @@ export class JobServer {
     const { hub, request: job } = this.#options.resolved;
     const isUnder = (/** @type {string} */ start) => url.href.startsWith(new URL(start).href);
     if (!job.relayed.some(isUnder)) throw new Error("that address was not named");
-    const token = isUnder(hub) && /\/(api\/models|resolve)\//.test(url.pathname) && process.env.HF_TOKEN?.trim();
-    // The page is to see what it would see of a host that cannot be reached.
-    await relay(url, request, response, token ? { authorization: `Bearer ${token}` } : {}).catch(() => response.destroy());
+    const { authorization, onProgress } = this.#options;
+    const isForTheHub = authorization && isUnder(hub) && /\/(api\/models|resolve)\//.test(url.pathname);
+    await relay(url, request, response, isForTheHub ? { authorization } : {}).catch((error) => {
+      const text = `${url.host} could not be reached (${reason(error)}).`;
+      if (!response.headersSent && !response.destroyed && !this.#unreached.has(url.host)) onProgress?.({ kind: "remark", text });
+      this.#unreached.add(url.host);
+      // The page is to see what it would see of a host that cannot be reached.
+      response.destroy();
+    });
   }
 }

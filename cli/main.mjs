@@ -6,8 +6,9 @@ import { constants } from "node:os";
 import { Cache } from "./cache.mjs";
 import { Halt, Invocation, reason, refusal } from "./core.mjs";
 import { JobServer } from "./job-server.mjs";
-import { Draft, Drafts, writeWhole } from "./files.mjs";
+import { Draft, Drafts, firstRepeated, writeWhole } from "./files.mjs";
 import { runEverywhere } from "./running.mjs";
+import { hubAuthorization } from "./token.mjs";
 
 const USUAL_PORT = 8080;
 
@@ -17,11 +18,14 @@ const USUAL_PORT = 8080;
 async function run(invocation, signal) {
   const { plan } = invocation;
   const [resolved, cache] = [invocation.resolveFiles(), new Cache(plan.cacheDir)];
-  const build = plan.save ? new Drafts(plan.save) : undefined;
+  const authorization = await hubAuthorization(resolved);
+  const build = plan.save ? new Drafts(plan.save, plan.outputs) : undefined;
   try {
-    const printed = invocation.conclude(await runEverywhere({ plan, resolved, cache, build, signal }));
-    if (printed.saves) await build?.keep();
-    return printed;
+    const answers = await runEverywhere({ plan, resolved, authorization, cache, build, signal });
+    if (answers.every(({ result, partial }) => !("done" in result || partial))) signal.throwIfAborted();
+    const conclude = () => invocation.conclude(answers.map((answer) => ({ ...answer, write_error: build?.error })));
+    if (conclude().saves) await build?.keep();
+    return { ...conclude(), ...(signal.aborted && { code: signal.reason.printed.code }) };
   } finally {
     await build?.discard();
     await cache.trim();
@@ -31,7 +35,8 @@ async function run(invocation, signal) {
 /** @param {Invocation} invocation @param {AbortSignal} signal @returns {Promise<never>} */
 async function serve(invocation, signal) {
   const [resolved, { port }] = [invocation.resolveFiles(), invocation.plan];
-  const open = (/** @type {number} */ port) => JobServer.open({ resolved, port });
+  const authorization = await hubAuthorization(resolved);
+  const open = (/** @type {number} */ port) => JobServer.open({ resolved, authorization, port });
   const jobServer = await (port === null ? open(USUAL_PORT).catch(() => open(0)) : open(port));
   console.log(`ONNX Workbench is at ${jobServer.link()} (Ctrl+C stops it)`);
   await new Promise((resolve) => signal.addEventListener("abort", resolve));
@@ -42,7 +47,7 @@ async function serve(invocation, signal) {
 /** @param {string} path @returns {Promise<import("./core.mjs").Answer>} */
 async function saved(path) {
   try {
-    return { from: path, result: { done: [new TextDecoder().decode(await readFile(path)), null, []] } };
+    return { from: path, result: { done: { outcome: new TextDecoder().decode(await readFile(path)) } } };
   } catch (error) {
     return { from: path, result: { refused: [`It could not be read (${reason(error)}). Check the path.`, null] } };
   }
@@ -53,7 +58,12 @@ async function act(invocation, signal) {
   const { action, models, outputs, save, cacheDir } = invocation.plan;
   // Before the run, which may take minutes.
   for (const path of outputs) await new Draft(path).rehearse();
-  if (save) await new Drafts(save).rehearse();
+  if (save) await new Drafts(save, outputs).rehearse();
+  const twice = await firstRepeated([...outputs, ...(save ? [save] : [])]);
+  if (twice) throw refusal(`${twice} is named for two outputs, and would hold only one. Give each its own path.`);
+  for (const input of action === "report" ? models : []) {
+    if (await firstRepeated([input, ...outputs])) throw refusal(`${input} is one of the files that this reads, and would be overwritten. Choose another name.`);
+  }
   const cache = new Cache(cacheDir);
   switch (action) {
     case "run":
@@ -72,20 +82,26 @@ const interruption = new AbortController();
 for (const name of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP"])) {
   process.on(name, () => interruption.abort(new Halt({ stderr: "Stopped.\n", code: 128 + constants.signals[name] })));
 }
-// A reader such as `head` may leave early.
+// `print` learns of a failure from its write's callback.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
-/** @param {Partial<Printed>} printed */
-function print({ stdout = "", stderr = "", code = 0 }) {
-  process.stdout.write(stdout);
-  process.stderr.write(stderr);
-  process.exitCode = code;
+/** Each output is tried, whatever became of the others. @param {Partial<Printed>} printed */
+async function print({ stdout = "", stderr = "", files = [], code = 0 }) {
+  /** @type {string[]} */
+  const errors = [];
+  const note = (/** @type {string} */ what, /** @type {unknown} */ error) =>
+    errors.push(refusal(`${what} could not be written (${reason(error)}). Make room, or choose another path.`).message);
+  for (const [path, content] of files) await writeWhole(path, content).catch((error) => note(path, error));
+  /** @type {NodeJS.ErrnoException | null | undefined} */
+  const failure = stdout ? await new Promise((resolve) => process.stdout.write(stdout, resolve)) : null;
+  // A reader such as `head` may leave early.
+  if (failure && failure.code !== "EPIPE") note("The standard output", failure);
+  process.stderr.write(stderr + errors.join(""));
+  process.exitCode = Math.max(code, errors.length ? 3 : 0);
 }
 
 try {
-  const printed = await act(new Invocation(process.argv.slice(2)), interruption.signal);
-  print(printed);
-  for (const [path, content] of printed.files) await writeWhole(path, content);
+  await print(await act(new Invocation(process.argv.slice(2)), interruption.signal));
 } catch (error) {
-  print((error instanceof Halt ? error : refusal(`The command failed (${reason(error)}).`, 3)).printed);
+  await print((error instanceof Halt ? error : refusal(`The command failed (${reason(error)}).`, 3)).printed);
 }

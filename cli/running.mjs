@@ -21,6 +21,7 @@ import { Endpoint } from "./webdriver.mjs";
  * @typedef {object} Run
  * @property {import("./core.mjs").Plan} plan
  * @property {import("./core.mjs").ResolvedFiles} resolved
+ * @property {string} [authorization]
  * @property {import("./cache.mjs").Cache} cache
  * @property {import("./files.mjs").Drafts} [build]
  * @property {AbortSignal} signal
@@ -36,8 +37,8 @@ async function places({ webdrivers, capabilities, browser, browserArgs, headed }
   return [{ name: program, ifUnreached, visit: (link, fail) => launch(program, { link, headed, extra: browserArgs, fail }) }];
 }
 
-/** @param {Place} place @param {Run} run @param {Progress} progress @returns {Promise<JobResult>} */
-async function runAt(place, { plan, resolved, cache, build, signal }, progress) {
+/** @param {Place} place @param {Run} run @param {Progress} progress @returns {Promise<{result: JobResult, partial?: string}>} */
+async function runAt(place, { plan, resolved, authorization, cache, build, signal }, progress) {
   /** @type {(result: JobResult) => void} The first one counts. */
   let end = () => {};
   /** @type {Promise<JobResult>} */
@@ -45,8 +46,12 @@ async function runAt(place, { plan, resolved, cache, build, signal }, progress) 
   const fail = (/** @type {string} */ why) => end({ failed: [why, null] });
   const after = (/** @type {number} */ seconds, /** @type {() => unknown} */ act) => setTimeout(act, seconds * 1000).unref();
   let hasArrived = false;
-  const [port, onArrival] = [plan.port ?? 0, () => (hasArrived = true)];
-  const jobServer = await JobServer.open({ resolved, cache, build, port, onArrival, onProgress: (message) => progress.show(message), onResult: end });
+  const onArrival = () => (hasArrived = true);
+  /** @type {string | undefined} */
+  let partial;
+  /** @param {import("./core.mjs").ProgressMessage} message */
+  const onProgress = (message) => (message.kind === "partial" ? (partial = message.text) : progress.show(message));
+  const jobServer = await JobServer.open({ resolved, authorization, cache, build, port: plan.port ?? 0, onArrival, onProgress, onResult: end });
   /** @type {Visit | undefined} */
   let visit;
   try {
@@ -57,7 +62,7 @@ async function runAt(place, { plan, resolved, cache, build, signal }, progress) 
     visit = place.visit(jobServer.link(plan.siteUrl ?? undefined), fail);
     const unreached = `The browser did not open the page within ${ARRIVAL_SECONDS} s. ${place.ifUnreached}`;
     visit.sent.then(() => after(ARRIVAL_SECONDS, () => hasArrived || fail(unreached)));
-    return await result;
+    return { result: await result, partial };
   } finally {
     await visit?.close();
     await jobServer.close();
@@ -74,8 +79,8 @@ export async function runEverywhere(run) {
   try {
     for (const text of resolved.remarks) progress.show({ kind: "remark", text });
     for (const place of all) {
-      answers.push({ from: plan.webdrivers.length ? place.name : null, result: await runAt(place, run, progress) });
-      signal.throwIfAborted();
+      answers.push({ from: plan.webdrivers.length ? place.name : null, ...(await runAt(place, run, progress)) });
+      if (signal.aborted) break;
     }
     return answers;
   } finally {

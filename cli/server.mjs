@@ -5,6 +5,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { fileURLToPath } from "node:url";
 import sirv from "sirv";
+import { fetchByProxy } from "./network.mjs";
 
 /** @typedef {import("node:http").IncomingMessage} Request */
 /** @typedef {import("node:http").ServerResponse} Response */
@@ -20,7 +21,7 @@ export async function relay(url, request, response, usual = {}) {
   const given = SENT_ON.filter((name) => request.headers[name]);
   const headers = { ...usual, ...Object.fromEntries(given.map((name) => [name, String(request.headers[name])])) };
   // Redirects are followed here, since the Hub's relative ones would lose the relay's prefix in the browser.
-  const answer = await fetch(url, { headers, signal: aborter.signal });
+  const answer = await fetchByProxy(url, { headers, signal: aborter.signal });
   // fetch has unpacked a compressed body, whose stated length is then wrong.
   const names = answer.headers.has("content-encoding") ? SENT_BACK : [...SENT_BACK, "content-length"];
   response.writeHead(answer.status, {

@@ -2,6 +2,7 @@
 
 import { asRoot, chromiumArguments } from "./browser.mjs";
 import { reason, refusal } from "./core.mjs";
+import { basic, fetchByProxy } from "./network.mjs";
 
 /** A grid ends a session that is sent nothing for long. */
 const KEEP_ALIVE_MS = 30_000;
@@ -13,15 +14,17 @@ export class Endpoint {
   /** @type {Record<string, string>} */
   #headers = { "content-type": "application/json" };
   #capabilities;
+  #fetch;
 
   /** @param {string} address @param {object} [capabilities] */
   constructor(address, capabilities) {
     const url = URL.canParse(address) ? new URL(address) : undefined;
     if (!url?.protocol.startsWith("http")) throw refusal("--webdriver needs an address such as http://127.0.0.1:4444.");
     // Device clouds put their key in the address, which is never printed.
-    if (url.username) this.#headers.authorization = `Basic ${Buffer.from(decodeURIComponent(`${url.username}:${url.password}`)).toString("base64")}`;
+    if (url.username) this.#headers.authorization = basic(`${url.username}:${url.password}`);
     this.name = url.origin + url.pathname.replace(/\/$/, "");
     const isHere = ["127.0.0.1", "localhost", "[::1]"].includes(url.hostname);
+    this.#fetch = isHere ? fetch : fetchByProxy;
     const chromium = { args: [...chromiumArguments(false), ...(isHere ? asRoot : [])] };
     // A driver ignores the options of other vendors.
     this.#capabilities = capabilities ?? { "goog:chromeOptions": chromium, "ms:edgeOptions": chromium, "moz:firefoxOptions": { args: ["-headless"] } };
@@ -29,8 +32,8 @@ export class Endpoint {
 
   /** @param {string} method @param {string} path @param {AbortSignal} signal @param {object} [body] @returns {Promise<{sessionId?: string}>} */
   async #call(method, path, signal, body) {
-    const response = await fetch(this.name + path, { method, headers: this.#headers, body: body && JSON.stringify(body), signal });
-    const { value } = (await response.json().catch(() => null)) ?? {};
+    const response = await this.#fetch(this.name + path, { method, headers: this.#headers, body: body && JSON.stringify(body), signal });
+    const { value } = /** @type {{value?: {sessionId?: string, message?: string}}} */ ((await response.json().catch(() => null)) ?? {});
     if (response.ok && value !== undefined) return value;
     throw new Error(value?.message?.split("\n").slice(0, 2).join(" ") || `HTTP ${response.status}, and no WebDriver's answer`);
   }

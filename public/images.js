@@ -4,13 +4,13 @@
 const canvas = new OffscreenCanvas(1, 1);
 
 /**
- * Upright by its EXIF tag, on white where it is transparent, and with the file's own values: like Pillow and OpenCV, it
+ * On white where it is transparent, and with the file's own values: like Pillow and OpenCV, it
  * applies no colour profile. There are no pixels past `mostPixels`.
- * @param {Blob} file @param {number} mostPixels
+ * @param {Uint8Array<ArrayBuffer>} file @param {number} mostPixels
  * @returns {Promise<{height: number, width: number, rgba?: Uint8Array}>}
  */
 export async function decodeImage(file, mostPixels) {
-  const image = await createImageBitmap(file, { colorSpaceConversion: "none" });
+  const image = await createImageBitmap(new Blob([file]), { colorSpaceConversion: "none" });
   const { height, width } = image;
   try {
     if (height * width > mostPixels) return { height, width };

@@ -2,11 +2,13 @@
 
 use std::rc::Rc;
 
-use contract::protocol::Failure;
-use contract::protocol::command::{JobResult, NamedModel, ProgressMessage, Save};
+use contract::protocol::command::{JobOutput, JobResult, NamedModel, ProgressMessage, Save, SaveForm};
+use contract::protocol::{Failure, UserError};
+use contract::reports::Outcome;
 use contract::settings::{Artifact, Config, Job, JobKind};
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
+use futures::future::OptionFuture;
 use lab::host::Host;
 use lab::{Address, Event, Finished, Lab, LocalFile, Model, Subject, Unfetched, export};
 use leptos::prelude::{window, window_event_listener};
@@ -63,22 +65,44 @@ async fn work(cli_client: &CliClient, progress: UnboundedSender<ProgressMessage>
     let lab = Lab::new(browser, move |event| match event {
         Event::Step(doing) => _ = sender.unbounded_send(ProgressMessage::Step(doing)),
         Event::Progress(doing, _) => _ = sender.unbounded_send(ProgressMessage::Progress(doing)),
+        Event::Cells(mut sweep) if sweep.has_a_result() => {
+            sweep.cancel();
+            _ = sender.unbounded_send(ProgressMessage::Partial(Outcome::Sweep(sweep).to_compact_json()));
+        }
         Event::Note(_) | Event::Text(_) | Event::Samples(_) | Event::Cells(_) => {}
     });
     let headless = HeadlessRun { cli_client, lab, job, progress };
     let finished = headless.lab.run(&headless.subject().await?, &headless.job).await?;
-    let not_saved = match cli_client.request.save {
-        Some(save) => headless.send(&finished, save).await?,
-        None => None,
-    };
-    let worst = finished.worst_examples(cli_client.request.save.and_then(|save| save.runtime));
-    Ok(JobResult::Done(finished.outcome.to_compact_json(), not_saved, worst))
+    let save = cli_client.request.save;
+    let saved = OptionFuture::from(save.map(|save| headless.send(&finished, save))).await;
+    Ok(JobResult::Done(Box::new(JobOutput {
+        outcome: finished.outcome.to_compact_json(),
+        not_saved: saved.and_then(Result::err).map(|failure| failure.cause()),
+        worst_examples: finished.worst_examples(save.and_then(|save| save.runtime)),
+        left_out: finished.left_out(),
+        withheld: finished.outcome.report().and_then(|report| report.generation.as_ref()?.withheld.clone()),
+    })))
 }
+
+#[derive(Debug, thiserror::Error)]
+enum NotSaved {
+    #[error("This build has several parts, and is no single ONNX file. End the path with .zip or /.")]
+    SeveralParts,
+    #[error("The command did not take it ({0}).")]
+    NotTaken(String),
+}
+
+impl UserError for NotSaved {}
 
 fn not_fetched(model: Unfetched) -> JobResult {
     let result = if model.refusal.is_outage() { JobResult::Failed } else { JobResult::Refused };
+    let offer = if model.refusal.simulates() {
+        " Nothing was measured, and only --simulate auto would predict its time."
+    } else {
+        ""
+    };
     let failure = Failure::from(model.refusal).about(&model.name);
-    result(failure.cause(), failure.remedy())
+    result(failure.cause() + offer, failure.remedy())
 }
 
 impl HeadlessRun<'_> {
@@ -86,32 +110,24 @@ impl HeadlessRun<'_> {
         lines.into_iter().for_each(|line| _ = self.progress.unbounded_send(ProgressMessage::Remark(line)));
     }
 
-    /// Returns why there is no such artifact, if there is none.
-    async fn send(
-        &self,
-        finished: &Finished,
-        Save { artifact, runtime, is_folder }: Save,
-    ) -> Result<Option<String>, JobResult> {
+    async fn send(&self, finished: &Finished, Save { artifact, runtime, form }: Save) -> Result<(), Failure> {
         let profiled = match (finished.chosen(runtime), &finished.subject) {
             (Some((winner, _)), Some(subject)) if artifact == Artifact::Trace && self.job.kind == JobKind::Best => {
                 Some(self.lab.profile(subject, winner).await?)
             }
             _ => None,
         };
-        let export = match export(profiled.as_ref().unwrap_or(finished), runtime, artifact) {
-            Ok(export) => export,
-            Err(why) => return Ok(Some(why.to_string())),
-        };
-        let files = if is_folder {
-            self.lab.files_of(&export).await?
-        } else {
-            vec![(String::new(), self.lab.file_of(&export).await?)]
+        let export = export(profiled.as_ref().unwrap_or(finished), runtime, artifact)?;
+        let files = match form {
+            SaveForm::Folder => self.lab.files_of(&export).await?,
+            SaveForm::Zip => vec![(String::new(), self.lab.zip_of(&export).await?)],
+            SaveForm::Onnx if export.is_zip() => return Err(NotSaved::SeveralParts.into()),
+            SaveForm::Onnx | SaveForm::Any => vec![(String::new(), self.lab.file_of(&export).await?)],
         };
         for (path, file) in files {
-            let sent = self.cli_client.save(&path, &file).await;
-            sent.map_err(|why| JobResult::Failed(format!("The build could not be saved ({why})."), None))?;
+            self.cli_client.save(&path, &file).await.map_err(NotSaved::NotTaken)?;
         }
-        Ok(None)
+        Ok(())
     }
 
     async fn subject(&self) -> Result<Subject, JobResult> {
@@ -120,7 +136,7 @@ impl HeadlessRun<'_> {
         let (first, others) = self.cli_client.request.models.split_first().expect("the command names a model");
         let mut model = match self.open(first, config).await? {
             Ok(model) => model,
-            Err(model) if model.refusal.simulates() && (model.guess.is_some() || config.simulate.is_some()) => {
+            Err(model) if config.simulate.is_some() && (model.refusal.simulates() || model.refusal.is_outage()) => {
                 self.remark([format!("{} is only simulated. {}", model.name, model.refusal)]);
                 return Ok(Subject::Unfetched(model.into()));
             }
@@ -139,7 +155,7 @@ impl HeadlessRun<'_> {
         }
         if examples.is_empty() {
             let (dropped, remark) = model.dropped_examples();
-            self.remark(remark);
+            self.remark(model.unused_note(&dropped).into_iter().chain(remark));
             examples = dropped;
         }
         let model = Rc::new(model);

@@ -164,14 +164,28 @@ impl Host for Browser {
         }
     }
 
+    fn start_of(&self, file: &File, bytes: u64) -> File {
+        browser::blob_of(file).slice_with_f64_and_f64(0.0, bytes as f64).map_or(file.clone(), browser::file_of)
+    }
+
+    async fn bytes(&self, file: &File) -> Option<Vec<u8>> {
+        let buffer = wasm_bindgen_futures::JsFuture::from(browser::blob_of(file).array_buffer()).await.ok()?;
+        Some(js_sys::Uint8Array::new(&buffer).to_vec())
+    }
+
+    async fn sound_seconds(&self, file: &File) -> Option<f64> {
+        browser::sound_seconds(browser::blob_of(file)).await.as_f64().filter(|seconds| *seconds > 0.0)
+    }
+
     async fn decode_sound(&self, file: &File, rate: u32, most_samples: usize) -> Option<Vec<File>> {
         let channels = browser::decode_sound(browser::blob_of(file), rate, most_samples).await.ok()?;
         Some(js_sys::Array::from(&channels).into_iter().map(browser::file_of).collect())
     }
 
     async fn text(&self, file: &File, most_bytes: u64) -> Result<String, String> {
-        let start = browser::blob_of(file).slice_with_f64_and_f64(0.0, most_bytes as f64);
-        async { browser::blob_text(&start?).await }.await.map_err(|error| port::describe(&error))
+        browser::blob_text(browser::blob_of(&self.start_of(file, most_bytes)))
+            .await
+            .map_err(|error| port::describe(&error))
     }
 
     async fn fetch(&self, config: &Config, reader: &Reader) -> Result<Download, Failure> {

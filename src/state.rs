@@ -7,6 +7,7 @@ mod explorer;
 mod fetching;
 mod history;
 mod job_view;
+mod loading;
 mod model_state;
 mod navigation;
 mod opening;

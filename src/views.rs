@@ -52,6 +52,7 @@ pub fn app(history: History, cli_client: Option<CliClient>) -> impl IntoView {
     let is_open = Memo::new(move |_| subject.read().is_some() || workbench.tab.get() != Tab::Benchmark);
     view! {
         <header class="top">
+            {move || is_open.get().then(|| view! { <button class="skip" data-testid="skip-to-results" on:click=focus::to_results>"Skip to the results"</button> })}
             <img src="icon.svg" alt="" width="22" height="22" />
             <h1>"ONNX Workbench"</h1>
             <span class="subject grow" data-testid="subject">{subject}</span>
@@ -93,6 +94,7 @@ fn workspace(workbench: Workbench) -> AnyView {
                 <benchmark_tab::FailedCheck />
                 // Keyed, or a field would keep what was typed into it for the last model.
                 <For each=move || [workbench.model_state().step.to_bits()] key=|&step| step children=move |_| content />
+                <saved::OutdatedBanner />
             </div>
         </div>
     }

@@ -100,7 +100,10 @@ fn no_modules_of_a_crate_import_each_other_in_a_circle() {
 /// Each crate's modules, in the one direction in which they may import.
 const LAYERED: [(&str, &[&str]); 2] = [
     ("crates/contract/src", &["format", "settings", "reports", "protocol"]),
-    ("crates/lab/src", &["host", "source", "parts", "workload", "trial", "analysis", "job", "outcome", "artifact"]),
+    (
+        "crates/lab/src",
+        &["host", "source", "parts", "workload", "trial", "analysis", "job", "outcome", "artifact", "state"],
+    ),
 ];
 
 #[test]

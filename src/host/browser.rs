@@ -24,6 +24,8 @@ extern "C" {
 
 #[wasm_bindgen(raw_module = "./sounds.js")]
 extern "C" {
+    #[wasm_bindgen(js_name = soundSeconds)]
+    pub async fn sound_seconds(file: &Blob) -> JsValue;
     #[wasm_bindgen(js_name = decodeSound, catch)]
     pub async fn decode_sound(file: &Blob, rate: u32, most_samples: usize) -> Result<JsValue, JsValue>;
 }

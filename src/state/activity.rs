@@ -1,14 +1,16 @@
 //! The one task that may be running, how far it has come, and what went wrong with the last.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use contract::protocol::Failure;
 use contract::reports::Report;
 use futures::future::{AbortHandle, LocalBoxFuture, abortable};
-use lab::{LocalFile, Unfetched};
+use lab::Unfetched;
 use leptos::prelude::*;
 use strum::Display;
 
+use super::job_view::JobView;
 use crate::host::browser;
 
 const LOG_LINES: usize = 500;
@@ -33,8 +35,8 @@ pub struct Problem {
 
 #[derive(Clone)]
 pub enum Recovery {
-    /// The first of these files is a model that is waiting for its external data.
-    AddData(Vec<LocalFile>),
+    /// A model is waiting for its external data.
+    AddData,
     /// A token, another file of its repo, or a simulation.
     Refetch(Box<Unfetched>),
 }
@@ -57,6 +59,8 @@ pub struct Activity {
     pub progress: RwSignal<(String, Option<f64>)>,
     /// The report of the run in progress, as far as it has come.
     pub live: RwSignal<Option<Arc<Report>>>,
+    /// The same, of a sweep.
+    pub live_sweep: RwSignal<Option<Rc<JobView>>, LocalStorage>,
     /// What a generation has said, until there is such a report.
     pub text: RwSignal<Option<String>>,
     pub log: RwSignal<Vec<String>>,
@@ -74,6 +78,7 @@ impl Activity {
             link_remarks,
             progress,
             live,
+            live_sweep: RwSignal::new_local(None),
             text,
             log,
             task,
@@ -126,6 +131,9 @@ impl Activity {
     pub fn settle(self, state: State) {
         self.task.write_value().take().inspect(AbortHandle::abort);
         self.live.set(None);
+        if self.live_sweep.read_untracked().is_some() {
+            self.live_sweep.set(None);
+        }
         self.text.set(None);
         self.progress.set(Default::default());
         self.problem.set(None);

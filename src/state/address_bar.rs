@@ -1,6 +1,6 @@
 //! The job lives in the page's query, so that a link reproduces it.
 
-use contract::settings::{Job, JobKind};
+use contract::settings::{Config, Job, JobKind};
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,10 @@ const USUAL_CHANGE: &str = "dtype=int8";
 /// From the URL, or from the last visit if the URL has no query.
 pub fn read() -> ModelState {
     let (mut job, refused) = match window().location().search().unwrap_or_default().as_str() {
-        "" => (Job::from_query(&browser::recall::<String>(REMEMBERED_CONFIG).unwrap_or_default()).0, Vec::new()),
+        "" => {
+            let (config, _) = Config::from_query(&browser::recall::<String>(REMEMBERED_CONFIG).unwrap_or_default());
+            (Job { config: config.remembered(), ..Job::default() }, Vec::new())
+        }
         query => Job::from_query(query),
     };
     if job.kind != JobKind::Compare {

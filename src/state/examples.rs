@@ -1,8 +1,7 @@
-//! The examples of the study: bringing them, typing them, and finding out what they are.
+//! The examples of the open model: bringing them, typing them, and finding out what they are.
 
 use contract::format::first_few;
 use contract::protocol::Failure;
-use contract::protocol::evaluator::MOST_EXAMPLES;
 use data::files::DropError;
 use lab::{Lab, LocalFile, Subject};
 use leptos::prelude::*;
@@ -10,7 +9,7 @@ use leptos::prelude::*;
 use super::workbench::Workbench;
 
 impl Workbench {
-    /// `files` take the place of the study's, unless the model has no use for their kind.
+    /// `files` take the place of those that are there, unless the model has no use for their kind.
     pub(super) async fn replace_examples(self, files: Vec<LocalFile>) -> Result<(), Failure> {
         let model_state = self.model_state.get_untracked();
         let Some(model) = model_state.model() else {
@@ -23,12 +22,10 @@ impl Workbench {
         self.survey(&self.lab()).await
     }
 
-    /// Keeps the study's other files, but for those of the same names.
+    /// Keeps the files that are there.
     pub fn add_examples(self, added: Vec<LocalFile>) {
         let files = self.model_state.get_untracked().files.get_untracked();
-        let is_kept = |old: &&LocalFile| added.len() <= MOST_EXAMPLES && added.iter().all(|new| new.path != old.path);
-        let all: Vec<LocalFile> = files.iter().filter(is_kept).chain(&added).cloned().collect();
-        self.open_files(async { all });
+        self.open_files(async move { self.lab().with_added(files, added).await });
     }
 
     pub fn type_examples(self, text: String) {

@@ -169,8 +169,8 @@ impl Explorer {
     pub fn go_to(self: &Rc<Self>, key: Key) {
         if let Some(rect) = self.scene.get_untracked().and_then(|scene| Some(graph::item(&scene, &key)?.rect)) {
             self.move_camera(|camera| camera.showing(rect, self.canvas.get()));
-            self.select(Some(key));
         }
+        self.select(Some(key));
     }
 
     /// The same for any box, with the groups around it opened.

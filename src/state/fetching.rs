@@ -1,7 +1,8 @@
 //! From an address to a model, or to its simulation.
 
 use contract::protocol::Failure;
-use contract::settings::JobKind;
+use contract::settings::{Job, JobKind};
+use lab::state::Action;
 use lab::{Address, Subject, Unfetched};
 use leptos::prelude::*;
 use predict::{Correction, PlanError};
@@ -11,6 +12,8 @@ use super::workbench::{Tab, Workbench};
 
 const SAMPLES: &str = "./samples/";
 
+type Change = Box<dyn FnOnce(&mut Job)>;
+
 impl Workbench {
     /// Loads the model that the config names, if it names one and none is open.
     pub fn open_linked(self) {
@@ -19,15 +22,17 @@ impl Workbench {
             && job.config.model.is_some()
             && model_state.name().is_none()
         {
-            self.fetch(Address::of(&job.config));
+            self.act(Action::Follow(Address::of(&job.config)));
         }
     }
 
-    pub fn fetch(self, address: Address) {
+    /// With a change to the job, it runs once it has loaded.
+    pub(super) fn fetch(self, address: Address, then_run: Option<Change>) {
         self.activity.start(State::Loading, async move {
-            match self.download(address).await? {
-                Some(unfetched) => self.adopt_unfetched(unfetched).await,
-                None => self.run_if_asked().await,
+            match (self.download(address).await?, then_run) {
+                (Some(unfetched), _) => self.adopt_unfetched(unfetched).await,
+                (None, Some(change)) => self.run_now(change).await,
+                (None, None) => self.run_if_asked().await,
             }
         });
     }
@@ -35,15 +40,12 @@ impl Workbench {
     /// It runs at once, and leaves no setting behind.
     pub fn try_sample(self, file: &str) {
         let address = Address { model: Some(format!("{SAMPLES}{file}")), ..Address::default() };
-        self.activity.start(State::Loading, async move {
-            self.download(address).await?;
-            self.run_now(|_| {}).await
-        });
+        self.tell(Action::Follow(address.clone()));
+        self.fetch(address, Some(Box::new(|_| {})));
     }
 
     /// Returns the model if it is to be simulated instead.
     async fn download(self, address: Address) -> Result<Option<Unfetched>, Problem> {
-        self.asked.set(address.clone());
         self.activity.remarks.set(Vec::new());
         let fetched = self.lab().fetch(&address.within(&untrack(|| self.config()))).await;
         let answered = self.browser.read_value().hub.borrow().clone();
@@ -52,10 +54,11 @@ impl Workbench {
         }
         // A sample's name is that of a far larger model.
         let is_sample = address.model.is_some_and(|model| model.starts_with(SAMPLES));
-        match fetched? {
+        match fetched.inspect_err(|_| _ = self.tell(Action::Failed(None)))? {
             Ok(model) => Ok(self.adopt(model).await.map(|()| None)?),
             Err(model) if model.refusal.simulates() && !is_sample => Ok(Some(model)),
             Err(model) => {
+                self.tell(Action::Failed(Some(model.address.clone())));
                 let failure = Failure::refused(model.refusal.clone()).about(&model.name);
                 Err(Problem { failure, recovery: (!is_sample).then(|| Recovery::Refetch(model.into())) })
             }
@@ -93,7 +96,7 @@ impl Workbench {
         if job.config.run && job.kind != JobKind::Benchmark {
             return self.run_now(|_| {}).await.inspect_err(|_| self.tab.set(Tab::Benchmark));
         }
-        if is_guessed || job.config.simulate.is_some() {
+        if is_guessed || job.config.correction().is_some() {
             return self.run_now(|job| job.kind = JobKind::Benchmark).await;
         }
         Ok(State::Ready)

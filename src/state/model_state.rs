@@ -4,7 +4,8 @@
 use std::rc::Rc;
 
 use contract::protocol::Failure;
-use contract::settings::{ConfigError, Job, Phase, belongs_to_a_model};
+use contract::settings::{ConfigError, Job, Phase};
+use lab::state::{Inheritance, changes_since};
 use lab::{Examples, LocalFile, Model, Subject, Survey, Unfetched};
 use leptos::prelude::*;
 
@@ -39,7 +40,7 @@ pub struct ModelState {
     pub run: Slot,
     /// The step of a workload whose profile the user chose to see.
     pub chosen_step: ArcRwSignal<Option<String>>,
-    /// The last sweep, as far as it has come.
+    /// The last comparison, sweep or search.
     pub sweep: Slot,
     /// The outcome of the last job that ended.
     pub latest: Slot,
@@ -58,31 +59,35 @@ impl ModelState {
         }
     }
 
-    /// The state of the next subject, with the settings of this one that hold for it.
-    pub fn followed_by(&self, subject: Subject, files: Vec<LocalFile>) -> Self {
-        let mut job = self.job.get_untracked();
+    /// The state of the next subject, with what of this one holds for it, and a remark on a setting that does not.
+    pub fn followed_by(&self, subject: Subject, files: Vec<LocalFile>) -> (Self, Option<String>) {
+        let examples = [!self.examples.read_untracked().is_empty(), !files.is_empty()];
+        let inherited = Inheritance::of(
+            &self.job.read_untracked(),
+            self.set_for.as_deref(),
+            self.subject.as_ref(),
+            &subject,
+            examples,
+        );
         let mut refused = self.refused.get_untracked();
-        if !subject.inherits(&job, self.set_for.as_deref()) {
-            job = job.for_any_model();
-            refused.retain(|error| !belongs_to_a_model(&error.name));
-        }
-        job.config = subject.address().within(&job.config);
-        job.config.simulate.take_if(|_| matches!(subject, Subject::Model { .. }));
-        // Examples that came before any model were meant for the next one. Another file of a repo takes the same ones.
-        let is_same_repo =
-            self.model().and_then(|model| model.hub()).zip(subject.repo()).is_some_and(|(a, b)| a.id == b.identity.id);
-        let is_same_drop = matches!((self.model(), &subject), (Some(last), Subject::Model { model, .. }) if !last.dropped.is_empty() && last.dropped == model.dropped);
-        let takes_the_same = self.model().is_none_or(|model| {
-            model.opened.hash == subject.identity()
-                || (is_same_repo || is_same_drop) && Some(model.inputs()) == subject.inputs(&job.config)
-        });
+        refused.retain(|error| inherited.keeps(&error.name));
         let set_for = Some(subject.identity().into());
-        let next = Self { subject: Some(subject), ..Self::without_model(job, refused, set_for) };
-        if takes_the_same {
+        let mut next = Self { subject: Some(subject), ..Self::without_model(inherited.job, refused, set_for) };
+        if inherited.has_examples {
             next.typed.set(self.typed.get_untracked());
+            next.files.set(self.files.get_untracked());
+            next.examples.set(self.examples.get_untracked());
         }
-        next.set_files(if files.is_empty() && takes_the_same { self.files.get_untracked() } else { files });
-        next
+        if !files.is_empty() && files != next.files.get_untracked() {
+            next.set_files(files);
+        }
+        if inherited.has_results {
+            // The very slots, since a job that was just cancelled is still to fill them.
+            next.run = self.run.clone();
+            next.sweep = self.sweep.clone();
+            next.latest = self.latest.clone();
+        }
+        (next, inherited.remark)
     }
 
     /// What a job would run on now.
@@ -138,6 +143,12 @@ impl ModelState {
         });
     }
 
+    /// As its field shows it, which may be a value that was refused.
+    pub fn typed_value(&self, name: &str) -> String {
+        let refused = self.refused.read().iter().find(|error| error.name == name).map(|error| error.value.clone());
+        refused.unwrap_or_else(|| self.job.read().get(name))
+    }
+
     /// The job, unless a parameter was refused.
     pub fn checked_job(&self) -> Result<Job, Failure> {
         let errors: Vec<String> = self.refused.read_untracked().iter().map(ToString::to_string).collect();
@@ -163,7 +174,7 @@ impl ModelState {
         model.into_iter().chain(examples).collect()
     }
 
-    pub fn record(&self, job_view: JobView) {
+    pub fn record(&self, job_view: JobView) -> Rc<JobView> {
         let job_view = Rc::new(job_view);
         if job_view.report.is_some() {
             self.run.set(Some(job_view.clone()));
@@ -171,7 +182,16 @@ impl ModelState {
         if job_view.outcome.sweep().is_some() {
             self.sweep.set(Some(job_view.clone()));
         }
-        self.latest.set(Some(job_view));
+        self.latest.set(Some(job_view.clone()));
+        job_view
+    }
+
+    /// The settings and files that differ from those that `result` was measured with.
+    pub fn changes_since(&self, result: &JobView) -> Vec<String> {
+        let (Some(then), Some(subject)) = (result.subject.as_ref().zip(result.form.as_ref()), self.subject()) else {
+            return Vec::new();
+        };
+        changes_since(result.outcome.kind(), then, (&subject, &self.job.read()))
     }
 
     /// The saved outcome on show, or else the last job's.

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use lab::state::{Action, Loading};
 use lab::{Address, LocalFile, Subject};
 use leptos::prelude::*;
 
@@ -10,15 +11,17 @@ use super::model_state::ModelState;
 use super::workbench::{Tab, Workbench};
 
 /// Each holds its files and its builds. For a step further back, the page loads its address afresh.
-const STUDIES_KEPT: usize = 3;
+const STATES_KEPT: usize = 3;
 
 impl Workbench {
-    /// Makes `subject`'s study the workbench's.
+    /// Makes `subject` the open model.
     pub(super) fn move_on(self, subject: Subject, examples: Vec<LocalFile>) {
         let last = self.model_state.get_untracked();
         let was_linked = last.name().is_none() && last.job.read_untracked().config.model.is_some();
         let is_same_step = was_linked || last.set_for.as_deref() == Some(subject.identity());
-        let mut next = last.followed_by(subject, examples);
+        self.tell(Action::Opened(subject.address().clone()));
+        let (mut next, remark) = last.followed_by(subject, examples);
+        self.activity.remark(remark);
         if is_same_step {
             next.step = last.step;
         } else {
@@ -32,7 +35,8 @@ impl Workbench {
             let step = address_bar::mark().map(|mark| mark.step);
             let kept = self.navigation.read_value().iter().find(|model_state| Some(model_state.step) == step).cloned();
             let Some(model_state) = kept else { return drop(window().location().reload()) };
-            self.asked.set(Address::of(&model_state.job.read_untracked().config));
+            self.loading.set(Loading::default());
+            self.tell(Action::Opened(Address::of(&model_state.job.read_untracked().config)));
             self.activity.remarks.set(Vec::new());
             self.enter(model_state);
             self.tab.set(Tab::Benchmark);
@@ -46,7 +50,7 @@ impl Workbench {
         self.navigation.update_value(|navigation| {
             navigation.push(left);
             navigation.retain(|kept| kept.step != model_state.step);
-            navigation.drain(..navigation.len().saturating_sub(STUDIES_KEPT));
+            navigation.drain(..navigation.len().saturating_sub(STATES_KEPT));
         });
         self.model_state.set(model_state);
     }

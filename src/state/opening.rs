@@ -7,6 +7,7 @@ use contract::reports::{Outcome, OutcomeError};
 use contract::settings::Job;
 use data::files::{self, DropError};
 use gloo_timers::future::TimeoutFuture;
+use lab::state::Action;
 use lab::{Lab, LocalFile, Model, NotOpened, Subject};
 use leptos::prelude::*;
 use results::devices::Grid;
@@ -28,15 +29,24 @@ enum Picked {
 }
 
 /// With remarks on the files that were left out.
-type Reading = Result<(Picked, Vec<String>), Problem>;
+type Reading = Result<(Picked, Vec<String>), Unread>;
+
+struct Unread {
+    failure: Failure,
+    /// If the first of them is a model that lacks its data.
+    waiting: Option<Vec<LocalFile>>,
+}
+
+impl From<Failure> for Unread {
+    fn from(failure: Failure) -> Self {
+        Self { failure, waiting: None }
+    }
+}
 
 impl Workbench {
     /// Loads whatever `files` turn out to be: a model, its data, examples for it, or saved outcomes.
     pub fn open_files(self, files: impl Future<Output = Vec<LocalFile>> + 'static) {
-        let waiting = match untrack(|| self.activity.recovery()) {
-            Some(Recovery::AddData(waiting)) => waiting,
-            _ => Vec::new(),
-        };
+        let waiting = self.loading.read_untracked().waiting_files().to_vec();
         let next = self.job_to_follow();
         self.open(async move |lab: &Lab| read_selection(lab, waiting, files.await, next).await);
     }
@@ -76,8 +86,13 @@ impl Workbench {
         if self.activity.state.get_untracked() == State::Running {
             return self.activity.beside(self.open_beside_a_job(read));
         }
+        self.tell(Action::Read);
         self.activity.start(State::Loading, async move {
-            let (picked, remarks) = read(&self.lab()).await?;
+            let (picked, remarks) = read(&self.lab()).await.map_err(|Unread { failure, waiting }| {
+                let recovery = waiting.is_some().then_some(Recovery::AddData);
+                self.tell(waiting.map_or(Action::Failed(None), |files| Action::LacksData(files, failure.clone())));
+                Problem { failure, recovery }
+            })?;
             self.activity.remark(remarks);
             self.take(picked).await
         });
@@ -95,7 +110,7 @@ impl Workbench {
                 lab.survey(model, &examples[..].into(), &untrack(|| self.config())).await?;
             }
             self.activity.remark(remarks);
-            Ok::<_, Problem>(picked)
+            Ok::<_, Unread>(picked)
         };
         match usable.await {
             Ok(Picked::Saved(outcomes)) => {
@@ -111,6 +126,9 @@ impl Workbench {
     }
 
     async fn take(self, picked: Picked) -> Result<State, Problem> {
+        if !matches!(picked, Picked::Model(_)) {
+            self.tell(Action::Taken);
+        }
         match picked {
             Picked::Model(model) => self.adopt(*model).await?,
             Picked::Data { examples, companions } => self.take_data(examples, companions).await?,
@@ -146,7 +164,6 @@ impl Workbench {
             Some(_) if companions.is_empty() => self.replace_examples(examples).await,
             Some(model) => {
                 let model = self.lab().add_companions(model, companions).await;
-                let examples = if examples.is_empty() { model_state.files.get_untracked() } else { examples };
                 self.adopt_with(model, examples).await
             }
         }
@@ -159,12 +176,12 @@ impl Workbench {
             model = self.lab().add_companions(&model, waiting).await;
             model_state.set_files(examples);
         }
-        self.adopt_with(model, Vec::new()).await
+        let examples = model.dropped_examples().0;
+        self.adopt_with(model, examples).await
     }
 
-    /// Until now, the last model and its results have stayed in place. With no `examples`, those of its drop are taken.
+    /// Until now, the last model and its results have stayed in place. With no `examples`, it may inherit some.
     async fn adopt_with(self, model: Model, examples: Vec<LocalFile>) -> Result<(), Failure> {
-        let examples = if examples.is_empty() { model.dropped_examples().0 } else { examples };
         self.activity.remark(model.warnings.iter().map(|warning| warning.message().into()));
         // Decoding the model's summary and drawing the workspace each block the page, so each gets its own task.
         TimeoutFuture::new(0).await;
@@ -184,12 +201,18 @@ async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>,
     if !selection.reports.is_empty() {
         let mut outcomes = Vec::new();
         let mut remarks = Vec::new();
+        let mut records = Vec::new();
         for LocalFile { path, file } in selection.reports.iter().map(|&at| &new[at]) {
             match read_outcomes(browser::blob_of(file)).await {
                 Ok(read) => outcomes.extend(read),
+                Err(OutcomeError::Records) => records.push(LocalFile { path: path.clone(), file: file.clone() }),
                 Err(error) => remarks.push(Failure::refused(error).about(path).to_string()),
             }
         }
+        if outcomes.is_empty() && !records.is_empty() {
+            return Ok((Picked::Data { examples: records, companions: Vec::new() }, remarks));
+        }
+        remarks.extend(files::unused_note(&LocalFile::paths(&records), |_| false));
         if outcomes.is_empty() {
             return Err(Failure::Refused(remarks.join(" "), None).into());
         }
@@ -209,19 +232,13 @@ async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>,
 async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize, next: Option<Job>) -> Reading {
     match lab.open_for(next.as_ref(), lab.open(&dropped, at)).await {
         Ok(model) => {
-            let paths = LocalFile::paths(&dropped);
-            let models = files::sort(&paths, true).models;
             let (examples, remark) = model.dropped_examples();
-            let examples: HashSet<&str> = examples.iter().map(|file| file.path.as_str()).collect();
-            // The other models are offered in a menu.
-            let is_used =
-                |at: usize| model.uses(&dropped[at].file) || models.contains(&at) || examples.contains(paths[at]);
-            let remarks = files::unused_note(&paths, is_used).into_iter().chain(remark).collect();
+            let remarks = model.unused_note(&examples).into_iter().chain(remark).collect();
             Ok((Picked::Model(model.into()), remarks))
         }
         Err(NotOpened { failure, awaits_data }) => {
             dropped.swap(0, at);
-            Err(Problem { failure, recovery: awaits_data.then_some(Recovery::AddData(dropped)) })
+            Err(Unread { failure, waiting: awaits_data.then_some(dropped) })
         }
     }
 }

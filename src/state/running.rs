@@ -6,12 +6,15 @@ use contract::format::file_name;
 use contract::protocol::builder::BuildFile;
 use contract::protocol::{Failure, UserError};
 use contract::settings::{Config, Device, Job, JobKind, Workload};
+use futures::FutureExt;
 use gloo_timers::future::TimeoutFuture;
-use lab::{Examples, Export, Model, Subject};
+use lab::state::Action;
+use lab::{Examples, Export, Finished, Model, Subject};
 use leptos::prelude::*;
 
 use super::activity::{Problem, State};
 use super::job_view::JobView;
+use super::model_state::ModelState;
 use super::workbench::{Tab, Workbench};
 use crate::host::browser;
 
@@ -31,27 +34,48 @@ pub struct Cutting {
 impl Workbench {
     /// The Run button.
     pub fn run(self) {
-        self.run_changed(|_| {});
+        self.run_as(|_| {});
     }
 
-    /// Runs the job with a change that holds for this once.
+    /// A form's button, whose change to the job holds for this once.
+    pub fn run_as(self, change: impl FnOnce(&mut Job) + 'static) {
+        self.act_with(Action::Run, change);
+    }
+
+    /// The same for a button on a result, which is about the model that is open.
     pub fn run_changed(self, change: impl FnOnce(&mut Job) + 'static) {
-        self.activity.start(State::Running, self.run_now(change));
+        self.act_with(Action::RunOpenModel, change);
     }
 
     /// A benchmark of the workload that Run is set to, with a change that holds for this once.
-    pub fn run_profile(self, change: impl FnOnce(&mut Config) + 'static) {
+    fn run_profile(self, change: impl FnOnce(&mut Config) + 'static) {
         self.run_changed(|job| {
             *job = Job { kind: JobKind::Benchmark, ..job.resolved() };
             change(&mut job.config);
         });
     }
 
+    /// That of the open model's last run. What it profiled is profiled again, so that one outcome has modules and operators.
+    fn last_config(self) -> Config {
+        let run = self.model_state.get_untracked().run.get_untracked();
+        run.and_then(|run| Some(run.report.as_ref()?.config.clone())).unwrap_or_default()
+    }
+
+    /// With no pattern, those that `module` names.
+    pub fn run_modules(self, pattern: Option<String>) {
+        let operators = self.last_config().operators;
+        self.run_profile(move |config| {
+            config.module = pattern.or(config.module.take());
+            config.operators |= operators;
+        });
+    }
+
     pub fn run_operators(self) {
         self.tab.set(Tab::Graph);
+        let module = self.last_config().module;
         self.run_profile(|config| {
             config.operators = true;
-            config.module = None;
+            config.module = module;
         });
     }
 
@@ -59,7 +83,7 @@ impl Workbench {
     pub fn run_workload(self, workload: Workload) {
         self.set("job", "");
         self.set("workload", &workload.to_string());
-        self.run();
+        self.run_changed(|_| {});
     }
 
     pub(super) async fn run_if_asked(self) -> Result<State, Problem> {
@@ -72,7 +96,8 @@ impl Workbench {
 
     pub(super) async fn run_now(self, change: impl FnOnce(&mut Job)) -> Result<State, Problem> {
         let model_state = self.model_state.get_untracked();
-        let mut job = model_state.checked_job()?;
+        let form = model_state.checked_job()?;
+        let mut job = form.clone();
         change(&mut job);
         let subject = untrack(|| model_state.subject()).ok_or(NoModel).map_err(Failure::refused)?;
         self.activity.state.set(State::Running);
@@ -82,14 +107,31 @@ impl Workbench {
         if job.kind.is_interleaved() {
             self.tab.set(Tab::Compare);
         }
-        let finished = self.lab().run(&subject, &job).await?;
-        // Ending the workers, copying the report and drawing the outcome each block the page, so each gets its own task.
-        TimeoutFuture::new(0).await;
-        let job_view = JobView::new(finished);
-        TimeoutFuture::new(0).await;
-        self.history.add(&job_view.outcome).await;
-        model_state.record(job_view);
+        // In a task of its own, which no later action ends.
+        let keep = |finished: Finished| {
+            let keeping = self.keep(model_state.clone(), finished, form.clone()).shared();
+            wasm_bindgen_futures::spawn_local(keeping.clone());
+            keeping
+        };
+        let finished = self.lab().run_or_keep(&subject, &job, |partial| drop(keep(partial))).await?;
+        keep(finished).await;
         Ok(State::Done)
+    }
+
+    async fn keep(self, model_state: Rc<ModelState>, finished: Finished, form: Job) {
+        // Ending the workers, copying the report and drawing the outcome each block the page, so each gets its own task.
+        // After Cancel the page is at rest already, and must not offer the earlier result meanwhile.
+        let is_partial = finished.outcome.sweep().is_some_and(|sweep| sweep.partial);
+        let pause = async || {
+            if !is_partial {
+                TimeoutFuture::new(0).await;
+            }
+        };
+        pause().await;
+        let job_view = JobView::new(finished, Some(form));
+        pause().await;
+        let job_view = model_state.record(job_view);
+        self.history.add(&job_view.outcome).await;
     }
 
     /// Of the run on show, while its model and its inputs are the ones that are loaded.
@@ -136,7 +178,11 @@ impl Workbench {
             let made = self.lab().module_file(&model, &examples, &config, &path, file).await?;
             let ending = if file == BuildFile::Model { "onnx" } else { "inputs.npz" };
             browser::save(
-                &format!("{}.{}.{ending}", results::names::stem(&model.identity()), file_name(&path)),
+                &format!(
+                    "{}.{}.{ending}",
+                    results::names::stem(&model.identity()),
+                    results::names::cleaned(file_name(&path))
+                ),
                 browser::blob_of(&made),
             );
             Ok(after)

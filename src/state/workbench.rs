@@ -6,7 +6,8 @@ use std::sync::Arc;
 use contract::reports::{Outcome, Report};
 use contract::settings::{Config, is_of_examples};
 use hub::{Hub, Token};
-use lab::{Address, Event, Lab};
+use lab::state::{Action, Loading};
+use lab::{Event, Lab};
 use leptos::prelude::*;
 use strum::{Display, VariantArray};
 
@@ -34,8 +35,8 @@ pub struct Workbench {
     pub activity: Activity,
     pub history: History,
     pub tab: RwSignal<Tab>,
-    /// What was last asked of the Hub. It enters the config only once it is the open model.
-    pub asked: RwSignal<Address>,
+    /// An address enters the config only once its model is open.
+    pub loading: RwSignal<Loading, LocalStorage>,
     /// The Hub that last answered.
     pub hub: RwSignal<Hub>,
     pub(super) model_state: RwSignal<Rc<ModelState>, LocalStorage>,
@@ -57,7 +58,7 @@ impl Workbench {
             activity: Activity::new(),
             history,
             tab: RwSignal::new(Tab::Benchmark),
-            asked: RwSignal::default(),
+            loading: RwSignal::new_local(Loading::default()),
             hub: RwSignal::new(hub),
             model_state: RwSignal::new_local(model_state.into()),
             navigation: StoredValue::new_local(Vec::new()),
@@ -93,6 +94,11 @@ impl Workbench {
     /// The report on show.
     pub fn report(self) -> Option<Arc<Report>> {
         self.model_state().shown_run()?.report.clone()
+    }
+
+    /// The sweep on show: the one under way, or else the last.
+    pub fn shown_sweep(self) -> Option<Rc<JobView>> {
+        self.activity.live_sweep.get().or_else(|| self.model_state().shown_sweep())
     }
 
     /// The place of the step on show: the one that the user chose, or else the one that takes most of a run.
@@ -193,11 +199,17 @@ impl Workbench {
 
     pub fn cancel(self) {
         self.activity.note("Cancelled");
-        self.dismiss();
+        self.rest();
+        self.act(Action::Cancel);
     }
 
-    /// Leaves a job or an error behind.
+    /// Leaves an error behind.
     pub fn dismiss(self) {
+        self.rest();
+        self.act(Action::Dismiss);
+    }
+
+    fn rest(self) {
         self.activity.settle(if self.model_state.get_untracked().name().is_some() {
             State::Ready
         } else {
@@ -215,13 +227,11 @@ impl Workbench {
     pub fn close_saved(self) {
         let model_state = self.model_state.get_untracked();
         model_state.saved.set(None);
-        if model_state.latest.read_untracked().is_some() { self.activity.settle(State::Done) } else { self.dismiss() }
+        if model_state.latest.read_untracked().is_some() { self.activity.settle(State::Done) } else { self.rest() }
     }
 
-    /// Its events go to the state of this moment, whatever has replaced it by then.
     pub(super) fn lab(self) -> Lab {
         let activity = self.activity;
-        let sweep = self.model_state.get_untracked().sweep.clone();
         Lab::new(self.browser.get_value(), move |event| match event {
             Event::Step(doing) => {
                 activity.note(&doing);
@@ -231,7 +241,7 @@ impl Workbench {
             Event::Note(line) => activity.note(&line),
             Event::Text(text) => activity.text.set(Some(text)),
             Event::Samples(report) => activity.live.set(Some(report.into())),
-            Event::Cells(cells) => sweep.set(Some(JobView::of(Outcome::Sweep(cells)).into())),
+            Event::Cells(cells) => activity.live_sweep.set(Some(JobView::of(Outcome::Sweep(cells)).into())),
         })
     }
 }

@@ -65,6 +65,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 <button class="primary grow" data-testid="run" aria-disabled=move || (!can_run()).to_string() on:click=move |_| _ = can_run().then(|| workbench.run())>{run}</button>
                 <ShareLink />
             </div>
+            <button class="skip" on:click=super::focus::to_results>"Skip the settings"</button>
             <SourcePanel />
             <WorkloadPanel />
             <ExamplesPanel />

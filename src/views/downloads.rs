@@ -15,7 +15,8 @@ pub fn Downloads() -> impl IntoView {
     let workbench = Workbench::get();
     move || {
         let model_state = workbench.model_state();
-        let last = model_state.last()?;
+        // A sweep that is under way has exports of its own.
+        let last = model_state.last().filter(|_| workbench.activity.live_sweep.read().is_none())?;
         // A sweep leaves the last benchmark on show, and its files with it.
         let earlier = model_state.shown_run().filter(|run| !std::rc::Rc::ptr_eq(run, &last));
         let earlier = earlier.map(

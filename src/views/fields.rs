@@ -45,11 +45,7 @@ pub fn input(label: impl Into<String>, parameter: impl Into<String>, placeholder
     let refused = Memo::new(move |_| {
         workbench.model_state().refused.read().iter().find(|e| e.name == *parameter.read_value()).cloned()
     });
-    let value = Memo::new(move |_| {
-        refused
-            .get()
-            .map_or_else(|| workbench.model_state().job.read().get(&parameter.read_value()), |error| error.value)
-    });
+    let value = Memo::new(move |_| workbench.model_state().typed_value(&parameter.read_value()));
     view! {
         <label class="field">
             <span title=label.clone()>{label.clone()}</span>

@@ -28,3 +28,9 @@ pub fn keep(workbench: Workbench) {
     };
     Effect::watch(move || workbench.is_busy(), after_a_job, false);
 }
+
+/// Past the settings, to the downloads or else to the tabs.
+pub fn to_results(_: leptos::ev::MouseEvent) {
+    let find = |selector: &str| document().query_selector(selector).ok()??.dyn_into::<HtmlElement>().ok();
+    find(".downloads a").or_else(|| find(".tab-bar [aria-current]")).inspect(|element| _ = element.focus());
+}

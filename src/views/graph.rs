@@ -58,7 +58,11 @@ pub fn GraphTab() -> impl IntoView {
                 }),
             ]
         });
-        Some((in_turn(1, |workbench, report, pane| errors::cards(workbench, &report, pane)), timed))
+        let errors = in_turn(1, |workbench, report, pane| {
+            let others = other_profiles(workbench, &report);
+            errors::cards(workbench, &report, &Vec::from_iter(others.iter().filter_map(|other| other.report())), pane)
+        });
+        Some((errors, timed))
     };
     (view! { <StepPicker /> }, above, graph, below)
 }

@@ -2,6 +2,7 @@
 
 use contract::format;
 use hub::{Hub, RELAY, Variant};
+use lab::state::Action;
 use lab::{Address, Repo, Unfetched};
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
@@ -13,14 +14,10 @@ use crate::state::{Recovery, Workbench};
 #[component]
 pub fn HubField() -> impl IntoView {
     let workbench = Workbench::get();
-    let text = RwSignal::new(String::new());
-    Effect::new(move || text.set(workbench.asked.get().model.unwrap_or_default()));
+    let text = Memo::new(move |_| workbench.loading.read().typed().to_string());
     let load = move |event: SubmitEvent| {
         event.prevent_default();
-        let model = Some(text.get_untracked().trim().to_string());
-        let last = workbench.asked.get_untracked();
-        // The same text again means the same file and revision.
-        workbench.fetch(if model == last.model { last } else { Address { model, ..Address::default() } });
+        workbench.act(Action::Load);
     };
     let choice = Memo::new(move |_| {
         let of_refused = refused(workbench).and_then(|model| Some((model.address, model.repo?)));
@@ -38,7 +35,7 @@ pub fn HubField() -> impl IntoView {
         <form class="hub" on:submit=load>
             <div class="row">
                 <input type="text" class="grow" aria-label="Hugging Face id or URL" placeholder="e.g. Xenova/all-MiniLM-L6-v2"
-                    spellcheck="false" autocapitalize="off" data-testid="hub-id" bind:value=text />
+                    spellcheck="false" autocapitalize="off" data-testid="hub-id" prop:value=text on:input=move |event| workbench.act(Action::Type(event_target_value(&event))) />
                 <button type="submit" data-testid="hub-load">"Load"</button>
             </div>
             {move || choice.get().map(|(address, repo)| files(workbench, address, repo))}
@@ -69,7 +66,8 @@ fn files(workbench: Workbench, address: Address, Repo { identity: repo, variants
     let part = |variants: &[Variant]| {
         view! { <optgroup label=variants[0].part.clone()>{variants.iter().map(option).collect_view()}</optgroup> }
     };
-    let choose = move |event| workbench.fetch(Address { file: Some(event_target_value(&event)), ..address.clone() });
+    let choose =
+        move |event| workbench.act(Action::Pick(Address { file: Some(event_target_value(&event)), ..address.clone() }));
     let list = returning_to(workbench, repo.file.clone());
     view! {
         <select node_ref=list aria-label="File of the repo" data-testid="hub-file" on:change=choose>

@@ -64,8 +64,8 @@ fn choosing_card(modules: Modules, is_loaded: bool) -> AnyView {
     let Modules { workbench, profile, chosen, zoom, .. } = modules;
     let cannot_run = Signal::derive(move || !is_loaded || workbench.is_busy());
     let never = Signal::stored(false);
-    let profile_chosen = move || workbench.run_profile(|_| {});
-    let profile_all = move |_| workbench.run_profile(|config| config.module = Some(EVERYTHING.into()));
+    let profile_chosen = move || workbench.run_modules(None);
+    let profile_all = move |_| workbench.run_modules(Some(EVERYTHING.into()));
     let of_one = move |index: usize| {
         let module = profile.read_value().tree.modules[index].clone();
         let like = profile.read_value().tree.like(&module);

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use contract::format::first_few;
-use contract::protocol::review::{Answer, Entry, Figure, Ink, Shape};
+use contract::protocol::review::{Answer, Entry, Figure, Ink, Orientation, Shape};
 use contract::reports::{Gate, Quality, format_agreement};
 use lab::Reviewed;
 use lab::host::File;
@@ -128,7 +128,7 @@ fn drawing(figure: &Figure, shapes: &[Shape], original: Option<String>) -> AnyVi
         let [x, y, width, height] = place.map(|number| number.to_string());
         view! {
             <rect x=x.clone() y=y.clone() width=width.clone() height=height.clone() />
-            <image href=address x=x y=y width=width height=height preserveAspectRatio="none" />
+            <image href=address width="1" height="1" preserveAspectRatio="none" transform=format!("translate({x} {y}) scale({width} {height}) {}", turning(figure.orientation)) />
         }
     });
     let (class, label) = if image.is_some() {
@@ -143,4 +143,11 @@ fn drawing(figure: &Figure, shapes: &[Shape], original: Option<String>) -> AnyVi
         </svg>
     }
     .into_any()
+}
+
+/// As an SVG transform of the unit square, which applies its last step first.
+fn turning(Orientation { transposes, flips_x, flips_y }: Orientation) -> String {
+    let steps =
+        [(flips_y, "matrix(1 0 0 -1 0 1)"), (flips_x, "matrix(-1 0 0 1 1 0)"), (transposes, "matrix(0 1 1 0 0 0)")];
+    steps.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect()
 }

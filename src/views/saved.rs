@@ -1,11 +1,11 @@
-//! Says when what is on show is a saved outcome or one that was not kept, and which model a job would run on.
+//! Says when what is on show is a saved outcome, an outdated one or one that was not kept, and which model a job would run on.
 
 use contract::reports::Outcome;
 use contract::settings::JobKind;
 use leptos::prelude::*;
 
 use crate::host::browser;
-use crate::state::{ModelState, Standing, Workbench};
+use crate::state::{ModelState, Standing, Tab, Workbench};
 
 pub fn noun(outcome: &Outcome) -> &'static str {
     match outcome.kind() {
@@ -62,5 +62,25 @@ pub fn NotKeptBanner() -> impl IntoView {
             "This result was not kept in the history, since {error}. Download it before you leave, or make room under Cache."
         );
         Some(view! { <div class="banner warn" data-testid="not-kept"><p>{text}</p></div> })
+    }
+}
+
+#[component]
+pub fn OutdatedBanner() -> impl IntoView {
+    let workbench = Workbench::get();
+    let changes = Memo::new(move |_| {
+        let model_state = workbench.model_state();
+        let result = match workbench.tab.get() {
+            Tab::Compare => model_state.shown_sweep(),
+            Tab::Cache => None,
+            _ => model_state.shown_run(),
+        };
+        Some(model_state.changes_since(&*result.filter(|_| !workbench.is_busy())?))
+            .filter(|changes| !changes.is_empty())
+    });
+    move || {
+        let changes = contract::format::first_few(changes.get()?, 6).join(", ");
+        let text = format!("This result is older than these changes: {changes}. Run again to measure them.");
+        Some(view! { <div class="banner warn outdated" role="status" data-testid="outdated"><p>{text}</p></div> })
     }
 }

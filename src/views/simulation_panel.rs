@@ -95,7 +95,8 @@ fn correction(workbench: Workbench, guess: Option<Guess>) -> impl IntoView {
             }
         };
         view! {
-            <label hidden=move || !has_shape()>
+            // It keeps its room, or Simulate would move from under the click that ends an edit.
+            <label style:visibility=move || if has_shape() { "visible" } else { "hidden" }>
                 <span>{label}</span>
                 // A hidden field would still be validated, and stop the form.
                 <input type="number" min="1" disabled=move || !has_shape() prop:value=move || sizes().map(|sizes| sizes[index].to_string()) on:change=change />

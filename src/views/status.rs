@@ -39,7 +39,7 @@ pub fn ErrorBanner() -> impl IntoView {
     let workbench = Workbench::get();
     let use_onnxruntime = move |_| {
         workbench.set("runtime", &Runtime::Onnxruntime.to_string());
-        workbench.run();
+        workbench.run_changed(|_| {});
     };
     let use_defaults = move |_| {
         workbench.model_state().refused.set(Vec::new());
@@ -51,7 +51,7 @@ pub fn ErrorBanner() -> impl IntoView {
         let may_run_elsewhere =
             problem.failure.is_the_engines() && untrack(|| workbench.config()).runtime == Runtime::Rust;
         let recovery = match problem.recovery {
-            Some(Recovery::AddData(_)) => view! { <button on:click=choose_files>"Add data files…"</button> }.into_any(),
+            Some(Recovery::AddData) => view! { <button on:click=choose_files>"Add data files…"</button> }.into_any(),
             Some(Recovery::Refetch(model)) if model.refusal.offers_simulation() => {
                 let simulate = move |_| workbench.simulate((*model).clone());
                 view! { <button type="button" data-testid="simulate" on:click=simulate>"Simulate it instead"</button> }

@@ -15,5 +15,5 @@ use crate::state::Workbench;
 pub fn SweepPanel() -> impl IntoView {
     let workbench = Workbench::get();
     let form = move || workbench.model_state().model().map(|_| form::form(workbench));
-    (form, move || workbench.model_state().shown_sweep().and_then(|job_view| outcome::outcome(workbench, &job_view)))
+    (form, move || workbench.shown_sweep().and_then(|job_view| outcome::outcome(workbench, &job_view)))
 }

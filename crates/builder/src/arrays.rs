@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use contract::format::file_name;
+use contract::protocol::evaluator::LARGEST_TENSOR_FILE_BYTES;
 use contract::protocol::{Failure, UserError};
 use model::npz::{self, NpzError};
 use tensor::Tensors;
@@ -17,7 +18,10 @@ enum ArraysError {
 impl UserError for ArraysError {}
 
 pub fn read_npz(npz: &[u8]) -> Result<Tensors, Failure> {
-    npz::read(npz).map_err(ArraysError::Npz).map_err(Failure::refused)
+    npz::admit(npz, LARGEST_TENSOR_FILE_BYTES)
+        .and_then(|()| npz::read(npz))
+        .map_err(ArraysError::Npz)
+        .map_err(Failure::refused)
 }
 
 /// An array with no name of its own gets that of its file.

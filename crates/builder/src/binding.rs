@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use contract::protocol::builder::{Bind, Bound};
 use contract::protocol::{Failure, NoTrace, UserError};
-use contract::reports::{AxisRole, InputPlan, Shapes, Warning, Work};
+use contract::reports::{AxisRole, Fill, InputPlan, Shapes, Warning, Work};
 use contract::settings::InputSettings;
 use data::inputs::{self, Trial};
 use model::file::limits;
@@ -36,7 +36,9 @@ pub async fn bind(
     let unread: Vec<String> = others.map(|output| output.name.clone()).collect();
     warnings.extend((!unread.is_empty()).then_some(Warning::UnreadOutputs(unread)));
     let trace = subject.trace().await.ok();
-    let deciding = trace.as_ref().map(|trace| trace.inputs_that_decide_work()).unwrap_or_default();
+    let mut deciding = trace.as_ref().map(|trace| trace.inputs_that_decide_work()).unwrap_or_default();
+    // The user's own values are realistic ones.
+    deciding.retain(|name| plan.inputs.iter().any(|input| input.name == *name && input.fill != Fill::Brought));
     if !deciding.is_empty() {
         warnings.push(Warning::ValuesDecideWork(deciding));
     }
@@ -65,7 +67,7 @@ async fn choose(
     };
     let (mut subject, mut plan) = attempt(None)?;
     let mut warnings =
-        Vec::from_iter((!supplied.unused.is_empty()).then(|| Warning::UnusedArrays(supplied.unused.clone())));
+        Vec::from_iter((!supplied.unused.is_empty()).then(|| Warning::UnusedArrays(supplied.unused.len())));
     let obstacle = match subject.trace().await {
         Err(NoTrace::FailsOnInputs(obstacle) | NoTrace::TooLarge(obstacle)) => Some(obstacle),
         // rten calls some sizes unsupported, but no size gives it an operator that it lacks.
@@ -85,6 +87,7 @@ async fn choose(
         }
     }
     if let Err(NoTrace::FailsOnInputs(_)) = subject.trace().await {
+        sizes::empty_caches(&plan).map_or(Ok(()), |error| Err(Failure::refused(error)))?;
         let usual = InputSettings { modality: settings.modality, ..InputSettings::default() };
         let works = async |tokens: usize| {
             let trial = Trial { role: AxisRole::Sequence, from: None, to: tokens };

@@ -20,7 +20,7 @@ pub fn find(Taps { taps, values, first_overflow }: &Taps, got: &Tensors, expecte
         let before: Option<Vec<f64>> = taps[at].after.iter().map(|&earlier| errors[earlier]).collect();
         Some((errors[at]? - before?.into_iter().fold(0.0, f64::max), at)).filter(|&(rise, _)| rise > limit)
     };
-    let rises = (0..taps.len()).filter(|&at| taps[at].is_layer).filter_map(rise);
+    let rises = (0..taps.len()).filter(|&at| taps[at].is_layer && !taps[at].is_kept).filter_map(rise);
     Divergence {
         limit,
         values: *values,

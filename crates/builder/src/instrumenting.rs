@@ -9,7 +9,7 @@ use contract::reports::{Baseline, Divergence, OperatorTime};
 use contract::settings::Profiler;
 use model::attribution::{self, ProfileOptions, TaggedModel, Traces};
 use model::lower::segments::Segmented;
-use model::modules::NodeNames;
+use model::modules::{Kept, NodeNames};
 use model::rewrite::PassLog;
 use model::taps;
 use runner::EngineError;
@@ -86,7 +86,9 @@ pub async fn tapped(
     let trace = subject.trace_keeping(&standard, &[], Some(&observe)).await.map_err(untraced)?;
     trace.inline_branches(&mut standard.graph);
     let must = first_nan.get().map(String::as_str);
-    let taps = taps::add(&mut standard, &trace, (&subject.model, &of_source), against, must);
+    let kept =
+        Kept::of(&subject.source.model, build.spec.export.in_effect().keep.as_deref()).map_err(Failure::refused)?;
+    let taps = taps::add(&mut standard, &trace, (&subject.model, &of_source), against, must, &kept);
     let names = Vec::from_iter(taps.taps.iter().map(|tap| tap.counterpart.clone()));
     let expected = match (against, reference.filter(|engine| !engine.row().is_reference)) {
         (Baseline::Source, _) => subject.trace_keeping(&subject.model, &names, None).await.map_err(untraced)?.kept,

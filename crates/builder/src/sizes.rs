@@ -1,7 +1,9 @@
 //! Sizes to try for a model that declares free axes, but works only at some sizes.
 
+use contract::format::first_few;
 use contract::protocol::UserError;
-use contract::reports::{AxisRole, InputPlan, Obstacle, Warning};
+use contract::reports::{AxisRole, InputPlan, Obstacle, Remedy, Warning};
+use contract::settings::Modality;
 use data::inputs::Trial;
 use indexmap::IndexSet;
 use model::graph::Model;
@@ -74,6 +76,24 @@ pub fn trials(model: &Model, plan: &InputPlan) -> Vec<Trial> {
 }
 
 #[derive(Debug, thiserror::Error)]
+#[error("The model fails with an empty cache, and does not say what size these axes have: {}.", .0.join(", "))]
+pub struct EmptyCaches(Vec<String>);
+
+impl UserError for EmptyCaches {
+    fn remedy(&self) -> Option<Remedy> {
+        Some(Remedy::OtherInputs)
+    }
+}
+
+/// For a model that fails at `plan`. Only a language model's cache is sure to start empty.
+pub fn empty_caches(plan: &InputPlan) -> Option<EmptyCaches> {
+    let unset = || plan.axes.iter().filter(|axis| !axis.pinned);
+    let is_empty = unset().any(|axis| axis.role == AxisRole::Past && axis.size == 0);
+    let unknown = unset().filter(|axis| axis.role == AxisRole::Past || axis.guessed).map(|axis| axis.name.clone());
+    (is_empty && plan.modality != Modality::Text).then(|| EmptyCaches(first_few(unknown, 8)))
+}
+
+#[derive(Debug, thiserror::Error)]
 #[error("{axis} is {size}, but this model's table of positions has room for {most}. Use {most} tokens or fewer.")]
 pub struct TooLong {
     axis: String,
@@ -85,12 +105,17 @@ impl UserError for TooLong {}
 
 /// Whether the model fails at `plan` for having more tokens than a table of positions. `works` tries a length.
 pub async fn too_long(model: &Model, plan: &InputPlan, works: impl AsyncFn(usize) -> bool) -> Option<TooLong> {
-    let axis = plan.axes.iter().find(|axis| axis.role == AxisRole::Sequence && axis.pinned)?;
+    let of_role = |role: AxisRole| plan.axes.iter().filter(move |axis| axis.role == role && axis.size > 0);
+    let new = of_role(AxisRole::Sequence).max_by_key(|axis| (axis.pinned, axis.size));
+    let (axis, size) = match of_role(AxisRole::Past).find(|axis| axis.pinned) {
+        Some(past) => ("The context with its new tokens".into(), past.size + new.map_or(1, |new| new.size)),
+        None => new.filter(|new| new.pinned).map(|new| (new.name.clone(), new.size))?,
+    };
     // RoBERTa's positions start at 2.
     let lengths = table_rows(model).into_iter().flat_map(|rows| [rows, rows.saturating_sub(2)]);
-    for most in lengths.filter(|length| (2..axis.size).contains(length)).take(TRIALS_PER_ROLE) {
+    for most in lengths.filter(|length| (2..size).contains(length)).take(TRIALS_PER_ROLE) {
         if works(most).await {
-            return (!works(most + 1).await).then(|| TooLong { axis: axis.name.clone(), size: axis.size, most });
+            return (!works(most + 1).await).then_some(TooLong { axis, size, most });
         }
     }
     None

@@ -1,6 +1,7 @@
 //! Output as blocks, for a terminal or as Markdown. A name can do nothing in either.
 
 use comfy_table::presets::NOTHING;
+pub use results::table::visible;
 use results::table::{self, Cell, inert};
 
 /// Which streams may have them.
@@ -36,13 +37,7 @@ pub(crate) enum Block {
 
 const LONGEST_BAR: f64 = 30.0;
 
-/// On one line, with nothing that a terminal would obey or that would reorder the text.
-pub fn visible(text: &str) -> String {
-    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.into() }).collect()
-}
-
-/// The same, for each line of a file's text.
+/// With nothing in any line that a terminal would obey.
 pub(crate) fn visible_lines(text: &str) -> String {
     text.lines().map(|line| visible(line) + "\n").collect()
 }

@@ -9,7 +9,7 @@ use crate::document::{Block, Tone};
 use crate::render::mark;
 
 /// Of the run that the gates are about. In a search, that is `runtime`'s winner.
-pub(crate) fn of(outcome: &Outcome, runtime: Option<Runtime>, worst: &[Entry]) -> Vec<Block> {
+pub(crate) fn of(outcome: &Outcome, runtime: Option<Runtime>, worst: &[Entry], quotes_examples: bool) -> Vec<Block> {
     let Some((cell, report)) = outcome.gated(runtime) else { return Vec::new() };
     let guessed = |what: String| Block::Flagged("Guessed", Tone::Doubtful, what);
     let sizes = Some(report.inputs.guesses()).filter(|sizes| !sizes.is_empty() && !report.simulated);
@@ -26,7 +26,17 @@ pub(crate) fn of(outcome: &Outcome, runtime: Option<Runtime>, worst: &[Entry]) -
         report.quality.as_ref().filter(|found| found.is_guessed).and_then(|found| found.preprocessing.as_ref());
     blocks.extend(recipe.map(|words| guessed(format!("The preprocessing. {words}."))));
     blocks.extend((!worst.is_empty()).then(|| Block::Heading("Worst examples".into())));
-    blocks.extend(worst.iter().flat_map(example));
+    if quotes_examples {
+        blocks.extend(worst.iter().flat_map(example));
+    } else {
+        blocks.extend(
+            worst.iter().map(|entry| Block::Line(format!("{}  Example {}", figure(entry.agreement), entry.index + 1))),
+        );
+        blocks.extend(
+            (!worst.is_empty())
+                .then(|| Block::Line("With --report-text, this file has their names and answers too.".into())),
+        );
+    }
     blocks
 }
 
@@ -35,7 +45,11 @@ fn example(Entry { name, label, agreement, fed, answers, .. }: &Entry) -> [Block
     let text = fed.text.as_ref().map(|text| text.replace('\n', " ||| "));
     let facts = [("Text", text), ("Label", label.clone()), ("Source", source), ("Build", build)];
     [
-        Block::Line(format!("{}  {name}", agreement.map_or("–".into(), format_agreement))),
+        Block::Line(format!("{}  {name}", figure(*agreement))),
         Block::Details(facts.into_iter().filter_map(|(title, value)| Some((title, value?))).collect()),
     ]
+}
+
+fn figure(agreement: Option<f64>) -> String {
+    agreement.map_or("–".into(), format_agreement)
 }

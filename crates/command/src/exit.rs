@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use contract::protocol::command::JobResult;
-use contract::protocol::review::Entry;
+use contract::format::first_few;
+use contract::protocol::command::{JobOutput, JobResult};
 use contract::reports::Outcome;
 use contract::settings::Artifact;
 use results::devices::Grid;
@@ -15,6 +15,9 @@ use crate::document::{Block, Colours, Tone, to_markdown, to_text, visible_lines}
 use crate::flags::Format;
 use crate::invocation::{Action, Invocation};
 use crate::{evidence, remedies, render};
+
+/// Of the examples that were left out.
+const MOST_NAMED: usize = 20;
 
 /// The graver, the higher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +45,10 @@ pub struct Answer {
     /// Which of several it is.
     pub from: Option<String>,
     pub result: JobResult,
+    /// The JSON of what a sweep had measured, if it did not end.
+    pub partial: Option<String>,
+    /// Why the disk did not take what `--save` was to get.
+    pub write_error: Option<String>,
 }
 
 fn error(message: String) -> Block {
@@ -65,10 +72,17 @@ struct Conclusion {
     /// Warnings and errors.
     notes: Vec<Block>,
     exits: Vec<Exit>,
-    /// Of the run that was gated.
-    worst_examples: Vec<Entry>,
-    /// Why the page could not make what was to be saved.
-    not_saved: Option<String>,
+    /// Of the last answer.
+    output: JobOutput,
+    write_error: Option<String>,
+}
+
+/// Where the output goes.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Stdout,
+    /// It may be passed on, so it quotes no example unless `report-text` asks.
+    File,
 }
 
 impl Invocation {
@@ -83,26 +97,28 @@ impl Invocation {
         let mut printed = Printed { saves: saved.is_some(), ..Printed::default() };
         printed.code = conclusion.exits.iter().copied().max().unwrap_or(Exit::Success) as u8;
         if !conclusion.outcomes.is_empty() {
-            let stdout = self.render(&conclusion, self.format, self.colours.stdout);
+            let stdout = self.render(&conclusion, self.format, Place::Stdout);
             // The byte-order mark is for Excel, and would confuse a pipe.
             printed.stdout = stdout.trim_start_matches('\u{feff}').into();
-            let file = |path: &String| (path.clone(), self.render(&conclusion, self.format_of(path), false));
+            let file = |path: &String| (path.clone(), self.render(&conclusion, self.format_of(path), Place::File));
             printed.files = self.plan.outputs.iter().map(file).collect();
         }
         let rulings = if self.format == Format::Text { Vec::new() } else { conclusion.rulings };
         let saved = saved.map(|what| Block::Flagged("Saved", Tone::Good, what));
-        let blocks = Vec::from_iter(conclusion.notes.into_iter().chain(rulings).chain(saved));
+        let left_out = first_few(conclusion.output.left_out, MOST_NAMED).into_iter();
+        let left_out = left_out.map(|example| Block::Flagged("Left out", Tone::Doubtful, example));
+        let blocks = Vec::from_iter(left_out.chain(conclusion.notes).chain(rulings).chain(saved));
         printed.stderr = to_text(&blocks, self.colours.stderr);
         printed
     }
 
-    fn weigh(&self, Answer { from, result }: Answer, conclusion: &mut Conclusion) {
+    fn weigh(&self, Answer { from, result, partial, write_error }: Answer, conclusion: &mut Conclusion) {
         let about = |message: &str| from.as_ref().map_or(message.into(), |from| format!("{from}: {message}"));
+        conclusion.write_error = write_error;
         let read = match result {
-            JobResult::Done(json, not_saved, worst_examples) => {
-                conclusion.worst_examples = worst_examples;
-                conclusion.not_saved = not_saved;
-                Outcome::all_from_json(&json).map_err(|error| (Exit::Misused, error.to_string()))
+            JobResult::Done(output) => {
+                conclusion.output = *output;
+                Outcome::all_from_json(&conclusion.output.outcome).map_err(|error| (Exit::Misused, error.to_string()))
             }
             JobResult::Refused(cause, remedy) => Err((Exit::Misused, remedies::of_failure(&cause, remedy))),
             JobResult::Failed(cause, remedy) => Err((Exit::RunFailed, remedies::of_failure(&cause, remedy))),
@@ -110,7 +126,7 @@ impl Invocation {
         let outcomes = read.unwrap_or_else(|(exit, message)| {
             conclusion.notes.push(error(about(&message)));
             conclusion.exits.push(exit);
-            Vec::new()
+            partial.and_then(|json| Outcome::all_from_json(&json).ok()).unwrap_or_default()
         });
         for mut outcome in outcomes {
             let warnings = render::warnings(&outcome).into_iter();
@@ -132,8 +148,14 @@ impl Invocation {
         let outcome = conclusion.outcomes.first()?;
         let has_passed = conclusion.exits.iter().all(|&exit| exit == Exit::Success);
         let chosen = outcome.chosen(self.save?.runtime).filter(|(_, report)| has_passed && !report.simulated);
-        let (exit, why) = match (chosen, conclusion.not_saved.take()) {
+        let (exit, why) = match (chosen, conclusion.output.not_saved.take()) {
+            (None, _) if outcome.sweep().is_some_and(|sweep| sweep.partial) => {
+                (Exit::RunFailed, ", since the search did not end.".into())
+            }
             (None, _) => (Exit::NotPassed, ", since no real build has passed.".into()),
+            _ if conclusion.write_error.is_some() => {
+                (Exit::RunFailed, format!(" ({}). Make room, or choose another path.", conclusion.write_error.take()?))
+            }
             (Some(_), Some(why)) => (Exit::Misused, format!(". {why}")),
             (Some((winner, report)), None) => {
                 let build = outcome.sweep().zip(winner).map_or(report.build.arithmetic.clone(), |(sweep, winner)| {
@@ -168,16 +190,30 @@ impl Invocation {
 
     fn render(
         &self,
-        Conclusion { outcomes, rulings, notes, worst_examples, .. }: &Conclusion,
+        Conclusion { outcomes, rulings, notes, output, .. }: &Conclusion,
         format: Format,
-        has_colours: bool,
+        place: Place,
     ) -> String {
+        let has_colours = place == Place::Stdout && self.colours.stdout;
+        let quotes_examples = place == Place::Stdout || self.job.config.report_text;
         // The shape of the output follows from the command line, and not from which devices answered.
         let alone = outcomes.first().filter(|_| outcomes.len() == 1 && self.plan.webdrivers.len() < 2);
         let grid = Grid::of(outcomes);
         let blocks = |one: &Outcome| {
-            let mut blocks = render::outcome(one, self.top_k);
-            blocks.extend(evidence::of(one, self.save.and_then(|save| save.runtime), worst_examples));
+            let mut shown = one.clone();
+            if let Outcome::Report(report) = &mut shown {
+                report
+                    .generation
+                    .iter_mut()
+                    .for_each(|made| made.withheld = output.withheld.clone().filter(|_| quotes_examples));
+            }
+            let mut blocks = render::outcome(&shown, self.top_k);
+            blocks.extend(evidence::of(
+                one,
+                self.save.and_then(|save| save.runtime),
+                &output.worst_examples,
+                quotes_examples,
+            ));
             blocks
         };
         match (format, alone) {

@@ -62,6 +62,7 @@ fn parameter(name: &str, row: &Parameter) -> Arg {
     match row.name {
         _ if row.is_switch() => flag.num_args(0..=1).require_equals(true).default_missing_value("1"),
         "model" => flag.action(ArgAction::Append),
+        "simulate" => flag.num_args(0..=1).default_missing_value("auto"),
         _ => flag
             .allow_negative_numbers(true)
             .allow_hyphen_values(name.contains("value.") || ["image-mean", "prompt"].contains(&name)),

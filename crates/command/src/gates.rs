@@ -67,7 +67,8 @@ fn of_cells(sweep: &Sweep) -> Vec<Ruling> {
         let has_run = sweep.cells.iter().any(|cell| !matches!(cell.state, State::Failed(_)));
         let exit = if has_run { Exit::NotPassed } else { Exit::RunFailed };
         return Vec::from_iter(
-            sweep.winner().is_none().then(|| Ruling { exit, text: "No build meets the limits.".into() }),
+            (sweep.winner().is_none() && !sweep.is_cancelled())
+                .then(|| Ruling { exit, text: "No build meets the limits.".into() }),
         );
     }
     let ruling = |(at, cell): (usize, &contract::reports::Cell)| {

@@ -1,7 +1,7 @@
 //! From arguments to a job, and to what Node has to do about it. A flag that cannot take effect is an error.
 
 use clap::ArgMatches;
-use contract::protocol::command::Save;
+use contract::protocol::command::{Save, SaveForm};
 use contract::settings::{
     Artifact, ConfigError, Group, JOB_NAMES, Job, JobKind, Limits, PARAMETERS, Runtime, Workload, to_query,
 };
@@ -206,6 +206,7 @@ fn job(named: Option<&str>, flags: &Flags, arguments: &[String]) -> Result<Job, 
     let operators = flags.has("op-tracing").then(|| ("operators".into(), "1".into()));
     let (job, errors) =
         Job::from_query(&to_query([("job".into(), name.clone())].into_iter().chain(given).chain(operators)));
+    let spelled = bare.config.work.workload;
     let asked = flags.one::<String>("workload").and_then(|workload| workload.trim().parse().ok());
     match errors.into_iter().next() {
         Some(error) if error.needs_job.is_empty() => Err(error.into()),
@@ -216,7 +217,7 @@ fn job(named: Option<&str>, flags: &Flags, arguments: &[String]) -> Result<Job, 
             };
             Err(idle(&error.name, error.advice_with(spelled)))
         }
-        None if asked.is_some_and(|asked| ![Workload::Auto, job.config.work.workload].contains(&asked)) => {
+        None if spelled != Workload::Auto && asked.is_some_and(|asked| ![Workload::Auto, spelled].contains(&asked)) => {
             Err(idle("workload", format!("the job is {name} already")))
         }
         None => Ok(job),
@@ -229,8 +230,20 @@ fn save(job: &mut Job, flags: &Flags) -> Result<Option<Save>, Misuse> {
     let Some(path) = flags.one::<String>("save") else {
         return asked.map_or(Ok(None), |_| Err(idle("save-as", "it needs a path. Add --save")));
     };
-    let is_folder = path.ends_with(['/', '\\']);
-    let artifact = asked.unwrap_or(if is_folder { Artifact::Transformers } else { Artifact::Model });
+    let endings =
+        [("/", SaveForm::Folder), ("\\", SaveForm::Folder), (".zip", SaveForm::Zip), (".onnx", SaveForm::Onnx)];
+    let form = endings
+        .into_iter()
+        .find(|(ending, _)| path.to_lowercase().ends_with(ending))
+        .map_or(SaveForm::Any, |own| own.1);
+    let artifact = asked.unwrap_or(if form == SaveForm::Folder { Artifact::Transformers } else { Artifact::Model });
+    if form == SaveForm::Onnx && artifact != Artifact::Model {
+        return Err(bad_value(
+            "save",
+            &path,
+            &format!("--save-as {artifact} writes no ONNX file, so choose another ending"),
+        ));
+    }
     let config = &mut job.config;
     let named = flags.has("runtime").then_some(config.runtime);
     match (job.kind, artifact, named) {
@@ -244,7 +257,7 @@ fn save(job: &mut Job, flags: &Flags) -> Result<Option<Save>, Misuse> {
         (JobKind::Benchmark, _, None) => config.runtime = artifact.runtime().unwrap_or(config.runtime),
         _ => {}
     }
-    Ok(Some(Save { artifact, runtime: named.or(artifact.runtime()), is_folder }))
+    Ok(Some(Save { artifact, runtime: named.or(artifact.runtime()), form }))
 }
 
 fn gate_names() -> impl Iterator<Item = &'static str> {

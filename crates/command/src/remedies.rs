@@ -18,11 +18,16 @@ fn in_a_terminal(remedy: Remedy) -> Option<&'static str> {
             "To measure the model, accept its terms on its Hub page and set HF_TOKEN, or download its ONNX file and name that with -m."
         }
         ExportToOnnx => "To measure the model, export it to ONNX and name the file with -m.",
-        IdOrToken => "Check the id's spelling, or set HF_TOKEN.",
-        ValidToken => "Set HF_TOKEN to a valid read token, or unset it.",
+        IdOrToken => "Check the id's spelling. For a private repo, run hf auth login or set HF_TOKEN.",
+        ValidToken => "Set HF_TOKEN to a valid read token, or run hf auth login again.",
         AddData => "Put the data beside the model.",
         AddTokenizer => "Put that file beside the model or name it with --examples, or bring the token ids as an .npz.",
         AddExamples => "Name some of what the model really gets with --examples: 20 or more if you can.",
+        OneInference => "To time one inference, use onnx-workbench perf.",
+        PairStates => "Pair each state with --state.INPUT OUTPUT, or time one chunk with onnx-workbench perf.",
+        Unblock => {
+            "Check the connection, and behind a proxy HTTPS_PROXY. Or download the ONNX file, and name that with -m."
+        }
         Reload => "Run the command again.",
         Network => "Check the connection, and run the command again.",
         Smaller | FewerWeights | ExternalData | OlderOpset | StandardOperators | PlainTensors | FreeAxes

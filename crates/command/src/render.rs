@@ -20,12 +20,12 @@ pub(crate) fn outcome(outcome: &Outcome, top_k: Option<u32>) -> Vec<Block> {
     match outcome {
         Outcome::Report(report) => {
             let title = format!("{}{}", report.model.label(), if report.simulated { ", SIMULATED" } else { "" });
-            let head = [Block::Heading(title), Block::Line(runs::run_line(report)), Block::Facts(facts(report))];
+            let head = [Block::Heading(title), Block::Line(runs::run_line(report))];
+            let head = head.into_iter().chain(choice_of_device(report)).chain([Block::Facts(facts(report))]);
             let no_glue = (report.generation.is_none() && !report.parts.is_empty())
                 .then(|| Block::Line(workloads::NO_GLUE.into()));
             let parts = workloads::parts(report).map(Block::Table).into_iter().chain(no_glue);
-            head.into_iter()
-                .chain(parts)
+            head.chain(parts)
                 .chain(texts(report))
                 .chain(workloads::profiles(report).into_iter().flat_map(|(title, own)| {
                     title
@@ -38,6 +38,11 @@ pub(crate) fn outcome(outcome: &Outcome, top_k: Option<u32>) -> Vec<Block> {
         }
         Outcome::Sweep(sweep) => cells(sweep),
     }
+}
+
+/// On a machine with no GPU every run has it, so it is no warning.
+fn choice_of_device(report: &Report) -> Option<Block> {
+    report.warning(WarningKind::AutoCpu).map(|notice| Block::Line(notice.message().into()))
 }
 
 fn facts(report: &Report) -> Vec<(&'static str, String)> {
@@ -186,6 +191,14 @@ fn cells(sweep: &Sweep) -> Vec<Block> {
         .all(|report| Some(report.shapes()) == first.map(Report::shapes));
     let mut blocks = vec![Block::Heading(sweep.model.label())];
     blocks.extend(decision::brief(sweep).into_iter().chain(data.filter(|_| is_sized)).map(Block::Line));
+    blocks.extend(first.and_then(choice_of_device));
+    blocks.extend(sweep.is_cancelled().then(|| {
+        Block::Line(format!(
+            "This is partial: it was stopped after {} of {} builds.",
+            sweep.finished(),
+            sweep.cells.len()
+        ))
+    }));
     blocks.push(Block::Table([header].into_iter().chain(sweep.cells.iter().enumerate().map(row)).collect()));
     let compared = verdict::card(sweep).filter(|_| sweep.purpose != Purpose::Compare || sweep.comparison().is_some());
     for Card { title, lines } in
@@ -213,7 +226,9 @@ pub(crate) fn devices(grid: &Grid) -> Vec<Block> {
 pub(crate) fn warnings(outcome: &Outcome) -> Vec<String> {
     let fallback =
         |report: &Report| report.fallback.as_ref().map(|reason| format!("{} {reason}", report.fallen_back_to()));
-    let messages = |notices: &[Notice]| Vec::from_iter(notices.iter().map(remedies::of_warning));
+    let messages = |notices: &[Notice]| {
+        Vec::from_iter(notices.iter().filter(|notice| !notice.is(WarningKind::AutoCpu)).map(remedies::of_warning))
+    };
     let sweep = match outcome {
         Outcome::Report(report) => return fallback(report).into_iter().chain(messages(&report.warnings)).collect(),
         Outcome::Sweep(sweep) => sweep,

@@ -40,8 +40,11 @@ pub struct ResolvedFiles {
     pub request: JobRequest,
     /// Where each offered file is, by its id.
     pub files: Vec<String>,
-    /// The only address that the token is for.
     pub hub: String,
+    /// The `user:password` of the Hub's address, which is in no other field.
+    pub hub_credentials: Option<String>,
+    /// Whether that is the Hub which the user's token is for: that of `HF_ENDPOINT`, or else Hugging Face.
+    pub is_tokens_hub: bool,
     pub remarks: Vec<String>,
 }
 
@@ -57,7 +60,7 @@ enum FilesError {
     NoModel(String),
     #[error("The folder {0} has no model {1}. It has {2}.")]
     NoSuchModel(String, String, String),
-    #[error("{0} holds no example. Bring text (.txt, .csv, .jsonl), images, sounds, or tensors (.npz, .npy).")]
+    #[error("{0} holds no example. Bring text (.txt, .csv, .json, .jsonl), images, sounds, or tensors (.npz, .npy).")]
     NoExamples(String),
     #[error("The folder {0} has more than {most} files. Name a smaller one.", most = count(MOST_FILES as u64))]
     Crowded(String),
@@ -77,6 +80,13 @@ enum FilesError {
 
 fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// An address, and the `user:password` that it had. It need not be well formed, since it may be printed as a fault.
+fn without_credentials(address: &str) -> (String, Option<String>) {
+    let (scheme, rest) = address.split_at(address.find("://").map_or(0, |at| at + "://".len()));
+    rest.rsplit_once('@')
+        .map_or((address.into(), None), |(credentials, rest)| (format!("{scheme}{rest}"), Some(credentials.into())))
 }
 
 /// So that a mistyped path never goes to the Hub, where it might be simulated.
@@ -165,7 +175,10 @@ impl<D: Disk> FileResolver<'_, D> {
         if config.hub.is_some() && !needs_hub {
             return Err(idle("hub", "no model is a Hub id").into());
         }
-        config.hub = config.hub.take().or(invocation.usual_hub.clone()).filter(|_| needs_hub);
+        let named = config.hub.take().or(invocation.usual_hub.clone()).filter(|_| needs_hub);
+        let (hub, credentials) = named.as_deref().map(without_credentials).unzip();
+        config.hub = hub;
+        self.resolved.hub_credentials = credentials.flatten();
         if let Some(hub) =
             config.hub.as_ref().filter(|hub| !["http://", "https://"].iter().any(|start| hub.trim().starts_with(start)))
         {
@@ -173,6 +186,9 @@ impl<D: Disk> FileResolver<'_, D> {
         }
         // As the page will write it.
         self.resolved.hub = format!("{}/", Hub::named(config.hub.as_deref(), DEFAULT_HUB).address());
+        let usual = invocation.usual_hub.as_deref().map(|hub| without_credentials(hub).0);
+        self.resolved.is_tokens_hub =
+            Hub::named(usual.as_deref(), DEFAULT_HUB) == Hub::named(config.hub.as_deref(), DEFAULT_HUB);
         relayed.extend(needs_hub.then(|| self.resolved.hub.clone()));
         Ok(relayed)
     }
@@ -186,7 +202,8 @@ impl<D: Disk> FileResolver<'_, D> {
             return Ok(NamedModel { name: name.into(), files: Vec::new() });
         };
         let config = &self.job.config;
-        let of_a_repo = [("revision", &config.revision), ("simulate", &config.simulate), ("file", &config.file)];
+        let correction = config.correction().map(String::from);
+        let of_a_repo = [("revision", &config.revision), ("simulate", &correction), ("file", &config.file)];
         let is_idle =
             |(flag, value): &(&str, &Option<String>)| value.is_some() && (*flag != "file" || !found.is_folder);
         if let Some((flag, _)) = of_a_repo.into_iter().find(is_idle).filter(|_| is_first) {

@@ -25,6 +25,11 @@ pub fn count(value: u64) -> String {
     }
 }
 
+/// Such as "1 token" or "2,048 tokens".
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(number as u64), if number == 1 { "" } else { "s" })
+}
+
 pub fn duration(ms: f64) -> String {
     match ms.abs() {
         0.0 => "0 ms".into(),

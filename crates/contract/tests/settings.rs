@@ -239,3 +239,20 @@ fn the_reference_has_the_table_of_parameters() {
     }
     assert_eq!(written, tables + &lists);
 }
+
+#[test]
+fn a_decimal_comma_is_read_unless_it_may_part_thousands() {
+    let read = |name: &str, value: &str| {
+        let mut job = Job::default();
+        job.set(name, value).map_or_else(|error| error.advice, |()| job.get(name))
+    };
+    let typed = [
+        ("min-agreement", "0,5"),
+        ("min-agreement", "99,5%"),
+        ("max-mb", "2,5"),
+        ("image-mean", "0,485"),
+        ("max-kl", "0,005"),
+    ];
+    assert_eq!(typed.map(|(name, value)| read(name, value)), ["0.5", "0.995", "2.5", "0.485,0.485,0.485", "0.005"]);
+    assert!([("max-mb", "1,000"), ("batch", "1,5")].iter().all(|(name, value)| read(name, value).contains("comma")));
+}

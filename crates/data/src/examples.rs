@@ -1,6 +1,5 @@
 //! Tells the examples among a user's files by their paths, and sorts them into one set.
 
-use crate::companions;
 use contract::format::{count, file_name};
 use contract::protocol::UserError;
 use contract::protocol::evaluator::{Item, MOST_EXAMPLES};
@@ -9,12 +8,13 @@ use contract::settings::Modality;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::inputs::Layout;
+use crate::{companions, files};
 
 const ENDINGS: [(Data, &str); 4] = [
     (Data::Tensors, "npz npy"),
     (Data::Images, "png jpg jpeg jfif webp gif bmp avif ico tif tiff heic heif"),
     (Data::Sound, "wav wave mp3 flac ogg oga opus m4a aac webm aif aiff"),
-    (Data::Text, "txt text csv tsv jsonl ndjson"),
+    (Data::Text, "txt text csv tsv jsonl ndjson json"),
 ];
 /// What repos hold in files of text, which is no example.
 const NOT_EXAMPLES: [&str; 10] = [
@@ -60,7 +60,7 @@ pub struct Set {
 /// The kind of example that a file may hold.
 pub fn kind(path: &str) -> Option<Data> {
     let name = file_name(path).to_lowercase();
-    let (stem, ending) = name.rsplit_once('.').filter(|_| !name.starts_with('.') && !path.contains("__MACOSX"))?;
+    let (stem, ending) = name.rsplit_once('.').filter(|_| !files::is_hidden(path))?;
     let by_ending =
         ENDINGS.iter().find(|(_, endings)| endings.split(' ').any(|known| known == ending)).map(|&(data, _)| data);
     let is_other_text = NOT_EXAMPLES.contains(&stem) || companions::Kind::of(path).is_some();

@@ -14,6 +14,7 @@ pub struct Selection {
     pub models: Vec<usize>,
     pub examples: Vec<usize>,
     pub companions: Vec<usize>,
+    /// A `.json` that turns out to be no report may be among the examples.
     pub reports: Vec<usize>,
 }
 
@@ -60,17 +61,28 @@ fn first_few(names: &[String]) -> String {
     names[..names.len().min(3)].join(", ") + &more
 }
 
+/// Whether a tool left it there, as with `.DS_Store` or all in `.ipynb_checkpoints`. The outermost folder is the user's choice.
+pub fn is_hidden(path: &str) -> bool {
+    let chosen = usize::from(path.contains('/'));
+    let is_a_tools = |name: &str| ["__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"].contains(&name);
+    path.split('/').enumerate().any(|(depth, name)| is_a_tools(name) || (depth >= chosen && name.starts_with('.')))
+}
+
+pub fn is_json(path: &str) -> bool {
+    path.to_lowercase().ends_with(".json")
+}
+
 /// `expects_data` says that a model is waiting for its external data, whose names may be anything.
 pub fn sort(paths: &[&str], expects_data: bool) -> Selection {
     let names: Vec<String> = paths.iter().map(|path| file_name(path).to_lowercase()).collect();
-    // Archivers and file managers leave `._model.onnx` and `.DS_Store` about.
-    let visible = || (0..names.len()).filter(|&at| !names[at].starts_with('.') || names.len() == 1);
+    let visible = || (0..names.len()).filter(|&at| !is_hidden(paths[at]) || names.len() == 1);
     let ending = |end: &'static str| visible().filter(move |&at| paths[at].to_lowercase().ends_with(end));
     let mut models: Vec<usize> = ending(".onnx").collect();
     // As in a Hub repo. An encoder takes the examples, and finds the best of its decoders.
     let rank = |at: usize| (names[at] != "model.onnx", names[at] != "encoder_model.onnx");
     models.sort_by_key(|&at| (rank(at), paths[at].matches('/').count(), names[at].len(), paths[at]));
-    let examples: Vec<usize> = visible().filter(|&at| examples::kind(paths[at]).is_some()).collect();
+    let (records, mut examples): (Vec<usize>, Vec<usize>) =
+        visible().filter(|&at| examples::kind(paths[at]).is_some()).partition(|&at| is_json(paths[at]));
     let companions: Vec<usize> = visible().filter(|&at| companions::Kind::of(paths[at]).is_some()).collect();
     if models.is_empty() && !expects_data {
         let is_weights = |at: usize| {
@@ -87,14 +99,25 @@ pub fn sort(paths: &[&str], expects_data: bool) -> Selection {
     }
     let is_alone = models.is_empty() && examples.iter().all(|&at| names[at].ends_with(".npz")) && companions.is_empty();
     let reports = ending(".json").filter(|_| is_alone).collect();
+    // Beside other files, a .json is more likely one of a repo's than a list of records.
+    if is_alone && examples.is_empty() {
+        examples = records;
+    }
     Selection { models, examples, companions, reports }
 }
 
 /// The note on the files that got no part, if there are any. A folder's hidden files are no news.
 pub fn unused_note(paths: &[&str], is_used: impl Fn(usize) -> bool) -> Option<String> {
-    let unused = paths.iter().enumerate().filter(|&(at, path)| !is_used(at) && !file_name(path).starts_with('.'));
+    let unused = paths.iter().enumerate().filter(|&(at, path)| !is_used(at) && !is_hidden(path));
     let names: Vec<String> = unused.map(|(_, path)| path.to_string()).collect();
     (!names.is_empty()).then(|| format!("Not used: {}.", first_few(&names)))
+}
+
+/// Whether it goes with the model at `model_path`: as a companion, or by its name as external data.
+pub fn goes_with(model_path: &str, path: &str) -> bool {
+    let stem = model_path.rsplit_once('.').map_or(model_path, |(stem, _)| stem);
+    let is_data = path.strip_prefix(stem).is_some_and(|rest| rest.starts_with(['.', '_']) && rest.contains("data"));
+    is_data || !companions::among(model_path, &[path]).is_empty()
 }
 
 /// The file that `location` means for the model at `model_path`: at that very path, else in another letter case, else
@@ -136,6 +159,11 @@ mod tests {
         assert_eq!(sort(&["config.json", "README.md", "model.safetensors"], false).models, [2]);
         assert_eq!(sort(&["run.JSON", "other.json"], false).reports, [0, 1]);
         assert_eq!(sort(&["anything"], true), Selection::default());
+        assert_eq!(sort(&["records.json"], false).examples, [0]);
+        assert_eq!(sort(&["tokenizer.json", "special_tokens_map.json"], false).examples, [0; 0]);
+        let left_by_tools =
+            [".d/a.png", ".d/.ipynb_checkpoints/a.png", ".d/@eaDir/a.png", "__MACOSX/a.png", ".d/.old/m.onnx"];
+        assert_eq!(sort(&left_by_tools, false), Selection { examples: vec![0], ..Selection::default() });
     }
 
     #[test]

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use call::{Bytes, Crash, Reply};
 use contract::protocol::Failure;
 use contract::protocol::diagram::{
-    Describe, Details, DiagramCalls, Find, Found, LayOut, Outline, Overlay, Scene, TakeOutline,
+    Describe, Details, DiagramCalls, Find, Found, Key, LayOut, Outline, Overlay, Scene, TakeOutline,
 };
 
 use layout::Layouts;
@@ -28,6 +28,20 @@ pub struct Diagram {
     parts: Parts,
     measured: Measured,
     layouts: Layouts,
+}
+
+/// The model's inputs and outputs whose names hold `text`.
+fn ports_named<'a>(outline: &'a Outline, text: &str) -> impl Iterator<Item = Key> + 'a {
+    let text = text.trim().to_lowercase();
+    let made: BTreeSet<usize> = outline.nodes.iter().flat_map(|node| node.writes.iter().copied()).collect();
+    let ports = outline
+        .values
+        .iter()
+        .enumerate()
+        .filter(move |(at, value)| value.is_output || (value.weight_bytes.is_none() && !made.contains(at)));
+    ports
+        .filter(move |(_, value)| !text.is_empty() && value.name.to_lowercase().contains(&text))
+        .map(|(_, value)| Key::Value(value.name.clone()))
 }
 
 impl DiagramCalls for Diagram {
@@ -51,11 +65,13 @@ impl DiagramCalls for Diagram {
             Some(keys) => keys.iter().filter_map(|key| parts.find(key)).collect(),
             None => parts.open_at_first(),
         };
-        let revealed = reveal.and_then(|key| parts.find(&key));
+        let revealed = reveal.as_ref().and_then(|key| parts.find(key));
+        // The model's inputs and outputs are always on show.
+        let port = reveal.filter(|key| matches!(key, Key::Value(_)));
         open.extend(revealed.into_iter().flat_map(|part| parts.lineage(part).skip(1)));
         let key = |part: usize| parts[part].key.clone();
         let scene = layouts.scene(outline, parts, measured, &open);
-        Ok(Scene { open: open.into_iter().map(key).collect(), revealed: revealed.map(key), ..scene }.into())
+        Ok(Scene { open: open.into_iter().map(key).collect(), revealed: revealed.map(key).or(port), ..scene }.into())
     }
 
     async fn describe(&mut self, Describe(key): Describe, _: Vec<Bytes>) -> Answer<Details> {
@@ -63,8 +79,10 @@ impl DiagramCalls for Diagram {
     }
 
     async fn find(&mut self, Find(text): Find, _: Vec<Bytes>) -> Answer<Found> {
-        let found = self.parts.search(&self.outline, &text);
-        let first = found.iter().take(MOST_FOUND).map(|&part| self.parts[part].key.clone()).collect();
-        Ok(Found { first, count: found.len() }.into())
+        let parts = self.parts.search(&self.outline, &text).into_iter().map(|part| self.parts[part].key.clone());
+        let mut first = Vec::from_iter(ports_named(&self.outline, &text).chain(parts));
+        let count = first.len();
+        first.truncate(MOST_FOUND);
+        Ok(Found { first, count }.into())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use contract::protocol::evaluator::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
+use contract::protocol::evaluator::{DatasetInfo, Item, LoadDataset};
 use contract::reports::{Data, Fill, InputPlan};
 use contract::settings::InputSettings;
 use data::inputs::{self, UserArrays};
@@ -54,12 +54,12 @@ impl Dataset {
             Data::Tensors | Data::Synthetic => Preprocessor::Tensors,
         };
         if !matches!(preprocessor, Preprocessor::Text(_)) {
-            let unread = files
-                .iter()
-                .filter_map(|(path, bytes)| text::label_items(path, bytes, &request.settings, &mut items).err());
-            dataset_info.unused = unread.map(|error| error.to_string()).collect();
+            for (path, bytes) in files {
+                let notes = text::label_items(path, bytes, &request.settings, &mut items);
+                dataset_info.notes.extend(notes.unwrap_or_else(|error| vec![error.to_string()]));
+            }
         }
-        (items.len() <= MOST_EXAMPLES).then_some(()).ok_or(ExampleError::TooMany)?;
+        dataset_info.notes.extend(text::unify_spellings(&mut items));
         dataset_info.count = items.len();
         dataset_info.labelled = items.iter().filter(|item| item.label.is_some()).count();
         let clues = &mut request.clues;

@@ -57,7 +57,7 @@ fn of_sound(levels: impl Fn(usize, usize) -> f32) -> Figure {
     let shape =
         |(level, path): (u16, String)| Shape { path, ink: Ink::Level(f32::from(level) / LEVELS), caption: None };
     let shapes = areas(&cells.collect::<Vec<_>>(), SOUND_COLUMNS, [1.0; 2]).into_iter().map(shape).collect();
-    Figure { width: SOUND_COLUMNS as u32, height: SOUND_ROWS as u32, image: None, shapes }
+    Figure { width: SOUND_COLUMNS as u32, height: SOUND_ROWS as u32, shapes, ..Figure::default() }
 }
 
 /// A sample of 1 reaches the edge.

@@ -12,8 +12,8 @@ pub enum ExampleError {
     AllSetAside,
     #[error("The evaluator was asked for a step before the one that it needs. Load the model again.")]
     OutOfOrder,
-    #[error("There are more than {} examples. Bring a sample of them.", count(MOST_EXAMPLES as u64))]
-    TooMany,
+    #[error("The most is {most} examples, and {0} is one more. Bring a sample of them.", most = count(MOST_EXAMPLES as u64))]
+    TooMany(String),
     #[error("None of the examples can be used. {0}")]
     NoneUsable(String),
     #[error("{0} holds no text. Put one example on each line.")]
@@ -21,21 +21,30 @@ pub enum ExampleError {
     #[error("{0} is not text in UTF-8. Save it again with that encoding (in Excel, as \"CSV UTF-8\").")]
     NotUtf8(String),
     #[error(
-        "{path} has no column whose name says that it holds the {wanted}. Its first row has: {found}. Name one under \
-         Examples, as the {wanted} column, or add a row of names."
+        "{path} has no column that plainly holds the {wanted}. Its first row has: {found}. Set {wanted}-column to its name \
+         or its number, or add a row of names."
     )]
     NoColumn { path: String, wanted: &'static str, found: String },
-    #[error("{path} has no column \"{name}\". Its first row has: {found}. Correct the name under Examples.")]
-    NoSuchColumn { path: String, name: String, found: String },
-    #[error("{path} has a quote that opens on line {line} and never closes. Close it, or remove it.")]
+    #[error("{path} has no column \"{name}\". Its first row has: {found}. Correct {wanted}-column.")]
+    NoSuchColumn { path: String, name: String, wanted: &'static str, found: String },
+    #[error(
+        "The first row of {path} ({found}) may be a column's name or an example. Set text-column to that name, or to the \
+         column's number if it is an example."
+    )]
+    UnclearHeader { path: String, found: String },
+    #[error(
+        "{path} has a quote that opens on line {line} and does not close at the end of its cell. Close it, or remove it."
+    )]
     OpenQuote { path: String, line: u64 },
+    #[error("{path} is not a list of records in JSON ({cause}). Save it as one list, or with a record on each line.")]
+    NoList { path: String, cause: String },
     #[error("Text needs the model's tokenizer.json.")]
     NoTokenizer,
     #[error("{path} cannot be read ({cause}). Download it again from the model's repo.")]
     Companion { path: String, cause: String },
     #[error("The tokenizer fails on it ({0}).")]
     Tokenizing(String),
-    #[error("The model's chat template fails ({0}). Set raw-prompt=1, and write the prompt as the model expects it.")]
+    #[error("The model's chat template fails ({0}). Turn raw-prompt on, and write the prompt as the model expects it.")]
     Template(String),
     #[error("The tokenizer finds no token in it.")]
     NoTokens,
@@ -44,6 +53,8 @@ pub enum ExampleError {
         count(MOST_PIXELS)
     )]
     LongImage,
+    #[error("It has {0} × {1} pixels, and the most is {most}. Make it smaller.", most = count(MOST_PIXELS))]
+    LargeImage(usize, usize),
     #[error("It is shorter than a tenth of a second.")]
     ShortSound,
     #[error(

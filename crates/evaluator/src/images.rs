@@ -1,5 +1,6 @@
 //! Examples that are images: resized, cropped or padded, and normalised.
 
+mod file;
 mod geometry;
 mod processors;
 mod stated;
@@ -16,18 +17,13 @@ use tensor::{DType, Tensors};
 use crate::companions::Companions;
 use crate::error::ExampleError;
 use crate::input_spec::{Axis, InputSpec, Prepared};
+pub use file::{ImageFile, Pixels};
 use geometry::{Fit, Multiple, Padding, Sides};
 
 /// YOLO's.
 const GREY: u8 = 114;
 /// As Pillow turns a colour into a grey.
 const LUMA: [f32; 3] = [0.299, 0.587, 0.114];
-
-/// Upright and opaque, with four bytes for each pixel.
-pub struct Pixels {
-    pub sides: Sides,
-    pub rgba: Vec<u8>,
-}
 
 #[derive(Clone, Debug)]
 pub struct ImagePreprocessor {
@@ -65,7 +61,7 @@ impl ImagePreprocessor {
         if image_size
             .is_some_and(|size| sides.iter().zip(size).any(|(side, set)| side.firm().is_some_and(|firm| firm != set)))
         {
-            return Err(spec.unfit_for("an image of the size that is set under Examples"));
+            return Err(spec.unfit_for("an image of the size that image-size sets"));
         }
         let is_set = image_scale.is_some() || image_mean.is_some() || image_std.is_some();
         Ok(Self {
@@ -144,7 +140,13 @@ impl ImagePreprocessor {
         let own = [(AxisRole::Channels, channels), (AxisRole::Side, height), (AxisRole::Side, width)];
         let place = [left, top, resized[1] as i32, resized[0] as i32];
         let fed = Fed {
-            figure: Some(Figure { width: width as u32, height: height as u32, image: Some(place), shapes: Vec::new() }),
+            figure: Some(Figure {
+                width: width as u32,
+                height: height as u32,
+                image: Some(place),
+                orientation: image.orientation,
+                shapes: Vec::new(),
+            }),
             caption: format!("{} × {}, fed at {height} × {width}", image.sides[0], image.sides[1]),
             ..Fed::default()
         };

@@ -28,9 +28,9 @@ use tensor::{Tensor, Tensors, wire};
 
 use chat_tokenizer::ChatTokenizer;
 use dataset::Dataset;
-use error::ExampleError;
+pub use error::ExampleError;
 use evaluation::Evaluation;
-pub use images::Pixels;
+pub use images::{ImageFile, Pixels};
 use output_cache::OutputCache;
 use runs::Runs;
 
@@ -146,6 +146,11 @@ impl EvaluatorCalls<Content> for Evaluator {
     async fn finish_evaluation(&mut self, _: calls::FinishEvaluation, _: Vec<Content>) -> Answer<EvaluationResult> {
         let (dataset, evaluation) = self.current_evaluation()?;
         Ok(evaluation.finish(dataset)?.into())
+    }
+
+    async fn untagged(&mut self, _: calls::Untagged, parts: Vec<Content>) -> Answer<()> {
+        let [Content::Bytes(file)] = &parts[..] else { return Err(ExampleError::OutOfOrder.into()) };
+        Ok(Reply::of(Part::File(vec![ImageFile::read(file.clone())?.bytes])))
     }
 
     async fn line(&mut self, calls::Line(example): calls::Line, _: Vec<Content>) -> Answer<Option<String>> {

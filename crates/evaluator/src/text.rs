@@ -1,13 +1,17 @@
 //! Examples that are text, through the model's own tokenizer.
 
+mod columns;
+mod labels;
 mod reader;
+mod rows;
 mod tables;
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use contract::protocol::evaluator::{DatasetInfo, Item, LoadDataset, MOST_EXAMPLES};
+use contract::format::counted;
+use contract::protocol::evaluator::{DatasetInfo, Item, LoadDataset};
 use contract::protocol::review::Fed;
 use contract::reports::{AxisRole, Data, Dim, Port};
 use data::agreement::Unpadded;
@@ -18,9 +22,9 @@ use tokenizers::{DecodeOptions, EncodeOptions, Encoding, Inputs, Tokenizer, Trun
 use crate::companions::{Companions, whole};
 use crate::error::ExampleError;
 use crate::input_spec::{InputSpec, Prepared};
+pub use labels::{label_items, unify_spellings};
 pub use reader::decode;
 use reader::{Line, TextReader};
-pub use tables::label_items;
 
 const SENTENCES: &str = include_str!("text/sentences.txt");
 /// One for each of the first sentences, which answers it.
@@ -53,7 +57,7 @@ impl Texts {
         let mut reader = TextReader::new(&request.settings, takes_pairs(&request.outputs));
         files.iter().try_for_each(|(path, bytes)| reader.read(path, bytes))?;
         let lines = if request.data == Data::BuiltIn { built_in(request) } else { reader.lines };
-        (lines.len() <= MOST_EXAMPLES).then_some(()).ok_or(ExampleError::TooMany)?;
+        dataset_info.notes = reader.notes;
         dataset_info.left_out = reader.left_out;
         dataset_info.defaults = reader.columns;
 
@@ -147,9 +151,9 @@ impl Texts {
         fed.tokens = ids.iter().take(TOKENS_SHOWN).map(|&id| tokenizer.id_to_token(id).unwrap_or_default()).collect();
         fed.tokens.extend((ids.len() > TOKENS_SHOWN).then(|| "…".into()));
         fed.caption = match (was_cut, length > ids.len()) {
-            (true, _) => format!("cut to {length} tokens"),
-            (_, true) => format!("{} tokens, padded to {length}", ids.len()),
-            _ => format!("{length} tokens"),
+            (true, _) => format!("cut to {}", counted(length, "token")),
+            (_, true) => format!("{}, padded to {length}", counted(ids.len(), "token")),
+            _ => counted(length, "token"),
         };
         let valid = Unpadded::Mask((0..length).map(|at| at < ids.len()).collect());
         Ok(Prepared { arrays, valid: Some(valid), fed, was_cut })

@@ -67,6 +67,9 @@ impl Location {
         let is_path = ["/", "./", "../", "samples/"].iter().any(|start| text.starts_with(start));
         let file = config.file.as_deref().map(|file| file.trim_matches(['/', ' ']).into());
         let revision = config.revision.clone();
+        if config.hub.as_deref().and_then(|hub| Url::parse(hub).ok()).is_some_and(|hub| hub.authority().contains('@')) {
+            return Err(LocationError::Credentials);
+        }
         match Self::parse(&if is_path { absolute(page, text) } else { text.into() })? {
             Self::Repo(repo) => {
                 Ok(Self::Repo(Repo { file: file.or(repo.file), revision: revision.or(repo.revision), ..repo }))

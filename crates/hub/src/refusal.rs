@@ -9,7 +9,7 @@ use crate::host::Reply;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("The browser could not fetch from {0}: the network is down, or CORS or a firewall blocks it.")]
+    #[error("Nothing could be fetched from {0}.")]
     Blocked(String),
     #[error("This repo is gated.")]
     Gated,
@@ -58,7 +58,8 @@ pub enum Refusal {
 impl UserError for Refusal {
     fn remedy(&self) -> Option<Remedy> {
         match self {
-            Self::Blocked(_) | Self::Forbidden(_) | Self::Server(_) | Self::Said(_) => Some(Remedy::LocalFile),
+            Self::Blocked(_) => Some(Remedy::Unblock),
+            Self::Forbidden(_) | Self::Server(_) | Self::Said(_) => Some(Remedy::LocalFile),
             Self::Gated => Some(Remedy::GatedAccess),
             Self::NoOnnx => Some(Remedy::ExportToOnnx),
             Self::NotFound => Some(Remedy::IdOrToken),

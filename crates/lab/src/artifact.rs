@@ -28,12 +28,12 @@ pub enum Unavailable {
     #[error("Transformers.js needs one decoder for all steps, and this one is in two files. Use decoder_model_merged.")]
     SplitDecoder,
     #[error(
-        "A kit runs one inference of one file on the Rust CPU engine. Time that, with runtime=rust and device=cpu."
+        "A kit runs one inference of one file on the Rust CPU engine. Time that, with the runtime rust and the device cpu."
     )]
     NoKit,
-    #[error("The code is for ONNX Runtime Web, and this ran on another engine. Set runtime=onnxruntime.")]
+    #[error("The code is for ONNX Runtime Web, and this ran on another engine. Set the runtime to onnxruntime.")]
     NoSnippet,
-    #[error("The operators were not timed. Set operators=1, and see the warnings.")]
+    #[error("The operators were not timed. Turn operators on, and see the warnings.")]
     NoTrace,
 }
 
@@ -57,6 +57,10 @@ pub struct Export {
 }
 
 impl Export {
+    pub fn is_zip(&self) -> bool {
+        self.name.ends_with(".zip")
+    }
+
     fn named(name: String) -> Self {
         Self { name, file: None, text: None, files: Vec::new(), kit: None, snippet: None }
     }
@@ -118,18 +122,26 @@ impl Lab {
             (None, Some(file)) if export.files.is_empty() => vec![(export.name.clone(), file)],
             _ => export.files.clone(),
         };
-        transformers::inline_chat_template(self, &mut files).await;
+        transformers::adapt_companions(self, &mut files).await;
         Ok(files)
     }
 
     /// A folder is zipped.
     pub async fn file_of(&self, export: &Export) -> Result<File, Failure> {
-        if let Some(file) = self.lone_file(export) {
+        match self.lone_file(export) {
+            Some(file) => Ok(file),
+            None => self.zip_of(export).await,
+        }
+    }
+
+    /// A zip, even of one file.
+    pub async fn zip_of(&self, export: &Export) -> Result<File, Failure> {
+        if let Some(file) = export.file.clone().filter(|_| export.is_zip()) {
             return Ok(file);
         }
-        let folder = export.name.trim_end_matches(".zip");
+        let folder = export.name.strip_suffix(".zip").map(|folder| format!("{folder}/")).unwrap_or_default();
         let (paths, files) =
-            self.files_of(export).await?.into_iter().map(|(path, file)| (format!("{folder}/{path}"), file)).unzip();
+            self.files_of(export).await?.into_iter().map(|(path, file)| (format!("{folder}{path}"), file)).unzip();
         self.spawn_builder()?.file(Pack(paths), files).await
     }
 

@@ -28,7 +28,7 @@ pub(crate) use link::{Client, Link};
 pub use reader::Reader;
 pub(crate) use runners::{Placement, Runner, Runners};
 
-/// Bytes that the host holds. The lab passes them on, and reads none but a config's.
+/// Bytes that the host holds. The lab passes them on, and reads few itself.
 #[derive(Clone)]
 pub struct File(Rc<dyn Any>);
 
@@ -95,6 +95,15 @@ pub trait Host {
     fn size(&self, file: &File) -> u64;
 
     fn text_file(&self, text: &str) -> File;
+
+    /// Its first so many bytes.
+    fn start_of(&self, file: &File, bytes: u64) -> File;
+
+    /// `None` if it has been changed or moved since it was chosen.
+    async fn bytes(&self, file: &File) -> Option<Vec<u8>>;
+
+    /// A sound's length, if its header gives that.
+    async fn sound_seconds(&self, file: &File) -> Option<f64>;
 
     /// The first `most_samples` of each channel, resampled to `rate`, as `f32`. `None` if `file` is no sound.
     async fn decode_sound(&self, file: &File, rate: u32, most_samples: usize) -> Option<Vec<File>>;

@@ -2,7 +2,7 @@
 //! workers, storage and the clock through a [`host::Host`]. To cancel a job, drop its future. Its workers end with it.
 //!
 //! A module imports only those before it: `host`, `source`, `parts`, `workload`, `trial`, `analysis`, `job`, `outcome`,
-//! `artifact`.
+//! `artifact`, `state`.
 
 mod analysis;
 mod artifact;
@@ -11,6 +11,7 @@ mod job;
 mod outcome;
 mod parts;
 mod source;
+pub mod state;
 mod trial;
 mod workload;
 

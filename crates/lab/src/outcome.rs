@@ -1,5 +1,6 @@
 //! The lab's door: from a job to its outcome, with the files that go with that.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use contract::protocol::review::Entry;
@@ -27,7 +28,7 @@ pub struct Finished {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("job={0} needs the model itself, and this one is only simulated.")]
+#[error("The job {0} needs the model itself, and this one is only simulated.")]
 struct NeedsTheModel(String);
 
 impl UserError for NeedsTheModel {
@@ -38,30 +39,39 @@ impl UserError for NeedsTheModel {
 
 impl Lab {
     pub async fn run(&self, subject: &Subject, job: &Job) -> Result<Finished, Failure> {
+        self.run_or_keep(subject, job, drop).await
+    }
+
+    /// If a comparison, a sweep or a search is dropped after its first cell, `if_cancelled` gets its partial outcome.
+    pub async fn run_or_keep(
+        &self,
+        subject: &Subject,
+        job: &Job,
+        if_cancelled: impl FnOnce(Finished),
+    ) -> Result<Finished, Failure> {
         job.validate()?;
         // An outcome is passed around, and a signed URL's query is a secret.
         let model = job.config.model.as_deref().map(|model| hub::without_query(model).into());
         let job = &Job { config: Config { model, ..job.config.clone() }, ..job.clone() }.resolved();
         let lab = &self.starting_now();
-        let mut finished = match subject {
+        let completed = |mut finished: Finished| {
+            *finished.outcome.gates_mut() = results::gates::of(&finished.outcome, job.config.limits);
+            Finished { subject: Some(subject.clone()), ..finished }
+        };
+        Ok(completed(match subject {
             Subject::Model { model, examples } if job.kind == JobKind::Benchmark => {
                 let Benchmarked { report, files, review } = benchmark::run(lab, model, examples, &job.config).await?;
                 let reviews = Vec::from_iter(review.map(|review| (None, review)));
                 Finished { files: vec![(None, files)], reviews, ..Outcome::from(report).into() }
             }
             Subject::Model { model, examples } => {
-                let Swept { sweep, winners, reviews } = sweep::run(lab, model, examples, job).await?;
-                let files = winners.into_iter().map(|(cell, files)| (Some(cell), files)).collect();
-                let reviews = reviews.into_iter().map(|(cell, review)| (Some(cell), review)).collect();
-                Finished { files, reviews, ..Outcome::from(sweep).into() }
+                sweep::run(lab, model, examples, job, |partial| if_cancelled(completed(partial.into()))).await?.into()
             }
             Subject::Unfetched(model) if job.get("job") == JobKind::Benchmark.to_string() => {
                 Outcome::from(simulation::run(lab, model, &job.config).await?).into()
             }
             Subject::Unfetched(_) => return Err(NeedsTheModel(job.get("job")).into()),
-        };
-        *finished.outcome.gates_mut() = results::gates::of(&finished.outcome, job.config.limits);
-        Ok(Finished { subject: Some(subject.clone()), ..finished })
+        }))
     }
 
     /// A search times no operators. This benchmarks a winner's build again, with them.
@@ -82,6 +92,14 @@ impl From<Outcome> for Finished {
     }
 }
 
+impl From<Swept> for Finished {
+    fn from(Swept { sweep, winners, reviews }: Swept) -> Self {
+        let files = winners.into_iter().map(|(cell, files)| (Some(cell), files)).collect();
+        let reviews = reviews.into_iter().map(|(cell, review)| (Some(cell), review)).collect();
+        Self { files, reviews, ..Outcome::from(sweep).into() }
+    }
+}
+
 impl Finished {
     /// The benchmark's run, or that runtime's winner. With no runtime, the first that is recommended.
     pub fn chosen(&self, runtime: Option<Runtime>) -> Option<(&Report, Option<&RunFiles>)> {
@@ -95,6 +113,12 @@ impl Finished {
         let entries = reviewed.as_ref().map_or(&[][..], |reviewed| &reviewed.review.entries);
         let differs = entries.first().is_some_and(|worst| worst.agreement.is_some_and(|agreement| agreement < 1.0));
         entries.iter().take(if differs { WORST_LISTED } else { 0 }).cloned().collect()
+    }
+
+    /// A sentence for each example that one of its runs could not use.
+    pub fn left_out(&self) -> Vec<String> {
+        let all = self.reviews.iter().flat_map(|(_, reviewed)| reviewed.review.left_out.iter().cloned());
+        BTreeSet::from_iter(all).into_iter().collect()
     }
 
     /// Of that cell of its sweep, or with none of its report.

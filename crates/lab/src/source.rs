@@ -1,8 +1,10 @@
 //! What the user brought: a model, its companions and its examples. It yields ONNX bytes, and tensors for them.
 
+mod adding;
 mod examples;
 mod model;
 mod opening;
+mod sounds;
 mod subject;
 mod survey;
 mod tokenizer;

@@ -38,7 +38,7 @@ impl Ranges {
             }
         };
         for feeds in examples {
-            trace_async(model, feeds, &TraceOptions { observe: Some(&observe), ..options }).await?;
+            trace_async(model, feeds, &TraceOptions { observe: Some(&observe), enters_loops: true, ..options }).await?;
         }
         let ends = histograms.into_inner().into_iter().filter_map(|(name, seen)| Some((name, seen.range()?)));
         Ok(Self { ends: ends.collect(), sums: sums.into_inner(), before_a_layer: export::before_a_layer(model) })

@@ -2,6 +2,7 @@
 
 mod axes;
 mod readers;
+mod successors;
 mod track;
 
 use std::collections::HashSet;
@@ -57,6 +58,7 @@ fn describe_inputs(model: &Model) -> Vec<Port> {
     let mut ports: Vec<Port> = graph.inputs.iter().map(port).collect();
     readers::describe(&mut ports, graph, &index);
     axes::describe(&mut ports, graph, &index);
+    successors::describe(&mut ports, &Vec::from_iter(graph.outputs.iter().map(port)), graph);
     let hints: Vec<Hint> = model.metadata.iter().filter_map(|(key, text)| hints::of_metadata(key, text)).collect();
     let locates = locates(graph);
     for port in ports.iter_mut().filter(|port| port.dims().iter().any(is_free)) {

@@ -5,6 +5,7 @@ use std::io::{Cursor, Read, Write};
 use std::num::NonZeroU32;
 
 use bytes::Bytes;
+use contract::format;
 use contract::protocol::UserError;
 use npyz::{NpyHeader, Order, WriterBuilder};
 use tensor::{DType, Tensor, Tensors};
@@ -47,6 +48,8 @@ pub enum NpzError {
     NotNumbers { name: String, descr: String },
     #[error("Array \"{name}\" is {limit}. Save a smaller batch, or shorter axes.")]
     TooLarge { name: String, limit: OverLimit },
+    #[error("It unpacks to {}, and the most is {}. Save fewer rows, or several smaller files.", format::bytes(*.0), format::bytes(*.1))]
+    LargeArchive(u64, u64),
     #[error("\"{name}\" cannot go in an .npz, since NumPy has no {dtype}. Cast it to a plain number in the model.")]
     NoNumpyType { name: String, dtype: DType },
     #[error("The .npz could not be written ({0}). Try smaller inputs.")]
@@ -55,14 +58,39 @@ pub enum NpzError {
 
 impl UserError for NpzError {}
 
+/// Refuses an archive by the sizes in its directory, before anything is unpacked.
+pub fn admit(bytes: &[u8], most_bytes: u64) -> Result<(), NpzError> {
+    let mut archive = open(bytes)?;
+    let sizes = (0..archive.len()).filter_map(|index| Some(archive.by_index_raw(index).ok()?.size()));
+    let unpacked = sizes.fold(0, u64::saturating_add);
+    (unpacked <= most_bytes).then_some(()).ok_or(NpzError::LargeArchive(unpacked, most_bytes))
+}
+
+fn open(bytes: &[u8]) -> Result<ZipArchive<Cursor<&[u8]>>, NpzError> {
+    ZipArchive::new(Cursor::new(bytes)).map_err(|e| NpzError::NotAnArchive(e.to_string()))
+}
+
+/// A name that would lead out of the folder that the archive is unpacked in has its slashes percent-encoded.
+fn entry_name(name: &str) -> String {
+    let has_drive = name.get(1..2) == Some(":") && name.get(2..3).is_some_and(|next| "/\\".contains(next));
+    let leaves = name.starts_with(['/', '\\']) || has_drive || name.split(['/', '\\']).any(|part| part == "..");
+    if leaves { name.replace('/', "%2F").replace('\\', "%5C") } else { name.into() }
+}
+
+fn array_name(entry: &str) -> String {
+    Some(entry.replace("%2F", "/").replace("%5C", "\\"))
+        .filter(|name| entry_name(name) == entry)
+        .unwrap_or(entry.into())
+}
+
 pub fn read(bytes: &[u8]) -> Result<Tensors, NpzError> {
-    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(|e| NpzError::NotAnArchive(e.to_string()))?;
+    let mut archive = open(bytes)?;
     let mut tensors = Tensors::new();
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(|e| NpzError::Damaged(e.to_string()))?;
         let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
         if let Some(name) = path.strip_suffix(".npy").filter(|name| !name.starts_with("__MACOSX/")) {
-            tensors.insert(name.into(), read_array(name, entry)?);
+            tensors.insert(array_name(name), read_array(name, entry)?);
         }
     }
     Ok(tensors)
@@ -147,7 +175,7 @@ fn write_array(
     let order = if tensor.dtype.bits() == 8 { '|' } else { '<' };
     let shape: Vec<u64> = tensor.shape.iter().map(|&size| size as u64).collect();
     archive.start_file(
-        format!("{name}.npy"),
+        format!("{}.npy", entry_name(name)),
         SimpleFileOptions::default().compression_method(CompressionMethod::Stored),
     )?;
     let dtype = npyz::DType::Plain(format!("{order}{code}").parse()?);

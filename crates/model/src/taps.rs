@@ -7,7 +7,7 @@ use tensor::{DType, element_count};
 
 use crate::export::FP16_MAX;
 use crate::graph::{Model, Node, ValueInfo};
-use crate::modules::{LayerNames, NodeNames};
+use crate::modules::{Kept, LayerNames, NodeNames};
 use crate::rewrite::{Index, Names};
 use crate::trace::Trace;
 
@@ -24,6 +24,8 @@ pub struct Tap {
     pub after: Vec<usize>,
     /// Whether its node has a matrix of weights, which a build may round.
     pub is_layer: bool,
+    /// Whether `keep` names that node already. An error that grows there came from before it.
+    pub is_kept: bool,
 }
 
 pub struct Taps {
@@ -40,6 +42,7 @@ pub fn add(
     (source, of_source): (&Model, &Trace),
     against: Baseline,
     must: Option<&str>,
+    kept: &Kept,
 ) -> Taps {
     let node_names = NodeNames::of(source);
     let layers = LayerNames::new(source);
@@ -88,7 +91,8 @@ pub fn add(
         };
         let value = node.output(0).into();
         let spot = spot(layer.unwrap_or(node), None)?;
-        let tap = Tap { value, spot, after: Vec::new(), is_layer: layer.is_some(), counterpart };
+        let is_kept = against == Baseline::Source && kept.has(layer.unwrap_or(node));
+        let tap = Tap { value, spot, after: Vec::new(), is_layer: layer.is_some(), is_kept, counterpart };
         paired.insert(tap.counterpart.clone()).then(|| (at, tap, element_count(&fact.shape)))
     };
     let candidates = Vec::from_iter(nodes.iter().enumerate().filter_map(candidate));

@@ -8,6 +8,7 @@ mod dependence;
 mod error;
 mod fallback;
 mod kernel;
+mod loops;
 mod narrowing;
 mod order;
 mod size_guard;
@@ -74,6 +75,8 @@ pub struct TraceOptions<'a> {
     pub skips_rten: bool,
     /// Is shown each value that depends on an input's.
     pub observe: Option<Observer<'a>>,
+    /// Runs each loop a second time, node by node, so that its inner values are observed too.
+    pub enters_loops: bool,
 }
 
 pub type Observer<'a> = &'a dyn Fn(&str, &Tensor);
@@ -231,6 +234,9 @@ impl Tracer<'_> {
         graph.outputs.iter().for_each(|output| _ = last_use.remove(output.name.as_str()));
         for (at, node) in nodes.into_iter().enumerate() {
             if node.op == "If" { Box::pin(self.run_branch(node)).await } else { self.run_node(node).await }?;
+            if self.options.enters_loops && matches!(node.op.as_str(), "Loop" | "Scan") {
+                Box::pin(self.replay(node)).await?;
+            }
             for name in node.reads().into_iter().chain(node.outputs.iter().map(String::as_str)) {
                 if last_use.get(name) == Some(&at) {
                     self.values.remove(name);

@@ -10,7 +10,7 @@ use crate::workload::Workload;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum PlanError {
-    #[error("Nothing is known of this model's size. Enter its family and size to simulate it.")]
+    #[error("Nothing is known of this model's size. To simulate it, give its family and size, as in decoder,135M.")]
     NoGuess,
     #[error("That is no size. Enter a number of parameters, such as 135M or 7B.")]
     NoSize,

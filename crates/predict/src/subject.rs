@@ -42,6 +42,7 @@ impl Subject {
             config.export.dtype = match self.file_bits() {
                 16 => Precision::Fp16,
                 8 => Precision::Int8,
+                4 => Precision::Q4,
                 _ => Precision::Source,
             };
         }
@@ -52,7 +53,9 @@ impl Subject {
     }
 
     fn file_bits(&self) -> u64 {
-        self.hub.as_ref().and_then(hub::variant_of).map_or(32, |variant| variant.bits)
+        // A model's own URL names its file too.
+        let by_name = || hub::variant_of(&HubIdentity { file: Some(self.name.clone()), ..HubIdentity::default() });
+        self.hub.as_ref().map_or_else(by_name, hub::variant_of).map_or(32, |variant| variant.bits)
     }
 
     /// `ran` is a stand-in's report, for where and how they all ran. `None` if a piece has no run.
@@ -119,7 +122,7 @@ impl Subject {
             ("modality", modality != Modality::Auto && Some(modality) != self.guess.architecture.family.modality()),
             ("keep", config.export.keep.is_some()),
             ("calibration, for which int8 stands in", config.export.dtype.row().needs_examples),
-            ("weights of under 8 bits", self.file_bits() < 8),
+            ("weights of under 4 bits", self.file_bits() < 4),
         ];
         let names: Vec<&str> = settings.iter().filter(|(_, set)| *set).map(|&(name, _)| name).collect();
         (!names.is_empty()).then_some(Warning::NotSimulated(names))

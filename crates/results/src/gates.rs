@@ -13,12 +13,16 @@ type Measured = Result<(f64, String), String>;
 pub fn of(outcome: &Outcome, limits: Limits) -> Vec<Gate> {
     let run = outcome.gated(None).map(|(_, run)| run);
     if let Some(Purpose::FindBest { min_agreement, max_mb, .. }) = outcome.sweep().map(|sweep| sweep.purpose) {
-        let size = run.map(|run| run.build.file_bytes).ok_or_else(|| NO_WINNER.to_string());
+        let is_cancelled = outcome.sweep().is_some_and(Sweep::is_cancelled);
+        let run = run.ok_or_else(|| {
+            if is_cancelled { "The search was stopped before it had a winner." } else { NO_WINNER }.to_string()
+        });
+        let size = run.clone().map(|run| run.build.file_bytes);
         let size = size.map(|size| (size as f64 / 1e6, format!("The file takes {}.", bytes(size))));
-        let mut gates = of_quality(Limits { min_agreement, ..limits }, run.ok_or(NO_WINNER.into()).and_then(quality));
+        let mut gates = of_quality(Limits { min_agreement, ..limits }, run.clone().and_then(quality));
         gates.extend(max_mb.map(|most| at_most("max-mb", most, format!("{most} MB"), size)));
         // The source itself wins where no figure can be had.
-        gates.iter_mut().for_each(|gate| gate.passed = run.is_some());
+        gates.iter_mut().for_each(|gate| gate.passed = run.is_ok());
         return gates;
     }
     let run = obstacle(outcome).map_or(run.ok_or_else(String::new), Err);
@@ -41,7 +45,7 @@ pub fn obstacle(outcome: &Outcome) -> Option<String> {
             (checks.any(|check| check.failure().is_some()), vec![report])
         }
         Outcome::Sweep(sweep) => (
-            sweep.cells.iter().any(|cell| cell.state != State::Measured),
+            sweep.partial || sweep.cells.iter().any(|cell| cell.state != State::Measured),
             sweep.cells.iter().filter_map(|cell| cell.report.as_ref()).collect(),
         ),
     };
@@ -80,7 +84,7 @@ fn quality(run: &Report) -> Result<&Quality, String> {
     match (&run.quality, run.warning(WarningKind::NotJudged)) {
         (_, Some(_)) => Err("The examples could not be judged.".into()),
         (None, _) => Err("The agreement could not be measured on this model.".into()),
-        (Some(quality), _) => Ok(quality),
+        (Some(quality), _) => quality.too_few().map_or(Ok(quality), Err),
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::json;
 use tensor::DType;
 
 use crate::names::built_model;
+use crate::shipping::inputs_to_hand_out;
 
 /// Whether the folder could reproduce that result: one inference of one file, on the Rust CPU engine.
 pub fn applies_to(report: &Report) -> bool {
@@ -14,7 +15,7 @@ pub fn applies_to(report: &Report) -> bool {
 }
 
 pub fn folder(report: &Report) -> String {
-    built_model(report).trim_end_matches(".onnx").replace(['/', '\\'], "-").trim_start_matches('.').into()
+    built_model(report).trim_end_matches(".onnx").into()
 }
 
 fn type_name(dtype: DType) -> &'static str {
@@ -43,7 +44,7 @@ pub fn description(report: &Report, load: &runner::LoadOptions, is_fixed: bool) 
     let output = |port: &Port| json!({ "name": port.name, "type": type_name(port.dtype) });
     let description = json!({
         "name": folder(report),
-        "inputs": Vec::from_iter(report.inputs.inputs.iter().map(input)),
+        "inputs": Vec::from_iter(inputs_to_hand_out(report).iter().map(input)),
         "outputs": Vec::from_iter(report.model.summary.outputs.iter().map(output)),
         "isFixed": is_fixed,
         "load": load,

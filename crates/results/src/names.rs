@@ -3,8 +3,16 @@
 use contract::format::file_name;
 use contract::reports::{HubIdentity, ModelIdentity, Report};
 
+use crate::table::is_active;
+
 fn without_extension(path: &str) -> &str {
     path.rsplit_once('.').filter(|(_, end)| end.eq_ignore_ascii_case("onnx")).map_or(path, |(stem, _)| stem)
+}
+
+/// With nothing that a browser or a file system would change, so that a download has the name that its code expects.
+pub fn cleaned(name: &str) -> String {
+    let is_odd = |c: char| is_active(c) || "/\\:*?\"<>|~%".contains(c);
+    name.replace(is_odd, "_").trim_matches(|c: char| c == '.' || c.is_whitespace()).into()
 }
 
 /// What every file of this model starts with.
@@ -16,7 +24,7 @@ pub fn stem(model: &ModelIdentity) -> String {
         None => ("", model.name.as_str()),
     };
     let parts = std::iter::once(repo).chain(without_extension(path).split('/'));
-    let stem = parts.filter(|part| !["", "onnx"].contains(part)).collect::<Vec<_>>().join(".");
+    let stem = cleaned(&parts.filter(|part| !["", "onnx"].contains(part)).collect::<Vec<_>>().join("."));
     // As exporters name every model.
     let says_nothing = stem.is_empty() || stem.to_lowercase().starts_with("model");
     if says_nothing { format!("{stem}-{}", model.short_hash()) } else { stem }
@@ -52,5 +60,6 @@ mod tests {
             ["yolo.ONNX", "bert/onnx/model.onnx", "model.onnx"].map(|name| of(name, None)),
             ["yolo", "bert.model", "model-01234567"]
         );
+        assert_eq!(of("..a\"b|c<d>\ne.onnx", None), "a_b_c_d__e");
     }
 }

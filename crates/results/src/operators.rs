@@ -8,6 +8,6 @@ mod rows;
 mod tests;
 
 pub use export::{to_csv, to_trace};
-pub use findings::{findings, method, starts, sum_line};
+pub use findings::{effect_of_keeping, findings, method, starts, sum_line};
 pub use pairing::{Pairing, caveat, profile_line};
 pub use rows::{Column, by_type, sorted};

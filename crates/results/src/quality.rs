@@ -41,8 +41,6 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
         entities,
         tensor_agreement,
     } = quality.details;
-    let left_out =
-        if quality.left_out > 0 { format!(", and {} left out", count(quality.left_out as u64)) } else { String::new() };
     let accuracy = quality.accuracy.as_ref();
     let pairs = [
         (
@@ -53,7 +51,7 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
                 contract::format::first_few(quality.outputs.clone(), 3).join(", ")
             )),
         ),
-        ("Judged on", Some(quality.judged_on() + &left_out)),
+        ("Judged on", Some(quality.judged_on())),
         (
             "Not judged on",
             (quality.set_aside > 0)

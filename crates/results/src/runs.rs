@@ -1,7 +1,7 @@
 //! Past outcomes as lines of a list, and several runs as one table.
 
-use contract::format::duration;
-use contract::reports::{Outcome, Purpose, Quality, Report, Sweep};
+use contract::format::{counted, duration};
+use contract::reports::{Outcome, Purpose, Quality, Report, Sweep, Throughput};
 
 use crate::sweep::figures;
 use crate::table::Cell;
@@ -35,6 +35,9 @@ pub fn headline(outcome: &Outcome) -> String {
             Vec::from_iter(figures.map(|(title, figure, _)| format!("{} {figure}", title.to_lowercase()))).join(", ")
         }
         Outcome::Report(run) => format!("mean {}", duration(run.latency_ms.mean)),
+        Outcome::Sweep(sweep) if sweep.is_cancelled() => {
+            format!("{}, stopped after {}", sweep_headline(sweep), counted(sweep.finished(), "cell"))
+        }
         Outcome::Sweep(sweep) => sweep_headline(sweep),
     }
 }
@@ -51,9 +54,23 @@ fn sweep_headline(sweep: &Sweep) -> String {
 
 /// The runs of an outcome, under its name: a benchmark's own, a search's winner's, or else each measured cell's.
 pub fn reports(outcome: &Outcome) -> Vec<Report> {
-    let cells = || outcome.sweep().into_iter().flat_map(Sweep::measured).map(|(_, _, report, _)| report).collect();
-    let runs: Vec<&Report> = outcome.report().map_or_else(cells, |report| vec![report]);
-    runs.into_iter().map(|run| Report { name: outcome.name().map(String::from), ..run.clone() }).collect()
+    let named = |run: Report| Report { name: outcome.name().map(String::from), ..run };
+    let Some(sweep) = outcome.sweep() else { return outcome.report().cloned().map(named).into_iter().collect() };
+    let listed = sweep.measured().filter(|(cell, ..)| sweep.winner().is_none_or(|(winner, _)| winner == *cell));
+    listed.map(|(_, _, report, ms)| named(at_latency(report, ms))).collect()
+}
+
+/// A cell's own samples hold the machine's slow spells, which the sweep's table has taken out.
+fn at_latency(report: &Report, median_ms: f64) -> Report {
+    let factor = median_ms / stats::median(&report.samples_ms);
+    let mut scaled = report.clone().with_samples(report.samples_ms.iter().map(|ms| ms * factor).collect());
+    scaled.throughput = Throughput::new(&report.inputs, median_ms);
+    if let Some(made) = &mut scaled.generation {
+        made.first_token_ms *= factor;
+        made.tokens_per_second = made.tokens_per_second.map(|rate| rate / factor);
+    }
+    scaled.stream.iter_mut().for_each(|stream| stream.p99_ms *= factor);
+    scaled
 }
 
 /// A header, and a row for each report.

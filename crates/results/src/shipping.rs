@@ -1,12 +1,14 @@
 //! A winner as it is taken away: its place in Transformers.js's layout, and a summary for a pull request.
 
 use contract::format::{duration, file_name};
-use contract::reports::{Cell, ModelIdentity, Report, State, Sweep};
-use contract::settings::{Modality, Precision, Workload};
+use contract::reports::{Cell, Fill, ModelIdentity, PlannedInput, Port, Report, State, Sweep};
+use contract::settings::{Modality, Precision, Values, Workload};
+use data::inputs::{is_sampling_rate, mentions};
+use data::workloads::parts::without_precision;
 use strum::VariantArray;
 
 use crate::decision::{Decision, brief, build_label, size};
-use crate::names::stem;
+use crate::names::{cleaned, stem};
 use crate::sweep::speed;
 use crate::table::{self, inert};
 
@@ -14,7 +16,7 @@ use crate::table::{self, inert};
 const WHOLE: &str = "model";
 /// The files that Transformers.js looks for when a model is in several. The longest of those that begin alike is first.
 const PARTS: &str = "decoder_model_merged decoder_with_past_model decoder_model encoder_model text_model vision_model \
-    audio_model embed_tokens vision_encoder audio_encoder prompt_encoder_mask_decoder";
+    audio_model embed_tokens vision_encoder audio_encoder prompt_encoder_mask_decoder language_model lm_head";
 
 /// One of the files that a run's build is made of.
 #[derive(Clone)]
@@ -29,11 +31,21 @@ pub struct ShippedPart {
 
 /// A generation's parts keep the names that say which they are.
 pub fn part_file_name(name: &str, path: &str, workload: Workload) -> String {
-    if workload == Workload::Pipeline {
-        format!("{}.onnx", name.replace(['/', '\\'], "_"))
-    } else {
-        file_name(path).into()
-    }
+    if workload == Workload::Pipeline { format!("{}.onnx", cleaned(name)) } else { cleaned(file_name(path)) }
+}
+
+/// Those of the timed run. What the user brought stays theirs, but for a mask and a sample rate, which mean nothing as zeros.
+pub fn inputs_to_hand_out(report: &Report) -> Vec<PlannedInput> {
+    let handed_out = |input: &PlannedInput| {
+        let port = Port { name: input.name.clone(), ..Port::default() };
+        let rate = report.sound.filter(|_| is_sampling_rate(&port)).map(|sound| sound.sample_rate as f64);
+        let value = rate.or(mentions(&input.name, &["mask"]).then_some(1.0)).filter(|_| input.fill == Fill::Brought);
+        PlannedInput {
+            fill: value.map_or(input.fill.clone(), |value| Fill::Values(Values::List(vec![value]))),
+            ..input.clone()
+        }
+    };
+    report.inputs.inputs.iter().map(handed_out).collect()
 }
 
 pub struct Layout {
@@ -67,8 +79,12 @@ impl LayoutFile {
     }
 }
 
-fn usual_name(path: &str) -> Option<&'static str> {
-    PARTS.split(' ').find(|part| file_name(path).starts_with(part))
+/// What Transformers.js calls the file, if it is one part of a model. In a repo's `onnx` folder, any name but "model" is a part's.
+fn usual_name(path: &str, is_in_a_repo: bool) -> Option<String> {
+    let name = file_name(without_precision(path));
+    let is_a_part = (is_in_a_repo && path.starts_with("onnx/") && !name.starts_with(WHOLE))
+        || ["_encoder", "_decoder"].iter().any(|ending| name.ends_with(ending));
+    PARTS.split(' ').find(|part| name.starts_with(part)).or(is_a_part.then_some(name)).map(cleaned)
 }
 
 /// Of a generation: its class, and each part's name.
@@ -95,19 +111,26 @@ impl Layout {
     pub fn of(source: &ModelIdentity, build: &Report, parts: &[ShippedPart]) -> Option<Self> {
         let file = source.hub.as_ref().and_then(|repo| repo.file.as_deref()).unwrap_or(&source.name);
         let (class, names) = match build.config.work.workload {
-            Workload::Generate => of_generation(parts).map(|(class, names)| (Some(class), names))?,
+            Workload::Generate => of_generation(parts)
+                .map(|(class, names)| (Some(class), names.into_iter().map(String::from).collect()))?,
             Workload::Pipeline => {
-                let name = |part| usual_name(part).unwrap_or(str::trim_end_matches(part, ".onnx"));
+                let name = |file: &str| usual_name(file, false).unwrap_or(file.trim_end_matches(".onnx").into());
                 (None, parts.iter().map(|part| name(&part.file_name)).collect())
             }
-            _ => (usual_name(file).is_none().then_some("AutoModel"), vec![usual_name(file).unwrap_or(WHOLE)]),
+            _ => match usual_name(file, source.hub.is_some()) {
+                Some(part) => (None, vec![part]),
+                None => (Some("AutoModel"), vec![WHOLE.to_string()]),
+            },
         };
-        let files = names.into_iter().zip(parts).map(|(name, part)| LayoutFile::of(name, &part.report)).collect();
+        let files = names.iter().zip(parts).map(|(name, part)| LayoutFile::of(name, &part.report)).collect();
         // Transformers.js takes only what could be a Hub id, and an archive's paths must stay inside it.
         let named =
             source.hub.as_ref().map_or_else(|| named_by_folder(source, parts), |repo| file_name(&repo.id).into());
-        let words: Vec<&str> =
-            named.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
+        let words: Vec<&str> = named
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .map(|word| word.trim_matches('_'))
+            .filter(|word| !word.is_empty())
+            .collect();
         let folder = if words.is_empty() { WHOLE.into() } else { words.join("-") };
         Some(Self { folder, files, class })
     }
@@ -185,6 +208,13 @@ mod tests {
             place("a/b", Some("onnx/decoder_model_merged_fp16.onnx"), Storage::Int4, Storage::Fp16),
             "b/onnx/decoder_model_merged_q4f16.onnx q4f16 false"
         );
+        for part in ["text_encoder", "language_model", "speech_encoder", "lm_head", "vocoder"] {
+            let file = format!("onnx/{part}_fp16.onnx");
+            assert_eq!(
+                place("a/b", Some(&file), Storage::Fp32, Storage::Fp32),
+                format!("b/onnx/{part}.onnx fp32 false")
+            );
+        }
         assert_eq!(
             place("..\\my \"net\".onnx", None, Storage::Fp32, Storage::Fp32),
             "my-net/onnx/model.onnx fp32 true"

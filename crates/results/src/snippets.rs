@@ -11,7 +11,7 @@ use runner::workload::WorkloadSpec;
 use tensor::DType;
 
 use crate::names::built_model;
-use crate::shipping::{Layout, ShippedPart};
+use crate::shipping::{Layout, ShippedPart, inputs_to_hand_out};
 
 /// Past so many, as with a cache for each layer, the inputs would bury the options.
 const MOST_INPUTS: usize = 8;
@@ -68,7 +68,8 @@ fn feed(input: &PlannedInput) -> Option<String> {
     Some(format!("  {}: {},\n", quoted(&input.name), tensor(input.dtype, &input.shape, &input.fill)?))
 }
 
-fn one_run(session: &str, outputs: &str, inputs: &[PlannedInput]) -> String {
+fn one_run(session: &str, outputs: &str, report: &Report) -> String {
+    let inputs = inputs_to_hand_out(report);
     match inputs.iter().map(feed).collect::<Option<String>>().filter(|_| inputs.len() <= MOST_INPUTS) {
         Some(feeds) => format!(
             "// The sizes that were timed. Put your data in the arrays.\nconst {outputs} = await {session}.run({{\n{feeds}}});\n"
@@ -96,16 +97,18 @@ pub fn onnxruntime(report: &Report, parts: &[ShippedPart], spec: Option<&Workloa
             let sessions = generation::stages(spec).map(|(session, stage)| create(session, &file(stage.part)));
             sessions.collect::<String>() + &generation::code(spec, report.device)?
         }
-        Some(WorkloadSpec::Stream(spec)) => create("session", &file(0)) + &stream::code(spec, &report.inputs.inputs)?,
+        Some(WorkloadSpec::Stream(spec)) => {
+            create("session", &file(0)) + &stream::code(spec, &inputs_to_hand_out(report))?
+        }
         _ if parts.len() > 1 => {
             let of_part = |(at, part): (usize, &ShippedPart)| {
                 let session = format!("part{}", at + 1);
-                let run = one_run(&session, &format!("outputs{}", at + 1), &part.report.inputs.inputs);
+                let run = one_run(&session, &format!("outputs{}", at + 1), &part.report);
                 format!("\n// Runs for each item: {}.\n{}{run}", part.calls, create(&session, &file(at)))
             };
             parts.iter().enumerate().map(of_part).collect()
         }
-        _ => create("session", &file(0)) + &one_run("session", "outputs", &report.inputs.inputs),
+        _ => create("session", &file(0)) + &one_run("session", "outputs", report),
     };
     Some(format!("import * as ort from \"onnxruntime-web/{provider}\";\n\n{}\n{body}", threads(report, "ort.env.wasm")))
 }
@@ -156,7 +159,7 @@ mod tests {
         let snippet = onnxruntime(&report, &[], None).unwrap();
         let wanted = [
             "numThreads = 1;\n",
-            "\"./a%20%231%22.O1-fp32.onnx\"",
+            "\"./a%20%231_.O1-fp32.onnx\"",
             "\"disabled\"",
             r#""s\"r\n": new ort.Tensor("int64", new BigInt64Array(1).fill(16000n), []),"#,
         ];

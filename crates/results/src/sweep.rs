@@ -84,7 +84,7 @@ pub fn speed(sweep: &Sweep, index: usize) -> Option<(f64, f64)> {
 
 /// What became of a cell, in words.
 pub fn fate(sweep: &Sweep, index: usize) -> String {
-    match (&sweep.cells[index].state, &sweep.cells[index].against) {
+    match (&sweep.cells[index].state, sweep.margin(index)) {
         (State::Measured, Some(margin)) => {
             let verdict = margin.comparison.verdict;
             let other = margin.cell + 1;

@@ -1,7 +1,7 @@
 //! A generation, a stream, a pipeline or a sound, in words and tables.
 
 use contract::format::{bytes, count, duration, number, percent};
-use contract::reports::{Report, StepProfile};
+use contract::reports::{Generation, Report, StepProfile};
 
 use crate::table::Cell;
 
@@ -67,7 +67,13 @@ pub fn cache_share(report: &Report) -> Option<String> {
 
 /// What was generated, under its heading. With no tokenizer, the ids.
 pub fn texts(report: &Report) -> Vec<(&'static str, String)> {
-    let Some(made) = &report.generation else { return Vec::new() };
+    let Some(made) = report.generation.as_ref().map(Generation::shown_reply) else { return Vec::new() };
+    if made.token_ids.is_empty() {
+        return vec![(
+            "Text",
+            "It came of your examples, so it is not in the report. To keep it, set report-text to 1.".into(),
+        )];
+    }
     let ids = || Vec::from_iter(made.token_ids.iter().map(ToString::to_string)).join(" ");
     let own = if made.text.is_empty() { ("Token ids", ids()) } else { ("Text", made.text.clone()) };
     [own]

@@ -69,6 +69,16 @@ fn one_load() -> usize {
 }
 
 impl Comparison {
+    /// The first against the second.
+    pub fn inverse(self) -> Self {
+        let verdict = match self.verdict {
+            Verdict::Faster => Verdict::Slower,
+            Verdict::Slower => Verdict::Faster,
+            either_way => either_way,
+        };
+        Self { ratio: 1.0 / self.ratio, interval: (1.0 / self.interval.1, 1.0 / self.interval.0), verdict, ..self }
+    }
+
     /// With Student's interval over the loads. `None` for fewer than two.
     pub fn of(replicates: &[Replicate]) -> Option<Self> {
         let (logs, variances): (Vec<f64>, Vec<f64>) =

@@ -84,7 +84,7 @@ fn search_field(pane: Pane, field: NodeRef<html::Input>) -> AnyView {
         })
     };
     view! {
-        <input node_ref=field type="search" data-testid="graph-search" aria-label="Search the graph" placeholder="Node, module or operator"
+        <input node_ref=field type="search" data-testid="graph-search" aria-label="Search the graph" placeholder="Node, module, operator or input"
             on:input=move |event| pane.get().search(event_target_value(&event))
             on:keydown=move |event: KeyboardEvent| _ = (event.key() == "Enter").then(|| pane.get().step(!event.shift_key())) />
         <span class="hint" data-testid="graph-found" aria-live="polite">{found}</span>

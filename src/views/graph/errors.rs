@@ -4,7 +4,7 @@ use contract::format::{count, number};
 use contract::protocol::diagram::Key;
 use contract::reports::{Divergence, ErrorPoint, Report, Spot};
 use leptos::prelude::*;
-use results::operators::starts;
+use results::operators::{effect_of_keeping, starts};
 
 use super::pane::{Pane, link};
 use crate::state::Workbench;
@@ -14,7 +14,7 @@ use crate::views::widgets::{card, hint, rows};
 /// Smaller errors are fp32's own rounding, and are drawn here.
 const FLOOR: f64 = 1e-7;
 
-pub fn cards(workbench: Workbench, report: &Report, pane: Option<Pane>) -> Option<AnyView> {
+pub fn cards(workbench: Workbench, report: &Report, others: &[&Report], pane: Option<Pane>) -> Option<AnyView> {
     let divergence = report.divergence.as_ref()?;
     let can_keep = pane.is_some() && report.config.export.precision().narrows();
     let line = |(text, spot): (String, Option<Spot>)| {
@@ -33,9 +33,13 @@ pub fn cards(workbench: Workbench, report: &Report, pane: Option<Pane>) -> Optio
         ))
     });
     let list = view! { <ul class="entries" data-testid="error-starts">{starts(divergence).into_iter().map(line).collect_view()}</ul> };
+    let effect = effect_of_keeping(report, others).map(|text| view! { <p data-testid="keep-effect">{text}</p> });
     let note = format!("From one run of {}, on {}.", report.where_it_ran(), report.timed_on_words());
     Some(
-        (card("Where the error starts", (list, thinned, hint(note))), (compared > 1).then(|| chart(divergence)))
+        (
+            card("Where the error starts", (effect, list, thinned, hint(note))),
+            (compared > 1).then(|| chart(divergence)),
+        )
             .into_any(),
     )
 }

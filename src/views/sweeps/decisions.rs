@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use contract::reports::{Cell, Ranking, Sweep};
-use contract::settings::Artifact;
+use contract::settings::{Artifact, Runtime};
 use lab::{Export, export};
 use leptos::prelude::*;
 use results::decision::{Decision, RANKING_HEADER, brief, build_label, decisions, ranking_rows};
@@ -42,7 +42,8 @@ fn actions(
         let url = StoredValue::new(ObjectUrl::new(blob_of(&file?)));
         Some(view! { <a class="button primary" data-testid=id("download-best") download=name href=url.read_value().0.clone()>"Download this build"</a> })
     });
-    let folder = artifact(Artifact::Transformers);
+    // Transformers.js runs no other engine.
+    let folder = artifact(Artifact::Transformers).filter(|_| decision.runtime == Runtime::Onnxruntime);
     let in_layout = folder.clone().map(|folder| {
         let save = move |_| workbench.save(folder.clone());
         view! { <button data-testid=id("download-layout") title="A zip of the folder that Transformers.js loads" disabled=move || workbench.is_busy() on:click=save>"For Transformers.js"</button> }
@@ -61,15 +62,16 @@ fn actions(
         report.warnings.iter().map(|warning| view! { <li>{warning.message().to_string()}</li> }).collect_view();
     let view = view! {
         <ul class="hint" data-testid=id("winner-warnings")>{warnings}</ul>
-        <div class="row">{download}{kit}{in_layout}{adopt_button(workbench, cell)}</div>
+        <div class="row">{download}{kit}{in_layout}{adopt_button(workbench, sweep, cell)}</div>
         {texts.collect_view()}
     };
     Some(view.into_any())
 }
 
-fn adopt_button(workbench: Workbench, cell: &Cell) -> Option<AnyView> {
-    let kept = ["keep", "keep-as"].map(|name| (name.to_string(), cell.config.get(name)));
-    let settings: Vec<_> = cell.settings.iter().filter(|(name, _)| name != "file").cloned().chain(kept).collect();
+fn adopt_button(workbench: Workbench, sweep: &Sweep, cell: &Cell) -> Option<AnyView> {
+    let is_its_model =
+        untrack(|| workbench.model_state()).model().is_some_and(|model| model.opened.hash == sweep.model.hash);
+    let settings = cell.settings_to_adopt(is_its_model);
     let adopt = move |_| settings.iter().for_each(|(name, value)| workbench.set(name, value));
     cell.variant().is_none().then(|| view! { <button on:click=adopt>"Use these settings"</button> }.into_any())
 }

@@ -1,4 +1,4 @@
-//! What to sweep, what to compare, and the limits that the best build must meet. It writes them into the study's job.
+//! What to sweep, what to compare, and the limits that the best build must meet. It writes them into the model's job.
 
 use contract::format::file_name;
 use contract::reports::AxisRole;
@@ -70,26 +70,18 @@ pub fn form(workbench: Workbench) -> AnyView {
     };
     let cells = Memo::new(move |_| lab::cell_count(&Job { kind: JobKind::Sweep, ..job().get() }, &rivals()));
     let busy = move || workbench.is_busy();
-    let start = move |kind: JobKind| workbench.run_changed(move |job| job.turn_into(kind));
+    let start = move |kind: JobKind| workbench.run_as(move |job| job.turn_into(kind));
     let compare = move |event: leptos::ev::SubmitEvent| {
         event.prevent_default();
         start(JobKind::Compare);
     };
     let against = job().read_untracked().get("against");
-    let limit = move |label: &'static str,
-                      name: &'static str,
-                      unset: &'static str,
-                      field: fn(&mut Job) -> &mut Option<f64>| {
-        let enter = move |event| {
-            let text = event_target_value(&event);
-            let job = job();
-            // What is refused stays, so that the next run says why.
-            let refused = job.write().set(name, &text).is_err();
-            if refused {
-                *field(&mut job.write()) = Some(text.trim().parse().unwrap_or(f64::NAN));
-            }
-        };
-        view! { <label class="row">{label}<input type="text" inputmode="decimal" size="6" name=name data-testid=name placeholder=unset value=job().read_untracked().get(name) on:input=enter /></label> }
+    let limit = move |label: &'static str, name: &'static str, unset: &'static str| {
+        let enter = move |event| workbench.set(name, &event_target_value(&event));
+        let is_refused =
+            move || workbench.model_state().refused.read().iter().any(|error| error.name == name).to_string();
+        let typed = untrack(|| workbench.model_state().typed_value(name));
+        view! { <label class="row">{label}<input type="text" inputmode="decimal" size="6" name=name data-testid=name placeholder=unset aria-invalid=is_refused value=typed on:input=enter /></label> }
     };
     let enter_changes = move |event| job().write().against = event_target_value(&event);
     let row = move |(name, values): Row| match values.len() {
@@ -102,18 +94,18 @@ pub fn form(workbench: Workbench) -> AnyView {
         {hint("Races the usual builds and the model's other files on both runtimes, or what is ticked under Sweep. It recommends one for each that still gives the source's answers.")}
         <div class="row limits">
             {select("Goal", "goal", SearchGoal::VARIANTS)}
-            {limit("Most MB", "max-mb", "any", |job| &mut job.max_mb)}
-            {limit("Least agreement", "min-agreement", "0.99", |job| &mut job.config.limits.min_agreement)}
-            {limit("Error limit", "error-limit", "auto", |job| &mut job.error_limit)}
+            {limit("Most MB", "max-mb", "any")}
+            {limit("Least agreement", "min-agreement", "0.99")}
+            {limit("Error limit", "error-limit", "auto")}
             <button class="primary" data-testid="find-best" disabled=busy on:click=move |_| start(JobKind::Best)>"Find the best build"</button>
         </div>
         <details open=has_gates>
             <summary>"More limits"</summary>
             <div class="row limits">
-                {limit("Least for any example", "min-worst", "any", |job| &mut job.config.limits.min_worst)}
-                {limit("Share of boxes or entities lost", "max-lost", "any", |job| &mut job.config.limits.max_lost)}
-                {limit("Most KL divergence", "max-kl", "any", |job| &mut job.config.limits.max_kl)}
-                {limit("Most accuracy lost", "max-accuracy-drop", "any", |job| &mut job.config.limits.max_accuracy_drop)}
+                {limit("Least for any example", "min-worst", "any")}
+                {limit("Share of boxes or entities lost", "max-lost", "any")}
+                {limit("Most KL divergence", "max-kl", "any")}
+                {limit("Most accuracy lost", "max-accuracy-drop", "any")}
             </div>
         </details>
     };

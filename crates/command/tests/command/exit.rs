@@ -1,8 +1,8 @@
 use command::{Answer, Printed};
-use contract::protocol::command::JobResult;
+use contract::protocol::command::{JobOutput, JobResult};
 use contract::protocol::{Failure, review};
 use contract::reports::{
-    Accuracy, Cell, CheckStatus, Data, Margin, Matches, Outcome, Purpose, Quality, Remedy, Report, State, Sweep,
+    Accuracy, Cell, CheckStatus, Data, Margin, Matches, Outcome, Purpose, Quality, Remedy, Reply, Report, State, Sweep,
     WRONG_OUTPUTS, Warning,
 };
 use contract::settings::{Device, Runtime};
@@ -31,7 +31,15 @@ fn comparison(ratio: f64, agreement: f64) -> Sweep {
 }
 
 fn answer(outcome: impl Into<Outcome>) -> Answer {
-    Answer { from: None, result: JobResult::Done(outcome.into().to_json(), None, Vec::new()) }
+    done(JobOutput { outcome: outcome.into().to_json(), ..JobOutput::default() })
+}
+
+fn done(output: JobOutput) -> Answer {
+    of_result(JobResult::Done(output.into()))
+}
+
+fn of_result(result: JobResult) -> Answer {
+    Answer { from: None, result, partial: None, write_error: None }
 }
 
 fn conclude(line: &str, outcome: impl Into<Outcome>) -> Printed {
@@ -86,8 +94,15 @@ fn the_json_lists_each_gate_and_the_terminal_shows_the_evidence() {
     let answers = ["cat", "do\x1bg"].map(|line| review::Answer { lines: vec![line.into()], ..Default::default() });
     let worst = review::Entry { name: "a.png".into(), agreement: Some(0.4), answers, ..Default::default() };
     for format in ["text", "markdown"] {
-        let result = JobResult::Done(Outcome::from(run.clone()).to_json(), None, vec![worst.clone()]);
-        let shown = read(&format!("{line} -f {format}")).unwrap().conclude(vec![Answer { from: None, result }]).stdout;
+        let result = JobResult::Done(
+            JobOutput {
+                outcome: Outcome::from(run.clone()).to_json(),
+                worst_examples: vec![worst.clone()],
+                ..JobOutput::default()
+            }
+            .into(),
+        );
+        let shown = read(&format!("{line} -f {format}")).unwrap().conclude(vec![of_result(result)]).stdout;
         let wanted =
             ["1 lost, 4 gained", "Stretched", "Worst examples", "png", "cat", "u{1b}", "loses 1 of the source"];
         assert!(wanted.iter().all(|words| shown.contains(words)), "{shown}");
@@ -123,7 +138,7 @@ fn the_exit_code_says_whose_fault_it_is() {
         conclude(GATED, sweep).code
     };
     assert_eq!([WRONG_OUTPUTS, "It crashed."].map(with_failure), [1, 3]);
-    let ended = |result| read("perf a").unwrap().conclude(vec![Answer { from: None, result }]).code;
+    let ended = |result| read("perf a").unwrap().conclude(vec![of_result(result)]).code;
     assert_eq!([JobResult::Refused("No.".into(), None), JobResult::Failed("No.".into(), None)].map(ended), [2, 3]);
 }
 
@@ -143,7 +158,7 @@ fn a_name_is_inert_in_every_format() {
 fn a_file_has_the_format_of_its_ending_and_a_lost_device_leaves_the_others() {
     let invocation = read("perf a --webdriver x --webdriver y -o a.json -o a.CSV -o a.md -o a").unwrap();
     let printed = invocation.conclude(vec![
-        Answer { from: Some("x".into()), result: JobResult::Failed("Gone.".into(), None) },
+        Answer { from: Some("x".into()), ..of_result(JobResult::Failed("Gone.".into(), None)) },
         answer(report(1.0)),
     ]);
     assert_eq!((printed.code, printed.stderr.as_str()), (3, "Error: x: Gone.\n"));
@@ -161,17 +176,83 @@ fn a_file_has_the_format_of_its_ending_and_a_lost_device_leaves_the_others() {
 fn a_remedy_is_worded_for_a_terminal() {
     let failure = Failure::Refused("The repo was not found.".into(), Some(Remedy::IdOrToken));
     assert!(failure.to_string().ends_with("or enter an access token."));
-    let printed = read("perf a").unwrap().conclude(vec![Answer { from: None, result: failure.into() }]);
+    let printed = read("perf a").unwrap().conclude(vec![of_result(failure.into())]);
     assert_eq!(
         (printed.code, printed.stderr.as_str()),
-        (2, "Error: The repo was not found. Check the id's spelling, or set HF_TOKEN.\n")
+        (
+            2,
+            "Error: The repo was not found. Check the id's spelling. For a private repo, run hf auth login or set HF_TOKEN.\n"
+        )
     );
 }
 
 #[test]
 fn an_artifact_that_cannot_be_made_is_an_error_beside_the_outcome() {
-    let result = JobResult::Done(Outcome::from(report(1.0)).to_json(), Some("It needs a config.".into()), Vec::new());
-    let printed = read("perf a --save out/").unwrap().conclude(vec![Answer { from: None, result }]);
+    let result = JobResult::Done(
+        JobOutput {
+            outcome: Outcome::from(report(1.0)).to_json(),
+            not_saved: Some("It needs a config.".into()),
+            ..JobOutput::default()
+        }
+        .into(),
+    );
+    let printed = read("perf a --save out/").unwrap().conclude(vec![of_result(result)]);
     assert!(printed.code == 2 && !printed.saves && !printed.stdout.is_empty());
     assert!(printed.stderr.contains("out/ was not written. It needs a config."));
+}
+
+#[test]
+fn a_failed_write_still_prints_the_result() {
+    let answer = Answer { write_error: Some("ENOSPC".into()), ..answer(report(1.0)) };
+    let printed = read("perf a --save a.onnx").unwrap().conclude(vec![answer]);
+    assert!(printed.code == 3 && !printed.saves && printed.stdout.contains("Time (p50)"));
+    assert!(printed.stderr.contains("a.onnx was not written (ENOSPC)") && !printed.stderr.contains("Saved"));
+}
+
+#[test]
+fn a_search_that_runs_out_of_time_gives_what_it_had() {
+    let purpose = Purpose::FindBest { error_limit: 0.01, min_agreement: None, goal: Default::default(), max_mb: None };
+    let mut sweep = Sweep { purpose, ..comparison(0.5, 1.0) };
+    sweep.cells.push(Cell::default());
+    sweep.cancel();
+    let answer = Answer {
+        partial: Some(Outcome::from(sweep).to_json()),
+        ..of_result(JobResult::Failed("Too slow.".into(), None))
+    };
+    let printed = read("best a -o out.json --save b.onnx").unwrap().conclude(vec![answer]);
+    assert!(printed.code == 3 && !printed.saves && printed.files[0].1.contains("\"partial\": true"));
+    assert!(
+        printed.stdout.contains("stopped after 2 of 3 builds") && !printed.stdout.contains("No build meets"),
+        "{}",
+        printed.stdout
+    );
+}
+
+#[test]
+fn the_terminal_quotes_the_examples_and_a_file_does_so_only_when_asked() {
+    let mut run = report(0.9);
+    run.generation = Some(Default::default());
+    let output = JobOutput {
+        outcome: Outcome::from(run).to_json(),
+        worst_examples: vec![review::Entry { name: "secret.wav".into(), ..Default::default() }],
+        left_out: vec!["broken.wav: It is no sound.".into()],
+        withheld: Some(Reply { token_ids: vec![1], text: "my secret".into(), source_text: None }),
+        ..JobOutput::default()
+    };
+    let printed = read("generate a -o a.md -o a.json -o a.csv").unwrap().conclude(vec![done(output.clone())]);
+    assert!(printed.stdout.contains("my secret") && printed.stdout.contains("secret.wav"));
+    assert!(printed.stderr.contains("Left out: broken.wav: It is no sound."));
+    assert!(printed.files.iter().all(|(_, text)| !text.contains("secret") && !text.contains("broken")));
+    assert!(
+        read("generate a -o a.md --report-text").unwrap().conclude(vec![done(output)]).files[0]
+            .1
+            .contains("secret.wav")
+    );
+}
+
+#[test]
+fn a_machine_with_no_gpu_is_mentioned_once() {
+    let run = Report { warnings: vec![Warning::AutoCpu("there is none".into()).into()], ..report(1.0) };
+    let printed = conclude("perf a -f markdown", run);
+    assert_eq!((printed.stdout.matches("chose the CPU").count(), printed.stderr.as_str()), (1, ""));
 }

@@ -90,7 +90,13 @@ fn what_is_saved_follows_from_the_path_and_is_of_the_runtime_that_it_is_for() {
     let saved = |line: &str| {
         let request = resolved(line).unwrap().request;
         let save = request.save.unwrap();
-        format!("{} {:?} {} {}", save.artifact, save.runtime, save.is_folder, request.query.replace("model=a%2Fb", ""))
+        format!(
+            "{} {:?} {} {}",
+            save.artifact,
+            save.runtime,
+            save.form == contract::protocol::command::SaveForm::Folder,
+            request.query.replace("model=a%2Fb", "")
+        )
     };
     assert_eq!(saved("best a/b --save c.onnx"), "model None false job=best&");
     assert_eq!(saved("best a/b --save c/"), "transformers Some(Onnxruntime) true job=best&");

@@ -112,3 +112,17 @@ fn a_bad_name_is_refused_before_a_browser_starts() {
         assert!(printed.code == 2 && printed.stderr.contains(progress), "{line}: {}", printed.stderr);
     }
 }
+
+#[test]
+fn a_password_stays_out_of_the_job_and_the_token_is_for_one_hub() {
+    let with = |endpoint: Option<&str>, flags: &str| {
+        let arguments = Vec::from_iter(format!("perf a/b{flags}").split(' ').map(String::from));
+        command::Invocation::read(&arguments, endpoint, Default::default()).ok().unwrap().resolve_files(&Home)
+    };
+    let mirror = with(Some("http://me:p@ss@a.example"), "").unwrap();
+    assert_eq!((mirror.hub.as_str(), mirror.hub_credentials.as_deref()), ("http://a.example/", Some("me:p@ss")));
+    assert!(mirror.request.query.ends_with("hub=http%3A%2F%2Fa.example") && mirror.is_tokens_hub);
+    assert!(!with(Some("me:secret@a.example"), "").unwrap_err().stderr.contains("secret"));
+    let other = " --hub http://b.example";
+    assert!([Some("http://a.example"), None].iter().all(|&endpoint| !with(endpoint, other).unwrap().is_tokens_hub));
+}

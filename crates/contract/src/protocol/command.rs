@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::Failure;
 use crate::protocol::review::Entry;
-use crate::reports::Remedy;
+use crate::reports::{Remedy, Reply};
 use crate::settings::{Artifact, Runtime};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,7 +30,18 @@ pub struct Save {
     pub artifact: Artifact,
     /// Whose winner, of a search. `None` for the first that it recommends.
     pub runtime: Option<Runtime>,
-    pub is_folder: bool,
+    pub form: SaveForm,
+}
+
+/// What the path's ending asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum SaveForm {
+    Folder,
+    Zip,
+    /// One ONNX file, and nothing else.
+    Onnx,
+    /// The artifact's own.
+    Any,
 }
 
 impl JobRequest {
@@ -65,13 +76,28 @@ pub enum ProgressMessage {
     Progress(String),
     /// Something that the user should know, and that stopped nothing.
     Remark(String),
+    /// The JSON of a sweep as far as it has come, which stands if the job does not end.
+    Partial(String),
+}
+
+/// Only the outcome may be stored. The rest quotes the user's examples, and is for the terminal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobOutput {
+    /// Its JSON.
+    pub outcome: String,
+    /// Why `--save` has got nothing.
+    pub not_saved: Option<String>,
+    /// Of its gated run.
+    pub worst_examples: Vec<Entry>,
+    pub left_out: Vec<String>,
+    pub withheld: Option<Reply>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum JobResult {
-    /// The outcome's JSON, why it has no such artifact as was to be saved, and its gated run's worst examples.
-    Done(String, Option<String>, Vec<Entry>),
+    Done(Box<JobOutput>),
     /// A file or a setting is at fault.
     Refused(String, Option<Remedy>),
     Failed(String, Option<Remedy>),

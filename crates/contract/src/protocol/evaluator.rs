@@ -16,6 +16,8 @@ pub const MOST_EXAMPLES: usize = 5000;
 pub const LARGEST_TEXT_BYTES: u64 = 20_000_000;
 pub const LARGEST_IMAGE_BYTES: u64 = 50_000_000;
 pub const MOST_PIXELS: u64 = 50_000_000;
+/// Of a file of tensors, once it is unpacked.
+pub const LARGEST_TENSOR_FILE_BYTES: u64 = 250_000_000;
 pub const LARGEST_SOUND_BYTES: u64 = 100_000_000;
 /// The rest of a sound is cut off.
 pub const LONGEST_SOUND_SECONDS: usize = 30;
@@ -75,6 +77,9 @@ call::calls! {
 
     /// → \[as a WAV file, one side's answer in that entry of the last review\]
     fn sound(Sound { entry: usize, side: usize }) -> ();
+
+    /// \[an image's file\] → \[the same, without the tag that says how to turn it\]
+    fn untagged(Untagged) -> ();
 
     /// → that example, if it is text.
     fn line(Line(usize)) -> Option<String>;
@@ -136,8 +141,8 @@ pub struct DatasetInfo {
     pub labelled: usize,
     /// A sentence for each line or file that could not be read.
     pub left_out: Vec<String>,
-    /// A sentence for each table of labels that could not.
-    pub unused: Vec<String>,
+    /// What was guessed in reading the files, and what else they hold. These quote the files, and so are in no report.
+    pub notes: Vec<String>,
     /// How they become tensors.
     pub preprocessing: String,
     pub is_guessed: bool,

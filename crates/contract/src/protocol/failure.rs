@@ -121,6 +121,15 @@ impl Failure {
         if let Self::About(_, failure) = self { failure.unnamed() } else { self }
     }
 
+    /// As an outcome may store it: with the names of models' files, and without those of examples.
+    pub fn shareable(self) -> Self {
+        match self {
+            Self::About(name, failure) if name.to_lowercase().ends_with(".onnx") => failure.shareable().about(&name),
+            Self::About(_, failure) => failure.shareable(),
+            failure => failure,
+        }
+    }
+
     /// What went wrong, as a sentence. It is all that is said where the job has found its own way on.
     pub fn cause(&self) -> String {
         let cause = match self {

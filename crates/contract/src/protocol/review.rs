@@ -49,6 +49,8 @@ pub struct Figure {
     pub height: u32,
     /// The left, top, width and height of the user's image. What lies outside the figure was cropped.
     pub image: Option<[i32; 4]>,
+    /// How that image's file is to be turned, where a browser may not do it.
+    pub orientation: Orientation,
     pub shapes: Vec<Shape>,
 }
 
@@ -70,4 +72,26 @@ pub enum Ink {
     Area(usize),
     /// A strength, from 0 to 1.
     Level(f32),
+}
+
+/// The steps that make a stored image upright, in their order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Orientation {
+    pub transposes: bool,
+    pub flips_x: bool,
+    pub flips_y: bool,
+}
+
+impl Orientation {
+    pub fn of_exif(tag: u32) -> Self {
+        Self {
+            transposes: matches!(tag, 5..=8),
+            flips_x: matches!(tag, 2 | 3 | 6 | 7),
+            flips_y: matches!(tag, 3 | 4 | 7 | 8),
+        }
+    }
+
+    pub fn is_upright(self) -> bool {
+        self == Self::default()
+    }
 }

@@ -26,6 +26,8 @@ pub enum Outcome {
 pub enum OutcomeError {
     #[error("This JSON is not a report from this page ({0}). Choose an .onnx file, or a saved report in UTF-8.")]
     NotAnOutcome(String),
+    #[error("This JSON is a list of records, and no report. Bring it as examples.")]
+    Records,
     #[error("This JSON is too large to be a report from this page. Choose an .onnx file.")]
     TooLarge,
     #[error("This report has schema {0}, and this page reads up to {SCHEMA}. Use a newer page.")]
@@ -194,10 +196,18 @@ impl Outcome {
 
     /// Of a file that holds one outcome, or a list of them.
     pub fn all_from_json(text: &str) -> Result<Vec<Self>, OutcomeError> {
-        match serde_json::from_str::<Vec<serde_json::Value>>(text) {
-            Ok(list) if !list.is_empty() => list.iter().map(|one| Self::from_json(&one.to_string())).collect(),
-            _ => Ok(vec![Self::from_json(text)?]),
+        #[derive(Deserialize)]
+        struct Marked {
+            #[serde(rename = "schema")]
+            _schema: u32,
         }
+        if !text.trim_start().starts_with('[') {
+            return Ok(vec![Self::from_json(text)?]);
+        }
+        // Nothing is held of a list until each item is known to be an outcome.
+        serde_json::from_str::<Vec<Marked>>(text).ok().filter(|list| !list.is_empty()).ok_or(OutcomeError::Records)?;
+        let list: Vec<serde_json::Value> = serde_json::from_str(text).unwrap_or_default();
+        list.iter().map(|one| Self::from_json(&one.to_string())).collect()
     }
 
     pub fn from_json(text: &str) -> Result<Self, OutcomeError> {

@@ -36,6 +36,9 @@ pub struct Quality {
     pub left_out: usize,
     /// How many more were used to tune the build, and so not to judge it.
     pub set_aside: usize,
+    /// How many more were past the most that a generation or a stream is judged on.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub skipped: usize,
     /// From 0 to 1, of the output that agrees least. `None` where the source finds nothing to agree with.
     pub agreement: Option<f64>,
     /// What that figure is. Empty for the task's usual measure.
@@ -68,6 +71,10 @@ pub struct Quality {
     pub details: Details,
     /// What limits the meaning of the figure, in sentences.
     pub notes: Vec<String>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -188,7 +195,7 @@ impl Data {
             Self::Sound => "sound file",
             Self::Tensors => "tensor example",
         };
-        format!("{} {noun}{}", format::count(count as u64), if count == 1 { "" } else { "s" })
+        format::counted(count, noun)
     }
 
     /// Follows "timed on".
@@ -260,7 +267,18 @@ impl Quality {
     }
 
     pub fn judged_on(&self) -> String {
+        let left_out = Some(self.left_out as u64).filter(|&count| count > 0);
         self.data.counted(self.examples)
+            + &left_out.map(|count| format!(" ({} left out)", format::count(count))).unwrap_or_default()
+    }
+
+    /// Why its figures can meet no limit, if half of the examples or more could not be used.
+    pub fn too_few(&self) -> Option<String> {
+        let usable = self.examples + self.set_aside + self.skipped;
+        let brought = self.data.counted(usable + self.left_out);
+        (self.left_out >= usable.max(1)).then(|| {
+            format!("Of {brought}, {} could not be used, so no gate can pass. Mend or remove those.", self.left_out)
+        })
     }
 }
 

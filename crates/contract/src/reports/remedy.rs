@@ -71,4 +71,12 @@ pub enum Remedy {
         to_string = "If the model does take that, set the modality under Inputs and drop it again. Otherwise bring its tensors as .npz files."
     )]
     SetModality,
+    #[strum(to_string = "To time one inference, set workload=inference.")]
+    OneInference,
+    #[strum(to_string = "Pair each state with its output under Workload, or with state.INPUT=OUTPUT in the link.")]
+    PairStates,
+    #[strum(
+        to_string = "The network is down, or CORS or a firewall blocks it. To measure the model, download its ONNX file and drop it here."
+    )]
+    Unblock,
 }

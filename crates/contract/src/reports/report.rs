@@ -222,9 +222,14 @@ pub struct BuildRecord {
 
 impl BuildRecord {
     /// For a run whose engine has fused its layers with the rounding around them.
-    pub fn compute_on_codes(&mut self) {
+    pub fn compute_on_codes(&mut self, model: &ModelSummary) {
+        let has = |ops: &[&str]| model.operators.iter().any(|count| ops.contains(&count.op.as_str()));
         self.computed = Arithmetic::Int8;
-        self.arithmetic = arithmetic_label(self.stored, self.computed, Arithmetic::Fp32);
+        self.arithmetic = match (has(&["Conv"]), has(&["MatMul", "Gemm"])) {
+            (true, true) => "int8 convolutions and matrix products, the rest in fp32".into(),
+            (true, false) => "int8 convolutions, the rest in fp32".into(),
+            _ => arithmetic_label(self.stored, self.computed, Arithmetic::Fp32),
+        };
     }
 
     /// For a run whose floats are computed in fp16.
@@ -372,7 +377,7 @@ impl Report {
     /// How much work one run is.
     pub fn shapes(&self) -> String {
         match (&self.generation, &self.stream) {
-            (Some(made), _) => format!("{} tokens after {}", made.token_ids.len(), made.prompt_tokens),
+            (Some(made), _) => format!("{} after {}", format::counted(made.token_count(), "token"), made.prompt_tokens),
             (_, Some(stream)) => {
                 format!("{} chunks of {}", format::count(stream.chunks as u64), format::duration(stream.chunk_ms))
             }

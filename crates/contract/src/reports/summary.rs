@@ -49,6 +49,9 @@ pub struct Port {
     /// Whether the outputs say where things are in it, as boxes or as a map.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_searched: bool,
+    /// The output that, by the graph, would be this input's next value in a stream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub successor: Option<String>,
 }
 
 impl Port {

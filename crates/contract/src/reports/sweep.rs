@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use stats::Comparison;
 
 use crate::reports::{Gate, ModelIdentity, Notice, Quality, Ranking, Remedy, Report};
-use crate::settings::{Config, JobKind, Runtime, SearchGoal, Setting};
+use crate::settings::{Config, JobKind, Runtime, SearchGoal, Setting, belongs_to_a_model};
 
 pub const MOST_CELLS: usize = 200;
 /// How the reason starts, where a cell failed its check.
@@ -24,6 +24,8 @@ pub struct Sweep {
     /// The job's URL form.
     pub query: String,
     pub purpose: Purpose,
+    /// Whether it was cancelled, or ran out of time.
+    pub partial: bool,
     /// That of the configured runtime, or else of the other.
     pub recommendation: Option<Recommendation>,
     /// That of the runtime which raced second.
@@ -123,6 +125,13 @@ impl Cell {
         }
     }
 
+    /// Those that make its build. Another model than its own cannot use the ones that name its layers or its axes.
+    pub fn settings_to_adopt(&self, is_its_model: bool) -> Vec<Setting> {
+        let kept = ["keep", "keep-as"].map(|name| (name.to_string(), self.config.get(name)));
+        let all = self.settings.iter().cloned().chain(kept);
+        all.filter(|(name, _)| name != "file" && (is_its_model || !belongs_to_a_model(name))).collect()
+    }
+
     pub fn quality(&self) -> Option<&Quality> {
         self.report.as_ref()?.quality.as_ref()
     }
@@ -170,12 +179,29 @@ pub fn settings_label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_no
 impl Sweep {
     /// A cell's median latency with the machine's slow spells taken out: the median of the cell that it was
     /// interleaved with, times their ratio.
-    pub fn latency_ms(&self, index: usize) -> Option<f64> {
-        let cell = &self.cells[index];
-        match cell.against {
-            Some(margin) => Some(self.latency_ms(margin.cell)? * margin.comparison.ratio),
-            None => cell.report.as_ref().map(|report| stats::median(&report.samples_ms)).filter(|&ms| ms > 0.0),
+    pub fn latency_ms(&self, mut index: usize) -> Option<f64> {
+        let mut ratio = 1.0;
+        // A file's margins may lead in a circle.
+        for _ in 0..self.cells.len() {
+            let Some(margin) = self.margin(index) else {
+                let median = stats::median(&self.cells[index].report.as_ref()?.samples_ms);
+                return (median > 0.0).then_some(median * ratio);
+            };
+            ratio *= margin.comparison.ratio;
+            index = margin.cell;
         }
+        None
+    }
+
+    /// The one that stands for a cell. A winner's margins are measured afresh, and then take the place of the race's.
+    pub fn margin(&self, index: usize) -> Option<Margin> {
+        let afresh = |best: &Recommendation| {
+            let first = best.margins.iter().filter(|margin| margin.cell < best.cell).min_by_key(|margin| margin.cell);
+            let own = best.margins.iter().find(|margin| margin.cell == index && Some(*margin) != first);
+            let inverse = own.map(|margin| Margin { cell: best.cell, comparison: margin.comparison.inverse() });
+            if index == best.cell { first.copied() } else { inverse }
+        };
+        self.recommendations().find_map(afresh).or(self.cells[index].against)
     }
 
     /// Each measured cell with its index, report and latency.
@@ -192,11 +218,17 @@ impl Sweep {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.cells.iter().any(|cell| cell.state == State::Cancelled)
+        self.partial || self.cells.iter().any(|cell| cell.state == State::Cancelled)
+    }
+
+    /// Until then, a cancelled job has nothing to keep.
+    pub fn has_a_result(&self) -> bool {
+        self.finished() > 0
     }
 
     /// What was measured so far stays.
     pub fn cancel(&mut self) {
+        self.partial = true;
         let unfinished = self.cells.iter_mut().filter(|cell| matches!(cell.state, State::Waiting | State::Running));
         unfinished.for_each(|cell| cell.state = State::Cancelled);
     }

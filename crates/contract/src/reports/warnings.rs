@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use stats::STABLE_WITHIN;
 use strum::{EnumDiscriminants, IntoStaticStr, VariantArray};
 
-use crate::format::{duration, number, percent};
+use crate::format::{counted, duration, number, percent};
 use crate::reports::{NodePlacement, Obstacle};
 use crate::settings::{EngineKind, EngineOptimize};
 
@@ -121,11 +121,17 @@ pub enum Warning {
     )]
     MissedDeadlines { missed: usize, chunks: usize, chunk_ms: f64 },
     #[error(
+        "The input \"{input}\" is the same made-up value at every chunk, though the output \"{output}\" has its shape. If it \
+         is a state, set state.{input} to that output. If not, set it to none."
+    )]
+    UnpairedInput { input: String, output: String },
+    #[error(
         "This decoder has no key-value cache, so each step runs all the tokens again. Export it with past, for far more speed."
     )]
     NoCache,
-    #[error("The .npz has arrays that are no input of the model, and were not used: {}.", .0.join(", "))]
-    UnusedArrays(Vec<String>),
+    /// Their names are the user's, and stay out of the report.
+    #[error("The .npz has {} that no input of the model takes.", counted(*.0, "array"))]
+    UnusedArrays(usize),
     #[error("The server gave no usable answer, so this is {0}. Load it again later for the newest.")]
     Offline(String),
     #[error(

@@ -14,12 +14,14 @@ pub struct Generation {
     pub prompt_tokens: usize,
     /// Where the prompt came from. It follows "timed on".
     pub prompted_by: String,
-    /// The new ones only.
-    pub token_ids: Vec<i64>,
-    /// Empty with no tokenizer.
-    pub text: String,
-    /// What the source makes of the same prompt, where the build is another.
-    pub source_text: Option<String>,
+    /// 0 in a report that gives only their ids.
+    pub new_tokens: usize,
+    /// Empty where it is withheld.
+    #[serde(flatten)]
+    pub reply: Reply,
+    /// What came of the user's examples. It is shown, and never stored.
+    #[serde(skip)]
+    pub withheld: Option<Reply>,
     /// The one that Whisper wrote in, by its code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub language: Option<String>,
@@ -40,6 +42,27 @@ pub struct Generation {
     pub cache_bytes: u64,
     /// How many tokens the reference would have chosen otherwise, by too little to count.
     pub near_ties: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    /// The new ones only.
+    pub token_ids: Vec<i64>,
+    /// Empty with no tokenizer.
+    pub text: String,
+    /// What the source makes of the same prompt, where the build is another.
+    pub source_text: Option<String>,
+}
+
+impl Generation {
+    pub fn token_count(&self) -> usize {
+        self.new_tokens.max(self.reply.token_ids.len())
+    }
+
+    pub fn shown_reply(&self) -> &Reply {
+        self.withheld.as_ref().unwrap_or(&self.reply)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -175,6 +175,9 @@ pub struct Config {
     pub operators: bool,
     /// The user's correction of a simulated model's architecture.
     pub simulate: Option<String>,
+    /// Whether a report may hold what was generated from the user's examples.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub report_text: bool,
     pub rebuild: bool,
     pub ignore_cache: bool,
     pub run: bool,
@@ -192,7 +195,14 @@ pub const PRESETS: [(&str, Optimize, Precision); 5] = [
 impl Config {
     /// The settings that carry over to the next visit: none that belong to one model or one run.
     pub fn remembered(&self) -> Self {
-        self.without(|name| !has_scope(name, Scope::Remembered))
+        self.without(|name| {
+            !has_scope(name, Scope::Remembered) || (name == "dtype" && self.export.dtype.row().needs_examples)
+        })
+    }
+
+    /// What `simulate` says of the architecture, unless it leaves that to the guess.
+    pub fn correction(&self) -> Option<&str> {
+        self.simulate.as_deref().filter(|text| !text.eq_ignore_ascii_case("auto"))
     }
 
     /// The settings in use that only a benchmark heeds.

@@ -154,8 +154,8 @@ pub const PARAMETERS: &[Parameter] = table! {
         "operators" .config.operators = switch(), [BenchmarkOnly], "Also times each operator, and finds where an error starts";
     }
     Model {
-        "simulate" .config.simulate = text("a family and a size, as in decoder,135M,12x768").or(""), [OfModel],
-            "The architecture of a model that cannot be fetched";
+        "simulate" .config.simulate = text("auto, or a family and a size as in decoder,135M,12x768").or(""), [OfModel],
+            "The architecture of a model that cannot be fetched. The command simulates only if this is set";
     }
     Build {
         "rebuild" .config.rebuild = switch(), [], "Builds again, and overwrites that entry of the cache";
@@ -169,9 +169,11 @@ pub const PARAMETERS: &[Parameter] = table! {
         "outputs" .config.examples.outputs = text("names, with commas").or(""), [OfModel], "The outputs to judge. All but a key-value cache, unless set";
         "pooling" .config.examples.pooling = choice(), [OfModel], "How tokens become an embedding. auto follows 1_Pooling/config.json";
         "judge" .config.examples.judge = choice(), [OfModel], "timed measures the agreement on the timed inputs alone";
-        "text-column" .config.examples.text_column = text("a name").or(""), [OfModel, FOR_TEXT], "The column of a table that holds the text";
-        "pair-column" .config.examples.pair_column = text("a name").or(""), [OfModel, FOR_TEXT], "The column of a pair's second text";
-        "label-column" .config.examples.label_column = text("a name").or(""),
+        "report-text" .config.report_text = switch(), [OfModel],
+            "Puts what was generated from your examples in the report, and your worst examples in a Markdown file";
+        "text-column" .config.examples.text_column = text("a name, or a number from 1").or(""), [OfModel, FOR_TEXT], "The column of a table that holds the text";
+        "pair-column" .config.examples.pair_column = text("a name, or a number from 1").or(""), [OfModel, FOR_TEXT], "The column of a pair's second text";
+        "label-column" .config.examples.label_column = text("a name, or a number from 1").or(""),
             [OfModel, ForExamples(&[Modality::Text, Modality::Vision, Modality::Audio])], "The column of the labels";
         "image-size" .config.examples.image_size = image_size().or(""), [OfModel, FOR_IMAGES], "The size that images are brought to";
         "image-fit" .config.examples.image_fit = choice(), [OfModel, FOR_IMAGES], "How they get there. keep keeps their proportions";

@@ -64,7 +64,8 @@ impl Job {
         for (name, value) in others {
             errors.extend(job.check_use(&name, &value).and_then(|()| job.set(&name, &value)).err());
         }
-        job.config.work.workload = spelled.unwrap_or(job.config.work.workload);
+        let work = &mut job.config.work;
+        work.workload = spelled.filter(|_| work.workload != Workload::Inference).unwrap_or(work.workload);
         (job, errors)
     }
 
@@ -97,7 +98,9 @@ impl Job {
             (Some((row, own)), text) => (row.assign)(self, own, text),
             (None, _) => misspelling(name).map_or(Ok(()), Err),
         };
-        assigned.map_err(|advice| ConfigError::new(name, value, advice))
+        let is_one_number = value.matches(',').count() == 1 && value.replace(',', "").trim().parse::<f64>().is_ok();
+        let comma = if is_one_number { ", with no comma between its digits" } else { "" };
+        assigned.map_err(|advice| ConfigError::new(name, value, advice + comma))
     }
 
     /// Refuses a parameter that a job of this kind has no use for.

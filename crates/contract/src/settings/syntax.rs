@@ -91,7 +91,17 @@ fn list<T>(text: &str, read: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
 }
 
 fn within<T: FromStr + PartialOrd>(text: &str, range: &RangeInclusive<T>) -> Option<T> {
-    text.parse().ok().filter(|number| range.contains(number))
+    with_a_point(text).parse().ok().filter(|number| range.contains(number))
+}
+
+/// `0,5` is a half. `1,000` may be a thousand, and stays as it is.
+fn with_a_point(text: &str) -> String {
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_decimal = |(whole, rest): (&str, &str)| {
+        let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+        is_digits(whole.trim_start_matches('-')) && digits > 0 && !rest.contains(',') && (digits != 3 || whole == "0")
+    };
+    if text.split_once(',').is_some_and(is_decimal) { text.replace(',', ".") } else { text.into() }
 }
 
 pub(super) fn text(values: &str) -> Syntax<String> {
@@ -159,7 +169,12 @@ pub(super) fn image_size() -> Syntax<[usize; 2]> {
 }
 
 pub(super) fn per_channel(values: &str, least: f64) -> Syntax<[f64; 3]> {
-    syntax(values, move |text| array(list(text, |item| within(item, &(least..=f64::MAX)))?), |all| join(all, ","))
+    let read = move |text: &str| {
+        // `1,2` may as well be a list that lacks a channel.
+        let text = if text.starts_with("0,") { with_a_point(text) } else { text.into() };
+        array(list(&text, |item| within(item, &(least..=f64::MAX)))?)
+    };
+    syntax(values, read, |all| join(all, ","))
 }
 
 /// Such as `1/255`.
@@ -171,7 +186,7 @@ pub fn scale_as_text(scale: f64) -> String {
 pub(super) fn scale() -> Syntax<f64> {
     let read = |text: &str| {
         let (above, below) = text.split_once('/').unwrap_or((text, "1"));
-        let scale = above.trim().parse::<f64>().ok()? / below.trim().parse::<f64>().ok()?;
+        let scale = with_a_point(above.trim()).parse::<f64>().ok()? / with_a_point(below.trim()).parse::<f64>().ok()?;
         (scale.is_normal() && scale > 0.0).then_some(scale)
     };
     syntax("a number above 0, such as 1/255 or 1", read, |&scale| scale_as_text(scale))

@@ -25,7 +25,7 @@ pub struct Head {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum HeadError {
     #[error(
-        "The outputs do not fit task={task}, which needs {needs}. They are: {outputs}. Set the task to auto or tensor."
+        "The outputs do not fit the task {task}, which needs {needs}. They are: {outputs}. Set the task to auto or tensor."
     )]
     UnfitTask { task: Task, needs: &'static str, outputs: String },
     #[error("The model has no output \"{name}\" to judge. It has: {outputs}. Correct the setting outputs.")]

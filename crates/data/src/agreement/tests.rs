@@ -225,7 +225,7 @@ fn the_task_follows_the_words_where_the_outputs_allow() {
     );
     let clues = TaskClues { set: Task::Detection, ..TaskClues::default() };
     let refusal = Judge::new(&clues, &plain(1), &one("y", &[1, 3], vec![0.0; 3])).err().unwrap().to_string();
-    assert!(refusal.contains("task=detection") && refusal.contains("y (1 × 3)"), "{refusal}");
+    assert!(refusal.contains("task detection") && refusal.contains("y (1 × 3)"), "{refusal}");
 }
 
 #[test]

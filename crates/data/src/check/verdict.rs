@@ -70,7 +70,7 @@ impl OutputCheck<'_> {
             ..against(self.outputs, &reference_run.outputs, reference_run.tolerance)
         };
         if self.is_plain && reference == self.engine && check.status == CheckStatus::Passed {
-            let next = if reference == FIRST { ", or reference=onnxruntime," } else { "" };
+            let next = if reference == FIRST { ", or ONNX Runtime as the reference," } else { "" };
             let reason = format!(
                 "{reference} with its optimizer off is the reference itself. Use O1 or higher with that on{next} for a check."
             );

@@ -150,6 +150,10 @@ fn role(port: &Port, axis: usize, look: Modality, model: Modality, has_cache: bo
         return AxisRole::Encoder;
     }
     if is_cache(port) {
+        // A language model's cache starts empty and grows. A stream's keeps the size that the model cuts it to.
+        if model != Modality::Text && port.uses.get(axis).is_some_and(|found| found.suits.is_some()) {
+            return AxisRole::Other;
+        }
         let is_length = |dim: &Dim| mentions(&dim.to_string(), &["past", "seq", "len"]);
         let here = if dims.iter().any(is_length) { is_length(&dims[axis]) } else { axis + 2 == rank };
         return if here { AxisRole::Past } else { AxisRole::Other };

@@ -29,6 +29,21 @@ pub fn follows_an_encoder(model: &ModelSummary) -> bool {
         && model.inputs.iter().any(|port| port.name == "encoder_hidden_states" || port.name.contains(".encoder."))
 }
 
+/// Whether one file is both halves: it takes the prompt's ids, and the decoder's own beside them.
+pub fn holds_its_encoder(model: &ModelSummary) -> bool {
+    let ids = || model.inputs.iter().filter(|port| is_ids(port));
+    ids().any(is_the_decoders) && !ids().all(is_the_decoders)
+}
+
+fn is_the_decoders(port: &Port) -> bool {
+    mentions(&port.name, &["decoder", "tgt", "target"])
+}
+
+/// The rows of its table of positions, where it is given those.
+pub fn most_positions(model: &ModelSummary) -> Option<usize> {
+    model.inputs.iter().find(|port| mentions(&port.name, &["position_ids"]))?.table_rows
+}
+
 pub fn takes_ids(model: &ModelSummary) -> bool {
     model.inputs.iter().any(is_ids)
 }
@@ -72,6 +87,8 @@ pub fn decoder(
     let layout = Layout::of(&model.inputs, Modality::Text);
     for ((port, roles), planned) in model.inputs.iter().zip(&layout.roles).zip(&plan.inputs) {
         let named = |words: &[&str]| mentions(&port.name, words);
+        let is_the_encoders = holds_its_encoder(model) && !is_the_decoders(port);
+        let has_ids = stage.inputs.iter().any(|input| input.supply == Supply::Ids);
         let supply = match () {
             () if is_cache(port) => {
                 let size = |((role, &size), dim): ((&AxisRole, &usize), &Dim)| match (role, dim) {
@@ -91,7 +108,12 @@ pub fn decoder(
             () if is_ids(port) && model == first && matches!(port.dims().last(), Some(Dim::Fixed(_))) => {
                 return Err(WorkloadError::FixedLength(port.name.clone()));
             }
-            () if is_ids(port) => Supply::Ids,
+            () if is_ids(port) && is_the_encoders => Supply::Prompt,
+            () if is_ids(port) && !has_ids => Supply::Ids,
+            () if is_the_encoders && named(&["mask"]) && port.dims().len() <= 2 => Supply::EncodedMask,
+            () if is_the_encoders && named(&["position", "type_ids"]) => {
+                return Err(WorkloadError::UnknownInput(port.name.clone()));
+            }
             () if named(&["encoder_hidden_states"]) => Supply::Encoded,
             () if named(&["encoder_attention_mask"]) => Supply::EncodedMask,
             () if named(&["mask"]) && port.dims().len() <= 2 => Supply::Mask,

@@ -36,8 +36,25 @@ pub fn are_alike(a: &str, b: &str) -> bool {
 
 /// Whether their names say that they are one model in two precisions.
 pub fn is_variant(a: &str, b: &str) -> bool {
-    let [a, b] = [a, b].map(|path| path.to_lowercase().trim_end_matches(".onnx").to_string());
-    a.starts_with(&b) || b.starts_with(&a)
+    without_precision(a).eq_ignore_ascii_case(without_precision(b))
+}
+
+/// A model's path without its ending, and from the first word that names a precision or a level of optimisation.
+pub fn without_precision(path: &str) -> &str {
+    let stem =
+        path.rsplit_once('.').filter(|(_, ending)| ending.eq_ignore_ascii_case("onnx")).map_or(path, |(stem, _)| stem);
+    let is_of_a_build = |word: &str| {
+        let word = word.to_lowercase();
+        let kind = word.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+        let is_numbered =
+            kind != word && ["fp", "bf", "float", "int", "uint", "qint", "quint", "q", "bnb", "o"].contains(&kind);
+        is_numbered || ["quant", "quantized", "opt", "optimized", "sim", "half"].contains(&word.as_str())
+    };
+    let name_starts = stem.len() - file_name(stem).len();
+    let mut breaks = stem.match_indices(['_', '-', '.']).map(|(at, _)| at).filter(|&at| at > name_starts);
+    breaks
+        .find(|&at| stem[at + 1..].split(['_', '-', '.']).next().is_some_and(is_of_a_build))
+        .map_or(stem, |at| &stem[..at])
 }
 
 /// The file for `part` that is beside `own`: in its precision, or else as exported.
@@ -137,6 +154,19 @@ mod tests {
         ];
         assert_eq!(own.map(of), [1, 2, 1, 0].map(|at| Some(files[at])));
         assert_eq!(of("c/encoder_model.onnx"), None);
+    }
+
+    #[test]
+    fn only_a_precision_makes_one_name_a_variant_of_another() {
+        let others = [
+            "face_q4f16.onnx",
+            "Face.int8.ONNX",
+            "face-O2.onnx",
+            "face_landmarks.onnx",
+            "face_landmarks_fp16.onnx",
+            "face2.onnx",
+        ];
+        assert_eq!(others.map(|other| is_variant("face.onnx", other)), [true, true, true, false, false, false]);
     }
 
     #[test]

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use contract::reports::{AxisRole, Dim, InputPlan, Port};
+use contract::reports::{AxisRole, Dim, Fill, InputPlan, PlannedInput, Port, Warning};
 use contract::settings::{Modality, WorkloadSettings};
 use runner::workload::{State, Stream};
 
 use super::WorkloadError;
-use crate::inputs::{Layout, is_cache, is_state};
+use crate::inputs::{Layout, is_cache, is_state, mentions};
 
 const UNPAIRED: &str = "none";
 const SYNTHETIC_MS: f64 = 10_000.0;
@@ -28,13 +28,40 @@ fn stems(name: &str) -> Vec<String> {
         .collect()
 }
 
-fn fit(input: &Port, output: &Port) -> bool {
+/// Whether `output` could be fed to `input`.
+pub fn fits(input: &Port, output: &Port) -> bool {
     let differ = |sizes: (&Dim, &Dim)| matches!(sizes, (Dim::Fixed(a), Dim::Fixed(b)) if a != b);
     let same_shape = input.dims().len() == output.dims().len() && !input.dims().iter().zip(output.dims()).any(differ);
     input.dtype == output.dtype && (same_shape || output.shape.is_none())
 }
 
-/// For each input that has one, its output: the user's, one of a like name, or else the first of its shape.
+/// The places of all inputs but the one that takes the chunks, and a language model's cache, which goes by its name.
+pub fn possible_states(inputs: &[Port]) -> Vec<usize> {
+    let main = Layout::of(inputs, Modality::Auto).main;
+    let may_be = |&at: &usize| (at != main || is_state(&inputs[at])) && !inputs[at].name.starts_with("past_key_values");
+    (0..inputs.len()).filter(may_be).collect()
+}
+
+fn looks_like_a_state(input: &Port) -> bool {
+    is_state(input) || is_cache(input)
+}
+
+/// A chunk's length comes back too, as that of the answer. A count of what is cached is a state.
+fn is_a_length(input: &Port) -> bool {
+    !input.dtype.is_float()
+        && mentions(&input.name, &["len", "mask"])
+        && !mentions(&input.name, &["cache", "past", "processed"])
+}
+
+/// The outputs that could feed `input`, and feed no other.
+fn free_outputs<'a>(input: &Port, outputs: &'a [Port], pairs: &BTreeMap<String, String>) -> Vec<&'a Port> {
+    let is_free =
+        |output: &Port| !pairs.contains_key(&input.name) && !pairs.values().any(|taken| *taken == output.name);
+    outputs.iter().filter(|output| is_free(output) && fits(input, output)).collect()
+}
+
+/// For each input that has one, its output: the user's, one of a like name, the one that the graph leads to, or else the
+/// only one of its shape. A state that could have either of two is refused.
 pub fn pairs(
     inputs: &[Port],
     outputs: &[Port],
@@ -53,24 +80,67 @@ pub fn pairs(
         (output != UNPAIRED).then(|| check("output", output, outputs)).transpose()?;
     }
     let mut pairs = given.clone();
-    let layout = Layout::of(inputs, Modality::Auto);
+    let main = Layout::of(inputs, Modality::Auto).main;
+    let states =
+        Vec::from_iter((0..inputs.len()).filter(|&at| at != main || is_state(&inputs[at])).map(|at| &inputs[at]));
     // Before the looser rule, by which `cache_10` is a `cache_1`.
     let by_stem = |input: &Port, output: &Port| {
         stems(&input.name).first().is_some_and(|stem| stems(&output.name).first() == Some(stem))
     };
     let by_name =
         |input: &Port, output: &Port| stems(&input.name).iter().any(|stem| stems(&output.name).contains(stem));
-    let by_shape = |input: &Port, _: &Port| is_state(input) || is_cache(input);
-    for are_paired in [&by_stem as &dyn Fn(&Port, &Port) -> bool, &by_name, &by_shape] {
-        for (_, input) in inputs.iter().enumerate().filter(|&(at, input)| at != layout.main || is_state(input)) {
-            let is_free =
-                |output: &&Port| !pairs.contains_key(&input.name) && !pairs.values().any(|taken| *taken == output.name);
-            let output = outputs.iter().filter(is_free).find(|output| fit(input, output) && are_paired(input, output));
+    // An echo canceller's second signal leads to its answer, which is no state.
+    let by_graph = |input: &Port, output: &Port| {
+        let may_be_the_answer = outputs.len() == 1 || fits(&inputs[main], output);
+        input.successor.as_ref() == Some(&output.name)
+            && !is_a_length(input)
+            && (looks_like_a_state(input) || !may_be_the_answer)
+    };
+    for are_paired in [&by_stem as &dyn Fn(&Port, &Port) -> bool, &by_name, &by_graph] {
+        for input in &states {
+            let output = free_outputs(input, outputs, &pairs).into_iter().find(|output| are_paired(input, output));
             pairs.extend(output.map(|output| (input.name.clone(), output.name.clone())));
+        }
+    }
+    let unpaired = Vec::from_iter(
+        states.into_iter().filter(|input| looks_like_a_state(input) && !pairs.contains_key(&input.name)),
+    );
+    for input in &unpaired {
+        let is_contested = |output: &Port| unpaired.iter().any(|other| other.name != input.name && fits(other, output));
+        match &free_outputs(input, outputs, &pairs)[..] {
+            [] => {}
+            [only] if !is_contested(only) => _ = pairs.insert(input.name.clone(), only.name.clone()),
+            several => {
+                let outputs = several.iter().map(|output| output.name.clone()).collect();
+                return Err(WorkloadError::UnclearState { input: input.name.clone(), outputs });
+            }
         }
     }
     pairs.retain(|_, output| output != UNPAIRED);
     Ok(pairs)
+}
+
+/// One for each input that stays the same noise at every chunk, though an output of its shape is not fed back.
+pub fn unpaired(
+    inputs: &[Port],
+    outputs: &[Port],
+    plan: &InputPlan,
+    stream: &Stream,
+    settings: &WorkloadSettings,
+) -> Vec<Warning> {
+    let pairs = stream.states.iter().map(|state| (state.input.clone(), state.output.clone())).collect();
+    let is_made_up = |(input, planned): &(&Port, &PlannedInput)| {
+        let is_set = planned.fill == Fill::Brought || settings.states.contains_key(&input.name);
+        input.name != stream.input
+            && !is_set
+            && !is_a_length(input)
+            && (planned.fill == Fill::Normal || input.successor.is_some())
+    };
+    let warning = |(input, _): (&Port, _)| {
+        let output = free_outputs(input, outputs, &pairs).first()?.name.clone();
+        Some(Warning::UnpairedInput { input: input.name.clone(), output })
+    };
+    inputs.iter().zip(&plan.inputs).filter(is_made_up).filter_map(warning).collect()
 }
 
 /// Of the main input: its samples, and how many of those the model's strides leave over, as context.
@@ -115,7 +185,7 @@ pub fn spec(
         _ if overlap >= window => return Err(WorkloadError::AllOverlap(window, overlap)),
         _ => (window - overlap) as f64 * 1000.0 / rate as f64,
     };
-    let state = |input: &contract::reports::PlannedInput| {
+    let state = |input: &PlannedInput| {
         Some(State {
             input: input.name.clone(),
             output: pairs.get(&input.name)?.clone(),
@@ -171,6 +241,7 @@ mod tests {
         );
         assert_eq!(paired("audio state", "y 217", &[]), "state<217");
         assert_eq!(paired("audio h c", "y hn cn", &[("h", "cn"), ("c", "none")]), "h<cn");
+        assert!(paired("audio h c", "y 211 212", &[]).contains("\"h\" could be fed by 211 or 212"));
         assert!(paired("audio h", "y hn", &[("h", "hm")]).contains("no output \"hm\""));
     }
 }

@@ -1,186 +1,218 @@
-//! Finds a table's row of names, and the columns that hold an example.
+//! Finds a table's separator, its row of names and its columns. Whatever had to be guessed is put in a note.
 
-use contract::format::{file_name, first_few};
-use contract::protocol::evaluator::Item;
+use contract::format::{counted, file_name, first_few};
 use contract::settings::ExampleSettings;
 
-use super::decode;
+use super::columns::{Columns, numbered};
+use super::rows::{Row, Rows};
 use crate::error::ExampleError;
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
 /// A title may stand above the names.
 const ROWS_SEARCHED: usize = 10;
+/// So many rows show what a table is like.
+const ROWS_SAMPLED: usize = 200;
+/// A cell with more words is no column's name.
+const LONGEST_NAME: usize = 3;
 
-const PAIRS: [[&str; 2]; 10] = [
-    ["sentence1", "sentence2"],
-    ["question1", "question2"],
-    ["text1", "text2"],
-    ["texta", "textb"],
-    ["text", "textpair"],
-    ["premise", "hypothesis"],
-    ["query", "passage"],
-    ["query", "document"],
-    ["question", "context"],
-    ["question", "answer"],
-];
-const TEXTS: [&str; 15] = [
-    "text",
-    "sentence",
-    "content",
-    "review",
-    "comment",
-    "body",
-    "message",
-    "tweet",
-    "prompt",
-    "query",
-    "question",
-    "input",
-    "description",
-    "passage",
-    "title",
-];
-const LABELS: [&str; 7] = ["label", "class", "category", "target", "sentiment", "intent", "transcription"];
-const FILES: [&str; 5] = ["filename", "file", "path", "image", "audio"];
-
-pub struct Row {
-    pub line: u64,
-    pub cells: Vec<String>,
-}
-
-pub struct Table {
+pub struct Table<'a> {
+    /// With no row of names, the columns' numbers.
     pub names: Vec<String>,
     pub columns: Columns,
-    pub rows: Vec<Row>,
+    pub notes: Vec<String>,
+    rows: Rows<'a>,
+    /// The rows before the first example.
+    skipped: usize,
+    has_header: bool,
 }
 
-#[derive(Clone, Copy)]
-pub struct Columns {
-    /// The text, or the name of a file.
-    main: usize,
-    pair: Option<usize>,
-    label: Option<usize>,
+struct Sample<'a> {
+    rows: Rows<'a>,
+    first: Vec<Row>,
 }
 
-fn plain(name: &str) -> String {
-    name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
-}
-
-/// The column that the user set, or else the first with a `usual` name, or else with one as a part, as in `review_body`.
-fn find(names: &[String], set: &Option<String>, usual: &[&str]) -> Option<usize> {
-    let exactly = |wanted: &str| names.iter().position(|name| plain(name) == plain(wanted));
-    let has_part = |name: &String, wanted: &str| {
-        let parts: Vec<String> = name.split(['_', '-', '.']).map(str::to_lowercase).collect();
-        let is_other = |part: &String| matches!(part.as_str(), "id" | "idx" | "length" | "count" | "date" | "label");
-        parts.iter().any(|part| part == wanted) && !parts.iter().any(|part| part != wanted && is_other(part))
-    };
-    let partly = |wanted: &&str| names.iter().position(|name| has_part(name, wanted));
-    match set {
-        Some(name) => exactly(name),
-        None => usual
-            .iter()
-            .find_map(|name| exactly(name).or_else(|| exactly(&format!("{name}s"))))
-            .or_else(|| usual.iter().find_map(partly)),
+impl<'a> Table<'a> {
+    /// One whose rows are texts.
+    pub fn of_texts(path: &str, text: &'a str, settings: &ExampleSettings) -> Result<Self, ExampleError> {
+        let is_numbered = settings.text_column.as_deref().and_then(numbered).is_some();
+        let named = Self::by_names(text, |header, below| {
+            let columns = Columns::of_text(header, settings).filter(|_| !is_numbered)?;
+            // In "where is the river,query", the usual name is only a label.
+            let is_an_example =
+                header.iter().any(|cell| words(cell) > LONGEST_NAME) && usual_words(below, columns.main) < 2;
+            (!is_an_example || settings.text_column.is_some()).then_some(columns)
+        });
+        named.map_or_else(|| Self::by_contents(path, text, settings), Ok)?.checked(path)
     }
-}
 
-impl Columns {
-    pub fn of_text(names: &[String], settings: &ExampleSettings) -> Option<Self> {
-        let exactly = |name: &str| find(names, &Some(name.into()), &[]);
-        let usual_pair =
-            PAIRS.iter().find_map(|[a, b]| exactly(a).zip(exactly(b))).filter(|_| settings.text_column.is_none());
-        Some(Self {
-            main: usual_pair.map(|pair| pair.0).or_else(|| find(names, &settings.text_column, &TEXTS))?,
-            pair: settings.pair_column.as_ref().map_or(usual_pair.map(|pair| pair.1), |name| exactly(name)),
-            label: find(names, &settings.label_column, &LABELS),
+    /// One whose rows give files their labels.
+    pub fn of_files(path: &str, text: &'a str, settings: &ExampleSettings) -> Result<Self, ExampleError> {
+        let named = Self::by_names(text, |header, _| Columns::of_files(header, settings));
+        let missing = || no_column(path, Sample::likeliest(text).header(), "label", &settings.label_column);
+        named.ok_or_else(missing)?.checked(path)
+    }
+
+    /// Tables that were joined repeat their row of names.
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        self.rows.iter().skip(self.skipped).filter(|row| !self.has_header || row.cells != self.names)
+    }
+
+    fn by_names(text: &'a str, columns: impl Fn(&[String], &[Row]) -> Option<Columns>) -> Option<Self> {
+        let with = |sample: Sample<'a>| {
+            (0..ROWS_SEARCHED.min(sample.first.len())).filter(|&at| sample.may_be_header(at)).find_map(|at| {
+                let names = sample.first[at].cells.clone();
+                let columns = columns(&names, &sample.first[at + 1..])?;
+                Some(Self { names, columns, notes: Vec::new(), rows: sample.rows, skipped: at + 1, has_header: true })
+            })
+        };
+        // Under the wrong separator a row is one cell.
+        let found = Rows::candidates(text).into_iter().map(Sample::of).filter_map(with);
+        let mut table = found.min_by_key(|table| (table.skipped, usize::MAX - table.names.len()))?;
+        let has_empty_column = text.lines().next().is_some_and(|header| header.ends_with([',', ';', '|']));
+        if table.names.len() == 1 && !has_empty_column {
+            table.rows = Rows::of_one_column(text);
+        }
+        Some(table)
+    }
+
+    /// Where no name is a usual one, the text is in the one column that holds sentences.
+    fn by_contents(path: &str, text: &'a str, settings: &ExampleSettings) -> Result<Self, ExampleError> {
+        let sample = Sample::likeliest(text);
+        let titles = sample.titles();
+        let (first, below) = sample.first[titles..].split_first().ok_or(ExampleError::NoText(path.into()))?;
+        let width = first.cells.len().max(sample.usual_width());
+        let set = settings.text_column.as_deref().map(|set| numbered(set).filter(|&column| column < width));
+        let main = set.unwrap_or_else(|| column_of_sentences(&sample.first[titles..], width));
+        let main = main.ok_or_else(|| no_column(path, &first.cells, "text", &settings.text_column))?;
+        let unclear = || ExampleError::UnclearHeader { path: path.into(), found: listed(&first.cells) };
+        let has_header = is_header(&first.cells, below, main).or(set.map(|_| false)).ok_or_else(unclear)?;
+        let names = if has_header { first.cells.clone() } else { (1..=width).map(|at| at.to_string()).collect() };
+        let role = if has_header { "the names of its columns" } else { "an example" };
+        let mut note = format!("{}: Its first row ({}) was read as {role}.", file_name(path), listed(&first.cells));
+        if width > 1 && set.is_none() {
+            let name = names.get(main).map_or("", String::as_str);
+            note += &format!(
+                " The text is taken from the column \"{name}\", which holds sentences. To read another, set text-column."
+            );
+        }
+        let columns = Columns::around(main, &names, settings);
+        Ok(Self {
+            names,
+            columns,
+            notes: vec![note],
+            rows: sample.rows,
+            skipped: titles + usize::from(has_header),
+            has_header,
         })
     }
 
-    pub fn each(self) -> [Option<usize>; 3] {
-        [Some(self.main), self.pair, self.label]
+    fn checked(mut self, path: &str) -> Result<Self, ExampleError> {
+        if let Some(line) = self.rows.open_quote() {
+            return Err(ExampleError::OpenQuote { path: path.into(), line });
+        }
+        let above = self.rows.iter().take(self.skipped - usize::from(self.has_header));
+        let titles = above.filter(|row| !row.cells[0].starts_with("sep=")).count();
+        let name = file_name(path);
+        self.notes
+            .extend((titles > 0).then(|| format!("{name}: Its title, of {}, was skipped.", counted(titles, "line"))));
+        Ok(self)
     }
 }
 
-/// Those that have a cell, without the empty cells at their ends.
-fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
-    let mut reader = csv::ReaderBuilder::new();
-    let records =
-        reader.delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes()).into_records();
-    records.flatten().filter_map(|record| {
-        let mut cells: Vec<String> = record.iter().map(|cell| cell.trim().into()).collect();
-        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
-        Some(Row { line: record.position()?.line(), cells })
-    })
+impl<'a> Sample<'a> {
+    fn of(rows: Rows<'a>) -> Self {
+        Self { rows, first: rows.iter().take(ROWS_SAMPLED).collect() }
+    }
+
+    /// By the separator that gives most rows the same number of cells. With none, the table has one column.
+    fn likeliest(text: &'a str) -> Self {
+        let is_regular = |sample: &Self| {
+            let width = sample.usual_width();
+            let body = &sample.first[sample.titles()..];
+            width > 1 && 4 * body.iter().filter(|row| row.cells.len() == width).count() >= 3 * body.len()
+        };
+        let regular = Rows::candidates(text).into_iter().map(Self::of).filter(is_regular);
+        regular.max_by_key(Self::usual_width).unwrap_or_else(|| Self::of(Rows::of_one_column(text)))
+    }
+
+    fn usual_width(&self) -> usize {
+        median(self.first.iter().map(|row| row.cells.len()))
+    }
+
+    /// The rows of one cell above a table of several columns.
+    fn titles(&self) -> usize {
+        let narrow = self.first.iter().take_while(|row| row.cells.len() == 1).count();
+        // One short row above texts with commas is their column's name.
+        let is_title =
+            self.first.get(narrow).is_some_and(|next| next.cells.iter().all(|cell| words(cell) <= LONGEST_NAME));
+        if self.usual_width() > 1 && is_title { narrow } else { 0 }
+    }
+
+    fn header(&self) -> &[String] {
+        self.first.get(self.titles()).map_or(&[], |row| &row.cells)
+    }
+
+    /// Only a title, which is narrower than the table, stands above the names. So an example never becomes them.
+    fn may_be_header(&self, at: usize) -> bool {
+        let width = self.first[at].cells.len();
+        let is_table_below = median(self.first[at + 1..].iter().map(|row| row.cells.len())) > 1;
+        at == 0 || (is_table_below && self.first[..at].iter().all(|title| title.cells.len() < width))
+    }
 }
 
-/// `None` where no row has the names that `columns` looks for.
-pub fn read(
-    path: &str,
-    text: &str,
-    columns: impl Fn(&[String]) -> Option<Columns>,
-) -> Result<Option<Table>, ExampleError> {
-    let with = |separator: u8| {
-        let mut first_rows = rows(text, separator).take(ROWS_SEARCHED).enumerate();
-        first_rows.find_map(|(at, row)| Some((separator, at, columns(&row.cells)?, row.cells)))
-    };
-    // Under the wrong separator a row is one cell.
-    let best = SEPARATORS.into_iter().filter_map(with).min_by_key(|(_, at, _, names)| (*at, usize::MAX - names.len()));
-    let Some((separator, at, columns, names)) = best else { return Ok(None) };
-    let mut rows: Vec<Row> = rows(text, separator).skip(at + 1).filter(|row| row.cells != names).collect();
-    if let Some(last) = rows.last().filter(|last| last.cells.iter().any(|cell| cell.contains('\n')))
-        && text.lines().skip(last.line as usize - 1).flat_map(|line| line.matches('"')).count() % 2 == 1
+fn median(numbers: impl Iterator<Item = usize>) -> usize {
+    let mut numbers = Vec::from_iter(numbers);
+    numbers.sort_unstable();
+    numbers.get(numbers.len() / 2).copied().unwrap_or(0)
+}
+
+/// Chinese and Japanese have no spaces, and a word for about every two signs.
+fn words(cell: &str) -> usize {
+    let spaced = cell.split_whitespace().filter(|word| word.chars().any(char::is_alphabetic)).count();
+    spaced.max(cell.chars().filter(|sign| ('\u{3040}'..='\u{9fff}').contains(sign)).count() / 2)
+}
+
+fn cells(rows: &[Row], column: usize) -> impl Iterator<Item = &String> {
+    rows.iter().filter_map(move |row| row.cells.get(column))
+}
+
+fn usual_words(rows: &[Row], column: usize) -> usize {
+    median(cells(rows, column).map(|cell| words(cell)))
+}
+
+/// `None` where no column has sentences, or two do.
+fn column_of_sentences(rows: &[Row], width: usize) -> Option<usize> {
+    let lengths = Vec::from_iter((0..width).map(|column| usual_words(rows, column)));
+    let longest = (0..width).max_by_key(|&column| lengths[column])?;
+    let stands_out = (0..width).all(|other| other == longest || 2 * lengths[other] <= lengths[longest]);
+    (width == 1 || (lengths[longest] >= 2 && stands_out)).then_some(longest)
+}
+
+/// Whether the `first` row names the columns. `None` where it cannot be told from the rows `below`.
+fn is_header(first: &[String], below: &[Row], main: usize) -> Option<bool> {
+    let is_number = |cell: &String| cell.parse::<f64>().is_ok();
+    let others = || first.iter().enumerate().filter(|&(column, _)| column != main);
+    let text = first.get(main).map_or("", String::as_str);
+    if below.is_empty() || others().any(|(column, own)| is_number(own) || cells(below, column).any(|cell| cell == own))
     {
-        return Err(ExampleError::OpenQuote { path: path.into(), line: last.line });
+        Some(false)
+    } else if others().any(|(column, _)| cells(below, column).next().is_some() && cells(below, column).all(is_number)) {
+        Some(true)
+    } else if words(text) > LONGEST_NAME || text.ends_with(['.', '!', '?', '。']) {
+        Some(false)
+    } else {
+        (2 * words(text) <= usual_words(below, main)).then_some(true)
     }
-    if let [_] = names[..] {
-        // There is no other column that a comma could lead to.
-        rows.iter_mut().for_each(|row| row.cells = vec![row.cells.join(", ")]);
-    }
-    Ok(Some(Table { names, columns, rows }))
 }
 
-pub fn one_column(text: &str) -> Option<Vec<Row>> {
-    let splits_each = |separator: u8| rows(text, separator).all(|row| row.cells.len() > 1);
-    let rows: Vec<Row> = rows(text, b',').collect();
-    (rows.iter().all(|row| row.cells.len() == 1) && (rows.is_empty() || !SEPARATORS.into_iter().any(splits_each)))
-        .then_some(rows)
+pub fn listed(names: &[String]) -> String {
+    first_few(names.iter().map(|name| name.chars().take(40).collect()), 8).join(", ")
 }
 
-pub fn first_row(text: &str) -> Vec<String> {
-    let each = SEPARATORS.into_iter().filter_map(|separator| Some(rows(text, separator).next()?.cells));
-    each.max_by_key(Vec::len).unwrap_or_default()
-}
-
-pub fn no_column(path: &str, names: Vec<String>, wanted: &'static str, set: &Option<String>) -> ExampleError {
+pub fn no_column(path: &str, names: &[String], wanted: &'static str, set: &Option<String>) -> ExampleError {
     let path = path.into();
-    let found = first_few(names.iter().map(|name| name.chars().take(40).collect()), 8).join(", ");
+    let found = listed(names);
     match set.clone() {
-        Some(name) => ExampleError::NoSuchColumn { path, name, found },
+        Some(name) => ExampleError::NoSuchColumn { path, name, wanted, found },
         None => ExampleError::NoColumn { path, wanted, found },
     }
-}
-
-/// From a table such as the `metadata.csv` of a Hugging Face data set.
-pub fn label_items(
-    path: &str,
-    bytes: &[u8],
-    settings: &ExampleSettings,
-    items: &mut [Item],
-) -> Result<(), ExampleError> {
-    let text = decode(path, bytes)?;
-    let columns = |names: &[String]| {
-        let label = find(names, &settings.label_column, &[&LABELS[..], &TEXTS[..2]].concat())?;
-        Some(Columns { main: find(names, &None, &FILES)?, pair: None, label: Some(label) })
-    };
-    let missing = || no_column(path, first_row(&text), "label", &settings.label_column);
-    let Table { columns, rows, .. } = read(path, &text, columns)?.ok_or_else(missing)?;
-    for Row { cells, .. } in rows {
-        let [Some(file), _, Some(label)] = columns.each().map(|column| cells.get(column?)) else { continue };
-        let file = file.replace('\\', "/");
-        let is_named = |item: &&mut Item| {
-            item.name == file_name(&file) || item.name.ends_with(&format!("/{file}")) || item.name == file
-        };
-        items.iter_mut().filter(is_named).for_each(|item| item.label = Some(label.clone()));
-    }
-    Ok(())
 }

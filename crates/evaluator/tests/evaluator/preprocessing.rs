@@ -65,7 +65,7 @@ fn a_tokenizer_of_another_model_or_none_is_named() {
 }
 
 fn image(sides: [usize; 2], rgba: Vec<u8>) -> Vec<Content> {
-    vec![Content::Image(Pixels { sides, rgba })]
+    vec![Content::Image(Pixels { sides, rgba, orientation: Default::default() })]
 }
 
 fn of_images(shape: &str, query: &'static str) -> DatasetSpec {

@@ -4,7 +4,6 @@ use contract::protocol::{Failure, UserError};
 use contract::settings::{BuildOptions, Config, Device, EngineOptimize, Optimize, Runtime};
 use runner::Optimizer;
 
-use super::calibration::set_aside;
 use crate::host::Runners;
 use crate::parts::{Fp16Emulation, ModelSet, RunPurpose};
 use crate::trial::{Trial, TrialLoader};
@@ -82,9 +81,8 @@ async fn score(
     let is_calibrated = is_mixed || trial.parts.iter().any(|part| part.config.export.precision().row().needs_examples);
     let mut used = Vec::new();
     if let Some(examples) = trial.workload.examples().filter(|_| is_calibrated) {
-        let info = &examples.evaluator().await?.info;
-        used = set_aside(info.count, info.typical);
-        trial.agreement.is_timed_input_used = info.count == 1;
+        used = examples.set_aside.borrow().clone();
+        trial.agreement.is_timed_input_used = examples.count().await? == 1;
     }
     let is_scored = trial.workload.is_scored().await?;
     if is_scored {

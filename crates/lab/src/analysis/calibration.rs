@@ -13,7 +13,7 @@ const MOST_EXAMPLES: usize = 32;
 const MOST_BYTES: u64 = 64 << 20;
 
 /// Up to half of `count` examples, from all over them, and never the one that is timed. A lone one is split by its rows.
-pub(super) fn set_aside(count: usize, timed: usize) -> Vec<usize> {
+fn set_aside(count: usize, timed: usize) -> Vec<usize> {
     let spans = (count / 2).min(MOST_EXAMPLES);
     // Not every other one, since files often hold two kinds by turns.
     let choose = |span: usize| {
@@ -49,29 +49,44 @@ pub(super) async fn collect(models: &mut ModelSet, source: &mut SourceTrial, con
         Some(_) => source.get(models, config, (config.runtime, Device::Cpu, config.optimizer())).await?,
         None => Source { workload: &*planned, parts: &[], id: None },
     };
-    let info = &examples.evaluator().await?.info;
-    let mut chosen = set_aside(info.count, info.typical);
+    let count = examples.count().await?;
+    let timed = examples.timed_example();
+    let mut chosen = set_aside(count, timed);
     // So that the first few are from all over them too.
     chosen.sort_by_key(|example| example.wrapping_mul(0x9E37_79B9) as u32);
     let is_full = |feeds: &Vec<File>| feeds.iter().map(|file| lab.host.size(file)).sum::<u64>() >= MOST_BYTES;
     let mut all = vec![Vec::new(); bound.len()];
+    let mut spares = Vec::from_iter((0..count).filter(|example| *example != timed && !chosen.contains(example)));
+    let wanted = chosen.len();
     let mut first_failure = None;
-    for (done, &example) in chosen.iter().enumerate() {
+    let mut done = 0;
+    while let Some(&example) = chosen.get(done) {
         lab.progress(format!("Calibrating: {done} of {} examples", chosen.len()), None);
         // A few long streams have as much to show as many short ones.
-        match workload.steps(parts, Some(example), MOST_EXAMPLES / chosen.len()).await {
-            Ok(steps) => steps.into_iter().for_each(|Step { part, feeds, .. }| {
-                let has_room = !is_full(&all[part]);
-                all[part].extend(feeds.filter(|_| has_room));
-            }),
-            Err(failure) if failure.is_the_examples() => _ = first_failure.get_or_insert(failure),
+        match workload.steps(parts, Some(example), MOST_EXAMPLES / wanted).await {
+            Ok(steps) => {
+                done += 1;
+                for Step { part, feeds, .. } in steps {
+                    let has_room = !is_full(&all[part]);
+                    all[part].extend(feeds.filter(|_| has_room));
+                }
+            }
+            // It goes back among those that are judged, where it is named and left out.
+            Err(failure) if failure.is_the_examples() => {
+                first_failure.get_or_insert(failure.about(&examples.item(example).await?.name));
+                chosen.remove(done);
+                if chosen.is_empty() {
+                    chosen.extend(spares.pop());
+                }
+            }
             Err(failure) => return Err(failure),
         }
         if all.iter().any(is_full) && all.iter().all(|feeds| feeds.is_empty() || is_full(feeds)) {
             break;
         }
     }
-    first_failure.filter(|_| all.iter().all(Vec::is_empty)).map_or(Ok(()), Err)?;
+    first_failure.filter(|_| chosen.is_empty()).map_or(Ok(()), Err)?;
+    examples.set_aside.replace(chosen);
     models.parts.iter_mut().zip(all).for_each(|((_, session), feeds)| session.calibration = feeds);
     Ok(())
 }

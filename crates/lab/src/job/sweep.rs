@@ -35,7 +35,14 @@ pub(crate) struct Swept {
     pub reviews: Vec<(usize, Rc<Reviewed>)>,
 }
 
-pub(crate) async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, job: &Job) -> Result<Swept, Failure> {
+/// If it is dropped, `if_cancelled` gets what it has measured.
+pub(crate) async fn run<'a>(
+    lab: &'a Lab,
+    model: &'a Rc<Model>,
+    examples: &'a Examples,
+    job: &'a Job,
+    if_cancelled: impl FnOnce(Swept) + 'a,
+) -> Result<Swept, Failure> {
     let own_file = model.hub().and_then(|repo| repo.file.as_deref()).unwrap_or(&model.name);
     let loader = CellLoader::open(lab, model, examples, &job.config).await?;
     let (purpose, cells) = cells::plan(job, own_file, &loader.context(&job.config)).map_err(Failure::refused)?;
@@ -61,17 +68,15 @@ pub(crate) async fn run(lab: &Lab, model: &Rc<Model>, examples: &Examples, job: 
         rankings: Vec::new(),
         ranking_ms: 0.0,
         turn: None,
-        is_over: false,
+        winners: Vec::new(),
+        if_cancelled: Some(Box::new(if_cancelled)),
     };
-    let mut winners = Vec::new();
     match limits {
-        Some(limits) => winners = run.search(limits).await,
+        Some(limits) => run.search(limits).await,
         None => run.time_each().await,
     }
-    run.is_over = true;
-    run.show();
-    let reviews = run.known.iter().filter_map(|(&cell, (agreement, _))| Some((cell, agreement.review()?))).collect();
-    Ok(Swept { sweep: std::mem::take(&mut run.sweep), winners, reviews })
+    run.if_cancelled = None;
+    Ok(run.finish())
 }
 
 fn left_out(config: &Config) -> Option<Warning> {
@@ -93,7 +98,9 @@ struct SweepRun<'a> {
     ranking_ms: f64,
     /// The cell that is being tried.
     turn: Option<usize>,
-    is_over: bool,
+    winners: Vec<(usize, RunFiles)>,
+    /// `None` once it has ended.
+    if_cancelled: Option<Box<dyn FnOnce(Swept) + 'a>>,
 }
 
 struct Loaded {
@@ -101,17 +108,23 @@ struct Loaded {
     trial: Trial,
 }
 
-/// A cancelled job still sends what it had measured.
 impl Drop for SweepRun<'_> {
     fn drop(&mut self) {
-        if !self.is_over {
+        if let Some(keep) = self.if_cancelled.take().filter(|_| self.sweep.has_a_result()) {
             self.sweep.cancel();
-            self.show();
+            keep(self.finish());
         }
     }
 }
 
 impl SweepRun<'_> {
+    fn finish(&mut self) -> Swept {
+        self.note_conditions();
+        let reviews =
+            self.known.iter().filter_map(|(&cell, (agreement, _))| Some((cell, agreement.review()?))).collect();
+        Swept { sweep: std::mem::take(&mut self.sweep), winners: std::mem::take(&mut self.winners), reviews }
+    }
+
     /// Times each cell beside the first that runs.
     async fn time_each(&mut self) {
         let mut anchor: Option<Loaded> = None;
@@ -132,6 +145,7 @@ impl SweepRun<'_> {
         if self.sweep.cells[cell].state == State::Running {
             self.sweep.cells[cell].state = State::Measured;
         }
+        self.show();
     }
 
     /// Whether it can be timed. One that misses a limit can, so that its miss can be weighed.
@@ -139,9 +153,13 @@ impl SweepRun<'_> {
         matches!(self.sweep.cells[cell].state, State::Running | State::Measured | State::Dropped(_))
     }
 
-    fn show(&mut self) {
+    fn note_conditions(&mut self) {
         self.sweep.elapsed_ms = self.lab.now() - self.lab.began_ms;
         warnings::note_hidden_tab(self.lab, &mut self.sweep.warnings);
+    }
+
+    fn show(&mut self) {
+        self.note_conditions();
         self.lab.send(Event::Cells(self.sweep.clone().into()));
     }
 
@@ -152,7 +170,7 @@ impl SweepRun<'_> {
             cell.state = State::Failed(failure.to_string());
             cell.remedy = failure.remedy();
         };
-        result.map_err(fail).ok()
+        result.map_err(Failure::shareable).map_err(fail).ok()
     }
 
     async fn load(&mut self, cell: usize) -> Option<Loaded> {

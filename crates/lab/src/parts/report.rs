@@ -67,7 +67,7 @@ impl Part {
         let fuses =
             matches!(options.optimizer, Optimizer::Extended | Optimizer::All) && placement.device == Device::Cpu;
         if built.is_fusable && row.fuses_codes && fuses {
-            report.build.compute_on_codes();
+            report.build.compute_on_codes(&model.identity.summary);
         }
         if let Some(division) = built.layout.division.clone() {
             let of_cpu = self.lab.host.download_bytes(division.cpu_engine, Device::Cpu);

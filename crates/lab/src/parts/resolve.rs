@@ -17,10 +17,11 @@ pub fn suited(model: &Model) -> Vec<Workload> {
     let summary = &model.opened.summary;
     let ports = model.inputs();
     let is_of_several = parts::role(model.path()).is_some() && beside(model, DECODER).is_some();
-    let generates = is_of_several || (decoding::is_decoder(summary) && decoding::has_cache(summary));
+    let generates = is_of_several
+        || (decoding::is_decoder(summary) && (decoding::has_cache(summary) || decoding::holds_its_encoder(summary)));
     let layout = Layout::of(&ports, Modality::Auto);
     let has_state =
-        streaming::pairs(&ports, &summary.outputs, &Default::default()).is_ok_and(|pairs| !pairs.is_empty());
+        streaming::pairs(&ports, &summary.outputs, &Default::default()).map_or(true, |pairs| !pairs.is_empty());
     let streams = !generates && has_state && (layout.has_state || layout.modality == Modality::Audio);
     let is_chain = !generates && model.dropped_models().iter().any(|other| !parts::is_variant(model.path(), other));
     let all = [(Workload::Generate, generates), (Workload::Stream, streams), (Workload::Pipeline, is_chain)];

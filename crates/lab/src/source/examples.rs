@@ -8,12 +8,14 @@ use contract::format::bytes;
 use contract::protocol::builder::Unpack;
 use contract::protocol::clues::TaskClues;
 use contract::protocol::evaluator::{self as calls, DatasetInfo, LoadDataset, LoadExample};
+use contract::protocol::review::Entry;
 use contract::protocol::{Failure, UserError};
 use contract::reports::{Data, Shapes};
-use contract::settings::{Config, ExampleSettings, InputSettings, JudgeOn, Modality};
+use contract::settings::{Config, ExampleSettings, InputSettings, JudgeOn, Modality, Workload};
 use data::companions::Kind;
 use data::examples::Set;
 
+use super::sounds::{self, SoundError};
 use super::{Examples, LocalFile, Model};
 use crate::host::{Builder, Client, File, Lab};
 
@@ -21,16 +23,10 @@ use crate::host::{Builder, Client, File, Lab};
 const MOST_TRIES: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
-enum FileError {
-    #[error("It has {}, and the most for such a file is {}. Bring a smaller one.", bytes(*.0), bytes(*.1))]
-    TooLarge(u64, u64),
-    #[error("This browser cannot decode it as a sound. If it is whole, convert it to WAV or FLAC.")]
-    NoSound,
-    #[error("A stream may last {} minutes, and this sound is longer. Bring a piece of it.", calls::LONGEST_STREAM_SECONDS / 60)]
-    LongStream,
-}
+#[error("It has {}, and the most for such a file is {}. Bring a smaller one.", bytes(*.0), bytes(*.1))]
+struct TooLarge(u64, u64);
 
-impl UserError for FileError {}
+impl UserError for TooLarge {}
 
 pub(crate) struct ExampleSet {
     lab: Lab,
@@ -42,6 +38,9 @@ pub(crate) struct ExampleSet {
     evaluator: RefCell<Option<Rc<Evaluator>>>,
     /// The last that [`ExampleSet::timed`] gave.
     timed_example: Cell<usize>,
+    is_streamed: bool,
+    /// Those that builds were last calibrated on.
+    pub set_aside: RefCell<Vec<usize>>,
 }
 
 pub(crate) struct Evaluator {
@@ -73,7 +72,20 @@ impl ExampleSet {
         let model = model.clone();
         let files = files.clone();
         let evaluator = RefCell::default();
-        Ok(set.map(|set| Self { lab, model, files, set, settings, clues, evaluator, timed_example: 0.into() }))
+        let is_streamed = config.work.workload == Workload::Stream;
+        let set_aside = RefCell::default();
+        Ok(set.map(|set| Self {
+            lab,
+            model,
+            files,
+            set,
+            settings,
+            clues,
+            evaluator,
+            timed_example: 0.into(),
+            is_streamed,
+            set_aside,
+        }))
     }
 
     pub fn data(&self) -> Data {
@@ -89,10 +101,18 @@ impl ExampleSet {
         self.settings.judge == JudgeOn::Examples
     }
 
-    /// The image or the sound that an example came from.
-    pub fn original(&self, example: usize) -> Option<File> {
-        let (_, files) = self.set.items.get(example).filter(|_| self.data() != Data::Tensors)?;
-        Some(self.files[files[0]].file.clone())
+    /// The image or the sound that each entry came from.
+    pub async fn originals(&self, entries: &[Entry]) -> Result<Vec<Option<File>>, Failure> {
+        let mut originals = Vec::new();
+        for Entry { index, fed, .. } in entries {
+            let item = self.set.items.get(*index).filter(|_| self.data() != Data::Tensors);
+            let is_turned = fed.figure.as_ref().is_some_and(|figure| !figure.orientation.is_upright());
+            originals.push(match item.map(|(_, files)| self.files[files[0]].file.clone()) {
+                Some(file) if is_turned => self.evaluator().await?.client.file(calls::Untagged, vec![file]).await.ok(),
+                file => file,
+            });
+        }
+        Ok(originals)
     }
 
     pub(super) fn lone_npz(&self) -> Option<&LocalFile> {
@@ -133,9 +153,9 @@ impl ExampleSet {
         Ok(self.evaluator.borrow_mut().insert(evaluator.into()).clone())
     }
 
-    fn admit(&self, file: &File, most_bytes: u64) -> Result<(), Failure> {
+    pub(super) fn admit(&self, file: &File, most_bytes: u64) -> Result<(), Failure> {
         let size = self.lab.host.size(file);
-        if size > most_bytes { Err(Failure::refused(FileError::TooLarge(size, most_bytes))) } else { Ok(()) }
+        if size > most_bytes { Err(Failure::refused(TooLarge(size, most_bytes))) } else { Ok(()) }
     }
 
     /// Gives the evaluator an example's files. It has all text already.
@@ -154,13 +174,14 @@ impl ExampleSet {
         let (paths, files): (Vec<String>, Vec<File>) =
             files.iter().map(|&at| (self.files[at].path.clone(), self.files[at].file.clone())).unzip();
         let parts = match (&evaluator.npz_reader, self.data()) {
-            (Some(npz_reader), _) => Vec::from_iter(npz_reader.call(Unpack(paths), files).await?.1),
+            (Some(npz_reader), _) => {
+                files.iter().try_for_each(|file| self.admit(file, calls::LARGEST_TENSOR_FILE_BYTES))?;
+                Vec::from_iter(npz_reader.call(Unpack(paths), files).await?.1)
+            }
             (_, Data::Sound) => {
                 self.admit(&files[0], calls::LARGEST_SOUND_BYTES)?;
-                let rate = evaluator.info.sampling_rate;
-                // One sample more tells that it was cut.
-                let decoded = self.lab.host.decode_sound(&files[0], rate, most_seconds * rate as usize + 1);
-                decoded.await.ok_or(FileError::NoSound).map_err(Failure::refused)?
+                sounds::decode(&self.lab, &files[0], evaluator.info.sampling_rate, most_seconds, self.is_streamed)
+                    .await?
             }
             _ => self.admit(&files[0], calls::LARGEST_IMAGE_BYTES).map(|()| files)?,
         };
@@ -201,7 +222,7 @@ impl ExampleSet {
         let seconds = self.load_example_up_to(&evaluator, example, calls::LONGEST_STREAM_SECONDS).await?;
         let (_, wave) = evaluator.client.call(calls::Wave(example), Vec::new()).await?;
         let is_whole = seconds.is_none_or(|seconds| seconds <= calls::LONGEST_STREAM_SECONDS as f64);
-        is_whole.then_some(wave).ok_or(FileError::LongStream).map_err(Failure::refused)
+        is_whole.then_some(wave).ok_or(SoundError::LongStream).map_err(Failure::refused)
     }
 
     /// That example's arrays, at its own sizes.

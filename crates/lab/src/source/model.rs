@@ -1,6 +1,7 @@
 //! A model that has been read, with the files that came with it.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use contract::protocol::Failure;
@@ -50,7 +51,7 @@ pub struct Model {
 }
 
 /// The parameters that name a model.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Address {
     pub model: Option<String>,
     pub file: Option<String>,
@@ -191,7 +192,8 @@ impl Model {
 
     /// The examples among what was dropped with it, and a remark where some cannot be.
     pub fn dropped_examples(&self) -> (Vec<LocalFile>, Option<String>) {
-        let files: Vec<&LocalFile> = self.dropped.iter().filter(|other| !self.uses(&other.file)).collect();
+        let files: Vec<&LocalFile> =
+            self.dropped.iter().filter(|other| !self.uses(&other.file) && !data::files::is_json(&other.path)).collect();
         let paths: Vec<&str> = files.iter().map(|file| file.path.as_str()).collect();
         match examples::choose(&paths, &self.inputs(), self.clues(&Config::default()).modality) {
             // A model's folder may hold any text, so this stops nothing.
@@ -206,6 +208,17 @@ impl Model {
                 (files.into_iter().filter(is_the_encoders).cloned().collect(), None)
             }
         }
+    }
+
+    /// What to say of the files of its drop that play no part. Its other models are offered in a menu.
+    pub fn unused_note(&self, examples: &[LocalFile]) -> Option<String> {
+        let others = self.dropped_models();
+        let examples: HashSet<&str> = LocalFile::paths(examples).into_iter().collect();
+        let is_used = |LocalFile { path, file }: &LocalFile| {
+            let is_anothers = |other: &&str| other == path || data::files::goes_with(other, path);
+            self.uses(file) || examples.contains(path.as_str()) || others.iter().any(is_anothers)
+        };
+        data::files::unused_note(&LocalFile::paths(&self.dropped), |at| is_used(&self.dropped[at]))
     }
 
     /// The paths of its other precisions in its repo, or else its [rivals](Model::rivals).

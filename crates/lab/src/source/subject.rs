@@ -40,7 +40,7 @@ impl Unfetched {
     }
 
     pub fn corrected(&self, config: &Config) -> Result<Guess, PlanError> {
-        predict::corrected(self.guess.as_ref(), config.simulate.as_deref())
+        predict::corrected(self.guess.as_ref(), config.correction())
     }
 }
 

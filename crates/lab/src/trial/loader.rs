@@ -85,7 +85,7 @@ impl<'a> TrialLoader<'a> {
                 let trial = self.load_at(self.placement(config, Device::Webgpu), config).await;
                 match fault(&trial) {
                     Some(reason) if matches!(trial, Err(Failure::Unsupported(..))) && may_split(config) => {
-                        format!("{reason} With device=split, only what WebGPU cannot run goes to the CPU.")
+                        format!("{reason} With the device split, only what WebGPU cannot run goes to the CPU.")
                     }
                     Some(reason) if !matches!(trial, Err(Failure::Refused(..))) => reason,
                     _ => return trial,

@@ -7,12 +7,12 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use contract::protocol::Failure;
 use contract::protocol::evaluator::RunKind;
-use contract::reports::{self, Check, Data, Notice, Report, Warning, WarningKind};
+use contract::reports::{self, Check, Data, Notice, Reply, Report, Warning, WarningKind};
 use contract::settings::{Config, Lowering, USUAL_NEW_TOKENS};
 use data::workloads::parts::{DECODER, ENCODER, WITH_PAST};
 use data::workloads::{WorkloadError, decoding};
 use runner::calls::RunWorkload;
-use runner::workload::{self, Cache, WorkloadRun, WorkloadSpec};
+use runner::workload::{self, Cache, Supply, WorkloadRun, WorkloadSpec};
 
 use super::looping::{self, InputSource, Loop, Ran, WorkloadInput, typical, typical_steps_ms};
 use super::scoring::Scoring;
@@ -86,6 +86,18 @@ impl Generation {
         Scoring { of: &self.tokens, kind, timed_example: timed.map(|all| all.timed_example()) }
     }
 
+    /// Whether the timed reply comes of the user's text, sound or image. Their features may come as tensors too.
+    fn is_of_examples(&self) -> bool {
+        match self.tokens.data {
+            Data::Text => !self.has_prompt,
+            Data::Sound | Data::Images => true,
+            Data::Tensors => {
+                self.spec.encoder.iter().flat_map(|stage| &stage.inputs).any(|input| input.supply == Supply::Given)
+            }
+            Data::Synthetic | Data::BuiltIn => false,
+        }
+    }
+
     /// A text ends where the model ends it.
     async fn input_for(&self, parts: &[Part], example: Option<usize>) -> Result<WorkloadInput, Failure> {
         let mut spec = workload::Generation { most_tokens: self.most_judged_tokens, ..self.spec.clone() };
@@ -129,11 +141,15 @@ impl Generation {
         self.made = reports::Generation {
             language: languages.iter().find(|(_, token)| Some(*token) == language).map(|(code, _)| code.clone()),
             prompt_tokens: first.prompt_tokens,
-            text: self.tokenizer.decode(&first.tokens).await?,
+            new_tokens: first.tokens.len(),
             has_ended: first.tokens.last().is_some_and(|last| self.spec.ends.contains(last)),
             first_context: first.begun_with,
             cache_bytes: self.caches().iter().map(bytes).sum(),
-            token_ids: first.tokens,
+            reply: Reply {
+                text: self.tokenizer.decode(&first.tokens).await?,
+                token_ids: first.tokens,
+                source_text: None,
+            },
             ..self.made.clone()
         };
         Ok(())
@@ -228,7 +244,7 @@ impl Workload for Generation {
         // Only with its tokens known can the steps be spaced evenly.
         let forced = Some(match example {
             Some(_) => self.answer(parts, example, None).await?.tokens,
-            None => self.made.token_ids.clone(),
+            None => self.made.reply.token_ids.clone(),
         });
         let call = RunWorkload { forced, records, ..RunWorkload::default() };
         Ok(self.tokens.run_once(parts, &self.input_for(parts, example).await?, call).await?.1)
@@ -242,8 +258,11 @@ impl Workload for Generation {
             inputs: lead.inputs,
             ..joining::report(parts, None)
         };
-        let mut made =
-            reports::Generation { source_text: score.and_then(|score| score.source_text.clone()), ..self.made.clone() };
+        let mut made = self.made.clone();
+        made.reply.source_text = score.and_then(|score| score.source_text.clone());
+        if self.is_of_examples() && !parts[0].config.report_text {
+            made.withheld = Some(std::mem::take(&mut made.reply));
+        }
         self.add_times(&mut made, &mut report, &self.tokens.timed_runs(samples_ms, runs_per_sample));
         report.quality = score.map(|score| score.quality.clone()).or(report.quality);
         report.warnings.extend(self.caches().is_empty().then(|| Warning::NoCache.into()));
@@ -252,9 +271,9 @@ impl Workload for Generation {
         let is_of_sizes = |notice: &Notice| notice.is(WarningKind::GuessedSizes) || notice.is(WarningKind::SizeFound);
         report.warnings.retain(|notice| !is_of_sizes(notice) || (is_fed && lead.warnings.contains(notice)));
         report.inputs.axes.retain(|_| is_fed);
-        report.inputs.items_per_run = made.token_ids.len() as u64;
+        report.inputs.items_per_run = made.new_tokens as u64;
         report.inputs.unit = "tokens/s".into();
-        report.gpu_read_backs = report.gpu_read_backs.map(|_| made.token_ids.len());
+        report.gpu_read_backs = report.gpu_read_backs.map(|_| made.new_tokens);
         Report { generation: Some(made), ..report }
     }
 

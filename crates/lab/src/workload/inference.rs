@@ -142,7 +142,7 @@ impl Workload for Inference {
         parts[0].runner.feed(parts[0].slot, &parts[0].build).await?;
         scored?;
         let EvaluationResult { quality, review } = evaluator.client.ask(FinishEvaluation).await?;
-        let originals = review.entries.iter().map(|entry| self.example_set().original(entry.index)).collect();
+        let originals = self.example_set().originals(&review.entries).await?;
         let mut sounds = Vec::new();
         for (entry, own) in review.entries.iter().enumerate() {
             let of = |side: usize| {

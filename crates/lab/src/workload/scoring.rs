@@ -94,8 +94,19 @@ impl Scoring<'_> {
         }
         (left_out.len() < inputs.len()).then_some(()).ok_or(NoneLeft)?;
         let EvaluationResult { mut quality, mut review } = evaluator.ask(FinishRuns).await?;
+        if let Some(examples) = self.examples().filter(|all| all.data() == Data::Text) {
+            left_out.splice(..0, examples.evaluator().await?.info.left_out.iter().cloned());
+        }
         let Quality { data, real, is_source, .. } = self.about_data(source.is_none());
-        quality = Quality { data, real, is_source, left_out: left_out.len(), set_aside: set_aside.len(), ..quality };
+        quality = Quality {
+            data,
+            real,
+            is_source,
+            left_out: left_out.len(),
+            set_aside: set_aside.len(),
+            skipped: beyond,
+            ..quality
+        };
         quality.interval.take_if(|_| quality.examples < 2);
         quality.notes.extend(
             (beyond > 0).then(|| format!("Only the first {MOST_SCORED} examples were judged, and {beyond} were not.")),
@@ -107,7 +118,8 @@ impl Scoring<'_> {
         }
         review.left_out = left_out;
         let sounds = self.examples().filter(|all| all.data() == Data::Sound);
-        let originals = review.entries.iter().map(|entry| sounds?.original(entry.index)).collect();
+        let originals = OptionFuture::from(sounds.map(|all| all.originals(&review.entries))).await.transpose()?;
+        let originals = originals.unwrap_or_else(|| vec![None; review.entries.len()]);
         let review = Some(Reviewed { review, originals, sounds: Vec::new() }.into());
         Ok((Score { quality, review, source_text: None }, timed_tokens))
     }

@@ -30,6 +30,7 @@ pub(super) struct Stream {
     planned: reports::Stream,
     /// Of one chunk, if that is a row of samples.
     sound: Option<Sound>,
+    warnings: Vec<Warning>,
 }
 
 impl Stream {
@@ -51,6 +52,7 @@ impl Stream {
         Ok(Self {
             planned: reports::Stream { chunk_ms, overlap: spec.overlap, states, ..reports::Stream::default() },
             sound: sound.filter(|_| spec.window > 0),
+            warnings: streaming::unpaired(&summary.inputs, &summary.outputs, &model.bound.plan, &spec, &config.work),
             chunks: Loop::new(
                 WorkloadInput { spec: WorkloadSpec::Stream(spec), source },
                 model.timed_on,
@@ -137,6 +139,7 @@ impl Workload for Stream {
         report
             .warnings
             .extend((missed > 0).then(|| Warning::MissedDeadlines { missed, chunks: all.len(), chunk_ms }.into()));
+        report.warnings.extend(self.warnings.iter().cloned().map(Into::into));
         report.sound = Some(Sound { seconds: chunks as f64 * chunk_ms / 1000.0, ..self.sound.unwrap_or_default() });
         report.gpu_read_backs = report.gpu_read_backs.map(|each| each * chunks);
         report.inputs.items_per_run = chunks as u64;

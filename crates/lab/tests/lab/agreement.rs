@@ -30,7 +30,7 @@ fn a_language_model_agrees_token_by_token_even_where_a_decode_step_is_timed_and_
     let agreement = quality.agreement.unwrap();
     assert!(agreement > 0.8 && agreement < 1.0 && quality.details.kl_divergence.unwrap() > 0.0, "{quality:?}");
     assert_eq!(gpt2.quality("dtype=int8&phase=decode&task=tensor").task, Task::Tensor);
-    gpt2.assert_refuses("dtype=int8&phase=decode&task=detection", "do not fit task=detection");
+    gpt2.assert_refuses("dtype=int8&phase=decode&task=detection", "do not fit the task detection");
 }
 
 #[test]

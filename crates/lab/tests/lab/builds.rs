@@ -109,3 +109,22 @@ fn a_config_file_that_is_not_json_is_named_and_the_model_runs() {
     assert!(message.starts_with("config.json was not used") && message.contains("not JSON"), "{message}");
     assert_eq!(report.inputs.inputs[0].shape[2..], [224, 224]);
 }
+
+#[test]
+fn a_transposed_convolutions_quiet_channels_survive_8_bits() {
+    let error = dropped(&["jobs/quiet-channels.onnx"]).report("dtype=int8").check.build_error.unwrap().relative_error;
+    assert!(error > 0.0 && error < 0.02, "{error}");
+}
+
+#[test]
+fn layers_in_a_loop_are_calibrated_on_every_turn() {
+    let example = |seed: usize| {
+        let values = (0..144).map(|at| ((at * 37 + seed * 11) as f32).sin()).collect();
+        npz(&format!("{seed}.npz"), &tensor::Tensors::from([("x".into(), tensor::Tensor::f32s(&[1, 4, 6, 6], values))]))
+    };
+    let report = dropped(&["jobs/loop.onnx"])
+        .with((0..8).map(example))
+        .report("dtype=int8-static&task=tensor&runtime=onnxruntime");
+    assert_eq!(report.build.arithmetic, "int8 convolutions, the rest in fp32");
+    assert!(report.quality.unwrap().agreement.is_some_and(|share| share > 0.995 && share < 1.0));
+}

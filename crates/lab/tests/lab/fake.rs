@@ -102,6 +102,7 @@ pub struct World {
     pub most_workers: Cell<usize>,
     pub ended_busy: Cell<usize>,
     pub builds_made: Cell<usize>,
+    pub most_decoded_bytes: Cell<u64>,
     loaded: RefCell<Vec<Vec<u8>>>,
 }
 
@@ -256,7 +257,21 @@ impl Host for Fake {
         file.content::<Bytes>().len() as u64
     }
 
+    fn start_of(&self, file: &File, bytes: u64) -> File {
+        File::new(file.content::<Bytes>().slice(..bytes.min(self.size(file)) as usize))
+    }
+
+    async fn bytes(&self, file: &File) -> Option<Vec<u8>> {
+        Some(file.content::<Bytes>().to_vec())
+    }
+
+    async fn sound_seconds(&self, file: &File) -> Option<f64> {
+        let reader = hound::WavReader::new(&file.content::<Bytes>()[..]).ok()?;
+        Some(f64::from(reader.duration()) / f64::from(reader.spec().sample_rate))
+    }
+
     async fn decode_sound(&self, file: &File, rate: u32, most_samples: usize) -> Option<Vec<File>> {
+        self.most_decoded_bytes.set(self.most_decoded_bytes.get().max(self.size(file)));
         Some(vec![File::new(real::decode_wav(file.content::<Bytes>(), rate, most_samples)?)])
     }
 

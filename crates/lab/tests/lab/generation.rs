@@ -25,7 +25,11 @@ fn each_kind_of_decoder_makes_the_right_tokens() {
         let report =
             dropped(&[&format!("workloads/{name}")]).with(files(examples)).report(&format!("{GENERATE}&{prompt}"));
         let generation = report.generation.unwrap();
-        assert_eq!((generation.token_ids, generation.text), right(name), "{name}");
+        assert_eq!(
+            (generation.shown_reply().token_ids.clone(), generation.shown_reply().text.clone()),
+            right(name),
+            "{name}"
+        );
         assert_eq!((report.check.status, report.parts.len()), (CheckStatus::Passed, parts), "{name}");
     }
 }
@@ -47,13 +51,13 @@ fn it_ends_at_the_end_of_the_text_but_a_comparison_holds_the_count() {
     files.push(file("chat/generation_config.json", format!(r#"{{"eos_token_id": [2, {}]}}"#, tokens[2])));
     let chat = Dropped::briefly(files);
     let generation = chat.report(&format!("{GENERATE}&{PROMPT}")).generation.unwrap();
-    assert_eq!((&generation.token_ids[..], generation.has_ended), (&tokens[..3], true));
+    assert_eq!((&generation.shown_reply().token_ids[..], generation.has_ended), (&tokens[..3], true));
 
     let sweep = chat.sweep(&format!("job=compare&workload=generate&max-new-tokens=12&{PROMPT}"));
     for cell in &sweep.cells {
         let generation = cell.report.as_ref().unwrap().generation.as_ref().unwrap();
-        assert_eq!((&cell.state, generation.token_ids.len()), (&State::Measured, 12));
-        assert!(text.starts_with(generation.source_text.as_ref().unwrap()));
+        assert_eq!((&cell.state, generation.shown_reply().token_ids.len()), (&State::Measured, 12));
+        assert!(text.starts_with(generation.shown_reply().source_text.as_ref().unwrap()));
     }
     assert_eq!(sweep.comparison().unwrap().ratio, 1.0);
 }
@@ -66,7 +70,7 @@ fn a_lossy_build_is_judged_on_each_prompt_and_shows_both_texts() {
     assert_eq!((quality.task, quality.examples, quality.is_source), (Task::Tokens, 3, false));
     assert!(quality.agreement.is_some_and(|agreement| agreement > 0.3 && agreement < 1.0), "{quality:?}");
     assert_eq!((report.check.status, results::workloads::texts(&report).len()), (CheckStatus::Passed, 2));
-    assert_eq!(report.generation.unwrap().source_text, Some(right("chat").1));
+    assert_eq!(report.generation.unwrap().shown_reply().source_text, Some(right("chat").1));
 }
 
 #[test]
@@ -92,7 +96,7 @@ fn what_cannot_work_says_so() {
         ("zoo/gpt2/model.onnx", PROMPT, "needs the model's tokenizer.json"),
         (BERT, "", "does not generate"),
         ("workloads/whisper/decoder_model_merged.onnx", "", "needs its encoder part"),
-        ("workloads/chat", "max-new-tokens=300", "pass the 256 positions"),
+        ("workloads/chat", "max-new-tokens=300", "has 256 positions"),
         ("workloads/chat", "part.encoder.dtype=fp16", "no part \"encoder\". Use one of: decoder"),
         ("workloads/chat", "batch=2", "one text at a time"),
         ("workloads/t5", "module=nowhere", "nothing in this model matches"),
@@ -119,12 +123,12 @@ fn whisper_writes_in_the_users_language_else_its_configs_else_the_one_that_it_de
     let others = Vec::from_iter((0..300).filter(|token| ![3, 7, 9].contains(token)));
     let choosing =
         whisper_with(json!({ "lang_to_id": null, "no_timestamps_token_id": null, "suppress_tokens": others }));
-    let likeliest = choosing.report(GENERATE).generation.unwrap().token_ids[0];
+    let likeliest = choosing.report(GENERATE).generation.unwrap().shown_reply().token_ids[0];
     let made = |language: Option<&str>, query: &str| {
         let report = whisper_with(json!({ "lang_to_id": languages, "language": language }))
             .report(&format!("{GENERATE}&{query}"));
         assert_eq!(report.check.status, CheckStatus::Passed);
-        report.generation.map(|made| (made.language.unwrap(), made.token_ids)).unwrap()
+        report.generation.map(|made| (made.language.clone().unwrap(), made.shown_reply().token_ids.clone())).unwrap()
     };
     let detected = made(None, "");
     assert_eq!(languages[format!("<|{}|>", detected.0)], likeliest);
@@ -146,7 +150,30 @@ fn a_transcript_is_judged_by_its_words_and_by_its_label_and_each_clip_is_shown()
     let entry = &finished.review(None).unwrap().review.entries[0];
     let texts = entry.answers.each_ref().map(|answer| answer.lines[0].as_str());
     let (errors, words) = data::agreement::word_errors(texts[0], texts[1]);
-    assert_eq!((entry.name.as_str(), texts[1]), ("mono-16k.wav", report.generation.as_ref().unwrap().text.trim()));
+    assert_eq!(
+        (entry.name.as_str(), texts[1]),
+        ("mono-16k.wav", report.generation.as_ref().unwrap().shown_reply().text.trim())
+    );
     assert_eq!(quality.details.word_error_rate, Some(errors as f64 / words as f64));
     assert!(report.gates[0].value.unwrap() > 0.0 && !report.gates[0].passed);
+}
+
+#[test]
+fn an_encoder_and_a_decoder_in_one_file_give_pythons_tokens() {
+    let right: serde_json::Value = serde_json::from_slice(&read("jobs/one-file.json")).unwrap();
+    let [prompt, tokens]: [Vec<i64>; 2] =
+        ["prompt", "tokens"].map(|key| serde_json::from_value(right[key].clone()).unwrap());
+    let ids = tensor::Tensors::from([("input_ids".into(), tensor::Tensor::i64s(&[1, prompt.len()], prompt))]);
+    let report = dropped(&["jobs/one-file"]).with([npz("ids.npz", &ids)]).report("job=generate&max-new-tokens=6");
+    assert_eq!((report.check.status, report.generation.unwrap().reply.token_ids), (CheckStatus::Passed, tokens));
+}
+
+#[test]
+fn more_tokens_than_positions_are_refused_in_words_with_no_config() {
+    let gpt2 = dropped(&["zoo/gpt2/model.onnx"]);
+    gpt2.assert_refuses(
+        "job=generate&dim.sequence_length=4&max-new-tokens=5000",
+        "positions, too few for a prompt of 4 tokens",
+    );
+    gpt2.assert_refuses("phase=decode&context=5000", "table of positions has room for");
 }

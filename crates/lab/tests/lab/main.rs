@@ -1,6 +1,7 @@
 //! Every job's policy, against a fake host. Its models are scripted, with known times and faults on cue, or they are the
 //! real files of `tests/fixtures`.
 
+mod accounting;
 mod agreement;
 mod artifacts;
 mod benchmark;
@@ -15,14 +16,17 @@ mod fixtures;
 mod fp16;
 mod gates;
 mod generation;
+mod loading;
 mod modules;
 mod operators;
 mod pipelines;
 mod preload;
+mod privacy;
 mod references;
 mod search;
 mod simulation;
 mod snapshots;
+mod state;
 mod steps;
 mod streams;
 mod subjects;

@@ -84,12 +84,35 @@ impl<'a> Walk<'a, '_> {
         }
     }
 
+    /// A stream's buffer gets new frames at its end, and is then cut back to its own length.
+    fn note_buffer(&mut self, concat: &Node) -> Option<()> {
+        let axes = self.values.get(concat.input(0))?;
+        let along = crate::graph::resolve_axis(concat.int("axis")?, axes.len())?;
+        let list = |slice: &Node, input: usize| Some(self.index.weight(slice.input(input))?.to_i64s());
+        let kept = |slice: &&Node| {
+            let sliced = list(slice, 3)?
+                .into_iter()
+                .position(|axis| crate::graph::resolve_axis(axis, axes.len()) == Some(along))?;
+            let reaches_the_end = *list(slice, 2)?.get(sliced)? >= i64::from(i32::MAX);
+            usize::try_from(list(slice, 1)?.get(sliced)?.checked_neg()?)
+                .ok()
+                .filter(|&kept| kept > 0 && reaches_the_end)
+        };
+        let length =
+            self.index.readers(concat.output(0)).iter().filter(|reader| reader.op == "Slice").find_map(kept)?;
+        self.constraints.suits(axes[along]?, length, "the length that the model cuts it to");
+        Some(())
+    }
+
     /// The axes of its first output.
     fn node(&mut self, node: &Node) -> Option<Axes> {
         let is_among = |ops: &str| ops.split(' ').any(|op| op == node.op);
         let first = self.values.get(node.input(0)).cloned();
         match node.op.as_str() {
-            "Concat" => self.concatenated(node),
+            "Concat" => {
+                self.note_buffer(node);
+                self.concatenated(node)
+            }
             "LSTM" | "GRU" | "RNN" => {
                 self.note_recurrence(node);
                 None

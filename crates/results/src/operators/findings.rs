@@ -2,7 +2,7 @@
 
 use contract::format::{count, duration, number, percent};
 use contract::reports::{Baseline, Divergence, MOST_LISTED, OperatorRole, OperatorTime, Report, Spot};
-use contract::settings::{Device, Profiler};
+use contract::settings::{BuildOptions, Device, KeepAs, Profiler};
 
 use super::{Pairing, by_type, caveat, profile_line};
 
@@ -90,6 +90,30 @@ fn helped(report: &Report, others: &[&Report]) -> Option<String> {
             most.module
         )
     })
+}
+
+/// What the layers that were added to `keep` did to the build's error. `others` are profiles of the same model, newest first.
+pub fn effect_of_keeping(report: &Report, others: &[&Report]) -> Option<String> {
+    let kept = |report: &Report| {
+        let keep = report.config.export.in_effect().keep.unwrap_or_default();
+        Vec::from_iter(keep.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from))
+    };
+    let build = |report: &Report| BuildOptions { keep: None, keep_as: KeepAs::Source, ..report.config.export.clone() };
+    let now = kept(report);
+    let is_a_step_before = |other: &&&Report| {
+        let before = kept(other);
+        let is_alike = build(other) == build(report) && other.inputs == report.inputs && other.engine == report.engine;
+        is_alike
+            && other.created < report.created
+            && before.len() < now.len()
+            && before.iter().all(|name| now.contains(name))
+    };
+    let earlier = others.iter().find(is_a_step_before)?;
+    let [before, after] = [earlier, report].map(|run| Some(run.check.build_error.as_ref()?.relative_error));
+    let (before, after) = before.zip(after)?;
+    let added = Vec::from_iter(now.iter().filter(|name| !kept(earlier).contains(name)).cloned()).join(", ");
+    let advice = if after < before { "" } else { " That is no better, so take it out of keep." };
+    Some(format!("Keeping {added} took the build's error from {} to {}.{advice}", number(before), number(after)))
 }
 
 /// Where each kind of error starts, the gravest first, with the node that it names.

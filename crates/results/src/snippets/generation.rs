@@ -19,11 +19,13 @@ fn feeds(stage: &Stage) -> Option<String> {
         let row = |values: &str| Some(format!("row(\"{}\", {values}, {rank})", js_type(*dtype)?.0));
         let value = match supply {
             Supply::Ids => row("ids")?,
+            Supply::Prompt => row("input")?,
             Supply::Mask => row("Array(past + ids.length).fill(1)")?,
             Supply::Positions => row("ids.map((_, at) => past + at)")?,
             Supply::Types => row("ids.map(() => 0)")?,
             Supply::IsLater => row("[Number(past > 0)]")?,
             Supply::One => row("[1]")?,
+            Supply::EncodedMask if stage.holds_its_encoder() => row("input.map(() => 1)")?,
             Supply::EncodedMask => row("Array(encoded.dims[1]).fill(1)")?,
             Supply::Encoded => "encoded".into(),
             Supply::Given => format!("input[{}]", quoted(name)),
@@ -54,6 +56,7 @@ pub(super) fn code(spec: &Generation, device: Device) -> Option<String> {
             format!("(await encoder.run(encoderFeeds({{ input, ids: input, past: 0 }})))[{}]", quoted(&encoder.result)),
             format!("{:?}", spec.start),
         ),
+        None if spec.has_encoder() => ("null".into(), format!("{:?}", spec.start)),
         None => ("null".into(), "[...input]".into()),
     };
     let (session, feeds) = match spec.with_past {
@@ -93,7 +96,7 @@ export async function generate(input, maxNewTokens = {most_tokens}) {{
 {detection}  while (made.length < maxNewTokens && !ENDS.includes(made.at(-1))) {{
     const tokens = [...start, ...made];
     const past = made.length && CACHE.length ? tokens.length - 1 : 0;
-    const outputs = await {session}.run({{ ...{feeds}({{ ids: tokens.slice(past), past, encoded }}), ...cache }});
+    const outputs = await {session}.run({{ ...{feeds}({{ input, ids: tokens.slice(past), past, encoded }}), ...cache }});
     for (const [name, output, , isConstant] of CACHE) if (!made.length || !isConstant) cache[name] = outputs[output];
     const logits = outputs[{logits}].data.slice(-outputs[{logits}].dims.at(-1));
     for (const token of made.length ? SUPPRESSED : [...SUPPRESSED, ...SUPPRESSED_FIRST]) logits[token] = -Infinity;

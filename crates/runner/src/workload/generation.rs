@@ -52,6 +52,8 @@ pub struct Input {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Supply {
     Ids,
+    /// The same ids at every step, for a file that holds its own encoder.
+    Prompt,
     /// Ones, for all tokens so far.
     Mask,
     Positions,
@@ -81,20 +83,29 @@ pub struct Cache {
 struct Step<'a> {
     new: &'a [i64],
     past: usize,
+    context: Context<'a>,
+}
+
+/// What every step of a decoder has of the encoder.
+#[derive(Clone, Copy, Default)]
+struct Context<'a> {
+    prompt: &'a [i64],
+    /// The length of its states.
     encoded: usize,
 }
 
 impl Stage {
-    fn feed(&self, parts: &mut Parts<'_, impl Engine>, &Step { new, past, encoded }: &Step) -> Result<(), EngineError> {
+    fn feed(&self, parts: &mut Parts<'_, impl Engine>, &Step { new, past, context }: &Step) -> Result<(), EngineError> {
         for Input { name, dtype, rank, supply } in &self.inputs {
             let values: Vec<i64> = match supply {
                 Supply::Ids => new.to_vec(),
+                Supply::Prompt => context.prompt.to_vec(),
                 Supply::Mask => vec![1; past + new.len()],
                 Supply::Positions => (past as i64..).take(new.len()).collect(),
                 Supply::Types => vec![0; new.len()],
                 Supply::IsLater => vec![i64::from(past > 0)],
                 Supply::One => vec![1],
-                Supply::EncodedMask => vec![1; encoded],
+                Supply::EncodedMask => vec![1; context.encoded],
                 Supply::Encoded | Supply::Given => continue,
             };
             let shape = Vec::from_iter((1..=*rank).map(|axis| if axis == *rank { values.len() } else { 1 }));
@@ -107,18 +118,29 @@ impl Stage {
         self.inputs.iter().filter(move |input| input.supply == wanted)
     }
 
+    pub fn holds_its_encoder(&self) -> bool {
+        self.supplied(Supply::Prompt).next().is_some()
+    }
+
     /// Those of the first row, without its padding.
     fn ids_in(&self, given: &Tensors) -> Vec<i64> {
         let row = |supply| {
             Some(given.get(&self.supplied(supply).next()?.name).filter(|ids| !ids.is_empty())?.row(0).to_i64s())
         };
-        let ids = row(Supply::Ids).unwrap_or_default();
-        let mask = row(Supply::Mask).filter(|mask| mask.len() == ids.len()).unwrap_or(vec![1; ids.len()]);
+        let (ids, mask) =
+            if self.holds_its_encoder() { (Supply::Prompt, Supply::EncodedMask) } else { (Supply::Ids, Supply::Mask) };
+        let ids = row(ids).unwrap_or_default();
+        let mask = row(mask).filter(|mask| mask.len() == ids.len()).unwrap_or(vec![1; ids.len()]);
         ids.into_iter().zip(mask).filter(|&(_, is_real)| is_real != 0).map(|(id, _)| id).collect()
     }
 }
 
 impl Generation {
+    /// Whether the prompt goes to an encoder, so that the decoder begins with `start`.
+    pub fn has_encoder(&self) -> bool {
+        self.encoder.is_some() || self.decoder.holds_its_encoder()
+    }
+
     pub(super) async fn run<E: Engine>(
         &self,
         parts: &mut Parts<'_, E>,
@@ -129,16 +151,17 @@ impl Generation {
     ) -> Result<(WorkloadRun, Option<Tensors>), EngineError> {
         let prompt =
             self.prompt.clone().unwrap_or_else(|| self.encoder.as_ref().unwrap_or(&self.decoder).ids_in(given));
-        let mut sequence = if self.encoder.is_some() { self.start.clone() } else { prompt.clone() };
+        let mut sequence = if self.has_encoder() { self.start.clone() } else { prompt.clone() };
         run.begun_with = sequence.len();
         run.prompt_tokens = if prompt.is_empty() { sequence.len() } else { prompt.len() };
         if let Some(encoder) = self.encoder.as_ref().filter(|_| run.tokens.is_empty()) {
             let encode = async { self.encode(encoder, parts, given, &prompt).await.map(|length| run.encoded = length) };
             run.encoder_ms = stopwatch.lap(encode).await?;
         }
+        let encoded = if self.encoder.is_some() { run.encoded } else { prompt.len() };
+        let context = Context { prompt: &prompt, encoded };
         if !self.languages.is_empty() && run.tokens.is_empty() {
-            let detect =
-                async { self.detect_language(parts, run.encoded).await.map(|found| run.language = Some(found)) };
+            let detect = async { self.detect_language(parts, context).await.map(|found| run.language = Some(found)) };
             run.language_ms = stopwatch.lap(detect).await?;
         }
         if let Some((place, language)) = sequence.get_mut(1).zip(call.forced_language.or(run.language)) {
@@ -152,7 +175,10 @@ impl Generation {
             let mut logits = Vec::new();
             let mut token = 0;
             let step = async {
-                logits = self.step(parts, &sequence, made, most, run.encoded).await?;
+                logits = self
+                    .step(parts, &sequence, made, most, context)
+                    .await
+                    .map_err(|error| at_position(error, made, sequence.len()))?;
                 token = self.choose(&mut logits, made)?;
                 Ok::<_, EngineError>(())
             };
@@ -171,8 +197,12 @@ impl Generation {
     }
 
     /// As Transformers does: the likeliest of the languages, after the first token alone.
-    async fn detect_language<E: Engine>(&self, parts: &mut Parts<'_, E>, encoded: usize) -> Result<i64, EngineError> {
-        let logits = self.step(parts, &self.start[..1], 0, 0, encoded).await?;
+    async fn detect_language<E: Engine>(
+        &self,
+        parts: &mut Parts<'_, E>,
+        context: Context<'_>,
+    ) -> Result<i64, EngineError> {
+        let logits = self.step(parts, &self.start[..1], 0, 0, context).await?;
         let of_language = |&token: &i64| logits.get(token as usize).copied().unwrap_or(f32::NEG_INFINITY);
         let best = tensor::top(&Vec::from_iter(self.languages.iter().map(of_language)));
         Ok(self.languages[best.ok_or_else(|| EngineError::Run("the logits of the language hold NaN".into()))?])
@@ -189,7 +219,7 @@ impl Generation {
         for Input { name, dtype, .. } in encoder.supplied(Supply::Given) {
             given.get(name).map(|tensor| parts.feed(encoder.part, name, &tensor.cast(*dtype))).transpose()?;
         }
-        encoder.feed(parts, &Step { new: prompt, past: 0, encoded: 0 })?;
+        encoder.feed(parts, &Step { new: prompt, past: 0, context: Context::default() })?;
         parts.get(encoder.part)?.fetch(Some(std::slice::from_ref(&encoder.result)))?;
         parts.run(encoder.part, "encoder", 0, 1).await?;
         let states = parts.get(encoder.part)?.read(&encoder.result).await?;
@@ -208,7 +238,7 @@ impl Generation {
         sequence: &[i64],
         made: usize,
         most: usize,
-        encoded: usize,
+        context: Context<'_>,
     ) -> Result<Vec<f32>, EngineError> {
         let later = self.with_past.as_ref().unwrap_or(&self.decoder);
         let stage = if made == 0 { &self.decoder } else { later };
@@ -217,7 +247,7 @@ impl Generation {
         for Cache { input, dtype, empty, .. } in stage.caches.iter().filter(|_| made == 0) {
             parts.feed(stage.part, input, &Tensor::zeros(*dtype, empty))?;
         }
-        stage.feed(parts, &Step { new: &sequence[past..], past, encoded })?;
+        stage.feed(parts, &Step { new: &sequence[past..], past, context })?;
         let fresh = || later.caches.iter().filter(|cache| made == 0 || !cache.is_constant);
         if made < 2 {
             parts.get(stage.part)?.fetch(Some(&Vec::from_iter(
@@ -252,6 +282,18 @@ impl Generation {
         }
         let no_number = || EngineError::Run(format!("the logits of token {} hold NaN", made + 1));
         Ok(tensor::top(logits).ok_or_else(no_number)? as i64)
+    }
+}
+
+/// Only the length sets a later step apart from those that ran before it.
+fn at_position(error: EngineError, made: usize, tokens: usize) -> EngineError {
+    match error {
+        EngineError::Run(cause) if made > 1 => EngineError::Run(format!(
+            "the model ran {} tokens and failed at the next, so it has no more positions or memory. Ask for at most {made} \
+             new tokens ({cause})",
+            tokens - 1
+        )),
+        error => error,
     }
 }
 

@@ -3,10 +3,9 @@
 use std::cell::Cell;
 
 use call::Reply;
-use contract::format::count;
 use contract::protocol::evaluator::{EvaluatorRequest, MOST_PIXELS};
 use contract::protocol::{Failure, UserError};
-use evaluator::{Content, Evaluator, Pixels};
+use evaluator::{Content, Evaluator, ExampleError, ImageFile, Pixels};
 use js_sys::Uint8Array;
 use port::worker::{answer, read};
 use wasm_bindgen::prelude::*;
@@ -18,7 +17,7 @@ static ALLOCATOR: port::crash::ReportingAllocator = port::crash::ReportingAlloca
 extern "C" {
     type Decoded;
     #[wasm_bindgen(catch, js_name = decodeImage)]
-    async fn decode_image(file: &JsValue, most_pixels: f64) -> Result<JsValue, JsValue>;
+    async fn decode_image(file: &Uint8Array, most_pixels: f64) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(method, getter)]
     fn height(this: &Decoded) -> usize;
     #[wasm_bindgen(method, getter)]
@@ -33,8 +32,8 @@ enum PartError {
     Unreadable(String),
     #[error("This browser cannot decode it as an image. If it is whole, convert it to PNG or JPEG.")]
     NoImage,
-    #[error("It has {0} × {1} pixels, and the most is {most}. Make it smaller.", most = count(MOST_PIXELS))]
-    LargeImage(usize, usize),
+    #[error(transparent)]
+    Header(#[from] ExampleError),
 }
 
 impl UserError for PartError {}
@@ -58,18 +57,22 @@ pub async fn handle(message: JsValue) {
 async fn contents(parts: &[JsValue], are_images: bool) -> Result<Vec<Content>, PartError> {
     let mut contents = Vec::new();
     for part in parts {
-        contents.push(match are_images {
-            true => Content::Image(pixels(part).await?),
-            false => Content::Bytes(read(part).await.map_err(|error| PartError::Unreadable(port::describe(&error)))?),
+        let bytes = read(part).await.map_err(|error| PartError::Unreadable(port::describe(&error)))?;
+        contents.push(if are_images {
+            Content::Image(pixels(&ImageFile::read(bytes)?).await?)
+        } else {
+            Content::Bytes(bytes)
         });
     }
     Ok(contents)
 }
 
-async fn pixels(file: &JsValue) -> Result<Pixels, PartError> {
-    let image: Decoded = decode_image(file, MOST_PIXELS as f64).await.map_err(|_| PartError::NoImage)?.unchecked_into();
-    let rgba = image.rgba().ok_or(PartError::LargeImage(image.height(), image.width()))?;
-    Ok(Pixels { sides: [image.height(), image.width()], rgba: rgba.to_vec() })
+async fn pixels(file: &ImageFile) -> Result<Pixels, PartError> {
+    let decoded = decode_image(&Uint8Array::from(&file.bytes[..]), MOST_PIXELS as f64).await;
+    let image: Decoded = decoded.map_err(|_| PartError::NoImage)?.unchecked_into();
+    let sides = [image.height(), image.width()];
+    ImageFile::admit(sides)?;
+    Ok(file.upright(sides, image.rgba().ok_or(PartError::NoImage)?.to_vec()))
 }
 
 fn main() {}

@@ -125,6 +125,9 @@ pub(super) fn are_same_build(a: &Report, b: &Report) -> bool {
 
 fn too_low(quality: Option<&Quality>, least: f64) -> Option<String> {
     let Some(quality) = quality else { return Some("Its agreement cannot be measured on this model.".into()) };
+    if let Some(reason) = quality.too_few() {
+        return Some(reason);
+    }
     // Noise holds nothing to find, so there the tensors have to speak for the answers.
     let of_tensors = quality.details.tensor_agreement.filter(|_| !quality.real);
     let Some(agreement) = quality.agreement.or(of_tensors) else {

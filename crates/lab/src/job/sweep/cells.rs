@@ -10,7 +10,9 @@ use super::candidates::{self, SearchContext};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CellsError {
-    #[error("A sweep needs more than one cell. Give at least two values of a setting, as in vary.dtype=source,int8.")]
+    #[error(
+        "A sweep needs more than one cell. Give at least two values of a setting, such as source,int8 for vary.dtype."
+    )]
     TooFew,
     #[error("That makes more than {MOST_CELLS} cells. Vary fewer values.")]
     TooMany,

@@ -114,7 +114,8 @@ impl SweepRun<'_> {
         self.lab.step(format!("Measuring the layers of {}", mixed.label()));
         let ranked = self.loader.rank(&mixed.config, limits.least_agreement().unwrap_or_default()).await;
         self.ranking_ms += self.lab.now() - start;
-        let ranked = ranked.map_err(|failure| self.sweep.warnings.push(Warning::NotRanked(failure.to_string()).into()));
+        let ranked = ranked
+            .map_err(|failure| self.sweep.warnings.push(Warning::NotRanked(failure.shareable().to_string()).into()));
         let rankings = Vec::from_iter(ranked.into_iter().flatten().map(|ranking| Ranking { cell: base, ..ranking }));
         self.sweep.rankings.extend(rankings.clone());
         self.rankings.push((build, rankings.clone()));

@@ -14,10 +14,8 @@ const SAME_SIZE: f64 = 1.01;
 const PLAIN_TO_SEE: f64 = 1.3;
 
 impl SweepRun<'_> {
-    /// Returns each winner's cell and files.
-    pub(super) async fn search(&mut self, limits: Limits) -> Vec<(usize, RunFiles)> {
+    pub(super) async fn search(&mut self, limits: Limits) {
         let mut held = None;
-        let mut winners = Vec::new();
         let mut cell = 0;
         while cell < self.sweep.cells.len() {
             if let Some(next) = self.admit(cell).await {
@@ -29,15 +27,14 @@ impl SweepRun<'_> {
                 self.add_mixed_build(cell, limits).await;
             }
             if is_last(self) && held.as_ref().is_some_and(|held| self.leads(held.cell, runtime)) {
-                held = self.recommend(held, &mut winners).await;
+                held = self.recommend(held).await;
             }
             cell += 1;
         }
         let is_synthetic = |(cell, _): &(usize, RunFiles)| {
             self.sweep.cells[*cell].report.as_ref()?.warning(WarningKind::SyntheticOnly).cloned()
         };
-        self.sweep.warnings.extend(winners.iter().find_map(is_synthetic));
-        winners
+        self.sweep.warnings.extend(self.winners.iter().find_map(is_synthetic));
     }
 
     pub(super) fn runtime(&self, cell: usize) -> Runtime {
@@ -78,7 +75,7 @@ impl SweepRun<'_> {
     }
 
     /// Returns the winner again, for the next runtime's first cell to be timed beside.
-    async fn recommend(&mut self, best: Option<Loaded>, winners: &mut Vec<(usize, RunFiles)>) -> Option<Loaded> {
+    async fn recommend(&mut self, best: Option<Loaded>) -> Option<Loaded> {
         let mut best = best?;
         let others = || {
             let rivals = self
@@ -105,7 +102,8 @@ impl SweepRun<'_> {
         }
         let mut best = self.revived(Some(best)).await.filter(|best| self.stands(best.cell))?;
         let files = best.trial.files().await;
-        winners.push((best.cell, self.survive(best.cell, files)?));
+        let files = self.survive(best.cell, files)?;
+        self.winners.push((best.cell, files));
         let cell = &mut self.sweep.cells[best.cell];
         if !is_faithful(cell) && !cell.quality().is_some_and(|quality| quality.real) {
             cell.report.iter_mut().for_each(|report| report.warnings.push(Warning::SyntheticOnly.into()));

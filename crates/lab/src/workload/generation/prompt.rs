@@ -2,7 +2,7 @@
 
 use contract::protocol::Failure;
 use contract::protocol::evaluator::{GenerationConfig, Prompt};
-use contract::reports::Data;
+use contract::reports::{AxisRole, Data};
 use contract::settings::WorkloadSettings;
 use data::workloads::{WorkloadError, decoding, languages};
 use runner::workload::Generation;
@@ -70,9 +70,18 @@ pub(super) async fn choose(
         chosen = (data, words);
         spec.prompt = Some(tokenizer.prompt(text, settings.raw_prompt).await?);
     }
-    let begun_with = if spec.encoder.is_some() { Some(&spec.start) } else { spec.prompt.as_ref() }.map_or(1, Vec::len);
-    match known.most_positions.filter(|&most| begun_with + spec.most_tokens > most + 1) {
-        Some(most) => Err(WorkloadError::TooLong(begun_with, spec.most_tokens, most).into()),
+    let summary = &model.identity.summary;
+    let bound =
+        || model.bound.plan.axes.iter().find(|axis| axis.role == AxisRole::Sequence).map_or(1, |axis| axis.size);
+    let begun_with =
+        if spec.has_encoder() { spec.start.len() } else { spec.prompt.as_ref().map_or_else(bound, Vec::len) };
+    let positions = known.most_positions.or(decoding::most_positions(summary));
+    let encoded = spec.prompt.as_ref().filter(|_| spec.has_encoder()).map_or(0, Vec::len);
+    if let Some(most) = positions.filter(|&most| encoded > most) {
+        return Err(WorkloadError::LongPrompt(encoded, most).into());
+    }
+    match positions.filter(|&most| begun_with + spec.most_tokens > most + 1) {
+        Some(most) => Err(WorkloadError::TooLong { prompt: begun_with, new: spec.most_tokens, most }.into()),
         None => Ok(chosen),
     }
 }

@@ -85,7 +85,7 @@ impl<'a> QuantisedWeights<'a> {
         let scale_shape = |is_turned: bool| match (is_turned, used.grouping) {
             (false, grouping) => grouping.scale_shape(shape),
             (true, Grouping::Columns) => vec![shape[1], 1],
-            (true, Grouping::Leading(_)) => vec![shape[0]],
+            (true, _) => vec![shape[0]],
         };
         let mut stored = self.once(used, Item::Codes, emit, |_, emit| {
             let Rounded { codes, scales } = rounding::to_bytes(used.weight, used.grouping, spares_pairs, &[]);

@@ -9,6 +9,10 @@ pub enum Grouping {
     Leading(usize),
     /// Those in one column of a matrix.
     Columns,
+    /// Those at one place along its second axis, which has a transposed convolution's output channels.
+    Second,
+    /// Those in one column of one matrix of a stack.
+    StackedColumns,
 }
 
 impl Grouping {
@@ -18,16 +22,17 @@ impl Grouping {
 
     /// It broadcasts against the weight.
     pub fn scale_shape(self, shape: &[usize]) -> Vec<usize> {
-        match self {
-            Self::Leading(axes) => {
-                shape.iter().enumerate().map(|(axis, &size)| if axis < axes { size } else { 1 }).collect()
-            }
-            Self::Columns => vec![shape[1]],
-        }
+        let keeps = |axis: usize| match self {
+            Self::Leading(axes) => axis < axes,
+            Self::Second | Self::Columns => axis == 1,
+            Self::StackedColumns => axis + 2 != shape.len(),
+        };
+        let sizes = shape.iter().enumerate().map(|(axis, &size)| if keeps(axis) { size } else { 1 });
+        sizes.skip(usize::from(self == Self::Columns)).collect()
     }
 }
 
-/// Each group's values, or for `Columns` the matrix's rows.
+/// For `Leading`, each group's values. For the others, those at each place along the first axis.
 pub fn rows(weight: &Tensor, grouping: Grouping) -> impl Iterator<Item = Vec<f32>> {
     let axes = if let Grouping::Leading(axes) = grouping { axes } else { 1 };
     let width: usize = weight.shape[axes..].iter().product();
@@ -45,6 +50,9 @@ pub struct Rounded {
 /// Without VNNI, x86 adds two neighbouring products of an unsigned and a signed byte in 16 bits, and saturates if the
 /// signed ones sum past 128. `spares_pairs` leaves room for that. No scale is below its entry of `least`.
 pub fn to_bytes(weight: &Tensor, grouping: Grouping, spares_pairs: bool, least: &[f32]) -> Rounded {
+    if matches!(grouping, Grouping::Second | Grouping::StackedColumns) {
+        return of_scattered_groups(weight, grouping);
+    }
     let reach = |a: f32, b: f32| a.abs().max(b.abs()).max(if spares_pairs { (a + b).abs() } else { 0.0 });
     let mut scales = vec![0.0_f32; grouping.count(&weight.shape)];
     let mut all = rows(weight, grouping).enumerate();
@@ -68,10 +76,24 @@ pub fn to_bytes(weight: &Tensor, grouping: Grouping, spares_pairs: bool, least: 
                 let area = weight.shape[2..].iter().product();
                 row.chunks(area).for_each(|kernel| round_evenly(kernel, scales[at], &mut codes));
             }
-            Grouping::Leading(_) => codes.extend(row.iter().map(|&value| code(value, scales[at]))),
+            _ => codes.extend(row.iter().map(|&value| code(value, scales[at]))),
         }
     }
     Rounded { codes, scales }
+}
+
+fn of_scattered_groups(weight: &Tensor, grouping: Grouping) -> Rounded {
+    let values = weight.to_f32s();
+    let columns = weight.shape[weight.shape.len() - 1];
+    let area: usize = weight.shape[2..].iter().product();
+    let group = |at: usize| match grouping {
+        Grouping::Second => at / area % weight.shape[1],
+        _ => at / (columns * weight.shape[weight.shape.len() - 2]) * columns + at % columns,
+    };
+    let mut scales = vec![f32::MIN_POSITIVE; grouping.count(&weight.shape)];
+    values.iter().enumerate().for_each(|(at, value)| scales[group(at)] = scales[group(at)].max(value.abs() / 127.0));
+    let codes = values.iter().enumerate().map(|(at, value)| (value / scales[group(at)]).round_ties_even() as i8);
+    Rounded { codes: codes.collect(), scales }
 }
 
 /// Neighbouring pixels are alike, so a kernel's errors add up. The values that are nearest to a tie are rounded the other
@@ -101,6 +123,14 @@ pub fn transposed(codes: &[i8], columns: usize) -> Vec<i8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_quiet_output_channel_keeps_its_steps() {
+        let weight = Tensor::f32s(&[2, 2, 2], vec![127.0, 0.001, 254.0, 0.127, 0.5, 0.25, 1.27, 0.5]);
+        assert_eq!(to_bytes(&weight, Grouping::StackedColumns, false, &[]).codes[..4], [64, 1, 127, 127]);
+        let weight = Tensor::f32s(&[2, 2, 1], vec![127.0, 0.001, 254.0, 0.127]);
+        assert_eq!(to_bytes(&weight, Grouping::Second, false, &[]).codes, [64, 1, 127, 127]);
+    }
 
     #[test]
     fn a_kernels_errors_cancel() {

@@ -174,6 +174,14 @@ fn read<'a>(node: &'a Node, input: usize, index: &Index<'a>) -> Option<Use<'a>> 
     let grouping = match role {
         Role::Product if is_turned == node.int("transB").is_some_and(|flag| flag != 0) => Grouping::Columns,
         Role::Projections => Grouping::Columns,
+        // Each output channel has its own scale, or a loud one would leave a quiet one no steps.
+        Role::Other if node.op == "ConvTranspose" && input == 1 && rank > 2 => match node.int("group").unwrap_or(1) {
+            1 => Grouping::Second,
+            _ => Grouping::Leading(2),
+        },
+        Role::Other if node.op == "MatMul" && input == 1 && rank > 2 && weight.shape[rank - 2] >= 16 => {
+            Grouping::StackedColumns
+        }
         Role::Other if weight.shape.last()? >= &16 => Grouping::Leading(rank - 1),
         Role::Other => Grouping::Leading(first_side + 1),
         _ => Grouping::Leading(1),
