@@ -1,10 +1,9 @@
 // What judging costs beside its inferences, and how memory follows the number of examples.
 
-import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { median } from "./support/lab.mjs";
+import { median, watchMemory } from "./support/lab.mjs";
 
 const EXAMPLES = 100;
 const ROUNDS = 3;
@@ -34,15 +33,12 @@ async function cost(site, runtime, dtype, files, iterations) {
 /** The most that the tab's process held while it judged. */
 async function peakBytes(site, files) {
   const workbench = await site.open({ device: "cpu", dtype: "fp16", iterations: 3 });
-  const session = await workbench.page.context().browser().newBrowserCDPSession();
   await workbench.drop(files);
-  const ids = (await session.send("SystemInfo.getProcessInfo")).processInfo.filter(({ type }) => type === "renderer").map(({ id }) => id);
-  let peak = 0;
-  const weigh = () => String(execFileSync("ps", ["-o", "rss=", "-p", ids.join()])).trim().split(/\s+/).map(Number);
-  const timer = setInterval(() => (peak = Math.max(peak, ...weigh())), 200);
-  await workbench.run().finally(() => clearInterval(timer));
+  const stopWatching = await watchMemory(workbench.page, 200);
+  await workbench.run();
+  const { peak } = stopWatching();
   await site.closeTabs();
-  return peak * 1024;
+  return peak;
 }
 
 export default async function ({ site, zoo, target, figure }) {

@@ -70,3 +70,17 @@ export async function dropToReport(workbench, files) {
   const longest = await longestTask(workbench.page, () => workbench.pick(files));
   return { report: await workbench.report(), longest, ...(await workbench.page.evaluate(() => window.seen)) };
 }
+
+/** Returns a function that ends the watch, and gives the bytes that the tab's process held at its start and at most. */
+export async function watchMemory(page, everyMs) {
+  const session = await page.context().browser().newBrowserCDPSession();
+  const ids = (await session.send("SystemInfo.getProcessInfo")).processInfo.filter(({ type }) => type === "renderer").map(({ id }) => id);
+  const weigh = () => 1024 * Math.max(...String(execFileSync("ps", ["-o", "rss=", "-p", ids.join()])).trim().split(/\s+/).map(Number));
+  const before = weigh();
+  let peak = before;
+  const timer = setInterval(() => (peak = Math.max(peak, weigh())), everyMs);
+  return () => {
+    clearInterval(timer);
+    return { before, peak: Math.max(peak, weigh()) };
+  };
+}

@@ -25,7 +25,7 @@ export class Shell {
     const home = scratch(t);
     [this.folder, this.temporary] = ["work", "tmp"].map((name) => join(home, name));
     [this.folder, this.temporary].forEach((folder) => mkdirSync(folder));
-    this.env = { ...process.env, HOME: home, XDG_CACHE_HOME: join(home, "cache"), TMPDIR: this.temporary, HF_TOKEN: undefined };
+    this.env = { ...process.env, HOME: home, XDG_CACHE_HOME: join(home, "cache"), TMPDIR: this.temporary, HF_TOKEN: undefined, HF_HOME: undefined };
     this.t = t;
     this.program = program;
   }

@@ -88,7 +88,7 @@ test("HF_ENDPOINT and HF_TOKEN work, a download is kept, and a simulation passes
   const offline = await shell.json(["perf", "-m", "acme/private", ...BRIEF], { env });
   assert.deepEqual([offline.cache.state, offline.phases_ms.download, offline.warnings.some(({ kind }) => kind === "offline")], ["hit", null, true]);
   hub.faults.apiStatus = hub.faults.fileStatus = undefined;
-  const simulated = await shell.run(["perf", "-m", "acme/torch", ...QUICK, "--dim.sequence_length", "4", "--min-agreement", "0"], { code: 1, env });
+  const simulated = await shell.run(["perf", "-m", "acme/torch", "--simulate", "auto", ...QUICK, "--dim.sequence_length", "4", "--min-agreement", "0"], { code: 1, env });
   assert.match(simulated.stdout, /SIMULATED.*No gate can pass, since this profile is simulated/s);
   await shell.run(["compare", "acme/torch", BERT, "--max-slowdown", "500%"], { code: 2, env });
 });
@@ -136,7 +136,7 @@ test("serve opens the model, again after a reload, and gives no other file", asy
     assert.deepEqual([model.name, quality.examples, samples_ms.length], ["model.onnx", 6, 3]);
   }
   const own = `/command/${link.hash.split("=")[1]}`;
-  const paths = ["/secret.txt", "/model.onnx", "/command/0/files/0", `${own}/files/99`, `${own}/files/secret.txt`, `${own}/relay?url=${app.url}`];
+  const paths = ["/secret.txt", "/model.onnx", "/command/0/files/0", `${own}//`, `${own}/files/99`, `${own}/files/secret.txt`, `${own}/relay?url=${app.url}`];
   assert.deepEqual(await Promise.all(paths.map(async (path) => (await fetch(new URL(path, link))).status)), paths.map(() => 404));
   assert.equal(link.hostname, "127.0.0.1");
   serving.child.kill("SIGINT");
