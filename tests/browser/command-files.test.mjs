@@ -55,7 +55,7 @@ test("a sweep that is stopped prints and writes what it had, and a killed one's 
   await until(() => shell.processes().length === 0);
   assert.equal(readdirSync(shell.temporary).length, 1);
   const stopped = shell.start(sweep);
-  await until(() => /Cell ([3-9]|\d\d) of/.test(stopped.stderr));
+  await until(() => stopped.stderr.split("Checking the outputs").length > 5);
   stopped.child.kill("SIGINT");
   const { code, stdout } = await stopped.ended;
   assert.deepEqual([code, /This is partial/.test(stdout), JSON.parse(readFileSync(shell.path("out.json"))).partial], [130, true, true]);
@@ -67,7 +67,7 @@ test("a cache entry that was cut short is a miss, and is mended", async (t) => {
   const state = async () => (await shell.json([...PERF, "--cache-dir", "cache"])).cache;
   writeFileSync(shell.path(`cache/${(await state()).key}.json`), '{"vers');
   assert.equal((await state()).state, "miss");
-  assert.deepEqual((await shell.json(["cache", "list", "--cache-dir", "cache"])).map(({ model }) => model), ["bert/model.onnx"]);
+  assert.match((await shell.json(["cache", "list", "--cache-dir", "cache"])).map(({ model }) => model).join(), /^bert\/model\.onnx \(\w+\)$/);
 });
 
 test("it goes through the proxy, with the token of hf auth login", async (t) => {

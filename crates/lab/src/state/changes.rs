@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use contract::settings::{Job, JobKind, Setting};
 
-use crate::source::Subject;
+use crate::source::{LocalFile, Subject};
 
 /// These say how a job starts or what else it looks at, and change none of a result's figures.
 const WITHOUT_EFFECT: [&str; 9] =
@@ -27,7 +27,11 @@ pub fn changes_since(kind: JobKind, then: (&Subject, &Job), now: (&Subject, &Job
     {
         // Those of a repo are new files each time that it is loaded.
         let is_loaded_again = model.hub().is_some() && model.file != model_now.file;
-        let has_other_companions = model.companions != model_now.companions && !is_loaded_again;
+        let has_other_companions = if is_loaded_again {
+            LocalFile::paths(&model.companions) != LocalFile::paths(&model_now.companions)
+        } else {
+            model.companions != model_now.companions
+        };
         changes.extend(has_other_companions.then(|| "the model's tokenizer or config files".into()));
         changes.extend((examples != examples_now).then(|| "the examples".into()));
     }
