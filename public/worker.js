@@ -9,6 +9,7 @@ const ROLES = {
   "builder": ["./workbench-worker.js", "handleBuilder"],
   "evaluator": ["./evaluator.js", "handle"],
   "diagram": ["./diagram.js", "handle"],
+  "converter": ["./converter.js", "handle"],
   "rten": ["./workbench-worker.js", "handleRten"],
   "rten-threads": [`./${WebAssembly.validate(RELAXED_SIMD_PROBE) ? "relaxed" : "threads"}/workbench-worker.js`, "handleRten"],
   "wonnx": ["./wonnx-worker.js", "handle"],

@@ -172,7 +172,7 @@ impl HeadlessRun<'_> {
         }
         let opening = async {
             let files = self.cli_client.files(&named.files).await?;
-            self.lab.open(&files, 0).await.map_err(|refused| refused.failure)
+            self.lab.open(&files, 0, config).await.map_err(|refused| refused.failure)
         };
         self.lab.open_for(Some(&self.job), opening).await.map(Ok)
     }

@@ -8,6 +8,7 @@ mod web;
 mod worker;
 
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use call::Crash;
@@ -164,8 +165,15 @@ impl Host for Browser {
         }
     }
 
-    fn start_of(&self, file: &File, bytes: u64) -> File {
-        browser::blob_of(file).slice_with_f64_and_f64(0.0, bytes as f64).map_or(file.clone(), browser::file_of)
+    fn slice(&self, file: &File, range: Range<u64>) -> File {
+        browser::blob_of(file)
+            .slice_with_f64_and_f64(range.start as f64, range.end as f64)
+            .map_or(file.clone(), browser::file_of)
+    }
+
+    fn join(&self, pieces: &[File]) -> Option<File> {
+        let pieces = js_sys::Array::from_iter(pieces.iter().map(browser::blob_of));
+        web_sys::Blob::new_with_blob_sequence(&pieces).ok().map(browser::file_of)
     }
 
     async fn bytes(&self, file: &File) -> Option<Vec<u8>> {
@@ -183,7 +191,7 @@ impl Host for Browser {
     }
 
     async fn text(&self, file: &File, most_bytes: u64) -> Result<String, String> {
-        browser::blob_text(browser::blob_of(&self.start_of(file, most_bytes)))
+        browser::blob_text(browser::blob_of(&self.slice(file, 0..most_bytes)))
             .await
             .map_err(|error| port::describe(&error))
     }

@@ -58,6 +58,17 @@ pub struct Body {
     _abort: Abort,
 }
 
+impl Body {
+    async fn next_chunk(&mut self) -> Result<Uint8Array, Read> {
+        if self.reader.is_none() {
+            self.reader = self.response.body().map(|stream| stream.get_reader().unchecked_into());
+        }
+        let reader = self.reader.as_ref().ok_or(Read::End)?;
+        let next = within(STALL_MS, JsFuture::from(reader.read())).await.and_then(Result::ok).ok_or(Read::Broken)?;
+        next.unchecked_into::<ReadableStreamReadResult>().get_value().dyn_into().map_err(|_| Read::End)
+    }
+}
+
 pub struct Web<'a> {
     reader: &'a Reader,
     partial: &'a PartialDownload,
@@ -158,6 +169,17 @@ impl Host for Web<'_> {
         within(STALL_MS, body.response.text()).await?.ok()
     }
 
+    async fn start(&self, mut body: Body, bytes: u64) -> Option<File> {
+        let chunks = Array::new();
+        let mut held = 0;
+        while held < bytes {
+            let chunk = body.next_chunk().await.ok()?;
+            held += u64::from(chunk.length());
+            chunks.push(&chunk);
+        }
+        Blob::new_with_u8_array_sequence(&chunks).ok().map(file_of)
+    }
+
     async fn pause(&self, ms: u32) {
         TimeoutFuture::new(ms).await;
     }
@@ -178,13 +200,9 @@ impl Host for Web<'_> {
     }
 
     async fn read(&self, body: &mut Body) -> Read {
-        if body.reader.is_none() {
-            body.reader = body.response.body().map(|stream| stream.get_reader().unchecked_into());
-        }
-        let Some(reader) = &body.reader else { return Read::End };
-        let Some(Ok(next)) = within(STALL_MS, JsFuture::from(reader.read())).await else { return Read::Broken };
-        let Ok(chunk) = next.unchecked_into::<ReadableStreamReadResult>().get_value().dyn_into::<Uint8Array>() else {
-            return Read::End;
+        let chunk = match body.next_chunk().await {
+            Ok(chunk) => chunk,
+            Err(end) => return end,
         };
         let partial = &self.partial;
         partial.bytes.set(partial.bytes.get() + u64::from(chunk.length()));

@@ -37,6 +37,8 @@ pub struct Problem {
 pub enum Recovery {
     /// A model is waiting for its external data.
     AddData,
+    /// A checkpoint, which is the first of these files, fits only if it is rounded as it is read.
+    Round(Vec<lab::LocalFile>),
     /// A token, another file of its repo, or a simulation.
     Refetch(Box<Unfetched>),
 }

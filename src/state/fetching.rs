@@ -47,7 +47,7 @@ impl Workbench {
     /// Returns the model if it is to be simulated instead.
     async fn download(self, address: Address) -> Result<Option<Unfetched>, Problem> {
         self.activity.remarks.set(Vec::new());
-        let fetched = self.lab().fetch(&address.within(&untrack(|| self.config()))).await;
+        let fetched = self.lab().fetch(&address.within(&self.config_for_opening())).await;
         let answered = self.browser.read_value().hub.borrow().clone();
         if answered != self.hub.get_untracked() {
             self.hub.set(answered);

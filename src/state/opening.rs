@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use contract::protocol::Failure;
-use contract::reports::{Outcome, OutcomeError};
-use contract::settings::Job;
+use contract::reports::{Outcome, OutcomeError, Remedy};
+use contract::settings::{Config, Job, Precision};
 use data::files::{self, DropError};
 use gloo_timers::future::TimeoutFuture;
 use lab::state::Action;
@@ -31,15 +31,23 @@ enum Picked {
 /// With remarks on the files that were left out.
 type Reading = Result<(Picked, Vec<String>), Unread>;
 
+struct Settings {
+    config: Config,
+    /// The job that will start once a model is open. Beside a job in progress, nothing is got ready for it.
+    next: Option<Job>,
+}
+
 struct Unread {
     failure: Failure,
+    /// If the first of them is a checkpoint that only fits once it is rounded.
+    too_large: Option<Vec<LocalFile>>,
     /// If the first of them is a model that lacks its data.
     waiting: Option<Vec<LocalFile>>,
 }
 
 impl From<Failure> for Unread {
     fn from(failure: Failure) -> Self {
-        Self { failure, waiting: None }
+        Self { failure, too_large: None, waiting: None }
     }
 }
 
@@ -47,8 +55,8 @@ impl Workbench {
     /// Loads whatever `files` turn out to be: a model, its data, examples for it, or saved outcomes.
     pub fn open_files(self, files: impl Future<Output = Vec<LocalFile>> + 'static) {
         let waiting = self.loading.read_untracked().waiting_files().to_vec();
-        let next = self.job_to_follow();
-        self.open(async move |lab: &Lab| read_selection(lab, waiting, files.await, next).await);
+        let settings = self.settings_for_opening();
+        self.open(async move |lab: &Lab| read_selection(lab, waiting, files.await, settings).await);
     }
 
     /// Opens what the command that serves this page has named, or else what the link names.
@@ -71,14 +79,30 @@ impl Workbench {
     /// Loads another model of the same drop.
     pub fn open_dropped(self, model: usize) {
         let dropped = self.model_state.get_untracked().model().map(|model| model.dropped.clone()).unwrap_or_default();
-        let next = self.job_to_follow();
-        self.open(async move |lab: &Lab| read_model(lab, dropped, model, next).await);
+        let settings = self.settings_for_opening();
+        self.open(async move |lab: &Lab| read_model(lab, dropped, model, settings).await);
     }
 
-    /// The one that will start once a model is open. Beside a job in progress, nothing is got ready for it.
-    fn job_to_follow(self) -> Option<Job> {
+    /// Opens a checkpoint that is too large for fp32, which is the first of the `files`.
+    pub fn open_rounded(self, files: Vec<LocalFile>, dtype: Precision) {
+        self.set("dtype", &dtype.to_string());
+        let settings = self.settings_for_opening();
+        self.open(async move |lab: &Lab| read_model(lab, files, 0, settings).await);
+    }
+
+    fn settings_for_opening(self) -> Settings {
+        let model_state = self.model_state.get_untracked();
         let is_idle = self.activity.state.get_untracked() != State::Running;
-        self.model_state.get_untracked().checked_job().ok().filter(|job| job.config.run && is_idle)
+        Settings {
+            config: self.config_for_opening(),
+            next: model_state.checked_job().ok().filter(|job| job.config.run && is_idle),
+        }
+    }
+
+    /// A head that was set for one model is not the next one's.
+    pub(super) fn config_for_opening(self) -> Config {
+        let is_set_by_a_link = self.model_state.get_untracked().set_for.is_none();
+        untrack(|| self.config()).without(|name| name == "head" && !is_set_by_a_link)
     }
 
     fn open(self, read: impl AsyncFnOnce(&Lab) -> Reading + 'static) {
@@ -88,8 +112,8 @@ impl Workbench {
         }
         self.tell(Action::Read);
         self.activity.start(State::Loading, async move {
-            let (picked, remarks) = read(&self.lab()).await.map_err(|Unread { failure, waiting }| {
-                let recovery = waiting.is_some().then_some(Recovery::AddData);
+            let (picked, remarks) = read(&self.lab()).await.map_err(|Unread { failure, too_large, waiting }| {
+                let recovery = waiting.is_some().then_some(Recovery::AddData).or(too_large.map(Recovery::Round));
                 self.tell(waiting.map_or(Action::Failed(None), |files| Action::LacksData(files, failure.clone())));
                 Problem { failure, recovery }
             })?;
@@ -192,11 +216,11 @@ impl Workbench {
 }
 
 /// `waiting` starts with a model that lacks its data, if there is one.
-async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>, next: Option<Job>) -> Reading {
+async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>, settings: Settings) -> Reading {
     let paths = LocalFile::paths(&new);
     let selection = files::sort(&paths, !waiting.is_empty());
-    if let Some(&model) = selection.models.first() {
-        return read_model(lab, new, model, next).await;
+    if let Some(&model) = selection.models.first().or(selection.checkpoints.first()) {
+        return read_model(lab, new, model, settings).await;
     }
     if !selection.reports.is_empty() {
         let mut outcomes = Vec::new();
@@ -220,7 +244,7 @@ async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>,
         return Ok((Picked::Saved(outcomes), remarks));
     }
     if !waiting.is_empty() {
-        return read_model(lab, [waiting, new].concat(), 0, next).await;
+        return read_model(lab, [waiting, new].concat(), 0, settings).await;
     }
     let used: HashSet<usize> = selection.examples.iter().chain(&selection.companions).copied().collect();
     (!used.is_empty()).then_some(()).ok_or(DropError::Empty).map_err(Failure::refused)?;
@@ -229,8 +253,8 @@ async fn read_selection(lab: &Lab, waiting: Vec<LocalFile>, new: Vec<LocalFile>,
     Ok((Picked::Data { examples, companions }, Vec::from_iter(files::unused_note(&paths, |at| used.contains(&at)))))
 }
 
-async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize, next: Option<Job>) -> Reading {
-    match lab.open_for(next.as_ref(), lab.open(&dropped, at)).await {
+async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize, settings: Settings) -> Reading {
+    match lab.open_for(settings.next.as_ref(), lab.open(&dropped, at, &settings.config)).await {
         Ok(model) => {
             let (examples, remark) = model.dropped_examples();
             let remarks = model.unused_note(&examples).into_iter().chain(remark).collect();
@@ -238,7 +262,8 @@ async fn read_model(lab: &Lab, mut dropped: Vec<LocalFile>, at: usize, next: Opt
         }
         Err(NotOpened { failure, awaits_data }) => {
             dropped.swap(0, at);
-            Err(Unread { failure, waiting: awaits_data.then_some(dropped) })
+            let too_large = (failure.remedy() == Some(Remedy::Quantise)).then(|| dropped.clone());
+            Err(Unread { failure, too_large, waiting: awaits_data.then_some(dropped) })
         }
     }
 }

@@ -49,7 +49,16 @@ fn links(workbench: Workbench, job_view: &JobView, id: &str) -> AnyView {
         let url = StoredValue::new(ObjectUrl::new(blob_of(&file)));
         links.push(link(&artifact.to_string(), label, name, &url.read_value()));
     }
-    (links, kit_button(workbench, job_view, None, format!("{id}-kit"), "quiet")).into_any()
+    // Any other model's folder is offered by a search, whose winner ran on Transformers.js's runtime.
+    let is_converted = outcome.report().is_some_and(|report| report.model.converted.is_some());
+    let folder = export(job_view, None, Artifact::Transformers).ok().filter(|_| is_converted);
+    let folder = folder.map(|folder| folder_button(workbench, folder, format!("{id}-transformers"), "quiet"));
+    (links, folder, kit_button(workbench, job_view, None, format!("{id}-kit"), "quiet")).into_any()
+}
+
+pub fn folder_button(workbench: Workbench, folder: Export, id: String, class: &'static str) -> AnyView {
+    let save = move |_| workbench.save(folder.clone());
+    view! { <button class=class data-testid=id title="A zip of the folder that Transformers.js loads" disabled=move || workbench.is_busy() on:click=save>"For Transformers.js"</button> }.into_any()
 }
 
 /// For a result on the Rust CPU engine.

@@ -13,7 +13,7 @@ pub fn Landing() -> impl IntoView {
     view! {
         <div class="landing">
             <div class="drop-zone">
-                <h2>"Drop an .onnx model here"</h2>
+                <h2>"Drop an .onnx model, or a checkpoint's folder"</h2>
                 <p>"See how fast it runs in this browser, where the time goes, whether it is still right, and which build to ship."</p>
                 <button class="primary" on:click=choose_files>"Choose files…"</button>
                 <p class="hint">"Or paste a Hugging Face id or a URL"</p>

@@ -1,10 +1,12 @@
 //! The loaded model, and the ways to another.
 
 use contract::format;
+use contract::settings::HeadChoice;
 use lab::LocalFile;
 use leptos::prelude::*;
+use strum::VariantArray;
 
-use super::fields::returning_to;
+use super::fields::{returning_to, select};
 use super::hub_field::HubField;
 use super::widgets::hint;
 use crate::state::Workbench;
@@ -28,14 +30,18 @@ pub fn SourcePanel() -> impl IntoView {
         let dropped = &model.dropped;
         let size = format::bytes(model.opened.file_bytes);
         let parameters = format::scaled(model.opened.summary.parameters as f64, "");
-        let models = data::files::sort(&LocalFile::paths(dropped), true).models;
+        let selection = data::files::sort(&LocalFile::paths(dropped), true);
+        let models = [selection.models, selection.checkpoints].concat();
         let choose =
             move |event| event_target_value(&event).parse().into_iter().for_each(|at| workbench.open_dropped(at));
         let option = |&at: &usize| view! { <option value=at>{dropped[at].path.clone()}</option> };
-        let own = dropped.iter().position(|other| other.file == model.file);
+        let own = dropped.iter().position(|other| model.is_from(other));
         let list = returning_to(workbench, own.map(|at| at.to_string()));
         let choice = (models.len() > 1).then(|| view! { <select node_ref=list aria-label="Model of the drop" on:change=choose>{models.iter().map(option).collect_view()}</select> });
-        Some(view! { <p class="name">{model.name.clone()}</p>{hint(format!("{size}, {parameters} parameters"))}{choice} }.into_any())
+        let converted = model.converted().map(|converted| {
+            view! { <p class="hint" data-testid="converted">{converted.to_string()}</p>{select("Head", "head", HeadChoice::VARIANTS)} }
+        });
+        Some(view! { <p class="name">{model.name.clone()}</p>{hint(format!("{size}, {parameters} parameters"))}{choice}{converted} }.into_any())
     };
     view! { <fieldset><legend>"Model"</legend>{loaded}<HubField /><details class="samples"><summary>"Tiny samples"</summary><div class="row">{samples(workbench)}</div></details></fieldset> }
 }

@@ -1,6 +1,6 @@
 //! What the workbench is doing, and what went wrong.
 
-use contract::settings::Runtime;
+use contract::settings::{Precision, Runtime};
 use leptos::prelude::*;
 
 use super::picking::choose_files;
@@ -52,6 +52,13 @@ pub fn ErrorBanner() -> impl IntoView {
             problem.failure.is_the_engines() && untrack(|| workbench.config()).runtime == Runtime::Rust;
         let recovery = match problem.recovery {
             Some(Recovery::AddData) => view! { <button on:click=choose_files>"Add data files…"</button> }.into_any(),
+            Some(Recovery::Round(files)) => {
+                let button = |dtype: Precision| {
+                    let files = files.clone();
+                    view! { <button data-testid=format!("convert-to-{dtype}") on:click=move |_| workbench.open_rounded(files.clone(), dtype)>{format!("Convert to {dtype}")}</button> }
+                };
+                [Precision::Int8, Precision::Q4].map(button).into_any()
+            }
             Some(Recovery::Refetch(model)) if model.refusal.offers_simulation() => {
                 let simulate = move |_| workbench.simulate((*model).clone());
                 view! { <button type="button" data-testid="simulate" on:click=simulate>"Simulate it instead"</button> }

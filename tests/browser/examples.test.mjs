@@ -46,8 +46,8 @@ test("typed lines are timed and judged, stay text, and are in no link, report or
 test("a table gives texts and labels, a bad row is named and left out, and a column can be chosen", async () => {
   const workbench = await browser.open(BRIEF);
   await workbench.pick(BERT);
-  assert.equal(await workbench.pick(file("rows.csv", "\ufeffnr;words;label\r\n1;a cat;pet\r\n2;;pet\r\n3;A Cat;pet\r\n4;tax law;work\r\n")), "error");
-  assert.match(await workbench.error(), /rows\.csv has no column.*nr, words, label/);
+  assert.equal(await workbench.pick(file("rows.csv", "\ufeffnr;words;gloss;label\r\n1;a cat;un chat;pet\r\n2;;le rien;pet\r\n3;A Cat;un chat;pet\r\n4;tax law;droit fiscal;work\r\n")), "error");
+  assert.match(await workbench.error(), /rows\.csv has no column.*nr, words, gloss, label/);
   await workbench.set("text-column", "Words");
   await workbench.id("examples-found").waitFor();
   assert.match(await workbench.id("examples").textContent(), /3 texts, 3 with a label.*Left out: rows\.csv, line 3: It has no text/);
@@ -130,7 +130,7 @@ test("too many examples are refused, and judging can be cancelled and run again"
   const lines = (count) => file("lines.txt", "the night train leaves at nine, or a little later\n".repeat(count));
   await workbench.pick(BERT);
   assert.equal(await workbench.pick(lines(5001)), "error");
-  assert.match(await workbench.error(), /more than 5,000 examples/);
+  assert.match(await workbench.error(), /The most is 5,000 examples/);
   await workbench.pick(lines(5000));
   await workbench.id("run").click();
   await workbench.id("status").filter({ hasText: /Judging: \d+ of 5000/ }).waitFor();

@@ -154,7 +154,7 @@ test("a token opens private and gated repos, and goes nowhere else", async () =>
   assert.ok(hub.requests.length > 0 && hub.requests.every(({ authorization }) => !authorization));
 });
 
-test("the list names the file that is measured after a variant is cancelled or fails, and Load tries that variant again", async () => {
+test("the list names the file that is measured after a variant is cancelled or fails, and Load fetches that file", async () => {
   const workbench = await open({ model: "acme/encoder", revision: "refs/pr/1" });
   await workbench.expect("ready");
   const list = workbench.id("hub-file");
@@ -173,7 +173,7 @@ test("the list names the file that is measured after a variant is cancelled or f
   await workbench.id("hub-load").click();
   await workbench.expect("ready");
   const { model, config } = await workbench.run();
-  assert.deepEqual([await list.inputValue(), model.hub.file, config.revision], ["onnx/model_int8.onnx", "onnx/model_int8.onnx", "refs/pr/1"]);
+  assert.deepEqual([await list.inputValue(), model.hub.file, config.revision], ["onnx/model.onnx", "onnx/model.onnx", "refs/pr/1"]);
 });
 
 test("a signed URL stays out of the report, and its good copy is used and named while its server fails", async () => {

@@ -53,7 +53,7 @@ test("a cancelled search counts only what it finished, and gives no advice on th
   const workbench = await app.open(`${BRIEF}&job=best&batch=8`);
   await workbench.pick(filesOf("zoo/bert"));
   await workbench.id("run").click();
-  await workbench.id("sweep-cells").waitFor();
+  await workbench.id("sweep-cells").getByText(/^[1-7] of 8 cells/).waitFor();
   await workbench.id("cancel").click();
   await workbench.id("sweep-cells").getByText(/^\d of 8 cells, .*, cancelled$/).waitFor();
   const { cells } = JSON.parse(await workbench.download("sweep-json"));

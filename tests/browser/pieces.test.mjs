@@ -38,7 +38,7 @@ test("a split runs each model's odd node on the CPU, one model after another, an
 
 test("a fallback offers the split, whose profile has each node on its own device", async () => {
   const workbench = await app.open(`device=webgpu&${BRIEF}`);
-  assert.match((await workbench.measure(filesOf("pieces/top-k"))).fallback, /TopK.*device=split/);
+  assert.match((await workbench.measure(filesOf("pieces/top-k"))).fallback, /TopK.*device split/);
   await workbench.set("device", "split");
   await workbench.set("operators", true);
   const { operators } = await workbench.run();

@@ -25,7 +25,7 @@ const ran = ({ engine, device, check }) => [engine, device, check.reason ?? chec
 const GENERATORS = [
   ["chat", { prompt }, [], []],
   ["t5", { prompt }, [], ["decoder", "encoder", "with-past"]],
-  ["whisper", {}, [SOUND], ["decoder", "encoder"]],
+  ["whisper", { "report-text": 1 }, [SOUND], ["decoder", "encoder"]],
   ["grouped", {}, [], []],
 ];
 for (const [runtime, device, engine] of [["rust", "cpu", "rten"], ["onnxruntime", "cpu", "onnxruntime"], ["onnxruntime", "webgpu", "onnxruntime"]]) {
@@ -124,7 +124,7 @@ test("the command generates, streams, chains and gates them", async (t) => {
   const shell = new Shell(t);
   const brief = [...QUICK, "--iterations", "2"];
   const sound = ["--examples", absolute("examples/sounds/mono-16k.wav")];
-  const { generation } = await shell.json(["generate", absolute("workloads/whisper/decoder_model_merged.onnx"), ...sound, "--max-new-tokens", "12", ...brief]);
+  const { generation } = await shell.json(["generate", absolute("workloads/whisper/decoder_model_merged.onnx"), ...sound, "--max-new-tokens", "12", "--report-text", ...brief]);
   assert.deepEqual(generation.token_ids, right("whisper").token_ids);
   assert.match((await shell.run(["stream", absolute("workloads/detector"), ...sound, ...brief])).stdout, /19 chunks of 32.0 ms.*Real-time factor.*Missed deadlines/s);
   const chain = await shell.run(["perf", absolute("zoo/resnet/model.onnx"), absolute("zoo/bert/model.onnx"), "--part.bert.calls", "3", ...brief]);

@@ -39,6 +39,9 @@ pub fn subcommand_of(job: &str) -> &str {
     if job == JOB_NAMES[0] { "perf" } else { job }
 }
 
+/// The subcommand that is a benchmark with no timing.
+pub const CONVERT: &str = "convert";
+
 /// For each of [`JOB_NAMES`].
 const ABOUT: [&str; JOB_NAMES.len()] = [
     "Time a model, and check its outputs",
@@ -180,6 +183,7 @@ pub fn command(arguments: &[String]) -> Command {
         .arg_required_else_help(true)
         .subcommand_required(true)
         .subcommands(JOB_NAMES.into_iter().zip(ABOUT).map(|(name, about)| job(name, about, arguments)))
+        .subcommand(job(CONVERT, "Build a checkpoint or an ONNX file, check it and save it, with no timing", arguments))
         .subcommands([report.args([reports, format(), output()]), with_a_job(serve, arguments), cache])
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::document::{Colours, visible_lines};
 use crate::exit::{Exit, Printed};
-use crate::flags::{self, FOREIGN, Format, subcommand_of};
+use crate::flags::{self, CONVERT, FOREIGN, Format, subcommand_of};
 use crate::gates::Gates;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -65,7 +65,9 @@ pub(crate) enum Misuse {
     Idle(String, String),
     #[error("--{} cannot be \"{}\": {}.", .0.name, .0.value, .0.advice)]
     Value(#[from] ConfigError),
-    #[error("Name a model: an .onnx file, a folder, a Hub id or a URL, as in -m Xenova/all-MiniLM-L6-v2.")]
+    #[error(
+        "Name a model: an .onnx file, a folder with one or with a checkpoint, a Hub id or a URL, as in -m Xenova/all-MiniLM-L6-v2."
+    )]
     NoModel,
     #[error("{0} takes {1}. To time more models side by side, use sweep.")]
     TooManyModels(String, &'static str),
@@ -141,8 +143,11 @@ impl Invocation {
         self.plan = plan(action, flags)?;
         self.format = flags.one("format").unwrap_or_default();
         self.top_k = flags.one("top-k");
-        let named = JOB_NAMES.into_iter().find(|&job| subcommand_of(job) == subcommand);
+        let converts = subcommand == CONVERT;
+        let named =
+            JOB_NAMES.into_iter().find(|&job| subcommand_of(job) == subcommand).or(converts.then_some(JOB_NAMES[0]));
         self.job = job(named, flags, arguments)?;
+        self.job.config.untimed |= converts;
         if named.is_some() {
             self.gates = gates(&self.job, flags)?;
             self.save = save(&mut self.job, flags)?;
@@ -178,6 +183,13 @@ impl Invocation {
         }
         if self.top_k.is_some() && config.module.is_none() && !config.operators {
             return Err(idle("top-k", "it shortens a list, which needs --module or --operators"));
+        }
+        let of_timing =
+            PARAMETERS.iter().filter(|row| row.group == Group::Timing && !["threads", "untimed"].contains(&row.name));
+        if let Some(name) =
+            of_timing.map(|row| row.name).chain(["simulate"]).find(|name| config.untimed && flags.has(name))
+        {
+            return Err(idle(name, "nothing is timed. Use perf"));
         }
         if flags.has("run") && !config.run {
             return Err(idle("run", "only serve can wait for you to press Run"));

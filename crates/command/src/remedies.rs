@@ -28,6 +28,8 @@ fn in_a_terminal(remedy: Remedy) -> Option<&'static str> {
         Unblock => {
             "Check the connection, and behind a proxy HTTPS_PROXY. Or download the ONNX file, and name that with -m."
         }
+        Quantise => "Add --dtype int8 or --dtype q4, so that each tensor is rounded as it is read.",
+        NoHead => "To convert it without its head, add --head none.",
         Reload => "Run the command again.",
         Network => "Check the connection, and run the command again.",
         Smaller | FewerWeights | ExternalData | OlderOpset | StandardOperators | PlainTensors | FreeAxes

@@ -21,10 +21,16 @@ pub(crate) fn outcome(outcome: &Outcome, top_k: Option<u32>) -> Vec<Block> {
         Outcome::Report(report) => {
             let title = format!("{}{}", report.model.label(), if report.simulated { ", SIMULATED" } else { "" });
             let head = [Block::Heading(title), Block::Line(runs::run_line(report))];
-            let head = head.into_iter().chain(choice_of_device(report)).chain([Block::Facts(facts(report))]);
+            let converted = report.model.converted.as_ref().map(|converted| Block::Line(converted.to_string()));
+            let head =
+                head.into_iter().chain(converted).chain(choice_of_device(report)).chain([Block::Facts(facts(report))]);
             let no_glue = (report.generation.is_none() && !report.parts.is_empty())
                 .then(|| Block::Line(workloads::NO_GLUE.into()));
-            let parts = workloads::parts(report).map(Block::Table).into_iter().chain(no_glue);
+            let parts = workloads::parts(report)
+                .filter(|_| !report.config.untimed)
+                .map(Block::Table)
+                .into_iter()
+                .chain(no_glue);
             head.chain(parts)
                 .chain(texts(report))
                 .chain(workloads::profiles(report).into_iter().flat_map(|(title, own)| {
@@ -69,6 +75,7 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
     let own =
         workloads::figures(report).into_iter().map(|(title, figure, detail)| (title, format!("{figure}   [{detail}]")));
     facts.splice(..0, own);
+    facts.retain(|(title, _)| !report.config.untimed || ["Build", "Check"].contains(title));
     facts.extend(
         report
             .quality

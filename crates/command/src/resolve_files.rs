@@ -7,8 +7,9 @@ use contract::protocol::command::{JobRequest, NamedModel, ServedFile};
 use contract::settings::{Job, JobKind, Workload, to_query};
 use data::companions::POOLING_PATH;
 use data::workloads::parts;
-use data::{companions, files};
+use data::{checkpoints, companions, files};
 use hub::{DEFAULT_HUB, Hub, Location, LocationError};
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use crate::exit::Printed;
@@ -56,8 +57,10 @@ enum FilesError {
         "There is no file or folder {0}. Check the path. For a file of a Hub repo, write -m OWNER/NAME --file PATH."
     )]
     MissingModel(String),
-    #[error("The folder {0} has no .onnx file. Export the model to ONNX, or name another folder.")]
+    #[error("The folder {0} has no .onnx file, and no checkpoint in safetensors. Name another folder.")]
     NoModel(String),
+    #[error("The folder {0} has its checkpoint only in PyTorch's format. {advice}", advice = checkpoints::PICKLE_ADVICE)]
+    Pickle(String),
     #[error("The folder {0} has no model {1}. It has {2}.")]
     NoSuchModel(String, String, String),
     #[error("{0} holds no example. Bring text (.txt, .csv, .json, .jsonl), images, sounds, or tensors (.npz, .npy).")]
@@ -91,9 +94,23 @@ fn without_credentials(address: &str) -> (String, Option<String>) {
 
 /// So that a mistyped path never goes to the Hub, where it might be simulated.
 fn looks_like_a_path(name: &str) -> bool {
-    let is_file = [".onnx", ".json", "/"].iter().any(|end| name.to_lowercase().ends_with(end));
+    let is_file = [".onnx", ".safetensors", ".json", "/"].iter().any(|end| name.to_lowercase().ends_with(end));
     let is_address = name.contains("://") || ["huggingface.co/", "hf.co/"].iter().any(|host| name.starts_with(host));
     !is_address && (is_file || name.starts_with(['.', '/', '~']) || name.contains('\\'))
+}
+
+/// Its own file first. An adapter brings each checkpoint that could be its base, and the page chooses.
+fn of_checkpoint(own: usize, paths: &[&str]) -> IndexSet<usize> {
+    let may_be_base = |&at: &usize| checkpoints::is_adapter(paths[own]) && !checkpoints::is_adapter(paths[at]);
+    let with_its_files = |at: usize| {
+        let files = checkpoints::files_of(paths[at], paths).into_iter().map(|(_, at)| at);
+        [at].into_iter().chain(files).chain(companions::among(paths[at], paths))
+    };
+    [own]
+        .into_iter()
+        .chain(checkpoints::among(paths).into_iter().filter(may_be_base))
+        .flat_map(with_its_files)
+        .collect()
 }
 
 /// The files under one folder, as if that had been dropped.
@@ -139,7 +156,8 @@ impl<D: Disk> FileResolver<'_, D> {
         if is_for_a_person && models.len() > 1 && !addresses.is_empty() {
             return Err(FilesError::MixedModels);
         }
-        let relayed = self.relay(&addresses, invocation)?;
+        let has_adapter = models.iter().flat_map(|model| &model.files).any(|file| checkpoints::is_adapter(&file.path));
+        let relayed = self.relay(&addresses, has_adapter, invocation)?;
         if let (JobKind::Compare, [_, second]) = (self.job.kind, &models[..]) {
             let against = self.job.changes().into_iter().chain([("file".into(), second.name.clone())]);
             self.job.against = to_query(against);
@@ -162,9 +180,15 @@ impl<D: Disk> FileResolver<'_, D> {
     }
 
     /// The starts of the addresses that the command fetches: those of the Hub, and the folders of models' URLs.
-    fn relay(&mut self, addresses: &[&str], invocation: &Invocation) -> Result<Vec<String>, FilesError> {
+    /// An adapter's base may be on the Hub.
+    fn relay(
+        &mut self,
+        addresses: &[&str],
+        has_adapter: bool,
+        invocation: &Invocation,
+    ) -> Result<Vec<String>, FilesError> {
         let mut relayed = Vec::new();
-        let mut needs_hub = invocation.plan.action == Action::Serve;
+        let mut needs_hub = has_adapter || invocation.plan.action == Action::Serve;
         for address in addresses {
             match Location::parse(address)? {
                 Location::Repo(_) => needs_hub = true,
@@ -209,7 +233,13 @@ impl<D: Disk> FileResolver<'_, D> {
         if let Some((flag, _)) = of_a_repo.into_iter().find(is_idle).filter(|_| is_first) {
             return Err(idle(flag, format!("{name} is on this machine, and it is for a model of the Hub")).into());
         }
-        let wanted = self.job.config.file.take_if(|_| is_first);
+        let mut wanted = self.job.config.file.take_if(|_| is_first);
+        let mut found = found;
+        // A checkpoint is its whole folder.
+        if !found.is_folder && checkpoints::is_checkpoint(&found.path) {
+            wanted = Some(file_name(&found.path).into());
+            found = Found { path: folder_of(&found.path).into(), is_folder: true, bytes: 0 };
+        }
         let (drop, paths) = match found.is_folder {
             true => self.in_folder(
                 name,
@@ -263,12 +293,18 @@ impl<D: Disk> FileResolver<'_, D> {
     ) -> Result<(Drop, Vec<String>), FilesError> {
         let (drop, all) = self.walk(name, found)?;
         let paths: Vec<&str> = all.iter().map(String::as_str).collect();
-        let files::Selection { models, examples, .. } = files::sort(&paths, true);
+        let files::Selection { models, checkpoints, examples, .. } = files::sort(&paths, true);
+        let choices = [&models[..], &checkpoints].concat();
         let model = match wanted {
-            None => *models.first().ok_or_else(|| FilesError::NoModel(name.into()))?,
+            None if choices.is_empty() && paths.iter().any(|path| checkpoints::is_pickle(path)) => {
+                return Err(FilesError::Pickle(name.into()));
+            }
+            None => *choices.first().ok_or_else(|| FilesError::NoModel(name.into()))?,
             Some(wanted) => {
-                *models.iter().find(|&&at| paths[at] == wanted || file_name(paths[at]) == wanted).ok_or_else(|| {
-                    let has = first_few(models.iter().map(|&at| all[at].clone()), 5).join(", ");
+                let is_it = |path: &str| path == wanted || path == format!("{wanted}.index.json");
+                let by_name = || choices.iter().find(|&&at| is_it(file_name(paths[at])));
+                *choices.iter().find(|&&at| is_it(paths[at])).or_else(by_name).ok_or_else(|| {
+                    let has = first_few(choices.iter().map(|&at| all[at].clone()), 5).join(", ");
                     FilesError::NoSuchModel(
                         name.into(),
                         wanted.clone(),
@@ -277,6 +313,10 @@ impl<D: Disk> FileResolver<'_, D> {
                 })?
             }
         };
+        if checkpoints.contains(&model) {
+            let used = of_checkpoint(model, &paths).into_iter().chain(examples);
+            return Ok((drop, used.map(|at| all[at].clone()).collect()));
+        }
         let parts = self.other_parts(paths[model], &paths);
         let others = models.into_iter().filter(|&at| at != model && (with_others || parts.contains(&all[at])));
         let used = [model].into_iter().chain(others).chain(companions::among(paths[model], &paths)).chain(examples);
@@ -309,7 +349,9 @@ impl<D: Disk> FileResolver<'_, D> {
         let models: Vec<String> = paths
             .iter()
             .enumerate()
-            .filter(|(at, path)| *at == 0 || path.to_lowercase().ends_with(".onnx"))
+            .filter(|(at, path)| {
+                (*at == 0 && !checkpoints::is_checkpoint(path)) || path.to_lowercase().ends_with(".onnx")
+            })
             .map(|(_, path)| path.clone())
             .collect();
         for (at, model) in models.iter().enumerate() {
@@ -328,7 +370,7 @@ impl<D: Disk> FileResolver<'_, D> {
                     paths.push(path);
                 }
             }
-            if at == 0 && total > LARGEST_MODEL_BYTES {
+            if at == 0 && *model == paths[0] && total > LARGEST_MODEL_BYTES {
                 return Err(FilesError::TooLarge(name.into(), total));
             }
         }

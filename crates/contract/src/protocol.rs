@@ -4,6 +4,7 @@ mod build_spec;
 pub mod builder;
 pub mod clues;
 pub mod command;
+pub mod converter;
 pub mod diagram;
 pub mod evaluator;
 mod failure;

@@ -2,6 +2,7 @@
 
 pub mod cache;
 mod check;
+mod converted;
 mod gates;
 mod inputs;
 mod modules;
@@ -20,6 +21,7 @@ mod warnings;
 mod workloads;
 
 pub use check::*;
+pub use converted::*;
 pub use gates::*;
 pub use inputs::*;
 pub use modules::*;

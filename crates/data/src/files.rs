@@ -1,17 +1,18 @@
 //! Sorts out the files of one drop by their paths.
 
-use crate::companions;
 use contract::format::file_name;
 use contract::protocol::UserError;
 use contract::reports::Remedy;
 
-use crate::examples;
+use crate::{checkpoints, companions, examples};
 
 /// The index of each file that has a part to play. The rest may be external data.
 #[derive(Debug, Default, PartialEq)]
 pub struct Selection {
     /// Best first.
     pub models: Vec<usize>,
+    /// The same. The first is also the model, if there is no other.
+    pub checkpoints: Vec<usize>,
     pub examples: Vec<usize>,
     pub companions: Vec<usize>,
     /// A `.json` that turns out to be no report may be among the examples.
@@ -21,7 +22,7 @@ pub struct Selection {
 /// Why a drop gives no model to run.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum DropError {
-    #[error("There is no file in that. Drop an .onnx file, or the folder that holds one.")]
+    #[error("There is no file in that. Drop an .onnx file, or the folder that holds one or a checkpoint.")]
     Empty,
     #[error("{0} is kept for the next model, since there is no model yet. Add the .onnx file, or paste a Hub id.")]
     InputsAlone(String),
@@ -84,6 +85,8 @@ pub fn sort(paths: &[&str], expects_data: bool) -> Selection {
     let (records, mut examples): (Vec<usize>, Vec<usize>) =
         visible().filter(|&at| examples::kind(paths[at]).is_some()).partition(|&at| is_json(paths[at]));
     let companions: Vec<usize> = visible().filter(|&at| companions::Kind::of(paths[at]).is_some()).collect();
+    let checkpoints = checkpoints::among(paths);
+    models.extend(checkpoints.first().filter(|_| models.is_empty() && !expects_data));
     if models.is_empty() && !expects_data {
         let is_weights = |at: usize| {
             [".safetensors", ".gguf", ".bin", ".pt", ".pth", ".tflite", ".ort"]
@@ -103,7 +106,7 @@ pub fn sort(paths: &[&str], expects_data: bool) -> Selection {
     if is_alone && examples.is_empty() {
         examples = records;
     }
-    Selection { models, examples, companions, reports }
+    Selection { models, checkpoints, examples, companions, reports }
 }
 
 /// The note on the files that got no part, if there are any. A folder's hidden files are no news.
@@ -149,7 +152,7 @@ mod tests {
             ["m/._model.onnx", "m/config.json", "m/model_q4.onnx", "m/Model.ONNX", "m/outputs.npz", "m/inputs.npz"];
         assert_eq!(
             sort(&folder, false),
-            Selection { models: vec![3, 2], examples: vec![4, 5], companions: vec![1], reports: vec![] }
+            Selection { models: vec![3, 2], examples: vec![4, 5], companions: vec![1], ..Selection::default() }
         );
         assert_eq!(
             sort(&["p/a.png", "p/Thumbs.db", "p/notes.json"], false),

@@ -2,6 +2,7 @@
 
 pub mod agreement;
 pub mod check;
+pub mod checkpoints;
 pub mod clues;
 pub mod companions;
 pub mod examples;

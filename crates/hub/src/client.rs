@@ -1,6 +1,9 @@
 //! From a location to a model's bytes: the listing, the choice of file, and every way around an outage.
 
+mod checkpoint;
+
 use contract::reports::{HubIdentity, Warning};
+use data::checkpoints::is_checkpoint;
 use data::companions::{self, Kind};
 use url::Url;
 
@@ -41,6 +44,12 @@ pub(crate) struct Opened<File> {
     pub file: File,
 }
 
+pub(crate) enum Found<File> {
+    Onnx(Opened<File>),
+    /// Its path. Nothing of it is fetched yet.
+    Checkpoint(Repo, String),
+}
+
 /// Opens the model as its files come.
 // Pages have one thread, so these futures need not be `Send`.
 #[allow(async_fn_in_trait)]
@@ -50,6 +59,23 @@ pub trait ModelReader<File> {
     /// Returns the locations of its external data.
     async fn parse(&self, path: &str, model: &File) -> Result<Vec<String>, Self::Error>;
     async fn open(&self, data: &[File]) -> Result<(), Self::Error>;
+    /// Why a checkpoint cannot be converted, by its configs and the starts of its weights.
+    async fn refusal_of(&self, checkpoint: &[CheckpointFile<File>]) -> Result<Option<Refusal>, Self::Error>;
+}
+
+pub struct CheckpointFile<File> {
+    /// Within the checkpoint.
+    pub name: String,
+    /// Perhaps only its start.
+    pub file: File,
+    /// Of all of it, where that is more.
+    pub bytes: Option<u64>,
+}
+
+pub enum Files<File> {
+    /// With its external data.
+    Onnx(File, Vec<File>),
+    Checkpoint(Vec<CheckpointFile<File>>),
 }
 
 /// All that came of asking for a model.
@@ -57,14 +83,14 @@ pub struct Fetched<File> {
     pub name: String,
     /// `None` for a URL.
     pub repo: Option<HubIdentity>,
-    /// The ONNX files of the repo.
+    /// The ONNX files of the repo, and then its checkpoints.
     pub variants: Vec<Variant>,
     /// The repo's files that say what the model's data is, with their paths.
     pub configs: Vec<(String, File)>,
     /// Reasons to doubt that it is the file which was asked for.
     pub warnings: Vec<Warning>,
-    /// The model and its external data, or why not and what could be learnt instead.
-    pub files: Result<(File, Vec<File>), (Refusal, ModelInfo)>,
+    /// The model, or why not and what could be learnt instead.
+    pub files: Result<Files<File>, (Refusal, ModelInfo)>,
 }
 
 impl<'a, H: Host> Client<'a, H> {
@@ -91,18 +117,21 @@ impl<'a, H: Host> Client<'a, H> {
             }
         }
         let mut configs = Vec::new();
-        if let Ok((model, data)) = &files {
-            reader.open(data).await?;
-            configs = self.configs(&model.path).await;
-            self.remember(&model.path).await;
+        if let Ok((path, files)) = &files {
+            if let Files::Onnx(_, data) = files {
+                reader.open(data).await?;
+            }
+            configs = self.configs(path).await;
+            self.remember(path).await;
         }
-        let repo = self.identity(files.as_ref().ok().map(|(model, _)| model.path.as_str()));
+        let repo = self.identity(files.as_ref().ok().map(|(path, _)| path.as_str()));
         let files = match files {
-            Ok((model, data)) => Ok((model.file, data)),
+            Ok((_, files)) => Ok(files),
             Err(refusal) => Err((refusal.clone(), self.model_info(&refusal).await)),
         };
         let name = repo.as_ref().map_or_else(|| self.location.name(), HubIdentity::name);
-        let variants = self.listing.as_ref().map(Listing::variants).unwrap_or_default();
+        let variants =
+            self.listing.iter().flat_map(|listing| [listing.variants(), listing.checkpoints()]).flatten().collect();
         let commit = self.commit().and_then(|commit| commit.get(..7)).map(|commit| format!(", at commit {commit}"));
         let offline = self
             .offline
@@ -114,7 +143,7 @@ impl<'a, H: Host> Client<'a, H> {
     /// Those that the listing has. The model can do without any.
     async fn configs(&mut self, model_path: &str) -> Vec<(String, H::File)> {
         let (Location::Repo(repo), Some(listing)) = (self.location.clone(), &self.listing) else { return Vec::new() };
-        let paths: Vec<&str> = listing.files.iter().map(|file| file.path.as_str()).collect();
+        let paths = listing.paths();
         let own = companions::among(model_path, &paths).into_iter().map(|at| &listing.files[at]);
         let own: Vec<_> = own.filter_map(|file| Some((Kind::of(&file.path)?, file.size?, &file.path))).collect();
         let is_wanted = |kind: Kind, size: u64| {
@@ -135,15 +164,18 @@ impl<'a, H: Host> Client<'a, H> {
         configs
     }
 
-    #[allow(clippy::type_complexity)]
+    /// With the path of the model.
     async fn files<R: ModelReader<H::File>>(
         &mut self,
         reader: &R,
-    ) -> Result<Result<(Opened<H::File>, Vec<H::File>), Refusal>, R::Error> {
+    ) -> Result<Result<(String, Files<H::File>), Refusal>, R::Error> {
         self.downloads = Downloads::new();
         Ok(match self.model().await {
-            Ok(model) => {
-                self.data(&model.path, &reader.parse(&model.path, &model.file).await?).await.map(|data| (model, data))
+            Ok(Found::Onnx(Opened { path, file })) => {
+                self.data(&path, &reader.parse(&path, &file).await?).await.map(|data| (path, Files::Onnx(file, data)))
+            }
+            Ok(Found::Checkpoint(repo, path)) => {
+                self.checkpoint(&repo, &path, reader).await?.map(|files| (path, Files::Checkpoint(files)))
             }
             Err(refusal) => Err(refusal),
         })
@@ -192,26 +224,31 @@ impl<'a, H: Host> Client<'a, H> {
         }
     }
 
-    pub(crate) async fn model(&mut self) -> Result<Opened<H::File>, Refusal> {
+    pub(crate) async fn model(&mut self) -> Result<Found<H::File>, Refusal> {
         let repo = match self.location.clone() {
             Location::Repo(repo) => repo,
-            Location::Url(url) => return Ok(Opened { file: self.url_file(&url).await?, path: file_name(&url) }),
+            Location::Url(url) => {
+                return Ok(Found::Onnx(Opened { file: self.url_file(&url).await?, path: file_name(&url) }));
+            }
         };
         let refusal = match self.list(&repo).await {
             Ok(listing) => {
                 let listing = self.listing.insert(listing);
                 let path = listing.choose(&repo)?;
+                if is_checkpoint(&path) {
+                    return Ok(Found::Checkpoint(repo, path));
+                }
                 let chosen = listing.variants().into_iter().find(|variant| variant.path == path);
                 admit(chosen.and_then(|variant| variant.bytes).unwrap_or(0))?;
-                return Ok(Opened { file: self.repo_file(&repo, &path).await?, path });
+                return Ok(Found::Onnx(Opened { file: self.repo_file(&repo, &path).await?, path }));
             }
             Err(refusal) => refusal,
         };
         // Some mirrors serve files and no API, and the Hub limits the two apart.
-        if refusal.is_outage() || refusal == Refusal::NotFound {
+        if (refusal.is_outage() || refusal == Refusal::NotFound) && !repo.file.as_deref().is_some_and(is_checkpoint) {
             for path in repo.file.as_deref().map_or(HubIdentity::USUAL_PATHS.to_vec(), |file| vec![file]) {
                 match self.repo_file(&repo, path).await {
-                    Ok(file) => return Ok(Opened { path: path.into(), file }),
+                    Ok(file) => return Ok(Found::Onnx(Opened { path: path.into(), file })),
                     Err(Refusal::NoFile(_) | Refusal::Blocked(_)) => {}
                     Err(other @ Refusal::Broken(_)) => return Err(other),
                     Err(other) if other.is_outage() => break,

@@ -33,6 +33,8 @@ pub trait Host {
     /// Asks for the bytes from `from` on. `None` when no answer can be read: a page cannot tell CORS from no network.
     async fn get(&self, url: &str, authorization: Option<String>, from: u64) -> Option<Reply<Self::Body>>;
     async fn text(&self, body: Self::Body) -> Option<String>;
+    /// Its first so many bytes, or a few more. The download in progress is left as it is.
+    async fn start(&self, body: Self::Body, bytes: u64) -> Option<Self::File>;
     async fn pause(&self, ms: u32);
 
     /// Makes `url` the download in progress, and returns how many of its bytes are already held.

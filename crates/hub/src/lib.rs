@@ -14,7 +14,7 @@ mod transport;
 mod urls;
 
 pub use address::{DEFAULT_HUB, Hub, RELAY, Token};
-pub use client::{Client, Fetched, ModelReader};
+pub use client::{CheckpointFile, Client, Fetched, Files, ModelReader};
 pub use host::{Host, Read, Reply};
 pub use listing::{ModelInfo, Variant, modality_of, refine, variant_of};
 pub use location::{Location, LocationError, Repo};

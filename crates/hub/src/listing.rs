@@ -3,7 +3,7 @@
 use contract::format::file_name;
 use contract::reports::{Hint, HubIdentity};
 use contract::settings::{InputSettings, Modality};
-use data::hints;
+use data::{checkpoints, hints};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -174,9 +174,13 @@ impl Listing {
     pub(crate) fn choose(&self, repo: &Repo) -> Result<String, Refusal> {
         let listed = |path: &str| self.files.iter().any(|file| file.path == path);
         if let Some(path) = &repo.file {
-            return if listed(path) { Ok(path.clone()) } else { Err(Refusal::NoFile(path.clone())) };
+            // The usual name stands for shards too.
+            let index = Some(format!("{path}.index.json")).filter(|index| checkpoints::is_checkpoint(index));
+            let found = [path.clone()].into_iter().chain(index).find(|path| listed(path));
+            let is_pickled = checkpoints::is_checkpoint(path) && self.checkpoints().is_empty() && self.has_a_pickle();
+            return found.ok_or_else(|| if is_pickled { Refusal::Pickle } else { Refusal::NoFile(path.clone()) });
         }
-        let variants = self.variants();
+        let variants = [self.variants(), self.checkpoints()].concat();
         let folder = repo.folder.as_ref().map(|folder| format!("{folder}/"));
         let paths = || {
             HubIdentity::USUAL_PATHS
@@ -185,7 +189,34 @@ impl Listing {
                 .chain(variants.iter().map(|v| v.path.as_str()))
         };
         let in_folder = folder.and_then(|folder| paths().find(|path| path.starts_with(&folder)));
-        in_folder.or_else(|| paths().next()).map(String::from).ok_or(Refusal::NoOnnx)
+        let refusal = if self.has_a_pickle() { Refusal::Pickle } else { Refusal::NoOnnx };
+        in_folder.or_else(|| paths().next()).map(String::from).ok_or(refusal)
+    }
+
+    fn has_a_pickle(&self) -> bool {
+        self.files.iter().any(|file| checkpoints::is_pickle(&file.path))
+    }
+
+    pub(crate) fn paths(&self) -> Vec<&str> {
+        self.files.iter().map(|file| file.path.as_str()).collect()
+    }
+
+    /// Those that have their config, best first. Their `bytes` are those of the download.
+    pub fn checkpoints(&self) -> Vec<Variant> {
+        let paths = self.paths();
+        let variant = |own: usize| {
+            let files = checkpoints::files_of(paths[own], &paths);
+            files.iter().find(|(name, _)| ["config.json", checkpoints::ADAPTER_CONFIG].contains(&name.as_str()))?;
+            let bytes = files.iter().try_fold(0_u64, |sum, &(_, at)| Some(sum.saturating_add(self.files[at].size?)));
+            Some(Variant {
+                path: paths[own].into(),
+                part: "checkpoint".into(),
+                precision: "to convert",
+                bits: 32,
+                bytes,
+            })
+        };
+        checkpoints::among(&paths).into_iter().filter_map(variant).collect()
     }
 
     pub fn model_info(&self) -> ModelInfo {

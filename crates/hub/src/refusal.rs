@@ -18,8 +18,16 @@ pub enum Refusal {
          page, or use a token that may read gated repos."
     )]
     GatedForToken,
-    #[error("This repo has no ONNX file.")]
+    #[error("This repo has no ONNX file, and no checkpoint in safetensors.")]
     NoOnnx,
+    #[error(
+        "This repo has no ONNX file, and its checkpoint is only in PyTorch's format. {}",
+        data::checkpoints::PICKLE_ADVICE
+    )]
+    Pickle,
+    /// With the converter's reason.
+    #[error("Its checkpoint cannot be converted. {0}")]
+    NotConverted(String, Option<Remedy>),
     #[error("The model takes {}, and a page can open {}. To measure it, choose a smaller file.", bytes(*.0), bytes(LARGEST_MODEL_BYTES))]
     TooLarge(u64),
     #[error("The repo was not found, or is private.")]
@@ -62,6 +70,7 @@ impl UserError for Refusal {
             Self::Forbidden(_) | Self::Server(_) | Self::Said(_) => Some(Remedy::LocalFile),
             Self::Gated => Some(Remedy::GatedAccess),
             Self::NoOnnx => Some(Remedy::ExportToOnnx),
+            Self::NotConverted(_, remedy) => *remedy,
             Self::NotFound => Some(Remedy::IdOrToken),
             Self::BadToken => Some(Remedy::ValidToken),
             _ => None,
@@ -101,7 +110,8 @@ impl Refusal {
 
     /// Whether the page goes on to a simulated profile by itself.
     pub fn simulates(&self) -> bool {
-        matches!(self, Self::Blocked(_) | Self::Gated | Self::GatedForToken | Self::NoOnnx | Self::TooLarge(_))
+        use Refusal::*;
+        matches!(self, Blocked(_) | Gated | GatedForToken | NoOnnx | Pickle | NotConverted(..) | TooLarge(_))
     }
 
     /// Whether the error comes with a button that simulates. A mistyped id must not be simulated unasked.

@@ -46,6 +46,10 @@ impl<F: Fn(&str, u64) -> Answer> Host for Fake<F> {
         Some(body)
     }
 
+    async fn start(&self, body: String, _bytes: u64) -> Option<String> {
+        Some(body)
+    }
+
     async fn pause(&self, _ms: u32) {}
 
     fn begin(&self, url: &str) -> u64 {
@@ -142,12 +146,17 @@ impl ModelReader<String> for Reader {
     async fn open(&self, _data: &[String]) -> Result<(), Refusal> {
         Ok(())
     }
+
+    async fn refusal_of(&self, _: &[CheckpointFile<String>]) -> Result<Option<Refusal>, Refusal> {
+        Ok(None)
+    }
 }
 
 /// The content, and the warnings.
 fn fetch_warned(host: &impl Host<File = String>, text: &str) -> Result<(String, Vec<String>), Refusal> {
     let Fetched { files, warnings, .. } = block_on(client(host, text, None).fetch(&Reader))?;
-    Ok((files.map_err(|(refusal, _)| refusal)?.0, warnings.iter().map(ToString::to_string).collect()))
+    let Files::Onnx(content, _) = files.map_err(|(refusal, _)| refusal)? else { panic!("it is a checkpoint") };
+    Ok((content, warnings.iter().map(ToString::to_string).collect()))
 }
 
 fn fetch(host: &impl Host<File = String>, text: &str) -> Result<String, Refusal> {
@@ -158,7 +167,7 @@ fn fetch(host: &impl Host<File = String>, text: &str) -> Result<String, Refusal>
 fn pins_the_commit_follows_pages_and_finds_data_beside_the_model() {
     let host = fake(hub);
     let mut client = client(&host, "legacy", None);
-    let opened = block_on(client.model()).unwrap();
+    let Ok(client::Found::Onnx(opened)) = block_on(client.model()) else { panic!("it has an ONNX file") };
     assert_eq!((&*opened.path, &*opened.file), ("onnx/model.onnx", CONTENT));
     block_on(client.data(&opened.path, &["w 1.data".into()])).unwrap();
     let asked = host.asked.take();
@@ -365,7 +374,7 @@ fn variants_are_grouped_by_part_and_count_their_data() {
 #[test]
 fn a_repo_without_onnx_still_gives_its_size() {
     let repo = listing(&[("model-1.safetensors", 400), ("model-2.safetensors", 40), ("pytorch_model.bin", 440)]);
-    assert_eq!((repo.choose(&Repo::default()), repo.model_info().parameters), (Err(Refusal::NoOnnx), Some(110)));
+    assert_eq!((repo.choose(&Repo::default()), repo.model_info().parameters), (Err(Refusal::Pickle), Some(110)));
     let info = json!({"id": "a/b", "safetensors": {"parameters": {"BF16": 700, "F32": 60}, "total": 3}});
     assert_eq!(Listing::parse_info(&info.to_string()).unwrap().model_info().parameters, Some(760));
 }

@@ -28,6 +28,10 @@ pub enum Unavailable {
     #[error("Transformers.js needs one decoder for all steps, and this one is in two files. Use decoder_model_merged.")]
     SplitDecoder,
     #[error(
+        "Transformers.js needs this model's decoder too, and only its encoder was built. Leave the workload on auto."
+    )]
+    EncoderAlone,
+    #[error(
         "A kit runs one inference of one file on the Rust CPU engine. Time that, with the runtime rust and the device cpu."
     )]
     NoKit,
@@ -85,6 +89,8 @@ pub fn export(finished: &Finished, runtime: Option<Runtime>, artifact: Artifact)
             let model = finished.subject.as_ref().and_then(Subject::model).ok_or(Unavailable::NoFiles)?;
             let has_config = model.companions.iter().any(|file| Kind::of(&file.path) == Some(Kind::Config));
             has_config.then_some(()).ok_or(Unavailable::NoConfig)?;
+            let is_whole = model.converted().is_none_or(|converted| converted.parts.len() <= parts.len());
+            is_whole.then_some(()).ok_or(Unavailable::EncoderAlone)?;
             let layout = Layout::of(finished.outcome.model(), report, &parts).ok_or(Unavailable::SplitDecoder)?;
             let mut files = Vec::from_iter(layout.files.iter().map(|file| file.path.clone()).zip(builds));
             for companion in &model.companions {

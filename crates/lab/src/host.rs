@@ -3,12 +3,14 @@
 mod budgets;
 mod builder;
 mod concurrently;
+mod converter;
 mod lab;
 mod link;
 mod reader;
 mod runners;
 
 use std::any::Any;
+use std::ops::Range;
 use std::rc::Rc;
 
 pub use async_trait::async_trait;
@@ -22,6 +24,7 @@ use hub::Fetched;
 pub use budgets::Budgets;
 pub(crate) use builder::{Builder, HeldBuild};
 pub(crate) use concurrently::{Pending, concurrently, pending};
+pub(crate) use converter::Converter;
 pub(crate) use lab::PROGRESS_EVERY_MS;
 pub use lab::{Event, Lab};
 pub(crate) use link::{Client, Link};
@@ -96,8 +99,11 @@ pub trait Host {
 
     fn text_file(&self, text: &str) -> File;
 
-    /// Its first so many bytes.
-    fn start_of(&self, file: &File, bytes: u64) -> File;
+    /// As much of that range as it has.
+    fn slice(&self, file: &File, range: Range<u64>) -> File;
+
+    /// `None` where the browser has no room for it.
+    fn join(&self, pieces: &[File]) -> Option<File>;
 
     /// `None` if it has been changed or moved since it was chosen.
     async fn bytes(&self, file: &File) -> Option<Vec<u8>>;

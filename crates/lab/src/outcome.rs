@@ -6,14 +6,14 @@ use std::rc::Rc;
 use contract::protocol::review::Entry;
 use contract::protocol::{Failure, UserError};
 use contract::reports::{Outcome, Remedy, Report};
-use contract::settings::{Config, Job, JobKind, Runtime};
+use contract::settings::{Config, Job, JobKind, Runtime, Workload};
 use data::agreement::WORST_LISTED;
 
 use crate::host::Lab;
 use crate::job::benchmark::{self, Benchmarked};
 use crate::job::simulation;
 use crate::job::sweep::{self, Swept};
-use crate::source::Subject;
+use crate::source::{Model, Subject};
 use crate::trial::RunFiles;
 use crate::workload::Reviewed;
 
@@ -37,6 +37,31 @@ impl UserError for NeedsTheModel {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum CheckpointError {
+    #[error("head applies to a checkpoint, and this is an ONNX file. Leave it out, or set file to model.safetensors.")]
+    NoCheckpoint,
+    #[error(
+        "This checkpoint is too large for fp32, so there is no source to set builds against. Benchmark it in int8 and in q4, \
+         one after the other."
+    )]
+    NoSource,
+}
+
+impl UserError for CheckpointError {}
+
+/// An encoder and its decoder came as one model, so they run as one unless the job says otherwise.
+fn suit_checkpoint(job: &mut Job, model: &Model) -> Result<(), CheckpointError> {
+    let Some(converted) = model.converted() else {
+        let has_one = model.challengers.iter().any(|(_, other)| other.converted().is_some());
+        return (job.config.head.is_auto() || has_one).then_some(()).ok_or(CheckpointError::NoCheckpoint);
+    };
+    if converted.parts.len() > 1 && job.config.work.workload == Workload::Auto {
+        job.config.work.workload = Workload::Generate;
+    }
+    (converted.rounded_to.is_none() || !job.kind.is_interleaved()).then_some(()).ok_or(CheckpointError::NoSource)
+}
+
 impl Lab {
     pub async fn run(&self, subject: &Subject, job: &Job) -> Result<Finished, Failure> {
         self.run_or_keep(subject, job, drop).await
@@ -52,7 +77,14 @@ impl Lab {
         job.validate()?;
         // An outcome is passed around, and a signed URL's query is a secret.
         let model = job.config.model.as_deref().map(|model| hub::without_query(model).into());
-        let job = &Job { config: Config { model, ..job.config.clone() }, ..job.clone() }.resolved();
+        let mut job = Job { config: Config { model, ..job.config.clone() }, ..job.clone() }.resolved();
+        let mut subject = subject.clone();
+        if let Subject::Model { model, .. } = &mut subject {
+            *model = self.converted_for(model, &job.config).await?;
+            suit_checkpoint(&mut job, model)?;
+        }
+        let job = &job;
+        let subject = &subject;
         let lab = &self.starting_now();
         let completed = |mut finished: Finished| {
             *finished.outcome.gates_mut() = results::gates::of(&finished.outcome, job.config.limits);

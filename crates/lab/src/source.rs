@@ -1,6 +1,8 @@
 //! What the user brought: a model, its companions and its examples. It yields ONNX bytes, and tensors for them.
 
 mod adding;
+mod checkpoint;
+mod conversion_cache;
 mod examples;
 mod model;
 mod opening;

@@ -27,8 +27,8 @@ use fold::Shapes;
 pub use half::emulation::emulating_fp16;
 pub use half::magnitudes;
 use quantise::Probe;
-pub use quantise::SWITCHES;
 pub(crate) use quantise::before_a_layer;
+pub use quantise::{SWITCHES, quantise_alone};
 
 /// The largest finite fp16 value.
 pub(crate) const FP16_MAX: f64 = 65504.0;
@@ -256,12 +256,11 @@ impl Build<'_> {
         if self.level >= Optimize::O3 {
             self.pass("Approximate GELU with tanh", fuse::approximate_gelu);
         }
-        // The operator has no form for the others, and hides sizes from the passes above.
+        // Its operators stay in fp32, take no calibrated values, and hide sizes from the passes above.
+        use Precision::*;
         let precision = self.precision;
-        if self.level >= Optimize::O2
-            && matches!(precision, Precision::Source | Precision::Fp32 | Precision::Int8Weights | Precision::Int8)
-        {
-            self.pass("Fuse attention", |model| fuse::attention(model, precision == Precision::Int8));
+        if self.level >= Optimize::O2 && matches!(precision, Source | Fp32 | Int8Weights | Int8 | Q4) {
+            self.pass("Fuse attention", |model| fuse::attention(model, precision != Q4, precision == Int8));
         }
     }
 }

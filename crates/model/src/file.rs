@@ -17,7 +17,7 @@ use contract::protocol::UserError;
 pub use kind::other_kind;
 pub use read::{Parsed, read};
 pub use tensors::read_tensor;
-pub use write::{encode, encode_chunks, encode_with_data};
+pub use write::{encode, encode_chunks, encode_with_data, encode_without_data};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ReadError {

@@ -29,9 +29,10 @@ const SAME_SHAPE: &str = "Abs BatchNormalization Cast CastLike Ceil Celu Clip Co
     DynamicQuantizeLinear Elu Erf Exp Floor Gelu GroupNormalization HardSigmoid HardSwish Hardmax Identity \
     InstanceNormalization IsInf IsNaN LRN LayerNormalization LeakyRelu Log LogSoftmax Mish Neg Not PRelu \
     QuantizeLinear RMSNormalization Reciprocal Relu Round ScatterElements ScatterND Selu Sigmoid Sign Sin Softmax \
-    Softplus Softsign Sqrt Tanh Trilu";
+    Softplus Softsign Sqrt Tanh Trilu com.microsoft.RotaryEmbedding";
 const SAME_RANK: &str = "AveragePool Conv ConvInteger ConvTranspose DepthToSpace GatherElements Gemm GlobalAveragePool \
-    GlobalMaxPool MaxPool Pad Resize SpaceToDepth Split Tile TopK Upsample com.microsoft.MatMulNBits";
+    GlobalMaxPool MaxPool Pad Resize SpaceToDepth Split Tile TopK Upsample com.microsoft.MatMulNBits com.microsoft.GroupQueryAttention \
+    com.microsoft.MultiHeadAttention";
 const BROADCASTING: &str =
     "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow Sub Sum Where Xor";
 /// Standard operators whose output type [`types::output_type`] only guesses.
@@ -162,7 +163,18 @@ impl Statics {
                 }
                 _ => return None,
             },
-            op if op.starts_with("Reduce") && node.int("keepdims") != Some(0) => of_rank(rank(0)?),
+            op if op.starts_with("Reduce") && node.int("keepdims") != Some(0) => {
+                let axes = self.list(node, "axes", 1).filter(|axes| !axes.is_empty());
+                let rank = rank(0)?;
+                let is_kept = |at: usize| {
+                    axes.as_ref().is_some_and(|axes| axes.iter().all(|&axis| resolve_axis(axis, rank) != Some(at)))
+                };
+                shape(0)?.iter().enumerate().map(|(at, size)| size.filter(|_| is_kept(at))).collect()
+            }
+            "If" => {
+                let ranks = Vec::from_iter(node.subgraphs().map(|branch| self.rank(&branch.outputs.first()?.name)));
+                of_rank((*ranks.first()?).filter(|_| ranks.first() == ranks.last())?)
+            }
             op if op.starts_with("Reduce") => {
                 of_rank(rank(0)?.checked_sub(self.list(node, "axes", 1).filter(|axes| !axes.is_empty())?.len())?)
             }

@@ -86,6 +86,7 @@ impl Subject {
             check: Check { reason: Some("A simulated profile has no outputs to check.".into()), ..Check::default() },
             cache: CacheUse { key: String::new(), ..ran.cache },
             model: ModelIdentity {
+                converted: None,
                 name: self.name.clone(),
                 hash: String::new(),
                 hub: self.hub.clone(),

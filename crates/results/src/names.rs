@@ -23,10 +23,13 @@ pub fn stem(model: &ModelIdentity) -> String {
         }
         None => ("", model.name.as_str()),
     };
+    // A checkpoint goes by its folder.
+    let path = if model.converted.is_some() { path.rsplit_once('/').map_or("", |(folder, _)| folder) } else { path };
     let parts = std::iter::once(repo).chain(without_extension(path).split('/'));
     let stem = cleaned(&parts.filter(|part| !["", "onnx"].contains(part)).collect::<Vec<_>>().join("."));
+    let stem = if stem.is_empty() { "model".into() } else { stem };
     // As exporters name every model.
-    let says_nothing = stem.is_empty() || stem.to_lowercase().starts_with("model");
+    let says_nothing = stem.to_lowercase().starts_with("model");
     if says_nothing { format!("{stem}-{}", model.short_hash()) } else { stem }
 }
 

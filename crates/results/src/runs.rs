@@ -34,7 +34,7 @@ pub fn headline(outcome: &Outcome) -> String {
             let figures = crate::workloads::figures(run).into_iter().take(2);
             Vec::from_iter(figures.map(|(title, figure, _)| format!("{} {figure}", title.to_lowercase()))).join(", ")
         }
-        Outcome::Report(run) => format!("mean {}", duration(run.latency_ms.mean)),
+        Outcome::Report(run) => run.mean_ms().map_or("not timed".into(), |ms| format!("mean {}", duration(ms))),
         Outcome::Sweep(sweep) if sweep.is_cancelled() => {
             format!("{}, stopped after {}", sweep_headline(sweep), counted(sweep.finished(), "cell"))
         }
@@ -84,7 +84,7 @@ pub fn table(reports: &[Report]) -> Vec<Vec<Cell>> {
         ("optimize", |r| r.optimized_as().into()),
         ("arithmetic", |r| r.build.arithmetic.as_str().into()),
         ("shapes", |r| r.shapes().into()),
-        ("mean ms", |r| r.latency_ms.mean.into()),
+        ("mean ms", |r| r.mean_ms().into()),
         ("p50 ms", |r| r.latency_ms.p50.into()),
         ("p95 ms", |r| r.latency_ms.p95.into()),
         ("throughput", |r| r.throughput.value.into()),

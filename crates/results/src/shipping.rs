@@ -103,13 +103,18 @@ fn of_generation(parts: &[ShippedPart]) -> Option<(&'static str, Vec<&str>)> {
 
 /// Of several files, one's name is not the model's.
 fn named_by_folder(source: &ModelIdentity, parts: &[ShippedPart]) -> String {
-    if parts.len() > 1 { format!("{WHOLE}-{}", source.short_hash()) } else { stem(source) }
+    if parts.len() > 1 && source.converted.is_none() {
+        format!("{WHOLE}-{}", source.short_hash())
+    } else {
+        stem(source)
+    }
 }
 
 impl Layout {
     /// `source` is the model that the job was of. `None` for a decoder in two files, which Transformers.js cannot run.
     pub fn of(source: &ModelIdentity, build: &Report, parts: &[ShippedPart]) -> Option<Self> {
-        let file = source.hub.as_ref().and_then(|repo| repo.file.as_deref()).unwrap_or(&source.name);
+        let of_checkpoint = source.converted.as_ref().and_then(|converted| converted.parts.first());
+        let file = of_checkpoint.or(source.hub.as_ref().and_then(|repo| repo.file.as_ref())).unwrap_or(&source.name);
         let (class, names) = match build.config.work.workload {
             Workload::Generate => of_generation(parts)
                 .map(|(class, names)| (Some(class), names.into_iter().map(String::from).collect()))?,

@@ -5,18 +5,13 @@ use std::rc::Rc;
 
 use builder::{Builder, FallbackBackend};
 use call::{Bytes, Reply};
+use contract::protocol::Failure;
 use contract::protocol::builder::BuilderRequest;
-use contract::protocol::{Failure, UserError};
-use port::worker::{Blob, answer, read, wasm_bytes};
+use port::worker::{Blob, answer, wasm_bytes};
 use wasm_bindgen::prelude::*;
 
 use crate::onnxruntime::OnnxRuntime;
-
-#[derive(Debug, thiserror::Error)]
-#[error("The file could not be read ({0}). If it was changed or moved, choose it again.")]
-struct Unreadable(String);
-
-impl UserError for Unreadable {}
+use crate::reading::read;
 
 #[wasm_bindgen(js_name = handleBuilder)]
 pub async fn handle(message: JsValue) {
@@ -35,8 +30,6 @@ pub async fn handle(message: JsValue) {
 }
 
 async fn contents(builder: &Builder, request: &BuilderRequest, parts: &[JsValue]) -> Result<Vec<Bytes>, Failure> {
-    let read =
-        async |part: &JsValue| read(part).await.map_err(|error| Failure::refused(Unreadable(port::describe(&error))));
     let is_artifact = matches!(request, BuilderRequest::Build(_));
     let files: Vec<&Blob> = parts.iter().filter_map(JsCast::dyn_ref).collect();
     if let Some(first) = files.first().filter(|_| !is_artifact) {

@@ -4,6 +4,8 @@
 mod building;
 #[cfg(feature = "full")]
 mod onnxruntime;
+#[cfg(feature = "full")]
+mod reading;
 mod rten;
 
 #[global_allocator]

@@ -11,7 +11,7 @@ use results::shipping::summary;
 
 use crate::host::browser::{ObjectUrl, blob_of};
 use crate::state::{JobView, Workbench};
-use crate::views::downloads::kit_button;
+use crate::views::downloads::{folder_button, kit_button};
 use crate::views::widgets::{Table, copy_button, hint, rows};
 
 pub fn cards(workbench: Workbench, job_view: &Rc<JobView>, sweep: &Sweep) -> Option<AnyView> {
@@ -44,10 +44,7 @@ fn actions(
     });
     // Transformers.js runs no other engine.
     let folder = artifact(Artifact::Transformers).filter(|_| decision.runtime == Runtime::Onnxruntime);
-    let in_layout = folder.clone().map(|folder| {
-        let save = move |_| workbench.save(folder.clone());
-        view! { <button data-testid=id("download-layout") title="A zip of the folder that Transformers.js loads" disabled=move || workbench.is_busy() on:click=save>"For Transformers.js"</button> }
-    });
+    let in_layout = folder.clone().map(|folder| folder_button(workbench, folder, id("download-layout"), ""));
     let kit = kit_button(workbench, job_view, runtime, id("download-best-kit"), "");
     let texts = [
         ("Code for ONNX Runtime Web", "snippet-onnxruntime", artifact(Artifact::Snippet).and_then(|code| code.text)),

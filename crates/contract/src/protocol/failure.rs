@@ -38,6 +38,7 @@ pub enum Failure {
     BuilderCrashed(Crash),
     EvaluatorCrashed(Crash),
     DiagramCrashed(Crash),
+    ConverterCrashed(Crash),
     /// An exception escaped the page's own code.
     PageCrashed(String),
     /// On inputs that rten could not trace the model on. So they may be at fault, and no other runtime is left.
@@ -166,6 +167,7 @@ impl Failure {
             Self::BuilderCrashed(crash) => format!("The worker that reads and builds models {crash}"),
             Self::EvaluatorCrashed(crash) => format!("The worker that reads examples {crash}"),
             Self::DiagramCrashed(crash) => format!("The worker that lays the graph out {crash}"),
+            Self::ConverterCrashed(crash) => format!("The worker that converts checkpoints {crash}"),
             Self::PageCrashed(error) => format!("The page itself failed ({error})"),
         };
         format!("{}.", cause.trim_end().trim_end_matches('.'))

@@ -79,4 +79,10 @@ pub enum Remedy {
         to_string = "The network is down, or CORS or a firewall blocks it. To measure the model, download its ONNX file and drop it here."
     )]
     Unblock,
+    #[strum(
+        to_string = "Set the precision to int8 or q4, so that each tensor is rounded as it is read, and load it again."
+    )]
+    Quantise,
+    #[strum(to_string = "To convert it without its head, add head=none to the link.")]
+    NoHead,
 }

@@ -10,10 +10,11 @@ use crate::format;
 use crate::reports::cache::CacheUse;
 use crate::reports::simulate::Simulation;
 use crate::reports::{
-    Axis, Check, Data, Divergence, Gate, Generation, InputPlan, ModelSummary, ModuleResult, ModuleTree, NodePlacement,
-    Notice, OperatorProfile, OperatorTime, Part, PassRecord, Quality, Sound, Split, StepProfile, Stream, WarningKind,
+    Axis, Check, Converted, Data, Divergence, Gate, Generation, InputPlan, ModelSummary, ModuleResult, ModuleTree,
+    NodePlacement, Notice, OperatorProfile, OperatorTime, Part, PassRecord, Quality, Sound, Split, StepProfile, Stream,
+    WarningKind,
 };
-use crate::settings::{Arithmetic, Config, Device, EngineKind, Kernels, Storage, arithmetic_label};
+use crate::settings::{Arithmetic, Config, Device, EngineKind, Kernels, Precision, Storage, arithmetic_label};
 
 pub const SCHEMA: u32 = 1;
 
@@ -147,10 +148,17 @@ pub struct ModelIdentity {
     /// BLAKE3, over the model and its external data.
     pub hash: String,
     pub hub: Option<HubIdentity>,
+    /// Of a checkpoint.
+    pub converted: Option<Converted>,
     pub summary: ModelSummary,
 }
 
 impl ModelIdentity {
+    /// What a checkpoint was rounded to as it was read. It then has no source to agree with.
+    pub fn rounded_to(&self) -> Option<Precision> {
+        self.converted.as_ref()?.rounded_to
+    }
+
     /// The start of its hash, which tells two files of one name apart. A simulated model has none.
     pub fn short_hash(&self) -> &str {
         self.hash.get(..8).unwrap_or_default()
@@ -298,6 +306,11 @@ impl Environment {
 }
 
 impl Report {
+    /// `None` where it was only built and checked.
+    pub fn mean_ms(&self) -> Option<f64> {
+        (!self.config.untimed).then_some(self.latency_ms.mean)
+    }
+
     /// With all that follows from them.
     pub fn with_samples(self, samples_ms: Vec<f64>) -> Self {
         let latency_ms = Latency::of(&samples_ms);

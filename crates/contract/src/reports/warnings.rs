@@ -6,7 +6,7 @@ use strum::{EnumDiscriminants, IntoStaticStr, VariantArray};
 
 use crate::format::{counted, duration, number, percent};
 use crate::reports::{NodePlacement, Obstacle};
-use crate::settings::{EngineKind, EngineOptimize};
+use crate::settings::{EngineKind, EngineOptimize, Precision};
 
 /// The name of a variant, in kebab case, is the `kind` that scripts may depend on.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, EnumDiscriminants)]
@@ -125,6 +125,16 @@ pub enum Warning {
          is a state, set state.{input} to that output. If not, set it to none."
     )]
     UnpairedInput { input: String, output: String },
+    #[error(
+        "This checkpoint is too large for fp32, so each tensor was rounded to {0} as it was read. There is no source to \
+         run beside it, and no agreement was measured. The output check shows only that the engine computes this build rightly."
+    )]
+    NoSource(Precision),
+    #[error(
+        "This checkpoint has no tokenizer.json, which text examples and Transformers.js need. To write it, run \
+         AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) in Python."
+    )]
+    NoTokenizer,
     #[error(
         "This decoder has no key-value cache, so each step runs all the tokens again. Export it with past, for far more speed."
     )]

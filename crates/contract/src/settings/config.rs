@@ -77,11 +77,21 @@ choices!(
     /// What one timed run is. In a job that has been resolved, `Auto` is one inference.
     Workload { Auto, Inference, Generate, Stream, Pipeline }
 );
+choices!(
+    /// `Auto` is the head that a checkpoint's `architectures` names.
+    HeadChoice { Auto, None }
+);
 choices!(ImageChannels { Auto, Rgb, Bgr });
 
 impl Device {
     pub fn uses_gpu(self) -> bool {
         matches!(self, Self::Webgpu | Self::Split)
+    }
+}
+
+impl HeadChoice {
+    pub fn is_auto(&self) -> bool {
+        *self == Self::Auto
     }
 }
 
@@ -145,6 +155,8 @@ pub struct Config {
     pub file: Option<String>,
     pub revision: Option<String>,
     pub hub: Option<String>,
+    #[serde(skip_serializing_if = "HeadChoice::is_auto")]
+    pub head: HeadChoice,
     pub device: Device,
     pub runtime: Runtime,
     pub reference: Reference,
@@ -170,6 +182,9 @@ pub struct Config {
     pub until_stable: Option<usize>,
     /// `None` is `auto`.
     pub threads: Option<usize>,
+    /// Whether it only builds and checks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub untimed: bool,
     pub module: Option<String>,
     /// Whether each operator is timed too.
     pub operators: bool,

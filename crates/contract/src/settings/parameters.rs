@@ -108,9 +108,10 @@ pub const PARAMETERS: &[Parameter] = table! {
     Model {
         "model" .config.model = text("a Hub id or a URL").or(""), [OfModel],
             "The model to open. The command also takes a file or a folder, and sets any others against the first";
-        "file" .config.file = text("a path").or(""), [OfModel, Varied], "Which model of the repo or the folder";
+        "file" .config.file = text("a path").or(""), [OfModel, Varied], "Which model of the repo or the folder. model.safetensors is converted";
         "revision" .config.revision = text("a branch, tag or commit").or(""), [OfModel], "Of the repo, main unless set";
         "hub" .config.hub = text("a URL").or(""), [], "The Hub's address, like HF_ENDPOINT";
+        "head" .config.head = choice(), [OfModel], "For a checkpoint. auto is the head that its config names, and none leaves that out";
     }
     Engine {
         "device" .config.device = choice(), [Remembered, Varied],
@@ -152,6 +153,7 @@ pub const PARAMETERS: &[Parameter] = table! {
         "module" .config.module = text("a path, a glob or a class, or several with commas").or(""), [OfModel, BenchmarkOnly],
             "Also times these modules. ** is all of them";
         "operators" .config.operators = switch(), [BenchmarkOnly], "Also times each operator, and finds where an error starts";
+        "untimed" .config.untimed = switch(), [BenchmarkOnly], "Only builds and checks, as the command's convert does";
     }
     Model {
         "simulate" .config.simulate = text("auto, or a family and a size as in decoder,135M,12x768").or(""), [OfModel],

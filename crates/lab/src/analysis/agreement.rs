@@ -78,6 +78,9 @@ async fn score(
     trial: &mut Trial,
     is_mixed: bool,
 ) -> Result<Option<Score>, Failure> {
+    if models.subject().model.identity.rounded_to().is_some() {
+        return Ok(None);
+    }
     let is_calibrated = is_mixed || trial.parts.iter().any(|part| part.config.export.precision().row().needs_examples);
     let mut used = Vec::new();
     if let Some(examples) = trial.workload.examples().filter(|_| is_calibrated) {

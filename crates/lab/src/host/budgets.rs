@@ -24,6 +24,8 @@ pub struct Budgets {
     pub longest_profile_ms: f64,
     /// Long enough for the browser to compile two kernels, and to find a quiet moment.
     pub peaks_ms: f64,
+    /// The one that is no time: the most that a checkpoint may take once it is converted.
+    pub converted_bytes: u64,
 }
 
 impl Budgets {
@@ -41,6 +43,7 @@ impl Budgets {
         shortest_profile_ms: 800.0,
         longest_profile_ms: 3000.0,
         peaks_ms: 600.0,
+        converted_bytes: contract::LARGEST_MODEL_BYTES,
     };
 
     /// Each job takes only its fewest samples. This is for tests that read no time.
@@ -57,5 +60,6 @@ impl Budgets {
         shortest_profile_ms: 0.0,
         longest_profile_ms: 0.0,
         peaks_ms: 0.0,
+        ..Self::USUAL
     };
 }

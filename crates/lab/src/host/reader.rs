@@ -4,9 +4,10 @@ use std::cell::Cell;
 
 use contract::protocol::Failure;
 use contract::protocol::builder::{Open, Opened, Parse, Sha256};
-use hub::ModelReader;
+use contract::settings::Config;
+use hub::{CheckpointFile, ModelReader, Refusal};
 
-use super::{Builder, File, Lab};
+use super::{Builder, Converter, File, Lab};
 
 /// A builder that is reading one model.
 pub struct Reader {
@@ -14,11 +15,24 @@ pub struct Reader {
     builder: Builder,
     read_ms: Cell<f64>,
     opened: Cell<Option<Opened>>,
+    /// What a checkpoint would be converted with.
+    config: Config,
 }
 
 impl Reader {
     pub(crate) fn new(lab: &Lab) -> Result<Self, Failure> {
-        Ok(Self { lab: lab.clone(), builder: lab.spawn_builder()?, read_ms: 0.0.into(), opened: None.into() })
+        Ok(Self {
+            lab: lab.clone(),
+            builder: lab.spawn_builder()?,
+            read_ms: 0.0.into(),
+            opened: None.into(),
+            config: Config::default(),
+        })
+    }
+
+    /// For what `config` names, which may be a checkpoint.
+    pub(crate) fn for_fetching(lab: &Lab, config: &Config) -> Result<Self, Failure> {
+        Ok(Self { config: config.clone(), ..Self::new(lab)? })
     }
 
     pub async fn sha256(&self, file: &File) -> Result<String, Failure> {
@@ -53,5 +67,13 @@ impl ModelReader<File> for Reader {
         self.read_ms.set(self.read_ms.get() + ms);
         self.opened.set(Some(opened));
         Ok(())
+    }
+
+    async fn refusal_of(&self, checkpoint: &[CheckpointFile<File>]) -> Result<Option<Refusal>, Failure> {
+        match Converter::plan(&self.lab, checkpoint, &self.config).await {
+            Ok(_) => Ok(None),
+            Err(Failure::Refused(cause, remedy)) => Ok(Some(Refusal::NotConverted(cause, remedy))),
+            Err(failure) => Err(failure),
+        }
     }
 }

@@ -112,6 +112,9 @@ fn refuse_without_room(model: &Model, config: &Config) -> Result<(), Failure> {
 }
 
 async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f64>, Failure> {
+    if config.untimed {
+        return Ok(Vec::new());
+    }
     lab.step("Warming up");
     draw(lab, so_far(trial, Vec::new())).await;
     match config.warmup {

@@ -139,8 +139,11 @@ impl Part {
         step("Checking the outputs".into());
         let of_seeded = if part.build.built.is_random { part.run_seeded().await.ok().flatten() } else { None };
         let outputs = part.runner.outputs(part.slot).await?.into_iter().chain(of_seeded).collect();
-        let checked = part.check_outputs(outputs, model.clues.clone().filter(|_| module.is_none())).await?;
+        let has_source = model.identity.rounded_to().is_none();
+        let checked =
+            part.check_outputs(outputs, model.clues.clone().filter(|_| module.is_none() && has_source)).await?;
         part.check = checked.check;
+        part.check.build_error.take_if(|_| !has_source);
         part.warnings.extend(checked.warnings);
         part.set_quality(checked.quality);
         Ok(part)

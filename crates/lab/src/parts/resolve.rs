@@ -23,19 +23,21 @@ pub fn suited(model: &Model) -> Vec<Workload> {
     let has_state =
         streaming::pairs(&ports, &summary.outputs, &Default::default()).map_or(true, |pairs| !pairs.is_empty());
     let streams = !generates && has_state && (layout.has_state || layout.modality == Modality::Audio);
-    let is_chain = !generates && model.dropped_models().iter().any(|other| !parts::is_variant(model.path(), other));
+    let is_chain = !generates
+        && model.converted().is_none()
+        && model.dropped_models().iter().any(|other| !parts::is_variant(model.path(), other));
     let all = [(Workload::Generate, generates), (Workload::Stream, streams), (Workload::Pipeline, is_chain)];
     all.into_iter().filter_map(|(workload, suits)| suits.then_some(workload)).collect()
 }
 
 fn beside(model: &Model, part: &str) -> Option<String> {
-    let neighbours = [model.dropped_models(), model.listed_models()].concat();
+    let neighbours = [model.converted_parts(), model.dropped_models(), model.listed_models()].concat();
     parts::beside(model.path(), part, &neighbours).map(String::from)
 }
 
 /// The file that the settings name for that part of a generation, or else the one that lies beside `model`.
 pub(super) fn find(model: &Model, part: &str, config: &Config) -> Result<Option<PartSpec>, WorkloadError> {
-    let files = [model.dropped_models(), model.listed_models()].concat();
+    let files = [model.converted_parts(), model.dropped_models(), model.listed_models()].concat();
     let path = match config.work.names_file_of(part) {
         true => Some(parts::named(part, &config.work, &files)?.into()),
         false => beside(model, part),

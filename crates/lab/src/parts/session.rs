@@ -91,6 +91,7 @@ impl Session {
             Some(builder) => (builder, model.read_ms),
             None => read_again(lab, model).await?,
         };
+        let no_source = model.converted().and_then(|own| own.rounded_to).map(|to| Warning::NoSource(to).into());
         let unbound = BoundModel {
             source: Some(model.clone()),
             clues: Some(model.clues(config)),
@@ -98,7 +99,7 @@ impl Session {
             identity: model.identity(),
             file_bytes: model.opened.file_bytes,
             footprint: model.opened.footprint,
-            warnings: model.warnings.clone(),
+            warnings: model.warnings.iter().cloned().chain(no_source).collect(),
             phases_ms: Phases { download: model.download_ms, read, ..Phases::default() },
             ..BoundModel::default()
         };
@@ -108,7 +109,7 @@ impl Session {
     /// `builder` keeps the builds that it has made of other stand-ins.
     pub async fn of_stand_in(lab: &Lab, builder: &Builder, name: &str, stand_in: &StandIn) -> Result<Self, Failure> {
         let Opened { hash, file_bytes, summary, .. } = builder.ask(OpenStandIn(stand_in.clone())).await?;
-        let identity = ModelIdentity { name: name.into(), hash, hub: None, summary };
+        let identity = ModelIdentity { name: name.into(), hash, summary, ..ModelIdentity::default() };
         let unbound = BoundModel { identity, file_bytes, ..BoundModel::default() };
         Ok(Self::new(lab, builder.clone(), Origin::StandIn(stand_in.clone()), unbound).await)
     }

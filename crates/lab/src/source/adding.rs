@@ -33,7 +33,7 @@ impl Lab {
 
     async fn is_same_or_stale(&self, old: &File, new: &File) -> bool {
         let host = &self.host;
-        let start = async |file: &File| host.bytes(&host.start_of(file, LARGEST_SOUND_BYTES)).await;
+        let start = async |file: &File| host.bytes(&host.slice(file, 0..LARGEST_SOUND_BYTES)).await;
         let Some(bytes) = start(old).await else { return true };
         host.size(old) == host.size(new) && Some(bytes) == start(new).await
     }

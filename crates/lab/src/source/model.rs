@@ -7,16 +7,17 @@ use std::rc::Rc;
 use contract::protocol::Failure;
 use contract::protocol::builder::Opened;
 use contract::protocol::clues::TaskClues;
-use contract::reports::{Data, Hint, HubIdentity, ModelIdentity, Notice, Port};
+use contract::reports::{Converted, Data, Hint, HubIdentity, ModelIdentity, Notice, Port};
 use contract::settings::{Config, ExampleSettings, Pooling, Workload};
 use data::companions::Kind;
 use data::examples::{self, Set, SetError};
-use data::hints;
 use data::inputs::Layout;
 use data::workloads::{decoding, parts};
+use data::{checkpoints, hints};
 use hub::Variant;
 
 use super::LocalFile;
+use super::checkpoint::Conversion;
 use crate::host::{Builder, File, Reader, Runners};
 
 /// The user's files of examples, if they brought any.
@@ -32,6 +33,8 @@ pub struct Model {
     pub repo: Option<Repo>,
     /// About where it came from.
     pub warnings: Vec<Notice>,
+    /// Where it is a part of a checkpoint.
+    pub(crate) conversion: Option<Rc<Conversion>>,
     /// Its external data, in the order that the builder asked for.
     pub(crate) data: Vec<File>,
     /// The files that say what its data is, those that know best first, and what they say.
@@ -61,7 +64,7 @@ pub struct Address {
 #[derive(Clone, PartialEq)]
 pub struct Repo {
     pub identity: HubIdentity,
-    /// Its ONNX files.
+    /// Its ONNX files, and then its checkpoints.
     pub variants: Vec<Variant>,
 }
 
@@ -88,6 +91,7 @@ impl Model {
             address: Address::default(),
             repo: None,
             warnings: Vec::new(),
+            conversion: None,
             data,
             companions: Vec::new(),
             hints: Vec::new(),
@@ -148,8 +152,27 @@ impl Model {
         self.companions.iter().any(|file| Kind::of(&file.path) == Some(Kind::Tokenizer))
     }
 
+    pub fn converted(&self) -> Option<&Converted> {
+        self.conversion.as_ref().map(|conversion| &conversion.converted)
+    }
+
+    /// Whether that is the file of its drop that was opened.
+    pub fn is_from(&self, dropped: &LocalFile) -> bool {
+        self.conversion.as_ref().map_or(dropped.file == self.file, |conversion| conversion.path() == dropped.path)
+    }
+
+    /// The paths of the other parts that came of its checkpoint.
+    pub(crate) fn converted_parts(&self) -> Vec<&str> {
+        let parts = self.conversion.iter().flat_map(|conversion| &conversion.parts);
+        parts.filter(|(part, _)| part.file != self.file).map(|(part, _)| part.path.as_str()).collect()
+    }
+
     /// In its repo or its drop.
     pub fn path(&self) -> &str {
+        let mut parts = self.conversion.iter().flat_map(|conversion| &conversion.parts);
+        if let Some((part, _)) = parts.find(|(part, _)| part.file == self.file) {
+            return &part.path;
+        }
         let dropped = || Some(self.dropped.iter().find(|own| own.file == self.file)?.path.as_str());
         self.hub().and_then(|repo| repo.file.as_deref()).or_else(dropped).unwrap_or(&self.name)
     }
@@ -164,7 +187,7 @@ impl Model {
     /// The same, of its repo.
     pub fn listed_models(&self) -> Vec<&str> {
         let listed = self.repo.iter().flat_map(|repo| &repo.variants).map(|variant| variant.path.as_str());
-        listed.filter(|&path| path != self.path()).collect()
+        listed.filter(|&path| path != self.path() && !checkpoints::is_checkpoint(path)).collect()
     }
 
     /// The other models of its drop that are no part of the same workload, and its challengers.
@@ -213,12 +236,17 @@ impl Model {
     /// What to say of the files of its drop that play no part. Its other models are offered in a menu.
     pub fn unused_note(&self, examples: &[LocalFile]) -> Option<String> {
         let others = self.dropped_models();
+        let paths = LocalFile::paths(&self.dropped);
+        let checkpoints = Vec::from_iter(checkpoints::among(&paths).into_iter().map(|at| paths[at]));
         let examples: HashSet<&str> = LocalFile::paths(examples).into_iter().collect();
         let is_used = |LocalFile { path, file }: &LocalFile| {
             let is_anothers = |other: &&str| other == path || data::files::goes_with(other, path);
-            self.uses(file) || examples.contains(path.as_str()) || others.iter().any(is_anothers)
+            self.uses(file)
+                || examples.contains(path.as_str())
+                || others.iter().any(is_anothers)
+                || checkpoints::belongs_to_one(path, &checkpoints)
         };
-        data::files::unused_note(&LocalFile::paths(&self.dropped), |at| is_used(&self.dropped[at]))
+        data::files::unused_note(&paths, |at| is_used(&self.dropped[at]))
     }
 
     /// The paths of its other precisions in its repo, or else its [rivals](Model::rivals).
@@ -236,6 +264,7 @@ impl Model {
             name: self.name.clone(),
             hash: hash.clone(),
             hub: self.hub().cloned(),
+            converted: self.converted().cloned(),
             summary: summary.clone(),
         }
     }

@@ -4,14 +4,16 @@ use std::rc::Rc;
 
 use contract::format::{self, file_name};
 use contract::protocol::{Failure, UserError};
-use contract::reports::{Warning, WarningKind};
+use contract::reports::{Notice, Warning, WarningKind};
 use contract::settings::Config;
+use data::checkpoints::is_checkpoint;
 use data::companions::{self, Kind};
 use data::files::{self, DropError};
 use data::{clues, hints};
-use hub::ModelReader;
+use hub::{Files, ModelReader};
 use serde_json::Value;
 
+use super::checkpoint::Checkpoint;
 use super::{Address, Model, Repo, Unfetched};
 use crate::host::{Download, File, Lab, Reader};
 
@@ -25,6 +27,10 @@ pub struct LocalFile {
 impl LocalFile {
     pub fn paths(files: &[Self]) -> Vec<&str> {
         files.iter().map(|file| file.path.as_str()).collect()
+    }
+
+    pub(super) fn all(files: Vec<(String, File)>) -> Vec<Self> {
+        files.into_iter().map(|(path, file)| Self { path, file }).collect()
     }
 
     /// The companions, and the rest.
@@ -46,11 +52,15 @@ pub struct NotOpened {
 }
 
 impl Lab {
-    /// Opens `files[model]`, with its external data from among the others.
-    pub async fn open(&self, files: &[LocalFile], model: usize) -> Result<Model, NotOpened> {
+    /// Opens `files[model]`, with its external data from among the others. A checkpoint is converted as `config` says.
+    pub async fn open(&self, files: &[LocalFile], model: usize, config: &Config) -> Result<Model, NotOpened> {
         let LocalFile { path, file } = &files[model];
         let paths = LocalFile::paths(files);
         let refuse = |awaits_data| move |failure: Failure| NotOpened { failure: failure.about(path), awaits_data };
+        if is_checkpoint(path) {
+            let opened = self.open_checkpoint(path, Checkpoint::among(files, model), files, config).await;
+            return Ok(Model { dropped: files.to_vec(), ..opened.map_err(refuse(false))? });
+        }
         let reader = Reader::new(self).map_err(refuse(false))?;
         let locations = reader.parse(path, file).await.map_err(refuse(false))?;
         let mut data = Vec::new();
@@ -81,13 +91,18 @@ impl Lab {
         if let Some((_, challenger)) = model.challengers.iter().find(|(name, _)| name == file) {
             return Ok(challenger.clone());
         }
+        if let Some(conversion) = &model.conversion
+            && let Some(part) = conversion.parts.iter().position(|(part, _)| part.path == file)
+        {
+            return Ok(Model { repo: model.repo.clone(), ..self.open_part(file, conversion, part).await? }.into());
+        }
         let own = model.address.clone();
         let dropped = &model.dropped;
         let Some(repo) = model.hub() else {
             let by_name = || dropped.iter().position(|other| file_name(&other.path) == file);
             let at = dropped.iter().position(|other| other.path == file).or_else(by_name);
             let at = at.ok_or_else(|| Failure::refused(NotDropped(file.into())))?;
-            return self.open(dropped, at).await.map(Rc::new).map_err(|refused| refused.failure);
+            return self.open(dropped, at, config).await.map(Rc::new).map_err(|refused| refused.failure);
         };
         let address = Address { file: Some(file.into()), revision: repo.commit.clone().or(own.revision), ..own };
         let fetched = self.fetch(&address.within(config)).await?;
@@ -139,17 +154,25 @@ impl Lab {
 
     /// Opens what `config` names, or tells what could be learnt of it. It fails where the address, or what came, is at fault.
     pub async fn fetch(&self, config: &Config) -> Result<Result<Model, Unfetched>, Failure> {
-        let reader = Reader::new(self)?;
+        let reader = Reader::for_fetching(self, config)?;
         let Download { fetched, ms: download_ms } = self.host.fetch(config, &reader).await?;
         let name = fetched.name;
         let address = Address::of(config);
         let repo = fetched.repo.map(|identity| Repo { identity, variants: fetched.variants });
+        let warnings: Vec<Notice> = fetched.warnings.into_iter().map(Into::into).collect();
+        let companions = LocalFile::all(fetched.configs);
         Ok(match fetched.files {
-            Ok((file, data)) => {
-                let warnings = fetched.warnings.into_iter().map(Into::into).collect();
+            Ok(Files::Onnx(file, data)) => {
                 let model = Model { address, repo, download_ms, warnings, ..Model::new(reader, name, file, data) };
-                let companions = fetched.configs.into_iter().map(|(path, file)| LocalFile { path, file });
-                Ok(self.with_companions(model, companions.collect()).await)
+                Ok(self.with_companions(model, companions).await)
+            }
+            Ok(Files::Checkpoint(files)) => {
+                // Hashing the download has made its worker as large as that.
+                drop(reader);
+                let path = repo.as_ref().and_then(|repo| repo.identity.file.clone()).unwrap_or_default();
+                let model = self.open_checkpoint(&name, Checkpoint { path, files, companions }, &[], config).await;
+                let model = model.map_err(|failure| failure.about(&name))?;
+                Ok(Model { address, repo, download_ms, warnings: [warnings, model.warnings.clone()].concat(), ..model })
             }
             Err((refusal, clues)) => {
                 let guess = predict::learn(&clues);

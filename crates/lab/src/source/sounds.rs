@@ -37,7 +37,7 @@ pub(super) async fn decode(
     // A format that packs silence tightly needs more or less of the file than its share of the time.
     let mut share = 1.25 * seconds as f64 / whole_seconds;
     while share < 0.5 && share * whole_seconds <= longest {
-        let start = host.start_of(file, (share * host.size(file) as f64) as u64);
+        let start = host.slice(file, 0..(share * host.size(file) as f64) as u64);
         let is_enough = |channels: &Vec<File>| channels.first().is_some_and(|own| host.size(own) >= 4 * samples as u64);
         if let Some(channels) = host.decode_sound(&start, rate, samples).await.filter(is_enough) {
             return Ok(channels);

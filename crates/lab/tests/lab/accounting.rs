@@ -74,7 +74,7 @@ fn two_files_of_one_name_are_both_kept_and_one_file_is_kept_once() {
 fn the_files_of_a_drops_other_models_count_as_used() {
     let others = [file("other.onnx", ""), file("other.onnx_data", ""), file("notes.md", "")];
     let drop = dropped(&[BERT]).with(others);
-    let model = drive(drop.fake.lab().open(&drop.files, 0), || false).unwrap().ok().unwrap();
+    let model = drive(drop.fake.lab().open(&drop.files, 0, &Default::default()), || false).unwrap().ok().unwrap();
     assert_eq!(model.unused_note(&[]).unwrap(), "Not used: notes.md.");
 }
 

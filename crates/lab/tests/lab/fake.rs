@@ -17,7 +17,7 @@ use contract::protocol::builder::{BuilderRequest, Target};
 use contract::reports::cache::StoreError;
 use contract::reports::{Adapter, Environment, HubIdentity, Notice, Report, Sweep};
 use contract::settings::{Config, Device, EngineKind, Job};
-use hub::{Fetched, ModelInfo, ModelReader, Refusal};
+use hub::{Fetched, Files, ModelInfo, ModelReader, Refusal};
 use stats::BusyMachine;
 use workbench_lab::host::{Download, File, Host, Store, Worker, async_trait};
 use workbench_lab::{Budgets, Event, Finished, Lab, Reader, Subject};
@@ -257,8 +257,12 @@ impl Host for Fake {
         file.content::<Bytes>().len() as u64
     }
 
-    fn start_of(&self, file: &File, bytes: u64) -> File {
-        File::new(file.content::<Bytes>().slice(..bytes.min(self.size(file)) as usize))
+    fn slice(&self, file: &File, range: std::ops::Range<u64>) -> File {
+        File::new(file.content::<Bytes>().slice(range.start as usize..range.end.min(self.size(file)) as usize))
+    }
+
+    fn join(&self, pieces: &[File]) -> Option<File> {
+        Some(File::new(Bytes::from_iter(pieces.iter().flat_map(|piece| piece.content::<Bytes>().clone()))))
     }
 
     async fn bytes(&self, file: &File) -> Option<Vec<u8>> {
@@ -286,7 +290,7 @@ impl Host for Fake {
         reader.parse(&path, &file).await?;
         reader.open(&[]).await?;
         let refused = (Refusal::Blocked("hub".into()), ModelInfo { name: id.clone(), ..ModelInfo::default() });
-        let files = if id.contains("blocked") { Err(refused) } else { Ok((file, Vec::new())) };
+        let files = if id.contains("blocked") { Err(refused) } else { Ok(Files::Onnx(file, Vec::new())) };
         let repo = Some(HubIdentity { id: id.clone(), file: Some(path), ..HubIdentity::default() });
         Ok(Download {
             fetched: Fetched { name: id, repo, variants: Vec::new(), configs: Vec::new(), warnings: Vec::new(), files },

@@ -89,7 +89,8 @@ impl Dropped {
         let job = job(&format!("{BRIEF}&{query}"));
         let first_model = data::files::sort(&LocalFile::paths(&self.files), false).models[0];
         let work = async {
-            let model = Rc::new(lab.open(&self.files, first_model).await.map_err(|refused| refused.failure)?);
+            let model =
+                Rc::new(lab.open(&self.files, first_model, &job.config).await.map_err(|refused| refused.failure)?);
             let examples = model.dropped_examples().0.into();
             lab.survey(&model, &examples, &job.config).await?;
             lab.run(&Subject::Model { model, examples }, &job).await

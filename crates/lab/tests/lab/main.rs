@@ -9,6 +9,7 @@ mod budgets;
 mod builds;
 mod caching;
 mod cancelling;
+mod checkpoints;
 mod examples;
 mod fake;
 mod fallback;

@@ -1,7 +1,10 @@
 //! Fusions. Each replaces the last node of its pattern; the others are left for dead.
 
 mod attention;
+mod heads;
+mod rotary;
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
@@ -11,7 +14,6 @@ use crate::graph::{Model, Node};
 use crate::operators::formulas::{self, CUBE_SCALE, TANH_SCALE};
 use crate::rewrite::{Emit, Index, Outcome, rewrite};
 use crate::statics::Statics;
-pub use attention::attention;
 
 const LAYER_NORM_OPSET: i64 = 17;
 const GELU_OPSET: i64 = 20;
@@ -34,6 +36,23 @@ fn replace(model: &mut Model, mut rule: impl FnMut(&View, &Node, &mut Emit) -> O
     });
     model.graph.remove_dead();
     fused
+}
+
+/// For ONNX Runtime's own operators, by a rule whose replacements share values. Those in a branch could not.
+fn replace_outermost(model: &mut Model, mut rule: impl FnMut(&View, &Node, &mut Emit) -> Option<Node>) -> usize {
+    let outermost: HashSet<String> = model.graph.nodes.iter().map(|node| node.output(0).into()).collect();
+    let fused =
+        replace(model, |view, node, emit| outermost.contains(node.output(0)).then(|| rule(view, node, emit))?);
+    if fused > 0 {
+        model.opsets.entry("com.microsoft".into()).or_insert(1);
+    }
+    fused
+}
+
+/// With its projections where `holds_projections` and it has the form for that, and else without them.
+pub fn attention(model: &mut Model, holds_projections: bool, on_codes: bool) -> Outcome {
+    let whole = if holds_projections { attention::attention(model, on_codes) } else { Outcome::default() };
+    Outcome { rewrites: whole.rewrites + rotary::rotary(model) + heads::heads(model), ..whole }
 }
 
 /// Fuses into `op` if the model's opset has it, and otherwise says which opset would.

@@ -1,5 +1,6 @@
 //! Stores a model's weights in 8 or 4 bits. Each node is rewritten by itself, in a form that engines fuse or fold.
 
+mod alone;
 mod blocks;
 mod calibrated;
 mod dynamic;
@@ -18,6 +19,7 @@ use crate::graph::{Graph, Model, Node};
 use crate::operators::composite::projected;
 use crate::rewrite::{Emit, Index, Outcome, rewrite};
 use crate::statics::among;
+pub use alone::quantise_alone;
 use calibrated::Calibrated;
 pub use probe::{Probe, SWITCHES};
 use quantised_weights::QuantisedWeights;

@@ -2,7 +2,8 @@
 
 use super::ReadError;
 
-const EXPORT: &str = "Export it to ONNX first, with `optimum-cli export onnx` or `torch.onnx.export`.";
+const WITH_ITS_FOLDER: &str =
+    "To convert it, bring its whole folder or its Hub id: it needs its config.json, and shards need their index.";
 const AS_EXAMPLE: &str = "To use it as an example, give its name the usual ending, and bring it with a model.";
 const UNPACK: &str = "Unpack it, and choose the .onnx file inside.";
 
@@ -25,12 +26,12 @@ pub fn other_kind(bytes: &[u8]) -> Option<ReadError> {
     } else if at(4, b"ORTM") {
         ("an ORT-format (.ort) model", "Use the .onnx file that it was converted from.")
     } else if at(5, b"\0\0\0{") {
-        ("a safetensors file, which holds weights but no graph", EXPORT)
+        ("a safetensors file, which holds weights but no graph", WITH_ITS_FOLDER)
     } else if (at(0, b"PK\x03\x04")
         && (head.contains("data.pkl") || head.contains("/data/") || head.contains("/.data/")))
         || matches!(bytes, [0x80, 2..=5, ..])
     {
-        ("a PyTorch checkpoint", EXPORT)
+        ("a PyTorch checkpoint", data::checkpoints::PICKLE_ADVICE)
     } else if at(0, b"%PDF") {
         ("a PDF", "Choose the .onnx file.")
     } else if at(0, b"\x89HDF") {

@@ -1,6 +1,6 @@
 //! From a [`Model`] to a standard ONNX file.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use contract::reports::Dim;
@@ -44,15 +44,30 @@ pub fn encode_with_data(model: &Model, inner_values: &[ValueInfo], location: &st
         if !is_shared(weight) || !model.graph.weights.contains_key(name) {
             return tensor_proto(name, weight);
         }
-        let length = weight.data.len() as u64;
-        let place = [("location", location.into()), ("offset", end.to_string()), ("length", length.to_string())];
-        let external_data = entries(&place.map(|(key, value)| (key.into(), value)));
+        let offset = end;
         data.push(weight.data.clone());
-        end += length;
-        proto::Tensor { raw_data: None, external_data, data_location: proto::EXTERNAL, ..tensor_proto(name, weight) }
+        end += weight.data.len() as u64;
+        external_proto(name, weight, location, offset)
     });
     declare(&mut graph, inner_values.iter().collect());
     (with_header(model, vec![graph.encode_to_vec().into()]), data)
+}
+
+/// The file alone, where the weights that have `offsets` are written to `location` already, and lack their elements.
+pub fn encode_without_data(model: &Model, offsets: &HashMap<String, u64>, location: &str) -> Vec<Bytes> {
+    let graph = graph_proto(&model.graph, &mut |name, weight| {
+        offsets
+            .get(name)
+            .map_or_else(|| tensor_proto(name, weight), |&offset| external_proto(name, weight, location, offset))
+    });
+    with_header(model, vec![graph.encode_to_vec().into()])
+}
+
+fn external_proto(name: &str, weight: &Tensor, location: &str, offset: u64) -> proto::Tensor {
+    let length = weight.dtype.bytes_for(tensor::element_count(&weight.shape));
+    let place = [("location", location.into()), ("offset", offset.to_string()), ("length", length.to_string())];
+    let external_data = entries(&place.map(|(key, value)| (key.into(), value)));
+    proto::Tensor { raw_data: None, external_data, data_location: proto::EXTERNAL, ..tensor_proto(name, weight) }
 }
 
 /// Puts each value in the subgraph that makes it, or else in `graph`.

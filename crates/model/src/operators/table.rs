@@ -43,7 +43,8 @@ pub fn row(op: &str) -> Operator {
 
         // Attention.
         "Attention" => PLAIN.costs(Attention).expands(AtShapes(attention::attention)),
-        "com.microsoft.MultiHeadAttention" | "com.microsoft.GroupQueryAttention" => PLAIN.costs(Attention),
+        "com.microsoft.MultiHeadAttention" => PLAIN.costs(Attention).expands(AtShapes(attention::multi_head_attention)),
+        "com.microsoft.GroupQueryAttention" => PLAIN.costs(Attention),
         "com.microsoft.Attention" => {
             PLAIN.costs(ProjectedAttention).expands(OnEngine(projected::attention)).not_on_rten()
         }

@@ -60,6 +60,7 @@ impl Failure {
             Self::EvaluatorCrashed(Crash::OutOfMemory | Crash::Trapped(_)) => Remedy::OtherExamples,
             Self::EvaluatorCrashed(crash) => of_crash(crash, Remedy::OtherExamples),
             Self::DiagramCrashed(crash) => of_crash(crash, Remedy::Reload),
+            Self::ConverterCrashed(crash) => of_crash(crash, Remedy::ExportToOnnx),
             Self::PageCrashed(_) => Remedy::Reload,
         })
     }

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use call::{Answer, Crash, Message, Part, Reply};
 use contract::protocol::Failure;
 use contract::protocol::builder::{BUILDER_ROLE, BuilderRequest};
+use contract::protocol::converter::{CONVERTER_ROLE, ConverterRequest};
 use contract::protocol::evaluator::{EVALUATOR_ROLE, EvaluatorRequest};
 use evaluator::{Content, Evaluator};
 use pollster::block_on;
@@ -30,6 +31,7 @@ fn program(fake: &Fake, role: &str) -> Program {
     match (fake.setup.models, role) {
         _ if role == fake.setup.missing_role => Box::new(|_, _| Err(Crash::NotLoaded("404".into()))),
         (_, EVALUATOR_ROLE) => evaluator(),
+        (_, CONVERTER_ROLE) => converter(),
         (Models::Scripted, BUILDER_ROLE) => scripted_builder(fake),
         (Models::Scripted, _) => scripted_runner(fake),
         (Models::Real, BUILDER_ROLE) => real_builder(),
@@ -82,6 +84,13 @@ fn runner(fake: &Fake, backend: impl Backend<File = Bytes> + 'static) -> Program
     Box::new(move |json, parts| {
         let request: RunnerRequest = serde_json::from_str(json).unwrap();
         Ok(block_on(request.answer(&mut runner, parts)))
+    })
+}
+
+fn converter() -> Program {
+    let mut converter = checkpoint::Converter::default();
+    Box::new(move |json, parts| {
+        Ok(block_on(serde_json::from_str::<ConverterRequest>(json).unwrap().answer(&mut converter, parts)))
     })
 }
 

@@ -8,10 +8,10 @@ use crate::graph::{Model, Node};
 use crate::rewrite::{Emit, Outcome};
 use crate::statics::among;
 
-const BY_HEAD: [i64; 4] = [0, 2, 1, 3];
-const BY_HEAD_AND_TURNED: [i64; 4] = [0, 2, 3, 1];
+pub(super) const BY_HEAD: [i64; 4] = [0, 2, 1, 3];
+pub(super) const BY_HEAD_AND_TURNED: [i64; 4] = [0, 2, 3, 1];
 /// What is added to the score of a position that is padding is at most this.
-const HIDDEN: f64 = -10_000.0;
+pub(super) const HIDDEN: f64 = -10_000.0;
 /// How far a constant's making is followed.
 const MOST_STEPS: usize = 8;
 
@@ -219,7 +219,7 @@ enum Size<'a> {
     Of(&'a str, i64),
 }
 
-fn transposed(node: &Node, order: [i64; 4]) -> Option<&str> {
+pub(super) fn transposed(node: &Node, order: [i64; 4]) -> Option<&str> {
     (node.op == "Transpose" && node.ints("perm")? == order).then(|| node.input(0))
 }
 

@@ -87,6 +87,18 @@ pub fn attention(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, 
     like_input(node, emit, &mixed, [batch, heads, length, width], facts)
 }
 
+/// In the form that O2 writes, which is the standard's with other names.
+pub fn multi_head_attention(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, ExpandError> {
+    let is_given = |at: usize| !node.input(at).is_empty();
+    let is_plain = (0..node.inputs.len().max(3)).all(|at| at == 5 || is_given(at) == (at < 3))
+        && node.outputs.len() == 1
+        && node.attrs.keys().all(|name| name == "num_heads" || name == "scale")
+        && (0..3).all(|at| shape_of(node.input(at), facts).is_ok_and(|shape| shape.len() == 3));
+    let heads = node.int("num_heads").filter(|_| is_plain).ok_or(ExpandError::Unsupported("this form of it".into()))?;
+    let inputs = [0, 1, 2, 5].map(|at| node.input(at).to_string()).into();
+    attention(&Node { inputs, ..node.clone() }.with("q_num_heads", heads).with("kv_num_heads", heads), emit, facts)
+}
+
 pub fn rotary_embedding(node: &Node, emit: &mut Emit, facts: &Facts) -> Result<String, ExpandError> {
     let [cos, sin, positions] =
         if node.op == "RotaryEmbedding" { [1, 2, 3] } else { [2, 3, 1] }.map(|at| node.input(at));
