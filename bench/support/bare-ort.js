@@ -7,6 +7,7 @@ let memory;
 
 function feed({ name, dtype, shape }) {
   const length = shape.reduce((a, b) => a * b, 1);
+  if (dtype === "bool") return [name, new ort.Tensor("bool", new Uint8Array(length).fill(1), shape)];
   const value = name.includes("type") ? 0n : 1n;
   const data = dtype === "i64" ? new BigInt64Array(length).fill(value) : Float32Array.from({ length }, (_, at) => Math.sin(at));
   return [name, new ort.Tensor(data, shape)];

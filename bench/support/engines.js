@@ -6,12 +6,22 @@ import { link } from "../../public/kit/link.js";
 /** Pictures are 224 × 224, as DINOv2's preprocessor has them. Its file alone would get 518. */
 const HINTS = [{ key: "crop_size", numbers: [224], source: "preprocessor_config.json" }];
 
+async function bound(builder, file, settings, hints) {
+  await builder.call({ Parse: null }, [file]);
+  await builder.call({ Open: null });
+  return (await builder.call({ Bind: { settings, hints } }))[0].plan;
+}
+
+/** The inputs that the page would make for `file`, with these `hints` of its config files too. */
+export function planned(file, settings, hints) {
+  const builder = link("builder");
+  return bound(builder, file, settings, [...HINTS, ...hints]).finally(builder.end);
+}
+
 /** `file` at the default config, and the default inputs but for `settings`. Returns `{plan, time(samples), end()}`. */
 export async function ours(file, engine, threads, { kernels, settings = {} } = {}) {
   const builder = link("builder");
-  await builder.call({ Parse: null }, [file]);
-  await builder.call({ Open: null });
-  const [{ plan }] = await builder.call({ Bind: { settings, hints: HINTS } });
+  const plan = await bound(builder, file, settings, HINTS);
   const [{ id }] = await builder.call({ Build: { target: { module: null, export: {}, engine, kernels } } });
   const [, model] = await builder.call({ Take: [id, "EngineModel"] });
   const [, feeds] = await builder.call({ Take: [id, "EngineFeeds"] });

@@ -60,7 +60,12 @@ impl Adapter {
         let in_model =
             |(name, stored): (String, Stored)| (name.trim_start_matches("base_model.model.").to_string(), stored);
         let adapter = Self {
-            tensors: files.tensors(ADAPTER)?.into_iter().filter(|(name, _)| !is_listed(name, COPIES)).map(in_model).collect(),
+            tensors: files
+                .tensors(ADAPTER)?
+                .into_iter()
+                .filter(|(name, _)| !is_listed(name, COPIES))
+                .map(in_model)
+                .collect(),
             head: config.choice("task_type", "", &TASKS)?,
             class: config
                 .get("auto_mapping")

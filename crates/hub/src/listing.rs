@@ -177,7 +177,7 @@ impl Listing {
             // The usual name stands for shards too.
             let index = Some(format!("{path}.index.json")).filter(|index| checkpoints::is_checkpoint(index));
             let found = [path.clone()].into_iter().chain(index).find(|path| listed(path));
-            let is_pickled = checkpoints::is_checkpoint(path) && self.checkpoints().is_empty() && self.has_a_pickle();
+            let is_pickled = checkpoints::is_checkpoint(path) && self.has_only_a_pickle();
             return found.ok_or_else(|| if is_pickled { Refusal::Pickle } else { Refusal::NoFile(path.clone()) });
         }
         let variants = [self.variants(), self.checkpoints()].concat();
@@ -189,12 +189,13 @@ impl Listing {
                 .chain(variants.iter().map(|v| v.path.as_str()))
         };
         let in_folder = folder.and_then(|folder| paths().find(|path| path.starts_with(&folder)));
-        let refusal = if self.has_a_pickle() { Refusal::Pickle } else { Refusal::NoOnnx };
+        let refusal = if self.has_only_a_pickle() { Refusal::Pickle } else { Refusal::NoOnnx };
         in_folder.or_else(|| paths().next()).map(String::from).ok_or(refusal)
     }
 
-    fn has_a_pickle(&self) -> bool {
-        self.files.iter().any(|file| checkpoints::is_pickle(&file.path))
+    fn has_only_a_pickle(&self) -> bool {
+        self.paths().into_iter().any(checkpoints::is_pickle)
+            && !self.paths().into_iter().any(checkpoints::holds_weights)
     }
 
     pub(crate) fn paths(&self) -> Vec<&str> {

@@ -18,7 +18,7 @@ pub enum Refusal {
          page, or use a token that may read gated repos."
     )]
     GatedForToken,
-    #[error("This repo has no ONNX file, and no checkpoint in safetensors.")]
+    #[error("This repo has no ONNX file, and no safetensors with a config.json.")]
     NoOnnx,
     #[error(
         "This repo has no ONNX file, and its checkpoint is only in PyTorch's format. {}",

@@ -374,7 +374,11 @@ fn variants_are_grouped_by_part_and_count_their_data() {
 #[test]
 fn a_repo_without_onnx_still_gives_its_size() {
     let repo = listing(&[("model-1.safetensors", 400), ("model-2.safetensors", 40), ("pytorch_model.bin", 440)]);
-    assert_eq!((repo.choose(&Repo::default()), repo.model_info().parameters), (Err(Refusal::Pickle), Some(110)));
+    assert_eq!((repo.choose(&Repo::default()), repo.model_info().parameters), (Err(Refusal::NoOnnx), Some(110)));
+    assert_eq!(
+        listing(&[("config.json", 1), ("pytorch_model.bin", 440)]).choose(&Repo::default()),
+        Err(Refusal::Pickle)
+    );
     let info = json!({"id": "a/b", "safetensors": {"parameters": {"BF16": 700, "F32": 60}, "total": 3}});
     assert_eq!(Listing::parse_info(&info.to_string()).unwrap().model_info().parameters, Some(760));
 }
@@ -401,4 +405,20 @@ fn a_task_speaks_only_for_the_part_that_reads_its_input() {
     };
     let files = ["onnx/model_q4.onnx", "encoder_model.onnx", "onnx/decoder_model_merged.onnx"];
     assert_eq!(files.map(modality), [Modality::Audio, Modality::Audio, Modality::Auto]);
+}
+
+#[test]
+fn a_checkpoint_is_opened_where_there_is_no_onnx_file_or_where_it_is_named() {
+    let shards = [
+        ("config.json", 1),
+        ("model.safetensors.index.json", 2),
+        ("model-1-of-2.safetensors", 40),
+        ("model-2-of-2.safetensors", 30),
+    ];
+    assert_eq!(listing(&shards).choose(&Repo::default()).unwrap(), "model.safetensors.index.json");
+    assert_eq!(listing(&shards).checkpoints()[0].bytes, Some(73));
+    let both = listing(&[&shards[..], &[("onnx/model_q4.onnx", 9)]].concat());
+    assert_eq!(both.choose(&Repo::default()).unwrap(), "onnx/model_q4.onnx");
+    let named = Repo { file: Some("model.safetensors".into()), ..Repo::default() };
+    assert_eq!(both.choose(&named).unwrap(), "model.safetensors.index.json");
 }

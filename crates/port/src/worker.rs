@@ -12,6 +12,9 @@ use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
+/// A blob is read in pieces of this size, so that it is never held twice.
+const PIECE_BYTES: usize = 8 << 20;
+
 #[wasm_bindgen]
 extern "C" {
     #[wasm_bindgen(js_name = postMessage)]
@@ -85,10 +88,13 @@ impl Clock for WorkerClock {
 
 /// A blob can fail, where its file was changed or moved.
 pub async fn read(part: &JsValue) -> Result<Bytes, JsValue> {
-    match part.dyn_ref::<Blob>() {
-        Some(blob) => Ok(Buffer::of(&JsFuture::from(blob.array_buffer()).await?).into()),
-        None => Ok(Buffer::of(part).into()),
+    let Some(blob) = part.dyn_ref::<Blob>() else { return Ok(Buffer::of(part).into()) };
+    let mut bytes = vec![0; blob.size() as usize];
+    for (piece, start) in bytes.chunks_mut(PIECE_BYTES).zip((0..).step_by(PIECE_BYTES)) {
+        let slice = blob.slice(start as f64, (start + piece.len()) as f64);
+        Buffer::of(&JsFuture::from(slice.array_buffer()).await?).0.copy_to(piece);
     }
+    Ok(bytes.into())
 }
 
 /// Straight from this worker's memory. Nothing here may allocate, since growing that memory would empty the views.

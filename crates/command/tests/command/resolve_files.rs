@@ -3,7 +3,16 @@ use command::{Colours, Disk, Found, Invocation, Printed, ResolvedFiles};
 use crate::read;
 
 /// Under /home, which is the working folder.
-const FILES: [&str; 17] = [
+const FILES: [&str; 26] = [
+    "pickled/pytorch_model.bin",
+    "run/config.json",
+    "run/model.safetensors",
+    "run/optimizer.pt",
+    "run/checkpoint-9/model.safetensors",
+    "lora/adapter_config.json",
+    "lora/adapter_model.safetensors",
+    "lora/base/config.json",
+    "lora/base/model.safetensors",
     "config.json",
     "secret.txt",
     "huge.onnx",
@@ -70,6 +79,19 @@ fn only_a_models_own_files_are_served() {
 }
 
 #[test]
+fn a_checkpoint_is_served_without_the_rest_of_its_run() {
+    assert_eq!(served("convert run"), "run/model.safetensors run/config.json");
+    assert_eq!(served("perf run/model.safetensors"), served("convert run"));
+    assert_eq!(served("perf repo --file model.safetensors"), "repo/model.safetensors repo/config.json repo/a.png");
+    assert_eq!(
+        served("convert lora"),
+        "lora/adapter_model.safetensors lora/adapter_config.json lora/base/model.safetensors lora/base/config.json"
+    );
+    assert_eq!(["convert run", "convert lora"].map(|line| resolved(line).unwrap().request.relayed.len()), [0, 1]);
+    assert!(read("convert run --iterations 5").unwrap_err().stderr.contains("nothing is timed"));
+}
+
+#[test]
 fn the_page_learns_no_place_on_the_disk() {
     let request = resolved("compare /home/old/model.onnx /home/new/model.onnx --against threads=1").unwrap().request;
     assert_eq!(request.query, "job=compare&against=threads%3D1%26file%3Dnew%252Fmodel.onnx");
@@ -99,7 +121,8 @@ fn a_bad_name_is_refused_before_a_browser_starts() {
         ("perf a/b --examples typo.txt", "There is no file or folder typo.txt"),
         ("perf a/b --examples empty", "holds no example"),
         ("perf empty", "has no .onnx file"),
-        ("perf repo --file x.onnx", "It has onnx/model.onnx, onnx/model_q4.onnx."),
+        ("perf repo --file x.onnx", "It has onnx/model.onnx, onnx/model_q4.onnx, model.safetensors."),
+        ("convert pickled", "only in PyTorch's format"),
         ("perf huge.onnx", "a browser can open"),
         ("perf old/model.onnx --revision v2", "--revision cannot take effect"),
         ("perf old/model.onnx --hub http://a.example", "--hub cannot take effect"),

@@ -32,5 +32,5 @@ fn stand_ins_are_checked_after_their_timing_too() {
 #[test]
 fn what_a_simulation_cannot_do_is_refused() {
     assert!(Fake::usual().failure(&format!("{BLOCKED}&job=best")).cause().contains("job best needs the model itself"));
-    assert!(Fake::usual().failure("model=blocked/thing").cause().contains("Enter its family and size"));
+    assert!(Fake::usual().failure("model=blocked/thing").cause().contains("give its family and size"));
 }
