@@ -118,7 +118,7 @@ for (const [name, loader, optimize] of [["llama", "AutoModelForCausalLM", "O2"],
     const shell = new Shell(t);
     cpSync(folder(name), shell.path("run"), { recursive: true });
     const { stdout } = await shell.run(["convert", "run", "--optimize", optimize, "--device", "cpu", "--threads", "1", "--save", "out/tiny/"]);
-    assert.deepEqual([/Converted from \d+ tensors/.test(stdout), /Check +passed/.test(stdout), /Time|\d ms/.test(stdout)], [true, true, false], stdout);
+    assert.deepEqual([/Converted from \d+ tensors/.test(stdout), /Check: +passed/.test(stdout), /Time|\d ms/.test(stdout)], [true, true, false], stdout);
     const files = served(Object.fromEntries(inFolder(shell.path("out")).map((path) => [path, readFileSync(shell.path(`out/${path}`))])));
     const arrays = readNpz(readFileSync(`${folder(name)}.npz`));
     const tensor = (key) => `new Tensor("int64", BigInt64Array.from([${arrays[key].values}], BigInt), [${arrays[key].shape}])`;

@@ -46,6 +46,8 @@ impl std::fmt::Display for Converted {
             "Converted{rounded} from {} of a {} checkpoint, with {head}{adapter}.",
             counted(self.tensors, "tensor"),
             self.model_type
-        )
+        )?;
+        // An agreement of 1 must not be taken for one with PyTorch.
+        f.write_str(if self.rounded_to.is_none() { " That conversion, in fp32, is the source." } else { "" })
     }
 }
