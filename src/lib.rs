@@ -15,6 +15,7 @@ pub fn mount() {
     console_error_panic_hook::set_once();
     wasm_bindgen_futures::spawn_local(async {
         host::browser::isolate().await;
+        host::browser::make_room_for_blobs();
         let cli_client = host::cli_client::CliClient::find().await;
         if let Some(cli_client) = cli_client.clone().filter(|cli_client| !cli_client.request.is_for_a_person) {
             return headless::run(cli_client).await;

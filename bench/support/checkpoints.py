@@ -17,7 +17,8 @@ NEW_TOKENS = 12
 def fetch(name: str, folder: str) -> None:
     from huggingface_hub import snapshot_download
 
-    snapshot_download(name, local_dir=folder, allow_patterns=["*.json", "*.txt", "model.safetensors"], ignore_patterns=["onnx/*", "openvino/*"])
+    wanted = ["*.json", "*.txt", "model.safetensors"]
+    snapshot_download(name, local_dir=folder, allow_patterns=wanted, ignore_patterns=["onnx/*", "openvino/*"])
 
 
 def large(folder: str, tokenizer: str) -> None:
@@ -49,7 +50,8 @@ def result(folder: str, task: str, given: str) -> Any:
             return run(given)[0]["label"]
         case "automatic-speech-recognition":
             rate, samples = wavfile.read(given)
-            return run({"raw": resample_poly(samples / 32768, 16000, rate), "sampling_rate": 16000}, generate_kwargs=greedy | {"language": "en"})["text"]
+            sound = {"raw": resample_poly(samples / 32768, 16000, rate), "sampling_rate": 16000}
+            return run(sound, generate_kwargs=greedy | {"language": "en"})["text"]
         case _:
             return run(given, **greedy)[0]["generated_text"]
 

@@ -78,7 +78,7 @@ export async function watchMemory(page, everyMs) {
   const weigh = () => 1024 * Math.max(...String(execFileSync("ps", ["-o", "rss=", "-p", ids.join()])).trim().split(/\s+/).map(Number));
   const before = weigh();
   let peak = before;
-  const timer = setInterval(() => (peak = Math.max(peak, weigh())), everyMs);
+  const timer = setInterval(() => (peak = Math.max(peak, weigh())), everyMs).unref();
   return () => {
     clearInterval(timer);
     return { before, peak: Math.max(peak, weigh()) };

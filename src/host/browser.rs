@@ -65,6 +65,13 @@ pub fn blob_of(file: &File) -> &Blob {
     file.content::<JsValue>().unchecked_ref()
 }
 
+/// For some seconds after it starts, Chromium holds only 500 MB of blobs, which a converted checkpoint soon passes. A blob
+/// that is made of a stream has it work out its real limit at once.
+pub fn make_room_for_blobs() {
+    _ = web_sys::Response::new_with_opt_readable_stream(Some(&text_blob(" ").stream()))
+        .and_then(|response| response.blob());
+}
+
 pub fn is_isolated() -> bool {
     js_sys::Reflect::get(&window(), &"crossOriginIsolated".into()).is_ok_and(|value| value.is_truthy())
 }

@@ -155,7 +155,8 @@ def test_rounding_each_tensor_as_it_is_read_gives_the_usual_build(convert, build
     for source in rounded:
         onnx.checker.check_model(source, full_check=True)
         assert {"int8": "MatMulInteger", "q4": "MatMulNBits"}[dtype] in {node.op_type for node in onnx.load(source).graph.node}
-    logits = [{"logits": generate(parts, *runs_of(case)[1])[1]} for parts in (usual, [build(own, dtype=dtype, optimize="none").path for own in rounded])]
+    rebuilt = [build(source, dtype=dtype, optimize="none").path for source in rounded]
+    logits = [{"logits": generate(parts, *runs_of(case)[1])[1]} for parts in (usual, rebuilt)]
     assert_close(logits[:1], logits[1:], TOLERANCE)
 
 

@@ -67,7 +67,7 @@ async fn choose(
     };
     let (mut subject, mut plan) = attempt(None)?;
     let mut warnings =
-        Vec::from_iter((!supplied.unused.is_empty()).then(|| Warning::UnusedArrays(supplied.unused.len())));
+        Vec::from_iter((!supplied.unused.is_empty()).then_some(Warning::UnusedArrays(supplied.unused.len())));
     let obstacle = match subject.trace().await {
         Err(NoTrace::FailsOnInputs(obstacle) | NoTrace::TooLarge(obstacle)) => Some(obstacle),
         // rten calls some sizes unsupported, but no size gives it an operator that it lacks.
