@@ -47,10 +47,8 @@ pub fn completed(
             checkpoint.texts.get("vocab.txt").and_then(|vocabulary| word_piece::tokenizer(vocabulary, &own, &added));
         files.extend(written.map(|tokenizer| ("tokenizer.json", tokenizer)));
         files.push((TOKENIZER_CONFIG, own));
-    } else if let Some(mut own) = read(PREPROCESSOR_CONFIG)?
-        .filter(|own| !own.contains_key("feature_extractor_type") && !family.preprocessor.is_empty())
-    {
-        own.entry("image_processor_type").or_insert(family.preprocessor.into());
+    } else if let Some(mut own) = read(PREPROCESSOR_CONFIG)?.filter(|_| !family.preprocessor.is_empty()) {
+        complete_image_processor(&mut own, family.preprocessor);
         files.push((PREPROCESSOR_CONFIG, own));
     }
     files.retain(|(file, own)| read(file).ok().flatten().as_ref() != Some(own));
@@ -88,5 +86,16 @@ fn complete_tokenizer(config: &mut Object, special_tokens: Object, usual_class: 
     let longest = config.get("max_len").cloned().map(|length| ("model_max_length".to_string(), length));
     for (key, value) in given.chain(defaults.map(|(key, token)| (key.to_string(), token.into()))).chain(longest) {
         config.entry(key).or_insert(value);
+    }
+}
+
+fn complete_image_processor(config: &mut Object, usual_class: &str) {
+    let key =
+        if config.contains_key("feature_extractor_type") { "feature_extractor_type" } else { "image_processor_type" };
+    let is_of_vit =
+        config.entry(key).or_insert(usual_class.into()).as_str().is_some_and(|class| class.starts_with("ViT"));
+    // To ViT one number is a square, and to Transformers.js the shorter side.
+    if let Some(size) = config.get_mut("size").filter(|size| is_of_vit && size.is_number()) {
+        *size = json!({"height": size, "width": size});
     }
 }
