@@ -10,7 +10,8 @@ import { HOME, fixture } from "../tests/browser/workbench.mjs";
 import { openLab, watchMemory } from "./support/lab.mjs";
 
 const TEXT = "Angela Merkel met the board of Siemens in Paris.";
-const PICTURE = fixture("examples/images/scene.png");
+/** Of a size that DINOv2 only crops, since Transformers.js resizes in its own way. */
+const PICTURE = "picture.png";
 const SPEECH = "speech.wav";
 /** The id, the pipeline, its input, and Optimum's task. */
 const MODELS = [
@@ -86,15 +87,14 @@ async function onTransformersJs(context, folder, task, given) {
   return runOnUsersSite(context, { ...files, ...(isFile && { "/given": readFileSync(given) }) }, code);
 }
 
-/** Numbers may differ by 2%, since Transformers.js resizes a picture in its own way. */
 function isAlike(ours, theirs) {
   if (typeof theirs[0] !== "number") return JSON.stringify(ours) === JSON.stringify(theirs);
-  return Math.hypot(...theirs.map((value, at) => value - ours[at])) <= 0.02 * Math.hypot(...theirs);
+  return Math.hypot(...theirs.map((value, at) => value - ours[at])) <= 0.001 * Math.hypot(...theirs);
 }
 
 async function compare({ site, target, figure }, lab, scratch, [id, task, input, optimumTask = task]) {
   const checkpoint = await fetched(id);
-  const given = input === SPEECH ? join(scratch, SPEECH) : input;
+  const given = [SPEECH, PICTURE].includes(input) ? join(scratch, input) : input;
   const [theirs, ours, fused] = ["optimum", "ours", "fused"].map((name) => `${join(scratch, name)}/`);
   const exporting = ["export", "onnx", "--model", checkpoint, "--task", optimumTask, "--library-name", "transformers", theirs];
   const ofOptimum = await seconds(() => run(join(HOME, "py-zoo/bin/optimum-cli"), exporting));
@@ -142,6 +142,7 @@ export default async function (bench) {
   const isChosen = (name) => new RegExp(process.env.MODELS ?? "").test(name);
   const scratch = mkdtempSync(join(tmpdir(), "workbench-"));
   await run("espeak-ng", ["-s", "140", "-w", join(scratch, SPEECH), "Please order a large coffee."]);
+  await python("picture", fixture("examples/images/scene.png"), join(scratch, PICTURE));
   const lab = await openLab(bench.site);
   for (const model of MODELS.filter(([id]) => isChosen(id))) await compare(bench, lab, scratch, model);
   lab.close();

@@ -2,6 +2,7 @@
 
 fetch ID FOLDER          downloads one
 large FOLDER TOKENIZER   writes one of Qwen3-0.6B's shape, with random weights and that folder's tokenizer
+picture FROM TO          resizes a picture to 256 × 256
 answer FOLDER TASK INPUT prints the pipeline's answer as JSON
 """
 
@@ -30,6 +31,12 @@ def large(folder: str, tokenizer: str) -> None:
     AutoModelForCausalLM.from_config(Qwen3Config(**sizes, tie_word_embeddings=True), dtype=torch.bfloat16).save_pretrained(folder)
     for path in Path(tokenizer).glob("tokenizer*.json"):
         shutil.copy(path, folder)
+
+
+def picture(source: str, target: str) -> None:
+    from PIL import Image
+
+    Image.open(source).convert("RGB").resize((256, 256)).save(target)
 
 
 def result(folder: str, task: str, given: str) -> Any:
@@ -61,4 +68,4 @@ def answer(folder: str, task: str, given: str) -> None:
 
 
 if __name__ == "__main__":
-    {"fetch": fetch, "large": large, "answer": answer}[sys.argv[1]](*sys.argv[2:])
+    {"fetch": fetch, "large": large, "picture": picture, "answer": answer}[sys.argv[1]](*sys.argv[2:])

@@ -174,12 +174,15 @@ def test_a_vocabulary_becomes_the_tokenizer_that_transformers_makes_of_it(conver
         assert (encoded.ids, encoded.type_ids) == (expected["input_ids"], expected["token_type_ids"])
 
 
-def test_an_early_vit_config_is_spelled_as_transformers_js_reads_it(convert, tmp_path):
-    folder = shutil.copytree(CHECKPOINTS / "vit-classes", tmp_path / "early")
+@pytest.mark.parametrize(
+    ("case", "processor", "size"),
+    [("vit", "ViTImageProcessor", {"height": 12, "width": 12}), ("resnet", "ConvNextImageProcessor", {"shortest_edge": 12})],
+)
+def test_an_early_processor_config_is_spelled_as_transformers_js_reads_it(convert, tmp_path, case, processor, size):
+    folder = shutil.copytree(CHECKPOINTS / case, tmp_path / "early")
     (folder / "preprocessor_config.json").write_text('{"size": 12}')
     convert(folder)
-    written = json.loads((tmp_path / "preprocessor_config.json").read_text())
-    assert written == {"size": {"height": 12, "width": 12}, "image_processor_type": "ViTImageProcessor"}
+    assert json.loads((tmp_path / "preprocessor_config.json").read_text()) == {"size": size, "image_processor_type": processor}
 
 
 @pytest.mark.parametrize(

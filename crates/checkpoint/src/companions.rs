@@ -94,8 +94,8 @@ fn complete_image_processor(config: &mut Object, usual_class: &str) {
         if config.contains_key("feature_extractor_type") { "feature_extractor_type" } else { "image_processor_type" };
     let is_of_vit =
         config.entry(key).or_insert(usual_class.into()).as_str().is_some_and(|class| class.starts_with("ViT"));
-    // To ViT one number is a square, and to Transformers.js the shorter side.
-    if let Some(size) = config.get_mut("size").filter(|size| is_of_vit && size.is_number()) {
-        *size = json!({"height": size, "width": size});
+    // One number is a square to ViT, and the shorter side to the others. Transformers.js does not tell them apart.
+    if let Some(size) = config.get_mut("size").filter(|size| size.is_number()) {
+        *size = if is_of_vit { json!({"height": size, "width": size}) } else { json!({"shortest_edge": size}) };
     }
 }
