@@ -1,7 +1,7 @@
 // Files that appear whole or not at all.
 
 import { randomBytes } from "node:crypto";
-import { mkdir, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
+import { mkdir, realpath, rename, rm, rmdir, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { reason, refusal } from "./core.mjs";
 
@@ -11,6 +11,8 @@ import { reason, refusal } from "./core.mjs";
 export class Draft {
   #path;
   #draft;
+  /** @type {string | undefined} The outermost folder that was made for it. */
+  #made;
 
   /** @param {string} path */
   constructor(path) {
@@ -20,7 +22,7 @@ export class Draft {
 
   /** @param {Content} content */
   async write(content) {
-    await mkdir(dirname(this.#path), { recursive: true });
+    this.#made = await mkdir(dirname(resolve(this.#path)), { recursive: true });
     await writeFile(this.#draft, content);
   }
 
@@ -28,14 +30,19 @@ export class Draft {
     return rename(this.#draft, this.#path);
   }
 
-  discard() {
-    return rm(this.#draft, { force: true }).catch(() => {});
+  /** The folders that were made for it go too, if they are empty. */
+  async discard() {
+    await rm(this.#draft, { force: true }).catch(() => {});
+    for (let folder = dirname(resolve(this.#path)); this.#made && folder.startsWith(this.#made); folder = dirname(folder)) {
+      await rmdir(folder).catch(() => {});
+    }
   }
 
   /** Refuses a path that cannot be written. Renaming would replace a device such as /dev/null. */
   async rehearse() {
     try {
-      if ((await stat(this.#path).catch(() => null))?.isFile() === false) throw new Error("it is not a plain file");
+      const found = await stat(this.#path).catch(() => null);
+      if (found?.isFile() === false) throw new Error(found.isDirectory() ? "it is a folder, and only a path that ends in / names one" : "it is not a plain file");
       await this.write("");
     } catch (error) {
       throw refusal(`${this.#path} cannot be written (${reason(error)}). Choose another path.`);
@@ -79,8 +86,9 @@ export class Drafts {
     await Promise.all(this.#drafts.map((draft) => draft.keep().catch((error) => (this.error ??= reason(error)))));
   }
 
-  discard() {
-    return Promise.all(this.#drafts.map((draft) => draft.discard()));
+  /** The last first, so that a folder is empty by the turn of the draft that made it. */
+  async discard() {
+    for (const draft of this.#drafts.toReversed()) await draft.discard();
   }
 
   rehearse() {

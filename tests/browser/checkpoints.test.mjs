@@ -1,7 +1,7 @@
 // Checkpoints in the page and the command: from the Hub and from a drop, on each engine, and on to Transformers.js.
 
 import assert from "node:assert/strict";
-import { cpSync, readFileSync, readdirSync, statSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { unzipSync } from "fflate";
@@ -117,7 +117,7 @@ for (const [name, loader, optimize] of [["llama", "AutoModelForCausalLM", "O2"],
   test(`the command converts ${name} at ${optimize}, and Transformers.js makes Transformers' tokens of a padded batch`, async (t) => {
     const shell = new Shell(t);
     cpSync(folder(name), shell.path("run"), { recursive: true });
-    const { stdout } = await shell.run(["convert", "run", "--optimize", optimize, "--device", "cpu", "--threads", "1", "--save", "out/tiny/"]);
+    const { stdout } = await shell.run(["convert", "run", "--optimize", optimize, "--device", "cpu", "--threads", "1", "--save", "out/tiny"]);
     assert.deepEqual([/Converted from \d+ tensors/.test(stdout), /Check: +passed/.test(stdout), /Time|\d ms/.test(stdout)], [true, true, false], stdout);
     const files = served(Object.fromEntries(inFolder(shell.path("out")).map((path) => [path, readFileSync(shell.path(`out/${path}`))])));
     const arrays = readNpz(readFileSync(`${folder(name)}.npz`));
@@ -136,5 +136,6 @@ test("the command fetches an adapter's base, and simulates nothing that it canno
   const env = { HF_ENDPOINT: hub.url };
   const { model, samples_ms } = await shell.json(["convert", folder("lora-head"), "--dim.sequence_length", "8"], { env });
   assert.deepEqual([model.converted.adapter, samples_ms], ["lora", []]);
-  assert.match((await shell.run(["convert", "acme/odd"], { code: 2, env })).stderr, /relative_key/);
+  assert.match((await shell.run(["convert", "acme/odd", "--save", "new/odd/"], { code: 2, env })).stderr, /relative_key/);
+  assert.equal(existsSync(shell.path("new")), false);
 });

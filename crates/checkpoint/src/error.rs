@@ -7,11 +7,11 @@ use model::file::ReadError;
 
 use crate::families;
 
-const OPTIMUM: &str = "Export it with `optimum-cli export onnx --model MODEL onnx/` instead.";
+const OPTIMUM: &str = "Export it with `optimum-cli export onnx --model MODEL onnx/` instead, where MODEL is its id or its folder.";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("A checkpoint needs its {0}, which did not come with it. Bring its whole folder.")]
+    #[error("A checkpoint needs its {0}, which did not come with it. Bring its whole folder, with that file in it.")]
     Missing(String),
     #[error("{file} is not as Transformers writes it ({why}). Mend it, or save the model again.")]
     NotJson { file: String, why: String },

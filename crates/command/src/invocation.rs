@@ -1,5 +1,7 @@
 //! From arguments to a job, and to what Node has to do about it. A flag that cannot take effect is an error.
 
+use std::path::Path;
+
 use clap::ArgMatches;
 use contract::protocol::command::{Save, SaveForm};
 use contract::settings::{
@@ -69,8 +71,10 @@ pub(crate) enum Misuse {
         "Name a model: an .onnx file, a folder with one or with a checkpoint, a Hub id or a URL, as in -m Xenova/all-MiniLM-L6-v2."
     )]
     NoModel,
-    #[error("{0} takes {1}. To time more models side by side, use sweep.")]
-    TooManyModels(String, &'static str),
+    #[error(
+        "{0} takes {1}, and was given {2:?}. Put a path that has spaces in quotes. To time more models side by side, use sweep."
+    )]
+    TooManyModels(String, &'static str, Vec<String>),
     #[error("compare needs a second model, or B's changes to A, as in --against dtype=int8.")]
     NothingToCompare,
 }
@@ -150,7 +154,12 @@ impl Invocation {
         self.job.config.untimed |= converts;
         if named.is_some() {
             self.gates = gates(&self.job, flags)?;
-            self.save = save(&mut self.job, flags)?;
+            // `convert` is for Transformers.js, so a name with no ending is a folder's.
+            let is_bare = |path: &&mut String| !path.ends_with(['/', '\\']) && Path::new(path).extension().is_none();
+            if let Some(path) = self.plan.save.as_mut().filter(|path| converts && !flags.has("save-as") && is_bare(path)) {
+                path.push('/');
+            }
+            self.save = save(&mut self.job, self.plan.save.as_deref(), flags)?;
             self.check_run(subcommand, flags)?;
         }
         Ok(())
@@ -170,11 +179,12 @@ impl Invocation {
             let why = "saved runs were not interleaved, and may be simulated. Compare the two models themselves";
             return gate_names().find(|name| flags.has(name)).map_or(Ok(()), |gate| Err(idle(gate, why)));
         }
+        let too_many = |most| Misuse::TooManyModels(subcommand.into(), most, plan.models.clone());
         match (kind, plan.models.len()) {
             (_, 0) => return Err(Misuse::NoModel),
             (_, 2..) if workload == Workload::Pipeline && kind != JobKind::Compare => {}
-            (_, 2..) if !kind.is_interleaved() => return Err(Misuse::TooManyModels(subcommand.into(), "one model")),
-            (JobKind::Compare, 3..) => return Err(Misuse::TooManyModels(subcommand.into(), "two models")),
+            (_, 2..) if !kind.is_interleaved() => return Err(too_many("one model")),
+            (JobKind::Compare, 3..) => return Err(too_many("two models")),
             (JobKind::Compare, 1) if !flags.has("against") => return Err(Misuse::NothingToCompare),
             _ => {}
         }
@@ -237,9 +247,9 @@ fn job(named: Option<&str>, flags: &Flags, arguments: &[String]) -> Result<Job, 
 }
 
 /// What `--save` is to get. Of a search, that is the winner on `--runtime`, or on the runtime that the artifact is for.
-fn save(job: &mut Job, flags: &Flags) -> Result<Option<Save>, Misuse> {
+fn save(job: &mut Job, path: Option<&str>, flags: &Flags) -> Result<Option<Save>, Misuse> {
     let asked: Option<Artifact> = flags.one::<String>("save-as").and_then(|artifact| artifact.parse().ok());
-    let Some(path) = flags.one::<String>("save") else {
+    let Some(path) = path else {
         return asked.map_or(Ok(None), |_| Err(idle("save-as", "it needs a path. Add --save")));
     };
     let endings =
@@ -252,7 +262,7 @@ fn save(job: &mut Job, flags: &Flags) -> Result<Option<Save>, Misuse> {
     if form == SaveForm::Onnx && artifact != Artifact::Model {
         return Err(bad_value(
             "save",
-            &path,
+            path,
             &format!("--save-as {artifact} writes no ONNX file, so choose another ending"),
         ));
     }

@@ -13,7 +13,7 @@ pub const ADAPTER: &str = "adapter_model.safetensors";
 pub const ADAPTER_CONFIG: &str = "adapter_config.json";
 pub const MODULES: &str = "modules.json";
 pub const PICKLE_ADVICE: &str = "That is a pickle, which can run code, so it is never read. Load it in Transformers and call \
-    save_pretrained(FOLDER), which writes safetensors. Export any other model with `torch.onnx.export`.";
+    save_pretrained(FOLDER), which writes safetensors. If it is no Transformers model, use `torch.onnx.export`.";
 /// What the converter reads beside the weights, with the configs of sentence-transformers' modules.
 const TEXTS: [&str; 6] = [
     "config.json",
