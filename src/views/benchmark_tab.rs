@@ -46,6 +46,7 @@ pub fn BenchmarkTab() -> impl IntoView {
             {move || tiles(&report.get())}
             {move || finished.get().and_then(|report| report.split.as_deref().map(sides))}
             {move || workloads::results(&report.get())}
+            {move || finished.get().and_then(|report| calibration_offer(workbench, &report))}
             {move || finished.get().and_then(|_| next_steps(workbench))}
             <LatencyCharts report />
             {move || finished.get().and_then(|report| agreement(workbench, &report))}
@@ -85,6 +86,25 @@ fn next_steps(workbench: Workbench) -> Option<AnyView> {
     Some(offer.into_any())
 }
 
+fn calibration_offer(workbench: Workbench, report: &Report) -> Option<AnyView> {
+    let is_its_model =
+        untrack(|| workbench.model_state()).model().is_some_and(|model| model.opened.hash == report.model.hash);
+    report
+        .warning(WarningKind::LowAgreement)
+        .filter(|_| is_its_model && report.config.export.may_calibrate_rounding())?;
+    let start = move |_| {
+        workbench.set("rounding", "calibrated");
+        workbench.run();
+    };
+    let offer = view! {
+        <div class="row race">
+            <button data-testid="calibrate-rounding" disabled=move || workbench.is_busy() on:click=start>"Calibrate the rounding"</button>
+            <span class="hint grow">"Builds a file of the same size, with the codes that change its answers the least. A language model takes a few minutes."</span>
+        </div>
+    };
+    Some(offer.into_any())
+}
+
 fn agreement(workbench: Workbench, report: &Report) -> Option<AnyView> {
     let reviewed = untrack(|| workbench.model_state().shown_run()).and_then(|job_view| job_view.review(None));
     Some(review("Agreement with the source".into(), report.quality.as_ref()?, &report.gates, reviewed))
@@ -103,7 +123,11 @@ fn sides(split: &Split) -> AnyView {
 
 fn agreement_tile(quality: &Quality) -> AnyView {
     let is_low = quality.agreement.is_none_or(|agreement| agreement < USUAL_LEAST_AGREEMENT);
+    let divergence = results::quality::divergence(quality).map(|(nats, caption)| {
+        view! { <div class="card tile" data-testid="kl-divergence"><h2>"KL divergence"</h2><p class="value">{nats}</p>{hint(caption)}</div> }
+    });
     view! {
+        {divergence}
         <div class="card tile" class:is-low=is_low class:is-synthetic=!quality.real data-testid="agreement">
             <h2>{if quality.real { "Agreement" } else { "Agreement, synthetic" }}</h2>
             <p class="value">{quality.figure()}</p>

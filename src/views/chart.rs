@@ -97,17 +97,25 @@ pub fn Chart(
     /// In CSS pixels.
     #[prop(default = 220)]
     height: u32,
+    /// Is given the place, among the plot's tips, of the one that is clicked.
+    #[prop(optional)]
+    on_pick: Option<Callback<usize>>,
 ) -> impl IntoView {
     let canvas = NodeRef::<html::Canvas>::new();
     let spots = StoredValue::new(Vec::new());
     paint(canvas, move |area| spots.set_value(plot.read().draw(area).unwrap_or_default()));
     let tip = RwSignal::new(None::<(i32, i32, String)>);
-    let hover = move |event: web_sys::PointerEvent| {
-        let Some(bounds) = canvas.get().map(|canvas| canvas.get_bounding_client_rect()) else { return };
+    let nearest = move |event: &web_sys::MouseEvent| {
+        let bounds = canvas.get()?.get_bounding_client_rect();
         let x = event.client_x() - bounds.left();
         let y = event.client_y() - bounds.top();
-        let distance = |spot: &&(i32, i32, String)| (f64::from(spot.0) - x).hypot(f64::from(spot.1) - y) as i64;
-        tip.set(spots.read_value().iter().min_by_key(distance).cloned());
+        let distance =
+            |(_, spot): &(usize, (i32, i32, String))| (f64::from(spot.0) - x).hypot(f64::from(spot.1) - y) as i64;
+        spots.get_value().into_iter().enumerate().min_by_key(distance)
+    };
+    let hover = move |event: web_sys::PointerEvent| tip.set(nearest(&event).map(|(_, spot)| spot));
+    let pick = move |event: web_sys::MouseEvent| {
+        on_pick.zip(nearest(&event)).into_iter().for_each(|(pick, (at, _))| pick.run(at))
     };
     let file_name = format!("{}.png", title.to_lowercase().replace(' ', "-"));
     let save = move |_| {
@@ -130,7 +138,7 @@ pub fn Chart(
                 <button class="quiet" aria-expanded=move || table_open.get().to_string() on:click=move |_| table_open.set(!table_open.get())>"Table"</button>
                 <button class="quiet" on:click=save>"PNG"</button>
             </figcaption>
-            <div class="canvas" on:pointermove=hover on:pointerleave=move |_| tip.set(None)>
+            <div class="canvas" on:click=pick on:pointermove=hover on:pointerleave=move |_| tip.set(None)>
                 <canvas node_ref=canvas role="img" aria-label=title.clone() style=format!("height:{height}px")></canvas>
                 {tip_view}
             </div>

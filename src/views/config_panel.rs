@@ -1,8 +1,8 @@
 //! The export config and the settings of a run.
 
 use contract::settings::{
-    Device, EngineOptimize, JOB_NAMES, JobKind, KeepAs, Kernels, Optimize, PRESETS, Precision, Reference, Runtime,
-    Workload,
+    BLOCK_PARAMETERS, Device, EngineOptimize, JOB_NAMES, JobKind, KeepAs, Kernels, Optimize, PRESETS, Precision,
+    Reference, Rounding, Runtime, Storage, Workload,
 };
 use leptos::prelude::*;
 use strum::VariantArray;
@@ -46,6 +46,16 @@ pub fn ConfigPanel() -> impl IntoView {
         let export = workbench.config().export;
         export.precision().narrows() || export.keep.is_some()
     });
+    let rounds = Memo::new(move |_| {
+        let export = workbench.config().export;
+        export.precision().is_quantised() || export.rounding != Rounding::Nearest
+    });
+    let has_blocks = Memo::new(move |_| {
+        let export = workbench.config().export;
+        export.precision().row().storage == Some(Storage::Int4)
+            || !export.block_sizes.is_empty()
+            || export.accuracy_level.is_some()
+    });
     let can_run = move || !workbench.is_busy() && workbench.model_state().name().is_some();
     let run = move || {
         let job = workbench.model_state().job.get();
@@ -75,7 +85,15 @@ pub fn ConfigPanel() -> impl IntoView {
                 {select("Optimize", "optimize", Optimize::VARIANTS)}
                 {level}
                 {select("Precision", "dtype", Precision::VARIANTS)}
+                {move || rounds.get().then(|| select("Rounding", "rounding", Rounding::VARIANTS))}
                 {move || narrows.get().then(|| (text("Keep", "keep", "no module"), select("Keep as", "keep-as", KeepAs::VARIANTS)))}
+                {move || has_blocks.get().then(|| view! {
+                    <details open=untrack(|| !workbench.config().export.block_sizes.is_empty())>
+                        <summary>"4-bit blocks"</summary>
+                        {["Of 16", "Of 32", "Of 64", "Of 128"].into_iter().zip(BLOCK_PARAMETERS).map(|(label, name)| text(label, name, "no module")).collect_view()}
+                        {text("Accuracy level", "accuracy-level", "unset, or 4")}
+                    </details>
+                })}
                 {text("Opset", "opset", "source")}
                 {switch("Fix the axes in the file", "fix-axes", "Builds for the bound sizes only, which lets shape arithmetic fold away")}
             </fieldset>

@@ -14,13 +14,12 @@ use model::equivalence::compute_alike;
 use model::export::{Evaluation, ExportError, Guidance};
 use model::graph::Model;
 use model::lower::segments::Segmented;
-use model::modules::Kept;
 use model::rewrite::PassLog;
 use model::{export, file, footprint, lower, npz};
 use tensor::{DType, Tensor, Tensors};
 
 use crate::artifact::Artifact;
-use crate::calibration::CalibrationData;
+use crate::calibration::Calibration;
 use crate::instrument::Instrument;
 use crate::lowering::{Lowered, for_cpu_engine, inner_values, lowered};
 use crate::output_check::Checker;
@@ -50,11 +49,7 @@ pub struct Build {
 
 impl Build {
     /// Sees the bound shapes only where `spec` holds them, so that nothing outside the key can shape the artifact.
-    pub async fn make(
-        subject: &Rc<Subject>,
-        spec: &BuildSpec,
-        calibration: Option<&CalibrationData>,
-    ) -> Result<Self, Failure> {
+    pub async fn make(subject: &Rc<Subject>, spec: &BuildSpec, calibration: &Calibration) -> Result<Self, Failure> {
         let (standard, log) = exported(subject, spec, calibration).await?;
         Self::of_standard(subject, spec, standard, log, &mut |_| {}).await
     }
@@ -156,7 +151,7 @@ impl Build {
     }
 
     /// The standard model, whose nodes know their origins. The cache does not keep those.
-    pub async fn with_origins(&self, calibration: Option<&CalibrationData>) -> Result<Model, Failure> {
+    pub async fn with_origins(&self, calibration: &Calibration) -> Result<Model, Failure> {
         match self.is_reused {
             true => Ok(exported(&self.subject, &self.spec, calibration).await?.0),
             false => Ok(self.references.model.clone()),
@@ -284,9 +279,9 @@ impl Build {
 
 /// The standard model, whose nodes know their origins.
 async fn exported(
-    subject: &Subject,
+    subject: &Rc<Subject>,
     spec: &BuildSpec,
-    calibration: Option<&CalibrationData>,
+    calibration: &Calibration,
 ) -> Result<(Model, PassLog), Failure> {
     let engine = spec.engine;
     let row = spec.engine.row();
@@ -299,12 +294,10 @@ async fn exported(
         None if spec.evaluates => Evaluation::Constants,
         None => Evaluation::Unavailable,
     };
-    let kept = Kept::of(&subject.source.model, spec.export.keep.as_deref()).map_err(Failure::refused)?;
+    let named = Guidance::of(&subject.source.model, &spec.export).map_err(Failure::refused)?;
     let prepared = export::prepare(&mut standard, &spec.export, evaluation, &mut log).map_err(Failure::refused)?;
-    let calibration = calibration.filter(|_| spec.calibration.is_some());
-    let ranges =
-        if let Some(calibration) = calibration { Some(calibration.ranges(subject, &spec.export).await?) } else { None };
-    let guidance = Guidance { kept, ranges: ranges.as_deref(), large_values: spec.large_values.clone() };
+    let learnt = calibration.learn(subject, &spec.export).await?;
+    let guidance = learnt.added_to(Guidance { large_values: spec.large_values.clone(), ..named });
     match prepared.narrow(&mut standard, &guidance, &mut log) {
         // The precision applies to the model, which has modules that it leaves as they are.
         Err(ExportError::NothingToConvert { .. } | ExportError::AllKept(_)) if spec.module.is_some() => {}

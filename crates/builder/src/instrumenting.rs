@@ -18,12 +18,12 @@ use runner::profile::Kernel;
 use tensor::{Tensor, Tensors};
 
 use crate::build::Build;
-use crate::calibration::CalibrationData;
+use crate::calibration::Calibration;
 use crate::divergence;
 use crate::instrument::Instrument;
 use crate::request::needed;
 
-pub async fn tagged(build: &Build, calibration: Option<&CalibrationData>) -> Result<Build, Failure> {
+pub async fn tagged(build: &Build, calibration: &Calibration) -> Result<Build, Failure> {
     let subject = &build.subject;
     let profiler = build.spec.engine.row().profiler;
     let mut standard = build.with_origins(calibration).await?;
@@ -71,7 +71,7 @@ pub async fn attribute(build: &Build, kernels: &[Kernel], call: &Attribute) -> R
 pub async fn tapped(
     build: &Build,
     &Tap { against, reference, .. }: &Tap,
-    calibration: Option<&CalibrationData>,
+    calibration: &Calibration,
 ) -> Result<Build, Failure> {
     let subject = &build.subject;
     let untraced = |why: NoTrace| Failure::NeedsTrace(Traced::InnerValues, why);

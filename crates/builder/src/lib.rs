@@ -13,9 +13,11 @@ mod lowering;
 mod once;
 mod output_check;
 mod packing;
+mod probing;
 mod reference_cache;
 mod references;
 mod request;
+mod rounding;
 mod sizes;
 mod source;
 mod subject;
@@ -27,10 +29,11 @@ use std::rc::Rc;
 use bytes::Bytes;
 use call::{Part, Reply};
 use contract::protocol::builder::{
-    self as calls, Bound, BuilderCalls, Built, Checked, NpzContents, Opened, ProbeScore, Target,
+    self as calls, Bound, BuilderCalls, Built, Checked, NpzContents, Opened, ProbeScore, Probed, RoundingProgress,
+    Target,
 };
 use contract::protocol::{BuildSpec, Failure, NoTrace};
-use contract::reports::{Check, Difference, Divergence, Layer, OperatorTime, Quality};
+use contract::reports::{Check, Difference, Divergence, OperatorTime, Quality};
 use model::export::magnitudes;
 use model::file::{self, Parsed, limits};
 use model::outline::outline;
@@ -42,10 +45,12 @@ use tensor::Tensors;
 
 use arrays::read_npz;
 use build::Build;
-use calibration::{CalibrationData, Probing};
+use calibration::{Calibration, CalibrationData};
 pub use fallback::FallbackBackend;
+use probing::Probing;
 use references::References;
 use request::{decoded, encoded, needed};
+use rounding::RoundingData;
 use source::Source;
 use subject::Subject;
 
@@ -62,7 +67,7 @@ pub struct Builder {
     whole: Option<Rc<Subject>>,
     modules: HashMap<String, Result<Rc<Subject>, Failure>>,
     builds: Vec<Option<Build>>,
-    calibration: Option<Rc<CalibrationData>>,
+    calibration: Calibration,
     probing: Option<Probing>,
     /// The values whose magnitudes the last [`calls::WatchMagnitudes`] gives.
     watched: Vec<String>,
@@ -79,7 +84,7 @@ impl Builder {
             whole: None,
             modules: HashMap::new(),
             builds: Vec::new(),
-            calibration: None,
+            calibration: Calibration::default(),
             probing: None,
             watched: Vec::new(),
             memory_bytes,
@@ -112,9 +117,10 @@ impl Builder {
     }
 
     fn spec(&self, subject: &Subject, target: &Target) -> BuildSpec {
-        let calibration = self.calibration.as_ref().filter(|_| target.export.precision().row().needs_examples);
+        let Calibration { data, rounding } = self.calibration.used_by(&target.export);
         let mut spec = subject.spec(target);
-        spec.calibration = calibration.map(|calibration| calibration.hash.clone());
+        spec.calibration = data.map(|data| data.hash.clone());
+        spec.rounding_data = rounding.map(|data| data.hash.clone());
         let trace = self.whole.as_ref().and_then(|whole| whole.known_trace()).filter(|_| target.export.uses_fp16());
         spec.large_values.extend(trace.into_iter().flat_map(magnitudes::large_in));
         spec
@@ -190,20 +196,36 @@ impl BuilderCalls for Builder {
     async fn set_calibration_data(&mut self, _: calls::SetCalibrationData, parts: Vec<Bytes>) -> Answer<()> {
         let calibration = CalibrationData::new(&parts)?;
         // The ranges of the same examples are not measured again.
-        self.calibration.take_if(|known| known.hash != calibration.hash);
-        self.calibration.get_or_insert(calibration.into());
+        self.calibration.data.take_if(|known| known.hash != calibration.hash);
+        self.calibration.data.get_or_insert(calibration.into());
         Ok(().into())
     }
 
-    async fn probe(&mut self, calls::Probe { export, clues }: calls::Probe, _: Vec<Bytes>) -> Answer<Vec<Layer>> {
-        let (whole, calibration) = needed(self.whole.clone().zip(self.calibration.clone()))?;
-        let (probing, value, file) = Probing::start(whole, calibration, &export, clues).await?;
+    async fn set_rounding_data(
+        &mut self,
+        calls::SetRoundingData(texts): calls::SetRoundingData,
+        parts: Vec<Bytes>,
+    ) -> Answer<()> {
+        let data = RoundingData::new(texts, &parts)?;
+        self.calibration.rounding.take_if(|known| known.hash != data.hash);
+        self.calibration.rounding.get_or_insert(data.into());
+        Ok(().into())
+    }
+
+    async fn round(&mut self, calls::Round(export): calls::Round, _: Vec<Bytes>) -> Answer<Option<RoundingProgress>> {
+        let (whole, data) = needed(self.whole.as_ref().zip(self.calibration.rounding.as_ref()))?;
+        Ok(data.advance(whole, &export).await?.into())
+    }
+
+    async fn probe(&mut self, call: calls::Probe, _: Vec<Bytes>) -> Answer<Probed> {
+        let (probing, value, file) = Probing::start(needed(self.whole.clone())?, &self.calibration, call).await?;
         self.probing = Some(probing);
         Ok(Reply { value, part: Some(Part::Buffer(file)) })
     }
 
-    async fn probe_feeds(&mut self, feeds: calls::ProbeFeeds, _: Vec<Bytes>) -> Answer<()> {
-        Ok(Reply::of(encoded(&needed(self.probing.as_ref())?.feeds(feeds)?)))
+    async fn probe_feeds(&mut self, feeds: calls::ProbeFeeds, parts: Vec<Bytes>) -> Answer<()> {
+        let of_encoder = parts.first().map(decoded).transpose()?;
+        Ok(Reply::of(encoded(&needed(self.probing.as_ref())?.feeds(feeds, of_encoder)?)))
     }
 
     async fn score_probe(
@@ -241,7 +263,7 @@ impl BuilderCalls for Builder {
         let cached = parts.pop().and_then(|artifact| Build::from_artifact(&subject, &spec, artifact));
         let build = match cached {
             Some(build) => build,
-            None => Build::make(&subject, &spec, self.calibration.as_deref()).await?,
+            None => Build::make(&subject, &spec, &self.calibration).await?,
         };
         self.hold(build).await
     }
@@ -330,7 +352,7 @@ impl BuilderCalls for Builder {
 
     async fn name_nodes(&mut self, calls::NameNodes(id): calls::NameNodes, _: Vec<Bytes>) -> Answer<Built> {
         let calibration = self.calibration.clone();
-        let tagged = instrumenting::tagged(self.held(id)?, calibration.as_deref()).await?;
+        let tagged = instrumenting::tagged(self.held(id)?, &calibration).await?;
         self.hold(tagged).await
     }
 
@@ -341,7 +363,7 @@ impl BuilderCalls for Builder {
 
     async fn tap(&mut self, call: calls::Tap, _: Vec<Bytes>) -> Answer<Built> {
         let calibration = self.calibration.clone();
-        let tapped = instrumenting::tapped(self.held(call.build)?, &call, calibration.as_deref()).await?;
+        let tapped = instrumenting::tapped(self.held(call.build)?, &call, &calibration).await?;
         self.hold(tapped).await
     }
 

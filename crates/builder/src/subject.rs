@@ -110,6 +110,7 @@ impl Subject {
             may_split: may_split && engine.row().lowering == Lowering::Gpu,
             binding,
             calibration: None,
+            rounding_data: None,
             evaluates: self.engines.rten_crash.is_none(),
         }
     }
@@ -212,14 +213,20 @@ impl Subject {
         self.run_on_either(model, TraceOptions { fixed: &self.fixed(), keep, observe, ..TraceOptions::default() }).await
     }
 
+    /// For a run on whichever engine can run each node.
+    pub fn trace_options(&self) -> TraceOptions<'_> {
+        let fallback = Some(&*self.engines.fallback);
+        let skips_rten = self.engines.rten_crash.is_some();
+        TraceOptions { drops_large_constants: true, fallback, skips_rten, ..TraceOptions::default() }
+    }
+
     async fn run_on_either(&self, model: &Model, asked: TraceOptions<'_>) -> Result<Trace, NoTrace> {
         // The values that filled the builder's memory would fill it again, whichever engine made them.
         if self.engines.rten_crash == Some(Crash::OutOfMemory) {
             self.check_rten_may_run()?;
         }
-        let fallback = Some(&*self.engines.fallback);
-        let skips_rten = self.engines.rten_crash.is_some();
-        let trace = self.run(model, &TraceOptions { drops_large_constants: true, fallback, skips_rten, ..asked }).await;
+        let TraceOptions { fixed, keep, observe, .. } = asked;
+        let trace = self.run(model, &TraceOptions { fixed, keep, observe, ..self.trace_options() }).await;
         trace.map_err(|why| match why {
             // So that other sizes are tried.
             NoTrace::FailsOnInputs(_) => why,

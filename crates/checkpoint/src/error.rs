@@ -7,7 +7,8 @@ use model::file::ReadError;
 
 use crate::families;
 
-const OPTIMUM: &str = "Export it with `optimum-cli export onnx --model MODEL onnx/` instead, where MODEL is its id or its folder.";
+const OPTIMUM: &str =
+    "Export it with `optimum-cli export onnx --model MODEL onnx/` instead, where MODEL is its id or its folder.";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -156,7 +156,9 @@ impl Invocation {
             self.gates = gates(&self.job, flags)?;
             // `convert` is for Transformers.js, so a name with no ending is a folder's.
             let is_bare = |path: &&mut String| !path.ends_with(['/', '\\']) && Path::new(path).extension().is_none();
-            if let Some(path) = self.plan.save.as_mut().filter(|path| converts && !flags.has("save-as") && is_bare(path)) {
+            if let Some(path) =
+                self.plan.save.as_mut().filter(|path| converts && !flags.has("save-as") && is_bare(path))
+            {
                 path.push('/');
             }
             self.save = save(&mut self.job, self.plan.save.as_deref(), flags)?;

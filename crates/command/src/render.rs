@@ -76,6 +76,8 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
         workloads::figures(report).into_iter().map(|(title, figure, detail)| (title, format!("{figure}   [{detail}]")));
     facts.splice(..0, own);
     facts.retain(|(title, _)| !report.config.untimed || ["Build", "Check"].contains(title));
+    let divergence = report.quality.as_ref().and_then(quality::divergence);
+    facts.extend(divergence.map(|(nats, caption)| ("KL divergence", format!("{nats}   [{caption}]"))));
     facts.extend(
         report
             .quality

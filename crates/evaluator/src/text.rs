@@ -29,6 +29,8 @@ use reader::{Line, TextReader};
 const SENTENCES: &str = include_str!("text/sentences.txt");
 /// One for each of the first sentences, which answers it.
 const QUESTIONS: &str = include_str!("text/questions.txt");
+/// It shares nothing with those, so that they can judge a build that it has calibrated.
+const CALIBRATION: &str = include_str!("text/calibration.txt");
 
 /// Models that take more are slow enough there to make an evaluation a long wait.
 const MOST_TOKENS: usize = 512;
@@ -221,9 +223,12 @@ fn built_in(request: &LoadDataset) -> Vec<Line> {
         pair: pair.map(String::from),
         label: None,
     };
-    let sentences: Vec<&str> = SENTENCES.lines().collect();
+    let sentences: Vec<&str> = if request.calibrates { CALIBRATION } else { SENTENCES }.lines().collect();
     if !wants_pairs || request.clues.problem_type == "regression" || !takes_pairs(&request.outputs) {
         return sentences.iter().enumerate().map(|(at, text)| line(at, text, None)).collect();
+    }
+    if request.calibrates {
+        return sentences.chunks(2).enumerate().map(|(at, pair)| line(at, pair[0], pair.get(1).copied())).collect();
     }
     // Each question with its answer, and with another's.
     let pairs = QUESTIONS

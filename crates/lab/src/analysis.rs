@@ -7,7 +7,10 @@ mod drawing;
 pub(crate) mod modules;
 mod operators;
 pub(crate) mod overflow;
+mod probe;
 pub(crate) mod profile;
 pub(crate) mod ranking;
+mod rounding;
+pub(crate) mod sensitivity;
 
 pub use drawing::Drawing;

@@ -14,4 +14,4 @@ pub(crate) use model_set::{BoundPart, ModelSet};
 pub(crate) use part::Part;
 pub(crate) use resolve::has_own_inputs;
 pub use resolve::suited;
-pub(crate) use session::{BoundModel, Session};
+pub(crate) use session::{BoundModel, RoundingData, Session};

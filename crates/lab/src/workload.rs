@@ -55,6 +55,11 @@ pub(crate) trait Workload {
     /// The inferences that stand for a run. One that repeats is taken at up to `samples` places.
     async fn steps(&self, parts: &[Part], example: Option<usize>, samples: usize) -> Result<Vec<Step>, Failure>;
 
+    /// As [`Workload::steps`], for calibrated rounding: the fewest that show each layer the most of that example.
+    async fn widest_steps(&self, parts: &[Part], example: usize, samples: usize) -> Result<Vec<Step>, Failure> {
+        self.steps(parts, Some(example), samples).await
+    }
+
     /// All of a report that follows from its parts, its runs and its score.
     fn describe(&self, parts: &[Part], samples_ms: &[f64], runs_per_sample: usize, score: Option<&Score>) -> Report;
 

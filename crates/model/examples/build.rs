@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 
 use contract::settings::{BuildOptions, Optimize, Precision};
 use serde_json::json;
-use workbench_model::calibration::Ranges;
+use workbench_model::calibration::{Layerwise, Ranges};
 use workbench_model::export::{Evaluation, Guidance};
 use workbench_model::file::{self, Parsed};
 use workbench_model::graph::Model;
-use workbench_model::modules::Kept;
 use workbench_model::rewrite::PassLog;
 use workbench_model::trace::{TraceOptions, trace};
 use workbench_model::{export, lower, npz, repair};
@@ -45,11 +44,20 @@ fn build(job: &Job) -> Result<PassLog, Box<dyn Error>> {
     let traced =
         feeds.first().filter(|_| job.export.fix_axes).map(|feeds| trace(&model, feeds, &options)).transpose()?;
     let evaluation = traced.as_ref().map_or(Evaluation::Constants, Evaluation::AtShapes);
-    let kept = Kept::of(&model, job.export.keep.as_deref())?;
+    let named = Guidance::of(&model, &job.export)?;
     let prepared = export::prepare(&mut model, &job.export, evaluation, &mut log)?;
     let measure = || pollster::block_on(Ranges::measure(&model, &feeds, TraceOptions::default()));
     let ranges = (job.export.dtype == Precision::Int8Static).then(measure).transpose()?;
-    prepared.narrow(&mut model, &Guidance { kept, ranges: ranges.as_ref(), ..Guidance::default() }, &mut log)?;
+    let round = || {
+        let layerwise = Layerwise::new(model.clone(), &prepared, job.export.mixes_storage());
+        pollster::block_on(layerwise.round(&feeds, options, async |_| {}))
+    };
+    let codebook = job.export.has_calibrated_rounding().then(round).transpose()?;
+    prepared.narrow(
+        &mut model,
+        &Guidance { ranges: ranges.as_ref(), codebook: codebook.as_ref(), ..named },
+        &mut log,
+    )?;
     fs::write(job.into.join("model.onnx"), file::encode(&model))?;
     for (index, feeds) in feeds.iter().enumerate() {
         let traced = lower::cpu::needs_shapes(&model).then(|| trace(&model, feeds, &options)).transpose()?;

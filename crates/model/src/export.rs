@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::convert::Infallible;
 
 use contract::protocol::UserError;
-use contract::reports::{Dim, Layer, Obstacle};
+use contract::reports::{Dim, Layer, NoMatch, Obstacle};
 use contract::settings::{BuildOptions, KeepAs, Optimize, Precision, Storage};
 use tensor::DType;
 
@@ -27,8 +27,9 @@ use fold::Shapes;
 pub use half::emulation::emulating_fp16;
 pub use half::magnitudes;
 use quantise::Probe;
-pub(crate) use quantise::before_a_layer;
-pub use quantise::{SWITCHES, quantise_alone};
+pub use quantise::{Codebook, SWITCHES, quantise_alone};
+pub(crate) use quantise::{before_a_layer, gptq};
+pub(crate) use tidy::drop_unread;
 
 /// The largest finite fp16 value.
 pub(crate) const FP16_MAX: f64 = 65504.0;
@@ -68,6 +69,28 @@ pub struct Guidance<'a> {
     pub ranges: Option<&'a Ranges>,
     /// The values that are too large for fp16.
     pub large_values: BTreeSet<String>,
+    /// The layers whose block size is set. The first that names a layer counts.
+    pub block_sizes: Vec<(usize, Kept)>,
+    /// `MatMulNBits`' attribute.
+    pub accuracy_level: Option<i64>,
+    /// With none, each weight is rounded to its nearest code.
+    pub codebook: Option<&'a Codebook>,
+}
+
+impl Guidance<'_> {
+    /// All that `export` itself says, with the layers of `source` that it names.
+    pub fn of(source: &Model, export: &BuildOptions) -> Result<Self, NoMatch> {
+        let of_size = |(size, parameter, modules)| {
+            Ok((size, Kept::of(source, Some(modules)).map_err(|error| NoMatch { parameter, ..error })?))
+        };
+        let block_sizes = export.block_sizes.each().map(of_size).collect::<Result<_, _>>()?;
+        Ok(Self {
+            kept: Kept::of(source, export.keep.as_deref())?,
+            block_sizes,
+            accuracy_level: export.accuracy_level,
+            ..Self::default()
+        })
+    }
 }
 
 /// A build that lacks only its conversion to a smaller type.
@@ -311,10 +334,7 @@ impl Prepared {
             Precision::Fp16 => half::to_fp16(&mut model.graph, &converts, &guidance.large_values),
             Precision::Bf16 => half::store_as(&mut model.graph, DType::BF16, &converts),
             precision => {
-                if precision == Precision::Q4f16 {
-                    half::to_fp16(&mut model.graph, &converts, &guidance.large_values);
-                    provenance::attribute_inserted(&mut model.graph);
-                }
+                self.halve_floats(model, &converts, &guidance.large_values);
                 quantise::quantise(model, precision, self.keep_as, guidance, None)
             }
         };
@@ -324,6 +344,22 @@ impl Prepared {
             half::store_as(&mut model.graph, dtype, &is_exact);
         }
         outcome
+    }
+
+    /// Before a quantisation that leaves the rest in fp16.
+    fn halve_floats(&self, model: &mut Model, converts: &dyn Fn(&Node) -> bool, large_values: &BTreeSet<String>) {
+        if self.precision.row().floats == Storage::Fp16 {
+            half::to_fp16(&mut model.graph, converts, large_values);
+            provenance::attribute_inserted(&mut model.graph);
+        }
+    }
+
+    /// Leaves `model` as its quantiser will find it, and returns its layers. See [`BuildOptions::mixes_storage`].
+    pub(crate) fn layers_to_round(&self, model: &mut Model, is_mixed: bool) -> Vec<gptq::Layer> {
+        with_unfamiliar_aside(model, |model| {
+            self.halve_floats(model, &|_| true, &BTreeSet::new());
+            gptq::layers(model, self.precision, is_mixed)
+        })
     }
 
     /// In place of [`Prepared::narrow`]: makes a model with [`SWITCHES`], and returns the layers that they switch.

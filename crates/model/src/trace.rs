@@ -12,6 +12,7 @@ mod loops;
 mod narrowing;
 mod order;
 mod size_guard;
+mod supply;
 
 use std::collections::{HashMap, HashSet};
 
@@ -27,6 +28,7 @@ pub use error::{Cause, TraceError};
 pub use fallback::FallbackEngine;
 pub(crate) use kernel::{Kernel, Value};
 pub use narrowing::Narrowing;
+pub use supply::WeightSupplier;
 
 /// By the names of the values.
 pub type Facts = HashMap<String, Fact>;
@@ -77,6 +79,7 @@ pub struct TraceOptions<'a> {
     pub observe: Option<Observer<'a>>,
     /// Runs each loop a second time, node by node, so that its inner values are observed too.
     pub enters_loops: bool,
+    pub supplier: Option<&'a dyn WeightSupplier>,
 }
 
 pub type Observer<'a> = &'a dyn Fn(&str, &Tensor);
@@ -233,7 +236,11 @@ impl Tracer<'_> {
         }
         graph.outputs.iter().for_each(|output| _ = last_use.remove(output.name.as_str()));
         for (at, node) in nodes.into_iter().enumerate() {
-            if node.op == "If" { Box::pin(self.run_branch(node)).await } else { self.run_node(node).await }?;
+            match (node.op.as_str(), self.supplier_for(node)) {
+                ("If", _) => Box::pin(self.run_branch(node)).await?,
+                (_, Some(supplier)) => Box::pin(self.run_supplied(node, supplier)).await?,
+                _ => self.run_node(node).await?,
+            }
             if self.options.enters_loops && matches!(node.op.as_str(), "Loop" | "Scan") {
                 Box::pin(self.replay(node)).await?;
             }

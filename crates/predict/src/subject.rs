@@ -6,7 +6,7 @@ use contract::reports::{
     BuildRecord, Check, Hint, HubIdentity, InputPlan, Memory, ModelIdentity, Report, Throughput, Warning, WarningKind,
     Work,
 };
-use contract::settings::{Config, Modality, Optimize, Precision, Warmup};
+use contract::settings::{Config, Modality, Optimize, Precision, Warmup, names_layers};
 use data::inputs::{self, InputError};
 use stats::Latency;
 
@@ -35,7 +35,7 @@ impl Subject {
     /// A stand-in has fixed shapes, is never cached, and takes its precision from the name of the file it stands for.
     pub fn stand_in_config(&self, config: &Config, stand_in: &StandIn) -> Config {
         let mut config = Config { inputs: Default::default(), module: None, ignore_cache: true, ..config.clone() };
-        config.export.keep = None;
+        config = config.without(|name| names_layers(name) || name == "rounding");
         // A stand-in has no examples to be calibrated on.
         config.export.dtype = config.export.dtype.uncalibrated();
         if config.export.dtype == Precision::Source && config.export.optimize != Optimize::O4 {
@@ -122,6 +122,7 @@ impl Subject {
             ("input values", !config.inputs.values.is_empty()),
             ("modality", modality != Modality::Auto && Some(modality) != self.guess.architecture.family.modality()),
             ("keep", config.export.keep.is_some()),
+            ("block sizes", !config.export.block_sizes.is_empty()),
             ("calibration, for which int8 stands in", config.export.dtype.row().needs_examples),
             ("weights of under 4 bits", self.file_bits() < 4),
         ];

@@ -151,6 +151,19 @@ pub fn candidates(sweep: &Sweep) -> Vec<Candidate> {
     sweep.cells.iter().enumerate().filter_map(candidate).collect()
 }
 
+/// The builds that no smaller one agrees as well as, the smallest first.
+pub fn frontier(builds: &[Candidate]) -> Vec<&Candidate> {
+    let mut by_size = Vec::from_iter(builds);
+    by_size.sort_by(|a, b| a.megabytes.total_cmp(&b.megabytes).then(b.agreement.total_cmp(&a.agreement)));
+    let mut best = f64::NEG_INFINITY;
+    by_size.retain(|build| {
+        let is_better = build.agreement > best;
+        best = best.max(build.agreement);
+        is_better
+    });
+    by_size
+}
+
 pub const RANKING_HEADER: [&str; 4] = ["Layer", "Share of the error", "Weights", "Kept by"];
 
 /// The costliest layer first.
@@ -165,10 +178,7 @@ pub fn ranking_rows(sweep: &Sweep, ranking: &Ranking) -> Vec<[String; 4]> {
             .filter(|(_, cell)| cell.mixed_from.is_some() && cell.config.export.dtype == dtype)
     };
     let row = |layer: &Layer| {
-        let keeps = |cell: &Cell| {
-            let name = ranking.part.as_ref().map_or("keep".into(), |part| format!("part.{part}.keep"));
-            cell.config.get(&name).split(',').any(|name| name == layer.name)
-        };
+        let keeps = |cell: &Cell| cell.config.get(&ranking.parameter("keep")).split(',').any(|name| name == layer.name);
         let kept_by: Vec<String> =
             mixed().filter(|(_, cell)| keeps(cell)).map(|(index, _)| format!("#{}", index + 1)).collect();
         [

@@ -1,6 +1,6 @@
 //! A build's agreement with its source, in words.
 
-use contract::format::{count, number, percent};
+use contract::format::{count, counted, number, percent};
 use contract::reports::{Details, Matches, Measured, Quality, Report, format_agreement};
 
 /// The lowest, of a model with many outputs.
@@ -22,6 +22,14 @@ pub fn caption(quality: &Quality) -> String {
     }
 }
 
+/// What a language model's result leads with: its KL divergence, and what stands under that.
+pub fn divergence(quality: &Quality) -> Option<(String, String)> {
+    let Details { kl_divergence, kl_interval, tokens, .. } = quality.details;
+    let (nats, tokens) = kl_divergence.zip(tokens).filter(|_| quality.real && !quality.is_source)?;
+    let interval = kl_interval.map(|(low, high)| format!("; 95%: {} to {}", number(low), number(high)));
+    Some((number(nats), format!("nats, over {}{}", counted(tokens, "token"), interval.unwrap_or_default())))
+}
+
 /// Which data a run was timed on, and which it was judged on.
 pub fn data_line(report: &Report) -> String {
     let judged = report.quality.as_ref().map(|quality| format!(", judged on {}", quality.judged_on()));
@@ -37,11 +45,14 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
         top_hit_kept,
         word_error_rate,
         kl_divergence,
+        kl_interval: _,
+        tokens: _,
         boxes,
         entities,
         tensor_agreement,
     } = quality.details;
     let accuracy = quality.accuracy.as_ref();
+    let leading = divergence(quality);
     let pairs = [
         (
             "Task",
@@ -57,6 +68,7 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
             (quality.set_aside > 0)
                 .then(|| format!("{} that tuned the build", quality.data.counted(quality.set_aside))),
         ),
+        ("KL divergence", leading.as_ref().map(|(nats, caption)| format!("{nats} {caption}"))),
         (
             "Agreement",
             quality.agreement.map(|agreement| format!("{} ({})", format_agreement(agreement), quality.measure())),
@@ -70,7 +82,7 @@ pub fn facts(quality: &Quality) -> Vec<(&'static str, String)> {
         ("Pairs in the same order", order_kept.map(percent)),
         ("Same top hit", top_hit_kept.map(percent)),
         ("Word error rate", word_error_rate.map(|rate| format!("{} against the source's text", percent(rate)))),
-        ("KL divergence", kl_divergence.map(|nats| format!("{} nats", number(nats)))),
+        ("KL divergence", kl_divergence.filter(|_| leading.is_none()).map(|nats| format!("{} nats", number(nats)))),
         ("Boxes", boxes.map(matches)),
         ("Entities", entities.map(matches)),
         ("As plain tensors", tensor_agreement.map(format_agreement)),

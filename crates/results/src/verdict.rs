@@ -28,7 +28,14 @@ fn is_source(cell: &Cell) -> bool {
 
 pub(crate) fn agreement(whose: &str, cell: &Cell) -> Option<String> {
     let quality = cell.quality()?;
-    Some(format!("{whose} agreement with the source: {} ({}).", quality.figure(), crate::quality::caption(quality)))
+    let divergence =
+        crate::quality::divergence(quality).map(|(nats, caption)| format!("{whose} KL divergence: {nats} {caption}. "));
+    let caption = crate::quality::caption(quality);
+    Some(format!(
+        "{}{whose} agreement with the source: {} ({caption}).",
+        divergence.unwrap_or_default(),
+        quality.figure()
+    ))
 }
 
 fn failed_sides(sweep: &Sweep) -> Option<Card> {

@@ -12,6 +12,12 @@ const LUCK_OF_A_LOAD: f64 = 1.2;
 /// Two-sided 95%, from one degree of freedom up. The last serves for any more, and errs wide.
 const STUDENT_T: [f64; 15] =
     [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179, 2.160, 2.145, 2.131];
+
+/// For the mean of so many values, which are at least two.
+pub(crate) fn student_t(count: usize) -> f64 {
+    STUDENT_T[(count - 2).min(STUDENT_T.len() - 1)]
+}
+
 /// A normal distribution's standard deviation, in MADs.
 const MADS_PER_DEVIATION: f64 = 1.4826;
 
@@ -86,7 +92,7 @@ impl Comparison {
         // A few loads can agree by chance, better than their own pairs allow.
         let deviation = std_dev(&logs)?.max(median(&variances).sqrt());
         let loads = logs.len();
-        let reach = STUDENT_T[(loads - 2).min(STUDENT_T.len() - 1)] * deviation / (loads as f64).sqrt();
+        let reach = student_t(loads) * deviation / (loads as f64).sqrt();
         Some(Self::around(mean(&logs), reach, replicates))
     }
 

@@ -11,4 +11,4 @@ pub use busy_machine::BusyMachine;
 pub use comparison::{Comparison, NOISE_BAND, Replicate, Verdict};
 pub use latency::{Latency, STABLE_WITHIN, histogram, mean, median, percentile, sorted};
 pub use replication::{Goal, Replication};
-pub use share::share_with_interval;
+pub use share::{Agrees, positive_mean_interval, share_with_interval};

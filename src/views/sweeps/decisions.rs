@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use contract::reports::{Cell, Ranking, Sweep};
-use contract::settings::{Artifact, Runtime};
+use contract::settings::{Artifact, Runtime, Setting};
 use lab::{Export, export};
 use leptos::prelude::*;
 use results::decision::{Decision, RANKING_HEADER, brief, build_label, decisions, ranking_rows};
@@ -65,18 +65,23 @@ fn actions(
     Some(view.into_any())
 }
 
-fn adopt_button(workbench: Workbench, sweep: &Sweep, cell: &Cell) -> Option<AnyView> {
+/// `None` for a cell of another file.
+pub fn settings_to_adopt(workbench: Workbench, sweep: &Sweep, cell: &Cell) -> Option<Vec<Setting>> {
     let is_its_model =
         untrack(|| workbench.model_state()).model().is_some_and(|model| model.opened.hash == sweep.model.hash);
-    let settings = cell.settings_to_adopt(is_its_model);
+    cell.variant().is_none().then(|| cell.settings_to_adopt(is_its_model))
+}
+
+fn adopt_button(workbench: Workbench, sweep: &Sweep, cell: &Cell) -> Option<AnyView> {
+    let settings = settings_to_adopt(workbench, sweep, cell)?;
     let adopt = move |_| settings.iter().for_each(|(name, value)| workbench.set(name, value));
-    cell.variant().is_none().then(|| view! { <button on:click=adopt>"Use these settings"</button> }.into_any())
+    Some(view! { <button on:click=adopt>"Use these settings"</button> }.into_any())
 }
 
 pub fn rankings(sweep: &Sweep) -> AnyView {
     let card = |ranking: &Ranking| {
         let how = format!(
-            "It missed the agreement, so each layer was quantised alone, on {} of the examples. A mixed build keeps the costliest in a higher precision.",
+            "It lost too much, so each layer was quantised alone, on {} of the examples. A mixed build keeps the costliest in a higher precision.",
             ranking.examples
         );
         view! {

@@ -2,11 +2,13 @@
 
 use contract::format::{duration, number};
 use contract::reports::{Purpose, Sweep, format_agreement};
-use contract::settings::Runtime;
+use contract::settings::{JobKind, Runtime};
 use leptos::prelude::*;
-use results::decision::{Candidate, candidates, runtime_name};
+use results::decision::{Candidate, candidates, frontier, runtime_name};
 
 use super::charts::stamp;
+use super::decisions::settings_to_adopt;
+use crate::state::Workbench;
 use crate::views::chart::{Axis, Chart, Mark, Plot, Scale, Tone, nines};
 use crate::views::widgets::{hint, rows};
 
@@ -18,7 +20,7 @@ fn tone(runtime: Runtime) -> Tone {
     if runtime == Runtime::Onnxruntime { Tone::Second } else { Tone::Accent }
 }
 
-pub fn chart(sweep: &Sweep) -> Option<AnyView> {
+pub fn chart(workbench: Workbench, sweep: &Sweep) -> Option<AnyView> {
     let Purpose::FindBest { min_agreement, max_mb, .. } = sweep.purpose else { return None };
     let mut builds = Some(candidates(sweep)).filter(|builds| builds.len() > 1)?;
     let table = rows(["Cell", "MB", "Agreement", "Latency"], builds.iter().map(|build| describe(sweep, build)));
@@ -47,10 +49,12 @@ pub fn chart(sweep: &Sweep) -> Option<AnyView> {
     };
     marks.extend(raced.enumerate().map(legend));
 
+    let at = |build: &Candidate| (build.megabytes, nines(build.agreement));
+    marks.push(Mark::Line(frontier(&builds).into_iter().map(at).collect(), Tone::Muted));
+
     // Winners get the nearest places for their labels.
     builds.sort_by_key(|build| (!build.is_winner, !build.is_eligible));
     let slowest = builds.iter().map(|build| build.latency_ms).fold(0.0, f64::max);
-    let at = |build: &Candidate| (build.megabytes, nines(build.agreement));
     marks.extend(builds.iter().map(|build| Mark::Bubble {
         at: at(build),
         radius: (LARGEST_RADIUS * (build.latency_ms / slowest).sqrt()).max(3.0) as i32,
@@ -69,14 +73,45 @@ pub fn chart(sweep: &Sweep) -> Option<AnyView> {
         (at(build), format!("{label}\n{megabytes} MB, agreement {agreement}, {latency}"))
     };
     let plot = Plot { x, y, marks, tips: builds.iter().map(tip).collect(), stamp: stamp(sweep) };
+    let picked = RwSignal::new(builds[0].cell);
+    let cells = Vec::from_iter(builds.iter().map(|build| build.cell));
+    let on_pick = Callback::new(move |tip: usize| picked.set(cells[tip]));
     let chart = view! {
-        <Chart title="Size, agreement and speed" plot=Signal::stored(plot) table=Signal::stored(table) height=HEIGHT />
-        {hint("The shaded part meets the limits. A circle's area is its time, a star marks a winner, and a hollow circle misses a limit.")}
+        <Chart title="Size, agreement and speed" plot=Signal::stored(plot) table=Signal::stored(table) height=HEIGHT on_pick />
+        {hint("The line joins the truest build of each size, and the shaded part meets the limits. A circle's area is its time, a star marks a winner, and a hollow circle misses a limit. Click one to pick it.")}
+        {picker(workbench, sweep, builds, picked)}
     };
     Some(chart.into_any())
 }
 
+/// Any build can be taken, whether or not it met the limits.
+fn picker(workbench: Workbench, sweep: &Sweep, mut builds: Vec<Candidate>, picked: RwSignal<usize>) -> AnyView {
+    builds.sort_by(|a, b| a.megabytes.total_cmp(&b.megabytes));
+    let option = |build: &Candidate| {
+        let [label, megabytes, agreement, _] = describe(sweep, build);
+        let cell = build.cell;
+        view! { <option value=cell prop:selected=move || picked.get() == cell>{format!("{megabytes} MB, agreement {agreement}: {label}")}</option> }
+    };
+    let settings =
+        StoredValue::new(Vec::from_iter(sweep.cells.iter().map(|cell| settings_to_adopt(workbench, sweep, cell))));
+    let choose = move |event| event_target_value(&event).parse().into_iter().for_each(|cell| picked.set(cell));
+    let run = move |_| {
+        settings.get_value()[picked.get()].iter().flatten().for_each(|(name, value)| workbench.set(name, value));
+        workbench.run_changed(|job| job.turn_into(JobKind::Benchmark));
+    };
+    let cannot_run = move || workbench.is_busy() || settings.read_value()[picked.get()].is_none();
+    view! {
+        <div class="row picker">
+            <label class="row grow">"Build"<select class="grow" data-testid="picked-build" on:change=choose>{builds.iter().map(option).collect_view()}</select></label>
+            <button data-testid="run-picked" disabled=cannot_run on:click=run title="Benchmarks it with its settings, so that you can download it">"Run this build"</button>
+        </div>
+    }
+    .into_any()
+}
+
 fn describe(sweep: &Sweep, build: &Candidate) -> [String; 4] {
-    let label = format!("#{} {}", build.cell + 1, sweep.cells[build.cell].label());
-    [label, number(build.megabytes), format_agreement(build.agreement), duration(build.latency_ms)]
+    let cell = &sweep.cells[build.cell];
+    let divergence = cell.quality().and_then(results::quality::divergence).map(|(nats, _)| format!(" (KL {nats})"));
+    let agreement = format_agreement(build.agreement) + &divergence.unwrap_or_default();
+    [format!("#{} {}", build.cell + 1, cell.label()), number(build.megabytes), agreement, duration(build.latency_ms)]
 }

@@ -20,7 +20,7 @@ pub fn outcome(workbench: Workbench, job_view: &Rc<JobView>) -> Option<AnyView> 
     let sweep = job_view.outcome.sweep()?;
     let warnings =
         sweep.warnings.iter().map(|warning| view! { <div class="banner warn">{warning.message().to_string()}</div> });
-    let with_limits = limits_chart::chart(sweep);
+    let with_limits = limits_chart::chart(workbench, sweep);
     let other_charts = if with_limits.is_some() { None } else { charts::charts(sweep) };
     Some(
         (

@@ -28,6 +28,8 @@ pub struct BuildSpec {
     pub binding: Option<Binding>,
     /// The hash of the examples that it is calibrated on.
     pub calibration: Option<String>,
+    /// The same, for its rounding.
+    pub rounding_data: Option<String>,
     /// The values that stay in fp32, since they are too large for fp16.
     pub large_values: BTreeSet<String>,
     /// Whether the shapes that the source declares for its inner values are to be believed.

@@ -1,6 +1,7 @@
 //! What the builder's worker is asked. Parts are noted in brackets.
 
 use call::Crash;
+use runner::workload::Stage;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::clues::TaskClues;
@@ -54,10 +55,21 @@ call::calls! {
     /// \[every input, for each example that builds are to be calibrated on, and their layers measured on\]
     fn set_calibration_data(SetCalibrationData) -> ();
 
-    /// → its layers, and \[that build for ONNX Runtime, with a switch for each layer after one for all else\].
-    fn probe(Probe { export: BuildOptions, clues: TaskClues }) -> Vec<Layer>;
+    /// \[every input, for each example that rounding is calibrated on\]. A language model is given texts instead.
+    fn set_rounding_data(SetRoundingData(Option<Texts>)) -> ();
 
-    /// → \[the inputs of the last [`Probe`]\]. What is switched on is quantised.
+    /// Does the next piece of that build's calibrated rounding. → `None` once all is done.
+    fn round(Round(BuildOptions)) -> Option<RoundingProgress>;
+
+    /// → its layers, and \[that build for ONNX Runtime, with a switch for each layer after one for all else\].
+    fn probe(Probe {
+        export: BuildOptions,
+        clues: TaskClues,
+        /// Whether its examples are those that its rounding was calibrated on.
+        is_on_rounding_data: bool,
+    }) -> Probed;
+
+    /// \[an encoder's outputs, to take the place of the example's own\] → \[the inputs of the last [`Probe`]\]. What is switched on is quantised.
     fn probe_feeds(ProbeFeeds { example: usize, switches: Vec<bool> }) -> ();
 
     /// \[what it gave for that example\]. The first time, every switch was off.
@@ -177,10 +189,34 @@ pub struct Bound {
     pub warnings: Vec<Notice>,
 }
 
+/// What a language model is calibrated on. It continues each text by itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Texts {
+    pub decoder: Stage,
+    /// None is empty.
+    pub starts: Vec<Vec<i64>>,
+    /// That any text may have.
+    pub most_tokens: usize,
+}
+
+/// Each has how many are done, and of how many.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RoundingProgress {
+    Tokens(usize, usize),
+    Layers(usize, usize),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Probed {
+    pub layers: Vec<Layer>,
+    pub examples: usize,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProbeScore {
-    /// Over this example and those before it.
+    /// These two are over this example and those before it.
     pub agreement: Option<f64>,
+    pub kl_divergence: Option<f64>,
     /// What this one lost in concordance, which shows what is too little to change an answer.
     pub error: f64,
 }
@@ -210,7 +246,13 @@ impl Target {
         let what = self.module.as_ref().map_or("Build".into(), |path| format!("Module {path}"));
         let opset = opset.map(|opset| format!(", opset {opset}")).unwrap_or_default();
         let is_stock = self.kernels == Kernels::Stock && self.engine.row().lowering == Lowering::Cpu;
-        let marks = [(fix_axes, ", fixed axes"), (is_stock, ", stock kernels"), (self.may_split, ", split")];
+        let is_calibrated = self.export.has_calibrated_rounding();
+        let marks = [
+            (is_calibrated, ", calibrated rounding"),
+            (fix_axes, ", fixed axes"),
+            (is_stock, ", stock kernels"),
+            (self.may_split, ", split"),
+        ];
         let marks: String =
             marks.into_iter().filter_map(|(applies, name_nodes)| applies.then_some(name_nodes)).collect();
         format!("{what} for {}: {optimize}, {dtype}{opset}{marks}", self.engine)

@@ -41,6 +41,8 @@ call::calls! {
         texts: Vec<String>,
         /// The examples that are not text.
         items: Vec<Item>,
+        /// Of built-in text: whether it is the one that calibrates, and not the one that judges.
+        calibrates: bool,
     }) -> DatasetInfo;
 
     /// \[an image's file, each channel of a sound as `f32`, or tensors\]. It is held until it is timed, scored or left out.

@@ -118,6 +118,11 @@ pub struct Details {
     /// In nats, for each example or position.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kl_divergence: Option<f64>,
+    /// Of a language model: that figure's 95% interval, and how many tokens were judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kl_interval: Option<(f64, f64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub boxes: Option<Matches>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -160,6 +165,7 @@ impl Accuracy {
 impl Details {
     /// With the figures of `other` that it lacks.
     pub fn or(self, other: Self) -> Self {
+        let diverges_most = if other.kl_divergence > self.kl_divergence { &other } else { &self };
         Self {
             neighbours_kept: self.neighbours_kept.or(other.neighbours_kept),
             top5_overlap: self.top5_overlap.or(other.top5_overlap),
@@ -167,7 +173,9 @@ impl Details {
             order_kept: self.order_kept.or(other.order_kept),
             top_hit_kept: self.top_hit_kept.or(other.top_hit_kept),
             word_error_rate: self.word_error_rate.or(other.word_error_rate),
-            kl_divergence: self.kl_divergence.into_iter().chain(other.kl_divergence).reduce(f64::max),
+            kl_divergence: diverges_most.kl_divergence,
+            kl_interval: diverges_most.kl_interval,
+            tokens: self.tokens.or(other.tokens),
             boxes: self.boxes.or(other.boxes),
             entities: self.entities.or(other.entities),
             tensor_agreement: self.tensor_agreement.or(other.tensor_agreement),

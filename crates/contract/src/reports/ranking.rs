@@ -8,8 +8,20 @@ pub struct Layer {
     /// As `keep` takes it.
     pub name: String,
     pub parameters: u64,
-    /// What the outputs lose in concordance when it alone is quantised.
+    /// What the outputs lose when it alone is quantised: in concordance, or for a size budget in KL divergence if they have one.
     pub error: f64,
+    /// How it could be stored, the first as it was measured. Only a calibrated 4-bit layer has any, and no report keeps them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<StorageChoice>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StorageChoice {
+    /// `None` for 8 bits.
+    pub block: Option<usize>,
+    pub bytes: u64,
+    /// The squared error of the layer's own outputs.
+    pub loss: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +41,11 @@ pub struct Ranking {
 }
 
 impl Ranking {
+    /// The name of that parameter, for its part.
+    pub fn parameter(&self, name: &str) -> String {
+        self.part.as_ref().map_or(name.into(), |part| format!("part.{part}.{name}"))
+    }
+
     /// The value of `keep` for that many layers.
     pub fn keep(&self, count: usize) -> String {
         self.layers.iter().take(count).map(|layer| layer.name.as_str()).collect::<Vec<_>>().join(",")

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use stats::Comparison;
 
 use crate::reports::{Gate, ModelIdentity, Notice, Quality, Ranking, Remedy, Report};
-use crate::settings::{Config, JobKind, Runtime, SearchGoal, Setting, belongs_to_a_model};
+use crate::settings::{
+    BLOCK_PARAMETERS, Config, JobKind, Runtime, SearchGoal, Setting, belongs_to_a_model, names_layers,
+};
 
 pub const MOST_CELLS: usize = 200;
 /// How the reason starts, where a cell failed its check.
@@ -125,9 +127,24 @@ impl Cell {
         }
     }
 
+    /// In its config and in its label. A value that the parameter does not take is left out.
+    pub fn set(&mut self, name: &str, value: &str) {
+        if self.config.set(name, value).is_ok() {
+            self.settings.retain(|(own, _)| own != name);
+            self.settings.push((name.into(), value.into()));
+        }
+    }
+
+    /// For a parameter that names layers.
+    pub fn add_to_list(&mut self, name: &str, layers: &str) {
+        let known = self.config.get(name);
+        self.set(name, &if known.is_empty() { layers.into() } else { format!("{known},{layers}") });
+    }
+
     /// Those that make its build. Another model than its own cannot use the ones that name its layers or its axes.
     pub fn settings_to_adopt(&self, is_its_model: bool) -> Vec<Setting> {
-        let kept = ["keep", "keep-as"].map(|name| (name.to_string(), self.config.get(name)));
+        let unsaid = ["keep", "keep-as", "rounding", "accuracy-level"].into_iter().chain(BLOCK_PARAMETERS);
+        let kept = unsaid.map(|name| (name.to_string(), self.config.get(name)));
         let all = self.settings.iter().cloned().chain(kept);
         all.filter(|(name, _)| name != "file" && (is_its_model || !belongs_to_a_model(name))).collect()
     }
@@ -154,25 +171,31 @@ pub fn keep_label(keep: &str) -> String {
     }
 }
 
-/// Settings in words.
-pub fn settings_label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_none: &str) -> String {
-    let word = |(name, value): &Setting| match name.as_str() {
-        "file" if value.is_empty() => "the loaded file".into(),
-        "file" => crate::format::file_name(value).into(),
-        "optimize" if value != "none" => value.clone(),
-        "device" | "runtime" => value.clone(),
-        "keep" if !value.is_empty() => keep_label(value),
-        _ if name.starts_with("part.") && name.ends_with(".keep") => {
-            format!("{} {}", name["part.".len()..].trim_end_matches(".keep"), keep_label(value))
-        }
-        _ if name.starts_with("part.") => format!("{} {value}", name["part.".len()..].replacen('.', " ", 1)),
-        "keep-as" => format!("as {value}"),
-        "dtype" if value != "source" => value.clone(),
+fn setting_label(name: &str, value: &str) -> String {
+    if let Some((part, own)) = name.strip_prefix("part.").and_then(|rest| rest.split_once('.')) {
+        let words = if names_layers(own) { setting_label(own, value) } else { format!("{own} {value}") };
+        return format!("{part} {words}");
+    }
+    match (name, name.strip_prefix("block-")) {
+        ("file", _) if value.is_empty() => "the loaded file".into(),
+        ("file", _) => crate::format::file_name(value).into(),
+        ("optimize", _) if value != "none" => value.into(),
+        ("device" | "runtime", _) => value.into(),
+        ("keep", _) if !value.is_empty() => keep_label(value),
+        ("keep-as", _) => format!("as {value}"),
+        ("rounding", _) => format!("{value} rounding"),
+        ("dtype", _) if value != "source" => value.into(),
+        (_, Some(size)) if value.contains(',') => format!("{} in blocks of {size}", value.split(',').count()),
+        (_, Some(size)) if !value.is_empty() => format!("{value} in blocks of {size}"),
         _ => {
             format!("{} {}", name.strip_prefix("dim.").unwrap_or(name), if value.is_empty() { "unset" } else { value })
         }
-    };
-    let words: Vec<String> = settings.into_iter().map(word).collect();
+    }
+}
+
+/// Settings in words.
+pub fn settings_label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_none: &str) -> String {
+    let words: Vec<String> = settings.into_iter().map(|(name, value)| setting_label(name, value)).collect();
     if words.is_empty() { if_none.into() } else { words.join(", ") }
 }
 

@@ -91,10 +91,11 @@ pub enum Warning {
     LargeBuildError(f64),
     #[error(
         "This build agrees with its source at {} ({measure}), on {judged_on}. Look at the worst examples, or use a more \
-         precise build.",
-        crate::reports::format_agreement(*.agreement)
+         precise build.{}",
+        crate::reports::format_agreement(*.agreement),
+        if *.may_calibrate { " rounding=calibrated often gets nearer at the same size." } else { "" }
     )]
-    LowAgreement { agreement: f64, measure: String, judged_on: String },
+    LowAgreement { agreement: f64, measure: String, judged_on: String, may_calibrate: bool },
     #[error("The examples were not judged, so the agreement is on the timed inputs alone. {0}")]
     NotJudged(String),
     #[error(
@@ -110,6 +111,8 @@ pub enum Warning {
     StepFailed(String),
     #[error("keep had no effect, since dtype={0} converts nothing to a smaller type.")]
     IdleKeep(crate::settings::Precision),
+    #[error("These settings had no effect, since dtype={} stores no weights in that way: {}.", .1, .0.join(", "))]
+    IdleRounding(Vec<&'static str>, Precision),
     #[error("These settings had no effect, since there are no examples of their kind: {}.", .0.join(", "))]
     IdleSettings(Vec<String>),
     #[error("These settings had no effect, since they are for another workload: {}.", .0.join(", "))]

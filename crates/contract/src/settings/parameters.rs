@@ -129,8 +129,16 @@ pub const PARAMETERS: &[Parameter] = table! {
         "opset" .config.export.opset = number("a whole number from 11 to 23", 1..=99, "").or("source"),
             [Remembered, Varied, OfBuild], "The version of ONNX's operators that the build uses";
         "fix-axes" .config.export.fix_axes = switch(), [Remembered, Varied, OfBuild], "Fixes the built file's axes at the timed sizes";
-        "keep" .config.export.keep = text("modules or nodes, with commas").or(""), [OfModel, Varied, OfBuild], "What dtype leaves out";
+        "keep" .config.export.keep = layers(), [OfModel, Varied, OfBuild], "What dtype leaves out";
         "keep-as" .config.export.keep_as = choice(), [OfModel, Varied, OfBuild], "The precision of what is kept";
+        "rounding" .config.export.rounding = choice(), [OfModel, Varied, OfBuild],
+            "calibrated chooses the codes that change each layer's outputs the least, on your examples or on text. It takes longer";
+        "block-16" .config.export.block_sizes.of_16 = layers(), [OfModel, Varied, OfBuild], "What q4 stores in blocks of 16 weights";
+        "block-32" .config.export.block_sizes.of_32 = layers(), [OfModel, Varied, OfBuild], "The same, of 32";
+        "block-64" .config.export.block_sizes.of_64 = layers(), [OfModel, Varied, OfBuild], "The same, of 64";
+        "block-128" .config.export.block_sizes.of_128 = layers(), [OfModel, Varied, OfBuild], "The same, of 128";
+        "accuracy-level" .config.export.accuracy_level = number("4", 4..=4, "").or(""), [OfModel, Varied, OfBuild],
+            "Lets an engine round the activations of q4's products to int8, which is faster on some";
     }
     Inputs {
         "modality" .config.inputs.modality = choice(), [OfModel, OfInputs], "What kind of data the model takes";

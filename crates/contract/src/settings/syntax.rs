@@ -104,6 +104,10 @@ fn with_a_point(text: &str) -> String {
     if text.split_once(',').is_some_and(is_decimal) { text.replace(',', ".") } else { text.into() }
 }
 
+pub(super) fn layers() -> Syntax<Option<String>> {
+    text("modules or nodes, with commas").or("")
+}
+
 pub(super) fn text(values: &str) -> Syntax<String> {
     syntax(values, |text| Some(text.into()), String::clone)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Config, Scope, Workload, has_scope};
+use super::{Config, Scope, Workload, has_scope, names_layers};
 
 pub const USUAL_NEW_TOKENS: usize = 32;
 
@@ -70,7 +70,7 @@ impl Config {
 
     /// With that part's own settings. Sizes, values and kept modules are the subject's, and pass to no other.
     pub fn of_part(&self, part: &str, is_subject: bool) -> Self {
-        let mut config = self.without(|name| !is_subject && (has_scope(name, Scope::OfInputs) || name == "keep"));
+        let mut config = self.without(|name| !is_subject && (has_scope(name, Scope::OfInputs) || names_layers(name)));
         let own = self.work.parts.get(part).into_iter().flatten().filter(|(name, _)| *name != "file");
         own.for_each(|(name, value)| _ = config.set(name, value));
         config

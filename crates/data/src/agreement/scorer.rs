@@ -31,6 +31,8 @@ pub enum Weighting {
     ByQuery,
     /// They count trials that agree or do not, and each count is worth this much of a trial.
     Counted(f64),
+    /// They count positions, of which each example has many.
+    ByPosition,
 }
 
 /// F1 counts each match twice, and the interval must not.

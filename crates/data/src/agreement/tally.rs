@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use contract::reports::Measured;
 use contract::settings::Task;
+use stats::Agrees;
 
 use super::chance;
 use super::head::Head;
@@ -45,7 +46,8 @@ impl Tally {
         let with_own =
             |(finer, own): (f64, &Option<f64>)| own.filter(|&own| own < 1.0).map_or(finer, |own| own.min(finer));
         let each: Vec<f64> = finer.into_iter().zip(&self.each).map(with_own).collect();
-        let (agreement, interval) = clipped_share(each.iter().map(|&agreed| (agreed, 1.0)).collect(), false).unzip();
+        let (agreement, interval) =
+            clipped_share(each.iter().map(|&agreed| (agreed, 1.0)).collect(), Agrees::ToADegree).unzip();
         let measured = Measured {
             outputs: self.measured.outputs.clone(),
             measure: if has_spread { Task::Regression } else { Task::Tensor }.measure().into(),
@@ -81,24 +83,25 @@ pub fn tensor_agreement(scores: &[Score]) -> Option<f64> {
 fn share(scores: &[Score], weighting: Weighting) -> Option<(f64, (f64, f64))> {
     let counted = scores.iter().filter(|score| score.agreement().is_some());
     match weighting {
-        Weighting::Continuous => clipped_share(counted.map(Score::share).collect(), false),
+        Weighting::Continuous => clipped_share(counted.map(Score::share).collect(), Agrees::ToADegree),
         Weighting::Counted(weight) => {
-            clipped_share(counted.map(|score| (score.agreed * weight, score.of * weight)).collect(), true)
+            clipped_share(counted.map(|score| (score.agreed * weight, score.of * weight)).collect(), Agrees::InCounts)
         }
+        Weighting::ByPosition => clipped_share(counted.map(Score::share).collect(), Agrees::InManyCounts),
         Weighting::ByQuery => {
             let mut queries: BTreeMap<usize, (f64, f64)> = BTreeMap::new();
             for score in counted {
                 let sum = queries.entry(score.query).or_default();
                 *sum = (sum.0 + score.agreed, sum.1 + score.of);
             }
-            clipped_share(queries.into_values().map(|(agreed, of)| (agreed / of, 1.0)).collect(), false)
+            clipped_share(queries.into_values().map(|(agreed, of)| (agreed / of, 1.0)).collect(), Agrees::ToADegree)
         }
     }
 }
 
-fn clipped_share(mut parts: Vec<(f64, f64)>, is_counted: bool) -> Option<(f64, (f64, f64))> {
+fn clipped_share(mut parts: Vec<(f64, f64)>, agrees: Agrees) -> Option<(f64, (f64, f64))> {
     if parts.iter().map(|part| part.0).sum::<f64>() < 0.0 {
         parts.iter_mut().for_each(|part| part.0 = 0.0);
     }
-    stats::share_with_interval(&parts, is_counted)
+    stats::share_with_interval(&parts, agrees)
 }

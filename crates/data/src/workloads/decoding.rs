@@ -7,6 +7,10 @@ use runner::workload::{Cache, Input, Stage, Supply};
 use super::WorkloadError;
 use crate::inputs::{Layout, is_cache, mentions};
 
+/// An encoder's result, as its output and as its decoder's input.
+pub const HIDDEN_STATES: &str = "last_hidden_state";
+pub const ENCODER_STATES: &str = "encoder_hidden_states";
+
 fn is_ids(port: &Port) -> bool {
     port.dtype.is_integer() && (port.name.ends_with("input_ids") || ["ids", "tokens"].contains(&port.name.as_str()))
 }
@@ -25,8 +29,7 @@ pub fn has_cache(model: &ModelSummary) -> bool {
 }
 
 pub fn follows_an_encoder(model: &ModelSummary) -> bool {
-    is_decoder(model)
-        && model.inputs.iter().any(|port| port.name == "encoder_hidden_states" || port.name.contains(".encoder."))
+    is_decoder(model) && model.inputs.iter().any(|port| port.name == ENCODER_STATES || port.name.contains(".encoder."))
 }
 
 /// Whether one file is both halves: it takes the prompt's ids, and the decoder's own beside them.
@@ -70,7 +73,7 @@ pub fn encoder(part: usize, model: &ModelSummary) -> Stage {
         () if takes_ids(model) && mentions(&port.name, &["type_ids"]) => Supply::Types,
         () => Supply::Given,
     };
-    let states = model.outputs.iter().find(|port| port.name == "last_hidden_state").or(model.outputs.first());
+    let states = model.outputs.iter().find(|port| port.name == HIDDEN_STATES).or(model.outputs.first());
     let inputs = model.inputs.iter().map(|port| input(port, supply(port))).collect();
     Stage { part, result: states.map(|port| port.name.clone()).unwrap_or_default(), inputs, caches: Vec::new() }
 }
@@ -114,7 +117,7 @@ pub fn decoder(
             () if is_the_encoders && named(&["position", "type_ids"]) => {
                 return Err(WorkloadError::UnknownInput(port.name.clone()));
             }
-            () if named(&["encoder_hidden_states"]) => Supply::Encoded,
+            () if named(&[ENCODER_STATES]) => Supply::Encoded,
             () if named(&["encoder_attention_mask"]) => Supply::EncodedMask,
             () if named(&["mask"]) && port.dims().len() <= 2 => Supply::Mask,
             () if named(&["position"]) => Supply::Positions,

@@ -62,6 +62,7 @@ impl DatasetSpec {
             |(at, label): (usize, &Option<&str>)| Item { name: format!("{at}.bin"), label: label.map(String::from) };
         let request = LoadDataset {
             data: self.data,
+            calibrates: false,
             inputs: self.inputs,
             outputs: self.outputs,
             metadata: self.metadata.into_iter().map(|(key, text)| (key.into(), text.into())).collect(),

@@ -26,7 +26,8 @@ impl Window {
         (self.size - 1) * self.dilation + 1
     }
 
-    fn outputs(&self, inputs: usize) -> Option<usize> {
+    /// `None` where the filter covers more than the padded input.
+    pub fn outputs(&self, inputs: usize) -> Option<usize> {
         Some((self.before + inputs + self.after).checked_sub(self.span())? / self.stride + 1)
     }
 

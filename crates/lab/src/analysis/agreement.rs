@@ -81,11 +81,11 @@ async fn score(
     if models.subject().model.identity.rounded_to().is_some() {
         return Ok(None);
     }
-    let is_calibrated = is_mixed || trial.parts.iter().any(|part| part.config.export.precision().row().needs_examples);
+    let is_calibrated = is_mixed || trial.parts.iter().any(|part| part.config.export.is_calibrated());
     let mut used = Vec::new();
     if let Some(examples) = trial.workload.examples().filter(|_| is_calibrated) {
         used = examples.set_aside.borrow().clone();
-        trial.agreement.is_timed_input_used = examples.count().await? == 1;
+        trial.agreement.is_timed_input_used = !used.is_empty() && examples.count().await? == 1;
     }
     let is_scored = trial.workload.is_scored().await?;
     if is_scored {

@@ -1,12 +1,14 @@
 //! Gives each part the inputs that its build is calibrated on: a workload's steps, on the examples that are set aside.
 
 use contract::protocol::Failure;
-use contract::settings::{Config, Device};
+use contract::settings::{BuildOptions, Config, Device};
 
 use super::agreement::SourceTrial;
-use crate::host::File;
+use super::rounding;
+use crate::host::{File, Lab};
 use crate::parts::{ModelSet, RunPurpose};
-use crate::workload::{self, Source, Step};
+use crate::source::ExampleSet;
+use crate::workload::{self, Step};
 
 const MOST_EXAMPLES: usize = 32;
 /// Of each part, whose builder holds them all.
@@ -30,9 +32,12 @@ pub(crate) async fn prepare_for(
     source: &mut SourceTrial,
     config: &Config,
 ) -> Result<(), Failure> {
-    let needs_examples =
-        |part| models.config_of(part, config).is_ok_and(|own| own.export.precision().row().needs_examples);
-    if (0..models.parts.len()).any(needs_examples) && models.with_own_examples().is_some() {
+    let exports =
+        Vec::from_iter((0..models.parts.len()).filter_map(|part| Some(models.config_of(part, config).ok()?.export)));
+    if exports.iter().any(BuildOptions::has_calibrated_rounding) {
+        Box::pin(rounding::collect(models, source, config)).await?;
+    }
+    if exports.iter().any(|export| export.precision().row().needs_examples) && models.with_own_examples().is_some() {
         return Box::pin(collect(models, source, config)).await;
     }
     // Those of a ranking may be built-in sentences, which are nothing to calibrate on.
@@ -41,54 +46,89 @@ pub(crate) async fn prepare_for(
 }
 
 pub(super) async fn collect(models: &mut ModelSet, source: &mut SourceTrial, config: &Config) -> Result<(), Failure> {
-    let lab = models.lab.clone();
     let bound = models.bind(config).await?;
     let planned = workload::plan(models, &bound, config, RunPurpose::Auxiliary).await?;
     let Some(examples) = planned.examples() else { return Ok(()) };
-    let Source { workload, parts, .. } = match planned.loop_spec() {
-        Some(_) => source.get(models, config, (config.runtime, Device::Cpu, config.optimizer())).await?,
-        None => Source { workload: &*planned, parts: &[], id: None },
+    let mut feeds = Feeds::new(models);
+    let parts = match planned.loop_spec() {
+        Some(_) => source.get(models, config, (config.runtime, Device::Cpu, config.optimizer())).await?.parts,
+        None => &[],
     };
-    let count = examples.count().await?;
-    let timed = examples.timed_example();
-    let mut chosen = set_aside(count, timed);
+    feeds.add_set_aside(examples, async |example, samples| planned.steps(parts, Some(example), samples).await).await?;
+    models.parts.iter_mut().zip(feeds.by_part).for_each(|((_, session), feeds)| session.calibration = feeds);
+    Ok(())
+}
+
+/// The examples that calibrate, in the order in which they are used.
+pub(super) async fn chosen(examples: &ExampleSet) -> Result<Vec<usize>, Failure> {
+    let mut chosen = set_aside(examples.count().await?, examples.timed_example());
     // So that the first few are from all over them too.
     chosen.sort_by_key(|example| example.wrapping_mul(0x9E37_79B9) as u32);
-    let is_full = |feeds: &Vec<File>| feeds.iter().map(|file| lab.host.size(file)).sum::<u64>() >= MOST_BYTES;
-    let mut all = vec![Vec::new(); bound.len()];
-    let mut spares = Vec::from_iter((0..count).filter(|example| *example != timed && !chosen.contains(example)));
-    let wanted = chosen.len();
-    let mut first_failure = None;
-    let mut done = 0;
-    while let Some(&example) = chosen.get(done) {
-        lab.progress(format!("Calibrating: {done} of {} examples", chosen.len()), None);
-        // A few long streams have as much to show as many short ones.
-        match workload.steps(parts, Some(example), MOST_EXAMPLES / wanted).await {
-            Ok(steps) => {
-                done += 1;
-                for Step { part, feeds, .. } in steps {
-                    let has_room = !is_full(&all[part]);
-                    all[part].extend(feeds.filter(|_| has_room));
-                }
-            }
-            // It goes back among those that are judged, where it is named and left out.
-            Err(failure) if failure.is_the_examples() => {
-                first_failure.get_or_insert(failure.about(&examples.item(example).await?.name));
-                chosen.remove(done);
-                if chosen.is_empty() {
-                    chosen.extend(spares.pop());
-                }
-            }
-            Err(failure) => return Err(failure),
-        }
-        if all.iter().any(is_full) && all.iter().all(|feeds| feeds.is_empty() || is_full(feeds)) {
-            break;
+    Ok(chosen)
+}
+
+pub(super) struct Feeds {
+    lab: Lab,
+    pub by_part: Vec<Vec<File>>,
+}
+
+impl Feeds {
+    pub fn new(models: &ModelSet) -> Self {
+        Self { lab: models.lab.clone(), by_part: vec![Vec::new(); models.parts.len()] }
+    }
+
+    fn has_room(&self, part: usize) -> bool {
+        self.by_part[part].iter().map(|file| self.lab.host.size(file)).sum::<u64>() < MOST_BYTES
+    }
+
+    /// Whether no part that gets any can take more.
+    pub fn is_full(&self) -> bool {
+        let mut fed = (0..self.by_part.len()).filter(|&part| !self.by_part[part].is_empty()).peekable();
+        fed.peek().is_some() && fed.all(|part| !self.has_room(part))
+    }
+
+    pub fn add(&mut self, steps: Vec<Step>) {
+        for Step { part, feeds, .. } in steps {
+            let has_room = self.has_room(part);
+            self.by_part[part].extend(feeds.filter(|_| has_room));
         }
     }
-    first_failure.filter(|_| chosen.is_empty()).map_or(Ok(()), Err)?;
-    examples.set_aside.replace(chosen);
-    models.parts.iter_mut().zip(all).for_each(|((_, session), feeds)| session.calibration = feeds);
-    Ok(())
+
+    /// Sets some of `examples` aside. `steps_of` is given one, and the places at which to take a step that repeats.
+    pub async fn add_set_aside(
+        &mut self,
+        examples: &ExampleSet,
+        steps_of: impl AsyncFn(usize, usize) -> Result<Vec<Step>, Failure>,
+    ) -> Result<(), Failure> {
+        let mut chosen = chosen(examples).await?;
+        let is_spare = |example: &usize| *example != examples.timed_example() && !chosen.contains(example);
+        let mut spares = Vec::from_iter((0..examples.count().await?).filter(is_spare));
+        let wanted = chosen.len();
+        let mut first_failure = None;
+        let mut done = 0;
+        while let Some(&example) = chosen.get(done).filter(|_| !self.is_full()) {
+            self.lab.progress(format!("Calibrating: {done} of {} examples", chosen.len()), None);
+            // A few long streams have as much to show as many short ones.
+            match steps_of(example, MOST_EXAMPLES / wanted).await {
+                Ok(steps) => {
+                    done += 1;
+                    self.add(steps);
+                }
+                // It goes back among those that are judged, where it is named and left out.
+                Err(failure) if failure.is_the_examples() => {
+                    first_failure.get_or_insert(failure.about(&examples.item(example).await?.name));
+                    chosen.remove(done);
+                    if chosen.is_empty() {
+                        chosen.extend(spares.pop());
+                    }
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        first_failure.filter(|_| chosen.is_empty()).map_or(Ok(()), Err)?;
+        examples.set_aside.replace(chosen);
+        Ok(())
+    }
 }
 
 #[cfg(test)]

@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use contract::protocol::Failure;
 use contract::protocol::builder::{LargeValues, WatchMagnitudes};
-use contract::settings::{BuildOptions, Config, Device, EngineKind, JudgeOn};
+use contract::settings::{BuildOptions, Config, Device, EngineKind};
 use runner::calls::Infer;
 
 use super::agreement::SourceTrial;
 use crate::host::{Builder, File, Runner};
 use crate::parts::{BoundPart, ModelSet, RunPurpose, load_on_any_cpu};
-use crate::source::{ExampleSet, Examples};
+use crate::source::ExampleSet;
 use crate::workload::{self, Source, Step};
 
 /// Of each kind of step that a loop repeats, so many are looked at.
@@ -94,20 +94,12 @@ async fn example_sets(
     models: &ModelSet,
     BoundPart { model, config, .. }: &BoundPart,
 ) -> Result<Vec<Rc<ExampleSet>>, Failure> {
-    let mut config = config.clone();
-    config.examples.judge = JudgeOn::Examples;
     let built_in = match (&model.examples, &model.source) {
-        (Some(examples), _) if !examples.are_own() => Some(examples.clone()),
-        (_, Some(source)) => ExampleSet::of(&models.lab, source, &Examples::default(), &config)?.map(Rc::new),
+        (Some(examples), _) if !examples.are_own() => examples.fills_every_input().await.then(|| examples.clone()),
+        (_, Some(source)) => ExampleSet::built_in(&models.lab, source, config, false).await?,
         _ => None,
     };
-    let mut sets = Vec::from_iter(model.examples.clone().filter(|examples| examples.are_own()));
-    if let Some(built_in) = built_in
-        && built_in.evaluator().await.is_ok_and(|evaluator| evaluator.info.fills_every_input)
-    {
-        sets.push(built_in);
-    }
-    Ok(sets)
+    Ok(model.examples.clone().filter(|examples| examples.are_own()).into_iter().chain(built_in).collect())
 }
 
 /// An example that the model cannot take is named when the examples are judged.

@@ -67,8 +67,7 @@ pub(crate) async fn run(
     }
     let review = trial.agreement.review();
     let mut report = trial.report(samples).await?;
-    let has_idle_keep = config.export.keep.is_some() && config.export.in_effect().keep.is_none();
-    report.warnings.extend(has_idle_keep.then(|| Warning::IdleKeep(config.export.dtype).into()));
+    report.warnings.extend(warnings::idle_in_build(config).map(Into::into));
     report.warnings.extend(warnings::idle_work(config).map(Into::into));
     profile::add_to(&mut report, loader.models(), &runners, trial).await;
     warnings::note_hidden_tab(lab, &mut report.warnings);

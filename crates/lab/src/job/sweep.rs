@@ -1,6 +1,8 @@
 //! Compare, sweep and best. Two builds are loaded at most: the next cell's, and the one that it is interleaved with.
 
 mod admission;
+mod allocation;
+mod budget;
 mod candidates;
 mod cells;
 mod loader;
@@ -24,6 +26,7 @@ use crate::workload::Reviewed;
 use admission::Limits;
 pub use cells::cell_count;
 use loader::CellLoader;
+use mixing::Measure;
 
 /// Enough for a cell that is left with no other. The rest come from interleaving.
 const FIRST_SAMPLES: usize = 3;
@@ -94,7 +97,7 @@ struct SweepRun<'a> {
     /// A cell is scored and gzipped once, though it may be loaded again.
     known: HashMap<usize, (Agreement, Option<u64>)>,
     /// By the build. Empty where it could not be measured.
-    rankings: Vec<((BuildOptions, WorkloadSettings), Vec<Ranking>)>,
+    rankings: Vec<((BuildOptions, WorkloadSettings, Measure), Vec<Ranking>)>,
     ranking_ms: f64,
     /// The cell that is being tried.
     turn: Option<usize>,

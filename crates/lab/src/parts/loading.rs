@@ -119,6 +119,9 @@ impl Made {
         if target.export.precision().row().needs_examples {
             session.send_calibration().await?;
         }
+        if target.export.has_calibrated_rounding() {
+            session.send_rounding_data().await?;
+        }
         let start = lab.now();
         let key = builder.ask(Key(target.clone())).await?;
         let store = if mode == CacheMode::Ignore { None } else { Some(lab.host.store().await) };
@@ -130,6 +133,9 @@ impl Made {
             Some(store) if mode == CacheMode::Reuse => store.get(&key).await,
             _ => None,
         };
+        if target.export.has_calibrated_rounding() && cached.is_none() {
+            session.round(&target.export).await?;
+        }
         let (built, _) = builder.call(Build { target: target.clone() }, Vec::from_iter(cached)).await?;
         let identity = &session.model.identity;
         // A repo's downloads are listed under its id, before any hash is known.

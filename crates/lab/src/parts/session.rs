@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use call::Crash;
-use contract::protocol::builder::{Bind, Bound, Cut, OpenStandIn, Opened, SetCalibrationData};
+use contract::protocol::builder::{
+    Bind, Bound, Cut, OpenStandIn, Opened, Round, RoundingProgress, SetCalibrationData, SetRoundingData, Texts,
+};
 use contract::protocol::clues::TaskClues;
 use contract::protocol::{Failure, Footprint, UserError};
 use contract::reports::simulate::StandIn;
@@ -16,8 +18,12 @@ use crate::host::{Builder, File, Lab, Reader};
 use crate::source::{ExampleSet, Model};
 
 #[derive(Debug, thiserror::Error)]
-#[error("int8-static is calibrated on your examples, and there are none. int8 needs none.")]
-struct NoExamples;
+enum NoExamples {
+    #[error("int8-static is calibrated on your examples, and there are none. int8 needs none.")]
+    ForRanges,
+    #[error("rounding=calibrated needs examples for this model, and there are none. rounding=nearest needs none.")]
+    ForRounding,
+}
 
 impl UserError for NoExamples {
     fn remedy(&self) -> Option<Remedy> {
@@ -33,12 +39,22 @@ pub(crate) struct Session {
     pub model: Rc<BoundModel>,
     /// The inputs that builds are calibrated on, and layers measured on.
     pub calibration: Vec<File>,
+    /// `None` where no part of its workload has any.
+    pub rounding: Option<RoundingData>,
     /// For each fp16 build that they were sought for, the values that are too large for it on an example.
     pub large_values: Vec<(BuildOptions, Vec<String>)>,
     origin: Origin,
     binding: Option<Binding>,
     /// Whether the builder must be replaced before the next build, since it gave up the trace for the last.
     is_stale: bool,
+}
+
+/// What a part's rounding is calibrated on.
+pub(crate) struct RoundingData {
+    /// Those of the subject's inputs, when it was collected.
+    pub settings: InputSettings,
+    pub feeds: Vec<File>,
+    pub texts: Option<Texts>,
 }
 
 /// A model as it came, and what is known of it at some inputs.
@@ -124,6 +140,7 @@ impl Session {
             adapter,
             model,
             calibration: Vec::new(),
+            rounding: None,
             large_values: Vec::new(),
             origin,
             binding: None,
@@ -166,8 +183,25 @@ impl Session {
     }
 
     pub async fn send_calibration(&self) -> Result<(), Failure> {
-        let feeds = Some(self.calibration.clone()).filter(|feeds| !feeds.is_empty()).ok_or(NoExamples)?;
+        let feeds = Some(self.calibration.clone()).filter(|feeds| !feeds.is_empty()).ok_or(NoExamples::ForRanges)?;
         self.builder.call(SetCalibrationData, feeds).await.map(drop)
+    }
+
+    pub async fn send_rounding_data(&self) -> Result<(), Failure> {
+        let RoundingData { feeds, texts, .. } = self.rounding.as_ref().ok_or(NoExamples::ForRounding)?;
+        self.builder.call(SetRoundingData(texts.clone()), feeds.clone()).await.map(drop)
+    }
+
+    /// A build would do this by itself, with no word of its progress.
+    pub async fn round(&self, export: &BuildOptions) -> Result<(), Failure> {
+        while let Some(progress) = self.builder.ask(Round(export.clone())).await? {
+            let (doing, done, of, what) = match progress {
+                RoundingProgress::Tokens(done, of) => ("Writing text to calibrate on", done, of, "tokens"),
+                RoundingProgress::Layers(done, of) => ("Rounding", done, of, "layers"),
+            };
+            self.lab.progress(format!("{doing}: {done} of {of} {what}"), Some(done as f64 / of as f64));
+        }
+        Ok(())
     }
 
     /// Replaces a builder that has crashed, or is stale, by one in the state that it should be in.

@@ -39,6 +39,8 @@ pub(crate) struct ExampleSet {
     /// The last that [`ExampleSet::timed`] gave.
     timed_example: Cell<usize>,
     is_streamed: bool,
+    /// Whether it is the built-in text that calibrates.
+    calibrates: bool,
     /// Those that builds were last calibrated on.
     pub set_aside: RefCell<Vec<usize>>,
 }
@@ -84,8 +86,27 @@ impl ExampleSet {
             evaluator,
             timed_example: 0.into(),
             is_streamed,
+            calibrates: false,
             set_aside,
         }))
+    }
+
+    /// The built-in sentences, or the other text that `calibrates`. `None` where that does not suit the model.
+    pub async fn built_in(
+        lab: &Lab,
+        model: &Rc<Model>,
+        config: &Config,
+        calibrates: bool,
+    ) -> Result<Option<Rc<Self>>, Failure> {
+        let mut config = config.clone();
+        config.examples.judge = JudgeOn::Examples;
+        let Some(set) = Self::of(lab, model, &Examples::default(), &config)? else { return Ok(None) };
+        let set = Self { calibrates, ..set };
+        Ok(set.fills_every_input().await.then(|| set.into()))
+    }
+
+    pub async fn fills_every_input(&self) -> bool {
+        self.evaluator().await.is_ok_and(|evaluator| evaluator.info.fills_every_input)
     }
 
     pub fn data(&self) -> Data {
@@ -136,6 +157,7 @@ impl ExampleSet {
         let paths = |files: &[&LocalFile]| files.iter().map(|file| file.path.clone()).collect();
         let request = LoadDataset {
             data: self.data(),
+            calibrates: self.calibrates,
             inputs: self.model.inputs(),
             outputs: self.model.opened.summary.outputs.clone(),
             metadata: self.model.opened.metadata.clone(),

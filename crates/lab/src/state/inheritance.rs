@@ -1,7 +1,7 @@
 //! What the next model gets of the last one's settings, examples and results.
 
 use contract::reports::Port;
-use contract::settings::{Job, belongs_to_a_model};
+use contract::settings::{Job, belongs_to_a_model, names_layers};
 use data::workloads::parts;
 
 use crate::source::{Model, Subject};
@@ -64,7 +64,7 @@ fn are_variants(a: &Model, b: &Model) -> bool {
 /// Another file has other nodes, and other files beside it.
 fn for_another_file(job: &Job) -> Job {
     let mut job = job.clone();
-    job.vary.retain(|name, _| name != "file" && name != "keep");
-    job.config = job.config.without(|name| name == "keep" || name == "keep-as");
+    job.vary.retain(|name, _| name != "file" && !names_layers(name));
+    job.config = job.config.without(|name| names_layers(name) || name == "keep-as");
     job
 }

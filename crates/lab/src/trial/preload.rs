@@ -77,7 +77,7 @@ impl TrialLoader<'_> {
         let is_hopeless =
             !placement.engine.row().does_without_trace() && !session.model.identity.summary.rten_obstacles.is_empty();
         if is_hopeless
-            || config.export.precision().row().needs_examples
+            || config.export.is_calibrated()
             || config.export.uses_fp16()
             || session.model.file_bytes > LARGEST_FILE_BYTES
         {

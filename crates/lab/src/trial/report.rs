@@ -42,8 +42,12 @@ impl Trial {
         if let Some((agreement, quality)) = found {
             // Real answers say more than the largest difference on one input, whose warning may be about padding alone.
             report.warnings.retain(|warning| !warning.is(WarningKind::LargeBuildError));
-            let low =
-                Warning::LowAgreement { agreement, measure: quality.measure().into(), judged_on: quality.judged_on() };
+            let low = Warning::LowAgreement {
+                agreement,
+                measure: quality.measure().into(),
+                judged_on: quality.judged_on(),
+                may_calibrate: self.config.export.may_calibrate_rounding(),
+            };
             report.warnings.extend((agreement < USUAL_LEAST_AGREEMENT).then(|| low.into()));
         }
         report.build.gzip_bytes = self.gzip_bytes;

@@ -21,6 +21,19 @@ pub(crate) fn idle_work(config: &Config) -> Option<Warning> {
     Some(config.for_other_workloads()).filter(|names| !names.is_empty()).map(Warning::IdleWork)
 }
 
+pub(crate) fn idle_in_build(config: &Config) -> impl Iterator<Item = Warning> {
+    let asked = &config.export;
+    let used = asked.in_effect();
+    let blocks = asked.block_sizes.each().filter(|_| used.block_sizes.is_empty()).map(|(_, name, _)| name);
+    let others = [
+        ("rounding", asked.rounding != used.rounding),
+        ("accuracy-level", asked.accuracy_level != used.accuracy_level),
+    ];
+    let names = Vec::from_iter(others.into_iter().filter_map(|(name, is_idle)| is_idle.then_some(name)).chain(blocks));
+    let keep = (asked.keep != used.keep).then_some(Warning::IdleKeep(asked.dtype));
+    keep.into_iter().chain((!names.is_empty()).then_some(Warning::IdleRounding(names, asked.dtype)))
+}
+
 /// What the samples, the clock and the device call for.
 pub(crate) fn of_run(report: &Report) -> Vec<Notice> {
     let environment = &report.environment;

@@ -250,6 +250,26 @@ impl Workload for Generation {
         Ok(self.tokens.run_once(parts, &self.input_for(parts, example).await?, call).await?.1)
     }
 
+    /// The decoder is given its whole reply at once.
+    async fn widest_steps(&self, parts: &[Part], example: usize, samples: usize) -> Result<Vec<Step>, Failure> {
+        let mut input = self.input_for(parts, Some(example)).await?;
+        let (answer, _) = self.tokens.run_once(parts, &input, RunWorkload::default()).await?;
+        if let WorkloadSpec::Generation(spec) = &mut input.spec {
+            let reply = answer.tokens.split_last().map_or(&[][..], |(_, fed)| fed);
+            let start = if spec.has_encoder() { Some(&mut spec.start) } else { spec.prompt.as_mut() };
+            start.into_iter().for_each(|start| start.extend(reply));
+            spec.most_tokens = 1;
+        }
+        let (_, mut steps) =
+            self.tokens.run_once(parts, &input, RunWorkload { records: 1, ..RunWorkload::default() }).await?;
+        if let Some(with_past) = &self.spec.with_past {
+            steps.extend(
+                self.steps(parts, Some(example), samples).await?.into_iter().filter(|step| step.part == with_past.part),
+            );
+        }
+        Ok(steps)
+    }
+
     fn describe(&self, parts: &[Part], samples_ms: &[f64], runs_per_sample: usize, score: Option<&Score>) -> Report {
         let lead = parts[self.lead].report();
         let mut report = Report {

@@ -29,9 +29,9 @@ pub(super) struct Scoring<'a> {
 }
 
 impl Scoring<'_> {
-    /// Those of the timed input's kind.
+    /// Those of the timed input's kind. A built-in prompt is joined by the built-in sentences.
     fn examples(&self) -> Option<&ExampleSet> {
-        self.of.examples.as_deref().filter(|all| all.is_judged() && all.are_own() && all.data() == self.of.data)
+        self.of.examples.as_deref().filter(|all| all.is_judged() && all.data() == self.of.data)
     }
 
     /// The timed input as `None`, and then the other examples. Returns how many more there are too.
@@ -41,7 +41,7 @@ impl Scoring<'_> {
         let is_free = |input: &Option<usize>| input.or(self.timed_example).is_none_or(|own| !set_aside.contains(&own));
         let mut inputs = Vec::from_iter([None].into_iter().chain(others).filter(is_free));
         let beyond = inputs.drain(inputs.len().min(MOST_SCORED)..).count();
-        Ok((inputs, beyond))
+        Ok((inputs, if self.of.data == Data::BuiltIn { 0 } else { beyond }))
     }
 
     /// Whether a build that is its source has anything to show: how right it is by the labels.
@@ -111,7 +111,7 @@ impl Scoring<'_> {
         quality.notes.extend(
             (beyond > 0).then(|| format!("Only the first {MOST_SCORED} examples were judged, and {beyond} were not.")),
         );
-        if let Some(examples) = self.examples().filter(|all| all.data() != Data::Tensors) {
+        if let Some(examples) = self.examples().filter(|all| ![Data::Tensors, Data::BuiltIn].contains(&all.data())) {
             let info = &examples.evaluator().await?.info;
             quality.preprocessing = Some(info.preprocessing.clone()).filter(|_| data != Data::Text);
             quality.is_guessed = info.is_guessed;

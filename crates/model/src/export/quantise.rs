@@ -3,7 +3,9 @@
 mod alone;
 mod blocks;
 mod calibrated;
+mod codebook;
 mod dynamic;
+pub mod gptq;
 mod probe;
 mod quantised_weights;
 mod rounding;
@@ -16,11 +18,13 @@ use contract::settings::{KeepAs, Precision};
 
 use super::{Guidance, tidy};
 use crate::graph::{Graph, Model, Node};
+use crate::modules::Kept;
 use crate::operators::composite::projected;
 use crate::rewrite::{Emit, Index, Outcome, rewrite};
 use crate::statics::among;
 pub use alone::quantise_alone;
 use calibrated::Calibrated;
+pub use codebook::Codebook;
 pub use probe::{Probe, SWITCHES};
 use quantised_weights::QuantisedWeights;
 use uses::{Role, Use, Uses};
@@ -55,6 +59,9 @@ struct Quantiser<'a> {
     keep_as: KeepAs,
     /// The weights that a kept node reads. Rounding one for its other readers would only add to the file.
     kept: HashSet<&'a str>,
+    /// By the weight, where it is set.
+    block_sizes: HashMap<&'a str, usize>,
+    accuracy_level: Option<i64>,
     calibrated: Calibrated<'a>,
     quantised: QuantisedWeights<'a>,
     counts: HashMap<Form, usize>,
@@ -71,15 +78,26 @@ pub fn quantise(
     let before = model.graph.clone();
     let index = Index::of(&before);
     let uses = Uses::of(&before, &index);
-    let kept = before.all_nodes().filter(|node| guidance.kept.has(node)).flat_map(|node| uses.by(node));
+    let weights_of = |layers: &Kept| {
+        Vec::from_iter(
+            before.all_nodes().filter(|node| layers.has(node)).flat_map(|node| uses.by(node)).map(|used| used.name),
+        )
+    };
+    let sized = guidance
+        .block_sizes
+        .iter()
+        .rev()
+        .flat_map(|(size, layers)| weights_of(layers).into_iter().map(|name| (name, *size)));
     let mut quantiser = Quantiser {
         index: &index,
         uses: &uses,
         precision,
         keep_as,
-        kept: kept.map(|used| used.name).collect(),
+        kept: weights_of(&guidance.kept).into_iter().collect(),
+        block_sizes: sized.collect(),
+        accuracy_level: guidance.accuracy_level,
         calibrated: Calibrated::new(&index, guidance, probe.is_some()),
-        quantised: QuantisedWeights::default(),
+        quantised: QuantisedWeights::new(guidance.codebook),
         counts: HashMap::new(),
     };
     quantiser.plan(&before);
@@ -90,12 +108,15 @@ pub fn quantise(
             touched.extend(uses.by(node).iter().flat_map(|used| used.steps.clone()));
             touched.extend(emit.nodes.iter().map(|node| node.output(0).to_string()));
             let has_a_finer_form = keep_as == KeepAs::Source || form != Some(Form::Widened);
-            probe.iter_mut().for_each(|probe| probe.switch(node, uses.by(node), has_a_finer_form, emit));
+            probe
+                .iter_mut()
+                .for_each(|probe| probe.switch(node, uses.by(node), has_a_finer_form, guidance.codebook, emit));
         }
         Ok::<_, Infallible>(())
     });
     let Quantiser { quantised, calibrated, counts, .. } = quantiser;
     model.graph.weights.extend(calibrated.into_constants());
+    let from_codebook = guidance.codebook.map(|_| quantised.from_codebook);
     quantised.put_into(&mut model.graph);
     let is_ours = |node: &Node, ops: &str| among(&node.op, ops) && touched.contains(node.output(0));
     tidy::merge_nodes(&mut model.graph, |node| is_ours(node, "DynamicQuantizeLinear QuantizeLinear"));
@@ -103,7 +124,7 @@ pub fn quantise(
     if counts.contains_key(&Form::Blocks) {
         model.opsets.entry(blocks::DOMAIN.into()).or_insert(1);
     }
-    outcome(precision, &counts, uses.spared)
+    outcome(precision, &counts, uses.spared, from_codebook)
 }
 
 impl<'a> Quantiser<'a> {
@@ -146,7 +167,10 @@ impl<'a> Quantiser<'a> {
                 dynamic::attention(node, first, &mut self.quantised, emit)
             }
             Some(Form::Dynamic) => dynamic::product(node, first, &mut self.quantised, emit),
-            Some(Form::Blocks) => blocks::product(node, first, &mut self.quantised, emit),
+            Some(Form::Blocks) => {
+                let block = self.block_sizes.get(first.name).copied().unwrap_or_else(|| blocks::usual_block(first));
+                blocks::product(node, first, block, self.accuracy_level, &mut self.quantised, emit)
+            }
             Some(Form::Calibrated) if self.calibrated.product(node, first, &mut self.quantised, emit) => {}
             Some(Form::Widened) if first.role == Role::Table => self.quantised.look_up(node, first, emit),
             _ => return self.in_floats(node, uses, emit),
@@ -174,7 +198,12 @@ impl<'a> Quantiser<'a> {
     }
 }
 
-fn outcome(precision: Precision, counts: &HashMap<Form, usize>, spared: usize) -> Outcome {
+fn outcome(
+    precision: Precision,
+    counts: &HashMap<Form, usize>,
+    spared: usize,
+    from_codebook: Option<usize>,
+) -> Outcome {
     let count = |form: Form| counts.get(&form).copied().unwrap_or(0);
     let parts = [
         (count(Form::Dynamic), "In int8, with activations rounded as they come"),
@@ -184,7 +213,9 @@ fn outcome(precision: Precision, counts: &HashMap<Form, usize>, spared: usize) -
         (spared, "Left exact, as positions, masks or the decoding of boxes"),
     ];
     let sentence = |(count, how): (usize, &str)| format!("{how}: {count}.");
-    let note = parts.into_iter().filter(|(count, _)| *count > 0).map(sentence).collect::<Vec<_>>().join(" ");
+    let calibrated = from_codebook.map(|count| (count, "Weights whose rounding is calibrated"));
+    let note =
+        Vec::from_iter(parts.into_iter().filter(|(count, _)| *count > 0).chain(calibrated).map(sentence)).join(" ");
     // Without its own form, the build would be int8-weights under another name.
     let is_in_form = match precision {
         Precision::Int8Static => count(Form::Calibrated) > 0,

@@ -52,7 +52,10 @@ pub fn other_kind(bytes: &[u8]) -> Option<ReadError> {
             "Use the raw download link: on Hugging Face, /resolve/ in place of /blob/; on GitHub, the Raw button.",
         )
     } else if text.starts_with(['{', '[']) {
-        ("a JSON file", "Choose the .onnx file, a checkpoint's whole folder, or a report that was saved from this page.")
+        (
+            "a JSON file",
+            "Choose the .onnx file, a checkpoint's whole folder, or a report that was saved from this page.",
+        )
     } else {
         return None;
     };

@@ -95,23 +95,40 @@ struct Context<'a> {
 }
 
 impl Stage {
-    fn feed(&self, parts: &mut Parts<'_, impl Engine>, &Step { new, past, context }: &Step) -> Result<(), EngineError> {
-        for Input { name, dtype, rank, supply } in &self.inputs {
-            let values: Vec<i64> = match supply {
-                Supply::Ids => new.to_vec(),
+    fn feed(&self, parts: &mut Parts<'_, impl Engine>, step: &Step) -> Result<(), EngineError> {
+        self.tensors(step, 1).try_for_each(|(name, tensor)| parts.feed(self.part, name, &tensor))
+    }
+
+    /// All but the caches, for a decoder with no encoder. `new` holds the tokens of so many `rows`, one after another.
+    pub fn batch(&self, new: &[i64], rows: usize, past: usize) -> Tensors {
+        let step = Step { new, past, context: Context::default() };
+        self.tensors(&step, rows).map(|(name, tensor)| (name.into(), tensor)).collect()
+    }
+
+    fn tensors(&self, &Step { new, past, context }: &Step, rows: usize) -> impl Iterator<Item = (&str, Tensor)> {
+        let length = new.len() / rows;
+        self.inputs.iter().filter_map(move |Input { name, dtype, rank, supply }| {
+            let row: Vec<i64> = match supply {
+                Supply::Ids => new[..length].to_vec(),
                 Supply::Prompt => context.prompt.to_vec(),
-                Supply::Mask => vec![1; past + new.len()],
-                Supply::Positions => (past as i64..).take(new.len()).collect(),
-                Supply::Types => vec![0; new.len()],
+                Supply::Mask => vec![1; past + length],
+                Supply::Positions => (past as i64..).take(length).collect(),
+                Supply::Types => vec![0; length],
                 Supply::IsLater => vec![i64::from(past > 0)],
                 Supply::One => vec![1],
                 Supply::EncodedMask => vec![1; context.encoded],
-                Supply::Encoded | Supply::Given => continue,
+                Supply::Encoded | Supply::Given => return None,
             };
-            let shape = Vec::from_iter((1..=*rank).map(|axis| if axis == *rank { values.len() } else { 1 }));
-            parts.feed(self.part, name, &Tensor::i64s(&shape, values).cast(*dtype))?;
-        }
-        Ok(())
+            let size = |axis: usize| match *rank - axis {
+                0 => row.len(),
+                1 => rows,
+                _ => 1,
+            };
+            let shape = Vec::from_iter((1..=*rank).map(size));
+            let values =
+                if *supply == Supply::Ids { new.to_vec() } else { row.repeat(if *rank > 1 { rows } else { 1 }) };
+            Some((name.as_str(), Tensor::i64s(&shape, values).cast(*dtype)))
+        })
     }
 
     fn supplied(&self, wanted: Supply) -> impl Iterator<Item = &Input> {

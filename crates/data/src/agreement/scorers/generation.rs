@@ -54,7 +54,9 @@ impl Metric for Generated {
     }
 
     fn details(&self, scores: &[Score]) -> Details {
-        let of_words = if self.is_transcript { transcript::details(scores) } else { Details::default() };
-        Details { kl_divergence: mean_kl_divergence(scores), ..of_words }
+        match self.is_transcript {
+            true => Details { kl_divergence: mean_kl_divergence(scores), ..transcript::details(scores) },
+            false => tokens::details(scores),
+        }
     }
 }

@@ -15,7 +15,7 @@ pub const SCORER: Scorer = Scorer {
     words: &["token-class", "tokenclass", "text-generation", "text2text", "fill-mask", "speech-recog", "voice-activ"],
     needs: "scores for each position",
     select: |candidates| Some(Box::new(TopToken(candidates.logits(fits)?))),
-    weighting: Weighting::Counted(1.0),
+    weighting: Weighting::ByPosition,
 };
 
 /// By this output.
@@ -55,7 +55,7 @@ impl Metric for TopToken {
     }
 
     fn details(&self, scores: &[Score]) -> Details {
-        Details { kl_divergence: mean_kl_divergence(scores), ..Details::default() }
+        details(scores)
     }
 }
 
@@ -65,6 +65,17 @@ pub fn fits(output: &Tensor) -> bool {
         [1, _, width] | [_, 1, width] => width > 1 && output.dtype.is_float(),
         [1, _] => output.dtype.is_integer(),
         _ => false,
+    }
+}
+
+pub fn details(scores: &[Score]) -> Details {
+    let each = scores.iter().filter_map(|score| score.kl_divergence).filter(|&(_, positions)| positions > 0);
+    let each = Vec::from_iter(each.map(|(sum, positions)| (sum, positions as f64)));
+    Details {
+        kl_divergence: mean_kl_divergence(scores),
+        kl_interval: stats::positive_mean_interval(&each),
+        tokens: Some(scores.iter().map(|score| score.of as usize).sum()),
+        ..Details::default()
     }
 }
 

@@ -68,6 +68,10 @@ impl Limits {
         self.goal == SearchGoal::Size || self.max_mb.is_some()
     }
 
+    pub fn most_bytes(self) -> Option<u64> {
+        self.max_mb.map(|most| (most * 1e6) as u64)
+    }
+
     pub fn too_large(self, bytes: u64) -> Option<String> {
         let most = self.max_mb.filter(|most| bytes as f64 > most * 1e6)?;
         Some(format!("Its {} is over the budget of {most} MB.", format::bytes(bytes)))
@@ -118,8 +122,12 @@ pub(super) fn are_same_build(a: &Report, b: &Report) -> bool {
     };
     let place =
         |report: &Report| (report.engine, report.device, report.threads, report.engine_optimize, report.kernels);
-    let is_same_build =
-        a.build.file_bytes == b.build.file_bytes && !a.build.passes.is_empty() && made_by(a) == made_by(b);
+    // Another rounding leaves every size as it is.
+    let rounding = |report: &Report| report.config.export.in_effect().rounding;
+    let is_same_build = rounding(a) == rounding(b)
+        && a.build.file_bytes == b.build.file_bytes
+        && !a.build.passes.is_empty()
+        && made_by(a) == made_by(b);
     a.model.hash == b.model.hash && place(a) == place(b) && is_same_build
 }
 

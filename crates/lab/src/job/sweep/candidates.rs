@@ -1,7 +1,7 @@
 //! What a search tries, and where.
 
 use contract::settings::{
-    Device, EngineKind, Job, Lowering, Modality, Precision, Runtime, SearchGoal, Setting, Storage,
+    Device, EngineKind, Job, Lowering, Modality, Precision, Runtime, SearchGoal, Setting, Storage, names_layers,
 };
 use strum::VariantArray;
 
@@ -23,7 +23,7 @@ pub(super) struct SearchContext {
 }
 
 fn is_build(name: &str) -> bool {
-    ["optimize", "dtype", "keep", "keep-as"].contains(&name)
+    ["optimize", "dtype", "keep-as", "rounding", "accuracy-level"].contains(&name) || names_layers(name)
 }
 
 /// Whether the job leaves the builds to the search.
@@ -81,5 +81,12 @@ fn usual(job: &Job, context: &SearchContext, engine: EngineKind, device: Device)
     };
     let exact = ["O1"].into_iter().chain(may_fit(1.0).then_some("O3")).map(|level| (level, Precision::Source));
     let builds = exact.chain(Precision::VARIANTS.iter().copied().filter(suits).map(|precision| ("O2", precision)));
-    builds.map(|(level, dtype)| vec![setting("optimize", level), setting("dtype", &dtype.to_string())]).collect()
+    let with_variants = |(level, dtype): (&str, Precision)| {
+        let plain = vec![setting("optimize", level), setting("dtype", &dtype.to_string())];
+        // rten has no such kernel in wasm.
+        let may_round = dtype.row().storage == Some(Storage::Int4) && engine.row().lowering == Lowering::None;
+        let in_int8 = may_round.then(|| [&plain[..], &[setting("accuracy-level", "4")]].concat());
+        [plain].into_iter().chain(in_int8)
+    };
+    builds.flat_map(with_variants).collect()
 }

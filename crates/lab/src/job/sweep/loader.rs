@@ -10,7 +10,7 @@ use contract::settings::{Config, Workload};
 
 use super::candidates::SearchContext;
 use crate::analysis::agreement::{self, SourceTrial};
-use crate::analysis::{calibration, overflow, ranking};
+use crate::analysis::{calibration, overflow, ranking, sensitivity};
 use crate::host::{Lab, Runners};
 use crate::parts::{ModelSet, RunPurpose};
 use crate::source::{Examples, Model};
@@ -64,6 +64,10 @@ impl<'a> CellLoader<'a> {
 
     pub async fn rank(&mut self, config: &Config, least_agreement: f64) -> Result<Vec<Ranking>, Failure> {
         Box::pin(ranking::rank(&mut self.models, &mut self.source, config, least_agreement)).await
+    }
+
+    pub async fn measure_sensitivity(&mut self, config: &Config) -> Result<Vec<Ranking>, Failure> {
+        Box::pin(sensitivity::measure(&mut self.models, &mut self.source, config)).await
     }
 
     pub fn context(&self, config: &Config) -> SearchContext {

@@ -1,13 +1,38 @@
-//! Where a quantised build misses the agreement alone, tries it with its costliest layers kept in a higher precision.
+//! Where a quantised build is small enough and loses too much, tries it with calibrated rounding, and then with its
+//! costliest layers kept in a higher precision.
 
 use contract::reports::{Cell, MOST_CELLS, Ranking, State, Warning};
-use contract::settings::{KeepAs, Precision, SearchGoal};
+use contract::settings::{KeepAs, Precision, SearchGoal, Storage};
 
 use super::SweepRun;
 use super::admission::Limits;
 use super::cells::setting;
 
+/// How the layers of a build are measured.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Measure {
+    /// To find the fewest to keep for this agreement.
+    Ranking(f64),
+    /// To spend a size budget on them.
+    Sensitivity,
+}
+
 impl SweepRun<'_> {
+    /// As [`SweepRun::add_mixed_build`].
+    pub(super) fn add_calibrated_build(&mut self, last: usize, limits: Limits) {
+        let calibrated = |cell: usize| {
+            let mut calibrated = self.sweep.cells[cell].unrun();
+            calibrated.set("rounding", "calibrated");
+            calibrated
+        };
+        let is_new = |cell: &Cell| self.sweep.cells.iter().all(|other| other.config != cell.config);
+        let base = self
+            .most_promising_miss(last, limits, |cell| self.loses_too_much(cell, limits) && is_new(&calibrated(cell)));
+        if let Some(cell) = base.map(calibrated).filter(|_| self.sweep.cells.len() < MOST_CELLS) {
+            self.sweep.cells.insert(last + 1, cell);
+        }
+    }
+
     /// Adds a cell after `last`, the last of its runtime, if one is worth trying.
     pub(super) async fn add_mixed_build(&mut self, last: usize, limits: Limits) {
         let cells = &self.sweep.cells;
@@ -16,10 +41,15 @@ impl SweepRun<'_> {
                 (base, cells.iter().filter(|cell| cell.mixed_from == Some(base)).count())
             }
             Some(_) => return,
-            None => match self.most_promising_miss(last, limits) {
-                Some(base) => (base, 0),
-                None => return,
-            },
+            None => {
+                // A budget is spent on those instead.
+                let has_budget = self.budget_base(last, limits).is_some();
+                let is_left =
+                    |cell: usize| has_budget && cells[cell].config.export.dtype.row().storage == Some(Storage::Int4);
+                let suits = |cell: usize| self.misses_agreement_alone(cell, limits) && !is_left(cell);
+                let Some(base) = self.most_promising_miss(last, limits, suits) else { return };
+                (base, 0)
+            }
         };
         let mut cell = Cell { mixed_from: Some(base), ..cells[base].unrun() };
         let may_be_small = limits.size_counts()
@@ -28,13 +58,12 @@ impl SweepRun<'_> {
         if may_be_small && cell.config.export.keep.is_none() {
             cell.config.export.keep_as = KeepAs::Int8Weights;
         }
-        let rankings = self.rankings(base, &cell, limits).await;
+        let rankings = self.rankings(base, &cell, Measure::Ranking(limits.least_agreement().unwrap_or_default())).await;
         if rankings.iter().all(|ranking| ranking.kept.len() <= tried) || self.sweep.cells.len() >= MOST_CELLS {
             return;
         }
         cell.settings.retain(|(name, _)| name != "keep-as");
         for ranking in rankings {
-            let name = ranking.part.as_ref().map_or("keep".into(), |part| format!("part.{part}.keep"));
             // Where the examples ask for all of a part's layers, all but the cheapest is the nearest that can be built.
             let count = ranking
                 .kept
@@ -42,11 +71,8 @@ impl SweepRun<'_> {
                 .or(ranking.kept.last())
                 .copied()
                 .unwrap_or(ranking.layers.len().saturating_sub(1));
-            let lists = [cell.config.get(&name), ranking.keep(count)];
-            let keep = Vec::from_iter(lists.into_iter().filter(|list| !list.is_empty())).join(",");
-            if !keep.is_empty() && cell.config.set(&name, &keep).is_ok() {
-                cell.settings.retain(|(own, _)| *own != name);
-                cell.settings.push((name, keep));
+            if count > 0 {
+                cell.add_to_list(&ranking.parameter("keep"), &ranking.keep(count));
             }
         }
         let keep_as = cell.config.export.keep_as;
@@ -54,17 +80,22 @@ impl SweepRun<'_> {
         self.sweep.cells.insert(last + 1, cell);
     }
 
-    fn misses_agreement_alone(&self, cell: usize, limits: Limits) -> bool {
+    /// Whether it fits, and has missed a limit on real examples.
+    fn loses_too_much(&self, cell: usize, limits: Limits) -> bool {
         let cell = &self.sweep.cells[cell];
-        let agreement =
-            cell.quality().filter(|quality| quality.real && quality.examples > 1).and_then(|quality| quality.agreement);
         let fits = cell.report.as_ref().is_some_and(|report| limits.too_large(report.build.file_bytes).is_none());
         matches!(cell.state, State::Dropped(_))
             && fits
+            && cell.quality().is_some_and(|quality| quality.real && quality.examples > 1)
+    }
+
+    fn misses_agreement_alone(&self, cell: usize, limits: Limits) -> bool {
+        let agreement = self.sweep.cells[cell].quality().and_then(|quality| quality.agreement);
+        self.loses_too_much(cell, limits)
             && agreement.zip(limits.least_agreement()).is_some_and(|(own, least)| own < least)
     }
 
-    fn most_promising_miss(&self, last: usize, limits: Limits) -> Option<usize> {
+    fn most_promising_miss(&self, last: usize, limits: Limits, suits: impl Fn(usize) -> bool) -> Option<usize> {
         let is_ours = |&cell: &usize| {
             let own = &self.sweep.cells[cell];
             own.variant().is_none()
@@ -77,7 +108,7 @@ impl SweepRun<'_> {
                 self.sweep.cells[cell].report.as_ref().map_or(f64::MAX, |report| report.build.file_bytes as f64)
             }
         };
-        let missed = (0..=last).filter(is_ours).filter(|&cell| self.misses_agreement_alone(cell, limits));
+        let missed = (0..=last).filter(is_ours).filter(|&cell| suits(cell));
         let eligible = self.sweep.measured().filter(|&(cell, ..)| self.runtime(cell) == self.runtime(last));
         let to_beat = eligible.map(|(cell, ..)| cost(cell)).fold(f64::INFINITY, f64::min);
         // Keeping layers only adds to its cost.
@@ -105,19 +136,24 @@ impl SweepRun<'_> {
     }
 
     /// It is measured once for each build, whichever runtime asks.
-    async fn rankings(&mut self, base: usize, mixed: &Cell, limits: Limits) -> Vec<Ranking> {
-        let build = (mixed.config.export.clone(), mixed.config.work.clone());
+    pub(super) async fn rankings(&mut self, base: usize, mixed: &Cell, measure: Measure) -> Vec<Ranking> {
+        let build = (mixed.config.export.clone(), mixed.config.work.clone(), measure);
         if let Some((_, rankings)) = self.rankings.iter().find(|(known, _)| *known == build) {
             return rankings.clone();
         }
         let start = self.lab.now();
         self.lab.step(format!("Measuring the layers of {}", mixed.label()));
-        let ranked = self.loader.rank(&mixed.config, limits.least_agreement().unwrap_or_default()).await;
+        let ranked = match measure {
+            Measure::Ranking(least) => self.loader.rank(&mixed.config, least).await,
+            Measure::Sensitivity => self.loader.measure_sensitivity(&mixed.config).await,
+        };
         self.ranking_ms += self.lab.now() - start;
         let ranked = ranked
             .map_err(|failure| self.sweep.warnings.push(Warning::NotRanked(failure.shareable().to_string()).into()));
         let rankings = Vec::from_iter(ranked.into_iter().flatten().map(|ranking| Ranking { cell: base, ..ranking }));
-        self.sweep.rankings.extend(rankings.clone());
+        let mut shown = rankings.clone();
+        shown.iter_mut().flat_map(|ranking| &mut ranking.layers).for_each(|layer| layer.choices.clear());
+        self.sweep.rankings.extend(shown);
         self.rankings.push((build, rankings.clone()));
         rankings
     }

@@ -13,18 +13,30 @@ const SAME_SIZE: f64 = 1.01;
 /// A runner-up that takes so much longer than the winner needs no second measuring.
 const PLAIN_TO_SEE: f64 = 1.3;
 
+/// What is tried next on a runtime whose cells have all been tried.
+#[derive(Clone, Copy)]
+enum Refinement {
+    Rounding,
+    Mixing,
+    Budget,
+}
+
 impl SweepRun<'_> {
     pub(super) async fn search(&mut self, limits: Limits) {
         let mut held = None;
         let mut cell = 0;
+        let mut refinement = Some(Refinement::Rounding);
         while cell < self.sweep.cells.len() {
             if let Some(next) = self.admit(cell).await {
                 held = self.challenge(held, next, limits.goal).await;
             }
             let runtime = self.runtime(cell);
             let is_last = |run: &Self| cell + 1 == run.sweep.cells.len() || run.runtime(cell + 1) != runtime;
+            while let Some(next) = refinement.filter(|_| is_last(self)) {
+                refinement = self.refine(cell, next, limits).await;
+            }
             if is_last(self) {
-                self.add_mixed_build(cell, limits).await;
+                refinement = Some(Refinement::Rounding);
             }
             if is_last(self) && held.as_ref().is_some_and(|held| self.leads(held.cell, runtime)) {
                 held = self.recommend(held).await;
@@ -35,6 +47,25 @@ impl SweepRun<'_> {
             self.sweep.cells[*cell].report.as_ref()?.warning(WarningKind::SyntheticOnly).cloned()
         };
         self.sweep.warnings.extend(self.winners.iter().find_map(is_synthetic));
+    }
+
+    /// It may add cells after `last`. Returns what to try after those.
+    async fn refine(&mut self, last: usize, refinement: Refinement, limits: Limits) -> Option<Refinement> {
+        let count = self.sweep.cells.len();
+        match refinement {
+            Refinement::Rounding => {
+                self.add_calibrated_build(last, limits);
+                Some(Refinement::Mixing)
+            }
+            Refinement::Mixing => {
+                self.add_mixed_build(last, limits).await;
+                Some(if self.sweep.cells.len() > count { Refinement::Mixing } else { Refinement::Budget })
+            }
+            Refinement::Budget => {
+                self.add_budget_builds(last, limits).await;
+                None
+            }
+        }
     }
 
     pub(super) fn runtime(&self, cell: usize) -> Runtime {

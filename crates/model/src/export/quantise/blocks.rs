@@ -1,5 +1,8 @@
 //! 4-bit weights in `MatMulNBits`: each block of a column has its own scale, and the zero point is the usual 8.
 
+use std::ops::RangeInclusive;
+
+use contract::settings::BLOCK_SIZES;
 use tensor::{DType, Tensor};
 
 use super::dynamic::{finish_with_bias, left_factor, times};
@@ -14,23 +17,39 @@ pub const DOMAIN: &str = "com.microsoft";
 const USUAL_BLOCK: usize = 32;
 /// For a product that narrows its input by half or more. A transformer's lose the most, as they read its largest activations.
 const FINE_BLOCK: usize = 16;
+const LARGEST_BLOCK: usize = BLOCK_SIZES[BLOCK_SIZES.len() - 1];
+pub const CODES: RangeInclusive<f32> = -8.0..=7.0;
 /// The codes that a block's largest value is tried at. Past −8 it is clipped, for the sake of the others.
 const REACHES: [f32; 7] = [-7.0, -7.4, -7.7, -8.0, -8.3, -8.6, -9.0];
 
-pub fn product<'a>(node: &Node, factor: &Use<'a>, quantised: &mut QuantisedWeights<'a>, emit: &mut Emit) {
+/// For a product whose block size the user has not set.
+pub fn usual_block(factor: &Use) -> usize {
+    let columns = factor.grouping.count(&factor.weight.shape);
+    if factor.weight.len() / columns >= 2 * columns { FINE_BLOCK } else { USUAL_BLOCK }
+}
+
+pub fn product<'a>(
+    node: &Node,
+    factor: &Use<'a>,
+    block: usize,
+    accuracy_level: Option<i64>,
+    quantised: &mut QuantisedWeights<'a>,
+    emit: &mut Emit,
+) {
     let columns = factor.grouping.count(&factor.weight.shape);
     let depth = factor.weight.len() / columns;
     let dtype = factor.dtype;
-    let (block, packed): (usize, fn(&Use, usize, usize) -> _) =
-        if depth >= 2 * columns { (FINE_BLOCK, packed::<FINE_BLOCK>) } else { (USUAL_BLOCK, packed::<USUAL_BLOCK>) };
-    let pack = |_: &mut QuantisedWeights, emit: &mut Emit| {
-        packed(factor, columns, depth).map(|part| emit.constant(part)).into()
+    let pack = |quantised: &mut QuantisedWeights, emit: &mut Emit| {
+        let Packed { codes, scales } =
+            quantised.calibrated_blocks(factor, block).unwrap_or_else(|| nearest(factor, block));
+        vec![emit.constant(codes), emit.constant(scales.cast(dtype))]
     };
-    let parts = quantised.once(factor, Item::Blocks(dtype), emit, pack);
+    let parts = quantised.once(factor, Item::Blocks(dtype, block), emit, pack);
     let x = left_factor(node, emit);
     let x = times(&x, node.float("alpha"), dtype, emit);
     let sizes = [("K", depth), ("N", columns), ("bits", 4), ("block_size", block)];
-    let product = Node::new("com.microsoft.MatMulNBits", &[&x, &parts[0], &parts[1]], &[]);
+    let mut product = Node::new("com.microsoft.MatMulNBits", &[&x, &parts[0], &parts[1]], &[]);
+    product.attrs.extend(accuracy_level.map(|level| ("accuracy_level".into(), level.into())));
     finish_with_bias(
         node,
         sizes.into_iter().fold(product, |node, (name, size)| node.with(name, size as i64)),
@@ -39,61 +58,115 @@ pub fn product<'a>(node: &Node, factor: &Use<'a>, quantised: &mut QuantisedWeigh
     );
 }
 
-/// The codes, two to a byte, and the scales.
-fn packed<const BLOCK: usize>(factor: &Use, columns: usize, depth: usize) -> [Tensor; 2] {
-    let blocks = depth.div_ceil(BLOCK);
-    let mut codes = vec![0_u8; columns * blocks * BLOCK / 2];
-    let mut scales = vec![0.0; columns * blocks];
-    let mut put = |at: usize, value: &dyn Fn(usize) -> Option<f32>| {
-        let values: [f32; BLOCK] = std::array::from_fn(|within| value(within).unwrap_or(0.0));
-        scales[at] = round(&values, &mut codes[at * BLOCK / 2..][..BLOCK / 2]);
+/// As `MatMulNBits` takes a weight.
+#[derive(Clone)]
+pub struct Packed {
+    /// Two to a byte.
+    pub codes: Tensor,
+    pub scales: Tensor,
+}
+
+/// Takes a weight's blocks in any order.
+pub struct Packer {
+    shape: [usize; 3],
+    pairs: Vec<u8>,
+    scales: Vec<f32>,
+}
+
+impl Packer {
+    pub fn new(depth: usize, columns: usize, block: usize) -> Self {
+        let blocks = depth.div_ceil(block);
+        let shape = [columns, blocks, block / 2];
+        Self { shape, pairs: vec![0; shape.iter().product()], scales: vec![0.0; columns * blocks] }
+    }
+
+    /// The block that is `along` that column. One that ends early is filled with zeros.
+    pub fn put(&mut self, column: usize, along: usize, scale: f32, mut codes: impl Iterator<Item = i8>) {
+        let [_, blocks, length] = self.shape;
+        let at = column * blocks + along;
+        let mut nibble = || (codes.next().unwrap_or(0) + 8) as u8;
+        self.pairs[at * length..][..length].fill_with(|| nibble() | nibble() << 4);
+        self.scales[at] = scale;
+    }
+
+    pub fn finish(self) -> Packed {
+        let scales = Tensor::f32s(&[self.scales.len()], self.scales);
+        Packed { codes: Tensor::from_elements(DType::U8, &self.shape, self.pairs), scales }
+    }
+}
+
+fn nearest(factor: &Use, block: usize) -> Packed {
+    let columns = factor.grouping.count(&factor.weight.shape);
+    let depth = factor.weight.len() / columns;
+    let mut packer = Packer::new(depth, columns, block);
+    let importance = vec![1.0; block];
+    let mut put = |column: usize, along: usize, values: &[f32]| {
+        let fit = Fit::best(values, &importance);
+        packer.put(column, along, fit.scale, values.iter().map(|&value| fit.code(value) as i8));
     };
     let mut all = rows(factor.weight, factor.grouping);
     if factor.grouping == Grouping::Columns {
-        for block in 0..blocks {
-            let band: Vec<Vec<f32>> = all.by_ref().take(BLOCK).collect();
-            (0..columns).for_each(|column| put(column * blocks + block, &|within| Some(band.get(within)?[column])));
+        let mut values = Vec::new();
+        for along in 0..depth.div_ceil(block) {
+            let band: Vec<Vec<f32>> = all.by_ref().take(block).collect();
+            for column in 0..columns {
+                values.splice(.., band.iter().map(|row| row[column]));
+                put(column, along, &values);
+            }
         }
     } else {
         for (column, values) in all.enumerate() {
-            (0..blocks)
-                .for_each(|block| put(column * blocks + block, &|within| values.get(block * BLOCK + within).copied()));
+            values.chunks(block).enumerate().for_each(|(along, values)| put(column, along, values));
         }
     }
-    [
-        Tensor::from_elements(DType::U8, &[columns, blocks, BLOCK / 2], codes),
-        Tensor::f32s(&[columns * blocks], scales).cast(factor.dtype),
-    ]
+    packer.finish()
 }
 
-/// Of a few roundings, the one whose least-squares scale leaves the least error. Returns that scale.
-fn round<const BLOCK: usize>(values: &[f32; BLOCK], pairs: &mut [u8]) -> f32 {
-    let largest = values.iter().fold(0.0, |most: f32, &value| if value.abs() > most.abs() { value } else { most });
-    if !largest.is_normal() {
-        pairs.fill(0x88);
-        return 0.0;
-    }
-    let shares = values.map(|value| value / largest);
-    let mut best = [0.0; BLOCK];
-    let mut best_fit = 0.0;
-    let mut best_scale = 0.0;
-    for reach in REACHES {
-        let codes = shares.map(|share| (share * reach).round_ties_even().clamp(-8.0, 7.0));
-        let along = dot(&codes, &shares);
-        let length = dot(&codes, &codes);
-        if along * along / length > best_fit {
-            best = codes;
-            best_fit = along * along / length;
-            best_scale = along / length;
+/// One block's rounding.
+#[derive(Clone, Copy)]
+pub struct Fit {
+    largest: f32,
+    reach: f32,
+    pub scale: f32,
+}
+
+impl Fit {
+    /// Of a few roundings, the one whose least-squares scale leaves the least error. Each value's squared error counts
+    /// by its `importance`, which has a whole block's length.
+    pub fn best(values: &[f32], importance: &[f32]) -> Self {
+        let largest = values.iter().fold(0.0, |most: f32, &value| if value.abs() > most.abs() { value } else { most });
+        let mut best = Self { largest: 1.0, reach: 0.0, scale: 0.0 };
+        if !largest.is_normal() {
+            return best;
         }
+        let mut shares = [0.0; LARGEST_BLOCK];
+        shares.iter_mut().zip(values).for_each(|(share, value)| *share = value / largest);
+        let mut best_fit = 0.0;
+        for reach in REACHES {
+            // In four lanes, so that it can be vectorised.
+            let mut along = [0.0_f32; 4];
+            let mut length = [0.0_f32; 4];
+            for (shares, importance) in shares.as_chunks::<4>().0.iter().zip(importance.as_chunks::<4>().0) {
+                for lane in 0..4 {
+                    let code = nearest_code(shares[lane] * reach);
+                    along[lane] += importance[lane] * code * shares[lane];
+                    length[lane] += importance[lane] * code * code;
+                }
+            }
+            let [along, length] = [along, length].map(|lanes| lanes.iter().sum::<f32>());
+            if along * along / length > best_fit {
+                best_fit = along * along / length;
+                best = Self { largest, reach, scale: along / length * largest };
+            }
+        }
+        best
     }
-    let nibble = |at: usize| (best[at] + 8.0) as u8;
-    pairs.iter_mut().enumerate().for_each(|(at, pair)| *pair = nibble(2 * at) | nibble(2 * at + 1) << 4);
-    best_scale * largest
+
+    fn code(&self, value: f32) -> f32 {
+        nearest_code(value / self.largest * self.reach)
+    }
 }
 
-/// In four lanes, so that it can be vectorised.
-fn dot<const BLOCK: usize>(a: &[f32; BLOCK], b: &[f32; BLOCK]) -> f32 {
-    let add = |sums: [f32; 4], (a, b): (&[f32; 4], &[f32; 4])| std::array::from_fn(|at| sums[at] + a[at] * b[at]);
-    a.as_chunks().0.iter().zip(b.as_chunks().0).fold([0.0; 4], add).iter().sum()
+fn nearest_code(steps: f32) -> f32 {
+    steps.round_ties_even().clamp(*CODES.start(), *CODES.end())
 }

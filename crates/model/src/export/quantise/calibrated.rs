@@ -93,8 +93,8 @@ impl<'a> Calibrated<'a> {
             .ranges
             .and_then(|ranges| ranges.means(node.input(0)))
             .filter(|_| factor.role == Role::Filters);
-        let parts = quantised.once(factor, Item::Unsigned { is_turned: factor.is_turned }, emit, |_, emit| {
-            let Rounded { codes, scales } = rounding::to_bytes(factor.weight, factor.grouping, false, &least);
+        let parts = quantised.once(factor, Item::Unsigned { is_turned: factor.is_turned }, emit, |quantised, emit| {
+            let Rounded { codes, scales } = quantised.bytes(factor, false, &least);
             if let Some(means) = means {
                 let drifts = drifts(factor.weight, &codes, &scales, &means);
                 bias.get_or_insert(vec![0.0; channels]).iter_mut().zip(drifts).for_each(|(bias, drift)| *bias -= drift);

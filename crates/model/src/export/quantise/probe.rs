@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use contract::reports::Layer;
+use contract::reports::{Layer, StorageChoice};
 use indexmap::IndexMap;
 use tensor::DType;
 
+use super::codebook::{Codebook, Entry};
 use super::uses::Use;
 use crate::graph::{Graph, Model, Node, ValueInfo};
 use crate::modules::LayerNames;
@@ -18,8 +19,7 @@ pub const SWITCHES: &str = "workbench.switches";
 pub struct Probe {
     names: LayerNames,
     types: HashMap<String, DType>,
-    /// By name, with its number of weights.
-    layers: IndexMap<String, u64>,
+    layers: IndexMap<String, Layer>,
     /// By the weights and the values that it rounds.
     switches: HashMap<String, usize>,
 }
@@ -31,7 +31,14 @@ impl Probe {
     }
 
     /// Puts what was emitted for `node` in one branch of an `If`, and the node itself in the other.
-    pub(super) fn switch(&mut self, node: &Node, uses: &[Use], has_a_finer_form: bool, emit: &mut Emit) {
+    pub(super) fn switch(
+        &mut self,
+        node: &Node,
+        uses: &[Use],
+        has_a_finer_form: bool,
+        codebook: Option<&Codebook>,
+        emit: &mut Emit,
+    ) {
         // A node with no weights follows the layer before it.
         let owner = uses.first().map_or(node.input(0), |used| used.name);
         let switch = self.switches.get(owner).copied().unwrap_or_else(|| {
@@ -40,7 +47,9 @@ impl Probe {
             }
             let layer = self.layers.entry(self.names.of(node));
             let switch = layer.index() + 1;
-            *layer.or_default() += uses.iter().map(|used| used.weight.len() as u64).sum::<u64>();
+            let layer = layer.or_default();
+            layer.parameters += uses.iter().map(|used| used.weight.len() as u64).sum::<u64>();
+            add_choices(layer, codebook.map_or(&[], |codebook| codebook.entries(&uses[0])));
             switch
         });
         self.switches.extend(node.outputs.iter().cloned().chain([owner.into()]).map(|name| (name, switch)));
@@ -66,6 +75,18 @@ impl Probe {
     /// Gives `model` its switches, and returns the layers of the second switch and on.
     pub fn finish(self, model: &mut Model) -> Vec<Layer> {
         model.graph.inputs.push(ValueInfo::fixed(SWITCHES, DType::Bool, &[self.layers.len() + 1]));
-        self.layers.into_iter().map(|(name, parameters)| Layer { name, parameters, error: 0.0 }).collect()
+        self.layers.into_iter().map(|(name, layer)| Layer { name, ..layer }).collect()
+    }
+}
+
+/// Those of one more of its weights. A name stands for them all, so they are stored alike.
+fn add_choices(layer: &mut Layer, entries: &[Entry]) {
+    for new in entries.iter().map(Entry::choice) {
+        match layer.choices.iter_mut().find(|known| known.block == new.block) {
+            Some(known) => {
+                *known = StorageChoice { bytes: known.bytes + new.bytes, loss: known.loss + new.loss, ..new }
+            }
+            None => layer.choices.push(new),
+        }
     }
 }

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 
 use tensor::{DType, Tensor, Tensors};
 
+use super::blocks::Packed;
+use super::codebook::{Codebook, Codes, Scheme};
 use super::rounding::{self, Grouping, Rounded};
 use super::uses::Use;
 use crate::graph::{Graph, Node};
@@ -18,7 +20,7 @@ pub enum Item {
     Scales,
     Widened { is_turned: bool, dtype: DType },
     Unsigned { is_turned: bool },
-    Blocks(DType),
+    Blocks(DType, usize),
 }
 
 #[derive(Clone, Copy)]
@@ -33,9 +35,37 @@ pub struct QuantisedWeights<'a> {
     made: HashMap<(&'a str, Grouping, Item), Vec<String>>,
     scales: HashMap<String, Tensor>,
     beside: HashMap<&'a str, (Vec<Node>, Tensors)>,
+    codebook: Option<&'a Codebook>,
+    /// How many weights have had their codes from it.
+    pub from_codebook: usize,
 }
 
 impl<'a> QuantisedWeights<'a> {
+    pub fn new(codebook: Option<&'a Codebook>) -> Self {
+        Self { codebook, ..Self::default() }
+    }
+
+    fn calibrated(&self, used: &Use, scheme: Scheme) -> Option<&'a Codes> {
+        Some(&self.codebook?.entries(used).iter().find(|entry| entry.scheme == scheme)?.codes)
+    }
+
+    pub fn calibrated_blocks(&mut self, used: &Use, block: usize) -> Option<Packed> {
+        let Codes::Blocks(packed) = self.calibrated(used, Scheme::Blocks(block))? else { return None };
+        self.from_codebook += 1;
+        Some(packed.clone())
+    }
+
+    /// The calibrated codes if there are any, and else those of [`rounding::to_bytes`].
+    pub fn bytes(&mut self, used: &Use, spares_pairs: bool, least: &[f32]) -> Rounded {
+        match self.calibrated(used, Scheme::Bytes { spares_pairs }) {
+            Some(Codes::Bytes(rounded)) if rounded.scales.iter().zip(least).all(|(scale, least)| scale >= least) => {
+                self.from_codebook += 1;
+                rounded.clone()
+            }
+            _ => rounding::to_bytes(used.weight, used.grouping, spares_pairs, least),
+        }
+    }
+
     /// Before any codes are made.
     pub fn expect(&mut self, used: &Use<'a>, multiplies_codes: bool) {
         let none = Readers { any_multiplies_codes: false, all_turn_it: true };
@@ -87,8 +117,8 @@ impl<'a> QuantisedWeights<'a> {
             (true, Grouping::Columns) => vec![shape[1], 1],
             (true, _) => vec![shape[0]],
         };
-        let mut stored = self.once(used, Item::Codes, emit, |_, emit| {
-            let Rounded { codes, scales } = rounding::to_bytes(used.weight, used.grouping, spares_pairs, &[]);
+        let mut stored = self.once(used, Item::Codes, emit, |quantised, emit| {
+            let Rounded { codes, scales } = quantised.bytes(used, spares_pairs, &[]);
             let codes = match is_stored_turned {
                 true => Tensor::from_elements(DType::I8, &[shape[1], shape[0]], rounding::transposed(&codes, shape[1])),
                 false => Tensor::from_elements(DType::I8, shape, codes),

@@ -41,6 +41,7 @@ pub fn rows(weight: &Tensor, grouping: Grouping) -> impl Iterator<Item = Vec<f32
     weight.data.chunks(weight.dtype.bytes_for(width as u64) as usize).map(move |bytes| row(bytes).to_f32s())
 }
 
+#[derive(Clone)]
 pub struct Rounded {
     /// In the weight's own order.
     pub codes: Vec<i8>,
@@ -53,6 +54,24 @@ pub fn to_bytes(weight: &Tensor, grouping: Grouping, spares_pairs: bool, least: 
     if matches!(grouping, Grouping::Second | Grouping::StackedColumns) {
         return of_scattered_groups(weight, grouping);
     }
+    let scales = byte_scales(weight, grouping, spares_pairs, least);
+    let mut codes = Vec::with_capacity(weight.len());
+    let code = |value: f32, scale: f32| (value / scale).round_ties_even() as i8;
+    for (at, row) in rows(weight, grouping).enumerate() {
+        match grouping {
+            Grouping::Columns => codes.extend(row.iter().zip(&scales).map(|(&value, &scale)| code(value, scale))),
+            Grouping::Leading(1) if weight.shape.len() > 2 => {
+                let area = weight.shape[2..].iter().product();
+                row.chunks(area).for_each(|kernel| round_evenly(kernel, scales[at], &mut codes));
+            }
+            _ => codes.extend(row.iter().map(|&value| code(value, scales[at]))),
+        }
+    }
+    Rounded { codes, scales }
+}
+
+/// As for [`to_bytes`], of a weight whose groups are its rows or its columns.
+pub fn byte_scales(weight: &Tensor, grouping: Grouping, spares_pairs: bool, least: &[f32]) -> Vec<f32> {
     let reach = |a: f32, b: f32| a.abs().max(b.abs()).max(if spares_pairs { (a + b).abs() } else { 0.0 });
     let mut scales = vec![0.0_f32; grouping.count(&weight.shape)];
     let mut all = rows(weight, grouping).enumerate();
@@ -67,19 +86,7 @@ pub fn to_bytes(weight: &Tensor, grouping: Grouping, spares_pairs: bool, least: 
     for (at, scale) in scales.iter_mut().enumerate() {
         *scale = (*scale / 127.0).max(*least.get(at).unwrap_or(&0.0)).max(f32::MIN_POSITIVE);
     }
-    let mut codes = Vec::with_capacity(weight.len());
-    let code = |value: f32, scale: f32| (value / scale).round_ties_even() as i8;
-    for (at, row) in rows(weight, grouping).enumerate() {
-        match grouping {
-            Grouping::Columns => codes.extend(row.iter().zip(&scales).map(|(&value, &scale)| code(value, scale))),
-            Grouping::Leading(1) if weight.shape.len() > 2 => {
-                let area = weight.shape[2..].iter().product();
-                row.chunks(area).for_each(|kernel| round_evenly(kernel, scales[at], &mut codes));
-            }
-            _ => codes.extend(row.iter().map(|&value| code(value, scales[at]))),
-        }
-    }
-    Rounded { codes, scales }
+    scales
 }
 
 fn of_scattered_groups(weight: &Tensor, grouping: Grouping) -> Rounded {
@@ -114,7 +121,7 @@ fn round_evenly(kernel: &[f32], scale: f32, codes: &mut Vec<i8>) {
 }
 
 /// Of a matrix with `columns` columns.
-pub fn transposed(codes: &[i8], columns: usize) -> Vec<i8> {
+pub fn transposed<T: Copy>(codes: &[T], columns: usize) -> Vec<T> {
     let mut turned = Vec::with_capacity(codes.len());
     (0..columns).for_each(|column| turned.extend(codes[column..].iter().step_by(columns)));
     turned

@@ -6,8 +6,8 @@ use call::{Crash, Part, Reply};
 use contract::protocol::builder::*;
 use contract::protocol::{Failure, NoTrace, Traced};
 use contract::reports::{
-    BuildRecord, Check, Difference, Dim, Divergence, InputPlan, Layer, ModelSummary, Module, ModuleTree, OperatorTime,
-    Port, Quality, Warning,
+    BuildRecord, Check, Difference, Dim, Divergence, InputPlan, ModelSummary, Module, ModuleTree, OperatorTime, Port,
+    Quality, Warning,
 };
 use contract::settings::{Device, Optimize, Precision, Storage};
 use runner::profile::Kernel;
@@ -123,7 +123,15 @@ impl BuilderCalls for FakeBuilder {
         unreachable!("these tests bring no examples")
     }
 
-    async fn probe(&mut self, _: Probe, _: Vec<Bytes>) -> Answer<Vec<Layer>> {
+    async fn set_rounding_data(&mut self, _: SetRoundingData, _: Vec<Bytes>) -> Answer<()> {
+        unreachable!("these tests bring no examples")
+    }
+
+    async fn round(&mut self, _: Round, _: Vec<Bytes>) -> Answer<Option<RoundingProgress>> {
+        unreachable!("these tests bring no examples")
+    }
+
+    async fn probe(&mut self, _: Probe, _: Vec<Bytes>) -> Answer<Probed> {
         unreachable!("these tests bring no examples")
     }
 

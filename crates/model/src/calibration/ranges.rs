@@ -1,0 +1,143 @@
+//! The range of each activation over some examples, for static quantisation.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+
+use tensor::{DType, Tensor, Tensors};
+
+use crate::export;
+use crate::graph::Model;
+use crate::trace::{TraceError, TraceOptions, trace_async};
+
+/// A value's bin is the top of its bits, so no range has to be known first: 32 bins for each power of two.
+const DROPPED_BITS: u32 = 18;
+/// Magnitudes from 2⁻²⁰ to 2²⁰ have bins. Past that there are only masks, which have no range.
+const FIRST_BIN: u32 = (127 - 20) << 5;
+const BINS: usize = 40 << 5;
+/// A range is never cut to less than a quarter, which is so many bins.
+const MOST_CUT: usize = 64;
+
+pub struct Ranges {
+    ends: HashMap<String, (f32, f32)>,
+    /// Of what convolutions read: each channel's sum, and how many values that is of.
+    sums: HashMap<String, (Vec<f64>, f64)>,
+    /// Of the whole model, so that a module that is cut out is quantised as it is there.
+    before_a_layer: HashSet<String>,
+}
+
+impl Ranges {
+    pub async fn measure(model: &Model, examples: &[Tensors], options: TraceOptions<'_>) -> Result<Self, TraceError> {
+        let histograms: RefCell<HashMap<String, Histogram>> = RefCell::default();
+        let convolved = model.graph.all_nodes().filter(|node| node.op == "Conv");
+        let sums: RefCell<HashMap<_, _>> =
+            RefCell::new(convolved.map(|conv| (conv.input(0).to_string(), (Vec::new(), 0.0))).collect());
+        let observe = |name: &str, value: &Tensor| {
+            if value.dtype == DType::F32 {
+                histograms.borrow_mut().entry(name.into()).or_insert_with(Histogram::new).add(&value.elements());
+                sums.borrow_mut().get_mut(name).into_iter().for_each(|sums| add_by_channel(value, sums));
+            }
+        };
+        for feeds in examples {
+            trace_async(model, feeds, &TraceOptions { observe: Some(&observe), enters_loops: true, ..options }).await?;
+        }
+        let ends = histograms.into_inner().into_iter().filter_map(|(name, seen)| Some((name, seen.range()?)));
+        Ok(Self { ends: ends.collect(), sums: sums.into_inner(), before_a_layer: export::before_a_layer(model) })
+    }
+
+    /// It includes zero. `None` for a value that no example reached, or that was not finite.
+    pub fn of(&self, value: &str) -> Option<(f32, f32)> {
+        self.ends.get(value).copied()
+    }
+
+    /// Of each channel of a convolution's input.
+    pub(crate) fn means(&self, value: &str) -> Option<Vec<f32>> {
+        let (sums, count) = self.sums.get(value).filter(|(_, count)| *count > 0.0)?;
+        Some(sums.iter().map(|sum| (sum / count) as f32).collect())
+    }
+
+    pub(crate) fn leads_to_a_layer(&self, value: &str) -> bool {
+        self.before_a_layer.contains(value)
+    }
+}
+
+fn add_by_channel(value: &Tensor, (sums, count): &mut (Vec<f64>, f64)) {
+    let ([batch, channels, sides @ ..], false) = (&value.shape[..], value.is_empty()) else { return };
+    let area = sides.iter().product();
+    sums.resize(*channels, 0.0);
+    for (at, map) in value.elements::<f32>().chunks(area).enumerate() {
+        sums[at % channels] += f64::from(map.iter().sum::<f32>());
+    }
+    *count += (batch * area) as f64;
+}
+
+/// Of the positive values, and of the negative ones.
+struct Histogram {
+    counts: [Vec<u64>; 2],
+    largest: [f32; 2],
+}
+
+fn edge(bin: usize) -> f32 {
+    f32::from_bits((FIRST_BIN + bin as u32) << DROPPED_BITS)
+}
+
+impl Histogram {
+    fn new() -> Self {
+        Self { counts: [vec![0; BINS + 1], vec![0; BINS + 1]], largest: [0.0; 2] }
+    }
+
+    fn add(&mut self, values: &[f32]) {
+        for &value in values {
+            let side = usize::from(value < 0.0);
+            let bin = (value.abs().to_bits() >> DROPPED_BITS).saturating_sub(FIRST_BIN);
+            self.counts[side][(bin as usize).min(BINS)] += 1;
+            self.largest[side] = self.largest[side].max(value.abs());
+        }
+    }
+
+    /// The one with the least squared error in 256 steps. A rare large value is clipped where the others gain more.
+    fn range(&self) -> Option<(f32, f32)> {
+        self.counts.iter().all(|counts| counts[BINS] == 0).then_some(())?;
+        // Zeros are exact.
+        let rounded: f64 = self.counts.iter().flat_map(|counts| &counts[1..]).map(|&count| count as f64).sum();
+        let [highs, lows] = [0, 1].map(|side| self.ends(side));
+        let error = |&(&(high, above), &(low, below)): &(&(f32, f64), &(f32, f64))| {
+            above + below + rounded * (f64::from(high + low) / 255.0).powi(2) / 12.0
+        };
+        let pairs = highs.iter().flat_map(|high| lows.iter().map(move |low| (high, low)));
+        pairs.min_by(|a, b| error(a).total_cmp(&error(b))).map(|(high, low)| (-low.0, high.0))
+    }
+
+    /// The ends that one side may have, each with the squared error of what it clips.
+    fn ends(&self, side: usize) -> Vec<(f32, f64)> {
+        let counts = &self.counts[side];
+        let largest = self.largest[side];
+        let top = counts.iter().rposition(|&count| count > 0).unwrap_or(0);
+        let clipping = |end: usize| {
+            let lost = |bin: usize| counts[bin] as f64 * f64::from(edge(bin + 1).min(largest) - edge(end)).powi(2);
+            (edge(end), (end..=top).map(lost).sum())
+        };
+        std::iter::once((largest, 0.0)).chain((top.saturating_sub(MOST_CUT).max(1)..=top).map(clipping)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn range(values: impl IntoIterator<Item = f32>) -> Option<(f32, f32)> {
+        let mut histogram = Histogram::new();
+        histogram.add(&Vec::from_iter(values));
+        histogram.range()
+    }
+
+    #[test]
+    fn a_range_holds_zero_and_clips_only_what_is_rare() {
+        let spread = |count: u32| (0..count).map(move |at| 1.0 + at as f32 / count as f32);
+        assert_eq!(range([0.5, 6.0, -0.25]), Some((-0.25, 6.0)));
+        assert_eq!(range(spread(100).chain([8.0])), Some((0.0, 8.0)));
+        assert!(
+            range(spread(2_000_000).chain([8.0])).is_some_and(|(low, high)| low == 0.0 && (2.0..4.0).contains(&high))
+        );
+        assert_eq!([f32::NAN, f32::MIN].map(|odd| range([1.0, odd])), [None; 2]);
+    }
+}
