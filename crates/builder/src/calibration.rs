@@ -8,8 +8,7 @@ use bytes::Bytes;
 use contract::protocol::{Failure, UserError};
 use contract::reports::Obstacle;
 use contract::settings::{BuildOptions, Optimize};
-use futures::future::OptionFuture;
-use model::calibration::Ranges;
+use model::calibration::Tuning;
 use model::export::{self, Codebook, Evaluation, Guidance, Prepared};
 use model::graph::Model;
 use model::rewrite::PassLog;
@@ -36,9 +35,10 @@ pub struct Calibration {
 }
 
 /// What one build has learnt from that.
+#[derive(Clone, Default)]
 pub struct Learnt {
-    ranges: Option<Rc<Ranges>>,
-    codebook: Option<Rc<Codebook>>,
+    pub tuning: Rc<Tuning>,
+    pub codebook: Option<Rc<Codebook>>,
 }
 
 impl Calibration {
@@ -50,20 +50,27 @@ impl Calibration {
         }
     }
 
+    /// Of the whole model, which serves its modules too.
     pub async fn learn(&self, subject: &Rc<Subject>, export: &BuildOptions) -> Result<Learnt, Failure> {
         let Self { data, rounding } = self.used_by(export);
-        Ok(Learnt {
-            ranges: OptionFuture::from(data.as_ref().map(|data| data.ranges(subject, export))).await.transpose()?,
-            codebook: OptionFuture::from(rounding.as_ref().map(|data| data.codebook(subject, export)))
-                .await
-                .transpose()?,
-        })
+        match (rounding, data) {
+            (Some(rounding), data) => rounding.learnt(subject, export, data).await,
+            (None, Some(data)) => Ok(Learnt { tuning: data.tuning(subject, export).await?, codebook: None }),
+            (None, None) => Ok(Learnt::default()),
+        }
     }
 }
 
 impl Learnt {
-    pub fn added_to<'a>(&'a self, named: Guidance<'a>) -> Guidance<'a> {
-        Guidance { ranges: self.ranges.as_deref(), codebook: self.codebook.as_deref(), ..named }
+    pub fn added_to<'a>(&'a self, named: Guidance<'a>, is_for_a_module: bool) -> Guidance<'a> {
+        let Tuning { smoothing, ranges, unsmoothed_ranges } = &*self.tuning;
+        let is_unsmoothed = is_for_a_module && !smoothing.is_empty() && ranges.is_some();
+        Guidance {
+            smoothing: (!is_unsmoothed).then_some(smoothing),
+            ranges: if is_unsmoothed { unsmoothed_ranges } else { ranges }.as_ref(),
+            codebook: self.codebook.as_deref(),
+            ..named
+        }
     }
 }
 
@@ -77,26 +84,25 @@ pub fn hash_of<'a>(parts: impl IntoIterator<Item = &'a Bytes>) -> String {
 pub struct CalibrationData {
     pub hash: String,
     pub examples: Vec<Tensors>,
-    ranges: RefCell<HashMap<LevelAndOpset, Rc<Ranges>>>,
+    tunings: RefCell<HashMap<LevelAndOpset, Rc<Tuning>>>,
 }
 
 impl CalibrationData {
     pub fn new(parts: &[Bytes]) -> Result<Self, Failure> {
         let examples = parts.iter().map(decoded).collect::<Result<_, _>>()?;
-        Ok(Self { hash: hash_of(parts), examples, ranges: RefCell::default() })
+        Ok(Self { hash: hash_of(parts), examples, tunings: RefCell::default() })
     }
 
-    /// Those of the whole model, which serve its modules too.
-    async fn ranges(&self, subject: &Subject, export: &BuildOptions) -> Result<Rc<Ranges>, Failure> {
+    pub async fn tuning(&self, subject: &Subject, export: &BuildOptions) -> Result<Rc<Tuning>, Failure> {
         let key = (export.optimize, export.opset);
-        if let Some(ranges) = self.ranges.borrow().get(&key) {
-            return Ok(ranges.clone());
+        if let Some(tuning) = self.tunings.borrow().get(&key) {
+            return Ok(tuning.clone());
         }
-        let (model, _) = prepared(subject, export)?;
-        let ranges = Ranges::measure(&model, &self.examples, subject.trace_options()).await;
-        let ranges = Rc::new(ranges.map_err(|error| Failure::refused(NotCalibrated(error.obstacle)))?);
-        self.ranges.borrow_mut().insert(key, ranges.clone());
-        Ok(ranges)
+        let (model, prepared) = prepared(subject, export)?;
+        let tuning = Tuning::find(&model, &prepared, &self.examples, subject.trace_options()).await;
+        let tuning = Rc::new(tuning.map_err(|error| Failure::refused(NotCalibrated(error.obstacle)))?);
+        self.tunings.borrow_mut().insert(key, tuning.clone());
+        Ok(tuning)
     }
 }
 

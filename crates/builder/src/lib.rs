@@ -214,7 +214,7 @@ impl BuilderCalls for Builder {
 
     async fn round(&mut self, calls::Round(export): calls::Round, _: Vec<Bytes>) -> Answer<Option<RoundingProgress>> {
         let (whole, data) = needed(self.whole.as_ref().zip(self.calibration.rounding.as_ref()))?;
-        Ok(data.advance(whole, &export).await?.into())
+        Ok(data.advance(whole, &export, self.calibration.used_by(&export).data).await?.into())
     }
 
     async fn probe(&mut self, call: calls::Probe, _: Vec<Bytes>) -> Answer<Probed> {

@@ -43,7 +43,7 @@ impl Probing {
         let (mut model, prepared) = prepared(&subject, export)?;
         let named = Guidance::of(&subject.source.model, export).map_err(Failure::refused)?;
         let learnt = calibration.learn(&subject, export).await?;
-        let guidance = learnt.added_to(named);
+        let guidance = learnt.added_to(named, false);
         let examples = match is_on_rounding_data {
             true => needed(calibration.rounding.as_ref())?.feeds(),
             false => needed(calibration.data.as_ref())?.examples.clone(),

@@ -6,9 +6,9 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use contract::settings::{BuildOptions, Optimize, Precision};
+use contract::settings::{BuildOptions, Optimize};
 use serde_json::json;
-use workbench_model::calibration::{Layerwise, Ranges};
+use workbench_model::calibration::{Layerwise, Tuning};
 use workbench_model::export::{Evaluation, Guidance};
 use workbench_model::file::{self, Parsed};
 use workbench_model::graph::Model;
@@ -46,18 +46,15 @@ fn build(job: &Job) -> Result<PassLog, Box<dyn Error>> {
     let evaluation = traced.as_ref().map_or(Evaluation::Constants, Evaluation::AtShapes);
     let named = Guidance::of(&model, &job.export)?;
     let prepared = export::prepare(&mut model, &job.export, evaluation, &mut log)?;
-    let measure = || pollster::block_on(Ranges::measure(&model, &feeds, TraceOptions::default()));
-    let ranges = (job.export.dtype == Precision::Int8Static).then(measure).transpose()?;
+    let tune = || pollster::block_on(Tuning::find(&model, &prepared, &feeds, options));
+    let Tuning { smoothing, ranges, .. } = job.export.is_calibrated().then(tune).transpose()?.unwrap_or_default();
     let round = || {
-        let layerwise = Layerwise::new(model.clone(), &prepared, job.export.mixes_storage());
+        let layerwise = Layerwise::new(model.clone(), &prepared, &smoothing, job.export.mixes_storage());
         pollster::block_on(layerwise.round(&feeds, options, async |_| {}))
     };
     let codebook = job.export.has_calibrated_rounding().then(round).transpose()?;
-    prepared.narrow(
-        &mut model,
-        &Guidance { ranges: ranges.as_ref(), codebook: codebook.as_ref(), ..named },
-        &mut log,
-    )?;
+    let guidance = Guidance { smoothing: Some(&smoothing), ranges: ranges.as_ref(), codebook: codebook.as_ref(), ..named };
+    prepared.narrow(&mut model, &guidance, &mut log)?;
     fs::write(job.into.join("model.onnx"), file::encode(&model))?;
     for (index, feeds) in feeds.iter().enumerate() {
         let traced = lower::cpu::needs_shapes(&model).then(|| trace(&model, feeds, &options)).transpose()?;

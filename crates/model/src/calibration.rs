@@ -2,8 +2,11 @@
 
 mod layerwise;
 mod ranges;
+mod output_error;
 mod sampling;
+mod tuning;
 
 pub use layerwise::Layerwise;
 pub use ranges::Ranges;
 pub use sampling::TextSampler;
+pub use tuning::Tuning;

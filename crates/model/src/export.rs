@@ -27,8 +27,9 @@ use fold::Shapes;
 pub use half::emulation::emulating_fp16;
 pub use half::magnitudes;
 use quantise::Probe;
+pub use quantise::smoothing::Smoothing;
 pub use quantise::{Codebook, SWITCHES, quantise_alone};
-pub(crate) use quantise::{before_a_layer, gptq};
+pub(crate) use quantise::{before_a_layer, gptq, smoothing};
 pub(crate) use tidy::drop_unread;
 
 /// The largest finite fp16 value.
@@ -65,7 +66,9 @@ impl UserError for ExportError {}
 #[derive(Default)]
 pub struct Guidance<'a> {
     pub kept: Kept,
-    /// Of the model as [`prepare`] left it. `int8-static` needs them.
+    /// It is applied first, and the ranges and the codebook are of the model as it leaves that.
+    pub smoothing: Option<&'a Smoothing>,
+    /// `int8-static` needs them.
     pub ranges: Option<&'a Ranges>,
     /// The values that are too large for fp16.
     pub large_values: BTreeSet<String>,
@@ -289,6 +292,10 @@ impl Build<'_> {
 }
 
 impl Prepared {
+    pub(crate) fn precision(&self) -> Precision {
+        self.precision
+    }
+
     pub fn narrow(&self, model: &mut Model, guidance: &Guidance, log: &mut PassLog) -> Result<(), ExportError> {
         let Self { precision, keep_as, stored } = *self;
         let quantised = is_quantised(model);
@@ -307,6 +314,9 @@ impl Prepared {
         };
         if keep_as == KeepAs::Int8Weights && !guidance.kept.is_empty() && !precision.is_coarser_than_weights() {
             return Err(ExportError::KeptCoarser(precision));
+        }
+        if let Some(smoothing) = guidance.smoothing.filter(|smoothing| !smoothing.is_empty()) {
+            log.run("Move outliers into the weights", model, |model| Ok::<_, ExportError>(smooth(model, smoothing)))?;
         }
         log.run(name, model, |model| {
             let mut outcome = if precision.row().storage == Some(stored) && !quantised {
@@ -364,12 +374,17 @@ impl Prepared {
 
     /// In place of [`Prepared::narrow`]: makes a model with [`SWITCHES`], and returns the layers that they switch.
     pub fn probe(&self, model: &mut Model, guidance: &Guidance, names: LayerNames) -> Vec<Layer> {
+        guidance.smoothing.iter().for_each(|smoothing| _ = smooth(model, smoothing));
         let mut probe = Probe::new(names, model);
         with_unfamiliar_aside(model, |model| {
             quantise::quantise(model, self.precision, self.keep_as, guidance, Some(&mut probe))
         });
         probe.finish(model)
     }
+}
+
+pub(crate) fn smooth(model: &mut Model, smoothing: &Smoothing) -> Outcome {
+    if smoothing.is_empty() { 0.into() } else { with_unfamiliar_aside(model, |model| smoothing.apply(model)) }
 }
 
 const NEEDS_RTEN: &str = "Skipped: this pass computes values on rten, which is not available for this model.";

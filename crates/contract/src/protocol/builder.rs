@@ -199,10 +199,11 @@ pub struct Texts {
     pub most_tokens: usize,
 }
 
-/// Each has how many are done, and of how many.
+/// The numbers are how many are done, and of how many.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RoundingProgress {
     Tokens(usize, usize),
+    Activations,
     Layers(usize, usize),
 }
 

@@ -63,6 +63,8 @@ pub struct PrecisionRow {
     pub floats: Storage,
     /// Whether products read the quantised weights themselves, on an engine that can.
     pub computes_on_codes: bool,
+    /// Whether its layers' inputs are rounded too.
+    pub rounds_activations: bool,
     /// Whether it is calibrated on the user's examples.
     pub needs_examples: bool,
     /// The first that has its operators.
@@ -80,6 +82,7 @@ impl Precision {
             storage: Some(storage),
             floats,
             computes_on_codes: storage.bits() <= 8,
+            rounds_activations: false,
             needs_examples: false,
             least_opset,
             is_searched: true,
@@ -92,9 +95,9 @@ impl Precision {
             Self::Fp32 => fp32,
             Self::Fp16 => stored(Fp16, Fp16, 0, ("fp16", "_fp16")),
             Self::Bf16 => PrecisionRow { storage: Some(Bf16), least_opset: 13, ..fp32 },
-            Self::Int8 => int8,
+            Self::Int8 => PrecisionRow { rounds_activations: true, ..int8 },
             Self::Int8Weights => PrecisionRow { computes_on_codes: false, ..int8 },
-            Self::Int8Static => PrecisionRow { needs_examples: true, least_opset: 13, ..int8 },
+            Self::Int8Static => PrecisionRow { rounds_activations: true, needs_examples: true, least_opset: 13, ..int8 },
             Self::Q4 => stored(Int4, Fp32, 11, ("q4", "_q4")),
             Self::Q4f16 => stored(Int4, Fp16, 11, ("q4f16", "_q4f16")),
         }

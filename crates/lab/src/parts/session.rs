@@ -195,11 +195,14 @@ impl Session {
     /// A build would do this by itself, with no word of its progress.
     pub async fn round(&self, export: &BuildOptions) -> Result<(), Failure> {
         while let Some(progress) = self.builder.ask(Round(export.clone())).await? {
-            let (doing, done, of, what) = match progress {
-                RoundingProgress::Tokens(done, of) => ("Writing text to calibrate on", done, of, "tokens"),
-                RoundingProgress::Layers(done, of) => ("Rounding", done, of, "layers"),
+            let show = |doing: &str, done: usize, of: usize, what: &str| {
+                self.lab.progress(format!("{doing}: {done} of {of} {what}"), Some(done as f64 / of as f64))
             };
-            self.lab.progress(format!("{doing}: {done} of {of} {what}"), Some(done as f64 / of as f64));
+            match progress {
+                RoundingProgress::Tokens(done, of) => show("Writing text to calibrate on", done, of, "tokens"),
+                RoundingProgress::Activations => self.lab.progress("Measuring the activations", None),
+                RoundingProgress::Layers(done, of) => show("Rounding", done, of, "layers"),
+            }
         }
         Ok(())
     }

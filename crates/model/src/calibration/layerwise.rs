@@ -12,7 +12,7 @@ use futures::future::LocalBoxFuture;
 use tensor::{Tensor, Tensors};
 
 use crate::export::gptq::Layer;
-use crate::export::{Codebook, Prepared};
+use crate::export::{Codebook, Prepared, Smoothing};
 use crate::graph::Model;
 use crate::rewrite::Names;
 use crate::trace::{TraceError, TraceOptions, WeightSupplier, trace_async};
@@ -74,7 +74,8 @@ impl Run<'_> {
 
 impl Layerwise {
     /// `model` is as `prepared` left it. For `is_mixed`, see [`contract::settings::BuildOptions::mixes_storage`].
-    pub fn new(mut model: Model, prepared: &Prepared, is_mixed: bool) -> Self {
+    pub fn new(mut model: Model, prepared: &Prepared, smoothing: &Smoothing, is_mixed: bool) -> Self {
+        crate::export::smooth(&mut model, smoothing);
         let layers = prepared.layers_to_round(&mut model, is_mixed);
         let mut names = Names::of(&model.graph);
         let supplied: HashMap<_, _> =
@@ -93,6 +94,11 @@ impl Layerwise {
         let places =
             layers.iter().enumerate().map(|(at, layer)| (supplied[layer.node.output(0)].clone(), at)).collect();
         Self { model, layers, places }
+    }
+
+    /// Whether `model` has anything for it to round.
+    pub fn has_work(model: &Model, prepared: &Prepared) -> bool {
+        !prepared.layers_to_round(&mut model.clone(), false).is_empty()
     }
 
     pub fn layers(&self) -> usize {

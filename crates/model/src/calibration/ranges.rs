@@ -1,13 +1,13 @@
 //! The range of each activation over some examples, for static quantisation.
 
-use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use tensor::{DType, Tensor, Tensors};
+use tensor::Tensor;
 
 use crate::export;
 use crate::graph::Model;
-use crate::trace::{TraceError, TraceOptions, trace_async};
+use crate::rewrite::Index;
+use crate::statics::among;
 
 /// A value's bin is the top of its bits, so no range has to be known first: 32 bins for each power of two.
 const DROPPED_BITS: u32 = 18;
@@ -16,37 +16,73 @@ const FIRST_BIN: u32 = (127 - 20) << 5;
 const BINS: usize = 40 << 5;
 /// A range is never cut to less than a quarter, which is so many bins.
 const MOST_CUT: usize = 64;
+/// One example gets this much room beyond what it reached, and more examples a share of that.
+const ROOM: f32 = 0.8;
 
+#[derive(Clone)]
 pub struct Ranges {
-    ends: HashMap<String, (f32, f32)>,
+    ends: HashMap<String, Ends>,
+    /// Whether rare large values are clipped, for finer steps.
+    pub(super) clips: bool,
     /// Of what convolutions read: each channel's sum, and how many values that is of.
     sums: HashMap<String, (Vec<f64>, f64)>,
     /// Of the whole model, so that a module that is cut out is quantised as it is there.
     before_a_layer: HashSet<String>,
 }
 
-impl Ranges {
-    pub async fn measure(model: &Model, examples: &[Tensors], options: TraceOptions<'_>) -> Result<Self, TraceError> {
-        let histograms: RefCell<HashMap<String, Histogram>> = RefCell::default();
+#[derive(Clone, Copy)]
+struct Ends {
+    /// With room for inputs that go further than the examples.
+    whole: (f32, f32),
+    clipped: (f32, f32),
+}
+
+/// Is shown every value of each example.
+pub(super) struct RangeObserver {
+    histograms: HashMap<String, Histogram>,
+    sums: HashMap<String, (Vec<f64>, f64)>,
+}
+
+impl RangeObserver {
+    pub fn new(model: &Model) -> Self {
         let convolved = model.graph.all_nodes().filter(|node| node.op == "Conv");
-        let sums: RefCell<HashMap<_, _>> =
-            RefCell::new(convolved.map(|conv| (conv.input(0).to_string(), (Vec::new(), 0.0))).collect());
-        let observe = |name: &str, value: &Tensor| {
-            if value.dtype == DType::F32 {
-                histograms.borrow_mut().entry(name.into()).or_insert_with(Histogram::new).add(&value.elements());
-                sums.borrow_mut().get_mut(name).into_iter().for_each(|sums| add_by_channel(value, sums));
-            }
-        };
-        for feeds in examples {
-            trace_async(model, feeds, &TraceOptions { observe: Some(&observe), enters_loops: true, ..options }).await?;
-        }
-        let ends = histograms.into_inner().into_iter().filter_map(|(name, seen)| Some((name, seen.range()?)));
-        Ok(Self { ends: ends.collect(), sums: sums.into_inner(), before_a_layer: export::before_a_layer(model) })
+        Self { histograms: HashMap::new(), sums: convolved.map(|conv| (conv.input(0).into(), (Vec::new(), 0.0))).collect() }
     }
 
+    pub fn observe(&mut self, name: &str, value: &Tensor) {
+        self.histograms.entry(name.into()).or_insert_with(Histogram::new).add(&value.elements());
+        self.sums.get_mut(name).into_iter().for_each(|sums| add_by_channel(value, sums));
+    }
+
+    pub fn finish(self, model: &Model, examples: usize) -> Ranges {
+        let index = Index::of(&model.graph);
+        let room = 1.0 + knob("K_ROOM", ROOM) / examples as f32;
+        let ends = |(name, seen): (String, Histogram)| {
+            let [high, low] = seen.largest.map(|largest| (largest * room).min(bound(&name, &index).max(largest)));
+            Some((name, Ends { whole: (-low, high), clipped: seen.range()? }))
+        };
+        let ends = self.histograms.into_iter().filter_map(ends).collect();
+        Ranges { ends, clips: false, sums: self.sums, before_a_layer: export::before_a_layer(model) }
+    }
+}
+
+pub(crate) fn knob(name: &str, usual: f32) -> f32 {
+    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(usual)
+}
+
+/// The magnitude that no input can take a value past. The codes of a `Clip` do its work, so they must end there.
+fn bound(value: &str, index: &Index) -> f32 {
+    match index.producer(value) {
+        Some(node) if among(&node.op, "HardSigmoid Sigmoid Softmax Tanh") => 1.0,
+        Some(node) if node.op == "Clip" => index.weight(node.input(2)).and_then(Tensor::item).map_or(f32::MAX, |most| most as f32),
+        _ => f32::MAX,
+    }
+}
+
+impl Ranges {
     /// It includes zero. `None` for a value that no example reached, or that was not finite.
     pub fn of(&self, value: &str) -> Option<(f32, f32)> {
-        self.ends.get(value).copied()
+        self.ends.get(value).map(|ends| if self.clips { ends.clipped } else { ends.whole })
     }
 
     /// Of each channel of a convolution's input.

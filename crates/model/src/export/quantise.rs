@@ -9,6 +9,7 @@ pub mod gptq;
 mod probe;
 mod quantised_weights;
 mod rounding;
+pub mod smoothing;
 mod uses;
 
 use std::collections::{HashMap, HashSet};
