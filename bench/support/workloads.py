@@ -31,21 +31,28 @@ def tokens(folder: str, prompt: str, count: str) -> list[int]:
     return made
 
 
-def spoken(folder: str, piper: str, sentence: str) -> list[str]:
-    """The paths of that sentence in Piper's voice, as a WAV file at 16 kHz, and of Silero's model, from its wheel."""
+def speak(piper: str, sentences: dict[str, str]) -> None:
+    """Writes each sentence in Piper's voice to its path, as a WAV file at 16 kHz."""
     hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
     with urllib.request.urlopen(f"{hub}/rhasspy/piper-voices/resolve/main/{VOICE}.onnx.json") as reply:
         voice = json.load(reply)
-    phonemes = subprocess.check_output(["espeak-ng", "-q", "--ipa", "-v", voice["espeak"]["voice"], sentence], text=True).strip()
-    ids = [id for sign in "^_" + "_".join(phonemes + ".") + "_$" for id in voice["phoneme_id_map"][sign]]
-    feeds = dict(input=np.array([ids]), input_lengths=np.array([len(ids)]), scales=np.array([0, 1, 0], "f4"))
-    samples, rate = ort.InferenceSession(piper).run(None, feeds)[0].ravel(), voice["audio"]["sample_rate"]
+    session = ort.InferenceSession(piper)
+    for sound, sentence in sentences.items():
+        words = subprocess.check_output(["espeak-ng", "-q", "--ipa", "-v", voice["espeak"]["voice"], sentence], text=True).split()
+        ids = [id for sign in "^_" + "_".join(" ".join(words) + ".") + "_$" for id in voice["phoneme_id_map"][sign]]
+        feeds = dict(input=np.array([ids]), input_lengths=np.array([len(ids)]), scales=np.array([0, 1, 0], "f4"))
+        samples = session.run(None, feeds)[0].ravel()
+        count = len(samples) * RATE // voice["audio"]["sample_rate"]
+        resampled = np.fft.irfft(np.fft.rfft(samples)[: count // 2 + 1], count) * count / len(samples)
+        with wave.open(sound, "wb") as file:
+            file.setparams((1, 2, RATE, 0, "NONE", ""))
+            file.writeframes((np.pad(resampled, RATE // 2).clip(-1, 1) * 32767).astype("<i2").tobytes())
+
+
+def spoken(folder: str, piper: str, sentence: str) -> list[str]:
+    """The paths of that sentence as a sound, and of Silero's model, from its wheel."""
     sound = f"{folder}/spoken.wav"
-    count = len(samples) * RATE // rate
-    resampled = np.fft.irfft(np.fft.rfft(samples)[: count // 2 + 1], count) * count / len(samples)
-    with wave.open(sound, "wb") as file:
-        file.setparams((1, 2, RATE, 0, "NONE", ""))
-        file.writeframes((np.pad(resampled, RATE // 2).clip(-1, 1) * 32767).astype("<i2").tobytes())
+    speak(piper, {sound: sentence})
     subprocess.run([sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "-d", folder, "silero-vad==6.3"], check=True)
     return [sound, zipfile.ZipFile(next(Path(folder).glob("*.whl"))).extract("silero_vad/data/silero_vad.onnx", folder)]
 

@@ -1,5 +1,6 @@
 """Every level, dtype and opset on every model of the zoo, at the fixture's sizes and at others."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -86,6 +87,25 @@ def test_level_and_dtype(build, name, optimize, dtype):
 def test_quantised(build, name, dtype, optimize, opset):
     built = check(build, name, optimize=optimize, dtype=dtype, opset=opset)
     assert ports(built.model) == ports(onnx.load(source(name)[0]))
+
+
+@pytest.mark.parametrize("dtype", ["int8", *QUANTISED])
+@pytest.mark.parametrize("name", MODELS)
+def test_calibrated_rounding(build, name, dtype):
+    built = check(build, name, optimize="O2", dtype=dtype, rounding="calibrated")
+    assert ports(built.model) == ports(onnx.load(source(name)[0]))
+    is_quantised = name.endswith(("int8", "q4"))
+    assert is_quantised or re.search(r"rounding is calibrated: [1-9]", built.passes[-1]["note"])
+
+
+@pytest.mark.parametrize("rounding", ["nearest", "calibrated"])
+@pytest.mark.parametrize("size", [16, 32, 64, 128])
+def test_block_size(build, size, rounding):
+    path, feeds, expected = source("llama")
+    built = build(path, feeds, dtype="q4", rounding=rounding, block_sizes={f"of_{size}": "**"})
+    assert {own.i for node in built.model.graph.node for own in node.attribute if own.name == "block_size"} == {size}
+    assert_close(built.on_rten, on_onnxruntime(built.path, feeds), BETWEEN_ENGINES["q4"])
+    assert_close(built.on_rten, expected, FROM_SOURCE["q4"])
 
 
 @pytest.mark.parametrize("name", ["resnet", "mobilenetv2-opset13"])

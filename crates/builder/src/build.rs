@@ -297,7 +297,8 @@ async fn exported(
     let named = Guidance::of(&subject.source.model, &spec.export).map_err(Failure::refused)?;
     let prepared = export::prepare(&mut standard, &spec.export, evaluation, &mut log).map_err(Failure::refused)?;
     let learnt = calibration.learn(subject, &spec.export).await?;
-    let guidance = learnt.added_to(Guidance { large_values: spec.large_values.clone(), ..named }, spec.module.is_some());
+    let guidance =
+        learnt.added_to(Guidance { large_values: spec.large_values.clone(), ..named }, spec.module.is_some());
     match prepared.narrow(&mut standard, &guidance, &mut log) {
         // The precision applies to the model, which has modules that it leaves as they are.
         Err(ExportError::NothingToConvert { .. } | ExportError::AllKept(_)) if spec.module.is_some() => {}

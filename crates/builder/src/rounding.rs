@@ -92,7 +92,12 @@ impl RoundingData {
         let described = Bytes::from(serde_json::to_vec(&texts).expect("texts are plain data"));
         let hash = hash_of(parts.iter().chain([&described]));
         let feeds = RefCell::new(parts.iter().map(decoded).collect::<Result<_, _>>()?);
-        Ok(Self { hash, examples: Examples { feeds, texts: texts.into() }.into(), done: None.into(), work: None.into() })
+        Ok(Self {
+            hash,
+            examples: Examples { feeds, texts: texts.into() }.into(),
+            done: None.into(),
+            work: None.into(),
+        })
     }
 
     /// A language model has none until it has written them.
@@ -100,13 +105,23 @@ impl RoundingData {
         self.examples.feeds.borrow().clone()
     }
 
-    pub async fn learnt(&self, subject: &Rc<Subject>, export: &BuildOptions, for_ranges: ForRanges) -> Result<Learnt, Failure> {
+    pub async fn learnt(
+        &self,
+        subject: &Rc<Subject>,
+        export: &BuildOptions,
+        for_ranges: ForRanges,
+    ) -> Result<Learnt, Failure> {
         while self.advance(subject, export, for_ranges.clone()).await?.is_some() {}
         needed(self.done.borrow().as_ref().map(|(_, learnt)| learnt.clone()))
     }
 
     /// `None` once all is learnt.
-    pub async fn advance(&self, subject: &Rc<Subject>, export: &BuildOptions, for_ranges: ForRanges) -> Result<Option<RoundingProgress>, Failure> {
+    pub async fn advance(
+        &self,
+        subject: &Rc<Subject>,
+        export: &BuildOptions,
+        for_ranges: ForRanges,
+    ) -> Result<Option<RoundingProgress>, Failure> {
         let variant = Variant::of(export, &for_ranges);
         if self.done.borrow().as_ref().is_some_and(|(known, _)| known.serves(&variant)) {
             return Ok(None);
@@ -114,7 +129,8 @@ impl RoundingData {
         self.done.take();
         let mut work = self.work.take().filter(|work| work.variant == variant).unwrap_or_else(|| {
             let (sender, progress) = mpsc::channel(0);
-            let learnt = calibrate(subject.clone(), export.clone(), self.examples.clone(), for_ranges, sender).boxed_local();
+            let learnt =
+                calibrate(subject.clone(), export.clone(), self.examples.clone(), for_ranges, sender).boxed_local();
             Work { variant, learnt, progress }
         });
         let progress = match select(&mut work.learnt, work.progress.next()).await {
@@ -161,7 +177,11 @@ async fn calibrate(
 }
 
 /// Returns the inputs of each text's prefill. A model that rten cannot run is calibrated on the starts alone.
-async fn write(subject: &Subject, texts: Texts, progress: &mut Sender<RoundingProgress>) -> Result<Vec<Tensors>, Failure> {
+async fn write(
+    subject: &Subject,
+    texts: Texts,
+    progress: &mut Sender<RoundingProgress>,
+) -> Result<Vec<Tensors>, Failure> {
     let Texts { decoder, starts: mut texts, most_tokens } = texts;
     let sampler = TextSampler { model: &subject.source.model, decoder: &decoder };
     if subject.trace_on_rten(&subject.model).await.is_ok() {

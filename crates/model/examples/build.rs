@@ -53,7 +53,8 @@ fn build(job: &Job) -> Result<PassLog, Box<dyn Error>> {
         pollster::block_on(layerwise.round(&feeds, options, async |_| {}))
     };
     let codebook = job.export.has_calibrated_rounding().then(round).transpose()?;
-    let guidance = Guidance { smoothing: Some(&smoothing), ranges: ranges.as_ref(), codebook: codebook.as_ref(), ..named };
+    let guidance =
+        Guidance { smoothing: Some(&smoothing), ranges: ranges.as_ref(), codebook: codebook.as_ref(), ..named };
     prepared.narrow(&mut model, &guidance, &mut log)?;
     fs::write(job.into.join("model.onnx"), file::encode(&model))?;
     for (index, feeds) in feeds.iter().enumerate() {

@@ -1,8 +1,8 @@
 //! What a build learns by running the model on examples.
 
 mod layerwise;
-mod ranges;
 mod output_error;
+mod ranges;
 mod sampling;
 mod tuning;
 

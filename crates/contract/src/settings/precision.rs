@@ -97,7 +97,9 @@ impl Precision {
             Self::Bf16 => PrecisionRow { storage: Some(Bf16), least_opset: 13, ..fp32 },
             Self::Int8 => PrecisionRow { rounds_activations: true, ..int8 },
             Self::Int8Weights => PrecisionRow { computes_on_codes: false, ..int8 },
-            Self::Int8Static => PrecisionRow { rounds_activations: true, needs_examples: true, least_opset: 13, ..int8 },
+            Self::Int8Static => {
+                PrecisionRow { rounds_activations: true, needs_examples: true, least_opset: 13, ..int8 }
+            }
             Self::Q4 => stored(Int4, Fp32, 11, ("q4", "_q4")),
             Self::Q4f16 => stored(Int4, Fp16, 11, ("q4f16", "_q4f16")),
         }

@@ -24,6 +24,7 @@ mod pipelines;
 mod preload;
 mod privacy;
 mod references;
+mod rounding;
 mod search;
 mod simulation;
 mod snapshots;

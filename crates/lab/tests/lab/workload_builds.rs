@@ -8,11 +8,11 @@ use crate::fake::kinds;
 use crate::fixtures::*;
 use crate::generation::GENERATE;
 
-fn sounds(count: usize) -> Vec<LocalFile> {
+pub fn sounds(count: usize) -> Vec<LocalFile> {
     (0..count).map(|at| file(&format!("{at}.wav"), read(SOUND))).collect()
 }
 
-fn prompts() -> LocalFile {
+pub fn prompts() -> LocalFile {
     file(
         "prompts.txt",
         "A dog.\nTwo birds sing.\nThe cat sat on the mat.\nIt rains.\nWe go home now.\nThe sun is up.\n",

@@ -44,7 +44,8 @@ impl OutputError {
 }
 
 fn relative_error(exact: &[f32], built: &[f32]) -> f64 {
-    let pairs = exact.iter().zip(built).filter(|(exact, _)| exact.is_finite()).map(|(&a, &b)| (f64::from(a), f64::from(b)));
+    let pairs =
+        exact.iter().zip(built).filter(|(exact, _)| exact.is_finite()).map(|(&a, &b)| (f64::from(a), f64::from(b)));
     let (error, energy) = pairs.fold((0.0, 0.0), |(error, energy), (a, b)| (error + (a - b).powi(2), energy + a * a));
     // A NaN counts as the whole.
     if error == 0.0 { 0.0 } else { (error / energy).min(1.0) }

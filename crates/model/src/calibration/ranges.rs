@@ -46,7 +46,10 @@ pub(super) struct RangeObserver {
 impl RangeObserver {
     pub fn new(model: &Model) -> Self {
         let convolved = model.graph.all_nodes().filter(|node| node.op == "Conv");
-        Self { histograms: HashMap::new(), sums: convolved.map(|conv| (conv.input(0).into(), (Vec::new(), 0.0))).collect() }
+        Self {
+            histograms: HashMap::new(),
+            sums: convolved.map(|conv| (conv.input(0).into(), (Vec::new(), 0.0))).collect(),
+        }
     }
 
     pub fn observe(&mut self, name: &str, value: &Tensor) {
@@ -74,7 +77,9 @@ pub(crate) fn knob(name: &str, usual: f32) -> f32 {
 fn bound(value: &str, index: &Index) -> f32 {
     match index.producer(value) {
         Some(node) if among(&node.op, "HardSigmoid Sigmoid Softmax Tanh") => 1.0,
-        Some(node) if node.op == "Clip" => index.weight(node.input(2)).and_then(Tensor::item).map_or(f32::MAX, |most| most as f32),
+        Some(node) if node.op == "Clip" => {
+            index.weight(node.input(2)).and_then(Tensor::item).map_or(f32::MAX, |most| most as f32)
+        }
         _ => f32::MAX,
     }
 }

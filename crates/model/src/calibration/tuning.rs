@@ -49,26 +49,35 @@ struct Tuner<'a> {
 
 impl Tuning {
     /// `model` is as `prepared` left it.
-    pub async fn find(model: &Model, prepared: &Prepared, examples: &[Tensors], options: TraceOptions<'_>) -> Result<Self, TraceError> {
+    pub async fn find(
+        model: &Model,
+        prepared: &Prepared,
+        examples: &[Tensors],
+        options: TraceOptions<'_>,
+    ) -> Result<Self, TraceError> {
         let row = prepared.precision().row();
         if !row.rounds_activations {
             return Ok(Self::default());
         }
         let examples = if row.needs_examples { examples } else { &examples[..examples.len().min(ENOUGH_TO_SMOOTH)] };
         let tuner = Tuner { model, prepared, examples, options };
-        let Observed { ranges, channels, outputs } = tuner.observe(model, &smoothing::candidates(model, row.needs_examples)).await?;
+        let Observed { ranges, channels, outputs } =
+            tuner.observe(model, &smoothing::candidates(model, row.needs_examples)).await?;
         let mut best = Self { smoothing: Smoothing::default(), unsmoothed_ranges: ranges.clone(), ranges };
         let smoothing = Smoothing::choose(model, &channels);
         let may_clip = row.needs_examples && examples.len() >= FEWEST_TO_CLIP;
         if smoothing.is_empty() && !may_clip {
             return Ok(best);
         }
-        let Some(mut least) = tuner.error(&best.smoothing, best.ranges.as_ref(), &outputs).await else { return Ok(best) };
+        let Some(mut least) = tuner.error(&best.smoothing, best.ranges.as_ref(), &outputs).await else {
+            return Ok(best);
+        };
         eprintln!("plain {least:?}");
         if !smoothing.is_empty() {
             let mut smoothed = model.clone();
             export::smooth(&mut smoothed, &smoothing);
-            let ranges = if row.needs_examples { tuner.observe(&smoothed, &HashMap::new()).await?.ranges } else { None };
+            let ranges =
+                if row.needs_examples { tuner.observe(&smoothed, &HashMap::new()).await?.ranges } else { None };
             let error = tuner.error(&smoothing, ranges.as_ref(), &outputs).await;
             eprintln!("smoothed {error:?}");
             if let Some(error) = error.filter(|error| error.is_clearly_below(&least)) {
@@ -96,12 +105,20 @@ impl Tuner<'_> {
         let observe = |name: &str, value: &Tensor| {
             if value.dtype == DType::F32 {
                 ranges.borrow_mut().iter_mut().for_each(|ranges| ranges.observe(name, value));
-                candidates.get(name).into_iter().for_each(|&is_last| channels.borrow_mut().entry(name.into()).or_default().add(value, is_last));
+                candidates
+                    .get(name)
+                    .into_iter()
+                    .for_each(|&is_last| channels.borrow_mut().entry(name.into()).or_default().add(value, is_last));
             }
         };
         let mut outputs: Vec<Tensors> = Vec::new();
         for feeds in self.examples {
-            let trace = trace_async(model, feeds, &TraceOptions { observe: Some(&observe), enters_loops: true, ..self.options }).await?;
+            let trace = trace_async(
+                model,
+                feeds,
+                &TraceOptions { observe: Some(&observe), enters_loops: true, ..self.options },
+            )
+            .await?;
             let held: usize = outputs.iter().flat_map(Tensors::values).map(|output| output.data.len()).sum();
             if outputs.len() < MOST_TRIED && held < MOST_OUTPUT_BYTES {
                 outputs.push(trace.outputs);
@@ -120,7 +137,9 @@ impl Tuner<'_> {
         for feeds in &self.examples[..exact.len()] {
             outputs.push(trace_async(&built, feeds, &self.options).await.ok()?.outputs);
         }
-        let runs = Vec::from_iter(self.examples.iter().zip(exact).zip(&outputs).map(|((feeds, exact), built)| [feeds, exact, built]));
+        let runs = Vec::from_iter(
+            self.examples.iter().zip(exact).zip(&outputs).map(|((feeds, exact), built)| [feeds, exact, built]),
+        );
         Some(OutputError::of(&inspect::summarise(self.model).inputs, &runs))
     }
 }

@@ -22,7 +22,9 @@ pub struct Smoothing(HashMap<String, Vec<f32>>);
 /// The values that could be smoothed, each with whether its channels are along its last axis, and else its second.
 pub fn candidates(model: &Model, has_convolutions: bool) -> HashMap<String, bool> {
     let regions = regions::of(&model.graph).into_iter().filter(|region| has_convolutions || region.is_of_products());
-    regions.flat_map(|region| Vec::from_iter(region.values.iter().map(|value| (value.clone(), region.is_of_products())))).collect()
+    regions
+        .flat_map(|region| Vec::from_iter(region.values.iter().map(|value| (value.clone(), region.is_of_products()))))
+        .collect()
 }
 
 impl Smoothing {
@@ -43,7 +45,9 @@ impl Smoothing {
         let mut renamed = HashMap::new();
         let mut counts = [0; 2];
         for region in regions::of(&model.graph) {
-            let Some(factors) = self.0.get(&region.values[0]).filter(|factors| factors.len() == region.channels) else { continue };
+            let Some(factors) = self.0.get(&region.values[0]).filter(|factors| factors.len() == region.channels) else {
+                continue;
+            };
             let inverses = Vec::from_iter(factors.iter().map(|factor| factor.recip()));
             // A convolution between two regions is scaled on both sides.
             for reader in &region.readers {
@@ -68,7 +72,8 @@ impl Smoothing {
         });
         model.graph.rename(&|name| renamed.get(name).cloned());
         let kinds = ["Equalised between convolutions", "Smoothed before products"].into_iter().zip(counts);
-        let note = Vec::from_iter(kinds.filter(|(_, count)| *count > 0).map(|(how, count)| format!("{how}: {count}."))).join(" ");
+        let note = Vec::from_iter(kinds.filter(|(_, count)| *count > 0).map(|(how, count)| format!("{how}: {count}.")))
+            .join(" ");
         Outcome { rewrites: counts.iter().sum(), note: (!note.is_empty()).then_some(note) }
     }
 }

@@ -46,18 +46,29 @@ pub fn choose(region: &Region, seen: &HashMap<String, Channels>) -> Option<Vec<f
         let most = input.largest.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
         magnitudes.iter_mut().zip(&input.largest).for_each(|(magnitude, own)| *magnitude = magnitude.max(own / most));
     }
-    let median = stats::median(&Vec::from_iter(magnitudes.iter().filter(|&&own| own > 0.0).map(|&own| f64::from(own)))) as f32;
+    let median =
+        stats::median(&Vec::from_iter(magnitudes.iter().filter(|&&own| own > 0.0).map(|&own| f64::from(own)))) as f32;
     let at = |strength: f32| Vec::from_iter(magnitudes.iter().map(|own| (own / median).max(QUIETEST).powf(strength)));
-    let noises = |factors: &[f32]| Vec::from_iter(region.readers.iter().zip(&inputs).map(|(reader, input)| noise(reader, input, factors)));
+    let noises = |factors: &[f32]| {
+        Vec::from_iter(region.readers.iter().zip(&inputs).map(|(reader, input)| noise(reader, input, factors)))
+    };
     let before = noises(&at(0.0));
-    let share = |factors: &[f32]| noises(factors).iter().zip(&before).map(|(now, before)| now / before).sum::<f32>() / before.len() as f32;
+    let share = |factors: &[f32]| {
+        noises(factors).iter().zip(&before).map(|(now, before)| now / before).sum::<f32>() / before.len() as f32
+    };
     let tried = STRENGTHS.map(at).map(|factors| (share(&factors), factors));
-    tried.into_iter().filter(|(share, _)| *share < WORTH_IT).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, factors)| factors)
+    tried
+        .into_iter()
+        .filter(|(share, _)| *share < WORTH_IT)
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, factors)| factors)
 }
 
 /// In proportion to the variance that rounding adds to the reader's outputs.
 fn noise(reader: &Reader, input: &Channels, factors: &[f32]) -> f32 {
-    let powers = Vec::from_iter(input.squares.iter().zip(factors).map(|(squares, factor)| squares / input.count / (factor * factor)));
+    let powers = Vec::from_iter(
+        input.squares.iter().zip(factors).map(|(squares, factor)| squares / input.count / (factor * factor)),
+    );
     let mut gain = 0.0;
     // For each output: its largest weight, and the power of the inputs that it reads.
     let mut outputs = vec![(0.0_f32, 0.0_f32); reader.outputs()];

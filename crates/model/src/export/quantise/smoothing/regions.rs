@@ -36,9 +36,14 @@ pub struct Reader {
 impl Reader {
     /// `None` unless it alone reads its weight.
     fn of(node: &Node, uses: &Uses, index: &Index) -> Option<Self> {
-        let used = uses.by(node).first().filter(|used| matches!(used.role, Role::Product | Role::Projections | Role::Filters))?;
+        let used = uses
+            .by(node)
+            .first()
+            .filter(|used| matches!(used.role, Role::Product | Role::Projections | Role::Filters))?;
         let is_alone = used.steps.iter().map(String::as_str).chain([used.name]).all(|name| is_private(name, index));
-        let groups = usize::try_from(node.int("group").unwrap_or(1)).ok().filter(|&groups| used.weight.shape[0].is_multiple_of(groups))?;
+        let groups = usize::try_from(node.int("group").unwrap_or(1))
+            .ok()
+            .filter(|&groups| used.weight.shape[0].is_multiple_of(groups))?;
         (is_alone && used.weight.dtype == DType::F32 && node.int("transA").unwrap_or(0) == 0).then(|| Self {
             node: node.output(0).into(),
             input: node.input(0).into(),
@@ -66,7 +71,8 @@ impl Reader {
             Grouping::Columns => (row, column),
             _ => (row / (rows / self.groups) * columns + column, row),
         };
-        (0..rows).flat_map(move |row| (0..columns).flat_map(move |column| std::iter::repeat_n(place(row, column), area)))
+        (0..rows)
+            .flat_map(move |row| (0..columns).flat_map(move |column| std::iter::repeat_n(place(row, column), area)))
     }
 }
 
@@ -102,13 +108,19 @@ pub fn of(graph: &Graph) -> Vec<Region> {
     let mut by_input: IndexMap<&str, Vec<(usize, Reader)>> = IndexMap::new();
     for (place, graph) in graph.all_graphs().into_iter().enumerate() {
         for node in graph.nodes.iter().filter(|node| node.op != "Conv") {
-            Reader::of(node, &uses, &index).into_iter().for_each(|reader| by_input.entry(node.input(0)).or_default().push((place, reader)));
+            Reader::of(node, &uses, &index)
+                .into_iter()
+                .for_each(|reader| by_input.entry(node.input(0)).or_default().push((place, reader)));
         }
     }
     for (value, readers) in by_input {
         // One `Mul` serves them all, so they must be in one graph.
         if readers.iter().all(|(place, _)| *place == readers[0].0) {
-            regions.extend(Region::new(vec![value.into()], Vec::new(), readers.into_iter().map(|(_, reader)| reader).collect()));
+            regions.extend(Region::new(
+                vec![value.into()],
+                Vec::new(),
+                readers.into_iter().map(|(_, reader)| reader).collect(),
+            ));
         }
     }
     regions
@@ -136,7 +148,9 @@ fn between_convolutions(values: &IndexSet<&str>, uses: &Uses, index: &Index) -> 
         if !among(&maker.op, PASSING) {
             (maker.op == "Conv").then_some(())?;
             for name in maker.inputs.iter().skip(1).filter(|name| !name.is_empty()) {
-                let weight = index.weight(name).filter(|own| own.dtype == DType::F32 && !own.shape.is_empty() && is_private(name, index))?;
+                let weight = index
+                    .weight(name)
+                    .filter(|own| own.dtype == DType::F32 && !own.shape.is_empty() && is_private(name, index))?;
                 makers.push((name.clone(), weight.clone()));
             }
         }
