@@ -49,7 +49,7 @@ test("a sample runs once, and Back and Forward go through the models and the emp
   await page.goBack();
   assert.deepEqual([await workbench.id("subject").textContent(), (await workbench.report()).created], ["tiny-bert.onnx", sample.created]);
   await page.goBack();
-  await page.getByText("Drop an .onnx model here").waitFor();
+  await page.getByText("Drop an .onnx model").waitFor();
   await page.goForward();
   await page.goForward();
   assert.equal((await workbench.run()).throughput.unit, "images/s");

@@ -9,7 +9,7 @@ import { filesOf, fixture } from "./workbench.mjs";
 const config = { model_type: "bert", hidden_size: 64, num_hidden_layers: 3, num_attention_heads: 2, intermediate_size: 128 };
 const json = (value) => Buffer.from(JSON.stringify(value));
 const vit = { "config.json": json({ ...config, model_type: "vit", image_size: 384 }), "preprocessor_config.json": json({ size: 64 }) };
-const weights = { "config.json": json(config), "model.safetensors": Buffer.alloc(16) };
+const weights = { "config.json": json(config), "flax_model.msgpack": Buffer.alloc(16) };
 const onnx = { "onnx/model.onnx": fixture("zoo/bert/model.onnx") };
 const hub = await startHub({
   "acme/weights-only": { files: weights, info: { pipeline_tag: "sentence-similarity" } },

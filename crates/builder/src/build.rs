@@ -19,8 +19,8 @@ use model::{export, file, footprint, lower, npz};
 use tensor::{DType, Tensor, Tensors};
 
 use crate::artifact::Artifact;
-use crate::calibration::Calibration;
 use crate::instrument::Instrument;
+use crate::learning::Calibration;
 use crate::lowering::{Lowered, for_cpu_engine, inner_values, lowered};
 use crate::output_check::Checker;
 use crate::reference_cache::ReferenceCache;

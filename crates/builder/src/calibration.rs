@@ -15,7 +15,6 @@ use model::rewrite::PassLog;
 use tensor::Tensors;
 
 use crate::request::decoded;
-use crate::rounding::RoundingData;
 use crate::subject::Subject;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,38 +26,11 @@ impl UserError for NotCalibrated {}
 /// What decides the graph that ranges are of.
 type LevelAndOpset = (Optimize, Option<i64>);
 
-/// All that the lab has sent.
-#[derive(Clone, Default)]
-pub struct Calibration {
-    pub data: Option<Rc<CalibrationData>>,
-    pub rounding: Option<Rc<RoundingData>>,
-}
-
-/// What one build has learnt from that.
+/// What one build has learnt from them.
 #[derive(Clone, Default)]
 pub struct Learnt {
     pub tuning: Rc<Tuning>,
     pub codebook: Option<Rc<Codebook>>,
-}
-
-impl Calibration {
-    /// What a build of `export` depends on.
-    pub fn used_by(&self, export: &BuildOptions) -> Self {
-        Self {
-            data: self.data.clone().filter(|_| export.precision().row().needs_examples),
-            rounding: self.rounding.clone().filter(|_| export.has_calibrated_rounding()),
-        }
-    }
-
-    /// Of the whole model, which serves its modules too.
-    pub async fn learn(&self, subject: &Rc<Subject>, export: &BuildOptions) -> Result<Learnt, Failure> {
-        let Self { data, rounding } = self.used_by(export);
-        match (rounding, data) {
-            (Some(rounding), data) => rounding.learnt(subject, export, data).await,
-            (None, Some(data)) => Ok(Learnt { tuning: data.tuning(subject, export).await?, codebook: None }),
-            (None, None) => Ok(Learnt::default()),
-        }
-    }
 }
 
 impl Learnt {

@@ -18,9 +18,9 @@ use runner::profile::Kernel;
 use tensor::{Tensor, Tensors};
 
 use crate::build::Build;
-use crate::calibration::Calibration;
 use crate::divergence;
 use crate::instrument::Instrument;
+use crate::learning::Calibration;
 use crate::request::needed;
 
 pub async fn tagged(build: &Build, calibration: &Calibration) -> Result<Build, Failure> {

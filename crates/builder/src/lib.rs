@@ -9,6 +9,7 @@ mod divergence;
 mod fallback;
 mod instrument;
 mod instrumenting;
+mod learning;
 mod lowering;
 mod once;
 mod output_check;
@@ -45,8 +46,9 @@ use tensor::Tensors;
 
 use arrays::read_npz;
 use build::Build;
-use calibration::{Calibration, CalibrationData};
+use calibration::CalibrationData;
 pub use fallback::FallbackBackend;
+use learning::Calibration;
 use probing::Probing;
 use references::References;
 use request::{decoded, encoded, needed};

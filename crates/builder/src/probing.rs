@@ -18,7 +18,8 @@ use model::rewrite::PassLog;
 use model::{draws, file};
 use tensor::{DType, Tensor, Tensors};
 
-use crate::calibration::{Calibration, prepared};
+use crate::calibration::prepared;
+use crate::learning::Calibration;
 use crate::request::needed;
 use crate::subject::Subject;
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::families::Family;
 use crate::net::Net;
-use crate::settings::Settings;
+use crate::settings::{Settings, is_listed};
 use crate::{Result, word_piece};
 
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
@@ -37,7 +37,7 @@ pub fn completed(
         let is_there = checkpoint.texts.contains_key(file);
         is_there.then(|| Ok(Settings::of_file(&checkpoint.texts, file)?.values().clone())).transpose()
     };
-    let mut files = vec![("config.json", model_config(config.values().clone(), family, net))];
+    let mut files = vec![("config.json", model_config(config, family, net))];
     if family.preprocessor.ends_with("Tokenizer") {
         let mut own = read(TOKENIZER_CONFIG)?.unwrap_or_default();
         let class = config.text("tokenizer_class", family.preprocessor)?;
@@ -56,7 +56,13 @@ pub fn completed(
 }
 
 /// It names the head that was built, which an adapter or a setting may have changed.
-fn model_config(mut config: Object, family: &Family, net: &Net) -> Object {
+fn model_config(settings: &Settings, family: &Family, net: &Net) -> Object {
+    let mut config = settings.values().clone();
+    // Transformers.js makes a decoder's caches by these.
+    let assumed = settings.assumed.borrow();
+    let counts =
+        assumed.iter().filter(|(key, _)| net.head == Head::NextToken && is_listed(key, "*layer *layers *head *heads"));
+    config.extend(counts.map(|(key, &count)| (key.clone(), count.into())));
     let named = config.get("architectures").and_then(|classes| classes[0].as_str());
     if family.head_of(named).ok() != Some(net.head) {
         config.insert("architectures".into(), json!([family.class_with(net.head)]));

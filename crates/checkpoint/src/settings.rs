@@ -17,6 +17,8 @@ pub struct Settings {
     within: String,
     values: Map<String, Value>,
     read: RefCell<BTreeSet<String>>,
+    /// The sizes that were not there, and so took their defaults.
+    pub assumed: RefCell<BTreeMap<String, usize>>,
 }
 
 /// Whether `name` is among the space-separated `patterns`, each of which may start or end with `*`.
@@ -36,9 +38,13 @@ pub fn parse(file: &str, text: &str) -> Result<Value> {
 impl Settings {
     pub fn of_file(texts: &BTreeMap<String, String>, file: &str) -> Result<Self> {
         match parse(file, texts.get(file).ok_or_else(|| Error::Missing(file.into()))?)? {
-            Value::Object(values) => {
-                Ok(Self { file: file.into(), within: String::new(), values, read: RefCell::default() })
-            }
+            Value::Object(values) => Ok(Self {
+                file: file.into(),
+                within: String::new(),
+                values,
+                read: RefCell::default(),
+                assumed: RefCell::default(),
+            }),
             _ => Err(Error::NotJson { file: file.into(), why: "it is no object".into() }),
         }
     }
@@ -73,7 +79,9 @@ impl Settings {
     }
 
     pub fn size(&self, key: &str, default: usize) -> Result<usize> {
-        Ok(self.optional_size(key)?.unwrap_or(default))
+        let size = self.optional_size(key)?;
+        self.assumed.borrow_mut().extend(size.is_none().then(|| (key.into(), default)));
+        Ok(size.unwrap_or(default))
     }
 
     /// A size that is multiplied by another, such as a number of heads.
@@ -147,7 +155,13 @@ impl Settings {
     /// The object under `key`, which is empty where there is none. It has to be [finished](Settings::finish) too.
     pub fn inner(&self, key: &str) -> Result<Self> {
         let values = self.read(key, "an object", |value| value.as_object().cloned())?.unwrap_or_default();
-        Ok(Self { file: self.file.clone(), within: format!("{}{key}.", self.within), values, read: RefCell::default() })
+        Ok(Self {
+            file: self.file.clone(),
+            within: format!("{}{key}.", self.within),
+            values,
+            read: RefCell::default(),
+            assumed: RefCell::default(),
+        })
     }
 
     /// These keys are known not to matter.

@@ -134,7 +134,10 @@ fn a_size_budget_buys_a_curve_of_builds_that_fit_it_across_all_parts() {
             most as f64 / 1e6
         ));
         let spent = Vec::from_iter(sweep.cells.iter().filter(|cell| cell.mixed_from == Some(0)));
-        let sizes = Vec::from_iter(spent.iter().map(|cell| cell.report.as_ref().unwrap().build.file_bytes));
+        let sizes =
+            Vec::from_iter(spent.iter().map(|cell| {
+                cell.report.as_ref().unwrap_or_else(|| panic!("{path}: {:?}", cell.state)).build.file_bytes
+            }));
         assert!(
             sizes.len() == 3 && sizes.is_sorted() && sizes[2] <= most,
             "{path}: {sizes:?} of {most}, {:?}",

@@ -11,8 +11,8 @@ use crate::fixtures::*;
 fn a_build_that_misses_the_agreement_gets_its_layers_ranked_and_the_fewest_kept() {
     let bert = Dropped::briefly(files(&[BERT, TOKENIZER]));
     let least = 1.0 - (1.0 - bert.quality("dtype=q4&dim.sequence_length=16").agreement.unwrap()) / 2.0;
-    let sweep =
-        bert.sweep(&format!("job=best&vary.dtype=q4&vary.runtime=rust&dim.sequence_length=16&min-agreement={least}"));
+    let builds = "vary.dtype=q4&vary.rounding=nearest&vary.runtime=rust";
+    let sweep = bert.sweep(&format!("job=best&{builds}&dim.sequence_length=16&min-agreement={least}"));
     let (_, winner) = sweep.winner().unwrap();
     let quality = winner.quality().unwrap();
     assert!(matches!(sweep.cells[0].state, State::Dropped(_)));

@@ -67,7 +67,13 @@ fn another_models_run_gives_its_build_without_its_layers() {
     let names = |is_its_model| Vec::from_iter(cell.settings_to_adopt(is_its_model).into_iter().map(|(name, _)| name));
     assert_eq!(
         (names(true), names(false)),
-        (["dtype", "keep", "keep-as"].map(String::from).into(), vec!["dtype".into()])
+        (
+            "dtype keep keep-as rounding accuracy-level block-16 block-32 block-64 block-128"
+                .split(' ')
+                .map(String::from)
+                .collect(),
+            vec!["dtype".into()]
+        )
     );
 }
 

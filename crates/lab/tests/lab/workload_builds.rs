@@ -74,7 +74,7 @@ fn a_generation_that_misses_the_agreement_is_tried_with_each_parts_costliest_lay
         let drop = Dropped::briefly(files(&[path])).with([prompts()]);
         let least = 1.0 - (1.0 - drop.quality(&format!("{GENERATE}&dtype=q4")).agreement.unwrap()) * 0.7;
         let sweep = drop.sweep(&format!(
-            "job=best&workload=generate&max-new-tokens=12&vary.dtype=q4&vary.runtime=rust&min-agreement={least}"
+            "job=best&workload=generate&max-new-tokens=12&vary.dtype=q4&vary.rounding=nearest&vary.runtime=rust&min-agreement={least}"
         ));
 
         assert!(matches!(sweep.cells[0].state, State::Dropped(_)), "{path}: {:?}", sweep.cells[0].state);

@@ -9,7 +9,6 @@ use tensor::Tensors;
 /// The share of the squared error that a change must get below, to count as more than luck.
 const CLEAR_GAIN: f64 = 0.9;
 
-#[derive(Debug)]
 pub struct OutputError {
     /// As a share of an output's energy.
     squared: f64,

@@ -59,7 +59,7 @@ impl RangeObserver {
 
     pub fn finish(self, model: &Model, examples: usize) -> Ranges {
         let index = Index::of(&model.graph);
-        let room = 1.0 + knob("K_ROOM", ROOM) / examples as f32;
+        let room = 1.0 + ROOM / examples as f32;
         let ends = |(name, seen): (String, Histogram)| {
             let [high, low] = seen.largest.map(|largest| (largest * room).min(bound(&name, &index).max(largest)));
             Some((name, Ends { whole: (-low, high), clipped: seen.range()? }))
@@ -67,10 +67,6 @@ impl RangeObserver {
         let ends = self.histograms.into_iter().filter_map(ends).collect();
         Ranges { ends, clips: false, sums: self.sums, before_a_layer: export::before_a_layer(model) }
     }
-}
-
-pub(crate) fn knob(name: &str, usual: f32) -> f32 {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(usual)
 }
 
 /// The magnitude that no input can take a value past. The codes of a `Clip` do its work, so they must end there.

@@ -72,14 +72,12 @@ impl Tuning {
         let Some(mut least) = tuner.error(&best.smoothing, best.ranges.as_ref(), &outputs).await else {
             return Ok(best);
         };
-        eprintln!("plain {least:?}");
         if !smoothing.is_empty() {
             let mut smoothed = model.clone();
             export::smooth(&mut smoothed, &smoothing);
             let ranges =
                 if row.needs_examples { tuner.observe(&smoothed, &HashMap::new()).await?.ranges } else { None };
             let error = tuner.error(&smoothing, ranges.as_ref(), &outputs).await;
-            eprintln!("smoothed {error:?}");
             if let Some(error) = error.filter(|error| error.is_clearly_below(&least)) {
                 best = Self { smoothing, ranges, ..best };
                 least = error;
@@ -88,7 +86,6 @@ impl Tuning {
         if let Some(mut clipped) = best.ranges.clone().filter(|_| may_clip) {
             clipped.clips = true;
             let error = tuner.error(&best.smoothing, Some(&clipped), &outputs).await;
-            eprintln!("clipped {error:?}");
             if error.is_some_and(|error| error.is_clearly_below(&least) && error.agrees_as_well_as(&least)) {
                 best.ranges = Some(clipped);
             }

@@ -125,7 +125,18 @@ pub fn quantise(
     if counts.contains_key(&Form::Blocks) {
         model.opsets.entry(blocks::DOMAIN.into()).or_insert(1);
     }
-    outcome(precision, &counts, uses.spared, from_codebook)
+    let count = |form: Form| counts.get(&form).copied().unwrap_or(0);
+    // Without its own form, the build would be int8-weights under another name. That may be what `keep` asks for.
+    let is_in_form = match precision {
+        _ if keep_as == KeepAs::Int8Weights && !guidance.kept.is_empty() => true,
+        Precision::Int8Static => count(Form::Calibrated) > 0,
+        Precision::Q4 | Precision::Q4f16 => count(Form::Blocks) > 0,
+        _ => true,
+    };
+    Outcome {
+        rewrites: if is_in_form { counts.values().sum() } else { 0 },
+        note: note(count, uses.spared, from_codebook),
+    }
 }
 
 impl<'a> Quantiser<'a> {
@@ -199,13 +210,7 @@ impl<'a> Quantiser<'a> {
     }
 }
 
-fn outcome(
-    precision: Precision,
-    counts: &HashMap<Form, usize>,
-    spared: usize,
-    from_codebook: Option<usize>,
-) -> Outcome {
-    let count = |form: Form| counts.get(&form).copied().unwrap_or(0);
+fn note(count: impl Fn(Form) -> usize, spared: usize, from_codebook: Option<usize>) -> Option<String> {
     let parts = [
         (count(Form::Dynamic), "In int8, with activations rounded as they come"),
         (count(Form::Calibrated), "In int8, with calibrated activations"),
@@ -217,11 +222,5 @@ fn outcome(
     let calibrated = from_codebook.map(|count| (count, "Weights whose rounding is calibrated"));
     let note =
         Vec::from_iter(parts.into_iter().filter(|(count, _)| *count > 0).chain(calibrated).map(sentence)).join(" ");
-    // Without its own form, the build would be int8-weights under another name.
-    let is_in_form = match precision {
-        Precision::Int8Static => count(Form::Calibrated) > 0,
-        Precision::Q4 | Precision::Q4f16 => count(Form::Blocks) > 0,
-        _ => true,
-    };
-    Outcome { rewrites: if is_in_form { counts.values().sum() } else { 0 }, note: (!note.is_empty()).then_some(note) }
+    (!note.is_empty()).then_some(note)
 }

@@ -21,7 +21,10 @@ impl SweepRun<'_> {
         let suits = |&at: &usize| {
             let cell = &self.sweep.cells[at];
             let export = &cell.config.export;
-            let is_plain = export.keep.is_none() && export.block_sizes.is_empty() && cell.variant().is_none();
+            let is_plain = export.keep.is_none()
+                && export.block_sizes.is_empty()
+                && cell.variant().is_none()
+                && cell.setting("rounding") != Some("nearest");
             let may_fit = cell
                 .report
                 .as_ref()

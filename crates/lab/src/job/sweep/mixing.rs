@@ -18,16 +18,16 @@ pub(super) enum Measure {
 }
 
 impl SweepRun<'_> {
-    /// As [`SweepRun::add_mixed_build`].
+    /// As [`SweepRun::add_mixed_build`]. A rounding that the user has ticked stays as it is.
     pub(super) fn add_calibrated_build(&mut self, last: usize, limits: Limits) {
         let calibrated = |cell: usize| {
             let mut calibrated = self.sweep.cells[cell].unrun();
             calibrated.set("rounding", "calibrated");
             calibrated
         };
-        let is_new = |cell: &Cell| self.sweep.cells.iter().all(|other| other.config != cell.config);
-        let base = self
-            .most_promising_miss(last, limits, |cell| self.loses_too_much(cell, limits) && is_new(&calibrated(cell)));
+        let is_open = |cell: &Cell| cell.setting("rounding").is_none() && cell.config.export.may_calibrate_rounding();
+        let suits = |cell: usize| self.loses_too_much(cell, limits) && is_open(&self.sweep.cells[cell]);
+        let base = self.most_promising_miss(last, limits, suits);
         if let Some(cell) = base.map(calibrated).filter(|_| self.sweep.cells.len() < MOST_CELLS) {
             self.sweep.cells.insert(last + 1, cell);
         }

@@ -26,10 +26,6 @@ pub struct Factor {
     pub importance: Vec<f32>,
 }
 
-fn knob(name: &str, usual: f32) -> f32 {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(usual)
-}
-
 impl Factor {
     /// With this, each value is rounded to its nearest code.
     pub fn uninformed(depth: usize) -> Self {
@@ -70,8 +66,7 @@ impl Hessian {
         // The median, since a transformer has a few channels that are thousands of times as large as the rest.
         let active = &order[order.iter().position(|&channel| own(channel).is_normal())?..];
         let usual = own(active[active.len() / 2]);
-        let damping = knob("K_LEAST", LEAST_DAMPING) + knob("K_FEW", DAMPING_OF_FEW) * depth as f32 / self.rows as f32;
-        let floor = knob("K_FLOOR", FLOOR);
+        let damping = LEAST_DAMPING + DAMPING_OF_FEW * depth as f32 / self.rows as f32;
 
         let mut upper = vec![0.0; depth * depth];
         let mut panel = Vec::new();
@@ -90,7 +85,7 @@ impl Hessian {
                 for earlier in upper[start * depth..at * depth].chunks(depth) {
                     add_scaled(row, -earlier[at], &earlier[at..]);
                 }
-                row[0] = row[0].max(0.0) + damping * own(order[at]) / usual + floor;
+                row[0] = row[0].max(0.0) + damping * own(order[at]) / usual + FLOOR;
                 let root = row[0].sqrt();
                 upper[at * depth + at..].iter_mut().zip(row).for_each(|(entry, value)| *entry = *value / root);
             }
