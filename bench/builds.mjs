@@ -3,6 +3,7 @@
 import { copyFileSync, mkdtempSync, readFileSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { calibratedCases } from "./support/calibrated.mjs";
 import { openLab } from "./support/lab.mjs";
 import { peer } from "./support/models.mjs";
 
@@ -93,6 +94,7 @@ export default async function ({ site, zoo, target, figure }) {
       target("  its agreement − theirs", (await judge(query, source, path, theirs, [tokenizer])).gain, { atLeast: 0 });
       memory("SmolLM2", outcome);
     },
+    ...calibratedCases({ site, zoo, target, figure }, folder, timeRatio),
   };
 
   async function calibrated(name, model, count, side) {

@@ -3,7 +3,7 @@
 tokens SOURCE FILE…          each one's KL divergence and share of top tokens
 llama-cpp ID QUANTIZE        the same for that checkpoint in Q4_K_M, with its size
 cosines SOURCE FILE…         of mean-pooled embeddings
-classes SOURCE FOLDER FILE…  the share of that folder's pictures whose top class differs, and the KL divergence
+classes SOURCE FOLDER FILE…  the share of that folder's pictures whose top class is the same, and the KL divergence
 clips FOLDER PIPER           speaks the clips that calibrate, and those that judge
 words CLIPS FOLDER…          the word error rate of each folder's Whisper
 """
@@ -89,6 +89,10 @@ def llama_cpp(name: str, quantize: str) -> dict[str, float]:
     texts = chunks(Tokenizer.from_pretrained(name))
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     weights = {names.get_name(own, try_suffixes=[".weight"]): weight.data for own, weight in model.named_parameters()}
+
+    def run(ids: np.ndarray) -> np.ndarray:
+        return model(torch.tensor(ids)).logits[0].numpy()
+
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         exact, rounded = Path(folder, "exact.gguf"), Path(folder, "rounded.gguf")
         writer = gguf.GGUFWriter(exact, "llama")
@@ -106,7 +110,6 @@ def llama_cpp(name: str, quantize: str) -> dict[str, float]:
         writer.write_tensors_to_file()
         writer.close()
         subprocess.run([quantize, exact, rounded, "Q4_K_M"], check=True, capture_output=True)
-        run = lambda ids: model(torch.tensor(ids)).logits[0].numpy()  # noqa: E731
         right = list(map(run, texts))
         for tensor in gguf.GGUFReader(rounded).tensors:
             weights[tensor.name].copy_(torch.tensor(gguf.dequantize(tensor.data, tensor.tensor_type)))

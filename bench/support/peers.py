@@ -2,6 +2,7 @@
 
     python peers.py static MODEL OUT FOLDER_OF_IMAGES [SIDE]
     python peers.py q4 MODEL OUT
+    python peers.py k-quant MODEL OUT
 """
 
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationDataReader, quantize_static
-from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.quantization.matmul_nbits_quantizer import KQuantWeightOnlyQuantConfig, MatMulNBitsQuantizer
 from onnxruntime.quantization.shape_inference import quant_pre_process
 from PIL import Image
 from transformers import AutoImageProcessor
@@ -40,12 +41,16 @@ def static(model: str, out: str, folder: str, side: str = "0") -> None:
         quantize_static(prepared, out, Images(Path(model), Path(folder), int(side)), per_channel=True)
 
 
-def q4(model: str, out: str) -> None:
-    quantizer = MatMulNBitsQuantizer(onnx.load(model), block_size=32, is_symmetric=True)
+def q4(model: str, out: str, method: KQuantWeightOnlyQuantConfig | None = None) -> None:
+    quantizer = MatMulNBitsQuantizer(onnx.load(model), block_size=32, is_symmetric=method is None, algo_config=method)
     quantizer.process()
     quantizer.model.topological_sort()
     onnx.save(quantizer.model.model, out)
 
 
+def k_quant(model: str, out: str) -> None:
+    q4(model, out, KQuantWeightOnlyQuantConfig())
+
+
 if __name__ == "__main__":
-    {"static": static, "q4": q4}[sys.argv[1]](*sys.argv[2:])
+    {"static": static, "q4": q4, "k-quant": k_quant}[sys.argv[1]](*sys.argv[2:])

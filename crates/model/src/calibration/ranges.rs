@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use tensor::Tensor;
 
 use crate::export;
-use crate::graph::Model;
+use crate::graph::{Model, Node};
 use crate::rewrite::Index;
 use crate::statics::among;
 
@@ -64,8 +64,24 @@ impl RangeObserver {
             let [high, low] = seen.largest.map(|largest| (largest * room).min(bound(&name, &index).max(largest)));
             Some((name, Ends { whole: (-low, high), clipped: seen.range()? }))
         };
-        let ends = self.histograms.into_iter().filter_map(ends).collect();
+        let mut ends = self.histograms.into_iter().filter_map(ends).collect();
+        model.graph.all_nodes().for_each(|node| drop_rectified(node, &index, &mut ends));
         Ranges { ends, clips: false, sums: self.sums, before_a_layer: export::before_a_layer(model) }
+    }
+}
+
+/// Where `node` is a residual sum before a `Relu`, a term that is below minus the other's highest gives zero however low
+/// it is. Such tails often take most of a range.
+fn drop_rectified(node: &Node, index: &Index, ends: &mut HashMap<String, Ends>) {
+    let has_one_reader = |value: &str| index.readers(value).len() == 1 && !index.is_output(value);
+    if node.op != "Add" || !has_one_reader(node.output(0)) || index.readers(node.output(0))[0].op != "Relu" {
+        return;
+    }
+    for (term, other) in [(node.input(0), node.input(1)), (node.input(1), node.input(0))] {
+        if let Some((other, term)) = ends.get(other).copied().zip(ends.get_mut(term).filter(|_| has_one_reader(term))) {
+            term.whole.0 = term.whole.0.max(-other.whole.1);
+            term.clipped.0 = term.clipped.0.max(-other.clipped.1);
+        }
     }
 }
 
