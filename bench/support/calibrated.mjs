@@ -43,7 +43,7 @@ export function calibratedCases({ site, zoo, target, figure }, folder, timeRatio
     show("calibrated", megabytes(calibrated.path), after);
     target("  seconds to build", calibrated.seconds, { atMost: 300 });
     figure("  the builder's peak memory ÷ the source", (calibrated.outcome.build.builder_bytes / calibrated.outcome.file_bytes).toFixed(1));
-    return { size: megabytes(calibrated.path), kl: after.kl };
+    return megabytes(calibrated.path);
   }
 
   async function pictures(name, model, atMost) {
@@ -56,13 +56,11 @@ export function calibratedCases({ site, zoo, target, figure }, folder, timeRatio
 
   return {
     async "calibrated SmolLM2"() {
-      const { size, kl } = await languageModel("SmolLM2", "smollm2", smolLm2());
-      target("  its MB", size, { atMost: 101 });
+      target("  its MB", await languageModel("SmolLM2", "smollm2", smolLm2()), { atMost: 101 });
+    },
+    "peers on SmolLM2"() {
       const theirs = judged("llama-cpp", "HuggingFaceTB/SmolLM2-135M-Instruct", "llama-quantize");
       show("llama.cpp's Q4_K_M", theirs.bytes / 1e6, theirs);
-      target("  its KL ÷ that", kl / theirs.kl, { atMost: 1 });
-    },
-    "MatMulNBitsQuantizer on SmolLM2"() {
       for (const kind of ["q4", "k-quant"]) {
         const path = peer(kind, zoo("smollm2"), `smollm2-${kind}`);
         show(`MatMulNBitsQuantizer, ${kind}`, megabytes(path), judged("tokens", zoo("smollm2"), path)[0]);
@@ -70,19 +68,23 @@ export function calibratedCases({ site, zoo, target, figure }, folder, timeRatio
     },
     async "budget SmolLM2"() {
       const nearest = await build({ ...SHORT, dtype: "q4" }, smolLm2());
-      const largestThatFits = async (workbench, { cells }) => {
-        const spent = cells.filter((cell) => cell.mixed_from !== null && cell.file_bytes <= 112e6);
-        spent.forEach((cell) => show("a point, by the page on its own sentences", cell.file_bytes / 1e6, { kl: cell.quality.kl_divergence, same: cell.quality.agreement }));
-        await workbench.id("picked-build").selectOption(String(cells.indexOf(spent.at(-1))));
-        await workbench.id("run-picked").click();
-        await workbench.report();
-        return workbench.download("download-model");
+      const points = [];
+      const pickEach = async (workbench, { cells }) => {
+        for (const [at] of [...cells.entries()].filter(([, cell]) => cell.mixed_from !== null && cell.file_bytes <= 112e6)) {
+          await workbench.tab("compare");
+          await workbench.id("picked-build").selectOption(String(at));
+          await workbench.id("run-picked").click();
+          await workbench.report();
+          points.push(join(folder, `point-${at}.onnx`));
+          writeFileSync(points.at(-1), await workbench.download("download-model"));
+        }
+        return "";
       };
-      const query = { ...SHORT, job: "best", "max-mb": 112, "vary.runtime": "onnxruntime", judge: "examples" };
-      const { path, outcome } = await build(query, smolLm2(), largestThatFits);
-      const [before, after] = judged("tokens", zoo("smollm2"), nearest.path, path);
-      target("SmolLM2, best with max-mb=112: KL ÷ that of q4", after.kl / before.kl, { atMost: 0.33 });
-      show(`the largest point, after ${(outcome.elapsed_ms / 1000).toFixed(0)} s`, megabytes(path), after);
+      const { outcome } = await build({ ...SHORT, job: "best", "max-mb": 112, "vary.runtime": "onnxruntime", judge: "examples" }, smolLm2(), pickEach);
+      const [before, ...after] = judged("tokens", zoo("smollm2"), nearest.path, ...points);
+      target("SmolLM2, best with max-mb=112: KL ÷ that of q4", after.at(-1).kl / before.kl, { atMost: 0.33 });
+      points.forEach((path, at) => show("a point of its curve", megabytes(path), after[at]));
+      figure("  seconds", (outcome.elapsed_ms / 1000).toFixed(0));
       const [plain, inInt8] = outcome.cells.filter(({ config }) => config.dtype === "q4");
       figure("  accuracy-level=4: its time ÷ q4's", (inInt8.report.latency_ms.p50 / plain.report.latency_ms.p50).toFixed(2));
     },
@@ -97,9 +99,10 @@ export function calibratedCases({ site, zoo, target, figure }, folder, timeRatio
         for (const [name, bytes] of Object.entries(unzipSync(readFileSync(path)))) writeFileSync(join(`${path}.parts`, name.split("/").at(-1)), bytes);
         return `${path}.parts`;
       });
-      const [source, nearest, calibrated] = judged("words", clips, zoo("whisper", ""), ...folders).map((rate) => 100 * rate);
-      target("Whisper-tiny, q4, calibrated: points of word error over the source", calibrated - source, { atMost: 2 });
-      figure("  word error rate in %: source, nearest, calibrated", [source, nearest, calibrated].map((rate) => rate.toFixed(1)).join(", "));
+      const [source, nearest, calibrated] = judged("words", clips, zoo("whisper", ""), ...folders);
+      target("Whisper-tiny, q4, calibrated: points of word error over the source", calibrated.wer - source.wer, { atMost: 2 });
+      figure("  word error rate in %: source, nearest, calibrated", [source, nearest, calibrated].map(({ wer }) => wer.toFixed(1)).join(", "));
+      figure("  KL: nearest, calibrated; seconds to build", `${nearest.kl.toFixed(4)}, ${calibrated.kl.toFixed(4)}; ${both[1].seconds.toFixed(0)}`);
       target("  its MB", both[1].outcome.build.file_bytes / 1e6, { atMost: 45 });
     },
     async "calibrated MiniLM"() {

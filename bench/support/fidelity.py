@@ -5,7 +5,7 @@ llama-cpp ID QUANTIZE        the same for that checkpoint in Q4_K_M, with its si
 cosines SOURCE FILE…         of mean-pooled embeddings
 classes SOURCE FOLDER FILE…  the share of that folder's pictures whose top class is the same, and the KL divergence
 clips FOLDER PIPER           speaks the clips that calibrate, and those that judge
-words CLIPS FOLDER…          the word error rate of each folder's Whisper
+words CLIPS FOLDER…          the word error rate of each folder's Whisper, and its KL divergence from the first's
 """
 
 import json
@@ -153,7 +153,7 @@ def clips(folder: str, piper: str) -> None:
     Path(folder, "labels.json").write_text(json.dumps(sentences))
 
 
-def words(folder: str, *models: str) -> list[float]:
+def words(folder: str, *models: str) -> list[dict[str, float]]:
     import jiwer
     from scipy.io import wavfile
     from transformers import AutoProcessor
@@ -163,19 +163,27 @@ def words(folder: str, *models: str) -> list[float]:
     labels = json.loads(Path(folder, "labels.json").read_text())
     start = tokenizer.convert_tokens_to_ids(["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"])
 
-    def rate(model: str) -> float:
+    of_source: dict[str, tuple[list[int], np.ndarray]] = {}
+
+    def judge(model: str) -> dict[str, float]:
         encoder, decoder = (ort.InferenceSession(next(Path(model).rglob(f"{part}*.onnx"))) for part in ("encoder_model", "decoder_model_merged"))
-        heard = []
+
+        def logits(ids: list[int], states: np.ndarray) -> np.ndarray:
+            return decoder.run(["logits"], feeds_of(decoder, np.array([ids])) | {"encoder_hidden_states": states})[0][0, len(start) - 1 :]
+
+        heard, pairs = [], []
         for sound in labels:
             features = processor(wavfile.read(sound)[1] / 32768, sampling_rate=RATE, return_tensors="np").input_features
-            states = {"encoder_hidden_states": encoder.run(None, {"input_features": features})[0]}
+            states = encoder.run(None, {"input_features": features})[0]
             ids = list(start)
             while ids[-1] != tokenizer.eos_token_id and len(ids) < 96:
-                ids.append(int(decoder.run(["logits"], feeds_of(decoder, np.array([ids])) | states)[0][0, -1].argmax()))
+                ids.append(int(logits(ids, states)[-1].argmax()))
             heard.append(tokenizer.normalize(tokenizer.decode(ids, skip_special_tokens=True)))
-        return jiwer.wer([tokenizer.normalize(label) for label in labels.values()], heard)
+            fed, right = of_source.setdefault(sound, (ids[:-1], logits(ids[:-1], states)))
+            pairs.append((right, logits(fed, states)))
+        return divergence(pairs) | {"wer": 100 * jiwer.wer([tokenizer.normalize(label) for label in labels.values()], heard)}
 
-    return [rate(model) for model in models]
+    return [judge(model) for model in models]
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ test("a low agreement offers calibrated rounding, which outlasts a cancel, is ca
   assert.equal(await workbench.id("calibrate-rounding").count(), 0);
 
   await workbench.page.reload();
+  await workbench.id("status").waitFor();
   await workbench.drop(CHAT);
   assert.equal((await workbench.run()).cache.state, "hit");
   await workbench.set("runtime", "rust");
@@ -40,7 +41,6 @@ test("a point of a size budget's curve can be picked and downloaded, though it m
   assert.deepEqual([winners.onnxruntime, cells[picked].config.rounding], [null, "calibrated"]);
   await workbench.id("picked-build").selectOption(String(picked));
   await workbench.id("run-picked").click();
-  await workbench.id("kl-divergence").waitFor();
   const { cache, quality } = await workbench.report();
   assert.deepEqual([cache.state, quality.agreement], ["hit", cells[picked].quality.agreement]);
   assert.equal((await workbench.download("download-model")).length, cells[picked].file_bytes);

@@ -108,6 +108,18 @@ def test_block_size(build, size, rounding):
     assert_close(built.on_rten, expected, FROM_SOURCE["q4"])
 
 
+def test_scales_are_stored_in_fp16_and_onnxruntime_widens_them_once(build, tmp_path):
+    path, feeds, _ = source("llama")
+    built = build(path, feeds, dtype="q4", block_sizes={"of_16": "**"})
+    assert onnx.TensorProto.FLOAT16 in {weight.data_type for weight in built.model.graph.initializer}
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "folded.onnx")
+    onnxruntime.InferenceSession(built.path, options)
+    folded = onnx.load(tmp_path / "folded.onnx").graph
+    assert {node.input[2] for node in folded.node if node.op_type == "MatMulNBits"} <= {weight.name for weight in folded.initializer}
+
+
 @pytest.mark.parametrize("name", ["resnet", "mobilenetv2-opset13"])
 def test_onnxruntime_fuses_every_calibrated_convolution(build, name, tmp_path):
     path, feeds, _ = source(name)

@@ -33,7 +33,13 @@ pub fn stored(model: &Model) -> Storage {
 
 /// What most bytes of the float weights are stored as. With none, it is fp32.
 pub fn floats(model: &Model) -> Storage {
-    let kind = |_: &str, dtype: DType| match dtype {
+    let index = Index::of(&model.graph);
+    let products = model.graph.all_nodes().filter(|node| node.operator().quantisation == Some(PackedWeights));
+    // These are in fp16 only to save room.
+    let scales: HashSet<&str> =
+        products.filter_map(|node| Some(index.made_by(node.input(2), "Cast")?.input(0))).collect();
+    let kind = |name: &str, dtype: DType| match dtype {
+        _ if scales.contains(name) => None,
         DType::F32 | DType::F64 => Some(Storage::Fp32),
         DType::F16 => Some(Storage::Fp16),
         DType::BF16 => Some(Storage::Bf16),

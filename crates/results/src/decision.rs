@@ -1,5 +1,7 @@
 //! What a search came to on each runtime: the build to ship, or the nearest misses.
 
+use std::ops::Range;
+
 use contract::format::{bytes, count, duration, number, percent};
 use contract::reports::{Cell, Layer, Margin, Purpose, Ranking, Recommendation, Report, State, Sweep, settings_label};
 use contract::settings::{Group, Parameter, Runtime, SearchGoal};
@@ -9,6 +11,7 @@ use crate::sweep::{figures, speed};
 use crate::verdict::{Card, agreement};
 
 const MISSES_SHOWN: usize = 3;
+const NEAR_BUDGET: f64 = 1.3;
 
 pub struct Decision {
     pub runtime: Runtime,
@@ -118,7 +121,7 @@ fn missed(sweep: &Sweep, runtime: Runtime) -> Option<Card> {
         .filter_map(|(index, cell)| {
             let (State::Dropped(reason), (ms, _)) = (&cell.state, speed(sweep, index)?) else { return None };
             let size = size(cell.report.as_ref()?);
-            let agreement = cell.quality().map_or("–".into(), |quality| quality.marked_figure());
+            let agreement = cell.quality().map_or("–".into(), crate::quality::with_divergence);
             let figures = format!("{}, {size}, agreement {agreement}", duration(ms));
             Some((
                 distance(cell).unwrap_or(f64::MAX),
@@ -149,6 +152,22 @@ pub fn candidates(sweep: &Sweep) -> Vec<Candidate> {
         })
     };
     sweep.cells.iter().enumerate().filter_map(candidate).collect()
+}
+
+/// Where a size budget was spent, the megabytes around it. A chart that went from zero to the source's size would hide
+/// the differences between its builds.
+pub fn sizes_near_budget(sweep: &Sweep, builds: &[Candidate]) -> Option<Range<f64>> {
+    let Purpose::FindBest { max_mb: Some(most), .. } = sweep.purpose else { return None };
+    sweep.cells.iter().find(|cell| cell.mixed_from.is_some() && cell.config.export.has_calibrated_rounding())?;
+    let near = builds.iter().map(|build| build.megabytes).filter(|&size| size <= NEAR_BUDGET * most);
+    Some(0.95 * near.clone().reduce(f64::min)?..1.08 * near.reduce(f64::max)?)
+}
+
+/// The winner, or else the truest build that fits.
+pub fn first_pick(sweep: &Sweep, builds: &[Candidate]) -> Option<usize> {
+    let Purpose::FindBest { max_mb, .. } = sweep.purpose else { return None };
+    let standing = |build: &Candidate| (build.is_winner, max_mb.is_none_or(|most| build.megabytes <= most));
+    Some(builds.iter().max_by(|a, b| standing(a).cmp(&standing(b)).then(a.agreement.total_cmp(&b.agreement)))?.cell)
 }
 
 /// The builds that no smaller one agrees as well as, the smallest first.

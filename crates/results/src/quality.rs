@@ -30,6 +30,11 @@ pub fn divergence(quality: &Quality) -> Option<(String, String)> {
     Some((number(nats), format!("nats, over {}{}", counted(tokens, "token"), interval.unwrap_or_default())))
 }
 
+/// The agreement, and beside it a language model's KL divergence.
+pub fn with_divergence(quality: &Quality) -> String {
+    quality.marked_figure() + &divergence(quality).map(|(nats, _)| format!(" (KL {nats})")).unwrap_or_default()
+}
+
 /// Which data a run was timed on, and which it was judged on.
 pub fn data_line(report: &Report) -> String {
     let judged = report.quality.as_ref().map(|quality| format!(", judged on {}", quality.judged_on()));

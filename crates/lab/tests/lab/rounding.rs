@@ -2,7 +2,7 @@
 
 use contract::reports::{CheckStatus, Quality, Report, State};
 use contract::settings::Rounding;
-use results::decision::{candidates, frontier};
+use results::decision::{candidates, first_pick, frontier, sizes_near_budget};
 use workbench_lab::Event;
 
 use crate::fake::kinds;
@@ -154,6 +154,8 @@ fn a_size_budget_buys_a_curve_of_builds_that_fit_it_across_all_parts() {
         );
         assert!(loss(last.quality().unwrap()) < 0.7 * loss(plain.quality().unwrap()), "{path}");
         let builds = candidates(&sweep);
+        assert!(sizes_near_budget(&sweep, &builds).unwrap().contains(&(sizes[2] as f64 / 1e6)));
+        assert_eq!(sweep.cells[first_pick(&sweep, &builds).unwrap()].mixed_from, Some(0));
         assert!(frontier(&builds).is_sorted_by(|a, b| a.megabytes < b.megabytes && a.agreement < b.agreement));
 
         // The settings of a point make its file again.

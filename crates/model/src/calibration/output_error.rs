@@ -7,13 +7,13 @@ use data::agreement::{Case, Judge};
 use tensor::Tensors;
 
 /// The share of the squared error that a change must get below, to count as more than luck.
-const CLEAR_GAIN: f64 = 0.9;
+const CLEAR_GAIN: f64 = 0.95;
 
 pub struct OutputError {
     /// As a share of an output's energy.
     squared: f64,
-    /// It shows a lost box, which is too small a part of the outputs to show in the other.
-    agreement: Option<f64>,
+    /// How many boxes, each of which is too small a part of the outputs to show in the other.
+    lost: usize,
 }
 
 impl OutputError {
@@ -30,15 +30,12 @@ impl OutputError {
                 squared += built.map_or(1.0, |built| relative_error(&exact.to_f32s(), &built.to_f32s()));
             }
         }
-        Self { squared, agreement: judge.and_then(|mut judge| judge.judgement().quality.agreement) }
+        let boxes = judge.and_then(|mut judge| judge.judgement().quality.details.boxes);
+        Self { squared, lost: boxes.map_or(0, |boxes| boxes.lost) }
     }
 
     pub fn is_clearly_below(&self, other: &Self) -> bool {
-        self.squared < CLEAR_GAIN * other.squared
-    }
-
-    pub fn agrees_as_well_as(&self, other: &Self) -> bool {
-        self.agreement >= other.agreement
+        self.squared < CLEAR_GAIN * other.squared && self.lost <= other.lost
     }
 }
 

@@ -22,8 +22,6 @@ const ROOM: f32 = 0.8;
 #[derive(Clone)]
 pub struct Ranges {
     ends: HashMap<String, Ends>,
-    /// Whether rare large values are clipped, for finer steps.
-    pub(super) clips: bool,
     /// Of what convolutions read: each channel's sum, and how many values that is of.
     sums: HashMap<String, (Vec<f64>, f64)>,
     /// Of the whole model, so that a module that is cut out is quantised as it is there.
@@ -34,7 +32,9 @@ pub struct Ranges {
 struct Ends {
     /// With room for inputs that go further than the examples.
     whole: (f32, f32),
+    /// Without its rare large values, for finer steps.
     clipped: (f32, f32),
+    is_clipped: bool,
 }
 
 /// Is shown every value of each example.
@@ -62,11 +62,11 @@ impl RangeObserver {
         let room = 1.0 + ROOM / examples as f32;
         let ends = |(name, seen): (String, Histogram)| {
             let [high, low] = seen.largest.map(|largest| (largest * room).min(bound(&name, &index).max(largest)));
-            Some((name, Ends { whole: (-low, high), clipped: seen.range()? }))
+            Some((name, Ends { whole: (-low, high), clipped: seen.range()?, is_clipped: false }))
         };
         let mut ends = self.histograms.into_iter().filter_map(ends).collect();
         model.graph.all_nodes().for_each(|node| drop_rectified(node, &index, &mut ends));
-        Ranges { ends, clips: false, sums: self.sums, before_a_layer: export::before_a_layer(model) }
+        Ranges { ends, sums: self.sums, before_a_layer: export::before_a_layer(model) }
     }
 }
 
@@ -99,7 +99,12 @@ fn bound(value: &str, index: &Index) -> f32 {
 impl Ranges {
     /// It includes zero. `None` for a value that no example reached, or that was not finite.
     pub fn of(&self, value: &str) -> Option<(f32, f32)> {
-        self.ends.get(value).map(|ends| if self.clips { ends.clipped } else { ends.whole })
+        self.ends.get(value).map(|ends| if ends.is_clipped { ends.clipped } else { ends.whole })
+    }
+
+    pub(super) fn with_clipped(mut self, values: &[&str]) -> Self {
+        values.iter().for_each(|value| self.ends.get_mut(*value).into_iter().for_each(|ends| ends.is_clipped = true));
+        self
     }
 
     /// Of each channel of a convolution's input.

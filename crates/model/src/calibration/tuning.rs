@@ -20,6 +20,8 @@ const MOST_TRIED: usize = 8;
 const MOST_OUTPUT_BYTES: usize = 64 << 20;
 /// Fewer cannot show that nothing rare is lost by clipping.
 const FEWEST_TO_CLIP: usize = 8;
+/// Clipping is tried on so many sections of the model in turn. Early layers often gain by it, where late ones lose.
+const SECTIONS: usize = 4;
 /// Where no range is fixed, so many show which channels are loud.
 const ENOUGH_TO_SMOOTH: usize = 16;
 
@@ -83,12 +85,8 @@ impl Tuning {
                 least = error;
             }
         }
-        if let Some(mut clipped) = best.ranges.clone().filter(|_| may_clip) {
-            clipped.clips = true;
-            let error = tuner.error(&best.smoothing, Some(&clipped), &outputs).await;
-            if error.is_some_and(|error| error.is_clearly_below(&least) && error.agrees_as_well_as(&least)) {
-                best.ranges = Some(clipped);
-            }
+        if let Some(whole) = best.ranges.take_if(|_| may_clip) {
+            best.ranges = Some(tuner.clip(&best.smoothing, whole, least, &outputs).await);
         }
         Ok(best)
     }
@@ -123,6 +121,32 @@ impl Tuner<'_> {
         }
         let ranges = ranges.into_inner().map(|ranges| ranges.finish(model, self.examples.len()));
         Ok(Observed { ranges, channels: channels.into_inner(), outputs })
+    }
+
+    /// `least` is the error with the `ranges` as they come.
+    async fn clip(
+        &self,
+        smoothing: &Smoothing,
+        mut ranges: Ranges,
+        mut least: OutputError,
+        exact: &[Tensors],
+    ) -> Ranges {
+        let mut smoothed = self.model.clone();
+        export::smooth(&mut smoothed, smoothing);
+        let values = smoothed
+            .graph
+            .input_names()
+            .chain(smoothed.graph.all_nodes().flat_map(|node| &node.outputs).map(String::as_str));
+        let values = Vec::from_iter(values.filter(|value| ranges.of(value).is_some()));
+        for section in values.chunks(values.len().div_ceil(SECTIONS).max(1)) {
+            let clipped = ranges.clone().with_clipped(section);
+            let error = self.error(smoothing, Some(&clipped), exact).await;
+            if let Some(error) = error.filter(|error| error.is_clearly_below(&least)) {
+                ranges = clipped;
+                least = error;
+            }
+        }
+        ranges
     }
 
     /// `None` where that build cannot be made or run here. The real build then says why.

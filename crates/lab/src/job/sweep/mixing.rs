@@ -18,7 +18,7 @@ pub(super) enum Measure {
 }
 
 impl SweepRun<'_> {
-    /// As [`SweepRun::add_mixed_build`]. A rounding that the user has ticked stays as it is.
+    /// As [`SweepRun::add_mixed_build`]. A rounding that the user varies stays as it is.
     pub(super) fn add_calibrated_build(&mut self, last: usize, limits: Limits) {
         let calibrated = |cell: usize| {
             let mut calibrated = self.sweep.cells[cell].unrun();

@@ -18,6 +18,10 @@ const USUAL_BLOCK: usize = 32;
 /// For a product that narrows its input by half or more. A transformer's lose the most, as they read its largest activations.
 const FINE_BLOCK: usize = 16;
 const LARGEST_BLOCK: usize = BLOCK_SIZES[BLOCK_SIZES.len() - 1];
+/// In fp32, scales would take a quarter as much as their codes, or a half. Fewer than so many save less than a `Cast` takes.
+const FEWEST_HALVED: usize = 256;
+/// Where the largest is in this range, fp16 holds them all well enough.
+const HALVED_SCALES: RangeInclusive<f64> = 1e-4..=6e4;
 pub const CODES: RangeInclusive<f32> = -8.0..=7.0;
 /// The codes that a block's largest value is tried at. Past −8 it is clipped, for the sake of the others.
 const REACHES: [f32; 7] = [-7.0, -7.4, -7.7, -8.0, -8.3, -8.6, -9.0];
@@ -42,7 +46,16 @@ pub fn product<'a>(
     let pack = |quantised: &mut QuantisedWeights, emit: &mut Emit| {
         let Packed { codes, scales } =
             quantised.calibrated_blocks(factor, block).unwrap_or_else(|| nearest(factor, block));
-        vec![emit.constant(codes), emit.constant(scales.cast(dtype))]
+        let codes = emit.constant(codes);
+        match dtype {
+            DType::F16 => vec![codes, emit.constant(scales.cast(dtype))],
+            _ if scales.dtype == dtype => vec![codes, emit.constant(scales)],
+            // An engine folds this when it loads the model.
+            _ => {
+                let stored = emit.constant(scales);
+                vec![codes, emit.cast(&stored, dtype)]
+            }
+        }
     };
     let parts = quantised.once(factor, Item::Blocks(dtype, block), emit, pack);
     let x = left_factor(node, emit);
@@ -91,6 +104,8 @@ impl Packer {
 
     pub fn finish(self) -> Packed {
         let scales = Tensor::f32s(&[self.scales.len()], self.scales);
+        let suits_fp16 = scales.len() >= FEWEST_HALVED && HALVED_SCALES.contains(&scales.max_abs());
+        let scales = if suits_fp16 { scales.cast(DType::F16) } else { scales };
         Packed { codes: Tensor::from_elements(DType::U8, &self.shape, self.pairs), scales }
     }
 }
