@@ -61,7 +61,7 @@ export function calibratedCases({ site, zoo, target, figure }, folder, timeRatio
     "peers on SmolLM2"() {
       const theirs = judged("llama-cpp", "HuggingFaceTB/SmolLM2-135M-Instruct", "llama-quantize");
       show("llama.cpp's Q4_K_M", theirs.bytes / 1e6, theirs);
-      for (const kind of ["q4", "k-quant"]) {
+      for (const kind of ["q4", "k-quant", "gptq"]) {
         const path = peer(kind, zoo("smollm2"), `smollm2-${kind}`);
         show(`MatMulNBitsQuantizer, ${kind}`, megabytes(path), judged("tokens", zoo("smollm2"), path)[0]);
       }

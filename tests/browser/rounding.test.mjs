@@ -34,8 +34,8 @@ test("a low agreement offers calibrated rounding, which outlasts a cancel, is ca
 });
 
 test("a point of a size budget's curve can be picked and downloaded, though it misses the agreement", async () => {
-  const workbench = await app.open({ ...BRIEF, job: "best", "vary.dtype": "q4", "vary.runtime": "onnxruntime", "min-agreement": 1, "max-mb": 1 });
-  await workbench.drop(CHAT);
+  const workbench = await app.open({ ...BRIEF, workload: "generate", "dim.sequence_length": "", "max-new-tokens": 4, job: "best", "vary.dtype": "q4", "vary.runtime": "onnxruntime", "min-agreement": 1, "max-mb": 1 });
+  await workbench.drop([absolute("workloads/t5")]);
   const { cells, winners } = await workbench.run();
   const picked = cells.findLastIndex((cell) => cell.mixed_from === 0) - 1;
   assert.deepEqual([winners.onnxruntime, cells[picked].config.rounding], [null, "calibrated"]);

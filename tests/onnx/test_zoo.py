@@ -103,7 +103,8 @@ def test_calibrated_rounding(build, name, dtype):
 def test_block_size(build, size, rounding):
     path, feeds, expected = source("llama")
     built = build(path, feeds, dtype="q4", rounding=rounding, block_sizes={f"of_{size}": "**"})
-    assert {own.i for node in built.model.graph.node for own in node.attribute if own.name == "block_size"} == {size}
+    products = [{own.name: own.i for own in node.attribute} for node in built.model.graph.node if node.op_type == "MatMulNBits"]
+    assert products and all(own["block_size"] == min(size, 1 << (own["K"] - 1).bit_length()) for own in products)
     assert_close(built.on_rten, on_onnxruntime(built.path, feeds), BETWEEN_ENGINES["q4"])
     assert_close(built.on_rten, expected, FROM_SOURCE["q4"])
 

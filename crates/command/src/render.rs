@@ -185,7 +185,7 @@ fn cells(sweep: &Sweep) -> Vec<Block> {
             report.map(Report::where_it_ran),
             speed(sweep, at).map(|(ms, _)| duration(ms)),
             report.map(|report| bytes(report.build.file_bytes)),
-            cell.quality().map(|quality| quality.marked_figure()),
+            cell.quality().map(quality::with_divergence),
             Some(result),
         ];
         cells.map(table::Cell::from).into()

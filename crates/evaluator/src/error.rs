@@ -8,7 +8,7 @@ use data::inputs::InputError;
 /// Why an example, or all of them, cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum ExampleError {
-    #[error("The build was tuned on the only example, which so cannot judge it. Bring more.")]
+    #[error("The build was tuned on the only example, so none is left to judge it on. Bring more.")]
     AllSetAside,
     #[error("The evaluator was asked for a step before the one that it needs. Load the model again.")]
     OutOfOrder,

@@ -117,7 +117,11 @@ fn missed(sweep: &Sweep, runtime: Runtime) -> Option<Card> {
         };
         Some(size.max(1.0) * loss.max(1.0))
     };
-    let mut misses: Vec<(f64, String)> = own()
+    // Under a budget, the truest build that fits is always worth considering.
+    let builds = Vec::from_iter(candidates(sweep).into_iter().filter(|build| build.runtime == runtime));
+    let fitting = Vec::from_iter(builds.into_iter().filter(|build| max_mb.is_some_and(|most| build.megabytes <= most)));
+    let truest = first_pick(sweep, &fitting);
+    let mut misses: Vec<(f64, usize, String)> = own()
         .filter_map(|(index, cell)| {
             let (State::Dropped(reason), (ms, _)) = (&cell.state, speed(sweep, index)?) else { return None };
             let size = size(cell.report.as_ref()?);
@@ -125,17 +129,21 @@ fn missed(sweep: &Sweep, runtime: Runtime) -> Option<Card> {
             let figures = format!("{}, {size}, agreement {agreement}", duration(ms));
             Some((
                 distance(cell).unwrap_or(f64::MAX),
+                index,
                 format!("#{} ({}): {figures}. {reason}", index + 1, build_label(cell)),
             ))
         })
         .collect();
     misses.sort_by(|a, b| a.0.total_cmp(&b.0));
+    if let Some(at) = misses.iter().position(|miss| Some(miss.1) == truest).filter(|&at| at >= MISSES_SHOWN) {
+        misses.swap(at, MISSES_SHOWN - 1);
+    }
     let lead = if misses.is_empty() {
         "No build ran. The table says why."
     } else {
         "Loosen a limit to get one of the nearest misses:"
     };
-    let lines = [lead.into()].into_iter().chain(misses.into_iter().take(MISSES_SHOWN).map(|(_, line)| line)).collect();
+    let lines = [lead.into()].into_iter().chain(misses.into_iter().take(MISSES_SHOWN).map(|(.., line)| line)).collect();
     Some(Card { title: format!("No build can be recommended on {}", runtime_name(runtime)), lines })
 }
 

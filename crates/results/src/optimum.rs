@@ -24,7 +24,7 @@ fn can_optimize(repo: &HubIdentity) -> bool {
 /// The `optimum-cli` command that exports the repo's model with these settings.
 pub fn command(config: &Config, repo: &HubIdentity) -> String {
     let BuildOptions { optimize, dtype, opset, .. } = config.export;
-    // Optimum makes O4 on a GPU only, where it is fp16 by itexport.
+    // Optimum makes O4 on a GPU only, where it is fp16 by itself.
     let can_optimize = can_optimize(repo);
     let dtype = if optimize == Optimize::O4 && !can_optimize { Precision::Fp16 } else { dtype };
     let cuda = optimize == Optimize::O4 || config.device.uses_gpu();
@@ -50,7 +50,9 @@ pub fn command(config: &Config, repo: &HubIdentity) -> String {
 /// What the `optimum-cli` command cannot do of it.
 pub fn left_out(export: &BuildOptions) -> Option<String> {
     let dtype = (export.dtype.is_quantised() && export.dtype != Precision::Int8).then(|| export.dtype.to_string());
-    let left_out: Vec<String> = dtype.into_iter().chain(export.in_effect().keep.map(|_| "keep".into())).collect();
+    let keep = export.in_effect().keep.map(|_| "keep".into());
+    let rounding = export.has_calibrated_rounding().then(|| "calibrated rounding".into());
+    let left_out: Vec<String> = dtype.into_iter().chain(keep).chain(rounding).collect();
     (!left_out.is_empty()).then(|| format!("The command has no {}, so it leaves that out.", left_out.join(" and no ")))
 }
 

@@ -22,7 +22,16 @@ pub fn subject_line(outcome: &Outcome) -> String {
 /// Where a run was, of which build, at which sizes and on which data.
 pub fn run_line(report: &Report) -> String {
     let data = if report.simulated { String::new() } else { crate::quality::data_line(report) };
-    let parts = [report.where_it_ran(), report.optimized_as(), report.build.arithmetic.clone(), report.shapes(), data];
+    let rounding =
+        if report.config.export.has_calibrated_rounding() && !report.simulated { "calibrated rounding" } else { "" };
+    let parts = [
+        report.where_it_ran(),
+        report.optimized_as(),
+        report.build.arithmetic.clone(),
+        rounding.into(),
+        report.shapes(),
+        data,
+    ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")
 }
 

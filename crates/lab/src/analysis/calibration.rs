@@ -90,7 +90,9 @@ impl Feeds {
     pub fn add(&mut self, steps: Vec<Step>) {
         for Step { part, feeds, .. } in steps {
             let has_room = self.has_room(part);
-            self.by_part[part].extend(feeds.filter(|_| has_room));
+            // A worker's buffer can be sent on only once, and these go to the builder for each build.
+            let kept = feeds.filter(|_| has_room).and_then(|feeds| self.lab.host.join(&[feeds]));
+            self.by_part[part].extend(kept);
         }
     }
 

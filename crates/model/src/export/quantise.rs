@@ -180,7 +180,7 @@ impl<'a> Quantiser<'a> {
             }
             Some(Form::Dynamic) => dynamic::product(node, first, &mut self.quantised, emit),
             Some(Form::Blocks) => {
-                let block = self.block_sizes.get(first.name).copied().unwrap_or_else(|| blocks::usual_block(first));
+                let block = blocks::block_size(first, self.block_sizes.get(first.name).copied());
                 blocks::product(node, first, block, self.accuracy_level, &mut self.quantised, emit)
             }
             Some(Form::Calibrated) if self.calibrated.product(node, first, &mut self.quantised, emit) => {}

@@ -1,7 +1,7 @@
 //! A worker of any role. Its requests and answers are the real protocol's JSON.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
@@ -155,6 +155,7 @@ async fn yield_once() {
 #[async_trait(?Send)]
 impl Worker for FakeWorker {
     fn post(&self, message: Message<File>) -> Result<(), Crash> {
+        message.parts.iter().for_each(transfer);
         self.requests.borrow_mut().push_back(message);
         Ok(())
     }
@@ -167,7 +168,7 @@ impl Worker for FakeWorker {
         self.fake.requests.borrow_mut().push(json.split('"').nth(1).unwrap().into());
         let parts = parts.iter().map(|part| part.content::<Bytes>().clone()).collect();
         let Answer { value, part } = self.program.borrow_mut()(&json, parts)?;
-        let parts = part.map(|(Part::File(chunks) | Part::Buffer(chunks))| File::new(Bytes::from(chunks.concat())));
+        let parts = part.map(received);
         Ok(Message { id, json: value, parts: Vec::from_iter(parts) })
     }
 
@@ -175,4 +176,27 @@ impl Worker for FakeWorker {
         self.fake.workers.set(self.fake.workers.get() - 1);
         self.fake.ended_busy.set(self.fake.ended_busy.get() + usize::from(is_busy));
     }
+}
+
+thread_local! {
+    /// By their addresses, each with whether it has been sent on.
+    static BUFFERS: RefCell<HashMap<*const Bytes, (File, bool)>> = RefCell::default();
+}
+
+fn received(part: Part) -> File {
+    let (Part::File(chunks) | Part::Buffer(chunks)) = &part;
+    let file = File::new(Bytes::from(chunks.concat()));
+    if matches!(part, Part::Buffer(_)) {
+        BUFFERS.with_borrow_mut(|buffers| buffers.insert(file.content::<Bytes>(), (file.clone(), false)));
+    }
+    file
+}
+
+/// A browser empties a buffer that it transfers.
+fn transfer(file: &File) {
+    BUFFERS.with_borrow_mut(|buffers| {
+        if let Some((_, is_sent)) = buffers.get_mut(&std::ptr::from_ref(file.content::<Bytes>())) {
+            assert!(!std::mem::replace(is_sent, true), "a buffer was sent twice");
+        }
+    });
 }

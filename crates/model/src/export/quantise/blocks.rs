@@ -26,10 +26,12 @@ pub const CODES: RangeInclusive<f32> = -8.0..=7.0;
 /// The codes that a block's largest value is tried at. Past −8 it is clipped, for the sake of the others.
 const REACHES: [f32; 7] = [-7.0, -7.4, -7.7, -8.0, -8.3, -8.6, -9.0];
 
-/// For a product whose block size the user has not set.
-pub fn usual_block(factor: &Use) -> usize {
+/// One that is `asked` for is no larger than it takes to hold a column, since the rest would be padding.
+pub fn block_size(factor: &Use, asked: Option<usize>) -> usize {
     let columns = factor.grouping.count(&factor.weight.shape);
-    if factor.weight.len() / columns >= 2 * columns { FINE_BLOCK } else { USUAL_BLOCK }
+    let depth = factor.weight.len() / columns;
+    let usual = if depth >= 2 * columns { FINE_BLOCK } else { USUAL_BLOCK };
+    asked.map_or(usual, |asked| asked.min(depth.next_power_of_two().max(FINE_BLOCK)))
 }
 
 pub fn product<'a>(

@@ -148,7 +148,7 @@ impl BuilderCalls for FakeBuilder {
     }
 
     async fn pack(&mut self, Pack(paths): Pack, _: Vec<Bytes>) -> Answer<()> {
-        Ok(Reply::of(Part::Buffer(vec![paths.join(" ").into()])))
+        Ok(Reply::of(Part::File(vec![paths.join(" ").into()])))
     }
 
     async fn compare_tensors(&mut self, _: CompareTensors, _: Vec<Bytes>) -> Answer<Check> {
@@ -224,7 +224,8 @@ impl BuilderCalls for FakeBuilder {
             BuildFile::Artifact => self.key_of(target).into(),
             _ => serde_json::to_vec(&(target, cost_ms)).unwrap(),
         };
-        Ok(Reply::of(Part::Buffer(vec![bytes.into()])))
+        let is_kept = matches!(file, BuildFile::Artifact | BuildFile::Model | BuildFile::Inputs | BuildFile::Outputs);
+        Ok(Reply::of(if is_kept { Part::File } else { Part::Buffer }(vec![bytes.into()])))
     }
 
     async fn run_reference(&mut self, _: RunReference, _: Vec<Bytes>) -> Answer<()> {

@@ -74,7 +74,7 @@ fn schemes(used: &Use, precision: Precision, is_mixed: bool) -> Vec<Scheme> {
     let (usual, others) = match (precision, used.role) {
         (Precision::Int8, Role::Product | Role::Projections) => (Scheme::Bytes { spares_pairs: true }, Vec::new()),
         (Precision::Q4 | Precision::Q4f16, Role::Product) => {
-            (Scheme::Blocks(blocks::usual_block(used)), BLOCK_SIZES.map(Scheme::Blocks).into())
+            (Scheme::Blocks(blocks::block_size(used, None)), BLOCK_SIZES.map(Scheme::Blocks).into())
         }
         _ => (widened, Vec::new()),
     };
