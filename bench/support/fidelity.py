@@ -166,7 +166,8 @@ def words(folder: str, *models: str) -> list[dict[str, float]]:
     of_source: dict[str, tuple[list[int], np.ndarray]] = {}
 
     def judge(model: str) -> dict[str, float]:
-        encoder, decoder = (ort.InferenceSession(next(Path(model).rglob(f"{part}*.onnx"))) for part in ("encoder_model", "decoder_model_merged"))
+        files = [next(Path(model).rglob(f"{part}*.onnx")) for part in ("encoder_model", "decoder_model_merged")]
+        encoder, decoder = map(ort.InferenceSession, files)
 
         def logits(ids: list[int], states: np.ndarray) -> np.ndarray:
             return decoder.run(["logits"], feeds_of(decoder, np.array([ids])) | {"encoder_hidden_states": states})[0][0, len(start) - 1 :]

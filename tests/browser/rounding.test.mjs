@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { unzipSync } from "fflate";
 import { absolute } from "./command.mjs";
 import { site } from "./site.mjs";
 
@@ -43,5 +44,6 @@ test("a point of a size budget's curve can be picked and downloaded, though it m
   await workbench.id("run-picked").click();
   const { cache, quality } = await workbench.report();
   assert.deepEqual([cache.state, quality.agreement], ["hit", cells[picked].quality.agreement]);
-  assert.equal((await workbench.download("download-model")).length, cells[picked].file_bytes);
+  const parts = Object.values(unzipSync(await workbench.download("download-model")));
+  assert.equal(parts.reduce((sum, part) => sum + part.length, 0), cells[picked].file_bytes);
 });

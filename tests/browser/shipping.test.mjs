@@ -37,7 +37,7 @@ test("int8-static is calibrated on dropped pictures, and ONNX Runtime computes i
 test("a mixed winner shows its ranking of layers, and its settings make the same build", async () => {
   const workbench = await browser.open(`${BRIEF}&dtype=q4&dim.sequence_length=16`);
   const least = 1 - (1 - (await workbench.measure(BERT)).quality.agreement) / 2;
-  await workbench.goto(`${BRIEF}&job=best&vary.dtype=q4&vary.runtime=onnxruntime&dim.sequence_length=16&min-agreement=${least}`);
+  await workbench.goto(`${BRIEF}&job=best&vary.dtype=q4&vary.rounding=nearest&vary.runtime=onnxruntime&dim.sequence_length=16&min-agreement=${least}`);
   const { cells, winners, rankings: [{ layers }] } = await workbench.measure(BERT);
   const { quality, mixed_from } = cells[winners.onnxruntime];
   assert.deepEqual([cells[0].eligible, mixed_from, quality.agreement >= least], [false, 0, true]);

@@ -113,6 +113,7 @@ fn a_low_agreement_offers_it_and_a_search_tries_it() {
     let sweep =
         bert.sweep(&format!("job=best&vary.dtype=q4&vary.runtime=rust&dim.sequence_length=16&min-agreement={least}"));
     assert_eq!(sweep.winner().unwrap().1.label(), "rust, q4, calibrated rounding");
+    assert_eq!((sweep.cells.len(), sweep.rankings.len()), (2, 0));
     let chat = Dropped::briefly(files(&["workloads/chat"]));
     let offers = |query: &str| chat.report(query).warnings.iter().any(|warning| warning.message().contains(CALIBRATED));
     assert_eq!(

@@ -40,8 +40,7 @@ impl SweepRun<'_> {
     /// After `last`, the last cell of its runtime.
     pub(super) async fn add_budget_builds(&mut self, last: usize, limits: Limits) -> Option<()> {
         let base = self.budget_base(last, limits)?;
-        let mut calibrated = Cell { mixed_from: Some(base), ..self.sweep.cells[base].unrun() };
-        calibrated.set("rounding", "calibrated");
+        let calibrated = Cell { mixed_from: Some(base), ..self.calibrated(base) };
         let mut measured = calibrated.clone();
         measured.config.export.keep_as = KeepAs::Int8Weights;
         let rankings = self.rankings(base, &measured, Measure::Sensitivity).await;

@@ -18,17 +18,25 @@ pub(super) enum Measure {
 }
 
 impl SweepRun<'_> {
+    pub(super) fn calibrated(&self, cell: usize) -> Cell {
+        let mut calibrated = self.sweep.cells[cell].unrun();
+        calibrated.set("rounding", "calibrated");
+        calibrated
+    }
+
+    /// Whether another cell is the same with calibrated rounding, and so the better one to go on from.
+    fn is_superseded(&self, cell: usize) -> bool {
+        let twin = self.calibrated(cell).config;
+        twin != self.sweep.cells[cell].config
+            && self.sweep.cells.iter().any(|other| other.config == twin && other.quality().is_some())
+    }
+
     /// As [`SweepRun::add_mixed_build`]. A rounding that the user varies stays as it is.
     pub(super) fn add_calibrated_build(&mut self, last: usize, limits: Limits) {
-        let calibrated = |cell: usize| {
-            let mut calibrated = self.sweep.cells[cell].unrun();
-            calibrated.set("rounding", "calibrated");
-            calibrated
-        };
         let is_open = |cell: &Cell| cell.setting("rounding").is_none() && cell.config.export.may_calibrate_rounding();
         let suits = |cell: usize| self.loses_too_much(cell, limits) && is_open(&self.sweep.cells[cell]);
         let base = self.most_promising_miss(last, limits, suits);
-        if let Some(cell) = base.map(calibrated).filter(|_| self.sweep.cells.len() < MOST_CELLS) {
+        if let Some(cell) = base.map(|base| self.calibrated(base)).filter(|_| self.sweep.cells.len() < MOST_CELLS) {
             self.sweep.cells.insert(last + 1, cell);
         }
     }
@@ -46,7 +54,9 @@ impl SweepRun<'_> {
                 let has_budget = self.budget_base(last, limits).is_some();
                 let is_left =
                     |cell: usize| has_budget && cells[cell].config.export.dtype.row().storage == Some(Storage::Int4);
-                let suits = |cell: usize| self.misses_agreement_alone(cell, limits) && !is_left(cell);
+                let suits = |cell: usize| {
+                    self.misses_agreement_alone(cell, limits) && !is_left(cell) && !self.is_superseded(cell)
+                };
                 let Some(base) = self.most_promising_miss(last, limits, suits) else { return };
                 (base, 0)
             }
