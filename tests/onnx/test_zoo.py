@@ -89,13 +89,28 @@ def test_quantised(build, name, dtype, optimize, opset):
     assert ports(built.model) == ports(onnx.load(source(name)[0]))
 
 
-@pytest.mark.parametrize("dtype", ["int8", *QUANTISED])
+@pytest.mark.parametrize("dtype", ["int8", "int8-weights", "int8-static", "q4"])
 @pytest.mark.parametrize("name", MODELS)
 def test_calibrated_rounding(build, name, dtype):
     built = check(build, name, optimize="O2", dtype=dtype, rounding="calibrated")
     assert ports(built.model) == ports(onnx.load(source(name)[0]))
     is_quantised = name.endswith(("int8", "q4"))
     assert is_quantised or re.search(r"rounding is calibrated: [1-9]", built.passes[-1]["note"])
+
+
+@pytest.mark.parametrize("dtype", ["q4", "q4f16"])
+@pytest.mark.parametrize("name", ["bert", "llama", "t5-encoder", "vit", "whisper-encoder", "whisper-decoder-merged"])
+def test_calibrated_rounding_leaves_less_error_on_onnxruntime(build, name, dtype):
+    path, feeds, expected = source(name)
+    output = next(iter(expected[0]))
+
+    def error(rounding):
+        built = build(path, feeds, optimize="O2", dtype=dtype, rounding=rounding)
+        runs = on_onnxruntime(built.path, feeds)
+        assert_close(built.on_rten, runs, BETWEEN_ENGINES[dtype])
+        return sum(np.square(run[output] - right[output]).sum() for run, right in zip(runs, expected))
+
+    assert error("calibrated") < 0.85 * error("nearest")
 
 
 @pytest.mark.parametrize("rounding", ["nearest", "calibrated"])
@@ -110,8 +125,14 @@ def test_block_size(build, size, rounding):
 
 
 def test_scales_are_stored_in_fp16_and_onnxruntime_widens_them_once(build, tmp_path):
-    path, feeds, _ = source("llama")
-    built = build(path, feeds, dtype="q4", block_sizes={"of_16": "**"})
+    rng = np.random.default_rng(0)
+    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]> g (float[4, 128] x) => (float[4, 96] y) { y = MatMul(x, w) }')
+    model.graph.initializer.append(onnx.numpy_helper.from_array(rng.standard_normal((128, 96), np.float32), "w"))
+    onnx.save(model, tmp_path / "source.onnx")
+    feeds = [{"x": rng.standard_normal((4, 128), np.float32)}]
+    built = build(tmp_path / "source.onnx", feeds, dtype="q4")
+    assert_close(built.on_rten, on_onnxruntime(built.path, feeds), 1e-4)
+    assert_close(built.on_rten, on_onnxruntime(tmp_path / "source.onnx", feeds), 0.15)
     assert onnx.TensorProto.FLOAT16 in {weight.data_type for weight in built.model.graph.initializer}
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
