@@ -8,7 +8,7 @@ use workbench_lab::Event;
 use crate::fake::kinds;
 use crate::fixtures::*;
 use crate::generation::GENERATE;
-use crate::workload_builds::{prompts, sounds};
+use crate::workload_builds::{loops_with_examples, prompts};
 
 const BERT_Q4: &str = "dtype=q4&dim.sequence_length=16";
 const CALIBRATED: &str = "rounding=calibrated";
@@ -52,13 +52,7 @@ fn with_no_examples_a_text_model_comes_nearer_at_the_same_size_and_is_judged_on_
 
 #[test]
 fn the_examples_that_calibrate_do_not_judge() {
-    let cases = [
-        ("workloads/chat", vec![prompts()], GENERATE, 3),
-        ("workloads/t5", vec![prompts()], GENERATE, 3),
-        ("workloads/whisper", sounds(4), GENERATE, 2),
-        ("workloads/detector", sounds(4), "job=stream", 2),
-    ];
-    for (path, examples, job, half) in cases {
+    for (path, examples, job, half) in loops_with_examples() {
         let report = Dropped::briefly(files(&[path])).with(examples).report(&format!("{job}&dtype=int8&{CALIBRATED}"));
         let quality = report.quality.as_ref().unwrap();
         assert_eq!(

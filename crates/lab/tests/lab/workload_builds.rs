@@ -8,7 +8,7 @@ use crate::fake::kinds;
 use crate::fixtures::*;
 use crate::generation::GENERATE;
 
-pub fn sounds(count: usize) -> Vec<LocalFile> {
+fn sounds(count: usize) -> Vec<LocalFile> {
     (0..count).map(|at| file(&format!("{at}.wav"), read(SOUND))).collect()
 }
 
@@ -19,15 +19,19 @@ pub fn prompts() -> LocalFile {
     )
 }
 
-#[test]
-fn each_part_is_calibrated_on_what_the_loop_feeds_it_and_judged_on_the_other_examples() {
-    let cases = [
+/// Each with its job, and how many examples are set aside.
+pub fn loops_with_examples() -> [(&'static str, Vec<LocalFile>, &'static str, usize); 4] {
+    [
         ("workloads/chat", vec![prompts()], GENERATE, 3),
         ("workloads/t5", vec![prompts()], GENERATE, 3),
         ("workloads/whisper", sounds(4), GENERATE, 2),
         ("workloads/detector", sounds(4), "job=stream", 2),
-    ];
-    for (path, examples, job, half) in cases {
+    ]
+}
+
+#[test]
+fn each_part_is_calibrated_on_what_the_loop_feeds_it_and_judged_on_the_other_examples() {
+    for (path, examples, job, half) in loops_with_examples() {
         let report = Dropped::briefly(files(&[path])).with(examples).report(&format!("{job}&dtype=int8-static"));
         let quality = report.quality.as_ref().unwrap();
         assert_eq!((report.build.stored, report.check.status), (Storage::Int8, CheckStatus::Passed), "{path}");
