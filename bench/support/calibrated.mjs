@@ -50,8 +50,10 @@ export function calibratedCases({ site, zoo, target, figure }, folder, timeRatio
     const files = [zoo(model), zoo(model, "preprocessor_config.json"), zoo("scenes", "tuning")];
     const both = await withEach({ dtype: "int8-static" }, files);
     const found = judged("classes", zoo(model), zoo("scenes", "held-out"), ...both.map(({ path }) => path));
-    target(`${name}, int8-static, calibrated rounding: its disagreement`, 1 - found[1].same, { atMost });
-    both.forEach(({ path, seconds }, at) => show(`${at ? "calibrated" : "nearest"}, in ${seconds.toFixed(0)} s`, megabytes(path), found[at]));
+    for (const [at, rounding] of ["nearest", "calibrated"].entries()) {
+      target(`${name}, int8-static, ${rounding} rounding: its disagreement`, 1 - found[at].same, { atMost });
+      show(`in ${both[at].seconds.toFixed(0)} s`, megabytes(both[at].path), found[at]);
+    }
   }
 
   return {
