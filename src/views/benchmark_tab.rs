@@ -94,7 +94,7 @@ fn calibration_offer(workbench: Workbench, report: &Report) -> Option<AnyView> {
         .filter(|_| is_its_model && report.config.export.may_calibrate_rounding())?;
     let start = move |_| {
         workbench.set("rounding", "calibrated");
-        workbench.run();
+        workbench.run_changed(|job| job.turn_into(JobKind::Benchmark));
     };
     let offer = view! {
         <div class="row race">
