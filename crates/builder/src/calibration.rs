@@ -15,6 +15,7 @@ use model::rewrite::PassLog;
 use tensor::Tensors;
 
 use crate::request::decoded;
+use crate::source::hash_of;
 use crate::subject::Subject;
 
 #[derive(Debug, thiserror::Error)]
@@ -46,12 +47,6 @@ impl Learnt {
     }
 }
 
-pub fn hash_of<'a>(parts: impl IntoIterator<Item = &'a Bytes>) -> String {
-    let mut hasher = blake3::Hasher::new();
-    parts.into_iter().for_each(|part| _ = hasher.update(blake3::hash(part).as_bytes()));
-    hasher.finalize().to_hex().to_string()
-}
-
 /// The inputs that ranges are measured on, and layers ranked on.
 pub struct CalibrationData {
     pub hash: String,
@@ -62,7 +57,7 @@ pub struct CalibrationData {
 impl CalibrationData {
     pub fn new(parts: &[Bytes]) -> Result<Self, Failure> {
         let examples = parts.iter().map(decoded).collect::<Result<_, _>>()?;
-        Ok(Self { hash: hash_of(parts), examples, tunings: RefCell::default() })
+        Ok(Self { hash: hash_of(parts).to_hex().to_string(), examples, tunings: RefCell::default() })
     }
 
     pub async fn tuning(&self, subject: &Subject, export: &BuildOptions) -> Result<Rc<Tuning>, Failure> {

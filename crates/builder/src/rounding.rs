@@ -17,8 +17,9 @@ use model::trace::TraceError;
 use runner::EngineError;
 use tensor::Tensors;
 
-use crate::calibration::{CalibrationData, Learnt, hash_of, prepared};
+use crate::calibration::{CalibrationData, Learnt, prepared};
 use crate::request::{decoded, needed};
+use crate::source::hash_of;
 use crate::subject::Subject;
 
 /// A language model continues each text to so many tokens, or as far as it has positions.
@@ -90,7 +91,7 @@ impl Variant {
 impl RoundingData {
     pub fn new(texts: Option<Texts>, parts: &[Bytes]) -> Result<Self, Failure> {
         let described = Bytes::from(serde_json::to_vec(&texts).expect("texts are plain data"));
-        let hash = hash_of(parts.iter().chain([&described]));
+        let hash = hash_of(parts.iter().chain([&described])).to_hex().to_string();
         let feeds = RefCell::new(parts.iter().map(decoded).collect::<Result<_, _>>()?);
         Ok(Self {
             hash,

@@ -21,18 +21,21 @@ pub struct Source {
     file_bytes: u64,
 }
 
+/// Of their contents, in order.
+pub fn hash_of<'a>(files: impl IntoIterator<Item = &'a Bytes>) -> blake3::Hash {
+    let mut hasher = blake3::Hasher::new();
+    files.into_iter().for_each(|file| _ = hasher.update(blake3::hash(file).as_bytes()));
+    hasher.finalize()
+}
+
 impl Source {
     /// `data` holds a file for each of `parsed`'s locations, in their order.
     pub fn of_files(model_bytes: &Bytes, parsed: Parsed, data: Vec<Bytes>) -> Result<Self, ReadError> {
         let files = parsed.data_locations()?.into_iter().zip(data.iter().cloned()).collect();
         let model = parsed.into_model(&files)?;
-        let mut hasher = blake3::Hasher::new();
-        let mut file_bytes = 0;
-        for file in std::iter::once(model_bytes).chain(&data) {
-            hasher.update(blake3::hash(file).as_bytes());
-            file_bytes += file.len() as u64;
-        }
-        Ok(Self { is_external: !data.is_empty(), ..Self::new(model, hasher.finalize(), file_bytes) })
+        let all = || std::iter::once(model_bytes).chain(&data);
+        let file_bytes = all().map(|file| file.len() as u64).sum();
+        Ok(Self { is_external: !data.is_empty(), ..Self::new(model, hash_of(all()), file_bytes) })
     }
 
     pub fn generated(model: Model, description: &StandIn) -> Self {

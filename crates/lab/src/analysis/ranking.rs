@@ -57,7 +57,7 @@ async fn rank_part(session: &mut Session, config: &Config, least: f64) -> Result
             false => fewest = kept.len() + 1,
         }
     }
-    let layers = Vec::from_iter(order.into_iter().map(|at| Layer { choices: Vec::new(), ..layers[at].clone() }));
+    let layers = Vec::from_iter(order.into_iter().map(|at| layers[at].clone()));
     Ok(Ranking { kept: counts_to_try(&layers, enough), layers, examples, ..Ranking::default() })
 }
 
