@@ -9,7 +9,7 @@ import { disk } from "./disk.mjs";
 /** @typedef {{kind: "step" | "progress" | "remark" | "partial", text: string}} ProgressMessage */
 /** @typedef {{key: string, json: string, bytes: number, lastUsed: number}} Stored */
 /** @typedef {{is_for_a_person: boolean, query: string, relayed: string[]}} JobRequest */
-/** @typedef {{request: JobRequest, files: string[], hub: string, hub_credentials: string | null, is_tokens_hub: boolean, remarks: string[]}} ResolvedFiles */
+/** @typedef {{request: JobRequest, files: string[], ort_files: Record<string, string>, hub: string, hub_credentials: string | null, is_tokens_hub: boolean, remarks: string[]}} ResolvedFiles */
 /**
  * @typedef {object} Plan
  * @property {"run" | "serve" | "report" | "list-cache" | "clear-cache"} action

@@ -2,6 +2,7 @@
 
 import { readFileSync, readdirSync, statSync } from "node:fs";
 import { resolve, sep } from "node:path";
+import { gzipSync } from "node:zlib";
 
 /** How protobuf writes the key "location" of a tensor's external data, and the tag of its value. */
 const LOCATION = Buffer.from("\x0a\x08location\x12");
@@ -38,6 +39,12 @@ export const disk = {
     for (const path of filesIn(folder || "/", deep)) if (paths.push(path) >= most) break;
     return paths;
   },
+
+  /** @param {string} path */
+  text: (path) => orNothing(() => new TextDecoder().decode(readFileSync(path))),
+
+  /** @param {string} path */
+  gzipBytes: (path) => orNothing(() => gzipSync(readFileSync(path)).length) ?? 0,
 
   /** This only says which files may be served. The page reads the model itself. @param {string} model */
   dataOf(model) {

@@ -26,8 +26,8 @@ const HEARTBEAT_MS = 15_000;
 const PAGE_DIED = "The browser's page died, most often for want of memory. Close other programs, or try a smaller model or batch.";
 
 /** @param {import("node:fs/promises").FileHandle} file @param {Response} response */
-async function send(file, response) {
-  response.writeHead(200, { "content-type": "application/octet-stream", "content-length": (await file.stat()).size });
+async function send(file, response, type = "application/octet-stream") {
+  response.writeHead(200, { "content-type": type, "content-length": (await file.stat()).size });
   await pipeline(file.createReadStream({ highWaterMark: 1 << 20 }), response);
 }
 
@@ -59,9 +59,9 @@ export class JobServer {
   /** @param {string} site The address at which the browser reaches this server. */
   link(site = this.#server.url) {
     const link = new URL(site);
-    const { request: job, files } = this.#options.resolved;
+    const { request: job, files, ort_files } = this.#options.resolved;
     if (job.is_for_a_person) link.search = job.query;
-    if (!job.is_for_a_person || files.length || this.#options.authorization) link.hash = `command=${this.#key}`;
+    if (!job.is_for_a_person || files.length || Object.keys(ort_files).length || this.#options.authorization) link.hash = `command=${this.#key}`;
     return link.href;
   }
 
@@ -92,6 +92,7 @@ export class JobServer {
     const is = (/** @type {string} */ wanted) => `${request.method} ${route}` === wanted;
     if (is("GET request")) response.write(JSON.stringify(resolved.request));
     else if (is("GET files")) await send(await open(resolved.files[Number(name)]), response);
+    else if (is("GET ort")) await this.#sendOrtFile(pathname.slice("/ort/".length), response);
     else if (is("GET relay")) await this.#relay(new URL(searchParams.get("url") ?? ""), request, response);
     else if (is("GET cache") && cache) await send(await cache.open(name), response);
     else if (is("POST cache") && cache) await cache.put(name, searchParams.get("entry") ?? "", request);
@@ -106,6 +107,13 @@ export class JobServer {
       clearInterval(heartbeat);
       onResult?.({ failed: [PAGE_DIED, null] });
     } else throw new Error("there is no such thing");
+  }
+
+  /** @param {string} name @param {Response} response */
+  async #sendOrtFile(name, response) {
+    const path = new Map(Object.entries(this.#options.resolved.ort_files)).get(name);
+    if (!path) throw new Error("that is no file of ONNX Runtime");
+    await send(await open(path), response, name.endsWith(".wasm") ? "application/wasm" : "text/javascript");
   }
 
   /** @param {URL} url @param {Request} request @param {Response} response */

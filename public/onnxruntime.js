@@ -1,6 +1,7 @@
 // The glue between the Rust timing loop and ONNX Runtime Web, which is loaded from ort/ on first use.
 
 import { bufferBytes, firstError, settle, watch } from "./gpu.js";
+import { listen, plain } from "./ort-errors.js";
 
 /** @typedef {typeof import("onnxruntime-web")} Ort */
 /** @typedef {import("onnxruntime-web").InferenceSession} InferenceSession */
@@ -27,6 +28,8 @@ const STRING = 8;
 let ort;
 /** @type {WebAssembly.Memory | undefined} */
 let memory;
+/** @type {string | undefined} */
+let fetchedWasm;
 /** While a profile is printed, its lines. @type {string[] | undefined} */
 let printed;
 
@@ -36,8 +39,11 @@ const SMALLEST_MODEL = Uint8Array.of(
   90, 9, 10, 1, 120, 18, 4, 10, 2, 8, 1, 98, 9, 10, 1, 121, 18, 4, 10, 2, 8, 1, 66, 2, 16, 13,
 );
 
-/** Loads the runtime, once. @param {number} threads @param {boolean} webgpu */
-export async function start(threads, webgpu) {
+/**
+ * Loads the runtime, once. The table of builds is in crates/contract/src/settings/ort.rs.
+ * @param {number} threads @param {boolean} webgpu @param {string} folder @param {string} script
+ */
+export async function start(threads, webgpu, folder = "ort/", script = `ort.${webgpu ? "webgpu" : "wasm"}.min.mjs`) {
   if (ort) return;
   if (webgpu) watch();
   // ONNX Runtime does not expose its memory, but makes it with this constructor.
@@ -47,9 +53,19 @@ export async function start(threads, webgpu) {
   // Its profiler can only print, and it binds the function that it prints with when it is loaded.
   const { log } = console;
   console.log = (...items) => (printed ? printed.push(String(items[0])) : log(...items));
-  ort = await import(`./ort/ort.${webgpu ? "webgpu" : "wasm"}.min.mjs`).catch(() => {
+  listen();
+  const { fetch } = self;
+  self.fetch = (address, options) => {
+    fetchedWasm = /[^/]+\.wasm$/.exec(String(address))?.[0] ?? fetchedWasm;
+    return fetch(address, options);
+  };
+  const { href } = new URL(folder, import.meta.url);
+  const library = await import(href + script).catch(() => {
     throw new Error("its files could not be downloaded from this site");
   });
+  // An old release is a classic script, which leaves itself on the global object.
+  ort = library.env ? library : Reflect.get(self, "ort");
+  ort.env.wasm.wasmPaths = href;
   ort.env.wasm.numThreads = threads;
   ort.env.logLevel = "error";
   // It fetches and compiles its wasm with its first session, which so need not wait for the model to be built.
@@ -57,22 +73,23 @@ export async function start(threads, webgpu) {
   await ort.InferenceSession.create(SMALLEST_MODEL, { executionProviders: [webgpu ? "webgpu" : "wasm"] }).catch(plainly);
 }
 
+export const wasmFile = () => fetchedWasm;
+
 /** A tensor that was left on the GPU holds a buffer until it is disposed of. @param {Tensor | undefined} tensor */
-const free = (tensor) => tensor?.dispose();
+const free = (tensor) => tensor?.dispose?.();
 
-/** A place in ONNX Runtime's C++ source, with the signature of the function there. */
-const SOURCE_PLACE = /\S+\.(?:cc|cpp|h):\d+ (?:[^()]*?::[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[[^\]]*\])? )?/g;
-
-/** Throws it again, with only what a user can act on. @param {unknown} error @returns {never} */
+/** @param {unknown} error @returns {never} */
 function plainly(error) {
-  const message = error instanceof Error ? error.message : String(error);
-  throw new Error(message.replace(/^.*ERROR_MESSAGE: /, "").replace(SOURCE_PLACE, ""));
+  throw plain(error, memory);
 }
 
 class Session {
-  /** @param {InferenceSession} session @param {boolean} leavesOutputsOnGpu */
-  constructor(session, leavesOutputsOnGpu) {
+  /** @param {InferenceSession} session @param {boolean} leavesOutputsOnGpu @param {boolean} timesShaders */
+  constructor(session, leavesOutputsOnGpu, timesShaders) {
     this.session = session;
+    this.timesShaders = timesShaders;
+    /** JSEP's, as lines of a profile. The native provider prints its own. @type {string[]} */
+    this.shaderEvents = [];
     this.leavesOutputsOnGpu = leavesOutputsOnGpu;
     this.fetches = session.outputNames;
     /** @type {Record<string, Tensor>} */
@@ -85,9 +102,13 @@ class Session {
     return this.session.inputNames;
   }
 
-  /** @param {boolean} areTensors */
-  outputNames(areTensors) {
-    return this.session.outputMetadata.filter(({ isTensor }) => isTensor === areTensors).map(({ name }) => name);
+  outputNames() {
+    return this.session.outputNames;
+  }
+
+  /** An old release cannot tell, and then it counts as one. @param {string} output */
+  isTensor(output) {
+    return this.session.outputMetadata?.find(({ name }) => name === output)?.isTensor ?? true;
   }
 
   /**
@@ -118,11 +139,19 @@ class Session {
 
   async run() {
     if (this.leavesOutputsOnGpu) Object.values(this.results).forEach(free);
+    if (this.timesShaders) ort.env.webgpu.profiling = { mode: "default", ondata: (shader) => this.noteShader(shader) };
     this.results = await this.session.run(this.feeds, this.fetches).catch(plainly);
+    if (this.timesShaders) await settle().then(() => (ort.env.webgpu.profiling = { mode: "off" }));
     // With nothing to read back, the run returns before the GPU has done its work.
     if (this.leavesOutputsOnGpu) await settle();
     const error = firstError();
     if (error) throw new Error(error);
+  }
+
+  /** @param {import("onnxruntime-web").Env.WebGpuProfilingData} shader In nanoseconds. */
+  noteShader({ kernelName, kernelType, programName, startTime, endTime }) {
+    const name = [kernelName, kernelType, programName].join("&");
+    this.shaderEvents.push(JSON.stringify({ cat: "Api", name, ts: startTime / 1000, dur: (endTime - startTime) / 1000, args: {} }));
   }
 
   /** @param {string} output @param {string} input @returns {boolean} Whether the last run gave that output. */
@@ -140,7 +169,7 @@ class Session {
   async read(output) {
     if (!Object.hasOwn(this.results, output)) return undefined;
     const tensor = this.results[output];
-    const data = await tensor.getData();
+    const data = (await tensor.getData?.()) ?? tensor.data;
     if (!ArrayBuffer.isView(data)) return { code: STRING, shape: tensor.dims, strings: data };
     const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
     return { code: TYPES.find(([, type]) => type === tensor.type)?.[0] ?? 0, shape: tensor.dims, bytes };
@@ -151,12 +180,13 @@ class Session {
     const lines = (printed = /** @type {string[]} */ ([]));
     this.session.endProfiling();
     printed = undefined;
-    return lines;
+    return [...lines, ...this.shaderEvents];
   }
 
   release() {
     [...Object.values(this.feeds), ...Object.values(this.results)].forEach(free);
-    this.session.release();
+    if (this.session.release) this.session.release();
+    else Reflect.get(this.session, "handler").dispose();
   }
 }
 
@@ -177,7 +207,7 @@ export async function open(model, data, path, webgpu, graphOptimizationLevel, re
   if (leavesOutputsOnGpu) options.preferredOutputLocation = Object.fromEntries(resident.map((name) => [name, "gpu-buffer"]));
   const session = await ort.InferenceSession.create(model, options).catch(plainly);
   await settle();
-  return new Session(session, leavesOutputsOnGpu);
+  return new Session(session, leavesOutputsOnGpu, webgpu && enableProfiling);
 }
 
 /** @returns {Float64Array} Bytes of wasm memory, and of GPU buffers. */

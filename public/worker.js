@@ -1,5 +1,6 @@
 // Starts one of the wasm workers, and hands it the page's messages one at a time.
-// The page names this worker `<role> <channel>`; crashes are reported on that broadcast channel.
+// The page names this worker `<role> <channel>`; crashes are reported on that broadcast channel. A third word, `cold`,
+// has it start as on a first visit.
 
 /** A module whose one function is `(drop (i8x16.relaxed_swizzle (local.get 0) (local.get 0)))`. */
 const RELAXED_SIMD_PROBE = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 96, 1, 123, 0, 3, 2, 1, 0, 10, 12, 1, 10, 0, 32, 0, 32, 0, 253, 128, 2, 26, 11);
@@ -16,7 +17,7 @@ const ROLES = {
   "onnxruntime": ["./workbench-worker.js", "handleOnnxRuntime"],
 };
 
-const [role, channel] = self.name.split(" ");
+const [role, channel, cold] = self.name.split(" ");
 const [path, entry] = ROLES[role];
 
 /** As the JSON of Rust's `Crash`. @param {"Trapped" | "NotLoaded"} kind @param {unknown} cause */
@@ -30,7 +31,11 @@ self.addEventListener("unhandledrejection", (event) => crash("Trapped", event.re
 
 const ready = import(path)
   .then(async (module) => {
+    const coldStart = cold ? await import("./cold-start.js") : undefined;
+    // For ONNX Runtime this module is only glue, which a user's page does not have.
+    if (role !== "onnxruntime") coldStart?.begin();
     await module.default();
+    if (role === "onnxruntime") coldStart?.begin();
     module.reportCrashesTo(channel);
     return module;
   })

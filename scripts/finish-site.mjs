@@ -3,18 +3,31 @@
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { copyFileSync, mkdirSync, readFileSync, readdirSync, statSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { notices } from "./notices.mjs";
 
 const site = process.argv[2];
 
+const PLAIN = ["ort-wasm-simd-threaded.mjs", "ort-wasm-simd-threaded.wasm"];
+const ASYNCIFY = ["ort.webgpu.min.mjs", "ort-wasm-simd-threaded.asyncify.mjs", "ort-wasm-simd-threaded.asyncify.wasm"];
+const JSEP = ["ort.min.mjs", "ort-wasm-simd-threaded.jsep.mjs", "ort-wasm-simd-threaded.jsep.wasm"];
+
+/** Each build of ONNX Runtime: its package, its folder on the site, the files that a page loads, and any that one without threads does. */
+const ORT_BUILDS = {
+  "onnxruntime-cpu": { from: "onnxruntime-web", folder: "ort", files: ["ort.wasm.min.mjs", ...PLAIN], others: [] },
+  "onnxruntime-webgpu": { from: "onnxruntime-web", folder: "ort", files: ASYNCIFY, others: [] },
+  "default": { from: "onnxruntime-web", folder: "ort/default", files: JSEP, others: [] },
+  "transformers-4": { from: "ort-transformers-4", folder: "ort/transformers-4", files: ASYNCIFY, others: [] },
+  "transformers-3": { from: "ort-transformers-3", folder: "ort/transformers-3", files: JSEP, others: [] },
+  "transformers-2": { from: "ort-transformers-2", folder: "ort/transformers-2", files: ["ort.min.js", "ort-wasm-simd-threaded.wasm"], others: ["ort-wasm-simd.wasm"] },
+};
+
 /** What a page needs of each engine, on each device. */
 const ENGINE_FILES = {
   "rten-cpu": ["relaxed/workbench-worker.js", "relaxed/workbench-worker_bg.wasm"],
   "wonnx-webgpu": ["wonnx-worker.js", "wonnx-worker_bg.wasm"],
-  "onnxruntime-cpu": ["ort/ort.wasm.min.mjs", "ort/ort-wasm-simd-threaded.mjs", "ort/ort-wasm-simd-threaded.wasm"],
-  "onnxruntime-webgpu": ["ort/ort.webgpu.min.mjs", "ort/ort-wasm-simd-threaded.asyncify.mjs", "ort/ort-wasm-simd-threaded.asyncify.wasm"],
+  ...Object.fromEntries(Object.entries(ORT_BUILDS).map(([name, { folder, files }]) => [name, files.map((file) => join(folder, file))])),
 };
 
 /** @param {string} html */
@@ -45,11 +58,11 @@ function withPolicy(html) {
   return html.replace("<title>", `<meta http-equiv="Content-Security-Policy" content="${policy.join("; ")}" />\n<title>`);
 }
 
-mkdirSync(join(site, "ort"), { recursive: true });
-for (const file of Object.values(ENGINE_FILES).flat().filter((file) => file.startsWith("ort/"))) {
-  copyFileSync(join("node_modules/onnxruntime-web/dist", basename(file)), join(site, file));
+for (const { from, folder, files, others } of Object.values(ORT_BUILDS)) {
+  mkdirSync(join(site, folder), { recursive: true });
+  for (const file of [...files, ...others]) copyFileSync(join("node_modules", from, "dist", file), join(site, folder, file));
 }
-writeFileSync(join(site, "notices.txt"), notices());
+writeFileSync(join(site, "notices.txt"), notices(Object.values(ORT_BUILDS).map(({ from }) => from)));
 writeFileSync(join(site, "index.html"), withDownloads(withPolicy(readFileSync(join(site, "index.html"), "utf8"))));
 
 const listed = () => readdirSync(site, { recursive: true, encoding: "utf8" }).filter((file) => statSync(join(site, file)).isFile()).sort();

@@ -14,10 +14,10 @@ function crates(manifest) {
   return packages.filter((crate) => crate.source).map((crate) => ({ ...crate, folder: dirname(crate.manifest_path) }));
 }
 
-/** @param {string} name @returns {Dependency} */
-function nodePackage(name) {
-  const folder = join("node_modules", name);
-  const { version, license, repository, author } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
+/** @param {string} installedAs @returns {Dependency} */
+function nodePackage(installedAs) {
+  const folder = join("node_modules", installedAs);
+  const { name, version, license, repository, author } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
   return { name, version, license, repository: repository.url, authors: [author], folder };
 }
 
@@ -27,8 +27,9 @@ function licenceTexts(folder) {
   return files.map((file) => readFileSync(join(folder, file.name), "utf8").trim());
 }
 
-export function notices() {
-  const dependencies = [...crates("Cargo.toml"), ...crates("crates/wonnx-worker/Cargo.toml"), nodePackage("onnxruntime-web")];
+/** @param {string[]} nodePackages */
+export function notices(nodePackages) {
+  const dependencies = [...crates("Cargo.toml"), ...crates("crates/wonnx-worker/Cargo.toml"), ...nodePackages.map(nodePackage)];
   /** Many crates ship the very same text. @type {Map<string, Set<string>>} */
   const users = new Map();
   for (const { name, version, license, repository, authors = [], folder } of dependencies) {

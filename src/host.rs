@@ -15,7 +15,7 @@ use call::Crash;
 use contract::protocol::Failure;
 use contract::reports::cache::StoreError;
 use contract::reports::{Adapter, Environment};
-use contract::settings::{Config, Device, EngineKind};
+use contract::settings::{Config, Device, EngineKind, Ort, OrtBuild};
 use gloo_timers::future::TimeoutFuture;
 use hub::{Client, Hub, Location, Token};
 use lab::host::{Download, File, Host, Store, Worker, async_trait};
@@ -38,7 +38,7 @@ pub struct Browser {
     /// The command that opened this page.
     cli_client: Option<CliClient>,
     partial: PartialDownload,
-    first_uses: RefCell<Vec<(EngineKind, f64)>>,
+    first_uses: RefCell<Vec<((EngineKind, Ort), f64)>>,
     visibility_changed_ms: Rc<Cell<f64>>,
     /// Until then, a worker that was ended may still be running.
     quiet_at_ms: Rc<Cell<f64>>,
@@ -70,8 +70,8 @@ fn meta(name: &str) -> Option<String> {
 
 #[async_trait(?Send)]
 impl Host for Browser {
-    fn spawn(&self, role: &str) -> Result<Box<dyn Worker>, Crash> {
-        Ok(Box::new(WebWorker::spawn(role, self.quiet_at_ms.clone())?))
+    fn spawn(&self, role: &str, is_cold: bool) -> Result<Box<dyn Worker>, Crash> {
+        Ok(Box::new(WebWorker::spawn(role, is_cold, self.quiet_at_ms.clone())?))
     }
 
     async fn quiet(&self) {
@@ -90,11 +90,11 @@ impl Host for Browser {
         if meta("budgets").as_deref() == Some("minimal") { Budgets::MINIMAL } else { Budgets::USUAL }
     }
 
-    fn first_use_ms(&self, engine: EngineKind) -> f64 {
+    fn first_use_ms(&self, engine: EngineKind, ort: Ort) -> f64 {
         let mut uses = self.first_uses.borrow_mut();
-        uses.iter().find(|(used, _)| *used == engine).map(|&(_, ms)| ms).unwrap_or_else(|| {
+        uses.iter().find(|(used, _)| *used == (engine, ort)).map(|&(_, ms)| ms).unwrap_or_else(|| {
             let now = port::now();
-            uses.push((engine, now));
+            uses.push(((engine, ort), now));
             now
         })
     }
@@ -133,8 +133,16 @@ impl Host for Browser {
         browser::gpu_floor_ms().await
     }
 
-    fn download_bytes(&self, engine: EngineKind, device: Device) -> Option<u64> {
-        meta(&format!("download-{engine}-{device}"))?.parse().ok()
+    fn download_bytes(&self, engine: EngineKind, ort: Ort, device: Device) -> Option<u64> {
+        match ort {
+            Ort::Auto => meta(&format!("download-{engine}-{device}"))?.parse().ok(),
+            Ort::Own => Some(self.cli_client.as_ref()?.request.own_ort.as_ref()?.download_bytes),
+            _ => meta(&format!("download-{ort}"))?.parse().ok(),
+        }
+    }
+
+    fn own_ort(&self) -> Option<OrtBuild> {
+        self.cli_client.as_ref()?.own_ort()
     }
 
     async fn site_file(&self, path: &str) -> Result<File, String> {

@@ -8,6 +8,7 @@ mod devices;
 mod downloads;
 mod examples_panel;
 mod fields;
+mod first_answer;
 mod focus;
 mod graph;
 mod history_panel;
@@ -28,6 +29,7 @@ mod sweeps;
 mod widgets;
 mod workload_panel;
 mod workloads;
+mod works_on;
 
 use leptos::prelude::*;
 use strum::VariantArray;

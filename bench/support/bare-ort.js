@@ -16,9 +16,11 @@ function feed({ name, dtype, shape }) {
 // ONNX Runtime does not expose its memory, but makes it with this constructor.
 WebAssembly.Memory = new Proxy(WebAssembly.Memory, { construct: (Memory, [descriptor]) => (memory = new Memory(descriptor)) });
 
-self.onmessage = async ({ data: { file, data, inputs, threads, provider, samples = 0 } }) => {
+self.onmessage = async ({ data: { file, data, inputs, threads, provider, script = `/ort/ort.${provider}.min.mjs`, samples = 0 } }) => {
   if (file) {
-    ort = await import(`/ort/ort.${provider}.min.mjs`);
+    const library = await import(script);
+    ort = library.env ? library : self.ort;
+    if (!library.env) ort.env.wasm.wasmPaths = script.replace(/[^/]*$/, "");
     ort.env.wasm.numThreads = threads;
     const externalData = data && [{ path: data.name, data }];
     session = await ort.InferenceSession.create(await file.arrayBuffer(), { executionProviders: [provider], externalData });

@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, readFileSync, readdirSync, statSync, writeFileSy
 import { join } from "node:path";
 import { unzipSync } from "fflate";
 import { HOME } from "../../tests/browser/workbench.mjs";
-import { peer } from "./models.mjs";
+import { fromWheel, peer } from "./models.mjs";
 
 const megabytes = (...paths) => paths.reduce((sum, path) => sum + statSync(path).size / 1e6, 0);
 
@@ -116,6 +116,16 @@ export function calibratedCases({ site, zoo, target, figure }, folder, timeRatio
         if (dtype === "q4") continue;
         target("  1 − its cosine", 1 - cosines[1], { atMost: 0.003 });
         target("  its time ÷ that with nearest rounding", await timeRatio(calibrated.path, nearest.path, nearest.outcome.inputs), { atMost: 1.05 });
+      }
+    },
+    async "calibrated YOLO"() {
+      const source = fromWheel("nudenet==3.4.2", "320n.onnx", "yolo");
+      const show = (name, path) => figure(name, judged("faces", path).map((score) => score.toFixed(2)).join(", "));
+      show("A YOLO's best scores on two faces", source);
+      for (const photos of [["chelsea", "coffee"], ["rocket", "coins"]]) {
+        const { files, theirs } = judged("photos", source, folder, ...photos);
+        show(`  int8-static, calibrated on ${photos.join(" and ")}`, (await build({ dtype: "int8-static" }, [source, ...files])).path);
+        show("  quantize_static, on the same", theirs);
       }
     },
     // Half of what least-squares ranges and nearest rounding alone leave.

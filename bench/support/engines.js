@@ -19,7 +19,7 @@ export function planned(file, settings, hints) {
 }
 
 /** `file` at the default config, and the default inputs but for `settings`. Returns `{plan, time(samples), end()}`. */
-export async function ours(file, engine, threads, { kernels, settings = {} } = {}) {
+export async function ours(file, engine, threads, { kernels, library, settings = {} } = {}) {
   const builder = link("builder");
   const plan = await bound(builder, file, settings, HINTS);
   const [{ id }] = await builder.call({ Build: { target: { module: null, export: {}, engine, kernels } } });
@@ -27,23 +27,49 @@ export async function ours(file, engine, threads, { kernels, settings = {} } = {
   const [, feeds] = await builder.call({ Take: [id, "EngineFeeds"] });
   builder.end();
   const runner = link(engine === "rten" ? "rten-threads" : engine);
-  await runner.call({ Start: { threads, webgpu: engine === "wonnx" } });
+  await runner.call({ Start: { threads, webgpu: engine === "wonnx", library } });
   const [{ slot }] = await runner.call({ Load: { webgpu: engine === "wonnx" } }, [model]);
   await runner.call({ Feed: { slot } }, [feeds]);
   const time = async (samples) => (await runner.call({ Run: { slot, samples } }))[0];
-  return { plan, time, end: runner.end };
+  return { plan, time, end: runner.end, runner, slot };
 }
 
-/** ONNX Runtime Web with its own defaults, on inputs of `plan`'s shapes. `data` is the model's external data. */
-export async function bare(file, plan, threads, provider = "wasm", data = undefined) {
-  const worker = new Worker("/bench/support/bare-ort.js", { type: "module" });
+/** The same for our loop of `tokens` after `prompt`, on a decoder as Optimum exports it. A sample is the mean step after the first. */
+export async function generation(file, threads, library, prompt, tokens) {
+  const { plan, runner, slot, end } = await ours(file, "onnxruntime", threads, { library, settings: { dims: { sequence_length: 8 } } });
+  const inputs = Object.entries({ input_ids: "Ids", attention_mask: "Mask", position_ids: "Positions" }).map(([name, supply]) => ({ name, dtype: "i64", rank: 2, supply }));
+  const cache = ({ name, dtype, shape }) => ({ input: name, output: name.replace("past_key_values", "present"), dtype, empty: shape.with(2, 0), is_constant: false });
+  const decoder = { part: 0, result: "logits", inputs, caches: plan.inputs.filter(({ name }) => name.startsWith("past")).map(cache) };
+  const unused = Object.fromEntries(["start", "languages", "ends", "suppressed", "suppressed_first"].map((name) => [name, []]));
+  await runner.call({ SetUpWorkload: { slots: [slot], spec: { Generation: { decoder, prompt, most_tokens: tokens, ...unused } } } });
+  const time = async () => {
+    const [{ steps_ms }] = await runner.call({ RunWorkload: { slot, keeps_logits: false, records: 0 } });
+    return [steps_ms.slice(1).reduce((sum, ms) => sum + ms) / (tokens - 1)];
+  };
+  return { time, end };
+}
+
+/** The same in Transformers.js, on the model at /models/smol. */
+export async function transformersJs(threads, prompt, tokens) {
+  const { call, end } = started("/bench/support/bare-transformers.js");
+  return { time: () => call({ threads, prompt, tokens }), end };
+}
+
+function started(script) {
+  const worker = new Worker(script, { type: "module" });
   const call = (message) =>
     new Promise((resolve) => {
       worker.onmessage = ({ data }) => resolve(data);
       worker.postMessage(message);
     });
-  await call({ file, data, inputs: plan.inputs, threads, provider });
-  return { time: async (samples) => (await call({ samples })).times, weigh: async () => (await call({ samples: 3 })).bytes, end: () => worker.terminate() };
+  return { call, end: () => worker.terminate() };
+}
+
+/** ONNX Runtime Web with its own defaults, on inputs of `plan`'s shapes. `data` is the model's external data, and `script` another build's. */
+export async function bare(file, plan, threads, provider = "wasm", data = undefined, script = undefined) {
+  const { call, end } = started("/bench/support/bare-ort.js");
+  await call({ file, data, inputs: plan.inputs, threads, provider, script });
+  return { time: async (samples) => (await call({ samples })).times, weigh: async () => (await call({ samples: 3 })).bytes, end };
 }
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];

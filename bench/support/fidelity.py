@@ -4,6 +4,8 @@ tokens SOURCE FILE…          each one's KL divergence and share of top tokens
 llama-cpp ID QUANTIZE        the same for that checkpoint in Q4_K_M, with its size
 cosines SOURCE FILE…         of mean-pooled embeddings
 classes SOURCE FOLDER FILE…  the share of that folder's pictures whose top class is the same, and the KL divergence
+faces FILE                   a YOLO's best score on each of two portraits
+photos YOLO FOLDER NAME…     writes scikit-image's photographs as its inputs, and quantize_static's build of it on them
 clips FOLDER PIPER           speaks the clips that calibrate, and those that judge
 words CLIPS FOLDER…          the word error rate of each folder's Whisper, and its KL divergence from the first's
 """
@@ -29,6 +31,7 @@ TEXTS = Path(__file__).parents[2] / "crates/evaluator/src/text"
 CHUNKS = 16
 CHUNK_TOKENS = 256
 CLIPS = 30
+YOLO_SIDE = 320
 
 
 def prose() -> list[str]:
@@ -143,6 +146,36 @@ def classes(source: str, folder: str, *files: str) -> list[dict[str, float]]:
     return [divergence(zip(right, logits(file))) for file in files]
 
 
+def yolo_feeds(photo: str) -> dict[str, np.ndarray]:
+    import skimage.data
+    from PIL import Image, ImageOps
+
+    square = ImageOps.pad(Image.fromarray(getattr(skimage.data, photo)()).convert("RGB"), (YOLO_SIDE, YOLO_SIDE), centering=(0, 0))
+    return {"images": np.asarray(square, "f4").transpose(2, 0, 1)[None] / 255}
+
+
+def faces(file: str) -> list[float]:
+    session = ort.InferenceSession(file)
+    return [float(session.run(None, yolo_feeds(photo))[0][0, 4:].max()) for photo in ("astronaut", "camera")]
+
+
+def photos(source: str, folder: str, *names: str) -> dict[str, str | list[str]]:
+    """Each is written twice, since the workbench calibrates on one of each two examples."""
+    from onnxruntime.quantization import CalibrationDataReader, quantize_static
+
+    files = [f"{folder}/{name}-{copy}.npz" for name in names for copy in (1, 2)]
+    for at, file in enumerate(files):
+        np.savez(file, **yolo_feeds(names[at // 2]))
+    feeds = map(yolo_feeds, names)
+
+    class Reader(CalibrationDataReader):
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            return next(feeds, None)
+
+    quantize_static(source, f"{folder}/theirs.onnx", Reader(), per_channel=True, op_types_to_quantize=["Conv"])
+    return {"files": files, "theirs": f"{folder}/theirs.onnx"}
+
+
 def clips(folder: str, piper: str) -> None:
     for own, text in [("tuning", "calibration.txt"), ("held-out", "sentences.txt")]:
         Path(folder, own).mkdir(parents=True, exist_ok=True)
@@ -188,5 +221,5 @@ def words(folder: str, *models: str) -> list[dict[str, float]]:
 
 
 if __name__ == "__main__":
-    commands = {"tokens": tokens, "llama-cpp": llama_cpp, "cosines": cosines, "classes": classes, "clips": clips, "words": words}
+    commands = {command.__name__.replace("_", "-"): command for command in (tokens, llama_cpp, cosines, classes, faces, photos, clips, words)}
     print(json.dumps(commands[sys.argv[1]](*sys.argv[2:])))

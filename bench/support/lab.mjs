@@ -4,18 +4,20 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { serve } from "../../cli/server.mjs";
+import { contentType } from "../../tests/browser/users-site.mjs";
 import { HOME } from "../../tests/browser/workbench.mjs";
 
 export { median } from "./engines.js";
 
 export const CPU_MODELS = [["minilm"], ["resnet18"], ["resnet50"], ["mobilenetv2"], ["dinov2"], ["whisper", "encoder_model.onnx"], ["minilm-int8"]];
 
-/** `use(path, script, argument)` runs `script(engines, file, argument)` in the tab. */
-export async function openLab(site, { relaxedSimd = true } = {}) {
+/** `use(path, script, argument)` runs `script(engines, file, argument)` in the tab. `files` are served too, by their paths. */
+export async function openLab(site, { relaxedSimd = true, files = {} } = {}) {
   const intercept = (request, response) => {
     if (!relaxedSimd) request.url = request.url.replace(/^\/relaxed\//, "/threads/");
     const { url } = request;
-    return /^\/(bench|public|tests)\//.test(url) && !!response.writeHead(200, { "content-type": "text/javascript" }).end(readFileSync(url.slice(1)));
+    const body = /^\/(bench|public|tests|node_modules)\//.test(url) ? readFileSync(url.slice(1)) : files[url];
+    return Boolean(body && response.writeHead(200, { "content-type": contentType(url) }).end(body));
   };
   const server = await serve({ intercept });
   const { page } = await site.open("", { url: server.url, bypassCSP: true });

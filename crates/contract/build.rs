@@ -23,6 +23,9 @@ fn main() {
         ("RTEN_VERSION", crate_version("../../Cargo.lock", "rten")),
         ("WONNX_VERSION", crate_version("../wonnx-worker/Cargo.lock", "wonnx")),
         ("ONNXRUNTIME_VERSION", node_package_version("../../package-lock.json", "onnxruntime-web")),
+        ("ORT_TRANSFORMERS_4", node_package_version("../../package-lock.json", "ort-transformers-4")),
+        ("ORT_TRANSFORMERS_3", node_package_version("../../package-lock.json", "ort-transformers-3")),
+        ("ORT_TRANSFORMERS_2", node_package_version("../../package-lock.json", "ort-transformers-2")),
     ] {
         let version = version.unwrap_or_else(|| panic!("no lock file gives {variable}"));
         println!("cargo::rustc-env={variable}={version}");

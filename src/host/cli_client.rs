@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use contract::protocol::command::{JobRequest, ServedFile};
+use contract::protocol::command::{JobRequest, OwnOrt, ServedFile};
 use contract::protocol::{Failure, UserError};
 use contract::reports::cache::{ENTRY_VERSION, Entry, StoreError};
+use contract::settings::{Library, Ort, OrtBuild};
 use futures::{StreamExt, TryStreamExt, stream};
 use gloo_net::http::{Request, Response};
 use lab::LocalFile;
@@ -76,6 +77,15 @@ impl CliClient {
                 None => Err(Failure::refused(NotServed).about(path)),
             };
         stream::iter(offered).map(fetch).buffered(FILES_AT_ONCE).try_collect().await
+    }
+
+    pub(super) fn own_ort(&self) -> Option<OrtBuild> {
+        let OwnOrt { version, script, .. } = self.request.own_ort.clone()?;
+        Some(OrtBuild {
+            ort: Ort::Own,
+            version,
+            library: Some(Library { folder: format!("{}/ort/", self.base), script }),
+        })
     }
 
     /// Where to ask for `url`, if the command fetches it.

@@ -25,12 +25,12 @@ pub struct WebWorker {
 }
 
 impl WebWorker {
-    pub fn spawn(role: &str, quiet_at_ms: Rc<Cell<f64>>) -> Result<Self, Crash> {
+    pub fn spawn(role: &str, is_cold: bool, quiet_at_ms: Rc<Cell<f64>>) -> Result<Self, Crash> {
         let not_loaded = |error: JsValue| Crash::NotLoaded(port::describe(&error));
         let channel = format!("crash-{}", js_sys::Math::random());
         let options = WorkerOptions::new();
         options.set_type(WorkerType::Module);
-        options.set_name(&format!("{role} {channel}"));
+        options.set_name(&format!("{role} {channel}{}", if is_cold { " cold" } else { "" }));
         let worker = web_sys::Worker::new_with_options("worker.js", &options).map_err(not_loaded)?;
         let crashes = BroadcastChannel::new(&channel).map_err(not_loaded)?;
         let (sender, inbox) = unbounded();

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use contract::format::file_name;
 use contract::protocol::builder::BuildFile;
 use contract::protocol::{Failure, UserError};
+use contract::reports::ModelIdentity;
 use contract::settings::{Config, Device, Job, JobKind, Workload};
 use futures::FutureExt;
 use gloo_timers::future::TimeoutFuture;
@@ -77,6 +78,18 @@ impl Workbench {
             config.operators = true;
             config.module = module;
         });
+    }
+
+    /// Benchmarks that build of the open model, and tries it on each `ort`.
+    pub fn run_works_on(self, config: &Config) {
+        let config = Config { works_on: true, rebuild: false, ..config.clone() };
+        self.tab.set(Tab::Benchmark);
+        self.run_changed(|job| *job = Job { config, ..Job::default() });
+    }
+
+    /// Whether the open model is the one with that hash.
+    pub fn has_open(self, model: &ModelIdentity) -> bool {
+        untrack(|| self.model_state()).model().is_some_and(|open| open.opened.hash == model.hash)
     }
 
     /// Makes that workload what Run starts, and starts it.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use contract::reports::{Outcome, Report};
 use contract::settings::{Config, is_of_examples};
 use hub::{Hub, Token};
+use lab::host::Host;
 use lab::state::{Action, Loading};
 use lab::{Event, Lab};
 use leptos::prelude::*;
@@ -147,6 +148,11 @@ impl Workbench {
 
     pub fn is_busy(self) -> bool {
         self.activity.is_busy()
+    }
+
+    /// Whether the command that serves this page has brought the user's copy of ONNX Runtime Web.
+    pub fn has_own_ort(self) -> bool {
+        self.browser.read_value().own_ort().is_some()
     }
 
     pub fn has_token(self) -> bool {

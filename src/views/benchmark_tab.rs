@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use contract::format::{self, duration, number};
 use contract::reports::{CheckStatus, Difference, Notice, Quality, Report, Split, USUAL_LEAST_AGREEMENT, WarningKind};
-use contract::settings::JobKind;
+use contract::settings::{JobKind, Optimize};
 use leptos::prelude::*;
 
 use super::latency_charts::LatencyCharts;
 use super::review::review;
 use super::simulation_panel::SimulationPanel;
 use super::widgets::{card, facts, hint};
-use super::workloads;
+use super::{first_answer, workloads, works_on};
 use crate::host::browser;
 use crate::state::{Tab, Workbench};
 
@@ -24,7 +24,7 @@ pub fn FailedCheck() -> impl IntoView {
         Some(view! {
             <div class="banner alarm" role="alert" data-testid="check-failed">
                 <h2>"The outputs are wrong, so do not trust these times"</h2>
-                <p>{report.check.reason.clone()}" Try optimize none, another precision, or another runtime."</p>
+                <p>{report.check.reason.clone()}{if report.config.export.optimize == Optimize::None { " Try another precision, or another runtime." } else { " Try optimize none, another precision, or another runtime." }}</p>
                 {report.divergence.is_none().then(|| view! {
                     <button data-testid="locate-error" disabled=move || workbench.is_busy() || workbench.race_of_engines().is_none() on:click=move |_| workbench.run_operators()>"Find where it starts"</button>
                 })}
@@ -48,6 +48,8 @@ pub fn BenchmarkTab() -> impl IntoView {
             {move || workloads::results(&report.get())}
             {move || finished.get().and_then(|report| calibration_offer(workbench, &report))}
             {move || finished.get().and_then(|_| next_steps(workbench))}
+            {move || finished.get().and_then(|report| works_on::card(workbench, "Works on".into(), &report))}
+            {move || finished.get().and_then(|report| first_answer::card(&report))}
             <LatencyCharts report />
             {move || finished.get().and_then(|report| agreement(workbench, &report))}
             {move || finished.get().map(|report| details(&report))}
@@ -80,15 +82,15 @@ fn next_steps(workbench: Workbench) -> Option<AnyView> {
             <button class="primary" data-testid="next-find-best" disabled=move || workbench.is_busy() on:click=move |_| workbench.run_changed(|job| job.turn_into(JobKind::Best))>"Find the best build"</button>
             <button data-testid="race-engines" disabled=move || workbench.is_busy() on:click=start>"Race every engine"</button>
             <button data-testid="next-operators" disabled=move || workbench.is_busy() on:click=move |_| next_operators()>{if is_profiled { "See the operators" } else { "Time the operators" }}</button>
-            <span class="hint grow">"The first says which smaller or faster build to ship, the second which engine is fastest here, and the third where the time goes."</span>
+            {workbench.report().and_then(|report| works_on::button(workbench, &report, "check-works-on".into()))}
+            <span class="hint grow">"These say which smaller or faster build to ship, which engine is fastest here, where the time goes, and which runtimes load the file."</span>
         </div>
     };
     Some(offer.into_any())
 }
 
 fn calibration_offer(workbench: Workbench, report: &Report) -> Option<AnyView> {
-    let is_its_model =
-        untrack(|| workbench.model_state()).model().is_some_and(|model| model.opened.hash == report.model.hash);
+    let is_its_model = workbench.has_open(&report.model);
     report
         .warning(WarningKind::LowAgreement)
         .filter(|_| is_its_model && report.config.export.may_calibrate_rounding())?;
@@ -328,6 +330,7 @@ fn environment(report: &Report) -> AnyView {
         ("WebGPU adapter", adapter.unwrap_or("none".into())),
         ("Clock step", duration(environment.clock_step_ms)),
     ];
+    pairs.extend(environment.ort.as_ref().map(|ort| ("ONNX Runtime", format!("{}, {}", ort.version, ort.file))));
     pairs.extend(report.engine_optimize.map(|level| ("Engine's optimizer", level.to_string())));
     pairs.extend(report.kernels.map(|kernels| ("Kernels", kernels.to_string())));
     if report.engine.row().uses_relaxed_simd {

@@ -1,14 +1,14 @@
 //! The export config and the settings of a run.
 
 use contract::settings::{
-    BLOCK_PARAMETERS, Device, EngineOptimize, JOB_NAMES, JobKind, KeepAs, Kernels, Optimize, PRESETS, Precision,
-    Reference, Rounding, Runtime, Storage, Workload,
+    BLOCK_PARAMETERS, Device, EngineOptimize, JOB_NAMES, JobKind, KeepAs, Kernels, Optimize, Ort, PRESETS, Precision,
+    Reference, Rounding, Runtime, Storage, USUAL_NETWORK, Workload,
 };
 use leptos::prelude::*;
 use strum::VariantArray;
 
 use super::examples_panel::ExamplesPanel;
-use super::fields::{input, select, switch};
+use super::fields::{input, select, select_of, switch};
 use super::inputs_panel::InputsPanel;
 use super::sharing::ShareLink;
 use super::source_panel::SourcePanel;
@@ -77,6 +77,7 @@ pub fn ConfigPanel() -> impl IntoView {
             </div>
             <button class="skip" on:click=super::focus::to_results>"Skip the settings"</button>
             <SourcePanel />
+            <fieldset class="shipping">{shipping(workbench)}</fieldset>
             <WorkloadPanel />
             <ExamplesPanel />
             <fieldset>
@@ -105,6 +106,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 {select("CPU kernels", "kernels", Kernels::VARIANTS)}
                 {select("Check against", "reference", Reference::VARIANTS)}
                 {text("CPU threads", "threads", "auto")}
+                {switch("Check where it works", "works-on", "Also loads the build on each ONNX Runtime Web that people ship")}
             </fieldset>
             <InputsPanel />
             <fieldset>
@@ -114,6 +116,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 {text("Timed runs", "iterations", "auto, or a number")}
                 {text("For at least, s", "duration", "off")}
                 {text("Until stable, s", "until-stable", "off")}
+                {text("Network, Mbit/s", "network", &USUAL_NETWORK.to_string())}
                 {text("Module", "module", "whole model")}
                 {switch("Time each operator", "operators", "In runs of their own. It also finds where a build's error starts")}
                 <div class="row">
@@ -124,4 +127,12 @@ pub fn ConfigPanel() -> impl IntoView {
         </aside>
     }
     .into_any()
+}
+
+fn shipping(workbench: Workbench) -> AnyView {
+    // A link may name it where there is none. The list then shows that, and Run says what is wrong.
+    let lists_own = workbench.has_own_ort() || untrack(|| workbench.config()).ort == Ort::Own;
+    let choice = |ort: Ort| (ort.to_string(), if ort.is_auto() { "Not decided" } else { ort.title() }.into());
+    let choices = Ort::SERVED.into_iter().chain(lists_own.then_some(Ort::Own)).map(choice).collect();
+    select_of("What do you ship?", "ort", choices)
 }

@@ -7,14 +7,15 @@ use leptos::prelude::*;
 use crate::state::Workbench;
 
 pub fn select<T: Display>(label: &'static str, parameter: &'static str, choices: &[T]) -> AnyView {
-    select_of(label, parameter, choices.iter().map(ToString::to_string).collect())
+    select_of(label, parameter, choices.iter().map(|choice| (choice.to_string(), choice.to_string())).collect())
 }
 
-fn select_of(label: &'static str, parameter: &'static str, choices: Vec<String>) -> AnyView {
+/// Each choice is a value, and its text.
+pub fn select_of(label: &'static str, parameter: &'static str, choices: Vec<(String, String)>) -> AnyView {
     let workbench = Workbench::get();
-    let option = move |choice: String| {
-        let text = choice.clone();
-        view! { <option prop:selected=move || workbench.model_state().job.read().get(parameter) == choice>{text}</option> }
+    let option = move |(choice, text): (String, String)| {
+        let value = choice.clone();
+        view! { <option value=value prop:selected=move || workbench.model_state().job.read().get(parameter) == choice>{text}</option> }
     };
     view! {
         <label class="field">

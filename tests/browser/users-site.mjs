@@ -3,34 +3,54 @@
 import { readFileSync } from "node:fs";
 import { serve } from "../../cli/server.mjs";
 
-const TRANSFORMERS = "/tests/peers/node_modules/@huggingface/transformers";
-const ITS_RUNTIME = "/tests/peers/node_modules/onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify";
-const OUR_RUNTIME = "/node_modules/onnxruntime-web/dist";
-const pageWith = (imports) =>
-  `<!doctype html><script type="importmap">${JSON.stringify({ imports: { "@huggingface/transformers": "/transformers.js", ...imports } })}</script>`;
-// It would fetch its runtime from a CDN.
-const transformersOn = (bundle, runtime) => `export * from "${TRANSFORMERS}/dist/${bundle}";
-  import { env } from "${TRANSFORMERS}/dist/${bundle}";
-  env.backends.onnx.wasm.wasmPaths = { mjs: "${runtime}.mjs", wasm: "${runtime}.wasm" };`;
-const PAGES = {
-  "/": pageWith({ "onnxruntime-web/wasm": `${OUR_RUNTIME}/ort.wasm.min.mjs` }),
-  "/transformers.js": transformersOn("transformers.js", ITS_RUNTIME),
+const PEERS = "/tests/peers/node_modules";
+const NEWEST = "/node_modules/onnxruntime-web/dist/";
+const ASYNCIFY = `${PEERS}/onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify`;
+
+/**
+ * What each `ort` stands for, as npm installs it: the folder of its ONNX Runtime, the script that its import gives, and
+ * its Transformers.js with the `wasmPaths` that keep that off a CDN.
+ */
+export const PACKAGES = {
+  auto: { runtime: NEWEST, script: "ort.wasm.bundle.min.mjs" },
+  default: { runtime: NEWEST, script: "ort.bundle.min.mjs" },
+  "transformers-4": {
+    runtime: `${PEERS}/onnxruntime-web/dist/`,
+    script: "ort.webgpu.bundle.min.mjs",
+    library: `${PEERS}/@huggingface/transformers/dist/`,
+    wasmPaths: { mjs: `${ASYNCIFY}.mjs`, wasm: `${ASYNCIFY}.wasm` },
+  },
+  "transformers-3": { runtime: `${PEERS}/transformers-3/node_modules/onnxruntime-web/dist/`, script: "ort.bundle.min.mjs", library: `${PEERS}/transformers-3/dist/` },
+  "transformers-2": { runtime: `${PEERS}/@xenova/transformers/node_modules/onnxruntime-web/dist/`, script: "ort.min.js", library: `${PEERS}/@xenova/transformers/dist/` },
 };
+const ENTRIES = { auto: "onnxruntime-web/wasm", "transformers-4": "onnxruntime-web/webgpu" };
 const TYPES = { "": "text/html", js: "text/javascript", mjs: "text/javascript", wasm: "application/wasm" };
 
-/** Files for `runOnUsersSite`, with which Transformers.js uses the very build of ONNX Runtime that the workbench does. */
-export const ON_OUR_RUNTIME = {
-  "/": pageWith({ "onnxruntime-web/webgpu": `${OUR_RUNTIME}/ort.wasm.min.mjs`, "onnxruntime-common": `${OUR_RUNTIME}/ort.wasm.min.mjs` }),
-  "/transformers.js": transformersOn("transformers.web.js", `${OUR_RUNTIME}/ort-wasm-simd-threaded`),
-};
+export const contentType = (path) => TYPES[path.split(/[./]/).at(-1)] ?? "application/octet-stream";
+
+/** The page and the modules of a site that has installed that `ort`'s packages, under the only names that they go by. */
+export function siteWith(ort) {
+  const { runtime, script } = PACKAGES[ort];
+  const { library, wasmPaths = library } = PACKAGES[ort].library ? PACKAGES[ort] : PACKAGES["transformers-4"];
+  const imports = { [ENTRIES[ort] ?? "onnxruntime-web"]: "/runtime.js", [`@${ort === "transformers-2" ? "xenova" : "huggingface"}/transformers`]: "/transformers.js" };
+  return {
+    "/": `<!doctype html><script type="importmap">${JSON.stringify({ imports })}</script>`,
+    "/runtime.js": script.endsWith(".mjs")
+      ? `export * from "${runtime}${script}";`
+      : `import "${runtime}${script}"; export const { env, InferenceSession, Tensor } = self.ort; env.wasm.wasmPaths = "${runtime}";`,
+    "/transformers.js": `export * from "${library}transformers.js";
+      import { env } from "${library}transformers.js";
+      env.backends.onnx.wasm.wasmPaths = ${JSON.stringify(wasmPaths)};`,
+  };
+}
 
 /** Runs `code` as a module, and returns its default export. `files` are by their paths on the site. */
-export async function runOnUsersSite(context, files, code) {
-  const all = { ...PAGES, ...files, "/main.js": code };
+export async function runOnUsersSite(context, files, code, ort = "auto") {
+  const all = { ...siteWith(ort), ...files, "/main.js": code };
   const intercept = ({ url }, response) => {
     const path = decodeURIComponent(url);
     const body = path.includes("/node_modules/") ? readFileSync(path.slice(1)) : all[path];
-    return response.writeHead(body ? 200 : 404, { "content-type": TYPES[path.split(/[./]/).at(-1)] ?? "application/octet-stream" }).end(body);
+    return response.writeHead(body ? 200 : 404, { "content-type": contentType(path) }).end(body);
   };
   const [server, page] = [await serve({ intercept }), await context.newPage()];
   try {

@@ -9,19 +9,19 @@ use contract::protocol::builder::{BuildFile, Built, CheckOutputs, Checked};
 use contract::protocol::clues::TaskClues;
 use contract::protocol::{BuildSpec, Failure, Footprint, Traced};
 use contract::reports::{BuildRecord, Quality};
-use contract::settings::{Arithmetic, arithmetic_label};
+use contract::settings::{Arithmetic, EngineKind, arithmetic_label};
 use model::equivalence::compute_alike;
 use model::export::{Evaluation, ExportError, Guidance};
 use model::graph::Model;
 use model::lower::segments::Segmented;
 use model::rewrite::PassLog;
-use model::{export, file, footprint, lower, npz};
+use model::{export, file, footprint, lower, npz, output_shapes};
 use tensor::{DType, Tensor, Tensors};
 
 use crate::artifact::Artifact;
 use crate::instrument::Instrument;
 use crate::learning::Calibration;
-use crate::lowering::{Lowered, for_cpu_engine, inner_values, lowered};
+use crate::lowering::{Lowered, for_cpu_engine, inner_values, lowered, unlowered_layout};
 use crate::output_check::Checker;
 use crate::reference_cache::ReferenceCache;
 use crate::references::References;
@@ -41,7 +41,7 @@ pub struct Build {
     artifact: Artifact,
     is_reused: bool,
     /// Of the standard file.
-    references: ReferenceCache,
+    references: Rc<ReferenceCache>,
     /// As they were last checked.
     outputs: Tensors,
     seeded_outputs: Option<Tensors>,
@@ -78,10 +78,7 @@ impl Build {
             computed,
             builder_bytes: 0,
         };
-        let footprint = Footprint {
-            is_external: spec.engine.row().takes_external_data && subject.source.is_external,
-            ..footprint::of(&standard)
-        };
+        let footprint = Footprint { is_external: spec.has_external_data, ..footprint::of(&standard) };
         let verdicts = Verdicts::default();
         let artifact =
             Artifact { record, footprint, layout, wiring, verdicts, standard: standard_file, engine, engine_data };
@@ -101,7 +98,7 @@ impl Build {
     fn new(subject: &Rc<Subject>, spec: &BuildSpec, artifact: Artifact, standard: Model) -> Self {
         let subject = subject.clone();
         let spec = spec.clone();
-        let references = ReferenceCache::of(standard);
+        let references = ReferenceCache::of(standard).into();
         Self {
             subject,
             spec,
@@ -111,6 +108,31 @@ impl Build {
             outputs: Tensors::new(),
             seeded_outputs: None,
             instrument: None,
+        }
+    }
+
+    /// Its standard file as ONNX Runtime gets it from a user: whole, and with nothing done for that engine.
+    pub fn as_downloaded(&self) -> Self {
+        let Artifact { record, footprint, standard, .. } = &self.artifact;
+        let artifact = Artifact {
+            record: record.clone(),
+            footprint: Footprint { is_external: false, ..*footprint },
+            layout: unlowered_layout(&self.references.model),
+            wiring: None,
+            verdicts: Verdicts::default(),
+            standard: standard.clone(),
+            engine: standard.clone(),
+            engine_data: Vec::new(),
+        };
+        Self {
+            subject: self.subject.clone(),
+            spec: BuildSpec { engine: EngineKind::unlowered(), has_external_data: false, ..self.spec.clone() },
+            instrument: None,
+            artifact,
+            is_reused: self.is_reused,
+            references: self.references.clone(),
+            outputs: Tensors::new(),
+            seeded_outputs: None,
         }
     }
 
@@ -143,6 +165,7 @@ impl Build {
             is_random,
             computes_in_fp16,
             is_fusable: model::precision::is_fusable(standard),
+            has_masked_groups: lower::onnxruntime::has_masked_groups(standard),
             layout: layout.clone(),
             is_bound: self.spec.binding.is_some(),
             is_wired: wiring.is_some(),
@@ -287,6 +310,10 @@ async fn exported(
     let row = spec.engine.row();
     let mut log = PassLog(vec![subject.source.repairs.clone()]);
     let mut standard = subject.model.clone();
+    if let Some(wrong) = &spec.wrong_outputs {
+        let correct = |model: &mut Model| Ok::<_, Failure>(output_shapes::correct(model, wrong));
+        log.run("Correct the declared shapes", &mut standard, correct)?;
+    }
     let shapes = if spec.export.fix_axes { Some(subject.open_trace().await) } else { None };
     let shapes = shapes.transpose().map_err(|why| Failure::NeedsTrace(Traced::FixedAxes, why))?;
     let evaluation = match &shapes {
@@ -304,8 +331,11 @@ async fn exported(
         Err(ExportError::NothingToConvert { .. } | ExportError::AllKept(_)) if spec.module.is_some() => {}
         outcome => outcome.map_err(Failure::refused)?,
     }
-    if let Some(newest) = row.newest_opset {
-        export::bring_down(&mut standard, newest, &mut log).map_err(|why| Failure::Unsupported(engine, why))?;
-    }
+    let suited = match (spec.export.ort_limits, row.newest_opset) {
+        (Some(limits), _) => export::keep_within(&mut standard, limits, &mut log),
+        (None, Some(newest)) => export::bring_down(&mut standard, newest, &mut log),
+        (None, None) => Ok(()),
+    };
+    suited.map_err(|why| Failure::Unsupported(engine, why))?;
     Ok((standard, log))
 }

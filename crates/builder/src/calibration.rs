@@ -7,7 +7,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use contract::protocol::{Failure, UserError};
 use contract::reports::Obstacle;
-use contract::settings::{BuildOptions, Optimize};
+use contract::settings::{BuildOptions, Optimize, OrtLimits};
 use model::calibration::Tuning;
 use model::export::{self, Codebook, Evaluation, Guidance, Prepared};
 use model::graph::Model;
@@ -25,7 +25,7 @@ struct NotCalibrated(Obstacle);
 impl UserError for NotCalibrated {}
 
 /// What decides the graph that ranges are of.
-type LevelAndOpset = (Optimize, Option<i64>);
+type GraphSettings = (Optimize, Option<i64>, Option<OrtLimits>);
 
 /// What one build has learnt from them.
 #[derive(Clone, Default)]
@@ -51,7 +51,7 @@ impl Learnt {
 pub struct CalibrationData {
     pub hash: String,
     pub examples: Vec<Tensors>,
-    tunings: RefCell<HashMap<LevelAndOpset, Rc<Tuning>>>,
+    tunings: RefCell<HashMap<GraphSettings, Rc<Tuning>>>,
 }
 
 impl CalibrationData {
@@ -61,7 +61,7 @@ impl CalibrationData {
     }
 
     pub async fn tuning(&self, subject: &Subject, export: &BuildOptions) -> Result<Rc<Tuning>, Failure> {
-        let key = (export.optimize, export.opset);
+        let key = (export.optimize, export.opset, export.ort_limits);
         if let Some(tuning) = self.tunings.borrow().get(&key) {
             return Ok(tuning.clone());
         }

@@ -5,7 +5,8 @@ use contract::settings::EngineKind;
 use model::graph::Model;
 use model::rewrite::PassLog;
 use model::trace::FallbackEngine;
-use model::{export, file};
+use model::{export, file, output_shapes};
+use runner::calls::Start;
 use runner::{Backend, DATA_LOCATION, Engine, EngineError, EngineFile, LoadOptions, Optimizer};
 use tensor::Tensors;
 
@@ -20,12 +21,19 @@ impl<B: Backend> FallbackEngine for FallbackBackend<B> {
             let converted = export::bring_down(&mut model, newest, &mut PassLog::default());
             converted.map_err(|obstacle| EngineError::Load(obstacle.to_string()))?;
         }
-        run_once(&mut self.0(), &model, feeds).await
+        match run_once(&mut self.0(), &model, feeds).await {
+            Err(error) if error.is_about_declared_shapes() => {
+                let unknown = output_shapes::wrong(&model, None);
+                output_shapes::correct(&mut model, &unknown);
+                run_once(&mut self.0(), &model, feeds).await
+            }
+            ran => ran,
+        }
     }
 }
 
 async fn run_once(backend: &mut impl Backend, model: &Model, feeds: &Tensors) -> Result<Tensors, EngineError> {
-    backend.start(1, false).await?;
+    backend.start(&Start { threads: 1, ..Start::default() }).await?;
     // Inside the file, the weights would be held twice.
     let (file, data) = file::encode_with_data(model, &[], DATA_LOCATION);
     let options = LoadOptions { optimizer: Optimizer::Off, ..LoadOptions::default() };

@@ -280,12 +280,21 @@ impl BuilderCalls for Builder {
         Ok(built.into())
     }
 
+    async fn as_downloaded(&mut self, calls::AsDownloaded(id): calls::AsDownloaded, _: Vec<Bytes>) -> Answer<Built> {
+        let downloaded = self.held(id)?.as_downloaded();
+        self.hold(downloaded).await
+    }
+
     async fn take(&mut self, calls::Take(id, file): calls::Take, _: Vec<Bytes>) -> Answer<()> {
         self.held(id)?.file(file).await.map(Reply::of)
     }
 
     async fn gzip(&mut self, calls::Gzip(id): calls::Gzip, _: Vec<Bytes>) -> Answer<u64> {
         Ok(packing::gzip_bytes(self.held(id)?.standard_file()).into())
+    }
+
+    async fn gzip_files(&mut self, _: calls::GzipFiles, parts: Vec<Bytes>) -> Answer<u64> {
+        Ok(parts.chunks(1).map(packing::gzip_bytes).sum::<u64>().into())
     }
 
     async fn pack(&mut self, calls::Pack(paths): calls::Pack, parts: Vec<Bytes>) -> Answer<()> {

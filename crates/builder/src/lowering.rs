@@ -34,6 +34,13 @@ pub fn inner_values(spec: &BuildSpec, standard: &Model) -> Vec<ValueInfo> {
     if spec.keeps_inner_shapes { inner_shapes::of_build(standard) } else { Vec::new() }
 }
 
+pub fn unlowered_layout(standard: &Model) -> Layout {
+    Layout {
+        read_backs: standard.graph.outputs.iter().filter(|output| output.is_tensor()).count(),
+        ..Layout::default()
+    }
+}
+
 /// For a model that is not timed, and must run at any sizes.
 pub fn for_cpu_engine(model: Result<Model, Obstacle>, engine: EngineKind) -> Result<Vec<Bytes>, Failure> {
     let log = &mut PassLog::default();
@@ -59,17 +66,11 @@ pub async fn lowered(
     let mut division = None;
     let (mut segmented, trace) = match row.lowering {
         Lowering::None => {
-            let (file, data) = match row.takes_external_data && subject.source.is_external {
+            let (file, data) = match spec.has_external_data {
                 true => file::encode_with_data(standard, &inner_values(spec, standard), DATA_LOCATION),
                 false => (standard_file.into(), Vec::new()),
             };
-            let read_backs = standard.graph.outputs.iter().filter(|output| output.is_tensor()).count();
-            return Ok(Lowered {
-                file,
-                data,
-                layout: Layout { read_backs, ..Layout::default() },
-                ..Lowered::default()
-            });
+            return Ok(Lowered { file, data, layout: unlowered_layout(standard), ..Lowered::default() });
         }
         Lowering::Cpu => {
             let needs_trace = spec.binding.is_some() && lower::cpu::needs_shapes(standard);

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use contract::protocol::builder::{RoundingProgress, Texts};
 use contract::protocol::{Failure, UserError};
 use contract::reports::Obstacle;
-use contract::settings::{BuildOptions, Optimize, Precision};
+use contract::settings::{BuildOptions, Optimize, OrtLimits, Precision};
 use futures::channel::mpsc::{self, Receiver, Sender};
 use futures::future::{Either, LocalBoxFuture, select};
 use futures::{FutureExt, SinkExt, StreamExt};
@@ -42,6 +42,7 @@ impl UserError for NotRounded {}
 struct Variant {
     optimize: Optimize,
     opset: Option<i64>,
+    ort_limits: Option<OrtLimits>,
     precision: Precision,
     is_mixed: bool,
     /// The hash of the examples that give its ranges, and so its smoothing.
@@ -76,6 +77,7 @@ impl Variant {
         Self {
             optimize: export.optimize,
             opset: export.opset,
+            ort_limits: export.ort_limits,
             precision: export.precision(),
             is_mixed: export.mixes_storage(),
             ranges: for_ranges.as_ref().map(|data| data.hash.clone()),

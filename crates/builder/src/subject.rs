@@ -13,7 +13,7 @@ use data::agreement::{self, Case};
 use model::graph::{Model, Node};
 use model::modules::{Cut, Cutter};
 use model::trace::{Cause, FallbackEngine, Observer, Trace, TraceError, TraceOptions, trace_async};
-use model::{draws, inner_shapes, lower};
+use model::{draws, inner_shapes, lower, output_shapes};
 use tensor::Tensors;
 
 use crate::once::get_or_init;
@@ -91,7 +91,7 @@ impl Subject {
     }
 
     pub fn spec(&self, target: &Target) -> BuildSpec {
-        let Target { module, export, engine, kernels, may_split, large_values } = target.clone();
+        let Target { module, export, engine, kernels, may_split, large_values, doubts_shapes } = target.clone();
         let lowering_needs_shapes = match engine.row().lowering {
             Lowering::Gpu => true,
             Lowering::Cpu => lower::cpu::needs_shapes(&self.model),
@@ -99,9 +99,15 @@ impl Subject {
         };
         let binding = (module.is_some() || export.fix_axes || lowering_needs_shapes).then(|| self.binding.clone());
         let trace = self.known_trace();
+        let has_wrong_shapes =
+            doubts_shapes || trace.is_some_and(|trace| output_shapes::has_a_wrong_rank(&self.model, trace));
+        let takes_external_data =
+            engine.row().takes_external_data && export.ort_limits.is_none_or(|limits| limits.takes_external_data);
         BuildSpec {
             large_values: large_values.into_iter().collect(),
-            keeps_inner_shapes: inner_shapes::are_believable(&self.model, trace),
+            keeps_inner_shapes: !has_wrong_shapes && inner_shapes::are_believable(&self.model, trace),
+            wrong_outputs: has_wrong_shapes.then(|| output_shapes::wrong(&self.model, trace)),
+            has_external_data: takes_external_data && self.source.is_external,
             source: self.source.hash.clone(),
             module,
             export: export.in_effect(),

@@ -160,11 +160,7 @@ impl Invocation {
             (Some((winner, report)), None) => {
                 let build = outcome.sweep().zip(winner).map_or(report.build.arithmetic.clone(), |(sweep, winner)| {
                     let cell = &sweep.cells[winner];
-                    format!(
-                        "{}, the winner on {}",
-                        decision::build_label(cell),
-                        decision::runtime_name(cell.config.runtime)
-                    )
+                    format!("{}, the winner on {}", decision::build_label(cell), decision::runtime_name(&cell.config))
                 });
                 let size = decision::size(report);
                 return Some(match self.save?.artifact {

@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ArgMatches;
 use contract::protocol::command::{Save, SaveForm};
 use contract::settings::{
-    Artifact, ConfigError, Group, JOB_NAMES, Job, JobKind, Limits, PARAMETERS, Runtime, Workload, to_query,
+    Artifact, ConfigError, Group, JOB_NAMES, Job, JobKind, Limits, Ort, PARAMETERS, Runtime, Workload, to_query,
 };
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -54,6 +54,8 @@ pub struct Invocation {
     pub(crate) job: Job,
     /// The value of `HF_ENDPOINT`.
     pub(crate) usual_hub: Option<String>,
+    /// The folder of the user's copy of ONNX Runtime Web.
+    pub(crate) own_ort: Option<String>,
     pub(crate) gates: Gates,
     pub(crate) save: Option<Save>,
     pub(crate) format: Format,
@@ -150,6 +152,7 @@ impl Invocation {
         let converts = subcommand == CONVERT;
         let named =
             JOB_NAMES.into_iter().find(|&job| subcommand_of(job) == subcommand).or(converts.then_some(JOB_NAMES[0]));
+        self.own_ort = flags.one::<String>("ort").filter(|value| is_a_path(value));
         self.job = job(named, flags, arguments)?;
         self.job.config.untimed |= converts;
         if named.is_some() {
@@ -215,6 +218,10 @@ pub(crate) fn is_outcome(path: &str) -> bool {
     path.to_lowercase().ends_with(".json")
 }
 
+fn is_a_path(value: &str) -> bool {
+    value.starts_with('.') || value.contains(['/', '\\'])
+}
+
 /// `named` is the job that the subcommand names, if any.
 fn job(named: Option<&str>, flags: &Flags, arguments: &[String]) -> Result<Job, Misuse> {
     let mut bare = Job::default();
@@ -227,6 +234,10 @@ fn job(named: Option<&str>, flags: &Flags, arguments: &[String]) -> Result<Job, 
     let given = names.filter_map(|name| Some((name.to_string(), flags.one::<String>(name)?)));
     // As `winml perf` has it.
     let given = given.filter(|(name, value)| name != "dtype" || !value.eq_ignore_ascii_case("auto"));
+    let given = given.map(|(name, value)| match name == "ort" && is_a_path(&value) {
+        true => (name, Ort::Own.to_string()),
+        false => (name, value),
+    });
     let operators = flags.has("op-tracing").then(|| ("operators".into(), "1".into()));
     let (job, errors) =
         Job::from_query(&to_query([("job".into(), name.clone())].into_iter().chain(given).chain(operators)));
@@ -268,14 +279,22 @@ fn save(job: &mut Job, path: Option<&str>, flags: &Flags) -> Result<Option<Save>
             &format!("--save-as {artifact} writes no ONNX file, so choose another ending"),
         ));
     }
+    let is_placed = flags.has("ort") || ["ort", "runtime"].iter().any(|name| job.vary.contains_key(*name));
     let config = &mut job.config;
-    let named = flags.has("runtime").then_some(config.runtime);
+    let named = (flags.has("runtime") || !config.ort.is_auto()).then_some(config.runtime);
+    // The folder is to come from a run on the build that will load it.
+    if artifact == Artifact::Transformers && !is_placed && named != Some(Runtime::Rust) {
+        (config.runtime, config.ort) = (Runtime::Onnxruntime, config.ort.for_transformers());
+    }
     match (job.kind, artifact, named) {
         (kind @ (JobKind::Compare | JobKind::Sweep), ..) => {
             return Err(idle("save", format!("{kind} has several builds and no winner. Use perf or best")));
         }
         (_, Artifact::Snippet, Some(Runtime::Rust)) | (_, Artifact::Kit, Some(Runtime::Onnxruntime)) => {
-            return Err(idle("save-as", format!("a {artifact} is for the other runtime. Leave --runtime out")));
+            return Err(idle(
+                "save-as",
+                format!("a {artifact} is for the other runtime. Leave --runtime and --ort out"),
+            ));
         }
         (JobKind::Benchmark, Artifact::Trace, _) => config.operators = true,
         (JobKind::Benchmark, _, None) => config.runtime = artifact.runtime().unwrap_or(config.runtime),

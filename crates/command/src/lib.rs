@@ -8,6 +8,7 @@ mod exit;
 mod flags;
 mod gates;
 mod invocation;
+mod own_ort;
 mod remedies;
 mod render;
 mod resolve_files;

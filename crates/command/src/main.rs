@@ -26,6 +26,10 @@ mod node {
         fn list_files(this: &Disk, folder: &str, deep: bool, most: usize) -> Vec<String>;
         #[wasm_bindgen(method, js_name = dataOf)]
         fn data_locations(this: &Disk, model: &str) -> Vec<String>;
+        #[wasm_bindgen(method, js_name = text)]
+        fn read_text(this: &Disk, path: &str) -> Option<String>;
+        #[wasm_bindgen(method, js_name = gzipBytes)]
+        fn gzipped_size(this: &Disk, path: &str) -> f64;
     }
 
     impl command::Disk for Disk {
@@ -39,6 +43,14 @@ mod node {
 
         fn data_of(&self, model: &str) -> Vec<String> {
             self.data_locations(model)
+        }
+
+        fn text(&self, path: &str) -> Option<String> {
+            self.read_text(path)
+        }
+
+        fn gzip_bytes(&self, path: &str) -> u64 {
+            self.gzipped_size(path) as u64
         }
     }
 

@@ -13,6 +13,8 @@ fn in_a_terminal(remedy: Remedy) -> Option<&'static str> {
         NoTraceNeeded => "Try --runtime onnxruntime, which needs no trace.",
         OtherBuildOrRuntime => "Try --optimize none, or the other --runtime.",
         OtherBuild => "Try --optimize none, another --opset or another --dtype.",
+        OtherRuntime => "Try the other --runtime.",
+        OtherOpsetOrPrecision => "Try another --opset or another --dtype.",
         LocalFile => "To measure the model, download its ONNX file and name that with -m.",
         GatedAccess => {
             "To measure the model, accept its terms on its Hub page and set HF_TOKEN, or download its ONNX file and name that with -m."

@@ -5,9 +5,9 @@ use contract::reports::{Cell, Notice, Outcome, Purpose, Report, State, Sweep, Wa
 use indexmap::IndexMap;
 use results::devices::{CAVEAT, Grid};
 use results::modules::{Column, Profile, Sort};
-use results::sweep::{fate, speed};
+use results::sweep::{fate, first_visit_ms, speed};
 use results::verdict::Card;
-use results::{decision, operators, quality, runs, table, verdict, workloads};
+use results::{decision, first_answer, operators, quality, runs, table, verdict, workloads, works_on};
 
 use crate::document::Block;
 use crate::remedies;
@@ -32,6 +32,7 @@ pub(crate) fn outcome(outcome: &Outcome, top_k: Option<u32>) -> Vec<Block> {
                 .into_iter()
                 .chain(no_glue);
             head.chain(parts)
+                .chain(works_on_table("Works on".into(), report))
                 .chain(texts(report))
                 .chain(workloads::profiles(report).into_iter().flat_map(|(title, own)| {
                     title
@@ -84,8 +85,21 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
             .as_ref()
             .map(|found| ("Agreement", format!("{}   [{}]", found.figure(), quality::caption(found)))),
     );
+    facts.extend(first_answer::summary(report).map(|summary| ("First answer", summary)));
+    facts.extend(
+        report.environment.ort.as_ref().map(|ort| ("ONNX Runtime", format!("{}   [{}]", ort.version, ort.file))),
+    );
     facts.extend(report.placement.map(|placement| ("Placement", placement.to_string())));
     facts
+}
+
+fn works_on_table(title: String, report: &Report) -> Vec<Block> {
+    if report.works_on.is_empty() {
+        return Vec::new();
+    }
+    let rows = report.works_on.iter().map(|row| works_on::cells(report, row).map(Into::into).into());
+    let table = [works_on::HEADER.map(Into::into).into()].into_iter().chain(rows).collect();
+    vec![Block::Heading(title), Block::Table(table), Block::Line(works_on::note(report))]
 }
 
 fn texts(report: &Report) -> impl Iterator<Item = Block> {
@@ -184,13 +198,15 @@ fn cells(sweep: &Sweep) -> Vec<Block> {
             Some(name.trim_end().into()),
             report.map(Report::where_it_ran),
             speed(sweep, at).map(|(ms, _)| duration(ms)),
+            first_visit_ms(cell).map(duration),
             report.map(|report| bytes(report.build.file_bytes)),
             cell.quality().map(quality::with_divergence),
             Some(result),
         ];
         cells.map(table::Cell::from).into()
     };
-    let header = ["", "Build", "Ran on", "Median", "Size", "Agreement", "Result"].map(Into::into).into();
+    let header =
+        ["", "Build", "Ran on", "Median", "First answer", "Size", "Agreement", "Result"].map(Into::into).into();
     let first = sweep.cells.iter().find_map(|cell| cell.report.as_ref());
     let data = first.map(|report| format!("{} · {}", report.shapes(), quality::data_line(report)));
     let is_sized = sweep
@@ -214,6 +230,9 @@ fn cells(sweep: &Sweep) -> Vec<Block> {
         compared.into_iter().chain(decision::decisions(sweep).into_iter().map(|decision| decision.card))
     {
         blocks.extend([Block::Heading(title)].into_iter().chain(lines.into_iter().map(Block::Line)));
+    }
+    for (at, report) in works_on::cells_to_show(sweep) {
+        blocks.extend(works_on_table(format!("{} works on", mark(sweep, at)), report));
     }
     blocks
 }

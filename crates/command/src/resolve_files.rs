@@ -1,5 +1,7 @@
 //! From the names on the command line to an order, and to the only files that the server may give.
 
+use std::collections::BTreeMap;
+
 use contract::LARGEST_MODEL_BYTES;
 use contract::format::{bytes, count, file_name, first_few};
 use contract::protocol::UserError;
@@ -14,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::exit::Printed;
 use crate::invocation::{Action, Invocation, Misuse, idle, is_outcome};
+use crate::own_ort::{self, OwnOrtError};
 use crate::remedies;
 
 /// As for a folder that is dropped on the page.
@@ -34,6 +37,8 @@ pub trait Disk {
     fn list(&self, folder: &str, deep: bool, most: usize) -> Vec<String>;
     /// The locations that a model gives for its external data, as it writes them.
     fn data_of(&self, model: &str) -> Vec<String>;
+    fn text(&self, path: &str) -> Option<String>;
+    fn gzip_bytes(&self, path: &str) -> u64;
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -41,6 +46,8 @@ pub struct ResolvedFiles {
     pub request: JobRequest,
     /// Where each offered file is, by its id.
     pub files: Vec<String>,
+    /// The same for the user's copy of ONNX Runtime Web, by their names.
+    pub ort_files: BTreeMap<String, String>,
     pub hub: String,
     /// The `user:password` of the Hub's address, which is in no other field.
     pub hub_credentials: Option<String>,
@@ -79,6 +86,8 @@ enum FilesError {
     Address(#[from] LocationError),
     #[error(transparent)]
     Misuse(#[from] Misuse),
+    #[error(transparent)]
+    OwnOrt(#[from] OwnOrtError),
 }
 
 fn folder_of(path: &str) -> &str {
@@ -169,8 +178,11 @@ impl<D: Disk> FileResolver<'_, D> {
         }
         let query = self.job.to_query();
         let save = invocation.save;
+        let own_ort = invocation.own_ort.as_ref().map(|folder| own_ort::find(self.disk, folder));
+        let (own_ort, ort_files) = own_ort.transpose()?.unzip();
         Ok(ResolvedFiles {
-            request: JobRequest { is_for_a_person, query, models, examples, relayed, save },
+            request: JobRequest { is_for_a_person, query, models, examples, relayed, save, own_ort },
+            ort_files: ort_files.unwrap_or_default(),
             ..self.resolved
         })
     }

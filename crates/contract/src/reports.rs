@@ -3,6 +3,7 @@
 pub mod cache;
 mod check;
 mod converted;
+mod first_answer;
 mod gates;
 mod inputs;
 mod modules;
@@ -19,9 +20,11 @@ mod summary;
 mod sweep;
 mod warnings;
 mod workloads;
+mod works_on;
 
 pub use check::*;
 pub use converted::*;
+pub use first_answer::*;
 pub use gates::*;
 pub use inputs::*;
 pub use modules::*;
@@ -37,3 +40,4 @@ pub use summary::*;
 pub use sweep::*;
 pub use warnings::*;
 pub use workloads::*;
+pub use works_on::*;

@@ -256,3 +256,40 @@ fn a_decimal_comma_is_read_unless_it_may_part_thousands() {
     assert_eq!(typed.map(|(name, value)| read(name, value)), ["0.5", "0.995", "2.5", "0.485,0.485,0.485", "0.005"]);
     assert!([("max-mb", "1,000"), ("batch", "1,5")].iter().all(|(name, value)| read(name, value).contains("comma")));
 }
+
+#[test]
+fn an_ort_implies_its_runtime_and_is_remembered_unless_it_is_the_users_own() {
+    let (mut config, _) = Config::from_query("ort=Transformers-3");
+    assert_eq!(config.remembered().to_query(), "runtime=onnxruntime&ort=transformers-3");
+    config.set("runtime", "rust").unwrap();
+    assert_eq!(config, Config::default());
+    assert_eq!(Config::from_query("ort=own").0.remembered().to_query(), "runtime=onnxruntime");
+    for query in ["runtime=rust&ort=default", "ort=default&runtime=rust", "ort=https://a.example/ort.js"] {
+        assert_eq!(Job::from_query(query).1[0].name, "ort", "{query}");
+    }
+}
+
+#[test]
+fn the_places_where_a_build_must_work_are_read_as_typed() {
+    let read = |text: &str| {
+        let mut config = Config::default();
+        config.set("must-work-on", text).ok().map(|()| config.get("must-work-on"))
+    };
+    assert_eq!(read("Default, transformers-4 : GPU,").unwrap(), "default,transformers-4:webgpu");
+    assert_eq!(read("all").unwrap().split(',').count(), Ort::SERVED.len());
+    assert_eq!(["transformers", "default:split"].map(read), [None, None]);
+}
+
+#[test]
+fn each_ort_is_the_version_that_its_transformers_js_pins() {
+    let lock: serde_json::Value = serde_json::from_str(include_str!("../../../tests/peers/package-lock.json")).unwrap();
+    for (ort, package) in [
+        (Ort::Transformers4, "@huggingface/transformers"),
+        (Ort::Transformers3, "transformers-3"),
+        (Ort::Transformers2, "@xenova/transformers"),
+    ] {
+        let pinned = &lock["packages"][format!("node_modules/{package}")]["dependencies"]["onnxruntime-web"];
+        assert_eq!(pinned, &ort.served().unwrap().version);
+    }
+    assert_eq!(Some(Ort::Auto.served().unwrap().newest_opset()), EngineKind::Onnxruntime.row().newest_opset);
+}

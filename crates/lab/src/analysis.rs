@@ -12,5 +12,6 @@ pub(crate) mod profile;
 pub(crate) mod ranking;
 mod rounding;
 pub(crate) mod sensitivity;
+pub(crate) mod works_on;
 
 pub use drawing::Drawing;

@@ -15,7 +15,6 @@ use results::snippets;
 
 use crate::host::{File, Lab};
 use crate::outcome::Finished;
-use crate::source::Subject;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
@@ -37,6 +36,8 @@ pub enum Unavailable {
     NoKit,
     #[error("The code is for ONNX Runtime Web, and this ran on another engine. Set the runtime to onnxruntime.")]
     NoSnippet,
+    #[error("This build does not work in Transformers.js. {0}")]
+    NotInTransformers(String),
     #[error("The operators were not timed. Turn operators on, and see the warnings.")]
     NoTrace,
 }
@@ -56,7 +57,9 @@ pub struct Export {
     files: Vec<(String, File)>,
     /// Of a folder whose files are the engine's: the build, and the report that timed it.
     kit: Option<(File, Box<Report>)>,
-    /// Of a folder for Transformers.js, the code that loads it.
+    /// Of a folder for Transformers.js.
+    folder: Option<Box<transformers::Folder>>,
+    /// The code that loads that, once the build has run on that library's ONNX Runtime.
     pub snippet: Option<String>,
 }
 
@@ -66,7 +69,7 @@ impl Export {
     }
 
     fn named(name: String) -> Self {
-        Self { name, file: None, text: None, files: Vec::new(), kit: None, snippet: None }
+        Self { name, file: None, text: None, files: Vec::new(), kit: None, folder: None, snippet: None }
     }
 }
 
@@ -86,9 +89,9 @@ pub fn export(finished: &Finished, runtime: Option<Runtime>, artifact: Artifact)
         Artifact::Inputs => Export { file: Some(run_files()?.inputs.clone()), ..with_ending("inputs.npz") },
         Artifact::Outputs => Export { file: Some(run_files()?.outputs.clone()), ..with_ending("outputs.npz") },
         Artifact::Transformers => {
-            let model = finished.subject.as_ref().and_then(Subject::model).ok_or(Unavailable::NoFiles)?;
-            let has_config = model.companions.iter().any(|file| Kind::of(&file.path) == Some(Kind::Config));
-            has_config.then_some(()).ok_or(Unavailable::NoConfig)?;
+            let subject = finished.subject.as_ref().ok_or(Unavailable::NoFiles)?;
+            let model = subject.model().ok_or(Unavailable::NoFiles)?;
+            model.has_config().then_some(()).ok_or(Unavailable::NoConfig)?;
             let is_whole = model.converted().is_none_or(|converted| converted.parts.len() <= parts.len());
             is_whole.then_some(()).ok_or(Unavailable::EncoderAlone)?;
             let layout = Layout::of(finished.outcome.model(), report, &parts).ok_or(Unavailable::SplitDecoder)?;
@@ -97,9 +100,11 @@ pub fn export(finished: &Finished, runtime: Option<Runtime>, artifact: Artifact)
                 let name = Kind::usual_name(&companion.path).filter(|name| files.iter().all(|(path, _)| path != name));
                 files.extend(name.map(|name| (name, companion.file.clone())));
             }
+            let has_run = transformers::verdict(report).transpose()?.is_some();
             Export {
                 files,
-                snippet: snippets::transformers_js(report, &layout),
+                snippet: snippets::transformers_js(report, &layout).filter(|_| has_run),
+                folder: Some(transformers::Folder { subject: subject.clone(), report: report.clone() }.into()),
                 ..Export::named(format!("{}.zip", layout.folder))
             }
         }
@@ -128,7 +133,10 @@ impl Lab {
             (None, Some(file)) if export.files.is_empty() => vec![(export.name.clone(), file)],
             _ => export.files.clone(),
         };
-        transformers::adapt_companions(self, &mut files).await;
+        if let Some(folder) = &export.folder {
+            folder.verify(self).await?;
+            folder.adapt_companions(self, &mut files).await;
+        }
         Ok(files)
     }
 

@@ -6,6 +6,7 @@ mod concurrently;
 mod converter;
 mod lab;
 mod link;
+mod ort;
 mod reader;
 mod runners;
 
@@ -18,7 +19,7 @@ use call::{Crash, Message};
 use contract::protocol::Failure;
 use contract::reports::cache::StoreError;
 use contract::reports::{Adapter, Environment};
-use contract::settings::{Config, Device, EngineKind};
+use contract::settings::{Config, Device, EngineKind, Ort, OrtBuild};
 use hub::Fetched;
 
 pub use budgets::Budgets;
@@ -28,6 +29,7 @@ pub(crate) use converter::Converter;
 pub(crate) use lab::PROGRESS_EVERY_MS;
 pub use lab::{Event, Lab};
 pub(crate) use link::{Client, Link};
+pub(crate) use ort::ort_build;
 pub use reader::Reader;
 pub(crate) use runners::{Placement, Runner, Runners};
 
@@ -55,8 +57,8 @@ impl PartialEq for File {
 
 #[async_trait(?Send)]
 pub trait Host {
-    /// `role` is one that the table of engines names.
-    fn spawn(&self, role: &str) -> Result<Box<dyn Worker>, Crash>;
+    /// `role` is one that the table of engines names. One that `is_cold` shares no compiled code with any other.
+    fn spawn(&self, role: &str, is_cold: bool) -> Result<Box<dyn Worker>, Crash>;
 
     /// Waits until no worker that was ended while busy can still be using a core.
     async fn quiet(&self);
@@ -67,7 +69,7 @@ pub trait Host {
     fn budgets(&self) -> Budgets;
 
     /// When it was first asked this of that engine, which is at the engine's first run.
-    fn first_use_ms(&self, engine: EngineKind) -> f64;
+    fn first_use_ms(&self, engine: EngineKind, ort: Ort) -> f64;
 
     /// ISO 8601, in UTC.
     fn timestamp(&self) -> String;
@@ -88,7 +90,10 @@ pub trait Host {
     async fn gpu_floor_ms(&self) -> Option<f64>;
 
     /// What a page downloads for that engine, gzipped, if this copy of the site says.
-    fn download_bytes(&self, engine: EngineKind, device: Device) -> Option<u64>;
+    fn download_bytes(&self, engine: EngineKind, ort: Ort, device: Device) -> Option<u64>;
+
+    /// The user's copy of ONNX Runtime Web, if the command has brought one.
+    fn own_ort(&self) -> Option<OrtBuild>;
 
     /// One of the site's own files, or the words for why it cannot be had.
     async fn site_file(&self, path: &str) -> Result<File, String>;

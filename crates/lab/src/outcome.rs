@@ -13,6 +13,7 @@ use crate::host::Lab;
 use crate::job::benchmark::{self, Benchmarked};
 use crate::job::simulation;
 use crate::job::sweep::{self, Swept};
+use crate::parts::worded;
 use crate::source::{Model, Subject};
 use crate::trial::RunFiles;
 use crate::workload::Reviewed;
@@ -92,7 +93,9 @@ impl Lab {
         };
         Ok(completed(match subject {
             Subject::Model { model, examples } if job.kind == JobKind::Benchmark => {
-                let Benchmarked { report, files, review } = benchmark::run(lab, model, examples, &job.config).await?;
+                let benchmarked = benchmark::run(lab, model, examples, &job.config).await;
+                let Benchmarked { report, files, review } =
+                    benchmarked.map_err(|failure| worded(failure, lab, &job.config, &model.opened.summary))?;
                 let reviews = Vec::from_iter(review.map(|review| (None, review)));
                 Finished { files: vec![(None, files)], reviews, ..Outcome::from(report).into() }
             }
@@ -108,13 +111,18 @@ impl Lab {
 
     /// A search times no operators. This benchmarks a winner's build again, with them.
     pub async fn profile(&self, subject: &Subject, winner: &Report) -> Result<Finished, Failure> {
+        self.run_again(subject, winner, Config { operators: true, works_on: false, ..winner.config.clone() }).await
+    }
+
+    /// A benchmark of the file that `run` was of, which may be another than the subject's own.
+    pub(crate) async fn run_again(&self, subject: &Subject, run: &Report, config: Config) -> Result<Finished, Failure> {
         let mut subject = subject.clone();
         if let Subject::Model { model, .. } = &mut subject
-            && let Some(file) = winner.config.file.as_deref().filter(|_| winner.model.hash != model.opened.hash)
+            && let Some(file) = config.file.as_deref().filter(|_| run.model.hash != model.opened.hash)
         {
-            *model = self.open_neighbour(model, file, &winner.config).await?;
+            *model = self.open_neighbour(model, file, &config).await?;
         }
-        self.run(&subject, &Job { config: Config { operators: true, ..winner.config.clone() }, ..Job::default() }).await
+        self.run(&subject, &Job { config, ..Job::default() }).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! A workload whose parts are loaded on one engine and checked: ready to be warmed up and sampled.
 
+mod first_answer;
 mod loader;
 mod preload;
 mod report;
@@ -10,7 +11,7 @@ use std::rc::Rc;
 
 use contract::protocol::Failure;
 use contract::protocol::builder::Gzip;
-use contract::reports::{Check, Warning};
+use contract::reports::{Check, Download, FirstAnswer, Report, Warning, WorksOn};
 use contract::settings::{Config, Device, EngineKind};
 use runner::calls::{DeviceTimes, MemoryUsage};
 use runner::chain::Lap;
@@ -21,7 +22,7 @@ use crate::parts::Part;
 use crate::workload::{Inference, Reviewed, Score, Workload, joined_check};
 pub(crate) use loader::TrialLoader;
 pub use report::RunFiles;
-pub(crate) use sampler::{FailedTrial, gpu_spoiled, sample, warm_up};
+pub(crate) use sampler::{FailedTrial, gpu_spoiled, sample, wait_until_compiled, warm_up};
 
 pub(crate) struct Trial {
     pub lab: Lab,
@@ -40,7 +41,7 @@ pub(crate) struct Trial {
     pub runs_per_sample: usize,
     /// The runs before the first sample, where they are counted.
     pub warmups: Option<usize>,
-    pub gzip_bytes: Option<u64>,
+    pub delivery: Delivery,
     /// Of this load: how many runs it has made, and the time of the fastest.
     pub runs: usize,
     pub fastest_ms: f64,
@@ -60,6 +61,25 @@ pub(crate) struct Agreement {
     /// Whether the build was calibrated on the input that it is timed on, whose agreement then proves nothing.
     pub is_timed_input_used: bool,
     pub ms: f64,
+}
+
+/// What has been found of how its files reach a visitor.
+#[derive(Clone, Default)]
+pub(crate) struct Delivery {
+    pub gzip_bytes: Option<u64>,
+    pub first_answer: Option<Result<(FirstAnswer, Download), Failure>>,
+    pub works_on: Vec<WorksOn>,
+}
+
+impl Delivery {
+    pub fn add_to(&self, report: &mut Report) {
+        report.build.gzip_bytes = self.gzip_bytes;
+        report.works_on.clone_from(&self.works_on);
+        (report.first_answer_ms, report.first_download) = self.first_answer.clone().and_then(Result::ok).unzip();
+        if let Some(Err(failure)) = &self.first_answer {
+            report.warnings.push(Warning::NoFirstAnswer(failure.cause()).into());
+        }
+    }
 }
 
 impl Agreement {
@@ -83,7 +103,7 @@ impl Trial {
             warnings: Vec::new(),
             runs_per_sample: 1,
             warmups: None,
-            gzip_bytes: None,
+            delivery: Delivery::default(),
             runs: 1,
             fastest_ms: first_run_ms,
             first_run_ms,
@@ -97,6 +117,11 @@ impl Trial {
     pub async fn of_inference(part: Part) -> Result<Self, Failure> {
         let workload = Box::new(Inference::of(&part.model));
         Self::start(&part.config.clone(), vec![part], workload).await
+    }
+
+    /// Its workload on other loads of its parts.
+    pub async fn copy_with(&self, parts: Vec<Part>) -> Result<Self, Failure> {
+        Self::start(&self.config, parts, self.workload.copy()).await
     }
 
     pub fn placement(&self) -> Placement {
@@ -213,10 +238,13 @@ impl Trial {
         Ok(Some(sum))
     }
 
-    pub async fn measure_gzipped(&mut self) -> Result<(), Failure> {
+    /// Returns the size of its files.
+    pub async fn measure_gzipped(&mut self) -> Result<u64, Failure> {
+        if let Some(known) = self.delivery.gzip_bytes {
+            return Ok(known);
+        }
         let sizes = self.parts.iter().map(|Part { build, .. }| build.builder.ask(Gzip(build.built.id)));
-        self.gzip_bytes = Some(futures::future::try_join_all(sizes).await?.into_iter().sum());
-        Ok(())
+        Ok(*self.delivery.gzip_bytes.insert(futures::future::try_join_all(sizes).await?.into_iter().sum()))
     }
 
     pub async fn note_gpu_floor(&mut self) {

@@ -16,9 +16,10 @@ use contract::protocol::Failure;
 use contract::protocol::review::Review;
 use contract::reports::{Check, Quality, Report};
 use contract::settings::{self, Config};
+use runner::calls::Run;
 use runner::workload::WorkloadSpec;
 
-use crate::host::File;
+use crate::host::{File, Runner};
 use crate::parts::{BoundPart, ModelSet, Part, RunPurpose};
 use crate::source::ExampleSet;
 use generation::Generation;
@@ -32,6 +33,19 @@ use stream::Stream;
 pub(crate) trait Workload {
     /// After each load of its parts. Returns the time of its first run, unless that was the parts' own.
     async fn start(&mut self, parts: &[Part]) -> Result<Option<f64>, Failure>;
+
+    /// The same workload before any run, for other loads of its parts.
+    fn copy(&self) -> Box<dyn Workload>;
+
+    /// How long its first answer takes on a `runner` that has just been given its parts, in these `slots`.
+    async fn first_answer_ms(&self, parts: &[Part], runner: &Runner, slots: Vec<usize>) -> Result<f64, Failure> {
+        let mut ms = 0.0;
+        for (part, slot) in parts.iter().zip(slots) {
+            let run = Run { slot, samples: part.spec.calls.max(1), ..Run::default() };
+            ms += runner.ask(run).await?.iter().sum::<f64>();
+        }
+        Ok(ms)
+    }
 
     /// In milliseconds per run.
     async fn time(&mut self, parts: &[Part], samples: usize, runs_per_sample: usize) -> Result<Vec<f64>, Failure>;

@@ -12,10 +12,11 @@ use std::convert::Infallible;
 
 use contract::protocol::UserError;
 use contract::reports::{Dim, Layer, NoMatch, Obstacle};
-use contract::settings::{BuildOptions, KeepAs, Optimize, Precision, Storage};
+use contract::settings::{BuildOptions, KeepAs, Optimize, OrtLimits, Precision, Storage};
 use tensor::DType;
 
 use crate::calibration::Ranges;
+use crate::file::ir;
 use crate::graph::{Graph, Model, Node};
 use crate::modules::{Kept, LayerNames};
 use crate::operators::familiar::{self, with_unfamiliar_aside};
@@ -157,7 +158,7 @@ pub fn prepare(
     build.simplify(&shapes);
     // Fusions come after, so that they are those which the built file's opset has.
     build.convert_opset(asked, shapes)?;
-    build.fuse();
+    build.fuse(export.ort_limits.is_none());
     Ok(Prepared { precision, keep_as: export.keep_as, stored })
 }
 
@@ -170,6 +171,16 @@ pub fn bring_down(model: &mut Model, newest: i64, log: &mut PassLog) -> Result<(
     let mut converted = model.clone();
     log.run(&format!("Convert to opset {newest}"), &mut converted, |model| opset::convert(model, newest))?;
     *model = converted;
+    Ok(())
+}
+
+/// Makes `model` a file that an older ONNX Runtime loads, as far as its opsets and its IR version decide that.
+pub fn keep_within(model: &mut Model, limits: OrtLimits, log: &mut PassLog) -> Result<(), Obstacle> {
+    bring_down(model, limits.newest_opset, log)?;
+    // It refuses a domain's version that it does not know, even where no node is of that domain.
+    let used: HashSet<&str> = model.graph.all_nodes().filter_map(|node| Some(node.op.rsplit_once('.')?.0)).collect();
+    model.opsets.retain(|domain, _| domain.is_empty() || used.contains(domain.as_str()));
+    model.ir_version = model.ir_version.min(ir::of_opset("", limits.newest_opset));
     Ok(())
 }
 
@@ -273,7 +284,7 @@ impl Build<'_> {
         Ok(())
     }
 
-    fn fuse(&mut self) {
+    fn fuse(&mut self, with_attention: bool) {
         if self.level >= Optimize::O2 {
             self.pass("Fuse LayerNormalization", fuse::layer_norm);
             self.pass("Fuse Gelu", fuse::gelu);
@@ -285,7 +296,8 @@ impl Build<'_> {
         // Its operators stay in fp32, take no calibrated values, and hide sizes from the passes above.
         use Precision::*;
         let precision = self.precision;
-        if self.level >= Optimize::O2 && matches!(precision, Source | Fp32 | Int8Weights | Int8 | Q4) {
+        if with_attention && self.level >= Optimize::O2 && matches!(precision, Source | Fp32 | Int8Weights | Int8 | Q4)
+        {
             self.pass("Fuse attention", |model| fuse::attention(model, precision != Q4, precision == Int8));
         }
     }

@@ -17,6 +17,7 @@ pub mod npz;
 pub mod nudge;
 pub mod operators;
 pub mod outline;
+pub mod output_shapes;
 pub mod precision;
 pub mod provenance;
 pub mod repair;

@@ -81,6 +81,14 @@ impl Clock for WorkerClock {
         crate::now()
     }
 
+    /// As `public/cold-start.js` counts it.
+    fn uncounted_ms(&self) -> f64 {
+        js_sys::Reflect::get(&js_sys::global(), &"uncountedMs".into())
+            .ok()
+            .and_then(|ms| ms.as_f64())
+            .unwrap_or_default()
+    }
+
     async fn pause(&self) {
         _ = JsFuture::from(Promise::new(&mut |resolve, _| set_timeout(&resolve, 0))).await;
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use contract::format::{bytes, count, duration, number, percent};
 use contract::reports::{Cell, Layer, Margin, Purpose, Ranking, Recommendation, Report, State, Sweep, settings_label};
-use contract::settings::{Group, Parameter, Runtime, SearchGoal};
+use contract::settings::{Config, Group, Ort, Parameter, Runtime, SearchGoal};
 use strum::VariantArray;
 
 use crate::sweep::{figures, speed};
@@ -12,6 +12,8 @@ use crate::verdict::{Card, agreement};
 
 const MISSES_SHOWN: usize = 3;
 const NEAR_BUDGET: f64 = 1.3;
+const OTHER_BUILDS: &str =
+    "Transformers.js uses this runtime, in builds that take other times. Set ort to search on one.";
 
 pub struct Decision {
     pub runtime: Runtime,
@@ -31,10 +33,12 @@ pub struct Candidate {
     pub is_winner: bool,
 }
 
-pub fn runtime_name(runtime: Runtime) -> &'static str {
-    match runtime {
-        Runtime::Rust => "the Rust engines",
-        Runtime::Onnxruntime => "ONNX Runtime Web",
+pub fn runtime_name(config: &Config) -> &'static str {
+    match (config.runtime, config.ort) {
+        (Runtime::Rust, _) => "the Rust engines",
+        (Runtime::Onnxruntime, Ort::Auto) => "ONNX Runtime Web",
+        (Runtime::Onnxruntime, Ort::Own) => "your own ONNX Runtime Web",
+        (Runtime::Onnxruntime, ort) => ort.title(),
     }
 }
 
@@ -60,10 +64,12 @@ pub fn brief(sweep: &Sweep) -> Option<String> {
         name != "min-agreement" && Parameter::find(name).is_some_and(|(row, _)| row.group == Group::Gates)
     });
     let others: String = others.map(|(name, limit)| format!(", {name} {limit}")).collect();
-    Some(format!(
-        "The {} build with {faithful}{others}{budget}.",
-        if goal == SearchGoal::Size { "smallest" } else { "fastest" }
-    ))
+    let best = match goal {
+        SearchGoal::Speed => "fastest build",
+        SearchGoal::Size => "smallest build",
+        SearchGoal::FirstAnswer => "build that answers soonest on a first visit,",
+    };
+    Some(format!("The {best} with {faithful}{others}{budget}."))
 }
 
 /// For each runtime that has finished. Those with a winner come first.
@@ -71,8 +77,9 @@ pub fn decisions(sweep: &Sweep) -> Vec<Decision> {
     let decide = |runtime: Runtime| {
         let best = sweep.recommendation_for(runtime);
         let mut card = best.map_or_else(|| missed(sweep, runtime), |best| recommended(sweep, best))?;
-        card.lines
-            .extend((runtime == Runtime::Onnxruntime).then(|| "This is the runtime that Transformers.js uses.".into()));
+        let is_undecided = |cell: &Cell| cell.config.runtime == runtime && cell.config.ort.is_auto();
+        let is_undecided = runtime == Runtime::Onnxruntime && sweep.cells.iter().any(is_undecided);
+        card.lines.extend(is_undecided.then(|| OTHER_BUILDS.into()));
         Some(Decision { runtime, winner: best.map(|best| best.cell), card })
     };
     let first_cell = |runtime: Runtime| sweep.cells.iter().position(|cell| cell.config.runtime == runtime);
@@ -97,9 +104,10 @@ fn recommended(sweep: &Sweep, best: &Recommendation) -> Option<Card> {
     let held_out = cell.quality().filter(|quality| quality.set_aside > 0).map(|quality| {
         format!("It was tuned on {}, and judged on the others.", quality.data.counted(quality.set_aside))
     });
-    let lines =
-        [headline].into_iter().chain(agreement("Its", cell)).chain(held_out).chain(margins).chain(alone).collect();
-    Some(Card { title: format!("Ship {} on {}", build_label(cell), runtime_name(cell.config.runtime)), lines })
+    let first_answer = crate::first_answer::summary(report).map(|summary| format!("Its first answer takes {summary}."));
+    let lines = [headline].into_iter().chain(agreement("Its", cell)).chain(held_out).chain(first_answer);
+    let lines = lines.chain(margins).chain(alone).collect();
+    Some(Card { title: format!("Ship {} on {}", build_label(cell), runtime_name(&cell.config)), lines })
 }
 
 /// `None` while one of the runtime's cells may still win.
@@ -144,7 +152,7 @@ fn missed(sweep: &Sweep, runtime: Runtime) -> Option<Card> {
         "Loosen a limit to get one of the nearest misses:"
     };
     let lines = [lead.into()].into_iter().chain(misses.into_iter().take(MISSES_SHOWN).map(|(.., line)| line)).collect();
-    Some(Card { title: format!("No build can be recommended on {}", runtime_name(runtime)), lines })
+    Some(Card { title: format!("No build can be recommended on {}", runtime_name(&own().next()?.1.config)), lines })
 }
 
 pub fn candidates(sweep: &Sweep) -> Vec<Candidate> {

@@ -9,18 +9,21 @@ pub const HEADER: [&str; 5] = ["Engine", "Load", "First run", "Steady", "Downloa
 
 fn is_race(sweep: &Sweep) -> bool {
     let mut settings = sweep.cells.iter().flat_map(|cell| &cell.settings);
-    sweep.purpose == Purpose::Sweep && settings.all(|(name, _)| name == "runtime" || name == "device")
+    sweep.purpose == Purpose::Sweep && settings.all(|(name, _)| ["runtime", "ort", "device"].contains(&name.as_str()))
 }
 
-fn load_ms(report: &Report) -> f64 {
-    report.phases_ms.start + report.phases_ms.load
+/// The load and the first run. A fresh load tells those best, where one was made.
+fn start_ms(report: &Report) -> (f64, f64) {
+    let phases = &report.phases_ms;
+    report.first_answer_ms.map_or((phases.start + phases.load, phases.first_run), |own| (own.load, own.first_run))
 }
 
 /// A row under [`HEADER`] for each measured cell. `None` for any other kind of sweep.
 pub fn table(sweep: &Sweep) -> Option<Vec<[String; 5]>> {
     let row = |(_, _, report, ms): (_, _, &Report, f64)| {
         let download = report.engine_download_bytes.map_or("–".into(), bytes);
-        [report.where_it_ran(), duration(load_ms(report)), duration(report.phases_ms.first_run), duration(ms), download]
+        let (load, first_run) = start_ms(report);
+        [report.where_it_ran(), duration(load), duration(first_run), duration(ms), download]
     };
     is_race(sweep).then(|| sweep.measured().map(row).collect())
 }
@@ -28,7 +31,7 @@ pub fn table(sweep: &Sweep) -> Option<Vec<[String; 5]>> {
 pub(crate) fn card(sweep: &Sweep) -> Option<Card> {
     let runs = || sweep.measured().map(|(_, _, report, ms)| (report, ms));
     let (steadiest, _) = runs().filter(|_| is_race(sweep)).min_by(|a, b| a.1.total_cmp(&b.1))?;
-    let to_first = runs().map(|(report, _)| (report, load_ms(report) + report.phases_ms.first_run));
+    let to_first = runs().map(|(report, _)| (report, start_ms(report).0 + start_ms(report).1));
     let (soonest, ms) = to_first.min_by(|a, b| a.1.total_cmp(&b.1))?;
     let mut lines =
         vec![format!("The first result came soonest from {}, in {}.", soonest.where_it_ran(), duration(ms))];

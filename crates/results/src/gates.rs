@@ -21,12 +21,18 @@ pub fn of(outcome: &Outcome, limits: Limits) -> Vec<Gate> {
         let size = size.map(|size| (size as f64 / 1e6, format!("The file takes {}.", bytes(size))));
         let mut gates = of_quality(Limits { min_agreement, ..limits }, run.clone().and_then(quality));
         gates.extend(max_mb.map(|most| at_most("max-mb", most, format!("{most} MB"), size)));
+        gates.extend(outcome.gated(None).and_then(|(_, run)| crate::works_on::gate(run)));
         // The source itself wins where no figure can be had.
         gates.iter_mut().for_each(|gate| gate.passed = run.is_ok());
         return gates;
     }
-    let run = obstacle(outcome).map_or(run.ok_or_else(String::new), Err);
-    of_quality(limits, run.and_then(quality))
+    let obstacle = obstacle(outcome);
+    let elsewhere = run.and_then(crate::works_on::gate).map(|gate| match obstacle.clone() {
+        Some(reason) => Gate { value: None, passed: false, reason, ..gate },
+        None => gate,
+    });
+    let run = obstacle.map_or(run.ok_or_else(String::new), Err);
+    of_quality(limits, run.and_then(quality)).into_iter().chain(elsewhere).collect()
 }
 
 const OF_SOURCE: &str =

@@ -3,6 +3,7 @@
 pub mod decision;
 pub mod devices;
 pub mod engines;
+pub mod first_answer;
 pub mod gates;
 pub mod graph;
 pub mod kit;
@@ -19,3 +20,4 @@ pub mod sweep;
 pub mod table;
 pub mod verdict;
 pub mod workloads;
+pub mod works_on;

@@ -85,7 +85,7 @@ fn at_latency(report: &Report, median_ms: f64) -> Report {
 /// A header, and a row for each report.
 pub fn table(reports: &[Report]) -> Vec<Vec<Cell>> {
     type Column = (&'static str, fn(&Report) -> Cell);
-    let columns: [Column; 26] = [
+    let columns: [Column; 28] = [
         ("model", |r| r.model.name.as_str().into()),
         ("run", |r| r.name.as_ref().unwrap_or(&r.created).as_str().into()),
         ("kind", |r| if r.simulated { "simulated" } else { "measured" }.into()),
@@ -112,6 +112,8 @@ pub fn table(reports: &[Report]) -> Vec<Vec<Cell>> {
         ("decode tokens/s", |r| r.generation.as_ref().and_then(|made| made.tokens_per_second).into()),
         ("real-time factor", |r| r.real_time_factor.into()),
         ("chunk p99 ms", |r| r.stream.as_ref().map(|stream| stream.p99_ms).into()),
+        ("first visit ms", |r| r.first_answer_ms.map(|own| own.first_visit).into()),
+        ("return visit ms", |r| r.first_answer_ms.map(|own| own.return_visit).into()),
     ];
     let rows = reports.iter().map(|report| columns.iter().map(|(_, cell)| cell(report)).collect());
     std::iter::once(columns.iter().map(|&(title, _)| title.into()).collect()).chain(rows).collect()

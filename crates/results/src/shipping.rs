@@ -2,7 +2,7 @@
 
 use contract::format::{duration, file_name};
 use contract::reports::{Cell, Fill, ModelIdentity, PlannedInput, Port, Report, State, Sweep};
-use contract::settings::{Modality, Precision, Values, Workload};
+use contract::settings::{Modality, Ort, Precision, PrecisionRow, Values, Workload};
 use data::inputs::{is_sampling_rate, mentions};
 use data::workloads::parts::without_precision;
 use strum::VariantArray;
@@ -14,6 +14,8 @@ use crate::table::{self, inert};
 
 /// The name of a model that is in one file.
 const WHOLE: &str = "model";
+const MERGED_DECODER: &str = "decoder_model_merged";
+const CAUSAL_CLASS: &str = "AutoModelForCausalLM";
 /// The files that Transformers.js looks for when a model is in several. The longest of those that begin alike is first.
 const PARTS: &str = "decoder_model_merged decoder_with_past_model decoder_model encoder_model text_model vision_model \
     audio_model embed_tokens vision_encoder audio_encoder prompt_encoder_mask_decoder language_model lm_head";
@@ -74,8 +76,16 @@ impl LayoutFile {
         };
         let row =
             rows().find(|row| row.floats == build.build.floats).or(rows().next()).unwrap_or(Precision::Source.row());
+        Self::named(name, row)
+    }
+
+    fn named(name: &str, row: PrecisionRow) -> Self {
         let (dtype, suffix) = row.transformers_js;
         Self { name: name.into(), dtype, path: format!("onnx/{name}{suffix}.onnx") }
+    }
+
+    pub fn is_int8(&self) -> bool {
+        self.dtype == Precision::Int8.row().transformers_js.0
     }
 }
 
@@ -90,15 +100,24 @@ fn usual_name(path: &str, is_in_a_repo: bool) -> Option<String> {
 /// Of a generation: its class, and each part's name.
 fn of_generation(parts: &[ShippedPart]) -> Option<(&'static str, Vec<&str>)> {
     let Some(encoder) = parts.iter().find(|part| part.name == "encoder") else {
-        return (parts.len() == 1).then(|| ("AutoModelForCausalLM", vec![WHOLE]));
+        return (parts.len() == 1).then(|| (CAUSAL_CLASS, vec![WHOLE]));
     };
     let class = match encoder.report.inputs.modality {
         Modality::Audio => "AutoModelForSpeechSeq2Seq",
         Modality::Vision => "AutoModelForVision2Seq",
         Modality::Text | Modality::Auto => "AutoModelForSeq2SeqLM",
     };
-    let name = |part: &ShippedPart| if part.name == encoder.name { "encoder_model" } else { "decoder_model_merged" };
+    let name = |part: &ShippedPart| if part.name == encoder.name { "encoder_model" } else { MERGED_DECODER };
     (parts.len() == 2).then(|| (class, parts.iter().map(name).collect()))
+}
+
+/// Transformers.js 2 knows only whether all of a model's files are quantised, and has another name for a lone decoder.
+fn name_for_version_2(files: &mut [LayoutFile], class: Option<&str>) {
+    let precision = if files.iter().any(LayoutFile::is_int8) { Precision::Int8 } else { Precision::Fp32 };
+    for file in files {
+        let name = if class == Some(CAUSAL_CLASS) { MERGED_DECODER } else { &file.name };
+        *file = LayoutFile::named(name, precision.row());
+    }
 }
 
 /// Of several files, one's name is not the model's.
@@ -127,7 +146,10 @@ impl Layout {
                 None => (Some("AutoModel"), vec![WHOLE.to_string()]),
             },
         };
-        let files = names.iter().zip(parts).map(|(name, part)| LayoutFile::of(name, &part.report)).collect();
+        let mut files = Vec::from_iter(names.iter().zip(parts).map(|(name, part)| LayoutFile::of(name, &part.report)));
+        if build.ort() == Ort::Transformers2 {
+            name_for_version_2(&mut files, class);
+        }
         // Transformers.js takes only what could be a Hub id, and an archive's paths must stay inside it.
         let named =
             source.hub.as_ref().map_or_else(|| named_by_folder(source, parts), |repo| file_name(&repo.id).into());
@@ -177,8 +199,15 @@ pub fn summary(sweep: &Sweep, Decision { runtime, winner, card }: &Decision) -> 
         ),
     ];
     let warnings = report.warnings.iter().map(|warning| warning.message().to_string());
-    let points: String =
-        card.lines.iter().cloned().chain(warnings).chain(setting).map(|line| format!("- {}\n", inert(&line))).collect();
+    let points: String = card
+        .lines
+        .iter()
+        .cloned()
+        .chain(report.works_on.iter().map(crate::works_on::sentence))
+        .chain(warnings)
+        .chain(setting)
+        .map(|line| format!("- {}\n", inert(&line)))
+        .collect();
     let title = inert(&card.title);
     let model = inert(&sweep.model.label());
     Some(format!("### {model}: {title}\n\n{}\n\n{}\n{points}", brief(sweep)?, table::to_markdown(&rows)))

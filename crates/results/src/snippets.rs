@@ -4,14 +4,15 @@ mod generation;
 mod stream;
 
 use contract::reports::{Fill, PlannedInput, Report};
-use contract::settings::{Device, EngineKind, Values};
+use contract::settings::{Device, EngineKind, Ort, Values};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use runner::Optimizer;
 use runner::workload::WorkloadSpec;
 use tensor::DType;
 
 use crate::names::built_model;
-use crate::shipping::{Layout, ShippedPart, inputs_to_hand_out};
+use crate::shipping::{Layout, LayoutFile, ShippedPart, inputs_to_hand_out};
+use crate::table::visible;
 
 /// Past so many, as with a cache for each layer, the inputs would bury the options.
 const MOST_INPUTS: usize = 8;
@@ -110,7 +111,14 @@ pub fn onnxruntime(report: &Report, parts: &[ShippedPart], spec: Option<&Workloa
         }
         _ => create("session", &file(0)) + &one_run("session", "outputs", report),
     };
-    Some(format!("import * as ort from \"onnxruntime-web/{provider}\";\n\n{}\n{body}", threads(report, "ort.env.wasm")))
+    let entry = match report.ort() {
+        Ort::Auto => format!("/{provider}"),
+        Ort::Transformers4 => "/webgpu".into(),
+        Ort::Default | Ort::Transformers3 | Ort::Transformers2 | Ort::Own => String::new(),
+    };
+    let version = report.environment.ort.as_ref().map(|ort| format!(" // Version {}", visible(&ort.version)));
+    let import = format!("import * as ort from \"onnxruntime-web{entry}\";{}", version.unwrap_or_default());
+    Some(format!("{import}\n\n{}\n{body}", threads(report, "ort.env.wasm")))
 }
 
 /// For a whole model, unpacked into the site's `models` folder.
@@ -125,17 +133,23 @@ pub fn transformers_js(report: &Report, Layout { folder, files, class }: &Layout
             Vec::from_iter(parts.iter().map(|part| format!("{}: \"{}\"", part.name, part.dtype))).join(", ")
         ),
     };
+    let session = format!("  device: \"{device}\",\n  session_options: {{ graphOptimizationLevel: \"{level}\" }},");
+    let (package, options) = match report.ort() {
+        Ort::Transformers2 => {
+            ("@xenova/transformers", format!("  quantized: {},", files.iter().any(LayoutFile::is_int8)))
+        }
+        _ => ("@huggingface/transformers", format!("  dtype: {dtype},\n{session}")),
+    };
+    let library = report.ort().for_transformers().title();
     Some(format!(
-        "import {{ {class}, env }} from \"@huggingface/transformers\";
+        "import {{ {class}, env }} from \"{package}\"; // {library}
 
 // The download is unpacked into /models/. A pipeline takes the same options.
 env.allowLocalModels = true;
 env.allowRemoteModels = false;
 {threads}
 const model = await {class}.from_pretrained(\"{folder}\", {{
-  dtype: {dtype},
-  device: \"{device}\",
-  session_options: {{ graphOptimizationLevel: \"{level}\" }},
+{options}
 }});
 "
     ))

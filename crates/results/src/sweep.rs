@@ -82,6 +82,10 @@ pub fn speed(sweep: &Sweep, index: usize) -> Option<(f64, f64)> {
     Some((ms, throughput(cell.report.as_ref()?, ms)))
 }
 
+pub fn first_visit_ms(cell: &Cell) -> Option<f64> {
+    Some(cell.report.as_ref()?.first_answer_ms?.first_visit)
+}
+
 /// What became of a cell, in words.
 pub fn fate(sweep: &Sweep, index: usize) -> String {
     match (&sweep.cells[index].state, sweep.margin(index)) {
@@ -120,6 +124,8 @@ pub fn table(sweep: &Sweep) -> Vec<Vec<table::Cell>> {
         "agreement",
         "judged on",
         "gzipped MB",
+        "first visit ms",
+        "KL divergence",
     ];
     let row = |(index, cell): (usize, &Cell)| {
         let report = cell.report.as_ref();
@@ -138,6 +144,8 @@ pub fn table(sweep: &Sweep) -> Vec<Vec<table::Cell>> {
             cell.quality().and_then(|quality| quality.agreement).into(),
             cell.quality().map(Quality::judged_on).into(),
             report.and_then(|report| report.build.gzip_bytes).map(|bytes| bytes as f64 / 1e6).into(),
+            first_visit_ms(cell).into(),
+            cell.quality().and_then(|quality| quality.details.kl_divergence).into(),
         ]
     };
     std::iter::once(header.map(Into::into).into()).chain(sweep.cells.iter().enumerate().map(row)).collect()

@@ -9,10 +9,13 @@ use crate::{EngineError, LoadOptions, Memory};
 call::calls! {
     enum RunnerRequest, trait RunnerCalls, error EngineError;
 
+    #[derive(Default)]
+    #[serde(default)]
     fn start(Start {
         threads: usize,
-        #[serde(default)]
         webgpu: bool,
+        /// In place of the engine's usual one.
+        library: Option<Library>,
     }) -> Started;
 
     /// \[the model, and its external data if it has any\]
@@ -81,12 +84,22 @@ call::calls! {
     fn unload(Unload { slot: usize }) -> ();
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// Where an engine's library is, relative to the site.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Library {
+    /// It ends in a slash.
+    pub folder: String,
+    pub script: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Started {
     /// By the worker's clock, which starts with it. The page may hear of it later.
     pub start_ms: f64,
     pub clock_step_ms: f64,
     pub relaxed_simd: bool,
+    /// The wasm file that its library fetched, if it has one of its own.
+    pub library_file: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

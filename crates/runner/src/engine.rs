@@ -6,6 +6,7 @@ use call::Bytes;
 use serde::{Deserialize, Serialize};
 use tensor::Tensor;
 
+use crate::calls::Start;
 use crate::chain::Lap;
 use crate::profile::{Kernel, Step};
 
@@ -34,7 +35,7 @@ pub trait Backend {
     type File: EngineFile;
 
     /// Does all that needs no model.
-    async fn start(&mut self, threads: usize, webgpu: bool) -> Result<(), EngineError>;
+    async fn start(&mut self, options: &Start) -> Result<(), EngineError>;
     /// `data` is the model's external data. Only an engine that takes any is given it.
     async fn load(
         &mut self,
@@ -43,6 +44,11 @@ pub trait Backend {
         options: &LoadOptions,
     ) -> Result<Self::Engine, EngineError>;
     fn memory(&self) -> Memory;
+
+    /// The name of the wasm file that its library has fetched.
+    fn library_file(&self) -> Option<String> {
+        None
+    }
 }
 
 /// A loaded model. It holds its inputs and its last outputs in its own form, so that a timed run converts nothing.
@@ -107,6 +113,9 @@ pub struct LoadOptions {
     pub resident: Vec<String>,
     /// Whether its kernels are to be timed, which slows it.
     pub is_profiled: bool,
+    /// The outputs that are sequences or maps, for an engine that cannot tell.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_outputs: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -132,4 +141,11 @@ pub enum EngineError {
     NoOutput(String),
     #[error("a request came without its model or its tensors")]
     BadRequest,
+}
+
+impl EngineError {
+    /// Whether ONNX Runtime found a declared shape that it does not infer. In Python that is only a warning.
+    pub fn is_about_declared_shapes(&self) -> bool {
+        matches!(self, Self::Load(message) if message.contains("ShapeInferenceError"))
+    }
 }

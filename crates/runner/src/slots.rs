@@ -38,15 +38,15 @@ pub(crate) fn loaded<E>(slots: &mut [Option<E>], slot: usize) -> Result<&mut E, 
 }
 
 impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
-    async fn start(
-        &mut self,
-        Start { threads, webgpu }: Start,
-        _: Vec<B::File>,
-    ) -> Result<Reply<Started>, EngineError> {
-        self.backend.start(threads, webgpu).await?;
-        let start_ms = self.clock.now();
-        let relaxed_simd = cfg!(target_feature = "relaxed-simd");
-        Ok(Started { start_ms, clock_step_ms: self.clock.step(), relaxed_simd }.into())
+    async fn start(&mut self, options: Start, _: Vec<B::File>) -> Result<Reply<Started>, EngineError> {
+        self.backend.start(&options).await?;
+        let started = Started {
+            start_ms: self.clock.now() - self.clock.uncounted_ms(),
+            clock_step_ms: self.clock.step(),
+            relaxed_simd: cfg!(target_feature = "relaxed-simd"),
+            library_file: self.backend.library_file(),
+        };
+        Ok(started.into())
     }
 
     async fn load(&mut self, Load(options): Load, parts: Vec<B::File>) -> Result<Reply<Loaded>, EngineError> {

@@ -12,6 +12,11 @@ pub trait Clock {
     /// Returns to the event loop for a moment.
     async fn pause(&self);
 
+    /// How much of the time since it started was no work of the engine's, where its worker keeps count.
+    fn uncounted_ms(&self) -> f64 {
+        0.0
+    }
+
     /// The smallest step that it is seen to take. Browsers coarsen theirs.
     fn step(&self) -> f64 {
         let step = || {

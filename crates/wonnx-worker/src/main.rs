@@ -5,6 +5,7 @@ mod segments;
 mod session;
 
 use port::worker::{RunnerSlot, answer_as_runner, wasm_bytes};
+use runner::calls::Start;
 use runner::chain::Chain;
 use runner::plan::Plan;
 use runner::{Backend, Bytes, EngineError, LoadOptions, Memory};
@@ -30,7 +31,7 @@ impl Backend for WonnxBackend {
     type Engine = Chain<Loaded>;
     type File = Bytes;
 
-    async fn start(&mut self, _threads: usize, _webgpu: bool) -> Result<(), EngineError> {
+    async fn start(&mut self, _: &Start) -> Result<(), EngineError> {
         session::prepare().await
     }
 

@@ -6,6 +6,7 @@ use call::Bytes;
 use js_sys::{Array, Uint8Array};
 use port::describe;
 use port::worker::{Buffer, RunnerSlot, answer_as_runner};
+use runner::calls::Start;
 use runner::profile::{self, Kernel, Step};
 use runner::{Backend, DATA_LOCATION, Engine, EngineError, LoadOptions, Memory, Optimizer};
 use tensor::{DType, Tensor};
@@ -14,7 +15,10 @@ use wasm_bindgen::prelude::*;
 #[wasm_bindgen(raw_module = "./onnxruntime.js")]
 extern "C" {
     #[wasm_bindgen(catch)]
-    async fn start(threads: usize, webgpu: bool) -> Result<(), JsValue>;
+    async fn start(threads: usize, webgpu: bool, folder: Option<String>, script: Option<String>)
+    -> Result<(), JsValue>;
+    #[wasm_bindgen(js_name = wasmFile)]
+    fn wasm_file() -> Option<String>;
     #[wasm_bindgen(catch)]
     async fn open(
         model: Uint8Array,
@@ -32,9 +36,11 @@ extern "C" {
     #[wasm_bindgen(method, js_name = inputNames)]
     fn input_names(this: &Session) -> Vec<String>;
     #[wasm_bindgen(method, js_name = outputNames)]
-    fn output_names(this: &Session, are_tensors: bool) -> Vec<String>;
-    #[wasm_bindgen(method)]
-    fn feed(this: &Session, input: &str, code: i32, shape: Array, bytes: Uint8Array) -> bool;
+    fn output_names(this: &Session) -> Vec<String>;
+    #[wasm_bindgen(method, js_name = isTensor)]
+    fn is_tensor(this: &Session, output: &str) -> bool;
+    #[wasm_bindgen(method, catch)]
+    fn feed(this: &Session, input: &str, code: i32, shape: Array, bytes: Uint8Array) -> Result<bool, JsValue>;
     #[wasm_bindgen(method, js_name = feedStrings)]
     fn feed_strings(this: &Session, input: &str, shape: Array, strings: Vec<String>);
     #[wasm_bindgen(method)]
@@ -76,8 +82,11 @@ impl Backend for OnnxRuntime {
     type Engine = Loaded;
     type File = Buffer;
 
-    async fn start(&mut self, threads: usize, webgpu: bool) -> Result<(), EngineError> {
-        start(threads, webgpu).await.map_err(|error| EngineError::Start(describe(&error)))
+    async fn start(&mut self, options: &Start) -> Result<(), EngineError> {
+        let (folder, script) = options.library.clone().map(|library| (library.folder, library.script)).unzip();
+        start(options.threads, options.webgpu, folder, script)
+            .await
+            .map_err(|error| EngineError::Start(describe(&error)))
     }
 
     async fn load(
@@ -97,7 +106,8 @@ impl Backend for OnnxRuntime {
             open(model.0, data, DATA_LOCATION, options.webgpu, level, options.resident.clone(), options.is_profiled)
                 .await;
         let session: Session = session.map_err(|error| EngineError::Load(describe(&error)))?.unchecked_into();
-        let [tensor_outputs, other_outputs] = [true, false].map(|are_tensors| session.output_names(are_tensors));
+        let is_tensor = |output: &String| session.is_tensor(output) && !options.other_outputs.contains(output);
+        let (tensor_outputs, other_outputs) = session.output_names().into_iter().partition(is_tensor);
         Ok(Loaded { inputs: session.input_names().into_iter().collect(), tensor_outputs, other_outputs, session })
     }
 
@@ -105,6 +115,10 @@ impl Backend for OnnxRuntime {
     fn memory(&self) -> Memory {
         let bytes = memory_bytes();
         Memory { wasm_bytes: bytes[0] as u64, gpu_bytes: bytes[1] as u64 }
+    }
+
+    fn library_file(&self) -> Option<String> {
+        wasm_file()
     }
 }
 
@@ -132,6 +146,7 @@ impl Engine for Loaded {
             return Ok(());
         }
         let is_fed = self.session.feed(input, tensor.dtype as i32, shape, Uint8Array::from(&tensor.data[..]));
+        let is_fed = is_fed.map_err(|error| EngineError::Run(describe(&error)))?;
         is_fed.then_some(()).ok_or_else(|| EngineError::NotATensor(input.into()))
     }
 

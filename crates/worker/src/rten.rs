@@ -1,5 +1,6 @@
 use cpu::OnCpu;
 use port::worker::{RunnerSlot, answer_as_runner, wasm_bytes};
+use runner::calls::Start;
 use runner::chain::Chain;
 use runner::{Backend, Bytes, EngineError, LoadOptions, Memory};
 use wasm_bindgen::prelude::*;
@@ -19,7 +20,7 @@ impl Backend for RtenBackend {
 
     /// rten cannot start a pool of its own in a browser, and falls back on rayon's global one. With none started, that
     /// is this thread.
-    async fn start(&mut self, threads: usize, _webgpu: bool) -> Result<(), EngineError> {
+    async fn start(&mut self, &Start { threads, .. }: &Start) -> Result<(), EngineError> {
         match threads {
             1 => Ok(()),
             #[cfg(feature = "threads")]

@@ -13,6 +13,7 @@ use crate::host::browser::{ObjectUrl, blob_of};
 use crate::state::{JobView, Workbench};
 use crate::views::downloads::{folder_button, kit_button};
 use crate::views::widgets::{Table, copy_button, hint, rows};
+use crate::views::works_on;
 
 pub fn cards(workbench: Workbench, job_view: &Rc<JobView>, sweep: &Sweep) -> Option<AnyView> {
     let card = |(at, decision): (usize, Decision)| {
@@ -59,7 +60,7 @@ fn actions(
         report.warnings.iter().map(|warning| view! { <li>{warning.message().to_string()}</li> }).collect_view();
     let view = view! {
         <ul class="hint" data-testid=id("winner-warnings")>{warnings}</ul>
-        <div class="row">{download}{kit}{in_layout}{adopt_button(workbench, sweep, cell)}</div>
+        <div class="row">{download}{kit}{in_layout}{adopt_button(workbench, sweep, cell)}{works_on::button(workbench, report, id("check-works-on"))}</div>
         {texts.collect_view()}
     };
     Some(view.into_any())
@@ -67,9 +68,7 @@ fn actions(
 
 /// `None` for a cell of another file.
 pub fn settings_to_adopt(workbench: Workbench, sweep: &Sweep, cell: &Cell) -> Option<Vec<Setting>> {
-    let is_its_model =
-        untrack(|| workbench.model_state()).model().is_some_and(|model| model.opened.hash == sweep.model.hash);
-    cell.variant().is_none().then(|| cell.settings_to_adopt(is_its_model))
+    cell.variant().is_none().then(|| cell.settings_to_adopt(workbench.has_open(&sweep.model)))
 }
 
 fn adopt_button(workbench: Workbench, sweep: &Sweep, cell: &Cell) -> Option<AnyView> {

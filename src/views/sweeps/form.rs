@@ -2,7 +2,7 @@
 
 use contract::format::file_name;
 use contract::reports::AxisRole;
-use contract::settings::{Job, JobKind, Limits, Optimize, Precision, Runtime, SearchGoal};
+use contract::settings::{Job, JobKind, Limits, Optimize, Ort, Precision, Runtime, SearchGoal};
 use leptos::prelude::*;
 use strum::VariantArray;
 
@@ -27,6 +27,7 @@ fn offered(workbench: Workbench) -> Vec<Row> {
     let ticks = [
         ("file", [vec![String::new()], model.siblings()].concat()),
         ("runtime", words(Runtime::VARIANTS)),
+        ("ort", words(&Ort::SERVED)),
         ("device", words(&["cpu", "webgpu"])),
         ("optimize", words(Optimize::VARIANTS)),
         ("dtype", words(Precision::VARIANTS)),
@@ -80,8 +81,9 @@ pub fn form(workbench: Workbench) -> AnyView {
         let enter = move |event| workbench.set(name, &event_target_value(&event));
         let is_refused =
             move || workbench.model_state().refused.read().iter().any(|error| error.name == name).to_string();
+        let is_list = name == "must-work-on";
         let typed = untrack(|| workbench.model_state().typed_value(name));
-        view! { <label class="row">{label}<input type="text" inputmode="decimal" size="6" name=name data-testid=name placeholder=unset aria-invalid=is_refused value=typed on:input=enter /></label> }
+        view! { <label class="row">{label}<input type="text" inputmode=(!is_list).then_some("decimal") size=if is_list { 24 } else { 6 } name=name data-testid=name placeholder=unset aria-invalid=is_refused value=typed on:input=enter /></label> }
     };
     let enter_changes = move |event| job().write().against = event_target_value(&event);
     let row = move |(name, values): Row| match values.len() {
@@ -89,9 +91,10 @@ pub fn form(workbench: Workbench) -> AnyView {
         _ => tick_row(workbench, name, values, vary),
     };
     let rows = move || offered.get().into_iter().map(row).collect_view();
-    let has_gates = !Limits { min_agreement: None, ..job().read_untracked().config.limits }.is_empty();
+    let config = job().get_untracked().config;
+    let has_gates = !Limits { min_agreement: None, ..config.limits }.is_empty() || !config.must_work_on.is_empty();
     let best = view! {
-        {hint("Races the usual builds and the model's other files on both runtimes, or what is ticked under Sweep. It recommends one for each that still gives the source's answers.")}
+        {hint("Races the usual builds and the model's other files on the runtime that you chose, or else on both, or what is ticked under Sweep. It recommends one for each that still gives the source's answers.")}
         <div class="row limits">
             {select("Goal", "goal", SearchGoal::VARIANTS)}
             {limit("Most MB", "max-mb", "any")}
@@ -106,6 +109,7 @@ pub fn form(workbench: Workbench) -> AnyView {
                 {limit("Share of boxes or entities lost", "max-lost", "any")}
                 {limit("Most KL divergence", "max-kl", "any")}
                 {limit("Most accuracy lost", "max-accuracy-drop", "any")}
+                {limit("Must work on", "must-work-on", "any")}
             </div>
         </details>
     };
@@ -114,7 +118,7 @@ pub fn form(workbench: Workbench) -> AnyView {
         <form class="row" on:submit=compare>
             <input type="text" class="grow" spellcheck="false" aria-label="Changes for B, as in the page's address" placeholder="none: A against itself" list="usual-changes" name="against" data-testid="compare-changes" value=against on:input=enter_changes />
             <datalist id="usual-changes">
-                {["dtype=int8", "optimize=O3", "runtime=onnxruntime", "threads=1", "optimize=O2&opset=20"].map(|change| view! { <option value=change></option> })}
+                {["dtype=int8", "optimize=O3", "runtime=onnxruntime", "ort=transformers-4", "threads=1", "optimize=O2&opset=20"].map(|change| view! { <option value=change></option> })}
             </datalist>
             <button type="submit" data-testid="compare" disabled=busy>"Compare"</button>
         </form>

@@ -53,7 +53,14 @@ pub fn chart(workbench: Workbench, sweep: &Sweep) -> Option<AnyView> {
     let legend = |(line, runtime)| {
         Mark::Label(
             (left, top - (top - bottom) * 0.055 * (line as f64 + 0.6)),
-            format!("● on {}", runtime_name(runtime)),
+            format!(
+                "● on {}",
+                sweep
+                    .cells
+                    .iter()
+                    .find(|cell| cell.config.runtime == runtime)
+                    .map_or("", |cell| runtime_name(&cell.config))
+            ),
             tone(runtime),
         )
     };

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use contract::format::{bytes, duration, number};
-use contract::reports::{Cell, Outcome, Quality, Sweep};
+use contract::reports::{Cell, Outcome, Quality, Report, Sweep};
+use contract::settings::{Job, JobKind};
 use leptos::prelude::*;
 use results::engines;
-use results::sweep::{fate, speed, table};
+use results::sweep::{fate, first_visit_ms, speed, table};
 use results::table::{to_csv, to_markdown};
 use results::verdict::{Card, card};
 
@@ -15,6 +16,7 @@ use crate::host::browser::{link_to, save, text_blob};
 use crate::state::{JobView, Workbench};
 use crate::views::review::review;
 use crate::views::widgets::{Table, copy_button, hint, rows};
+use crate::views::works_on;
 
 pub fn outcome(workbench: Workbench, job_view: &Rc<JobView>) -> Option<AnyView> {
     let sweep = job_view.outcome.sweep()?;
@@ -28,7 +30,8 @@ pub fn outcome(workbench: Workbench, job_view: &Rc<JobView>) -> Option<AnyView> 
             headline(sweep),
             decisions::cards(workbench, job_view, sweep),
             with_limits,
-            cells(job_view, sweep),
+            cells(workbench, job_view, sweep),
+            tables_of_works_on(workbench, sweep),
             decisions::rankings(sweep),
             other_charts,
             reviews(job_view, sweep),
@@ -43,7 +46,7 @@ fn headline(sweep: &Sweep) -> Option<AnyView> {
     let engines = engines::table(sweep).map(|table| {
         view! {
             <Table label="Engines" rows=rows(engines::HEADER, table.into_iter()) />
-            {hint("Load and first run are of one try. Load includes starting the engine, and its download if this browser lacked it. Download is the engine's files, gzipped.")}
+            {hint("Load and first run are of one try. Load includes starting the engine. Download is the engine's files, gzipped.")}
         }
     });
     Some(
@@ -79,7 +82,29 @@ fn reviews(job_view: &Rc<JobView>, sweep: &Sweep) -> Option<AnyView> {
     Some((list, shown).into_any())
 }
 
-fn cells(job_view: &Rc<JobView>, sweep: &Sweep) -> AnyView {
+fn tables_of_works_on(workbench: Workbench, sweep: &Sweep) -> AnyView {
+    let card = |(at, report): (usize, &Report)| {
+        works_on::card(workbench, format!("#{} ({}) works on", at + 1, sweep.cells[at].label()), report)
+    };
+    results::works_on::cells_to_show(sweep).into_iter().map(card).collect_view().into_any()
+}
+
+/// It runs the job again, and so serves the cells of other files too.
+fn works_on_button(workbench: Workbench, sweep: &Sweep) -> Option<AnyView> {
+    let (mut again, _) = Job::from_query(&sweep.query);
+    let has_own_buttons =
+        again.kind == JobKind::Best && sweep.winner().is_none_or(|(_, cell)| cell.variant().is_none());
+    (workbench.has_open(&sweep.model) && !has_own_buttons).then_some(())?;
+    again.config.works_on = true;
+    again.config.rebuild = false;
+    let start = move |_| {
+        let again = again.clone();
+        workbench.run_changed(|job| *job = again)
+    };
+    Some(view! { <button class="quiet" data-testid="sweep-works-on" title=works_on::WHAT_IT_DOES disabled=move || workbench.is_busy() on:click=start>"Where do they work?"</button> }.into_any())
+}
+
+fn cells(workbench: Workbench, job_view: &Rc<JobView>, sweep: &Sweep) -> AnyView {
     let row = |(index, cell): (usize, &Cell)| {
         let report = cell.report.as_ref();
         let speed = speed(sweep, index);
@@ -89,6 +114,7 @@ fn cells(job_view: &Rc<JobView>, sweep: &Sweep) -> AnyView {
             cell.label(),
             or_dash(speed.map(|(ms, _)| duration(ms))),
             or_dash(speed.zip(report).map(|((_, rate), report)| format!("{} {}", number(rate), report.inputs.unit))),
+            or_dash(first_visit_ms(cell).map(duration)),
             or_dash(cell.error.map(number)),
             or_dash(cell.quality().map(Quality::marked_figure)),
             or_dash(report.map(|report| bytes(report.build.file_bytes))),
@@ -97,7 +123,19 @@ fn cells(job_view: &Rc<JobView>, sweep: &Sweep) -> AnyView {
             or_dash(report.map(|report| report.where_it_ran())),
         ]
     };
-    let header = ["#", "Cell", "Latency", "Throughput", "Error", "Agreement", "File", "Gzipped", "Outcome", "Ran on"];
+    let header = [
+        "#",
+        "Cell",
+        "Latency",
+        "Throughput",
+        "First answer",
+        "Error",
+        "Agreement",
+        "File",
+        "Gzipped",
+        "Outcome",
+        "Ran on",
+    ];
     let export = |label: &'static str, name: &'static str, write: fn(&Outcome) -> String| {
         let job_view = job_view.clone();
         let id = format!("sweep-{}", label.to_lowercase());
@@ -110,13 +148,14 @@ fn cells(job_view: &Rc<JobView>, sweep: &Sweep) -> AnyView {
         <section class="card cells" data-testid="sweep-cells">
             <div class="row">
                 <h2 class="grow">{title}</h2>
+                {works_on_button(workbench, sweep)}
                 {copy_button("Link to this job", Signal::stored(link_to(&sweep.query)))}
                 {export("JSON", "sweep.json", Outcome::to_json)}
                 {export("CSV", "sweep.csv", |outcome| to_csv(&outcome.sweep().map(table).unwrap_or_default()))}
                 {export("Markdown", "sweep.md", |outcome| to_markdown(&outcome.sweep().map(table).unwrap_or_default()))}
             </div>
             <Table label="Cells" rows=rows(header, sweep.cells.iter().enumerate().map(row)) />
-            {hint("Latency is the baseline's median times each cell's interleaved ratio, so that a slow spell counts against none. Error is from the source's outputs, as a share of their largest value. Agreement is with its answers.")}
+            {hint("Latency is the baseline's median times each cell's interleaved ratio, so that a slow spell counts against none. First answer is for a first visit, with a computed download. Error is from the source's outputs, as a share of their largest value. Agreement is with its answers.")}
         </section>
     }
     .into_any()

@@ -99,8 +99,15 @@ fn what_is_saved_follows_from_the_path_and_is_of_the_runtime_that_it_is_for() {
         )
     };
     assert_eq!(saved("best a/b --save c.onnx"), "model None false job=best&");
-    assert_eq!(saved("best a/b --save c/"), "transformers Some(Onnxruntime) true job=best&");
-    assert_eq!(saved("best a/b --save c/ --runtime rust"), "transformers Some(Rust) true job=best&");
+    assert_eq!(
+        saved("best a/b --save c/"),
+        "transformers Some(Onnxruntime) true job=best&&runtime=onnxruntime&ort=transformers-4"
+    );
+    assert_eq!(
+        saved("convert a/b --save c --ort transformers-2"),
+        "transformers Some(Onnxruntime) true &runtime=onnxruntime&ort=transformers-2&untimed=1"
+    );
+    assert_eq!(saved("best a/b --save c/ --runtime rust"), "transformers Some(Rust) true job=best&vary.runtime=rust&");
     assert_eq!(saved("perf a/b --save c.js --save-as snippet"), "snippet Some(Onnxruntime) false &runtime=onnxruntime");
     assert_eq!(saved("generate a/b --save c --save-as TRACE"), "trace None false job=generate&&operators=1");
 }

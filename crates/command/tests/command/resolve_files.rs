@@ -3,7 +3,11 @@ use command::{Colours, Disk, Found, Invocation, Printed, ResolvedFiles};
 use crate::read;
 
 /// Under /home, which is the working folder.
-const FILES: [&str; 26] = [
+const FILES: [&str; 30] = [
+    "ort/dist/ort.min.mjs",
+    "ort/dist/ort.node.min.js",
+    "ort/dist/ort-wasm-simd-threaded.jsep.mjs",
+    "ort/dist/ort-wasm-simd-threaded.jsep.wasm",
     "pickled/pytorch_model.bin",
     "run/config.json",
     "run/model.safetensors",
@@ -49,6 +53,22 @@ impl Disk for Home {
     fn list(&self, folder: &str, deep: bool, _: usize) -> Vec<String> {
         let inside = FILES.iter().filter_map(|file| Some(file.strip_prefix(within(folder))?.trim_start_matches('/')));
         inside.filter(|path| deep || !path.contains('/')).map(String::from).collect()
+    }
+
+    fn text(&self, path: &str) -> Option<String> {
+        let manifest = |name: &str, version: &str| Some(format!(r#"{{"name": "{name}", "version": "{version}"}}"#));
+        match within(path) {
+            "ort/package.json" => manifest("onnxruntime-web", "1.23.2"),
+            "ort/dist/ort.min.mjs" => Some("import('ort-wasm-simd-threaded.jsep.mjs')".into()),
+            "old-ort/package.json" => manifest("onnxruntime-web", "1.13.1"),
+            "unbuilt-ort/package.json" => manifest("onnxruntime-web", "1.23.2"),
+            "app/package.json" => manifest("my-app", "1.0.0"),
+            _ => None,
+        }
+    }
+
+    fn gzip_bytes(&self, _: &str) -> u64 {
+        100
     }
 
     fn data_of(&self, model: &str) -> Vec<String> {
@@ -148,4 +168,17 @@ fn a_password_stays_out_of_the_job_and_the_token_is_for_one_hub() {
     assert!(!with(Some("me:secret@a.example"), "").unwrap_err().stderr.contains("secret"));
     let other = " --hub http://b.example";
     assert!([Some("http://a.example"), None].iter().all(|&endpoint| !with(endpoint, other).unwrap().is_tokens_hub));
+}
+
+#[test]
+fn a_users_own_onnx_runtime_is_served_by_its_few_files_and_is_no_part_of_the_link() {
+    let ResolvedFiles { request, ort_files, .. } = resolved("perf a/b --ort /home/ort").unwrap();
+    let own = request.own_ort.unwrap();
+    assert_eq!((own.version.as_str(), own.script.as_str(), own.download_bytes), ("1.23.2", "ort.min.mjs", 300));
+    assert_eq!((request.query.as_str(), ort_files.len()), ("model=a%2Fb&runtime=onnxruntime&ort=own", 3));
+    for (folder, words) in
+        [("app", "is not a copy"), ("nowhere", "is not a copy"), ("old-ort", "1.14"), ("unbuilt-ort", "lacks")]
+    {
+        assert!(resolved(&format!("perf a/b --ort /home/{folder}")).unwrap_err().stderr.contains(words), "{folder}");
+    }
 }

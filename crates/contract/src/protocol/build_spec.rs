@@ -34,6 +34,10 @@ pub struct BuildSpec {
     pub large_values: BTreeSet<String>,
     /// Whether the shapes that the source declares for its inner values are to be believed.
     pub keeps_inner_shapes: bool,
+    /// Where the source declares a wrong shape: the outputs that it is wrong about, each with its rank if that is known.
+    pub wrong_outputs: Option<BTreeMap<String, Option<usize>>>,
+    /// Whether the engine gets its weights as external data.
+    pub has_external_data: bool,
     /// Whether rten may run during the build. Without it, constants are not folded.
     pub evaluates: bool,
 }

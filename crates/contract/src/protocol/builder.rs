@@ -90,11 +90,17 @@ call::calls! {
     /// Gives a build that was made before the [`Bind`] its inputs.
     fn rebind(Rebind(usize)) -> Built;
 
+    /// → that build's standard file, byte for byte, as a build for ONNX Runtime.
+    fn as_downloaded(AsDownloaded(usize)) -> Built;
+
     /// → \[that file of that build\]
     fn take(Take(usize, BuildFile)) -> ();
 
     /// → the size of that build's standard file, gzipped.
     fn gzip(Gzip(usize)) -> u64;
+
+    /// \[files\] → their sizes together, each gzipped. It needs no open model.
+    fn gzip_files(GzipFiles) -> u64;
 
     /// \[files\] → \[a zip that holds them at these paths\]. It needs no open model.
     fn pack(Pack(Vec<String>)) -> ();
@@ -236,6 +242,8 @@ pub struct Target {
     pub may_split: bool,
     /// Those that were too large for fp16 on an example.
     pub large_values: Vec<String>,
+    /// Whether ONNX Runtime has refused a shape that the file declares.
+    pub doubts_shapes: bool,
 }
 
 impl Target {
@@ -275,6 +283,8 @@ pub struct Built {
     pub computes_in_fp16: bool,
     /// Whether it has layers between codes, which some engines then compute on.
     pub is_fusable: bool,
+    /// Whether it has a `GroupQueryAttention` with a mask.
+    pub has_masked_groups: bool,
     pub layout: Layout,
     /// Whether it runs at the bound sizes only.
     pub is_bound: bool,

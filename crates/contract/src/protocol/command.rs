@@ -22,6 +22,17 @@ pub struct JobRequest {
     /// The command fetches the addresses that start so, since it has the token and needs no CORS.
     pub relayed: Vec<String>,
     pub save: Option<Save>,
+    pub own_ort: Option<OwnOrt>,
+}
+
+/// The user's copy of ONNX Runtime Web, which the command serves.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OwnOrt {
+    pub version: String,
+    /// Within its `dist` folder.
+    pub script: String,
+    /// Of the files that a page loads, gzipped.
+    pub download_bytes: u64,
 }
 
 /// What `--save` is to get.

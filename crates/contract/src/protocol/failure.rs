@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::format;
 use crate::protocol::ROOM_BYTES;
 use crate::reports::{NoMatch, Obstacle, OutcomeError, Remedy};
-use crate::settings::{ConfigError, EngineKind};
+use crate::settings::{BuildOptions, ConfigError, EngineKind, Optimize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Failure {
@@ -43,6 +43,8 @@ pub enum Failure {
     PageCrashed(String),
     /// On inputs that rten could not trace the model on. So they may be at fault, and no other runtime is left.
     Untraced(Box<Failure>),
+    /// Of a build with `optimize=none`, so that trying that is no advice.
+    Unoptimized(Box<Failure>),
     /// What stopped the runtime that was asked for, and then the one that the job fell back to.
     OnBoth(Box<Failure>, Box<Failure>),
     /// The name of the file or the model that the failure is about.
@@ -117,6 +119,21 @@ impl Failure {
         Self::About(name.into(), self.into())
     }
 
+    /// The engine's own words, where it refused to load or to run a model.
+    pub fn engine_message(&self) -> Option<&str> {
+        match self {
+            Self::Engine(_, EngineError::Load(message) | EngineError::Run(message)) => Some(message),
+            Self::Untraced(failure) | Self::About(_, failure) => failure.engine_message(),
+            _ => None,
+        }
+    }
+
+    /// With advice that a user of that build has not followed already.
+    pub fn advised_for(self, export: &BuildOptions) -> Self {
+        let is_followed = matches!(self.remedy(), Some(Remedy::OtherBuild | Remedy::OtherBuildOrRuntime));
+        if is_followed && export.optimize == Optimize::None { Self::Unoptimized(self.into()) } else { self }
+    }
+
     /// Without the names of the files that it is about.
     pub fn unnamed(self) -> Self {
         if let Self::About(_, failure) = self { failure.unnamed() } else { self }
@@ -127,6 +144,7 @@ impl Failure {
         match self {
             Self::About(name, failure) if name.to_lowercase().ends_with(".onnx") => failure.shareable().about(&name),
             Self::About(_, failure) => failure.shareable(),
+            Self::Unoptimized(failure) => Self::Unoptimized(failure.shareable().into()),
             failure => failure,
         }
     }
@@ -135,7 +153,7 @@ impl Failure {
     pub fn cause(&self) -> String {
         let cause = match self {
             Self::Refused(text, _) => return text.clone(),
-            Self::Untraced(failure) => return failure.cause(),
+            Self::Untraced(failure) | Self::Unoptimized(failure) => return failure.cause(),
             Self::OnBoth(first, second) => return format!("{} {}", first.cause(), second.cause()),
             Self::About(name, failure) => return format!("{name}: {}", failure.cause()),
             Self::Unsupported(engine, obstacle)

@@ -27,6 +27,10 @@ pub enum Remedy {
     OtherBuildOrRuntime,
     #[strum(to_string = "Try optimize none, another opset or another precision.")]
     OtherBuild,
+    #[strum(to_string = "Try the other runtime.")]
+    OtherRuntime,
+    #[strum(to_string = "Try another opset or another precision.")]
+    OtherOpsetOrPrecision,
     #[strum(
         to_string = "That is a custom operator, which no runtime here has. Export the model with standard ones in its place."
     )]

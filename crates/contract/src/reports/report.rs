@@ -10,11 +10,13 @@ use crate::format;
 use crate::reports::cache::CacheUse;
 use crate::reports::simulate::Simulation;
 use crate::reports::{
-    Axis, Check, Converted, Data, Divergence, Gate, Generation, InputPlan, ModelSummary, ModuleResult, ModuleTree,
-    NodePlacement, Notice, OperatorProfile, OperatorTime, Part, PassRecord, Quality, Sound, Split, StepProfile, Stream,
-    WarningKind,
+    Axis, Check, Converted, Data, Divergence, Download, FirstAnswer, Gate, Generation, InputPlan, ModelSummary,
+    ModuleResult, ModuleTree, NodePlacement, Notice, OperatorProfile, OperatorTime, OrtIdentity, Part, PassRecord,
+    Quality, Sound, Split, StepProfile, Stream, WarningKind, WorksOn,
 };
-use crate::settings::{Arithmetic, Config, Device, EngineKind, Kernels, Precision, Storage, arithmetic_label};
+use crate::settings::{
+    Arithmetic, Config, Device, EngineKind, Kernels, Ort, Precision, Storage, arithmetic_label, short_version,
+};
 
 pub const SCHEMA: u32 = 1;
 
@@ -76,6 +78,13 @@ pub struct Report {
     pub gpu_read_backs: Option<usize>,
     /// What this engine on this device costs a page to download, gzipped.
     pub engine_download_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_answer_ms: Option<FirstAnswer>,
+    /// What the download in that is computed from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_download: Option<Download>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub works_on: Vec<WorksOn>,
     pub simulation: Option<Simulation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub generation: Option<Generation>,
@@ -213,7 +222,7 @@ pub struct Work {
 pub struct BuildRecord {
     /// Of the built, standard file.
     pub file_bytes: u64,
-    /// Of a cell of a sweep. Over 6 MB it is from samples of the file.
+    /// Over 6 MB it is from samples of the file.
     pub gzip_bytes: Option<u64>,
     pub opset: i64,
     /// For a quantised model, that of its quantised weights, however many others it has.
@@ -296,6 +305,9 @@ pub struct Environment {
     pub relaxed_simd: bool,
     pub clock_step_ms: f64,
     pub versions: BTreeMap<String, String>,
+    /// Where ONNX Runtime was the engine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ort: Option<OrtIdentity>,
 }
 
 impl Environment {
@@ -353,9 +365,17 @@ impl Report {
         self.generation.as_ref().map_or(self.timed_on().as_timed(), |generation| &generation.prompted_by)
     }
 
+    /// The build that it ran on, or `auto` on another engine.
+    pub fn ort(&self) -> Ort {
+        self.environment.ort.as_ref().map(|ort| ort.name).unwrap_or_default()
+    }
+
     /// Such as "rten on the CPU, 2 threads".
     pub fn where_it_ran(&self) -> String {
-        let engine = self.engine;
+        let engine = match self.environment.ort.as_ref().filter(|ort| !ort.name.is_auto()) {
+            Some(OrtIdentity { name, version, .. }) => format!("{} {} ({name})", self.engine, short_version(version)),
+            None => self.engine.to_string(),
+        };
         let threads = self.threads;
         if !self.device.uses_gpu() {
             let ours = if self.kernels == Some(Kernels::Tuned) { ", tuned kernels" } else { "" };

@@ -55,6 +55,11 @@ pub struct Port {
 }
 
 impl Port {
+    /// The others are sequences, maps and optionals.
+    pub fn is_tensor(&self) -> bool {
+        self.dtype != DType::Unknown
+    }
+
     /// Empty where not even the rank is declared.
     pub fn dims(&self) -> &[Dim] {
         self.shape.as_deref().unwrap_or_default()

@@ -181,6 +181,7 @@ fn setting_label(name: &str, value: &str) -> String {
         ("file", _) => crate::format::file_name(value).into(),
         ("optimize", _) if value != "none" => value.into(),
         ("device" | "runtime", _) => value.into(),
+        ("ort", _) if value.starts_with("transformers") => value.into(),
         ("keep", _) if !value.is_empty() => keep_label(value),
         ("keep-as", _) => format!("as {value}"),
         ("rounding", _) => format!("{value} rounding"),
@@ -195,7 +196,13 @@ fn setting_label(name: &str, value: &str) -> String {
 
 /// Settings in words.
 pub fn settings_label<'a>(settings: impl IntoIterator<Item = &'a Setting>, if_none: &str) -> String {
-    let words: Vec<String> = settings.into_iter().map(|(name, value)| setting_label(name, value)).collect();
+    let is_of_blocks = |(name, _): &&Setting| BLOCK_PARAMETERS.iter().any(|own| name.ends_with(own));
+    let mut settings = Vec::from_iter(settings);
+    // A size budget sets them all, for each part.
+    let are_mixed = settings.iter().copied().filter(is_of_blocks).count() > 1;
+    settings.retain(|setting| !(are_mixed && is_of_blocks(setting)));
+    let words = settings.into_iter().map(|(name, value)| setting_label(name, value));
+    let words = Vec::from_iter(words.chain(are_mixed.then(|| "mixed block sizes".into())));
     if words.is_empty() { if_none.into() } else { words.join(", ") }
 }
 

@@ -109,6 +109,15 @@ pub enum Warning {
     NotCalibrated(Vec<String>),
     #[error("The workload could not be profiled in full, and its other figures stand. {0}")]
     StepFailed(String),
+    #[error("The time to the first answer could not be measured. {0}")]
+    NoFirstAnswer(String),
+    #[error(
+        "On WebGPU this build of ONNX Runtime ignores the mask of GroupQueryAttention, so a batch with padding gets wrong \
+         answers. Run one text at a time, or use the CPU."
+    )]
+    IgnoredMask,
+    #[error("engine-optimize had no effect, since Transformers.js 2 always uses all of the optimizer.")]
+    FixedOptimizer,
     #[error("keep had no effect, since dtype={0} converts nothing to a smaller type.")]
     IdleKeep(crate::settings::Precision),
     #[error("These settings had no effect, since dtype={} stores no weights in that way: {}.", .1, .0.join(", "))]

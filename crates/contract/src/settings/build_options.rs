@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::settings::{KeepAs, Precision, Storage};
+use crate::settings::{KeepAs, OrtLimits, Precision, Storage};
 
 #[derive(
     Clone,
@@ -107,6 +107,9 @@ pub struct BuildOptions {
     /// At 4, an engine may round the activations of 4-bit products to int8.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy_level: Option<i64>,
+    /// No parameter sets it. It follows from `ort`, on the way to the builder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ort_limits: Option<OrtLimits>,
 }
 
 impl BuildOptions {

@@ -6,12 +6,16 @@ use runner::Optimizer;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use super::{BuildOptions, ExampleSettings, Limits, Optimize, Precision, Scope, WorkloadSettings, has_scope};
+use super::{
+    BuildOptions, ExampleSettings, Limits, Optimize, Ort, OrtTarget, Precision, Scope, WorkloadSettings, has_scope,
+};
 
 /// The timed runs of one inference, unless `iterations` is set.
 pub const USUAL_ITERATIONS: usize = 20;
 /// The fewest runs before the first sample, unless `warmup` is set.
 pub const FEWEST_WARM_UPS: usize = 3;
+/// A visitor's connection in Mbit/s, unless `network` is set.
+pub const USUAL_NETWORK: f64 = 20.0;
 
 macro_rules! choices {
     ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
@@ -159,6 +163,8 @@ pub struct Config {
     pub head: HeadChoice,
     pub device: Device,
     pub runtime: Runtime,
+    #[serde(skip_serializing_if = "Ort::is_auto")]
+    pub ort: Ort,
     pub reference: Reference,
     #[serde(default = "EngineOptimize::unsaid")]
     pub engine_optimize: EngineOptimize,
@@ -173,6 +179,15 @@ pub struct Config {
     pub work: WorkloadSettings,
     #[serde(skip_serializing_if = "Limits::is_empty")]
     pub limits: Limits,
+    /// Whether the build is also loaded and checked on each `ort`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub works_on: bool,
+    /// A gate: where the build must be right.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub must_work_on: Vec<OrtTarget>,
+    /// In Mbit/s. `None` for the usual.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<f64>,
     pub warmup: Warmup,
     /// `None` is `auto`.
     pub iterations: Option<usize>,
@@ -211,8 +226,15 @@ impl Config {
     /// The settings that carry over to the next visit: none that belong to one model or one run.
     pub fn remembered(&self) -> Self {
         self.without(|name| {
-            !has_scope(name, Scope::Remembered) || (name == "dtype" && self.export.dtype.row().needs_examples)
+            !has_scope(name, Scope::Remembered)
+                || (name == "dtype" && self.export.dtype.row().needs_examples)
+                || (name == "ort" && self.ort == Ort::Own)
         })
+    }
+
+    /// The build of ONNX Runtime that it runs on, or falls back to.
+    pub fn ort_in_use(&self) -> Ort {
+        if self.runtime == Runtime::Onnxruntime { self.ort } else { Ort::Auto }
     }
 
     /// What `simulate` says of the architecture, unless it leaves that to the guess.
@@ -229,6 +251,7 @@ impl Config {
     pub fn optimizer(&self) -> Optimizer {
         use EngineOptimize::{All, Basic, Extended, Match};
         match (self.engine_optimize, self.export.optimize) {
+            _ if !self.ort_in_use().takes_session_options() => Optimizer::All,
             (EngineOptimize::None, _) | (All | Match, Optimize::None) => Optimizer::Off,
             (Basic, _) | (Match, Optimize::O1) => Optimizer::Basic,
             (Extended, _) | (Match, Optimize::O2) => Optimizer::Extended,

@@ -28,12 +28,20 @@ impl JobKind {
 
 /// What a search is after, among the builds that meet its limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum SearchGoal {
     #[default]
     Speed,
     Size,
+    /// The least time to the first answer, on a first visit.
+    FirstAnswer,
+}
+
+impl SearchGoal {
+    pub fn favours_small_files(self) -> bool {
+        self != Self::Speed
+    }
 }
 
 /// It keeps the settings of the other kinds too, as a form does. They are in neither its query nor its work.
@@ -61,6 +69,7 @@ impl Job {
         };
         if self.kind == JobKind::Sweep {
             job.config.limits = Limits::default();
+            job.config.must_work_on.clear();
         }
         job
     }
@@ -90,7 +99,8 @@ impl Job {
             ("device".into(), devices.iter().map(Device::to_string).collect()),
             ("runtime".into(), Runtime::VARIANTS.iter().map(Runtime::to_string).collect()),
         ];
-        let config = Config { rebuild: false, ..config.without(|name| has_scope(name, Scope::BenchmarkOnly)) };
+        let config =
+            Config { rebuild: false, works_on: false, ..config.without(|name| has_scope(name, Scope::BenchmarkOnly)) };
         Self { kind: JobKind::Sweep, config, vary: vary.into(), ..Self::default() }
     }
 

@@ -88,7 +88,7 @@ pub const PARAMETERS: &[Parameter] = table! {
         "against" .against = query::changes(), [ForJobs(&[JobKind::Compare])], "B's changes to A. Empty is A again";
         "error-limit" .error_limit = number("a number from 0 up, such as 0.01", 0.0..=f64::MAX, "").or(""), [FOR_BEST],
             "The largest error allowed, as a share of an output's largest value. Where it applies unasked, 0.01";
-        "goal" .goal = choice(), [FOR_BEST], "Whether the fastest or the smallest build wins";
+        "goal" .goal = choice(), [FOR_BEST], "Whether the fastest build wins, the smallest, or the one that answers soonest on a first visit";
         "max-mb" .max_mb = number("a number of megabytes, such as 25", ABOVE_ZERO..=f64::MAX, "mb").or(""),
             [FOR_BEST, OfModel], "The largest file allowed, in millions of bytes";
         "vary.NAME" .vary = query::varied(), [ForJobs(&[JobKind::Sweep, JobKind::Best])],
@@ -104,6 +104,8 @@ pub const PARAMETERS: &[Parameter] = table! {
             "The largest mean KL divergence of the classes' or the tokens' probabilities, in nats";
         "max-accuracy-drop" .config.limits.max_accuracy_drop = loss().or(""), [FOR_GATES, OfModel],
             "The largest loss in accuracy, or rise in word error rate, by the examples' labels";
+        "must-work-on" .config.must_work_on = ort_targets(), [FOR_GATES],
+            "The builds of ONNX Runtime Web on which the outputs must be right: on each device, or on the one that is named";
     }
     Model {
         "model" .config.model = text("a Hub id or a URL").or(""), [OfModel],
@@ -116,7 +118,10 @@ pub const PARAMETERS: &[Parameter] = table! {
     Engine {
         "device" .config.device = choice(), [Remembered, Varied],
             "auto is WebGPU on a hardware adapter, and else the CPU. gpu and cuda mean webgpu. split gives the CPU what WebGPU cannot run";
-        "runtime" .config.runtime = choice(), [Remembered, Varied], "rust is wonnx on WebGPU and rten on the CPU";
+        "runtime" .config = query::runtime(), [Remembered, Varied], "rust is wonnx on WebGPU and rten on the CPU";
+        "ort" .config = query::ort(), [Remembered, Varied],
+            "The build of ONNX Runtime Web that you ship. Any but auto implies runtime=onnxruntime. The command also takes the folder of your own copy, which is then called own";
+        "works-on" .config.works_on = switch(), [], "Also loads the build on each ort, on the CPU and on WebGPU, and checks its outputs";
         "reference" .config.reference = choice(), [Remembered],
             "auto checks rten's outputs against ONNX Runtime after the timing. onnxruntime checks any engine's, before it. rten asks ONNX Runtime only in doubt";
         "engine-optimize" .config.engine_optimize = choice(), [Remembered, Varied], "The level of the engine's own optimizer";
@@ -158,6 +163,8 @@ pub const PARAMETERS: &[Parameter] = table! {
             "Goes on until the mean is stable, for at most so many seconds";
         "threads" .config.threads = whole(1..=64).or("auto"), [Remembered, Varied],
             "auto is every core up to 4, and past that half of them, from 4 to 8";
+        "network" .config.network = number("a number of Mbit/s, such as 20", 0.001..=1e6, "mbit/s").or(""), [Remembered],
+            "A visitor's connection, for the time to the first answer. It is 20 unless set";
         "module" .config.module = text("a path, a glob or a class, or several with commas").or(""), [OfModel, BenchmarkOnly],
             "Also times these modules. ** is all of them";
         "operators" .config.operators = switch(), [BenchmarkOnly], "Also times each operator, and finds where an error starts";

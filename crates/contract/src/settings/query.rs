@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::syntax::{Field, join};
-use super::{Config, Job, JobKind, PARAMETERS, Parameter, Scope, Workload, has_scope};
+use super::syntax::{Field, choice, join};
+use super::{Config, Job, JobKind, Ort, PARAMETERS, Parameter, Runtime, Scope, Workload, has_scope};
 
 /// A parameter's name, and a value for it.
 pub type Setting = (String, String);
@@ -64,9 +64,29 @@ impl Job {
         for (name, value) in others {
             errors.extend(job.check_use(&name, &value).and_then(|()| job.set(&name, &value)).err());
         }
+        errors.extend(job.heed_runtime(query).err());
         let work = &mut job.config.work;
         work.workload = spelled.filter(|_| work.workload != Workload::Inference).unwrap_or(work.workload);
         (job, errors)
+    }
+
+    /// `runtime=rust` is the default, so only the query tells whether it was asked for. A search then keeps to it.
+    fn heed_runtime(&mut self, query: &str) -> Result<(), ConfigError> {
+        let given = |wanted: &str| pairs(query).filter(|(name, _)| name == wanted).last().map(|(_, value)| value);
+        if given("runtime").is_none_or(|runtime| runtime.trim().parse() != Ok(Runtime::Rust)) {
+            return Ok(());
+        }
+        if let Some(ort) = given("ort").filter(|ort| ort.trim().parse().is_ok_and(|ort: Ort| !ort.is_auto())) {
+            return Err(ConfigError::new(
+                "ort",
+                &ort,
+                "it is for ONNX Runtime, and the runtime is rust. Leave one out",
+            ));
+        }
+        if self.kind == JobKind::Best && !self.vary.contains_key("ort") {
+            self.vary.entry("runtime".into()).or_insert(vec![Runtime::Rust.to_string()]);
+        }
+        Ok(())
     }
 
     /// The parameters that it uses, and that differ from their defaults.
@@ -245,6 +265,33 @@ pub(super) fn job_name() -> Field<Job> {
             Ok(())
         }),
     }
+}
+
+/// A field of a config whose value, once it is set, decides another's.
+fn linked<T: 'static>(
+    syntax: impl Into<Field<T>>,
+    field: fn(&mut Config) -> &mut T,
+    follow: fn(&mut Config),
+) -> Field<Config> {
+    let Field { values, entries, assign } = syntax.into();
+    Field {
+        values,
+        entries: Box::new(move |config| entries(field(&mut config.clone()))),
+        assign: Box::new(move |config, name, text| assign(field(config), name, text).map(|()| follow(config))),
+    }
+}
+
+pub(super) fn runtime() -> Field<Config> {
+    linked(choice(), |config| &mut config.runtime, |config| config.ort = config.ort_in_use())
+}
+
+pub(super) fn ort() -> Field<Config> {
+    let follow = |config: &mut Config| {
+        if !config.ort.is_auto() {
+            config.runtime = Runtime::Onnxruntime;
+        }
+    };
+    linked(choice(), |config| &mut config.ort, follow)
 }
 
 pub(super) fn changes() -> Field<String> {

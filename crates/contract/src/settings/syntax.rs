@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use strum::VariantArray;
 
-use super::{Setting, Values};
+use super::{Ort, OrtTarget, Setting, Values};
 
 type Read<T> = dyn Fn(&str) -> Option<T>;
 type Entries<T> = dyn Fn(&T) -> Vec<Setting>;
@@ -125,6 +125,14 @@ pub(super) fn switch() -> Syntax<bool> {
 
 pub(super) fn choice<T: FromStr + VariantArray + Display>() -> Syntax<T> {
     syntax(format!("one of {}", join(T::VARIANTS, ", ")), |text| text.parse().ok(), T::to_string)
+}
+
+pub(super) fn ort_targets() -> Syntax<Vec<OrtTarget>> {
+    let read = |text: &str| match text.eq_ignore_ascii_case("all") {
+        true => Some(Vec::from(Ort::SERVED.map(|ort| OrtTarget { ort, device: None }))),
+        false => text.split(',').filter(|item| !item.trim().is_empty()).map(|item| item.parse().ok()).collect(),
+    };
+    syntax("all, or values of ort with commas, as in default,transformers-4:cpu", read, |all| join(all, ","))
 }
 
 pub(super) fn whole(range: RangeInclusive<usize>) -> Syntax<usize> {

@@ -61,7 +61,7 @@ pub(super) async fn add_to(report: &mut Report, runners: &Runners, trial: &mut T
             peaks.inspect_err(|failure| trial.lab.note(format!("No peaks. {}", failure.cause()))).ok().flatten();
     }
     if report.config.operators && report.may_have_an_error() {
-        match divergence(trial).await {
+        match divergence(trial, &trial.parts[0]).await {
             Ok(found) => report.divergence = Some(found.into()),
             Err(failure) => report.warnings.push(Warning::NotLocated(failure.cause()).into()),
         }
@@ -155,18 +155,18 @@ async fn peaks(runners: &Runners, trial: &Trial) -> Result<Option<Peaks>, Failur
     }
 }
 
-async fn divergence(trial: &Trial) -> Result<Divergence, Failure> {
-    let part = &trial.parts[0];
+/// `part` is one of `trial`'s.
+pub(super) async fn divergence(trial: &Trial, part: &Part) -> Result<Divergence, Failure> {
     if part.build.built.is_random {
         return Err(ProfileError::Random.into());
     }
     trial.lab.step("Finding where the error starts");
     let usual = data::check::tolerance(Arithmetic::Fp32, 0.0);
-    let (against, limit) = match trial.check.failure() {
-        Some(_) => (Baseline::Reference, trial.check.tolerance.unwrap_or(usual)),
+    let (against, limit) = match part.check.failure() {
+        Some(_) => (Baseline::Reference, part.check.tolerance.unwrap_or(usual)),
         None => (Baseline::Source, usual),
     };
-    let tap = Tap { build: part.build.built.id, against, reference: trial.check.reference };
+    let tap = Tap { build: part.build.built.id, against, reference: part.check.reference };
     let tapped = InstrumentedBuild::load(trial, part, part.build.builder.ask(tap).await?, false).await?;
     tapped.run().await?;
     let values = Vec::from_iter(tapped.runner.outputs(tapped.slot).await?);

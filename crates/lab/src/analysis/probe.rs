@@ -10,7 +10,7 @@ use runner::LoadOptions;
 use runner::calls::Infer;
 
 use crate::host::{Builder, File, Lab, Placement, Runner, Runners};
-use crate::parts::Session;
+use crate::parts::{Session, export_for_ort};
 
 /// About so many inferences measure the layers.
 const INFERENCES: usize = 160;
@@ -28,15 +28,16 @@ impl Prober {
     /// Unless it `is_on_rounding_data`, the session has sent its calibration examples.
     pub async fn load(session: &Session, config: &Config, is_on_rounding_data: bool) -> Result<Self, Failure> {
         let Session { lab, builder, model, .. } = session;
-        if config.export.has_calibrated_rounding() {
+        let export = export_for_ort(lab, config)?;
+        if export.has_calibrated_rounding() {
             session.send_rounding_data().await?;
-            session.round(&config.export).await?;
+            session.round(&export).await?;
         }
         let mut clues = model.clues.clone().unwrap_or_default();
         if config.work.workload == Workload::Stream {
             clues.set = Task::Tensor;
         }
-        let probe = Probe { export: config.export.clone(), clues, is_on_rounding_data };
+        let probe = Probe { export, clues, is_on_rounding_data };
         let (Probed { layers, examples }, file) = builder.call(probe, Vec::new()).await?;
         let runner = Runners::default().get(&lab.host, Placement::of_reference(config, &model.environment)).await?;
         let slot = runner.load(LoadOptions::default(), Vec::from_iter(file)).await?;

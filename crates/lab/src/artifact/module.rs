@@ -9,7 +9,7 @@ use contract::settings::{Config, EngineKind};
 
 use crate::analysis::calibration;
 use crate::host::{File, Lab};
-use crate::parts::{Made, ModelSet};
+use crate::parts::{Made, ModelSet, export_for_ort};
 use crate::source::{Examples, Model};
 
 impl Lab {
@@ -30,7 +30,8 @@ impl Lab {
         calibration::prepare_for(&mut models, &mut Default::default(), config).await?;
         // With no lowering, a module that some engine refuses can be saved too.
         let engine = EngineKind::unlowered();
-        let target = Target { module: Some(path.into()), export: config.export.clone(), engine, ..Target::default() };
+        let target =
+            Target { module: Some(path.into()), export: export_for_ort(self, config)?, engine, ..Target::default() };
         Made::build(models.subject(), target, CacheMode::Ignore).await?.build.file(file).await
     }
 }

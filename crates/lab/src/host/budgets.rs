@@ -24,7 +24,11 @@ pub struct Budgets {
     pub longest_profile_ms: f64,
     /// Long enough for the browser to compile two kernels, and to find a quiet moment.
     pub peaks_ms: f64,
-    /// The one that is no time: the most that a checkpoint may take once it is converted.
+    /// For timing a build on each `ort`, once it is warm.
+    pub works_on_ms: f64,
+    /// Whether the first answer is timed unasked, which takes one more load.
+    pub times_first_answer: bool,
+    /// The most that a checkpoint may take once it is converted.
     pub converted_bytes: u64,
 }
 
@@ -43,6 +47,8 @@ impl Budgets {
         shortest_profile_ms: 800.0,
         longest_profile_ms: 3000.0,
         peaks_ms: 600.0,
+        works_on_ms: 1500.0,
+        times_first_answer: true,
         converted_bytes: contract::LARGEST_MODEL_BYTES,
     };
 
@@ -60,6 +66,8 @@ impl Budgets {
         shortest_profile_ms: 0.0,
         longest_profile_ms: 0.0,
         peaks_ms: 0.0,
+        works_on_ms: 0.0,
+        times_first_answer: false,
         ..Self::USUAL
     };
 }

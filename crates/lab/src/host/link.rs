@@ -23,8 +23,8 @@ pub(crate) struct Link {
 pub(crate) type Answer<C> = (Result<<C as Call>::Reply, <C as Call>::Error>, Option<File>);
 
 impl Link {
-    pub fn spawn(host: &dyn Host, role: &str) -> Result<Self, Crash> {
-        let worker = host.spawn(role)?;
+    pub fn spawn(host: &dyn Host, role: &str, is_cold: bool) -> Result<Self, Crash> {
+        let worker = host.spawn(role, is_cold)?;
         Ok(Self { worker, turn: Mutex::new(()), next_id: 0.into(), is_busy: false.into(), crash: OnceCell::new() })
     }
 
@@ -83,7 +83,7 @@ pub(crate) struct Client {
 
 impl Client {
     pub fn spawn(host: &dyn Host, role: &str, crashed: fn(Crash) -> Failure) -> Result<Self, Failure> {
-        Ok(Self { link: Link::spawn(host, role).map_err(crashed)?.into(), crashed })
+        Ok(Self { link: Link::spawn(host, role, false).map_err(crashed)?.into(), crashed })
     }
 
     pub fn has_crashed(&self) -> bool {

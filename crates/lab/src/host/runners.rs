@@ -7,16 +7,18 @@ use call::{Call, Crash};
 use contract::protocol::Failure;
 use contract::protocol::builder::{BuildFile, Built};
 use contract::reports::Environment;
-use contract::settings::{Config, Device, EngineKind, Program, Threads};
+use contract::settings::{Config, Device, EngineKind, Ort, Program, Threads};
 use runner::calls::{Feed, Load, Read, Run, Start, Started, Unload};
 use runner::{EngineError, LoadOptions};
 
-use super::{File, HeldBuild, Host, Link, Pending, pending};
+use super::{File, HeldBuild, Host, Link, Pending, ort_build, pending};
 
 /// Where a model is to run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Placement {
     pub engine: EngineKind,
+    /// `Auto` on any other engine than ONNX Runtime.
+    pub ort: Ort,
     /// `Cpu` or `Webgpu`.
     pub device: Device,
     pub threads: usize,
@@ -36,18 +38,27 @@ impl Placement {
 
     /// ONNX Runtime on the CPU, which runs any standard file.
     pub fn of_reference(config: &Config, environment: &Environment) -> Self {
+        Self::of_ort(Ort::Auto, config, Device::Cpu, environment)
+    }
+
+    pub fn of_ort(ort: Ort, config: &Config, device: Device, environment: &Environment) -> Self {
         Self::new(
-            &Config { runtime: EngineKind::unlowered().row().runtime, ..config.clone() },
-            Device::Cpu,
+            &Config { runtime: EngineKind::unlowered().row().runtime, ort, ..config.clone() },
+            device,
             environment,
         )
+    }
+
+    /// Whether, with its optimizer off, it runs just as a reference does.
+    pub fn is_like_a_reference(self) -> bool {
+        self.device == Device::Cpu && self.ort.is_auto()
     }
 
     pub fn new(config: &Config, device: Device, environment: &Environment) -> Self {
         let engine = EngineKind::of(config.runtime, device);
         let isolated = environment.isolated;
         let threads = if isolated && device == Device::Cpu { config.thread_count(environment.cores) } else { 1 };
-        Self { engine, device, threads, spares_optimizer: false, isolated }
+        Self { engine, ort: config.ort_in_use(), device, threads, spares_optimizer: false, isolated }
     }
 }
 
@@ -60,16 +71,17 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    /// On the first of the engine's workers that starts.
-    async fn start(
-        host: &dyn Host,
-        Placement { engine, device, threads, isolated, .. }: Placement,
-    ) -> Result<Self, Failure> {
+    /// On the first of the engine's workers that starts. One that `is_cold` compiles its engine afresh, as on a first visit.
+    pub async fn start(host: &dyn Host, placement: Placement, is_cold: bool) -> Result<Self, Failure> {
+        let Placement { engine, ort, device, threads, isolated, .. } = placement;
         let webgpu = device == Device::Webgpu;
+        let library = ort_build(host, ort)?.library;
         let start = async |program: &Program| {
             let threads = if program.threads == Threads::One { 1 } else { threads };
-            let link = Link::spawn(host, program.role).map_err(|crash| Failure::EngineCrashed(engine, crash))?;
-            let (started, _) = call_engine(&link, engine, Start { threads, webgpu }, Vec::new()).await?;
+            let link =
+                Link::spawn(host, program.role, is_cold).map_err(|crash| Failure::EngineCrashed(engine, crash))?;
+            let start = Start { threads, webgpu, library: library.clone() };
+            let (started, _) = call_engine(&link, engine, start, Vec::new()).await?;
             Ok(Self { link, engine, threads, started })
         };
         let mut runner = Err(Failure::EngineCrashed(engine, Crash::NotLoaded("the page is not isolated".into())));
@@ -147,7 +159,7 @@ impl Runners {
             return runner.clone();
         }
         let host = host.clone();
-        let runner = pending(async move { Runner::start(&*host, placement).await.map(Rc::new) });
+        let runner = pending(async move { Runner::start(&*host, placement, false).await.map(Rc::new) });
         started.push((placement, runner.clone()));
         runner
     }

@@ -9,11 +9,11 @@ use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::BatchedSampling;
 
 use crate::analysis::agreement::{self, SourceTrial};
-use crate::analysis::{calibration, modules, overflow, profile};
+use crate::analysis::{calibration, modules, overflow, profile, works_on};
 use crate::host::{Event, Lab};
-use crate::parts::{ModelSet, RunPurpose};
+use crate::parts::{ModelSet, RunPurpose, export_for_ort};
 use crate::source::{Examples, Model};
-use crate::trial::{RunFiles, Trial, TrialLoader, gpu_spoiled, sample, warm_up, warnings};
+use crate::trial::{RunFiles, Trial, TrialLoader, gpu_spoiled, sample, wait_until_compiled, warm_up, warnings};
 use crate::workload::Reviewed;
 
 /// Of a workload that takes too long for more.
@@ -33,6 +33,9 @@ pub(crate) async fn run(
 ) -> Result<Benchmarked, Failure> {
     let runners = model.runners.take();
     refuse_without_room(model, config)?;
+    if !config.work.is_whole() {
+        export_for_ort(lab, config)?;
+    }
     let mut models = ModelSet::open(lab, model, examples, config).await?;
     let mut loader = TrialLoader::new(&mut models, &runners, RunPurpose::Benchmark);
     loader.bind_and_preload(config).await?;
@@ -65,6 +68,10 @@ pub(crate) async fn run(
             return start_again(lab, model, examples, config).await;
         }
     }
+    if lab.budgets().times_first_answer && !config.untimed {
+        trial.time_first_answer(1).await;
+    }
+    works_on::add_to(&mut trial).await?;
     let review = trial.agreement.review();
     let mut report = trial.report(samples).await?;
     report.warnings.extend(warnings::idle_in_build(config).map(Into::into));
@@ -118,10 +125,7 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f6
     draw(lab, so_far(trial, Vec::new())).await;
     match config.warmup {
         Warmup::Auto => {
-            let until_ms = lab.now() + lab.budgets().engine_compile_ms;
-            while trial.is_cold() && lab.now() < until_ms {
-                trial.time(1).await?;
-            }
+            wait_until_compiled(trial).await?;
             warm_up(lab, &mut [trial], lab.budgets().warm_up_ms).await?;
             while trial.runs < FEWEST_WARM_UPS {
                 trial.time(1).await?;

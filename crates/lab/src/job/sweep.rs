@@ -5,6 +5,7 @@ mod allocation;
 mod budget;
 mod candidates;
 mod cells;
+mod delivery;
 mod loader;
 mod mixing;
 mod reloading;
@@ -20,8 +21,9 @@ use stats::schedule::{Rounds, Schedule};
 use stats::{Comparison, Goal, Replication};
 
 use crate::host::{Event, Lab};
+use crate::parts::worded;
 use crate::source::{Examples, Model};
-use crate::trial::{Agreement, FailedTrial, RunFiles, Trial, sample, warm_up, warnings};
+use crate::trial::{Agreement, Delivery, FailedTrial, RunFiles, Trial, sample, wait_until_compiled, warm_up, warnings};
 use crate::workload::Reviewed;
 use admission::Limits;
 pub use cells::cell_count;
@@ -94,8 +96,8 @@ struct SweepRun<'a> {
     limits: Option<Limits>,
     /// Whether a cell is left out if its build is an earlier one's.
     skips_duplicates: bool,
-    /// A cell is scored and gzipped once, though it may be loaded again.
-    known: HashMap<usize, (Agreement, Option<u64>)>,
+    /// A cell is scored, gzipped and tried elsewhere once, though it may be loaded again.
+    known: HashMap<usize, (Agreement, Delivery)>,
     /// By the build. Empty where it could not be measured.
     rankings: Vec<((BuildOptions, WorkloadSettings, Measure), Vec<Ranking>)>,
     ranking_ms: f64,
@@ -170,6 +172,7 @@ impl SweepRun<'_> {
     fn survive<T>(&mut self, cell: usize, result: Result<T, Failure>) -> Option<T> {
         let cell = &mut self.sweep.cells[cell];
         let fail = |failure: Failure| {
+            let failure = worded(failure, self.lab, &cell.config, &self.sweep.model.summary);
             cell.state = State::Failed(failure.to_string());
             cell.remedy = failure.remedy();
         };
@@ -181,7 +184,7 @@ impl SweepRun<'_> {
         self.tell("");
         let mut trial = self.survive(cell, trial)?;
         if let Some(known) = self.known.get(&cell) {
-            (trial.agreement, trial.gzip_bytes) = known.clone();
+            (trial.agreement, trial.delivery) = known.clone();
         }
         Some(Loaded { cell, trial })
     }
@@ -223,13 +226,18 @@ impl SweepRun<'_> {
         }
         let measured = loaded.trial.measure_gzipped().await;
         self.survive(cell, measured)?;
+        // Or a build of the engine that is new to this page would lose to one that is compiled already.
+        let compiled = wait_until_compiled(&mut loaded.trial).await;
+        self.survive(cell, compiled)?;
         let warmed_up = warm_up(self.lab, &mut [&mut loaded.trial], self.lab.budgets().warm_up_ms).await;
         self.survive(cell, warmed_up.map_err(Failure::from))?;
         if loaded.trial.check.failure().is_none() {
             self.loader.score(&mut loaded.trial, &self.sweep.cells[cell]).await;
+            let measured = self.measure_delivery(&mut loaded.trial).await;
+            self.survive(cell, measured)?;
             self.tell("");
         }
-        self.known.insert(cell, (loaded.trial.agreement.clone(), loaded.trial.gzip_bytes));
+        self.known.insert(cell, (loaded.trial.agreement.clone(), loaded.trial.delivery.clone()));
         self.sample([&mut loaded], &mut Rounds::exactly(FIRST_SAMPLES)).await?;
         Some(loaded)
     }

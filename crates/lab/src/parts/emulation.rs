@@ -5,7 +5,7 @@ use std::rc::Rc;
 use contract::protocol::Failure;
 use contract::protocol::builder::{AgainstSource, Archive, BuildFile};
 use contract::reports::{Environment, Quality};
-use contract::settings::{Config, Device, EngineKind, Runtime};
+use contract::settings::{Config, Device, EngineKind, Ort, Runtime};
 use runner::LoadOptions;
 use runner::calls::{Feed, Infer};
 
@@ -23,7 +23,7 @@ pub(crate) async fn load_on_any_cpu(
     files: impl AsyncFn(EngineKind) -> Result<Vec<File>, Failure>,
 ) -> Result<(Rc<Runner>, Vec<usize>), Failure> {
     let load = async |runtime: Runtime| {
-        let placement = Placement::new(&Config { runtime, ..config.clone() }, Device::Cpu, environment);
+        let placement = Placement::new(&Config { runtime, ort: Ort::Auto, ..config.clone() }, Device::Cpu, environment);
         let runner = Runners::default().get(&lab.host, placement).await?;
         let mut slots = Vec::new();
         for file in files(placement.engine).await? {

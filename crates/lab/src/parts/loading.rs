@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use contract::protocol::builder::{Build, BuildFile, Key, RunReference, Target};
+use contract::protocol::builder::{Build, BuildFile, Built, Key, RunReference, Target};
 use contract::protocol::{Failure, Room};
 use contract::reports::Warning;
 use contract::reports::cache::{CacheMode, CacheUse};
@@ -12,7 +12,7 @@ use futures::future::OptionFuture;
 use runner::calls::{Load, Loaded};
 use runner::{LoadOptions, Optimizer};
 
-use super::Session;
+use super::{BoundModel, Session, export_for_ort};
 use crate::host::{File, HeldBuild, Pending, Placement, Runner, Runners, Store, concurrently, pending};
 
 /// Why a model is loaded.
@@ -79,26 +79,20 @@ impl Loading {
         let optimizer = if placement.spares_optimizer { Optimizer::Off } else { config.optimizer() };
         let target = Target {
             module: module.map(String::from),
-            export: config.export.clone(),
+            export: export_for_ort(
+                lab,
+                &Config { runtime: engine.row().runtime, ort: placement.ort, ..config.clone() },
+            )?,
             engine,
             // Ours are fusions too, so they go with the engine's own.
             kernels: if optimizer == Optimizer::Off { Kernels::Stock } else { config.kernels },
             may_split: config.device == Device::Split && engine.row().lowering == Lowering::Gpu,
             large_values: session.large_values_for(&config.export).unwrap_or_default().into(),
+            doubts_shapes: session.doubts_shapes,
         };
         let made = Made::build(session, target, CacheMode::of(config)).await?;
         let built = &made.build.built;
-        if placement.computes_in_fp16(built) && !session.adapter.as_ref().is_ok_and(|adapter| adapter.shader_f16) {
-            return Err(Failure::NoShaderF16(engine));
-        }
-        let carries_a_cache = config.work.workload == Workload::Generate;
-        let options = LoadOptions {
-            webgpu: device == Device::Webgpu,
-            optimizer,
-            saves_memory: built.footprint.room_on(engine, device)? == Room::Tight,
-            resident: if carries_a_cache { decoding::presents(&model.identity.summary) } else { Vec::new() },
-            is_profiled: false,
-        };
+        let options = load_options(built, model, config, placement, optimizer)?;
         let host = lab.host.clone();
         let start = runners.get(&host, placement);
         let call = Load(options.clone());
@@ -111,6 +105,31 @@ impl Loading {
         });
         Ok(Self { made, options, load })
     }
+}
+
+/// Or why the build cannot be loaded there.
+pub(super) fn load_options(
+    built: &Built,
+    model: &BoundModel,
+    config: &Config,
+    placement: Placement,
+    optimizer: Optimizer,
+) -> Result<LoadOptions, Failure> {
+    let Placement { engine, device, .. } = placement;
+    let summary = &model.identity.summary;
+    if placement.computes_in_fp16(built) && !model.environment.adapter.as_ref().is_some_and(|own| own.shader_f16) {
+        return Err(Failure::NoShaderF16(engine));
+    }
+    let carries_a_cache = config.work.workload == Workload::Generate;
+    let others = summary.outputs.iter().filter(|output| !output.is_tensor() && !placement.ort.is_auto());
+    Ok(LoadOptions {
+        webgpu: device == Device::Webgpu,
+        optimizer,
+        saves_memory: built.footprint.room_on(engine, device)? == Room::Tight,
+        resident: if carries_a_cache { decoding::presents(summary) } else { Vec::new() },
+        is_profiled: false,
+        other_outputs: others.map(|output| output.name.clone()).collect(),
+    })
 }
 
 impl Made {

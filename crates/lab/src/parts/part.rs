@@ -12,7 +12,7 @@ use contract::settings::{Config, Device, Reference};
 use data::workloads::parts::PartSpec;
 use runner::{LoadOptions, Optimizer};
 
-use super::loading::CacheEntry;
+use super::loading::{CacheEntry, load_options};
 use super::{BoundModel, LoadRequest, Loading, RunPurpose, Session};
 use crate::host::{File, HeldBuild, Lab, Placement, Runner, Runners};
 
@@ -22,7 +22,7 @@ pub(crate) struct Part {
     pub spec: PartSpec,
     pub model: Rc<BoundModel>,
     pub config: Config,
-    pub build: HeldBuild,
+    pub build: Rc<HeldBuild>,
     pub cache: CacheUse,
     pub placement: Placement,
     pub options: LoadOptions,
@@ -71,6 +71,13 @@ impl Part {
         {
             part = Box::pin(Self::attempt(session, request, None)).await;
         }
+        // The trace does not show a wrong shape in a branch that it did not take.
+        if matches!(&part, Err(Failure::Engine(_, error)) if error.is_about_declared_shapes()) && !session.doubts_shapes
+        {
+            session.doubts_shapes = true;
+            runners.retire(placement);
+            part = Box::pin(Self::attempt(session, request, None)).await;
+        }
         if placement.device == Device::Webgpu && matches!(part, Err(Failure::Engine(..))) {
             runners.retire_gpu();
         }
@@ -112,7 +119,7 @@ impl Part {
                 load: loaded.load_ms,
                 ..model.phases_ms.clone()
             },
-            build: made.build,
+            build: made.build.into(),
             cache: made.cache,
             placement,
             options,
@@ -137,25 +144,63 @@ impl Part {
         part.phases_ms.check = reference_ms;
         part.phases_ms.first_run = part.first_run().await?;
         step("Checking the outputs".into());
-        let of_seeded = if part.build.built.is_random { part.run_seeded().await.ok().flatten() } else { None };
-        let outputs = part.runner.outputs(part.slot).await?.into_iter().chain(of_seeded).collect();
         let has_source = model.identity.rounded_to().is_none();
-        let checked =
-            part.check_outputs(outputs, model.clues.clone().filter(|_| module.is_none() && has_source)).await?;
-        part.check = checked.check;
+        part.first_check(model.clues.clone().filter(|_| module.is_none() && has_source)).await?;
         part.check.build_error.take_if(|_| !has_source);
-        part.warnings.extend(checked.warnings);
-        part.set_quality(checked.quality);
         Ok(part)
+    }
+
+    /// The same part, with `build` loaded on ONNX Runtime at `placement`, run once and checked.
+    pub async fn load_copy(
+        &self,
+        build: &Rc<HeldBuild>,
+        placement: Placement,
+        optimizer: Optimizer,
+        runners: &Runners,
+    ) -> Result<Self, Failure> {
+        let options = load_options(&build.built, &self.model, &self.config, placement, optimizer)?;
+        let runner = runners.get(&self.lab.host, placement).await?;
+        let mut copy = Self {
+            lab: self.lab.clone(),
+            spec: self.spec.clone(),
+            model: self.model.clone(),
+            config: self.config.clone(),
+            build: build.clone(),
+            cache: self.cache.clone(),
+            placement,
+            slot: runner.load(options.clone(), build.engine_files().await?).await?,
+            options,
+            runner,
+            check: Check::default(),
+            quality: None,
+            phases_ms: Phases::default(),
+            warnings: Vec::new(),
+            cache_entry: None,
+            seeded_slot: Cell::new(None),
+            emulation: RefCell::default(),
+            ..*self
+        };
+        copy.phases_ms.first_run = copy.first_run().await?;
+        copy.first_check(None).await.map(|()| copy)
+    }
+
+    async fn first_check(&mut self, clues: Option<TaskClues>) -> Result<(), Failure> {
+        let of_seeded = if self.build.built.is_random { self.run_seeded().await.ok().flatten() } else { None };
+        let outputs = self.runner.outputs(self.slot).await?.into_iter().chain(of_seeded).collect();
+        let checked = self.check_outputs(outputs, clues).await?;
+        self.check = checked.check;
+        self.warnings.extend(checked.warnings);
+        self.set_quality(checked.quality);
+        Ok(())
     }
 
     /// Returns its time.
     async fn first_run(&mut self) -> Result<f64, Failure> {
         self.runner.feed(self.slot, &self.build).await?;
         let ms = self.runner.run_once(self.slot).await?;
-        let Placement { engine, device, .. } = self.placement;
+        let Placement { engine, ort, device, .. } = self.placement;
         if device == Device::Cpu {
-            self.warm_at_ms = self.lab.host.first_use_ms(engine) + engine.row().cold_ms;
+            self.warm_at_ms = self.lab.host.first_use_ms(engine, ort) + engine.row().cold_ms;
         }
         Ok(ms)
     }
@@ -228,7 +273,7 @@ impl Part {
 
     /// With `clues` it finds the agreement too.
     async fn check_outputs(&mut self, outputs: Vec<File>, clues: Option<TaskClues>) -> Result<Checked, Failure> {
-        let is_plain = self.placement.device == Device::Cpu && self.options.optimizer == Optimizer::Off;
+        let is_plain = self.placement.is_like_a_reference() && self.options.optimizer == Optimizer::Off;
         let call = CheckOutputs { build: self.build.built.id, is_plain, reference: self.reference, clues };
         let ((checked, _), ms) = self.lab.timed(self.build.builder.call(call, outputs)).await?;
         if let Some(entry) = self.cache_entry.as_ref().filter(|_| checked.is_newly_kept) {

@@ -1,11 +1,14 @@
 //! What a part found, as the report of one inference that has no samples yet.
 
-use contract::reports::{Environment, Memory, Notice, OneThread, Report, SCHEMA, Sound, Split, Warning, WarningKind};
-use contract::settings::{Arithmetic, Device, Kernels, Lowering, Storage};
+use contract::reports::{
+    Environment, Memory, Notice, OneThread, OrtIdentity, Report, SCHEMA, Sound, Split, Warning, WarningKind,
+};
+use contract::settings::{Arithmetic, Device, EngineKind, EngineOptimize, Kernels, Lowering, Ort, OrtBuild, Storage};
 use data::workloads::sound;
 use runner::Optimizer;
 
 use super::{BoundPart, Part};
+use crate::host::{Placement, ort_build};
 
 impl BoundPart {
     /// What one inference takes, if that is a sound.
@@ -46,7 +49,7 @@ impl Part {
             timed_on: Some(model.timed_on),
             cache: self.cache.clone(),
             gpu_read_backs: placement.device.uses_gpu().then_some(built.layout.read_backs),
-            engine_download_bytes: self.lab.host.download_bytes(placement.engine, placement.device),
+            engine_download_bytes: self.lab.host.download_bytes(placement.engine, placement.ort, placement.device),
             model: model.identity.clone(),
             config: self.config.clone(),
             inputs: model.bound.plan.clone(),
@@ -61,6 +64,11 @@ impl Part {
             warnings: [&model.bound.warnings[..], &model.warnings, &self.layout_warnings(), &self.warnings].concat(),
             ..Report::default()
         };
+        if let Some(OrtBuild { ort: name, version, .. }) = self.ort() {
+            report.environment.versions.insert(placement.engine.to_string(), version.clone());
+            let file = runner.started.library_file.clone().unwrap_or_default();
+            report.environment.ort = Some(OrtIdentity { name, version, file });
+        }
         if placement.computes_in_fp16(built) {
             report.build.compute_in_fp16();
         }
@@ -70,7 +78,7 @@ impl Part {
             report.build.compute_on_codes(&model.identity.summary);
         }
         if let Some(division) = built.layout.division.clone() {
-            let of_cpu = self.lab.host.download_bytes(division.cpu_engine, Device::Cpu);
+            let of_cpu = self.lab.host.download_bytes(division.cpu_engine, Ort::Auto, Device::Cpu);
             report.engine_download_bytes = report.engine_download_bytes.zip(of_cpu).map(|(gpu, cpu)| gpu + cpu);
             report.device = Device::Split;
             report.split = Some(Split { division, ..Split::default() }.into());
@@ -79,6 +87,17 @@ impl Part {
             self.add_sound(&mut report);
         }
         report
+    }
+
+    /// `None` on another engine.
+    fn ort(&self) -> Option<OrtBuild> {
+        let Placement { engine, ort, .. } = self.placement;
+        ort_build(&*self.lab.host, ort).ok().filter(|_| engine == EngineKind::unlowered())
+    }
+
+    pub fn ignored_mask(&self) -> Option<Warning> {
+        let is_on_jsep = self.placement.device.uses_gpu() && self.ort()?.has_jsep();
+        (is_on_jsep && self.build.built.has_masked_groups).then_some(Warning::IgnoredMask)
     }
 
     /// Of settings and weights that the engine does not use as they were meant.
@@ -90,6 +109,9 @@ impl Part {
         let has_codes = record.computed != Arithmetic::Int8 && matches!(record.stored, Storage::Int8 | Storage::Int4);
         let warnings = [
             (!engine.row().heeds(asked)).then_some(Warning::NoSuchLevel { engine, asked }),
+            (!self.placement.ort.takes_session_options() && asked != EngineOptimize::All)
+                .then_some(Warning::FixedOptimizer),
+            self.ignored_mask(),
             self.options.saves_memory.then_some(Warning::NotPacked),
             has_idle_kernels.then_some(Warning::IdleKernels(engine)),
             (engine.row().widens_codes && has_codes).then_some(Warning::Widened { engine, stored: record.stored }),

@@ -43,6 +43,8 @@ pub(crate) struct Session {
     pub rounding: Option<RoundingData>,
     /// For each fp16 build that they were sought for, the values that are too large for it on an example.
     pub large_values: Vec<(BuildOptions, Vec<String>)>,
+    /// Whether ONNX Runtime has refused a shape that the model declares.
+    pub doubts_shapes: bool,
     origin: Origin,
     binding: Option<Binding>,
     /// Whether the builder must be replaced before the next build, since it gave up the trace for the last.
@@ -142,6 +144,7 @@ impl Session {
             calibration: Vec::new(),
             rounding: None,
             large_values: Vec::new(),
+            doubts_shapes: false,
             origin,
             binding: None,
             is_stale: false,

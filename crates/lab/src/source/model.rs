@@ -148,6 +148,10 @@ impl Model {
         takes_strings || self.has_tokenizer()
     }
 
+    pub(crate) fn has_config(&self) -> bool {
+        self.companions.iter().any(|file| Kind::of(&file.path) == Some(Kind::Config))
+    }
+
     pub(crate) fn has_tokenizer(&self) -> bool {
         self.companions.iter().any(|file| Kind::of(&file.path) == Some(Kind::Tokenizer))
     }

@@ -7,8 +7,8 @@ use contract::settings::{Job, JobKind, Setting};
 use crate::source::{LocalFile, Subject};
 
 /// These say how a job starts or what else it looks at, and change none of a result's figures.
-const WITHOUT_EFFECT: [&str; 9] =
-    ["job", "run", "rebuild", "ignore-cache", "module", "operators", "model", "hub", "revision"];
+const WITHOUT_EFFECT: [&str; 10] =
+    ["job", "run", "rebuild", "ignore-cache", "module", "operators", "works-on", "model", "hub", "revision"];
 
 /// The names of what differs between the subject and the job `then` and `now`, for a result of that `kind`.
 pub fn changes_since(kind: JobKind, then: (&Subject, &Job), now: (&Subject, &Job)) -> Vec<String> {

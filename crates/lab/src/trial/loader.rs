@@ -8,7 +8,7 @@ use runner::Optimizer;
 use runner::calls::MemoryUsage;
 
 use super::Trial;
-use crate::host::{Placement, Runners};
+use crate::host::{Lab, Placement, Runners, ort_build};
 use crate::parts::{LoadRequest, Loading, ModelSet, Part, RunPurpose};
 use crate::workload;
 
@@ -32,14 +32,16 @@ fn may_split(config: &Config) -> bool {
     config.device != Device::Split && !EngineKind::of(config.runtime, Device::Split).row().leaves_nodes_on_cpu
 }
 
-pub(super) fn unsuitable_adapter<'a>(config: &Config, adapter: &'a Result<Adapter, String>) -> Option<&'a str> {
-    match adapter {
+/// Why WebGPU is not to be tried.
+pub(super) fn webgpu_obstacle(lab: &Lab, config: &Config, adapter: &Result<Adapter, String>) -> Option<String> {
+    let lacking = ort_build(&*lab.host, config.ort_in_use()).ok().filter(|build| !build.has_webgpu());
+    lacking.map(|build| format!("{build} has no WebGPU")).or_else(|| match adapter {
         Ok(adapter) if adapter.software && config.device == Device::Auto => {
-            Some("this browser has only a software adapter")
+            Some("this browser has only a software adapter".into())
         }
         Ok(_) => None,
-        Err(reason) => Some(reason),
-    }
+        Err(reason) => Some(reason.clone()),
+    })
 }
 
 impl<'a> TrialLoader<'a> {
@@ -72,7 +74,7 @@ impl<'a> TrialLoader<'a> {
 
     /// It goes to WebGPU where `config` asks for that, and to the CPU where WebGPU fails.
     pub async fn load(&mut self, config: &Config) -> Result<Trial, Failure> {
-        let unsuitable = unsuitable_adapter(config, &self.models.subject().adapter).map(String::from);
+        let unsuitable = webgpu_obstacle(&self.models.lab, config, &self.models.subject().adapter);
         let fallback = match (config.device, unsuitable) {
             (Device::Cpu, _) => return self.load_on_cpu(config).await,
             (Device::Auto, Some(reason)) => {
@@ -107,7 +109,9 @@ impl<'a> TrialLoader<'a> {
         let placement = self.placement(config, Device::Cpu);
         let first = self.load_at(placement, config).await;
         let was_optimised = placement.engine.row().has_optimizer && config.optimizer() != Optimizer::Off;
-        let may_help = was_optimised && first.as_ref().err().is_none_or(Failure::may_be_the_optimizers);
+        let may_help = was_optimised
+            && placement.ort.takes_session_options()
+            && first.as_ref().err().is_none_or(Failure::may_be_the_optimizers);
         let Some(reason) = fault(&first).filter(|_| may_help) else { return first };
         self.models.lab.note(format!("Trying again with the engine's optimizer off. {reason}"));
         self.runners.retire(placement);

@@ -8,7 +8,7 @@ use contract::settings::{Config, Device, Job};
 use futures::future::OptionFuture;
 
 use super::TrialLoader;
-use super::loader::unsuitable_adapter;
+use super::loader::webgpu_obstacle;
 use crate::host::{Lab, Placement, Runners, concurrently};
 use crate::parts::{LoadRequest, Loading, Made};
 use crate::source::Model;
@@ -18,11 +18,12 @@ const LARGEST_FILE_BYTES: u64 = 256 << 20;
 
 /// The CPU's placement, if that is where `config` will go without trying WebGPU.
 fn certain_placement(
+    lab: &Lab,
     config: &Config,
     adapter: &Result<Adapter, String>,
     environment: &Environment,
 ) -> Option<Placement> {
-    let on_cpu = config.device == Device::Cpu || unsuitable_adapter(config, adapter).is_some();
+    let on_cpu = config.device == Device::Cpu || webgpu_obstacle(lab, config, adapter).is_some();
     on_cpu.then(|| Placement::new(config, Device::Cpu, environment))
 }
 
@@ -36,7 +37,7 @@ impl Lab {
         let runners = Runners::default();
         let start = async {
             let config = &next.filter(|job| !job.kind.is_interleaved() && job.validate().is_ok())?.config;
-            let placement = certain_placement(config, &self.host.adapter().await, &self.host.environment())?;
+            let placement = certain_placement(self, config, &self.host.adapter().await, &self.host.environment())?;
             runners.get(&self.host, placement).await.ok()
         };
         let model = concurrently(opening, start).await?;
@@ -50,7 +51,7 @@ impl TrialLoader<'_> {
     pub async fn bind_and_preload(&mut self, config: &Config) -> Result<(), Failure> {
         let session = self.models.subject();
         let lab = session.lab.clone();
-        let placement = certain_placement(config, &session.adapter, &session.model.environment);
+        let placement = certain_placement(&lab, config, &session.adapter, &session.model.environment);
         self.runners.retire_all_but(placement);
         let placement = placement.filter(|_| !config.work.is_whole());
         let start = OptionFuture::from(placement.map(|placement| self.runners.get(&lab.host, placement)));

@@ -50,7 +50,7 @@ impl Trial {
             };
             report.warnings.extend((agreement < USUAL_LEAST_AGREEMENT).then(|| low.into()));
         }
-        report.build.gzip_bytes = self.gzip_bytes;
+        self.delivery.add_to(&mut report);
         report.phases_ms.first_run = self.first_run_ms;
         report.phases_ms.judge = self.agreement.ms;
         let report = Report {

@@ -55,6 +55,15 @@ pub(crate) async fn warm_up(lab: &Lab, trials: &mut [&mut Trial], most_ms: f64) 
     Ok(())
 }
 
+/// Runs `trial` for as long as the browser may still be compiling its engine.
+pub(crate) async fn wait_until_compiled(trial: &mut Trial) -> Result<(), Failure> {
+    let until_ms = trial.lab.now() + trial.lab.budgets().engine_compile_ms;
+    while trial.is_cold() && trial.lab.now() < until_ms {
+        trial.time(1).await?;
+    }
+    Ok(())
+}
+
 /// Why what was timed on WebGPU must be timed on the CPU instead. `failure` is what ended the timing, if anything did.
 pub(crate) fn gpu_spoiled(trial: &Trial, failure: Option<&Failure>) -> Option<String> {
     let reason = failure.map(Failure::cause).or(trial.check.failure().map(String::from))?;

@@ -17,7 +17,7 @@ use runner::workload::{self, Cache, Supply, WorkloadRun, WorkloadSpec};
 use super::looping::{self, InputSource, Loop, Ran, WorkloadInput, typical, typical_steps_ms};
 use super::scoring::Scoring;
 use super::{Answer, Score, Source, Step, Workload, joining};
-use crate::host::Event;
+use crate::host::{Event, Runner};
 use crate::parts::{BoundPart, ModelSet, Part, RunPurpose, has_own_inputs};
 use crate::source::{ExampleSet, TokenizerClient};
 
@@ -195,6 +195,21 @@ impl Workload for Generation {
             self.note_first_run(first, parts[0].placement.engine.row().lowering == Lowering::Cpu).await?;
         }
         Ok(ms)
+    }
+
+    fn copy(&self) -> Box<dyn Workload> {
+        let Self { tokens, spec, tokenizer, made, .. } = self;
+        Box::new(Self {
+            tokens: tokens.copy(),
+            spec: spec.clone(),
+            tokenizer: tokenizer.clone(),
+            made: made.clone(),
+            ..*self
+        })
+    }
+
+    async fn first_answer_ms(&self, parts: &[Part], runner: &Runner, slots: Vec<usize>) -> Result<f64, Failure> {
+        self.tokens.first_step_ms(parts, runner, slots).await
     }
 
     async fn time(&mut self, parts: &[Part], samples: usize, runs_per_sample: usize) -> Result<Vec<f64>, Failure> {

@@ -21,6 +21,7 @@ use crate::source::ExampleSet;
 /// So that one example is prepared and another scored while the engines run a third.
 const IN_FLIGHT: usize = 3;
 
+#[derive(Clone)]
 pub(crate) struct Inference {
     model: Rc<BoundModel>,
     /// Whether its part has run since its last check.
@@ -81,6 +82,10 @@ impl Inference {
 impl Workload for Inference {
     async fn start(&mut self, _: &[Part]) -> Result<Option<f64>, Failure> {
         Ok(None)
+    }
+
+    fn copy(&self) -> Box<dyn Workload> {
+        Box::new(Self::of(&self.model))
     }
 
     async fn time(&mut self, parts: &[Part], samples: usize, runs_per_sample: usize) -> Result<Vec<f64>, Failure> {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use contract::protocol::Failure;
 use contract::protocol::builder::BuildFile;
 use contract::reports::{Check, CheckStatus, Data};
-use contract::settings::{Device, EngineKind};
+use contract::settings::EngineKind;
 use futures::future::OptionFuture;
 use runner::calls::{RunWorkload, SetUpWorkload, TakeFeeds};
 use runner::workload::{RecordedStep, WorkloadRun, WorkloadSpec};
@@ -76,6 +76,21 @@ impl Loop {
         }
     }
 
+    /// It keeps what the reference gave, which holds for any load that makes the same tokens.
+    pub fn copy(&self) -> Self {
+        let unrun = Self::new(self.input.clone(), self.data, self.examples.clone(), RunPurpose::Comparison);
+        Self { reference: self.reference.clone(), ..unrun }
+    }
+
+    /// To the end of its first step, on another worker than the parts' own.
+    pub async fn first_step_ms(&self, parts: &[Part], runner: &Runner, slots: Vec<usize>) -> Result<f64, Failure> {
+        let call = RunWorkload { slot: slots[0], pauses_at: Some(1), ..RunWorkload::default() };
+        self.set_up_on(runner, slots, parts, &self.input).await?;
+        let mut run = runner.ask(call).await?;
+        run.steps_ms.truncate(1);
+        Ok(run.total_ms())
+    }
+
     pub async fn set_up(&self, parts: &[Part], input: &WorkloadInput) -> Result<(), Failure> {
         self.set_up_on(&parts[0].runner, parts.iter().map(|part| part.slot).collect(), parts, input).await
     }
@@ -143,7 +158,7 @@ impl Loop {
         let mut check = self.failed.clone().unwrap_or_else(|| joining::check(parts));
         let Part { lab, placement, options, .. } = &parts[0];
         let is_its_own_reference = placement.engine == EngineKind::unlowered()
-            && placement.device == Device::Cpu
+            && placement.is_like_a_reference()
             && options.optimizer == Optimizer::Off;
         let is_beyond_it = is_its_own_reference || parts.iter().any(|part| part.build.built.is_random);
         if is_beyond_it || self.purpose == RunPurpose::Auxiliary || check.failure().is_some() {

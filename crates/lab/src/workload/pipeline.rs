@@ -44,6 +44,10 @@ impl Workload for Pipeline {
         self.all.start(parts).await
     }
 
+    fn copy(&self) -> Box<dyn Workload> {
+        Box::new(Self { first: self.first.clone(), all: self.all.copy(), uncalibrated: self.uncalibrated.clone() })
+    }
+
     async fn time(&mut self, parts: &[Part], samples: usize, runs_per_sample: usize) -> Result<Vec<f64>, Failure> {
         self.all.time(parts, samples, runs_per_sample).await
     }

@@ -16,7 +16,7 @@ use stats::{percentile, sorted};
 use super::looping::{InputSource, Loop, Ran, WorkloadInput};
 use super::scoring::Scoring;
 use super::{Answer, Score, Source, Step, Workload, joining};
-use crate::host::File;
+use crate::host::{File, Runner};
 use crate::parts::{BoundPart, Part, RunPurpose};
 use crate::source::ExampleSet;
 
@@ -79,6 +79,15 @@ impl Stream {
 impl Workload for Stream {
     async fn start(&mut self, parts: &[Part]) -> Result<Option<f64>, Failure> {
         self.chunks.start(parts).await
+    }
+
+    fn copy(&self) -> Box<dyn Workload> {
+        let Self { chunks, planned, sound, warnings } = self;
+        Box::new(Self { chunks: chunks.copy(), planned: planned.clone(), sound: *sound, warnings: warnings.clone() })
+    }
+
+    async fn first_answer_ms(&self, parts: &[Part], runner: &Runner, slots: Vec<usize>) -> Result<f64, Failure> {
+        self.chunks.first_step_ms(parts, runner, slots).await
     }
 
     async fn time(&mut self, parts: &[Part], samples: usize, runs_per_sample: usize) -> Result<Vec<f64>, Failure> {

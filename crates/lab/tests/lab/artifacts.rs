@@ -19,7 +19,7 @@ fn paths(drop: &Dropped, finished: &Finished, artifact: Artifact) -> Vec<String>
 #[test]
 fn a_generations_folder_has_every_part_where_transformers_js_looks_for_it() {
     let whisper = Dropped::briefly(files(&["workloads/whisper", SOUND]));
-    let finished = whisper.run(&format!("{GENERATE}&runtime=onnxruntime&part.decoder.dtype=q4"));
+    let finished = whisper.run(&format!("{GENERATE}&ort=transformers-4&part.decoder.dtype=q4"));
     let configs = ["preprocessor_config.json", "tokenizer.json", "tokenizer_config.json"];
     let first =
         ["config.json", "generation_config.json", "onnx/decoder_model_merged_q4.onnx", "onnx/encoder_model.onnx"];

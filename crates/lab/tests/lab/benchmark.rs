@@ -16,7 +16,9 @@ fn it_loads_and_feeds_once_and_checks_before_and_after_the_timing() {
     let mut steps = fake.requests.take();
     steps.retain(|step| ["Load", "Feed", "Run", "CheckOutputs"].contains(&step.as_str()));
     steps.dedup();
-    assert_eq!(steps, ["Load", "Feed", "Run", "CheckOutputs", "Run", "CheckOutputs"]);
+    let (timed, first_answer) = steps.split_at(6);
+    assert_eq!(timed, ["Load", "Feed", "Run", "CheckOutputs", "Run", "CheckOutputs"]);
+    assert_eq!(first_answer, ["Load", "Feed", "Run"]);
 }
 
 #[test]

@@ -16,7 +16,7 @@ use contract::protocol::Failure;
 use contract::protocol::builder::{BuilderRequest, Target};
 use contract::reports::cache::StoreError;
 use contract::reports::{Adapter, Environment, HubIdentity, Notice, Report, Sweep};
-use contract::settings::{Config, Device, EngineKind, Job};
+use contract::settings::{Config, Device, EngineKind, Job, Ort, OrtBuild};
 use hub::{Fetched, Files, ModelInfo, ModelReader, Refusal};
 use stats::BusyMachine;
 use workbench_lab::host::{Download, File, Host, Store, Worker, async_trait};
@@ -28,6 +28,8 @@ pub const INFERENCE_MS: f64 = 60.0;
 pub struct Moment<'a> {
     pub webgpu: bool,
     pub optimizer: runner::Optimizer,
+    /// The folder of its build of ONNX Runtime, unless that is `auto`.
+    pub library: &'a str,
     pub target: &'a Target,
     /// How many this loaded model has made before.
     pub runs: usize,
@@ -70,6 +72,13 @@ pub struct Setup {
     pub builder_crashes: fn(&BuilderRequest, bool) -> bool,
 }
 
+impl Setup {
+    /// For a test that counts loads or workers, since the first answer is timed on a load of its own.
+    pub fn without_first_answer(self) -> Self {
+        Self { budgets: Budgets { times_first_answer: false, ..self.budgets }, ..self }
+    }
+}
+
 impl Default for Setup {
     fn default() -> Self {
         Self {
@@ -100,6 +109,7 @@ pub struct World {
     pub events: RefCell<Vec<Event>>,
     pub workers: Cell<usize>,
     pub most_workers: Cell<usize>,
+    pub cold_workers: Cell<usize>,
     pub ended_busy: Cell<usize>,
     pub builds_made: Cell<usize>,
     pub most_decoded_bytes: Cell<u64>,
@@ -191,7 +201,8 @@ impl Fake {
 
 #[async_trait(?Send)]
 impl Host for Fake {
-    fn spawn(&self, role: &str) -> Result<Box<dyn Worker>, Crash> {
+    fn spawn(&self, role: &str, is_cold: bool) -> Result<Box<dyn Worker>, Crash> {
+        self.cold_workers.set(self.cold_workers.get() + usize::from(is_cold));
         Ok(Box::new(worker::FakeWorker::new(self, role)))
     }
 
@@ -205,7 +216,7 @@ impl Host for Fake {
         self.setup.budgets
     }
 
-    fn first_use_ms(&self, _: EngineKind) -> f64 {
+    fn first_use_ms(&self, _: EngineKind, _: Ort) -> f64 {
         self.setup.first_use_ms
     }
 
@@ -233,8 +244,12 @@ impl Host for Fake {
         Some(0.5)
     }
 
-    fn download_bytes(&self, engine: EngineKind, _: Device) -> Option<u64> {
+    fn download_bytes(&self, engine: EngineKind, _: Ort, _: Device) -> Option<u64> {
         Some(1_000_000 * engine.to_string().len() as u64)
+    }
+
+    fn own_ort(&self) -> Option<OrtBuild> {
+        None
     }
 
     async fn site_file(&self, _: &str) -> Result<File, String> {

@@ -32,7 +32,7 @@ fn whatever_goes_wrong_on_webgpu_ends_on_the_cpu_with_the_reason() {
         ),
     ];
     for (setup, query, reason) in cases {
-        let fake = Fake::new(setup);
+        let fake = Fake::new(setup.without_first_answer());
         let report = fake.report(&format!("device=webgpu&{query}"));
         assert!(report.fallback.as_ref().is_some_and(|fallback| fallback.starts_with(reason)), "{:?}", report.fallback);
         assert_eq!(

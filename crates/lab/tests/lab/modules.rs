@@ -18,7 +18,7 @@ fn is_b(moment: &Moment) -> bool {
 #[test]
 fn modules_take_turns_with_the_whole_model_on_its_device() {
     for (device, floor_ms) in [("cpu", None), ("webgpu", Some(15.0))] {
-        let fake = Fake::usual();
+        let fake = Fake::new(Setup::default().without_first_answer());
         let report = fake.report(&format!("device={device}&module=*&iterations=4"));
         assert_eq!((shares(&report), report.gpu_floor_ms), (vec![Some(0.25); 3], floor_ms));
         assert!(report.modules.iter().all(|module| module.samples_ms.len() == 4) && fake.most_workers.get() == 2);

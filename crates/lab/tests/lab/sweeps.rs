@@ -184,7 +184,7 @@ fn a_comparison_is_labelled_by_what_changes_and_names_what_it_leaves_out() {
 #[test]
 fn each_load_is_fresh_and_shares_a_worker_where_both_sides_have_one_engine() {
     for (against, workers_per_load) in [("optimize%3DO3", 1), ("runtime%3Donnxruntime", 2)] {
-        let fake = Fake::usual();
+        let fake = Fake::new(Setup::default().without_first_answer());
         let loads = fake.sweep(&format!("job=compare&against={against}")).comparison().unwrap().loads;
         let count = |request: &str| fake.requests.borrow().iter().filter(|made| *made == request).count();
         assert_eq!((loads, count("Load"), count("Start")), (3, 2 + 2 * 3, 2 + workers_per_load * 3));
@@ -234,8 +234,8 @@ fn the_json_says_the_verdict_and_the_winner_outright() {
     assert_eq!(json_of("job=compare")["verdict"], "same");
     assert_eq!(json_of("job=compare&against=dtype%3Dbf16")["verdict"], Value::Null);
 
-    let best = json_of("job=best&device=cpu&runtime=onnxruntime&vary.dtype=source,int8&vary.optimize=O1,O3");
-    assert_eq!(best["winners"], json!({ "onnxruntime": 1, "rust": 5 }));
+    let best = json_of("job=best&device=cpu&vary.dtype=source,int8&vary.optimize=O1,O3");
+    assert_eq!(best["winners"], json!({ "onnxruntime": 5, "rust": 1 }));
     let cell = |at: usize| ["file", "file_bytes", "eligible"].map(|field| best["cells"][at][field].clone());
     assert_eq!(
         [cell(1), cell(3)],

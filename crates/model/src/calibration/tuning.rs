@@ -75,10 +75,10 @@ impl Tuning {
             return Ok(best);
         };
         if !smoothing.is_empty() {
-            let mut smoothed = model.clone();
-            export::smooth(&mut smoothed, &smoothing);
-            let ranges =
-                if row.needs_examples { tuner.observe(&smoothed, &HashMap::new()).await?.ranges } else { None };
+            let ranges = match row.needs_examples {
+                true => tuner.observe(&tuner.smoothed(&smoothing), &HashMap::new()).await?.ranges,
+                false => None,
+            };
             let error = tuner.error(&smoothing, ranges.as_ref(), &outputs).await;
             if let Some(error) = error.filter(|error| error.is_clearly_below(&least)) {
                 best = Self { smoothing, ranges, ..best };
@@ -92,7 +92,19 @@ impl Tuning {
     }
 }
 
+/// In the order that they are made.
+fn value_names(Model { graph, .. }: Model) -> Vec<String> {
+    graph.input_names().map(String::from).chain(graph.all_nodes().flat_map(|node| node.outputs.clone())).collect()
+}
+
 impl Tuner<'_> {
+    /// It has a copy of the weights, so it is not held while a build is tried.
+    fn smoothed(&self, smoothing: &Smoothing) -> Model {
+        let mut smoothed = self.model.clone();
+        export::smooth(&mut smoothed, smoothing);
+        smoothed
+    }
+
     /// `candidates` are those of [`smoothing::candidates`].
     async fn observe(&self, model: &Model, candidates: &HashMap<String, bool>) -> Result<Observed, TraceError> {
         let ranges = RefCell::new(self.prepared.precision().row().needs_examples.then(|| RangeObserver::new(model)));
@@ -131,13 +143,8 @@ impl Tuner<'_> {
         mut least: OutputError,
         exact: &[Tensors],
     ) -> Ranges {
-        let mut smoothed = self.model.clone();
-        export::smooth(&mut smoothed, smoothing);
-        let values = smoothed
-            .graph
-            .input_names()
-            .chain(smoothed.graph.all_nodes().flat_map(|node| &node.outputs).map(String::as_str));
-        let values = Vec::from_iter(values.filter(|value| ranges.of(value).is_some()));
+        let names = value_names(self.smoothed(smoothing));
+        let values = Vec::from_iter(names.iter().map(String::as_str).filter(|value| ranges.of(value).is_some()));
         for section in values.chunks(values.len().div_ceil(SECTIONS).max(1)) {
             let clipped = ranges.clone().with_clipped(section);
             let error = self.error(smoothing, Some(&clipped), exact).await;

@@ -11,6 +11,11 @@ pub fn fault(model: &Model) -> Option<Obstacle> {
     model.graph.all_nodes().find_map(wrongly)
 }
 
+/// JSEP ignores such a mask.
+pub fn has_masked_groups(model: &Model) -> bool {
+    model.graph.all_nodes().any(|node| node.op == "com.microsoft.GroupQueryAttention" && !node.input(10).is_empty())
+}
+
 fn form(node: &Node) -> Option<&'static str> {
     let is_set = |flag: &str| node.int(flag) == Some(1);
     let is_dilated_pool = among(&node.op, "AveragePool LpPool MaxPool")

@@ -32,8 +32,9 @@ pub(super) fn browser(agent: &str) -> String {
 pub(super) fn build(report: &Report) -> Vec<String> {
     let config = &report.config;
     let own = |name: &&str| config.get(name) != Config::default().get(name);
-    let changed =
-        ["device", "threads", "opset", "fix-axes", "keep", "keep-as", "rounding", "phase"].into_iter().filter(own);
+    let changed = ["ort", "device", "threads", "opset", "fix-axes", "keep", "keep-as", "rounding", "phase"]
+        .into_iter()
+        .filter(own);
     let values = config.inputs.values.iter().map(|(name, values)| format!("{name} {values}"));
     let of_parts = config
         .work

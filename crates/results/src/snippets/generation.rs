@@ -85,7 +85,7 @@ pub(super) fn code(spec: &Generation, device: Device) -> Option<String> {
     let caches = caches(&later.caches)?;
     Some(format!(
         "
-const row = (type, values, rank) => new ort.Tensor(type, values, Array.from({{ length: rank }}, (_, axis) => (axis + 1 < rank ? 1 : values.length)));
+const row = (type, values, rank) => new ort.Tensor(type, type === \"int64\" ? values.map(BigInt) : values, Array.from({{ length: rank }}, (_, axis) => (axis + 1 < rank ? 1 : values.length)));
 {all_feeds}
 // Greedy decoding. It takes {input}, and returns the new token ids.
 export async function generate(input, maxNewTokens = {most_tokens}) {{

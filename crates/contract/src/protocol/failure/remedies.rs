@@ -28,6 +28,10 @@ impl Failure {
                 Remedy::OtherBuildOrRuntime => Remedy::OtherBuild,
                 advice => advice,
             },
+            Self::Unoptimized(failure) => match failure.remedy()? {
+                Remedy::OtherBuildOrRuntime => Remedy::OtherRuntime,
+                _ => Remedy::OtherOpsetOrPrecision,
+            },
             Self::Untraced(failure) => match (&**failure, failure.remedy()?) {
                 (Self::Engine(_, EngineError::Run(_)), _) => Remedy::OtherInputs,
                 (_, Remedy::OtherBuildOrRuntime) => Remedy::OtherBuild,
@@ -74,6 +78,11 @@ impl Failure {
         }
     }
 
+    /// Whether the page could not fetch or keep a worker of its own, which says nothing of the model.
+    pub fn is_the_pages(&self) -> bool {
+        matches!(self, Self::BuilderCrashed(_)) || matches!(self.remedy(), Some(Remedy::Network | Remedy::Reload))
+    }
+
     /// Whether it ends one example, and leaves the workers fit for the next.
     pub fn is_the_examples(&self) -> bool {
         matches!(self, Self::Refused(..) | Self::Engine(_, EngineError::Run(_)))
@@ -82,7 +91,7 @@ impl Failure {
     /// Whether an engine of another runtime might do what this one did not.
     pub fn is_the_engines(&self) -> bool {
         match self {
-            Self::About(_, failure) => failure.is_the_engines(),
+            Self::About(_, failure) | Self::Unoptimized(failure) => failure.is_the_engines(),
             Self::NoRoom { .. } | Self::EngineCrashed(_, Crash::OutOfMemory) => true,
             Self::NeedsTrace(Traced::Engine(_), NoTrace::Crashed(_)) => true,
             _ => matches!(

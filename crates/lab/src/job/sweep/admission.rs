@@ -65,7 +65,7 @@ impl Limits {
     }
 
     pub fn size_counts(self) -> bool {
-        self.goal == SearchGoal::Size || self.max_mb.is_some()
+        self.goal.favours_small_files() || self.max_mb.is_some()
     }
 
     pub fn most_bytes(self) -> Option<u64> {
@@ -101,7 +101,9 @@ impl Limits {
         let by_gates = || results::gates::of_run(self.gates, report).into_iter().find(|gate| !gate.passed);
         let by_loss =
             by_error.or_else(by_agreement).or_else(|| Some(by_gates()?.reason)).filter(|_| !is_faithful(cell));
-        self.too_large(report.build.file_bytes).into_iter().chain(by_loss).reduce(|size, loss| format!("{size} {loss}"))
+        let elsewhere = results::works_on::gate(report).filter(|gate| !gate.passed).map(|gate| gate.reason);
+        let all = self.too_large(report.build.file_bytes).into_iter().chain(by_loss).chain(elsewhere);
+        all.reduce(|earlier, next| format!("{earlier} {next}"))
     }
 }
 
@@ -120,8 +122,9 @@ pub(super) fn are_same_build(a: &Report, b: &Report) -> bool {
         let passes = report.build.passes.iter().filter(|pass| pass.rewrites > 0);
         passes.map(|pass| (pass.before, pass.after, pass.rewrites)).collect::<Vec<_>>()
     };
-    let place =
-        |report: &Report| (report.engine, report.device, report.threads, report.engine_optimize, report.kernels);
+    let place = |report: &Report| {
+        (report.engine, report.ort(), report.device, report.threads, report.engine_optimize, report.kernels)
+    };
     // Another rounding leaves every size as it is.
     let rounding = |report: &Report| report.config.export.in_effect().rounding;
     let is_same_build = rounding(a) == rounding(b)

@@ -1,7 +1,7 @@
 //! What a search tries, and where.
 
 use contract::settings::{
-    Device, EngineKind, Job, Lowering, Modality, Precision, Runtime, SearchGoal, Setting, Storage, names_layers,
+    Config, Device, EngineKind, Job, Lowering, Modality, OrtBuild, Precision, Runtime, Setting, Storage, names_layers,
 };
 use strum::VariantArray;
 
@@ -20,6 +20,13 @@ pub(super) struct SearchContext {
     pub has_cache: bool,
     pub has_gpu: bool,
     pub has_shader_f16: bool,
+    pub own_ort: Option<OrtBuild>,
+}
+
+impl SearchContext {
+    fn ort_of(&self, config: &Config) -> Option<OrtBuild> {
+        config.ort_in_use().served().or(self.own_ort.clone())
+    }
 }
 
 fn is_build(name: &str) -> bool {
@@ -35,7 +42,8 @@ pub(super) fn are_usual(job: &Job) -> bool {
 pub(super) fn settings(job: &Job, context: &SearchContext) -> Result<Vec<Vec<Setting>>, CellsError> {
     let is_varied = |wanted: &str| job.varied().any(|(name, _)| name == wanted);
     let mut placed = job.clone();
-    if !is_varied("runtime") {
+    // The default runtime is no choice of the user's, so only then do both race.
+    if !is_varied("runtime") && !is_varied("ort") && job.config.runtime == Runtime::default() {
         placed.vary.insert("runtime".into(), Runtime::VARIANTS.iter().map(Runtime::to_string).collect());
     }
     if !is_varied("device") && job.config.device == Device::Auto && context.has_gpu {
@@ -49,9 +57,11 @@ pub(super) fn settings(job: &Job, context: &SearchContext) -> Result<Vec<Vec<Set
     for place in combinations(&placed, |name| !is_build(name) && name != "file")? {
         let mut config = job.config.clone();
         place.iter().try_for_each(|(name, value)| config.set(name, value))?;
-        let engine = EngineKind::of(config.runtime, config.device);
-        let own =
-            if are_usual(job) { usual(job, context, engine, config.device) } else { combinations(job, is_build)? };
+        let lacks_webgpu = context.ort_of(&config).is_some_and(|build| !build.has_webgpu());
+        if lacks_webgpu && config.device.uses_gpu() && job.config.device == Device::Auto && !is_varied("device") {
+            continue;
+        }
+        let own = if are_usual(job) { usual(job, context, &config) } else { combinations(job, is_build)? };
         let builds = own.into_iter().chain(others.iter().map(|file| as_it_comes(file)));
         cells.extend(builds.map(|build| (config.runtime != job.config.runtime, [&place[..], &build].concat())));
     }
@@ -60,8 +70,11 @@ pub(super) fn settings(job: &Job, context: &SearchContext) -> Result<Vec<Vec<Set
 }
 
 /// The most faithful first, since the earlier wins a tie. A build that can only be smaller waits until size counts.
-fn usual(job: &Job, context: &SearchContext, engine: EngineKind, device: Device) -> Vec<Vec<Setting>> {
-    let size_counts = job.goal == SearchGoal::Size || job.max_mb.is_some();
+fn usual(job: &Job, context: &SearchContext, place: &Config) -> Vec<Vec<Setting>> {
+    let device = place.device;
+    let engine = EngineKind::of(place.runtime, device);
+    let ort = context.ort_of(place);
+    let size_counts = job.goal.favours_small_files() || job.max_mb.is_some();
     let in_fp16 = device.uses_gpu() && engine.row().keeps_fp16;
     let runs_fp16 = !in_fp16 || context.has_shader_f16;
     let on_codes = engine.row().lowering != Lowering::Gpu;
@@ -77,7 +90,8 @@ fn usual(job: &Job, context: &SearchContext, engine: EngineKind, device: Device)
         };
         // A text model's activations have outliers that no fixed range suits.
         let can_calibrate = context.examples.is_some_and(|modality| modality != Modality::Text);
-        row.is_searched && is_worth_it && (on_codes || !row.computes_on_codes) && (can_calibrate || !row.needs_examples)
+        let loads = ort.as_ref().is_none_or(|build| build.takes(*precision)) && (on_codes || !row.computes_on_codes);
+        row.is_searched && is_worth_it && loads && (can_calibrate || !row.needs_examples)
     };
     let exact = ["O1"].into_iter().chain(may_fit(1.0).then_some("O3")).map(|level| (level, Precision::Source));
     let builds = exact.chain(Precision::VARIANTS.iter().copied().filter(suits).map(|precision| ("O2", precision)));

@@ -2,7 +2,7 @@
 
 use contract::protocol::UserError;
 use contract::reports::{Cell, MOST_CELLS, Purpose};
-use contract::settings::{Config, ConfigError, Job, JobKind, Scope, Setting, has_scope};
+use contract::settings::{Config, ConfigError, Job, JobKind, Ort, Runtime, Scope, Setting, has_scope};
 use indexmap::IndexSet;
 
 use super::admission::Limits;
@@ -66,7 +66,11 @@ pub(super) fn setting(name: &str, value: &str) -> Setting {
 
 /// A is labelled with its own values of what B changes.
 fn comparison(job: &Job) -> Vec<Vec<Setting>> {
-    let own = |(name, _): &Setting| setting(name, &if name == "file" { String::new() } else { job.config.get(name) });
+    let own = |(name, _): &Setting| match name.as_str() {
+        "file" => setting(name, ""),
+        "ort" if job.config.runtime != Runtime::Onnxruntime => setting("runtime", &job.config.get("runtime")),
+        _ => setting(name, &job.config.get(name)),
+    };
     vec![job.changes().iter().map(own).collect(), job.changes()]
 }
 
@@ -83,7 +87,22 @@ pub(super) fn combinations(job: &Job, include: impl Fn(&str) -> bool) -> Result<
         let with = |cell: &Vec<Setting>, value: &str| [&cell[..], &[setting(name, value)]].concat();
         cells = cells.iter().flat_map(|cell| values.iter().map(move |value| with(cell, value))).collect();
     }
-    Ok(cells)
+    Ok(IndexSet::<_>::from_iter(cells.into_iter().map(|cell| with_its_runtime(cell, job))).into_iter().collect())
+}
+
+/// An `ort` means nothing on another runtime. Where none is named beside it, even `auto` is meant for ONNX Runtime.
+fn with_its_runtime(mut cell: Vec<Setting>, job: &Job) -> Vec<Setting> {
+    let value = |wanted: &str| cell.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str());
+    let runtime = value("runtime").and_then(|runtime| runtime.parse().ok());
+    let is_auto = value("ort").is_some_and(|ort| ort.parse() == Ok(Ort::Auto));
+    match runtime {
+        Some(Runtime::Rust) => cell.retain(|(name, _)| name != "ort"),
+        None if is_auto && job.config.runtime == Runtime::Rust => {
+            cell.insert(0, setting("runtime", &Runtime::Onnxruntime.to_string()));
+        }
+        _ => {}
+    }
+    cell
 }
 
 fn check_count(cells: usize) -> Result<(), CellsError> {

@@ -87,6 +87,7 @@ impl<'a> CellLoader<'a> {
             has_cache: has_cache || workload == Workload::Generate,
             has_gpu: adapter.is_some_and(|adapter| !adapter.software),
             has_shader_f16: adapter.is_some_and(|adapter| adapter.shader_f16),
+            own_ort: self.models.lab.host.own_ort(),
         }
     }
 

@@ -114,7 +114,7 @@ impl SweepRun<'_> {
         };
         let cost = |cell: usize| match limits.goal {
             SearchGoal::Speed => self.sweep.latency_ms(cell).unwrap_or(f64::MAX),
-            SearchGoal::Size => {
+            SearchGoal::Size | SearchGoal::FirstAnswer => {
                 self.sweep.cells[cell].report.as_ref().map_or(f64::MAX, |report| report.build.file_bytes as f64)
             }
         };
@@ -126,7 +126,7 @@ impl SweepRun<'_> {
         let first = (0..=last).find(|&cell| self.runtime(cell) == self.runtime(last));
         let unquantised = match limits.goal {
             SearchGoal::Speed => first.map_or(0.0, cost),
-            SearchGoal::Size => self.loader.file_bytes() as f64,
+            SearchGoal::Size | SearchGoal::FirstAnswer => self.loader.file_bytes() as f64,
         };
         // A few layers hold most of the loss, so the share to keep grows more slowly than the share to undo.
         let once_mixed = |cell: usize| {

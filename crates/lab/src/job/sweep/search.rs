@@ -6,10 +6,12 @@ use stats::{Goal, Verdict};
 
 use super::admission::{Limits, is_faithful};
 use super::{Loaded, SweepRun};
-use crate::trial::RunFiles;
+use crate::trial::{RunFiles, Trial};
 
 /// Files whose sizes are this near count as equal.
 const SAME_SIZE: f64 = 1.01;
+/// The same, for the times to the first answer.
+const SAME_WAIT: f64 = 1.03;
 /// A runner-up that takes so much longer than the winner needs no second measuring.
 const PLAIN_TO_SEE: f64 = 1.3;
 
@@ -19,6 +21,18 @@ enum Refinement {
     Rounding,
     Mixing,
     Budget,
+}
+
+/// The ratio of what the goal counts, unless that is speed or the two are as good, so that speed decides.
+fn by_goal(goal: SearchGoal, next: &Trial, held: &Trial) -> Option<f64> {
+    let bytes = |trial: &Trial| trial.parts.iter().map(|part| part.build.built.record.file_bytes as f64).sum::<f64>();
+    let first_visit = |trial: &Trial| Some(trial.delivery.first_answer.as_ref()?.as_ref().ok()?.0.first_visit);
+    let (ratio, same) = match goal {
+        SearchGoal::Speed => return None,
+        SearchGoal::Size => (bytes(next) / bytes(held), SAME_SIZE),
+        SearchGoal::FirstAnswer => (first_visit(next)? / first_visit(held)?, SAME_WAIT),
+    };
+    (ratio.max(1.0 / ratio) > same).then_some(ratio)
 }
 
 impl SweepRun<'_> {
@@ -82,20 +96,16 @@ impl SweepRun<'_> {
         let mut held = self.revived(held).await;
         let mut wins = false;
         if let Some(held) = &mut held {
-            let bytes = |side: &Loaded| {
-                side.trial.parts.iter().map(|part| part.build.built.record.file_bytes as f64).sum::<f64>()
-            };
-            let by_size = bytes(&next) / bytes(held);
+            let by_goal = by_goal(goal, &next.trial, &held.trial);
             let left = self.sweep.cells.len() - next.cell;
-            let size_decides = goal == SearchGoal::Size && by_size.max(1.0 / by_size) > SAME_SIZE;
-            let is_contest = self.leads(held.cell, runtime) && self.leads(next.cell, runtime) && !size_decides;
+            let is_contest = self.leads(held.cell, runtime) && self.leads(next.cell, runtime) && by_goal.is_none();
             let mut comparison = self.quick_compare([held, &mut next], left).await;
             if is_contest && comparison.is_some_and(|comparison| comparison.verdict == Verdict::Unclear) {
                 comparison = self.interleave([held, &mut next], Goal::FindFaster, left).await;
             }
             self.sweep.cells[next.cell].against = comparison.map(|comparison| Margin { cell: held.cell, comparison });
             let is_faster = comparison.is_some_and(|comparison| comparison.verdict == Verdict::Faster);
-            wins = if size_decides { by_size < 1.0 } else { is_faster };
+            wins = by_goal.map_or(is_faster, |ratio| ratio < 1.0);
         }
         self.end_turn(next.cell);
         let Some(held) = held.filter(|held| self.stands(held.cell)) else {
@@ -132,6 +142,8 @@ impl SweepRun<'_> {
             margins.extend(comparison.map(|comparison| Margin { cell, comparison }));
         }
         let mut best = self.revived(Some(best)).await.filter(|best| self.stands(best.cell))?;
+        let measured = self.measure_winner(&mut best).await;
+        self.survive(best.cell, measured)?;
         let files = best.trial.files().await;
         let files = self.survive(best.cell, files)?;
         self.winners.push((best.cell, files));

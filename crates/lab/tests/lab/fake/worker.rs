@@ -64,7 +64,8 @@ fn scripted_builder(fake: &Fake) -> Program {
 
 fn scripted_runner(fake: &Fake) -> Program {
     let has_crashed = Rc::<Cell<bool>>::default();
-    let mut answer = runner(fake, FakeBackend { fake: fake.clone(), has_crashed: has_crashed.clone() });
+    let mut answer =
+        runner(fake, FakeBackend { fake: fake.clone(), has_crashed: has_crashed.clone(), library: String::new() });
     Box::new(move |json, parts| {
         let answered = answer(json, parts);
         if has_crashed.get() { Err(crash_on_cue()) } else { answered }

@@ -1,5 +1,6 @@
 //! A real engine whose runs take a time that follows from its file's size alone, so that every machine gets one report.
 
+use runner::calls::Start;
 use runner::chain::Chain;
 use runner::profile::{Kernel, Step};
 use runner::{Backend, Bytes, Engine, EngineError, LoadOptions, Memory};
@@ -16,7 +17,7 @@ impl Backend for RtenBackend {
     type Engine = Chain<cpu::OnCpu>;
     type File = Bytes;
 
-    async fn start(&mut self, _threads: usize, _webgpu: bool) -> Result<(), EngineError> {
+    async fn start(&mut self, _: &Start) -> Result<(), EngineError> {
         Ok(())
     }
 
@@ -56,8 +57,8 @@ impl<B: Backend<File = Bytes>> Backend for Clocked<B> {
     type Engine = Clocked<B::Engine>;
     type File = Bytes;
 
-    async fn start(&mut self, threads: usize, webgpu: bool) -> Result<(), EngineError> {
-        self.inner.start(threads, webgpu).await
+    async fn start(&mut self, options: &Start) -> Result<(), EngineError> {
+        self.inner.start(options).await
     }
 
     async fn load(

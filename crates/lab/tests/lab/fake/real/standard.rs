@@ -7,6 +7,7 @@ use model::file::{self, Parsed};
 use model::graph::{Model, ValueInfo};
 use model::lower;
 use model::rewrite::PassLog;
+use runner::calls::Start;
 use runner::chain::{Chain, Executor, Reads};
 use runner::plan::{Kind, Plan, Segment};
 use runner::profile::{Kernel, Step};
@@ -23,7 +24,7 @@ impl Backend for StandardBackend {
     type Engine = Chain<StandardModel>;
     type File = Bytes;
 
-    async fn start(&mut self, _threads: usize, _webgpu: bool) -> Result<(), EngineError> {
+    async fn start(&mut self, _: &Start) -> Result<(), EngineError> {
         Ok(())
     }
 

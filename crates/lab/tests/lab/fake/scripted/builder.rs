@@ -26,6 +26,7 @@ pub struct FakeBuilder {
     builds: Vec<Option<FakeBuild>>,
 }
 
+#[derive(Clone)]
 struct FakeBuild {
     target: Target,
     cost_ms: f64,
@@ -147,6 +148,10 @@ impl BuilderCalls for FakeBuilder {
         Ok((self.builds[id].as_ref().unwrap().built.record.file_bytes * 9 / 10).into())
     }
 
+    async fn gzip_files(&mut self, _: GzipFiles, parts: Vec<Bytes>) -> Answer<u64> {
+        Ok((parts.concat().len() as u64).into())
+    }
+
     async fn pack(&mut self, Pack(paths): Pack, _: Vec<Bytes>) -> Answer<()> {
         Ok(Reply::of(Part::File(vec![paths.join(" ").into()])))
     }
@@ -212,6 +217,13 @@ impl BuilderCalls for FakeBuilder {
         let FakeBuild { batch, built, .. } = self.builds[id].as_mut().unwrap();
         *batch = bound;
         Ok(built.clone().into())
+    }
+
+    async fn as_downloaded(&mut self, AsDownloaded(id): AsDownloaded, _: Vec<Bytes>) -> Answer<Built> {
+        let own = self.builds[id].clone().unwrap();
+        let built = Built { id: self.builds.len(), ..own.built.clone() };
+        self.builds.push(Some(FakeBuild { built: built.clone(), ..own }));
+        Ok(built.into())
     }
 
     async fn take(&mut self, Take(id, file): Take, _: Vec<Bytes>) -> Answer<()> {

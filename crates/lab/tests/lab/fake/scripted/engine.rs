@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use contract::protocol::builder::Target;
+use runner::calls::Start;
 use runner::profile::{Kernel, Step};
 use runner::{Backend, Bytes, Engine, EngineError, LoadOptions, Memory};
 use tensor::Tensor;
@@ -12,13 +13,15 @@ use crate::fake::{Fake, Fault, Moment};
 pub struct FakeBackend {
     pub fake: Fake,
     pub has_crashed: Rc<Cell<bool>>,
+    pub library: String,
 }
 
 impl Backend for FakeBackend {
     type Engine = FakeEngine;
     type File = Bytes;
 
-    async fn start(&mut self, _threads: usize, _webgpu: bool) -> Result<(), EngineError> {
+    async fn start(&mut self, options: &Start) -> Result<(), EngineError> {
+        self.library = options.library.clone().map(|library| library.folder).unwrap_or_default();
         Ok(())
     }
 
@@ -67,11 +70,12 @@ impl Engine for FakeEngine {
     }
 
     async fn run(&mut self) -> Result<(), EngineError> {
-        let FakeBackend { fake, has_crashed } = &self.worker;
+        let FakeBackend { fake, has_crashed, library } = &self.worker;
         let LoadOptions { webgpu, optimizer, .. } = self.options;
         let fault = (fake.setup.engine_fault)(&Moment {
             webgpu,
             optimizer,
+            library,
             target: &self.target,
             runs: self.runs,
             loads: self.loads,
