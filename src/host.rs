@@ -26,7 +26,7 @@ use wasm_bindgen::{JsCast, JsValue};
 
 use cli_client::CliClient;
 use web::{PartialDownload, Web};
-use worker::WebWorker;
+use worker::{Endings, WebWorker};
 
 const PAINT_MS: u32 = 50;
 
@@ -38,10 +38,8 @@ pub struct Browser {
     /// The command that opened this page.
     cli_client: Option<CliClient>,
     partial: PartialDownload,
-    first_uses: RefCell<Vec<((EngineKind, Ort), f64)>>,
     visibility_changed_ms: Rc<Cell<f64>>,
-    /// Until then, a worker that was ended may still be running.
-    quiet_at_ms: Rc<Cell<f64>>,
+    endings: Rc<Endings>,
 }
 
 impl Browser {
@@ -56,10 +54,16 @@ impl Browser {
             token: RefCell::default(),
             cli_client,
             partial: PartialDownload::default(),
-            first_uses: RefCell::default(),
             visibility_changed_ms,
-            quiet_at_ms: Rc::default(),
+            endings: Rc::default(),
         }
+    }
+}
+
+async fn wait_until(ms: f64) {
+    let wait = ms - port::now();
+    if wait > 0.0 {
+        TimeoutFuture::new(wait as u32).await;
     }
 }
 
@@ -71,14 +75,15 @@ fn meta(name: &str) -> Option<String> {
 #[async_trait(?Send)]
 impl Host for Browser {
     fn spawn(&self, role: &str, is_cold: bool) -> Result<Box<dyn Worker>, Crash> {
-        Ok(Box::new(WebWorker::spawn(role, is_cold, self.quiet_at_ms.clone())?))
+        Ok(Box::new(WebWorker::spawn(role, is_cold, self.endings.clone())?))
     }
 
     async fn quiet(&self) {
-        let wait = self.quiet_at_ms.get() - port::now();
-        if wait > 0.0 {
-            TimeoutFuture::new(wait as u32).await;
-        }
+        wait_until(self.endings.quiet_at_ms.get()).await
+    }
+
+    async fn workers_gone(&self) {
+        wait_until(self.endings.gone_at_ms.get()).await
     }
 
     fn now(&self) -> f64 {
@@ -88,15 +93,6 @@ impl Host for Browser {
     /// Only the copy of the site that the browser tests serve has this tag.
     fn budgets(&self) -> Budgets {
         if meta("budgets").as_deref() == Some("minimal") { Budgets::MINIMAL } else { Budgets::USUAL }
-    }
-
-    fn first_use_ms(&self, engine: EngineKind, ort: Ort) -> f64 {
-        let mut uses = self.first_uses.borrow_mut();
-        uses.iter().find(|(used, _)| *used == (engine, ort)).map(|&(_, ms)| ms).unwrap_or_else(|| {
-            let now = port::now();
-            uses.push(((engine, ort), now));
-            now
-        })
     }
 
     fn timestamp(&self) -> String {

@@ -5,7 +5,7 @@ import { existsSync } from "node:fs";
 import { test } from "node:test";
 import { BRIEF as FLAGS, Shell, absolute } from "./command.mjs";
 import { serve, site } from "./site.mjs";
-import { filesOf, fixture } from "./workbench.mjs";
+import { filesOf, fixture, minilm } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = { device: "cpu", threads: 1, warmup: 1, iterations: 2 };
@@ -80,4 +80,10 @@ test("the first answer is timed on every engine, and its load leaves out a slow 
     assert.match(await workbench.id("first-answer").textContent(), /on a first visit, .* on a return.*download \(computed\).*at 8 Mbit\/s/);
     isSlow = false;
   }
+});
+
+test("a quantised BERT, which looks up three tables, is right on JSEP's WebGPU", async () => {
+  const workbench = await app.open({ ...BRIEF, dtype: "int8-weights", "dim.sequence_length": 4, judge: "timed", "must-work-on": "default:webgpu" });
+  const report = await workbench.measure([await minilm()]);
+  assert.deepEqual([report.works_on.length, notRight(report)], [1, []]);
 });

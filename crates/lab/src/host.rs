@@ -2,6 +2,7 @@
 
 mod budgets;
 mod builder;
+mod compiled_code;
 mod concurrently;
 mod converter;
 mod lab;
@@ -24,6 +25,7 @@ use hub::Fetched;
 
 pub use budgets::Budgets;
 pub(crate) use builder::{Builder, HeldBuild};
+pub(crate) use compiled_code::CompiledCode;
 pub(crate) use concurrently::{Pending, concurrently, pending};
 pub(crate) use converter::Converter;
 pub(crate) use lab::PROGRESS_EVERY_MS;
@@ -63,13 +65,18 @@ pub trait Host {
     /// Waits until no worker that was ended while busy can still be using a core.
     async fn quiet(&self);
 
+    /// Waits until every worker that was ended has gone, and its compiled code with it.
+    async fn workers_gone(&self) {}
+
     /// In milliseconds.
     fn now(&self) -> f64;
 
     fn budgets(&self) -> Budgets;
 
-    /// When it was first asked this of that engine, which is at the engine's first run.
-    fn first_use_ms(&self, engine: EngineKind, ort: Ort) -> f64;
+    /// For how long after its first run on the CPU the browser may be optimising that engine's code.
+    fn compile_ms(&self, engine: EngineKind) -> f64 {
+        engine.row().cold_ms
+    }
 
     /// ISO 8601, in UTC.
     fn timestamp(&self) -> String;

@@ -144,7 +144,7 @@ impl Trial {
 
     /// Whether the browser may still be compiling its engine.
     pub fn is_cold(&self) -> bool {
-        self.lab.now() < self.parts[0].warm_at_ms
+        self.parts[0].code.as_ref().is_some_and(|code| self.lab.now() < code.optimised_at_ms)
     }
 
     /// It cannot be checked once one of its builders has crashed.

@@ -29,8 +29,8 @@ pub enum Warning {
     )]
     ShortWarmup { first_ms: f64, median_ms: f64 },
     #[error(
-        "This was timed within {} of the first use of {engine} here, while the browser may still be compiling it. That \
-         can double every sample. Run again, or set the warm-ups to auto.",
+        "This was timed within {} of {engine}'s first run, while the browser may still be compiling it. That can \
+         make every sample several times too slow. Set the warm-ups to auto.",
         duration(.engine.row().cold_ms)
     )]
     ColdEngine { engine: EngineKind },

@@ -43,7 +43,7 @@ pub struct EngineRow {
     pub takes_external_data: bool,
     /// Whether it has a build for relaxed SIMD.
     pub uses_relaxed_simd: bool,
-    /// For so long after its first run on a page's CPU, the browser may be compiling it, which slows every run alike.
+    /// For so long after its first run on the CPU, the browser may be compiling it, which slows every run alike.
     pub cold_ms: f64,
     /// Whether, on WebGPU, it gives the CPU the nodes that it has no shader for.
     pub leaves_nodes_on_cpu: bool,

@@ -94,7 +94,8 @@ impl Attempt<'_> {
     async fn load(&self, optimizer: Optimizer) -> Result<Trial, Failure> {
         let Trial { config, parts, .. } = self.trial;
         let placement = Placement::of_ort(self.build.ort, config, self.device, &parts[0].model.environment);
-        let runners = Runners::default();
+        let waits_for_code = !config.untimed && self.trial.lab.budgets().engine_compile_ms > 0.0;
+        let runners = if waits_for_code { Runners::with_own_code() } else { Runners::default() };
         let mut copies = Vec::new();
         for (part, file) in parts.iter().zip(self.files) {
             copies.push(part.load_copy(file, placement, optimizer, &runners).await?);

@@ -7,7 +7,8 @@ use contract::protocol::builder::BUILDER_ROLE;
 use contract::protocol::evaluator::EVALUATOR_ROLE;
 use contract::reports::{Report, Sweep};
 
-use super::{Budgets, Builder, Client, Host};
+use super::compiled_code::{CodeInUse, CompiledCode};
+use super::{Budgets, Builder, Client, Host, Placement};
 
 /// Drawing the status bar takes a core from the engine.
 pub(crate) const PROGRESS_EVERY_MS: f64 = 250.0;
@@ -32,16 +33,21 @@ pub struct Lab {
     listener: Rc<dyn Fn(Event)>,
     /// When the job that it runs began.
     pub(crate) began_ms: f64,
+    code_in_use: Rc<CodeInUse>,
 }
 
 impl Lab {
     pub fn new(host: Rc<dyn Host>, listener: impl Fn(Event) + 'static) -> Self {
-        Self { began_ms: host.now(), host, listener: Rc::new(listener) }
+        Self { began_ms: host.now(), host, listener: Rc::new(listener), code_in_use: Rc::default() }
     }
 
     /// For a job that begins now.
     pub(crate) fn starting_now(&self) -> Self {
         Self { began_ms: self.now(), ..self.clone() }
+    }
+
+    pub(crate) fn compiled_code(&self, placement: Placement, is_cold: bool) -> Rc<CompiledCode> {
+        self.code_in_use.of(&*self.host, placement, is_cold)
     }
 
     pub(crate) fn spawn_builder(&self) -> Result<Builder, Failure> {

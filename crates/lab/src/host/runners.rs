@@ -68,6 +68,7 @@ pub(crate) struct Runner {
     /// Fewer than its placement's, if the threaded worker did not start.
     pub threads: usize,
     pub started: Started,
+    pub is_cold: bool,
 }
 
 impl Runner {
@@ -82,7 +83,7 @@ impl Runner {
                 Link::spawn(host, program.role, is_cold).map_err(|crash| Failure::EngineCrashed(engine, crash))?;
             let start = Start { threads, webgpu, library: library.clone() };
             let (started, _) = call_engine(&link, engine, start, Vec::new()).await?;
-            Ok(Self { link, engine, threads, started })
+            Ok(Self { link, engine, threads, started, is_cold })
         };
         let mut runner = Err(Failure::EngineCrashed(engine, Crash::NotLoaded("the page is not isolated".into())));
         for program in engine.row().programs(device) {
@@ -144,11 +145,18 @@ async fn call_engine<C: Call<Error = EngineError>>(
 #[derive(Default)]
 pub(crate) struct Runners {
     started: RefCell<Vec<(Placement, Starting)>>,
+    are_cold: bool,
 }
 
 type Starting = Pending<Result<Rc<Runner>, Failure>>;
 
 impl Runners {
+    /// Whose workers share no compiled code with others. Once a third worker has started on the same ONNX Runtime, Chromium
+    /// optimises its start-up code too, which can take a core for half a minute.
+    pub fn with_own_code() -> Self {
+        Self { are_cold: true, ..Self::default() }
+    }
+
     /// A start that was left halfway goes on from there. One that failed is tried again.
     pub fn get(&self, host: &Rc<dyn Host>, placement: Placement) -> Starting {
         let mut started = self.started.borrow_mut();
@@ -158,8 +166,8 @@ impl Runners {
         if let Some((_, runner)) = started.iter().find(|(known, _)| *known == placement) {
             return runner.clone();
         }
-        let host = host.clone();
-        let runner = pending(async move { Runner::start(&*host, placement, false).await.map(Rc::new) });
+        let (host, is_cold) = (host.clone(), self.are_cold);
+        let runner = pending(async move { Runner::start(&*host, placement, is_cold).await.map(Rc::new) });
         started.push((placement, runner.clone()));
         runner
     }

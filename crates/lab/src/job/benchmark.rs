@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use contract::protocol::Failure;
 use contract::reports::{CheckStatus, Report, Warning};
-use contract::settings::{Config, Device, EngineKind, FEWEST_WARM_UPS, Reference, USUAL_ITERATIONS, Warmup};
+use contract::settings::{Config, Device, EngineKind, FEWEST_WARM_UPS, Reference, Runtime, USUAL_ITERATIONS, Warmup};
 use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::BatchedSampling;
 
@@ -35,6 +35,10 @@ pub(crate) async fn run(
     refuse_without_room(model, config)?;
     if !config.work.is_whole() {
         export_for_ort(lab, config)?;
+    }
+    if config.runtime == Runtime::Onnxruntime && lab.budgets().engine_compile_ms > 0.0 {
+        // See `Runners::with_own_code`.
+        lab.host.workers_gone().await;
     }
     let mut models = ModelSet::open(lab, model, examples, config).await?;
     let mut loader = TrialLoader::new(&mut models, &runners, RunPurpose::Benchmark);

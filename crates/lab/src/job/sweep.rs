@@ -226,7 +226,7 @@ impl SweepRun<'_> {
         }
         let measured = loaded.trial.measure_gzipped().await;
         self.survive(cell, measured)?;
-        // Or a build of the engine that is new to this page would lose to one that is compiled already.
+        // Or a build of the engine that is new to this job would lose to one that is compiled already.
         let compiled = wait_until_compiled(&mut loaded.trial).await;
         self.survive(cell, compiled)?;
         let warmed_up = warm_up(self.lab, &mut [&mut loaded.trial], self.lab.budgets().warm_up_ms).await;

@@ -14,7 +14,7 @@ use runner::{LoadOptions, Optimizer};
 
 use super::loading::{CacheEntry, load_options};
 use super::{BoundModel, LoadRequest, Loading, RunPurpose, Session};
-use crate::host::{File, HeldBuild, Lab, Placement, Runner, Runners};
+use crate::host::{CompiledCode, File, HeldBuild, Lab, Placement, Runner, Runners};
 
 /// Dropping it frees the build and the loaded model, inside workers that may go on with others.
 pub(crate) struct Part {
@@ -34,8 +34,8 @@ pub(crate) struct Part {
     pub phases_ms: Phases,
     /// What its worker's peak memory grew by, where there are several parts.
     pub memory_bytes: u64,
-    /// Until then, the browser may still be compiling its engine.
-    pub warm_at_ms: f64,
+    /// Its engine's, once it has run on the CPU.
+    pub code: Option<Rc<CompiledCode>>,
     /// Those of its cache and of its first check.
     pub(super) warnings: Vec<Notice>,
     /// The length of the output that is a sound, if one is.
@@ -128,7 +128,7 @@ impl Part {
             check: Check::default(),
             quality: None,
             memory_bytes: 0,
-            warm_at_ms: 0.0,
+            code: None,
             warnings: Vec::new(),
             sound_samples: None,
             is_module: module.is_some(),
@@ -178,6 +178,7 @@ impl Part {
             cache_entry: None,
             seeded_slot: Cell::new(None),
             emulation: RefCell::default(),
+            code: None,
             ..*self
         };
         copy.phases_ms.first_run = copy.first_run().await?;
@@ -198,9 +199,8 @@ impl Part {
     async fn first_run(&mut self) -> Result<f64, Failure> {
         self.runner.feed(self.slot, &self.build).await?;
         let ms = self.runner.run_once(self.slot).await?;
-        let Placement { engine, ort, device, .. } = self.placement;
-        if device == Device::Cpu {
-            self.warm_at_ms = self.lab.host.first_use_ms(engine, ort) + engine.row().cold_ms;
+        if self.placement.device == Device::Cpu {
+            self.code = Some(self.lab.compiled_code(self.placement, self.runner.is_cold));
         }
         Ok(ms)
     }

@@ -37,11 +37,23 @@ fn auto_warms_up_until_runs_have_stopped_gaining() {
 
 #[test]
 fn an_engine_that_the_browser_may_be_compiling_is_waited_for_or_warned_of() {
-    let report = |query: &str| Fake::new(Setup { first_use_ms: 0.0, ..Setup::default() }).report(query);
+    let report = |query: &str| Fake::new(Setup { compiles_slowly: true, ..Setup::default() }).report(query);
     let [waited, hurried, other] = ["runtime=onnxruntime", "runtime=onnxruntime&warmup=3", "warmup=3"]
         .map(|query| report(&format!("device=cpu&{query}")));
     assert!(waited.warmups.unwrap() as f64 * INFERENCE_MS > 3000.0);
     assert_eq!([&waited, &hurried, &other].map(|report| kinds(&report.warnings).join("")), ["", "cold-engine", ""]);
+}
+
+#[test]
+fn compiled_code_lasts_only_while_a_worker_runs_it() {
+    let fake = Fake::new(Setup { compiles_slowly: true, ..Setup::default() });
+    let has_waited = |warmups: Option<usize>| warmups.unwrap() as f64 * INFERENCE_MS > 3000.0;
+    for _ in 0..2 {
+        assert!(has_waited(fake.report("device=cpu&runtime=onnxruntime").warmups));
+    }
+    let elapsed_ms =
+        |against: &str| fake.sweep(&format!("job=compare&device=cpu&ort=default&against={against}")).elapsed_ms;
+    assert!(elapsed_ms("ort%3Dtransformers-4") > elapsed_ms("") + 3000.0);
 }
 
 #[test]

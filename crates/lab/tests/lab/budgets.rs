@@ -7,7 +7,7 @@ use workbench_lab::host::Host;
 use crate::fake::*;
 
 fn busy(budgets: Budgets) -> Fake {
-    Fake::new(Setup { budgets, busy_seed: Some(1), first_use_ms: 0.0, ..Setup::default() })
+    Fake::new(Setup { budgets, busy_seed: Some(1), compiles_slowly: true, ..Setup::default() })
 }
 
 #[test]

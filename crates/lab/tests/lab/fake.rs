@@ -64,7 +64,7 @@ pub struct Setup {
     pub missing_role: &'static str,
     pub store_error: Option<StoreError>,
     pub hidden_at_ms: f64,
-    pub first_use_ms: f64,
+    pub compiles_slowly: bool,
     pub clock_step_ms: f64,
     /// This and the next are for scripted models.
     pub engine_fault: fn(&Moment) -> Option<Fault>,
@@ -90,7 +90,7 @@ impl Default for Setup {
             missing_role: "",
             store_error: None,
             hidden_at_ms: f64::INFINITY,
-            first_use_ms: f64::MIN,
+            compiles_slowly: false,
             clock_step_ms: 0.005,
             engine_fault: |_| None,
             builder_crashes: |_, _| false,
@@ -216,8 +216,8 @@ impl Host for Fake {
         self.setup.budgets
     }
 
-    fn first_use_ms(&self, _: EngineKind, _: Ort) -> f64 {
-        self.setup.first_use_ms
+    fn compile_ms(&self, engine: EngineKind) -> f64 {
+        if self.setup.compiles_slowly { engine.row().cold_ms } else { 0.0 }
     }
 
     fn timestamp(&self) -> String {

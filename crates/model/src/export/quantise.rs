@@ -184,7 +184,9 @@ impl<'a> Quantiser<'a> {
                 blocks::product(node, first, block, self.accuracy_level, &mut self.quantised, emit)
             }
             Some(Form::Calibrated) if self.calibrated.product(node, first, &mut self.quantised, emit) => {}
-            Some(Form::Widened) if first.role == Role::Table => self.quantised.look_up(node, first, emit),
+            Some(Form::Widened) if first.role == Role::Table && !self.uses.is_a_minor_table(first) => {
+                self.quantised.look_up(node, first, emit)
+            }
             _ => return self.in_floats(node, uses, emit),
         }
         if matches!(form, Some(Form::Dynamic | Form::Blocks)) {

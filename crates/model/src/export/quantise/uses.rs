@@ -98,6 +98,13 @@ impl<'a> Uses<'a> {
         self.tables.contains(weight)
     }
 
+    /// As that of positions is beside that of words. It costs little to widen whole, and that keeps its lookup on a GPU.
+    /// ONNX Runtime's JSEP looks codes up on the CPU, and overwrites one such upload with the next before it is read.
+    pub fn is_a_minor_table(&self, table: &Use) -> bool {
+        let is_far_larger = |other: &Use| other.role == Role::Table && other.weight.len() >= 10 * table.weight.len();
+        self.by_node.values().flatten().any(is_far_larger)
+    }
+
     pub fn leads_to_a_layer(&self, node: &Node) -> bool {
         node.outputs.iter().any(|output| self.before_a_layer.contains(output.as_str()))
     }
