@@ -1,6 +1,8 @@
 // Finds the WebGPU adapter, and watches what an engine does with it. Engines open their own device and report none of
 // its errors, so the browser's methods are wrapped inside the engine's worker.
 
+import { useOwnShaders } from "./shaders.js";
+
 /** @type {GPURequestAdapterOptions} */
 const PREFERENCE = { powerPreference: "high-performance" };
 
@@ -96,6 +98,7 @@ export async function prepareForWonnx() {
   const requiredFeatures = /** @type {GPUFeatureName[]} */ (["timestamp-query"]).filter((name) => adapter.features.has(name));
   const shared = await adapter.requestDevice({ requiredFeatures, requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } });
   GPUAdapter.prototype.requestDevice = async () => shared;
+  useOwnShaders(shared);
   shared.createBuffer = (descriptor) => {
     const buffer = GPUDevice.prototype.createBuffer.call(shared, descriptor);
     untaken.push(buffer);

@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, readFileSync, readdirSync, statSync, writeFileSy
 import { join } from "node:path";
 import { unzipSync } from "fflate";
 import { HOME } from "../../tests/browser/workbench.mjs";
-import { fromWheel, peer } from "./models.mjs";
+import { peer, yolo } from "./models.mjs";
 
 const megabytes = (...paths) => paths.reduce((sum, path) => sum + statSync(path).size / 1e6, 0);
 
@@ -119,7 +119,7 @@ export function calibratedCases({ site, zoo, target, figure }, folder, timeRatio
       }
     },
     async "calibrated YOLO"() {
-      const source = fromWheel("nudenet==3.4.2", "320n.onnx", "yolo");
+      const source = yolo();
       const show = (name, path) => figure(name, judged("faces", path).map((score) => score.toFixed(2)).join(", "));
       show("A YOLO's best scores on two faces", source);
       for (const photos of [["chelsea", "coffee"], ["rocket", "coins"]]) {

@@ -16,7 +16,7 @@ export async function openLab(site, { relaxedSimd = true, files = {} } = {}) {
   const intercept = (request, response) => {
     if (!relaxedSimd) request.url = request.url.replace(/^\/relaxed\//, "/threads/");
     const { url } = request;
-    const body = /^\/(bench|public|tests|node_modules)\//.test(url) ? readFileSync(url.slice(1)) : files[url];
+    const body = files[url] ?? (/^\/(bench|public|tests|node_modules)\//.test(url) && readFileSync(url.slice(1)));
     return Boolean(body && response.writeHead(200, { "content-type": contentType(url) }).end(body));
   };
   const server = await serve({ intercept });

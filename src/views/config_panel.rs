@@ -103,7 +103,7 @@ pub fn ConfigPanel() -> impl IntoView {
                 {select("Device", "device", Device::VARIANTS)}
                 {select("Runtime", "runtime", Runtime::VARIANTS)}
                 {select("Its optimizer", "engine-optimize", EngineOptimize::VARIANTS)}
-                {select("CPU kernels", "kernels", Kernels::VARIANTS)}
+                {select("Kernels", "kernels", Kernels::VARIANTS)}
                 {select("Check against", "reference", Reference::VARIANTS)}
                 {text("CPU threads", "threads", "auto")}
                 {switch("Check where it works", "works-on", "Also loads the build on each ONNX Runtime Web that people ship")}

@@ -45,8 +45,8 @@ export async function minilm(file = "onnx/model.onnx") {
 }
 
 export function launchOptions({ webgpu = true, flags = [] } = {}) {
-  const args = [...flags, "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"];
-  return { executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium", args: webgpu ? [...args, "--enable-unsafe-webgpu"] : args };
+  const args = [...flags, ...(process.env.CHROMIUM_FLAGS?.split(" ") ?? []), "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"];
+  return { executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium", headless: !process.env.HEADED, args: webgpu ? [...args, "--enable-unsafe-webgpu"] : args };
 }
 
 export class Workbench {

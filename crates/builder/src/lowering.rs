@@ -85,14 +85,15 @@ pub async fn lowered(
                 subject.full_trace_on_rten(standard).await
             };
             let trace = trace.map_err(|why| why.stops(engine))?;
-            let split = if spec.may_split { lower::gpu::split(&trace, log).map_err(blocked)? } else { None };
+            let split =
+                if spec.may_split { lower::gpu::split(&trace, spec.kernels, log).map_err(blocked)? } else { None };
             let segmented = match split {
                 Some((segmented, decided)) => {
                     division = Some(decided);
                     segmented
                 }
                 None => {
-                    let whole = lower::gpu::lower(&trace, log).map_err(blocked)?;
+                    let whole = lower::gpu::lower(&trace, spec.kernels, log).map_err(blocked)?;
                     wiring = Some(whole.wiring);
                     whole.segmented
                 }
@@ -101,6 +102,8 @@ pub async fn lowered(
         }
     };
     once_lowered(&mut segmented);
-    let layout = Layout { read_backs: segmented.read_backs(), is_tuned: segmented.count(Kind::Tuned) > 0, division };
+    let has_our_shaders = row.lowering == Lowering::Gpu && spec.kernels == Kernels::Tuned;
+    let is_tuned = has_our_shaders || segmented.count(Kind::Tuned) > 0;
+    let layout = Layout { read_backs: segmented.read_backs(), is_tuned, division };
     Ok(Lowered { file: segmented.encode(), data: Vec::new(), layout, wiring, trace })
 }

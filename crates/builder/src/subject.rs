@@ -112,7 +112,7 @@ impl Subject {
             module,
             export: export.in_effect(),
             engine,
-            kernels: if engine.row().lowering == Lowering::Cpu { kernels } else { Kernels::Stock },
+            kernels: if engine.row().lowering == Lowering::None { Kernels::Stock } else { kernels },
             may_split: may_split && engine.row().lowering == Lowering::Gpu,
             binding,
             calibration: None,

@@ -254,7 +254,7 @@ impl Target {
             keep.as_deref().map_or(dtype.to_string(), |keep| format!("{dtype}, {}", crate::reports::keep_label(keep)));
         let what = self.module.as_ref().map_or("Build".into(), |path| format!("Module {path}"));
         let opset = opset.map(|opset| format!(", opset {opset}")).unwrap_or_default();
-        let is_stock = self.kernels == Kernels::Stock && self.engine.row().lowering == Lowering::Cpu;
+        let is_stock = self.kernels == Kernels::Stock && self.engine.row().lowering != Lowering::None;
         let is_calibrated = self.export.has_calibrated_rounding();
         let marks = [
             (is_calibrated, ", calibrated rounding"),

@@ -177,7 +177,7 @@ pub enum Warning {
         if .engine.row().has_optimizer { "whose optimizer is either off or whole" } else { "which has no optimizer" }
     )]
     NoSuchLevel { engine: EngineKind, asked: EngineOptimize },
-    #[error("kernels=stock has no effect on {0}. It has on rten, the Rust CPU engine.")]
+    #[error("kernels=stock has no effect on {0}. It has on the Rust engines.")]
     IdleKernels(EngineKind),
     #[error(
         "{engine} has no quantised arithmetic, so the {stored} weights were widened to fp32. The answers are this build's, \

@@ -125,7 +125,7 @@ pub const PARAMETERS: &[Parameter] = table! {
         "reference" .config.reference = choice(), [Remembered],
             "auto checks rten's outputs against ONNX Runtime after the timing. onnxruntime checks any engine's, before it. rten asks ONNX Runtime only in doubt";
         "engine-optimize" .config.engine_optimize = choice(), [Remembered, Varied], "The level of the engine's own optimizer";
-        "kernels" .config.kernels = choice(), [Remembered, Varied], "tuned adds our own kernels to rten. stock is rten alone";
+        "kernels" .config.kernels = choice(), [Remembered, Varied], "tuned adds our own kernels to rten and wonnx. stock is the engine alone";
     }
     Build {
         "dtype" .config.export.dtype = choice(), [Remembered, Varied, OfBuild], "The precision of the build";

@@ -36,7 +36,7 @@ impl Part {
             engine: placement.engine,
             device: placement.device,
             engine_optimize: row.has_optimizer.then_some(row.level(options.optimizer)),
-            kernels: (row.lowering == Lowering::Cpu).then_some(if built.layout.is_tuned {
+            kernels: (row.lowering != Lowering::None).then_some(if built.layout.is_tuned {
                 Kernels::Tuned
             } else {
                 Kernels::Stock
@@ -105,7 +105,7 @@ impl Part {
         let engine = self.placement.engine;
         let asked = self.config.engine_optimize;
         let record = &self.build.built.record;
-        let has_idle_kernels = engine.row().lowering != Lowering::Cpu && self.config.kernels == Kernels::Stock;
+        let has_idle_kernels = engine.row().lowering == Lowering::None && self.config.kernels == Kernels::Stock;
         let has_codes = record.computed != Arithmetic::Int8 && matches!(record.stored, Storage::Int8 | Storage::Int4);
         let warnings = [
             (!engine.row().heeds(asked)).then_some(Warning::NoSuchLevel { engine, asked }),

@@ -1,4 +1,4 @@
-//! Lowering for wonnx, to the few forms that its shaders get right: all `f32`, at the shapes of one trace.
+//! Lowering for wonnx, to the few forms that its shaders or ours compute: all `f32`, at the shapes of one trace.
 
 mod arithmetic;
 mod assemble;
@@ -14,11 +14,13 @@ mod refusal;
 mod sessions;
 mod site;
 mod split;
+mod tuned;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use contract::reports::Obstacle;
+use contract::settings::Kernels;
 use runner::wiring::{LARGEST_EXACT, Output, Port};
 pub use runner::wiring::{Wiring, WiringError};
 use tensor::{DType, Tensor, Tensors};
@@ -34,6 +36,7 @@ use program::{Program, Value};
 use refusal::Refusal;
 use site::{Rule, Site};
 pub use split::split;
+pub(super) use tuned::with_shaders_in_names;
 
 pub struct Lowered {
     /// One for each of wonnx's sessions.
@@ -61,14 +64,14 @@ fn refusal(node: &Node) -> Option<Refusal> {
 }
 
 /// The model that wonnx is given, for the shapes that `trace` ran at.
-pub fn lower(trace: &Trace, log: &mut PassLog) -> Result<Lowered, Obstacle> {
+pub fn lower(trace: &Trace, kernels: Kernels, log: &mut PassLog) -> Result<Lowered, Obstacle> {
     let mut segments = Vec::new();
     let mut wiring = Wiring::default();
     let mut results = Vec::new();
     log.run("Lower for wonnx", &mut trace.model.clone(), |model| {
-        let program = Program::new();
+        let program = Program::new(kernels);
         (wiring, results) = translate(&program, trace, &trace.model.graph)?;
-        let sessions = sessions::divide(&program.steps(), &results)?;
+        let sessions = sessions::divide(&program.for_wonnx(&results), &results)?;
         // The log takes the size of all of them together.
         model.graph = Graph::default();
         for (at, Graph { nodes, weights, .. }) in sessions.iter().map(|session| session.model.graph.clone()).enumerate()

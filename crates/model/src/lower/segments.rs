@@ -54,6 +54,9 @@ impl Segmented {
         let mut chunks = Vec::new();
         for Segment { kind, reads, writes, model, file } in &self.segments {
             let own = match file {
+                File::Graph(inner_values) if *kind == Kind::Wonnx => {
+                    file::encode_chunks(&super::gpu::with_shaders_in_names(model), inner_values)
+                }
                 File::Graph(inner_values) => file::encode_chunks(model, inner_values),
                 File::Other(chunks) => chunks.clone(),
             };

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use contract::reports::Obstacle;
+use contract::settings::Kernels;
 use runner::plan::Kind;
 use tensor::{DType, Tensors};
 use workbench_model::graph::{Model, Node, ValueInfo};
@@ -20,7 +21,7 @@ pub fn for_cpu(model: &Model, feeds: &Tensors) -> Model {
 }
 
 pub fn for_gpu(model: &Model, feeds: &Tensors) -> Result<Lowered, Obstacle> {
-    gpu::lower(&traced(model, feeds), &mut PassLog::default())
+    gpu::lower(&traced(model, feeds), Kernels::Stock, &mut PassLog::default())
         .inspect(|lowered| lowered.segmented.segments.iter().for_each(assert_wonnx_can_load))
 }
 
@@ -31,7 +32,7 @@ pub fn session_for_gpu(model: &Model, feeds: &Tensors) -> Result<Model, Obstacle
 }
 
 /// The rules of wonnx's loader and optimizer, which a run on rten would not show.
-fn assert_wonnx_can_load(Segment { model, file, .. }: &Segment) {
+pub fn assert_wonnx_can_load(Segment { model, file, .. }: &Segment) {
     let File::Graph(inner_values) = file else { panic!("a session is a graph") };
     let graph = &model.graph;
     let computed = |node: &Node| node.inputs.iter().filter(|name| !graph.weights.contains_key(*name)).count();

@@ -9,6 +9,7 @@ mod inner_shapes;
 mod lower_forms;
 mod lower_limits;
 mod lower_support;
+mod lower_tuned;
 mod lower_zoo;
 mod modules;
 mod operators;

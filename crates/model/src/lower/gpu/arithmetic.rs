@@ -60,12 +60,13 @@ impl Program {
         self.dispatch_by(4, op(name), &[&x.flat()], &[x.len()]).view(&x.shape)
     }
 
-    /// `Add`, `Sub`, `Mul`, `Div`, `Pow` or `PRelu`.
+    /// `Add`, `Sub`, `Mul`, `Div`, `Pow` or `PRelu`, and on our own shaders `Max` or `Min`.
     pub fn binary(&self, name: &str, a: &Value, b: &Value) -> Value {
         let shape = broadcast(&[&a.shape, &b.shape]);
         let length: usize = shape.iter().product();
         let (left, right) = join_axes(&a.shape, &b.shape);
-        let is_worthwhile = a.step().is_some() && b.len() < length && length >= WORTH_A_CONVOLUTION;
+        let is_large = !self.is_tuned && length >= WORTH_A_CONVOLUTION;
+        let is_worthwhile = a.step().is_some() && b.len() < length && is_large;
         let channels = by_channel(&left, &right).filter(|_| is_worthwhile);
         let result = match (name, b.item(), channels) {
             ("Add" | "Sub", Some(0.0), _) | ("Mul" | "Div", Some(1.0), _) => a.clone(),
@@ -74,7 +75,7 @@ impl Program {
             ("Add", _, Some(view)) => self.offset_channels(&a.view(&view), b),
             ("Sub", _, Some(_)) => self.add(a, &self.scale(b, -1.0)),
             ("Div", _, Some(_)) => self.mul(a, &self.map("Reciprocal", b)),
-            ("Sub", ..) if a.item().is_some() && length >= WORTH_A_CONVOLUTION => self.add(&self.scale(b, -1.0), a),
+            ("Sub", ..) if a.item().is_some() && is_large => self.add(&self.scale(b, -1.0), a),
             _ if a.len() == length && b.len() == length => {
                 self.dispatch_by(4, op(name), &[&a.flat(), &b.flat()], &[length])
             }
@@ -140,7 +141,7 @@ impl Program {
     pub fn clip(&self, x: &Value, min: f32, max: f32) -> Value {
         let min = min.max(f32::MIN);
         let max = max.min(f32::MAX);
-        if survives_rounding(min) && survives_rounding(max) && min <= max {
+        if self.is_tuned || (survives_rounding(min) && survives_rounding(max) && min <= max) {
             let bounds = [min, max].map(Value::scalar);
             return self.dispatch_by(4, op("Clip"), &[&x.flat(), &bounds[0], &bounds[1]], &[x.len()]).view(&x.shape);
         }
@@ -150,6 +151,9 @@ impl Program {
 
     /// The elementwise `ReduceMax` or `ReduceMin` of two tensors.
     pub fn extreme(&self, reduction: &str, a: &Value, b: &Value) -> Value {
+        if self.is_tuned {
+            return self.binary(reduction.trim_start_matches("Reduce"), a, b);
+        }
         let shape = broadcast(&[&a.shape, &b.shape]);
         match b.item().filter(|&bound| bound.is_finite() && survives_rounding(bound)) {
             Some(min) if reduction == "ReduceMax" => self.clip(a, min, f32::MAX),
@@ -180,6 +184,9 @@ impl Program {
 
     /// wonnx's `Sign` gives 0 for NaN.
     pub fn is_number(&self, x: &Value) -> Value {
+        if self.is_tuned && x.step().is_some() {
+            return self.not(&self.map("IsNaN", x));
+        }
         self.map("Sign", &self.shift(&self.map("Abs", x), 1.0))
     }
 

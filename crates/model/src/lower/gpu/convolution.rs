@@ -44,18 +44,18 @@ impl Program {
         let outputs = kernel.shape[0];
         let depth = kernel.shape[1];
         let all = |test: fn(&Window) -> bool| windows.iter().all(test);
-        let in_fours = groups == 1 && outputs.is_multiple_of(4) && all(|w| w.stride == 1);
+        let in_fours = !self.is_tuned && groups == 1 && outputs.is_multiple_of(4) && all(|w| w.stride == 1);
         let three_by_three = in_fours && all(|w| w.size == 3);
         let is_pointwise = all(|w| *w == Window::POINT);
         let has_shader = is_pointwise || (three_by_three && all(|w| w.dilation == 1) && outputs < WIDE_THREE_BY_THREE);
-        if groups == 1 && !has_shader && patches_pay(image, kernel, area) {
+        if !self.is_tuned && groups == 1 && !has_shader && patches_pay(image, kernel, area) {
             let patches = self.patches(image, windows, area);
             let kernel = kernel.view(&[outputs, patches.shape[1], 1, 1]);
             return self.conv(&patches, &kernel, bias, &[Window::POINT; 2], 1, area);
         }
         let mut node = sliding("Conv", windows).with("group", groups as i64);
         let mut bias = bias;
-        let mut width = 1;
+        let mut width = if self.is_tuned { 16 } else { 1 };
         if three_by_three && all(|w| w.dilation == 1) {
             // wonnx's 3 × 3 shader needs padded weights, which its optimizer makes only from constants with a bias.
             if kernel.step().is_some() {

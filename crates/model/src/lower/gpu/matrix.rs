@@ -1,4 +1,4 @@
-//! Matrix products, mostly as 1 × 1 convolutions.
+//! Matrix products. For wonnx's own shaders, most become 1 × 1 convolutions.
 //!
 //! wonnx's own `MatMul` is wrong at many sizes and runs one invocation to a workgroup. Its `Conv` takes any size and
 //! runs 256. With the right matrix as the image and the left one as the kernel, neither needs transposing.
@@ -33,6 +33,8 @@ impl Program {
         let count: usize = stack.iter().product();
         let product = if b.len() == depth * columns {
             self.rows_times_matrix(&a.view(&[count * rows, depth]), &b.view(b_matrix))
+        } else if a.len() == rows * depth && self.is_tuned {
+            self.stacks_in_tiles(&a.view(&[1, rows, depth]), &b.view(&[count, depth, columns]))
         } else if a.len() == rows * depth {
             self.pointwise(&b.view(&[count, depth, columns]), &a.view(a_matrix), 1)
         } else {
@@ -42,8 +44,16 @@ impl Program {
         product.view(&[stack.as_slice(), &[rows, columns]].concat())
     }
 
+    /// For our own shader, which takes any sizes. A stack of one matrix is broadcast.
+    fn stacks_in_tiles(&self, a: &Value, b: &Value) -> Value {
+        self.dispatch_by(16, op("MatMul"), &[a, b], &[a.shape[0].max(b.shape[0]), a.shape[1], b.shape[2]])
+    }
+
     /// A grouped convolution has no vectorised shader, so here wonnx's `MatMul` is used at the sizes it gets right.
     fn stack_times_stack(&self, a: &Value, b: &Value) -> Value {
+        if self.is_tuned {
+            return self.stacks_in_tiles(a, b);
+        }
         let count = a.shape[0];
         let rows = a.shape[1];
         let depth = a.shape[2];
@@ -60,6 +70,9 @@ impl Program {
         let rows = a.shape[0];
         let depth = a.shape[1];
         let columns = b.shape[1];
+        if self.is_tuned {
+            return self.stacks_in_tiles(&a.view(&[1, rows, depth]), &b.view(&[1, depth, columns]));
+        }
         let padded =
             if depth.is_multiple_of(16) && rows >= ROWS_WORTH_PADDING { rows.next_multiple_of(4) } else { rows };
         let a = self.join(&[a.clone(), Value::table(&[padded - rows, depth], |_| 0.0)]).view(&[padded, depth]);

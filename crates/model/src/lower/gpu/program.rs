@@ -5,9 +5,11 @@
 
 use std::cell::{Ref, RefCell};
 
+use contract::settings::Kernels;
 use tensor::{DType, Tensor, element_count};
 
 use super::refusal::Refusal;
+use super::tuned;
 use crate::graph::{Model, Node};
 use crate::provenance::Provenance;
 use crate::trace::Kernel;
@@ -77,7 +79,8 @@ impl Value {
     }
 }
 
-/// One dispatch, or with no inputs, one input of the model.
+/// One of wonnx's dispatches or a part of one of ours, or with no inputs, one input of the model.
+#[derive(Clone)]
 pub struct Step {
     /// The operator and attributes, with the name and the origins of the node that it came from.
     pub node: Node,
@@ -86,9 +89,17 @@ pub struct Step {
     pub dtype: DType,
 }
 
+impl Step {
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+}
+
 /// Methods take `&self` and cannot fail, so that formulas nest. A broken limit waits for [`Program::check`].
 pub struct Program {
     pub kernel: Kernel,
+    /// Whether it is for our own shaders, which need none of the detours that wonnx's do.
+    pub is_tuned: bool,
     steps: RefCell<Vec<Step>>,
     label: RefCell<String>,
     origin: RefCell<Provenance>,
@@ -96,10 +107,11 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new() -> Self {
+    pub fn new(kernels: Kernels) -> Self {
         let kernel = Kernel::new(&Model::new(Default::default(), OPSET));
         Self {
             kernel,
+            is_tuned: kernels == Kernels::Tuned,
             steps: RefCell::default(),
             label: RefCell::default(),
             origin: RefCell::default(),
@@ -137,6 +149,11 @@ impl Program {
 
     pub fn steps(&self) -> Ref<'_, Vec<Step>> {
         self.steps.borrow()
+    }
+
+    /// The steps as wonnx gets them, to compute those in `outputs`.
+    pub fn for_wonnx(&self, outputs: &[usize]) -> Vec<Step> {
+        if self.is_tuned { tuned::with_stand_ins(&self.steps(), outputs) } else { self.steps().clone() }
     }
 
     pub fn input(&self, shape: &[usize]) -> Value {

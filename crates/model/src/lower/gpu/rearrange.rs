@@ -121,7 +121,11 @@ impl Program {
 
     pub fn expand(&self, x: &Value, shape: &[usize]) -> Value {
         let x = x.view(&at_rank(&x.shape, shape.len()));
-        if x.shape == shape { x } else { self.select(&x, shape, |axis, at| Some(at % x.shape[axis])) }
+        match x.step() {
+            _ if x.shape == shape => x,
+            Some(_) if self.is_tuned => self.dispatch(op("Expand"), &[&x], shape),
+            _ => self.select(&x, shape, |axis, at| Some(at % x.shape[axis])),
+        }
     }
 
     pub fn transpose(&self, x: &Value, order: &[usize]) -> Value {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use contract::reports::{Division, Obstacle};
-use contract::settings::EngineKind;
+use contract::settings::{EngineKind, Kernels};
 use runner::plan::Kind;
 use runner::wiring::{LARGEST_EXACT, Output, Wiring};
 
@@ -19,9 +19,9 @@ use crate::rewrite::{Outcome, PassLog};
 use crate::trace::{Fact, Sources, Trace};
 
 /// `None` where wonnx can run it all.
-pub fn split(trace: &Trace, log: &mut PassLog) -> Result<Option<(Segmented, Division)>, Obstacle> {
+pub fn split(trace: &Trace, kernels: Kernels, log: &mut PassLog) -> Result<Option<(Segmented, Division)>, Obstacle> {
     let mut model = Model { graph: without_constants(trace), ..trace.model.clone() };
-    let (on_cpu, obstacles) = beyond_wonnx(trace, &model.graph);
+    let (on_cpu, obstacles) = beyond_wonnx(trace, &model.graph, kernels);
     if on_cpu.is_empty() {
         return Ok(None);
     }
@@ -45,7 +45,7 @@ pub fn split(trace: &Trace, log: &mut PassLog) -> Result<Option<(Segmented, Divi
 
     let mut segments = Vec::new();
     log.run("Split between the GPU and the CPU", &mut model, |model| {
-        let program = Program::new();
+        let program = Program::new(kernels);
         for Piece { graph, is_apart } in pieces {
             let piece = Model { graph, opsets: model.opsets.clone(), ..Model::default() };
             match is_apart {
@@ -75,8 +75,8 @@ fn without_constants(trace: &Trace) -> Graph {
 }
 
 /// The nodes that must be on the CPU, and the reasons of those that are not there only for what they read.
-fn beyond_wonnx(trace: &Trace, graph: &Graph) -> (HashSet<NodeId>, Vec<Obstacle>) {
-    let program = Program::new();
+fn beyond_wonnx(trace: &Trace, graph: &Graph, kernels: Kernels) -> (HashSet<NodeId>, Vec<Obstacle>) {
+    let program = Program::new(kernels);
     let walk = Walk { program: &program, trace, values: Default::default() };
     let take_in = |name: &String| {
         let is_exact =
@@ -110,7 +110,8 @@ fn beyond_wonnx(trace: &Trace, graph: &Graph) -> (HashSet<NodeId>, Vec<Obstacle>
 /// Its sessions, between the two segments that convert its values.
 fn on_gpu(program: &Program, trace: &Trace, graph: &Graph) -> Result<Vec<Segment>, Obstacle> {
     let (Wiring { inputs, outputs }, results) = translate(program, trace, graph)?;
-    let sessions = Vec::from_iter(sessions::divide(&program.steps(), &results)?.into_iter().map(Segment::from));
+    let sessions =
+        Vec::from_iter(sessions::divide(&program.for_wonnx(&results), &results)?.into_iter().map(Segment::from));
     let converting = |kind: Kind, wiring: Wiring, reads: Vec<String>, writes: Vec<String>| {
         let file = File::Other(vec![serde_json::to_vec(&wiring).expect("a wiring is plain data").into()]);
         Segment { kind, reads, writes, model: Model::default(), file }
