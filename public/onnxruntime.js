@@ -50,6 +50,13 @@ export async function start(threads, webgpu, folder = "ort/", script = `ort.${we
   WebAssembly.Memory = new Proxy(WebAssembly.Memory, {
     construct: (Memory, [descriptor]) => (memory = new Memory(descriptor)),
   });
+  // An old build without threads exports its memory instead.
+  const { instantiateStreaming } = WebAssembly;
+  WebAssembly.instantiateStreaming = async (source, imports) => {
+    const made = await instantiateStreaming(source, imports);
+    memory ??= Object.values(made.instance.exports).find((value) => value instanceof WebAssembly.Memory);
+    return made;
+  };
   // Its profiler can only print, and it binds the function that it prints with when it is loaded.
   const { log } = console;
   console.log = (...items) => (printed ? printed.push(String(items[0])) : log(...items));

@@ -8,7 +8,7 @@ const BARE = /^Can't create a session$|^failed to call OrtRun\(\)\. error code/;
 const EXCEPTION_WORDS = 16;
 const LONGEST_MESSAGE = 2000;
 
-/** The last line that it printed as an error. */
+/** The last line with words that it printed as an error. */
 let complaint = "";
 
 /** Before it is loaded, since it binds the function that it prints with. */
@@ -16,7 +16,7 @@ export function listen() {
   for (const level of /** @type {const} */ (["warn", "error"])) {
     const print = console[level];
     console[level] = (...items) => {
-      complaint = String(items[0]).trim() || complaint;
+      if (/\w/.test(String(items[0]))) complaint = String(items[0]).trim();
       print(...items);
     };
   }

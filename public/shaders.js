@@ -13,18 +13,22 @@ function read(label) {
 
 /** @param {GPUDevice} device */
 export function useOwnShaders(device) {
-  /** @type {WeakMap<GPUComputePipeline, [number, number]>} */
-  const sizes = new WeakMap();
   const { createShaderModule, createComputePipeline, createBindGroup } = GPUDevice.prototype;
-  device.createShaderModule = (descriptor) => {
-    const own = read(descriptor.label);
-    return createShaderModule.call(device, own ? { label: own.name, code: own.shader.code } : descriptor);
-  };
+  /** By their code, since a model's layers repeat. @type {Map<string, GPUComputePipeline>} */
+  const compiled = new Map();
+  /** What each pipeline that wonnx was given stands for. @type {WeakMap<object, {pipeline: GPUComputePipeline, workgroups: [number, number]}>} */
+  const standIns = new WeakMap();
+
+  device.createShaderModule = (descriptor) => (read(descriptor.label) ? Object() : createShaderModule.call(device, descriptor));
   device.createComputePipeline = (descriptor) => {
     const own = read(descriptor.label);
-    const pipeline = createComputePipeline.call(device, own ? { ...descriptor, label: own.name } : descriptor);
-    if (own) sizes.set(pipeline, own.shader.workgroups);
-    return pipeline;
+    if (!own) return createComputePipeline.call(device, descriptor);
+    const { code, workgroups } = own.shader;
+    const pipeline = compiled.get(code) ?? createComputePipeline.call(device, { layout: "auto", compute: { module: createShaderModule.call(device, { code }), entryPoint: "main" } });
+    compiled.set(code, pipeline);
+    const standIn = Object({ label: own.name, getBindGroupLayout: pipeline.getBindGroupLayout.bind(pipeline) });
+    standIns.set(standIn, { pipeline, workgroups });
+    return standIn;
   };
   device.createBindGroup = (descriptor) => createBindGroup.call(device, { ...descriptor, label: read(descriptor.label)?.name ?? descriptor.label });
 
@@ -32,9 +36,10 @@ export function useOwnShaders(device) {
   let size;
   const pass = GPUComputePassEncoder.prototype;
   const { setPipeline, dispatchWorkgroups } = pass;
-  pass.setPipeline = function (pipeline) {
-    size = sizes.get(pipeline);
-    return setPipeline.call(this, pipeline);
+  pass.setPipeline = function (given) {
+    const own = standIns.get(given);
+    size = own?.workgroups;
+    return setPipeline.call(this, own?.pipeline ?? given);
   };
   pass.dispatchWorkgroups = function (x, y, z) {
     return size ? dispatchWorkgroups.call(this, ...size) : dispatchWorkgroups.call(this, x, y, z);

@@ -99,3 +99,8 @@ test("the command runs the user's own copy, and sets it against another", async 
   assert.deepEqual(cells.map(({ report }) => report.environment.ort.version), [pinnedBy("transformers-3"), pinnedBy("default")]);
   await shell.assertNothingIsLeft();
 });
+
+test("an old build's memory is measured on one thread too", async () => {
+  const workbench = await app.open({ ...BRIEF, ort: "transformers-2", threads: 1 });
+  assert.ok((await workbench.measure(filesOf("zoo/bert"))).memory.measured_bytes > 1e6);
+});

@@ -152,7 +152,7 @@ impl Invocation {
             (None, _) if outcome.sweep().is_some_and(|sweep| sweep.partial) => {
                 (Exit::RunFailed, ", since the search did not end.".into())
             }
-            (None, _) => (Exit::NotPassed, ", since no real build has passed.".into()),
+            (None, _) => (Exit::NotPassed, ", since no build has run and passed every check and gate.".into()),
             _ if conclusion.write_error.is_some() => {
                 (Exit::RunFailed, format!(" ({}). Make room, or choose another path.", conclusion.write_error.take()?))
             }

@@ -12,11 +12,14 @@ const PACKAGE: &str = "onnxruntime-web";
 /// What a bare import gives, as releases have named it, the newest first.
 const SCRIPTS: [&str; 3] = ["ort.min.mjs", "esm/ort.min.js", "ort.min.js"];
 const WASM_STEM: &str = "ort-wasm-simd-threaded";
+const SERVED: &str = "default, transformers-4, transformers-3 and transformers-2";
 const MOST_FILES: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum OwnOrtError {
-    #[error("{0} is not a copy of {PACKAGE}. Name that package's folder, as in --ort ./node_modules/{PACKAGE}.")]
+    #[error("There is no package in {0}. Name the folder in which {PACKAGE} is installed, or one of {SERVED}.")]
+    NoPackage(String),
+    #[error("{0} is not a copy of {PACKAGE}. Name that package's folder, or one of {SERVED}.")]
     NotThePackage(String),
     #[error("{0} is {PACKAGE} {1}, and the oldest that can be run is 1.{OLDEST_ORT_MINOR}. Install a newer one.")]
     TooOld(String, String),
@@ -32,8 +35,8 @@ struct Manifest {
 
 /// With where each file that it may load lies, by its path within `dist`.
 pub(crate) fn find(disk: &impl Disk, folder: &str) -> Result<(OwnOrt, BTreeMap<String, String>), OwnOrtError> {
-    let manifest = disk.text(&format!("{folder}/package.json")).and_then(|text| serde_json::from_str(&text).ok());
-    let manifest = manifest.filter(|manifest: &Manifest| manifest.name == PACKAGE);
+    let text = disk.text(&format!("{folder}/package.json")).ok_or_else(|| OwnOrtError::NoPackage(folder.into()))?;
+    let manifest = serde_json::from_str(&text).ok().filter(|manifest: &Manifest| manifest.name == PACKAGE);
     let Manifest { version, .. } = manifest.ok_or_else(|| OwnOrtError::NotThePackage(folder.into()))?;
     let build = OrtBuild { ort: Ort::Own, version: version.clone(), library: None };
     if build.minor().is_some_and(|minor| minor < OLDEST_ORT_MINOR) {

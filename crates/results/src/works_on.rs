@@ -51,9 +51,7 @@ pub fn note(report: &Report) -> String {
         }
         Some(_) => "",
     };
-    format!(
-        "Each row loaded the file that you download. To compare their times closely, vary ort in a sweep.{of_adapter}"
-    )
+    format!("Each row was given the file that you download. To compare times closely, vary ort in a sweep.{of_adapter}")
 }
 
 /// Those that have a table. Of a search, only the winners: a table of any other says why it was dropped, as its row does.

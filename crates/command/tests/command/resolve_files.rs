@@ -177,7 +177,7 @@ fn a_users_own_onnx_runtime_is_served_by_its_few_files_and_is_no_part_of_the_lin
     assert_eq!((own.version.as_str(), own.script.as_str(), own.download_bytes), ("1.23.2", "ort.min.mjs", 300));
     assert_eq!((request.query.as_str(), ort_files.len()), ("model=a%2Fb&runtime=onnxruntime&ort=own", 3));
     for (folder, words) in
-        [("app", "is not a copy"), ("nowhere", "is not a copy"), ("old-ort", "1.14"), ("unbuilt-ort", "lacks")]
+        [("app", "is not a copy"), ("nowhere", "no package in"), ("old-ort", "1.14"), ("unbuilt-ort", "lacks")]
     {
         assert!(resolved(&format!("perf a/b --ort /home/{folder}")).unwrap_err().stderr.contains(words), "{folder}");
     }

@@ -90,7 +90,7 @@ pub const OLDEST_ORT_MINOR: u32 = 14;
 /// The newest opset that each release loads, from that minor version on.
 const OPSETS_BY_MINOR: [(u32, i64); 8] =
     [(OLDEST_ORT_MINOR, 18), (15, 19), (17, 20), (18, 21), (21, 22), (23, 23), (24, 25), (25, 26)];
-/// The first with 4-bit products and external data.
+/// The first with 4-bit products and external data, and that can be relied on for fp16.
 const FIRST_WITH_4_BITS: u32 = 17;
 /// The first whose bare import has WebGPU.
 const FIRST_WITH_WEBGPU: u32 = 21;
@@ -144,7 +144,7 @@ impl OrtBuild {
     /// Whether it can load a build of that precision on the CPU.
     pub fn takes(&self, precision: Precision) -> bool {
         match precision.row().storage {
-            Some(Storage::Int4) => self.is_at_least(FIRST_WITH_4_BITS),
+            Some(Storage::Int4 | Storage::Fp16) => self.is_at_least(FIRST_WITH_4_BITS),
             Some(Storage::Bf16) => !self.is_reduced(Device::Cpu),
             _ => true,
         }

@@ -54,6 +54,7 @@ impl OrtRefusal {
         }
         (!build.takes(precision)).then(|| match precision.row().storage {
             Some(Storage::Int4) => Self::new(NO_4_BITS, set("dtype", Precision::Int8)),
+            Some(Storage::Fp16) => Self::new("It fails on most models in fp16.", set("dtype", Precision::Int8Weights)),
             _ => Self::new(FEWER_TYPES, set("dtype", Precision::Fp16)),
         })
     }
@@ -117,7 +118,7 @@ impl OrtRefusal {
         } else if has("Unsupported tensor type: float16") {
             Self::new("It cannot take or give a tensor in fp16.", set("dtype", Precision::Fp32))
         } else {
-            return None;
+            return foreseen;
         })
     }
 }

@@ -1,7 +1,8 @@
 // A product in tiles. The workgroup's invocations lie DOWN by ACROSS, and each sums four rows by four columns.
 // They load a slice of both factors into workgroup memory together, and then each reads it from there.
 
-const SLICE = 16u;
+// A deeper slice takes more workgroup memory, and SwiftShader compiles a shader in time that grows with that.
+const SLICE = 8u;
 const TILES_DOWN = (ROWS + 4u * DOWN - 1u) / (4u * DOWN);
 const TILES_ACROSS = (COLUMNS + 4u * ACROSS - 1u) / (4u * ACROSS);
 
