@@ -43,12 +43,15 @@ pub fn generate(stand_in: &StandIn) -> Result<Model, StandInError> {
             let x = net.input("x", &[1, side, side]);
             let product = net.linear(&x, side, side, false);
             let copies = (LARGEST_SUM / (side * side)).clamp(2, 16);
-            let wide = net.shaped("Expand", &product, &[copies, side, side]);
-            let other = net.op("Relu", &[&wide]);
-            let sum = net.op("Add", &[&wide, &other]);
-            // A small result, which is quick to read back and to check.
-            let [starts, ends] = [[0, 0], [1, 1]].map(|bounds| net.ints(&bounds));
-            net.op("Slice", &[&sum, &starts, &ends])
+            let [a, b] = ["a", "b"].map(|name| net.input(name, &[copies, side, side]));
+            let sum = net.op("Add", &[&a, &b]);
+            // The result is small, so that it is quick to read back. The sum is read twice, or it would be fused away.
+            let [first, second, third] = [(&sum, 0), (&sum, 1), (&product, 0)].map(|(whole, copy)| {
+                let [starts, ends] = [[copy, 0], [copy + 1, 1]].map(|bounds| net.ints(&bounds));
+                net.op("Slice", &[whole, &starts, &ends])
+            });
+            let both = net.op("Mul", &[&first, &second]);
+            net.op("Mul", &[&both, &third])
         }
         StandIn::ResNet { image, stem, ref blocks, classes } => net.resnet(image, stem, blocks, classes),
     };
