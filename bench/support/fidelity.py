@@ -221,5 +221,6 @@ def words(folder: str, *models: str) -> list[dict[str, float]]:
 
 
 if __name__ == "__main__":
-    commands = {command.__name__.replace("_", "-"): command for command in (tokens, llama_cpp, cosines, classes, faces, photos, clips, words)}
+    functions = (tokens, llama_cpp, cosines, classes, faces, photos, clips, words)
+    commands = {command.__name__.replace("_", "-"): command for command in functions}
     print(json.dumps(commands[sys.argv[1]](*sys.argv[2:])))

@@ -16,8 +16,11 @@ async function right(workbench, folder, report) {
 }
 const measure = async (workbench, folder) => right(workbench, folder, await workbench.measure(filesOf(folder, { inputs: true })));
 
-test("a transformer of 24 layers stays on WebGPU, in several sessions", async () => {
-  const report = await measure(await app.open(`device=webgpu&${BRIEF}`), "pieces/deep");
+test("a transformer of 24 layers stays on WebGPU: in one session, or on wonnx's own shaders in several", async () => {
+  const workbench = await app.open(`device=webgpu&${BRIEF}`);
+  assert.equal((await measure(workbench, "pieces/deep")).gpu_read_backs, 1);
+  await workbench.set("kernels", "stock");
+  const report = await right(workbench, "pieces/deep", await workbench.run());
   assert.match(report.build.passes.at(-1).note, /shaders in \d sessions/);
   assert.ok(report.gpu_read_backs > 1);
 });

@@ -36,7 +36,8 @@ test("such a model has builds with their error, and a module profile", async () 
 });
 
 test("where 32 bits are too few, rten is the odd one out, and the right values come from ONNX Runtime", async () => {
-  for (const query of ["", "runtime=onnxruntime", "device=webgpu"]) {
+  // In one fused shader, a compiler may cancel the large terms, and so get the right answer in 32 bits.
+  for (const query of ["", "runtime=onnxruntime", "device=webgpu&kernels=stock"]) {
     const workbench = await app.reopen(`${BRIEF}&${query}`);
     for (const name of ["float64", "hash"]) {
       const report = await workbench.measure(field(name));
