@@ -148,9 +148,9 @@ test("each job runs from its link, and its JSON has the link and opens again", a
       assert.deepEqual([outcome.winners, outcome.cells.map((cell) => cell.eligible)], [{ onnxruntime: 2, rust: 0 }, [true, false, true, false]]);
       assert.equal((await workbench.download("download-model")).length, outcome.cells[0].file_bytes);
     }
-    const [table, saved] = [await workbench.id("sweep-cells").textContent(), await shared.open()];
+    const [table, saved] = [await workbench.id("sweep-cells").locator("table").first().textContent(), await shared.open()];
     await saved.pick({ name: "saved.json", mimeType: "", buffer: await workbench.download("download-report") });
-    assert.deepEqual([await saved.report(), await saved.id("sweep-cells").textContent()], [outcome, table]);
+    assert.deepEqual([await saved.report(), await saved.id("sweep-cells").locator("table").first().textContent()], [outcome, table]);
   }
 });
 

@@ -130,7 +130,7 @@ test("the command saves every artifact, as a file or as a folder, of either runt
   const listed = (name) => readdirSync(shell.path(name), { recursive: true }).sort();
   const search = ["best", absolute("workloads/chat"), "--device", "cpu", "--threads", "1", "--vary.dtype", "int8-weights", "--min-agreement", "0.5"];
   const generating = [...search, "--workload", "generate", "--max-new-tokens", "3"];
-  assert.match((await shell.run([...generating, "--save", "site/"])).stderr, /Saved: site\/ \(int8-weights, the winner on ONNX Runtime Web/);
+  assert.match((await shell.run([...generating, "--save", "site/"])).stderr, /Saved: site\/ \(int8-weights, the winner on Transformers\.js 4/);
   assert.deepEqual(listed("site"), ["chat_template.jinja", "config.json", "generation_config.json", "onnx", "onnx/model_quantized.onnx", "tokenizer.json", "tokenizer_config.json"]);
   await shell.run([...generating, "--vary.runtime", "rust", "--save", "trace.json", "--save-as", "trace"]);
   assert.ok(JSON.parse(readFileSync(shell.path("trace.json"))).traceEvents.some(({ name }) => name === "decode"));
