@@ -18,7 +18,7 @@ const geometricMean = (ratios) => ratios.reduce((a, b) => a * b) ** (1 / ratios.
 
 /** Chromium optimises wasm in the background, and one function of the JSEP build takes it half a minute. */
 async function untilIdle() {
-  const busyMs = () => cpus().reduce((sum, { times }) => sum + times.user + times.sys, 0);
+  const busyMs = () => cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys, 0);
   const start = performance.now();
   for (let before = -Infinity; busyMs() - before > 75 && performance.now() - start < 90_000; await setTimeout(150)) before = busyMs();
 }
