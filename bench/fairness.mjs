@@ -1,8 +1,6 @@
 // ONNX Runtime as the workbench runs it at its default settings, beside the same runtime bare, for each `ort`.
 
 import { readFileSync } from "node:fs";
-import { cpus } from "node:os";
-import { setTimeout } from "node:timers/promises";
 import { PACKAGES, runOnUsersSite, siteWith } from "../tests/browser/users-site.mjs";
 import { start } from "../tests/browser/workbench.mjs";
 import { CPU_MODELS, median, openLab } from "./support/lab.mjs";
@@ -16,13 +14,6 @@ const SCRIPTS = { default: "ort.min.mjs", "transformers-4": "ort.webgpu.min.mjs"
 const libraryOf = (ort) => SCRIPTS[ort] && { folder: `ort/${ort}/`, script: SCRIPTS[ort] };
 const geometricMean = (ratios) => ratios.reduce((a, b) => a * b) ** (1 / ratios.length);
 
-/** Chromium optimises wasm in the background, and one function of the JSEP build takes it half a minute. */
-async function untilIdle() {
-  const busyMs = () => cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys, 0);
-  const start = performance.now();
-  for (let before = -Infinity; busyMs() - before > 75 && performance.now() - start < 90_000; await setTimeout(150)) before = busyMs();
-}
-
 /** Given the inputs' `plan`, the bare runtime is loaded first. */
 async function race(engines, file, { seconds, plan, library, script }) {
   const threads = Math.min(4, navigator.hardwareConcurrency);
@@ -30,10 +21,8 @@ async function race(engines, file, { seconds, plan, library, script }) {
   const early = plan && (await loadBare(plan));
   const ours = await engines.ours(file, "onnxruntime", threads, { library });
   const bare = early ?? (await loadBare(ours.plan));
-  for (const engine of [bare, ours, bare, ours]) {
-    await engine.time(2);
-    await window.untilIdle();
-  }
+  // As the page does, while the browser optimises the engine.
+  for (const end = performance.now() + 5000; performance.now() < end; ) for (const engine of [bare, ours]) await engine.time(2);
   const ms = (await ours.time(2))[1];
   const samples = Math.ceil(40 / ms);
   const rounds = Math.max(5, Math.round((500 * seconds) / (samples * ms))) | 1;
@@ -65,14 +54,17 @@ export default async function ({ site, zoo, target, figure }) {
   for (const [ort, { runtime, script }] of Object.entries(PACKAGES)) {
     for (const [name, file] of CPU_MODELS.filter(([name]) => ort === "auto" || name.startsWith("minilm"))) {
       cases[`${name} on ${ort}`] = async (label) => {
-        const lab = await openLab(site);
-        await lab.page.exposeFunction("untilIdle", untilIdle);
         const runs = [];
-        const load = (plan) => lab.use(zoo(name, file), race, { seconds: SECONDS_PER_LOAD, plan, library: libraryOf(ort), script: runtime + script });
-        while (runs.length < LOADS) runs.push(await load(runs.length % 2 ? runs[0].plan : undefined));
+        while (runs.length < LOADS) {
+          // A new tab each time: from the third worker on one JSEP build, Chromium spends half a minute on optimising its start-up.
+          const lab = await openLab(site);
+          const plan = runs.length % 2 ? runs[0].plan : undefined;
+          runs.push(await lab.use(zoo(name, file), race, { seconds: SECONDS_PER_LOAD, plan, library: libraryOf(ort), script: runtime + script }));
+          lab.close();
+          await site.closeTabs();
+        }
         target(`${label}: ours ÷ bare`, geometricMean(runs.map(({ ratio }) => ratio)), { atLeast: 0.97, atMost: 1.03 });
         figure("  in each load", runs.map(({ ratio }) => ratio.toFixed(2)).join(", "));
-        lab.close();
       };
     }
   }
