@@ -1,7 +1,8 @@
 // wonnx beside ONNX Runtime Web on the same adapter: what each asks of the GPU, which is the same on any, and their times.
 
 import { readFileSync } from "node:fs";
-import { openLab } from "./support/lab.mjs";
+import { firefoxOnLavapipe } from "../tests/browser/other-browsers.mjs";
+import { openLab, useIn } from "./support/lab.mjs";
 import { yolo } from "./support/models.mjs";
 
 /** Small sizes, so that a software adapter finishes. */
@@ -14,8 +15,8 @@ const cases = (zoo) => [
   ["A step of SmolLM2", () => zoo("smollm2"), {}, "decode"],
 ];
 
-/** What one run asks of the GPU on each engine. Then the race, where a round is one run of each. */
-async function countAndRace(engines, file, settings) {
+/** What one run asks of the GPU on each engine. */
+async function count(engines, file, settings) {
   const channel = new BroadcastChannel("gpu-count");
   const counted = async (engine) => {
     const take = () => new Promise((resolve) => ((channel.onmessage = ({ data }) => data && resolve(data)), channel.postMessage(null)));
@@ -24,17 +25,39 @@ async function countAndRace(engines, file, settings) {
     await engine.time(1);
     return take().finally(engine.end);
   };
-  const ours = (kernels) => engines.ours(file, "wonnx", 1, { kernels, settings });
-  const tuned = await ours("tuned");
-  const bare = () => engines.bare(file, tuned.plan, 1, "webgpu");
-  const counts = [await counted(tuned), await counted(await bare())];
-  return { counts, ...(await engines.interleave([await ours("tuned"), await bare()], 3, 1, { warmups: 1 })) };
+  const ours = await engines.ours(file, "wonnx", 1, { settings });
+  return [await counted(ours), await counted(await engines.bare(file, ours.plan, 1, "webgpu"))];
+}
+
+/** A round is one run of each. */
+async function race(engines, file, settings) {
+  const ours = await engines.ours(file, "wonnx", 1, { settings });
+  return engines.interleave([ours, await engines.bare(file, ours.plan, 1, "webgpu")], 3, 1, { warmups: 1 });
+}
+
+const isChosen = (name) => new RegExp(process.env.MODELS ?? "").test(name);
+
+/** Each engine's loop in the workbench, with its cache on the GPU. */
+async function generation({ site, zoo, target, figure }) {
+  const files = ["model.onnx", "tokenizer.json", "config.json"].map((name) => zoo("smollm2", name));
+  const query = { job: "generate", device: "webgpu", warmup: 1, iterations: 1, "max-new-tokens": 6, prompt: "The sky is", "ignore-cache": 1 };
+  for (const dtype of ["fp32", "q4"]) {
+    const reports = [];
+    for (const runtime of ["rust", "onnxruntime"]) {
+      reports.push(await (await site.open({ ...query, dtype, runtime })).measure(files));
+      await site.closeTabs();
+    }
+    const [ours, theirs] = reports.map(({ generation }) => 1000 / generation.tokens_per_second);
+    target(`SmolLM2 generates in ${dtype} on WebGPU, and passes the check`, Number(reports.every(({ fallback, check }) => !fallback && check.status === "passed")), { atLeast: 1 });
+    target(`  a token: ${Math.round(ours)} ÷ ONNX Runtime's ${Math.round(theirs)} ms`, ours / theirs, { atMost: 1 });
+    figure("  MB on the GPU, and its", reports.map(({ memory }) => (memory.gpu_bytes / 1e6).toFixed(0)).join(", "));
+  }
 }
 
 export default async function ({ site, zoo, target, figure }) {
   const counting = (path) => `import "/bench/support/count-gpu.js";\n${readFileSync(path, "utf8")}`;
   const files = { "/gpu.js": counting("dist/gpu.js"), "/bench/support/bare-ort.js": counting("bench/support/bare-ort.js") };
-  for (const [name, path, dims, phase] of cases(zoo).filter(([name]) => new RegExp(process.env.MODELS ?? "").test(name))) {
+  for (const [name, path, dims, phase] of cases(zoo).filter(([name]) => isChosen(name))) {
     const sizes = Object.fromEntries(Object.entries(dims).map(([axis, size]) => [`dim.${axis}`, size]));
     const workbench = await site.open({ device: "webgpu", warmup: 1, iterations: 1, "ignore-cache": 1, judge: "timed", ...sizes, ...(phase && { phase }) });
     const { engine, fallback, check, environment: { adapter } } = await workbench.measure(path());
@@ -43,14 +66,17 @@ export default async function ({ site, zoo, target, figure }) {
     target("  ran on wonnx and passed the check", Number(engine === "wonnx" && check.status === "passed"), { atLeast: 1 });
 
     const lab = await openLab(site, { files });
-    const { counts: [ours, theirs], ratio, ms } = await lab.use(path(), countAndRace, { dims, phase }).finally(lab.close);
+    const [ours, theirs] = await lab.use(path(), count, { dims, phase });
+    const races = { time: await lab.use(path(), race, { dims, phase }).finally(lab.close) };
     await site.closeTabs();
+    if (firefoxOnLavapipe && adapter.software) races["time in Firefox on lavapipe"] = await useIn(firefoxOnLavapipe, {}, path(), race, { dims, phase });
     const both = (what) => `${what}: ${ours[what]} ÷ ONNX Runtime's ${theirs[what]}`;
     target(`  ${both("dispatches")}`, ours.dispatches / theirs.dispatches, { atMost: 1 });
     target(`  ${both("warps")}`, ours.warps / theirs.warps, { atMost: 2 });
     target(`  lanes with work, beside its ${theirs.lanes.toFixed(2)}`, ours.lanes, { atLeast: 0.95 });
     target(`  read-backs, beside its ${theirs.readBacks}`, ours.readBacks, { atMost: 1 });
     figure("  MB of the buffers that the shaders read and write, and its", [ours, theirs].map(({ bytes }) => (bytes / 1e6).toFixed(0)).join(", "));
-    target(`  time: ${ms.map(Math.round).join(" ÷ its ")} ms`, ratio, { atMost: 1 });
+    for (const [label, { ratio, ms }] of Object.entries(races)) target(`  ${label}: ${ms.map(Math.round).join(" ÷ its ")} ms`, ratio, { atMost: 1 });
   }
+  if (isChosen("Generation")) await generation({ site, zoo, target, figure });
 }

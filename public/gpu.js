@@ -95,7 +95,7 @@ export async function prepareForWonnx() {
   const adapter = await navigator.gpu?.requestAdapter();
   if (!adapter) throw new Error("workers in this browser get no WebGPU adapter");
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
-  const requiredFeatures = /** @type {GPUFeatureName[]} */ (["timestamp-query"]).filter((name) => adapter.features.has(name));
+  const requiredFeatures = /** @type {GPUFeatureName[]} */ (["timestamp-query", "shader-f16"]).filter((name) => adapter.features.has(name));
   const shared = await adapter.requestDevice({ requiredFeatures, requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } });
   GPUAdapter.prototype.requestDevice = async () => shared;
   useOwnShaders(shared);

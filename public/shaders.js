@@ -1,5 +1,7 @@
 // Gives wonnx's stand-in nodes our own shaders. Lowering puts each shader in its node's name, which wonnx passes on as a label.
 
+import { withSharedBuffer } from "./shared-buffers.js";
+
 const MARK = "\0";
 
 /** @typedef {{code: string, workgroups: [number, number]}} Shader */
@@ -30,7 +32,8 @@ export function useOwnShaders(device) {
     standIns.set(standIn, { pipeline, workgroups });
     return standIn;
   };
-  device.createBindGroup = (descriptor) => createBindGroup.call(device, { ...descriptor, label: read(descriptor.label)?.name ?? descriptor.label });
+  device.createBindGroup = ({ label, layout, entries }) =>
+    createBindGroup.call(device, { label: read(label)?.name ?? label, layout, entries: [...entries].map(withSharedBuffer) });
 
   /** That of the last pipeline to be set, since wonnx dispatches straight after that. @type {[number, number] | undefined} */
   let size;

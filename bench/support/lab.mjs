@@ -4,6 +4,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { serve } from "../../cli/server.mjs";
+import { postedBy } from "../../tests/browser/other-browsers.mjs";
 import { contentType } from "../../tests/browser/users-site.mjs";
 import { HOME } from "../../tests/browser/workbench.mjs";
 
@@ -11,13 +12,30 @@ export { median } from "./engines.js";
 
 export const CPU_MODELS = [["minilm"], ["resnet18"], ["resnet50"], ["mobilenetv2"], ["dinov2"], ["whisper", "encoder_model.onnx"], ["minilm-int8"]];
 
+/** Serves the benchmarks' own scripts, and `files` by their paths. */
+function serving(files) {
+  return ({ url }, response) => {
+    const body = files[url] ?? (/^\/(bench|public|tests|node_modules)\//.test(url) && readFileSync(url.slice(1)));
+    return Boolean(body && response.writeHead(200, { "content-type": contentType(url) }).end(body));
+  };
+}
+
+/** As a lab's `use`, in one of tests/browser/other-browsers.mjs. */
+export async function useIn(browser, files, path, script, argument) {
+  const page = `Promise.all([import("/bench/support/engines.js"), fetch("/model/0").then((model) => model.blob())])
+    .then(([engines, file]) => (${script})(engines, file, ${JSON.stringify(argument)}))
+    .catch((error) => ({ error: String(error) }))
+    .then((result) => fetch("/outcomes", { method: "POST", body: JSON.stringify(result) }))`;
+  const result = await postedBy(browser, page, [path], AbortSignal.timeout(900_000), serving(files));
+  if (result.error) throw new Error(result.error);
+  return result;
+}
+
 /** `use(path, script, argument)` runs `script(engines, file, argument)` in the tab. `files` are served too, by their paths. */
 export async function openLab(site, { relaxedSimd = true, files = {} } = {}) {
   const intercept = (request, response) => {
     if (!relaxedSimd) request.url = request.url.replace(/^\/relaxed\//, "/threads/");
-    const { url } = request;
-    const body = files[url] ?? (/^\/(bench|public|tests|node_modules)\//.test(url) && readFileSync(url.slice(1)));
-    return Boolean(body && response.writeHead(200, { "content-type": contentType(url) }).end(body));
+    return serving(files)(request, response);
   };
   const server = await serve({ intercept });
   const { page } = await site.open("", { url: server.url, bypassCSP: true });

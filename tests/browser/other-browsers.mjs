@@ -38,13 +38,20 @@ export const webkit =
   ]);
 
 /** Each of `jobs` is a query and a model's path. Returns their outcomes, or `{error}`. `signal` ends the browser. */
-export async function outcomesIn(browser, jobs, signal) {
+export function outcomesIn(browser, jobs, signal) {
+  const script = `(${drive})(${JSON.stringify(jobs.map(([query]) => query))})`;
+  return postedBy(browser, script, jobs.map(([, path]) => path), signal);
+}
+
+/** What `script` posts to /outcomes. It finds each of `models` at /model/N, and `alsoServe` may answer other requests. */
+export async function postedBy(browser, script, models, signal, alsoServe = () => false) {
   let deliver;
   const delivered = new Promise((resolve) => (deliver = resolve));
-  const page = `<body><script>(${drive})(${JSON.stringify(jobs.map(([query]) => query))})</script>`;
+  const page = `<body><script>${script}</script>`;
   const intercept = (request, response) => {
     const [, name, at] = request.url.split("/");
-    if (name === "model") return !!response.end(readFileSync(jobs[at][1]));
+    if (alsoServe(request, response)) return true;
+    if (name === "model") return !!response.end(readFileSync(models[at]));
     if (name === "outcomes") deliver(json(request));
     return name === "outcomes" || (name === "driver" && !!response.writeHead(200, { "content-type": "text/html" }).end(page));
   };

@@ -1,4 +1,4 @@
-// wonnx in pieces: several sessions, a split with the CPU, and weights that are widened for it.
+// wonnx in pieces: several sessions, a split with the CPU, and quantised weights.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -49,14 +49,15 @@ test("a fallback offers the split, whose profile has each node on its own device
   assert.ok(operators.some((row) => row.op === "MatMul" && row.device === "webgpu"));
 });
 
-test("weights in 8 or 4 bits are widened for wonnx, and labelled so", async () => {
+test("weights in 8 or 4 bits stay so on the GPU, and are labelled where wonnx's own shaders need them widened", async () => {
   const workbench = await app.open(`device=webgpu&${BRIEF}`);
   await workbench.pick(filesOf("zoo/bert"));
-  for (const [dtype, stored] of [["int8-weights", "int8"], ["q4", "int4"]]) {
+  for (const [dtype, stored, kernels] of [["int8-weights", "int8", "tuned"], ["q4", "int4", "tuned"], ["q4", "int4", "stock"]]) {
     await workbench.set("dtype", dtype);
+    await workbench.set("kernels", kernels);
     const { engine, check, build, warnings } = await workbench.run();
     assert.deepEqual([engine, check.status, build.stored, build.computed], ["wonnx", "passed", stored, "fp32"]);
-    assert.ok(warnings.some(({ kind }) => kind === "widened"));
+    assert.equal(warnings.some(({ kind }) => kind === "widened"), kernels === "stock");
   }
 });
 

@@ -12,7 +12,7 @@ import { filesOf, fixture, scratch } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=webgpu&warmup=1&iterations=1";
-const KERNELS = ["product", "convolution", "pool", "rows", "chain"];
+const KERNELS = ["product", "convolution", "pool", "rows", "chain", "packed", "grouped"];
 const ran = ({ error, engine, kernels, fallback, check }) => error ?? [engine, kernels, fallback, check.status];
 
 function models(t) {
@@ -30,10 +30,15 @@ test("on SwiftShader, each gives ONNX Runtime's outputs", async (t) => {
   }
 });
 
-test("on lavapipe, each passes the output check", { skip: !firefoxOnLavapipe && "Firefox with lavapipe is not installed", timeout: 300_000 }, async (t) => {
+test("on lavapipe, each passes the output check, in fp32 and in fp16", { skip: !firefoxOnLavapipe && "Firefox with lavapipe is not installed", timeout: 300_000 }, async (t) => {
   const path = models(t);
-  const reports = await outcomesIn(firefoxOnLavapipe, KERNELS.map((kernel) => [BRIEF, path(kernel, "model.onnx")]), t.signal);
-  assert.deepEqual(reports.map(ran), KERNELS.map(() => ["wonnx", "tuned", null, "passed"]));
+  const jobs = (kernels) => kernels.map((kernel) => [BRIEF, path(kernel, "model.onnx")]);
+  const inFp16 = jobs(KERNELS.slice(0, 5).map((kernel) => `${kernel}-fp16`));
+  // Made-up lengths would lie outside the attention's past.
+  const inFp32 = jobs(KERNELS.slice(0, 6));
+  const reports = await outcomesIn(firefoxOnLavapipe, [...inFp32, ...inFp16], t.signal);
+  const expected = (jobs, arithmetic) => jobs.map(() => ["wonnx", "tuned", null, "passed", arithmetic]);
+  assert.deepEqual(reports.map((report) => [ran(report), report.build?.computed].flat()), [...expected(inFp32, "fp32"), ...expected(inFp16, "fp16")]);
 });
 
 test("wonnx alone is right too, and needs far more shaders", async () => {

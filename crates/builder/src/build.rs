@@ -251,6 +251,7 @@ impl Build {
             subject: &self.subject,
             references: self.references(),
             engine: self.spec.engine,
+            is_in_fp16: self.artifact.layout.is_in_fp16,
             request: &request,
             verdicts: &self.artifact.verdicts,
         };

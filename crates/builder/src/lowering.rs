@@ -8,11 +8,11 @@ use contract::protocol::{BuildSpec, Failure};
 use contract::reports::Obstacle;
 use contract::settings::{EngineKind, Kernels, Lowering};
 use model::graph::{Model, ValueInfo};
-use model::lower::gpu::Wiring;
+use model::lower::gpu::{self, Shaders, Wiring};
 use model::lower::segments::Segmented;
 use model::rewrite::PassLog;
 use model::trace::Trace;
-use model::{export, file, inner_shapes, lower};
+use model::{export, file, inner_shapes, lower, precision};
 use runner::DATA_LOCATION;
 use runner::plan::Kind;
 
@@ -63,7 +63,7 @@ pub async fn lowered(
     let row = spec.engine.row();
     let blocked = |obstacle| Failure::Unsupported(engine, obstacle);
     let mut wiring = None;
-    let mut division = None;
+    let mut layout = Layout::default();
     let (mut segmented, trace) = match row.lowering {
         Lowering::None => {
             let (file, data) = match spec.has_external_data {
@@ -79,31 +79,47 @@ pub async fn lowered(
             (lower::cpu::segmented(standard, trace.as_deref(), spec.kernels, log).map_err(blocked)?, trace)
         }
         Lowering::Gpu => {
-            let trace = if spec.may_split {
-                subject.full_trace(standard).await
-            } else {
-                subject.full_trace_on_rten(standard).await
+            let shaders = match spec.kernels {
+                Kernels::Stock => Shaders::Stock,
+                Kernels::Tuned if spec.has_shader_f16 && precision::computes_in_fp16(standard) => Shaders::TunedInFp16,
+                Kernels::Tuned => Shaders::Tuned,
             };
-            let trace = trace.map_err(|why| why.stops(engine))?;
-            let split =
-                if spec.may_split { lower::gpu::split(&trace, spec.kernels, log).map_err(blocked)? } else { None };
-            let segmented = match split {
-                Some((segmented, decided)) => {
-                    division = Some(decided);
-                    segmented
-                }
-                None => {
-                    let whole = lower::gpu::lower(&trace, spec.kernels, log).map_err(blocked)?;
-                    wiring = Some(whole.wiring);
-                    whole.segmented
-                }
+            let (lowered, trace) = for_gpu(subject, spec, standard, shaders, log).await?;
+            let decoder = lowered.segmented.decoder.as_ref();
+            layout = Layout {
+                is_tuned: shaders != Shaders::Stock,
+                division: lowered.division,
+                is_in_fp16: shaders == Shaders::TunedInFp16,
+                widens_codes: lowered.widens_codes,
+                fixed_cache: decoder.map(|plan| (plan.decoding.capacity, plan.cache_bytes().sum())),
+                ..layout
             };
-            (segmented, Some(trace))
+            wiring = lowered.wiring;
+            (lowered.segmented, trace)
         }
     };
     once_lowered(&mut segmented);
-    let has_our_shaders = row.lowering == Lowering::Gpu && spec.kernels == Kernels::Tuned;
-    let is_tuned = has_our_shaders || segmented.count(Kind::Tuned) > 0;
-    let layout = Layout { read_backs: segmented.read_backs(), is_tuned, division };
+    layout.is_tuned |= segmented.count(Kind::Tuned) > 0;
+    layout.read_backs = segmented.read_backs();
     Ok(Lowered { file: segmented.encode(), data: Vec::new(), layout, wiring, trace })
+}
+
+/// With its trace on the subject's inputs, if it needed one.
+async fn for_gpu(
+    subject: &Subject,
+    spec: &BuildSpec,
+    standard: &Model,
+    shaders: Shaders,
+    log: &mut PassLog,
+) -> Result<(gpu::Lowered, Option<Rc<Trace>>), Failure> {
+    let blocked = |obstacle| Failure::Unsupported(spec.engine, obstacle);
+    if let Some(decoding) = &spec.decoding {
+        subject.trace_on_rten(&subject.model).await.map_err(|why| why.stops(spec.engine))?;
+        return Ok((gpu::lower_decoder(standard, decoding, shaders, log).map_err(blocked)?, None));
+    }
+    let trace =
+        if spec.may_split { subject.full_trace(standard).await } else { subject.full_trace_on_rten(standard).await };
+    let trace = trace.map_err(|why| why.stops(spec.engine))?;
+    let split = if spec.may_split { gpu::split(&trace, shaders, log).map_err(blocked)? } else { None };
+    Ok((split.map_or_else(|| gpu::lower(&trace, shaders, log), Ok).map_err(blocked)?, Some(trace)))
 }

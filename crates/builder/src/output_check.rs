@@ -18,6 +18,8 @@ pub struct Checker<'a> {
     /// Of the standard build.
     pub references: References<'a>,
     pub engine: EngineKind,
+    /// Whether our shaders compute it in fp16.
+    pub is_in_fp16: bool,
     pub request: &'a CheckOutputs,
     pub verdicts: &'a Verdicts,
 }
@@ -115,7 +117,7 @@ impl Checker<'_> {
         let standard = &self.references.cache.model;
         let has_half_outputs =
             standard.graph.outputs.iter().any(|output| output.dtype.is_float() && output.dtype.bits() == 16);
-        let keeps_fp16 = self.engine.row().keeps_fp16 || reference.row().keeps_fp16;
+        let keeps_fp16 = self.is_in_fp16 || self.engine.row().keeps_fp16 || reference.row().keeps_fp16;
         if precision::rounds_activations(standard) {
             Arithmetic::Int8
         } else if has_half_outputs || (keeps_fp16 && precision::computes_in_fp16(standard)) {

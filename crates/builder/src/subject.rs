@@ -91,7 +91,17 @@ impl Subject {
     }
 
     pub fn spec(&self, target: &Target) -> BuildSpec {
-        let Target { module, export, engine, kernels, may_split, large_values, doubts_shapes } = target.clone();
+        let Target {
+            module,
+            export,
+            engine,
+            kernels,
+            has_shader_f16,
+            decoding,
+            may_split,
+            large_values,
+            doubts_shapes,
+        } = target.clone();
         let lowering_needs_shapes = match engine.row().lowering {
             Lowering::Gpu => true,
             Lowering::Cpu => lower::cpu::needs_shapes(&self.model),
@@ -114,6 +124,8 @@ impl Subject {
             engine,
             kernels: if engine.row().lowering == Lowering::None { Kernels::Stock } else { kernels },
             may_split: may_split && engine.row().lowering == Lowering::Gpu,
+            has_shader_f16: has_shader_f16 && kernels == Kernels::Tuned && engine.row().lowering == Lowering::Gpu,
+            decoding,
             binding,
             calibration: None,
             rounding_data: None,

@@ -17,9 +17,10 @@ use contract::protocol::review::Review;
 use contract::reports::{Check, Quality, Report};
 use contract::settings::{self, Config};
 use runner::calls::Run;
+use runner::decoder::Decoding;
 use runner::workload::WorkloadSpec;
 
-use crate::host::{File, Runner};
+use crate::host::{File, Placement, Runner};
 use crate::parts::{BoundPart, ModelSet, Part, RunPurpose};
 use crate::source::ExampleSet;
 use generation::Generation;
@@ -83,6 +84,13 @@ pub(crate) trait Workload {
     /// What its worker runs, if that is a loop. Its steps can then be known only by running it.
     fn loop_spec(&self) -> Option<WorkloadSpec> {
         None
+    }
+
+    /// What its decoder is to be built for on an engine of fixed shapes, if it has one. Fails where it cannot run there.
+    async fn at_fixed_shapes(&self, _: &[BoundPart], placement: Placement) -> Result<Option<Decoding>, Failure> {
+        let refused =
+            || Failure::NoLoops(placement.engine, "a stream, whose state would be read back at each chunk".into());
+        self.loop_spec().map_or(Ok(None), |_| Err(refused()))
     }
 
     /// Of a loop, what it is judged on: examples, and `None` for the timed input.

@@ -4,6 +4,7 @@
 pub(crate) mod composite;
 pub(crate) mod familiar;
 pub(crate) mod formulas;
+pub(crate) mod packing;
 mod signatures;
 mod table;
 

@@ -60,9 +60,10 @@ pub fn figures(report: &Report) -> Vec<Figure> {
 
 /// Such as "the cache is 3.2 MB of it, 0.3%".
 pub fn cache_share(report: &Report) -> Option<String> {
-    let cache = report.generation.as_ref()?.cache_bytes;
+    let Generation { cache_bytes: cache, cache_slots, .. } = *report.generation.as_ref()?;
+    let slots = cache_slots.map(|slots| format!(", with room for {} tokens", count(slots as u64))).unwrap_or_default();
     let all = report.memory.measured_bytes?;
-    Some(format!("the cache is {} of it, {}", bytes(cache), percent(cache as f64 / all.max(1) as f64)))
+    Some(format!("the cache is {} of it, {}{slots}", bytes(cache), percent(cache as f64 / all.max(1) as f64)))
 }
 
 /// What was generated, under its heading. With no tokenizer, the ids.

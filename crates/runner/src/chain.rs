@@ -245,7 +245,7 @@ mod tests {
             writes: names(writes),
             bytes: 0,
         });
-        let plan = Plan { inputs: names("x"), outputs: names("cdx"), segments: segments.into() };
+        let plan = Plan { inputs: names("x"), outputs: names("cdx"), segments: segments.into(), decoder: None };
         let mut chain = Chain::new(&plan, vec![Recorder, Recorder, Recorder, Recorder]).unwrap();
         let run = |chain: &mut Chain<Recorder>, fetches: Option<&str>| {
             chain.fetch(fetches.map(names).as_deref()).unwrap();

@@ -2,6 +2,7 @@
 
 pub mod calls;
 pub mod chain;
+pub mod decoder;
 mod engine;
 pub mod plan;
 pub mod profile;

@@ -6,6 +6,7 @@ use call::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::EngineError;
+use crate::decoder::DecoderPlan;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -13,6 +14,9 @@ pub struct Plan {
     pub outputs: Vec<String>,
     /// In the order that they run.
     pub segments: Vec<Segment>,
+    /// Where the segments are a decoder's steps at fixed shapes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decoder: Option<DecoderPlan>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,7 +48,7 @@ pub enum Kind {
 impl Plan {
     /// A plan of nothing but `segment`.
     pub fn of(segment: Segment) -> Self {
-        Self { inputs: segment.reads.clone(), outputs: segment.writes.clone(), segments: vec![segment] }
+        Self { inputs: segment.reads.clone(), outputs: segment.writes.clone(), segments: vec![segment], decoder: None }
     }
 
     /// What follows the segments' files.

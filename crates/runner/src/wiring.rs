@@ -54,6 +54,12 @@ impl Output {
 }
 
 impl Wiring {
+    /// Drops the inputs that are not among those `read`, by their lowered names.
+    pub fn keep_inputs_of<'a>(&mut self, read: impl Iterator<Item = &'a String>) {
+        let read = Vec::from_iter(read);
+        self.inputs.retain(|port| read.contains(&&port.lowered_name));
+    }
+
     /// The lowered model's feeds, from the model's own.
     pub fn feeds(&self, feeds: &Tensors) -> Result<Tensors, WiringError> {
         let lower = |Port { name, shape, lowered_name, .. }: &Port| {

@@ -1,17 +1,16 @@
 //! The web worker that times a lowered model on wonnx, and hands on those of its segments that are for the CPU.
 
 mod cpu_side;
+mod model;
 mod segments;
 mod session;
 
 use port::worker::{RunnerSlot, answer_as_runner, wasm_bytes};
 use runner::calls::Start;
-use runner::chain::Chain;
-use runner::plan::Plan;
 use runner::{Backend, Bytes, EngineError, LoadOptions, Memory};
 use wasm_bindgen::prelude::*;
 
-use segments::Loaded;
+use model::Model;
 
 #[global_allocator]
 static ALLOCATOR: port::crash::ReportingAllocator = port::crash::ReportingAllocator;
@@ -28,7 +27,7 @@ pub async fn handle(message: JsValue) {
 struct WonnxBackend;
 
 impl Backend for WonnxBackend {
-    type Engine = Chain<Loaded>;
+    type Engine = Model;
     type File = Bytes;
 
     async fn start(&mut self, _: &Start) -> Result<(), EngineError> {
@@ -41,12 +40,7 @@ impl Backend for WonnxBackend {
         _: Option<Bytes>,
         options: &LoadOptions,
     ) -> Result<Self::Engine, EngineError> {
-        let (plan, files) = Plan::open(model.into())?;
-        let mut executors = Vec::new();
-        for (segment, file) in plan.segments.iter().zip(files) {
-            executors.push(Loaded::new(segment, file, options).await?);
-        }
-        Chain::new(&plan, executors)
+        Model::load(model.into(), options).await
     }
 
     fn memory(&self) -> Memory {

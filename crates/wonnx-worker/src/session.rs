@@ -21,7 +21,7 @@ extern "C" {
     #[wasm_bindgen(js_name = destroyBuffers)]
     fn destroy_buffers(buffers: &JsValue);
     #[wasm_bindgen(js_name = openDevice)]
-    fn open_device() -> JsValue;
+    pub fn open_device() -> JsValue;
 }
 
 #[wasm_bindgen(raw_module = "./timestamps.js")]
@@ -37,7 +37,7 @@ extern "C" {
     fn finish(this: &PassTimer) -> String;
 }
 
-fn thrown(error: JsValue) -> EngineError {
+pub fn thrown(error: JsValue) -> EngineError {
     EngineError::Run(port::describe(&error))
 }
 
@@ -68,8 +68,7 @@ impl Drop for Buffers {
     }
 }
 
-/// Its tensors are flat, and in fp32. Each run uploads every input and reads back every output, whatever is fetched,
-/// so a carried value stays in this worker but not on the GPU.
+/// Its tensors are flat, and in fp32. Each run uploads every input and reads back every output.
 pub struct Session {
     session: wonnx::Session,
     _buffers: Buffers,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use runner::decoder::Decoding;
 use serde::{Deserialize, Serialize};
 
 use crate::settings::{BuildOptions, EngineKind, Kernels};
@@ -24,6 +25,9 @@ pub struct BuildSpec {
     pub engine: EngineKind,
     pub kernels: Kernels,
     pub may_split: bool,
+    /// Whether our shaders may use fp16.
+    pub has_shader_f16: bool,
+    pub decoding: Option<Decoding>,
     /// Present only where the build depends on it, so that other builds serve every shape.
     pub binding: Option<Binding>,
     /// The hash of the examples that it is calibrated on.

@@ -1,6 +1,7 @@
 //! What the builder's worker is asked. Parts are noted in brackets.
 
 use call::Crash;
+use runner::decoder::Decoding;
 use runner::workload::Stage;
 use serde::{Deserialize, Serialize};
 
@@ -236,8 +237,11 @@ pub struct Target {
     pub module: Option<String>,
     pub export: BuildOptions,
     pub engine: EngineKind,
-    /// Of the CPU engine.
     pub kernels: Kernels,
+    /// Whether the adapter has `shader-f16`.
+    pub has_shader_f16: bool,
+    /// Where wonnx is to run a generation.
+    pub decoding: Option<Decoding>,
     /// Whether what wonnx cannot run may go to the CPU.
     pub may_split: bool,
     /// Those that were too large for fp16 on an example.
@@ -300,6 +304,12 @@ pub struct Layout {
     /// Whether our own kernels run some of it.
     pub is_tuned: bool,
     pub division: Option<Division>,
+    /// Whether our shaders compute it in fp16.
+    pub is_in_fp16: bool,
+    /// Whether its quantised weights reach the GPU as floats.
+    pub widens_codes: bool,
+    /// Of a decoder whose cache has a fixed size: its slots, and its bytes.
+    pub fixed_cache: Option<(usize, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

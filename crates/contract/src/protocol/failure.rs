@@ -31,8 +31,8 @@ pub enum Failure {
     },
     NeedsTrace(Traced, NoTrace),
     NoShaderF16(EngineKind),
-    /// It is built for one step at fixed shapes.
-    NoLoops(EngineKind),
+    /// It is built for fixed shapes. The text says what of the workload is beyond that.
+    NoLoops(EngineKind, String),
     Engine(EngineKind, EngineError),
     EngineCrashed(EngineKind, Crash),
     BuilderCrashed(Crash),
@@ -175,11 +175,7 @@ impl Failure {
             Self::NoShaderF16(engine) => {
                 format!("{engine} needs shader-f16 for an fp16 model, and this adapter lacks it")
             }
-            Self::NoLoops(engine) => {
-                format!(
-                    "{engine} is built for fixed shapes and reads all outputs back, so it cannot keep a cache or a state"
-                )
-            }
+            Self::NoLoops(engine, what) => format!("{engine} is built for fixed shapes, so it cannot run {what}"),
             Self::Engine(engine, error) => format!("{engine} failed: {error}"),
             Self::EngineCrashed(engine, crash) => format!("The worker of {engine} {crash}"),
             Self::BuilderCrashed(crash) => format!("The worker that reads and builds models {crash}"),

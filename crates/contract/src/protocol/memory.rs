@@ -50,10 +50,14 @@ impl Footprint {
         let MemoryFactors { loading, holding, widening, unpacks, .. } = row.memory_factors;
         let half = if row.keeps_fp16 && device.uses_gpu() { 0 } else { self.half_bytes };
         let widened = 2 * half + self.folded_bytes + if unpacks { self.unpacked_bytes } else { 0 };
-        let widened = widened + if row.widens_codes { 8 * self.packed_bytes } else { 0 };
         let stored = self.stored_bytes() as f64;
         let at_load = if self.is_external && row.takes_external_data { 0.0 } else { loading * stored };
         at_load.max(holding * stored + widening * widened as f64) as u64
+    }
+
+    /// With the 4-bit products' matrices in fp32, as wonnx's own shaders need them.
+    pub fn widened(self) -> Self {
+        Self { folded_bytes: self.folded_bytes + 8 * self.packed_bytes, ..self }
     }
 
     pub fn stored_bytes(&self) -> u64 {

@@ -311,6 +311,10 @@ pub struct Environment {
 }
 
 impl Environment {
+    pub fn has_shader_f16(&self) -> bool {
+        self.adapter.as_ref().is_some_and(|adapter| adapter.shader_f16)
+    }
+
     pub fn is_same_machine(&self, other: &Self) -> bool {
         let same_adapter = self.adapter.as_ref().zip(other.adapter.as_ref()).is_none_or(|(a, b)| a == b);
         self.browser == other.browser && self.cores == other.cores && same_adapter

@@ -180,8 +180,8 @@ pub enum Warning {
     #[error("kernels=stock has no effect on {0}. It has on the Rust engines.")]
     IdleKernels(EngineKind),
     #[error(
-        "{engine} has no quantised arithmetic, so the {stored} weights were widened to fp32. The answers are this build's, \
-         but the time and the memory are those of fp32. ONNX Runtime on WebGPU keeps 4-bit weights packed."
+        "{engine} was given the {stored} weights as fp32, so the answers are this build's, but the time and the memory are \
+         those of fp32. They stay packed only with kernels=tuned, in products, convolutions and tables."
     )]
     Widened { engine: EngineKind, stored: crate::settings::Storage },
     #[error("{count} of {modules} modules have no time. The first is {path}: {problem}")]

@@ -40,6 +40,9 @@ pub struct Generation {
     pub first_context: usize,
     /// At the last step, as the engine holds it.
     pub cache_bytes: u64,
+    /// Where the cache has a fixed number of slots, all of which every step reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_slots: Option<usize>,
     /// How many tokens the reference would have chosen otherwise, by too little to count.
     pub near_ties: usize,
 }

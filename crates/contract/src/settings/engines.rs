@@ -24,12 +24,10 @@ pub struct EngineRow {
     pub on_cpu: &'static [Program],
     pub on_webgpu: &'static [Program],
     pub lowering: Lowering,
-    /// Whether it computes an fp16 model in fp16 where the device can. The others widen it to fp32.
+    /// Whether it computes an fp16 model in fp16 on a GPU, and fails without. For wonnx, the build decides.
     pub keeps_fp16: bool,
     /// Whether its optimizer has a layer between `DequantizeLinear`s compute on their codes, on the CPU.
     pub fuses_codes: bool,
-    /// Whether it has no arithmetic but fp32, so that it is given quantised weights as that.
-    pub widens_codes: bool,
     /// Whether the trace runs on its kernels, so that with its optimizer off it would be checked against itself.
     pub is_reference: bool,
     /// Whether it has an optimizer of its own, which can be turned off.
@@ -80,7 +78,7 @@ pub enum Profiler {
 pub enum Lowering {
     None,
     Cpu,
-    /// At fixed shapes, in fp32.
+    /// At fixed shapes, in floats.
     Gpu,
 }
 
@@ -112,7 +110,6 @@ const RTEN: EngineRow = EngineRow {
     lowering: Lowering::Cpu,
     keeps_fp16: false,
     fuses_codes: false,
-    widens_codes: false,
     is_reference: true,
     has_optimizer: true,
     has_levels: false,
@@ -133,7 +130,6 @@ const WONNX: EngineRow = EngineRow {
     lowering: Lowering::Gpu,
     keeps_fp16: false,
     fuses_codes: false,
-    widens_codes: true,
     is_reference: false,
     has_optimizer: false,
     has_levels: false,
@@ -154,7 +150,6 @@ const ONNXRUNTIME: EngineRow = EngineRow {
     lowering: Lowering::None,
     keeps_fp16: true,
     fuses_codes: true,
-    widens_codes: false,
     is_reference: false,
     has_optimizer: true,
     has_levels: true,

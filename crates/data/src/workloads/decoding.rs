@@ -133,6 +133,5 @@ pub fn decoder(
 
 /// The elements of each cache, after so many tokens and so many positions of the encoder.
 pub fn cache_elements(cache: &Cache, tokens: usize, encoded: usize) -> u64 {
-    let length = if cache.is_constant { encoded } else { tokens };
-    tensor::element_count(&Vec::from_iter(cache.empty.iter().map(|&size| if size == 0 { length } else { size })))
+    tensor::element_count(&cache.shape(if cache.is_constant { encoded } else { tokens }))
 }

@@ -115,6 +115,7 @@ impl Profiler<'_> {
             config.ignore_cache = true;
         }
         let request = LoadRequest {
+            decoding: None,
             placement: self.whole.placement(),
             config: &config,
             module,

@@ -136,7 +136,7 @@ async fn peaks(runners: &Runners, trial: &Trial) -> Result<Option<Peaks>, Failur
     loop {
         let mut session = Session::of_stand_in(&quiet, &builder, "peaks", &StandIn::Peaks { side }).await?;
         session.bind(&config.inputs, None).await?;
-        let request = LoadRequest { placement, config: &config, module: None, purpose: RunPurpose::Auxiliary, runners };
+        let request = LoadRequest::new(placement, &config, RunPurpose::Auxiliary, runners);
         let probe = Trial::of_inference(Part::load(&mut session, request, None).await?).await?;
         let instrumented = InstrumentedBuild::profiled(&probe, &probe.parts[0]).await?;
         let until_ms = lab.now() + lab.budgets().peaks_ms;

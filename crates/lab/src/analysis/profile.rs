@@ -66,7 +66,7 @@ async fn of_step(
         config.inputs = Default::default();
     }
     session.bind(&config.inputs, step.feeds.clone()).await?;
-    let request = LoadRequest { placement, config: &config, module: None, purpose: RunPurpose::Auxiliary, runners };
+    let request = LoadRequest::new(placement, &config, RunPurpose::Auxiliary, runners);
     let mut trial = Trial::of_inference(Part::load(session, request, None).await?).await?;
     let mut taken = Vec::new();
     warm_up(&lab, &mut [&mut trial], lab.budgets().warm_up_ms).await?;

@@ -7,9 +7,9 @@ use call::{Call, Crash};
 use contract::protocol::Failure;
 use contract::protocol::builder::{BuildFile, Built};
 use contract::reports::Environment;
-use contract::settings::{Config, Device, EngineKind, Ort, Program, Threads};
+use contract::settings::{Config, Device, EngineKind, Kernels, Ort, Program, Threads};
 use runner::calls::{Feed, Load, Read, Run, Start, Started, Unload};
-use runner::{EngineError, LoadOptions};
+use runner::{EngineError, LoadOptions, Optimizer};
 
 use super::{File, HeldBuild, Host, Link, Pending, ort_build, pending};
 
@@ -32,8 +32,14 @@ impl Placement {
         Self { spares_optimizer: true, ..self }
     }
 
+    /// Ours are fusions too, so they go with the engine's own.
+    pub fn kernels(self, config: &Config) -> Kernels {
+        if self.spares_optimizer || config.optimizer() == Optimizer::Off { Kernels::Stock } else { config.kernels }
+    }
+
     pub fn computes_in_fp16(self, built: &Built) -> bool {
-        self.device == Device::Webgpu && self.engine.row().keeps_fp16 && built.computes_in_fp16
+        built.layout.is_in_fp16
+            || (self.device == Device::Webgpu && self.engine.row().keeps_fp16 && built.computes_in_fp16)
     }
 
     /// ONNX Runtime on the CPU, which runs any standard file.

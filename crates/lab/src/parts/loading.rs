@@ -10,6 +10,7 @@ use contract::settings::{Config, Device, Kernels, Lowering, Workload};
 use data::workloads::decoding;
 use futures::future::OptionFuture;
 use runner::calls::{Load, Loaded};
+use runner::decoder::Decoding;
 use runner::{LoadOptions, Optimizer};
 
 use super::{BoundModel, Session, export_for_ort};
@@ -33,8 +34,17 @@ pub(crate) struct LoadRequest<'a> {
     pub config: &'a Config,
     /// One that the session has cut.
     pub module: Option<&'a str>,
+    /// Of a generation on an engine of fixed shapes.
+    pub decoding: Option<&'a Decoding>,
     pub purpose: RunPurpose,
     pub runners: &'a Runners,
+}
+
+impl<'a> LoadRequest<'a> {
+    /// For a whole model, and one inference of it.
+    pub fn new(placement: Placement, config: &'a Config, purpose: RunPurpose, runners: &'a Runners) -> Self {
+        Self { placement, config, module: None, decoding: None, purpose, runners }
+    }
 }
 
 pub(crate) struct Loading {
@@ -69,14 +79,17 @@ impl CacheEntry {
 
 impl Loading {
     pub async fn start(session: &Session, request: LoadRequest<'_>) -> Result<Self, Failure> {
-        let LoadRequest { placement, config, module, runners, .. } = request;
+        let LoadRequest { placement, config, module, decoding, runners, .. } = request;
         let Placement { engine, device, .. } = placement;
         let Session { lab, model, .. } = session;
+        let optimizer = if placement.spares_optimizer { Optimizer::Off } else { config.optimizer() };
+        let kernels = placement.kernels(config);
         if module.is_none() {
             lab.step(format!("Building for {engine}"));
-            model.footprint.at(config.export.precision()).room_on(engine, device)?;
+            let footprint = model.footprint.at(config.export.precision());
+            let widens = engine.row().lowering == Lowering::Gpu && kernels == Kernels::Stock;
+            if widens { footprint.widened() } else { footprint }.room_on(engine, device)?;
         }
-        let optimizer = if placement.spares_optimizer { Optimizer::Off } else { config.optimizer() };
         let target = Target {
             module: module.map(String::from),
             export: export_for_ort(
@@ -84,8 +97,9 @@ impl Loading {
                 &Config { runtime: engine.row().runtime, ort: placement.ort, ..config.clone() },
             )?,
             engine,
-            // Ours are fusions too, so they go with the engine's own.
-            kernels: if optimizer == Optimizer::Off { Kernels::Stock } else { config.kernels },
+            kernels,
+            has_shader_f16: model.environment.has_shader_f16(),
+            decoding: decoding.cloned(),
             may_split: config.device == Device::Split && engine.row().lowering == Lowering::Gpu,
             large_values: session.large_values_for(&config.export).unwrap_or_default().into(),
             doubts_shapes: session.doubts_shapes,
@@ -117,7 +131,7 @@ pub(super) fn load_options(
 ) -> Result<LoadOptions, Failure> {
     let Placement { engine, device, .. } = placement;
     let summary = &model.identity.summary;
-    if placement.computes_in_fp16(built) && !model.environment.adapter.as_ref().is_some_and(|own| own.shader_f16) {
+    if placement.computes_in_fp16(built) && !model.environment.has_shader_f16() {
         return Err(Failure::NoShaderF16(engine));
     }
     let carries_a_cache = config.work.workload == Workload::Generate;

@@ -114,7 +114,8 @@ impl Part {
             self.ignored_mask(),
             self.options.saves_memory.then_some(Warning::NotPacked),
             has_idle_kernels.then_some(Warning::IdleKernels(engine)),
-            (engine.row().widens_codes && has_codes).then_some(Warning::Widened { engine, stored: record.stored }),
+            (self.build.built.layout.widens_codes && has_codes)
+                .then_some(Warning::Widened { engine, stored: record.stored }),
             (self.runner.threads < self.placement.threads).then_some(Warning::OneThread(OneThread::NoThreadedEngine)),
         ];
         warnings.into_iter().flatten().map(Into::into).collect()

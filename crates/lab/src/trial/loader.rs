@@ -132,19 +132,15 @@ impl<'a> TrialLoader<'a> {
     async fn load_at(&mut self, placement: Placement, config: &Config) -> Result<Trial, Failure> {
         let bound = self.models.bind(config).await?;
         let workload = Box::pin(workload::plan(self.models, &bound, config, self.purpose)).await?;
-        if workload.loop_spec().is_some() && placement.engine.row().lowering == Lowering::Gpu {
-            return Err(Failure::NoLoops(placement.engine));
-        }
+        let decoding = match placement.engine.row().lowering {
+            Lowering::Gpu => workload.at_fixed_shapes(&bound, placement).await?,
+            Lowering::Cpu | Lowering::None => None,
+        };
         let mut parts = Vec::new();
         let mut peak_bytes = 0;
         for (own, (spec, session)) in bound.iter().zip(&mut self.models.parts) {
-            let request = LoadRequest {
-                placement,
-                config: &own.config,
-                module: None,
-                purpose: self.purpose,
-                runners: self.runners,
-            };
+            let request = LoadRequest::new(placement, &own.config, self.purpose, self.runners);
+            let request = LoadRequest { decoding: decoding.as_ref(), ..request };
             let loaded = Part::load(session, request, self.preloaded.take()).await;
             let mut part =
                 loaded.map_err(|failure| if parts.is_empty() { failure } else { failure.about(&spec.path) })?;

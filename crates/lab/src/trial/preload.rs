@@ -84,7 +84,7 @@ impl TrialLoader<'_> {
         {
             return None;
         }
-        let request = LoadRequest { placement, config, module: None, purpose: self.purpose, runners: self.runners };
+        let request = LoadRequest::new(placement, config, self.purpose, self.runners);
         Loading::start(session, request).await.ok()
     }
 }

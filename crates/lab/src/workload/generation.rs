@@ -8,16 +8,18 @@ use async_trait::async_trait;
 use contract::protocol::Failure;
 use contract::protocol::evaluator::RunKind;
 use contract::reports::{self, Check, Data, Notice, Reply, Report, Warning, WarningKind};
-use contract::settings::{Config, Lowering, USUAL_NEW_TOKENS};
+use contract::settings::{Config, Kernels, Lowering, USUAL_NEW_TOKENS};
 use data::workloads::parts::{DECODER, ENCODER, WITH_PAST};
 use data::workloads::{WorkloadError, decoding};
+use futures::future::OptionFuture;
 use runner::calls::RunWorkload;
+use runner::decoder::Decoding;
 use runner::workload::{self, Cache, Supply, WorkloadRun, WorkloadSpec};
 
 use super::looping::{self, InputSource, Loop, Ran, WorkloadInput, typical, typical_steps_ms};
 use super::scoring::Scoring;
 use super::{Answer, Score, Source, Step, Workload, joining};
-use crate::host::{Event, Runner};
+use crate::host::{Event, Placement, Runner};
 use crate::parts::{BoundPart, ModelSet, Part, RunPurpose, has_own_inputs};
 use crate::source::{ExampleSet, TokenizerClient};
 
@@ -98,13 +100,19 @@ impl Generation {
         }
     }
 
+    /// `None` for an example that is no text.
+    async fn prompt_of(&self, example: usize, config: &Config) -> Result<Option<Vec<i64>>, Failure> {
+        let line = OptionFuture::from(self.examples().map(|all| all.line(example))).await.transpose()?.flatten();
+        OptionFuture::from(line.map(|line| self.tokenizer.prompt(line, config.work.raw_prompt))).await.transpose()
+    }
+
     /// A text ends where the model ends it.
     async fn input_for(&self, parts: &[Part], example: Option<usize>) -> Result<WorkloadInput, Failure> {
         let mut spec = workload::Generation { most_tokens: self.most_judged_tokens, ..self.spec.clone() };
         let mut source = self.tokens.input.source;
-        if let Some((example, examples)) = example.zip(self.examples()) {
-            match examples.line(example).await? {
-                Some(line) => spec.prompt = Some(self.tokenizer.prompt(line, parts[0].config.work.raw_prompt).await?),
+        if let Some(example) = example.filter(|_| self.examples().is_some()) {
+            match self.prompt_of(example, &parts[0].config).await? {
+                Some(prompt) => spec.prompt = Some(prompt),
                 None => source = InputSource::Example(example, self.lead),
             }
         }
@@ -130,7 +138,9 @@ impl Generation {
         &self.spec.with_past.as_ref().unwrap_or(&self.spec.decoder).caches
     }
 
-    async fn note_first_run(&mut self, first: WorkloadRun, widens: bool) -> Result<(), Failure> {
+    async fn note_first_run(&mut self, first: WorkloadRun, part: &Part) -> Result<(), Failure> {
+        let widens = part.placement.engine.row().lowering == Lowering::Cpu;
+        let (cache_slots, fixed_bytes) = part.build.built.layout.fixed_cache.unzip();
         let length = first.begun_with + first.tokens.len() - 1;
         let bytes = |cache: &Cache| {
             let dtype = if widens { cache.dtype.on_cpu() } else { cache.dtype };
@@ -144,7 +154,8 @@ impl Generation {
             new_tokens: first.tokens.len(),
             has_ended: first.tokens.last().is_some_and(|last| self.spec.ends.contains(last)),
             first_context: first.begun_with,
-            cache_bytes: self.caches().iter().map(bytes).sum(),
+            cache_bytes: fixed_bytes.unwrap_or(self.caches().iter().map(bytes).sum()),
+            cache_slots,
             reply: Reply {
                 text: self.tokenizer.decode(&first.tokens).await?,
                 token_ids: first.tokens,
@@ -192,7 +203,7 @@ impl Workload for Generation {
             false => self.tokens.start(parts).await?,
         };
         if let Some(first) = self.tokens.first.clone().filter(|_| is_first) {
-            self.note_first_run(first, parts[0].placement.engine.row().lowering == Lowering::Cpu).await?;
+            self.note_first_run(first, &parts[0]).await?;
         }
         Ok(ms)
     }
@@ -310,6 +321,37 @@ impl Workload for Generation {
         report.inputs.unit = "tokens/s".into();
         report.gpu_read_backs = report.gpu_read_backs.map(|_| made.new_tokens);
         Report { generation: Some(made), ..report }
+    }
+
+    async fn at_fixed_shapes(&self, parts: &[BoundPart], placement: Placement) -> Result<Option<Decoding>, Failure> {
+        let BoundPart { config, model, .. } = &parts[0];
+        let stage = &self.spec.decoder;
+        let obstacle = match () {
+            () if self.spec.has_encoder() => Some("a decoder that follows an encoder"),
+            () if stage.caches.is_empty() || parts.len() > 1 => Some("a decoder that is not one file with a cache"),
+            () if stage.supplied(Supply::Mask).next().is_none() => Some("a decoder with no mask for its cache"),
+            () if placement.kernels(config) == Kernels::Stock => {
+                Some("a generation with kernels=stock or no optimizer")
+            }
+            () => None,
+        };
+        obstacle.map_or(Ok(()), |what| Err(Failure::NoLoops(placement.engine, what.into())))?;
+        // The part is first checked on the inputs that it is bound to.
+        let bound = |supply: Supply| {
+            let name = &stage.supplied(supply).next()?.name;
+            model.bound.plan.inputs.iter().find(|input| input.name == *name)?.shape.last().copied()
+        };
+        let timed = self.spec.prompt.as_ref().map(Vec::len).or(bound(Supply::Ids)).unwrap_or(1);
+        let mut longest = timed;
+        for example in self.inputs().await?.into_iter().flatten() {
+            // One that cannot be read is left out when it is judged.
+            let prompt = self.prompt_of(example, config).await.ok().flatten();
+            longest = longest.max(prompt.map_or(0, |prompt| prompt.len()));
+        }
+        let longest = (longest + self.most_judged_tokens - 1).max(bound(Supply::Mask).unwrap_or(0));
+        let positions = self.tokenizer.generation_config().await?.most_positions;
+        let positions = positions.or(decoding::most_positions(&model.identity.summary));
+        Ok(Some(Decoding::new(stage.clone(), timed, longest, positions)))
     }
 
     fn examples(&self) -> Option<&Rc<ExampleSet>> {

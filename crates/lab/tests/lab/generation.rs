@@ -74,9 +74,9 @@ fn a_lossy_build_is_judged_on_each_prompt_and_shows_both_texts() {
 }
 
 #[test]
-fn with_no_tokenizer_it_runs_on_synthetic_ids_and_wonnx_says_why_it_cannot() {
+fn with_no_tokenizer_it_runs_on_synthetic_ids_and_wonnx_alone_says_why_it_cannot() {
     let llama = dropped(&["zoo/llama-q4/model.onnx"]);
-    let report = llama.report(&format!("{GENERATE}&device=webgpu&dim.sequence_length=5"));
+    let report = llama.report(&format!("{GENERATE}&device=webgpu&kernels=stock&dim.sequence_length=5"));
     assert_eq!((report.device, report.check.status), (Device::Cpu, CheckStatus::Passed));
     assert_eq!((report.timed_on(), report.generation.unwrap().prompt_tokens), (Data::Synthetic, 5));
     assert!(!report.quality.unwrap().real && report.fallback.unwrap().contains("wonnx is built for fixed shapes"));

@@ -57,9 +57,9 @@ pub fn segmented(
         (kernels == Kernels::Tuned).then(|| kernel_matchers::match_layers(&bare)).flatten()
     else {
         let whole = Segment { writes: outputs.clone(), ..Segment::of(Kind::Rten, lowered, File::Graph(Vec::new())) };
-        return Ok(Segmented { inputs, outputs, segments: vec![whole] });
+        return Ok(Segmented { inputs, outputs, segments: vec![whole], decoder: None });
     };
-    let segmented = Segmented { inputs, outputs, segments };
+    let segmented = Segmented { inputs, outputs, segments, decoder: None };
     let note = Some(words);
     let outcome = Outcome { rewrites: segmented.count(Kind::Tuned), note };
     log.run("Use our own kernels", &mut lowered, |_| Ok::<_, Obstacle>(outcome))?;

@@ -1,6 +1,7 @@
 //! A lowered model as the segments of a [`Plan`], and the file that an engine loads them from.
 
 use bytes::Bytes;
+use runner::decoder::DecoderPlan;
 use runner::plan::{self, Kind, Plan};
 
 use crate::file;
@@ -10,6 +11,7 @@ pub struct Segmented {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub segments: Vec<Segment>,
+    pub decoder: Option<DecoderPlan>,
 }
 
 pub struct Segment {
@@ -45,12 +47,16 @@ impl Segmented {
 
     /// How many times a run waits for the GPU.
     pub fn read_backs(&self) -> usize {
-        self.segments.iter().filter(|segment| segment.kind == Kind::Wonnx).map(|segment| segment.writes.len()).sum()
+        let on_gpu = self.segments.iter().filter(|segment| segment.kind == Kind::Wonnx);
+        // A decoder runs one of its two forms.
+        on_gpu.map(|segment| segment.writes.len()).sum::<usize>() / (1 + usize::from(self.decoder.is_some()))
     }
 
     /// As pieces to be joined in order.
     pub fn encode(&self) -> Vec<Bytes> {
-        let mut plan = Plan { inputs: self.inputs.clone(), outputs: self.outputs.clone(), segments: Vec::new() };
+        let Self { inputs, outputs, decoder, .. } = self;
+        let mut plan =
+            Plan { inputs: inputs.clone(), outputs: outputs.clone(), segments: Vec::new(), decoder: decoder.clone() };
         let mut chunks = Vec::new();
         for Segment { kind, reads, writes, model, file } in &self.segments {
             let own = match file {

@@ -1,10 +1,10 @@
 //! Operators written in simpler standard ones, for an engine that lacks them or gets them wrong.
 
 pub mod attention;
+pub mod grouped;
 pub mod projected;
 pub mod recurrent;
 pub mod resize;
-pub mod widened;
 
 use tensor::{DType, Tensor};
 

@@ -3,7 +3,7 @@
 use super::Cost::*;
 use super::Expansion::*;
 use super::Quantisation::*;
-use super::composite::{self, attention, projected, recurrent, resize, widened};
+use super::composite::{self, attention, grouped, projected, recurrent, resize};
 use super::{Cost, Expansion, Learned, Operator, Quantisation, Randomness, formulas};
 use crate::graph::Node;
 
@@ -44,7 +44,7 @@ pub fn row(op: &str) -> Operator {
         // Attention.
         "Attention" => PLAIN.costs(Attention).expands(AtShapes(attention::attention)),
         "com.microsoft.MultiHeadAttention" => PLAIN.costs(Attention).expands(AtShapes(attention::multi_head_attention)),
-        "com.microsoft.GroupQueryAttention" => PLAIN.costs(Attention),
+        "com.microsoft.GroupQueryAttention" => PLAIN.costs(Attention).expands(AtShapes(grouped::attention)),
         "com.microsoft.Attention" => {
             PLAIN.costs(ProjectedAttention).expands(OnEngine(projected::attention)).not_on_rten()
         }
@@ -114,12 +114,12 @@ pub fn row(op: &str) -> Operator {
             PLAIN.quantised(Quantises)
         }
         "DynamicQuantizeLinear" => PLAIN.quantised(QuantisesDynamically),
-        "DequantizeLinear" => PLAIN.quantised(Dequantises).learns(1).expands(AtShapes(widened::dequantize_linear)),
+        "DequantizeLinear" => PLAIN.quantised(Dequantises).learns(1),
         "DequantizePacked"
         | "com.microsoft.DequantizeLinear"
         | "com.microsoft.DequantizeBFP"
         | "com.microsoft.DequantizeWithOrder" => PLAIN.quantised(Dequantises),
-        "com.microsoft.MatMulNBits" => PACKED.expands(AtShapes(widened::mat_mul_n_bits)),
+        "com.microsoft.MatMulNBits" => PACKED,
         "com.microsoft.MatMulBnb4" => PACKED,
         "com.microsoft.GatherBlockQuantized" => PLAIN.quantised(PackedWeights).learns(1),
         "com.microsoft.MatMulBlockQuantizedFp4Weight"

@@ -35,7 +35,7 @@ fn wonnx_refuses_whole_numbers_that_a_float_would_round() {
     };
     assert!(product(3_000_001).err().unwrap().reason.contains("2^24"));
     let large = named([("x", Tensor::i64s(&[3], vec![1, 2, (1 << 24) + 1]))]);
-    assert_eq!(product(1).unwrap().wiring.feeds(&large), Err(gpu::WiringError::Inexact("x".into())));
+    assert_eq!(product(1).unwrap().wiring.unwrap().feeds(&large), Err(gpu::WiringError::Inexact("x".into())));
 }
 
 #[test]

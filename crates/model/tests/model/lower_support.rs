@@ -4,7 +4,6 @@
 use std::collections::HashMap;
 
 use contract::reports::Obstacle;
-use contract::settings::Kernels;
 use runner::plan::Kind;
 use tensor::{DType, Tensors};
 use workbench_model::graph::{Model, Node, ValueInfo};
@@ -21,7 +20,7 @@ pub fn for_cpu(model: &Model, feeds: &Tensors) -> Model {
 }
 
 pub fn for_gpu(model: &Model, feeds: &Tensors) -> Result<Lowered, Obstacle> {
-    gpu::lower(&traced(model, feeds), Kernels::Stock, &mut PassLog::default())
+    gpu::lower(&traced(model, feeds), gpu::Shaders::Stock, &mut PassLog::default())
         .inspect(|lowered| lowered.segmented.segments.iter().for_each(assert_wonnx_can_load))
 }
 

@@ -1,9 +1,8 @@
 //! Which steps share one of our shaders. The shaders themselves run only in a browser.
 
-use contract::settings::Kernels;
 use tensor::{DType, Tensor, Tensors};
 use workbench_model::graph::{Model, Node};
-use workbench_model::lower::gpu;
+use workbench_model::lower::gpu::{self, Shaders};
 use workbench_model::lower::segments::Segmented;
 use workbench_model::rewrite::PassLog;
 
@@ -11,11 +10,16 @@ use crate::lower_support::assert_wonnx_can_load;
 use crate::support::*;
 
 fn lowered(model: &Model, feeds: &Tensors) -> Segmented {
-    gpu::lower(&traced(model, feeds), Kernels::Tuned, &mut PassLog::default()).unwrap().segmented
+    gpu::lower(&traced(model, feeds), Shaders::Tuned, &mut PassLog::default()).unwrap().segmented
 }
 
 fn shaders(segmented: &Segmented) -> Vec<&Node> {
     segmented.segments.iter().flat_map(|own| &own.model.graph.nodes).filter(|node| node.op != "Reshape").collect()
+}
+
+fn weight_bytes(segmented: &Segmented) -> usize {
+    let weights = segmented.segments.iter().flat_map(|own| own.model.graph.weights.values());
+    weights.filter(|weight| weight.dtype == DType::F32).map(|weight| weight.data.len()).sum()
 }
 
 /// Each line is an operator, its inputs and its output. `x` is fed, `w` is a matrix, and `b` is a row.
@@ -61,10 +65,33 @@ fn every_fixture_is_within_what_wonnx_and_webgpu_can_load() {
 }
 
 #[test]
+fn quantised_weights_stay_packed_and_take_no_shader_of_their_own() {
+    let Fixture { model, inputs, .. } = fixture("zoo/llama-q4");
+    let trace = traced(&model, &inputs);
+    let [tuned, stock] = [Shaders::Tuned, Shaders::Stock].map(|own| gpu::lower(&trace, own, &mut PassLog::default()).unwrap());
+    assert_eq!((tuned.widens_codes, stock.widens_codes), (false, true));
+    tuned.segmented.segments.iter().for_each(assert_wonnx_can_load);
+    let products = model.graph.nodes.iter().filter(|node| node.op.ends_with("MatMulNBits"));
+    let weights = &tuned.segmented.segments[0].model.graph.weights;
+    for codes in products.map(|node| &model.graph.weights[node.input(1)]) {
+        assert!(weights.values().any(|weight| weight.data == codes.data));
+    }
+}
+
+#[test]
+fn in_fp16_the_weights_take_half_the_memory() {
+    let weights = named([("w", Tensor::from_f64s(DType::F16, &[40, 50], (0..2000).map(f64::from)))]);
+    let feeds = named([("x", Tensor::zeros(DType::F16, &[3, 40]))]);
+    let trace = traced(&model_of(vec![Node::new("MatMul", &["x", "w"], &["y"])], &feeds, weights, 17), &feeds);
+    let bytes = |shaders| weight_bytes(&gpu::lower(&trace, shaders, &mut PassLog::default()).unwrap().segmented);
+    assert_eq!([Shaders::TunedInFp16, Shaders::Tuned].map(bytes), [4000, 8000]);
+}
+
+#[test]
 fn a_nodes_name_cannot_pass_for_a_shader() {
     let feeds = named([("x", Tensor::f32s(&[2], vec![1.0, 2.0]))]);
     let node = Node { name: "\0{}\0".into(), ..Node::new("Relu", &["x"], &["y"]) };
     let trace = traced(&model_of(vec![node], &feeds, Tensors::new(), 17), &feeds);
-    let file = gpu::lower(&trace, Kernels::Stock, &mut PassLog::default()).unwrap().segmented.encode().concat();
+    let file = gpu::lower(&trace, Shaders::Stock, &mut PassLog::default()).unwrap().segmented.encode().concat();
     assert!(file.windows(3).any(|bytes| bytes == b"{}\0") && !file.windows(3).any(|bytes| bytes == b"\0{}"));
 }

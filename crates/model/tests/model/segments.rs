@@ -94,14 +94,15 @@ fn a_graph_too_deep_for_one_session_is_cut_where_little_passes() {
 fn a_split_has_only_what_wonnx_cannot_run_on_the_cpu() {
     for (name, op) in [("pieces/top-k", "TopK"), ("pieces/loop", "Loop"), ("zoo/bert-int8", "DynamicQuantizeLinear")] {
         let Fixture { model, inputs, outputs, tolerance } = fixture(name);
-        let (segmented, division) =
-            gpu::split(&traced(&model, &inputs), Kernels::Stock, &mut PassLog::default()).unwrap().unwrap();
+        let gpu::Lowered { segmented, division, .. } =
+            gpu::split(&traced(&model, &inputs), gpu::Shaders::Stock, &mut PassLog::default()).unwrap().unwrap();
+        let division = division.unwrap();
         assert_eq!(division.reasons[0].op, op);
         assert!(division.on_cpu == 1 || name.ends_with("int8"), "{division:?}");
         assert_close(&run_segments(&segmented, inputs), &outputs, tolerance, name);
     }
     let Fixture { model, inputs, .. } = fixture("zoo/bert");
-    assert!(gpu::split(&traced(&model, &inputs), Kernels::Stock, &mut PassLog::default()).unwrap().is_none());
+    assert!(gpu::split(&traced(&model, &inputs), gpu::Shaders::Stock, &mut PassLog::default()).unwrap().is_none());
 }
 
 #[test]
@@ -112,7 +113,7 @@ fn what_follows_a_loop_that_values_may_end_stays_on_the_cpu() {
     let extremes = [("ReduceMin", "least"), ("ReduceMax", "most")];
     body.nodes.splice(..0, extremes.map(|(op, name)| Node::new(op, &["sum"], &[name]).with("keepdims", 0)));
     let trace = traced(&model, &inputs);
-    let (segmented, division) = gpu::split(&trace, Kernels::Stock, &mut PassLog::default()).unwrap().unwrap();
-    assert_eq!((division.on_cpu, division.reasons.len()), (4, 1));
+    let gpu::Lowered { segmented, division, .. } = gpu::split(&trace, gpu::Shaders::Stock, &mut PassLog::default()).unwrap().unwrap();
+    assert_eq!(division.map(|own| (own.on_cpu, own.reasons.len())), Some((4, 1)));
     assert_close(&run_segments(&segmented, inputs), &trace.outputs, 1e-5, "loop");
 }

@@ -32,7 +32,7 @@ pub struct Generation {
     pub suppressed_first: Vec<i64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stage {
     pub part: usize,
     /// The logits, or an encoder's states.
@@ -41,7 +41,7 @@ pub struct Stage {
     pub caches: Vec<Cache>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Input {
     pub name: String,
     pub dtype: DType,
@@ -49,7 +49,7 @@ pub struct Input {
     pub supply: Supply,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Supply {
     Ids,
     /// The same ids at every step, for a file that holds its own encoder.
@@ -68,7 +68,7 @@ pub enum Supply {
     Given,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cache {
     pub input: String,
     pub output: String,
@@ -77,6 +77,17 @@ pub struct Cache {
     pub empty: Vec<usize>,
     /// Of attention to the encoder, which only the first step computes.
     pub is_constant: bool,
+}
+
+impl Cache {
+    /// The one that grows.
+    pub fn axis(&self) -> Option<usize> {
+        self.empty.iter().position(|&size| size == 0)
+    }
+
+    pub fn shape(&self, length: usize) -> Vec<usize> {
+        self.empty.iter().map(|&size| if size == 0 { length } else { size }).collect()
+    }
 }
 
 /// What one inference is fed.
@@ -131,7 +142,7 @@ impl Stage {
         })
     }
 
-    fn supplied(&self, wanted: Supply) -> impl Iterator<Item = &Input> {
+    pub fn supplied(&self, wanted: Supply) -> impl Iterator<Item = &Input> {
         self.inputs.iter().filter(move |input| input.supply == wanted)
     }
 

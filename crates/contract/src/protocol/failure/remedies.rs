@@ -53,7 +53,7 @@ impl Failure {
             Self::NeedsTrace(Traced::Engine(_), _) => Remedy::NoTraceNeeded,
             Self::NeedsTrace(Traced::FixedAxes, _) => Remedy::FreeAxes,
             Self::NeedsTrace(Traced::Modules | Traced::InnerValues, _) => Remedy::WholeModel,
-            Self::NoLoops(_) => Remedy::OtherBuildOrRuntime,
+            Self::NoLoops(..) => Remedy::OtherBuildOrRuntime,
             Self::NoShaderF16(_) => Remedy::NoFp16,
             Self::Engine(_, EngineError::Start(_)) => Remedy::Network,
             Self::Engine(_, EngineError::NotATensor(_)) => Remedy::PlainTensors,

@@ -1,7 +1,8 @@
 //! What a search tries, and where.
 
 use contract::settings::{
-    Config, Device, EngineKind, Job, Lowering, Modality, OrtBuild, Precision, Runtime, Setting, Storage, names_layers,
+    Config, Device, EngineKind, Job, Kernels, Lowering, Modality, OrtBuild, Precision, Runtime, Setting, Storage,
+    names_layers,
 };
 use strum::VariantArray;
 
@@ -75,7 +76,8 @@ fn usual(job: &Job, context: &SearchContext, place: &Config) -> Vec<Vec<Setting>
     let engine = EngineKind::of(place.runtime, device);
     let ort = context.ort_of(place);
     let size_counts = job.goal.favours_small_files() || job.max_mb.is_some();
-    let in_fp16 = device.uses_gpu() && engine.row().keeps_fp16;
+    let has_our_fp16 = context.has_shader_f16 && place.kernels == Kernels::Tuned;
+    let in_fp16 = device.uses_gpu() && (engine.row().keeps_fp16 || has_our_fp16);
     let runs_fp16 = !in_fp16 || context.has_shader_f16;
     let on_codes = engine.row().lowering != Lowering::Gpu;
     // What cannot come near the budget is no miss worth weighing. The first build stays, to be measured against.

@@ -4,7 +4,7 @@ use tensor::Tensor;
 
 use super::faults::GraphContext;
 use crate::graph::Node;
-use crate::operators::composite::widened::Packing;
+use crate::operators::packing::Packing;
 use crate::rewrite::Emit;
 use crate::trace::Fault;
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
+use runner::decoder::{SHARED, cache_name};
 use runner::plan::Kind;
 use tensor::{DType, Tensor};
 
@@ -78,6 +79,33 @@ pub fn count_readers(steps: &[Step], own: Range<usize>, outputs: &[usize]) -> Ve
     readers
 }
 
+/// What wonnx is given for a buffer that `public/shared-buffers.js` binds in its place.
+fn placeholder() -> Tensor {
+    Tensor::f32s(&[4], vec![0.0; 4])
+}
+
+/// Leaves each weight in the first session that reads it, and has the later ones bind that session's buffer.
+pub fn share_weights(sessions: &mut [Session]) {
+    let mut names: HashMap<Sampled, String> = HashMap::new();
+    for Session { model: Model { graph, .. }, .. } in sessions {
+        let mut renamed = HashMap::new();
+        for (name, weight) in std::mem::take(&mut graph.weights) {
+            if name.starts_with(SHARED) || weight.dtype != DType::F32 {
+                graph.weights.insert(name, weight);
+                continue;
+            }
+            let count = names.len();
+            let is_first = !names.contains_key(&Sampled(weight.clone()));
+            let shared = names.entry(Sampled(weight.clone())).or_insert_with(|| format!("{SHARED}w{count}"));
+            graph.weights.insert(shared.clone(), if is_first { weight } else { placeholder() });
+            renamed.insert(name, shared.clone());
+        }
+        for input in graph.nodes.iter_mut().flat_map(|node| &mut node.inputs) {
+            *input = renamed.get(input).unwrap_or(input).clone();
+        }
+    }
+}
+
 /// Hashes a tensor's ends only, so that finding equal constants does not read every weight.
 #[derive(PartialEq, Eq)]
 struct Sampled(Tensor);
@@ -124,6 +152,10 @@ impl Writer {
     fn name_of(&mut self, value: &Value, steps: &[Step]) -> String {
         let step = match &value.source {
             Source::Constant(tensor) => return self.constant(tensor.reshaped(&value.shape)),
+            Source::Cache(cache) => {
+                self.graph.weights.insert(cache_name(cache.number), placeholder());
+                return cache_name(cache.number);
+            }
             Source::Step(step) if steps[*step].shape == value.shape => return step_name(*step),
             Source::Step(step) => *step,
         };

@@ -18,7 +18,7 @@ pub fn rule(name: &str) -> Option<Rule> {
         "Split" => split,
         "Slice" | "Tile" | "Trilu" | "DepthToSpace" | "ReverseSequence" => |p, at| by_table(p, at, &[0]),
         "Pad" => |p, at| by_table(p, at, if at.is_constant(2) || at.node.input(2).is_empty() { &[0] } else { &[0, 2] }),
-        "Concat" => |p, at| by_table(p, at, &(0..at.node.inputs.len()).collect::<Vec<_>>()),
+        "Concat" => concat,
         "ScatterND" | "ScatterElements" => scatter,
         "Gather" => |p, at| if at.is_constant(1) { by_table(p, at, &[0]) } else { gather(p, at) },
         "GatherElements" => |p, at| if at.is_constant(1) { by_table(p, at, &[0]) } else { gather_elements(p, at) },
@@ -68,6 +68,16 @@ fn by_table(p: &Program, at: &Site, data: &[usize]) -> Result<Value, Refusal> {
     let numbers = numbers?.pop().ok_or(Refusal::Malformed("it has no output"))?;
     let table: Vec<i32> = numbers.cast(DType::I32).elements::<i32>().iter().map(|number| number + FILL).collect();
     Ok(p.rearrange(&sources, &table, fill))
+}
+
+fn concat(p: &Program, at: &Site) -> Result<Value, Refusal> {
+    let first = at.input(0)?;
+    match first.cache() {
+        Some(cache) if at.node.inputs.len() == 2 && at.axis(&first, 0)? == cache.axis => {
+            Ok(p.append(cache, &first.shape, &at.input(1)?, at.output.dtype))
+        }
+        _ => by_table(p, at, &Vec::from_iter(0..at.node.inputs.len())),
+    }
 }
 
 fn transpose(p: &Program, at: &Site) -> Result<Value, Refusal> {

@@ -1,13 +1,13 @@
-//! The lowered graph while it is built: a list of wonnx's shaders over flat `f32` buffers.
+//! The lowered graph while it is built: a list of wonnx's shaders over flat buffers of floats.
 //!
 //! A reshape costs nothing here, and an operation on constants is evaluated at once, since wonnx would open a second
 //! device to fold it.
 
 use std::cell::{Ref, RefCell};
 
-use contract::settings::Kernels;
 use tensor::{DType, Tensor, element_count};
 
+use super::quantised::CodeCounts;
 use super::refusal::Refusal;
 use super::tuned;
 use crate::graph::{Model, Node};
@@ -18,11 +18,34 @@ pub const OPSET: i64 = 13;
 /// The workgroups of one dispatch, along one axis.
 pub const MAX_WORKGROUPS: usize = 65_535;
 pub const MAX_INVOCATIONS: u64 = MAX_WORKGROUPS as u64 * 256;
+/// What one of our shaders may write: 1 GiB.
+const MAX_ELEMENTS: u64 = 1 << 28;
+
+/// Whose shaders a program is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shaders {
+    Stock,
+    Tuned,
+    /// Ours, on an adapter with `shader-f16`. What the model has in fp16 stays so.
+    TunedInFp16,
+}
 
 #[derive(Clone, Debug)]
 pub enum Source {
     Constant(Tensor),
     Step(usize),
+    Cache(Cache),
+}
+
+/// A decoder's keys or values, in a buffer that stays on the GPU from one run to the next.
+#[derive(Clone, Copy, Debug)]
+pub struct Cache {
+    pub number: usize,
+    /// The one that runs along its slots.
+    pub axis: usize,
+    /// The input that gives the first free slot.
+    pub free_slot: usize,
+    pub dtype: DType,
 }
 
 /// A buffer, seen at a shape.
@@ -73,6 +96,10 @@ impl Value {
         if let Source::Step(step) = self.source { Some(step) } else { None }
     }
 
+    pub fn cache(&self) -> Option<Cache> {
+        if let Source::Cache(cache) = self.source { Some(cache) } else { None }
+    }
+
     /// The element counts before, in and after a run of axes.
     pub fn around(&self, axes: std::ops::Range<usize>) -> [usize; 3] {
         [&self.shape[..axes.start], &self.shape[axes.clone()], &self.shape[axes.end..]].map(|s| s.iter().product())
@@ -100,6 +127,8 @@ pub struct Program {
     pub kernel: Kernel,
     /// Whether it is for our own shaders, which need none of the detours that wonnx's do.
     pub is_tuned: bool,
+    pub keeps_fp16: bool,
+    pub codes: RefCell<CodeCounts>,
     steps: RefCell<Vec<Step>>,
     label: RefCell<String>,
     origin: RefCell<Provenance>,
@@ -107,11 +136,13 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(kernels: Kernels) -> Self {
+    pub fn new(shaders: Shaders) -> Self {
         let kernel = Kernel::new(&Model::new(Default::default(), OPSET));
         Self {
             kernel,
-            is_tuned: kernels == Kernels::Tuned,
+            is_tuned: shaders != Shaders::Stock,
+            keeps_fp16: shaders == Shaders::TunedInFp16,
+            codes: RefCell::default(),
             steps: RefCell::default(),
             label: RefCell::default(),
             origin: RefCell::default(),
@@ -153,7 +184,11 @@ impl Program {
 
     /// The steps as wonnx gets them, to compute those in `outputs`.
     pub fn for_wonnx(&self, outputs: &[usize]) -> Vec<Step> {
-        if self.is_tuned { tuned::with_stand_ins(&self.steps(), outputs) } else { self.steps().clone() }
+        if self.is_tuned {
+            tuned::with_stand_ins(&self.steps(), outputs, self.keeps_fp16)
+        } else {
+            self.steps().clone()
+        }
     }
 
     pub fn input(&self, shape: &[usize]) -> Value {
@@ -174,7 +209,7 @@ impl Program {
             }
         }
         let elements = element_count(shape);
-        let limit = MAX_INVOCATIONS.saturating_mul(width as u64);
+        let limit = if self.is_tuned { MAX_ELEMENTS } else { MAX_INVOCATIONS.saturating_mul(width as u64) };
         if elements > limit {
             self.fail(Refusal::TooManyElements { elements, shader: node.op.clone(), limit });
         }
@@ -197,7 +232,27 @@ impl Program {
             .then(|| step.inputs.clone())
     }
 
-    fn push(&self, mut node: Node, inputs: &[&Value], shape: &[usize]) -> Value {
+    /// `result` is that of a node whose output is fp16, and whose steps start at `first`. It and any product among them
+    /// are then in fp16. The others stay in fp32, since they may be a norm's squares, or indices.
+    pub fn in_fp16(&self, result: Value, first: usize, is_cast: bool) -> Value {
+        let needs_a_step = |step: usize| is_cast && self.steps()[step].dtype != DType::F16;
+        if result.step().is_some_and(|step| step < first && needs_a_step(step)) {
+            return self.cast(&result, DType::F16);
+        }
+        for (at, step) in self.steps.borrow_mut().iter_mut().enumerate().skip(first) {
+            if result.step() == Some(at) || matches!(step.node.op.as_str(), "MatMul" | "Conv") {
+                step.dtype = DType::F16;
+            }
+        }
+        result
+    }
+
+    pub fn cast(&self, x: &Value, to: DType) -> Value {
+        self.dispatch_by(4, op("Cast").with("to", to), &[&x.flat()], &[x.len()]).view(&x.shape)
+    }
+
+    /// Adds a step as it is, even if its inputs are constants.
+    pub fn push(&self, mut node: Node, inputs: &[&Value], shape: &[usize]) -> Value {
         let mut steps = self.steps.borrow_mut();
         node.name.clone_from(&self.label.borrow());
         node.provenance = self.origin.borrow().derived();

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use runner::wiring::{Output, Wiring};
+use tensor::DType;
 
 use super::assemble::step_name;
 use super::program::{MAX_INVOCATIONS, Program, Value};
@@ -29,6 +30,8 @@ pub fn join(program: &Program, mut results: Vec<(Value, Option<&Node>)>, wiring:
         // Joining is a tree of copies, and the largest takes part in the last alone.
         let largest = values.split_off(values.len() - 1);
         let joined = program.join(&[vec![program.join(&values)], largest].concat());
+        let is_half = joined.step().is_some_and(|step| program.steps()[step].dtype == DType::F16);
+        let joined = if is_half { program.cast(&joined, DType::F32) } else { joined };
         let step = joined.step().expect("a result is computed, and not empty");
         let mut offset = 0;
         for (value, _) in group {

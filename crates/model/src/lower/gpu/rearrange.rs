@@ -94,8 +94,7 @@ impl Program {
         }
         let pieces = Value::table(&[row / piece], |index| index as f32);
         let indices = self.add(&self.scale(&indices.view(&[indices.len(), 1]), pieces.len() as f32), &pieces).flat();
-        let whole = self.dispatch_by(4, op("Cast").with("to", DType::I32), &[&indices], &indices.shape);
-        self.gather_rows(x, piece, &whole)
+        self.gather_rows(x, piece, &self.cast(&indices, DType::I32))
     }
 
     fn gather_rows(&self, x: &Value, row: usize, indices: &Value) -> Value {

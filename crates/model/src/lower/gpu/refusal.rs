@@ -35,6 +35,15 @@ pub enum Refusal {
     TooDeep,
     #[error("it reads \"{0}\", whose size varies or whose type wonnx cannot hold")]
     CannotCross(String),
+    #[error("a generation on wonnx gives only the logits and the cache, and the model has this output too")]
+    OtherOutput,
+    #[error("the model does more with this cache than append to it, so it cannot stay on the GPU")]
+    NotAppended,
+    #[error(
+        "they change when the cache has {0} slots of which some are masked, as it must on wonnx. The model may have a \
+         sliding window that is shorter, or count its positions by the cache's length"
+    )]
+    SeesFreeSlots(usize),
     #[error("no output depends on an input, so wonnx has nothing to run")]
     NothingToRun,
     #[error("its input {0} is missing")]

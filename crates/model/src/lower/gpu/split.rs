@@ -1,15 +1,16 @@
 //! A model on both devices: what wonnx cannot run is on the CPU, and the rest on the GPU.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use contract::reports::{Division, Obstacle};
-use contract::settings::{EngineKind, Kernels};
+use contract::settings::EngineKind;
 use runner::plan::Kind;
 use runner::wiring::{LARGEST_EXACT, Output, Wiring};
 
-use super::program::Program;
+use super::program::{Program, Shaders};
 use super::refusal::Refusal;
-use super::{Walk, needed_values, refusal, sessions, translate};
+use super::walk::{Walk, needed_values, refusal};
+use super::{Lowered, sessions, translate};
 use crate::graph::{Graph, Model, Node, ValueInfo};
 use crate::lower::cpu;
 use crate::lower::cut::{Piece, cut};
@@ -19,9 +20,9 @@ use crate::rewrite::{Outcome, PassLog};
 use crate::trace::{Fact, Sources, Trace};
 
 /// `None` where wonnx can run it all.
-pub fn split(trace: &Trace, kernels: Kernels, log: &mut PassLog) -> Result<Option<(Segmented, Division)>, Obstacle> {
+pub fn split(trace: &Trace, shaders: Shaders, log: &mut PassLog) -> Result<Option<Lowered>, Obstacle> {
     let mut model = Model { graph: without_constants(trace), ..trace.model.clone() };
-    let (on_cpu, obstacles) = beyond_wonnx(trace, &model.graph, kernels);
+    let (on_cpu, obstacles) = beyond_wonnx(trace, &model.graph, shaders);
     if on_cpu.is_empty() {
         return Ok(None);
     }
@@ -43,9 +44,9 @@ pub fn split(trace: &Trace, kernels: Kernels, log: &mut PassLog) -> Result<Optio
     let outputs = names(&model.graph.outputs);
     let division = Division::new(cpu_engine, model.graph.nodes.len(), on_cpu.len(), obstacles);
 
+    let program = Program::new(shaders);
     let mut segments = Vec::new();
     log.run("Split between the GPU and the CPU", &mut model, |model| {
-        let program = Program::new(kernels);
         for Piece { graph, is_apart } in pieces {
             let piece = Model { graph, opsets: model.opsets.clone(), ..Model::default() };
             match is_apart {
@@ -57,7 +58,8 @@ pub fn split(trace: &Trace, kernels: Kernels, log: &mut PassLog) -> Result<Optio
         let note = Some(format!("{} of {} nodes are on the CPU", on_cpu.len(), model.graph.nodes.len()));
         Ok::<_, Obstacle>(Outcome { rewrites: model.graph.nodes.len(), note })
     })?;
-    Ok(Some((Segmented { inputs, outputs, segments }, division)))
+    let segmented = Segmented { inputs, outputs, segments, decoder: None };
+    Ok(Some(Lowered { segmented, wiring: None, division: Some(division), widens_codes: program.widens_codes() }))
 }
 
 /// The traced graph, with a weight for each value that follows from the weights and the sizes.
@@ -75,9 +77,9 @@ fn without_constants(trace: &Trace) -> Graph {
 }
 
 /// The nodes that must be on the CPU, and the reasons of those that are not there only for what they read.
-fn beyond_wonnx(trace: &Trace, graph: &Graph, kernels: Kernels) -> (HashSet<NodeId>, Vec<Obstacle>) {
-    let program = Program::new(kernels);
-    let walk = Walk { program: &program, trace, values: Default::default() };
+fn beyond_wonnx(trace: &Trace, graph: &Graph, shaders: Shaders) -> (HashSet<NodeId>, Vec<Obstacle>) {
+    let program = Program::new(shaders);
+    let walk = Walk::new(&program, trace, HashMap::new());
     let take_in = |name: &String| {
         let is_exact =
             |fact: &Fact| fact.dtype.is_float() || (fact.dtype.is_numeric() && fact.max_abs <= LARGEST_EXACT);
@@ -109,7 +111,7 @@ fn beyond_wonnx(trace: &Trace, graph: &Graph, kernels: Kernels) -> (HashSet<Node
 
 /// Its sessions, between the two segments that convert its values.
 fn on_gpu(program: &Program, trace: &Trace, graph: &Graph) -> Result<Vec<Segment>, Obstacle> {
-    let (Wiring { inputs, outputs }, results) = translate(program, trace, graph)?;
+    let (Wiring { inputs, outputs }, results) = translate(program, trace, graph, HashMap::new())?;
     let sessions =
         Vec::from_iter(sessions::divide(&program.for_wonnx(&results), &results)?.into_iter().map(Segment::from));
     let converting = |kind: Kind, wiring: Wiring, reads: Vec<String>, writes: Vec<String>| {

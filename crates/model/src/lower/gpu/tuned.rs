@@ -3,6 +3,7 @@
 
 mod expression;
 mod fusion;
+mod packed;
 mod product;
 mod rows;
 mod shader;
@@ -21,16 +22,16 @@ const SHADER: &str = "shader";
 const MARK: char = '\0';
 
 /// `steps`, with a stand-in for the last of each group. The others of the group are then read by none.
-pub fn with_stand_ins(steps: &[Step], outputs: &[usize]) -> Vec<Step> {
+pub fn with_stand_ins(steps: &[Step], outputs: &[usize], has_f16: bool) -> Vec<Step> {
     let mut result = steps.to_vec();
     for group in fusion::groups(steps, outputs) {
-        result[group.root] = stand_in(steps, &group);
+        result[group.root] = stand_in(steps, &group, has_f16);
     }
     result
 }
 
-fn stand_in(steps: &[Step], group: &Group) -> Step {
-    let mut shader = Shader::new(steps, group);
+fn stand_in(steps: &[Step], group: &Group, has_f16: bool) -> Step {
+    let mut shader = Shader::new(steps, group, has_f16);
     let named_after = match group.core {
         Core::Layer(layer) => layer,
         Core::Elements | Core::Rows(_) => group.root,
@@ -50,7 +51,7 @@ fn stand_in(steps: &[Step], group: &Group) -> Step {
     // wonnx takes a Concat of any number of inputs, and does not check its size.
     let node = op("Concat").with("axis", 0).with(SHADER, json.as_str());
     let node = Node { name: steps[named_after].node.name.clone(), provenance, ..node };
-    Step { node, inputs, shape: steps[group.root].shape.clone(), dtype: DType::F32 }
+    Step { node, inputs, shape: shader::stored_shape(&steps[group.root]), dtype: DType::F32 }
 }
 
 /// With each shader moved into its node's name, which is all of a node that wonnx tells the device.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use tensor::DType;
 
+use super::shader::float_type;
 use crate::lower::gpu::program::{Source, Step, Value};
 use crate::lower::gpu::rearrange::strides;
 
@@ -11,6 +12,7 @@ use crate::lower::gpu::rearrange::strides;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Buffer {
     Step(usize),
+    Cache(usize),
     Constant { address: usize, bytes: usize },
 }
 
@@ -19,6 +21,7 @@ impl Buffer {
     pub fn of(value: &Value) -> Option<Self> {
         match &value.source {
             Source::Step(step) => Some(Self::Step(*step)),
+            Source::Cache(cache) => Some(Self::Cache(cache.number)),
             Source::Constant(_) if literal(value).is_some() => None,
             Source::Constant(tensor) => {
                 Some(Self::Constant { address: tensor.data.as_ptr() as usize, bytes: tensor.data.len() })
@@ -27,13 +30,13 @@ impl Buffer {
     }
 }
 
-pub fn holds_indices(value: &Value) -> bool {
-    matches!(&value.source, Source::Constant(tensor) if tensor.dtype == DType::I32)
+fn holds_integers(value: &Value) -> bool {
+    matches!(&value.source, Source::Constant(tensor) if tensor.dtype.is_integer())
 }
 
 /// WGSL has none for an infinity or a NaN.
 pub fn literal(value: &Value) -> Option<String> {
-    let item = value.item().filter(|item| item.is_finite() && !holds_indices(value))?;
+    let item = value.item().filter(|item| item.is_finite() && !holds_integers(value))?;
     Some(format!("({:e}f)", f64::from(item)))
 }
 
@@ -87,10 +90,16 @@ impl Body<'_> {
             return self.compute(step, index);
         }
         literal(value).unwrap_or_else(|| {
-            let known = self.inputs.iter().position(|input| Buffer::of(input) == Buffer::of(value));
-            self.inputs.extend(known.is_none().then(|| value.clone()));
-            self.bind(format!("buffer{}[{index}]", known.unwrap_or(self.inputs.len() - 1)))
+            let element = format!("{}[{index}]", self.buffer(value));
+            self.bind(if holds_integers(value) { element } else { format!("f32({element})") })
         })
+    }
+
+    /// The name that it is bound to.
+    fn buffer(&mut self, value: &Value) -> String {
+        let known = self.inputs.iter().position(|input| Buffer::of(input) == Buffer::of(value));
+        self.inputs.extend(known.is_none().then(|| value.clone()));
+        format!("buffer{}", known.unwrap_or(self.inputs.len() - 1))
     }
 
     pub fn compute(&mut self, at: usize, index: &str) -> String {
@@ -103,9 +112,14 @@ impl Body<'_> {
             "Transpose" => self.transposed(step, index),
             "Gather" => self.gathered(step, index),
             "Concat" => self.joined(step, index),
+            "Unpack" => self.unpacked(step, index),
+            "Append" => self.appended(step, index),
+            "WriteSlots" => self.written(step, index),
             op => {
                 let inputs = Vec::from_iter(step.inputs.iter().map(|input| self.broadcast(input, step, index)));
-                self.bind(formula(op, [0, 1, 2].map(|at| inputs.get(at).map_or("", String::as_str))))
+                let exact = formula(op, [0, 1, 2].map(|at| inputs.get(at).map_or("", String::as_str)));
+                // Fusion must not hide the rounding, or an overflow, that the model has between its nodes.
+                self.bind(if step.dtype == DType::F16 { format!("f32(f16({exact}))") } else { exact })
             }
         };
         self.computed.insert(key, name.clone());
@@ -120,7 +134,7 @@ impl Body<'_> {
         self.read(source, &index)
     }
 
-    fn broadcast(&mut self, input: &Value, step: &Step, index: &str) -> String {
+    pub fn broadcast(&mut self, input: &Value, step: &Step, index: &str) -> String {
         if input.len() == step.len() || literal(input).is_some() {
             return self.read(input, index);
         }
@@ -145,18 +159,60 @@ impl Body<'_> {
         self.read(table, &index)
     }
 
+    fn unpacked(&mut self, step: &Step, index: &str) -> String {
+        let bits = step.node.int("bits").unwrap_or(8);
+        let place = self.bind(format!("{index} / {}u", 32 / bits));
+        let word = self.read(&step.inputs[0], &place);
+        let highest = format!("{word} << ({}u - {index} % {}u * {bits}u)", 32 - bits, 32 / bits);
+        let typed = if step.node.int("is_signed") == Some(1) { "i32" } else { "u32" };
+        self.bind(format!("f32(bitcast<{typed}>({highest}) >> {}u)", 32 - bits))
+    }
+
+    /// The slots of a cache, and then the new tokens.
+    fn appended(&mut self, step: &Step, index: &str) -> String {
+        let (slots, total, inner) = (step.inputs[0].shape[1], step.shape[1], step.shape[2]);
+        let outer = self.bind(format!("{index} / {}u", total * inner));
+        let within = self.bind(format!("{index} % {}u", total * inner));
+        let name = format!("v{}", self.lines.len());
+        self.lines.push(format!("var {name}: f32;"));
+        let (old, new) = (slots * inner, (total - slots) * inner);
+        self.assign_if(&name, &format!("{within} < {old}u"), &step.inputs[0], format!("{outer} * {old}u + {within}"));
+        let place = format!("{outer} * {new}u + {within} - {old}u");
+        self.assign_if(&name, &format!("{within} >= {old}u"), &step.inputs[1], place);
+        name
+    }
+
+    /// Its first input, which also goes into the free slots of a cache, as far as there are any.
+    fn written(&mut self, step: &Step, index: &str) -> String {
+        let element = self.read(&step.inputs[0], index);
+        let free_slot = self.read(&step.inputs[2], "0u");
+        let (room, inner) = (step.inputs[1].shape[1] * step.shape[2], step.shape[2]);
+        let new = step.shape[1] * inner;
+        let within = self.bind(format!("u32({free_slot}) * {inner}u + {index} % {new}u"));
+        let cache = self.buffer(&step.inputs[1]);
+        let stored = step.inputs[1].cache().map_or("f32", |cache| float_type(cache.dtype));
+        let place = format!("{index} / {new}u * {room}u + {within}");
+        self.lines.push(format!("if ({within} < {room}u) {{ {cache}[{place}] = {stored}({element}); }}"));
+        element
+    }
+
+    fn assign_if(&mut self, variable: &str, condition: &str, value: &Value, index: String) {
+        // What a block computes is unknown outside it.
+        let outside = self.computed.clone();
+        self.lines.push(format!("if ({condition}) {{"));
+        let index = self.bind(index);
+        let element = self.read(value, &index);
+        self.lines.push(format!("{variable} = {element}; }}"));
+        self.computed = outside;
+    }
+
     fn joined(&mut self, step: &Step, index: &str) -> String {
         let name = format!("v{}", self.lines.len());
         self.lines.push(format!("var {name}: f32;"));
         let mut start = 0;
         for part in &step.inputs {
-            // What a block computes is unknown outside it.
-            let outside = self.computed.clone();
-            let within = self.bind(format!("{index} - {start}u"));
-            self.lines.push(format!("if ({within} < {}u) {{", part.len()));
-            let element = self.read(part, &within);
-            self.lines.push(format!("{name} = {element}; }}"));
-            self.computed = outside;
+            let within = format!("{index} - {start}u");
+            self.assign_if(&name, &format!("{within} < {}u", part.len()), part, within);
             start += part.len();
         }
         name

@@ -3,10 +3,10 @@
 //! Arithmetic and index moves are functions of an element's index, so the shader that reads one can compute it on the
 //! way. Steps are taken from the last to the first, and each joins the groups that read it unless that would repeat work.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::expression::{Buffer, literal};
-use crate::lower::gpu::program::{Step, Value};
+use crate::lower::gpu::program::{Source, Step, Value};
 
 /// WebGPU's default limit is eight storage buffers, one of which is the output.
 const MOST_INPUTS: usize = 7;
@@ -60,7 +60,7 @@ enum Kind {
 
 fn kind(step: &Step) -> Kind {
     match step.node.op.as_str() {
-        "Transpose" | "Gather" | "Expand" | "Cast" => Kind::Move,
+        "Transpose" | "Gather" | "Expand" | "Cast" | "Append" => Kind::Move,
         "Mul" | "Div" if literal(&step.inputs[1]).is_some() => Kind::Move,
         "MatMul" | "Conv" | "MaxPool" | "AveragePool" => Kind::Layer,
         op if op.starts_with("Reduce") => Kind::Reduction,
@@ -73,10 +73,21 @@ struct Fusion<'a> {
     groups: Vec<Group>,
     needs: Vec<Vec<Need>>,
     others: usize,
+    /// For each step that only unpacks weights, the buffers that those come from. It is done wherever it is needed.
+    packed: HashMap<usize, Vec<Buffer>>,
 }
 
 pub fn groups(steps: &[Step], outputs: &[usize]) -> Vec<Group> {
-    let mut fusion = Fusion { steps, groups: Vec::new(), needs: vec![Vec::new(); steps.len()], others: 0 };
+    let needs = vec![Vec::new(); steps.len()];
+    let mut fusion = Fusion { steps, groups: Vec::new(), needs, others: 0, packed: HashMap::new() };
+    for (at, step) in steps.iter().enumerate() {
+        let is_packed = |input: &Value| input.step().is_some_and(|at| fusion.packed.contains_key(&at));
+        let is_fixed = |input: &Value| matches!(input.source, Source::Constant(_)) || is_packed(input);
+        let is_cheap = matches!(kind(step), Kind::Move | Kind::Arithmetic);
+        if is_cheap && !step.inputs.is_empty() && step.inputs.iter().all(is_fixed) {
+            fusion.packed.insert(at, fusion.buffers_of(step));
+        }
+    }
     for at in (0..steps.len()).rev().filter(|&at| !steps[at].inputs.is_empty()) {
         let mut needs = std::mem::take(&mut fusion.needs[at]);
         if outputs.contains(&at) || !fusion.can_join(at, &needs) {
@@ -89,17 +100,26 @@ pub fn groups(steps: &[Step], outputs: &[usize]) -> Vec<Group> {
 }
 
 impl Fusion<'_> {
+    fn buffers_of(&self, step: &Step) -> Vec<Buffer> {
+        let of_packed = |input: &Value| self.packed.get(&input.step()?).cloned();
+        step.inputs.iter().flat_map(|input| of_packed(input).unwrap_or(Vec::from_iter(Buffer::of(input)))).collect()
+    }
+
     /// True for a step that nothing needs.
     fn can_join(&self, at: usize, needs: &[Need]) -> bool {
         let step = &self.steps[at];
+        if self.packed.contains_key(&at) {
+            return true;
+        }
         let has_room = |need: &Need| {
             let group = &self.groups[need.group];
-            let added = step.inputs.iter().filter_map(Buffer::of).filter(|buffer| !group.reads.contains(buffer));
+            let added = self.buffers_of(step).into_iter().filter(|buffer| !group.reads.contains(buffer));
             group.members.len() < MOST_MEMBERS && group.reads.len() - 1 + added.count() <= MOST_INPUTS
         };
         let fits = |&Need { group, index }: &Need| match (kind(step), index, &self.groups[group].core) {
             (Kind::Move, ..) => true,
-            _ if needs.len() > 1 => false,
+            // Every one of its elements must be written.
+            _ if needs.len() > 1 || step.node.op == "WriteSlots" => false,
             (Kind::Arithmetic, index, _) => index != Index::Many,
             (_, Index::Same, Core::Elements) => true,
             (Kind::Reduction, Index::Row(length), core) if step.inputs[0].shape[1..] == [length] => match core {
@@ -114,12 +134,13 @@ impl Fusion<'_> {
 
     fn join(&mut self, at: usize, Need { group: number, index }: Need) {
         let step = &self.steps[at];
+        let buffers = self.buffers_of(step);
         let group = &mut self.groups[number];
         if !group.members.contains(&at) {
             group.members.push(at);
         }
         group.reads.remove(&Buffer::Step(at));
-        group.reads.extend(step.inputs.iter().filter_map(Buffer::of));
+        group.reads.extend(buffers);
         match (kind(step), index, &mut group.core) {
             (Kind::Move | Kind::Arithmetic, ..) => {}
             (_, Index::Row(_), Core::Rows(reductions)) => reductions.push(at),
@@ -137,7 +158,7 @@ impl Fusion<'_> {
     /// Where `input` is needed, if `step` is at `index`.
     fn index_of(&mut self, input: &Value, step: &Step, index: Index) -> Index {
         let is_concat = |step: &Step| step.node.op == "Concat";
-        let keeps_places = !matches!(step.node.op.as_str(), "Transpose" | "Gather" | "Concat");
+        let keeps_places = !matches!(step.node.op.as_str(), "Transpose" | "Gather" | "Concat" | "Append");
         match (kind(step), index, &step.shape[..], &input.shape[..]) {
             (Kind::Layer, ..) | (_, Index::Many, ..) => return Index::Many,
             // Arithmetic is better left with the layer or the reduction before it.

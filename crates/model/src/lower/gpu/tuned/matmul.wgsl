@@ -4,10 +4,6 @@ fn left(matrix: u32, row: u32, k: u32) -> f32 {
     return left_element((matrix % LEFT_MATRICES * ROWS + row) * DEPTH + k);
 }
 
-fn right(matrix: u32, k: u32, column: u32) -> f32 {
-    return right_element((matrix % RIGHT_MATRICES * DEPTH + k) * COLUMNS + column);
-}
-
 fn put(matrix: u32, row: u32, column: u32, sum: f32) {
     store((matrix * ROWS + row) * COLUMNS + column, sum);
 }

@@ -6,8 +6,8 @@ const SLICE = 8u;
 const TILES_DOWN = (ROWS + 4u * DOWN - 1u) / (4u * DOWN);
 const TILES_ACROSS = (COLUMNS + 4u * ACROSS - 1u) / (4u * ACROSS);
 
-var<workgroup> lefts: array<vec4<f32>, SLICE * DOWN>;
-var<workgroup> rights: array<vec4<f32>, SLICE * ACROSS>;
+var<workgroup> lefts: array<vec4<number>, SLICE * DOWN>;
+var<workgroup> rights: array<vec4<number>, SLICE * ACROSS>;
 
 // Past the last row or column these repeat it, and those sums are never stored.
 fn four_rows(matrix: u32, first: u32, k: u32) -> vec4<f32> {
@@ -32,17 +32,18 @@ fn run(workgroup: u32, lane: u32) {
     let first_column = workgroup % TILES_ACROSS * 4u * ACROSS;
     let down = lane / ACROSS;
     let across = lane % ACROSS;
-    var sum0 = vec4<f32>();
-    var sum1 = vec4<f32>();
-    var sum2 = vec4<f32>();
-    var sum3 = vec4<f32>();
+    var sum0 = vec4<number>();
+    var sum1 = vec4<number>();
+    var sum2 = vec4<number>();
+    var sum3 = vec4<number>();
+    var sums = array<vec4<f32>, 4>();
     for (var start = 0u; start < DEPTH; start += SLICE) {
         // Neighbouring invocations load neighbouring elements.
         for (var at = lane; at < SLICE * DOWN; at += 64u) {
-            lefts[at] = four_rows(matrix, first_row + at / SLICE * 4u, start + at % SLICE);
+            lefts[at] = vec4<number>(four_rows(matrix, first_row + at / SLICE * 4u, start + at % SLICE));
         }
         for (var at = lane; at < SLICE * ACROSS; at += 64u) {
-            rights[at] = four_columns(matrix, start + at / ACROSS, first_column + at % ACROSS * 4u);
+            rights[at] = vec4<number>(four_columns(matrix, start + at / ACROSS, first_column + at % ACROSS * 4u));
         }
         workgroupBarrier();
         for (var k = 0u; k < SLICE; k++) {
@@ -54,8 +55,18 @@ fn run(workgroup: u32, lane: u32) {
             sum3 += rows.w * columns;
         }
         workgroupBarrier();
+        // A long sum in fp16 would lose its small terms, so each slice's is added up in fp32.
+        if (IS_HALF == 1u) {
+            sums = array(sums[0] + vec4<f32>(sum0), sums[1] + vec4<f32>(sum1), sums[2] + vec4<f32>(sum2), sums[3] + vec4<f32>(sum3));
+            sum0 = vec4<number>();
+            sum1 = sum0;
+            sum2 = sum0;
+            sum3 = sum0;
+        }
     }
-    var sums = array(sum0, sum1, sum2, sum3);
+    if (IS_HALF == 0u) {
+        sums = array(vec4<f32>(sum0), vec4<f32>(sum1), vec4<f32>(sum2), vec4<f32>(sum3));
+    }
     for (var at = 0u; at < 16u; at++) {
         let row = first_row + down * 4u + at / 4u;
         let column = first_column + across * 4u + at % 4u;
