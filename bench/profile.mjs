@@ -1,5 +1,5 @@
 // Where the CPU engine's time goes on one thread, by Chromium's sampling profiler. It has no target: it explains those of
-// `cpu`. OTHERS lists so many of the functions that are of no kind.
+// `cpu`. OTHERS lists so many of the functions that are in the two kinds called other.
 
 import { openLab } from "./support/lab.mjs";
 import { cpuCases } from "./support/models.mjs";
@@ -7,12 +7,10 @@ import { cpuCases } from "./support/models.mjs";
 const SAMPLED_MS = 3000;
 /** By the name of the function that a sample falls in. The first match counts. */
 const KINDS = [
-  ["our int8 product", /kernels\S*::product/],
-  ["our convolutions", /kernels\S*::convolution/],
-  ["packing", /::pack/],
-  ["matrix kernel", /Wasm\w*Kernel|simd_\w*gemm/],
+  ["our tiles", /kernels\S*::tiles::tile/],
+  ["our other kernels", /kernels::|rten_vecmath/],
   ["4-bit product", /block_quant/],
-  ["tiling and bias", /rten_gemm/],
+  ["rten's products", /rten_gemm/],
   ["elementwise", /_elementwise/],
   ["other", /./],
 ];
@@ -46,7 +44,7 @@ export default async function ({ site, zoo, figure }) {
     const kindOf = (name) => KINDS.find(([, pattern]) => pattern.test(name))[0];
     const share = ([kind]) => `${kind} ${Math.round((100 * sum(counts.filter(([name]) => kindOf(name) === kind))) / sum(counts))}%`;
     figure(`${name}, ${Math.round(ms)} ms`, KINDS.map(share).filter((words) => !words.endsWith(" 0%")).join(", "));
-    const others = counts.filter(([name]) => kindOf(name) === "other").sort(([, a], [, b]) => b - a);
+    const others = counts.filter(([name]) => kindOf(name).includes("other")).sort(([, a], [, b]) => b - a);
     for (const [name, count] of others.slice(0, process.env.OTHERS ?? 0)) figure(`  ${((100 * count) / sum(counts)).toFixed(1)}%`, name);
   }
   lab.close();

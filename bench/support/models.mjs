@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { unzipSync } from "fflate";
 import { HOME } from "../../tests/browser/workbench.mjs";
 import { CPU_MODELS } from "./lab.mjs";
@@ -12,6 +12,14 @@ import { CPU_MODELS } from "./lab.mjs";
 export function peer(kind, model, name, ...more) {
   const path = join(HOME, `${name}.onnx`);
   if (!existsSync(path)) execFileSync(join(HOME, "py-zoo/bin/python"), ["bench/support/peers.py", kind, model, path, ...more], { stdio: "pipe", maxBuffer: Infinity });
+  return path;
+}
+
+/** Our `int8-static` build, calibrated on the zoo's photographs, which is kept beside the zoo. */
+function staticBuild(zoo, model, name, ...flags) {
+  const path = join(HOME, `${name}-int8-static.onnx`);
+  const words = ["convert", model, "--dtype", "int8-static", "--optimize", "O2", "--examples", dirname(zoo("photos", "coffee.jpg")), "--save", path, ...flags];
+  if (!existsSync(path)) execFileSync(process.execPath, ["cli/main.mjs", ...words], { stdio: "pipe" });
   return path;
 }
 
@@ -41,4 +49,7 @@ export const cpuCases = (zoo) => [
   ...CPU_MODELS.map(([name, file]) => ({ name, path: () => zoo(name, file), isInMean: true, ...OWN[name] })),
   { name: "ocr-detector", path: ocrDetector, settings: { shapes: { x: [1, 3, 480, 640] } }, atMost: 0.7, isTuned: true },
   { name: "smollm2-q4", path: () => peer("q4", zoo("smollm2"), "smollm2-q4"), settings: { phase: "decode" }, atMost: 0.9 },
+  { name: "smollm2-fp32", path: () => zoo("smollm2"), settings: { phase: "decode" }, atMost: 0.9 },
+  { name: "resnet50-static", path: () => staticBuild(zoo, zoo("resnet50"), "resnet50"), atMost: 0.8 },
+  { name: "yolo-static", path: () => staticBuild(zoo, yolo(), "yolo", "--dim.height", "320", "--dim.width", "320"), settings: { dims: { height: 320, width: 320 } }, atMost: 0.8 },
 ];

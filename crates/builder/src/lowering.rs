@@ -99,7 +99,8 @@ pub async fn lowered(
         }
     };
     once_lowered(&mut segmented);
-    layout.is_tuned |= segmented.count(Kind::Tuned) > 0;
+    layout.is_tuned |= [Kind::Tuned, Kind::If, Kind::Loop].into_iter().any(|kind| segmented.count(kind) > 0);
+    layout.fuses_codes = segmented.gives_kernels_codes() && precision::is_fusable(standard);
     layout.read_backs = segmented.read_backs();
     Ok(Lowered { file: segmented.encode(), data: Vec::new(), layout, wiring, trace })
 }

@@ -1,47 +1,97 @@
 //! The CPU engine: rten's graphs, and our own kernels between them. It is apart from `model` so that the threaded worker
 //! is built without the builder.
 
+mod control;
 mod graph;
 mod stepping;
 mod values;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use futures::FutureExt;
+use kernels::MatrixStore;
 use rten::Value;
-use rten_tensor::prelude::*;
 use runner::chain::{Chain, Executor, Reads};
 use runner::plan::{Kind, Plan, Segment};
 use runner::profile::{Kernel, Step};
 use runner::{EngineError, LoadOptions};
 use tensor::Tensor;
 
+use control::Control;
 use graph::Graph;
 pub use graph::run_once;
 pub use values::to_tensor;
 
 pub struct OnCpu {
     work: Work,
+    /// Of work that is not rten's, once it is profiled.
+    profile: Option<Kernel>,
     /// In milliseconds. It is read on whichever thread runs the model.
     now: fn() -> f64,
 }
 
 enum Work {
     Rten(Box<Graph>),
-    /// With its times, once it is profiled.
-    Tuned(Box<kernels::Kernel>, Option<Kernel>),
+    Tuned(Box<kernels::Kernel>),
+    Control(Control),
 }
 
 /// `file` is a [`Plan`].
 pub fn load(file: Vec<u8>, options: &LoadOptions, now: fn() -> f64) -> Result<Chain<OnCpu>, EngineError> {
-    let (plan, files) = Plan::open(file)?;
-    let load = |(segment, file): (&Segment, Vec<u8>)| {
+    let mut loader = Loader { options, now, matrices: MatrixStore::new() };
+    with_threads_awake(|| loader.chain(file))
+}
+
+struct Loader<'a> {
+    options: &'a LoadOptions,
+    now: fn() -> f64,
+    matrices: MatrixStore,
+}
+
+impl Loader<'_> {
+    fn chain(&mut self, file: Vec<u8>) -> Result<Chain<OnCpu>, EngineError> {
+        let (plan, files) = Plan::open(file)?;
+        let executors = plan.segments.iter().zip(files).map(|(segment, file)| self.executor(segment, file));
+        Chain::new(&plan, executors.collect::<Result<_, _>>()?)
+    }
+
+    fn executor(&mut self, segment: &Segment, file: Vec<u8>) -> Result<OnCpu, EngineError> {
         let work = match segment.kind {
-            Kind::Rten => Work::Rten(Graph::load(file, segment.writes.len(), options)?.into()),
-            Kind::Tuned => Work::Tuned(kernels::Kernel::load(&file).ok_or(EngineError::BadRequest)?.into(), None),
+            Kind::Rten => Work::Rten(Graph::load(file, segment.writes.len(), self.options)?.into()),
+            Kind::Tuned => {
+                let kernel = kernels::Kernel::load(&file, &mut self.matrices, self.options.saves_memory);
+                Work::Tuned(kernel.ok_or(EngineError::BadRequest)?.into())
+            }
+            Kind::If | Kind::Loop => Work::Control(Control::load(segment, file, |body| self.chain(body))?),
             _ => return Err(EngineError::BadRequest),
         };
-        Ok(OnCpu { work, now })
-    };
-    Chain::new(&plan, plan.segments.iter().zip(files).map(load).collect::<Result<_, _>>()?)
+        Ok(OnCpu { work, profile: None, now: self.now })
+    }
+}
+
+/// Runs `work` on a thread of the pool, while the others keep looking for a share of it. Left to themselves they sleep after
+/// a few microseconds, and waking one takes as long as a light layer.
+fn with_threads_awake<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    struct Ends<'a>(&'a AtomicBool);
+    impl Drop for Ends<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let is_done = &AtomicBool::new(false);
+    rayon::scope(|scope| {
+        let leader = rayon::current_thread_index();
+        // Natively, many tests share the pool.
+        if cfg!(target_arch = "wasm32") && rayon::current_num_threads() > 1 {
+            scope.spawn_broadcast(move |_, own| {
+                while Some(own.index()) != leader && !is_done.load(Ordering::Relaxed) {
+                    rayon::yield_now();
+                }
+            });
+        }
+        let _ends = Ends(is_done);
+        work()
+    })
 }
 
 impl Executor for OnCpu {
@@ -56,24 +106,24 @@ impl Executor for OnCpu {
     }
 
     async fn run(&mut self, reads: Reads<'_, Value>, wanted: &[usize]) -> Result<Vec<Value>, EngineError> {
-        let (kernel, profile) = match &mut self.work {
-            Work::Rten(graph) => return graph.run(reads, wanted, self.now),
-            Work::Tuned(kernel, profile) => (kernel, profile),
+        let start = self.profile.is_some().then(self.now);
+        let made = match &mut self.work {
+            Work::Rten(graph) => graph.run(reads, wanted, self.now)?,
+            Work::Control(control) => control.run(reads, wanted)?,
+            Work::Tuned(kernel) => {
+                let inputs = reads.into_iter().collect::<Option<_>>();
+                let inputs = inputs.ok_or_else(|| EngineError::Run("an input was given no value".into()))?;
+                only(kernel.run(inputs).map_err(|mismatch| EngineError::Run(mismatch.to_string()))?, wanted)
+            }
         };
-        let Some(Value::FloatTensor(input)) = reads.first().and_then(Option::as_deref) else {
-            return Err(EngineError::Run("a layer that takes floats was given none".into()));
-        };
-        let start = profile.is_some().then(self.now);
-        let made =
-            kernel.run(input.shape(), &input.to_slice()).map_err(|mismatch| EngineError::Run(mismatch.to_string()))?;
-        profile.iter_mut().zip(start).for_each(|(profile, start)| profile.ms.push((self.now)() - start));
-        Ok(vec![rten_tensor::Tensor::from_data(made.shape.as_slice(), made.values).into()])
+        self.profile.iter_mut().zip(start).for_each(|(profile, start)| profile.ms.push((self.now)() - start));
+        Ok(made)
     }
 
     fn start_profile(&mut self, steps: Vec<Step>) -> Result<(), EngineError> {
         match &mut self.work {
             Work::Rten(graph) => graph.start_profile(steps),
-            Work::Tuned(_, profile) => *profile = Some(Kernel::of_all(&steps)),
+            Work::Tuned(_) | Work::Control(_) => self.profile = Some(Kernel::of_all(&steps)),
         }
         Ok(())
     }
@@ -81,12 +131,20 @@ impl Executor for OnCpu {
     fn end_profile(&mut self) -> Vec<Kernel> {
         match &mut self.work {
             Work::Rten(graph) => graph.end_profile(),
-            Work::Tuned(_, profile) => Vec::from_iter(profile.take()),
+            Work::Tuned(_) | Work::Control(_) => Vec::from_iter(self.profile.take()),
         }
     }
 
-    /// On a thread of the pool, as rten does with its own. From outside, every operator would wait for the pool to wake.
     async fn drive(chain: &mut Chain<Self>) -> Result<(), EngineError> {
-        rayon::scope(|_| chain.run_segments().now_or_never().expect("nothing on the CPU waits"))
+        with_threads_awake(|| at_once(chain.run_segments()))
     }
+}
+
+fn at_once<T>(work: impl Future<Output = T>) -> T {
+    work.now_or_never().expect("nothing on the CPU waits")
+}
+
+/// `wanted` are places among `values`, in order.
+fn only(values: Vec<Value>, wanted: &[usize]) -> Vec<Value> {
+    values.into_iter().enumerate().filter(|(at, _)| wanted.contains(at)).map(|(_, value)| value).collect()
 }

@@ -1,95 +1,138 @@
-//! Convolutions that are summed straight from their input, with their bias and the activations on either side.
+//! Convolutions and the max pool, on images whose channels are last.
 
-mod activation;
-mod band;
-mod dense;
+mod depthwise;
+mod window;
+mod winograd;
 
-use std::array::from_fn;
+use std::borrow::Cow;
 
-use rayon::prelude::*;
+use rten::Value;
+use rten_tensor::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::lanes::*;
-use crate::{Output, ShapeMismatch};
-pub use activation::{Activation, Line};
-pub use band::Window;
-use band::{Layout, RUN};
-
-/// The elements of a depthwise band, which stays in the nearest cache.
-const BAND: usize = 4096;
-/// The least that is worth another thread.
-const TASK: usize = 8192;
+use crate::codes::{Elements, Quantisation};
+use crate::epilogue::{Epilogue, Writer};
+use crate::layout::Order;
+use crate::matrix::{Matrix, MatrixSpec, Words, by_panel};
+use crate::tiles::Rows;
+use depthwise::Depthwise;
+use window::Geometry;
+pub use window::Window;
+use winograd::Winograd;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Convolution {
+pub enum Filters {
+    /// Each reads every channel.
+    Dense(MatrixSpec),
+    /// Each reads its own.
+    Depthwise(MatrixSpec),
+    MaxPool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConvolutionSpec {
     /// One or two.
     pub windows: Vec<Window>,
-    /// Whether each filter reads one channel. Else each reads all.
-    pub is_depthwise: bool,
-    /// Of the input.
-    pub channels: usize,
-    /// One after another, as in ONNX.
-    pub filters: Vec<f32>,
+    pub filters: Filters,
+    /// Of an input that is codes.
+    pub input: Option<Quantisation>,
     pub bias: Vec<f32>,
-    pub before: Activation,
-    pub after: Activation,
+    pub epilogue: Epilogue,
+}
+
+pub struct Convolution {
+    spec: ConvolutionSpec,
+    method: Method,
+}
+
+enum Method {
+    /// A product whose rows are read straight from the image.
+    Direct(Matrix),
+    Winograd(Winograd),
+    Depthwise(Depthwise),
+    MaxPool,
+}
+
+impl ConvolutionSpec {
+    /// Whether it is computed by Winograd's method, where there is the memory.
+    pub fn suits_winograd(&self) -> bool {
+        matches!(&self.filters, Filters::Dense(matrix) if winograd::suits(&self.windows, matrix))
+    }
 }
 
 impl Convolution {
-    pub fn run(&self, shape: &[usize], values: &[f32]) -> Result<Output, ShapeMismatch> {
-        let (elements, shares) =
-            if self.is_depthwise { (BAND, 1) } else { (dense::BANDS / self.channels, dense::SHARES) };
-        let layout = match (&self.windows[..], shape) {
-            _ if shape.get(1) != Some(&self.channels) => None,
-            (&[across], &[_, _, width]) => Layout::new([Window::POINT, across], [1, width], elements, shares),
-            (&[down, across], &[_, _, height, width]) => Layout::new([down, across], [height, width], elements, shares),
-            _ => None,
+    pub(crate) fn new(spec: ConvolutionSpec, file: &[u8], saves_memory: bool) -> Option<Self> {
+        let method = match &spec.filters {
+            Filters::Dense(matrix) | Filters::Depthwise(matrix) if !matrix.fits(file) => return None,
+            Filters::Dense(matrix) if spec.suits_winograd() && !saves_memory => {
+                Method::Winograd(Winograd::new(matrix, file))
+            }
+            Filters::Dense(matrix) => Method::Direct(Matrix::new(matrix, file)?),
+            Filters::Depthwise(matrix) => Method::Depthwise(Depthwise::new(matrix, file, &spec.bias)),
+            Filters::MaxPool => Method::MaxPool,
         };
-        let mismatch =
-            || ShapeMismatch { layer: format!("a convolution of {} channels", self.channels), shape: shape.into() };
-        let layout = layout.ok_or_else(mismatch)?;
-        let shape = [&[shape[0], self.bias.len()], &layout.output[2 - self.windows.len()..]].concat();
-        let mut made = vec![0.0; shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size))];
-        if self.is_depthwise {
-            self.depthwise(&layout, values, &mut made)
-        } else {
-            self.dense(&layout, values, &mut made)
-        }
-        Ok(Output { shape, values: made })
+        Some(Self { method, spec: ConvolutionSpec { bias: by_panel(spec.bias), ..spec } })
     }
 
-    fn depthwise(&self, layout: &Layout, values: &[f32], made: &mut [f32]) {
-        let [height, width] = layout.output;
-        let taps = layout.taps.len();
-        let read = layout.input[0] * layout.input[1];
-        let each = TASK.div_ceil(height * width);
-        let room = || (vec![0.0; layout.room()], vec![0.0; layout.sums(layout.rows)]);
-        made.par_chunks_mut(each * height * width).enumerate().for_each_init(room, |(band, sums), (task, made)| {
-            for (at, made) in (task * each..).zip(made.chunks_exact_mut(height * width)) {
-                let filter = &self.filters[at % self.channels * taps..][..taps];
-                let bias = self.bias[at % self.channels];
-                for (top, made) in (0..).step_by(layout.rows).zip(made.chunks_mut(layout.rows * width)) {
-                    let rows = made.len() / width;
-                    layout.fill(band, &values[at * read..], self.before, top, rows);
-                    sum(band, &layout.taps, filter, bias, &mut sums[..layout.sums(rows)]);
-                    layout.empty(sums, self.after, made);
-                }
+    /// Of its input and of its output, unless it takes any.
+    fn channels(&self) -> Option<[usize; 2]> {
+        match &self.spec.filters {
+            Filters::Dense(matrix) => Some([matrix.channels, matrix.columns]),
+            Filters::Depthwise(matrix) => Some([matrix.columns; 2]),
+            Filters::MaxPool => None,
+        }
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        self.channels().map_or("a max pool".into(), |[channels, _]| format!("a convolution of {channels} channels"))
+    }
+
+    pub(crate) fn run(&self, inputs: &[Cow<Value>]) -> Option<Value> {
+        let ConvolutionSpec { windows, input, bias, epilogue, .. } = &self.spec;
+        let image = Geometry::new(windows, &inputs.first()?.shape())?;
+        let [_, filters] =
+            Some(self.channels().unwrap_or([image.channels; 2])).filter(|own| own[0] == image.channels)?;
+        let shape = [&[image.batch, filters], &image.output[2 - windows.len()..]].concat();
+        let elements = Elements::of(&inputs[0], *input, Order::ChannelsLast)?;
+        let output = |compute: &dyn Fn(&Writer)| epilogue.output(inputs, &shape, Order::ChannelsLast, compute);
+        match &self.method {
+            Method::Direct(matrix) => {
+                let words = matrix.words(elements)?;
+                output(&|writer| direct(matrix, &image, &words, bias, writer))
             }
-        });
+            Method::Winograd(winograd) => {
+                let floats = elements.into_floats();
+                output(&|writer| winograd.run(&image, &floats, bias, writer))
+            }
+            Method::Depthwise(depthwise) => {
+                let floats = elements.into_floats();
+                output(&|writer| depthwise.run(&image, &floats, writer))
+            }
+            Method::MaxPool => {
+                let floats = elements.into_floats();
+                output(&|writer| depthwise::max_pool(&image, &floats, writer))
+            }
+        }
     }
 }
 
-/// So many vectors at a time hide the time of an addition.
-#[inline(never)]
-fn sum(band: &[f32], taps: &[usize], filter: &[f32], bias: f32, sums: &mut [f32]) {
-    for (run, made) in sums.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
-        let band = &band[run * RUN..];
-        let mut sums = [f32x4_splat(bias); RUN / 4];
-        for (&tap, &weight) in taps.iter().zip(filter) {
-            let shifted = band[tap..tap + RUN].as_chunks::<4>().0;
-            let weight = f32x4_splat(weight);
-            sums = from_fn(|at| multiply_add(load(shifted[at]), weight, sums[at]));
-        }
-        made.as_chunks_mut::<4>().0.iter_mut().zip(sums).for_each(|(made, sum)| *made = store(sum));
+fn direct(matrix: &Matrix, image: &Geometry, input: &Words, bias: &[f32], writer: &Writer) {
+    let Geometry { windows: [down, across], batch, output, .. } = *image;
+    let [height, width] = image.padded_size();
+    let padded = image.padded(&input.words, input.width, input.blank);
+    let place = |y: usize, x: usize| (y * width + x) * input.width;
+    let mut starts = Vec::with_capacity(batch * output[0] * output[1]);
+    for top in (0..batch).flat_map(|at| (0..output[0]).map(move |y| at * height + y * down.stride)) {
+        starts.extend((0..output[1]).map(|x| place(top, x * across.stride)));
     }
+    // Taps that are side by side make one run.
+    let joined = if across.dilation == 1 { across.size } else { 1 };
+    let of_row = |y: usize| (0..across.size / joined).map(move |x| place(y * down.dilation, x * across.dilation));
+    let runs = Vec::from_iter((0..down.size).flat_map(of_row));
+    matrix.multiply(
+        input,
+        Rows { words: &padded, starts: &starts, runs: &runs, run: joined * input.width },
+        bias,
+        writer,
+    );
 }

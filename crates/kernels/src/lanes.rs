@@ -1,4 +1,5 @@
-//! WebAssembly's vectors. Each instruction here gives the same bits on every processor, except [`multiply_add`].
+//! WebAssembly's vectors. Each instruction here gives the same bits on every processor, except [`multiply_add`] and
+//! [`dot_of_bytes`].
 
 #[cfg(not(target_arch = "wasm32"))]
 mod emulated;
@@ -37,4 +38,36 @@ pub fn multiply_add(a: v128, b: v128, c: v128) -> v128 {
     return f32x4_relaxed_madd(a, b, c);
     #[cfg(not(target_feature = "relaxed-simd"))]
     f32x4_add(f32x4_mul(a, b), c)
+}
+
+/// Adds to each lane of `sums` the four products of its bytes. With no relaxed SIMD it adds nothing, which the probe sees.
+#[cfg(target_arch = "wasm32")]
+#[inline(always)]
+pub fn dot_of_bytes(_signed: v128, _others: v128, sums: v128) -> v128 {
+    #[cfg(target_feature = "relaxed-simd")]
+    return i32x4_relaxed_dot_i8x16_i7x16_add(_signed, _others, sums);
+    #[cfg(not(target_feature = "relaxed-simd"))]
+    sums
+}
+
+/// Changes `values` four at a time. `change` is given their place too.
+#[inline(always)]
+pub fn map_in_place(values: &mut [f32], change: impl Fn(usize, v128) -> v128) {
+    let (whole, rest) = values.as_chunks_mut::<4>();
+    for (at, four) in whole.iter_mut().enumerate() {
+        *four = store(change(4 * at, load(*four)));
+    }
+    if !rest.is_empty() {
+        let made: [f32; 4] = store(change(4 * whole.len(), load_at(rest, 0)));
+        rest.iter_mut().zip(made).for_each(|(value, made)| *value = made);
+    }
+}
+
+/// The four floats from `at` on, with zeros past the end.
+#[inline(always)]
+pub fn load_at(values: &[f32], at: usize) -> v128 {
+    match values.get(at..at + 4) {
+        Some(four) => load(four.as_chunks::<4>().0[0]),
+        None => load(std::array::from_fn::<f32, 4, _>(|lane| values.get(at + lane).copied().unwrap_or(0.0))),
+    }
 }

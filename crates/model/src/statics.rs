@@ -25,7 +25,7 @@ pub fn among(op: &str, ops: &str) -> bool {
 }
 
 /// Operators whose first output has the shape of their first input.
-const SAME_SHAPE: &str = "Abs BatchNormalization Cast CastLike Ceil Celu Clip Cos CumSum DequantizeLinear Dropout \
+pub(crate) const SAME_SHAPE: &str = "Abs BatchNormalization Cast CastLike Ceil Celu Clip Cos CumSum DequantizeLinear Dropout \
     DynamicQuantizeLinear Elu Erf Exp Floor Gelu GroupNormalization HardSigmoid HardSwish Hardmax Identity \
     InstanceNormalization IsInf IsNaN LRN LayerNormalization LeakyRelu Log LogSoftmax Mish Neg Not PRelu \
     QuantizeLinear RMSNormalization Reciprocal Relu Round ScatterElements ScatterND Selu Sigmoid Sign Sin Softmax \
@@ -33,7 +33,7 @@ const SAME_SHAPE: &str = "Abs BatchNormalization Cast CastLike Ceil Celu Clip Co
 const SAME_RANK: &str = "AveragePool Conv ConvInteger ConvTranspose DepthToSpace GatherElements Gemm GlobalAveragePool \
     GlobalMaxPool MaxPool Pad Resize SpaceToDepth Split Tile TopK Upsample com.microsoft.MatMulNBits com.microsoft.GroupQueryAttention \
     com.microsoft.MultiHeadAttention";
-const BROADCASTING: &str =
+pub(crate) const BROADCASTING: &str =
     "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow Sub Sum Where Xor";
 /// Standard operators whose output type [`types::output_type`] only guesses.
 const UNTYPED: &str = "BlackmanWindow HammingWindow HannWindow ImageDecoder MelWeightMatrix OptionalHasElement \

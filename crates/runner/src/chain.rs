@@ -69,12 +69,15 @@ impl std::ops::Add for Lap {
 
 pub struct Chain<X: Executor> {
     links: Vec<Link<X>>,
-    /// Each with its place among the `values`. An output that bears an input's name has a place of its own.
+    /// Each with its place among the `values`, of which they are the first. An output that bears an input's name has a place
+    /// of its own.
     inputs: HashMap<String, usize>,
     outputs: Vec<(String, usize)>,
     values: Vec<Option<X::Value>>,
-    /// `None` for every output.
-    fetches: Option<Vec<String>>,
+    /// By their numbers among the outputs.
+    fetched: Vec<usize>,
+    /// For each input, the place of the output that was carried to it, if one was.
+    carried_from: Vec<Option<usize>>,
 }
 
 struct Link<X> {
@@ -104,28 +107,66 @@ impl<X: Executor> Chain<X> {
         let place =
             |name: &String| Ok((name.clone(), *made.get(name).ok_or_else(|| EngineError::NoOutput(name.clone()))?));
         let outputs = plan.outputs.iter().map(place).collect::<Result<_, _>>()?;
-        let mut chain = Self { links, inputs, outputs, values: vec![None; count], fetches: None };
-        chain.route(chain.outputs.iter().map(|&(_, place)| place).collect());
+        let carried_from = vec![None; plan.inputs.len()];
+        let mut chain = Self { links, inputs, outputs, values: vec![None; count], fetched: Vec::new(), carried_from };
+        chain.route(&Vec::from_iter(0..plan.outputs.len()));
         Ok(chain)
     }
 
-    fn route(&mut self, mut needed: HashSet<usize>) {
-        needed.extend(self.inputs.values());
+    fn route(&mut self, fetched: &[usize]) {
+        if self.fetched == fetched {
+            return;
+        }
+        self.fetched = fetched.into();
+        let mut needed = HashSet::<usize>::from_iter(fetched.iter().map(|&at| self.outputs[at].1));
         for link in self.links.iter_mut().rev() {
             link.wanted = (0..link.writes.len()).filter(|&at| needed.contains(&link.writes[at])).collect();
             if !link.wanted.is_empty() {
-                link.reads.iter_mut().for_each(|(place, is_last)| *is_last = needed.insert(*place));
+                let places = Vec::from_iter(link.reads.iter().map(|&(place, _)| place));
+                let is_once = |place: usize| places.iter().filter(|&&other| other == place).count() == 1;
+                link.reads.iter_mut().for_each(|(place, is_last)| *is_last = needed.insert(*place) && is_once(*place));
             }
         }
     }
 
+    /// An input that was carried is used up if this run makes its successor, so that a cache can grow in place.
     pub async fn run_segments(&mut self) -> Result<(), EngineError> {
+        let fetched = HashSet::<usize>::from_iter(self.fetched.iter().map(|&at| self.outputs[at].1));
+        let may_spend =
+            Vec::from_iter(self.carried_from.iter().map(|from| from.is_some_and(|from| fetched.contains(&from))));
+        self.run_links(&[], &may_spend).await
+    }
+
+    /// One run as a part of another chain's, on `reads` in place of what was fed. Returns those of its outputs.
+    pub async fn call(&mut self, reads: Reads<'_, X::Value>, wanted: &[usize]) -> Result<Vec<X::Value>, EngineError> {
+        self.route(wanted);
+        let mut lent = Vec::new();
+        for (value, read) in self.values.iter_mut().zip(reads) {
+            lent.push(if let Some(Cow::Borrowed(own)) = read { Some(own) } else { None });
+            *value = if let Some(Cow::Owned(own)) = read { Some(own) } else { None };
+        }
+        self.run_links(&lent, &[]).await?;
+        let take = |(at, &output): (usize, &usize)| {
+            let (name, place) = &self.outputs[output];
+            let is_again = wanted[at + 1..].iter().any(|&later| self.outputs[later].1 == *place);
+            let value = if is_again { self.values[*place].clone() } else { self.values[*place].take() };
+            value.ok_or_else(|| EngineError::NoOutput(name.clone()))
+        };
+        wanted.iter().enumerate().map(take).collect()
+    }
+
+    /// A value past the end of `may_spend` may be.
+    async fn run_links(&mut self, lent: &[Option<&X::Value>], may_spend: &[bool]) -> Result<(), EngineError> {
         let values = &mut self.values;
-        self.links.iter().flat_map(|link| &link.writes).for_each(|&place| values[place] = None);
+        values[self.carried_from.len()..].fill(None);
         for Link { executor, reads, writes, wanted } in self.links.iter_mut().filter(|link| !link.wanted.is_empty()) {
-            let spent = Vec::from_iter(reads.iter().map(|&(place, is_last)| values[place].take_if(|_| is_last)));
+            let spend = |&(place, is_last): &(usize, bool)| {
+                values[place].take_if(|_| is_last && may_spend.get(place) != Some(&false))
+            };
+            let spent = Vec::from_iter(reads.iter().map(spend));
             let give = |(spent, &(place, _)): (Option<_>, &(usize, bool))| {
-                spent.map(Cow::Owned).or(values[place].as_ref().map(Cow::Borrowed))
+                let held = values[place].as_ref().or(lent.get(place).copied().flatten());
+                spent.map(Cow::Owned).or(held.map(Cow::Borrowed))
             };
             let made = executor.run(spent.into_iter().zip(&*reads).map(give).collect(), wanted).await?;
             wanted.iter().zip(made).for_each(|(&at, value)| values[writes[at]] = Some(value));
@@ -137,25 +178,23 @@ impl<X: Executor> Chain<X> {
         self.inputs.get(name).copied().ok_or_else(|| EngineError::NoInput(name.into()))
     }
 
+    /// Its number.
     fn output(&self, name: &str) -> Result<usize, EngineError> {
-        let found = self.outputs.iter().find(|(output, _)| output == name);
-        found.map(|&(_, place)| place).ok_or_else(|| EngineError::NoOutput(name.into()))
+        self.outputs.iter().position(|(output, _)| output == name).ok_or_else(|| EngineError::NoOutput(name.into()))
     }
 }
 
 impl<X: Executor> Engine for Chain<X> {
     fn feed(&mut self, input: &str, tensor: &Tensor) -> Result<(), EngineError> {
         let place = self.input(input)?;
+        self.carried_from[place] = None;
         self.values[place] = Some(X::take_in(tensor).ok_or_else(|| EngineError::NotATensor(input.into()))?);
         Ok(())
     }
 
     fn fetch(&mut self, outputs: Option<&[String]>) -> Result<(), EngineError> {
-        if self.fetches.as_deref() != outputs {
-            let all = || Ok(self.outputs.iter().map(|&(_, place)| place).collect());
-            self.route(outputs.map_or_else(all, |outputs| outputs.iter().map(|name| self.output(name)).collect())?);
-            self.fetches = outputs.map(<[String]>::to_vec);
-        }
+        let all = || Ok(Vec::from_iter(0..self.outputs.len()));
+        self.route(&outputs.map_or_else(all, |outputs| outputs.iter().map(|name| self.output(name)).collect())?);
         Ok(())
     }
 
@@ -164,9 +203,10 @@ impl<X: Executor> Engine for Chain<X> {
     }
 
     fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError> {
-        let from = self.output(output)?;
+        let from = self.outputs[self.output(output)?].1;
         let to = self.input(input)?;
         self.values[to] = Some(self.values[from].take().ok_or_else(|| EngineError::NoOutput(output.into()))?);
+        self.carried_from[to] = Some(from);
         Ok(())
     }
 
@@ -175,7 +215,9 @@ impl<X: Executor> Engine for Chain<X> {
     }
 
     async fn read(&self, output: &str) -> Result<Tensor, EngineError> {
-        let value = self.values[self.output(output)?].as_ref().ok_or_else(|| EngineError::NoOutput(output.into()))?;
+        let value = self.values[self.outputs[self.output(output)?].1]
+            .as_ref()
+            .ok_or_else(|| EngineError::NoOutput(output.into()))?;
         X::hand_over(value).ok_or_else(|| EngineError::NotATensor(output.into()))
     }
 
@@ -261,5 +303,9 @@ mod tests {
         assert_eq!(chain.carry("c", "x"), Err(EngineError::NoOutput("c".into())));
         chain.carry("d", "x").unwrap();
         assert_eq!(run(&mut chain, Some("c")), "c=((x)0((x)0)00)00");
+        chain.feed("x", &text("x")).unwrap();
+        run(&mut chain, Some("c"));
+        chain.carry("c", "x").unwrap();
+        assert_eq!(run(&mut chain, Some("c")), "c=(x)0000", "what is carried and then made again is given away");
     }
 }

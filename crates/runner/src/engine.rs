@@ -63,7 +63,8 @@ pub trait Engine {
     /// [resident](LoadOptions::resident) are in this thread's memory.
     async fn run(&mut self) -> Result<(), EngineError>;
 
-    /// Moves an output of the last run to an input, wherever the engine holds it.
+    /// Moves an output of the last run to an input, wherever the engine holds it. A run that makes that output again may use
+    /// the input up.
     fn carry(&mut self, output: &str, input: &str) -> Result<(), EngineError>;
 
     /// The names of the last run's outputs.

@@ -35,6 +35,12 @@ pub enum Kind {
     Rten,
     /// One of our own kernels.
     Tuned,
+    /// A plan whose two segments are the branches. Its reads are the condition, and then each branch's.
+    If,
+    /// A plan whose inputs are those of the `Loop`, with "" for one that is left out, and whose one segment is the body.
+    Loop,
+    /// A plan.
+    Body,
     /// A graph.
     Wonnx,
     /// A graph.

@@ -32,7 +32,7 @@ impl Loaded {
             Kind::Wonnx => Work::Wonnx(Session::load(&file).await?),
             Kind::Inlet => Work::Inlet(wiring()?),
             Kind::Outlet => Work::Outlet(wiring()?),
-            Kind::Rten | Kind::Tuned | Kind::Onnxruntime => Work::Cpu(OnCpu::load(segment, file, options).await?),
+            _ => Work::Cpu(OnCpu::load(segment, file, options).await?),
         };
         Ok(Self { segment: segment.clone(), work, lap: Lap::default() })
     }

@@ -304,6 +304,8 @@ pub struct Layout {
     /// Whether our own kernels run some of it.
     pub is_tuned: bool,
     pub division: Option<Division>,
+    /// Whether our kernels compute on the codes of a layer between `DequantizeLinear`s.
+    pub fuses_codes: bool,
     /// Whether our shaders compute it in fp16.
     pub is_in_fp16: bool,
     /// Whether its quantised weights reach the GPU as floats.

@@ -1,10 +1,12 @@
 //! The same instructions a lane at a time, so that native tests run the kernels.
 
 use std::array::from_fn;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use bytemuck::Pod;
 
 use super::{load, store};
+use crate::ByteDot;
 
 #[allow(non_camel_case_types)]
 #[derive(Clone, Copy)]
@@ -26,6 +28,7 @@ macro_rules! lanewise {
 
 lanewise! {
     f32x4_add: f32 = |a, b| a + b;
+    f32x4_sub: f32 = |a, b| a - b;
     f32x4_mul: f32 = |a, b| a * b;
     f32x4_div: f32 = |a, b| a / b;
     f32x4_pmin: f32 = |a, b| if b < a { b } else { a };
@@ -33,6 +36,7 @@ lanewise! {
     i32x4_add: i32 = i32::wrapping_add;
     i32x4_sub: i32 = i32::wrapping_sub;
     i32x4_mul: i32 = i32::wrapping_mul;
+    v128_xor: i32 = |a, b| a ^ b;
 }
 
 pub fn f32x4_splat(value: f32) -> v128 {
@@ -61,12 +65,62 @@ pub fn i16x8_narrow_i32x4(a: v128, b: v128) -> v128 {
     load(joined(a, b).map(|lane| lane.clamp(i16::MIN.into(), i16::MAX.into()) as i16))
 }
 
-pub fn i32x4_shuffle<const A: usize, const B: usize, const C: usize, const D: usize>(a: v128, b: v128) -> v128 {
-    load([A, B, C, D].map(|lane| joined(a, b)[lane]))
-}
-
 /// # Safety
 /// `bytes` points to eight of them.
 pub unsafe fn i16x8_load_extend_i8x8(bytes: *const i8) -> v128 {
     load(unsafe { bytes.cast::<[i8; 8]>().read() }.map(i16::from))
+}
+
+pub fn u32x4_splat(value: u32) -> v128 {
+    load([value; 4])
+}
+
+pub fn u8x16_splat(value: u8) -> v128 {
+    load([value; 16])
+}
+
+pub fn i16x8_splat(value: i16) -> v128 {
+    load([value; 8])
+}
+
+pub fn i16x8_sub(a: v128, b: v128) -> v128 {
+    let (a, b): ([i16; 8], [i16; 8]) = (store(a), store(b));
+    load::<[i16; 8]>(from_fn(|lane| a[lane].wrapping_sub(b[lane])))
+}
+
+pub fn u8x16_narrow_i16x8(a: v128, b: v128) -> v128 {
+    load(bytemuck::cast::<_, [i16; 16]>([a.0, b.0]).map(|lane| lane.clamp(0, 255) as u8))
+}
+
+macro_rules! extending {
+    ($($name:ident: $from:ty, $to:ty, $lanes:literal, $first:literal;)*) => {$(
+        pub fn $name(a: v128) -> v128 {
+            load::<[$to; $lanes]>(from_fn(|lane| store::<[$from; 2 * $lanes]>(a)[$first + lane].into()))
+        }
+    )*};
+}
+
+extending! {
+    i16x8_extend_low_u8x16: u8, i16, 8, 0;
+    i16x8_extend_high_u8x16: u8, i16, 8, 8;
+    i32x4_extend_low_i16x8: i16, i32, 4, 0;
+    i32x4_extend_high_i16x8: i16, i32, 4, 4;
+}
+
+static BYTE_DOT: AtomicU8 = AtomicU8::new(ByteDot::Inexact as u8);
+
+/// Chooses the processor whose 8-bit dot product the kernels that are loaded from now on meet.
+pub fn emulate_byte_dot(kind: ByteDot) {
+    BYTE_DOT.store(kind as u8, Ordering::Relaxed);
+}
+
+pub fn dot_of_bytes(signed: v128, others: v128, sums: v128) -> v128 {
+    let kind = BYTE_DOT.load(Ordering::Relaxed);
+    let (signed, others, sums): ([i8; 16], [u8; 16], [i32; 4]) = (store(signed), store(others), store(sums));
+    let other = |at: usize| if kind == ByteDot::Signed as u8 { i32::from(others[at] as i8) } else { others[at].into() };
+    let pair = |at: usize| {
+        let sum = i32::from(signed[at]) * other(at) + i32::from(signed[at + 1]) * other(at + 1);
+        if kind == ByteDot::Inexact as u8 { sum.clamp(i16::MIN.into(), i16::MAX.into()) } else { sum }
+    };
+    load::<[i32; 4]>(from_fn(|lane| sums[lane].wrapping_add(pair(4 * lane) + pair(4 * lane + 2))))
 }

@@ -74,7 +74,7 @@ impl Part {
         }
         let fuses =
             matches!(options.optimizer, Optimizer::Extended | Optimizer::All) && placement.device == Device::Cpu;
-        if built.is_fusable && row.fuses_codes && fuses {
+        if built.layout.fuses_codes || (built.is_fusable && row.fuses_codes && fuses) {
             report.build.compute_on_codes(&model.identity.summary);
         }
         if let Some(division) = built.layout.division.clone() {

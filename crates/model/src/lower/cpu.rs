@@ -36,8 +36,11 @@ fn depends_on_shapes(node: &Node) -> bool {
 
 /// The model that rten is given. A very deep one has more outputs than `model`.
 pub fn lower(model: &Model, trace: Option<&Trace>, log: &mut PassLog) -> Result<Model, Obstacle> {
-    let model = trace.map_or_else(|| modernise(model), |trace| Ok(trace.model.clone()))?;
-    lower_modern(model, trace.map_or(&Facts::new(), |trace| &trace.facts), log)
+    Ok(lower_modern(modern(model, trace)?, trace.map_or(&Facts::new(), |trace| &trace.facts), log)?.0)
+}
+
+fn modern(model: &Model, trace: Option<&Trace>) -> Result<Model, Obstacle> {
+    trace.map_or_else(|| modernise(model), |trace| Ok(trace.model.clone()))
 }
 
 /// What the CPU engine loads.
@@ -49,19 +52,17 @@ pub fn segmented(
 ) -> Result<Segmented, Obstacle> {
     let inputs = names(&model.graph.inputs);
     let outputs = names(&model.graph.outputs);
-    let mut lowered = lower(model, trace, log)?;
-    let waypoints = lowered.graph.outputs.len() - outputs.len();
-    let mut bare = lowered.clone();
-    bare.graph.outputs.drain(..waypoints);
-    let Some(kernel_matchers::Matched { segments, words }) =
-        (kernels == Kernels::Tuned).then(|| kernel_matchers::match_layers(&bare)).flatten()
+    let (mut lowered, unguarded) =
+        lower_modern(modern(model, trace)?, trace.map_or(&Facts::new(), |own| &own.facts), log)?;
+    let Some(kernel_matchers::Matched { segments, count, words }) =
+        (kernels == Kernels::Tuned).then(|| kernel_matchers::match_layers(&unguarded)).flatten()
     else {
         let whole = Segment { writes: outputs.clone(), ..Segment::of(Kind::Rten, lowered, File::Graph(Vec::new())) };
         return Ok(Segmented { inputs, outputs, segments: vec![whole], decoder: None });
     };
     let segmented = Segmented { inputs, outputs, segments, decoder: None };
     let note = Some(words);
-    let outcome = Outcome { rewrites: segmented.count(Kind::Tuned), note };
+    let outcome = Outcome { rewrites: count, note };
     log.run("Use our own kernels", &mut lowered, |_| Ok::<_, Obstacle>(outcome))?;
     Ok(segmented)
 }
@@ -69,11 +70,11 @@ pub fn segmented(
 /// A piece of a traced model, which is not yet lowered.
 pub(super) fn lower_piece(piece: Model, facts: &Facts) -> Result<Segment, Obstacle> {
     let writes = names(&piece.graph.outputs);
-    let lowered = lower_modern(piece, facts, &mut PassLog::default())?;
+    let (lowered, _) = lower_modern(piece, facts, &mut PassLog::default())?;
     Ok(Segment { writes, ..Segment::of(Kind::Rten, lowered, File::Graph(Vec::new())) })
 }
 
-/// A piece of a lowered model. The optimizer knows less of it than of the whole, and so it is guarded again.
+/// A piece of a model that is lowered, but not yet guarded.
 fn for_rten(mut piece: Model) -> Segment {
     let writes = names(&piece.graph.outputs);
     optimizer::guard(&mut piece.graph);
@@ -81,20 +82,23 @@ fn for_rten(mut piece: Model) -> Segment {
     Segment { writes, ..Segment::of(Kind::Rten, piece, File::Graph(Vec::new())) }
 }
 
-fn lower_modern(mut model: Model, facts: &Facts, log: &mut PassLog) -> Result<Model, Obstacle> {
+/// Returns it as it was before it was guarded from the optimizer too.
+fn lower_modern(mut model: Model, facts: &Facts, log: &mut PassLog) -> Result<(Model, Model), Obstacle> {
     let varies = |node: &Node| facts.get(node.input(0)).is_some_and(|fact| fact.shape_from != Sources::NONE);
     if let Some(node) = model.graph.all_nodes().find(|node| depends_on_shapes(node) && varies(node)) {
         return Err(node.obstacle(Fault::SizeVaries));
     }
+    let mut unguarded = Model::default();
     log.run("Lower for rten", &mut model, |model| {
         let rewritten = rewrite_nodes(&mut model.graph, facts)? + widen::drop_float_casts(&mut model.graph);
         // rten's loader reads an unused weight too.
         if rewritten > 0 {
             model.graph.remove_dead();
         }
+        unguarded = model.clone();
         Ok::<_, TraceError>(rewritten + optimizer::guard(&mut model.graph) + waypoints::add(&mut model.graph))
     })?;
-    Ok(model)
+    Ok((model, unguarded))
 }
 
 /// Rewrites, or refuses, the nodes that rten gets wrong. The tracer applies it to each node before running it.

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use runner::decoder::DecoderPlan;
 use runner::plan::{self, Kind, Plan};
+use tensor::DType;
 
 use crate::file;
 use crate::graph::{Graph, Model, ValueInfo};
@@ -43,6 +44,13 @@ impl Segment {
 impl Segmented {
     pub fn count(&self, kind: Kind) -> usize {
         self.segments.iter().filter(|segment| segment.kind == kind).count()
+    }
+
+    pub fn gives_kernels_codes(&self) -> bool {
+        let kernels = self.segments.iter().filter(|segment| matches!(segment.kind, Kind::Tuned));
+        kernels
+            .flat_map(|segment| &segment.model.graph.inputs)
+            .any(|input| matches!(input.dtype, DType::I8 | DType::U8))
     }
 
     /// How many times a run waits for the GPU.

@@ -53,8 +53,10 @@ fn a_limit_s_advice_fits_what_passed_it() {
 #[test]
 fn a_wiring_names_the_port_that_does_not_fit() {
     let x = |length: usize| named([("x", Tensor::f32s(&[length], vec![1.0; length]))]);
-    let wiring =
-        for_gpu(&model_of(vec![Node::new("Abs", &["x"], &["y"])], &x(2), named([]), 17), &x(2)).unwrap().wiring.unwrap();
+    let wiring = for_gpu(&model_of(vec![Node::new("Abs", &["x"], &["y"])], &x(2), named([]), 17), &x(2))
+        .unwrap()
+        .wiring
+        .unwrap();
     assert_eq!(wiring.feeds(&named([])), Err(WiringError::MissingInput("x".into())));
     assert_eq!(wiring.feeds(&x(3)), Err(WiringError::OtherShape { name: "x".into(), given: vec![3], built: vec![2] }));
     assert_eq!(wiring.outputs(&named([])), Err(WiringError::MissingOutput { name: "y".into(), shape: vec![2] }));

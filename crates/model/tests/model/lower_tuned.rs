@@ -68,7 +68,8 @@ fn every_fixture_is_within_what_wonnx_and_webgpu_can_load() {
 fn quantised_weights_stay_packed_and_take_no_shader_of_their_own() {
     let Fixture { model, inputs, .. } = fixture("zoo/llama-q4");
     let trace = traced(&model, &inputs);
-    let [tuned, stock] = [Shaders::Tuned, Shaders::Stock].map(|own| gpu::lower(&trace, own, &mut PassLog::default()).unwrap());
+    let [tuned, stock] =
+        [Shaders::Tuned, Shaders::Stock].map(|own| gpu::lower(&trace, own, &mut PassLog::default()).unwrap());
     assert_eq!((tuned.widens_codes, stock.widens_codes), (false, true));
     tuned.segmented.segments.iter().for_each(assert_wonnx_can_load);
     let products = model.graph.nodes.iter().filter(|node| node.op.ends_with("MatMulNBits"));

@@ -113,7 +113,8 @@ fn what_follows_a_loop_that_values_may_end_stays_on_the_cpu() {
     let extremes = [("ReduceMin", "least"), ("ReduceMax", "most")];
     body.nodes.splice(..0, extremes.map(|(op, name)| Node::new(op, &["sum"], &[name]).with("keepdims", 0)));
     let trace = traced(&model, &inputs);
-    let gpu::Lowered { segmented, division, .. } = gpu::split(&trace, gpu::Shaders::Stock, &mut PassLog::default()).unwrap().unwrap();
+    let gpu::Lowered { segmented, division, .. } =
+        gpu::split(&trace, gpu::Shaders::Stock, &mut PassLog::default()).unwrap().unwrap();
     assert_eq!(division.map(|own| (own.on_cpu, own.reasons.len())), Some((4, 1)));
     assert_close(&run_segments(&segmented, inputs), &trace.outputs, 1e-5, "loop");
 }

@@ -1,159 +1,203 @@
 //! Gives our own kernels the layers that they are for, and rten the graphs between them.
 
 mod activation;
+mod attention;
+mod context;
 mod convolution;
-mod product;
+mod elementwise;
+mod epilogue;
+mod heads;
+mod linear;
+mod parts;
+mod sizes;
+mod weights;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use bytes::Bytes;
-use contract::reports::Dim;
 use kernels::KernelSpec;
-use runner::plan::Kind;
-use tensor::{DType, Tensor};
 
 use super::for_rten;
 use crate::graph::{Graph, Model, Node, ValueInfo};
 use crate::lower::cut::{Piece, cut};
-use crate::lower::segments::{File, Segment};
+use crate::lower::segments::names;
 use crate::provenance::NodeId;
-use crate::rewrite::Index;
-use crate::statics::Statics;
-use crate::trace::Kernel;
-
-/// A weight that is computed by more nodes than this, one after another, is left to rten.
-const DEEPEST_CONSTANT: usize = 6;
+use crate::rewrite::{Index, Names};
+use context::MatchContext;
+pub use parts::Matched;
+use parts::{Parts, Work};
 
 /// Nodes that one kernel stands in for.
 struct Layer<'a> {
-    input: &'a str,
-    /// The last makes its output.
+    inputs: Vec<&'a str>,
+    outputs: Vec<&'a str>,
+    /// It takes the place of the last.
     nodes: Vec<&'a Node>,
-    spec: KernelSpec,
-    codes: Bytes,
+    work: Work,
 }
 
-struct MatchContext<'a> {
-    index: Index<'a>,
-    kernel: Kernel,
-}
-
-impl<'a> MatchContext<'a> {
-    /// None for an output of the graph, which no layer may hide.
-    fn readers(&self, value: &str) -> &[&'a Node] {
-        if self.index.is_output(value) { &[] } else { self.index.readers(value) }
-    }
-
-    /// The one node that reads the output of `node`, if nothing else needs that.
-    fn next(&self, node: &Node) -> Option<&'a Node> {
-        if let [reader] = self.readers(node.output(0)) { Some(*reader) } else { None }
-    }
-
-    /// That node if it is an `op` of two inputs, with the other of them.
-    fn next_with(&self, node: &Node, op: &str) -> Option<(&'a Node, &'a str)> {
-        let next = self.next(node).filter(|next| next.op == op && next.inputs.len() == 2)?;
-        Some((next, next.input(usize::from(next.input(0) == node.output(0)))))
-    }
-
-    /// A weight, or one that is stored in another form.
-    fn constant(&self, name: &str) -> Option<Tensor> {
-        self.constant_within(name, DEEPEST_CONSTANT)
-    }
-
-    fn constant_within(&self, name: &str, depth: usize) -> Option<Tensor> {
-        self.index.weight(name).cloned().or_else(|| {
-            let is_plain = |maker: &&Node| !maker.is_random() && maker.subgraphs().count() == 0;
-            let maker = self.index.producer(name).filter(is_plain)?;
-            let depth = depth.checked_sub(1)?;
-            let input =
-                |name: &String| if name.is_empty() { Some(None) } else { self.constant_within(name, depth).map(Some) };
-            let inputs = maker.inputs.iter().map(input).collect::<Option<Vec<_>>>()?;
-            let made = self.kernel.evaluate(maker, &Vec::from_iter(inputs.iter().map(Option::as_ref))).ok()?;
-            let mut named = maker.outputs.iter().filter(|output| !output.is_empty()).zip(made);
-            named.find_map(|(output, value)| (output == name).then_some(value))
-        })
+impl<'a> Layer<'a> {
+    /// Its one output is that of its last node.
+    fn new(inputs: Vec<&'a str>, nodes: Vec<&'a Node>, spec: KernelSpec, weights: Bytes) -> Self {
+        let outputs = Vec::from_iter(nodes.last().map(|last| last.output(0)));
+        Self { inputs, outputs, nodes, work: Work::Kernel(spec.into(), weights) }
     }
 }
 
-/// One value for each of `count`, from a constant that has so many or only one.
-fn spread<T: Clone>(values: Vec<T>, count: usize) -> Option<Vec<T>> {
-    match &values[..] {
-        [one] => Some(vec![one.clone(); count]),
-        _ => Some(values).filter(|values| values.len() == count),
-    }
-}
-
-pub struct Matched {
-    pub segments: Vec<Segment>,
-    /// Such as "17 depthwise convolutions".
-    pub words: String,
-}
-
-/// `None` where no layer suits a kernel of ours. `model` is lowered for rten.
+/// `None` where no layer suits a kernel of ours. `model` is lowered for rten, but not yet guarded from its optimizer.
 pub fn match_layers(model: &Model) -> Option<Matched> {
-    let graph = &model.graph;
     let makes_no_tensor = |node: &Node| node.op.contains("Sequence") || node.op.starts_with("Optional");
-    let context = MatchContext { index: Index::of(graph), kernel: Kernel::new(model) };
-    let mut layers = HashMap::new();
-    for node in &graph.nodes {
-        let layer = product::at(node, &context)
-            .or_else(|| convolution::at(node, &context, &|node| layers.contains_key(&node.id())));
-        // rten folds a layer of constants, once.
-        if let Some(layer) = layer.filter(|layer| context.constant(layer.input).is_none()) {
-            layers.insert(layer.nodes.last()?.id(), layer);
-        }
-    }
-    if layers.is_empty() || graph.all_nodes().any(makes_no_tensor) {
+    if model.graph.all_nodes().any(makes_no_tensor) {
         return None;
     }
-
-    let statics = Statics::of(graph);
-    let port = |name: &str| {
-        let size = |axis: usize| statics.size(name, axis as i64).map_or(Dim::Unknown, Dim::Fixed);
-        let dtype = Some(statics.dtype(name).on_cpu()).filter(|dtype| dtype.is_numeric()).unwrap_or(DType::Unknown);
-        let shape = statics.rank(name).map(|rank| (0..rank).map(size).collect());
-        ValueInfo { name: name.into(), dtype, shape, other_type: None }
-    };
-    let mut segments = Vec::new();
-    let mut kinds = BTreeMap::new();
-    for Piece { graph, is_apart } in
-        cut(&with_stand_ins(graph, &layers), &|node| layers.contains_key(&node.id()), &port)
-    {
-        if !is_apart {
-            segments.push(for_rten(Model { graph, opsets: model.opsets.clone(), ..Model::default() }));
-            continue;
-        }
-        for node in graph.nodes {
-            let Layer { spec, codes, .. } = layers.get(&node.id())?;
-            let kind = match spec {
-                KernelSpec::Product(_) => "int8 product",
-                KernelSpec::Convolution(convolution) if convolution.is_depthwise => "depthwise convolution",
-                KernelSpec::Convolution(_) => "narrow convolution",
-            };
-            *kinds.entry(kind).or_insert(0) += 1;
-            let inputs = vec![port(node.input(0))];
-            let outputs = vec![port(node.output(0))];
-            let alone =
-                Model { graph: Graph { nodes: vec![node], inputs, outputs, ..Graph::default() }, ..Model::default() };
-            segments.push(Segment::of(Kind::Tuned, alone, File::Other(vec![spec.encode().into(), codes.clone()])));
-        }
-    }
-    let words = Vec::from_iter(
-        kinds.iter().map(|(kind, &count)| format!("{count} {kind}{}", if count == 1 { "" } else { "s" })),
-    );
-    (!words.is_empty()).then(|| Matched { segments, words: words.join(", ") })
+    Some(parts_of(model)).filter(Parts::has_kernels).map(Parts::finish)
 }
 
-/// The last node of each layer becomes the whole of it, which leaves the others unread.
-fn with_stand_ins(graph: &Graph, layers: &HashMap<NodeId, Layer>) -> Graph {
-    let mut graph = graph.clone();
-    for node in &mut graph.nodes {
-        if let Some(layer) = layers.get(&node.id()) {
-            node.op = "Tuned".into();
-            node.inputs = vec![layer.input.into()];
-            node.provenance.absorb(layer.nodes.iter().map(|member| &member.provenance));
+fn parts_of(model: &Model) -> Parts {
+    let mut context = MatchContext::new(model);
+    let (mut graph, mut works) = with_stand_ins(&model.graph, layers_of(model, &mut context, true));
+    // Something before an attention may read the cache that it now makes.
+    if !is_in_order(&graph) {
+        context = MatchContext::new(model);
+        (graph, works) = with_stand_ins(&model.graph, layers_of(model, &mut context, false));
+    }
+    keep_orders(&graph, &mut works);
+    let port = |name: &str| context.port(name);
+    let model_of = |graph: Graph| Model { graph, opsets: model.opsets.clone(), ..Model::default() };
+    let mut parts = Parts { inputs: names(&graph.inputs), outputs: names(&graph.outputs), parts: Vec::new() };
+    let apart = HashSet::<NodeId>::from_iter(works.keys().copied());
+    for Piece { graph, is_apart } in cut(&graph, &|node| apart.contains(&node.id()), &port) {
+        if !is_apart {
+            parts.parts.push((Model::default(), Work::Rten(for_rten(model_of(graph)).into())));
+            continue;
+        }
+        // A kernel's input that follows from the weights is rten's to give.
+        let is_kernel = |node: &Node| apart.contains(&node.id());
+        let (nodes, constant): (Vec<_>, Vec<_>) = graph.nodes.into_iter().partition(is_kernel);
+        let mut constants = Graph { nodes: constant, weights: graph.weights, ..Graph::default() };
+        let defined = HashSet::<&str>::from_iter(constants.defines());
+        let given = BTreeSet::from_iter(
+            nodes.iter().flat_map(|node| &node.inputs).filter(|name| defined.contains(name.as_str())),
+        );
+        constants.outputs = given.into_iter().map(|name| port(name)).collect();
+        if !constants.outputs.is_empty() {
+            parts.parts.push((Model::default(), Work::Rten(for_rten(model_of(constants)).into())));
+        }
+        for node in nodes {
+            let [inputs, outputs] =
+                [&node.inputs, &node.outputs].map(|own| own.iter().map(|name| port(name)).collect());
+            let work = works.remove(&node.id());
+            let alone = model_of(Graph { nodes: vec![node], inputs, outputs, ..Graph::default() });
+            parts.parts.extend(work.map(|work| (alone, work)));
+        }
+    }
+    parts
+}
+
+fn layers_of<'a>(model: &'a Model, context: &mut MatchContext<'a>, may_append: bool) -> Vec<Layer<'a>> {
+    let mut layers = Vec::new();
+    for node in &model.graph.nodes {
+        // rten folds what follows from the weights, once.
+        if context.is_taken(node) || !context.varies(node.output(0)) {
+            continue;
+        }
+        let found = match node.op.as_str() {
+            "MatMul" | "Gemm" | "MatMulInteger" => Vec::from_iter(linear::at(node, context)),
+            "Conv" | "MaxPool" => Vec::from_iter(convolution::at(node, context)),
+            "Softmax" => Vec::from_iter(attention::at(node, context, may_append)),
+            "com.microsoft.GroupQueryAttention" => Vec::from_iter(attention::grouped(node, context)),
+            "If" | "Loop" => Vec::from_iter(with_bodies(node, model, context)),
+            _ => elementwise::at(node, context),
+        };
+        for layer in found {
+            context.take(&layer);
+            layers.push(layer);
+        }
+    }
+    layers
+}
+
+/// An `If` or a `Loop` that has a layer of ours inside. Each body takes what any of them reads from outside as inputs.
+fn with_bodies<'a>(node: &'a Node, model: &Model, context: &MatchContext<'a>) -> Option<Layer<'a>> {
+    let names: &[&str] = if node.op == "If" { &["then_branch", "else_branch"] } else { &["body"] };
+    let bodies = names.iter().map(|name| node.graph(name)).collect::<Option<Vec<_>>>()?;
+    let mut captured = Vec::from_iter(bodies.iter().flat_map(|body| body.captures()));
+    captured.sort_unstable();
+    captured.dedup();
+    let constants: HashMap<&str, _> =
+        captured.iter().filter_map(|&name| Some((name, context.constant(name)?))).collect();
+    captured.retain(|name| !constants.contains_key(name));
+    let alone = |body: &&Graph| {
+        let mut graph = (*body).clone();
+        // What a body declares of its inputs need hold only for its first turn.
+        graph.inputs.iter_mut().for_each(|input| *input = ValueInfo { shape: None, ..context.port(&input.name) });
+        graph.inputs.extend(captured.iter().map(|name| context.port(name)));
+        let own = body.captures().into_iter().filter_map(|name| Some((name.into(), constants.get(name)?.clone())));
+        graph.weights.extend(own);
+        parts_of(&Model { graph, opsets: model.opsets.clone(), ..Model::default() })
+    };
+    let bodies = Some(Vec::from_iter(bodies.iter().map(alone))).filter(|all| all.iter().any(Parts::has_kernels))?;
+    let inputs =
+        node.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).chain(captured).collect::<Vec<_>>();
+    let outputs = Vec::from_iter(node.outputs.iter().map(String::as_str));
+    let work = if node.op == "If" { Work::If(bodies) } else { Work::Loop(node.inputs.clone(), bodies) };
+    (!inputs.is_empty() && outputs.iter().all(|name| !name.is_empty())).then_some(Layer {
+        inputs,
+        outputs,
+        nodes: vec![node],
+        work,
+    })
+}
+
+/// Each layer becomes one node, which leaves those that it stands in for unread.
+fn with_stand_ins(source: &Graph, layers: Vec<Layer>) -> (Graph, HashMap<NodeId, Work>) {
+    let claimed = HashSet::<&str>::from_iter(layers.iter().flat_map(|layer| layer.outputs.clone()));
+    let mut by_place = HashMap::<NodeId, Vec<Layer>>::new();
+    for layer in layers {
+        by_place.entry(layer.nodes[layer.nodes.len() - 1].id()).or_default().push(layer);
+    }
+    let mut names = Names::of(source);
+    let mut graph = Graph { nodes: Vec::new(), ..source.clone() };
+    let mut works = HashMap::new();
+    for node in &source.nodes {
+        let own = by_place.remove(&node.id()).unwrap_or_default();
+        let is_replaced = own.len() == 1 && node.outputs.iter().all(|name| claimed.contains(name.as_str()));
+        if !is_replaced {
+            let unread = |name: &String| if claimed.contains(name.as_str()) { names.fresh(name) } else { name.clone() };
+            graph.nodes.push(Node { outputs: node.outputs.iter().map(unread).collect(), ..node.clone() });
+        }
+        for Layer { inputs, outputs, nodes, work } in own {
+            let mut provenance = if is_replaced { node.provenance.clone() } else { node.provenance.derived() };
+            provenance.absorb(nodes.iter().map(|member| &member.provenance));
+            let stand_in = Node { name: node.name.clone(), provenance, ..Node::new("Tuned", &inputs, &outputs) };
+            works.insert(stand_in.id(), work);
+            graph.nodes.push(stand_in);
         }
     }
     graph.remove_dead();
-    graph
+    (graph, works)
+}
+
+fn is_in_order(graph: &Graph) -> bool {
+    let mut later = HashSet::<&str>::from_iter(graph.nodes.iter().flat_map(|node| &node.outputs).map(String::as_str));
+    later.remove("");
+    graph.nodes.iter().all(|node| {
+        let is_ready = node.reads().iter().all(|name| !later.contains(name));
+        node.outputs.iter().for_each(|name| _ = later.remove(name.as_str()));
+        is_ready
+    })
+}
+
+/// An image keeps its channels last where all that read it are kernels for images.
+fn keep_orders(graph: &Graph, works: &mut HashMap<NodeId, Work>) {
+    let index = Index::of(graph);
+    let for_images =
+        HashSet::<NodeId>::from_iter(works.iter_mut().filter_map(|(&id, work)| work.image_epilogue().and(Some(id))));
+    for node in &graph.nodes {
+        if let Some(epilogue) = works.get_mut(&node.id()).and_then(Work::image_epilogue) {
+            let output = node.output(0);
+            epilogue.keeps_order = !index.is_output(output)
+                && index.readers(output).iter().all(|reader| for_images.contains(&reader.id()));
+        }
+    }
 }

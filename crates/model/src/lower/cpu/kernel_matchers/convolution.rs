@@ -1,94 +1,49 @@
-//! Finds a depthwise convolution, or a narrow one, with what scales and shifts its channels and the activations around it.
+//! Finds a convolution that is dense or depthwise, in floats or between quantised tensors, or a max pool after one.
 
 use bytes::Bytes;
 use kernels::KernelSpec;
-use kernels::convolution::{Activation, Convolution};
+use kernels::convolution::{ConvolutionSpec, Filters};
 
-use super::{Layer, MatchContext, activation, spread};
+use super::context::MatchContext;
+use super::weights::Weights;
+use super::{Layer, epilogue};
 use crate::graph::Node;
 use crate::lower::window;
 
-/// The kernel copies out every phase of a stride, most of which a longer one would never read.
-const LONGEST_STRIDE: usize = 4;
-/// With more filters, rten's copy of each window is little beside its product, which is quicker than ours.
-const MOST_FILTERS: usize = 32;
-
-/// A node that an earlier layer ends in `is_taken`.
-pub fn at<'a>(conv: &'a Node, context: &MatchContext<'a>, is_taken: &dyn Fn(&Node) -> bool) -> Option<Layer<'a>> {
-    let groups = usize::try_from(conv.int("group").unwrap_or(1)).ok().filter(|_| conv.op == "Conv")?;
-    let filters = context.constant(conv.input(1)).filter(|filters| filters.dtype.is_float() && !filters.is_empty())?;
-    let (count, channels, sizes) = match &filters.shape[..] {
-        [count, 1, sizes @ ..] if *count == groups && groups > 1 && matches!(sizes.len(), 1 | 2) => {
-            (groups, groups, sizes)
+pub fn at<'a>(node: &'a Node, context: &MatchContext<'a>) -> Option<Layer<'a>> {
+    let mut nodes = Vec::new();
+    let (mut input, mut quantisation) = context.as_stored(node.input(0), &mut nodes);
+    nodes.push(node);
+    let (windows, filters, bias, bytes) = if node.op == "MaxPool" {
+        let windows = window::of(node, None, None).ok()?;
+        let is_plain = node.outputs.len() == 1 && node.int("ceil_mode").unwrap_or(0) == 0;
+        let is_covered = windows.iter().all(|own| own.dilation == 1 && own.before.max(own.after) < own.size);
+        (is_plain && is_covered && context.images.contains_key(input)).then_some(())?;
+        (windows, Filters::MaxPool, Vec::new(), Bytes::new())
+    } else {
+        (!context.varies(node.input(1))).then_some(())?;
+        let codes = quantisation.and_then(|_| Weights::dequantised(node.input(1), true, context));
+        if codes.is_none() {
+            (input, quantisation, nodes) = (node.input(0), None, vec![node]);
         }
-        [count, channels, sizes @ ..]
-            if groups == 1 && *count <= MOST_FILTERS && matches!(sizes, [height, width] if *height.min(width) > 1) =>
-        {
-            (*count, *channels, sizes)
+        let mut weights = codes.or_else(|| Weights::floats(node.input(1), true, context))?;
+        let windows = window::of(node, Some(&weights.shape[2..]), None).ok()?;
+        if !node.input(2).is_empty() {
+            weights.bias =
+                Some(context.constant(node.input(2))?.to_f32s()).filter(|own| own.len() == weights.spec.columns)?;
         }
-        _ => return None,
+        epilogue::fold_lines(&mut weights, windows.len(), &mut nodes, context);
+        let Weights { spec, bytes, bias, .. } = weights;
+        let filters = match node.int("group").unwrap_or(1) {
+            1 => Filters::Dense(spec),
+            groups if groups == spec.columns as i64 && spec.channels == 1 => Filters::Depthwise(spec),
+            _ => return None,
+        };
+        (windows, filters, bias, bytes)
     };
-    let windows = window::of(conv, Some(sizes), None).ok();
-    let windows = windows.filter(|windows| windows.iter().all(|window| window.stride <= LONGEST_STRIDE))?;
-    let bias = match conv.input(2) {
-        "" => vec![0.0; count],
-        name => Some(context.constant(name)?.to_f32s()).filter(|bias| bias.len() == count)?,
-    };
-    let is_depthwise = groups > 1;
-    let before = Activation::NONE;
-    let after = Activation::NONE;
-    let mut layer = Convolution { windows, is_depthwise, channels, filters: filters.to_f32s(), bias, before, after };
-
-    let mut input = conv.input(0);
-    let mut nodes = vec![conv];
-    let mut last = conv;
-    if let Some((start, found)) = activation::leading_to(input, context, is_taken) {
-        input = start;
-        layer.before = found.activation;
-        nodes.splice(..0, found.nodes);
-    }
-    while let Some((next, line)) = line_after(last, &filters.shape, context) {
-        let filters = layer.filters.chunks_mut(filters.len() / count);
-        for ((filter, bias), (scale, shift)) in filters.zip(&mut layer.bias).zip(line) {
-            filter.iter_mut().for_each(|weight| *weight *= scale);
-            *bias = *bias * scale + shift;
-        }
-        nodes.push(next);
-        last = next;
-    }
-    if let Some(found) = activation::starting_at(last.output(0), context) {
-        layer.after = found.activation;
-        nodes.extend(found.nodes);
-    }
-    Some(Layer { input, nodes, spec: KernelSpec::Convolution(layer), codes: Bytes::new() })
-}
-
-/// The node after `last` if it only scales and shifts each channel, with that scale and shift. `shape` is the filters'.
-fn line_after<'a>(last: &Node, shape: &[usize], context: &MatchContext<'a>) -> Option<(&'a Node, Vec<(f32, f32)>)> {
-    let next = context.next(last)?;
-    let channels = shape[0];
-    let line: Vec<(f32, f32)> = match next.op.as_str() {
-        "Add" | "Mul" => {
-            let other = context.constant(context.next_with(last, &next.op)?.1)?;
-            let is_by_channel = other.shape.iter().nth_back(shape.len() - 2) == Some(&other.len());
-            let fits = other.shape.len() <= shape.len() && (is_by_channel || other.len() == 1);
-            let values = spread(other.to_f32s(), channels).filter(|_| fits)?;
-            values.into_iter().map(|value| if next.op == "Add" { (1.0, value) } else { (value, 0.0) }).collect()
-        }
-        "BatchNormalization" if next.outputs.len() == 1 && next.int("training_mode").unwrap_or(0) == 0 => {
-            let list =
-                |at: usize| Some(context.constant(next.input(at))?.to_f32s()).filter(|list| list.len() == channels);
-            let gain = list(1)?;
-            let shift = list(2)?;
-            let mean = list(3)?;
-            let variance = list(4)?;
-            let of_channel = |at: usize| {
-                let scale = gain[at] / (variance[at] + next.float("epsilon").unwrap_or(1e-5)).sqrt();
-                (scale, shift[at] - mean[at] * scale)
-            };
-            (0..channels).map(of_channel).collect()
-        }
-        _ => return None,
-    };
-    line.iter().all(|(scale, shift)| scale.is_finite() && shift.is_finite()).then_some((next, line))
+    matches!(windows.len(), 1 | 2).then_some(())?;
+    let mut inputs = vec![input];
+    let epilogue = epilogue::of(nodes.last()?.output(0), &mut inputs, &mut nodes, context);
+    let spec = ConvolutionSpec { windows, filters, input: quantisation, bias, epilogue };
+    Some(Layer::new(inputs, nodes, KernelSpec::Convolution(spec), bytes))
 }
