@@ -7,8 +7,8 @@ import { cpuCases } from "./support/models.mjs";
 const SAMPLED_MS = 3000;
 /** By the name of the function that a sample falls in. The first match counts. */
 const KINDS = [
-  ["our tiles", /kernels\S*::tiles::tile/],
-  ["our other kernels", /kernels::|rten_vecmath/],
+  ["our tiles", /kernels\S*::tiles::tile::/],
+  ["our other kernels", /kernels\S*::/],
   ["4-bit product", /block_quant/],
   ["rten's products", /rten_gemm/],
   ["elementwise", /_elementwise/],

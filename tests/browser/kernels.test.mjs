@@ -13,7 +13,15 @@ const app = site();
 const BRIEF = "device=cpu&warmup=1&iterations=2";
 const tuning = (report) => report.build.passes.find((pass) => pass.name === "Use our own kernels")?.note;
 
-const KERNELS = [["int8_product", "60 int8 products", 0], ["depthwise", "60 depthwise convolutions", 1e-5], ["narrow", "60 narrow convolutions", 1e-5]];
+const KERNELS = [
+  ["float_product", "60 products", 1e-5],
+  ["int8_product", "60 int8 products", 0],
+  ["depthwise", "60 depthwise convolutions", 1e-5],
+  ["dense", "60 convolutions", 1e-5],
+  ["winograd", "60 Winograd convolutions", 5e-5],
+  ["int8_convolution", "60 int8 convolutions", 0],
+  ["attention", "60 attentions", 1e-5],
+];
 
 /** Each is reached by serving another engine, or none, in the place of the relaxed one. */
 const BUILDS = [
@@ -23,7 +31,7 @@ const BUILDS = [
 ];
 
 for (const [name, expected, reroute] of BUILDS) {
-  test(`${name}, each kernel gives what the obvious version does, and the product to the bit`, async (t) => {
+  test(`${name}, each kernel gives what the obvious version does, and those in 8 bits to the bit`, async (t) => {
     const [folder, server] = [scratch(t), await serve({ intercept: (request) => void (request.url = reroute(request.url)) })];
     t.after(server.close);
     execFileSync(process.env.PYTHON, ["-B", fixture("make_kernels.py"), folder]);
@@ -42,7 +50,7 @@ test("the report says which kernels ran, and the two builds are cached apart", a
   const said = async ({ kernels, cache, check, warnings }) =>
     [kernels, cache.state, check.status, /tuned kernels/.test(await workbench.id("ran-on").textContent()), warnings.some(({ kind }) => kind === "idle-kernels")].join(" ");
   const tuned = await workbench.measure(await minilm("onnx/model_quantized.onnx"));
-  assert.deepEqual([await said(tuned), tuning(tuned)], ["tuned miss passed true false", "36 int8 products"]);
+  assert.deepEqual([await said(tuned), tuning(tuned)], ["tuned miss passed true false", "6 attentions, 36 int8 products"]);
   await workbench.set("kernels", "stock");
   assert.equal(await said(await workbench.run()), "stock miss passed false false");
   await workbench.set("runtime", "onnxruntime");
@@ -50,7 +58,7 @@ test("the report says which kernels ran, and the two builds are cached apart", a
   await workbench.set("runtime", "rust");
   await workbench.set("kernels", "tuned");
   assert.equal(await said(await workbench.run()), "tuned hit passed true false");
-  assert.equal(await said(await workbench.measure(filesOf("zoo/bert"))), "stock miss passed false false");
+  assert.equal(await said(await workbench.measure(filesOf("operators/movement"))), "stock miss passed false false");
 });
 
 test("the two can be compared, and a profile leads from one of ours back to its nodes", async () => {

@@ -1,8 +1,8 @@
 //! What is done to each of a layer's results.
 
-use rten_simd::SimdUnaryOp;
 use serde::{Deserialize, Serialize};
 
+use crate::curves::{gelu, over_sigmoid, tanh_gelu};
 use crate::lanes::*;
 
 /// A scale, and then a shift.
@@ -73,21 +73,25 @@ impl Activation {
 
     pub(crate) fn apply(self, values: &mut [f32]) {
         let Self { first, curve, last } = self;
-        let around = |values: &mut [f32], curve: &dyn Fn(&mut [f32])| {
-            (first != Line::NONE).then(|| map_in_place(values, |_, x| first.of(x)));
-            curve(values);
-            (last != Line::NONE).then(|| map_in_place(values, |_, x| last.of(x)));
-        };
+        let (zero, one) = (f32x4_splat(0.0), f32x4_splat(1.0));
+        // Beside a curve's own constants, a line's would not fit the registers.
+        if first != Line::NONE {
+            map_in_place(values, |_, x| first.of(x));
+        }
         match curve {
-            Curve::Clamp(bounds) => map_in_place(values, |_, x| last.of(bounds.clamp(first.of(x)))),
-            Curve::Gated(gate, bounds) => {
-                map_in_place(values, |_, x| last.of(f32x4_mul(first.of(x), bounds.clamp(gate.of(first.of(x))))));
+            Curve::Clamp(Bounds::NONE) => {}
+            Curve::Clamp(bounds) => map_in_place(values, |_, x| bounds.clamp(x)),
+            Curve::Gated(gate, bounds) => map_in_place(values, |_, x| f32x4_mul(x, bounds.clamp(gate.of(x)))),
+            Curve::Leaky(slope) => {
+                map_in_place(values, |_, x| multiply_add(f32x4_pmin(x, zero), f32x4_splat(slope), f32x4_pmax(x, zero)));
             }
-            Curve::Leaky(alpha) => around(values, &|values| rten_vecmath::LeakyRelu { alpha }.map_mut(values)),
-            Curve::Sigmoid => around(values, &|values| rten_vecmath::Sigmoid {}.map_mut(values)),
-            Curve::Silu => around(values, &|values| rten_vecmath::Silu {}.map_mut(values)),
-            Curve::Gelu => around(values, &|values| rten_vecmath::Gelu {}.map_mut(values)),
-            Curve::TanhGelu => around(values, &|values| rten_vecmath::ApproxGelu {}.map_mut(values)),
+            Curve::Sigmoid => map_in_place(values, |_, x| over_sigmoid(one, x)),
+            Curve::Silu => map_in_place(values, |_, x| over_sigmoid(x, x)),
+            Curve::Gelu => map_in_place(values, |_, x| gelu(x)),
+            Curve::TanhGelu => map_in_place(values, |_, x| tanh_gelu(x)),
+        }
+        if last != Line::NONE {
+            map_in_place(values, |_, x| last.of(x));
         }
     }
 }

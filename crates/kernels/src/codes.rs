@@ -11,8 +11,6 @@ use crate::layout::Order;
 
 /// The elements that one thread takes at a time.
 pub(crate) const SHARE: usize = 16 * 1024;
-/// Added to a small number, it rounds that to the nearest even whole one, and leaves it in the low bits.
-const ROUNDER: f32 = 12_582_912.0;
 
 /// Of a whole tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,9 +55,20 @@ impl Quantisation {
 
     /// As `QuantizeLinear` does, to the bit.
     pub(crate) fn quantise(self, values: &[f32], codes: &mut [u8]) {
+        self.round(values, codes, |four| f32x4_div(four, f32x4_splat(self.scale)));
+    }
+
+    /// The same but for the last bit, which a layer's sums do not share with any other engine's.
+    pub(crate) fn requantise(self, sums: &[f32], codes: &mut [u8]) {
+        let factor = f32x4_splat(self.scale.recip());
+        self.round(sums, codes, |four| f32x4_mul(four, factor));
+    }
+
+    #[inline(always)]
+    fn round(self, values: &[f32], codes: &mut [u8], in_steps: impl Fn(v128) -> v128) {
         let zero = f32::from(self.zero);
         let round = |four: [f32; 4]| {
-            let steps = f32x4_div(load(four), f32x4_splat(self.scale));
+            let steps = in_steps(load(four));
             let steps = f32x4_pmin(f32x4_pmax(f32x4_splat(-zero), steps), f32x4_splat(255.0 - zero));
             i32x4_sub(f32x4_add(steps, f32x4_splat(ROUNDER)), f32x4_splat(ROUNDER - zero))
         };

@@ -1,6 +1,7 @@
 //! Convolutions and the max pool, on images whose channels are last.
 
 mod depthwise;
+mod transforms;
 mod window;
 mod winograd;
 
@@ -100,10 +101,7 @@ impl Convolution {
                 let words = matrix.words(elements)?;
                 output(&|writer| direct(matrix, &image, &words, bias, writer))
             }
-            Method::Winograd(winograd) => {
-                let floats = elements.into_floats();
-                output(&|writer| winograd.run(&image, &floats, bias, writer))
-            }
+            Method::Winograd(winograd) => output(&|writer| winograd.run(&image, &elements, bias, writer)),
             Method::Depthwise(depthwise) => {
                 let floats = elements.into_floats();
                 output(&|writer| depthwise.run(&image, &floats, writer))

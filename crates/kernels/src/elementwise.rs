@@ -8,7 +8,7 @@ use rten::Value;
 use rten_tensor::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::codes::{Elements, Quantisation};
+use crate::codes::{Elements, Quantisation, SHARE};
 use crate::epilogue::{Epilogue, Writer, broadcast};
 use crate::lanes::*;
 use crate::layout::Order;
@@ -152,7 +152,10 @@ impl Elementwise {
     fn look_up(&self, input: &Value, table: &[u8; 256]) -> Option<Value> {
         let order = order_of(input);
         let Elements::Codes(codes, _) = Elements::of(input, self.inputs[0], order)? else { return None };
-        let made = codes.par_iter().with_min_len(8 * BAND).map(|&code| table[usize::from(code)]).collect();
+        let mut made = vec![0; codes.len()];
+        made.par_chunks_mut(SHARE).zip(codes.par_chunks(SHARE)).for_each(|(made, codes)| {
+            made.iter_mut().zip(codes).for_each(|(made, &code)| *made = table[usize::from(code)]);
+        });
         Some(self.epilogue.quantisation?.value(made, &input.shape(), order, self.epilogue.keeps_order))
     }
 }

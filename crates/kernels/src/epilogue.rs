@@ -131,7 +131,7 @@ impl Writer<'_> {
         match self.output {
             Output::Floats(floats) => unsafe { copy_clamped(sums, bounds.unwrap_or(Bounds::NONE), floats.add(start)) },
             Output::Codes(codes, quantisation) => {
-                quantisation.quantise(sums, unsafe { std::slice::from_raw_parts_mut(codes.add(start), sums.len()) });
+                quantisation.requantise(sums, unsafe { std::slice::from_raw_parts_mut(codes.add(start), sums.len()) });
             }
         }
     }

@@ -11,6 +11,9 @@ use bytemuck::{Pod, cast};
 #[cfg(not(target_arch = "wasm32"))]
 pub use emulated::*;
 
+/// Added to a small number, it rounds that to the nearest even whole one, and leaves it in the low bits.
+pub const ROUNDER: f32 = 12_582_912.0;
+
 /// `lanes` are 16 bytes.
 #[inline(always)]
 pub fn load<T: Pod>(lanes: T) -> v128 {

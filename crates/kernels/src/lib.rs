@@ -4,6 +4,7 @@ pub mod activation;
 pub mod attention;
 pub mod codes;
 pub mod convolution;
+mod curves;
 pub mod elementwise;
 pub mod epilogue;
 mod lanes;

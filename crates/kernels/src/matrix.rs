@@ -57,16 +57,17 @@ impl MatrixSpec {
         self.place(column, channel, tap).map_or(0, |at| (file[at] ^ u8::from(!codes.is_signed) << 7) as i8)
     }
 
-    /// What that weight stands for.
+    /// A float, or a code less its zero point.
     #[inline(always)]
-    pub(crate) fn weight(&self, file: &[u8], column: usize, channel: usize, tap: usize) -> f32 {
+    pub(crate) fn unscaled(&self, file: &[u8], column: usize, channel: usize, tap: usize) -> f32 {
         self.place(column, channel, tap).map_or(0.0, |at| match &self.codes {
             None => f32::from_le_bytes(file.as_chunks().0[at]),
-            Some(codes) => {
-                (i32::from(self.code(file, codes, column, channel, tap)) - codes.signed_zero(column)) as f32
-                    * codes.scales[column]
-            }
+            Some(codes) => (i32::from(self.code(file, codes, column, channel, tap)) - codes.signed_zero(column)) as f32,
         })
+    }
+
+    pub(crate) fn scale(&self, column: usize) -> f32 {
+        self.codes.as_ref().and_then(|codes| codes.scales.get(column).copied()).unwrap_or(1.0)
     }
 }
 
@@ -123,7 +124,8 @@ impl Matrix {
         let MatrixSpec { columns, channels, taps, .. } = *spec;
         spec.fits(file).then_some(())?;
         let Some(codes) = &spec.codes else {
-            let row = |k: usize, first: usize| from_fn(|at| spec.weight(file, first + at, k % channels, k / channels));
+            let row =
+                |k: usize, first: usize| from_fn(|at| spec.unscaled(file, first + at, k % channels, k / channels));
             return Some(Self { channels, form: Form::Floats(Panels::new(taps * channels, columns, row)) });
         };
         let code = |column, channel, tap| spec.code(file, codes, column, channel, tap);

@@ -14,10 +14,12 @@ pub use arithmetic::{Arithmetic, Floats};
 
 /// The columns of a panel.
 pub const PANEL: usize = 8;
+/// With its two vectors of weights and one word, a tile of so many rows fits the registers of x86, which has the fewest.
+pub const TILE: usize = 6;
 /// One row takes so many panels at once, which keeps as many reads from memory in flight.
 const STREAMS: usize = 4;
 /// The most that one thread takes at a time. The sums stay in the nearest cache until they are finished.
-const BLOCK_ROWS: usize = 132;
+const BLOCK_ROWS: usize = 22 * TILE;
 const BLOCK_PANELS: usize = 8;
 
 /// One row of a panel's sums, as floats or as whole numbers.
@@ -65,7 +67,7 @@ impl<A: Arithmetic> Panels<A> {
     /// On all threads. Each panel's sums start from its one of `first`, and each block goes to `finish`.
     pub fn multiply(&self, rows: Rows, first: &[Sums], finish: impl Fn(Block) + Sync) {
         let count = rows.starts.len();
-        let height = count.div_ceil(count.div_ceil(BLOCK_ROWS).max(1)).next_multiple_of(A::ROWS).max(1);
+        let height = count.div_ceil(count.div_ceil(BLOCK_ROWS).max(1)).next_multiple_of(TILE).max(1);
         let (down, across) = (count.div_ceil(height), self.count().div_ceil(BLOCK_PANELS));
         // The larger factor is read from memory once, and the other again from the cache.
         let place = |at: usize| if count > self.columns { (at / across, at % across) } else { (at % down, at / down) };
@@ -90,19 +92,19 @@ impl<A: Arithmetic> Panels<A> {
         let panel = |panel: usize| self.rows[panel * self.depth..].as_ptr();
         let row = |row: usize| words[starts[row.min(starts.len() - 1)]..].as_ptr();
         // One or two rows that are left over would waste most of a tile.
-        let tiled = starts.len() - Some(starts.len() % A::ROWS).filter(|&rest| rest <= 2).unwrap_or(0);
+        let tiled = starts.len() - Some(starts.len() % TILE).filter(|&rest| rest <= 2).unwrap_or(0);
         // SAFETY: the rows and the panels are as long as was asserted.
         for start in panels.clone().step_by(STREAMS) {
             let own = start..panels.end.min(start + STREAMS);
             for at in own.clone() {
-                for top in (0..tiled).step_by(A::ROWS) {
+                for top in (0..tiled).step_by(TILE) {
                     let made = &mut sums[top * width + at - panels.start..];
-                    match A::ROWS.min(tiled - top) {
+                    match TILE.min(tiled - top) {
                         ..=4 => unsafe {
                             tile::<A, 4, 1>(from_fn(|y| row(top + y)), &rows, [panel(at)], [first(at)], made, width)
                         },
                         _ => unsafe {
-                            tile::<A, 6, 1>(from_fn(|y| row(top + y)), &rows, [panel(at)], [first(at)], made, width)
+                            tile::<A, TILE, 1>(from_fn(|y| row(top + y)), &rows, [panel(at)], [first(at)], made, width)
                         },
                     }
                 }

@@ -3,11 +3,10 @@
 use std::array::from_fn;
 
 use rayon::prelude::*;
-use rten_simd::SimdOp;
 use rten_tensor::Tensor;
-use rten_vecmath::Softmax;
 
 use super::{Attention, Form, Heads};
+use crate::curves::exponentiate;
 use crate::lanes::*;
 use crate::tiles::{Floats, PANEL, Panels, Rows};
 
@@ -92,8 +91,8 @@ impl<'a> Scores<'a> {
         head / (self.heads / side.sizes[1])
     }
 
-    /// Turns one query's scaled scores into its weights.
-    fn weigh(&self, batch: usize, head: usize, query: usize, scores: &mut [f32]) {
+    /// Turns one query's scaled scores into its weights, but for a factor, which it returns.
+    fn weigh(&self, batch: usize, head: usize, query: usize, scores: &mut [f32]) -> f32 {
         match self.bias.as_ref().map(|bias| bias.row(batch, head, query)) {
             Some(&[bias]) => map_in_place(scores, |_, score| f32x4_add(score, f32x4_splat(bias))),
             Some(bias) => map_in_place(scores, |at, score| f32x4_add(score, load_at(bias, at))),
@@ -102,7 +101,12 @@ impl<'a> Scores<'a> {
         let later = if self.spec.is_causal { self.queries.sizes[2] - 1 - query } else { 0 };
         let (seen, hidden) = scores.split_at_mut(scores.len() - later);
         hidden.fill(0.0);
-        Softmax::new_mut(seen).flush_nans_to_zero(self.spec.zeroes_nan).dispatch();
+        let sum = exponentiate(seen);
+        if sum.is_nan() && self.spec.zeroes_nan {
+            seen.fill(0.0);
+            return 0.0;
+        }
+        sum.recip()
     }
 
     /// For one head, straight from the keys and the values as they lie.
@@ -115,7 +119,8 @@ impl<'a> Scores<'a> {
             for (token, score) in scores.iter_mut().enumerate() {
                 *score = dot(own, keys.row(batch, of_keys, token)) * self.spec.scale;
             }
-            self.weigh(batch, head, query, &mut scores);
+            let factor = self.weigh(batch, head, query, &mut scores);
+            map_in_place(&mut scores, |_, weight| f32x4_mul(weight, f32x4_splat(factor)));
             let (spans, rest) = made.as_chunks_mut::<SPAN>();
             for (at, made) in spans.iter_mut().enumerate() {
                 let mut sums = [f32x4_splat(0.0); SPAN / 4];
@@ -155,14 +160,15 @@ impl<'a> Scores<'a> {
                 let rows =
                     Rows { words: bytemuck::cast_slice(&queries.floats), starts: &starts, runs: &[0], run: depth };
                 keys.multiply_block(rows, 0..keys.count(), &[], bytemuck::cast_slice_mut(scores));
-                for ((head, query), scores) in places.zip(scores.chunks_exact_mut(scores_room)) {
-                    self.weigh(batch, head, query, &mut scores[..total]);
-                }
+                let weighed = places.zip(scores.chunks_exact_mut(scores_room));
+                let factors = Vec::from_iter(
+                    weighed.map(|((head, query), scores)| self.weigh(batch, head, query, &mut scores[..total])),
+                );
                 let starts = Vec::from_iter((0..starts.len()).map(|row| row * scores_room));
                 let rows = Rows { words: bytemuck::cast_slice(scores), starts: &starts, runs: &[0], run: total };
                 values.multiply_block(rows, 0..values.count(), &[], bytemuck::cast_slice_mut(mixed));
-                for (made, mixed) in made.chunks_exact_mut(width).zip(mixed.chunks_exact(room)) {
-                    map_in_place(made, |at, _| load_at(mixed, at));
+                for ((made, mixed), factor) in made.chunks_exact_mut(width).zip(mixed.chunks_exact(room)).zip(factors) {
+                    map_in_place(made, |at, _| f32x4_mul(load_at(mixed, at), f32x4_splat(factor)));
                 }
             },
         );

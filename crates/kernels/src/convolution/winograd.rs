@@ -6,172 +6,151 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::transforms::{Large, Small, Transform, Whole};
 use super::{Geometry, Window};
+use crate::codes::{Elements, SHARE};
 use crate::epilogue::Writer;
 use crate::lanes::*;
-use crate::matrix::MatrixSpec;
-use crate::tiles::{Arithmetic, Floats, PANEL, Panels, Rows};
+use crate::matrix::{MatrixSpec, by_panel};
+use crate::tiles::{PANEL, Panels, Rows, TILE};
+use crate::{ByteDot, byte_dot};
 
 /// With fewer channels or filters, the transforms cost what the products save.
 const FEWEST_CHANNELS: usize = 16;
 /// So wide a layer sees a small image, where the larger square's weights take longer to read than to multiply.
 const MOST_FOR_LARGE: usize = 256 * 256;
-/// The floats of one block's transformed patches and sums, which stay in the second cache.
+/// With more, four times a sum of codes may not fit 32 bits.
+const MOST_FOR_WHOLE: usize = 896;
+/// The words of one block's transformed patches and sums, which stay in the second cache.
 const BLOCK: usize = 160 * 1024;
 /// The fewest squares of a block, so that each weight serves enough of them.
 const FEWEST_SQUARES: usize = 24;
 
 pub fn suits(windows: &[Window], spec: &MatrixSpec) -> bool {
     let is_plain = |window: &Window| (window.size, window.stride, window.dilation) == (3, 1, 1);
-    let is_wide = spec.channels.min(spec.columns) >= FEWEST_CHANNELS && spec.channels.is_multiple_of(4);
-    windows.len() == 2 && windows.iter().all(is_plain) && spec.codes.is_none() && is_wide
+    let fills_vectors = match spec.codes {
+        None => spec.channels.is_multiple_of(4),
+        // The 8-bit dot product is quicker still.
+        Some(_) => spec.channels.is_multiple_of(8) && spec.channels <= MOST_FOR_WHOLE && byte_dot() == ByteDot::Inexact,
+    };
+    windows.len() == 2
+        && windows.iter().all(is_plain)
+        && spec.channels.min(spec.columns) >= FEWEST_CHANNELS
+        && fills_vectors
 }
 
-/// The three transforms along one axis, for a patch of `N` and so a square of `N - 2`.
-trait Transform<const N: usize> {
-    fn filter(taps: [f32; 3]) -> [f32; N];
-    fn input(patch: [v128; N]) -> [v128; N];
-    /// Its last two are of no use.
-    fn output(sums: [v128; N]) -> [v128; N];
-}
-
-/// At the points 0, 1, -1 and infinity.
-struct Small;
-
-impl Transform<4> for Small {
-    fn filter([a, b, c]: [f32; 3]) -> [f32; 4] {
-        [a, (a + b + c) / 2.0, (a - b + c) / 2.0, c]
-    }
-
-    #[inline(always)]
-    fn input([a, b, c, d]: [v128; 4]) -> [v128; 4] {
-        [f32x4_sub(a, c), f32x4_add(b, c), f32x4_sub(c, b), f32x4_sub(d, b)]
-    }
-
-    #[inline(always)]
-    fn output([a, b, c, d]: [v128; 4]) -> [v128; 4] {
-        [f32x4_add(a, f32x4_add(b, c)), f32x4_add(f32x4_sub(b, c), d), a, a]
-    }
-}
-
-/// At the points 0, 1, -1, 2, -2 and infinity.
-struct Large;
-
-#[inline(always)]
-fn scaled_add(factor: f32, a: v128, b: v128) -> v128 {
-    multiply_add(f32x4_splat(factor), a, b)
-}
-
-impl Transform<6> for Large {
-    fn filter([a, b, c]: [f32; 3]) -> [f32; 6] {
-        [
-            a / 4.0,
-            -(a + b + c) / 6.0,
-            -(a - b + c) / 6.0,
-            (a + 2.0 * b + 4.0 * c) / 24.0,
-            (a - 2.0 * b + 4.0 * c) / 24.0,
-            c,
-        ]
-    }
-
-    #[inline(always)]
-    fn input([a, b, c, d, e, f]: [v128; 6]) -> [v128; 6] {
-        let (near_even, near_odd) = (scaled_add(-4.0, c, e), scaled_add(-4.0, b, d));
-        let (far_even, far_odd) = (f32x4_sub(e, c), f32x4_sub(d, b));
-        [
-            scaled_add(4.0, f32x4_sub(a, c), far_even),
-            f32x4_add(near_even, near_odd),
-            f32x4_sub(near_even, near_odd),
-            scaled_add(2.0, far_odd, far_even),
-            scaled_add(-2.0, far_odd, far_even),
-            scaled_add(-4.0, far_odd, f32x4_sub(f, d)),
-        ]
-    }
-
-    #[inline(always)]
-    fn output([a, b, c, d, e, f]: [v128; 6]) -> [v128; 6] {
-        let (near_even, near_odd) = (f32x4_add(b, c), f32x4_sub(b, c));
-        let (far_even, far_odd) = (f32x4_add(d, e), f32x4_sub(d, e));
-        let first = f32x4_add(a, f32x4_add(near_even, far_even));
-        let last = f32x4_add(scaled_add(8.0, far_odd, near_odd), f);
-        [first, scaled_add(2.0, far_odd, near_odd), scaled_add(4.0, far_even, near_even), last, a, a]
-    }
-}
-
-pub struct Winograd {
-    /// A matrix for each point of a patch, row by row.
-    points: Vec<Panels<Floats>>,
+pub enum Winograd {
+    Small(Points<Small, 4>),
+    Large(Points<Large, 6>),
+    /// With each filter's scale.
+    Whole(Points<Whole, 4>, Vec<f32>),
 }
 
 impl Winograd {
     pub fn new(spec: &MatrixSpec, file: &[u8]) -> Self {
-        match spec.channels * spec.columns <= MOST_FOR_LARGE {
-            true => Self::transforming::<Large, 6>(spec, file),
-            false => Self::transforming::<Small, 4>(spec, file),
+        match &spec.codes {
+            Some(codes) => Self::Whole(Points::new(spec, file), by_panel(codes.scales.iter().copied())),
+            None if spec.channels * spec.columns <= MOST_FOR_LARGE => Self::Large(Points::new(spec, file)),
+            None => Self::Small(Points::new(spec, file)),
         }
     }
 
-    fn transforming<T: Transform<N>, const N: usize>(spec: &MatrixSpec, file: &[u8]) -> Self {
+    /// `bias` is for whole panels.
+    pub fn run(&self, image: &Geometry, input: &Elements, bias: &[f32], writer: &Writer) {
+        let biased = |at: usize, sums: v128| f32x4_add(sums, load_at(bias, at));
+        match (self, input) {
+            (Self::Small(points), Elements::Floats(floats)) => {
+                points.run(image, bytemuck::cast_slice(floats), biased, writer)
+            }
+            (Self::Large(points), Elements::Floats(floats)) => {
+                points.run(image, bytemuck::cast_slice(floats), biased, writer)
+            }
+            (Self::Whole(points, scales), Elements::Codes(codes, own)) => {
+                let mut words = vec![0; codes.len() / 2];
+                let shares = codes.par_chunks(SHARE).zip(words.par_chunks_mut(SHARE / 2));
+                shares.for_each(|(codes, words)| own.centre(codes, bytemuck::cast_slice_mut(words)));
+                let scales = Vec::from_iter(scales.iter().map(|scale| own.scale * scale / 4.0));
+                let scaled =
+                    |at: usize, sums: v128| biased(at, f32x4_mul(f32x4_convert_i32x4(sums), load_at(&scales, at)));
+                points.run(image, &words, scaled, writer);
+            }
+            _ => unreachable!("a layer's input is codes only if its weights are"),
+        }
+    }
+}
+
+/// A matrix for each point of a patch, row by row.
+pub struct Points<T: Transform<N>, const N: usize>(Vec<Panels<T::Arithmetic>>);
+
+impl<T: Transform<N>, const N: usize> Points<T, N> {
+    fn new(spec: &MatrixSpec, file: &[u8]) -> Self {
         let transformed = |at: usize| {
             let (column, channel) = (at / PANEL / spec.channels * PANEL + at % PANEL, at / PANEL % spec.channels);
-            let rows: [_; 3] = from_fn(|y| T::filter(from_fn(|x| spec.weight(file, column, channel, 3 * y + x))));
+            let rows: [_; 3] = from_fn(|y| T::filter(from_fn(|x| spec.unscaled(file, column, channel, 3 * y + x))));
             from_fn(|x| T::filter(rows.map(|row| row[x])))
         };
         let count = spec.columns.next_multiple_of(PANEL) * spec.channels;
         let all: Vec<[[f32; N]; N]> = (0..count).into_par_iter().map(transformed).collect();
         let point = |at: usize| {
-            let row =
-                |k: usize, first: usize| from_fn(|own| all[first * spec.channels + k * PANEL + own][at % N][at / N]);
-            Panels::new(spec.channels, spec.columns, row)
+            Panels::new(spec.channels / T::CHANNELS, spec.columns, |k, first| {
+                let own = &all[first * spec.channels + k * T::CHANNELS * PANEL..];
+                T::row(|channel, column| own[channel * PANEL + column][at % N][at / N])
+            })
         };
-        Self { points: (0..N * N).map(point).collect() }
+        Self((0..N * N).map(point).collect())
     }
 
-    pub fn run(&self, image: &Geometry, floats: &[f32], bias: &[f32], writer: &Writer) {
-        match self.points.len() {
-            16 => self.in_blocks::<Small, 4>(image, floats, bias, writer),
-            _ => self.in_blocks::<Large, 6>(image, floats, bias, writer),
-        }
-    }
-
-    fn in_blocks<T: Transform<N>, const N: usize>(
-        &self,
-        image: &Geometry,
-        floats: &[f32],
-        bias: &[f32],
-        writer: &Writer,
-    ) {
+    /// `complete` makes floats of the sums of four filters, from that one on.
+    fn run(&self, image: &Geometry, words: &[u32], complete: impl Fn(usize, v128) -> v128 + Sync, writer: &Writer) {
+        let points = &self.0;
         let squares = Squares::<N> { image, grid: image.output.map(|size| size.div_ceil(N - 2)) };
         let count = image.batch * squares.grid[0] * squares.grid[1];
-        let (channels, width) = (image.channels, bias.len());
-        let most = (BLOCK / (N * N * (channels + width))).max(FEWEST_SQUARES);
-        let each = count.div_ceil((count / most).max(1)).next_multiple_of(Floats::ROWS).max(1);
-        // A square's points lie together, and squares an odd number of cache lines apart, so that no two collide there.
-        let [patch, sums] = [channels, width].map(|floats| floats * N * N + 16);
-        let zeros = vec![0.0; channels];
-        let room = || (vec![0.0; each.min(count) * patch], vec![0.0; each.min(count) * sums]);
+        let (depth, width) = (image.channels / T::CHANNELS, points[0].count() * PANEL);
+        let most = (BLOCK / (N * N * (depth + width))).max(FEWEST_SQUARES);
+        let each = count.div_ceil((count / most).max(1)).next_multiple_of(TILE).min(count).max(1);
+        // A cache line more, so that neighbours do not fall on the same ones.
+        let (patch, point) = (N * N * depth + 16, each * width + 16);
+        let zeros = vec![0; depth];
+        let room = || (vec![0; each * patch], vec![0; N * N * point]);
         (0..count.div_ceil(each)).into_par_iter().for_each_init(room, |(patches, sums), block| {
             let own = block * each..count.min((block + 1) * each);
             patches.par_chunks_mut(patch).zip(own.clone()).with_min_len(8).for_each(|(patch, square)| {
-                squares.transform_input::<T>(square, floats, &zeros, patch);
+                squares.transform_input::<T>(square, words, &zeros, patch);
             });
             let starts = Vec::from_iter((0..own.len()).map(|at| at * patch));
-            let point = sums.len() / (N * N) / PANEL * PANEL;
-            sums.par_chunks_mut(point).zip(&self.points).enumerate().for_each(|(at, (sums, panels))| {
-                let rows = Rows {
-                    words: bytemuck::cast_slice(patches),
-                    starts: &starts,
-                    runs: &[at * channels],
-                    run: channels,
-                };
-                panels.multiply_block(rows, 0..panels.count(), &[], bytemuck::cast_slice_mut(sums));
+            sums.par_chunks_mut(point).zip(points).enumerate().for_each(|(at, (sums, panels))| {
+                let rows = Rows { words: patches, starts: &starts, runs: &[at * depth], run: depth };
+                panels.multiply_block(rows, 0..panels.count(), &[], sums);
             });
             let room = || vec![0.0; (N - 2) * (N - 2) * width];
             own.into_par_iter().enumerate().with_min_len(8).for_each_init(room, |made, (at, square)| {
-                transform_output::<T, N>(&sums[at * width..], point, bias, made);
-                squares.finish(square, made, self.points[0].columns, writer);
+                Self::transform_output(&sums[at * width..], point, &complete, made);
+                squares.finish(square, made, points[0].columns, writer);
             });
         });
+    }
+
+    /// The points of `sums` lie so far `apart`.
+    fn transform_output(sums: &[u32], apart: usize, complete: impl Fn(usize, v128) -> v128, made: &mut [f32]) {
+        let made = made.as_chunks_mut::<4>().0;
+        let length = made.len() / ((N - 2) * (N - 2));
+        let sums = &sums[..(N * N - 1) * apart + 4 * length];
+        // SAFETY: `sums` was just cut to what is read, and `made` has that length for each pixel.
+        for at in 0..length {
+            let point = |y: usize, x: usize| {
+                load(unsafe { *sums.as_ptr().add((y * N + x) * apart + 4 * at).cast::<[u32; 4]>() })
+            };
+            let mut columns = [[i32x4_splat(0); N]; N];
+            for (x, column) in columns.iter_mut().enumerate() {
+                *column = T::output(from_fn(|y| point(y, x)));
+            }
+            for (y, made) in made.chunks_exact_mut((N - 2) * length).enumerate().take(N - 2) {
+                let row = T::output(from_fn(|x| columns[x][y]));
+                (0..N - 2).for_each(|x| unsafe {
+                    *made.get_unchecked_mut(x * length + at) = store(complete(4 * at, row[x]))
+                });
+            }
+        }
     }
 }
 
@@ -189,15 +168,16 @@ impl<const N: usize> Squares<'_, N> {
         (square / (self.grid[0] * self.grid[1]), [range(0), range(1)])
     }
 
-    fn transform_input<T: Transform<N>>(&self, square: usize, floats: &[f32], zeros: &[f32], patch: &mut [f32]) {
-        let Geometry { windows: [down, across], channels, input: [height, width], .. } = *self.image;
+    fn transform_input<T: Transform<N>>(&self, square: usize, words: &[u32], zeros: &[u32], patch: &mut [u32]) {
+        let Geometry { windows: [down, across], input: [height, width], .. } = *self.image;
+        let depth = zeros.len();
         let (picture, [rows, columns]) = self.place(square);
         let pixel =
             |y: usize, x: usize| match down.under(rows.start, y, height).zip(across.under(columns.start, x, width)) {
-                Some((y, x)) => &floats[((picture * height + y) * width + x) * channels..][..channels],
+                Some((y, x)) => &words[((picture * height + y) * width + x) * depth..][..depth],
                 None => zeros,
             };
-        let length = channels / 4;
+        let length = depth / 4;
         let patch = &mut patch.as_chunks_mut::<4>().0[..N * N * length];
         // SAFETY: each pixel and each point has that length.
         for x in 0..N {
@@ -228,28 +208,6 @@ impl<const N: usize> Squares<'_, N> {
                     writer.finish(((picture * height + y) * width + x) * filters, &mut made[..together * filters])
                 };
             }
-        }
-    }
-}
-
-/// The points of `sums` lie so far `apart`.
-fn transform_output<T: Transform<N>, const N: usize>(sums: &[f32], apart: usize, bias: &[f32], made: &mut [f32]) {
-    let length = bias.len() / 4;
-    let sums = &sums[..(N * N - 1) * apart + bias.len()];
-    let made = &mut made.as_chunks_mut::<4>().0[..(N - 2) * (N - 2) * length];
-    // SAFETY: both were just cut to what is read and written.
-    for (at, &bias) in bias.as_chunks::<4>().0.iter().enumerate() {
-        let point =
-            |y: usize, x: usize| load(unsafe { *sums.as_ptr().add((y * N + x) * apart + 4 * at).cast::<[f32; 4]>() });
-        let mut columns = [[load(bias); N]; N];
-        for (x, column) in columns.iter_mut().enumerate() {
-            *column = T::output(from_fn(|y| point(y, x)));
-        }
-        for y in 0..N - 2 {
-            let row = T::output(from_fn(|x| columns[x][y]));
-            (0..N - 2).for_each(|x| unsafe {
-                *made.get_unchecked_mut((y * (N - 2) + x) * length + at) = store(f32x4_add(row[x], load(bias)))
-            });
         }
     }
 }

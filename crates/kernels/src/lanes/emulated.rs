@@ -36,6 +36,8 @@ lanewise! {
     i32x4_add: i32 = i32::wrapping_add;
     i32x4_sub: i32 = i32::wrapping_sub;
     i32x4_mul: i32 = i32::wrapping_mul;
+    f32x4_lt: f32 = |a, b| f32::from_bits(if a < b { u32::MAX } else { 0 });
+    v128_andnot: i32 = |a, b| a & !b;
     v128_xor: i32 = |a, b| a ^ b;
 }
 
@@ -81,6 +83,14 @@ pub fn u8x16_splat(value: u8) -> v128 {
 
 pub fn i16x8_splat(value: i16) -> v128 {
     load([value; 8])
+}
+
+pub fn i32x4_shl(a: v128, bits: u32) -> v128 {
+    load(store::<[i32; 4]>(a).map(|lane| lane << bits))
+}
+
+pub fn i16x8_add(a: v128, b: v128) -> v128 {
+    i16x8_sub(a, i16x8_sub(i16x8_splat(0), b))
 }
 
 pub fn i16x8_sub(a: v128, b: v128) -> v128 {

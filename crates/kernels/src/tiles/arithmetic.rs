@@ -10,8 +10,6 @@ use crate::lanes::*;
 pub trait Arithmetic: 'static {
     /// What eight columns weigh one word by.
     type Row: Pod + Send + Sync;
-    /// Of a tile: 4 or 6, so that its sums fit the registers of x86, which has the fewest.
-    const ROWS: usize;
 
     fn weights(row: &Self::Row) -> [v128; 2];
     /// Each lane of `words` holds the same word.
@@ -22,7 +20,6 @@ pub struct Floats;
 
 impl Arithmetic for Floats {
     type Row = [f32; 8];
-    const ROWS: usize = 6;
 
     #[inline(always)]
     fn weights(row: &Self::Row) -> [v128; 2] {
@@ -40,7 +37,6 @@ pub struct Pairs;
 
 impl Arithmetic for Pairs {
     type Row = [[i8; 8]; 2];
-    const ROWS: usize = 4;
 
     #[inline(always)]
     fn weights([left, right]: &Self::Row) -> [v128; 2] {
@@ -53,12 +49,28 @@ impl Arithmetic for Pairs {
     }
 }
 
+/// The same, with weights that need 16 bits too.
+pub struct WidePairs;
+
+impl Arithmetic for WidePairs {
+    type Row = [[i16; 8]; 2];
+
+    #[inline(always)]
+    fn weights(row: &Self::Row) -> [v128; 2] {
+        row.map(load)
+    }
+
+    #[inline(always)]
+    fn multiply_add(words: v128, weights: v128, sums: v128) -> v128 {
+        Pairs::multiply_add(words, weights, sums)
+    }
+}
+
 /// A word holds four codes, for a processor on which [`byte_dot`] is exact.
 pub struct Quads;
 
 impl Arithmetic for Quads {
     type Row = [[i8; 16]; 2];
-    const ROWS: usize = 6;
 
     #[inline(always)]
     fn weights(row: &Self::Row) -> [v128; 2] {

@@ -6,6 +6,7 @@ mod export;
 mod export_opset;
 mod half;
 mod inner_shapes;
+mod kernels;
 mod lower_forms;
 mod lower_limits;
 mod lower_support;
