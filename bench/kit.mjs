@@ -24,7 +24,7 @@ export default async function ({ site, zoo, target, figure }) {
     figure("  its rounds", ratios.map((ratio) => ratio.toFixed(2)).join(", "));
     await site.closeTabs();
   }
-  const ours = gzipped(Object.entries(folder).filter(([path]) => /^(relaxed\/.*|model|tensors|link|worker)\.(js|wasm)$/.test(path)).map(([, bytes]) => bytes));
+  const ours = gzipped(Object.entries(folder).filter(([path]) => /^(workers\/relaxed|model|tensors|link|files)\.(js|wasm)$/.test(path)).map(([, bytes]) => bytes));
   const theirs = gzipped(["ort.wasm.min.mjs", "ort-wasm-simd-threaded.mjs", "ort-wasm-simd-threaded.wasm"].map((file) => readFileSync(`dist/ort/${file}`)));
   target(`Its engine ÷ ONNX Runtime's, gzipped (${Math.round(ours / 1000)} and ${Math.round(theirs / 1000)} KB)`, ours / theirs, { atMost: 0.4 });
 }

@@ -1,10 +1,10 @@
-// Adds to Trunk's output what a published site needs: ONNX Runtime, notices, a policy, the engines' sizes, the kit's types and list, and the service worker's list.
+// Adds to Trunk's output what a published site needs: ONNX Runtime, notices, a policy, the engines' sizes, the engine's package, and the service worker's list.
 
-import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { copyFileSync, mkdirSync, readFileSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
+import { finishKit } from "./kit.mjs";
 import { notices } from "./notices.mjs";
 
 const site = process.argv[2];
@@ -67,10 +67,7 @@ writeFileSync(join(site, "index.html"), withDownloads(withPolicy(readFileSync(jo
 
 const listed = () => readdirSync(site, { recursive: true, encoding: "utf8" }).filter((file) => statSync(join(site, file)).isFile()).sort();
 
-const declaring = "--allowJs --declaration --emitDeclarationOnly --noCheck --target es2022 --module esnext --outDir".split(" ");
-execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "public/kit/model.js", ...declaring, join(site, "kit")], { stdio: "inherit" });
-const shipped = listed().filter((file) => /^(kit\/(?!files\.json)|relaxed\/|threads\/|worker\.js$|notices\.txt$)/.test(file));
-writeFileSync(join(site, "kit/files.json"), JSON.stringify(Object.fromEntries(shipped.map((file) => [file.replace(/^kit\//, ""), file]))));
+finishKit(site);
 
 const files = listed();
 const version = files.reduce((hash, file) => hash.update(readFileSync(join(site, file))), createHash("sha256")).digest("hex");

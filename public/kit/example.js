@@ -1,7 +1,7 @@
 // Times the model on made-up inputs of the sizes that the workbench timed. Put your own data in their place.
 
+import { converted } from "./elements.js";
 import { load } from "./model.js";
-import { TYPES } from "./tensors.js";
 
 const [WARM_UPS, RUNS] = [5, 20];
 
@@ -11,7 +11,7 @@ const say = (line) => document.querySelector("pre")?.append(`${line}\n`);
 /** @param {import("./model.js").Input} input @returns {import("./model.js").Tensor} */
 function madeUp({ type, dims, fill }) {
   const length = dims.reduce((count, size) => count * size, 1);
-  return { dims, data: type === "int64" ? new BigInt64Array(length).fill(BigInt(fill)) : new TYPES[type][0](length).fill(fill) };
+  return { dims, data: converted(type, new Array(length).fill(fill)) };
 }
 
 try {

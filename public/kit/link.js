@@ -4,8 +4,8 @@
 
 /**
  * `call` gives the reply, and the part that came with it. It takes the buffers that it is given.
- * @param {string} role One that `worker.js` lists.
- * @param {string | URL} [script] The address of that.
+ * @param {string} role One that `worker.js` lists, or for a worker of the package, the address of its wasm.
+ * @param {string | URL} [script] The address of that worker.
  */
 export function link(role, script = "/worker.js") {
   const crashes = new BroadcastChannel(crypto.getRandomValues(new Uint32Array(4)).join("-"));
@@ -22,10 +22,10 @@ export function link(role, script = "/worker.js") {
     for (const { reject } of waiting.splice(0)) reject(ended);
   };
   crashes.onmessage = ({ data }) => end(Object.assign(new Error(`The engine stopped: ${data}`), { crash: JSON.parse(data) }));
-  worker.onerror = () => end(new Error(`The engine's worker could not be loaded from ${script}.`));
+  worker.onerror = () => end(Object.assign(new Error(`The engine's worker could not be loaded from ${script}.`), { crash: { NotLoaded: `${script}` } }));
   worker.onmessage = ({ data: [, json, part] }) => {
     const [{ Ok, Err }, caller] = [JSON.parse(json), waiting.shift()];
-    if (Err) caller?.reject(new Error(Err.Run ?? Err.Load ?? Err.Start ?? JSON.stringify(Err)));
+    if (Err) caller?.reject(Object.assign(new Error(Err.Run ?? Err.Load ?? Err.Start ?? JSON.stringify(Err)), { failure: Err }));
     else caller?.resolve([Ok, part]);
   };
 

@@ -1,5 +1,6 @@
 // Loads the model in this folder on the engine that it was timed on, in a worker.
 
+import { engineFiles, fetched, installed } from "./files.js";
 import { link } from "./link.js";
 import { TYPES, decode, encode } from "./tensors.js";
 
@@ -18,12 +19,8 @@ import { TYPES, decode, encode } from "./tensors.js";
  * @property {() => void} release Ends its worker, and frees its memory.
  */
 
-/** @param {string} name */
-async function fetched(name) {
-  const response = await fetch(new URL(name, import.meta.url));
-  if (!response.ok) throw new Error(`${response.url} answered ${response.status}. Serve the whole folder.`);
-  return response;
-}
+/** @param {URL} url */
+const ownFile = (url) => fetched(installed(url), "Serve the whole folder.");
 
 /** @param {Input} input @param {Tensor | undefined} tensor @param {boolean} isFixed */
 function checked({ name, type, dims }, tensor, isFixed) {
@@ -50,14 +47,15 @@ function asDeclared(port, { dims, data }) {
  */
 export async function load(options = {}) {
   /** @type {Pick<Model, "name" | "inputs" | "outputs" | "timed"> & {load: object, isFixed: boolean}} */
-  const { load, isFixed, ...described } = await (await fetched("model.json")).json();
+  const { load, isFixed, ...described } = await (await ownFile(new URL("./model.json", import.meta.url))).json();
   const { inputs, outputs, timed } = described;
   const threads = crossOriginIsolated ? (options.threads ?? Math.min(timed.threads, navigator.hardwareConcurrency)) : 1;
   if (!Number.isInteger(threads) || threads < 1) throw new RangeError("Give threads as a whole number, from 1 up.");
 
-  const engine = link("rten-threads", new URL("worker.js", import.meta.url));
+  const { script, wasm } = engineFiles();
+  const engine = link(wasm, script);
   try {
-    const [file] = await Promise.all([fetched("model.bin").then((response) => response.arrayBuffer()), engine.call({ Start: { threads } })]);
+    const [file] = await Promise.all([ownFile(new URL("./model.bin", import.meta.url)).then((response) => response.arrayBuffer()), engine.call({ Start: { threads } })]);
     const [{ slot }] = await engine.call({ Load: load }, [file]);
     /** @type {Model["run"]} */
     const run = async (feeds) => {

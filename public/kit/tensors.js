@@ -1,7 +1,7 @@
 // Tensors as the engine's worker sends and takes them: a count, then for each its name, type, sizes and bytes.
 
-/** @typedef {"float32" | "uint8" | "int8" | "int32" | "int64" | "bool"} Type */
-/** @typedef {Float32Array | Uint8Array | Int8Array | Int32Array | BigInt64Array} Elements */
+/** @typedef {keyof typeof TYPES} Type */
+/** @typedef {Float32Array | Float64Array | Uint8Array | Int8Array | Uint16Array | Int16Array | Uint32Array | Int32Array | BigUint64Array | BigInt64Array} Elements */
 /** @typedef {{dims: readonly number[], data: Elements}} Tensor */
 
 /** Each type's array, and its number in ONNX. */
@@ -9,13 +9,19 @@ export const TYPES = /** @type {const} */ ({
   float32: [Float32Array, 1],
   uint8: [Uint8Array, 2],
   int8: [Int8Array, 3],
+  uint16: [Uint16Array, 4],
+  int16: [Int16Array, 5],
   int32: [Int32Array, 6],
   int64: [BigInt64Array, 7],
   bool: [Uint8Array, 9],
+  float16: [Uint16Array, 10],
+  float64: [Float64Array, 11],
+  uint32: [Uint32Array, 12],
+  uint64: [BigUint64Array, 13],
 });
 
 /** Seven bits to a byte, the lowest first. @param {number} number @returns {number[]} */
-const counted = (number) => (number < 128 ? [number] : [128 + (number % 128), ...counted(Math.floor(number / 128))]);
+export const counted = (number) => (number < 128 ? [number] : [128 + (number % 128), ...counted(Math.floor(number / 128))]);
 
 /** @param {[name: string, type: Type, tensor: Tensor][]} tensors @returns {ArrayBuffer} */
 export function encode(tensors) {
