@@ -1,11 +1,14 @@
 // A build that is downloaded with its engine gives, in a page of the user's own, what it gave in the workbench.
 
 import assert from "node:assert/strict";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { withKit } from "./kit.mjs";
 import { assertClose, readNpz } from "./npz.mjs";
 import { site } from "./site.mjs";
-import { filesOf, minilm } from "./workbench.mjs";
+import { visit, viteApp } from "./vite-app.mjs";
+import { filesOf, fixture, minilm, scratch } from "./workbench.mjs";
 
 const app = site();
 const BRIEF = "device=cpu&threads=2&warmup=1&iterations=2";
@@ -57,6 +60,37 @@ test("its module names what is wrong with an input, and goes on", async () => {
   const seen = await withKit(workbench.page.context(), await workbench.download("download-kit"), (page) => page.evaluate(misuse));
   const expected = [/"input_ids".*BigInt64Array/, /"input_ids".*BigInt64Array/, /3 elements.*\[2,3\]/, /Gather/, /^1,3,32$/, /^1,7,32$/, /released/];
   expected.forEach((pattern, at) => assert.match(seen[at], pattern));
+});
+
+test("the folder is an npm package, whose own model needs no builder", async (t) => {
+  const workbench = await app.open(BRIEF);
+  await workbench.measure(filesOf("zoo/bert", { inputs: true }));
+  const folder = scratch(t);
+  for (const [path, bytes] of Object.entries(await withKit(workbench.page.context(), await workbench.download("download-kit"), (_, files) => files))) {
+    mkdirSync(dirname(join(folder, "kit", path)), { recursive: true });
+    writeFileSync(join(folder, "kit", path), bytes);
+  }
+  const main = 'import { load } from "onnx-workbench-engine/model"; import * as ort from "onnx-workbench-engine"; window.both = { load, ort };';
+  const vite = await viteApp(join(folder, "app"), join(folder, "kit"), main);
+  const inputs = readNpz(readFileSync(fixture("zoo/bert/inputs.npz")));
+  async function run({ inputs, isStandard }) {
+    const { load, ort } = window.both;
+    const model = await (isStandard ? ort.InferenceSession.create("/tests/fixtures/zoo/bert/model.onnx") : load());
+    const made = await model.run(Object.fromEntries(Object.entries(inputs).map(([name, { shape, values }]) => [name, new ort.Tensor("int64", values, shape)])));
+    return Object.fromEntries(Object.entries(made).map(([name, { dims, data }]) => [name, { type: "f4", shape: dims, values: [...data] }]));
+  }
+  for (const start of [vite.built, vite.dev]) {
+    const server = await start();
+    t.after(server.close);
+    const page = await visit(workbench.page.context(), server, "both");
+    let hasBuilder = false;
+    page.on("request", (request) => (hasBuilder ||= /builder.*\.wasm/.test(request.url())));
+    for (const isStandard of [false, true]) {
+      assertClose(await page.evaluate(run, { inputs, isStandard }), await workbench.outputs(), 1e-5);
+      assert.equal(hasBuilder, isStandard);
+    }
+    await page.close();
+  }
 });
 
 test("a search's Rust winner has the folder too, and a run on another engine has none", async () => {
