@@ -3,7 +3,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
@@ -16,7 +16,7 @@ import { fixture, launchOptions, minilm } from "./workbench.mjs";
 
 const folder = mkdtempSync(join(tmpdir(), "workbench-"));
 const servers = [];
-let browser, app, files, ours, stock;
+let browser, tarball, app, files, ours, stock;
 
 async function opened(starting) {
   servers.push(await starting);
@@ -26,7 +26,8 @@ async function opened(starting) {
 before(async () => {
   const [quantized] = await Promise.all(["onnx/model_quantized.onnx", "tokenizer.json", "config.json", "tokenizer_config.json"].map(minilm));
   files = { ...modelFiles("minilm", join(quantized, "..")), ...modelFiles("chat", fixture("workloads/chat")), ...modelFiles("whisper", fixture("workloads/whisper")) };
-  app = await viteApp(join(folder, "app"), packEngine(join(TEST_PACKAGE, "dist"), folder));
+  tarball = packEngine(join(TEST_PACKAGE, "dist"), folder);
+  app = await viteApp(join(folder, "app"), tarball);
   browser = await chromium.launch(launchOptions({ webgpu: false }));
   ours = await opened(app.built({ files }));
   stock = await opened(stockSite({ files }));
@@ -81,6 +82,26 @@ for (const [server, isolated] of [["built", true], ["built", false], ["dev", tru
     await page.close();
   });
 }
+
+test("Transformers.js runs on the engine in an app's own worker, and with only the global set", async () => {
+  const generate = async ({ env, pipeline }, device) => {
+    Object.assign(env, { allowLocalModels: true, allowRemoteModels: false, useBrowserCache: false });
+    const pipe = await pipeline("text-generation", "chat", { dtype: "fp32", device });
+    return { text: (await pipe("One", { max_new_tokens: 6 }))[0].generated_text, isStock: "web" in env.backends.onnx.versions };
+  };
+  const root = join(folder, "app-with-worker");
+  mkdirSync(root);
+  writeFileSync(join(root, "worker.js"), `import * as library from "onnx-workbench-engine/transformers"; (${generate})(library).catch(String).then(postMessage);`);
+  const main = `import "onnx-workbench-engine/register";
+    const worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
+    const inPage = import("@huggingface/transformers").then((library) => (${generate})(library, "auto"));
+    Promise.all([inPage, new Promise((resolve) => (worker.onmessage = ({ data }) => resolve(data)))]).then((both) => (window.both = both));`;
+  servers.push(await (await viteApp(root, tarball, main)).built({ files }));
+  const page = await visit(browser, servers.at(-1), "both");
+  const { text } = await stock.evaluate(`(${generate})(library)`);
+  assert.deepEqual(await page.evaluate("both"), Array(2).fill({ text, isStock: false }));
+  await page.close();
+});
 
 /** In the page: a fixture's description and outputs, on arrays in the form of `readNpz`. */
 async function infer({ path, inputs, data }) {
