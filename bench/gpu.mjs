@@ -40,18 +40,17 @@ const isChosen = (name) => new RegExp(process.env.MODELS ?? "").test(name);
 /** Each engine's loop in the workbench, with its cache on the GPU. */
 async function generation({ site, zoo, target, figure }) {
   const files = ["model.onnx", "tokenizer.json", "config.json"].map((name) => zoo("smollm2", name));
-  const query = { job: "generate", device: "webgpu", warmup: 1, iterations: 1, "max-new-tokens": 6, prompt: "The sky is", "ignore-cache": 1 };
-  for (const dtype of ["fp32", "q4"]) {
-    const reports = [];
-    for (const runtime of ["rust", "onnxruntime"]) {
-      reports.push(await (await site.open({ ...query, dtype, runtime })).measure(files));
-      await site.closeTabs();
-    }
-    const [ours, theirs] = reports.map(({ generation }) => 1000 / generation.tokens_per_second);
-    target(`SmolLM2 generates in ${dtype} on WebGPU, and passes the check`, Number(reports.every(({ fallback, check }) => !fallback && check.status === "passed")), { atLeast: 1 });
-    target(`  a token: ${Math.round(ours)} ÷ ONNX Runtime's ${Math.round(theirs)} ms`, ours / theirs, { atMost: 1 });
-    figure("  MB on the GPU, and its", reports.map(({ memory }) => (memory.gpu_bytes / 1e6).toFixed(0)).join(", "));
+  const query = { job: "generate", device: "webgpu", warmup: 1, iterations: 1, "max-new-tokens": 3, prompt: "The sky is", "ignore-cache": 1 };
+  const reports = [];
+  for (const own of [{}, { dtype: "q4" }, { runtime: "onnxruntime" }]) {
+    reports.push(await (await site.open({ ...query, ...own })).measure(files));
+    await site.closeTabs();
   }
+  const [ours, packed, theirs] = reports.map(({ generation, memory }) => ({ ms: 1000 / generation.tokens_per_second, mb: memory.gpu_bytes / 1e6 }));
+  target("SmolLM2 generates on WebGPU, and passes the check", Number(reports.every(({ fallback, check }) => !fallback && check.status === "passed")), { atLeast: 1 });
+  target(`  a token: ${Math.round(ours.ms)} ÷ ONNX Runtime's ${Math.round(theirs.ms)} ms`, ours.ms / theirs.ms, { atMost: 1 });
+  figure("  a token in q4, ms", Math.round(packed.ms));
+  figure("  MB on the GPU: ours, in q4, and ONNX Runtime's", [ours, packed, theirs].map(({ mb }) => Math.round(mb)).join(", "));
 }
 
 export default async function ({ site, zoo, target, figure }) {

@@ -4,10 +4,10 @@
 // read or fed afterwards, a held value remembers the run that made it, and is made again by repeating the runs that led to it.
 
 import { converted, typeOf } from "./elements.js";
-import { shapeOutput } from "./shape-outputs.js";
 import { decode, encode } from "./tensors.js";
 
 /** @typedef {import("./tensors.js").Type} Type */
+/** @typedef {Pick<Value, "dims" | "data">} Made */
 
 /**
  * A tensor's contents, which never change.
@@ -58,7 +58,7 @@ export class LoadedModel {
   /**
    * @param {import("./engine.js").Engine} engine @param {import("./lowering.js").Lowered} lowered
    * @param {Map<string, Type | undefined>} outputTypes As declared.
-   * @param {string[]} holdable Outputs that have a `shapeOutput`. @param {string[]} alwaysHeld Those of them that the app asked to have held.
+   * @param {string[]} holdable Outputs that may be held. @param {string[]} alwaysHeld Those of them that the app asked to have held.
    */
   static async load(engine, { file, options, isRandom }, outputTypes, holdable = [], alwaysHeld = []) {
     await engine.started;
@@ -97,8 +97,8 @@ export class LoadedModel {
     const historyBytes = before ? before.historyBytes + newBytes : 0;
     const holding = historyBytes > MOST_HISTORY_BYTES ? [] : fetches.filter((name) => this.#holds.get(name));
     /** @type {Run} */
-    const run = { feeds, fetches: [...fetches, ...holding.map(shapeOutput)], held: [], historyBytes };
-    const read = await this.#execute(run, run.fetches.filter((name) => !holding.includes(name)));
+    const run = { feeds, fetches, held: [], historyBytes };
+    const read = await this.#execute(run, fetches.filter((name) => !holding.includes(name)), holding);
     const values = fetches.map((output) => this.#valueOf(output, read, run));
     run.held = values.filter((value) => value.run);
     this.#outputs = new Set(values);
@@ -141,13 +141,13 @@ export class LoadedModel {
     const runs = [];
     for (let run = /** @type {Run | undefined} */ (last); run; run = runBefore(run.feeds)) runs.push(run);
     for (const run of runs.reverse()) {
-      await this.#execute(run, []);
+      await this.#execute(run, [], []);
       this.#outputs = new Set(run.held);
     }
   }
 
-  /** @param {Run} run @param {string[]} outputs Those to copy out. */
-  async #execute({ feeds, fetches }, outputs) {
+  /** @param {Run} run @param {string[]} outputs Those to copy out. @param {string[]} holding Those whose sizes alone are wanted. */
+  async #execute({ feeds, fetches }, outputs, holding) {
     /** @type {Map<Value, string>} */
     const carried = new Map();
     /** @type {[string, Value][]} */
@@ -162,22 +162,22 @@ export class LoadedModel {
     // If it fails, nothing is known of what the worker has.
     this.#inputs = new Map();
     this.#outputs = new Set();
-    const [, , [, made]] = await Promise.all([
+    const [, , [, made], [shapes]] = await Promise.all([
       this.#engine.call({ Feed: { slot } }, [encodeValues(sent)]),
       this.#engine.call({ Run: { slot, samples: 1, fetches, carry } }),
       this.#engine.call({ Read: { slot, outputs } }),
+      this.#engine.call({ Shapes: { slot, outputs: holding } }),
     ]);
     this.#inputs = new Map([...feeds].filter(([, value]) => !carried.has(value)));
-    return new Map(decode(made));
+    return new Map(/** @type {[string, Made][]} */ ([...decode(made), ...holding.map((name, at) => [name, { dims: shapes[at] }])]));
   }
 
-  /** @param {string} output @param {Map<string, import("./tensors.js").Tensor>} read @param {Run} run @returns {Value} */
+  /** @param {string} output @param {Map<string, Made>} read @param {Run} run @returns {Value} */
   #valueOf(output, read, run) {
     const maker = { model: this, output };
-    const tensor = read.get(output);
-    const type = this.#outputTypes.get(output) ?? typeOf(tensor?.data) ?? "float32";
-    if (tensor) return { type, dims: tensor.dims, data: converted(type, tensor.data), maker };
-    return { type, dims: Array.from(/** @type {Int32Array} */ (read.get(shapeOutput(output))?.data)), run, maker };
+    const { dims, data } = /** @type {Made} */ (read.get(output));
+    const type = this.#outputTypes.get(output) ?? typeOf(data) ?? "float32";
+    return data ? { type, dims, data: converted(type, data), maker } : { type, dims, run, maker };
   }
 
   /** Copies out those that are held. @param {Value[]} values Outputs of the last run. */

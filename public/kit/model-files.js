@@ -5,15 +5,15 @@ import { fetched } from "./files.js";
 /** @typedef {string | URL | Blob | ArrayBufferLike | Uint8Array} FileSource An address, or the contents. */
 /** @typedef {string | {path: string, data: FileSource}} ExternalData A string is both the path in the model and the address. */
 
-/** @param {FileSource} source @param {string} what @returns {Promise<Uint8Array>} */
-export async function bytesOf(source, what) {
-  if (typeof source === "string" || source instanceof URL) return new Uint8Array(await (await fetched(source, `Check the address of ${what}.`)).arrayBuffer());
-  if (source instanceof Blob) return new Uint8Array(await source.arrayBuffer());
+/** @param {FileSource} source @param {string} what @returns {Promise<Blob>} */
+export async function blobOf(source, what) {
+  if (typeof source === "string" || source instanceof URL) return (await fetched(source, `Check the address of ${what}.`)).blob();
+  if (source instanceof Blob) return source;
   const isBuffer = /ArrayBuffer]$/.test(Object.prototype.toString.call(source));
   if (!isBuffer && !(source instanceof Uint8Array)) throw new TypeError(`Give ${what} as an address, an ArrayBuffer, a Uint8Array or a Blob.`);
   const bytes = source instanceof Uint8Array ? source : new Uint8Array(source);
   // A blob cannot be made of shared memory.
-  return bytes.buffer instanceof ArrayBuffer ? bytes : bytes.slice();
+  return new Blob([/** @type {BlobPart} */ (bytes.buffer instanceof ArrayBuffer ? bytes : bytes.slice())]);
 }
 
 /** @param {string} path */
@@ -24,8 +24,7 @@ export async function externalFiles(given) {
   const read = async (/** @type {ExternalData} */ entry) => {
     const { path, data } = typeof entry === "string" ? { path: entry, data: entry } : entry;
     if (typeof path !== "string") throw new TypeError("Give each entry of externalData as {path, data}.");
-    const blob = data instanceof Blob ? data : new Blob([/** @type {BlobPart} */ (await bytesOf(data, `the external data "${path}"`))]);
-    return /** @type {const} */ ([plain(path), blob]);
+    return /** @type {const} */ ([plain(path), await blobOf(data, `the external data "${path}"`)]);
   };
   const files = new Map(await Promise.all(given.map(read)));
   return (location) => {

@@ -5,8 +5,7 @@ import { Engine, inTurn } from "./engine.js";
 import { valuesOf } from "./feeds.js";
 import { LoadedModel, encodeValues } from "./loaded-model.js";
 import { lower, lowerFor } from "./lowering.js";
-import { bytesOf, externalFiles } from "./model-files.js";
-import { shapeOutput, withShapeOutputs } from "./shape-outputs.js";
+import { blobOf, externalFiles } from "./model-files.js";
 import { Tensor, tensorOf } from "./tensor.js";
 
 /** @typedef {import("./loaded-model.js").Value} Value */
@@ -87,11 +86,11 @@ export class InferenceSession {
     // It starts while the model is fetched and lowered.
     const engine = Engine.join();
     try {
-      const [{ file, sized }, externalFile] = await Promise.all([bytesOf(model, "the model").then((bytes) => withShapeOutputs(bytes, mayBeHeld)), externalFiles(externalData)]);
+      const [file, externalFile] = await Promise.all([blobOf(model, "the model"), externalFiles(externalData)]);
       const { inputs, outputs, lowered } = await lower({ file, externalFile });
-      const added = sized.map(shapeOutput);
-      const session = new InferenceSession(engine, inputs, outputs.filter(({ name }) => !added.includes(name)));
-      if (lowered) session.#models.set("", await LoadedModel.load(engine, lowered, session.#outputTypes, sized, sized.filter(locationOf)));
+      const session = new InferenceSession(engine, inputs, outputs);
+      const holdable = session.outputNames.filter(mayBeHeld);
+      if (lowered) session.#models.set("", await LoadedModel.load(engine, lowered, session.#outputTypes, holdable, holdable.filter(locationOf)));
       else session.#source = { file, externalFile };
       return session;
     } catch (error) {

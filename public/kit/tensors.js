@@ -21,7 +21,7 @@ export const TYPES = /** @type {const} */ ({
 });
 
 /** Seven bits to a byte, the lowest first. @param {number} number @returns {number[]} */
-export const counted = (number) => (number < 128 ? [number] : [128 + (number % 128), ...counted(Math.floor(number / 128))]);
+const counted = (number) => (number < 128 ? [number] : [128 + (number % 128), ...counted(Math.floor(number / 128))]);
 
 /** @param {[name: string, type: Type, tensor: Tensor][]} tensors @returns {ArrayBuffer} */
 export function encode(tensors) {

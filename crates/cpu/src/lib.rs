@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures::FutureExt;
 use kernels::MatrixStore;
 use rten::Value;
+use rten_tensor::Layout;
 use runner::chain::{Chain, Executor, Reads};
 use runner::plan::{Kind, Plan, Segment};
 use runner::profile::{Kernel, Step};
@@ -103,6 +104,10 @@ impl Executor for OnCpu {
 
     fn hand_over(value: &Value) -> Option<Tensor> {
         to_tensor(value.clone()).ok()
+    }
+
+    fn shape(value: &Value) -> Option<Vec<usize>> {
+        Some(value.shape().to_vec())
     }
 
     async fn run(&mut self, reads: Reads<'_, Value>, wanted: &[usize]) -> Result<Vec<Value>, EngineError> {

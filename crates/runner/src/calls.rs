@@ -44,6 +44,9 @@ call::calls! {
         outputs: Option<Vec<String>>,
     }) -> ();
 
+    /// Replies with the sizes of those outputs of the last run, which stay where they are.
+    fn shapes(Shapes { slot: usize, outputs: Vec<String> }) -> Vec<Vec<usize>>;
+
     /// \[tensors\] → \[outputs\]. A feed, an untimed run and a read, with no other request between them.
     fn infer(Infer { slot: usize }) -> ();
 

@@ -22,6 +22,10 @@ pub trait Executor: Sized {
     fn take_in(tensor: &Tensor) -> Option<Self::Value>;
     fn hand_over(value: &Self::Value) -> Option<Tensor>;
 
+    fn shape(value: &Self::Value) -> Option<Vec<usize>> {
+        Self::hand_over(value).map(|tensor| tensor.shape)
+    }
+
     /// Gives a value for each of `wanted`, which are places among the segment's writes.
     async fn run(&mut self, reads: Reads<'_, Self::Value>, wanted: &[usize]) -> Result<Vec<Self::Value>, EngineError>;
 
@@ -178,6 +182,10 @@ impl<X: Executor> Chain<X> {
         self.inputs.get(name).copied().ok_or_else(|| EngineError::NoInput(name.into()))
     }
 
+    fn made(&self, output: &str) -> Result<&X::Value, EngineError> {
+        self.values[self.outputs[self.output(output)?].1].as_ref().ok_or_else(|| EngineError::NoOutput(output.into()))
+    }
+
     /// Its number.
     fn output(&self, name: &str) -> Result<usize, EngineError> {
         self.outputs.iter().position(|(output, _)| output == name).ok_or_else(|| EngineError::NoOutput(name.into()))
@@ -215,10 +223,11 @@ impl<X: Executor> Engine for Chain<X> {
     }
 
     async fn read(&self, output: &str) -> Result<Tensor, EngineError> {
-        let value = self.values[self.outputs[self.output(output)?].1]
-            .as_ref()
-            .ok_or_else(|| EngineError::NoOutput(output.into()))?;
-        X::hand_over(value).ok_or_else(|| EngineError::NotATensor(output.into()))
+        X::hand_over(self.made(output)?).ok_or_else(|| EngineError::NotATensor(output.into()))
+    }
+
+    async fn shape(&self, output: &str) -> Result<Vec<usize>, EngineError> {
+        X::shape(self.made(output)?).ok_or_else(|| EngineError::NotATensor(output.into()))
     }
 
     fn start_profile(&mut self, steps: &[Step]) -> Result<(), EngineError> {

@@ -73,6 +73,11 @@ pub trait Engine {
     /// An output of the last run, in the type that the engine holds it in.
     async fn read(&self, output: &str) -> Result<Tensor, EngineError>;
 
+    /// Of that output, with no copy of it if the engine can help that.
+    async fn shape(&self, output: &str) -> Result<Vec<usize>, EngineError> {
+        Ok(self.read(output).await?.shape)
+    }
+
     /// From here on, each run notes the time of each kernel. It was [loaded for that](LoadOptions::is_profiled).
     fn start_profile(&mut self, steps: &[Step]) -> Result<(), EngineError>;
 

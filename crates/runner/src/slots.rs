@@ -7,7 +7,7 @@ use tensor::{Tensors, wire};
 
 use crate::calls::{
     DeviceTimes, EndProfile, Feed, Infer, Load, Loaded, MemoryUsage, Read, Run, RunWorkload, RunnerCalls,
-    SetUpWorkload, Start, StartProfile, Started, TakeFeeds, Unload,
+    SetUpWorkload, Shapes, Start, StartProfile, Started, TakeFeeds, Unload,
 };
 use crate::chain::Lap;
 use crate::profile::Step;
@@ -82,6 +82,19 @@ impl<B: Backend, C: Clock> RunnerCalls<B::File> for Runner<B, C> {
             tensors.insert(output, tensor);
         }
         Ok(Reply::of(Part::Buffer(vec![wire::encode(&tensors).into()])))
+    }
+
+    async fn shapes(
+        &mut self,
+        Shapes { slot, outputs }: Shapes,
+        _: Vec<B::File>,
+    ) -> Result<Reply<Vec<Vec<usize>>>, EngineError> {
+        let engine = loaded(&mut self.slots, slot)?;
+        let mut shapes = Vec::new();
+        for output in outputs {
+            shapes.push(engine.shape(&output).await?);
+        }
+        Ok(shapes.into())
     }
 
     async fn infer(&mut self, Infer { slot }: Infer, parts: Vec<B::File>) -> Result<Reply<()>, EngineError> {

@@ -137,7 +137,10 @@ fn a_quantised_image_stays_in_eight_bits() {
         };
         [floats].into_iter().chain(node.outputs.iter().flat_map(pair)).collect::<Vec<_>>()
     };
-    let lines = format!("Identity x > z; {}", IMAGES.replace("x w > a kernel_shape=2,2;", "z w > h kernel_shape=2,2; Sigmoid h > s; Mul h s > a;"));
+    let lines = format!(
+        "Identity x > z; {}",
+        IMAGES.replace("x w > a kernel_shape=2,2;", "z w > h kernel_shape=2,2; Sigmoid h > s; Mul h s > a;")
+    );
     let all = nodes("DequantizeLinear codes step > w").into_iter().chain(nodes(&lines).into_iter().flat_map(rounded));
     let codes = Tensor::from_f64s(DType::I8, &[10, 3, 2, 2], (0..120).map(|at| f64::from(at * 37 % 255 - 127)));
     let numbers = [("scale", DType::F32, 0.0213), ("step", DType::F32, 0.007), ("zero", DType::I8, -3.0)];
@@ -186,19 +189,4 @@ fn a_decoder_is_left_with_no_arithmetic_on_shapes_in_its_layers() {
         Vec::from_iter(later.map(|node| node.op.as_str()).filter(|op| ["Concat", "Expand", "Shape"].contains(op))),
         [""; 0]
     );
-}
-
-#[test]
-fn scratch() {
-    for name in ["float_product", "int8_product", "depthwise", "dense", "winograd", "int8_convolution", "attention"] {
-        let Fixture { model, inputs, outputs, .. } = fixture(&format!("/tmp/kn/{name}"));
-        let (segmented, words) = matched(&model, &inputs, Kernels::Tuned);
-        eprintln!("WORDS {words}");
-        assert_close(
-            &run(&segmented, &inputs).unwrap(),
-            &outputs,
-            if name.starts_with("int8") { 0.0 } else { 2e-5 },
-            name,
-        );
-    }
 }

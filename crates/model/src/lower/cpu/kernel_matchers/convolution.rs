@@ -43,7 +43,7 @@ pub fn at<'a>(node: &'a Node, context: &MatchContext<'a>) -> Option<Layer<'a>> {
     };
     matches!(windows.len(), 1 | 2).then_some(())?;
     let mut inputs = vec![input];
-    let epilogue = epilogue::of(nodes.last()?.output(0), &mut inputs, &mut nodes, context);
+    let epilogue = epilogue::of(false, nodes.last()?.output(0), &mut inputs, &mut nodes, context);
     let spec = ConvolutionSpec { windows, filters, input: quantisation, bias, epilogue };
     Some(Layer::new(inputs, nodes, KernelSpec::Convolution(spec), bytes))
 }

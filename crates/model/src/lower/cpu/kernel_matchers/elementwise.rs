@@ -71,7 +71,7 @@ fn layer<'a>(
     let (mut inputs, quantisations): (Vec<_>, _) =
         (0..inputs).map(|at| context.as_stored(node.input(at), &mut nodes)).unzip();
     nodes.push(node);
-    let epilogue = epilogue::of(node.output(output), &mut inputs, &mut nodes, context);
+    let epilogue = epilogue::of(false, node.output(output), &mut inputs, &mut nodes, context);
     let is_alone = nodes.last().is_some_and(|last| last.id() == node.id());
     let spec = KernelSpec::Elementwise(Elementwise { operation, inputs: quantisations, epilogue });
     let layer = Layer::new(inputs, nodes, spec, Bytes::new());

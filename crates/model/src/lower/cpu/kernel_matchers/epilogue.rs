@@ -55,8 +55,10 @@ fn line_after<'a>(
     line.iter().all(|(scale, shift)| scale.is_finite() && shift.is_finite()).then_some((next, line))
 }
 
-/// Of a layer whose result is `value`. It adds its nodes, and any input that it joins.
+/// Of a layer whose result is `value`. It adds its nodes, and any input that it joins. An image may not
+/// multiply another, since that is mostly a gate of one pixel, which a join is slow to broadcast.
 pub fn of<'a>(
+    may_multiply: bool,
     mut value: &'a str,
     inputs: &mut Vec<&'a str>,
     nodes: &mut Vec<&'a Node>,
@@ -89,7 +91,9 @@ pub fn of<'a>(
     if epilogue.activation != Activation::NONE {
         epilogue.join = epilogue.join.or_else(|| join(Join::AddLast, "Add", &mut value, nodes));
     }
-    epilogue.join = epilogue.join.or_else(|| join(Join::MultiplyLast, "Mul", &mut value, nodes));
+    if may_multiply {
+        epilogue.join = epilogue.join.or_else(|| join(Join::MultiplyLast, "Mul", &mut value, nodes));
+    }
     if let &[next] = context.readers(value)
         && next.op == "QuantizeLinear"
         && next.input(0) == value

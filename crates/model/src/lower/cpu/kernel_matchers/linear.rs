@@ -23,7 +23,7 @@ pub fn at<'a>(node: &'a Node, context: &MatchContext<'a>) -> Option<Layer<'a>> {
     (weights.shape.len() == 2).then_some(())?;
     epilogue::fold_lines(&mut weights, 0, &mut nodes, context);
     let mut inputs = vec![input];
-    let epilogue = epilogue::of(nodes.last()?.output(0), &mut inputs, &mut nodes, context);
+    let epilogue = epilogue::of(true, nodes.last()?.output(0), &mut inputs, &mut nodes, context);
     let Weights { spec: matrix, bytes, bias, .. } = weights;
     let spec = LinearSpec { matrix, matrix_number: 0, input: quantisation, bias, epilogue };
     Some(Layer::new(inputs, nodes, KernelSpec::Linear(spec), bytes))
