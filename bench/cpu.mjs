@@ -1,7 +1,10 @@
-// The Rust CPU engine beside bare ONNX Runtime Web, interleaved, on the full-size models. MODELS is a pattern of their names.
+// The Rust CPU engine beside bare ONNX Runtime Web, LiteRT.js and wllama, interleaved, on the full-size models.
+// MODELS is a pattern of their names, and PEERS one of onnxruntime, litert and wllama.
 
 import { openLab } from "./support/lab.mjs";
+import { raceLiteRt } from "./support/litert.mjs";
 import { cpuCases } from "./support/models.mjs";
+import { raceWllama } from "./support/wllama.mjs";
 
 const SETTINGS = [
   { name: "1 thread", threads: 1, meanAtMost: 0.65 },
@@ -15,7 +18,7 @@ async function race(engines, file, { threads, kernels, samples, settings }) {
   return engines.interleave([ours, await engines.bare(file, ours.plan, threads)], 7, samples);
 }
 
-export default async function ({ site, zoo, target, figure }) {
+async function raceOnnxRuntime({ site, zoo, target, figure }) {
   const all = cpuCases(zoo);
   for (const { name: setting, threads, relaxedSimd, kernels, meanAtMost } of SETTINGS) {
     const [lab, logs] = [await openLab(site, { relaxedSimd }), []];
@@ -31,4 +34,13 @@ export default async function ({ site, zoo, target, figure }) {
     await lab.page.close();
     lab.close();
   }
+}
+
+export default async function (bench) {
+  const isRaced = (peer) => new RegExp(process.env.PEERS ?? "").test(peer);
+  const chosen = cpuCases(bench.zoo).filter(({ name }) => new RegExp(process.env.MODELS ?? "").test(name));
+  const decoder = chosen.find(({ name }) => name === "smollm2-q4");
+  if (isRaced("onnxruntime")) await raceOnnxRuntime(bench);
+  if (isRaced("litert")) await raceLiteRt(bench, chosen.filter(({ isInMean }) => isInMean));
+  if (isRaced("wllama") && decoder) await raceWllama(bench, decoder);
 }

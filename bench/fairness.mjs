@@ -34,7 +34,7 @@ async function raceTokens(engines, file, { library, isOursFirst }) {
   const prompt = Array.from({ length: 32 }, (_, at) => 1000 + at);
   const theirs = await engines.transformersJs(threads, prompt, 32);
   if (!isOursFirst) await theirs.time();
-  return engines.interleave([theirs, await engines.generation(file, threads, library, prompt, 32)], 9, 1);
+  return engines.interleave([theirs, await engines.generation(file, "onnxruntime", threads, prompt, 32, library)], 9, 1);
 }
 
 /** A page of its own that loads the model, and runs it once. Its files are fetched before its clock starts. */
