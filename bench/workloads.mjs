@@ -48,5 +48,8 @@ export default async function ({ site, zoo, target, figure }) {
     assert.equal(output.values.length, probabilities.length);
     target("  its largest difference from Python's probabilities", Math.max(...probabilities.map((right, at) => Math.abs(right - output.values[at]))), { atMost: 1e-4 });
   }
+  const { ratio, cells } = await run({ job: "compare", workload: "generate", runtime: "onnxruntime", against: "runtime=rust" }, [...filesOf("whisper"), sound]);
+  const [theirs, ours] = cells.map(({ report }) => Math.round(report.latency_ms.p50));
+  target(`Whisper-tiny's whole transcription, interleaved: rten's ${ours} ÷ ONNX Runtime's ${theirs} ms`, ratio, { atMost: 0.7 });
   rmSync(folder, { recursive: true });
 }

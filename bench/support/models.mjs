@@ -42,14 +42,14 @@ export const yolo = () => fromWheel("nudenet==3.4.2", "320n.onnx", "yolo");
 /** PaddleOCR's, as RapidOCR ships it. */
 const ocrDetector = () => fromWheel("rapidocr-onnxruntime==1.4.4", "det_infer.onnx", "ocr-detector");
 
-const OWN = { mobilenetv2: { atMost: 0.7, isTuned: true }, whisper: { samples: 1 }, "minilm-int8": { atMost: 0.9, isTuned: true, isInMean: false } };
+const OWN = { mobilenetv2: { atMost: 0.7 }, whisper: { samples: 1 }, resnet18: { atMost: 0.5 }, "minilm-int8": { atMost: 0.75, isInMean: false } };
 
-/** `atMost` is a model's own target, and `isTuned` whether our kernels run some of it. */
+/** `atMost` is a model's own target, and one that `isLarge` is raced only where it has one. */
 export const cpuCases = (zoo) => [
   ...CPU_MODELS.map(([name, file]) => ({ name, path: () => zoo(name, file), isInMean: true, ...OWN[name] })),
-  { name: "ocr-detector", path: ocrDetector, settings: { shapes: { x: [1, 3, 480, 640] } }, atMost: 0.7, isTuned: true },
-  { name: "smollm2-q4", path: () => peer("q4", zoo("smollm2"), "smollm2-q4"), settings: { phase: "decode" }, atMost: 0.9 },
-  { name: "smollm2-fp32", path: () => zoo("smollm2"), settings: { phase: "decode" }, atMost: 0.9 },
+  { name: "ocr-detector", path: ocrDetector, settings: { shapes: { x: [1, 3, 480, 640] } }, atMost: 0.7 },
+  { name: "smollm2-q4", path: () => peer("q4", zoo("smollm2"), "smollm2-q4"), settings: { phase: "decode" }, isLarge: true, samples: 2, atMost: 0.9 },
+  { name: "smollm2-fp32", path: () => zoo("smollm2"), settings: { phase: "decode" }, isLarge: true, samples: 2, atMost: 0.9 },
   { name: "resnet50-static", path: () => staticBuild(zoo, zoo("resnet50"), "resnet50"), atMost: 0.8 },
   { name: "yolo-static", path: () => staticBuild(zoo, yolo(), "yolo", "--dim.height", "320", "--dim.width", "320"), settings: { dims: { height: 320, width: 320 } }, atMost: 0.8 },
 ];

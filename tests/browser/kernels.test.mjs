@@ -58,7 +58,7 @@ test("the report says which kernels ran, and the two builds are cached apart", a
   await workbench.set("runtime", "rust");
   await workbench.set("kernels", "tuned");
   assert.equal(await said(await workbench.run()), "tuned hit passed true false");
-  assert.equal(await said(await workbench.measure(filesOf("operators/movement"))), "stock miss passed false false");
+  assert.equal(await said(await workbench.measure(filesOf("operators/elementwise", { inputs: true }))), "stock miss passed false false");
 });
 
 test("the two can be compared, and a profile leads from one of ours back to its nodes", async () => {

@@ -6,7 +6,7 @@ mod graph;
 mod stepping;
 mod values;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 
 use futures::FutureExt;
 use kernels::MatrixStore;
@@ -73,24 +73,21 @@ impl Loader<'_> {
 /// Runs `work` on a thread of the pool, while the others keep looking for a share of it. Left to themselves they sleep after
 /// a few microseconds, and waking one takes as long as a light layer.
 fn with_threads_awake<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    struct Ends<'a>(&'a AtomicBool);
-    impl Drop for Ends<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-    let is_done = &AtomicBool::new(false);
-    rayon::scope(|scope| {
+    // A thread may be asked to look while it waits within a share, which the run then waits for. So it must give up.
+    const MOST_IDLE_LOOKS: u32 = 50_000;
+    rayon::scope(|_| {
         let leader = rayon::current_thread_index();
+        let running = Arc::new(());
+        let is_running = Arc::downgrade(&running);
         // Natively, many tests share the pool.
         if cfg!(target_arch = "wasm32") && rayon::current_num_threads() > 1 {
-            scope.spawn_broadcast(move |_, own| {
-                while Some(own.index()) != leader && !is_done.load(Ordering::Relaxed) {
-                    rayon::yield_now();
+            rayon::spawn_broadcast(move |own| {
+                let mut idle = 0;
+                while Some(own.index()) != leader && is_running.strong_count() > 0 && idle < MOST_IDLE_LOOKS {
+                    idle = if rayon::yield_now() == Some(rayon::Yield::Executed) { 0 } else { idle + 1 };
                 }
             });
         }
-        let _ends = Ends(is_done);
         work()
     })
 }

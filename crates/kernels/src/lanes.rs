@@ -1,5 +1,5 @@
 //! WebAssembly's vectors. Each instruction here gives the same bits on every processor, except [`multiply_add`] and
-//! [`dot_of_bytes`].
+//! the dot products of bytes.
 
 #[cfg(not(target_arch = "wasm32"))]
 mod emulated;
@@ -73,4 +73,14 @@ pub fn load_at(values: &[f32], at: usize) -> v128 {
         Some(four) => load(four.as_chunks::<4>().0[0]),
         None => load(std::array::from_fn::<f32, 4, _>(|lane| values.get(at + lane).copied().unwrap_or(0.0))),
     }
+}
+
+/// The sum of each two products of their bytes, in 16 bits. With no relaxed SIMD it is 0.
+#[cfg(target_arch = "wasm32")]
+#[inline(always)]
+pub fn short_dot_of_bytes(_signed: v128, _others: v128) -> v128 {
+    #[cfg(target_feature = "relaxed-simd")]
+    return i16x8_relaxed_dot_i8x16_i7x16(_signed, _others);
+    #[cfg(not(target_feature = "relaxed-simd"))]
+    i16x8_splat(0)
 }

@@ -44,11 +44,13 @@ impl Linear {
     }
 
     pub(crate) fn run(&self, inputs: &[Cow<Value>]) -> Option<Value> {
-        let LinearSpec { matrix: MatrixSpec { columns, channels, codes, .. }, input, bias, epilogue, .. } = &self.spec;
+        let LinearSpec {
+            matrix: MatrixSpec { columns, channels, multiplies_codes, .. }, input, bias, epilogue, ..
+        } = &self.spec;
         let mut shape = inputs.first()?.shape().to_vec();
         *shape.last_mut().filter(|depth| *depth == channels)? = *columns;
         let words = self.matrix.words(match Elements::of(&inputs[0], *input, Order::Plain)? {
-            Elements::Floats(floats) if codes.is_some() => rounded(&floats),
+            Elements::Floats(floats) if *multiplies_codes => rounded(&floats),
             elements => elements,
         })?;
         let starts = Vec::from_iter((0..words.words.len()).step_by(words.width));

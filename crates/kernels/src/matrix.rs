@@ -1,81 +1,21 @@
 //! A layer's weights as the right factor of a product, in floats or in codes, and its input as the words of the left one.
 
+mod spec;
+
 use std::array::from_fn;
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use crate::codes::{Elements, Quantisation};
 use crate::epilogue::Writer;
 use crate::lanes::*;
-use crate::tiles::arithmetic::{Pairs, Quads};
+use crate::tiles::arithmetic::{Pairs, Quads, SmallQuads};
 use crate::tiles::{Arithmetic, Block, Floats, PANEL, Panels, Rows, Sums};
 use crate::{ByteDot, byte_dot};
-
-/// How weights lie in a kernel's file: by column, channel and tap, or with one tap, perhaps by channel and column.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MatrixSpec {
-    pub columns: usize,
-    pub channels: usize,
-    /// The places of a window, each of which has all the channels.
-    pub taps: usize,
-    pub is_by_column: bool,
-    /// `None` for floats.
-    pub codes: Option<CodesSpec>,
-}
-
-/// Each list has one element for each column.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CodesSpec {
-    pub is_signed: bool,
-    pub zeros: Vec<i32>,
-    pub scales: Vec<f32>,
-}
-
-impl MatrixSpec {
-    pub(crate) fn fits(&self, file: &[u8]) -> bool {
-        let bytes = if self.codes.is_some() { 1 } else { size_of::<f32>() };
-        let stated = [self.channels, self.taps, bytes].into_iter().try_fold(self.columns, usize::checked_mul);
-        stated == Some(file.len()) && !file.is_empty()
-    }
-
-    /// `None` past the matrix's edge.
-    #[inline(always)]
-    fn place(&self, column: usize, channel: usize, tap: usize) -> Option<usize> {
-        (column < self.columns && channel < self.channels).then(|| match self.is_by_column {
-            true => (column * self.channels + channel) * self.taps + tap,
-            false => channel * self.columns + column,
-        })
-    }
-
-    /// As a signed code.
-    #[inline(always)]
-    fn code(&self, file: &[u8], codes: &CodesSpec, column: usize, channel: usize, tap: usize) -> i8 {
-        self.place(column, channel, tap).map_or(0, |at| (file[at] ^ u8::from(!codes.is_signed) << 7) as i8)
-    }
-
-    /// A float, or a code less its zero point.
-    #[inline(always)]
-    pub(crate) fn unscaled(&self, file: &[u8], column: usize, channel: usize, tap: usize) -> f32 {
-        self.place(column, channel, tap).map_or(0.0, |at| match &self.codes {
-            None => f32::from_le_bytes(file.as_chunks().0[at]),
-            Some(codes) => (i32::from(self.code(file, codes, column, channel, tap)) - codes.signed_zero(column)) as f32,
-        })
-    }
-
-    pub(crate) fn scale(&self, column: usize) -> f32 {
-        self.codes.as_ref().and_then(|codes| codes.scales.get(column).copied()).unwrap_or(1.0)
-    }
-}
-
-impl CodesSpec {
-    pub fn signed_zero(&self, column: usize) -> i32 {
-        self.zeros[column] - if self.is_signed { 0 } else { 128 }
-    }
-}
+pub use spec::{MatrixSpec, Stored};
 
 /// The matrices that several kernels of one model use, as both branches of a merged decoder do, by their numbers.
 pub type MatrixStore = HashMap<usize, Arc<Matrix>>;
@@ -90,6 +30,8 @@ enum Form {
     Pairs(Panels<Pairs>, Columns),
     /// With what turns an unsigned code into the byte that the dot product reads rightly.
     Quads(Panels<Quads>, Columns, u8),
+    /// The same.
+    SmallQuads(Panels<SmallQuads>, Columns, u8),
 }
 
 /// Of a matrix of signed codes, for whole panels.
@@ -123,24 +65,26 @@ impl Matrix {
     pub fn new(spec: &MatrixSpec, file: &[u8]) -> Option<Self> {
         let MatrixSpec { columns, channels, taps, .. } = *spec;
         spec.fits(file).then_some(())?;
-        let Some(codes) = &spec.codes else {
-            let row =
-                |k: usize, first: usize| from_fn(|at| spec.unscaled(file, first + at, k % channels, k / channels));
+        if !spec.multiplies_codes {
+            let row = |k: usize, first: usize| from_fn(|at| spec.weight(file, first + at, k % channels, k / channels));
             return Some(Self { channels, form: Form::Floats(Panels::new(taps * channels, columns, row)) });
-        };
-        let code = |column, channel, tap| spec.code(file, codes, column, channel, tap);
+        }
+        let code = |column, channel, tap| spec.code(file, column, channel, tap);
         let sum = |column: usize| {
             (0..taps).flat_map(|tap| (0..channels).map(move |at| i32::from(code(column, at, tap)))).sum()
         };
-        let zeros = by_panel((0..columns).map(|column| codes.signed_zero(column)));
+        let zeros = by_panel(spec.zeros().iter().copied());
         let zeros = if zeros.iter().all(|&zero| zero == 0) { Vec::new() } else { zeros };
-        let by_column = Columns { scales: by_panel(codes.scales.iter().copied()), zeros, sums: Vec::new() };
+        let by_column = Columns { scales: by_panel(spec.scales.iter().copied()), zeros, sums: Vec::new() };
+        let with_sums = |own: Columns| Columns {
+            sums: by_panel((0..columns).into_par_iter().map(sum).collect::<Vec<i32>>()),
+            ..own
+        };
         let form = match byte_dot() {
-            ByteDot::Inexact => Form::Pairs(in_words::<_, 2>(spec, code), by_column),
-            exact => {
-                let by_column = Columns { sums: by_panel((0..columns).map(sum)), ..by_column };
-                Form::Quads(in_words::<_, 4>(spec, code), by_column, u8::from(exact == ByteDot::Signed) << 7)
-            }
+            ByteDot::Missing => Form::Pairs(in_words::<_, 2>(spec, code), by_column),
+            ByteDot::Saturating => Form::SmallQuads(in_words::<_, 4>(spec, code), with_sums(by_column), 0),
+            ByteDot::Unsigned => Form::Quads(in_words::<_, 4>(spec, code), with_sums(by_column), 0),
+            ByteDot::Signed => Form::Quads(in_words::<_, 4>(spec, code), with_sums(by_column), 0x80),
         };
         Some(Self { channels, form })
     }
@@ -160,7 +104,10 @@ impl Matrix {
                     packed::<2>(&codes, channels, 0, |codes, words| own.centre(codes, bytemuck::cast_slice_mut(words)));
                 Words { words: words.into(), width: channels.div_ceil(2), blank: 0, scale: own.scale, centre: 0 }
             }
-            (&Form::Quads(.., turn), Elements::Codes(codes, own @ Quantisation { scale, zero, .. })) => {
+            (
+                &(Form::Quads(.., turn) | Form::SmallQuads(.., turn)),
+                Elements::Codes(codes, own @ Quantisation { scale, zero, .. }),
+            ) => {
                 let blank = u32::from_le_bytes([zero ^ turn; 4]);
                 let words = packed::<4>(&codes, channels, blank, |codes, words| {
                     let bytes = bytemuck::cast_slice_mut::<_, u8>(words).iter_mut();
@@ -175,6 +122,10 @@ impl Matrix {
 
     /// `rows` are of `input`, or of a padded copy. `bias` is for whole panels.
     pub(crate) fn multiply(&self, input: &Words, rows: Rows, bias: &[f32], writer: &Writer) {
+        let of_quad = |turn: u8| {
+            let zero = input.centre + i32::from(turn);
+            move |word: u32| word.to_le_bytes().map(|byte| i32::from(byte ^ turn) - zero).iter().sum()
+        };
         match &self.form {
             Form::Floats(panels) => {
                 panels.multiply(rows, bytemuck::cast_slice(bias), |block| finish(block, panels.columns, writer));
@@ -183,10 +134,9 @@ impl Matrix {
                 let sum = |word: u32| bytemuck::cast::<_, [i16; 2]>(word).map(i32::from).iter().sum();
                 columns.multiply(panels, input, rows, bias, writer, sum);
             }
-            Form::Quads(panels, columns, turn) => {
-                let zero = input.centre + i32::from(*turn);
-                let sum = |word: u32| word.to_le_bytes().map(|byte| i32::from(byte ^ turn) - zero).iter().sum();
-                columns.multiply(panels, input, rows, bias, writer, sum);
+            Form::Quads(panels, columns, turn) => columns.multiply(panels, input, rows, bias, writer, of_quad(*turn)),
+            Form::SmallQuads(panels, columns, turn) => {
+                columns.multiply(panels, input, rows, bias, writer, of_quad(*turn))
             }
         }
     }

@@ -28,6 +28,8 @@ pub type Sums = [u32; PANEL];
 /// A matrix, stored panel by panel.
 pub struct Panels<A: Arithmetic> {
     rows: Vec<A::Row>,
+    /// For each panel, the [excess](Arithmetic::excess) of its rows, each with its word.
+    excess: Vec<Vec<(usize, A::Row)>>,
     /// In words.
     depth: usize,
     pub columns: usize,
@@ -57,7 +59,12 @@ impl<A: Arithmetic> Panels<A> {
         rows.par_chunks_mut(depth.max(1)).enumerate().with_min_len(8).for_each(|(panel, rows)| {
             rows.iter_mut().enumerate().for_each(|(k, own)| *own = row(k, panel * PANEL));
         });
-        Self { rows, depth, columns }
+        let excess_of = |rows: &mut [A::Row]| {
+            rows.iter_mut().enumerate().filter_map(|(k, row)| Some((k, A::excess(row)?))).collect()
+        };
+        let excess =
+            if A::HAS_EXCESS { rows.par_chunks_mut(depth.max(1)).map(excess_of).collect() } else { Vec::new() };
+        Self { rows, excess, depth, columns }
     }
 
     pub fn count(&self) -> usize {
@@ -89,7 +96,10 @@ impl<A: Arithmetic> Panels<A> {
         let width = panels.len();
         let sums = &mut sums.as_chunks_mut::<PANEL>().0[..starts.len() * width];
         let first = |panel: usize| first.get(panel).unwrap_or(&[0; PANEL]);
-        let panel = |panel: usize| self.rows[panel * self.depth..].as_ptr();
+        let panel = |panel: usize| {
+            let excess = self.excess.get(panel).map_or(&[][..], Vec::as_slice);
+            Panel { rows: self.rows[panel * self.depth..].as_ptr(), excess }
+        };
         let row = |row: usize| words[starts[row.min(starts.len() - 1)]..].as_ptr();
         // One or two rows that are left over would waste most of a tile.
         let tiled = starts.len() - Some(starts.len() % TILE).filter(|&rest| rest <= 2).unwrap_or(0);
@@ -118,6 +128,11 @@ impl<A: Arithmetic> Panels<A> {
     }
 }
 
+struct Panel<'a, Row> {
+    rows: *const Row,
+    excess: &'a [(usize, Row)],
+}
+
 /// Writes those of its sums that `made` has room for, where a row is so many panels in `width`.
 ///
 /// # Safety
@@ -126,24 +141,39 @@ impl<A: Arithmetic> Panels<A> {
 unsafe fn tile<A: Arithmetic, const ROWS: usize, const PANELS: usize>(
     rows: [*const u32; ROWS],
     Rows { runs, run, .. }: &Rows,
-    mut panels: [*const A::Row; PANELS],
+    panels: [Panel<A::Row>; PANELS],
     first: [&Sums; PANELS],
     made: &mut [Sums],
     width: usize,
 ) {
     let mut sums = [first.map(|first| bytemuck::cast::<_, [[u32; 4]; 2]>(*first).map(load)); ROWS];
+    // Known to be a constant, it would be made again for every use.
+    let ones = if A::HAS_EXCESS { std::hint::black_box(i16x8_splat(1)) } else { i16x8_splat(1) };
+    macro_rules! add {
+        ($panel:expr, $weights:expr, $k:expr) => {
+            let [left, right] = A::weights($weights);
+            for (sums, row) in sums.iter_mut().zip(rows) {
+                // SAFETY: the caller's promise.
+                let word = u32x4_splat(unsafe { *row.add($k) });
+                let [a, b] = sums[$panel];
+                sums[$panel] = [A::multiply_add(word, left, a, ones), A::multiply_add(word, right, b, ones)];
+            }
+        };
+    }
+    let mut weights = panels.each_ref().map(|panel| panel.rows);
     for &offset in *runs {
         // One word at a time. Given more, a browser's compiler runs out of registers.
         for k in offset..offset + run {
-            for (at, panel) in panels.iter_mut().enumerate() {
-                // SAFETY: the caller's promise.
-                let [left, right] = A::weights(unsafe { &**panel });
-                *panel = unsafe { panel.add(1) };
-                for (sums, row) in sums.iter_mut().zip(rows) {
-                    let word = u32x4_splat(unsafe { *row.add(k) });
-                    sums[at] = [A::multiply_add(word, left, sums[at][0]), A::multiply_add(word, right, sums[at][1])];
-                }
+            for (at, weights) in weights.iter_mut().enumerate() {
+                add!(at, unsafe { &**weights }, k);
+                *weights = unsafe { weights.add(1) };
             }
+        }
+    }
+    for (at, panel) in panels.iter().enumerate().filter(|_| A::HAS_EXCESS) {
+        for (word, weights) in panel.excess {
+            let k = if let [only] = runs { only + word } else { runs[word / run] + word % run };
+            add!(at, weights, k);
         }
     }
     for y in 0..ROWS {

@@ -8,7 +8,7 @@ use workbench_kernels::codes::Quantisation;
 use workbench_kernels::convolution::{ConvolutionSpec, Filters, Window};
 use workbench_kernels::epilogue::Epilogue;
 use workbench_kernels::linear::LinearSpec;
-use workbench_kernels::matrix::{CodesSpec, MatrixSpec};
+use workbench_kernels::matrix::{MatrixSpec, Stored};
 use workbench_kernels::{ByteDot, Kernel, KernelSpec, MatrixStore, byte_dot, emulate_byte_dot};
 
 /// Half of them are extreme, as a saturating sum needs.
@@ -18,8 +18,16 @@ fn bytes(count: usize) -> Vec<u8> {
 
 fn outputs(channels: usize, is_signed: bool) -> [Vec<Value>; 2] {
     let columns = 19;
-    let codes = CodesSpec { is_signed, zeros: (0..columns as i32).collect(), scales: vec![0.25; columns] };
-    let matrix = |taps| MatrixSpec { columns, channels, taps, is_by_column: true, codes: Some(codes.clone()) };
+    let stored = Stored::Codes { is_signed, zeros: (-9..10).collect() };
+    let matrix = |taps| MatrixSpec {
+        columns,
+        channels,
+        taps,
+        is_by_column: true,
+        stored: stored.clone(),
+        scales: vec![0.25; columns],
+        multiplies_codes: true,
+    };
     let run = |spec: KernelSpec, taps: usize, input: Value| {
         let file = [spec.encode(), bytes(columns * channels * taps)].concat();
         Kernel::load(&file, &mut MatrixStore::new(), false).unwrap().run(vec![Cow::Owned(input)]).unwrap()
@@ -48,7 +56,8 @@ fn the_probe_tells_each_processor_and_all_give_the_same_bits() {
         assert_eq!(byte_dot(), kind);
         [(3, true), (21, false), (32, true)].map(|(channels, is_signed)| outputs(channels, is_signed))
     };
-    let in_sixteen_bits = on(ByteDot::Inexact);
+    let in_sixteen_bits = on(ByteDot::Missing);
+    assert_eq!(on(ByteDot::Saturating), in_sixteen_bits);
     assert_eq!(on(ByteDot::Signed), in_sixteen_bits);
     assert_eq!(on(ByteDot::Unsigned), in_sixteen_bits);
 }

@@ -295,6 +295,7 @@ mod tests {
             reads: names(reads),
             writes: names(writes),
             bytes: 0,
+            repeats: Vec::new(),
         });
         let plan = Plan { inputs: names("x"), outputs: names("cdx"), segments: segments.into(), decoder: None };
         let mut chain = Chain::new(&plan, vec![Recorder, Recorder, Recorder, Recorder]).unwrap();

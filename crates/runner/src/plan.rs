@@ -2,6 +2,8 @@
 //!
 //! The file is the segments' own files, then the plan as JSON, then the length of that in four bytes.
 
+use std::ops::Range;
+
 use call::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -24,8 +26,37 @@ pub struct Segment {
     pub kind: Kind,
     pub reads: Vec<String>,
     pub writes: Vec<String>,
-    /// The length of its file.
+    /// The length of its file, without the repeats.
     pub bytes: usize,
+    /// In order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repeats: Vec<Repeat>,
+}
+
+/// A weight that is left out of a segment's file, since an earlier segment has it, as with a tied table of embeddings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repeat {
+    /// Where it is left out.
+    pub at: usize,
+    /// Where it is in the plan's whole file.
+    pub source: Range<usize>,
+}
+
+impl Segment {
+    /// `earlier` is the plan's file up to `own`.
+    fn restore(&self, own: Vec<u8>, earlier: &[u8]) -> Option<Vec<u8>> {
+        if self.repeats.is_empty() {
+            return Some(own);
+        }
+        let mut pieces = Vec::new();
+        let mut start = 0;
+        for Repeat { at, source } in &self.repeats {
+            pieces.extend([own.get(start..*at)?, earlier.get(source.clone())?]);
+            start = *at;
+        }
+        pieces.push(own.get(start..)?);
+        Some(pieces.concat())
+    }
 }
 
 /// What a segment's file is.
@@ -65,8 +96,8 @@ impl Plan {
 
     /// With each segment's file. The first is never copied, so a plan of one takes no further memory.
     pub fn open(mut file: Vec<u8>) -> Result<(Self, Vec<Vec<u8>>), EngineError> {
-        let mut last = |bytes: usize| match file.len().checked_sub(bytes)? {
-            0 => Some(std::mem::take(&mut file)),
+        let last = |file: &mut Vec<u8>, bytes: usize| match file.len().checked_sub(bytes)? {
+            0 => Some(std::mem::take(file)),
             start => {
                 let end = file.split_off(start);
                 file.shrink_to_fit();
@@ -74,10 +105,10 @@ impl Plan {
             }
         };
         let mut open = || {
-            let length = u32::from_le_bytes(last(4)?.try_into().ok()?);
-            let plan: Self = serde_json::from_slice(&last(length as usize)?).ok()?;
-            let mut files =
-                plan.segments.iter().rev().map(|segment| last(segment.bytes)).collect::<Option<Vec<_>>>()?;
+            let length = u32::from_le_bytes(last(&mut file, 4)?.try_into().ok()?);
+            let plan: Self = serde_json::from_slice(&last(&mut file, length as usize)?).ok()?;
+            let own = |segment: &Segment| segment.restore(last(&mut file, segment.bytes)?, &file);
+            let mut files = plan.segments.iter().rev().map(own).collect::<Option<Vec<_>>>()?;
             files.reverse();
             Some((plan, files))
         };
@@ -91,10 +122,14 @@ mod tests {
 
     #[test]
     fn a_file_gives_back_its_segments_unless_it_is_cut_short() {
-        let segment = |bytes| Segment { kind: Kind::Rten, reads: vec!["x".into()], writes: vec![], bytes };
-        let plan = Plan { segments: vec![segment(2), segment(3)], ..Plan::default() };
+        let segment =
+            |bytes, repeats| Segment { kind: Kind::Rten, reads: vec!["x".into()], writes: vec![], bytes, repeats };
+        let plan = Plan {
+            segments: vec![segment(2, vec![]), segment(3, vec![Repeat { at: 1, source: 0..2 }])],
+            ..Plan::default()
+        };
         let file = [&b"abcde"[..], &plan.ending()].concat();
-        assert_eq!(Plan::open(file.clone()), Ok((plan, vec![b"ab".to_vec(), b"cde".to_vec()])));
+        assert_eq!(Plan::open(file.clone()), Ok((plan, vec![b"ab".to_vec(), b"cabde".to_vec()])));
         assert!([&file[1..], &file[..file.len() - 1], &[]].iter().all(|part| Plan::open(part.to_vec()).is_err()));
     }
 }

@@ -51,7 +51,7 @@ impl OnCpu {
     pub async fn load(segment: &Segment, mut file: Vec<u8>, asked: &LoadOptions) -> Result<Self, EngineError> {
         let kind = segment.kind;
         if kind != Kind::Onnxruntime {
-            file.extend(Plan::of(segment.clone()).ending());
+            file.extend(Plan::of(Segment { bytes: file.len(), repeats: Vec::new(), ..segment.clone() }).ending());
         }
         let options = LoadOptions { optimizer: asked.optimizer, ..LoadOptions::default() };
         let slot = ask(kind, Load(options), Some(&file)).await?.0.slot;

@@ -25,7 +25,7 @@ pub struct Depthwise {
 impl Depthwise {
     pub fn new(spec: &MatrixSpec, file: &[u8], bias: &[f32]) -> Self {
         let weight = |channel: usize, at: usize| match at.checked_sub(1) {
-            Some(tap) => spec.unscaled(file, channel, 0, tap) * spec.scale(channel),
+            Some(tap) => spec.weight(file, channel, 0, tap),
             None => bias.get(channel).copied().unwrap_or(0.0),
         };
         let of_group = |first: usize| {

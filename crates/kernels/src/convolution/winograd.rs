@@ -8,12 +8,12 @@ use rayon::prelude::*;
 
 use super::transforms::{Large, Small, Transform, Whole};
 use super::{Geometry, Window};
+use crate::byte_dot;
 use crate::codes::{Elements, SHARE};
 use crate::epilogue::Writer;
 use crate::lanes::*;
 use crate::matrix::{MatrixSpec, by_panel};
 use crate::tiles::{PANEL, Panels, Rows, TILE};
-use crate::{ByteDot, byte_dot};
 
 /// With fewer channels or filters, the transforms cost what the products save.
 const FEWEST_CHANNELS: usize = 16;
@@ -28,10 +28,10 @@ const FEWEST_SQUARES: usize = 24;
 
 pub fn suits(windows: &[Window], spec: &MatrixSpec) -> bool {
     let is_plain = |window: &Window| (window.size, window.stride, window.dilation) == (3, 1, 1);
-    let fills_vectors = match spec.codes {
-        None => spec.channels.is_multiple_of(4),
-        // The 8-bit dot product is quicker still.
-        Some(_) => spec.channels.is_multiple_of(8) && spec.channels <= MOST_FOR_WHOLE && byte_dot() == ByteDot::Inexact,
+    let fills_vectors = match spec.multiplies_codes {
+        false => spec.channels.is_multiple_of(4),
+        // An exact 8-bit dot product is quicker still.
+        true => spec.channels.is_multiple_of(8) && spec.channels <= MOST_FOR_WHOLE && !byte_dot().is_exact(),
     };
     windows.len() == 2
         && windows.iter().all(is_plain)
@@ -48,10 +48,10 @@ pub enum Winograd {
 
 impl Winograd {
     pub fn new(spec: &MatrixSpec, file: &[u8]) -> Self {
-        match &spec.codes {
-            Some(codes) => Self::Whole(Points::new(spec, file), by_panel(codes.scales.iter().copied())),
-            None if spec.channels * spec.columns <= MOST_FOR_LARGE => Self::Large(Points::new(spec, file)),
-            None => Self::Small(Points::new(spec, file)),
+        match spec.multiplies_codes {
+            true => Self::Whole(Points::new(spec, file), by_panel(spec.scales.iter().copied())),
+            false if spec.channels * spec.columns <= MOST_FOR_LARGE => Self::Large(Points::new(spec, file)),
+            false => Self::Small(Points::new(spec, file)),
         }
     }
 
@@ -84,9 +84,10 @@ pub struct Points<T: Transform<N>, const N: usize>(Vec<Panels<T::Arithmetic>>);
 
 impl<T: Transform<N>, const N: usize> Points<T, N> {
     fn new(spec: &MatrixSpec, file: &[u8]) -> Self {
+        let weight = if spec.multiplies_codes { MatrixSpec::unscaled } else { MatrixSpec::weight };
         let transformed = |at: usize| {
             let (column, channel) = (at / PANEL / spec.channels * PANEL + at % PANEL, at / PANEL % spec.channels);
-            let rows: [_; 3] = from_fn(|y| T::filter(from_fn(|x| spec.unscaled(file, column, channel, 3 * y + x))));
+            let rows: [_; 3] = from_fn(|y| T::filter(from_fn(|x| weight(spec, file, column, channel, 3 * y + x))));
             from_fn(|x| T::filter(rows.map(|row| row[x])))
         };
         let count = spec.columns.next_multiple_of(PANEL) * spec.channels;

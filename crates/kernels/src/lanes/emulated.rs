@@ -117,20 +117,33 @@ extending! {
     i32x4_extend_high_i16x8: i16, i32, 4, 4;
 }
 
-static BYTE_DOT: AtomicU8 = AtomicU8::new(ByteDot::Inexact as u8);
+static BYTE_DOT: AtomicU8 = AtomicU8::new(ByteDot::Saturating as u8);
 
 /// Chooses the processor whose 8-bit dot product the kernels that are loaded from now on meet.
 pub fn emulate_byte_dot(kind: ByteDot) {
     BYTE_DOT.store(kind as u8, Ordering::Relaxed);
 }
 
+/// The sum of each two products, and whether the processor cuts those to 16 bits even on the way to 32.
+fn pair_sums(signed: v128, others: v128) -> ([i32; 8], bool) {
+    let is = |kind: ByteDot| BYTE_DOT.load(Ordering::Relaxed) == kind as u8;
+    let (signed, others): ([i8; 16], [u8; 16]) = (store(signed), store(others));
+    let (is_signed, is_missing) = (is(ByteDot::Signed), is(ByteDot::Missing));
+    let other = |at: usize| if is_signed { i32::from(others[at] as i8) } else { others[at].into() };
+    let product = |at: usize| if is_missing { 0 } else { i32::from(signed[at]) * other(at) };
+    (from_fn(|pair| product(2 * pair) + product(2 * pair + 1)), is(ByteDot::Saturating))
+}
+
+fn saturated(sum: i32) -> i16 {
+    sum.clamp(i16::MIN.into(), i16::MAX.into()) as i16
+}
+
+pub fn short_dot_of_bytes(signed: v128, others: v128) -> v128 {
+    load(pair_sums(signed, others).0.map(saturated))
+}
+
 pub fn dot_of_bytes(signed: v128, others: v128, sums: v128) -> v128 {
-    let kind = BYTE_DOT.load(Ordering::Relaxed);
-    let (signed, others, sums): ([i8; 16], [u8; 16], [i32; 4]) = (store(signed), store(others), store(sums));
-    let other = |at: usize| if kind == ByteDot::Signed as u8 { i32::from(others[at] as i8) } else { others[at].into() };
-    let pair = |at: usize| {
-        let sum = i32::from(signed[at]) * other(at) + i32::from(signed[at + 1]) * other(at + 1);
-        if kind == ByteDot::Inexact as u8 { sum.clamp(i16::MIN.into(), i16::MAX.into()) } else { sum }
-    };
-    load::<[i32; 4]>(from_fn(|lane| sums[lane].wrapping_add(pair(4 * lane) + pair(4 * lane + 2))))
+    let (pairs, saturates) = pair_sums(signed, others);
+    let pairs = pairs.map(|sum| if saturates { saturated(sum).into() } else { sum });
+    i32x4_add(sums, load::<[i32; 4]>(from_fn(|lane| pairs[2 * lane] + pairs[2 * lane + 1])))
 }

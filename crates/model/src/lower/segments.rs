@@ -1,12 +1,17 @@
 //! A lowered model as the segments of a [`Plan`], and the file that an engine loads them from.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use runner::decoder::DecoderPlan;
-use runner::plan::{self, Kind, Plan};
+use runner::plan::{self, Kind, Plan, Repeat};
 use tensor::DType;
 
 use crate::file;
 use crate::graph::{Graph, Model, ValueInfo};
+
+/// A shorter weight takes less room than the note of its repeat.
+const SHORTEST_REPEAT: usize = 256;
 
 pub struct Segmented {
     pub inputs: Vec<String>,
@@ -66,6 +71,9 @@ impl Segmented {
         let mut plan =
             Plan { inputs: inputs.clone(), outputs: outputs.clone(), segments: Vec::new(), decoder: decoder.clone() };
         let mut chunks = Vec::new();
+        let mut length = 0;
+        // Of each chunk in the file, by its address.
+        let mut places = HashMap::new();
         for Segment { kind, reads, writes, model, file } in &self.segments {
             let own = match file {
                 File::Graph(inner_values) if *kind == Kind::Wonnx => {
@@ -74,9 +82,19 @@ impl Segmented {
                 File::Graph(inner_values) => file::encode_chunks(model, inner_values),
                 File::Other(chunks) => chunks.clone(),
             };
-            let bytes = own.iter().map(Bytes::len).sum();
-            plan.segments.push(plan::Segment { kind: *kind, reads: reads.clone(), writes: writes.clone(), bytes });
-            chunks.extend(own);
+            let start = length;
+            let mut repeats = Vec::new();
+            for chunk in own {
+                let source = places.entry((chunk.as_ptr(), chunk.len())).or_insert(length..length + chunk.len());
+                if source.end <= start && chunk.len() >= SHORTEST_REPEAT {
+                    repeats.push(Repeat { at: length - start, source: source.clone() });
+                } else {
+                    length += chunk.len();
+                    chunks.push(chunk);
+                }
+            }
+            let (reads, writes) = (reads.clone(), writes.clone());
+            plan.segments.push(plan::Segment { kind: *kind, reads, writes, bytes: length - start, repeats });
         }
         chunks.push(plan.ending());
         chunks

@@ -139,7 +139,7 @@ fn a_quantised_image_stays_in_eight_bits() {
     };
     let lines = format!(
         "Identity x > z; {}",
-        IMAGES.replace("x w > a kernel_shape=2,2;", "z w > h kernel_shape=2,2; Sigmoid h > s; Mul h s > a;")
+        IMAGES.replace("x w > a kernel_shape=2,2;", "z w > h; Sigmoid h > s; Mul h s > a;")
     );
     let all = nodes("DequantizeLinear codes step > w").into_iter().chain(nodes(&lines).into_iter().flat_map(rounded));
     let codes = Tensor::from_f64s(DType::I8, &[10, 3, 2, 2], (0..120).map(|at| f64::from(at * 37 % 255 - 127)));
@@ -189,4 +189,19 @@ fn a_decoder_is_left_with_no_arithmetic_on_shapes_in_its_layers() {
         Vec::from_iter(later.map(|node| node.op.as_str()).filter(|op| ["Concat", "Expand", "Shape"].contains(op))),
         [""; 0]
     );
+}
+
+#[test]
+fn the_engines_file_holds_each_weight_once_and_as_the_model_stores_it() {
+    let mut rng = Pcg64::seed_from_u64(4);
+    let feeds = named([("ids", Tensor::i64s(&[3], vec![5, 0, 99]))]);
+    let table = noise(&mut rng, &[300, 100]);
+    let codes = Tensor::from_f64s(DType::I8, &table.shape, table.to_f64s().into_iter().map(|own| own * 127.0));
+    for stored in [table.cast(DType::F16), codes, table] {
+        let lines = "Gather table ids > rows; Cast rows > x to=1; Transpose table > turned; Cast turned > wide to=1; \
+            Mul wide scales > w; MatMul x w > y";
+        let bytes = stored.data.len();
+        let model = model_of(nodes(lines), &feeds, named([("table", stored), ("scales", noise(&mut rng, &[300]))]), 17);
+        assert!(assert_matches(&model, &feeds, "1 product", 1e-5).encode().concat().len() < bytes + 5000);
+    }
 }

@@ -124,16 +124,20 @@ fn with_bodies<'a>(node: &'a Node, model: &Model, context: &MatchContext<'a>) ->
     let mut captured = Vec::from_iter(bodies.iter().flat_map(|body| body.captures()));
     captured.sort_unstable();
     captured.dedup();
-    let constants: HashMap<&str, _> =
-        captured.iter().filter_map(|&name| Some((name, context.constant(name)?))).collect();
-    captured.retain(|name| !constants.contains_key(name));
+    captured.retain(|name| context.recipe(name).is_none());
     let alone = |body: &&Graph| {
         let mut graph = (*body).clone();
         // What a body declares of its inputs need hold only for its first turn.
         graph.inputs.iter_mut().for_each(|input| *input = ValueInfo { shape: None, ..context.port(&input.name) });
         graph.inputs.extend(captured.iter().map(|name| context.port(name)));
-        let own = body.captures().into_iter().filter_map(|name| Some((name.into(), constants.get(name)?.clone())));
-        graph.weights.extend(own);
+        let mut known = HashSet::new();
+        let recipes = body.captures().into_iter().filter_map(|name| context.recipe(name)).flatten();
+        let nodes = Vec::from_iter(recipes.filter(|node| known.insert(node.id())).cloned());
+        graph.nodes.splice(..0, nodes);
+        let weights =
+            graph.captures().into_iter().filter_map(|name| Some((name.into(), context.index.weight(name)?.clone())));
+        let weights = Vec::from_iter(weights);
+        graph.weights.extend(weights);
         parts_of(&Model { graph, opsets: model.opsets.clone(), ..Model::default() })
     };
     let bodies = Some(Vec::from_iter(bodies.iter().map(alone))).filter(|all| all.iter().any(Parts::has_kernels))?;

@@ -34,7 +34,13 @@ impl Backend for StandardBackend {
         let lowered = lower::cpu::lower(&model, None, &mut PassLog::default());
         let lowered = file::encode(&lowered.map_err(|obstacle| EngineError::Load(obstacle.to_string()))?);
         let graph = &model.graph;
-        let whole = Segment { kind: Kind::Rten, reads: names(&graph.inputs), writes: names(&graph.outputs), bytes: 0 };
+        let whole = Segment {
+            kind: Kind::Rten,
+            reads: names(&graph.inputs),
+            writes: names(&graph.outputs),
+            bytes: 0,
+            repeats: Vec::new(),
+        };
         Chain::new(&Plan::of(whole), vec![StandardModel { model, lowered }])
     }
 

@@ -106,6 +106,20 @@ impl<'a> MatchContext<'a> {
         })
     }
 
+    /// The nodes that make that value from weights alone, in order. A weight needs none.
+    pub fn recipe(&self, name: &str) -> Option<Vec<&'a Node>> {
+        self.recipe_within(name, DEEPEST_CONSTANT)
+    }
+
+    fn recipe_within(&self, name: &str, depth: usize) -> Option<Vec<&'a Node>> {
+        if name.is_empty() || self.index.weight(name).is_some() {
+            return Some(Vec::new());
+        }
+        let maker = self.index.producer(name).filter(|maker| !self.varies(name) && maker.subgraphs().count() == 0)?;
+        let earlier = maker.inputs.iter().map(|input| self.recipe_within(input, depth.checked_sub(1)?));
+        Some([earlier.collect::<Option<Vec<_>>>()?.concat(), vec![maker]].concat())
+    }
+
     /// A constant float of one element, which adds no axes to what has one.
     pub fn number(&self, name: &str) -> Option<f32> {
         self.statics.rank(name).is_none_or(|rank| rank <= 1).then_some(())?;

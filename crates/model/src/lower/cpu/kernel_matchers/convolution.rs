@@ -21,13 +21,12 @@ pub fn at<'a>(node: &'a Node, context: &MatchContext<'a>) -> Option<Layer<'a>> {
         (is_plain && is_covered && context.images.contains_key(input)).then_some(())?;
         (windows, Filters::MaxPool, Vec::new(), Bytes::new())
     } else {
-        (!context.varies(node.input(1))).then_some(())?;
-        let codes = quantisation.and_then(|_| Weights::dequantised(node.input(1), true, context));
-        if codes.is_none() {
+        let mut weights = Weights::of(node.input(1), true, context)?;
+        if !weights.are_codes() {
             (input, quantisation, nodes) = (node.input(0), None, vec![node]);
         }
-        let mut weights = codes.or_else(|| Weights::floats(node.input(1), true, context))?;
-        let windows = window::of(node, Some(&weights.shape[2..]), None).ok()?;
+        weights.spec.multiplies_codes = quantisation.is_some();
+        let windows = window::of(node, Some(&weights.window), None).ok()?;
         if !node.input(2).is_empty() {
             weights.bias =
                 Some(context.constant(node.input(2))?.to_f32s()).filter(|own| own.len() == weights.spec.columns)?;

@@ -12,7 +12,7 @@ use crate::graph::Node;
 /// Adds to `nodes`, of which the last makes the layer's result so far. The channels have so many axes `after` them.
 pub fn fold_lines<'a>(weights: &mut Weights, after: usize, nodes: &mut Vec<&'a Node>, context: &MatchContext<'a>) {
     while let Some((next, lines)) = nodes.last().and_then(|last| line_after(last, weights.bias.len(), after, context)) {
-        weights.then(&lines);
+        weights.then(lines);
         nodes.push(next);
     }
 }
@@ -32,7 +32,7 @@ fn line_after<'a>(
             let is_by_channel = other.shape.iter().nth_back(after) == Some(&other.len());
             // An image has its batch before its channels, and a product may have nothing there.
             let rank = if after > 0 { after + 2 } else { context.statics.rank(last.output(0)).unwrap_or(1) };
-            // One factor for all costs an activation nothing, and leaves the weights shared with the file.
+            // One factor for all is an activation's, which leaves the bits of a product in 8 bits as they are.
             let fits = other.shape.len() <= rank && if other.len() == 1 { next.op == "Add" } else { is_by_channel };
             let values = spread(other.to_f32s(), channels).filter(|_| fits)?;
             values.into_iter().map(|value| if next.op == "Add" { (1.0, value) } else { (value, 0.0) }).collect()

@@ -20,7 +20,7 @@ struct Product<'a> {
 pub fn at<'a>(node: &'a Node, context: &MatchContext<'a>) -> Option<Layer<'a>> {
     let Product { input: (input, quantisation), mut weights, mut nodes } =
         if node.op == "MatMulInteger" { dynamic(node, context) } else { plain(node, context) }?;
-    (weights.shape.len() == 2).then_some(())?;
+    weights.window.is_empty().then_some(())?;
     epilogue::fold_lines(&mut weights, 0, &mut nodes, context);
     let mut inputs = vec![input];
     let epilogue = epilogue::of(true, nodes.last()?.output(0), &mut inputs, &mut nodes, context);
@@ -34,15 +34,11 @@ fn plain<'a>(node: &'a Node, context: &MatchContext<'a>) -> Option<Product<'a>> 
     (node.int("transA").unwrap_or(0) == 0 && is_one("alpha") && is_one("beta") && !context.varies(node.input(1)))
         .then_some(())?;
     let is_by_column = node.int("transB").unwrap_or(0) != 0;
+    let mut weights = Weights::of(node.input(1), is_by_column, context)
+        .filter(|_| context.statics.dtype(node.input(1)).is_float())?;
     let mut nodes = Vec::new();
-    let stored = context.as_stored(node.input(0), &mut nodes);
-    let (input, mut weights) = match stored.1.and_then(|_| Weights::dequantised(node.input(1), is_by_column, context)) {
-        Some(codes) => (stored, codes),
-        None => {
-            nodes.clear();
-            ((node.input(0), None), Weights::floats(node.input(1), is_by_column, context)?)
-        }
-    };
+    let input = if weights.are_codes() { context.as_stored(node.input(0), &mut nodes) } else { (node.input(0), None) };
+    weights.spec.multiplies_codes = input.1.is_some();
     if !node.input(2).is_empty() {
         let bias =
             context.constant(node.input(2)).filter(|bias| bias.shape.last().is_none_or(|&last| last == bias.len()))?;
@@ -64,7 +60,8 @@ fn dynamic<'a>(product: &'a Node, context: &MatchContext<'a>) -> Option<Product<
     let (scaling, scale) = context.next_with(cast, "Mul")?;
     let both = context.index.made_by(scale, "Mul")?;
     let of_rows = both.inputs.iter().position(|name| name == rounding.output(1))?;
-    let weights =
-        Weights::codes(product.input(1), [both.input(usize::from(of_rows == 0)), product.input(3)], false, context)?;
+    let codes = Weights::of(product.input(1), false, context)?;
+    let mut weights = codes.dequantised(both.input(usize::from(of_rows == 0)), product.input(3), context)?;
+    weights.spec.multiplies_codes = true;
     Some(Product { input: (rounding.input(0), None), weights, nodes: vec![rounding, both, product, cast, scaling] })
 }

@@ -110,10 +110,10 @@ impl Writer {
 
 fn kind(spec: &KernelSpec) -> &'static str {
     match spec {
-        KernelSpec::Linear(spec) if spec.matrix.codes.is_some() => "int8 product",
+        KernelSpec::Linear(spec) if spec.matrix.multiplies_codes => "int8 product",
         KernelSpec::Linear(_) => "product",
         KernelSpec::Convolution(spec) => match &spec.filters {
-            Filters::Dense(matrix) if matrix.codes.is_some() => "int8 convolution",
+            Filters::Dense(matrix) if matrix.multiplies_codes => "int8 convolution",
             Filters::Dense(_) if spec.suits_winograd() => "Winograd convolution",
             Filters::Dense(_) => "convolution",
             Filters::Depthwise(_) => "depthwise convolution",
