@@ -26,7 +26,7 @@ use wasm_bindgen::{JsCast, JsValue};
 
 use cli_client::CliClient;
 use web::{PartialDownload, Web};
-use worker::{Endings, WebWorker};
+use worker::WebWorker;
 
 const PAINT_MS: u32 = 50;
 
@@ -39,7 +39,7 @@ pub struct Browser {
     cli_client: Option<CliClient>,
     partial: PartialDownload,
     visibility_changed_ms: Rc<Cell<f64>>,
-    endings: Rc<Endings>,
+    quiet_at_ms: Rc<Cell<f64>>,
 }
 
 impl Browser {
@@ -55,15 +55,8 @@ impl Browser {
             cli_client,
             partial: PartialDownload::default(),
             visibility_changed_ms,
-            endings: Rc::default(),
+            quiet_at_ms: Rc::default(),
         }
-    }
-}
-
-async fn wait_until(ms: f64) {
-    let wait = ms - port::now();
-    if wait > 0.0 {
-        TimeoutFuture::new(wait as u32).await;
     }
 }
 
@@ -75,15 +68,14 @@ fn meta(name: &str) -> Option<String> {
 #[async_trait(?Send)]
 impl Host for Browser {
     fn spawn(&self, role: &str, is_cold: bool) -> Result<Box<dyn Worker>, Crash> {
-        Ok(Box::new(WebWorker::spawn(role, is_cold, self.endings.clone())?))
+        Ok(Box::new(WebWorker::spawn(role, is_cold, self.quiet_at_ms.clone())?))
     }
 
     async fn quiet(&self) {
-        wait_until(self.endings.quiet_at_ms.get()).await
-    }
-
-    async fn workers_gone(&self) {
-        wait_until(self.endings.gone_at_ms.get()).await
+        let wait = self.quiet_at_ms.get() - port::now();
+        if wait > 0.0 {
+            TimeoutFuture::new(wait as u32).await;
+        }
     }
 
     fn now(&self) -> f64 {

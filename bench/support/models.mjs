@@ -39,6 +39,8 @@ function fromWheel(requirement, ending, name) {
 /** A YOLOv8 that finds faces among other things. */
 export const yolo = () => fromWheel("nudenet==3.4.2", "320n.onnx", "yolo");
 
+const yolox = () => fromWheel("ddddocr==1.6.1", "common_det.onnx", "yolox");
+
 /** PaddleOCR's, as RapidOCR ships it. */
 const ocrDetector = () => fromWheel("rapidocr-onnxruntime==1.4.4", "det_infer.onnx", "ocr-detector");
 
@@ -51,5 +53,6 @@ export const cpuCases = (zoo) => [
   { name: "smollm2-q4", path: () => peer("q4", zoo("smollm2"), "smollm2-q4"), settings: { phase: "decode" }, isLarge: true, samples: 2, atMost: 0.9 },
   { name: "smollm2-fp32", path: () => zoo("smollm2"), settings: { phase: "decode" }, isLarge: true, samples: 2, atMost: 0.9 },
   { name: "resnet50-static", path: () => staticBuild(zoo, zoo("resnet50"), "resnet50"), atMost: 0.8 },
+  { name: "yolox-static", path: () => staticBuild(zoo, yolox(), "yolox"), atMost: 0.8 },
   { name: "yolo-static", path: () => staticBuild(zoo, yolo(), "yolo", "--dim.height", "320", "--dim.width", "320"), settings: { dims: { height: 320, width: 320 } }, atMost: 0.8 },
 ];

@@ -16,24 +16,17 @@ const GRACE_MS: f64 = 2100.0;
 
 type Received = Result<Message<JsValue>, Crash>;
 
-#[derive(Default)]
-pub struct Endings {
-    /// Until then, a worker that was ended may still be running.
-    pub quiet_at_ms: Cell<f64>,
-    /// Until then, one of its threads may still be waiting for work.
-    pub gone_at_ms: Cell<f64>,
-}
-
 pub struct WebWorker {
     worker: web_sys::Worker,
     crashes: BroadcastChannel,
     inbox: Mutex<UnboundedReceiver<Received>>,
-    endings: Rc<Endings>,
+    /// Until then, a worker that was ended may still be running.
+    quiet_at_ms: Rc<Cell<f64>>,
     _listeners: [Closure<dyn FnMut(MessageEvent)>; 3],
 }
 
 impl WebWorker {
-    pub fn spawn(role: &str, is_cold: bool, endings: Rc<Endings>) -> Result<Self, Crash> {
+    pub fn spawn(role: &str, is_cold: bool, quiet_at_ms: Rc<Cell<f64>>) -> Result<Self, Crash> {
         let not_loaded = |error: JsValue| Crash::NotLoaded(port::describe(&error));
         let channel = format!("crash-{}", js_sys::Math::random());
         let options = WorkerOptions::new();
@@ -57,7 +50,7 @@ impl WebWorker {
         worker.set_onmessage(Some(on_message.as_ref().unchecked_ref()));
         crashes.set_onmessage(Some(on_crash.as_ref().unchecked_ref()));
         worker.set_onerror(Some(on_error.as_ref().unchecked_ref()));
-        Ok(Self { worker, crashes, inbox: inbox.into(), endings, _listeners: [on_message, on_crash, on_error] })
+        Ok(Self { worker, crashes, inbox: inbox.into(), quiet_at_ms, _listeners: [on_message, on_crash, on_error] })
     }
 }
 
@@ -84,9 +77,8 @@ impl Worker for WebWorker {
         self.worker.set_onerror(None);
         self.worker.terminate();
         self.crashes.close();
-        self.endings.gone_at_ms.set(port::now() + 1.5 * GRACE_MS);
         if is_busy {
-            self.endings.quiet_at_ms.set(port::now() + GRACE_MS);
+            self.quiet_at_ms.set(port::now() + GRACE_MS);
         }
     }
 }

@@ -38,7 +38,7 @@ for (const [name, expected, reroute] of BUILDS) {
     const workbench = await app.open(`${BRIEF}&threads=2`, { url: server.url });
     for (const [kernel, words, tolerance] of KERNELS) {
       const report = await workbench.measure(["model.onnx", "inputs.npz"].map((file) => join(folder, kernel, file)));
-      assert.deepEqual([report.kernels, tuning(report), report.check.status], ["tuned", words, "passed"]);
+      assert.deepEqual([report.fallback, report.kernels, tuning(report), report.check.status], [null, "tuned", words, "passed"]);
       assert.deepEqual({ relaxed_simd: report.environment.relaxed_simd, threads: report.threads }, expected);
       assertClose(await workbench.outputs(), readNpz(readFileSync(join(folder, kernel, "outputs.npz"))), tolerance);
     }

@@ -31,7 +31,7 @@ impl Bounds {
 
     #[inline(always)]
     pub(crate) fn clamp(self, values: v128) -> v128 {
-        f32x4_pmin(f32x4_pmax(values, f32x4_splat(self.0)), f32x4_splat(self.1))
+        keeping_nan(values, f32x4_pmin(f32x4_pmax(values, f32x4_splat(self.0)), f32x4_splat(self.1)))
     }
 }
 
@@ -83,15 +83,36 @@ impl Activation {
             Curve::Clamp(bounds) => map_in_place(values, |_, x| bounds.clamp(x)),
             Curve::Gated(gate, bounds) => map_in_place(values, |_, x| f32x4_mul(x, bounds.clamp(gate.of(x)))),
             Curve::Leaky(slope) => {
-                map_in_place(values, |_, x| multiply_add(f32x4_pmin(x, zero), f32x4_splat(slope), f32x4_pmax(x, zero)));
+                let leaky = |x| multiply_add(f32x4_pmin(x, zero), f32x4_splat(slope), f32x4_pmax(x, zero));
+                map_in_place(values, |_, x| keeping_nan(x, leaky(x)));
             }
-            Curve::Sigmoid => map_in_place(values, |_, x| over_sigmoid(one, x)),
+            Curve::Sigmoid => map_in_place(values, |_, x| keeping_nan(x, over_sigmoid(one, x))),
             Curve::Silu => map_in_place(values, |_, x| over_sigmoid(x, x)),
-            Curve::Gelu => map_in_place(values, |_, x| gelu(x)),
+            Curve::Gelu => map_in_place(values, |_, x| keeping_nan(x, gelu(x))),
             Curve::TanhGelu => map_in_place(values, |_, x| tanh_gelu(x)),
         }
         if last != Line::NONE {
             map_in_place(values, |_, x| last.of(x));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::curves::exponentiate;
+
+    #[test]
+    fn no_curve_hides_a_nan() {
+        let unit = Bounds(0.0, 1.0);
+        let clamps = [Curve::Clamp(unit), Curve::Gated(Line(0.5, 0.5), unit), Curve::Leaky(0.1)];
+        for curve in clamps.into_iter().chain([Curve::Sigmoid, Curve::Silu, Curve::Gelu, Curve::TanhGelu]) {
+            let mut values = [f32::NAN, 2.0, -f32::NAN, -200.0, f32::NAN];
+            Activation::from(curve).apply(&mut values);
+            assert_eq!(values.map(f32::is_nan), [true, false, true, false, true], "{curve:?}");
+        }
+        assert!(exponentiate(&mut [1.0, f32::NAN, 2.0]).is_nan());
+        assert!(exponentiate(&mut [f32::NEG_INFINITY; 5]).is_nan());
+        assert_eq!(exponentiate(&mut [f32::NEG_INFINITY, 3.0, -1e30, f32::MIN, -100.0]), 1.0);
     }
 }

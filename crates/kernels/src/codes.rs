@@ -98,7 +98,7 @@ impl Quantisation {
     }
 }
 
-/// It takes in 0, and passes over NaN.
+/// It takes in 0. A NaN may hide the values before it.
 fn range(values: &[f32]) -> (f32, f32) {
     let (whole, rest) = values.as_chunks::<16>();
     let mut least = [f32x4_splat(0.0); 4];

@@ -25,14 +25,12 @@ fn exp(x: v128) -> v128 {
     // ln(2) in two parts, the first so short that its multiples are exact.
     const COARSE: f32 = 0.693_359_4;
     const FINE: f32 = (std::f64::consts::LN_2 - COARSE as f64) as f32;
-    let least = f32x4_splat(EXP_RANGE[0]);
-    let within = f32x4_pmax(x, least);
-    let rounded = multiply_add(within, f32x4_splat(LOG2_E), f32x4_splat(ROUNDER));
+    let rounded = multiply_add(x, f32x4_splat(LOG2_E), f32x4_splat(ROUNDER));
     let twos = f32x4_sub(rounded, f32x4_splat(ROUNDER));
-    let rest = multiply_add(twos, f32x4_splat(-FINE), multiply_add(twos, f32x4_splat(-COARSE), within));
+    let rest = multiply_add(twos, f32x4_splat(-FINE), multiply_add(twos, f32x4_splat(-COARSE), x));
     let power = i32x4_add(i32x4_shl(rounded, 23), f32x4_splat(1.0));
     let made = f32x4_mul(multiply_add(polynomial(rest, &EXP), rest, f32x4_splat(1.0)), power);
-    v128_andnot(made, f32x4_lt(x, least))
+    v128_andnot(made, f32x4_lt(x, f32x4_splat(EXP_RANGE[0])))
 }
 
 /// `above` / (1 + exp(-x)).

@@ -1,5 +1,5 @@
-//! WebAssembly's vectors. Each instruction here gives the same bits on every processor, except [`multiply_add`] and
-//! the dot products of bytes.
+//! WebAssembly's vectors. Each instruction here gives the same bits on every processor, except [`multiply_add`],
+//! the dot products of bytes, and a minimum or a maximum of NaN.
 
 #[cfg(not(target_arch = "wasm32"))]
 mod emulated;
@@ -41,6 +41,12 @@ pub fn multiply_add(a: v128, b: v128, c: v128) -> v128 {
     return f32x4_relaxed_madd(a, b, c);
     #[cfg(not(target_feature = "relaxed-simd"))]
     f32x4_add(f32x4_mul(a, b), c)
+}
+
+/// `made`, but NaN where `given` is. With relaxed SIMD, the compiler turns `pmin` and `pmax` into instructions that may lose one.
+#[inline(always)]
+pub fn keeping_nan(given: v128, made: v128) -> v128 {
+    v128_or(made, f32x4_ne(given, given))
 }
 
 /// Adds to each lane of `sums` the four products of its bytes. With no relaxed SIMD it adds nothing, which the probe sees.

@@ -3,6 +3,7 @@
 
 pub(crate) mod agreement;
 pub(crate) mod calibration;
+pub(crate) mod delivery;
 mod drawing;
 pub(crate) mod modules;
 mod operators;

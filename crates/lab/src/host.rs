@@ -65,9 +65,6 @@ pub trait Host {
     /// Waits until no worker that was ended while busy can still be using a core.
     async fn quiet(&self);
 
-    /// Waits until every worker that was ended has gone, and its compiled code with it.
-    async fn workers_gone(&self) {}
-
     /// In milliseconds.
     fn now(&self) -> f64;
 

@@ -22,7 +22,7 @@ use crate::parts::Part;
 use crate::workload::{Inference, Reviewed, Score, Workload, joined_check};
 pub(crate) use loader::TrialLoader;
 pub use report::RunFiles;
-pub(crate) use sampler::{FailedTrial, gpu_spoiled, sample, wait_until_compiled, warm_up};
+pub(crate) use sampler::{FailedTrial, gpu_spoiled, sample, warm_up};
 
 pub(crate) struct Trial {
     pub lab: Lab,

@@ -64,10 +64,10 @@ pub fn cells_to_show(sweep: &Sweep) -> Vec<(usize, &Report)> {
 /// `None` unless `must-work-on` is set. Its value is the number of places where the build is not known to be right.
 pub fn gate(report: &Report) -> Option<Gate> {
     let targets = &report.config.must_work_on;
-    let rows_of = |&OrtTarget { ort, device }: &OrtTarget| {
-        let has_webgpu = ort.served().is_none_or(|build| build.has_webgpu());
-        let is_meant = move |own: Device| device.map_or(has_webgpu || !own.uses_gpu(), |device| device == own);
-        Vec::from_iter(report.works_on.iter().filter(|row| row.ort == ort && is_meant(row.device)))
+    let rows_of = |target: &OrtTarget| {
+        let has_webgpu = target.ort.served().is_none_or(|build| build.has_webgpu());
+        let is_meant = |row: &&WorksOn| row.ort == target.ort && target.includes(row.device, has_webgpu);
+        Vec::from_iter(report.works_on.iter().filter(is_meant))
     };
     let untried = targets.iter().filter(|target| rows_of(target).is_empty());
     let untried = untried.map(|target| format!("{target} could not be tried in this browser."));

@@ -76,7 +76,11 @@ fn one_kernel_at_a_time_gives_the_same_outputs_and_counts_all_the_work_once() {
 #[test]
 fn a_fused_kernel_lists_the_users_nodes_and_a_folded_weight_has_none() {
     let mut page = Page::of("zoo/bert");
-    let built = built(&mut page, "dtype=int8-weights");
+    let tuned = built(&mut page, "dtype=int8-weights");
+    let (ours, _) = profile(&mut page, &tuned);
+    let with_its_gelu = ours.iter().find(|row| row.name == "/encoder/layer.0/intermediate/dense/MatMul").unwrap();
+    assert!(with_its_gelu.sources.iter().any(|name| name.ends_with("intermediate_act_fn/Erf")));
+    let built = built(&mut page, "dtype=int8-weights&kernels=stock");
     let (operators, _) = profile(&mut page, &built);
     let dense = operators.iter().find(|row| row.name == "/encoder/layer.0/intermediate/dense/MatMul").unwrap();
     assert_eq!(dense.sources, [&dense.name, "/encoder/layer.0/intermediate/dense/Add"]);

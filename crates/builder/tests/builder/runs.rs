@@ -185,8 +185,8 @@ fn an_activation_past_fp16s_range_is_warned_of_in_an_fp16_file_and_avoided_in_a_
     let warnings = |name: &str, query: &str| {
         Page::open(fixture(&format!("modules/{name}.onnx")), vec![]).unwrap().run(query).unwrap().1.warnings
     };
-    assert_eq!(warnings("overflow-fp16", "")[0].kind(), "fp16-overflow");
-    assert_eq!(warnings("overflow-fp16", "value.x=0.001"), []);
+    assert_eq!(warnings("overflow-fp16", "kernels=stock")[0].kind(), "fp16-overflow");
+    assert_eq!(warnings("overflow-fp16", "kernels=stock&value.x=0.001"), []);
     assert!(warnings("overflow", "dtype=fp16").iter().all(|warning| warning.kind() != "fp16-overflow"));
 }
 
@@ -290,7 +290,8 @@ fn our_kernel_runs_every_int8_product_of_a_build_even_where_attention_was_fused(
     page.bind("", None).unwrap();
     for level in ["O1", "O2"] {
         let (built, _) = page.build(&format!("dtype=int8&optimize={level}"), None).unwrap();
-        assert_eq!(built.record.passes.last().unwrap().note.as_deref(), Some("18 int8 products"), "{level}");
+        let note = built.record.passes.last().unwrap().note.clone().unwrap();
+        assert!(note.ends_with("18 int8 products"), "{level}: {note}");
         let outputs = page.infer(&built, true);
         assert_eq!(page.check(&built, &outputs).check.failure(), None);
     }

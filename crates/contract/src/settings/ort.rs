@@ -180,6 +180,12 @@ pub struct OrtTarget {
     pub device: Option<Device>,
 }
 
+impl OrtTarget {
+    pub fn includes(self, device: Device, has_webgpu: bool) -> bool {
+        self.device.map_or(has_webgpu || !device.uses_gpu(), |own| own == device)
+    }
+}
+
 impl FromStr for OrtTarget {
     type Err = strum::ParseError;
 

@@ -31,12 +31,15 @@ lanewise! {
     f32x4_sub: f32 = |a, b| a - b;
     f32x4_mul: f32 = |a, b| a * b;
     f32x4_div: f32 = |a, b| a / b;
-    f32x4_pmin: f32 = |a, b| if b < a { b } else { a };
-    f32x4_pmax: f32 = |a, b| if a < b { b } else { a };
+    // As relaxed SIMD may have them, they lose a NaN.
+    f32x4_pmin: f32 = f32::min;
+    f32x4_pmax: f32 = f32::max;
     i32x4_add: i32 = i32::wrapping_add;
     i32x4_sub: i32 = i32::wrapping_sub;
     i32x4_mul: i32 = i32::wrapping_mul;
     f32x4_lt: f32 = |a, b| f32::from_bits(if a < b { u32::MAX } else { 0 });
+    f32x4_ne: f32 = |a, b| f32::from_bits(if a != b { u32::MAX } else { 0 });
+    v128_or: i32 = |a, b| a | b;
     v128_andnot: i32 = |a, b| a & !b;
     v128_xor: i32 = |a, b| a ^ b;
 }

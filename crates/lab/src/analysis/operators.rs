@@ -195,6 +195,12 @@ impl InstrumentedBuild {
     async fn profiled(trial: &Trial, part: &Part) -> Result<Self, Failure> {
         let loaded =
             Self::load(trial, part, part.build.builder.ask(NameNodes(part.build.built.id)).await?, true).await?;
+        let lab = &trial.lab;
+        let is_cold = loaded.runner.is_cold && !Rc::ptr_eq(&loaded.runner, &part.runner);
+        let compiled_at_ms = lab.now() + lab.host.compile_ms(trial.engine());
+        while is_cold && lab.now() < compiled_at_ms {
+            loaded.run().await?;
+        }
         let steps = loaded.build.file(BuildFile::Steps).await?;
         loaded.runner.call(StartProfile { slot: loaded.slot }, vec![steps]).await.map(|_| loaded)
     }

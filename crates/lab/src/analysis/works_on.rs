@@ -12,7 +12,7 @@ use stats::schedule::Rounds;
 use super::operators;
 use crate::host::{HeldBuild, Placement, Runners, ort_build};
 use crate::parts::{OrtRefusal, Part};
-use crate::trial::{Trial, sample, wait_until_compiled, warm_up};
+use crate::trial::{Trial, sample, warm_up};
 
 const DEVICES: [Device; 2] = [Device::Cpu, Device::Webgpu];
 const FEWEST_RUNS: usize = 3;
@@ -37,7 +37,7 @@ pub(crate) async fn check(trial: &mut Trial, targets: &[OrtTarget]) -> Result<()
     for target in targets {
         let build = ort_build(&*trial.lab.host, target.ort)?;
         for device in DEVICES.into_iter().filter(|&device| has_adapter || !device.uses_gpu()) {
-            let is_asked = target.device.map_or(build.has_webgpu() || !device.uses_gpu(), |own| own == device);
+            let is_asked = target.includes(device, build.has_webgpu());
             if !is_asked || trial.delivery.works_on.iter().any(|row| (row.ort, row.device) == (build.ort, device)) {
                 continue;
             }
@@ -94,8 +94,7 @@ impl Attempt<'_> {
     async fn load(&self, optimizer: Optimizer) -> Result<Trial, Failure> {
         let Trial { config, parts, .. } = self.trial;
         let placement = Placement::of_ort(self.build.ort, config, self.device, &parts[0].model.environment);
-        let waits_for_code = !config.untimed && self.trial.lab.budgets().engine_compile_ms > 0.0;
-        let runners = if waits_for_code { Runners::with_own_code() } else { Runners::default() };
+        let runners = Runners::default();
         let mut copies = Vec::new();
         for (part, file) in parts.iter().zip(self.files) {
             copies.push(part.load_copy(file, placement, optimizer, &runners).await?);
@@ -114,7 +113,6 @@ impl Attempt<'_> {
         // Such a time is slow to get, and says nothing of a GPU.
         let is_on_software = self.device.uses_gpu() && adapter.is_some_and(|adapter| adapter.software);
         if !is_on_software {
-            wait_until_compiled(&mut copy).await?;
             warm_up(lab, &mut [&mut copy], lab.budgets().warm_up_ms).await?;
         }
         let fewest = if is_on_software { 1 } else { FEWEST_RUNS };

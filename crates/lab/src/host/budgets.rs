@@ -5,8 +5,8 @@
 pub struct Budgets {
     /// The longest that a warm-up waits for runs to stop getting faster.
     pub warm_up_ms: f64,
-    /// The longest that `warmup=auto` waits for the browser to compile an engine. The report warns if that was too short.
-    pub engine_compile_ms: f64,
+    /// Whether a warm-up also waits for the browser to compile an engine. The report warns if it was timed too soon.
+    pub waits_for_engine: bool,
     /// For timing a whole workload, unless `iterations` is set.
     pub workload_ms: f64,
     pub comparison_ms: f64,
@@ -36,7 +36,7 @@ impl Budgets {
     /// What users get.
     pub const USUAL: Self = Self {
         warm_up_ms: 3000.0,
-        engine_compile_ms: 5000.0,
+        waits_for_engine: true,
         workload_ms: 10_000.0,
         comparison_ms: 30_000.0,
         cell_ms: 8000.0,
@@ -55,7 +55,7 @@ impl Budgets {
     /// Each job takes only its fewest samples. This is for tests that read no time.
     pub const MINIMAL: Self = Self {
         warm_up_ms: 0.0,
-        engine_compile_ms: 0.0,
+        waits_for_engine: false,
         workload_ms: 0.0,
         comparison_ms: 0.0,
         cell_ms: 0.0,

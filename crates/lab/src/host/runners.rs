@@ -146,23 +146,23 @@ async fn call_engine<C: Call<Error = EngineError>>(
     Ok((reply.map_err(|error| Failure::Engine(engine, error))?, file))
 }
 
+/// Once a third worker has started on the same JSEP build, Chromium optimises its start-up code too, which takes a core for
+/// half a minute.
+fn needs_own_code(host: &dyn Host, Placement { engine, ort, .. }: Placement) -> bool {
+    let is_jsep = engine == EngineKind::unlowered() && ort_build(host, ort).is_ok_and(|build| build.has_jsep());
+    is_jsep && host.budgets().waits_for_engine
+}
+
 /// A worker for each placement, started on first use. Trials that share one of these share workers; a trial whose
 /// memory is to be measured needs its own. A worker ends when these and its trials are gone.
 #[derive(Default)]
 pub(crate) struct Runners {
     started: RefCell<Vec<(Placement, Starting)>>,
-    are_cold: bool,
 }
 
 type Starting = Pending<Result<Rc<Runner>, Failure>>;
 
 impl Runners {
-    /// Whose workers share no compiled code with others. Once a third worker has started on the same ONNX Runtime, Chromium
-    /// optimises its start-up code too, which can take a core for half a minute.
-    pub fn with_own_code() -> Self {
-        Self { are_cold: true, ..Self::default() }
-    }
-
     /// A start that was left halfway goes on from there. One that failed is tried again.
     pub fn get(&self, host: &Rc<dyn Host>, placement: Placement) -> Starting {
         let mut started = self.started.borrow_mut();
@@ -172,7 +172,7 @@ impl Runners {
         if let Some((_, runner)) = started.iter().find(|(known, _)| *known == placement) {
             return runner.clone();
         }
-        let (host, is_cold) = (host.clone(), self.are_cold);
+        let (host, is_cold) = (host.clone(), needs_own_code(&**host, placement));
         let runner = pending(async move { Runner::start(&*host, placement, is_cold).await.map(Rc::new) });
         started.push((placement, runner.clone()));
         runner

@@ -4,16 +4,16 @@ use std::rc::Rc;
 
 use contract::protocol::Failure;
 use contract::reports::{CheckStatus, Report, Warning};
-use contract::settings::{Config, Device, EngineKind, FEWEST_WARM_UPS, Reference, Runtime, USUAL_ITERATIONS, Warmup};
+use contract::settings::{Config, Device, EngineKind, FEWEST_WARM_UPS, Reference, USUAL_ITERATIONS, Warmup};
 use runner::timing::STEPS_PER_SAMPLE;
 use stats::schedule::BatchedSampling;
 
 use crate::analysis::agreement::{self, SourceTrial};
-use crate::analysis::{calibration, modules, overflow, profile, works_on};
+use crate::analysis::{calibration, delivery, modules, overflow, profile};
 use crate::host::{Event, Lab};
 use crate::parts::{ModelSet, RunPurpose, export_for_ort};
 use crate::source::{Examples, Model};
-use crate::trial::{RunFiles, Trial, TrialLoader, gpu_spoiled, sample, wait_until_compiled, warm_up, warnings};
+use crate::trial::{RunFiles, Trial, TrialLoader, gpu_spoiled, sample, warm_up, warnings};
 use crate::workload::Reviewed;
 
 /// Of a workload that takes too long for more.
@@ -35,10 +35,6 @@ pub(crate) async fn run(
     refuse_without_room(model, config)?;
     if !config.work.is_whole() {
         export_for_ort(lab, config)?;
-    }
-    if config.runtime == Runtime::Onnxruntime && lab.budgets().engine_compile_ms > 0.0 {
-        // See `Runners::with_own_code`.
-        lab.host.workers_gone().await;
     }
     let mut models = ModelSet::open(lab, model, examples, config).await?;
     let mut loader = TrialLoader::new(&mut models, &runners, RunPurpose::Benchmark);
@@ -72,10 +68,7 @@ pub(crate) async fn run(
             return start_again(lab, model, examples, config).await;
         }
     }
-    if lab.budgets().times_first_answer && !config.untimed {
-        trial.time_first_answer(1).await;
-    }
-    works_on::add_to(&mut trial).await?;
+    delivery::measure(&mut trial).await?;
     let review = trial.agreement.review();
     let mut report = trial.report(samples).await?;
     report.warnings.extend(warnings::idle_in_build(config).map(Into::into));
@@ -129,7 +122,6 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f6
     draw(lab, so_far(trial, Vec::new())).await;
     match config.warmup {
         Warmup::Auto => {
-            wait_until_compiled(trial).await?;
             warm_up(lab, &mut [trial], lab.budgets().warm_up_ms).await?;
             while trial.runs < FEWEST_WARM_UPS {
                 trial.time(1).await?;

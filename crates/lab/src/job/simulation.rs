@@ -107,10 +107,12 @@ impl StandIns<'_> {
         let lab = self.lab;
         let mut taken = Vec::new();
         let budgets = lab.budgets();
-        let mut rounds = Rounds::within(ROUNDS, lab.began_ms + budgets.simulation_ms);
+        let waits = trials.first().filter(|trial| trial.is_cold() && budgets.waits_for_engine);
+        let allowed_ms = budgets.simulation_ms + waits.map_or(0.0, |trial| lab.host.compile_ms(trial.engine()));
+        let mut rounds = Rounds::within(ROUNDS, lab.began_ms + allowed_ms);
         let show = async |_: &Rounds, taken: &[Vec<f64>]| {
             if taken.first().map(Vec::len) == taken.last().map(Vec::len) {
-                let spent = (lab.now() - lab.began_ms) / budgets.simulation_ms;
+                let spent = (lab.now() - lab.began_ms) / allowed_ms;
                 lab.progress("Timing the stand-ins", Some(spent.min(1.0)));
             }
         };

@@ -23,7 +23,7 @@ use stats::{Comparison, Goal, Replication};
 use crate::host::{Event, Lab};
 use crate::parts::worded;
 use crate::source::{Examples, Model};
-use crate::trial::{Agreement, Delivery, FailedTrial, RunFiles, Trial, sample, wait_until_compiled, warm_up, warnings};
+use crate::trial::{Agreement, Delivery, FailedTrial, RunFiles, Trial, sample, warm_up, warnings};
 use crate::workload::Reviewed;
 use admission::Limits;
 pub use cells::cell_count;
@@ -226,9 +226,6 @@ impl SweepRun<'_> {
         }
         let measured = loaded.trial.measure_gzipped().await;
         self.survive(cell, measured)?;
-        // Or a build of the engine that is new to this job would lose to one that is compiled already.
-        let compiled = wait_until_compiled(&mut loaded.trial).await;
-        self.survive(cell, compiled)?;
         let warmed_up = warm_up(self.lab, &mut [&mut loaded.trial], self.lab.budgets().warm_up_ms).await;
         self.survive(cell, warmed_up.map_err(Failure::from))?;
         if loaded.trial.check.failure().is_none() {

@@ -44,6 +44,12 @@ pub(crate) async fn sample<S: Schedule>(
 /// Warms `trials` up in turn, until the browser's compiler has settled or `most_ms` have passed, and batches their short
 /// runs. A number of warm-ups in their config is the fewest that they get.
 pub(crate) async fn warm_up(lab: &Lab, trials: &mut [&mut Trial], most_ms: f64) -> Result<(), FailedTrial> {
+    for (side, trial) in trials.iter_mut().enumerate() {
+        // An engine that is being compiled is evenly slow, which looks like a steady time.
+        while trial.is_cold() && lab.budgets().waits_for_engine {
+            trial.time(1).await.map_err(|failure| FailedTrial { side, failure })?;
+        }
+    }
     let fewest = trials.iter().map(|trial| trial.warm_ups_left()).max().unwrap_or_default();
     let best_ms = trials.iter().map(|trial| trial.fastest_ms).sum();
     let mut warmup = Warmup::new(best_ms, fewest, lab.now(), lab.now() + most_ms);
@@ -52,15 +58,6 @@ pub(crate) async fn warm_up(lab: &Lab, trials: &mut [&mut Trial], most_ms: f64) 
         taken[side].extend(trials[side].time(samples).await.map_err(|failure| FailedTrial { side, failure })?);
     }
     trials.iter_mut().for_each(|trial| trial.batch_short_runs());
-    Ok(())
-}
-
-/// Runs `trial` for as long as the browser may still be compiling its engine.
-pub(crate) async fn wait_until_compiled(trial: &mut Trial) -> Result<(), Failure> {
-    let until_ms = trial.lab.now() + trial.lab.budgets().engine_compile_ms;
-    while trial.is_cold() && trial.lab.now() < until_ms {
-        trial.time(1).await?;
-    }
     Ok(())
 }
 

@@ -45,6 +45,13 @@ fn an_engine_that_the_browser_may_be_compiling_is_waited_for_or_warned_of() {
 }
 
 #[test]
+fn a_simulation_waits_for_such_an_engine_too() {
+    let fake = Fake::new(Setup { compiles_slowly: true, ..Setup::default() });
+    let report = fake.report("device=cpu&runtime=onnxruntime&model=blocked/bert-base");
+    assert!(report.simulation.unwrap().elapsed_ms > 5000.0);
+}
+
+#[test]
 fn compiled_code_lasts_only_while_a_worker_runs_it() {
     let fake = Fake::new(Setup { compiles_slowly: true, ..Setup::default() });
     let has_waited = |warmups: Option<usize>| warmups.unwrap() as f64 * INFERENCE_MS > 3000.0;
@@ -52,8 +59,19 @@ fn compiled_code_lasts_only_while_a_worker_runs_it() {
         assert!(has_waited(fake.report("device=cpu&runtime=onnxruntime").warmups));
     }
     let elapsed_ms =
-        |against: &str| fake.sweep(&format!("job=compare&device=cpu&ort=default&against={against}")).elapsed_ms;
+        |against: &str| fake.sweep(&format!("job=compare&device=cpu&ort=transformers-2&against={against}")).elapsed_ms;
     assert!(elapsed_ms("ort%3Dtransformers-4") > elapsed_ms("") + 3000.0);
+}
+
+#[test]
+fn each_worker_of_a_jsep_build_has_its_own_code_and_is_waited_for() {
+    let [plain, jsep] = ["runtime=onnxruntime", "ort=default"].map(|runtime| {
+        let fake = Fake::new(Setup { compiles_slowly: true, ..Setup::default() });
+        let sweep = fake.sweep(&format!("job=compare&device=cpu&{runtime}"));
+        (fake.cold_workers.get(), sweep.elapsed_ms)
+    });
+    // A worker for the second side, and one for each of three loads.
+    assert!(jsep.0 >= plain.0 + 5 && jsep.1 > plain.1 + 4.0 * 4000.0, "{plain:?} {jsep:?}");
 }
 
 #[test]

@@ -65,7 +65,8 @@ fn examples_of_each_kind() {
 #[test]
 fn modules_and_operators() {
     pin("modules", &dropped(&["modules/sequence-between.onnx"]).run("module=*").outcome);
-    pin("operators", &dropped(&["modules/overflow.onnx"]).run("operators=1&dtype=bf16").outcome);
+    // This model magnifies the last bits in which our product differs from the reference's.
+    pin("operators", &dropped(&["modules/overflow.onnx"]).run("operators=1&dtype=bf16&kernels=stock").outcome);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use contract::protocol::Failure;
 use contract::settings::{EngineKind, OrtTarget, SearchGoal};
 
 use super::{Loaded, SweepRun};
-use crate::analysis::works_on;
+use crate::analysis::{delivery, works_on};
 use crate::trial::Trial;
 
 /// Where the first answer chooses the winner. One load can be a fifth off.
@@ -13,7 +13,7 @@ const DECIDING_LOADS: usize = 3;
 impl SweepRun<'_> {
     /// Of each cell. A search measures only what can decide it, and leaves the rest for its winners.
     pub(super) async fn measure_delivery(&self, trial: &mut Trial) -> Result<(), Failure> {
-        let Some(limits) = self.limits else { return self.measure_all(trial).await };
+        let Some(limits) = self.limits else { return delivery::measure(trial).await };
         if limits.goal == SearchGoal::FirstAnswer {
             trial.time_first_answer(DECIDING_LOADS).await;
         }
@@ -22,7 +22,7 @@ impl SweepRun<'_> {
     }
 
     pub(super) async fn measure_winner(&mut self, Loaded { cell, trial }: &mut Loaded) -> Result<(), Failure> {
-        self.measure_all(trial).await?;
+        delivery::measure(trial).await?;
         // Its folder and its code for Transformers.js are offered only after a run on that library's build.
         let ort = trial.placement().ort;
         let has_config = trial.parts[0].model.source.as_ref().is_some_and(|source| source.has_config());
@@ -32,12 +32,5 @@ impl SweepRun<'_> {
         self.sweep.cells[*cell].report.iter_mut().for_each(|report| trial.delivery.add_to(report));
         self.known.entry(*cell).and_modify(|(_, known)| known.clone_from(&trial.delivery));
         Ok(())
-    }
-
-    async fn measure_all(&self, trial: &mut Trial) -> Result<(), Failure> {
-        if self.lab.budgets().times_first_answer {
-            trial.time_first_answer(1).await;
-        }
-        works_on::add_to(trial).await
     }
 }
