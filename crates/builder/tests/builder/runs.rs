@@ -290,8 +290,8 @@ fn our_kernel_runs_every_int8_product_of_a_build_even_where_attention_was_fused(
     page.bind("", None).unwrap();
     for level in ["O1", "O2"] {
         let (built, _) = page.build(&format!("dtype=int8&optimize={level}"), None).unwrap();
-        let note = built.record.passes.last().unwrap().note.clone().unwrap();
-        assert!(note.ends_with("18 int8 products"), "{level}: {note}");
+        let note = built.record.passes.last().unwrap().note.as_deref();
+        assert_eq!(note, Some("3 attentions, 18 int8 products"), "{level}");
         let outputs = page.infer(&built, true);
         assert_eq!(page.check(&built, &outputs).check.failure(), None);
     }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use kernels::matrix::{MatrixSpec, Stored};
-use tensor::DType;
+use tensor::{DType, Tensor};
 
 use super::context::{MatchContext, spread};
 use crate::graph::resolve_axis;
@@ -25,11 +25,17 @@ impl Weights {
     }
 
     fn within(name: &str, is_by_column: bool, nodes: usize, context: &MatchContext) -> Option<Self> {
-        let Some(node) = context.index.producer(name) else { return Self::stored(name, is_by_column, context) };
+        let Some(node) = context.index.producer(name) else {
+            return Self::stored(context.index.weight(name)?, is_by_column);
+        };
         let inner = |is_by_column: bool| Self::within(node.input(0), is_by_column, nodes.checked_sub(1)?, context);
         let axis = usize::from(!is_by_column);
         match node.op.as_str() {
             "Identity" => inner(is_by_column),
+            // As a fused attention's one matrix is taken apart.
+            "Slice" | "Split" if context.index.weight(node.input(0)).is_some() => {
+                Self::stored(&context.constant(name)?, is_by_column)
+            }
             "Cast" if DType::from_code(node.int("to")?).is_float() => inner(is_by_column),
             "Transpose" if node.ints("perm").is_none_or(|perm| perm == [1, 0]) => {
                 inner(!is_by_column).filter(|own| own.window.is_empty())
@@ -55,9 +61,8 @@ impl Weights {
         }
     }
 
-    fn stored(name: &str, is_by_column: bool, context: &MatchContext) -> Option<Self> {
-        let tensor = context.index.weight(name).filter(|own| !own.is_empty())?;
-        let (&[first, second], window) = tensor.shape.split_first_chunk()?;
+    fn stored(tensor: &Tensor, is_by_column: bool) -> Option<Self> {
+        let (&[first, second], window) = tensor.shape.split_first_chunk().filter(|_| !tensor.is_empty())?;
         let (columns, channels) = if is_by_column { (first, second) } else { (second, first) };
         let stored = match tensor.dtype {
             DType::F32 => Stored::F32,
