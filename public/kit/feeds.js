@@ -45,8 +45,7 @@ function valueFor(input, tensor) {
 export function valuesOf(inputs, feeds) {
   if (typeof feeds !== "object" || !feeds) throw new TypeError("Give run an object with a tensor for each of the session's inputNames.");
   const names = inputs.map(({ name }) => name);
-  const values = new Map(inputs.map((input) => [input.name, valueFor(input, feeds[input.name])]));
   const unknown = Object.keys(feeds).find((name) => !names.includes(name));
   if (unknown !== undefined) throw new RangeError(`The model has no input "${unknown}". Its inputs are ${names.join(", ")}.`);
-  return values;
+  return new Map(inputs.map((input) => [input.name, valueFor(input, feeds[input.name])]));
 }

@@ -10,7 +10,9 @@ export * from "@huggingface/transformers";
 
 if (libraryEnv.backends.onnx?.wasm !== env.wasm) {
   throw new Error(
-    'Transformers.js has taken ONNX Runtime, since it was loaded first or is older than version 4. Use version 4, and import it only as "onnx-workbench-engine/transformers".',
+    "Transformers.js has taken ONNX Runtime, since it was loaded first or is older than version 4. Use version 4, and import it only as " +
+      '"onnx-workbench-engine/transformers". If your bundler gives it a chunk of its own, import "onnx-workbench-engine/register" first, ' +
+      "and then that entry with await import().",
   );
 }
 

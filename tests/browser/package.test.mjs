@@ -103,6 +103,16 @@ test("Transformers.js runs on the engine in an app's own worker, and with only t
   await page.close();
 });
 
+test("with the library in a chunk of its own, the import says what to do, and that works", async () => {
+  const split = { rollupOptions: { output: { manualChunks: (id) => (id.includes("@huggingface") ? "library" : undefined) } } };
+  const served = async (name, main) => servers[servers.push(await (await viteApp(join(folder, name), tarball, main, split)).built({ files })) - 1];
+  await assert.rejects(visit(browser, await served("split")), /chunk of its own/);
+  const main = `import "onnx-workbench-engine/register"; window.library = await import("onnx-workbench-engine/transformers");`;
+  const page = await visit(browser, await served("split-in-order", main));
+  assert.equal(await page.evaluate(() => "web" in library.env.backends.onnx.versions), false);
+  await page.close();
+});
+
 /** In the page: a fixture's description and outputs, on arrays in the form of `readNpz`. */
 async function infer({ path, inputs, data }) {
   const url = `/${path}/model.onnx`;
@@ -295,6 +305,7 @@ test("what cannot work is refused with its cause, and the engine goes on", async
       () => create("odd-files/lfs-pointer/model"),
       () => create("odd-files/missing-data/model"),
       () => create("absent"),
+      () => InferenceSession.create("/index.html"),
       () => create("zoo/bert/model", { executionProviders: ["webgpu"] }),
       () => InferenceSession.create(7),
       () => library.pipeline("feature-extraction", "minilm", { device: "webgpu" }),
@@ -316,7 +327,8 @@ test("what cannot work is refused with its cause, and the engine goes on", async
     return said;
   });
   const expected = [
-    /cannot run \S*Sparkle.*ONNX Runtime Web/, /cut off/, /LFS/, /"model\.onnx\.data".*externalData/, /absent\.onnx answered 404/, /only webgpu.*"wasm"/,
+    /cannot run \S*Sparkle.*ONNX Runtime Web/, /cut off/, /LFS/, /"model\.onnx\.data".*externalData/, /absent\.onnx answered 404/, /index\.html answered with a web page/,
+    /only webgpu.*"wasm"/,
     /an address, an ArrayBuffer/, /device "webgpu"/, /type "string"/, /2 elements.*\[3\]/, /"input_ids" is missing/, /no input "other"/, /as int64, and was given int32/,
     /as \[\w+,\w+\], and was given \[1\]/, /1099511627776.*32 bits/, /Gather/, /disposed/, /no output "other"/, /^1,1,32$/, /released/,
   ];

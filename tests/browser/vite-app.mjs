@@ -35,14 +35,14 @@ const serving = (files) => ({ url }, response) => {
 export const packEngine = (site, folder) => join(folder, basename(String(execFileSync(process.execPath, ["scripts/pack-engine.mjs", site, folder])).trim()));
 
 /** `installed` is a tarball or a folder. Each server that it returns takes `{isolated, files}`. */
-export async function viteApp(root, installed, main = mainScript("onnx-workbench-engine/transformers", "onnx-workbench-engine")) {
+export async function viteApp(root, installed, main = mainScript("onnx-workbench-engine/transformers", "onnx-workbench-engine"), buildOptions = {}) {
   mkdirSync(root, { recursive: true });
   writeFileSync(join(root, "package.json"), JSON.stringify({ private: true, type: "module" }));
   writeFileSync(join(root, "index.html"), '<!doctype html><link rel="icon" href="data:,"><script type="module" src="/main.js"></script>');
   writeFileSync(join(root, "main.js"), main);
   execFileSync("npm", ["install", "--offline", "--install-links", "--no-audit", "--no-fund", "--cache", join(root, "npm-cache"), installed], { cwd: root });
   symlinkSync(resolve("tests/peers/node_modules/@huggingface"), join(root, "node_modules/@huggingface"));
-  const config = { root, configFile: false, logLevel: "error" };
+  const config = { root, configFile: false, logLevel: "error", build: buildOptions };
   await build(config);
   return {
     built: ({ isolated = true, files = {} } = {}) => serve({ site: join(root, "dist"), isolated, intercept: serving(files) }),

@@ -9,9 +9,29 @@ pub fn has_nan(value: &Tensor) -> bool {
     value.dtype.is_float() && value.to_f32s().iter().any(|element| element.is_nan())
 }
 
+/// `got`, with each channel scaled by the factor that brings it nearest to `expected`.
+fn fitted(got: &Tensor, expected: &Tensor) -> Option<Tensor> {
+    let (&[_, channels], pixels) = got.shape.split_first_chunk().filter(|_| got.shape == expected.shape)?;
+    let pixels: usize = pixels.iter().product();
+    let mut values = got.to_f32s();
+    let mut sums = vec![[0.0; 2]; channels];
+    for (at, (&own, right)) in values.iter().zip(expected.to_f32s()).enumerate() {
+        let [products, squares] = &mut sums[at / pixels % channels];
+        *products += f64::from(own) * f64::from(right);
+        *squares += f64::from(own).powi(2);
+    }
+    for (at, own) in values.iter_mut().enumerate().filter(|(_, own)| **own != 0.0) {
+        let [products, squares] = sums[at / pixels % channels];
+        *own *= (products / squares) as f32;
+    }
+    Some(Tensor::f32s(&got.shape, values))
+}
+
 pub fn find(Taps { taps, values, first_overflow }: &Taps, got: &Tensors, expected: &Tensors, limit: f64) -> Divergence {
     let error = |tap: &Tap| {
-        let difference = check::of_output(&tap.value, got.get(&tap.value), expected.get(&tap.counterpart)?);
+        let (got, expected) = (got.get(&tap.value), expected.get(&tap.counterpart)?);
+        let scaled_back = got.filter(|_| tap.is_equalised).and_then(|got| fitted(got, expected));
+        let difference = check::of_output(&tap.value, scaled_back.as_ref().or(got), expected);
         difference.mismatch.is_none().then_some(difference.relative_error)
     };
     let errors = Vec::from_iter(taps.iter().map(error));
@@ -34,5 +54,20 @@ pub fn find(Taps { taps, values, first_overflow }: &Taps, got: &Tensors, expecte
         first_nan: taps.iter().position(|tap| got.get(&tap.value).is_some_and(has_nan)).map(|at| taps[at].spot.clone()),
         first_overflow: first_overflow.clone(),
         ..Divergence::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_factor_for_each_channel_is_no_error_but_what_is_left_is() {
+        let tensor = |values: [f32; 8]| Tensor::f32s(&[2, 2, 2], values.into());
+        let expected = tensor([1.0, 2.0, 3.0, 0.0, -1.0, 4.0, 5.0, 6.0]);
+        let scaled = tensor([0.5, 1.0, 12.0, 0.0, -0.5, 2.0, 20.0, 24.0]);
+        assert_eq!(fitted(&scaled, &expected).as_ref(), Some(&expected));
+        let spoiled = fitted(&tensor([0.5, 1.0, 12.0, 0.0, -0.5, 0.0, 20.0, 24.0]), &expected);
+        assert!(check::of_output("x", spoiled.as_ref(), &expected).relative_error > 0.5);
     }
 }

@@ -58,7 +58,7 @@ impl DropError {
 }
 
 fn first_few(names: &[String]) -> String {
-    let more = if names.len() > 3 { format!(" and {} more files", names.len() - 3) } else { String::new() };
+    let more = if names.len() > 3 { format!(" and {} more", names.len() - 3) } else { String::new() };
     names[..names.len().min(3)].join(", ") + &more
 }
 

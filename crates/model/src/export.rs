@@ -28,6 +28,7 @@ use fold::Shapes;
 pub use half::emulation::emulating_fp16;
 pub use half::magnitudes;
 use quantise::Probe;
+pub(crate) use quantise::smoothing::EQUALISED;
 pub use quantise::smoothing::Smoothing;
 pub use quantise::{Codebook, SWITCHES, quantise_alone};
 pub(crate) use quantise::{before_a_layer, gptq, smoothing};

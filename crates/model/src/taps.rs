@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use contract::reports::{Baseline, Spot};
 use tensor::{DType, element_count};
 
-use crate::export::FP16_MAX;
+use crate::export::{EQUALISED, FP16_MAX};
 use crate::graph::{Model, Node, ValueInfo};
 use crate::modules::{Kept, LayerNames, NodeNames};
 use crate::rewrite::{Index, Names};
@@ -19,6 +19,8 @@ pub struct Tap {
     pub value: String,
     /// The value that it should equal: the source's, or its own on the reference.
     pub counterpart: String,
+    /// Whether it should equal that only up to a factor for each channel.
+    pub is_equalised: bool,
     pub spot: Spot,
     /// The nearest taps that it is computed from.
     pub after: Vec<usize>,
@@ -53,7 +55,7 @@ pub fn add(
         // An fp16 build computes a copy of each value, which is named after it.
         let original = Names::stem(name).filter(|_| fact.dtype == DType::F16 && node.op != "Cast");
         let is_alike = |name: &&str| of_source.facts.get(*name).is_some_and(|own| own.shape == fact.shape);
-        [Some(name), original].into_iter().flatten().find(is_alike).map(String::from)
+        [Some(name), original, name.strip_suffix(EQUALISED)].into_iter().flatten().find(is_alike).map(String::from)
     };
     let own_node = |node: &Node| {
         let maker = counterpart(node).and_then(|name| index.producer(&name)).filter(|maker| maker.op != "If");
@@ -89,10 +91,11 @@ pub fn add(
             Baseline::Source => (counterpart(node).filter(|_| fact.dtype.is_float())?, layer_behind(node)),
             Baseline::Reference => (node.output(0).into(), is_layer(&node).then_some(node)),
         };
-        let value = node.output(0).into();
+        let value = node.output(0).to_string();
+        let is_equalised = value.strip_suffix(EQUALISED) == Some(&counterpart);
         let spot = spot(layer.unwrap_or(node), None)?;
         let is_kept = against == Baseline::Source && kept.has(layer.unwrap_or(node));
-        let tap = Tap { value, spot, after: Vec::new(), is_layer: layer.is_some(), is_kept, counterpart };
+        let tap = Tap { value, spot, after: Vec::new(), is_layer: layer.is_some(), is_kept, counterpart, is_equalised };
         paired.insert(tap.counterpart.clone()).then(|| (at, tap, element_count(&fact.shape)))
     };
     let candidates = Vec::from_iter(nodes.iter().enumerate().filter_map(candidate));

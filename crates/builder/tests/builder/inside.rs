@@ -138,6 +138,21 @@ fn a_calibrated_layer_answers_for_the_activation_that_it_absorbed() {
 }
 
 #[test]
+fn a_calibrated_build_is_profiled_and_each_of_its_layers_compared() {
+    let mut page = Page::of("zoo/mobilenetv2-opset13");
+    let plain = built(&mut page, "");
+    let example = page.file(&plain, BuildFile::EngineFeeds);
+    page.call(SetCalibrationData, vec![example]).unwrap();
+    let layers = profile(&mut page, &plain).0.iter().filter(|row| row.op == "Conv").count();
+    for query in ["dtype=int8-static", "dtype=int8-static&kernels=stock"] {
+        let built = built(&mut page, query);
+        assert_eq!(profile(&mut page, &built).0.iter().filter(|row| row.op == "Conv").count(), layers, "{query}");
+    }
+    let found = diverge(&mut page, "dtype=int8-static", Baseline::Source, |_| {});
+    assert!(found.values >= layers && found.points[..3].iter().all(|point| point.error < Some(0.1)), "{found:?}");
+}
+
+#[test]
 fn the_first_nan_and_an_engines_first_wrong_value_are_found() {
     let found = diverge(&mut planted("first-nan"), "value.x=-1..1", Baseline::Source, |_| {});
     assert_eq!((node(&found.first_nan), node(&found.first_departure)), (Some("/root/Sqrt"), None));

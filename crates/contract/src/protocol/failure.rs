@@ -31,7 +31,7 @@ pub enum Failure {
     },
     NeedsTrace(Traced, NoTrace),
     NoShaderF16(EngineKind),
-    /// It is built for fixed shapes. The text says what of the workload is beyond that.
+    /// The text says what of the workload is beyond it.
     NoLoops(EngineKind, String),
     Engine(EngineKind, EngineError),
     EngineCrashed(EngineKind, Crash),
@@ -175,7 +175,7 @@ impl Failure {
             Self::NoShaderF16(engine) => {
                 format!("{engine} needs shader-f16 for an fp16 model, and this adapter lacks it")
             }
-            Self::NoLoops(engine, what) => format!("{engine} is built for fixed shapes, so it cannot run {what}"),
+            Self::NoLoops(engine, what) => format!("{engine} cannot run {what}"),
             Self::Engine(engine, error) => format!("{engine} failed: {error}"),
             Self::EngineCrashed(engine, crash) => format!("The worker of {engine} {crash}"),
             Self::BuilderCrashed(crash) => format!("The worker that reads and builds models {crash}"),

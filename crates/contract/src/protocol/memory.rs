@@ -55,9 +55,13 @@ impl Footprint {
         at_load.max(holding * stored + widening * widened as f64) as u64
     }
 
-    /// With the 4-bit products' matrices in fp32, as wonnx's own shaders need them.
+    /// With all quantised weights in fp32, as wonnx's own shaders need them.
     pub fn widened(self) -> Self {
-        Self { folded_bytes: self.folded_bytes + 8 * self.packed_bytes, ..self }
+        Self {
+            folded_bytes: self.folded_bytes + self.unpacked_bytes + 8 * self.packed_bytes,
+            unpacked_bytes: 0,
+            ..self
+        }
     }
 
     pub fn stored_bytes(&self) -> u64 {
@@ -103,6 +107,9 @@ mod tests {
             let room = |engine| footprint.room_on(engine, Device::Cpu).map_err(|failure| failure.remedy().unwrap());
             assert_eq!([EngineKind::Rten, EngineKind::Onnxruntime].map(room), expected, "{footprint:?}");
         }
+        let quantised = Footprint { other_bytes: 600 * MB, unpacked_bytes: 2400 * MB, ..none };
+        let fits_wonnx = |footprint: Footprint| footprint.room_on(EngineKind::Wonnx, Device::Webgpu).is_ok();
+        assert_eq!([quantised, quantised.widened()].map(fits_wonnx), [true, false]);
         let halved = Footprint { half_bytes: 1900 * MB, ..none }.at(Precision::Int8);
         assert_eq!(halved.room_on(EngineKind::Onnxruntime, Device::Cpu), Ok(Room::Ample));
     }

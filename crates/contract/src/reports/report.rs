@@ -381,8 +381,8 @@ impl Report {
             None => self.engine.to_string(),
         };
         let threads = self.threads;
+        let ours = if self.kernels == Some(Kernels::Tuned) { ", tuned kernels" } else { "" };
         if !self.device.uses_gpu() {
-            let ours = if self.kernels == Some(Kernels::Tuned) { ", tuned kernels" } else { "" };
             return format!("{engine} on the CPU, {threads} thread{}{ours}", if threads == 1 { "" } else { "s" });
         }
         let named = |adapter: &Adapter| {
@@ -390,7 +390,7 @@ impl Report {
         };
         let rest = self.split.as_ref().map(|split| format!(", and {} on the CPU", split.division.cpu_engine));
         format!(
-            "{engine} on WebGPU{}{}",
+            "{engine} on WebGPU{}{ours}{}",
             self.environment.adapter.as_ref().map(named).unwrap_or_default(),
             rest.unwrap_or_default()
         )

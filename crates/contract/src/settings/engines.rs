@@ -133,7 +133,7 @@ const WONNX: EngineRow = EngineRow {
     is_reference: false,
     has_optimizer: false,
     has_levels: false,
-    memory_factors: MemoryFactors { loading: 2.0, holding: 2.0, widening: 2.0, unpacks: true, packs: false },
+    memory_factors: MemoryFactors { loading: 3.0, holding: 2.0, widening: 2.0, unpacks: false, packs: false },
     newest_opset: None,
     takes_external_data: false,
     uses_relaxed_simd: false,

@@ -3,7 +3,7 @@
 
 use contract::protocol::Failure;
 use contract::reports::{Adapter, Warning};
-use contract::settings::{Config, Device, EngineKind, Lowering};
+use contract::settings::{Config, Device, EngineKind, Lowering, Workload};
 use runner::Optimizer;
 use runner::calls::MemoryUsage;
 
@@ -29,7 +29,9 @@ fn fault(trial: &Result<Trial, Failure>) -> Option<String> {
 }
 
 fn may_split(config: &Config) -> bool {
-    config.device != Device::Split && !EngineKind::of(config.runtime, Device::Split).row().leaves_nodes_on_cpu
+    let is_asked_for = config.device == Device::Split;
+    let splits_itself = EngineKind::of(config.runtime, Device::Split).row().leaves_nodes_on_cpu;
+    !is_asked_for && !splits_itself && config.work.workload != Workload::Generate
 }
 
 /// Why WebGPU is not to be tried.

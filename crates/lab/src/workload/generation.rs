@@ -327,12 +327,14 @@ impl Workload for Generation {
         let BoundPart { config, model, .. } = &parts[0];
         let stage = &self.spec.decoder;
         let obstacle = match () {
-            () if self.spec.has_encoder() => Some("a decoder that follows an encoder"),
+            () if self.spec.has_encoder() => {
+                Some("a decoder that follows an encoder, since it keeps only a decoder's own cache on the GPU")
+            }
             () if stage.caches.is_empty() || parts.len() > 1 => Some("a decoder that is not one file with a cache"),
             () if stage.supplied(Supply::Mask).next().is_none() => Some("a decoder with no mask for its cache"),
-            () if placement.kernels(config) == Kernels::Stock => {
-                Some("a generation with kernels=stock or no optimizer")
-            }
+            () if placement.kernels(config) == Kernels::Stock => Some(
+                "a generation with kernels=stock or no optimizer, since only our shaders keep its cache on the GPU",
+            ),
             () => None,
         };
         obstacle.map_or(Ok(()), |what| Err(Failure::NoLoops(placement.engine, what.into())))?;

@@ -79,7 +79,10 @@ fn with_no_tokenizer_it_runs_on_synthetic_ids_and_wonnx_alone_says_why_it_cannot
     let report = llama.report(&format!("{GENERATE}&device=webgpu&kernels=stock&dim.sequence_length=5"));
     assert_eq!((report.device, report.check.status), (Device::Cpu, CheckStatus::Passed));
     assert_eq!((report.timed_on(), report.generation.unwrap().prompt_tokens), (Data::Synthetic, 5));
-    assert!(!report.quality.unwrap().real && report.fallback.unwrap().contains("wonnx is built for fixed shapes"));
+    assert!(
+        !report.quality.unwrap().real
+            && report.fallback.unwrap().contains("wonnx cannot run a generation with kernels=stock")
+    );
 }
 
 #[test]

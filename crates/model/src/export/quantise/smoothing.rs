@@ -15,6 +15,9 @@ use crate::rewrite::{Names, Outcome};
 pub use factors::Channels;
 use regions::{Reader, Region};
 
+/// Ends the name of a value whose channels are each scaled by a factor.
+pub const EQUALISED: &str = "/equalised";
+
 /// The factors of each region that gains by any, by the region's first value.
 #[derive(Clone, Default)]
 pub struct Smoothing(HashMap<String, Vec<f32>>);
@@ -61,7 +64,7 @@ impl Smoothing {
             if region.is_of_products() {
                 divide_before(&mut model.graph, &region, inverses, &mut names);
             } else {
-                renamed.extend(region.values.iter().map(|value| (value.clone(), format!("{value}/equalised"))));
+                renamed.extend(region.values.iter().map(|value| (value.clone(), format!("{value}{EQUALISED}"))));
             }
             counts[usize::from(region.is_of_products())] += 1;
         }

@@ -112,8 +112,17 @@ pub fn mend(node: &Node, emit: &mut Emit, around: &GraphContext) -> Result<(), F
                 emit.finish(sliced);
             }
         }
-        "QuantizeLinear" if rounding::quantises_an_output(node, around) => rounding::quantise(node, emit, around),
-        "QuantizeLinear" if node.int("axis").is_none() => emit.finish(node.clone().with("axis", 1)),
+        "QuantizeLinear" => {
+            // Left to itself, rten takes the last axis, and believes that the codes are signed.
+            let mut explicit = node.clone().with("axis", node.int("axis").unwrap_or(1));
+            if output == DType::U8 {
+                explicit = explicit.with("output_dtype", output.code());
+            }
+            match rounding::quantises_an_output(node, around) {
+                true => rounding::quantise(&explicit, emit, around),
+                false => emit.finish(explicit),
+            }
+        }
         "DynamicQuantizeLinear" if !rounding::feeds_integer_products(node, &around.index) => {
             rounding::quantise_dynamically(node, emit)
         }

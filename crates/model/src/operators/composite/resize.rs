@@ -110,7 +110,11 @@ fn stretches(node: &Node, shape: &[usize], facts: &Facts) -> Result<Vec<AxisResi
             }
         }
         (None, Some(scales)) => by_scales(scales, f32::floor),
-        (None, None) => return Err(ExpandError::Malformed("its sizes must be fixed, with one for each axis")),
+        (None, None) => {
+            let needs =
+                "if it is cubic, antialiased or on chosen axes, its sizes must be fixed, with one for each axis";
+            return Err(ExpandError::Malformed(needs));
+        }
     };
     let stretch = |(&axis, (to, scale)): (&usize, (f32, f32))| match shape[axis] {
         from @ 1.. if to >= 1.0 && scale.is_finite() && !shape.contains(&0) => {
