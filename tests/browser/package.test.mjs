@@ -107,7 +107,7 @@ test("with the library in a chunk of its own, the import says what to do, and th
   const split = { rollupOptions: { output: { manualChunks: (id) => (id.includes("@huggingface") ? "library" : undefined) } } };
   const served = async (name, main) => servers[servers.push(await (await viteApp(join(folder, name), tarball, main, split)).built({ files })) - 1];
   await assert.rejects(visit(browser, await served("split")), /chunk of its own/);
-  const main = `import "onnx-workbench-engine/register"; window.library = await import("onnx-workbench-engine/transformers");`;
+  const main = `import "onnx-workbench-engine/register"; import("onnx-workbench-engine/transformers").then((library) => (window.library = library));`;
   const page = await visit(browser, await served("split-in-order", main));
   assert.equal(await page.evaluate(() => "web" in library.env.backends.onnx.versions), false);
   await page.close();
