@@ -43,7 +43,7 @@ pub struct Mask {
     pub is_cut: bool,
 }
 
-fn floats<'a>(value: &'a Value) -> Option<&'a Tensor<f32>> {
+fn floats(value: &Value) -> Option<&Tensor<f32>> {
     if let Value::FloatTensor(tensor) = value { Some(tensor) } else { None }
 }
 

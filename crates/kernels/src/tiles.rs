@@ -176,10 +176,10 @@ unsafe fn tile<A: Arithmetic, const ROWS: usize, const PANELS: usize>(
             add!(at, weights, k);
         }
     }
-    for y in 0..ROWS {
-        for x in 0..PANELS {
+    for (y, row) in sums.into_iter().enumerate() {
+        for (x, [left, right]) in row.into_iter().enumerate() {
             if let Some(made) = made.get_mut(y * width + x) {
-                *made = bytemuck::cast([store::<[u32; 4]>(sums[y][x][0]), store(sums[y][x][1])]);
+                *made = bytemuck::cast([store::<[u32; 4]>(left), store(right)]);
             }
         }
     }
