@@ -30,9 +30,9 @@ async function count(engines, file, settings) {
 }
 
 /** A round is one run of each. */
-async function race(engines, file, settings) {
+async function race(engines, file, { rounds, ...settings }) {
   const ours = await engines.ours(file, "wonnx", 1, { settings });
-  return engines.interleave([ours, await engines.bare(file, ours.plan, 1, "webgpu")], 3, 1, { warmups: 1 });
+  return engines.interleave([ours, await engines.bare(file, ours.plan, 1, "webgpu")], rounds, 1, { warmups: 1 });
 }
 
 const isChosen = (name) => new RegExp(process.env.MODELS ?? "").test(name);
@@ -66,9 +66,11 @@ export default async function ({ site, zoo, target, figure }) {
 
     const lab = await openLab(site, { files });
     const [ours, theirs] = await lab.use(path(), count, { dims, phase });
-    const races = { time: await lab.use(path(), race, { dims, phase }).finally(lab.close) };
+    const races = { time: await lab.use(path(), race, { dims, phase, rounds: 3 }).finally(lab.close) };
     await site.closeTabs();
-    if (firefoxOnLavapipe && adapter.software) races["time in Firefox on lavapipe"] = await useIn(firefoxOnLavapipe, {}, path(), race, { dims, phase });
+    // Firefox looks for a result only every 100 ms, so a short run needs more rounds there.
+    const onLavapipe = { dims, phase, rounds: phase ? 3 : 21 };
+    if (firefoxOnLavapipe && adapter.software) races["time in Firefox on lavapipe"] = await useIn(firefoxOnLavapipe, {}, path(), race, onLavapipe);
     const both = (what) => `${what}: ${ours[what]} ÷ ONNX Runtime's ${theirs[what]}`;
     target(`  ${both("dispatches")}`, ours.dispatches / theirs.dispatches, { atMost: 1 });
     target(`  ${both("warps")}`, ours.warps / theirs.warps, { atMost: 2 });

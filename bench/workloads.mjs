@@ -41,7 +41,7 @@ export default async function ({ site, zoo, target, figure }) {
   const [sound, silero] = python("spoken", folder, zoo("piper"), SPOKEN);
   const probabilities = python("probabilities", silero, sound);
   for (const runtime of ["rust", "onnxruntime"]) {
-    const heard = await run({ job: "generate", runtime, iterations: 3 }, [...filesOf("whisper"), sound]);
+    const heard = await run({ job: "generate", runtime, iterations: 3, "report-text": 1 }, [...filesOf("whisper"), sound]);
     figure(`Whisper-tiny on ${heard.engine}, ${heard.check.status}: real-time factor, text`, `${heard.real_time_factor.toFixed(2)},${heard.generation.text}`);
     const [report, { output }] = await run({ job: "stream", runtime }, [silero, sound], async (workbench, report) => [report, await workbench.outputs()]);
     figure(`Silero on ${report.engine}: real-time factor, p99 ms, missed`, `${report.real_time_factor.toFixed(4)}, ${report.stream.p99_ms.toFixed(2)}, ${report.stream.missed}`);

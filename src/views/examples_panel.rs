@@ -68,7 +68,7 @@ fn brought(workbench: Workbench, modality: Modality) -> AnyView {
     if model_state.examples.read().is_empty() {
         return hint(match modality {
             Modality::Text if model_state.model().is_some_and(|model| model.reads_text()) => {
-                "Judged on built-in sentences. Drop a .txt, .csv or .jsonl file to use your own."
+                "By default it is judged on built-in sentences. Drop a .txt, .csv or .jsonl file to use your own."
             }
             Modality::Text => "Drop the model's tokenizer.json to judge it on sentences, or an .npz of token ids.",
             Modality::Vision => "Drop or paste images, or a folder of them, to judge it on what it really sees.",

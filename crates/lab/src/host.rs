@@ -25,7 +25,7 @@ use hub::Fetched;
 
 pub use budgets::Budgets;
 pub(crate) use builder::{Builder, HeldBuild};
-pub(crate) use compiled_code::CompiledCode;
+pub(crate) use compiled_code::{CompiledCode, compile_ms};
 pub(crate) use concurrently::{Pending, concurrently, pending};
 pub(crate) use converter::Converter;
 pub(crate) use lab::PROGRESS_EVERY_MS;

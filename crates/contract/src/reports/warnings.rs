@@ -31,9 +31,9 @@ pub enum Warning {
     #[error(
         "This was timed within {} of {engine}'s first run, while the browser may still be compiling it. That can \
          make every sample several times too slow. Set the warm-ups to auto.",
-        duration(.engine.row().cold_ms)
+        duration(*.within_ms)
     )]
-    ColdEngine { engine: EngineKind },
+    ColdEngine { engine: EngineKind, within_ms: f64 },
     #[error(
         "The time budget ended before the mean was stable to {}. Close other programs, or raise the budget.",
         percent(STABLE_WITHIN)

@@ -15,7 +15,7 @@ use runner::calls::{EndProfile, StartProfile};
 use runner::profile::undisturbed_ms;
 use stats::schedule::Rounds;
 
-use crate::host::{Budgets, HeldBuild, Runner, Runners};
+use crate::host::{Budgets, HeldBuild, Runner, Runners, compile_ms};
 use crate::parts::{LoadRequest, Part, RunPurpose, Session};
 use crate::trial::{Trial, sample};
 
@@ -197,7 +197,7 @@ impl InstrumentedBuild {
             Self::load(trial, part, part.build.builder.ask(NameNodes(part.build.built.id)).await?, true).await?;
         let lab = &trial.lab;
         let is_cold = loaded.runner.is_cold && !Rc::ptr_eq(&loaded.runner, &part.runner);
-        let compiled_at_ms = lab.now() + lab.host.compile_ms(trial.engine());
+        let compiled_at_ms = lab.now() + compile_ms(&*lab.host, part.placement);
         while is_cold && lab.now() < compiled_at_ms {
             loaded.run().await?;
         }

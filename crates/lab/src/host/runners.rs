@@ -11,6 +11,7 @@ use contract::settings::{Config, Device, EngineKind, Kernels, Ort, Program, Thre
 use runner::calls::{Feed, Load, Read, Run, Start, Started, Unload};
 use runner::{EngineError, LoadOptions, Optimizer};
 
+use super::compiled_code::needs_own_code;
 use super::{File, HeldBuild, Host, Link, Pending, ort_build, pending};
 
 /// Where a model is to run.
@@ -146,13 +147,6 @@ async fn call_engine<C: Call<Error = EngineError>>(
     Ok((reply.map_err(|error| Failure::Engine(engine, error))?, file))
 }
 
-/// Once a third worker has started on the same JSEP build, Chromium optimises its start-up code too, which takes a core for
-/// half a minute.
-fn needs_own_code(host: &dyn Host, Placement { engine, ort, .. }: Placement) -> bool {
-    let is_jsep = engine == EngineKind::unlowered() && ort_build(host, ort).is_ok_and(|build| build.has_jsep());
-    is_jsep && host.budgets().waits_for_engine
-}
-
 /// A worker for each placement, started on first use. Trials that share one of these share workers; a trial whose
 /// memory is to be measured needs its own. A worker ends when these and its trials are gone.
 #[derive(Default)]
@@ -163,6 +157,12 @@ pub(crate) struct Runners {
 type Starting = Pending<Result<Rc<Runner>, Failure>>;
 
 impl Runners {
+    /// With `runner` as its worker for `placement`, unless that has crashed.
+    pub fn with(placement: Placement, runner: Rc<Runner>) -> Self {
+        let started = (!runner.link.has_crashed()).then(|| (placement, pending(async { Ok(runner) })));
+        Self { started: RefCell::new(Vec::from_iter(started)) }
+    }
+
     /// A start that was left halfway goes on from there. One that failed is tried again.
     pub fn get(&self, host: &Rc<dyn Host>, placement: Placement) -> Starting {
         let mut started = self.started.borrow_mut();

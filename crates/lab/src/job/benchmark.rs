@@ -10,7 +10,7 @@ use stats::schedule::BatchedSampling;
 
 use crate::analysis::agreement::{self, SourceTrial};
 use crate::analysis::{calibration, delivery, modules, overflow, profile};
-use crate::host::{Event, Lab};
+use crate::host::{Event, Lab, compile_ms};
 use crate::parts::{ModelSet, RunPurpose, export_for_ort};
 use crate::source::{Examples, Model};
 use crate::trial::{RunFiles, Trial, TrialLoader, gpu_spoiled, sample, warm_up, warnings};
@@ -130,7 +130,8 @@ async fn measure(lab: &Lab, config: &Config, trial: &mut Trial) -> Result<Vec<f6
         Warmup::Runs(_) => drop(trial.time(trial.warm_ups_left()).await?),
     }
     lab.note("Timing");
-    let cold = trial.is_cold().then(|| Warning::ColdEngine { engine: trial.engine() });
+    let within_ms = compile_ms(&*lab.host, trial.placement());
+    let cold = trial.is_cold().then(|| Warning::ColdEngine { engine: trial.engine(), within_ms });
     trial.warnings.extend(cold);
     let until_ms = lab.now() + 1000.0 * config.until_stable.unwrap_or(0) as f64;
     // A cold run can be a hundred times slower than a warm one, so only the samples may show that they are too short.

@@ -9,7 +9,7 @@ use contract::settings::{Config, Device, Warmup};
 use predict::{Budget, Piece, Subject, Workload};
 use stats::schedule::Rounds;
 
-use crate::host::{Builder, Lab, Runners};
+use crate::host::{Builder, Lab, Runners, compile_ms};
 use crate::parts::{ModelSet, RunPurpose, Session};
 use crate::source::Unfetched;
 use crate::trial::{Trial, TrialLoader, gpu_spoiled, sample, warm_up};
@@ -108,7 +108,7 @@ impl StandIns<'_> {
         let mut taken = Vec::new();
         let budgets = lab.budgets();
         let waits = trials.first().filter(|trial| trial.is_cold() && budgets.waits_for_engine);
-        let allowed_ms = budgets.simulation_ms + waits.map_or(0.0, |trial| lab.host.compile_ms(trial.engine()));
+        let allowed_ms = budgets.simulation_ms + waits.map_or(0.0, |trial| compile_ms(&*lab.host, trial.placement()));
         let mut rounds = Rounds::within(ROUNDS, lab.began_ms + allowed_ms);
         let show = async |_: &Rounds, taken: &[Vec<f64>]| {
             if taken.first().map(Vec::len) == taken.last().map(Vec::len) {

@@ -199,7 +199,7 @@ impl Part {
     async fn first_run(&mut self) -> Result<f64, Failure> {
         self.runner.feed(self.slot, &self.build).await?;
         let ms = self.runner.run_once(self.slot).await?;
-        if self.placement.device == Device::Cpu {
+        if self.placement.device == Device::Cpu && self.code.is_none() {
             self.code = Some(self.lab.compiled_code(self.placement, self.runner.is_cold));
         }
         Ok(ms)
@@ -208,6 +208,7 @@ impl Part {
     /// Loads its build afresh on a worker of `runners`, and returns the time of its first run.
     pub async fn reload(&mut self, runners: &Runners) -> Result<f64, Failure> {
         let runner = runners.get(&self.lab.host, self.placement).await?;
+        self.code.take_if(|_| runner.is_cold && !Rc::ptr_eq(&runner, &self.runner));
         // The worker that it leaves ends with its last part. Meanwhile this one has no model to unload.
         std::mem::replace(&mut self.runner, runner).unload(std::mem::replace(&mut self.slot, usize::MAX));
         self.slot = self.runner.load(self.options.clone(), self.build.engine_files().await?).await?;

@@ -64,14 +64,16 @@ fn compiled_code_lasts_only_while_a_worker_runs_it() {
 }
 
 #[test]
-fn each_worker_of_a_jsep_build_has_its_own_code_and_is_waited_for() {
-    let [plain, jsep] = ["runtime=onnxruntime", "ort=default"].map(|runtime| {
+fn each_worker_of_a_jsep_build_has_its_own_code_and_is_waited_for_longer() {
+    let queries = ["runtime=onnxruntime", "ort=default", "ort=default&threads=2&against=threads%3D1"];
+    let [plain, together, apart] = queries.map(|query| {
         let fake = Fake::new(Setup { compiles_slowly: true, ..Setup::default() });
-        let sweep = fake.sweep(&format!("job=compare&device=cpu&{runtime}"));
-        (fake.cold_workers.get(), sweep.elapsed_ms)
+        let sweep = fake.sweep(&format!("job=compare&device=cpu&{query}"));
+        (fake.cold_workers.get(), (sweep.elapsed_ms / 12_000.0) as usize)
     });
-    // A worker for the second side, and one for each of three loads.
-    assert!(jsep.0 >= plain.0 + 5 && jsep.1 > plain.1 + 4.0 * 4000.0, "{plain:?} {jsep:?}");
+    // Each side has a worker and a wait. Then the second joins the first, or else each gets another for three loads.
+    assert_eq!([together, apart].map(|(workers, _)| workers - plain.0), [2, 8]);
+    assert!(plain.1 <= 1 && together.1 == 3 && apart.1 >= 5, "{plain:?} {together:?} {apart:?}");
 }
 
 #[test]

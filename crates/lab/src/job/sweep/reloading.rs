@@ -1,5 +1,6 @@
 //! One of a comparison's fresh loads.
 
+use contract::settings::Device;
 use stats::schedule::are_alike;
 
 use crate::host::{Lab, Runners};
@@ -18,7 +19,11 @@ pub(super) async fn reload(lab: &Lab, trials: &mut [&mut Trial; 2], first: usize
     for (side, trial) in trials.iter().enumerate() {
         bytes += trial.memory().await.map_err(lost(side))?.wasm_bytes;
     }
-    let shared = Runners::default();
+    let (placement, runner) = (trials[0].placement(), trials[0].parts[0].runner.clone());
+    let can_share = bytes <= SHARED_BYTES && trials[1].placement() == placement;
+    // A new worker with code of its own would have to be waited for at every load.
+    let stays = can_share && runner.is_cold && placement.device == Device::Cpu;
+    let shared = stays.then_some(runner).map_or_else(Runners::default, |runner| Runners::with(placement, runner));
     let own = Runners::default();
     for side in [first, 1 - first] {
         let runners = if side == first || bytes <= SHARED_BYTES { &shared } else { &own };
