@@ -72,9 +72,12 @@ impl Host for Browser {
     }
 
     async fn quiet(&self) {
-        let wait = self.quiet_at_ms.get() - port::now();
-        if wait > 0.0 {
-            TimeoutFuture::new(wait as u32).await;
+        self.pause(self.quiet_at_ms.get() - port::now()).await;
+    }
+
+    async fn pause(&self, ms: f64) {
+        if ms > 0.0 {
+            TimeoutFuture::new(ms as u32).await;
         }
     }
 

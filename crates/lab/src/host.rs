@@ -65,6 +65,8 @@ pub trait Host {
     /// Waits until no worker that was ended while busy can still be using a core.
     async fn quiet(&self);
 
+    async fn pause(&self, ms: f64);
+
     /// In milliseconds.
     fn now(&self) -> f64;
 

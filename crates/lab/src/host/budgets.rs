@@ -7,6 +7,8 @@ pub struct Budgets {
     pub warm_up_ms: f64,
     /// Whether a warm-up also waits for the browser to compile an engine. The report warns if it was timed too soon.
     pub waits_for_engine: bool,
+    /// For one engine's idle threads to stop spinning, before another is timed. ONNX Runtime's take 10 to 30 ms.
+    pub spin_ms: f64,
     /// For timing a whole workload, unless `iterations` is set.
     pub workload_ms: f64,
     pub comparison_ms: f64,
@@ -37,6 +39,7 @@ impl Budgets {
     pub const USUAL: Self = Self {
         warm_up_ms: 3000.0,
         waits_for_engine: true,
+        spin_ms: 100.0,
         workload_ms: 10_000.0,
         comparison_ms: 30_000.0,
         cell_ms: 8000.0,
@@ -56,6 +59,7 @@ impl Budgets {
     pub const MINIMAL: Self = Self {
         warm_up_ms: 0.0,
         waits_for_engine: false,
+        spin_ms: 0.0,
         workload_ms: 0.0,
         comparison_ms: 0.0,
         cell_ms: 0.0,

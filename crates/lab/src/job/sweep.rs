@@ -228,6 +228,8 @@ impl SweepRun<'_> {
         self.survive(cell, measured)?;
         let warmed_up = warm_up(self.lab, &mut [&mut loaded.trial], self.lab.budgets().warm_up_ms).await;
         self.survive(cell, warmed_up.map_err(Failure::from))?;
+        // Now, since the workers that come next leave the browser compiling for a while after they end.
+        let taken = self.take_samples(&mut [&mut loaded], &mut Rounds::exactly(FIRST_SAMPLES)).await?;
         if loaded.trial.check.failure().is_none() {
             self.loader.score(&mut loaded.trial, &self.sweep.cells[cell]).await;
             let measured = self.measure_delivery(&mut loaded.trial).await;
@@ -235,23 +237,31 @@ impl SweepRun<'_> {
             self.tell("");
         }
         self.known.insert(cell, (loaded.trial.agreement.clone(), loaded.trial.delivery.clone()));
-        self.sample([&mut loaded], &mut Rounds::exactly(FIRST_SAMPLES)).await?;
+        self.record([&mut loaded], taken).await?;
         Some(loaded)
     }
 
-    /// Adds the samples to each cell's report, and returns them if every cell still stands.
-    async fn sample<const N: usize>(
+    /// Returns the samples if every cell still stands.
+    async fn sample(&mut self, mut sides: [&mut Loaded; 2], schedule: &mut impl Schedule) -> Option<Vec<Vec<f64>>> {
+        let taken = self.take_samples(&mut sides, schedule).await?;
+        self.record(sides, taken).await
+    }
+
+    async fn take_samples<const N: usize>(
         &mut self,
-        mut sides: [&mut Loaded; N],
+        sides: &mut [&mut Loaded; N],
         schedule: &mut impl Schedule,
     ) -> Option<Vec<Vec<f64>>> {
         let mut trials = sides.each_mut().map(|side| &mut side.trial);
         let mut taken = Vec::new();
-        if let Err(FailedTrial { side, failure }) =
-            sample(self.lab, &mut trials, schedule, &mut taken, async |_, _| {}).await
-        {
-            return self.survive(sides[side].cell, Err(failure));
+        match sample(self.lab, &mut trials, schedule, &mut taken, async |_, _| {}).await {
+            Ok(()) => Some(taken),
+            Err(FailedTrial { side, failure }) => self.survive(sides[side].cell, Err(failure)),
         }
+    }
+
+    /// Adds the samples to each cell's report, and returns them if every cell still stands.
+    async fn record<const N: usize>(&mut self, sides: [&mut Loaded; N], taken: Vec<Vec<f64>>) -> Option<Vec<Vec<f64>>> {
         for (side, samples) in sides.iter().zip(&taken) {
             let earlier = self.sweep.cells[side.cell].report.as_ref().map_or(&[][..], |report| &report.samples_ms);
             let report = side.trial.report([earlier, samples].concat()).await;

@@ -1,6 +1,8 @@
 //! The one loop that takes samples, for every job. It ends by checking each trial's last outputs, since an engine can
 //! go wrong after a good first run.
 
+use std::rc::Rc;
+
 use contract::protocol::Failure;
 use stats::schedule::{Schedule, Turn, Warmup};
 
@@ -28,10 +30,14 @@ pub(crate) async fn sample<S: Schedule>(
     mut between: impl AsyncFnMut(&S, &[Vec<f64>]),
 ) -> Result<(), FailedTrial> {
     taken.resize(trials.len(), Vec::new());
-    let mut is_first = true;
+    let must_pause = have_rival_threads(trials);
+    let mut last_side = None;
     while let Some(Turn { side, samples }) = schedule.next(taken, lab.now()) {
-        if !std::mem::take(&mut is_first) {
+        if last_side.is_some() {
             between(schedule, taken).await;
+        }
+        if last_side.replace(side) != Some(side) && must_pause {
+            lab.host.pause(lab.budgets().spin_ms).await;
         }
         taken[side].extend(trials[side].time(samples).await.map_err(|failure| FailedTrial { side, failure })?);
     }
@@ -39,6 +45,12 @@ pub(crate) async fn sample<S: Schedule>(
         trial.check().await.map_err(|failure| FailedTrial { side, failure })?;
     }
     Ok(())
+}
+
+/// Whether one's threads, which spin for a while after a run, could take cores from another's.
+fn have_rival_threads(trials: &[&mut Trial]) -> bool {
+    let runners = Vec::from_iter(trials.iter().map(|trial| &trial.parts[0].runner));
+    runners.iter().any(|runner| runner.threads > 1) && runners.iter().any(|runner| !Rc::ptr_eq(runner, runners[0]))
 }
 
 /// Warms `trials` up in turn, until the browser's compiler has settled or `most_ms` have passed, and batches their short

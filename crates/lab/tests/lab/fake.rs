@@ -65,6 +65,8 @@ pub struct Setup {
     pub store_error: Option<StoreError>,
     pub hidden_at_ms: f64,
     pub compiles_slowly: bool,
+    /// For so long after ONNX Runtime has answered, other engines run at half their speed.
+    pub spin_ms: f64,
     pub clock_step_ms: f64,
     /// This and the next are for scripted models.
     pub engine_fault: fn(&Moment) -> Option<Fault>,
@@ -91,6 +93,7 @@ impl Default for Setup {
             store_error: None,
             hidden_at_ms: f64::INFINITY,
             compiles_slowly: false,
+            spin_ms: 0.0,
             clock_step_ms: 0.005,
             engine_fault: |_| None,
             builder_crashes: |_, _| false,
@@ -102,6 +105,7 @@ impl Default for Setup {
 pub struct World {
     setup: Setup,
     ms: Cell<f64>,
+    spins_until_ms: Cell<f64>,
     machine: RefCell<Option<BusyMachine>>,
     pub stored: RefCell<HashMap<String, File>>,
     /// The name of each request that a worker has answered.
@@ -130,7 +134,8 @@ impl std::ops::Deref for Fake {
 impl World {
     fn spend(&self, cost_ms: f64) {
         let ms = self.machine.borrow_mut().as_mut().map_or(cost_ms, |machine| machine.time(cost_ms, 1)[0]);
-        self.ms.set(self.ms.get() + ms);
+        let crowded_ms = (self.spins_until_ms.get() - self.ms.get()).clamp(0.0, ms);
+        self.ms.set(self.ms.get() + ms + crowded_ms);
     }
 }
 
@@ -207,6 +212,10 @@ impl Host for Fake {
     }
 
     async fn quiet(&self) {}
+
+    async fn pause(&self, ms: f64) {
+        self.ms.set(self.ms.get() + ms);
+    }
 
     fn now(&self) -> f64 {
         self.ms.get()

@@ -5,6 +5,7 @@ use contract::settings::{Device, Job, Precision};
 use results::decision::decisions;
 use results::sweep::{TradeOff, by_error, by_file_size, curves, fate, size_axes, speed};
 use serde_json::{Value, json};
+use workbench_lab::Budgets;
 
 use crate::fake::*;
 
@@ -22,18 +23,36 @@ fn json_of(query: &str) -> Value {
 
 #[test]
 fn a_sweep_gives_curves_whose_ratios_hold_through_slow_spells() {
-    let fake = busy(1);
-    let sweep = fake.sweep("job=sweep&vary.dtype=source,int8&vary.batch=1,4,2");
-    // The builder, two engines, and the one that takes their place.
-    assert_eq!((size_axes(&sweep), fake.most_workers.get()), (vec!["batch".to_string()], 4));
-    let curves = curves(&sweep, "batch");
-    assert_eq!(curves.iter().map(|curve| &curve.label).collect::<Vec<_>>(), ["dtype source", "int8"]);
-    for (curve, speed) in curves.iter().zip([1.0, 0.6]) {
-        for (&(size, ms, throughput), batch) in curve.points.iter().zip([1.0, 2.0, 4.0]) {
-            assert!(size == batch && (ms / curves[0].points[0].1 / batch / speed - 1.0).abs() < 0.1, "{curves:?}");
-            assert_eq!(throughput, batch * 128_000.0 / ms);
+    let largest_error = |seed: u64| {
+        let fake = busy(seed);
+        let sweep = fake.sweep("job=sweep&vary.dtype=source,int8&vary.batch=1,4,2");
+        // The builder, two engines, and the one that takes their place.
+        assert_eq!((size_axes(&sweep), fake.most_workers.get()), (vec!["batch".to_string()], 4));
+        let curves = curves(&sweep, "batch");
+        assert_eq!(curves.iter().map(|curve| &curve.label).collect::<Vec<_>>(), ["dtype source", "int8"]);
+        let mut largest: f64 = 0.0;
+        for (curve, speed) in curves.iter().zip([1.0, 0.6]) {
+            for (&(size, ms, throughput), batch) in curve.points.iter().zip([1.0, 2.0, 4.0]) {
+                assert_eq!((size, throughput), (batch, batch * 128_000.0 / ms));
+                largest = largest.max((ms / curves[0].points[0].1 / batch / speed - 1.0).abs());
+            }
         }
-    }
+        largest
+    };
+    let errors = Vec::from_iter((1..=15).map(largest_error));
+    assert!(stats::median(&errors) < 0.1 && errors.iter().all(|&error| error < 0.25), "{errors:?}");
+}
+
+#[test]
+fn threads_that_spin_after_one_sides_run_do_not_slow_the_other() {
+    let ratio = |spin_ms: f64, budgets: Budgets| {
+        let fake = Fake::new(Setup { spin_ms, budgets, ..Setup::default() });
+        let sweep = fake.sweep("job=compare&threads=2&against=runtime%3Donnxruntime");
+        sweep.cells[1].against.as_ref().unwrap().comparison.ratio
+    };
+    let truth = ratio(0.0, Budgets::USUAL);
+    assert!((ratio(30.0, Budgets::USUAL) / truth - 1.0).abs() < 0.001);
+    assert!(ratio(30.0, Budgets { spin_ms: 0.0, ..Budgets::USUAL }) / truth < 0.9);
 }
 
 #[test]
@@ -102,7 +121,7 @@ fn the_search_finds_the_fastest_build_within_the_limit_and_the_budget() {
             let margins = &sweep.recommendation.as_ref().unwrap().margins;
             assert!(winner.error.unwrap() <= limit && margins.is_empty() == (limit == 0.0));
             assert!(
-                sweep.elapsed_ms < 1000.0 * INFERENCE_MS && fake.most_workers.get() <= 4,
+                sweep.elapsed_ms < 1100.0 * INFERENCE_MS && fake.most_workers.get() <= 4,
                 "{} {}",
                 sweep.elapsed_ms,
                 fake.most_workers.get()

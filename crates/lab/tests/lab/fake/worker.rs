@@ -33,7 +33,7 @@ fn program(fake: &Fake, role: &str) -> Program {
         (_, EVALUATOR_ROLE) => evaluator(),
         (_, CONVERTER_ROLE) => converter(),
         (Models::Scripted, BUILDER_ROLE) => scripted_builder(fake),
-        (Models::Scripted, _) => scripted_runner(fake),
+        (Models::Scripted, _) => scripted_runner(fake, role == "onnxruntime"),
         (Models::Real, BUILDER_ROLE) => real_builder(),
         (Models::Real, "rten" | "rten-threads") => runner(fake, Clocked::new(fake, RtenBackend)),
         (Models::Real, "onnxruntime") => runner(fake, Clocked::new(fake, StandardBackend)),
@@ -62,12 +62,19 @@ fn scripted_builder(fake: &Fake) -> Program {
     })
 }
 
-fn scripted_runner(fake: &Fake) -> Program {
+fn scripted_runner(fake: &Fake, spins: bool) -> Program {
     let has_crashed = Rc::<Cell<bool>>::default();
     let mut answer =
         runner(fake, FakeBackend { fake: fake.clone(), has_crashed: has_crashed.clone(), library: String::new() });
+    let fake = fake.clone();
     Box::new(move |json, parts| {
+        if spins {
+            fake.spins_until_ms.set(0.0);
+        }
         let answered = answer(json, parts);
+        if spins {
+            fake.spins_until_ms.set(fake.ms.get() + fake.setup.spin_ms);
+        }
         if has_crashed.get() { Err(crash_on_cue()) } else { answered }
     })
 }
