@@ -33,8 +33,8 @@ export default async function ({ site, zoo, target, figure }) {
       await bench.id("graph-details").getByText("/layers.4321/Tanh").waitFor();
     },
     "its profile": () => bench.id("profile-operators").click().then(() => bench.id("roofline").waitFor({ timeout: 300_000 })),
-    "its profile in fp16 on ONNX Runtime, with its error": async () => {
-      await bench.set("dtype", "fp16");
+    "its profile in bf16 on ONNX Runtime, with its error": async () => {
+      await bench.set("dtype", "bf16");
       await bench.set("runtime", "onnxruntime");
       await bench.id("profile-operators").click();
       await bench.id("error-chart").waitFor({ timeout: 300_000 });
