@@ -30,7 +30,7 @@ fn fitted(got: &Tensor, expected: &Tensor) -> Option<Tensor> {
 pub fn find(Taps { taps, values, first_overflow }: &Taps, got: &Tensors, expected: &Tensors, limit: f64) -> Divergence {
     let error = |tap: &Tap| {
         let (got, expected) = (got.get(&tap.value), expected.get(&tap.counterpart)?);
-        let scaled_back = got.filter(|_| tap.is_equalised).and_then(|got| fitted(got, expected));
+        let scaled_back = got.filter(|_| tap.is_equalised()).and_then(|got| fitted(got, expected));
         let difference = check::of_output(&tap.value, scaled_back.as_ref().or(got), expected);
         difference.mismatch.is_none().then_some(difference.relative_error)
     };

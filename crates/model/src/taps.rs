@@ -19,8 +19,6 @@ pub struct Tap {
     pub value: String,
     /// The value that it should equal: the source's, or its own on the reference.
     pub counterpart: String,
-    /// Whether it should equal that only up to a factor for each channel.
-    pub is_equalised: bool,
     pub spot: Spot,
     /// The nearest taps that it is computed from.
     pub after: Vec<usize>,
@@ -28,6 +26,13 @@ pub struct Tap {
     pub is_layer: bool,
     /// Whether `keep` names that node already. An error that grows there came from before it.
     pub is_kept: bool,
+}
+
+impl Tap {
+    /// Whether it should equal its counterpart only up to a factor for each channel.
+    pub fn is_equalised(&self) -> bool {
+        self.value.strip_suffix(EQUALISED) == Some(&self.counterpart)
+    }
 }
 
 pub struct Taps {
@@ -91,11 +96,10 @@ pub fn add(
             Baseline::Source => (counterpart(node).filter(|_| fact.dtype.is_float())?, layer_behind(node)),
             Baseline::Reference => (node.output(0).into(), is_layer(&node).then_some(node)),
         };
-        let value = node.output(0).to_string();
-        let is_equalised = value.strip_suffix(EQUALISED) == Some(&counterpart);
+        let value = node.output(0).into();
         let spot = spot(layer.unwrap_or(node), None)?;
         let is_kept = against == Baseline::Source && kept.has(layer.unwrap_or(node));
-        let tap = Tap { value, spot, after: Vec::new(), is_layer: layer.is_some(), is_kept, counterpart, is_equalised };
+        let tap = Tap { value, spot, after: Vec::new(), is_layer: layer.is_some(), is_kept, counterpart };
         paired.insert(tap.counterpart.clone()).then(|| (at, tap, element_count(&fact.shape)))
     };
     let candidates = Vec::from_iter(nodes.iter().enumerate().filter_map(candidate));

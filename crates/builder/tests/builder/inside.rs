@@ -126,12 +126,18 @@ fn the_error_of_a_build_starts_at_its_first_rounded_layer() {
     assert!(node(&found.steepest_rise).unwrap().ends_with("MatMul"));
 }
 
-#[test]
-fn a_calibrated_layer_answers_for_the_activation_that_it_absorbed() {
-    let mut page = Page::of("zoo/resnet");
+/// With its own inputs as its one example, and its plain build.
+fn calibrated(model: &str) -> (Page, Built) {
+    let mut page = Page::of(model);
     let plain = built(&mut page, "");
     let example = page.file(&plain, BuildFile::EngineFeeds);
     page.call(SetCalibrationData, vec![example]).unwrap();
+    (page, plain)
+}
+
+#[test]
+fn a_calibrated_layer_answers_for_the_activation_that_it_absorbed() {
+    let (mut page, _) = calibrated("zoo/resnet");
     let first = diverge(&mut page, "dtype=int8-static", Baseline::Source, |_| {}).first_departure.unwrap();
     assert_eq!((&*first.op, &*first.keep), ("Conv", "resnet.embedder.embedder.convolution"));
     assert!(first.figure < Some(0.2), "{first:?}");
@@ -139,10 +145,7 @@ fn a_calibrated_layer_answers_for_the_activation_that_it_absorbed() {
 
 #[test]
 fn a_calibrated_build_is_profiled_and_each_of_its_layers_compared() {
-    let mut page = Page::of("zoo/mobilenetv2-opset13");
-    let plain = built(&mut page, "");
-    let example = page.file(&plain, BuildFile::EngineFeeds);
-    page.call(SetCalibrationData, vec![example]).unwrap();
+    let (mut page, plain) = calibrated("zoo/mobilenetv2-opset13");
     let layers = profile(&mut page, &plain).0.iter().filter(|row| row.op == "Conv").count();
     for query in ["dtype=int8-static", "dtype=int8-static&kernels=stock"] {
         let built = built(&mut page, query);

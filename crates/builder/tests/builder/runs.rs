@@ -187,6 +187,9 @@ fn an_activation_past_fp16s_range_is_warned_of_in_an_fp16_file_and_avoided_in_a_
     };
     assert_eq!(warnings("overflow-fp16", "kernels=stock")[0].kind(), "fp16-overflow");
     assert_eq!(warnings("overflow-fp16", "kernels=stock&value.x=0.001"), []);
+    // On our kernels it is not the first, since this model magnifies their last bits until a second reference is asked for.
+    assert!(warnings("overflow-fp16", "").iter().any(|warning| warning.kind() == "fp16-overflow"));
+    assert_eq!(warnings("overflow-fp16", "value.x=0.001"), []);
     assert!(warnings("overflow", "dtype=fp16").iter().all(|warning| warning.kind() != "fp16-overflow"));
 }
 

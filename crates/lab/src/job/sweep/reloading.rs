@@ -19,14 +19,15 @@ pub(super) async fn reload(lab: &Lab, trials: &mut [&mut Trial; 2], first: usize
     for (side, trial) in trials.iter().enumerate() {
         bytes += trial.memory().await.map_err(lost(side))?.wasm_bytes;
     }
-    let (placement, runner) = (trials[0].placement(), trials[0].parts[0].runner.clone());
-    let can_share = bytes <= SHARED_BYTES && trials[1].placement() == placement;
+    let both_fit = bytes <= SHARED_BYTES;
+    let placement = trials[0].placement();
+    let runner = &trials[0].parts[0].runner;
     // A new worker with code of its own would have to be waited for at every load.
-    let stays = can_share && runner.is_cold && placement.device == Device::Cpu;
-    let shared = stays.then_some(runner).map_or_else(Runners::default, |runner| Runners::with(placement, runner));
+    let stays = runner.is_cold && placement.device == Device::Cpu && both_fit && trials[1].placement() == placement;
+    let shared = if stays { Runners::with(placement, runner.clone()) } else { Runners::default() };
     let own = Runners::default();
     for side in [first, 1 - first] {
-        let runners = if side == first || bytes <= SHARED_BYTES { &shared } else { &own };
+        let runners = if side == first || both_fit { &shared } else { &own };
         trials[side].reload(runners).await.map_err(lost(side))?;
     }
     warm_up(lab, trials, lab.budgets().warm_up_ms).await?;
